@@ -1,0 +1,1 @@
+"""A Naive Bayes classifier for text and tables."""
