@@ -1,0 +1,10 @@
+"""The largest input that is accepted. Anything past these is refused before it is worked on."""
+
+# Also bounds one row of a text file, which is how an unclosed quote is caught in bounded memory.
+MAX_CELL_BYTES = 256 * 2**20
+MAX_COLUMNS = 100_000
+# The highest feature number in a sparse file: room for features hashed to 24 bits.
+MAX_FEATURES = 2**24
+MAX_CLASSES = 100_000
+# Levels of objects and lists inside one JSON row.
+MAX_NESTING = 32
