@@ -1,0 +1,28 @@
+"""Arrow columns built from buffers, since `pa.array` spends 0.4 s importing pandas."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from naively.arrays import Floats
+
+
+def strings(cells: Sequence[bytes | None]) -> pa.Array:
+    """A column of text from UTF-8 cells."""
+    present = None
+    if None in cells:
+        present = pa.py_buffer(np.packbits([cell is not None for cell in cells], bitorder="little"))
+    filled = [cell or b"" for cell in cells]
+    offsets = np.zeros(len(filled) + 1, np.int32)
+    np.cumsum(np.fromiter(map(len, filled), np.int32, len(filled)), out=offsets[1:])
+    buffers = [present, pa.py_buffer(offsets), pa.py_buffer(b"".join(filled))]
+    return pa.Array.from_buffers(pa.string(), len(filled), buffers)
+
+
+def numbers(values: Floats) -> pa.Array:
+    """A column of numbers, empty where a value is NaN."""
+    present = pa.py_buffer(np.packbits(~np.isnan(values), bitorder="little"))
+    return pa.Array.from_buffers(pa.float64(), len(values), [present, pa.py_buffer(values)])

@@ -1,0 +1,106 @@
+"""CSV and TSV: find the delimiter and the header, then read the rows."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from naively.errors import NaivelyError
+from naively.sources.batch import Batch
+from naively.sources.files.dialect import Dialect
+from naively.sources.files.header import Top, column_names, count_expected, table_batch
+from naively.sources.files.opened import Opened
+from naively.sources.files.rows import RowParser
+from naively.sources.files.text import BLOCK_BYTES
+
+_TOP_ROWS = 30
+_TOP_BYTES = 2**16
+# Each column of each batch has a fixed cost, so a wide table is read in larger blocks.
+_BYTES_PER_COLUMN = 2**11
+# Excel's way to state the delimiter, on a line above the header.
+_SEP_LINE = re.compile(rb'"?sep=([^\w"\n\0\x80-\xff])"?[,;\t]*\n')
+
+
+def read_csv(file: Opened, delimiters: str = ",;\t|") -> Iterator[Batch]:
+    """Rows split by whichever of `delimiters` fits best, the earliest on a tie."""
+    text = file.text
+    if stated := _SEP_LINE.match(text.peek()):
+        delimiters = stated[1].decode()
+        text.skip(1)
+    dialect, top, after_first = _choose(file, file.reading.delimiter or delimiters)
+    names = column_names(file, top, "line")
+    if file.reading.names is None:
+        text.skip(after_first - text.line)
+    elif top and len(top[0][1]) != len(names) and not file.reading.ragged:
+        _check_names_fit(file, top, len(names))
+    text.block_bytes = min(max(BLOCK_BYTES, len(names) * _BYTES_PER_COLUMN), 16 * BLOCK_BYTES)
+    for columns in RowParser(file, dialect, names).columns():
+        yield table_batch(file, names, columns)
+
+
+def read_tsv(file: Opened) -> Iterator[Batch]:
+    """As CSV, with tabs tried first."""
+    return read_csv(file, "\t,;|")
+
+
+def _choose(file: Opened, delimiters: str) -> tuple[Dialect, Top, int]:
+    """The best dialect, the top rows in it, and the number of the line after the first row."""
+    text = file.text
+    first_line = text.line
+    dialects = [Dialect(mark, file.reading.quotes is not False) for mark in delimiters]
+    start = text.read()
+    # Wait for the first row, which may follow blank lines or have a line break in a name.
+    while _lacks_first_row(start, dialects) and len(start) < _TOP_BYTES and (more := text.read()):
+        start += more
+    text.unread(start)
+    tried = [(dialect, *_top(start, first_line, dialect)) for dialect in dialects]
+    return max(tried, key=lambda option: _fitness(file, option[1]))
+
+
+def _lacks_first_row(start: bytes, dialects: list[Dialect]) -> bool:
+    rows = start.lstrip()
+    return not rows or any(dialect.record(rows, 0, more=True) is None for dialect in dialects)
+
+
+def _top(data: bytes, line: int, dialect: Dialect) -> tuple[Top, int]:
+    top: list[tuple[int, list[str]]] = []
+    after_first = line
+    at = 0
+    while at < len(data) and len(top) < _TOP_ROWS and (len(top) < 3 or at < _TOP_BYTES):
+        record = dialect.record(data, at, more=False)
+        assert record
+        lines = data.count(b"\n", at, record.end)
+        if any(cell.strip(b" \t,;|") for cell in record.cells):
+            after_first = after_first if top else line + lines
+            top.append((line, [cell[:_TOP_BYTES].decode(errors="ignore") for cell in record.cells]))
+        line += lines
+        at = record.end
+    return top, after_first
+
+
+def _fitness(file: Opened, top: Top) -> tuple[float, ...]:
+    """Higher for a split that shows the expected names, then for one with even rows."""
+    if not top:
+        return ()
+    widths = [len(cells) for _, cells in top]
+    if file.reading.names is not None:
+        return (widths.count(len(file.reading.names)), min(widths))
+    found = [count_expected(cells, file.request.expect) for _, cells in top]
+    splits = widths[0] > 1
+    return (
+        found[0],
+        splits and found[0] > 0,
+        max(found),
+        splits,
+        widths.count(widths[0]),
+        widths[0],
+    )
+
+
+def _check_names_fit(file: Opened, top: Top, count: int) -> None:
+    widths = {len(cells) for _, cells in top}
+    if len(widths) == 1 and any(len(cells) < count or any(cells[count:]) for _, cells in top):
+        raise NaivelyError(
+            f"--names gives {count} names, but the rows of {file.name} have {widths.pop()} cells. "
+            "Give one name for each; an empty name leaves its column out."
+        )

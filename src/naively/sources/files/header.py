@@ -1,0 +1,159 @@
+"""The header of a table that a person laid out, in a text file or on a sheet."""
+
+from __future__ import annotations
+
+import difflib
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from naively.errors import NaivelyError
+from naively.limits import MAX_COLUMNS
+from naively.sources.batch import Batch
+from naively.sources.files.columns import strings
+from naively.sources.files.opened import Opened
+from naively.sources.files.text import excerpt
+
+# The first rows of a table that are not blank, each after the number of its line.
+Top = Sequence[tuple[int, Sequence[str]]]
+
+_NUMBER = re.compile(r"\s*[-+]?\d*[.,]?\d+\s*")
+
+
+def name_key(name: str) -> str:
+    """What two spellings of one column name have in common."""
+    return unicodedata.normalize("NFC", name).strip().casefold()
+
+
+def count_expected(cells: Sequence[str], expect: Sequence[str]) -> int:
+    """How many of the expected names are among these cells."""
+    return len({name_key(name) for name in expect} & {name_key(cell) for cell in cells})
+
+
+def check_width(place: str, width: int) -> None:
+    """Refuse more columns than the limit."""
+    if width > MAX_COLUMNS:
+        raise NaivelyError(
+            f"{place} has {width:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "Give data this wide as a sparse matrix or an svmlight file."
+        )
+
+
+def checked_names(place: str, names: Sequence[str], fix: str = "Rename one.") -> list[str]:
+    """The names without the spaces around them. Each but the empty name may appear once."""
+    check_width(place, len(names))
+    stripped = [name.strip() for name in names]
+    uses = Counter(unicodedata.normalize("NFC", name) for name in stripped if name)
+    for name, count in uses.items():
+        if count > 1:
+            raise NaivelyError(f"{place}: {count} columns are named {excerpt(name)}. {fix}")
+    return stripped
+
+
+def column_names(file: Opened, top: Top, unit: str) -> list[str]:
+    """The names that the user gave, or else those in the first row, if it is a header."""
+    if file.reading.names is not None:
+        return checked_names("--names", file.reading.names)
+    if not top:
+        raise NaivelyError(f"{file.name} is empty.")
+    line, cells = top[0]
+    place = f"{file.name}, {unit} {line}"
+    check_width(place, len(cells))
+    expect = file.request.expect
+    if not count_expected(cells, expect):
+        if header_line := _later_header(top, expect):
+            raise NaivelyError(
+                f"{place}: {excerpt(' '.join(cells).strip())} looks like a title, with the header "
+                f"on {unit} {header_line}. Pass --skip {header_line - 1} to start there."
+            )
+        if expect and _is_data(top) and not _is_misspelt(cells, expect):
+            raise NaivelyError(
+                f"{place}: there is no column {expect[0]!r}, and this {unit} looks like data, "
+                f"not a header: {excerpt(', '.join(cells))}. If the file has no header, name its "
+                f"{len(cells)} columns in order with --names, such as --names a,b,c."
+            )
+    fix = f"Rename one, or replace the header with --skip {line} --names a,b,c."
+    return checked_names(place, cells, fix)
+
+
+def _later_header(top: Top, expect: Sequence[str]) -> int | None:
+    """The line of a row further down that has an expected name, or fills out the table."""
+    for line, cells in top[1:]:
+        if count_expected(cells, expect):
+            return line
+    widths = [sum(bool(cell.strip()) for cell in cells) for _, cells in top]
+    if widths[0] == 1 and min(widths[1:], default=0) > 2:
+        return top[1][0]
+    return None
+
+
+def _is_data(top: Top) -> bool:
+    """Whether the first row has a number, a sentence, or a value that recurs below it."""
+    first, *others = (cells for _, cells in top)
+    return any(
+        _NUMBER.fullmatch(cell)
+        or len(cell.split()) > 7
+        or any(cell in row[at : at + 1] for row in others)
+        for at, cell in enumerate(first)
+        if cell.strip()
+    )
+
+
+def _is_misspelt(cells: Sequence[str], expect: Sequence[str]) -> bool:
+    keys = [name_key(cell[:100]) for cell in cells]
+    return bool(difflib.get_close_matches(name_key(expect[0]), keys, cutoff=0.75))
+
+
+def table_batch(file: Opened, names: Sequence[str], columns: Sequence[pa.Array]) -> Batch:
+    """Columns of text as a batch, without blank rows, repeated headers and unnamed columns."""
+    # The smallest columns are the quickest to show that no row has to go.
+    order = sorted(range(len(names)), key=lambda at: columns[at].get_total_buffer_size())
+    drop = _blank_rows([columns[at] for at in order])
+    if sum(map(bool, names)) > 1:
+        headers = _header_rows([(names[at], columns[at]) for at in order if names[at]])
+        if headers.true_count:
+            file.warn_once("header", f"{file.name}: rows that repeat the header are left out.")
+            drop = pc.or_(drop, headers)
+    if drop.true_count:
+        keep = pc.invert(drop)
+        columns = [column.filter(keep) for column in columns]
+    for at, (name, column) in enumerate(zip(names, columns, strict=True)):
+        if not name and _is_blank(column).false_count and not file.reading.names:
+            file.warn_once(
+                "unnamed",
+                f"{file.name}: column {at + 1} has values but no name, and such columns are left "
+                "out. To use them, name them in the header, or replace it with --skip and --names.",
+            )
+    return file.batch({name: column for name, column in zip(names, columns, strict=True) if name})
+
+
+def _is_blank(column: pa.Array) -> pa.Array:
+    return pc.invert(pc.binary_length(pc.utf8_trim_whitespace(column)).cast(pa.bool_()))
+
+
+def _blank_rows(columns: Sequence[pa.Array]) -> pa.Array:
+    if len(columns) == 1:
+        # Here a blank line is never a row, so "" was written on purpose, as an empty cell.
+        return pc.utf8_is_space(columns[0])
+    blank = _is_blank(columns[0])
+    for column in columns[1:]:
+        if not blank.true_count:
+            break
+        blank = pc.and_(blank, _is_blank(column))
+    return blank
+
+
+def _header_rows(columns: Sequence[tuple[str, pa.Array]]) -> pa.Array:
+    same = None
+    for name, column in columns:
+        # Files joined end to end bring their byte-order marks with them.
+        cells = pc.utf8_trim(column, characters=" \ufeff")
+        named = pc.equal(cells, strings([name.encode()])[0])
+        same = named if same is None else pc.and_(same, named)
+        if not same.true_count:
+            break
+    return same

@@ -1,0 +1,123 @@
+"""One pass over one file: what the reader of a format is given."""
+
+from __future__ import annotations
+
+import io
+import shutil
+import sys
+import tempfile
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import cast
+
+import pyarrow as pa
+
+from naively.arrays import Sparse
+from naively.errors import NaivelyError, NaivelyWarning
+from naively.sources.batch import Batch
+from naively.sources.files.reading import Reading
+from naively.sources.files.stream import READ_ERRORS, Tap, decompressed
+from naively.sources.files.text import Text
+
+STANDARD_INPUT = "-"
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """A file, and what the caller wants from it."""
+
+    path: str
+    reading: Reading
+    expect: tuple[str, ...]
+    text_column: str | None
+    live: bool
+
+    @property
+    def name(self) -> str:
+        return "standard input" if self.path == STANDARD_INPUT else self.path
+
+    @property
+    def is_pipe(self) -> bool:
+        path = Path(self.path)
+        return self.path == STANDARD_INPUT or not (path.is_file() or path.is_dir())
+
+
+class Opened:
+    """Gives a file as bytes, as text or as a seekable file, and numbers the rows read from it."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.name = request.name
+        self.reading = request.reading
+        self.live = request.live and request.is_pipe
+        # Told how many of the file's bytes, as stored, have been read.
+        self.report: Callable[[int], None] = lambda done: None
+        self.rows = 0
+        self._warned: set[str] = set()
+        self._resources = ExitStack()
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """Turn a failure to read into a message that names the file."""
+        try:
+            yield
+        except READ_ERRORS as error:
+            cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
+            raise NaivelyError(f"Cannot read {self.name}: {cause}.") from error
+
+    def close(self) -> None:
+        self._resources.close()
+
+    @cached_property
+    def stream(self) -> io.BufferedReader:
+        """The bytes, decompressed."""
+        return decompressed(self._stored)
+
+    @cached_property
+    def seekable(self) -> io.BufferedReader:
+        """The bytes, copied to a temporary file if they come from a pipe or are compressed."""
+        if not self.request.is_pipe and self.stream is self._stored:
+            return self._resources.enter_context(Path(self.request.path).open("rb"))
+        copy = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        shutil.copyfileobj(self.stream, copy)
+        copy.seek(0)
+        return cast("io.BufferedReader", copy)
+
+    @cached_property
+    def text(self) -> Text:
+        """The text, from the first line that the user has not asked to skip."""
+        read = self.stream.read1 if self.live else self.stream.read
+        text = Text(self.name, read, self.reading.encoding)
+        text.skip(self.reading.skip)
+        return text
+
+    def report_share(self, share: float) -> None:
+        """Report progress for a format that is not read from front to back."""
+        if not self.request.is_pipe:
+            self.report(int(share * Path(self.request.path).stat().st_size))
+
+    def batch(self, columns: Mapping[str, pa.Array], matrix: Sparse | None = None) -> Batch:
+        """The file's next rows."""
+        if not columns:
+            raise NaivelyError(f"{self.name} has no named columns.")
+        size = len(next(iter(columns.values())))
+        self.rows += size
+        return Batch(columns, size, self.name, self.rows - size + 1, matrix)
+
+    def warn_once(self, topic: str, message: str) -> None:
+        """Warn at the first of what may be many like places in the file."""
+        if topic not in self._warned:
+            self._warned.add(topic)
+            warnings.warn(message, NaivelyWarning, stacklevel=2)
+
+    @cached_property
+    def _stored(self) -> io.BufferedReader:
+        if self.request.path == STANDARD_INPUT:
+            file = cast("io.BufferedIOBase", sys.stdin.buffer)
+        else:
+            file = self._resources.enter_context(Path(self.request.path).open("rb"))
+        return io.BufferedReader(Tap(file, self.live, lambda done: self.report(done)))
