@@ -2,29 +2,127 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Protocol
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import ArrayLike, NDArray
 
-from naively.arrays import Floats, Sparse
+from naively.arrays import Offsets
+from naively.errors import NaivelyError
+from naively.sources import cells, matrices
+from naively.sources.cells import Cells
+from naively.sources.matrices import Matrix
+
+# Where labels and weights go when they are passed beside the data. The space in front keeps them
+# apart from users' columns, whose names are trimmed.
+TARGET = " y"
+WEIGHT = " sample_weight"
+# The one column of an input that is only strings.
+TEXT = "text"
 
 
 @dataclass(frozen=True, slots=True)
 class Batch:
     """Named columns of equal length. Cells from a text file are strings, as written."""
 
-    columns: Mapping[str, pa.Array]
+    columns: Mapping[str, Cells]
     size: int
     origin: str = "the data"
     first_row: int = 1
     # A numeric matrix stays whole, since it is far faster to count than its columns are.
-    matrix: Sparse | Floats | None = None
+    matrix: Matrix | None = None
+    # False when the input has no names, so that its columns are known by position.
+    named: bool = True
+    # True when each row lists only the cells it has, as dicts do: an absent column is then empty.
+    ragged: bool = False
+    # Each row's own number and origin, once rows are no longer one run of one input.
+    row_numbers: Offsets | None = None
+    origins: NDArray[np.object_] | None = None
 
     def place(self, row: int) -> str:
         """Where a row of this batch is, for a message."""
-        return f"{self.origin}, row {self.first_row + row}"
+        origin = self.origin if self.origins is None else self.origins[row]
+        number = self.first_row + row if self.row_numbers is None else self.row_numbers[row]
+        return f"{origin}, row {number}"
+
+    @property
+    def nbytes(self) -> int:
+        """About how much memory the cells take."""
+        sizes = (
+            sum(map(len, column)) if isinstance(column, list) else column.nbytes
+            for column in self.columns.values()
+        )
+        return sum(sizes) + (0 if self.matrix is None else matrices.nbytes(self.matrix))
+
+    def with_columns(self, columns: Mapping[str, Cells]) -> Batch:
+        """This batch with columns added or replaced."""
+        return replace(self, columns={**self.columns, **columns})
+
+    def slice(self, start: int, stop: int | None = None) -> Batch:
+        """A view of the rows from `start` up to `stop`, as in `rows[start:stop]`."""
+        start, stop, _ = slice(start, stop).indices(self.size)
+        stop = max(start, stop)
+        return replace(
+            self,
+            columns={name: cells.cut(column, start, stop) for name, column in self.columns.items()},
+            size=stop - start,
+            first_row=self.first_row + start,
+            matrix=None if self.matrix is None else matrices.cut(self.matrix, start, stop),
+            row_numbers=None if self.row_numbers is None else self.row_numbers[start:stop],
+            origins=None if self.origins is None else self.origins[start:stop],
+        )
+
+    def take(self, indices: ArrayLike) -> Batch:
+        """A copy of the rows at these indices, which remember where they came from."""
+        rows = np.asarray(indices, np.int64)
+        numbers = self.first_row + rows if self.row_numbers is None else self.row_numbers[rows]
+        return replace(
+            self,
+            columns={name: cells.take(column, rows) for name, column in self.columns.items()},
+            size=len(rows),
+            matrix=None if self.matrix is None else matrices.take(self.matrix, rows),
+            row_numbers=numbers,
+            origins=None if self.origins is None else self.origins[rows],
+        )
+
+
+def concatenate(batches: Sequence[Batch]) -> Batch:
+    """One or more batches end to end. A column that a batch lacks is empty in its rows."""
+    first = batches[0]
+    if len(batches) == 1:
+        return first
+    parts = [batch.matrix for batch in batches if batch.matrix is not None]
+    if 0 < len(parts) < len(batches):
+        raise NaivelyError("A matrix and a table cannot be read together. Pass one or the other.")
+    names = dict.fromkeys(name for batch in batches for name in batch.columns)
+    one_origin = all(batch.origins is None and batch.origin == first.origin for batch in batches)
+    return replace(
+        first,
+        columns={name: cells.join([_column(batch, name) for batch in batches]) for name in names},
+        size=sum(batch.size for batch in batches),
+        matrix=matrices.join(parts) if parts else None,
+        row_numbers=np.concatenate([_row_numbers(batch) for batch in batches]),
+        origins=None if one_origin else np.concatenate([_origins(batch) for batch in batches]),
+    )
+
+
+def _column(batch: Batch, name: str) -> Cells:
+    return batch.columns[name] if name in batch.columns else pa.nulls(batch.size)
+
+
+def _row_numbers(batch: Batch) -> Offsets:
+    if batch.row_numbers is not None:
+        return batch.row_numbers
+    return np.arange(batch.first_row, batch.first_row + batch.size, dtype=np.int64)
+
+
+def _origins(batch: Batch) -> NDArray[np.object_]:
+    if batch.origins is not None:
+        return batch.origins
+    return np.array([batch.origin], object).repeat(batch.size)
 
 
 class Source(Protocol):

@@ -1,0 +1,97 @@
+"""Which columns a model reads, and as what."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+import msgspec
+
+from naively.errors import NaivelyError
+from naively.options import Kind
+from naively.schema.names import fold
+from naively.sources.batch import Batch
+
+# How a column's values are written, where they can be read two ways: the decimal mark of numbers,
+# or the order of day and month in dates.
+Spelling: TypeAlias = Literal["point", "comma", "dmy", "mdy"]
+
+# The one column that stands for a whole matrix of counts.
+MATRIX = "matrix"
+
+
+class Column(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A column's kind, and a short phrase that says why it is taken to be that."""
+
+    name: str
+    kind: Kind
+    reason: str = ""
+    spelling: Spelling | None = None
+    # True when the user set the kind, so that no cell can change it.
+    asked: bool = False
+
+
+class Schema(msgspec.Struct, frozen=True, dict=True):
+    """The columns of the training data, in order, apart from the label and the weight."""
+
+    columns: tuple[Column, ...]
+    label: str
+    weight: str | None = None
+    # More spellings of an empty cell, as canonical text.
+    missing: tuple[str, ...] = ()
+    # False when the training data had no names, so that position is what matches.
+    named: bool = True
+    # Set when the one column, MATRIX, is a matrix of counts: how wide it was in the sample.
+    matrix_width: int | None = None
+    # True when the user said that the label is a category, whatever it looks like.
+    label_asked: bool = False
+
+    def names(self, kind: Kind) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns if column.kind == kind)
+
+    @cached_property
+    def by_name(self) -> dict[str, Column]:
+        return {column.name: column for column in self.columns}
+
+    @cached_property
+    def used(self) -> tuple[str, ...]:
+        """The names of the columns that are not ignored."""
+        return tuple(column.name for column in self.columns if column.kind != "ignore")
+
+    @property
+    def width(self) -> int:
+        """How many columns the training data had, the ignored ones too."""
+        return len(self.columns) if self.matrix_width is None else self.matrix_width
+
+    def difference(self, other: Schema) -> str | None:
+        """Why counts made with the two schemas cannot be added, or None if they can."""
+        mine, theirs = (
+            {fold(name): schema.by_name[name] for name in schema.used} for schema in (self, other)
+        )
+        for key, column in (mine | theirs).items():
+            if key not in mine or key not in theirs:
+                which = "first" if key in mine else "second"
+                return f"only the {which} uses column {column.name!r}"
+            if mine[key].kind != column.kind:
+                return (
+                    f"column {column.name!r} is {mine[key].kind} in the first "
+                    f"and {column.kind} in the second"
+                )
+            if mine[key].name != column.name:
+                return f"the first has column {mine[key].name!r}, the second {column.name!r}"
+        if not self.named and not other.named and self.width != other.width:
+            return f"the first has {self.width} columns, the second {other.width}"
+        if odd := set(self.missing) ^ set(other.missing):
+            return f"only one of them takes {min(odd)!r} to be an empty cell"
+        return None
+
+
+class KindError(NaivelyError):
+    """A cell does not fit its column's kind. `batch` holds its row, to infer the kind again."""
+
+    def __init__(self, message: str, batch: Batch) -> None:
+        super().__init__(message)
+        self.batch = batch
+
+    def __reduce__(self) -> tuple[type[KindError], tuple[str, Batch]]:
+        return KindError, (str(self), self.batch)

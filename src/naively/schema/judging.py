@@ -1,0 +1,170 @@
+"""The kind of one column, judged from its cells."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from naively.arrays import Floats, Offsets
+from naively.schema.columns import Column
+from naively.schema.dates import date_readings
+from naively.schema.numbers import GAPS, PADDED, TRUTHS, Readings, number_readings
+from naively.schema.parsing import Misfit, is_dated, misfit, quick_floats
+from naively.schema.rows import EMPTY
+from naively.schema.values import Coded, coded
+from naively.schema.words import ENOUGH_ROWS, IDENTIFIER, is_id_name, judge_words
+from naively.sources.buffers import to_mask
+from naively.sources.cells import Cells, as_array, is_strings, take
+
+_SPREAD = 1024
+_LAST = 64
+_CODES = "codes: numbers would lose their leading zeros"
+# Floats cannot tell whole numbers apart from about here on.
+_LONG = 1e15
+
+
+def spread(size: int) -> Offsets:
+    """A bounded number of rows from all over a sample, in order.
+
+    The last rows are always among them, since rows that broke an earlier guess are added there.
+    """
+    if size <= _SPREAD + _LAST:
+        return np.arange(size)
+    # Steps of the golden ratio do not fall in with data that repeats, as even steps would.
+    scattered = np.arange(_SPREAD) * 0.6180339887498949 % 1 * size
+    return np.union1d(scattered.astype(np.int64), np.arange(size - _LAST, size))
+
+
+def judge(name: str, cells: Cells, missing: Collection[str], *, alone: bool) -> Column:
+    """The column's kind. Raises Misfit for a stray cell among numbers or dates."""
+    if not isinstance(cells, list):
+        if cells.null_count == len(cells):
+            return Column(name, "ignore", EMPTY)
+        if pa.types.is_nested(cells.type):
+            return Column(name, "ignore", "lists or objects, which cannot be counted")
+        if is_dated(cells.type):
+            return Column(name, "date", "dates")
+        if pa.types.is_boolean(cells.type):
+            return Column(name, "binary", "true or false")
+    rows = spread(len(cells))
+    column = _judge_rows(name, cells, rows, missing, alone)
+    if len(rows) < len(cells) and (column.kind == "binary" or column.reason == EMPTY):
+        # One rare value overturns these, and so few distinct values are quick to look through.
+        column = _judge_rows(name, cells, np.arange(len(cells)), missing, alone)
+    return column
+
+
+def judge_floats(name: str, values: Floats) -> Column:
+    """The kind of a column of numbers, with NaN for its empty cells."""
+    present = values[~np.isnan(values)]
+    if len(present) == 0:
+        return Column(name, "ignore", EMPTY)
+    # A single row, as when learning row by row, is no sign that 0 and 1 are all there is.
+    if len(values) > 1 and ((present == 0) | (present == 1)).all():
+        return Column(name, "binary", "only 0 and 1")
+    return Column(name, "number", "numbers")
+
+
+def is_row_id(name: str, cells: Cells, missing: Collection[str], *, by_run: bool) -> bool:
+    """Whether whole numbers only tell rows apart: by their name, or `by_run` by leaving few gaps."""
+    if len(cells) < ENOUGH_ROWS or not (by_run or is_id_name(name)):
+        return False
+    for part in (take(cells, spread(len(cells))), cells):
+        values = quick_floats(part, Column(name, "number"), missing)
+        if values is None or not (np.isfinite(values) & (values == np.floor(values))).all():
+            return False
+        low, high = values.min(), values.max()
+        is_run = high - low < 2 * len(cells) and not 1800 <= low <= high <= 2200  # Not years.
+        if not (is_id_name(name) or is_run) or len(np.unique(values)) < 0.98 * len(values):
+            return False
+    return True
+
+
+def _judge_rows(
+    name: str, cells: Cells, rows: Offsets, missing: Collection[str], alone: bool
+) -> Column:
+    part = take(cells, rows) if len(rows) < len(cells) else cells
+    values = _plain_numbers(name, part, missing)
+    if values is not None:
+        return judge_floats(name, values)
+    try:
+        return _judge_texts(name, coded(part, missing), alone)
+    except Misfit as stray:
+        raise Misfit(int(rows[stray.row]), stray.problem) from None
+
+
+def _plain_numbers(name: str, cells: Cells, missing: Collection[str]) -> Floats | None:
+    """The cells as floats, if it is quick to see that they are numbers and not codes."""
+    if isinstance(cells, list) and not number_readings(cells[0].strip()):
+        return None
+    values = quick_floats(cells, Column(name, "number"), missing)
+    if values is None:
+        return None
+    if not is_strings(cells):
+        is_whole = pa.types.is_integer(as_array(cells).type)
+        return None if is_whole and (np.abs(values) >= _LONG).any() else values
+    texts = pc.utf8_trim_whitespace(as_array(cells))
+    doubtful = to_mask(pc.match_substring_regex(texts, PADDED)) | (np.abs(values) >= _LONG)
+    return None if doubtful.any() else values
+
+
+def _judge_texts(name: str, column: Coded, alone: bool) -> Column:
+    counts = np.bincount(column.codes + 1, minlength=len(column.values) + 1)[1:].tolist()
+    present = {
+        text: count
+        for text, count in zip(column.values, counts, strict=True)
+        if len(text) > 8 or text.lower() not in GAPS
+    }
+    if not present:
+        return Column(name, "ignore", EMPTY)
+    if present.keys() <= {"0", "1"}:
+        return judge_floats(
+            name, np.array([*map(TRUTHS.get, column.values), None], float)[column.codes]
+        )
+    if present.keys() <= TRUTHS.keys():
+        return Column(name, "binary", "true or false")
+    numbers = _readable(present, number_readings)
+    if reason := _why_codes(numbers):
+        if sum(counts) >= ENOUGH_ROWS and len(counts) >= 0.98 * sum(counts):
+            return Column(name, "ignore", IDENTIFIER)
+        if len(numbers) > len(present) / 2:
+            return Column(name, "category", reason)
+    elif _holds(Column(name, "number"), column, present, numbers):
+        return Column(name, "number", "numbers")
+    if _holds(Column(name, "date"), column, present, _readable(present, date_readings)):
+        return Column(name, "date", "dates")
+    return judge_words(name, column.values, sum(counts), alone=alone)
+
+
+def _readable(texts: Collection[str], read: Callable[[str], Readings]) -> list[str]:
+    return [text for text in texts if len(text) < 400 and read(text)]
+
+
+def _why_codes(numbers: list[str]) -> str | None:
+    if any(re.match(PADDED, text) for text in numbers):
+        return _CODES
+    if numbers and all(text.isdigit() and float(text) >= _LONG for text in numbers):
+        return "codes: too long to be quantities"
+    return None
+
+
+def _holds(guess: Column, column: Coded, present: dict[str, int], fitting: list[str]) -> bool:
+    """Whether every value fits the guess. Raises Misfit if the rest look like slips."""
+    if len(fitting) == len(present):
+        return True
+    fit = sum(present[text] for text in fitting)
+    strays = sum(present.values()) - fit
+    # A scale such as 1, 2, 3, "more" has few steps, and its words are as common as its numbers.
+    if len(fitting) > 12:
+        is_slip = strays <= fit / 20 or (len(present) - len(fitting) <= 3 and strays < fit)
+    else:
+        is_slip = len(fitting) > 1 and (strays <= fit / 100 or (strays == 1 and fit >= 3))
+    if not is_slip:
+        return False
+    known = set(fitting)
+    text = next(text for text in present if text not in known)
+    raise Misfit(int((column.codes == column.values.index(text)).argmax()), misfit(guess, text))

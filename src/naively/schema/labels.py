@@ -1,0 +1,169 @@
+"""Each row's label and weight."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from naively.arrays import Floats, Ids
+from naively.errors import NaivelyError
+from naively.options import Label
+from naively.schema.columns import Column
+from naively.schema.matching import feature_names
+from naively.schema.names import column_flag, fold, match, shown, suggestion
+from naively.schema.numbers import GAPS, number_readings
+from naively.schema.parsing import Misfit, parse
+from naively.schema.rows import Rows
+from naively.schema.values import canonical, distinct, merged
+from naively.sources.batch import TARGET, WEIGHT, Batch
+from naively.sources.buffers import to_mask
+from naively.sources.cells import spell
+
+_BETWEEN_LABELS = re.compile(r"\s*[,;|]\s*")
+
+
+@dataclass(frozen=True, slots=True)
+class Labels:
+    """Each row's index into `values`, or -1 if it has no label; and its weight, if rows have any."""
+
+    codes: Ids
+    values: list[Label]
+    weights: Floats | None
+
+
+def find_column(batch: Batch, name: str, role: str) -> str:
+    """The batch's name for the column that the user calls `name`."""
+    found = match([name], batch.columns)
+    if not found:
+        wanted = f"{role} column" if name == TARGET else f"column {shown(name)} for the {role}"
+        raise NaivelyError(
+            f"{batch.origin} has no {wanted}. {suggestion(name, feature_names(batch))}"
+        )
+    return found[name]
+
+
+def read_labels(rows: Rows) -> Labels:
+    """The labels, with the type they came in, and one value for each canonical text.
+
+    Labels and weights that were passed beside the data win over the schema's columns. Rows weigh 1
+    when the batch has no weight column.
+    """
+    batch = rows.batch
+    name = _label_name(rows)
+    if name not in batch.columns:
+        return Labels(np.full(rows.size, -1, np.int32), [], None)
+    cells = batch.columns[name]
+    if not isinstance(cells, list) and pa.types.is_nested(cells.type):
+        raise NaivelyError(
+            f"{batch.place(int(to_mask(cells.is_valid()).argmax()))}: {_called(name)} holds a list "
+            "or an object. A row has one label; for several, train one model a label."
+        )
+    codes, values = distinct(cells)
+    texts = [canonical(value) for value in values]
+    column = merged(codes, texts, rows.schema.missing)
+    first = dict(zip(reversed(texts), reversed(values), strict=True))
+    labels = [_as_label(first[text]) for text in column.values]
+    for code, label in enumerate(labels):
+        if isinstance(label, float) and math.isinf(label):
+            place = batch.place(int((column.codes == code).argmax()))
+            raise NaivelyError(f"{place}: {_called(name)} is {label}, and infinity is not a class.")
+    return Labels(column.codes, labels, _read_weights(rows))
+
+
+def check_labels(sample: Rows) -> None:
+    """Refuses labels that look like measurements, or like several labels in one cell."""
+    labels, name = read_labels(sample), _label_name(sample)
+    if sample.schema.label_asked:
+        return
+    texts = [canonical(value) for value in labels.values]
+    if name == TARGET:
+        anyway = "pass columns={'y': 'category'}"
+    else:
+        anyway = f"pass {column_flag(name, 'category')}"
+    if _is_continuous(texts, int(np.count_nonzero(labels.codes >= 0))):
+        raise NaivelyError(
+            f"Unknown label type: continuous. In {sample.batch.origin}, {_called(name)} holds "
+            f"{len(texts):,} different numbers, such as {texts[0]} and {texts[1]}, and a "
+            f"classifier predicts classes. Group them into ranges, or {anyway} to keep each one."
+        )
+    known = set(texts)
+    for code, text in enumerate(texts):
+        parts = _BETWEEN_LABELS.split(text)
+        if len(set(parts)) > 1 and known.issuperset(parts) and not number_readings(text):
+            raise NaivelyError(
+                f"{sample.batch.place(int((labels.codes == code).argmax()))}: {shown(text)} looks "
+                f"like several labels, and a row has one. Keep one, or {anyway} to make each "
+                "combination a class."
+            )
+
+
+def near_twins(labels: list[Label]) -> list[tuple[str, str]]:
+    """Pairs of labels that differ only in case, or in the spaces and dashes between words."""
+    first: dict[str, str] = {}
+    twins = []
+    for text in sorted(label for label in labels if isinstance(label, str)):
+        key = re.sub(r"(?<=\w)[\s_-]+(?=\w)", " ", fold(text)).removesuffix(".")
+        if first.setdefault(key, text) != text:
+            twins.append((first[key], text))
+    return twins
+
+
+def _label_name(rows: Rows) -> str:
+    batch, label = rows.batch, rows.schema.label
+    if TARGET in batch.columns:
+        return TARGET
+    if batch.ragged and label != TARGET:
+        return match([label], batch.columns).get(label, label)
+    return find_column(batch, label, "label")
+
+
+def _called(name: str) -> str:
+    return name.strip() if name in (TARGET, WEIGHT) else f"column {shown(name)}"
+
+
+def _as_label(value: Any) -> Label:
+    return value if isinstance(value, bool | int | float) else spell(value).strip()
+
+
+def _is_continuous(texts: list[str], rows: int) -> bool:
+    readings = [number_readings(text) for text in texts if text.lower() not in GAPS]
+    if len(readings) < 5 or not all(readings):
+        return False
+    numbers = [next(iter(reading.values())) for reading in readings]
+    seldom_repeated = len(numbers) > rows / 2
+    if not all(number.is_integer() for number in numbers):
+        return seldom_repeated or len(numbers) > 20
+    # Many classes are usually numbered in a run; prices and counts are scattered.
+    return seldom_repeated and len(numbers) >= 100 and max(numbers) - min(numbers) > 4 * rows
+
+
+def _read_weights(rows: Rows) -> Floats | None:
+    batch, wanted = rows.batch, rows.schema.weight
+    if WEIGHT in batch.columns:
+        name = WEIGHT
+    elif wanted is not None and (found := match([wanted], batch.columns)):
+        name = found[wanted]
+    else:
+        return None
+    cells = batch.columns[name]
+    row = 0
+    if isinstance(cells, list) or not pa.types.is_nested(cells.type):
+        try:
+            weights = parse(cells, Column(name, "number"), ())
+        except Misfit as misfit:
+            row = misfit.row
+        else:
+            wrong = ~(weights >= 0)
+            if not wrong.any():
+                return weights
+            row = int(wrong.argmax())
+    text = canonical(cells[row] if isinstance(cells, list) else cells[row].as_py())
+    raise NaivelyError(
+        f"{batch.place(row)}: {_called(name)} is {shown(text) if text else 'empty'}. "
+        "A row's weight must be a finite number, 0 or more, such as 2 or 0.5."
+    )

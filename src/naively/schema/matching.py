@@ -1,0 +1,65 @@
+"""Which column of a batch is which column of a schema."""
+
+from __future__ import annotations
+
+from naively.errors import NaivelyError
+from naively.schema.columns import Schema
+from naively.schema.names import listed, match, shown, suggestion
+from naively.sources import matrices
+from naively.sources.batch import TARGET, TEXT, WEIGHT, Batch
+
+# A column's name in the batch, or its position in the batch's matrix.
+Key = str | int
+
+
+def feature_names(batch: Batch) -> list[str]:
+    """The batch's columns, apart from labels and weights that were passed beside it."""
+    return [name for name in batch.columns if name != TARGET and name != WEIGHT]
+
+
+def locate(schema: Schema, batch: Batch) -> dict[str, Key]:
+    """Where each of the schema's columns is, for those that the batch has."""
+    names = feature_names(batch)
+    if batch.matrix is not None:
+        # A sparse file is as wide as its highest index so far, and so has no width to check.
+        if not batch.named:
+            _check_width(schema, matrices.width(batch.matrix))
+        return {column.name: position for position, column in enumerate(schema.columns)}
+    if schema.matrix_width is not None:
+        _check_width(schema, len(names))
+        return {}
+    if names == [TEXT] and (not batch.named or TEXT not in schema.by_name):
+        only = schema.used if len(schema.used) == 1 else schema.names("text")
+        if len(only) == 1:
+            return {only[0]: TEXT}
+        if not batch.named:
+            raise NaivelyError(
+                f"{batch.origin} is plain text, but the model reads the columns "
+                f"{listed(schema.used)}. Give each row's cells by name, as in a dict or a table."
+            )
+    if batch.named:
+        found: dict[str, Key] = dict(match(schema.by_name, batch.columns))
+        names = [name for name in names if name not in (schema.label, schema.weight)]
+        if found or schema.named or len(names) != schema.width:
+            return found
+    _check_width(schema, len(names))
+    return dict(zip(schema.by_name, names, strict=True))
+
+
+def absence(batch: Batch, absent: tuple[str, ...], extra: tuple[str, ...]) -> NaivelyError:
+    """The error for a table that lacks columns the model was trained on."""
+    hint = suggestion(absent[0], extra or feature_names(batch))
+    if len(absent) == 1:
+        problem = f"has no column {shown(absent[0])}, which the model was trained on"
+    else:
+        problem = f"lacks the columns {listed(absent)}, which the model was trained on"
+    return NaivelyError(
+        f"{batch.origin} {problem}. {hint} To go without a column, add it with empty cells."
+    )
+
+
+def _check_width(schema: Schema, width: int) -> None:
+    if width != schema.width:
+        raise NaivelyError(
+            f"X has {width} features, but NaiveBayes is expecting {schema.width} features as input."
+        )

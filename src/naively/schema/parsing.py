@@ -1,0 +1,202 @@
+"""Cells read as floats: the numbers, dates and truth values of one column."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from naively.arrays import Floats
+from naively.schema.columns import Column, Spelling
+from naively.schema.dates import date_readings
+from naively.schema.names import column_flag, flag, shown
+from naively.schema.numbers import ANSWERS, GAPS, Readings, evident_spelling, number_readings
+from naively.schema.values import canonical, distinct
+from naively.sources.buffers import from_strings, to_floats, to_mask, to_numpy
+from naively.sources.cells import Cells, as_array, is_strings, spell
+
+# Below this many rows, reading each cell in Python is faster than calling Arrow.
+_FEW = 16
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_HOLDS = {"binary": "true or false", "date": "dates", "counts": "counts"}
+
+
+class Misfit(Exception):
+    """The row of a cell that does not fit its column, and what to tell the user."""
+
+    def __init__(self, row: int, problem: str) -> None:
+        self.row = row
+        self.problem = problem
+
+
+def parse(cells: Cells, column: Column, missing: Collection[str]) -> Floats:
+    """The cells as finite floats, NaN where empty. Raises Misfit."""
+    values = quick_floats(cells, column, missing)
+    return _read_distinct(cells, column, missing) if values is None else checked(values, column)
+
+
+def checked(values: Floats, column: Column) -> Floats:
+    """The values, if each is empty or one that the column can hold. Raises Misfit."""
+    wrong = np.isinf(values)
+    if column.kind == "binary":
+        wrong = (values != 0) & (values != 1) & ~np.isnan(values)
+    if np.count_nonzero(wrong):
+        row = int(wrong.argmax())
+        raise Misfit(row, misfit(column, canonical(values[row])))
+    return values
+
+
+def without_missing(values: Floats, missing: Collection[str]) -> Floats:
+    """The values with NaN for those, such as -999, that the user says stand for an empty cell."""
+    for text in missing:
+        try:
+            values = np.where(values == float(text), np.nan, values)
+        except ValueError:
+            continue
+    return values
+
+
+def misfit(column: Column, text: str) -> str:
+    """What to say of a cell that does not fit its column."""
+    problem = (
+        f"column {shown(column.name)} holds {_HOLDS.get(column.kind, 'numbers')}, but this cell is "
+        f"{shown(text)}. Pass {flag('missing', text)} to treat it as empty"
+    )
+    if column.asked:
+        return problem + "."
+    kind = "number" if column.kind == "binary" and number_readings(text) else "category"
+    return f"{problem}, or train with {column_flag(column.name, kind)}."
+
+
+def ambiguity(column: Column, text: str) -> str:
+    """What to say of a cell that can be read two ways."""
+    name = column.name
+    if column.kind == "date":
+        return (
+            f"column {shown(name)} holds dates, but {shown(text)} could have the day or the month "
+            f"first. Train with {column_flag(name, 'date:dmy')} for day first, or "
+            f"{column_flag(name, 'date:mdy')} for month first."
+        )
+    return (
+        f"column {shown(name)} holds numbers, but the mark in {shown(text)} could be a decimal "
+        f"mark or a thousands mark. Train with {column_flag(name, 'number:point')} if numbers are "
+        f"written as 1,234.5, or {column_flag(name, 'number:comma')} if as 1.234,5."
+    )
+
+
+def is_numeric(kind: pa.DataType) -> bool:
+    return bool(
+        pa.types.is_integer(kind)
+        or pa.types.is_floating(kind)
+        or pa.types.is_decimal(kind)
+        or pa.types.is_boolean(kind)
+    )
+
+
+def is_dated(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_timestamp(kind) or pa.types.is_date(kind))
+
+
+def quick_floats(cells: Cells, column: Column, missing: Collection[str]) -> Floats | None:
+    """The cells as floats, if they are typed or so plainly written that Arrow can read them."""
+    if is_strings(cells):
+        if len(cells) < _FEW or column.spelling == "comma" or column.kind == "binary":
+            return None
+        typed = _cast(as_array(cells), column, missing)
+        return None if typed is None else quick_floats(typed, column, missing)
+    assert not isinstance(cells, list)
+    if column.kind == "date":
+        return _seconds(cells) if is_dated(cells.type) else None
+    if pa.types.is_duration(cells.type) or pa.types.is_time(cells.type):
+        return _seconds(cells)
+    if pa.types.is_decimal(cells.type):
+        cells = cells.cast(pa.string()).cast(pa.float64())  # The direct cast does not round right.
+    return without_missing(to_floats(cells), missing) if is_numeric(cells.type) else None
+
+
+def _cast(texts: pa.Array, column: Column, missing: Collection[str]) -> pa.Array | None:
+    target = pa.timestamp("us") if column.kind == "date" else pa.float64()
+    # A cast that fails is slow, so a few cells are tried first.
+    if not missing and _try_cast(texts.slice(0, _FEW), target) is not None:
+        typed = _try_cast(texts, target)
+        if typed is not None:
+            return typed
+    texts = pc.utf8_trim_whitespace(texts)
+    gaps = from_strings([*GAPS, *map(str.upper, GAPS), *missing]).cast(texts.type)
+    texts = pc.if_else(pc.is_in(texts, value_set=gaps), pa.nulls(1, texts.type)[0], texts)
+    return None if _try_cast(texts.slice(0, _FEW), target) is None else _try_cast(texts, target)
+
+
+def _try_cast(texts: pa.Array, target: pa.DataType) -> pa.Array | None:
+    try:
+        return texts.cast(target)
+    except pa.ArrowInvalid:
+        return None
+
+
+def _seconds(cells: pa.Array) -> Floats:
+    if pa.types.is_date(cells.type):
+        cells = cells.cast(pa.timestamp("ms"))
+    elif pa.types.is_time32(cells.type):
+        cells = cells.cast(pa.time64("us"))
+    ticks = to_numpy(cells.view(pa.int64()), np.int64, 0)
+    whole, part = np.divmod(ticks, _PER_SECOND[cells.type.unit])
+    seconds = whole + part / _PER_SECOND[cells.type.unit]
+    return np.where(to_mask(cells.is_valid()), seconds, np.nan)
+
+
+def readings_of(text: str, column: Column) -> Readings:
+    if column.kind == "date":
+        return date_readings(text)
+    if column.kind != "binary" and text.lower() not in ("true", "false"):
+        return number_readings(text)
+    answer = ANSWERS.get(canonical(text).lower())
+    return {} if answer is None else {"point": answer, "comma": answer}
+
+
+def _read_distinct(cells: Cells, column: Column, missing: Collection[str]) -> Floats:
+    codes, values = distinct(cells)
+    texts = [spell(value).strip() for value in values]
+    known = {
+        code: readings_of(text, column)
+        for code, text in enumerate(texts)
+        if text.lower() not in GAPS and not (missing and canonical(text) in missing)
+    }
+    # A model may be asked about a file that is written the other way, and that shows it.
+    spelling = column.spelling
+    if spelling is None or (column.kind != "date" and not column.asked):
+        spelling = evident_spelling(known.values()) or spelling
+    floats = [math.nan] * (len(texts) + 1)
+    for code, readings in known.items():
+        value = _choose(readings, spelling, texts[code])
+        if value is None:
+            raise Misfit(int((codes == code).argmax()), _refusal(column, texts[code], readings))
+        floats[code] = value
+    return np.array(floats)[codes]
+
+
+def _choose(readings: Readings, spelling: Spelling | None, text: str) -> float | None:
+    if spelling is not None and spelling in readings:
+        return readings[spelling]
+    if "dmy" in readings or "mdy" in readings:
+        # One date against the column's order casts doubt on all that could go either way.
+        agreed = spelling is None and readings.get("dmy") == readings.get("mdy")
+        return readings["dmy"] if agreed else None
+    if len(set(readings.values())) == 1:
+        return next(iter(readings.values()))
+    return None if "," in text else readings.get("point")
+
+
+def _refusal(column: Column, text: str, readings: Readings) -> str:
+    if not readings:
+        return misfit(column, text)
+    if len(readings) > 1:
+        return ambiguity(column, text)
+    first = "day" if "dmy" in readings else "month"
+    return (
+        f"column {shown(column.name)} holds dates, and {shown(text)} has the {first} first, but "
+        "others do not. Write them all one way, such as 2024-12-31."
+    )

@@ -1,0 +1,89 @@
+"""The distinct values of a column, and the text by which values are told apart."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from naively.arrays import Ids
+from naively.sources.buffers import to_numpy
+from naively.sources.cells import Cells, spell
+
+_WHOLE = re.compile(r"\+?(-?(?:0|[1-9][0-9]*))(?:\.0+)?")
+
+
+@dataclass(frozen=True, slots=True)
+class Coded:
+    """A column as distinct canonical texts, and each row's index into them; -1 if empty."""
+
+    codes: Ids
+    values: list[str]
+
+
+def canonical(value: object) -> str:
+    """The text by which a value is known: 1, 1.0 and "1" are one value, "01" another.
+
+    Text never passes through a float, so long ids and codes such as "1.10" stay as they are.
+    An empty cell gives "".
+    """
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return str(int(value))
+    text = spell(value).strip()
+    if not text.isascii():
+        return unicodedata.normalize("NFC", text)
+    if whole := _WHOLE.fullmatch(text):
+        return "0" if whole[1] == "-0" else whole[1]
+    if len(text) in (4, 5) and text.lower() in ("true", "false"):
+        return text.lower()
+    return text
+
+
+def distinct(cells: Cells) -> tuple[Ids, list[Any]]:
+    """Each row's index into the values that occur, in order of appearance; -1 for a null."""
+    if isinstance(cells, list):
+        index = {text: code for code, text in enumerate(dict.fromkeys(cells))}
+        return np.fromiter(map(index.__getitem__, cells), np.int32, len(cells)), list(index)
+    if cells.null_count == len(cells):
+        return np.full(len(cells), -1, np.int32), []
+    if pa.types.is_dictionary(cells.type):
+        # A dictionary may list values that no row holds, so its indices are encoded again.
+        encoded = cells.indices.dictionary_encode()
+        values = cells.dictionary.take(encoded.dictionary)
+    else:
+        encoded = cells.dictionary_encode()
+        values = encoded.dictionary
+    return to_numpy(encoded.indices, np.int32, -1), _to_python(values)
+
+
+def coded(cells: Cells, missing: Collection[str]) -> Coded:
+    codes, values = distinct(cells)
+    return merged(codes, [canonical(value) for value in values], missing)
+
+
+def merged(codes: Ids, texts: list[str], missing: Collection[str]) -> Coded:
+    """Codes into `texts` as codes into those that are distinct and not empty."""
+    index: dict[str, int] = {}
+    renumbered = [
+        index.setdefault(text, len(index)) if text and text not in missing else -1 for text in texts
+    ]
+    if len(index) < len(texts):
+        codes = np.array([*renumbered, -1], np.int32)[codes]
+    return Coded(codes, list(index))
+
+
+def _to_python(values: pa.Array) -> list[Any]:
+    if pa.types.is_float32(values.type):
+        # By way of its shortest text, so that 0.1 does not become 0.10000000149.
+        values = values.cast(pa.string()).cast(pa.float64())
+    elif pa.types.is_timestamp(values.type):
+        values = values.cast(pa.timestamp("us"), safe=False)
+    elif pa.types.is_decimal(values.type):
+        return [int(v) if v == v.to_integral_value() else float(v) for v in values.to_pylist()]
+    python: list[Any] = values.to_pylist()
+    return python

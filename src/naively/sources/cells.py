@@ -1,0 +1,189 @@
+"""One column's cells: made from whatever a user holds them in, cut, and joined."""
+
+from __future__ import annotations
+
+import datetime
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from naively.errors import NaivelyError
+from naively.sources.buffers import from_numpy, from_strings
+
+# Python strings stay in a list: the kernel reads them in place, and one row costs no conversion.
+Cells: TypeAlias = "pa.Array | list[str]"
+
+_NESTED = (list, tuple, set, frozenset, Mapping, np.ndarray)
+_EMPTY_TYPES = {"NoneType", "NAType", "NaTType"}
+_COMPLEX = "Complex data not supported. Pass the real and imaginary parts as two columns."
+
+
+def to_cells(values: Any) -> Cells | pa.ChunkedArray:
+    """A list, a 1-D array or a Series as cells. Values of mixed types become their text."""
+    if isinstance(values, list):
+        return _from_objects(values)
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    if is_pandas(values, "Series"):
+        if not isinstance(values.dtype, np.dtype):
+            return _from_extension(values)
+    elif hasattr(values, "__arrow_c_stream__"):
+        return pa.chunked_array(values)
+    return _from_ndarray(np.asarray(values))
+
+
+def is_pandas(value: object, name: str) -> bool:
+    """Whether this is an instance of the named pandas class, without importing pandas."""
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(value, getattr(pandas, name))
+
+
+def is_empty(value: object) -> bool:
+    """Whether this is None, NaN or one of pandas' missing values."""
+    if isinstance(value, float | np.floating | np.datetime64):
+        return bool(value != value)
+    return type(value).__name__ in _EMPTY_TYPES
+
+
+def is_strings(cells: Cells) -> bool:
+    return (
+        isinstance(cells, list)
+        or pa.types.is_string(cells.type)
+        or pa.types.is_large_string(cells.type)
+    )
+
+
+def refuse_complex(dtype: np.dtype[Any]) -> None:
+    if dtype.kind == "c":
+        raise NaivelyError(_COMPLEX)
+
+
+def spell(value: object) -> str:
+    """A value as a text file would hold it."""
+    if isinstance(value, str):
+        return str.__str__(value)
+    if is_empty(value):
+        return ""
+    if isinstance(value, datetime.datetime):
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return str(value)
+
+
+def as_array(cells: Cells) -> pa.Array:
+    return from_strings(cells) if isinstance(cells, list) else cells
+
+
+def cut(cells: Cells | pa.ChunkedArray, start: int, stop: int) -> Cells:
+    """Rows `start` to `stop`, in one piece and of a type that every Arrow function takes."""
+    if isinstance(cells, list):
+        return cells[start:stop]
+    piece = cells.slice(start, stop - start)
+    if isinstance(piece, pa.ChunkedArray):
+        if pa.types.is_string(piece.type) and piece.num_chunks > 1:
+            # Joined, the chunks may be too long for 32-bit offsets.
+            piece = piece.cast(pa.large_string())
+        piece = piece.chunk(0) if piece.num_chunks == 1 else piece.combine_chunks()
+    return _without_views(piece)
+
+
+def take(cells: Cells, indices: NDArray[np.int64]) -> Cells:
+    if isinstance(cells, list):
+        return [cells[index] for index in indices.tolist()]
+    return cells.take(from_numpy(indices))
+
+
+def join(pieces: Sequence[Cells]) -> Cells:
+    """Cells end to end. Whole numbers beside fractions become floats, other mixes text."""
+    if all(isinstance(piece, list) for piece in pieces):
+        return [cell for piece in pieces for cell in piece]
+    arrays = [as_array(piece) for piece in pieces]
+    arrays = [a.dictionary_decode() if pa.types.is_dictionary(a.type) else a for a in arrays]
+    types = {array.type for array in arrays if array.null_count < len(array)} or {pa.null()}
+    if types <= {pa.string(), pa.large_string()}:
+        common = pa.large_string()
+    elif len(types) == 1:
+        (common,) = types
+    else:
+        return _from_objects([value for array in arrays for value in array.to_pylist()])
+    return pa.concat_arrays(
+        [pa.nulls(len(a), common) if a.null_count == len(a) else a.cast(common) for a in arrays]
+    )
+
+
+def _without_views(array: pa.Array) -> pa.Array:
+    if pa.types.is_string_view(array.type):
+        return array.cast(pa.large_string())
+    if pa.types.is_dictionary(array.type) and pa.types.is_string_view(array.type.value_type):
+        return pa.DictionaryArray.from_arrays(array.indices, _without_views(array.dictionary))
+    return array
+
+
+def _from_extension(series: Any) -> Cells | pa.ChunkedArray:
+    try:
+        array = pa.array(series)
+    except (pa.ArrowException, TypeError, ValueError):
+        return _from_objects(series.tolist())
+    # Periods and intervals mean nothing to Arrow's functions, but their text does.
+    stored = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
+    return _from_objects(series.tolist()) if isinstance(stored, pa.BaseExtensionType) else array
+
+
+def _from_ndarray(values: NDArray[Any]) -> Cells:
+    refuse_complex(values.dtype)
+    if values.dtype.kind in "biu" or values.dtype in (np.float32, np.float64):
+        return from_numpy(values)
+    if values.dtype.kind == "f":
+        return from_numpy(values.astype(np.float64))
+    if values.dtype.kind == "M":
+        micros = values.astype("datetime64[us]").view(np.int64)
+        return from_numpy(micros, np.isnat(values)).view(pa.timestamp("us"))
+    if values.dtype.kind == "m":
+        return from_numpy(values / np.timedelta64(1, "s"))
+    return _from_objects(values.tolist())
+
+
+def _from_objects(values: list[Any]) -> Cells:
+    types = set(map(type, values))
+    if types <= {str}:
+        return values
+    if any(issubclass(kind, complex | np.complexfloating) for kind in types):
+        raise NaivelyError(_COMPLEX)
+    if any(issubclass(kind, _NESTED) for kind in types):
+        # Nothing reads inside a nested cell, so its text is kept, for messages.
+        texts = from_strings([spell(value) for value in values])
+        empty = from_numpy(np.array([is_empty(value) for value in values]))
+        return pa.StructArray.from_arrays([texts], ["nested"], mask=empty)
+    typed = _typed(values, {kind for kind in types if kind.__name__ not in _EMPTY_TYPES})
+    if typed is not None:
+        return typed
+    return [value if type(value) is str else spell(value) for value in values]
+
+
+def _typed(values: list[Any], types: set[type]) -> pa.Array | None:
+    """The values as booleans, whole numbers or floats, if one of these holds them all exactly."""
+    if not all(
+        issubclass(kind, int | float | np.bool_ | np.integer | np.floating) for kind in types
+    ):
+        return None
+    empty = [is_empty(value) for value in values]
+    mask = None
+    if any(empty):
+        mask = np.array(empty)
+        types = {type(value) for value, gap in zip(values, empty, strict=True) if not gap}
+        values = [0 if gap else value for value, gap in zip(values, empty, strict=True)]
+    if not types:
+        return pa.nulls(len(values))
+    if not types.isdisjoint((bool, np.bool_)):
+        return from_numpy(np.array(values, np.bool_), mask) if types <= {bool, np.bool_} else None
+    if all(issubclass(kind, int | np.integer) for kind in types):
+        fits = min(values) >= -(2**63) and max(values) < 2**63
+        return from_numpy(np.array(values, np.int64), mask) if fits else None
+    if any(isinstance(value, int | np.integer) and abs(value) > 2**53 for value in values):
+        return None
+    return from_numpy(np.array(values, np.float64), mask)

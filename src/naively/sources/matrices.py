@@ -1,0 +1,108 @@
+"""Numeric matrices, dense or sparse: cut and joined by rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from naively.arrays import Floats, Offsets, Sparse
+
+Matrix: TypeAlias = Sparse | Floats
+
+
+def position_name(position: int) -> str:
+    """What a column is called when the input gives it no name."""
+    return f"x{position}"
+
+
+def width(matrix: Matrix) -> int:
+    return matrix.width if isinstance(matrix, Sparse) else int(matrix.shape[1])
+
+
+def nbytes(matrix: Matrix) -> int:
+    if isinstance(matrix, Sparse):
+        return matrix.offsets.nbytes + matrix.indices.nbytes + matrix.values.nbytes
+    return matrix.nbytes
+
+
+def cut(matrix: Matrix, start: int, stop: int) -> Matrix:
+    if not isinstance(matrix, Sparse):
+        return matrix[start:stop]
+    offsets = matrix.offsets[start : stop + 1]
+    entries = slice(offsets[0], offsets[-1])
+    return Sparse(
+        offsets - offsets[0], matrix.indices[entries], matrix.values[entries], matrix.width
+    )
+
+
+def take(matrix: Matrix, rows: Offsets) -> Matrix:
+    if not isinstance(matrix, Sparse):
+        return matrix[rows]
+    starts = matrix.offsets[rows]
+    lengths = matrix.offsets[rows + 1] - starts
+    offsets = _offsets(lengths)
+    entries = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+    return Sparse(offsets, matrix.indices[entries], matrix.values[entries], matrix.width)
+
+
+def join(matrices: Sequence[Matrix]) -> Matrix:
+    """Rows end to end. Sparse matrices may differ in width: the widest wins."""
+    dense = [matrix for matrix in matrices if not isinstance(matrix, Sparse)]
+    if len(dense) == len(matrices):
+        return np.concatenate(dense)
+    parts = [to_sparse(matrix) for matrix in matrices]
+    return Sparse(
+        _offsets(np.concatenate([np.diff(part.offsets) for part in parts])),
+        np.concatenate([part.indices for part in parts]),
+        np.concatenate([part.values for part in parts]),
+        max(part.width for part in parts),
+    )
+
+
+def to_sparse(matrix: Matrix) -> Sparse:
+    if isinstance(matrix, Sparse):
+        return matrix
+    rows, columns = np.nonzero(matrix)
+    offsets = _offsets(np.bincount(rows, minlength=len(matrix)))
+    return Sparse(offsets, columns.astype(np.int32), matrix[rows, columns], width(matrix))
+
+
+class MatrixColumns:
+    """A matrix read a column at a time. Entries that a sparse one does not store are 0."""
+
+    def __init__(self, matrix: Matrix) -> None:
+        self._matrix = matrix
+        if isinstance(matrix, Sparse):
+            order = np.argsort(matrix.indices, kind="stable")
+            self._indices = matrix.indices[order]
+            self._rows = matrix.row_of_entries()[order]
+            self._values = matrix.values[order]
+        else:
+            self._values = _transposed(matrix)
+
+    def __getitem__(self, position: int) -> Floats:
+        if not isinstance(self._matrix, Sparse):
+            column: Floats = self._values[position]
+            return column
+        start, stop = np.searchsorted(self._indices, np.array([position, position + 1], np.int32))
+        column = np.zeros(len(self._matrix))
+        column[self._rows[start:stop]] = self._values[start:stop]
+        return column
+
+
+def _transposed(matrix: Floats) -> Floats:
+    if matrix.strides[0] == matrix.itemsize:
+        return matrix.T
+    columns = np.empty(matrix.shape[::-1])
+    # A few rows at a time stay in the cache, which makes the copy several times as fast.
+    for start in range(0, len(matrix), 256):
+        columns[:, start : start + 256] = matrix[start : start + 256].T
+    return columns
+
+
+def _offsets(lengths: Offsets) -> Offsets:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets

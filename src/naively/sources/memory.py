@@ -1,0 +1,224 @@
+"""Frames, arrays, dicts and lists as sources. Their libraries are never imported here."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from naively.errors import NaivelyError
+from naively.sources.batch import TEXT, Batch, Source
+from naively.sources.cells import is_empty, is_pandas, is_strings, refuse_complex, to_cells
+from naively.sources.matrices import position_name
+from naively.sources.tables import DenseMatrix, SparseMatrix, Table, column_names, table
+
+_ITERATOR_ROWS = 2**14
+_ROW = (Sequence, np.ndarray)
+
+
+def from_memory(X: Any) -> Source:
+    """The rows of a data frame, an Arrow stream, an array, a sparse matrix, dicts or lists."""
+    if is_pandas(X, "DataFrame"):
+        _check_shape(X.shape)
+        return table(X.columns, [column for _, column in X.items()])
+    if isinstance(X, Mapping):
+        return _from_columns(X)
+    if isinstance(X, list | tuple):
+        return _from_rows(X if isinstance(X, list) else list(X))
+    if hasattr(X, "tocsr"):
+        _check_shape(X.shape)
+        return SparseMatrix(X)
+    if isinstance(X, pa.Array | pa.ChunkedArray) or type(X).__name__ == "Series":
+        return _from_series(X)
+    if hasattr(X, "__arrow_c_stream__"):
+        return _from_arrow(X)
+    if hasattr(X, "__array__"):
+        return _from_array(X)
+    if isinstance(X, Iterable) and not isinstance(X, str | bytes | os.PathLike | set | frozenset):
+        return _Iterated(X)
+    raise NaivelyError(
+        f"Expected rows of data, but got a {type(X).__name__}. Pass a data frame, an array, or a "
+        "list of strings or dicts; put a single row in a list."
+    )
+
+
+def one_row(row: str | Mapping[Any, Any] | Sequence[Any]) -> Batch:
+    """A batch of one row: a text, cells by name, or cells by position."""
+    if isinstance(row, str):
+        return Batch({TEXT: [row]}, 1, "the input", named=False)
+    if isinstance(row, Mapping) or is_pandas(row, "Series"):
+        pairs = list(row.items())  # type: ignore[union-attr]
+        names, values = column_names(name for name, _ in pairs), [value for _, value in pairs]
+    elif isinstance(row, _ROW) and not isinstance(row, bytes):
+        names, values = None, list(row)
+    else:
+        raise NaivelyError(
+            f"Expected one row, but got a {type(row).__name__}. Pass a string, a dict or a list."
+        )
+    cells = [[value] if type(value) is str else to_cells([value]) for value in values]
+    if names is None:
+        columns = {position_name(position): cell for position, cell in enumerate(cells)}
+        return Batch(columns, 1, "the input", named=False)
+    return Batch(dict(zip(names, cells, strict=True)), 1, "the input", ragged=True)
+
+
+@dataclass(frozen=True, slots=True)
+class _Iterated:
+    """Rows, or whole frames, from something that can only be walked through."""
+
+    items: Iterable[Any]
+    name: str = "the data"
+
+    @property
+    def repeatable(self) -> bool:
+        return not isinstance(self.items, Iterator)
+
+    def batches(self) -> Iterator[Batch]:
+        return _numbered(self._parts())
+
+    def _parts(self) -> Iterator[Source]:
+        items = iter(self.items)
+        for first in items:
+            if is_pandas(first, "DataFrame") or isinstance(first, pa.RecordBatch | pa.Table):
+                yield from_memory(first)
+            else:
+                yield _from_rows([first, *islice(items, _ITERATOR_ROWS - 1)])
+
+
+@dataclass(frozen=True, slots=True)
+class _Streamed:
+    """Anything that exports an Arrow stream, such as a DuckDB relation."""
+
+    exporter: Any
+    name: str = "the data"
+
+    @property
+    def repeatable(self) -> bool:
+        # A frame or a query knows its length and exports afresh each time; a reader is used up.
+        return hasattr(self.exporter, "__len__")
+
+    def batches(self) -> Iterator[Batch]:
+        return _numbered(self._parts())
+
+    def _parts(self) -> Iterator[Source]:
+        with pa.RecordBatchReader.from_stream(self.exporter) as reader:
+            for batch in reader:
+                yield _from_arrow(batch)
+
+
+def _numbered(parts: Iterable[Source]) -> Iterator[Batch]:
+    first_row = 1
+    for part in parts:
+        for batch in part.batches():
+            yield replace(batch, first_row=first_row)
+            first_row += batch.size
+
+
+def _from_arrow(X: Any) -> Source:
+    if not isinstance(X, pa.Table | pa.RecordBatch):
+        return _Streamed(X)
+    _check_shape(X.shape)
+    return table(X.schema.names, X.columns)
+
+
+def _from_columns(X: Mapping[Any, Any]) -> Source:
+    _check_shape((0, len(X)))
+    columns = []
+    for name, values in X.items():
+        if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+            raise NaivelyError(
+                f"Expected a list of values for column {name!r}, but got {values!r:.40}. "
+                "For a single row, put the dict in a list."
+            )
+        flat = getattr(values, "ndim", 1) == 1
+        is_array = flat and (hasattr(values, "__array__") or isinstance(values, list))
+        columns.append(values if is_array else list(values))
+    return table(X, columns)
+
+
+def _from_rows(rows: list[Any]) -> Source:
+    first = next((row for row in rows if not is_empty(row)), "")
+    if isinstance(first, Mapping):
+        return _from_dicts(rows)
+    if isinstance(first, _ROW) and not isinstance(first, str | bytes):
+        return _from_lists(rows, first)
+    return _from_texts(to_cells(rows))
+
+
+def _from_dicts(rows: list[Any]) -> Source:
+    if not all(issubclass(kind, Mapping) for kind in set(map(type, rows))):
+        index = next(i for i, row in enumerate(rows) if not isinstance(row, Mapping))
+        raise NaivelyError(
+            f"the data, row {index + 1}: expected a dict like the other rows, "
+            f"but got {rows[index]!r:.40}."
+        )
+    keys = list(dict.fromkeys(chain.from_iterable(rows)))
+    if not keys:
+        return Table({}, len(rows), ragged=True)
+    column_names(keys)
+    return table(keys, [[row.get(key) for row in rows] for key in keys], ragged=True)
+
+
+def _from_lists(rows: list[Any], first: Any) -> Source:
+    for index, row in enumerate(rows):
+        if isinstance(row, str) or not isinstance(row, _ROW) or len(row) != len(first):
+            raise NaivelyError(
+                f"the data, row {index + 1}: expected {len(first)} cells like the first row, but "
+                f"got {row!r:.40}. A list of lists is a table; pass each text as one string."
+            )
+    _check_shape((len(rows), len(first)))
+    columns = [list(column) for column in zip(*rows, strict=True)]
+    if hasattr(first, "_fields"):
+        return table(first._fields, columns)
+    return table(map(position_name, range(len(first))), columns, named=False)
+
+
+def _from_series(series: Any) -> Source:
+    cells = to_cells(series)
+    if not isinstance(cells, list) and pa.types.is_nested(cells.type):
+        return _from_rows(series.to_list() if hasattr(series, "to_list") else cells.to_pylist())
+    return _from_texts(cells)
+
+
+def _from_texts(cells: Any) -> Source:
+    if not isinstance(cells, list):
+        kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
+        is_text = is_strings(pa.nulls(0, kind)) or pa.types.is_string_view(kind)
+        if not is_text and cells.null_count < len(cells):
+            _check_shape((len(cells),))
+    return Table({TEXT: cells}, len(cells), named=False)
+
+
+def _from_array(X: Any) -> Source:
+    array: NDArray[Any] = np.asarray(X)
+    if isinstance(X, np.ma.MaskedArray):
+        array = np.where(X.mask, np.nan if array.dtype.kind in "biuf" else None, array)  # type: ignore[arg-type]
+    refuse_complex(array.dtype)
+    if array.ndim == 1 and array.dtype.names:
+        return table(array.dtype.names, [array[name] for name in array.dtype.names])
+    if array.ndim == 1 and array.dtype.kind in "OSTU":
+        return _from_rows(array.tolist())
+    _check_shape(array.shape)
+    if array.dtype.kind in "biuf":
+        return DenseMatrix(array)
+    return table(map(position_name, range(array.shape[1])), list(array.T), named=False)
+
+
+def _check_shape(shape: tuple[int, ...]) -> None:
+    """Refuses what is not a table, in the words that scikit-learn's users know."""
+    if len(shape) != 2:
+        raise NaivelyError(
+            f"Expected a 2D array, or a flat list of strings, but got {len(shape)}D data of shape "
+            f"{shape}. Reshape your data with X.reshape(-1, 1) if it is one column, or "
+            "X.reshape(1, -1) if it is one row."
+        )
+    if shape[1] == 0:
+        raise NaivelyError(
+            f"Found data with 0 feature(s) (shape={shape}) while a minimum of 1 is required."
+        )

@@ -1,0 +1,118 @@
+"""Data that is all in memory, as a source: columns or a matrix, given out a slice at a time."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from naively.arrays import Sparse
+from naively.errors import NaivelyError
+from naively.limits import MAX_COLUMNS
+from naively.sources.batch import Batch
+from naively.sources.cells import cut, refuse_complex, to_cells
+
+_BATCH_ROWS = 2**17
+_BATCH_CELLS = 2**22
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """Columns of equal length. Without rows it still gives one batch, to show its columns."""
+
+    columns: Mapping[str, Any]
+    size: int
+    named: bool = True
+    ragged: bool = False
+    name: str = "the data"
+    repeatable: bool = True
+
+    def batches(self) -> Iterator[Batch]:
+        for start, stop in _spans(self.size, len(self.columns)):
+            columns = {name: cut(cells, start, stop) for name, cells in self.columns.items()}
+            yield Batch(columns, stop - start, self.name, start + 1, None, self.named, self.ragged)
+
+
+@dataclass(frozen=True, slots=True)
+class DenseMatrix:
+    """A 2-D array of numbers, turned into floats a batch at a time."""
+
+    array: NDArray[Any]
+    name: str = "the data"
+    repeatable: bool = True
+
+    @property
+    def size(self) -> int:
+        return len(self.array)
+
+    def batches(self) -> Iterator[Batch]:
+        for start, stop in _spans(*self.array.shape):
+            matrix = self.array[start:stop].astype(np.float64, copy=False)
+            yield Batch({}, stop - start, self.name, start + 1, matrix, named=False)
+
+
+class SparseMatrix:
+    """A SciPy sparse matrix or array, in any format."""
+
+    name = "the data"
+    repeatable = True
+
+    def __init__(self, matrix: Any) -> None:
+        refuse_complex(matrix.dtype)
+        self._rows = matrix.tocsr()
+        if not self._rows.has_canonical_format:
+            self._rows = self._rows.copy()
+            self._rows.sum_duplicates()
+        self.size: int = matrix.shape[0]
+
+    def batches(self) -> Iterator[Batch]:
+        rows = self._rows
+        for start, stop in _spans(self.size, rows.nnz // max(self.size, 1)):
+            offsets = rows.indptr[start : stop + 1].astype(np.int64)
+            entries = slice(offsets[0], offsets[-1])
+            matrix = Sparse(
+                offsets - offsets[0],
+                rows.indices[entries].astype(np.int32, copy=False),
+                rows.data[entries].astype(np.float64, copy=False),
+                int(rows.shape[1]),
+            )
+            yield Batch({}, stop - start, self.name, start + 1, matrix, named=False)
+
+
+def table(
+    names: Iterable[object], columns: Sequence[Any], *, named: bool = True, ragged: bool = False
+) -> Table:
+    """A table of one or more columns, each a list, an array or a Series."""
+    cells = dict(zip(column_names(names), map(to_cells, columns), strict=True))
+    first, size = next((name, len(column)) for name, column in cells.items())
+    for name, column in cells.items():
+        if len(column) != size:
+            raise NaivelyError(
+                f"Column {first!r} has {size} values but column {name!r} has {len(column)}. "
+                "Give every column one value a row."
+            )
+    return Table(cells, size, named, ragged)
+
+
+def column_names(keys: Iterable[object]) -> list[str]:
+    """Names as trimmed text, checked to be distinct and not too many."""
+    names = [str(key).strip() for key in keys]
+    if len(names) > MAX_COLUMNS:
+        raise NaivelyError(
+            f"The data has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "Pass counts as a sparse matrix."
+        )
+    if len(set(names)) < len(names):
+        name, times = Counter(names).most_common(1)[0]
+        raise NaivelyError(f"The data has {times} columns named {name!r}. Rename or drop one.")
+    return names
+
+
+def _spans(size: int, width: int) -> Iterator[tuple[int, int]]:
+    step = min(_BATCH_ROWS, max(_BATCH_CELLS // max(width, 1), 1024))
+    for start in range(0, max(size, 1), step):
+        yield start, min(start + step, size)
