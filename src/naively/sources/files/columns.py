@@ -9,6 +9,9 @@ import pyarrow as pa
 
 from naively.arrays import Floats
 
+# For formats in which a short row can stand for very many cells.
+CELLS_PER_BATCH = 2**22
+
 
 def strings(cells: Sequence[bytes | None]) -> pa.Array:
     """A column of text from UTF-8 cells."""

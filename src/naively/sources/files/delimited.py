@@ -8,12 +8,11 @@ from collections.abc import Iterator
 from naively.errors import NaivelyError
 from naively.sources.batch import Batch
 from naively.sources.files.dialect import Dialect
-from naively.sources.files.header import Top, column_names, count_expected, table_batch
+from naively.sources.files.header import TOP_ROWS, Top, column_names, count_expected, table_batch
 from naively.sources.files.opened import Opened
 from naively.sources.files.rows import RowParser
 from naively.sources.files.text import BLOCK_BYTES
 
-_TOP_ROWS = 30
 _TOP_BYTES = 2**16
 # Each column of each batch has a fixed cost, so a wide table is read in larger blocks.
 _BYTES_PER_COLUMN = 2**11
@@ -66,7 +65,7 @@ def _top(data: bytes, line: int, dialect: Dialect) -> tuple[Top, int]:
     top: list[tuple[int, list[str]]] = []
     after_first = line
     at = 0
-    while at < len(data) and len(top) < _TOP_ROWS and (len(top) < 3 or at < _TOP_BYTES):
+    while at < len(data) and len(top) < TOP_ROWS and (len(top) < 3 or at < _TOP_BYTES):
         record = dialect.record(data, at, more=False)
         assert record
         lines = data.count(b"\n", at, record.end)

@@ -20,6 +20,7 @@ from naively.sources.files.text import excerpt
 
 # The first rows of a table that are not blank, each after the number of its line.
 Top = Sequence[tuple[int, Sequence[str]]]
+TOP_ROWS = 30
 
 _NUMBER = re.compile(r"\s*[-+]?\d*[.,]?\d+\s*")
 

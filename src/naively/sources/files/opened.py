@@ -20,7 +20,7 @@ from naively.arrays import Sparse
 from naively.errors import NaivelyError, NaivelyWarning
 from naively.sources.batch import Batch
 from naively.sources.files.reading import Reading
-from naively.sources.files.stream import READ_ERRORS, Tap, decompressed
+from naively.sources.files.stream import READ_ERRORS, Tap, decompressed, only_member
 from naively.sources.files.text import Text
 
 STANDARD_INPUT = "-"
@@ -75,13 +75,15 @@ class Opened:
     @cached_property
     def stream(self) -> io.BufferedReader:
         """The bytes, decompressed."""
+        if self.request.path.lower().endswith(".zip"):
+            return only_member(self._open(), self.name)
         return decompressed(self._stored)
 
     @cached_property
     def seekable(self) -> io.BufferedReader:
         """The bytes, copied to a temporary file if they come from a pipe or are compressed."""
         if not self.request.is_pipe and self.stream is self._stored:
-            return self._resources.enter_context(Path(self.request.path).open("rb"))
+            return self._open()
         copy = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         shutil.copyfileobj(self.stream, copy)
         copy.seek(0)
@@ -114,10 +116,13 @@ class Opened:
             self._warned.add(topic)
             warnings.warn(message, NaivelyWarning, stacklevel=2)
 
+    def _open(self) -> io.BufferedReader:
+        return self._resources.enter_context(Path(self.request.path).open("rb"))
+
     @cached_property
     def _stored(self) -> io.BufferedReader:
         if self.request.path == STANDARD_INPUT:
             file = cast("io.BufferedIOBase", sys.stdin.buffer)
         else:
-            file = self._resources.enter_context(Path(self.request.path).open("rb"))
+            file = self._open()
         return io.BufferedReader(Tap(file, self.live, lambda done: self.report(done)))

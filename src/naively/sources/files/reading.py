@@ -24,6 +24,8 @@ class Reading:
     quotes: bool | None = None
     # For a row with too few or too many cells: "skip" it, or "fit" it to the columns.
     ragged: str | None = None
+    # For a row with several labels: keep the "first", or "skip" the row.
+    multilabel: str | None = None
 
     def __post_init__(self) -> None:
         if self.names is not None:
@@ -39,6 +41,8 @@ class Reading:
             raise NaivelyError(f"--skip is {self.skip!r}. Give a number of lines, 0 or more.")
         if self.ragged not in (None, "skip", "fit"):
             raise NaivelyError(f"--ragged is {self.ragged!r}. Give 'skip' or 'fit'.")
+        if self.multilabel not in (None, "first", "skip"):
+            raise NaivelyError(f"--multilabel is {self.multilabel!r}. Give 'first' or 'skip'.")
         try:
             "".encode(self.encoding or "utf-8")
         except (LookupError, UnicodeError):

@@ -16,7 +16,7 @@ from naively.errors import NaivelyError
 from naively.sources.files.columns import strings
 from naively.sources.files.dialect import Dialect, Record
 from naively.sources.files.opened import Opened
-from naively.sources.files.text import BLOCK_BYTES, excerpt
+from naively.sources.files.text import excerpt
 
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"000000000")
 # A longer cell is free text, which says nothing by recurring or not.
@@ -51,18 +51,14 @@ class RowParser:
 
     def columns(self) -> Iterator[list[pa.Array]]:
         """The columns of each block; empty ones if there are no rows."""
-        wanted = 1
-        while True:
+        left = 0
+        more = True
+        while more:
             line = self._text.line
-            block, more = self._read(wanted)
-            if not block:
-                break
+            block, more = self._text.read_past(left)
             columns, used = self._parse(block, line, more)
-            self._text.unread(block[used:])
-            left = len(block) - used
-            self._text.check_row_size(left)
-            # An open cell is scanned again from its start, so doubling keeps the work linear.
-            wanted = 2 * left if left > BLOCK_BYTES else left + 1
+            left = self._text.keep(block[used:])
+            # The block may be one huge cell, which should not be held twice while it is counted.
             del block
             if len(columns[0]):
                 yield columns
@@ -75,14 +71,6 @@ class RowParser:
                 f"{self._file.name}: rows without {self._width} cells were {done}: "
                 f"{self._ragged_rows:,}, the first on line {self._first_ragged}.",
             )
-
-    def _read(self, wanted: int) -> tuple[bytes, bool]:
-        """At least this many bytes if the file has them, and whether it had."""
-        blocks = []
-        while wanted > 0 and (block := self._text.read()):
-            blocks.append(block)
-            wanted -= len(block)
-        return b"".join(blocks), wanted <= 0
 
     def _parse(self, block: bytes, line: int, more: bool) -> tuple[list[pa.Array], int]:
         """The block's whole rows, and how many bytes they take."""

@@ -93,6 +93,8 @@ class Files:
                 for batch in format_of(file).read(file):
                     first = first or _Columns(request, batch)
                     yield batch if request is first.request else first.matched(batch)
+            if not file.rows and first is None:
+                raise NaivelyError(f"{file.name} is empty.")
             before += size
 
     def _report(self, before: int, total: int | None, done: int) -> None:

@@ -6,18 +6,22 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import select
 import sys
 import time
+import zipfile
 import zlib
 from collections.abc import Callable
 from typing import Any, cast
 
 import pyarrow as pa
 
-COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".lz4")
+from naively.errors import NaivelyError
+
+COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip")
 # What reading raises when a disk fails or a compressed file is cut short or altered.
-READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError)
+READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 _DECOMPRESSORS: dict[tuple[bytes, ...], Callable[[Any], Any]] = {
     (b"\x1f\x8b",): gzip.open,
@@ -75,3 +79,15 @@ def decompressed(file: io.BufferedReader) -> io.BufferedReader:
         if start.startswith(signatures):
             return cast("io.BufferedReader", decompressor(file))
     return file
+
+
+def only_member(file: io.BufferedReader, name: str) -> io.BufferedReader:
+    """The contents of a zip archive of one file."""
+    archive = zipfile.ZipFile(file)
+    members = [path for path in archive.namelist() if not re.search("^__MACOSX/|/$", path)]
+    if len(members) != 1:
+        raise NaivelyError(f"{name} holds {len(members)} files. Unzip it, and give those to read.")
+    try:
+        return cast("io.BufferedReader", archive.open(members[0]))
+    except RuntimeError as error:
+        raise NaivelyError(f"Cannot read {name}: {error}. Unzip it first.") from error

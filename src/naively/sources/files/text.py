@@ -13,6 +13,7 @@ from naively.limits import MAX_CELL_BYTES
 from naively.sources.files.columns import strings
 
 BLOCK_BYTES = 2 * 2**20
+_PEEK_BYTES = 2**16
 
 
 class Text:
@@ -37,7 +38,7 @@ class Text:
         while not (cut := parts[-1].rfind(until) + 1) and not self._ended:
             parts.append(self._next())
             size += len(parts[-1])
-            self.check_row_size(size - len(parts[-1]))
+            self._check_row_size(size - len(parts[-1]))
         last = parts.pop()
         cut = cut or len(last)
         block, self._held = b"".join([*parts, memoryview(last)[:cut]]), last[cut:]
@@ -45,16 +46,34 @@ class Text:
         self.line += count_lines(block)
         return block
 
+    def read_past(self, size: int, until: bytes = b"\n") -> tuple[bytes, bool]:
+        """A block longer than the `size` bytes that were kept, and whether the file had one."""
+        # An unfinished row is scanned again from its start, so doubling keeps the work linear.
+        wanted = 2 * size if size > BLOCK_BYTES // 16 else size + 1
+        blocks = []
+        while wanted > 0 and (block := self.read(until)):
+            blocks.append(block)
+            wanted -= len(block)
+        return b"".join(blocks), wanted <= 0
+
+    def keep(self, unfinished: bytes) -> int:
+        """Put back the start of a row whose end has not been read, and give its size."""
+        self.unread(unfinished)
+        self._check_row_size(len(unfinished))
+        return len(unfinished)
+
     def unread(self, end: bytes) -> None:
         """Put back the end of what was read."""
         self._held = end + self._held
         self.line -= count_lines(end)
 
     def peek(self) -> bytes:
-        """The next bytes that are not white space, unchecked, and cut anywhere."""
-        while not self._held.strip() and not self._ended and len(self._held) < BLOCK_BYTES:
+        """What follows any white space, unchecked: at least a line, or a long part of one."""
+        while b"\n" not in (start := self._held[:_PEEK_BYTES].lstrip()):
+            if self._ended or len(self._held) >= _PEEK_BYTES:
+                break
             self._held += self._next()
-        return self._held.lstrip()
+        return start
 
     def skip(self, lines: int) -> None:
         """Pass over some lines."""
@@ -77,7 +96,7 @@ class Text:
         """Where a line is, for a message."""
         return f"{self.name}, line {line}"
 
-    def check_row_size(self, size: int) -> None:
+    def _check_row_size(self, size: int) -> None:
         """Refuse a row, starting at the next line, that has grown past the limit."""
         if size > MAX_CELL_BYTES:
             raise NaivelyError(
@@ -112,6 +131,11 @@ class Text:
             ) from None
 
     def _check_utf8(self, block: bytes) -> None:
+        if self.line == 1 and 0 in block[:2]:
+            raise NaivelyError(
+                f"{self.name} starts with a zero byte, so it is not UTF-8 text. "
+                "If it is text, name its encoding, such as --encoding utf-16-le."
+            )
         try:
             # Several times as fast as decoding, which is left to find the place.
             strings([block]).validate(full=True)

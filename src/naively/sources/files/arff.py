@@ -1,0 +1,169 @@
+"""Weka's ARFF, dense or sparse. Numeric and nominal attributes keep their declared kinds."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from naively.errors import NaivelyError
+from naively.sources.batch import Batch
+from naively.sources.files.columns import CELLS_PER_BATCH, numbers, strings
+from naively.sources.files.header import check_width, checked_names
+from naively.sources.files.opened import Opened
+from naively.sources.files.text import Text, excerpt
+
+# As in Weka, commas and spaces both part words, and % starts a comment.
+_WORD = re.compile(rb"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+"|[{}]|%.*|[^\s,{}]+""")
+_ESCAPE = re.compile(rb"\\(.)")
+_ESCAPED = {b"n": b"\n", b"r": b"\r", b"t": b"\t"}
+_DATA_LINE = re.compile(rb"^[ \t]*@data\b.*\n", re.IGNORECASE | re.MULTILINE)
+
+
+@dataclass(frozen=True, slots=True)
+class _Attribute:
+    name: str
+    numeric: bool = False
+    # The values of a nominal attribute.
+    values: tuple[bytes, ...] | None = None
+
+    @property
+    def zero(self) -> bytes:
+        """The word that a sparse row means by leaving this attribute out."""
+        if self.values:
+            return b"'%s'" % self.values[0].replace(b"\\", b"\\\\")
+        return b"0" if self.numeric else b"?"
+
+
+def arff_label(file: Opened) -> str:
+    """The last attribute, which is the class by Weka's convention."""
+    attributes, header = _header(file.text)
+    file.text.unread(header)
+    return attributes[-1].name
+
+
+def read_arff(file: Opened) -> Iterator[Batch]:
+    text = file.text
+    attributes, _ = _header(text)
+    zeros = [attribute.zero for attribute in attributes]
+    step = CELLS_PER_BATCH // len(attributes)
+    for first, lines in text.lines():
+        for start in range(0, len(lines), step):
+            rows = {
+                number: _row(text.place(number), words, zeros)
+                for number, line in enumerate(lines[start : start + step], first + start)
+                if (words := _words(line))
+            }
+            if rows:
+                cells = zip(attributes, zip(*rows.values(), strict=True), strict=True)
+                yield file.batch({a.name: _column(text, a, list(rows), c) for a, c in cells})
+    if not file.rows:
+        yield file.batch({a.name: _column(text, a, [], []) for a in attributes})
+
+
+def _header(text: Text) -> tuple[list[_Attribute], bytes]:
+    """The attributes, and all that was read to find them."""
+    attributes = []
+    blocks = []
+    data_line = None
+    while data_line is None:
+        first = text.line
+        if not (block := text.read()):
+            raise NaivelyError(f"{text.name} has no @data line, so it is not a whole ARFF file.")
+        if data_line := _DATA_LINE.search(block):
+            text.unread(block[data_line.end() :])
+            block = block[: data_line.end()]
+        blocks.append(block)
+        for number, line in enumerate(block.split(b"\n"), first):
+            words = _words(line)
+            if words and words[0].lower() not in (b"@relation", b"@data"):
+                attributes.append(_attribute(text.place(number), words))
+        check_width(text.name, len(attributes))
+    if not attributes:
+        raise NaivelyError(f"{text.name} declares no @attribute before its @data line.")
+    checked_names(text.name, [attribute.name for attribute in attributes])
+    return attributes, b"".join(blocks)
+
+
+def _attribute(place: str, words: list[bytes]) -> _Attribute:
+    if words[0].lower() == b"@attribute" and len(words) > 2:
+        name, kind = _unquoted(words[1]).decode().strip(), words[2].lower()
+        if kind == b"{" and words[-1] == b"}":
+            return _Attribute(name, values=tuple(dict.fromkeys(map(_unquoted, words[3:-1]))))
+        if kind in (b"numeric", b"real", b"integer"):
+            return _Attribute(name, numeric=True)
+        if kind in (b"string", b"date"):
+            return _Attribute(name)
+    raise NaivelyError(
+        f"{place}: {excerpt(b' '.join(words))} does not declare a numeric, nominal, string or "
+        "date @attribute. Fix it, or name another --format."
+    )
+
+
+def _words(line: bytes) -> list[bytes]:
+    words: list[bytes] = _WORD.findall(line)
+    return words[:-1] if words and words[-1].startswith(b"%") else words
+
+
+def _unquoted(word: bytes) -> bytes:
+    if len(word) < 2 or word[0] not in b"'\"" or word[-1] != word[0]:
+        return word
+    return _ESCAPE.sub(lambda escape: _ESCAPED.get(escape[1], escape[1]), word[1:-1])
+
+
+def _row(place: str, words: list[bytes], zeros: list[bytes]) -> list[bytes]:
+    """A word for each attribute."""
+    if len(words) > 3 and (words[-3], words[-1]) == (b"{", b"}"):
+        raise NaivelyError(
+            f"{place}: this row has a weight in braces. Make the weights a numeric attribute, "
+            "and name it with --weight."
+        )
+    if words[0] == b"{":
+        return _sparse_row(place, words, zeros)
+    if len(words) != len(zeros):
+        raise NaivelyError(
+            f"{place}: the file declares {len(zeros)} attributes, but this row has {len(words)} "
+            "values. Write ? for a missing value, and quote one that holds a space or a comma."
+        )
+    return words
+
+
+def _sparse_row(place: str, words: list[bytes], zeros: list[bytes]) -> list[bytes]:
+    indices, values = words[1:-1:2], words[2:-1:2]
+    known = all(at.isdigit() and len(at) < 10 and int(at) < len(zeros) for at in indices)
+    if words[-1] != b"}" or len(indices) != len(values) or not known:
+        raise NaivelyError(
+            f"{place}: {excerpt(b' '.join(words))} is not a sparse row. Write pairs of an "
+            f"attribute's number, from 0 to {len(zeros) - 1}, and its value, in braces."
+        )
+    row = zeros.copy()
+    for at, value in zip(indices, values, strict=True):
+        row[int(at)] = value
+    return row
+
+
+def _column(
+    text: Text, attribute: _Attribute, lines: Sequence[int], words: Sequence[bytes]
+) -> pa.Array:
+    if not attribute.numeric and attribute.values is None:
+        return strings([None if word == b"?" else _unquoted(word) for word in words])
+    codes = {value: code for code, value in enumerate(attribute.values or ())}
+    meanings = {b"?": np.nan}
+    for word in dict.fromkeys(words):
+        try:
+            if word != b"?":
+                value = _unquoted(word)
+                meanings[word] = float(value) if attribute.numeric else codes[value]
+        except (KeyError, ValueError):
+            kind = "a number" if attribute.numeric else "one of its declared values"
+            raise NaivelyError(
+                f"{text.place(lines[words.index(word)])}: attribute {excerpt(attribute.name)} is "
+                f"{excerpt(word)}, which is not {kind}. Write ? for a missing value."
+            ) from None
+    column = numbers(np.fromiter(map(meanings.get, words), np.float64, len(words)))
+    if attribute.values is None:
+        return column
+    return pa.DictionaryArray.from_arrays(column.cast(pa.int32()), strings(attribute.values))

@@ -1,0 +1,105 @@
+"""One sheet of a workbook. Cells become text, as if the sheet had been saved as CSV."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from naively.errors import NaivelyError, missing_extra
+from naively.sources.batch import Batch
+from naively.sources.files.columns import strings
+from naively.sources.files.header import TOP_ROWS, Top, column_names, count_expected, table_batch
+from naively.sources.files.opened import Opened
+from naively.sources.files.typed import rows_per_batch
+
+if TYPE_CHECKING:
+    from fastexcel import ExcelReader
+
+
+def read_excel(file: Opened) -> Iterator[Batch]:
+    cells = _cells(file)
+    top = _top(cells, file.reading.skip)
+    names = column_names(file, top, "row")
+    if len(names) != cells.num_columns:
+        raise NaivelyError(
+            f"--names gives {len(names)} names, but {file.name} has {cells.num_columns} columns. "
+            "Give one name for each; an empty name leaves its column out."
+        )
+    rows = cells.slice(file.reading.skip if file.reading.names else top[0][0])
+    step = rows_per_batch(len(rows), rows.get_total_buffer_size(), len(names))
+    empty = strings([b""])[0]
+    for start in range(0, max(len(rows), 1), step):
+        columns = rows.slice(start, step).columns
+        yield table_batch(file, names, [pc.coalesce(column, empty) for column in columns])
+        file.report_share(min(1, (start + step) / max(len(rows), 1)))
+
+
+def _cells(file: Opened) -> pa.RecordBatch:
+    try:
+        import fastexcel
+    except ImportError:
+        raise missing_extra("excel", f"Reading {file.name}") from None
+    try:
+        book = fastexcel.read_excel(file.stream.read())
+        if file.reading.sheet is None:
+            return _likeliest_sheet(file, book)
+        return _load(book, _named_sheet(file, book.sheet_names, str(file.reading.sheet)))
+    except fastexcel.FastExcelError as error:
+        cause = str(error).partition("\n")[0]
+        raise NaivelyError(
+            f"{file.name} is damaged, locked with a password, or not a workbook ({cause!r}). "
+            "Save it again, or name another --format."
+        ) from error
+
+
+def _load(book: ExcelReader, sheet: str) -> pa.RecordBatch:
+    # With skip_rows, empty rows at the top are kept, so rows are numbered as on the screen.
+    return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string").to_arrow()
+
+
+def _named_sheet(file: Opened, sheets: list[str], wanted: str) -> str:
+    """A sheet by its name, in any letter case, or by its position from 1."""
+    known = {str(number): sheet for number, sheet in enumerate(sheets, 1)}
+    known |= {sheet.strip().casefold(): sheet for sheet in sheets}
+    if (sheet := known.get(wanted.strip().casefold())) is None:
+        raise NaivelyError(
+            f"{file.name} has no sheet {wanted!r}. Pass --sheet with one of: "
+            f"{', '.join(map(repr, sheets))}."
+        )
+    return sheet
+
+
+def _likeliest_sheet(file: Opened, book: ExcelReader) -> pa.RecordBatch:
+    """The first of the sheets that show the most expected names, with a warning if several do."""
+    best, best_found, rivals = None, -1, []
+    for sheet in book.sheet_names:
+        cells = _load(book, sheet)
+        top = _top(cells, file.reading.skip)
+        found = max((count_expected(row, file.request.expect) for _, row in top), default=-1)
+        if found > best_found:
+            best, best_found, rivals = cells, found, [sheet]
+        elif found == best_found:
+            rivals.append(sheet)
+    if best is None:
+        raise NaivelyError(f"{file.name} is empty.")
+    if len(rivals) > 1:
+        file.warn_once(
+            "sheets",
+            f"{file.name}: only the sheet {rivals[0]!r} is read. Pass --sheet to choose one of: "
+            f"{', '.join(map(repr, rivals))}.",
+        )
+    return best
+
+
+def _top(cells: pa.RecordBatch, skip: int) -> Top:
+    top: list[tuple[int, list[str]]] = []
+    for at in range(skip, len(cells)):
+        row = [column[at].as_py() or "" for column in cells.columns]
+        if "".join(row).strip():
+            top.append((at + 1, row))
+        if len(top) == TOP_ROWS:
+            break
+    return top

@@ -1,0 +1,99 @@
+"""A folder with a subfolder of text files for each class."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from naively.errors import NaivelyError
+from naively.limits import MAX_CELL_BYTES
+from naively.sources.batch import Batch
+from naively.sources.files.columns import strings
+from naively.sources.files.labels import LABEL
+from naively.sources.files.opened import Opened
+from naively.sources.files.text import BLOCK_BYTES
+
+# What Windows leaves in a folder. Other systems' leavings start with a dot.
+_SYSTEM_FILES = ("thumbs.db", "desktop.ini", "__macosx")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".arrow", ".jsonl", ".xlsx", ".arff")
+
+
+def read_folder(file: Opened) -> Iterator[Batch]:
+    """A row for each file. A folder without subfolders holds rows that have no label."""
+    root = Path(file.request.path)
+    paths = _documents(file, root)
+    texts: list[bytes] = []
+    size = 0
+    for done, path in enumerate(paths, 1):
+        texts.append(_document(file, path))
+        size += len(texts[-1])
+        if size < BLOCK_BYTES and done < len(paths):
+            continue
+        inside = [each.relative_to(root) for each in paths[done - len(texts) : done]]
+        columns = {file.request.text_column or "text": strings(texts)}
+        if len(inside[0].parts) > 1:
+            columns = {LABEL: strings([_utf8(each.parts[0]) for each in inside]), **columns}
+        # Only on request, as for --keep: a path holds its class, so it must not be learned from.
+        if "file" in file.request.expect:
+            columns["file"] = strings([_utf8(each.as_posix()) for each in inside])
+        file.report_share(done / len(paths))
+        yield file.batch(columns)
+        texts, size = [], 0
+
+
+def _documents(file: Opened, root: Path) -> list[Path]:
+    entries = _entries(root)
+    loose = [path for path in entries if path.is_file()]
+    labelled = [path for folder in entries if folder.is_dir() for path in _files_under(folder)]
+    paths = labelled or loose
+    if not paths:
+        raise NaivelyError(f"The folder {root} holds no files. Give it a subfolder for each class.")
+    if file.reading.format is None and (suffix := paths[0].suffix).lower() in _TABLE_SUFFIXES:
+        raise NaivelyError(
+            f"The folder {root} holds {suffix} files. Give the files themselves, as in "
+            f"{paths[0].with_name('*' + suffix)}, or pass --format folder to read each as a text."
+        )
+    if labelled and loose:
+        file.warn_once(
+            "loose",
+            f"{root}: files that are in no class's subfolder are left out: {len(loose):,}, "
+            f"such as {loose[0].name!r}.",
+        )
+    return paths
+
+
+def _entries(folder: Path) -> list[Path]:
+    names = (path.name for path in folder.iterdir())
+    shown = (name for name in names if name[0] != "." and name.lower() not in _SYSTEM_FILES)
+    return [folder / name for name in sorted(shown)]
+
+
+def _files_under(folder: Path) -> Iterator[Path]:
+    for path in _entries(folder):
+        if path.is_file():
+            yield path
+        # A link to a folder above would never end.
+        elif path.is_dir() and not folder.resolve().is_relative_to(path.resolve()):
+            yield from _files_under(path)
+
+
+def _document(folder: Opened, path: Path) -> bytes:
+    blocks = []
+    size = 0
+    with closing(Opened(replace(folder.request, path=str(path)))) as file, file.guarded():
+        while block := file.text.read():
+            blocks.append(block)
+            size += len(block)
+            if size > MAX_CELL_BYTES:
+                raise NaivelyError(
+                    f"{path} is past the limit of {MAX_CELL_BYTES // 2**20} MB for one text. "
+                    "Split it."
+                )
+    return b"".join(blocks).removesuffix(b"\n")
+
+
+def _utf8(name: str) -> bytes:
+    return os.fsencode(name).decode(errors="backslashreplace").encode()

@@ -1,0 +1,71 @@
+"""The svmlight and LIBSVM format: a label, then index:value for each feature that is not 0."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from naively.arrays import Mask, Sparse
+from naively.errors import NaivelyError
+from naively.limits import MAX_FEATURES
+from naively.sources.batch import Batch
+from naively.sources.files.columns import strings
+from naively.sources.files.labels import LABEL, one_label, wants_label
+from naively.sources.files.opened import Opened
+from naively.sources.files.text import excerpt
+
+_ROW = re.compile(
+    rb"\s*+(?:([^\s:]++)(?!\S))?\s*+(?:qid:\S++)?"
+    rb"((?:\s*+\d++:[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?(?!\S))*+)\s*+"
+)
+
+
+def read_svmlight(file: Opened) -> Iterator[Batch]:
+    """A matrix whose column numbers are the indices as written, as wide as each batch needs."""
+    strict = wants_label(file)
+    for first, lines in file.text.lines():
+        labels, features, numbers = [], [], []
+        for number, line in enumerate(lines, first):
+            content = line.partition(b"#")[0]
+            if not content.strip():
+                continue
+            row = _ROW.match(content)
+            assert row
+            if row.end() < len(content):
+                raise NaivelyError(
+                    f"{file.text.place(number)}: {excerpt(content[row.end() :].split()[0])} is "
+                    "not an index and a number, such as 3:0.5. Fix it, or name another --format."
+                )
+            label = row[1]
+            if strict and label and b"," in label:
+                label = one_label(file, file.text.place(number), label.split(b","))
+            labels.append(label)
+            features.append(row[2])
+            numbers.append(number)
+        if labels:
+            yield file.batch({LABEL: strings(labels)}, _matrix(file, features, numbers))
+
+
+def _matrix(file: Opened, features: Sequence[bytes], lines: Sequence[int]) -> Sparse:
+    sizes = [row.count(b":") for row in features]
+    words = b" ".join(features).replace(b":", b" ").split()
+    pairs = np.fromiter(map(float, words), np.float64, len(words)).reshape(-1, 2)
+    rows = np.repeat(np.arange(len(sizes)), sizes)
+    same_row = np.diff(rows, prepend=-1) == 0
+    if (same_row & (np.diff(pairs[:, 0], prepend=0) < 0)).any():
+        pairs = pairs[np.lexsort((pairs[:, 0], rows))]
+    indices, values = pairs.T
+
+    def refuse(wrong: Mask, fault: str) -> None:
+        if wrong.any():
+            at = wrong.argmax()
+            place = file.text.place(lines[rows[at]])
+            raise NaivelyError(f"{place}: feature {indices[at]:.0f} {fault}.")
+
+    refuse(indices > MAX_FEATURES, f"is past the limit of {MAX_FEATURES:,}. Renumber the features")
+    refuse(same_row & (np.diff(indices, prepend=-1) == 0), "is given twice. Keep one value")
+    refuse(np.isinf(values), "has a value too large for a number. Scale it down")
+    offsets = np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
+    return Sparse(offsets, indices.astype(np.int32), values.copy(), int(indices.max(initial=0)) + 1)
