@@ -29,3 +29,23 @@ class Sparse:
     def row_of_entries(self) -> Offsets:
         """The row that each stored entry is in."""
         return np.repeat(np.arange(len(self)), np.diff(self.offsets))
+
+    def where(self, keep: Mask) -> Sparse:
+        """The same rows with only the entries that `keep` marks."""
+        kept_before = np.concatenate([[0], np.cumsum(keep)])
+        return Sparse(kept_before[self.offsets], self.indices[keep], self.values[keep], self.width)
+
+    def between(self, start: int, stop: int) -> Sparse:
+        """A view of a run of rows."""
+        offsets = self.offsets[start : stop + 1]
+        entries = slice(offsets[0], offsets[-1])
+        return Sparse(offsets - offsets[0], self.indices[entries], self.values[entries], self.width)
+
+    @staticmethod
+    def of(matrix: Sparse | Floats) -> Sparse:
+        """A matrix in sparse form, whichever form it has."""
+        if isinstance(matrix, Sparse):
+            return matrix
+        rows, columns = np.nonzero(matrix)
+        offsets = np.searchsorted(rows, np.arange(len(matrix) + 1))
+        return Sparse(offsets, columns.astype(np.int32), matrix[rows, columns], matrix.shape[1])

@@ -1,0 +1,1 @@
+"""Reading a model: explanations, figures, decisions and audits."""

@@ -1,0 +1,58 @@
+"""The functions that make a NaiveBayes, or judge data with one."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from naively import inputs, store
+from naively.classifier import NaiveBayes, model_of
+from naively.errors import NaivelyError
+from naively.estimator import DEFAULTS
+from naively.training import updates
+from naively.training.pipeline import train_locally
+
+
+def train(
+    data: Any, label: str | None = None, *, weight: str | None = None, **options: Any
+) -> NaiveBayes:
+    """Train on a path, paths, a data frame, an Arrow stream or dicts, to predict `label`.
+
+    `weight` names a column of row weights. `options` are those of `NaiveBayes`, and for files
+    those that say how to read them, such as `encoding`.
+    """
+    classifier, reading = _split(options)
+    source, label = inputs.table_and_label(data, label, reading)
+    classifier._fitted = train_locally(source, classifier._task(label, weight))
+    return classifier
+
+
+def load(path: str | os.PathLike[str]) -> NaiveBayes:
+    """Open a model file. It holds only data, so one from a stranger runs no code."""
+    return NaiveBayes._of(store.load(Path(path)))
+
+
+def merge(models: Iterable[NaiveBayes | str | os.PathLike[str]]) -> NaiveBayes:
+    """A new model with the counts of all, and the tuning of the first. They need one plan."""
+    given = [] if isinstance(models, str) or not isinstance(models, Iterable) else list(models)
+    if not given:
+        raise NaivelyError("merge takes a list of one or more models.")
+    names = [
+        f"model {number}" if isinstance(model, NaiveBayes) else str(model)
+        for number, model in enumerate(given, 1)
+    ]
+    return NaiveBayes._of(updates.merge([model_of(model) for model in given], names))
+
+
+def _split(options: dict[str, Any]) -> tuple[NaiveBayes, dict[str, Any]]:
+    """A classifier with its options, and those that are left for reading files."""
+    reading = {name: value for name, value in options.items() if name not in DEFAULTS}
+    if reading:
+        from naively.sources.files import Reading
+
+        for name in reading.keys() - Reading.__dataclass_fields__.keys():
+            known = ", ".join([*DEFAULTS, *Reading.__dataclass_fields__])
+            raise NaivelyError(f"There is no option {name!r}. The options are {known}.")
+    return NaiveBayes(**{name: options[name] for name in options.keys() - reading}), reading

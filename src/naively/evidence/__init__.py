@@ -1,0 +1,1 @@
+"""Estimate: tallies and settings give log evidence. One family a file."""

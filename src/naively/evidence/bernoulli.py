@@ -1,0 +1,150 @@
+"""Word presence: every term of the vocabulary is in a document or not, and both are evidence."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Annotated
+
+import msgspec
+import numpy as np
+
+from naively.arrays import Floats, Ids, Mask
+from naively.evidence.protocol import LeftOut, Part
+from naively.evidence.ratio import Ratio
+from naively.evidence.shapes import Lexicon
+from naively.evidence.term_sums import TermSums, Vocabulary, sum_entries
+from naively.options import Amount
+from naively.schema import Rows
+from naively.tally.bags import Bag, Words
+from naively.tally.cells import Documents
+from naively.tally.whole import Tally
+
+
+class Bernoulli(msgspec.Struct, frozen=True, tag="bernoulli"):
+    """P(w present | c) = (documents of c with w + α) / (documents of c + 2α)."""
+
+    feature: Words | Bag
+    smoothing: Amount
+    min_count: Annotated[int, msgspec.Meta(ge=0)] = 0
+
+    def estimate(self, tally: Tally) -> BernoulliEvidence:
+        return BernoulliEvidence(self, tally)
+
+
+class BernoulliEvidence:
+    """Scores a document as if every term were absent, then corrects for those that it has.
+
+    Unsmoothed, the absence of a term that a class always has is impossible, and an infinity
+    cannot be corrected. So a factor of 0 for an absence is counted apart from the logarithms.
+    """
+
+    def __init__(self, settings: Bernoulli, tally: Tally) -> None:
+        feature, self._smoothing = settings.feature, settings.smoothing
+        self._column = feature.column if isinstance(feature, Words) else None
+        self._documents = tally[Documents(self._column)].totals() if self._column else tally.weights
+        self._vocabulary = vocabulary = Vocabulary(feature, tally, settings.min_count)
+        self._corrections = TermSums(vocabulary, self._correction, separable=self._smoothing > 0)
+        self._required = TermSums(vocabulary, self._is_required, separable=False)
+
+    def score(self, rows: Rows, threads: int) -> tuple[Floats, Mask]:
+        log, known = self._corrections(rows, threads)
+        all_absent, required = self._all_absent
+        log = log + all_absent
+        if required.any():
+            log[self._required(rows, threads)[0] < required] = -np.inf
+        log[~self._filled(rows)] = 0
+        return log, known
+
+    def held_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
+        vocabulary, filled = self._vocabulary, self._filled(left_out.rows)
+        documents = (self._documents - left_out.own * filled[:, None]).clip(0)
+        log, zeros = self._all_absent_among(documents)
+        known = np.zeros(len(log), bool)
+        for run, matrix, counts in vocabulary.held_out(left_out, threads):
+            among = documents[run][matrix.row_of_entries()]
+            stays = vocabulary.scores(counts.sum(axis=1, keepdims=True))
+            absent, impossible = self._absence(vocabulary.counts.dense(matrix.indices), among)
+            present = np.where(stays, self._ratio(counts, among).log(), 0)
+            log[run] += sum_entries(matrix, present - absent)
+            zeros[run] -= sum_entries(matrix, impossible)
+            known[run] = sum_entries(matrix, 1.0 * stays)[:, 0] > 0
+        log[zeros > 0] = -np.inf
+        log[~filled] = 0
+        return log, known
+
+    def parts(self, row: Rows) -> list[Part]:
+        vocabulary = self._vocabulary
+        terms, _, unknown = vocabulary.split(row)
+        if not self._filled(row)[0]:
+            return unknown
+        present = self._parts(terms, present=True)
+        if len(terms) == vocabulary.size:
+            return present + unknown
+        all_absent, required = self._all_absent
+        absent, met = self._absence(vocabulary.counts.dense(terms), self._documents)
+        others = Part(
+            vocabulary.name,
+            f"({vocabulary.size - len(terms):,} absent)",
+            np.where(met.sum(axis=0) < required, -np.inf, all_absent - absent.sum(axis=0)),
+            expand=lambda: self._parts(np.setdiff1d(vocabulary.terms(), terms), present=False),
+        )
+        return [*present, others, *(part for part in unknown if part.value)]
+
+    def shape(self) -> Lexicon:
+        return self._corrections.lexicon()
+
+    def _filled(self, rows: Rows) -> Mask:
+        return rows.has_text(self._column) if self._column else np.ones(rows.size, bool)
+
+    def _parts(self, terms: Ids, *, present: bool) -> list[Part]:
+        vocabulary, documents, parts = self._vocabulary, self._documents, []
+        names = vocabulary.reader.names(terms)
+        for name, having in zip(names, vocabulary.counts.dense(terms), strict=True):
+            counts = having if present else documents - having
+            ratio, value = self._ratio(counts, documents), name if present else f"no {name}"
+            parts.append(Part(vocabulary.name, value, ratio.log(), counts=counts, ratio=ratio))
+        return parts
+
+    def _ratio(self, counts: Floats, documents: Floats) -> Ratio:
+        return Ratio(counts, documents, self._smoothing, 2)
+
+    def _absence(self, counts: Floats, documents: Floats) -> tuple[Floats, Floats]:
+        """log P(absent) where it is finite, and 1 where it is not."""
+        log = self._ratio((documents - counts).clip(0), documents).log()
+        impossible = np.isinf(log)
+        return np.where(impossible, 0, log), impossible.astype(np.float64)
+
+    def _correction(self, counts: Floats, frequencies: Floats, classes: Ids | slice) -> Floats:
+        documents = self._documents[classes]
+        return self._ratio(counts, documents).log() - self._absence(counts, documents)[0]
+
+    def _is_required(self, counts: Floats, frequencies: Floats, classes: Ids | slice) -> Floats:
+        return self._absence(counts, self._documents[classes])[1]
+
+    @cached_property
+    def _spectrum(self) -> list[tuple[Floats, Floats]]:
+        """For each class, the distinct counts that terms have, and how many terms have each."""
+        vocabulary = self._vocabulary
+        table = vocabulary.counts.rows(vocabulary.terms())
+        ends = np.cumsum(np.bincount(table.indices, minlength=vocabulary.classes))
+        spectrum = []
+        for counts in np.split(table.values[np.argsort(table.indices, kind="stable")], ends[:-1]):
+            distinct, terms = np.unique(counts, return_counts=True)
+            spectrum.append(
+                (np.append(distinct, 0), np.append(terms, vocabulary.size - len(counts)))
+            )
+        return spectrum
+
+    @cached_property
+    def _all_absent(self) -> tuple[Floats, Floats]:
+        (log,), (required,) = self._all_absent_among(self._documents[None])
+        return log, required
+
+    def _all_absent_among(self, documents: Floats) -> tuple[Floats, Floats]:
+        """`_absence` summed over the vocabulary, for each line of document counts by class."""
+        log, required = np.empty_like(documents), np.empty_like(documents)
+        for number, (counts, terms) in enumerate(self._spectrum):
+            distinct, places = np.unique(documents[:, number], return_inverse=True)
+            sums = np.array([np.stack(self._absence(counts, n)) @ terms for n in distinct[:, None]])
+            log[:, number], required[:, number] = sums[places].T
+        return log, required

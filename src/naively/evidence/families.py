@@ -1,0 +1,12 @@
+"""Every family of evidence that a model file may name."""
+
+from __future__ import annotations
+
+from typing import TypeAlias
+
+from naively.evidence.bernoulli import Bernoulli
+from naively.evidence.categorical import Categorical
+from naively.evidence.gaussian import Gaussian
+from naively.evidence.multinomial import Multinomial
+
+AnyEstimator: TypeAlias = Multinomial | Bernoulli | Categorical | Gaussian

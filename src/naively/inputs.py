@@ -1,0 +1,71 @@
+"""Whatever a Python caller passes as data, as a source."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from naively.errors import NaivelyError
+from naively.model import Model
+from naively.sources import TARGET, Source, from_memory, with_target
+
+if TYPE_CHECKING:
+    from naively.sources.files import Files
+
+
+def table_and_label(
+    data: Any, label: str | None, reading: dict[str, Any]
+) -> tuple[Source | Files, str]:
+    """A source that holds its own labels, and their column. Strings in `data` are paths."""
+    paths = [data] if isinstance(data, str | os.PathLike) else data
+    source: Source
+    if _is_list_of(paths, str | os.PathLike):
+        source = files = _open(paths, [label] if label else [], reading)
+        label = label or files.label
+    elif given := [name for name, value in reading.items() if value is not None]:
+        raise NaivelyError(f"{given[0]} applies to files, and this data is not one. Leave it out.")
+    else:
+        source = from_memory(data)
+    if label is None:
+        raise NaivelyError("Name the column to predict, with label= (--label).")
+    return source, str(label)
+
+
+def rows_for(model: Model, X: Any) -> Source:
+    """The rows to put to a model. A list of strings is texts, so only one string can be a path."""
+    if isinstance(X, os.PathLike) or (isinstance(X, str) and os.path.exists(X)):  # noqa: PTH110
+        X = [Path(X)]
+    if _is_list_of(X, os.PathLike):
+        return _open(X, model.schema.used, {}, text_column=only_text_column(model))
+    return from_memory(X)
+
+
+def labelled_for(model: Model, X: Any, y: Any, sample_weight: Any = None) -> Source:
+    """Rows with labels: those in `y`, or else those in the model's own label column."""
+    source = rows_for(model, X)
+    if y is None and sample_weight is None and model.schema.label != TARGET:
+        return source
+    return with_target(source, y, sample_weight)
+
+
+def only_text_column(model: Model) -> str | None:
+    """The column that plain lines stand for, if the model reads one text column and no other."""
+    used = model.schema.used
+    return used[0] if len(used) == 1 and used == model.schema.names("text") else None
+
+
+def _is_list_of(data: Any, kind: Any) -> bool:
+    return isinstance(data, list | tuple) and bool(data) and all(isinstance(x, kind) for x in data)
+
+
+def _open(
+    paths: Sequence[Any],
+    expect: Sequence[str],
+    reading: dict[str, Any],
+    text_column: str | None = None,
+) -> Files:
+    from naively.sources.files import Reading, open_files
+
+    return open_files(paths, Reading(**reading), expect=expect, text_column=text_column)

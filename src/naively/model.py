@@ -1,0 +1,235 @@
+"""Score: log prior + Σ evidence, normalised once."""
+
+from __future__ import annotations
+
+import difflib
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, TypeAlias
+
+import msgspec
+import numpy as np
+
+from naively.arrays import Floats, Mask, Offsets
+from naively.errors import NaivelyError, NaivelyWarning
+from naively.evidence.families import AnyEstimator
+from naively.evidence.protocol import Evidence, LeftOut
+from naively.options import Amount, Label, Options, Prior
+from naively.schema import Rows, Schema
+from naively.sources import Batch, one_row
+from naively.tally.classes import Classes
+from naively.tally.whole import Tally
+
+NO_EVIDENCE = "no known evidence"
+IMPOSSIBLE = "every class has likelihood 0"
+
+# Scores that are equal as fractions can differ by this much as floats.
+_TIE = 1e-10
+_CELLS_AT_ONCE = 2**21
+
+Row: TypeAlias = str | Mapping[Any, Any] | Sequence[Any]
+Share: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1)]
+LogOdds: TypeAlias = Annotated[float, msgspec.Meta(ge=-1e300, le=1e300)]
+
+
+class Tuning(msgspec.Struct, frozen=True, kw_only=True):
+    """All that a model holds beside its counts. A plain model's is set by its options alone."""
+
+    estimators: tuple[AnyEstimator, ...]
+    # By the canonical text of a class. A row with no evidence gets the prior, without these.
+    offsets: dict[str, LogOdds] = {}
+    # Columns that tuning gave no weight, with the reason.
+    dropped: dict[str, str] = {}
+    fitted: bool = False
+    # The weight of the rows that came and went since training or tuning.
+    learned: Amount = 0
+    forgotten: Amount = 0
+
+
+class HeldOut(msgspec.Struct, frozen=True, kw_only=True):
+    """How the model does on a sample of its own rows, each scored without its own counts."""
+
+    rows: Amount
+    accuracy: Share
+    baseline: Share
+    log_loss: Amount
+    # From the surest rows down: a margin, the rows that reach it, and how many were right.
+    curve: tuple[tuple[LogOdds, Amount, Amount], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Posterior:
+    """What the model believes about some rows."""
+
+    log: Floats  # log P(c | row), as (rows, classes)
+    winners: Offsets
+    known: Mask
+    impossible: Mask
+
+    @property
+    def probabilities(self) -> Floats:
+        return np.exp(self.log)
+
+    def margins(self) -> Floats:
+        """The log odds of each winner, which still rank rows whose probability rounds to 1."""
+        rows, others = np.arange(len(self.log)), self.log.copy()
+        others[rows, self.winners] = -np.inf
+        margins: Floats = self.log[rows, self.winners] - np.logaddexp.reduce(others, axis=1)
+        return margins.clip(-1e300, 1e300)
+
+    def note(self, row: int) -> str:
+        """Why a row's answer does not rest on evidence, or nothing if it does."""
+        if self.impossible[row]:
+            return IMPOSSIBLE
+        return "" if self.known[row] else NO_EVIDENCE
+
+
+class Model:
+    """Counts and a tuning. It caches what it estimates, so new counts need a new Model."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        options: Options,
+        tally: Tally,
+        tuning: Tuning,
+        held_out: HeldOut | Callable[[], HeldOut] | None = None,
+        *,
+        compact: bool = False,
+    ) -> None:
+        self.schema, self.options, self.tally, self.tuning = schema, options, tally, tuning
+        self._held_out = held_out
+        # A compact model has only the terms that matter, and so can predict but not learn.
+        self.compact = compact
+
+    @property
+    def classes(self) -> Classes:
+        return self.tally.classes
+
+    @property
+    def held_out(self) -> HeldOut | None:
+        """None when no rows were scored, or the counts have changed since."""
+        if callable(self._held_out):
+            self._held_out = self._held_out()
+        return self._held_out
+
+    @cached_property
+    def evidence(self) -> tuple[Evidence, ...]:
+        return tuple(estimator.estimate(self.tally) for estimator in self.tuning.estimators)
+
+    @cached_property
+    def prior(self) -> Floats:
+        """P(c), which smoothing does not touch."""
+        weights = prior_weights(self.options.prior, self.classes, self.tally.weights)
+        return weights / weights.sum()
+
+    @cached_property
+    def log_prior(self) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(self.prior)
+
+    @cached_property
+    def offsets(self) -> Floats:
+        return np.array([self.tuning.offsets.get(text, 0.0) for text in self.classes.texts])
+
+    @cached_property
+    def tie(self) -> int | None:
+        """The class that the user chose to win a tie."""
+        tie = self.options.tie
+        return None if tie is None or (n := int(self.classes.find([tie])[0])) < 0 else n
+
+    def with_prior(self, prior: Prior) -> Model:
+        """The same evidence under another prior."""
+        if not isinstance(prior, str):
+            check_named("prior", (label for label, _ in prior), self.classes)
+        prior_weights(prior, self.classes, self.tally.weights)
+        options = msgspec.structs.replace(self.options, prior=prior)
+        return Model(self.schema, options, self.tally, self.tuning, compact=self.compact)
+
+    def read(self, batches: Iterable[Batch]) -> Iterator[Rows]:
+        """The batches as rows to score, in runs whose scores take bounded memory."""
+        step = max(_CELLS_AT_ONCE // len(self.classes), 1)
+        for batch in batches:
+            if batch.size <= step:
+                yield Rows(self.schema, batch)
+                continue
+            for start in range(0, batch.size, step):
+                yield Rows(self.schema, batch.slice(start, start + step))
+
+    def read_one(self, row: Row) -> Rows:
+        """A single row, which may leave columns out."""
+        rows = Rows(self.schema, one_row(row), partial=True)
+        for name in rows.extra if rows.absent else ():
+            for near in difflib.get_close_matches(name, rows.absent, 1):
+                message = f"The model has no column {name!r}. Did you mean {near!r}?"
+                warnings.warn(message, NaivelyWarning, stacklevel=3)
+        return rows
+
+    def posterior(self, rows: Rows, threads: int = 1) -> Posterior:
+        scores = (evidence.score(rows, threads) for evidence in self.evidence)
+        return self._combine(rows.size, self.log_prior, scores)
+
+    def posterior_held_out(self, left_out: LeftOut, threads: int = 1) -> Posterior:
+        """The posterior of counted rows, had each never been counted."""
+        log_prior = self.log_prior
+        if self.options.prior == "empirical" and not self.tuning.fitted:
+            with np.errstate(divide="ignore"):
+                log_prior = np.log((self.tally.weights - left_out.own).clip(0))
+        scores = (evidence.held_out(left_out, threads) for evidence in self.evidence)
+        return self._combine(left_out.rows.size, log_prior, scores)
+
+    def _combine(
+        self, size: int, log_prior: Floats, scores: Iterable[tuple[Floats, Mask]]
+    ) -> Posterior:
+        # By columns, since with few classes NumPy is far faster along the rows.
+        log_joint = np.empty((size, len(self.classes)), order="F")
+        log_joint[:] = log_prior
+        known = np.zeros(size, bool)
+        for log, had_evidence in scores:
+            log_joint += log
+            known |= had_evidence
+        if self.tuning.offsets:
+            log_joint += known[:, None] * self.offsets
+        return self.normalise(log_joint, known)
+
+    def normalise(self, log_joint: Floats, known: Mask) -> Posterior:
+        """The posterior from log P(c) + Σ evidence, which it overwrites."""
+        best = log_joint.max(axis=1, keepdims=True)
+        impossible = best[:, 0] == -np.inf
+        if impossible.any():
+            log_joint[impossible] = np.where(self.prior > 0, 0, -np.inf)
+            best[impossible] = 0
+        log_joint -= best
+        tied = log_joint >= -_TIE
+        winners = tied.argmax(axis=1)
+        if self.tie is not None:
+            winners[tied[:, self.tie]] = self.tie
+        log_joint -= np.log(np.exp(log_joint).sum(axis=1, keepdims=True))
+        return Posterior(log_joint, winners, known, impossible)
+
+
+def prior_weights(prior: Prior, classes: Classes, seen: Floats) -> Floats:
+    """Weights in proportion to P(c), given the weight `seen` of each class."""
+    if isinstance(prior, str):
+        return seen if prior == "empirical" else np.ones(len(classes))
+    weights = np.full(len(classes) + 1, np.nan)
+    weights[classes.find(label for label, _ in prior)] = [weight for _, weight in prior]
+    weights = weights[:-1]
+    if np.isnan(weights).any():
+        lacking = classes[int(np.isnan(weights).argmax())]
+        raise NaivelyError(f"The prior has no weight for class {lacking!r}. Give every class one.")
+    if not weights.any():
+        raise NaivelyError("The prior gives every class of the model weight 0. Raise one of them.")
+    return weights
+
+
+def check_named(option: str, labels: Iterable[Label], classes: Classes) -> None:
+    """Refuse an option that names a class which does not exist."""
+    for label in labels:
+        if classes.find([label])[0] < 0:
+            near = difflib.get_close_matches(str(label), classes.texts, 1)
+            listed = ", ".join(map(repr, classes.labels[:10]))
+            hint = f"Did you mean {near[0]!r}?" if near else f"The classes include {listed}."
+            raise NaivelyError(f"{option} names {label!r}, which is not a class. {hint}")

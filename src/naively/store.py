@@ -1,0 +1,190 @@
+"""The model file: data only, checked whole when read, and replaced atomically.
+
+docs/model-format.md describes the layout.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from naively.atomic import replacing
+from naively.errors import NaivelyError
+from naively.limits import MAX_CLASSES
+from naively.model import HeldOut, Model, Tuning
+from naively.options import Label, Options
+from naively.schema import Schema
+from naively.tally.classes import Classes
+from naively.tally.counts import Counts
+from naively.tally.plan import AnyFeature
+from naively.tally.whole import Tally
+from naively.text.tokenizer import TOKENIZER_VERSION
+
+FORMAT_VERSION = 1
+
+_MAGIC = b"\x89naively"
+# Magic, format version, tokenizer version, and the sizes of the header and of the unpacked body.
+_PREAMBLE = struct.Struct("<8sIIQQ")
+_DIGEST_SIZE = hashlib.sha256().digest_size
+_ALIGNMENT = 8
+# Counts do not compress this well, so a file that claims more is refused before any allocation.
+_MOST_EXPANSION, _EXPANSION_SLACK = 1000, 2**26
+
+
+class _Array(msgspec.Struct, frozen=True, array_like=True):
+    type: Literal["u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8", "f4", "f8"]
+    length: Annotated[int, msgspec.Meta(ge=0)]
+
+
+class _Header(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    schema: Schema
+    options: Options
+    classes: Annotated[tuple[Label, ...], msgspec.Meta(min_length=1, max_length=MAX_CLASSES)]
+    plan: tuple[AnyFeature, ...]
+    pruned: bool
+    compact: bool
+    tuning: Tuning
+    held_out: HeldOut | None
+    # The arrays of the class weights, then those of each feature of the plan.
+    arrays: tuple[dict[str, _Array], ...]
+
+
+def to_bytes(model: Model) -> bytes:
+    tally = model.tally
+    groups = [part.arrays() for part in (tally.rows, *tally.parts.values())]
+    header = msgspec.json.encode(
+        _Header(
+            schema=model.schema,
+            options=model.options,
+            classes=model.classes.labels,
+            plan=tally.plan,
+            pruned=tally.pruned,
+            compact=model.compact,
+            tuning=model.tuning,
+            held_out=model.held_out,
+            arrays=tuple(
+                {name: _Array(array.dtype.str[1:], array.size) for name, array in group.items()}
+                for group in groups
+            ),
+        )
+    )
+    body = bytearray(header)
+    for group in groups:
+        for array in group.values():
+            body += bytes(-len(body) % _ALIGNMENT)
+            body += np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data
+    preamble = _PREAMBLE.pack(_MAGIC, FORMAT_VERSION, TOKENIZER_VERSION, len(header), len(body))
+    content: bytes = preamble + pa.compress(body, "zstd", asbytes=True)
+    return content + hashlib.sha256(content).digest()
+
+
+def from_bytes(content: bytes, name: str = "The model") -> Model:
+    _check_magic(content, name)
+    if len(content) < _PREAMBLE.size + _DIGEST_SIZE:
+        raise _damaged(name, "it is cut short")
+    _, version, tokenizer, header_size, body_size = _PREAMBLE.unpack_from(content)
+    if version > FORMAT_VERSION or tokenizer > TOKENIZER_VERSION:
+        raise NaivelyError(
+            f"{name} was saved by a newer naively (format version {version}, tokenizer version "
+            f"{tokenizer}; this one reads up to {FORMAT_VERSION} and {TOKENIZER_VERSION}). "
+            "Upgrade naively to open it."
+        )
+    signed = memoryview(content)[:-_DIGEST_SIZE]
+    if hashlib.sha256(signed).digest() != content[-_DIGEST_SIZE:]:
+        raise _damaged(name, "its checksum does not match, so it was cut short or altered")
+    if not version or not tokenizer:
+        raise _damaged(name, "it has no version")
+    if not header_size <= body_size <= _MOST_EXPANSION * len(content) + _EXPANSION_SLACK:
+        raise _damaged(name, "the sizes that it states are impossible")
+    try:
+        body = pa.decompress(signed[_PREAMBLE.size :], body_size, "zstd")
+        return _decode(memoryview(body), header_size)
+    except (ValueError, LookupError, ArithmeticError, OSError, RecursionError) as error:
+        raise _damaged(name, f"its parts do not fit together: {error}") from error
+
+
+def save(model: Model, path: Path) -> None:
+    content = to_bytes(model)
+    with replacing(path) as file:
+        file.write(content)
+
+
+def load(path: Path) -> Model:
+    try:
+        with path.open("rb") as file:
+            # Checked first, so that a huge file of another kind is not read.
+            start = file.read(len(_MAGIC))
+            _check_magic(start, str(path))
+            return from_bytes(start + file.read(), str(path))
+    except OSError as error:
+        raise NaivelyError(f"The model {path} cannot be read: {error.strerror}.") from error
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Wait for, and hold, the sole right to rewrite a model file."""
+    from filelock import FileLock
+
+    real = path.resolve()
+    if not real.parent.is_dir():
+        raise NaivelyError(f"The model {path} cannot be opened: its folder does not exist.")
+    lock = FileLock(real.with_name(f".{real.name}.lock"))
+    try:
+        lock.acquire()
+    except OSError as error:
+        raise NaivelyError(f"The model {path} cannot be locked: {error.strerror}.") from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _decode(body: memoryview, header_size: int) -> Model:
+    header = msgspec.json.decode(body[:header_size], type=_Header)
+    groups: list[dict[str, NDArray[Any]]] = []
+    position = header_size
+    for described in header.arrays:
+        groups.append({})
+        for name, array in described.items():
+            position += -position % _ALIGNMENT
+            groups[-1][name] = np.frombuffer(body, f"<{array.type}", array.length, position)
+            position += groups[-1][name].nbytes
+    if position != len(body):
+        raise ValueError("there are bytes after the last array")
+
+    tally = Tally(header.plan)
+    tally.classes, tally.pruned = Classes(header.classes), header.pruned
+    size = len(tally.classes)
+    if tally.classes.labels != header.classes or len(set(tally.classes.texts)) != size:
+        raise ValueError("the classes are not distinct and sorted")
+    tally.rows = Counts.from_arrays(groups[0], size)
+    if not tally.weights.all():
+        raise ValueError("a class has no rows")
+    for feature, arrays in zip(tally.plan, groups[1:], strict=True):
+        tally.parts[feature] = feature.tally_type.from_arrays(arrays, size)
+
+    model = Model(
+        header.schema, header.options, tally, header.tuning, header.held_out, compact=header.compact
+    )
+    # Scoring an empty row proves that the columns, the plan and the tuning belong together.
+    if np.isnan(model.posterior(model.read_one({})).log).any():
+        raise ValueError("it gives no probabilities")
+    return model
+
+
+def _check_magic(content: bytes, name: str) -> None:
+    if not content.startswith(_MAGIC):
+        raise NaivelyError(f"{name} is not a naively model. Give a file that `train` wrote.")
+
+
+def _damaged(name: str, reason: str) -> NaivelyError:
+    return NaivelyError(f"{name} is damaged: {reason}. Restore it from a copy, or train again.")

@@ -1,0 +1,1 @@
+"""Count: tallies that add and subtract."""

@@ -1,0 +1,11 @@
+"""The plan: which features get counted. Tallies with one plan add."""
+
+from __future__ import annotations
+
+from typing import TypeAlias
+
+from naively.tally.bags import Bag, Words
+from naively.tally.cells import Categories, Documents, Numbers
+
+AnyFeature: TypeAlias = Words | Bag | Categories | Numbers | Documents
+Plan: TypeAlias = tuple[AnyFeature, ...]

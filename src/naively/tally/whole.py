@@ -1,0 +1,161 @@
+"""All the counts of a model: the lasting state, which adds and subtracts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, cast
+
+import numpy as np
+
+from naively.arrays import Floats, Mask
+from naively.errors import NaivelyError
+from naively.options import Label
+from naively.schema import Rows, read_labels
+from naively.tally.bags import Words
+from naively.tally.classes import Classes
+from naively.tally.counts import Counts, fixed
+from naively.tally.feature import Feature, Held, Labelled
+from naively.tally.plan import Plan
+
+
+def usable_rows(rows: Rows) -> tuple[Labelled, list[Label], int]:
+    """The rows that count, the labels that their numbers stand for, and how many had no label."""
+    labels = read_labels(rows)
+    codes = labels.codes
+    weights = None if labels.weights is None else fixed(labels.weights)
+    usable = codes >= 0
+    unlabelled = rows.size - int(np.count_nonzero(usable))
+    if weights is not None:
+        usable &= weights > 0
+    if not usable.all():
+        rows = Rows(rows.schema, rows.batch.take(np.flatnonzero(usable)))
+        codes, weights = codes[usable], None if weights is None else weights[usable]
+    used = np.bincount(codes, minlength=len(labels.values)) > 0
+    if not used.all():
+        codes = (np.cumsum(used, dtype=np.int32) - 1)[codes]
+    values = [value for value, keep in zip(labels.values, used, strict=True) if keep]
+    return Labelled(rows, codes, weights), values, unlabelled
+
+
+class Tally:
+    """The weight of each class, and one tally for each feature of a plan.
+
+    Every class in `classes` has a weight above zero. `pruned` says that rare terms were thrown
+    away, so that the counts are no longer exact.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        self.classes = Classes()
+        self.rows = Counts(0)
+        self.parts: dict[Feature[Any], Any] = {f: f.tally_type(0) for f in plan}
+        self.pruned = False
+
+    @property
+    def plan(self) -> Plan:
+        return cast("Plan", tuple(self.parts))
+
+    @property
+    def weights(self) -> Floats:
+        """The weight of each class, which is its number of rows unless rows were weighted."""
+        return self.rows.totals()
+
+    def __getitem__(self, feature: Feature[Held]) -> Held:
+        return cast("Held", self.parts[feature])
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Tally)
+            and self.classes == other.classes
+            and self.rows == other.rows
+            and self.parts == other.parts
+        )
+
+    def count(self, rows: Rows, threads: int) -> int:
+        """Count labelled rows. Returns the number that were skipped for having no label."""
+        data, labels, unlabelled = usable_rows(rows)
+        if data.rows.size:
+            self._admit(labels)
+            data = Labelled(data.rows, self.classes.find(labels)[data.labels], data.weights)
+            self.rows.count(np.zeros(data.rows.size, np.int32), data.labels, data.weights)
+            for feature, part in self.parts.items():
+                feature.count(part, data, threads)
+        return unlabelled
+
+    def add(self, other: Tally) -> None:
+        """Add a tally with the same plan, using it up."""
+        self._admit(other.classes)
+        other._renumber(self.classes)
+        self.rows.add(other.rows)
+        for feature, part in self.parts.items():
+            part.add(other.parts[feature])
+        self.pruned |= other.pruned
+
+    def lack_of(self, other: Tally) -> str | None:
+        """Why `other` cannot be a part of this tally, if it cannot. It gets these classes."""
+        for label, number in zip(other.classes, self.classes.find(other.classes), strict=True):
+            if number < 0:
+                return f"the model has no class {label!r}"
+        other._renumber(self.classes)
+        if short := self.rows.shortfall(other.rows):
+            return f"class {self.classes[short[1]]!r} has fewer rows than these"
+        for feature, part in other.parts.items():
+            if short := self.parts[feature].shortfall(part):
+                return (
+                    f"in {feature.name!r}, class {self.classes[short[1]]!r} does not have "
+                    f"{short[0]!r} as often as these rows do"
+                )
+        return None
+
+    def classes_without(self, other: Tally) -> Classes:
+        """The classes that subtracting `other` would leave. Raises if it cannot be subtracted."""
+        if reason := self.lack_of(other):
+            raise _never_learned(reason)
+        emptied = _used_up(self.weights, other.weights)
+        if not emptied.any():
+            return self.classes
+        if emptied.all():
+            raise NaivelyError("Forgetting these rows would leave the model with none.")
+        for feature, part in self.parts.items():
+            left = emptied & ~_used_up(part.totals(), other.parts[feature].totals())
+            if left.any():
+                raise _never_learned(
+                    f"class {self.classes[int(left.argmax())]!r} would have no rows left, "
+                    f"yet still have counts in {feature.name!r}"
+                )
+        return Classes(label for label, gone in zip(self.classes, emptied, strict=True) if not gone)
+
+    def subtract(self, other: Tally) -> None:
+        """Subtract a tally with the same plan, using it up. A refusal changes nothing here."""
+        staying = self.classes_without(other)
+        self.rows.subtract(other.rows)
+        for feature, part in self.parts.items():
+            part.subtract(other.parts[feature])
+        self._renumber(staying)
+
+    def prune(self, keep: int, above: int) -> None:
+        """Cut each vocabulary of more than `above` terms down to its `keep` most frequent."""
+        for feature, part in self.parts.items():
+            if isinstance(feature, Words) and part.sizes().sum() > above:
+                self.pruned |= part.prune(keep)
+
+    def _admit(self, labels: Iterable[Label]) -> None:
+        self._renumber(self.classes.including(labels))
+
+    def _renumber(self, classes: Classes) -> None:
+        if classes != self.classes:
+            positions = classes.find(self.classes)
+            for part in (self.rows, *self.parts.values()):
+                part.move_classes(positions, len(classes))
+        self.classes = classes
+
+
+def _used_up(held: Floats, taken: Floats) -> Mask:
+    """For each class, whether all that is held is taken, to within rounding."""
+    return np.atleast_2d(held - taken <= held * 2**-48).all(axis=0)
+
+
+def _never_learned(reason: str) -> NaivelyError:
+    return NaivelyError(
+        f"These rows cannot be forgotten: {reason}. Nothing was changed. "
+        "Give only rows that the model has learned, with the same labels and weights."
+    )

@@ -1,0 +1,1 @@
+"""Plan, count, tune: the one pipeline that files, frames and clusters share."""

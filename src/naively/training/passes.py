@@ -1,0 +1,85 @@
+"""The two passes over the data: one samples it, the other counts it."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+
+from naively.errors import NaivelyError, NaivelyWarning
+from naively.schema import Rows, Schema
+from naively.sources.batch import Batch
+from naively.tally.classes import Classes
+from naively.tally.plan import Plan
+from naively.tally.whole import Tally
+from naively.training.data import Data
+from naively.tuning.sample import Sample, Sampler
+
+
+@dataclass
+class Counted:
+    tally: Tally
+    rows: int = 0
+    unlabelled: int = 0
+
+
+def count(data: Data, schema: Schema, plan: Plan, max_terms: int | None, threads: int) -> Counted:
+    """Count all the data into a new tally."""
+    counted = data.fold(partial(_count, schema, plan, max_terms, threads), partial(_add, max_terms))
+    if max_terms:
+        counted.tally.prune(max_terms, above=max_terms)
+    if counted.unlabelled and counted.tally.classes:
+        rows = "1 row has" if counted.unlabelled == 1 else f"{counted.unlabelled:,} rows have"
+        warnings.warn(f"{data.name}: {rows} no label, skipped.", NaivelyWarning, stacklevel=2)
+    elif counted.unlabelled:
+        raise nothing_to_learn(data)
+    return counted
+
+
+def draw(data: Data, schema: Schema, classes: Classes | None = None) -> Sample:
+    """The tuning sample of the data."""
+    sample = data.fold(partial(_sample, schema), Sampler.merge).sample(classes)
+    if sample is None:
+        raise nothing_to_learn(data)
+    return sample
+
+
+def nothing_to_learn(data: Data) -> NaivelyError:
+    return NaivelyError(
+        f"{data.name} has no rows to learn from: a row needs a label and a weight above zero."
+    )
+
+
+def _count(
+    schema: Schema, plan: Plan, max_terms: int | None, threads: int, batches: Iterable[Batch]
+) -> Counted:
+    counted = Counted(Tally(plan))
+    for batch in batches:
+        rows = Rows(schema, batch)
+        rows.check_ignored()
+        counted.unlabelled += counted.tally.count(rows, threads)
+        counted.rows += batch.size
+        _bound(counted.tally, max_terms)
+    return counted
+
+
+def _add(max_terms: int | None, one: Counted, other: Counted) -> Counted:
+    one.tally.add(other.tally)
+    _bound(one.tally, max_terms)
+    return Counted(one.tally, one.rows + other.rows, one.unlabelled + other.unlabelled)
+
+
+def _bound(tally: Tally, max_terms: int | None) -> None:
+    # The slack gives a term that arrives late the time to prove frequent.
+    if max_terms:
+        tally.prune(2 * max_terms, above=4 * max_terms)
+
+
+def _sample(schema: Schema, batches: Iterable[Batch]) -> Sampler:
+    sampler = Sampler(schema)
+    for batch in batches:
+        rows = Rows(schema, batch)
+        rows.check_ignored()
+        sampler.add(rows)
+    return sampler

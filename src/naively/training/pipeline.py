@@ -1,0 +1,178 @@
+"""Training a new model: settle the columns, plan, count, tune."""
+
+from __future__ import annotations
+
+import warnings
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+
+import msgspec
+import numpy as np
+
+from naively.errors import NaivelyError, NaivelyWarning
+from naively.model import HeldOut, Model, check_named, prior_weights
+from naively.options import Options
+from naively.schema import KindError, Rows, Schema, check_labels, infer_schema, near_twins
+from naively.sources.batch import Batch, Source, concatenate
+from naively.tally.classes import Classes
+from naively.training.data import HEAD_BYTES, HEAD_ROWS, Data, Local, Spool
+from naively.training.passes import count, draw, nothing_to_learn
+from naively.tuning.held_out import summarise
+from naively.tuning.sample import Sampler
+from naively.tuning.textbook import textbook
+
+_MOST_HELD_OUT_WORK = 2**26  # bytes of input × classes
+
+
+@dataclass(frozen=True)
+class Task:
+    """What to learn, and how."""
+
+    label: str
+    weight: str | None
+    options: Options
+    threads: int
+    # A model whose plan and tuning to reuse.
+    like: Model | None = None
+    # False when more rows will follow, so that tuning waits and classes may be yet to come.
+    complete: bool = True
+
+
+def train_locally(source: Source, task: Task) -> Model:
+    """Train on this machine. Input that cannot be reread is spooled if it must be."""
+    if source.repeatable or task.options.plain or task.like:
+        return train(Local(source), task)
+    with closing(Spool(source)) as spool:
+        return train(Local(spool), task)
+
+
+def train(data: Data, task: Task) -> Model:
+    model = _train_like(data, task, task.like) if task.like else _train_afresh(data, task)
+    _check_classes(model, task)
+    return model
+
+
+def warn_of_twins(classes: Classes) -> None:
+    for one, other in near_twins(list(classes)):
+        warnings.warn(
+            f"The labels {one!r} and {other!r} are kept as two classes. "
+            "If they are one, spell them alike.",
+            NaivelyWarning,
+            stacklevel=2,
+        )
+
+
+def _train_afresh(data: Data, task: Task) -> Model:
+    seen = head = data.head()
+    if head is None or not head.size:
+        raise nothing_to_learn(data)
+    schema = _infer(head, task)
+    check_labels(Rows(schema, head))
+    while True:
+        try:
+            _check_options(schema, task.options)
+            if task.options.plain:
+                return _train_plain(data, schema, task, head)
+            return _train_tuned(data, schema, task)
+        except KindError as error:
+            # A late cell can show that a column is of a wider kind than its first rows were.
+            if not data.repeatable or seen is None:
+                raise
+            seen = concatenate([seen, error.batch])
+            schema, former = _infer(seen, task), schema
+            if former.difference(schema) is None:
+                raise
+
+
+def _infer(rows: Batch, task: Task) -> Schema:
+    options = task.options
+    return infer_schema(
+        rows,
+        label=task.label,
+        weight=task.weight,
+        columns=options.columns,
+        missing=options.missing,
+        plain=options.plain,
+    )
+
+
+def _train_plain(data: Data, schema: Schema, task: Task, head: Batch) -> Model:
+    plan, tuning = textbook(schema, task.options)
+    counted = count(data, schema, plan, task.options.max_terms, task.threads)
+    model = Model(schema, task.options, counted.tally, tuning)
+    # A plain fit is one pass, so only input that is small enough to hold gets held-out scores.
+    # They cost more than the fit does, and so wait until they are saved or asked for.
+    most_bytes = min(HEAD_BYTES, _MOST_HELD_OUT_WORK // max(len(model.classes), 1))
+    if task.complete and counted.rows == head.size <= HEAD_ROWS and head.nbytes <= most_bytes:
+        copy = Rows(schema, head.take(np.arange(head.size)))
+        later = partial(_score_held_out, model, copy, task.threads)
+        return Model(schema, task.options, counted.tally, tuning, later)
+    return model
+
+
+def _score_held_out(model: Model, rows: Rows, threads: int) -> HeldOut:
+    sampler = Sampler(model.schema)
+    sampler.add(rows)
+    sample = sampler.sample(model.classes)
+    assert sample is not None, "these rows gave the model its classes"
+    return summarise(model.posterior_held_out(sample.left_out, threads), sample)
+
+
+def _train_tuned(data: Data, schema: Schema, task: Task) -> Model:
+    # Imported late, because it loads SciPy.
+    from naively.tuning import tuner
+
+    options = task.options
+    sample = draw(data, schema)
+    plan = tuner.plan(schema, options, sample, task.threads)
+    tally = count(data, schema, plan, options.max_terms, task.threads).tally
+    model = Model(schema, options, tally, tuner.defaults(schema, options, plan))
+    _check_classes(model, task, warn=False)
+    return tuner.tune(model, sample, task.threads) if task.complete else model
+
+
+def _train_like(data: Data, task: Task, like: Model) -> Model:
+    if like.compact:
+        raise NaivelyError("A compact model can only predict. Give the full model as like.")
+    for name in task.options.chosen():
+        if getattr(task.options, name) != getattr(like.options, name):
+            raise NaivelyError(
+                f"{name} cannot be set together with like (--like), whose model decides it."
+            )
+    schema = msgspec.structs.replace(like.schema, label=task.label, weight=task.weight)
+    tally = count(data, schema, like.tally.plan, like.options.max_terms, task.threads).tally
+    tuning = msgspec.structs.replace(
+        like.tuning,
+        offsets={c: x for c, x in like.tuning.offsets.items() if c in tally.classes.texts},
+        learned=float(tally.weights.sum()),
+        forgotten=0,
+    )
+    return Model(schema, like.options, tally, tuning)
+
+
+def _check_options(schema: Schema, options: Options) -> None:
+    """Refuse an option that no column can use."""
+    kinds = {column.kind for column in schema.columns}
+    needs = dict.fromkeys(["ngrams", "stop_words", "max_terms"], ("text",))
+    needs |= dict.fromkeys(["text_model", "min_count"], ("text", "counts"))
+    for name in options.chosen():
+        if name in needs and kinds.isdisjoint(needs[name]):
+            raise NaivelyError(
+                f"{name} (--{name.replace('_', '-')}) applies to {' or '.join(needs[name])} "
+                "columns, and there is none. Leave it out, or name one with "
+                "--column NAME=text (columns= in Python)."
+            )
+
+
+def _check_classes(model: Model, task: Task, *, warn: bool = True) -> None:
+    options, classes = model.options, model.classes
+    if not classes:
+        raise NaivelyError("There are no rows to learn from: every weight is zero.")
+    if task.complete and not task.like:
+        check_named("tie", [] if options.tie is None else [options.tie], classes)
+        if not isinstance(options.prior, str):
+            check_named("prior", (label for label, _ in options.prior), classes)
+    prior_weights(options.prior, classes, model.tally.weights)
+    if warn:
+        warn_of_twins(classes)

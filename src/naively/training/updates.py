@@ -1,0 +1,144 @@
+"""Changing a trained model. Each change is checked whole before any count moves.
+
+`learn` and `forget` change the tally in place, so the model that they were given is used up.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from contextlib import closing
+
+import msgspec
+
+from naively.errors import NaivelyError
+from naively.model import Model, prior_weights
+from naively.schema import Schema
+from naively.sources.batch import Source
+from naively.tally.classes import Classes
+from naively.tally.whole import Tally
+from naively.training.data import Data, Local, Spool
+from naively.training.passes import count, draw, nothing_to_learn
+from naively.training.pipeline import warn_of_twins
+from naively.tuning.held_out import summarise
+
+# Options that change the counts. The others only change how counts are read.
+_COUNTING_OPTIONS = ("plain", "text_model", "ngrams", "stop_words")
+
+
+def learn(model: Model, data: Data, schema: Schema, threads: int) -> Model:
+    """Add rows, whose label and weight `schema` names."""
+    _check_is_whole(model, "learn")
+    more = count(data, schema, model.tally.plan, model.options.max_terms, threads).tally
+    return _add(model, more) if more.classes else model
+
+
+def forget(model: Model, data: Data, schema: Schema, threads: int) -> Model:
+    """Subtract rows, whose label and weight `schema` names."""
+    _check_is_whole(model, "forget")
+    if model.tally.pruned:
+        raise NaivelyError(
+            "This model cannot forget, because max_terms has thrown some of its counts away. "
+            "Train it again without those rows."
+        )
+    gone = count(data, schema, model.tally.plan, None, threads).tally
+    if not gone.classes:
+        return model
+    weight, tally = float(gone.weights.sum()), model.tally
+    staying = tally.classes_without(gone)
+    prior_weights(model.options.prior, staying, tally.weights)
+    tally.subtract(gone)
+    live = set(staying.texts)
+    tuning = msgspec.structs.replace(
+        model.tuning,
+        offsets={text: x for text, x in model.tuning.offsets.items() if text in live},
+        forgotten=model.tuning.forgotten + weight,
+    )
+    return Model(model.schema, model.options, tally, tuning)
+
+
+def merge(models: Sequence[Model], names: Sequence[str]) -> Model:
+    """The sum of models with one plan, under the first one's tuning. None of them changes."""
+    first = models[0]
+    for model, name in zip(models, names, strict=True):
+        _check_is_whole(model, "be merged")
+        if difference := _difference(first, model):
+            raise NaivelyError(
+                f"{names[0]} and {name} cannot be merged: {difference}. "
+                "Train one with like (--like) set to the other."
+            )
+    total = Model(
+        first.schema, first.options, copy.deepcopy(first.tally), first.tuning, first.held_out
+    )
+    for model in models[1:]:
+        total = _add(total, copy.deepcopy(model.tally))
+    return total
+
+
+def retune_locally(model: Model, source: Source, schema: Schema, threads: int) -> Model:
+    if source.repeatable:
+        return retune(model, Local(source), schema, threads)
+    with closing(Spool(source)) as spool:
+        return retune(model, Local(spool), schema, threads)
+
+
+def retune(model: Model, data: Data, schema: Schema, threads: int) -> Model:
+    """Fit the tuning again, to rows that the model has learned. A plain model only scores them."""
+    _check_is_whole(model, "be tuned")
+    # Where terms were pruned, only the classes can be checked.
+    plan = () if model.tally.pruned else model.tally.plan
+    given = count(data, schema, plan, None, threads).tally
+    if not given.classes:
+        raise nothing_to_learn(data)
+    if reason := model.tally.lack_of(given):
+        raise NaivelyError(
+            f"Tuning takes rows that the model has learned, but {reason}. Learn them first."
+        )
+    sample = draw(data, schema, model.classes)
+    if not model.options.plain:
+        from naively.tuning import tuner
+
+        return tuner.tune(model, sample, threads)
+    held_out = summarise(model.posterior_held_out(sample.left_out, threads), sample)
+    tuning = msgspec.structs.replace(model.tuning, learned=0, forgotten=0)
+    return Model(model.schema, model.options, model.tally, tuning, held_out)
+
+
+def _add(model: Model, more: Tally) -> Model:
+    tally, options = model.tally, model.options
+    classes = tally.classes.including(more.classes)
+    if classes is not tally.classes:
+        prior_weights(options.prior, classes, tally.weights)
+        _warn_of_new_twins(classes, more.classes)
+    learned = model.tuning.learned + float(more.weights.sum())
+    tally.add(more)
+    if options.max_terms:
+        tally.prune(options.max_terms, above=options.max_terms)
+    tuning = msgspec.structs.replace(model.tuning, learned=learned)
+    return Model(model.schema, options, tally, tuning)
+
+
+def _warn_of_new_twins(classes: Classes, arrivals: Classes) -> None:
+    folded = {text.casefold() for text in arrivals.texts}
+    warn_of_twins(Classes(c for c in classes if str(c).casefold() in folded))
+
+
+def _check_is_whole(model: Model, action: str) -> None:
+    if model.compact:
+        raise NaivelyError(f"A compact model can predict, but not {action}. Use the full model.")
+
+
+def _difference(one: Model, other: Model) -> str | None:
+    """Why two models' counts do not add, if they do not."""
+    if difference := one.schema.difference(other.schema):
+        return difference
+    if unshared := set(one.tally.plan) ^ set(other.tally.plan):
+        for name in _COUNTING_OPTIONS:
+            ours, theirs = getattr(one.options, name), getattr(other.options, name)
+            if ours != theirs:
+                shown = "" if name == "stop_words" else f" ({ours!r} and {theirs!r})"
+                return f"they differ in {name}{shown}"
+        return f"their plans differ in how they count {min(f.name for f in unshared)!r}"
+    if one.options.plain != other.options.plain:
+        return "one is plain and the other is tuned"
+    return None

@@ -1,0 +1,1 @@
+"""Choosing what to count, and how to read the counts."""

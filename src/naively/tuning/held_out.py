@@ -1,0 +1,33 @@
+"""Summarising leave-one-out scores, so that a model knows how far to trust itself."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from naively.model import HeldOut, Posterior
+from naively.tuning.sample import Sample
+
+_CURVE_POINTS = 200
+_LOG_LEAST = np.log(1e-15)
+
+
+def summarise(posterior: Posterior, sample: Sample) -> HeldOut:
+    """The summary of a sample's held-out posterior. It holds no row."""
+    votes, right = sample.votes, posterior.winners == sample.labels
+    losses = -posterior.log[np.arange(len(sample)), sample.labels].clip(_LOG_LEAST, 0)
+
+    answerable = np.flatnonzero(posterior.known & ~posterior.impossible)
+    margins = posterior.margins()
+    order = answerable[np.argsort(-margins[answerable], kind="stable")]
+    # A threshold cannot part rows of equal margin, so the curve has a point only after the last.
+    ends = np.flatnonzero(np.diff(margins[order], append=-np.inf))
+    if len(ends) > _CURVE_POINTS:
+        ends = ends[np.linspace(0, len(ends) - 1, _CURVE_POINTS).round().astype(int)]
+    columns = margins[order], np.cumsum(votes[order]), np.cumsum((votes * right)[order])
+    return HeldOut(
+        rows=float(votes.sum()),
+        accuracy=min(float(np.average(right, weights=votes)), 1),
+        baseline=min(float(np.bincount(sample.labels, votes).max() / votes.sum()), 1),
+        log_loss=float(np.average(losses, weights=votes)),
+        curve=tuple(zip(*(column[ends].tolist() for column in columns), strict=True)),
+    )

@@ -1,0 +1,169 @@
+"""A bounded sample that stands for the whole input: the rows with the smallest content hashes.
+
+It does not depend on the order of the rows, two samples merge, and a row's copies stay together.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from naively.arrays import Floats, Ids, Offsets, Sparse
+from naively.evidence.protocol import LeftOut
+from naively.schema import Rows, Schema, row_hashes
+from naively.sources.batch import Batch, concatenate
+from naively.tally.classes import Classes
+from naively.tally.whole import usable_rows
+
+_MOST_ROWS = 60_000
+_MOST_BYTES = 16 * 2**20
+_MOST_SCORES = 2**22
+# Identical rows are a common pattern, not copies, from this weight and this share of all weight.
+_COMMON_WEIGHT, _COMMON_SHARE = 10, 0.01
+
+Hashes = NDArray[np.uint64]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Distinct labelled rows in hash order, so that any first part of it is a sample too."""
+
+    rows: Rows
+    classes: Classes
+    labels: Ids
+    weights: Floats  # of each row together with its copies in the same class
+    hashes: Hashes  # equal for rows that differ only in their label
+    total: float  # the weight of the whole input
+
+    def __len__(self) -> int:
+        return self.rows.size
+
+    def first(self, size: int) -> Sample:
+        """About `size` rows: a few more where the last one has copies in other classes."""
+        if size >= len(self):
+            return self
+        size = int(np.searchsorted(self.hashes, self.hashes[max(size, 1) - 1], "right"))
+        rows = Rows(self.rows.schema, self.rows.batch.slice(0, size))
+        labels, weights, hashes = self.labels[:size], self.weights[:size], self.hashes[:size]
+        return Sample(rows, self.classes, labels, weights, hashes, self.total)
+
+    @cached_property
+    def _groups(self) -> Offsets:
+        return np.unique(self.hashes, return_inverse=True)[1]
+
+    @cached_property
+    def _common(self) -> NDArray[np.bool_]:
+        together = np.bincount(self._groups, self.weights)[self._groups]
+        return together >= max(_COMMON_WEIGHT, _COMMON_SHARE * self.total)
+
+    @cached_property
+    def left_out(self) -> LeftOut:
+        """What to subtract to score each row honestly.
+
+        A row's copies go with it, or they would give its label away. But where identical rows
+        are common, as in a table of a few coarse columns, new rows will be the same again, and
+        only one is left out.
+        """
+        own = np.zeros((self._groups.max() + 1, len(self.classes)))
+        own[self._groups, self.labels] = self.weights
+        own, common = own[self._groups], np.flatnonzero(self._common)
+        own[common] = 0
+        own[common, self.labels[common]] = np.minimum(self.weights[common], 1)
+        return LeftOut(self.rows, self.labels, own)
+
+    @cached_property
+    def votes(self) -> Floats:
+        """Each row's say in a fit, in units of independent rows: copies add no certainty."""
+        rare = self.weights[~self._common]
+        return self.weights / (rare.mean() if len(rare) else 1)
+
+
+class Sampler:
+    """Takes rows, or other samplers, and keeps the sample of all that it was given."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+        self._classes = Classes()
+        self._total = 0.0
+        self._batch: Batch | None = None
+        self._entries = np.empty(0, _ENTRY)
+        # No row with a hash above this is kept, so every kept row has all its copies.
+        self._ceiling = np.uint64(np.iinfo(np.uint64).max)
+
+    def add(self, rows: Rows) -> None:
+        data, labels, _ = usable_rows(rows)
+        if not data.rows.size:
+            return
+        other = Sampler(self._schema)
+        other._classes = Classes().including(labels)
+        entries = np.empty(data.rows.size, _ENTRY)
+        entries["hash"] = row_hashes(data.rows)
+        entries["label"] = other._classes.find(labels)[data.labels]
+        entries["weight"] = 1 if data.weights is None else data.weights
+        entries["bytes"] = _sizes(data.rows)
+        other._total, other._ceiling = float(entries["weight"].sum()), self._ceiling
+        other._keep(data.rows.batch, entries)
+        self.merge(other)
+
+    def merge(self, other: Sampler) -> Sampler:
+        """Take in another sampler's rows, using it up."""
+        classes = self._classes.including(other._classes)
+        for side in (self, other):
+            side._entries["label"] = classes.find(side._classes)[side._entries["label"]]
+        self._classes, self._total = classes, self._total + other._total
+        self._ceiling = min(self._ceiling, other._ceiling)
+        if batches := [side._batch for side in (self, other) if side._batch is not None]:
+            self._keep(concatenate(batches), np.concatenate([self._entries, other._entries]))
+        return self
+
+    def sample(self, classes: Classes | None = None) -> Sample | None:
+        """The sample, numbered by `classes` if given. None if no row had a label."""
+        if self._batch is None:
+            return None
+        classes, entries = classes or self._classes, self._entries
+        labels = classes.find(self._classes)[entries["label"]]
+        rows, weights, hashes = Rows(self._schema, self._batch), entries["weight"], entries["hash"]
+        sample = Sample(rows, classes, labels, weights.copy(), hashes.copy(), self._total)
+        return sample.first(_MOST_SCORES // len(classes))
+
+    def _keep(self, batch: Batch, entries: NDArray[np.void]) -> None:
+        """Fold copies together, and keep the smallest hashes that fit."""
+        rows = np.flatnonzero(entries["hash"] <= self._ceiling)
+        if not len(rows):
+            self._batch, self._entries = None, entries[:0]
+            return
+        rows = rows[np.lexsort((entries["label"][rows], entries["hash"][rows]))]
+        hashes, labels = entries["hash"][rows], entries["label"][rows]
+        starts = np.flatnonzero(np.append(True, (np.diff(hashes) != 0) | (np.diff(labels) != 0)))
+        distinct = entries[rows[starts]]
+        distinct["weight"] = np.add.reduceat(entries["weight"][rows], starts)
+        fitting = min(_MOST_ROWS, np.searchsorted(np.cumsum(distinct["bytes"]), _MOST_BYTES))
+        if fitting < len(distinct):
+            # The first row that does not fit is the last one kept, so there is always one.
+            self._ceiling = distinct["hash"][fitting]
+        kept = distinct["hash"] <= self._ceiling
+        self._batch, self._entries = batch.take(rows[starts][kept]), distinct[kept]
+
+
+_ENTRY = np.dtype([("hash", "u8"), ("label", "i4"), ("weight", "f8"), ("bytes", "i8")])
+
+
+def _sizes(rows: Rows) -> Offsets:
+    """Roughly the memory that each row takes, whatever form it came in."""
+    schema = rows.schema
+    cells = sum(column.kind not in ("ignore", "counts") for column in schema.columns)
+    sizes = np.full(rows.size, 8 * cells)
+    for name in schema.names("text"):
+        texts = rows.texts(name)
+        if isinstance(texts, list):
+            sizes += np.fromiter((len(text or "") for text in texts), np.int64, rows.size)
+        else:
+            sizes += np.array([n or 0 for n in pc.utf8_length(texts).to_pylist()], np.int64)
+    if schema.names("counts"):
+        bag = rows.bag()
+        sizes += 12 * np.diff(bag.offsets) if isinstance(bag, Sparse) else 8 * bag.shape[1]
+    return sizes
