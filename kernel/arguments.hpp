@@ -1,0 +1,125 @@
+// Python objects as the kernel's views, and the kernel's buffers as NumPy arrays.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/tuple.h>
+
+#include <memory>
+
+#include "sparse.hpp"
+#include "unicode.hpp"
+
+namespace naively::python {
+
+namespace nb = nanobind;
+
+template <class T, int kDimensions = 1>
+using Array = nb::ndarray<const T, nb::ndim<kDimensions>, nb::c_contig, nb::device::cpu>;
+using Ids = Array<int32_t>;
+using Weights = std::optional<Array<double>>;
+using Matrix = Array<double, 2>;
+// Offsets, indices, values and width.
+using SparseParts = std::tuple<Array<int64_t>, Ids, Array<double>, int32_t>;
+
+template <class T, class... Layout>
+Span<T> span(const nb::ndarray<const T, Layout...>& array) {
+  require(array.size() == 0 || reinterpret_cast<uintptr_t>(array.data()) % alignof(T) == 0,
+          "an array is not aligned");
+  return {array.data(), array.size()};
+}
+
+inline Dense matrix_of(const Matrix& matrix) {
+  return {span(matrix).data, matrix.shape(0), matrix.shape(1)};
+}
+
+inline Sparse matrix_of(const SparseParts& parts) {
+  const auto& [offsets, indices, values, width] = parts;
+  require(offsets.size() > 0 && indices.size() == values.size() && width >= 0,
+          "the parts of a sparse matrix do not fit together");
+  return {span(offsets), span(indices), span(values), static_cast<size_t>(width)};
+}
+
+inline Labels labels_of(const Ids& labels, const Weights& weights) {
+  require(!weights || weights->size() == labels.size(), "there must be one weight for each row");
+  return {span(labels), weights ? span(*weights).data : nullptr};
+}
+
+// Strings that are read in place, and stay alive while this does.
+class Texts {
+ public:
+  // A list of str and None, or Arrow's layout: offsets, bytes, and which strings are not null.
+  explicit Texts(nb::handle strings) {
+    if (nb::isinstance<nb::list>(strings)) {
+      read_list(strings);
+    } else {
+      read_arrow(strings);
+    }
+  }
+
+  Span<Text> all() const { return view(texts_); }
+
+ private:
+  void push_back(const void* data, size_t units, Text::Encoding encoding) {
+    require(units <= UINT32_MAX, "a text is longer than 4 GB");
+    texts_.push_back({data, static_cast<uint32_t>(units), encoding});
+  }
+
+  void read_list(nb::handle strings) {
+    // A tuple, because another thread may change the list once the GIL is released.
+    items_ = nb::tuple(strings);
+    texts_.reserve(items_.size());
+    for (const nb::handle item : items_) {
+      PyObject* text = item.ptr();
+      if (item.is_none()) {
+        push_back("", 0, Text::kUtf8);
+      } else if (PyUnicode_Check(text)) {
+        // Asking for the length first makes Python 3.11 settle the string's layout.
+        const Py_ssize_t length = PyUnicode_GetLength(text);
+        if (length < 0) throw nb::python_error();
+        const auto width = static_cast<Text::Encoding>(PyUnicode_KIND(text));
+        push_back(PyUnicode_DATA(text), length, PyUnicode_IS_ASCII(text) ? Text::kUtf8 : width);
+      } else {
+        throw nb::type_error("a text must be a str or None");
+      }
+    }
+  }
+
+  void read_arrow(nb::handle strings) {
+    using Parts = std::tuple<Array<int64_t>, Array<uint8_t>, std::optional<Array<uint8_t>>>;
+    const auto [offset_array, bytes, valid] = nb::cast<Parts>(strings);
+    const Span<int64_t> offsets = span(offset_array);
+    require(offsets.size > 0 && (!valid || valid->size() == offsets.size - 1),
+            "the parts of a string array do not fit together");
+    bytes_ = bytes;
+    texts_.reserve(offsets.size - 1);
+    for (size_t i = 0; i + 1 < offsets.size; ++i) {
+      const int64_t start = offsets[i], end = offsets[i + 1];
+      require(0 <= start && start <= end && static_cast<size_t>(end) <= bytes.size(),
+              "the offsets of a string array are out of order or out of range");
+      push_back(bytes.data() + start, !valid || valid->data()[i] ? end - start : 0, Text::kUtf8);
+    }
+  }
+
+  nb::tuple items_;
+  Array<uint8_t> bytes_;
+  Buffer<Text> texts_;
+};
+
+// A flat array that takes over the buffer.
+template <class T>
+nb::object to_numpy(Buffer<T>&& buffer) {
+  auto owned = std::make_unique<Buffer<T>>(std::move(buffer));
+  owned->reserve(1);  // so that an empty array has an address too
+  const nb::capsule owner(owned.get(), [](void* p) noexcept { delete static_cast<Buffer<T>*>(p); });
+  Buffer<T>& kept = *owned.release();
+  return nb::ndarray<nb::numpy, T>(kept.data(), {kept.size()}, owner).cast();
+}
+
+inline nb::tuple to_numpy(SparseBuffers&& rows) {
+  return nb::make_tuple(to_numpy(std::move(rows.offsets)), to_numpy(std::move(rows.indices)),
+                        to_numpy(std::move(rows.values)));
+}
+
+}  // namespace naively::python

@@ -1,0 +1,288 @@
+#include "counts.hpp"
+
+#include <numeric>
+
+#include "processor.hpp"
+
+namespace naively {
+namespace {
+
+// Sums too large to be exact can miss zero by rounding. Below this share, what is left is zero.
+constexpr double kResidue = 0x1p-48;
+
+// The position of the first cell whose column is not before `column`. The search has no branch to
+// mispredict.
+template <class Cell>
+size_t position(const std::vector<Cell>& row, int32_t column) {
+  if (row.empty()) return 0;
+  size_t first = 0;
+  for (size_t left = row.size(); left > 1; left -= left / 2) {
+    first += row[first + left / 2].column <= column ? left / 2 : 0;
+  }
+  return first + (row[first].column < column);
+}
+
+}  // namespace
+
+Counts::Counts(size_t classes) : is_dense_(classes <= kFewClasses) {
+  require(classes <= size_t{std::numeric_limits<int32_t>::max()}, "too many classes");
+  totals_.resize(classes);
+  column_of_class_.resize(classes);
+  std::iota(column_of_class_.begin(), column_of_class_.end(), 0);
+  class_of_column_ = column_of_class_;
+}
+
+template <class Visit>
+void Counts::each_nonzero(int32_t key, Visit visit) const {
+  if (!has(key)) return;
+  if (is_dense_) {
+    for (size_t label = 0; label < classes(); ++label) {
+      const double count = dense_[key * classes() + label];
+      if (count != 0) visit(static_cast<int32_t>(label), count);
+    }
+  } else {
+    for (const Cell cell : sparse_[key]) visit(class_of_column_[cell.column], cell.count);
+  }
+}
+
+size_t Counts::nonzeros() const {
+  size_t sum = 0;
+  for (const Total& each : totals_) sum += each.nonzeros;
+  return sum;
+}
+
+Buffer<double> Counts::totals() const {
+  Buffer<double> sums;
+  for (const Total& each : totals_) sums.push_back(each.sum);
+  return sums;
+}
+
+SparseBuffers Counts::rows(Span<int32_t> keys) const {
+  SparseBuffers out;
+  out.offsets.reserve(keys.size + 1);
+  size_t room = 0;
+  for (const int32_t key : keys)
+    room += !has(key) ? 0 : is_dense_ ? classes() : sparse_[key].size();
+  out.indices.reserve(room);
+  out.values.reserve(room);
+  for (const int32_t key : keys) {
+    each_nonzero(key, [&](int32_t label, double count) {
+      out.indices.push_back(label);
+      out.values.push_back(count);
+    });
+    const size_t start = out.offsets.back();
+    if (!is_dense_ && !std::is_sorted(out.indices.begin() + start, out.indices.end())) {
+      std::sort(out.indices.begin() + start, out.indices.end());
+      for (size_t i = start; i < out.indices.size(); ++i) out.values[i] = get(key, out.indices[i]);
+    }
+    out.end_row();
+  }
+  return out;
+}
+
+Buffer<double> Counts::dense(Span<int32_t> keys) const {
+  Buffer<double> out(keys.size * classes(), 0.0);
+  for (size_t i = 0; i < keys.size; ++i) {
+    each_nonzero(keys[i], [&](int32_t label, double count) { out[i * classes() + label] = count; });
+  }
+  return out;
+}
+
+Buffer<double> Counts::key_totals(Span<int32_t> keys) const {
+  Buffer<double> out(keys.size, 0.0);
+  for (size_t i = 0; i < keys.size; ++i) {
+    each_nonzero(keys[i], [&](int32_t, double count) { out[i] += count; });
+  }
+  return out;
+}
+
+Buffer<int32_t> Counts::groups(Span<int32_t> keys) const {
+  Buffer<int32_t> out(keys.size);
+  for (size_t i = 0; i < keys.size; ++i) out[i] = has(keys[i]) ? states_[keys[i]].group : 0;
+  return out;
+}
+
+double Counts::get(int32_t key, int32_t label) const {
+  if (!has(key)) return 0;
+  if (is_dense_) return dense_[key * classes() + label];
+  const std::vector<Cell>& row = sparse_[key];
+  const size_t at = position(row, column_of_class_[label]);
+  return at < row.size() && row[at].column == column_of_class_[label] ? row[at].count : 0;
+}
+
+void Counts::grow(size_t keys, uint8_t group) {
+  if (keys <= size()) return;
+  if (group >= sizes_.size()) {
+    totals_.resize((group + 1) * classes());
+    sizes_.resize(group + 1, 0);
+  }
+  if (is_dense_) {
+    const size_t added = keys * classes() - dense_.size();
+    std::fill_n(extend(dense_, added), added, 0.0);
+  } else {
+    sparse_.resize(keys);
+  }
+  while (size() < keys) states_.push_back({group, 0});
+}
+
+bool Counts::raise_sparse(int32_t key, int32_t column, double amount) {
+  std::vector<Cell>& row = sparse_[key];
+  const bool is_last = row.empty() || row.back().column < column;
+  const size_t at = is_last ? row.size() : position(row, column);
+  if (!is_last && row[at].column == column) {
+    row[at].count += amount;
+    return false;
+  }
+  if (row.size() == row.capacity()) row.reserve(row.size() + row.size() / 2 + 2);
+  row.insert(row.begin() + at, {amount, column});
+  return true;
+}
+
+void Counts::add_to_each(Span<int32_t> keys, int32_t label, double amount) {
+  for (const int32_t key : keys) {
+    prefetch(is_dense_ ? static_cast<void*>(&dense_[key * classes() + label]) : &sparse_[key]);
+  }
+  if (!is_dense_) {
+    for (const int32_t key : keys) prefetch(sparse_[key].data() + sparse_[key].size() / 2);
+  }
+  // Keys of one group come together, and their total is raised once for the run.
+  for (size_t first = 0, last = 0; first < keys.size; first = last) {
+    const uint8_t group = states_[keys[first]].group;
+    for (; last < keys.size && states_[keys[last]].group == group; ++last) {
+      raise(keys[last], label, amount);
+    }
+    total(group, label).sum += amount * static_cast<double>(last - first);
+  }
+}
+
+void Counts::count(Span<int32_t> keys, Labels labels) {
+  labels.check(keys.size, classes());
+  int32_t least = -1, most = -1;
+  for (const int32_t key : keys) {
+    least = std::min(least, key);
+    most = std::max(most, key);
+  }
+  require(least == -1, "a key is below -1");
+  grow(int64_t{most} + 1);
+  for (size_t row = 0; row < keys.size; ++row) {
+    const double weight = labels.weight(row);
+    if (keys[row] >= 0 && weight > 0) add_to(keys[row], labels.classes[row], weight);
+  }
+}
+
+void Counts::check(Span<int32_t> keys, const Sparse& amounts) const {
+  require(amounts.rows() == keys.size, "there must be one row of counts for each key");
+  require(amounts.width == classes(), "the tallies have different numbers of classes");
+  for (size_t i = 0; i < keys.size; ++i) {
+    const Sparse::Row row = amounts.row(i);
+    for (size_t j = 0; j < row.size; ++j) {
+      const double amount = row.values[j];
+      require(j == 0 || row.indices[j - 1] < row.indices[j], "a key's classes are out of order");
+      require(amount > 0 && is_count(amount) && fixed(amount) == amount,
+              "a count is not a positive multiple of 2**-32");
+    }
+  }
+}
+
+void Counts::add(Span<int32_t> keys, const Sparse& amounts) {
+  check(keys, amounts);
+  if (keys.size == 0) return;
+  const auto [least, most] = std::minmax_element(keys.begin(), keys.end());
+  require(*least >= 0, "a key is negative");
+  grow(int64_t{*most} + 1);
+  for (size_t i = 0; i < keys.size; ++i) {
+    const Sparse::Row row = amounts.row(i);
+    if (!is_dense_) sparse_[keys[i]].reserve(row.size);
+    for (size_t j = 0; j < row.size; ++j) add_to(keys[i], row.indices[j], row.values[j]);
+  }
+}
+
+std::optional<std::pair<size_t, int32_t>> Counts::shortfall(Span<int32_t> keys,
+                                                            const Sparse& amounts) const {
+  check(keys, amounts);
+  for (size_t i = 0; i < keys.size; ++i) {
+    const Sparse::Row row = amounts.row(i);
+    for (size_t j = 0; j < row.size; ++j) {
+      const double count = get(keys[i], row.indices[j]);
+      if (row.values[j] - count >= count * kResidue) return std::pair{i, row.indices[j]};
+    }
+  }
+  return std::nullopt;
+}
+
+void Counts::subtract(Span<int32_t> keys, const Sparse& amounts) {
+  require(!shortfall(keys, amounts), "subtracting would take a count below zero");
+  for (size_t i = 0; i < keys.size; ++i) {
+    const Sparse::Row row = amounts.row(i);
+    for (size_t j = 0; j < row.size; ++j) lower(keys[i], row.indices[j], row.values[j]);
+  }
+}
+
+void Counts::lower(int32_t key, int32_t label, double amount) {
+  const double before = get(key, label);
+  if (before == 0) return;  // a key that was given twice
+  const double after = before - amount < before * kResidue ? 0 : before - amount;
+  if (is_dense_) {
+    dense_[key * classes() + label] = after;
+  } else {
+    std::vector<Cell>& row = sparse_[key];
+    const auto cell = row.begin() + position(row, column_of_class_[label]);
+    cell->count = after;
+    if (after == 0) row.erase(cell);
+  }
+  State& state = states_[key];
+  Total& left = total(state.group, label);
+  left.nonzeros -= after == 0;
+  left.sum = left.nonzeros ? std::max(left.sum - (before - after), after) : 0;
+  if (after != 0) return;
+  bool live = !is_dense_ && !sparse_[key].empty();
+  if (is_dense_) each_nonzero(key, [&](int32_t, double) { live = true; });
+  state.live = live;
+  sizes_[state.group] -= !live;
+}
+
+void Counts::move_classes(Span<int32_t> positions, size_t new_classes) {
+  require(positions.size == classes(), "there must be one position for each class");
+  Counts moved(new_classes);
+  moved.totals_.resize(sizes_.size() * new_classes);
+  std::vector<int32_t> columns(new_classes, -1);
+  for (size_t label = 0; label < classes(); ++label) {
+    const int32_t to = positions[label];
+    require(to == -1 || (static_cast<size_t>(to) < new_classes && columns[to] == -1),
+            "a position is out of range or taken");
+    if (to != -1) columns[to] = column_of_class_[label];
+    for (size_t group = 0; group < sizes_.size(); ++group) {
+      const Total& old = totals_[group * classes() + label];
+      require(to != -1 || old.nonzeros == 0, "a class that has counts cannot be dropped");
+      if (to != -1) moved.total(group, to) = old;
+    }
+  }
+  if (is_dense_) {
+    moved.grow(size());
+    for (int32_t key = 0; has(key); ++key) {
+      each_nonzero(key, [&](int32_t label, double count) {
+        moved.raise_cell(key, positions[label], count);
+      });
+    }
+  } else {
+    // No cell moves: the new classes take the columns that are free.
+    moved.class_of_column_.assign(std::max(class_of_column_.size(), new_classes), -1);
+    for (int32_t label = 0; static_cast<size_t>(label) < new_classes; ++label) {
+      if (columns[label] != -1) moved.class_of_column_[columns[label]] = label;
+    }
+    for (int32_t label = 0, column = 0; static_cast<size_t>(label) < new_classes; ++label) {
+      if (columns[label] != -1) continue;
+      while (moved.class_of_column_[column] != -1) ++column;
+      moved.class_of_column_[column] = label;
+      columns[label] = column;
+    }
+    moved.column_of_class_ = std::move(columns);
+    moved.is_dense_ = false;
+    moved.sparse_ = std::move(sparse_);
+  }
+  moved.states_ = std::move(states_);
+  moved.sizes_ = std::move(sizes_);
+  *this = std::move(moved);
+}
+
+}  // namespace naively

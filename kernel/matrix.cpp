@@ -1,0 +1,170 @@
+#include "matrix.hpp"
+
+#include <numeric>
+
+#include "parallel.hpp"
+#include "processor.hpp"
+
+namespace naively {
+namespace {
+
+constexpr size_t kEntriesInTask = 1 << 18;
+constexpr const char* kNotCounts = "a value in the matrix is negative, or too large to count";
+
+struct Addend {
+  int32_t key, label;
+  double amount;
+};
+
+double amount_of(double value, double weight, bool presence) {
+  return presence ? (value > 0 ? weight : 0) : fixed(weight * value);
+}
+
+// The two kinds of matrix, as count_by_class reads them. `each` calls add(key, amount) for a row.
+struct SparseRows {
+  const Sparse& matrix;
+
+  size_t size(size_t i) const { return matrix.row_size(i); }
+  template <class Add>
+  void each(size_t i, double weight, bool presence, Add add) const {
+    const Sparse::Row row = matrix.row(i);
+    for (size_t j = 0; j < row.size; ++j) {
+      require(is_count(row.values[j]), kNotCounts);
+      add(row.indices[j], amount_of(row.values[j], weight, presence));
+    }
+  }
+};
+
+struct DenseRows {
+  Dense matrix;
+
+  size_t size(size_t) const { return matrix.width; }
+  template <class Add>
+  void each(size_t i, double weight, bool presence, Add add) const {
+    const double* row = matrix.row(i);
+    double bad = 0;  // a double, or the compiler does not vectorise the loop
+    for (size_t j = 0; j < matrix.width; ++j) bad = is_count(row[j]) ? bad : 1;
+    require(bad == 0, kNotCounts);
+    for (size_t j = 0; j < matrix.width; ++j) add(j, amount_of(row[j], weight, presence));
+  }
+};
+
+// What some rows of one class add. Many rows are summed first, so that the table is touched once a
+// key; a few rows of a wide matrix are not, so that they do not cost its width.
+template <class Rows>
+void collect(const Rows& rows, size_t width, Span<size_t> chosen, Labels labels, bool presence,
+             Buffer<Addend>& out) {
+  const int32_t label = labels.classes[chosen[0]];
+  const auto emit = [&](size_t key, double amount) {
+    require(is_count(amount), kNotCounts);
+    if (amount > 0) out.push_back({static_cast<int32_t>(key), label, amount});
+  };
+  size_t entries = 0;
+  for (const size_t row : chosen) entries += rows.size(row);
+  if (entries < width / 4) {
+    for (const size_t row : chosen) rows.each(row, labels.weight(row), presence, emit);
+    return;
+  }
+  Buffer<double> sums(width, 0.0);
+  const auto add = [into = sums.data()](size_t key, double amount) { into[key] += amount; };
+  for (const size_t row : chosen) rows.each(row, labels.weight(row), presence, add);
+  for (size_t key = 0; key < width; ++key) emit(key, sums[key]);
+}
+
+template <class Rows>
+void count_by_class(Counts& counts, const Rows& rows, size_t width, Labels labels, bool presence,
+                    size_t threads) {
+  std::vector<size_t> next(counts.classes() + 1), order(labels.classes.size);
+  for (const int32_t label : labels.classes) ++next[label + 1];
+  std::partial_sum(next.begin(), next.end(), next.begin());
+  for (size_t row = 0; row < order.size(); ++row) order[next[labels.classes[row]]++] = row;
+
+  const auto cuts = cut(order.size(), std::max(kEntriesInTask, 8 * width),
+                        [&](size_t i) { return rows.size(order[i]) + 1; });
+  std::vector<Buffer<Addend>> found(cuts.size() - 1);
+  parallel(found.size(), threads, [&](size_t task, size_t) {
+    Buffer<Addend> addends;
+    for (size_t first = cuts[task], last; first < cuts[task + 1]; first = last) {
+      last = std::min(next[labels.classes[order[first]]], cuts[task + 1]);
+      collect(rows, width, {&order[first], last - first}, labels, presence, addends);
+    }
+    found[task] = std::move(addends);
+  });
+  for (const Buffer<Addend>& addends : found) {
+    for (const Addend& addend : addends) {
+      if (static_cast<size_t>(addend.key) >= counts.size()) counts.grow(size_t{1} + addend.key);
+      counts.add_to(addend.key, addend.label, addend.amount);
+    }
+  }
+}
+
+// Sums kColumns columns at a time, so that the sums stay in registers, and then what is left.
+template <size_t kColumns, class Factor>
+void sum_columns(Span<int32_t> keys, Factor factor, Dense table, size_t column, double* out) {
+  for (; column + kColumns <= table.width; column += kColumns) {
+    double sums[kColumns] = {};
+    for (size_t i = 0; i < keys.size; ++i) {
+      const double* row = table.row(keys[i]) + column;
+      const double times = factor(i);
+      if (times == 0) continue;
+      for (size_t j = 0; j < kColumns; ++j) sums[j] += times * row[j];
+    }
+    std::copy(sums, sums + kColumns, out + column);
+  }
+  if constexpr (kColumns > 1) sum_columns<kColumns / 2>(keys, factor, table, column, out);
+}
+
+template <class SumRow>
+Buffer<double> each_row(const Sparse& matrix, size_t width, size_t threads, SumRow sum_row) {
+  require(width == 0 || matrix.rows() <= SIZE_MAX / width, "the product is too large");
+  Buffer<double> sums(matrix.rows() * width);
+  const auto cuts = cut(matrix.rows(), kEntriesInTask,
+                        [&](size_t row) { return (matrix.row_size(row) + 1) * (1 + width / 4); });
+  parallel(cuts.size() - 1, threads, [&](size_t task, size_t) {
+    for (size_t row = cuts[task]; row < cuts[task + 1]; ++row) {
+      sum_row(matrix.row(row), sums.data() + row * width);
+    }
+  });
+  return sums;
+}
+
+}  // namespace
+
+void count_matrix(Counts& counts, const Sparse& matrix, Labels labels, bool presence,
+                  size_t threads) {
+  labels.check(matrix.rows(), counts.classes());
+  count_by_class(counts, SparseRows{matrix}, matrix.width, labels, presence, threads);
+}
+
+void count_matrix(Counts& counts, Dense matrix, Labels labels, bool presence, size_t threads) {
+  labels.check(matrix.rows, counts.classes());
+  require(matrix.width <= size_t{std::numeric_limits<int32_t>::max()}, "the matrix is too wide");
+  count_by_class(counts, DenseRows{matrix}, matrix.width, labels, presence, threads);
+}
+
+void sum_keys(Span<int32_t> keys, Dense table, double* sums) {
+  sum_columns<16>(keys, [](size_t) { return 1.0; }, table, 0, sums);
+}
+
+Buffer<double> sum_rows(const Sparse& matrix, Dense table, size_t threads) {
+  require(matrix.width == table.rows, "the table must have a row for each column of the matrix");
+  return each_row(matrix, table.width, threads, [&](Sparse::Row row, double* sums) {
+    const auto factor = [&](size_t i) { return row.values[i]; };
+    sum_columns<16>({row.indices, row.size}, factor, table, 0, sums);
+  });
+}
+
+Buffer<double> sum_rows(const Sparse& matrix, const Sparse& table, size_t threads) {
+  require(matrix.width == table.rows(), "the table must have a row for each column of the matrix");
+  return each_row(matrix, table.width, threads, [&](Sparse::Row row, double* sums) {
+    std::fill_n(sums, table.width, 0.0);
+    for (size_t i = 0; i < row.size; ++i) {
+      const double times = row.values[i];
+      if (times == 0) continue;
+      const Sparse::Row cells = table.row(row.indices[i]);
+      for (size_t j = 0; j < cells.size; ++j) sums[cells.indices[j]] += times * cells.values[j];
+    }
+  });
+}
+
+}  // namespace naively

@@ -1,0 +1,88 @@
+// The shapes in which rows reach the kernel and leave it.
+#pragma once
+
+#include <cmath>
+#include <limits>
+
+#include "memory.hpp"
+
+namespace naively {
+
+// Rounds a number that is not negative to a multiple of 2^-32, so that sums of them are exact.
+inline double fixed(double x) {
+  constexpr double kAlreadyRound = 1 << 20;  // from here on, a double has no finer bits
+  const double lift = x < kAlreadyRound ? kAlreadyRound : 0;
+  return (x + lift) - lift;
+}
+
+inline bool is_count(double x) { return (x >= 0) & (x <= std::numeric_limits<double>::max()); }
+
+// The class and the weight of each row. Without weights, every row weighs 1.
+struct Labels {
+  Span<int32_t> classes;
+  const double* weights;
+
+  double weight(size_t row) const { return weights ? weights[row] : 1; }
+
+  void check(size_t rows, size_t class_count) const {
+    require(classes.size == rows, "there must be one label for each row");
+    bool known = true;
+    for (const int32_t label : classes) known &= static_cast<uint32_t>(label) < class_count;
+    require(known, "a label is not the number of a class");
+    for (size_t row = 0; weights && row < rows; ++row) {
+      require(is_count(weights[row]), "a weight is negative or not finite");
+      require(fixed(weights[row]) == weights[row], "a weight is not a multiple of 2**-32");
+    }
+  }
+};
+
+struct Dense {
+  const double* values;
+  size_t rows, width;
+
+  const double* row(size_t i) const { return values + i * width; }
+};
+
+// Compressed sparse rows. A row is checked when it is read, so that reading a few rows of a large
+// table stays cheap.
+struct Sparse {
+  struct Row {
+    const int32_t* indices;
+    const double* values;
+    size_t size;
+  };
+
+  Span<int64_t> offsets;
+  Span<int32_t> indices;
+  Span<double> values;
+  size_t width;
+
+  size_t rows() const { return offsets.size - 1; }
+
+  size_t row_size(size_t i) const {
+    const int64_t start = offsets[i], end = offsets[i + 1];
+    require(0 <= start && start <= end && static_cast<size_t>(end) <= indices.size,
+            "the offsets of a sparse matrix are out of order or out of range");
+    return end - start;
+  }
+
+  Row row(size_t i) const {
+    const size_t size = row_size(i);
+    const Row found{indices.data + offsets[i], values.data + offsets[i], size};
+    const auto limit = static_cast<uint32_t>(width);
+    uint32_t outside = 0;
+    for (size_t j = 0; j < size; ++j) outside |= static_cast<uint32_t>(found.indices[j]) >= limit;
+    require(!outside, "an index of a sparse matrix is out of range");
+    return found;
+  }
+};
+
+struct SparseBuffers {
+  Buffer<int64_t> offsets{0};
+  Buffer<int32_t> indices;
+  Buffer<double> values;
+
+  void end_row() { offsets.push_back(indices.size()); }
+};
+
+}  // namespace naively

@@ -1,0 +1,192 @@
+#include "unicode.hpp"
+
+#include <algorithm>
+#include <iterator>
+
+namespace naively {
+namespace {
+
+struct Run {
+  char32_t first;
+  Kind kind;
+  uint8_t combining_class;
+};
+
+struct Pair {
+  char32_t first, second, composite;
+};
+
+#include "unicode_data.inc"
+
+constexpr char32_t kReplacement = 0xFFFD, kInvalid = 0x110000;
+
+// Hangul composes by arithmetic: a lead, a vowel and perhaps a tail make a syllable.
+constexpr char32_t kLead = 0x1100, kVowel = 0x1161, kTail = 0x11A7, kSyllable = 0xAC00;
+constexpr char32_t kLeads = 19, kVowels = 21, kTails = 28;
+
+bool is_surrogate(char32_t code) { return code - 0xD800 < 0x800; }
+
+// Reads one character, or one byte as kInvalid.
+inline char32_t read_utf8(const char*& at, const char* end) {
+  const auto lead = static_cast<uint8_t>(*at++);
+  if (lead < 0x80) return lead;
+  const int more = lead >= 0xF0 ? 3 : lead >= 0xE0 ? 2 : 1;
+  if (lead < 0xC2 || lead > 0xF4 || end - at < more) return kInvalid;
+  char32_t code = lead & (0x3F >> more);
+  for (int i = 0; i < more; ++i) {
+    if ((at[i] & 0xC0) != 0x80) return kInvalid;
+    code = code << 6 | (at[i] & 0x3F);
+  }
+  constexpr char32_t kSmallest[] = {0, 0x80, 0x800, 0x10000};
+  if (code < kSmallest[more] || code >= kInvalid || is_surrogate(code)) return kInvalid;
+  at += more;
+  return code;
+}
+
+template <class Unit>
+std::string_view transcode(Text text, Buffer<char>& scratch) {
+  scratch.clear();
+  char* out = extend(scratch, size_t{text.units} * 4);
+  for (const char32_t code : Span<Unit>{static_cast<const Unit*>(text.data), text.units}) {
+    out = write_utf8(is_surrogate(code) ? kReplacement : code, out);
+  }
+  return {scratch.data(), static_cast<size_t>(out - scratch.data())};
+}
+
+struct Properties {
+  Kind kind;
+  uint8_t combining_class;
+  uint16_t composes : 1;
+  uint16_t folding : 15;  // where its length is in kFoldings, or 0 if it stays as it is
+};
+static_assert(std::size(kFoldings) < 1 << 15);
+
+// The generated tables, spread out for look-up by code.
+class Database {
+ public:
+  Database() : flat_(kFlat) {
+    for (const Run* run = kRuns; run->first < kFlat; ++run) {
+      std::fill(flat_.begin() + run->first, flat_.begin() + std::min(run[1].first, kFlat),
+                Properties{run->kind, run->combining_class, 0, 0});
+    }
+    for (size_t i = 0; i < std::size(kFoldings); i += 2 + kFoldings[i + 1]) {
+      flat_[kFoldings[i]].folding = static_cast<uint16_t>(i + 1);
+    }
+    for (const Pair& pair : kPairs) flat_[pair.second].composes = 1;
+    for (char32_t code = kVowel; code < kTail + kTails; ++code) flat_[code].composes = 1;
+  }
+
+  Properties operator[](char32_t code) const {
+    if (code < kFlat) return flat_[code];
+    const Run* after = std::partition_point(std::begin(kRuns), std::end(kRuns),
+                                            [code](const Run& run) { return run.first <= code; });
+    return {after[-1].kind, 0, 0, 0};
+  }
+
+ private:
+  static constexpr char32_t kFlat = 0x30000;  // nothing above folds or combines
+  std::vector<Properties> flat_;
+};
+
+// The one character that two make, or 0.
+char32_t composite(char32_t first, char32_t second) {
+  if (first - kLead < kLeads && second - kVowel < kVowels) {
+    return kSyllable + ((first - kLead) * kVowels + (second - kVowel)) * kTails;
+  }
+  if (first - kSyllable < kLeads * kVowels * kTails && (first - kSyllable) % kTails == 0 &&
+      second > kTail && second < kTail + kTails) {
+    return first + (second - kTail);
+  }
+  const Pair* pair = std::partition_point(std::begin(kPairs), std::end(kPairs), [=](const Pair& p) {
+    return p.first < first || (p.first == first && p.second < second);
+  });
+  const bool found = pair != std::end(kPairs) && pair->first == first && pair->second == second;
+  return found ? pair->composite : 0;
+}
+
+// Canonical ordering, as in Unicode Standard Annex 15.
+void order_marks(Buffer<Character>& text) {
+  const auto before = [](const Character& a, const Character& b) {
+    return a.combining_class < b.combining_class;
+  };
+  for (auto first = text.begin(); first != text.end(); ++first) {
+    auto last = first;
+    while (last->combining_class) ++last;
+    if (!std::is_sorted(first, last, before)) std::stable_sort(first, last, before);
+    first = last;
+  }
+}
+
+// Canonical composition, from the same annex.
+void compose(Buffer<Character>& text) {
+  size_t kept = 1, base = 0;
+  for (size_t i = 1; i < text.size(); ++i) {
+    const Character& next = text[i];
+    const bool reaches = kept == base + 1 || text[kept - 1].combining_class < next.combining_class;
+    if (next.composes && reaches) {
+      if (const char32_t both = composite(text[base].code, next.code)) {
+        text[base].code = both;
+        continue;
+      }
+    }
+    if (!next.combining_class) base = kept;
+    text[kept++] = next;
+  }
+  text.resize(kept);
+}
+
+}  // namespace
+
+std::string_view as_utf8(Text text, Buffer<char>& scratch) {
+  switch (text.encoding) {
+    case Text::kLatin1:
+      return transcode<uint8_t>(text, scratch);
+    case Text::kUcs2:
+      return transcode<uint16_t>(text, scratch);
+    case Text::kUcs4:
+      return transcode<uint32_t>(text, scratch);
+    default:
+      return {static_cast<const char*>(text.data), text.units};
+  }
+}
+
+bool is_utf8(std::string_view bytes) {
+  for (const char *at = bytes.data(), *end = at + bytes.size(); at < end;) {
+    if (read_utf8(at, end) == kInvalid) return false;
+  }
+  return true;
+}
+
+void normalise(std::string_view text, Buffer<Character>& out) {
+  static const Database database;
+  out.clear();
+  uint32_t origin = 0;
+  bool has_marks = false;
+  const auto append = [&](char32_t code, Properties is) {
+    if (is.kind >= kTag) {
+      const bool in_emoji = !out.empty() && out.back().kind >= kEmoji && out.back().kind <= kTag;
+      if (is.kind == kIgnored || !in_emoji) return;
+    }
+    has_marks |= (is.combining_class | is.composes) != 0;
+    Character& added = out.emplace_back();
+    added = {code, origin, is.kind, is.combining_class, is.composes != 0};
+  };
+  for (const char *at = text.data(), *end = at + text.size(); at < end; ++origin) {
+    char32_t code = read_utf8(at, end);
+    if (code == kInvalid) code = kReplacement;
+    const Properties is = database[code];
+    if (is.folding) {
+      const Span<char32_t> parts{&kFoldings[is.folding + 1], kFoldings[is.folding]};
+      for (const char32_t part : parts) append(part, database[part]);
+    } else {
+      append(code, is);
+    }
+  }
+  out.push_back({' ', origin, kSpace, 0, false});
+  if (has_marks) {
+    order_marks(out);
+    compose(out);
+  }
+}
+
+}  // namespace naively

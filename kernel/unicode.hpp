@@ -1,0 +1,70 @@
+// Encodings and normalisation, from tables of our own, so that tokens are the same everywhere.
+#pragma once
+
+#include <string_view>
+
+#include "memory.hpp"
+
+namespace naively {
+
+// A string where its owner keeps it: in UTF-8, or in one of Python's three fixed widths.
+struct Text {
+  enum Encoding : uint8_t { kUtf8 = 0, kLatin1 = 1, kUcs2 = 2, kUcs4 = 4 };
+  const void* data;
+  uint32_t units;
+  Encoding encoding;
+};
+
+// The text in UTF-8, written to `scratch` if need be. A surrogate becomes U+FFFD.
+std::string_view as_utf8(Text text, Buffer<char>& scratch);
+bool is_utf8(std::string_view bytes);
+
+// Writes up to four bytes, and returns their end.
+inline char* write_utf8(char32_t code, char* out) {
+  const auto put = [&out](char32_t byte) { *out++ = static_cast<char>(byte); };
+  if (code < 0x80) {
+    put(code);
+    return out;
+  }
+  if (code < 0x800) {
+    put(0xC0 | code >> 6);
+  } else {
+    if (code < 0x10000) {
+      put(0xE0 | code >> 12);
+    } else {
+      put(0xF0 | code >> 18);
+      put(0x80 | (code >> 12 & 0x3F));
+    }
+    put(0x80 | (code >> 6 & 0x3F));
+  }
+  put(0x80 | (code & 0x3F));
+  return out;
+}
+
+enum Kind : uint8_t {
+  kSpace,
+  kLetter,  // or digit
+  kSingle,  // a letter of a script that is written without spaces
+  kMark,
+  kPunctuation,  // or symbol
+  kFlag,         // half of one
+  kEmoji,
+  kTone,
+  kTag,
+  kJoiner,
+  kIgnored,
+};
+
+struct Character {
+  char32_t code;
+  uint32_t origin;  // its position in the original text, in characters
+  Kind kind;
+  uint8_t combining_class;
+  bool composes;  // whether it can merge into a character before it
+};
+
+// Sets `out` to the text in NFKC, case-folded, without invisible characters, and followed by one
+// space. Bytes that are not UTF-8 become U+FFFD.
+void normalise(std::string_view text, Buffer<Character>& out);
+
+}  // namespace naively

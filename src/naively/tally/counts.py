@@ -1,0 +1,201 @@
+"""Counts of keys by classes, in memory that follows the non-zero counts."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from naively import _kernel
+from naively.arrays import Floats, Ids, Sparse
+from naively.tally.packing import Arrays, narrow, same_arrays, stored, stored_offsets, stored_whole
+
+if TYPE_CHECKING:
+    from naively._kernel import SparseParts
+
+Native = TypeVar("Native", _kernel.Counts, _kernel.Terms)
+
+
+def fixed(x: Floats) -> Floats:
+    """Round to multiples of 2**-32, whose sums are exact and so the same in any order."""
+    # From 2**20 on a double has no finer bits, and scaling it could overflow.
+    small = np.clip(x, -(2.0**20), 2.0**20)
+    return np.where(small == x, np.rint(small * 2.0**32) * 2.0**-32, x)
+
+
+class Table(ABC, Generic[Native]):
+    """Keys by classes. Subclasses say what a key is, and so how two tables line up.
+
+    Where keys are asked for, None means all of them, and -1 or a key past the end is an empty row.
+    """
+
+    _native: Native
+
+    def __len__(self) -> int:
+        return len(self._native)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, type(self)):
+            return NotImplemented
+        return self.classes == other.classes and same_arrays(self.arrays(), other.arrays())
+
+    @property
+    def classes(self) -> int:
+        return self._native.classes()
+
+    @property
+    def nonzeros(self) -> int:
+        return self._native.nonzeros()
+
+    def rows(self, keys: Ids | None = None) -> Sparse:
+        """The keys' non-zero counts, with each row's classes in ascending order."""
+        return Sparse(*self._native.rows(self._chosen(keys)), self.classes)
+
+    def dense(self, keys: Ids | None = None) -> Floats:
+        """The keys' counts, as (keys, classes)."""
+        keys = self._chosen(keys)
+        return self._native.dense(keys).reshape(len(keys), self.classes)
+
+    def key_totals(self, keys: Ids | None = None) -> Floats:
+        """Each key's count over all classes."""
+        return self._native.key_totals(self._chosen(keys))
+
+    def add(self, other: Self) -> None:
+        """Add a table that has the same classes."""
+        theirs = other._live()
+        self._native.add(self._matching(other, theirs, create=True), _parts(other.rows(theirs)))
+
+    def shortfall(self, other: Self) -> tuple[str, int] | None:
+        """The first key, as text, and class that `subtract` would take below zero."""
+        theirs = other._live()
+        mine = self._matching(other, theirs, create=False)
+        found = self._native.shortfall(mine, _parts(other.rows(theirs)))
+        return None if found is None else (other._name(int(theirs[found[0]])), found[1])
+
+    def subtract(self, other: Self) -> None:
+        """Undo `add`. A shortfall raises ValueError and changes nothing.
+
+        What is left of a count is zero if it is under 2**-48 of what was there.
+        """
+        theirs = other._live()
+        mine = self._matching(other, theirs, create=False)
+        self._native.subtract(mine, _parts(other.rows(theirs)))
+
+    def move_classes(self, positions: Ids, classes: int) -> None:
+        """Class i becomes `positions[i]` of `classes`. A position of -1 drops an empty class."""
+        self._native.move_classes(positions, classes)
+
+    @abstractmethod
+    def arrays(self) -> Arrays:
+        """Flat arrays to save, which are equal for equal counts."""
+
+    @abstractmethod
+    def _matching(self, other: Self, keys: Ids, *, create: bool) -> Ids:
+        """This table's keys for some of another's."""
+
+    @abstractmethod
+    def _name(self, key: int) -> str:
+        """The key, for a message."""
+
+    def _chosen(self, keys: Ids | None) -> Ids:
+        return np.arange(len(self), dtype=np.int32) if keys is None else keys
+
+    def _live(self) -> Ids:
+        return self.key_totals().nonzero()[0].astype(np.int32)
+
+    def _pack(self, keys: Ids | None) -> Arrays:
+        rows = self.rows(keys)
+        return {
+            "sizes": narrow(np.diff(rows.offsets)),
+            "classes": narrow(rows.indices),
+            "counts": narrow(rows.values),
+        }
+
+    def _unpack(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        """Add packed rows to keys 0, 1, 2 and so on."""
+        classes = stored_whole(arrays, "classes").astype(np.int32)
+        counts = stored(arrays, "counts", np.uint8, np.uint16, np.uint32, np.float64)
+        offsets = stored_offsets(arrays, "sizes", len(counts))
+        keys = np.arange(len(offsets) - 1, dtype=np.int32)
+        self._native.add(keys, (offsets, classes, counts.astype(np.float64), self.classes))
+        if not np.isfinite(self._native.totals()).all():
+            raise ValueError("the counts are too large to sum")
+
+
+class Counts(Table[_kernel.Counts]):
+    """A table whose keys are the numbers from 0 up to the largest that was counted."""
+
+    def __init__(self, classes: int) -> None:
+        self._native = _kernel.Counts(classes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_arrays, (self._pack(None), self.classes)
+
+    def count(self, keys: Ids, labels: Ids, weights: Floats | None) -> None:
+        """Add each row's weight to its key and class. A key of -1 is skipped."""
+        self._native.count(keys, labels, weights)
+
+    def count_matrix(
+        self,
+        matrix: Sparse | Floats,
+        labels: Ids,
+        weights: Floats | None,
+        *,
+        presence: bool,
+        threads: int,
+    ) -> None:
+        """Add weight x value to the key of each column; with `presence`, the weight if value > 0.
+
+        A value that is negative or not finite raises ValueError and changes nothing.
+        """
+        if isinstance(matrix, Sparse):
+            self._native.count_sparse(_parts(matrix), labels, weights, presence, threads)
+        else:
+            self._native.count_dense(matrix, labels, weights, presence, threads)
+
+    def totals(self) -> Floats:
+        """Each class's count over all keys."""
+        return self._native.totals()
+
+    def arrays(self) -> Arrays:
+        """Flat arrays to save, without the empty keys at the end."""
+        return self._pack(np.arange(self._live().max(initial=-1) + 1, dtype=np.int32))
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], classes: int) -> Self:
+        """The table that gave `arrays`. Raises ValueError if no table could have."""
+        counts = cls(classes)
+        counts._unpack(arrays)
+        return counts
+
+    def _matching(self, other: Self, keys: Ids, *, create: bool) -> Ids:
+        return keys
+
+    def _name(self, key: int) -> str:
+        return str(key)
+
+
+def sum_rows(matrix: Sparse | Floats, table: Sparse | Floats, *, threads: int) -> Floats:
+    """matrix @ table, where a zero in the matrix adds nothing, even against an infinity."""
+    if not isinstance(matrix, Sparse):
+        if not isinstance(table, Sparse) and np.isfinite(table).all():
+            return matrix @ table
+        matrix = _compressed(matrix)
+    if isinstance(table, Sparse):
+        sums = _kernel.sum_sparse_rows(_parts(matrix), _parts(table), threads)
+        return sums.reshape(len(matrix), table.width)
+    sums = _kernel.sum_dense_rows(_parts(matrix), table, threads)
+    return sums.reshape(len(matrix), table.shape[1])
+
+
+def _parts(matrix: Sparse) -> SparseParts:
+    return matrix.offsets, matrix.indices, matrix.values, matrix.width
+
+
+def _compressed(matrix: Floats) -> Sparse:
+    rows, columns = matrix.nonzero()
+    offsets = np.searchsorted(rows, np.arange(len(matrix) + 1))
+    return Sparse(offsets, columns.astype(np.int32), matrix[rows, columns], matrix.shape[1])

@@ -1,0 +1,179 @@
+"""The weight, mean and spread of a column of numbers in each class, kept without rounding."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from naively import _kernel
+from naively.arrays import Floats, Ids
+from naively.tally.packing import Arrays, narrow, same_arrays, stored, stored_offsets, stored_whole
+
+# Σw, Σwx and Σwx², as whole numbers: w in units of 2**-32, and x in units of 2**-places.
+Sums: TypeAlias = tuple[int, int, int]
+
+_EMPTY: Sums = (0, 0, 0)
+_WEIGHT_UNITS = 2**32
+_MOST_PLACES = 1074  # of the smallest double
+_LARGEST = int(sys.float_info.max)
+
+
+class Moments:
+    """Exact sums by class, so that order does not matter and forgetting leaves no trace.
+
+    Raw sums of squares lose the variance only when they are rounded, and these are not.
+    """
+
+    def __init__(self, classes: int) -> None:
+        self._places = 0
+        self._sums = [_EMPTY] * classes
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Moments):
+            return NotImplemented
+        return same_arrays(self.arrays(), other.arrays())
+
+    @property
+    def classes(self) -> int:
+        return len(self._sums)
+
+    def count(self, values: Floats, labels: Ids, weights: Floats | None) -> None:
+        """Add rows. A NaN is skipped; any other value must be finite."""
+        exponent, size, data = _kernel.sum_moments(values, labels, weights, self.classes)
+        numbers = [
+            int.from_bytes(data[at : at + size], "little") for at in range(0, len(data), size)
+        ]
+        batch = Moments(0)
+        batch._places = -exponent
+        batch._sums = [
+            (numbers[at], numbers[at + 1] - numbers[at + 2], numbers[at + 3])
+            for at in range(0, len(numbers), 4)
+        ]
+        self.add(batch)
+
+    def add(self, other: Moments) -> None:
+        """Add moments that have the same classes."""
+        self._places, self._sums = self._combined(other, 1)
+
+    def shortfall(self, other: Moments) -> tuple[str, int] | None:
+        """The first class that `subtract` would leave with sums that no numbers have.
+
+        Moments have no keys, so the text that comes with the class is empty.
+        """
+        places, left = self._combined(other, -1)
+        return next((("", i) for i, sums in enumerate(left) if not _possible(sums, places)), None)
+
+    def subtract(self, other: Moments) -> None:
+        """Undo `add`. A shortfall raises ValueError and changes nothing."""
+        if self.shortfall(other):
+            raise ValueError("subtracting would leave moments that no numbers have")
+        self._places, self._sums = self._combined(other, -1)
+
+    def move_classes(self, positions: Ids, classes: int) -> None:
+        """Class i becomes `positions[i]` of `classes`. A position of -1 drops an empty class."""
+        moved = dict.fromkeys(range(classes), _EMPTY)
+        free = set(moved)
+        for position, sums in zip(positions.tolist(), self._sums, strict=True):
+            if position in free:
+                free.remove(position)
+                moved[position] = sums
+            elif position != -1:
+                raise ValueError("a position is out of range or taken")
+            elif sums != _EMPTY:
+                raise ValueError("a class that has counts cannot be dropped")
+        self._sums = list(moved.values())
+
+    def by_class(self) -> tuple[Floats, Floats, Floats]:
+        """Each class's weight, mean and population standard deviation; zeros if it is empty."""
+        summaries = [_summary(sums, self._places) for sums in self._sums]
+        weight, mean, deviation = np.array(summaries).reshape(-1, 3).T.copy()
+        return weight, mean, deviation
+
+    def pooled(self) -> tuple[float, float, float]:
+        """The weight, mean and population standard deviation of all classes together."""
+        weight, total, squares = map(sum, zip(_EMPTY, *self._sums, strict=True))
+        return _summary((weight, total, squares), self._places)
+
+    def arrays(self) -> Arrays:
+        """Flat arrays to save, which are equal for equal moments: the fewest places that do."""
+        spare = self._places
+        for _, total, squares in self._sums:
+            if total:
+                spare = min(spare, _trailing_zeros(total))
+            if squares:
+                spare = min(spare, _trailing_zeros(squares) // 2)
+        numbers = [
+            number.to_bytes(number.bit_length() // 8 + 1, "little", signed=True)
+            for weight, total, squares in self._sums
+            for number in (weight, total >> spare, squares >> 2 * spare)
+        ]
+        return {
+            "places": np.array([self._places - spare], np.uint16),
+            "lengths": narrow(np.array([len(number) for number in numbers], np.int64)),
+            "digits": np.frombuffer(b"".join(numbers), np.uint8),
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], classes: int) -> Self:
+        """The moments that gave `arrays`. Raises ValueError if no numbers could have."""
+        digits = stored(arrays, "digits", np.uint8).tobytes()
+        offsets = stored_offsets(arrays, "lengths", len(digits))
+        places = stored_whole(arrays, "places")
+        if len(offsets) != 3 * classes + 1 or len(places) != 1 or places[0] > _MOST_PLACES:
+            raise ValueError("the moments have the wrong shape or scale")
+        numbers = [
+            int.from_bytes(digits[start:end], "little", signed=True)
+            for start, end in pairwise(offsets.tolist())
+        ]
+        moments = cls(0)
+        moments._places = int(places[0])
+        moments._sums = list(zip(numbers[::3], numbers[1::3], numbers[2::3], strict=True))
+        if not all(_possible(sums, moments._places) for sums in moments._sums):
+            raise ValueError("no numbers have these moments")
+        return moments
+
+    def _combined(self, other: Moments, sign: int) -> tuple[int, list[Sums]]:
+        places = max(self._places, other._places)
+        mine, theirs = places - self._places, places - other._places
+        return places, [
+            (
+                a[0] + sign * b[0],
+                (a[1] << mine) + sign * (b[1] << theirs),
+                (a[2] << 2 * mine) + sign * (b[2] << 2 * theirs),
+            )
+            for a, b in zip(self._sums, other._sums, strict=True)
+        ]
+
+
+def _trailing_zeros(number: int) -> int:
+    return (number & -number).bit_length() - 1
+
+
+def _possible(sums: Sums, places: int) -> bool:
+    """Whether some finite numbers, with weights that are not negative, have these sums."""
+    weight, total, squares = sums
+    if not 0 < weight <= _LARGEST * _WEIGHT_UNITS:
+        return sums == _EMPTY
+    largest = _LARGEST << places
+    # The mean is bounded first, so that a damaged file cannot ask for the square of a huge number.
+    return (
+        abs(total) <= weight * largest
+        and 0 <= squares <= weight * largest * largest
+        and total * total <= weight * squares
+    )
+
+
+def _summary(sums: Sums, places: int) -> tuple[float, float, float]:
+    """Σw, Σwx / Σw and √(Σw Σwx² - (Σwx)²) / Σw. Dividing Python ints rounds only once."""
+    weight, total, squares = sums
+    if not weight:
+        return 0.0, 0.0, 0.0
+    # 64 more bits put the whole-number root's error below a double's.
+    root = math.isqrt((weight * squares - total * total) << 128)
+    return weight / _WEIGHT_UNITS, total / (weight << places), root / (weight << places + 64)

@@ -1,0 +1,1 @@
+"""Text as the kernel reads it: strings in place, and their tokens."""
