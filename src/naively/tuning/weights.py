@@ -1,0 +1,165 @@
+"""One weight for each source of evidence, and one offset for each class, fitted to held-out rows.
+
+    minimise  -Σ vote × log P(label | row)  +  Σ ridge × (weight - default)² / 2  +  Σ offset² / 2
+
+with no weight below zero. The problem is convex, and sources are often close to copies of each
+other, which suits Newton's method far better than one that sees only gradients.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from naively.arrays import Floats, Ids, Mask
+from naively.evidence.families import AnyEstimator
+
+# Unweighted leave-one-out evidence as (sources, classes, rows).
+Stack: TypeAlias = NDArray[np.float32]
+
+# Sources × classes × rows that one fit may hold.
+MOST_EVIDENCE = 2**26
+
+_MOST_STEPS = 40
+# A fit ends when a step gains less log likelihood than this, in all and for each row.
+_LEAST_GAIN, _LEAST_GAIN_A_ROW = 0.02, 1e-5
+_SHORTEST_STEP = 1e-6
+# With more classes than this, a sample has too few rows of each to move its prior.
+_MOST_OFFSETS = 128
+_MOST_CURVATURE_CELLS = 2**22
+_FLAT = 1e-5
+# The solver wants a lower bound on every unknown, and no offset comes near this one.
+_LOWEST_OFFSET = -100.0
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """Sources that await their weights, and the way from weights to estimators."""
+
+    evidence: Stack
+    known: Mask  # the rows that have any of this evidence
+    default: Floats
+    ridge: Floats
+    build: Callable[[Floats], Sequence[AnyEstimator]]
+
+
+@dataclass(frozen=True, slots=True)
+class Targets:
+    """What the evidence should predict, and from where it starts."""
+
+    labels: Ids
+    votes: Floats
+    log_prior: Floats
+
+
+@dataclass(frozen=True, slots=True)
+class Fit:
+    weights: Floats
+    offsets: Floats
+    log: Floats  # log P(c | row), as (classes, rows)
+
+
+def log_softmax(scores: Floats) -> Floats:
+    """Scores as (classes, rows), turned in place into log probabilities."""
+    scores -= scores.max(axis=0)
+    scores -= np.log(np.exp(scores).sum(axis=0))
+    return scores
+
+
+def fit_weights(
+    evidence: Stack, targets: Targets, default: Floats, ridge: Floats, start: Floats | None = None
+) -> Fit:
+    """The best weights and offsets. Every ridge must be above zero."""
+    problem = _Problem(evidence, targets, default, ridge)
+    # With no weight every class is still possible, so the first curvature is a sound one.
+    point = np.zeros(len(problem.centre))
+    if start is not None:
+        point[: len(start)] = start
+    loss, log = problem.loss(point)
+    enough = max(_LEAST_GAIN, _LEAST_GAIN_A_ROW * len(targets.labels))
+    for _ in range(_MOST_STEPS if len(point) else 0):
+        step, length = problem.newton_step(point, np.exp(log)), 1.0
+        while (trial := problem.loss(point + length * step))[0] > loss and length > _SHORTEST_STEP:
+            length /= 3
+        gain = loss - trial[0]
+        if gain > 0:
+            point, (loss, log) = point + length * step, trial
+        if gain < enough * length:
+            break
+    weights, offsets = problem.split(point)
+    return Fit(np.maximum(weights, 0), offsets, log)
+
+
+class _Problem:
+    """The objective, over a point that holds the weights and then the offsets."""
+
+    def __init__(self, evidence: Stack, targets: Targets, default: Floats, ridge: Floats) -> None:
+        self._sources, self._classes, rows = evidence.shape
+        self._evidence, self._targets = evidence, targets
+        self._flat = evidence.reshape(self._sources, self._classes * rows)
+        self._truth = targets.labels, np.arange(rows)
+        self._offsets = self._classes if self._classes <= _MOST_OFFSETS else 0
+        self.centre = np.append(default, np.zeros(self._offsets))
+        self._ridge = np.append(ridge, np.ones(self._offsets))
+        self._lowest = np.append(np.zeros(self._sources), np.full(self._offsets, _LOWEST_OFFSET))
+
+    def split(self, point: Floats) -> tuple[Floats, Floats]:
+        offsets = point[self._sources :] if self._offsets else np.zeros(self._classes)
+        return point[: self._sources], offsets
+
+    def loss(self, point: Floats) -> tuple[float, Floats]:
+        """The objective, and the log probabilities behind it."""
+        weights, offsets = self.split(point)
+        scores = (weights.astype(np.float32) @ self._flat).reshape(self._classes, -1)
+        log = log_softmax(scores + (self._targets.log_prior + offsets)[:, None])
+        penalty = self._ridge @ np.square(point - self.centre) / 2
+        return float(penalty - self._targets.votes @ log[self._truth]), log
+
+    def newton_step(self, point: Floats, p: Floats) -> Floats:
+        """The way to the lowest allowed point of the objective's quadratic model."""
+        # Imported late, because SciPy is slow to load and only a fit needs it.
+        from scipy.linalg import solve_triangular
+        from scipy.optimize import nnls
+
+        errors = p * self._targets.votes
+        errors[self._truth] -= self._targets.votes
+        by_weight = self._flat @ errors.astype(np.float32).ravel()
+        slope = np.append(by_weight, errors.sum(axis=1)[: self._offsets])
+        slope += self._ridge * (point - self.centre)
+        curvature = self._curvature(p)
+        # The slight excess outweighs rounding, which could make copies' curvature negative.
+        curvature += np.diag(self._ridge + 1e-5 * curvature.diagonal())
+        root, above = np.linalg.cholesky(curvature), point - self._lowest
+        aim = root.T @ above - solve_triangular(root, slope, lower=True)
+        step: Floats = nnls(root.T, aim, maxiter=30 * len(point))[0] - above
+        return step
+
+    def _curvature(self, p: Floats) -> Floats:
+        """Σ vote × p (e - ē)(e - ē)ᵀ over rows and classes, from the pairs that matter most."""
+        votes = self._targets.votes
+        doubt = p * (1 - p)
+        most = _MOST_CURVATURE_CELLS // len(self.centre)
+        pairs, stands_for = thinned(np.where(doubt > _FLAT, doubt * votes, 0).ravel(), most)
+        classes, rows = np.divmod(pairs, len(votes))
+        means = np.einsum("scr,cr->sr", self._evidence, p.astype(np.float32))
+        spread = np.empty((len(self.centre), len(pairs)))
+        spread[: self._sources] = self._flat.take(pairs, axis=1) - means.take(rows, axis=1)
+        if self._offsets:
+            spread[self._sources :] = -p.take(rows, axis=1)
+            spread[self._sources + classes, np.arange(len(pairs))] += 1
+        spread *= np.sqrt(p.ravel()[pairs] * votes[rows] * stands_for)
+        return spread @ spread.T
+
+
+def thinned(sizes: Floats, most: int) -> tuple[NDArray[np.intp], Floats]:
+    """At most `most` positions, drawn evenly by size, and how many each one stands for."""
+    if np.count_nonzero(sizes) <= most:
+        chosen = np.flatnonzero(sizes)
+        return chosen, np.ones(len(chosen))
+    chances = np.minimum(sizes * (most / sizes.sum()), 1)
+    chosen = np.flatnonzero(np.diff(np.floor(np.cumsum(chances)), prepend=0))
+    return chosen, 1 / chances[chosen]
