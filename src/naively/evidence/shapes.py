@@ -6,7 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from naively.arrays import Floats, Ids
+from naively.arrays import Floats, Ids, Sparse
+from naively.schema import Rows
 
 Calendar: TypeAlias = Literal["weekday", "hour", "month"]
 
@@ -69,6 +70,8 @@ class Lexicon:
     names: Callable[[Ids], list[str]]
     counts: Callable[[Ids], Floats]  # (terms, classes)
     log: Callable[[Ids], Floats]  # (terms, classes), for one occurrence, weighted
+    # Given rows and threads: their terms, with what each term's `log` is multiplied by.
+    matrix: Callable[[Rows, int], Sparse]
 
 
 Shape: TypeAlias = Lookup | Bell | Lexicon

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -22,6 +24,8 @@ _CACHE_CELLS = 2**24
 _WORKING_CELLS = 2**20
 # A sparse lookup costs about as much as tabulating this many cells, before it does any work.
 _LOOKUP_CELLS = 4096
+# Sorting costs about this many times as much for each entry as a pass over the vocabulary does.
+_SORTING_COST = 16
 _EVERY_CLASS = slice(None)
 
 
@@ -37,12 +41,18 @@ class Vocabulary:
         self.name, self.classes = feature.name, len(tally.classes)
         self.counts = self.reader.tally
         self._min_count, self._keeps_unused = min_count, isinstance(feature, Bag)
-        self.size, self.totals = self.reader.size(), self.reader.totals()
-        if min_count:
-            terms = self.terms()
-            counts = self.counts.rows(terms)
-            self.size = len(terms)
-            self.totals = np.bincount(counts.indices, counts.values, self.classes).astype(float)
+
+    @cached_property
+    def size(self) -> int:
+        return len(self.terms()) if self._min_count else self.reader.size()
+
+    @cached_property
+    def totals(self) -> Floats:
+        """The count of all the terms that score, in each class."""
+        if not self._min_count:
+            return self.reader.totals()
+        counts = self.counts.rows(self.terms())
+        return np.bincount(counts.indices, counts.values, self.classes).astype(float)
 
     def scores(self, frequencies: Floats) -> Mask:
         """Which terms score, given how often each was seen."""
@@ -83,34 +93,45 @@ def sum_entries(matrix: Sparse, entries: Floats) -> Floats:
     return sum_rows(ones, entries, threads=1)
 
 
-class TermSums:
-    """Σ repeats × formula(term) for each row and class.
+class Sums(ABC):
+    """Σ repeats × evidence(term) for each row and class, by whichever route is cheapest.
 
     Each call estimates only the terms that it meets, so a model that has just learned a row
     answers at once. When calls have cost as much as a whole table would, one is made and kept.
-
-    If `separable`, the evidence of a class that never had a term is a part for the term plus
-    a part for the class. Many classes then cost only as much as their non-zero counts.
     """
 
-    def __init__(self, vocabulary: Vocabulary, formula: Formula, *, separable: bool) -> None:
-        self._vocabulary, self._formula, self._separable = vocabulary, formula, separable
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
         self._cells = len(vocabulary.counts) * vocabulary.classes
+        self._step = max(_WORKING_CELLS // vocabulary.classes, 1)
         self._spent = 0
         self._cache: Floats | None = None
 
+    @abstractmethod
+    def log(self, terms: Ids) -> Floats:
+        """The evidence of one occurrence of each term, as (terms, classes)."""
+
     def __call__(self, rows: Rows, threads: int) -> tuple[Floats, Mask]:
         """The sums, and which rows had a term that scores."""
+        sums, lengths = self.with_lengths(rows, threads)
+        return sums, lengths > 0
+
+    def with_lengths(self, rows: Rows, threads: int) -> tuple[Floats, Floats]:
+        """The sums, and how many of each row's terms score, with their repeats."""
         reader = self._vocabulary.reader
         if self._cache is None and self._cells <= _CACHE_CELLS:
             self._spent += _LOOKUP_CELLS + rows.batch.nbytes
             if self._spent >= self._cells:
-                self._cache = self._table(None)
+                self._cache = self._table(np.arange(len(self._vocabulary.counts), dtype=np.int32))
         if self._cache is not None:
             sums = reader.sum(rows, self._cache, threads)
         else:
-            sums = self._sum_sparsely(reader.matrix(rows, threads), threads)
-        return sums[:, :-1], sums[:, -1] > 0
+            matrix, terms = _renumbered(reader.matrix(rows, threads))
+            if len(terms) <= self._step:
+                sums = sum_rows(matrix, self._table(terms), threads=threads)
+            else:
+                sums = self._sum_many(matrix, terms, threads)
+        return sums[:, :-1], sums[:, -1]
 
     def lexicon(self) -> Lexicon:
         vocabulary = self._vocabulary
@@ -126,34 +147,59 @@ class TermSums:
             vocabulary.reader.names,
             vocabulary.counts.dense,
             lambda terms: self._table(terms)[:, :-1],
+            vocabulary.reader.matrix,
         )
 
-    def _table(self, terms: Ids | None) -> Floats:
+    def _table(self, terms: Ids) -> Floats:
         """Evidence as (terms, classes), and a last column that is 1 for a term that scores."""
-        counts = self._vocabulary.counts.dense(terms)
-        frequencies = self._vocabulary.counts.key_totals(terms)
-        table = np.ones((len(counts), counts.shape[1] + 1))
-        table[:, :-1] = self._formula(counts, frequencies[:, None], _EVERY_CLASS)
-        table[~self._vocabulary.scores(frequencies)] = 0
+        vocabulary = self._vocabulary
+        table = np.ones((len(terms), vocabulary.classes + 1))
+        for start in range(0, len(terms), self._step):
+            table[start : start + self._step, :-1] = self.log(terms[start : start + self._step])
+        table[~vocabulary.scores(vocabulary.counts.key_totals(terms))] = 0
         return table
 
-    def _sum_sparsely(self, matrix: Sparse, threads: int) -> Floats:
-        terms, places = np.unique(matrix.indices, return_inverse=True)
-        matrix = Sparse(matrix.offsets, places.astype(np.int32), matrix.values, len(terms))
-        step = max(_WORKING_CELLS // self._vocabulary.classes, 1)
-        if len(terms) <= step:
-            return sum_rows(matrix, self._table(terms), threads=threads)
-        if self._separable:
-            return self._sum_non_zeros(matrix, terms, threads)
+    def _sum_many(self, matrix: Sparse, terms: Ids, threads: int) -> Floats:
+        """`matrix @ _table(terms)`, where that table is too large to make."""
         sums = np.zeros((len(matrix), self._vocabulary.classes + 1))
-        for start in range(0, len(terms), step):
-            table = self._table(terms[start : start + step])
-            block = matrix.where(matrix.indices // step == start // step)
+        for start in range(0, len(terms), self._step):
+            table = self._table(terms[start : start + self._step])
+            block = matrix.where(matrix.indices // self._step == start // self._step)
             block = Sparse(block.offsets, block.indices - start, block.values, len(table))
             sums += sum_rows(block, table, threads=threads)
         return sums
 
-    def _sum_non_zeros(self, matrix: Sparse, terms: Ids, threads: int) -> Floats:
+
+def _renumbered(matrix: Sparse) -> tuple[Sparse, Ids]:
+    """The matrix without its unused columns, and the terms that the remaining ones stand for."""
+    if len(matrix.indices) * _SORTING_COST < matrix.width:
+        terms, places = np.unique(matrix.indices, return_inverse=True)
+    else:
+        used = np.zeros(matrix.width, bool)
+        used[matrix.indices] = True
+        terms, places = np.flatnonzero(used), used.cumsum(dtype=np.int32)[matrix.indices] - 1
+    renumbered = Sparse(matrix.offsets, places.astype(np.int32), matrix.values, len(terms))
+    return renumbered, terms.astype(np.int32)
+
+
+class TermSums(Sums):
+    """Sums of a formula that needs only a term's count in a class and its count in all.
+
+    If `separable`, the evidence of a class that never had a term is a part for the term plus
+    a part for the class. Many classes then cost only as much as their non-zero counts.
+    """
+
+    def __init__(self, vocabulary: Vocabulary, formula: Formula, *, separable: bool) -> None:
+        super().__init__(vocabulary)
+        self._formula, self._separable = formula, separable
+
+    def log(self, terms: Ids) -> Floats:
+        counts = self._vocabulary.counts
+        return self._formula(counts.dense(terms), counts.key_totals(terms)[:, None], _EVERY_CLASS)
+
+    def _sum_many(self, matrix: Sparse, terms: Ids, threads: int) -> Floats:
+        if not self._separable:
+            return super()._sum_many(matrix, terms, threads)
         vocabulary, formula = self._vocabulary, self._formula
         frequencies = vocabulary.counts.key_totals(terms)
         matrix = matrix.where(vocabulary.scores(frequencies)[matrix.indices])
