@@ -1,1 +1,7 @@
 """A Naive Bayes classifier for text and tables."""
+
+from naively.api import load, merge, train
+from naively.classifier import NaiveBayes
+from naively.errors import NaivelyError, NaivelyWarning
+
+__all__ = ["NaiveBayes", "NaivelyError", "NaivelyWarning", "load", "merge", "train"]

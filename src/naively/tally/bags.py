@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import msgspec
 import numpy as np
 
 from naively.arrays import Floats, Ids, Sparse
+from naively.limits import MAX_FEATURES
 from naively.schema import Rows, Schema
 from naively.tally.counts import Counts, sum_rows
 from naively.tally.feature import Labelled
@@ -41,9 +42,14 @@ class Words(msgspec.Struct, frozen=True, tag="words"):
 
 
 class Bag(msgspec.Struct, frozen=True, tag="bag"):
-    """Counts made elsewhere. `terms` names their columns in order; a matrix has no names."""
+    """Counts made elsewhere. `terms` names their columns in order; a matrix has no names.
+
+    All `width` columns are in the vocabulary, even one that is always 0. A sparse file states no
+    width, so its vocabulary is the columns that were used, as with words.
+    """
 
     terms: tuple[str, ...] = ()
+    width: Annotated[int, msgspec.Meta(ge=0, le=MAX_FEATURES)] = 0
     presence: bool = False
 
     name: ClassVar = "counts"
@@ -57,8 +63,10 @@ class Bag(msgspec.Struct, frozen=True, tag="bag"):
 
 def bag_of(schema: Schema, *, presence: bool) -> Bag:
     """The feature that holds all of a schema's counts columns."""
-    names = () if schema.matrix_width else tuple(sorted(schema.names("counts")))
-    return Bag(names, presence)
+    if schema.matrix_width is not None:
+        return Bag((), 0 if schema.named else schema.matrix_width, presence)
+    names = tuple(sorted(schema.names("counts")))
+    return Bag(names, len(names), presence)
 
 
 class WordReader:
@@ -67,7 +75,12 @@ class WordReader:
     def __init__(self, feature: Words, tally: TermTally) -> None:
         self.feature, self.tally = feature, tally
 
+    def span(self) -> int:
+        """How many numbers terms may have, in use or not."""
+        return len(self.tally)
+
     def size(self) -> int:
+        """How many terms the vocabulary has."""
         return int(self.tally.sizes().sum())
 
     def totals(self) -> Floats:
@@ -100,13 +113,16 @@ class WordReader:
 
 
 class BagReader:
-    """Reads rows as the terms that a `Bag` tally knows. A term that was always 0 is one."""
+    """Reads rows as the terms that a `Bag` tally knows."""
 
     def __init__(self, feature: Bag, tally: Counts) -> None:
         self.feature, self.tally = feature, tally
 
+    def span(self) -> int:
+        return self.feature.width or len(self.tally)
+
     def size(self) -> int:
-        return len(self.tally)
+        return self.feature.width or int(np.count_nonzero(self.tally.key_totals()))
 
     def totals(self) -> Floats:
         return self.tally.totals()
@@ -118,7 +134,7 @@ class BagReader:
     def unknown(self, row: Rows) -> list[str]:
         """The columns of a single row that lie past the widest row counted."""
         terms = Sparse.of(row.bag()).indices
-        return self.names(terms[terms >= self.size()])
+        return self.names(terms[terms >= self.span()])
 
     def matrix(self, rows: Rows, threads: int) -> Sparse:
         matrix = Sparse.of(self._read(rows))
@@ -129,10 +145,10 @@ class BagReader:
         return sum_rows(self._read(rows), table, threads=threads)
 
     def _read(self, rows: Rows) -> Sparse | Floats:
-        bag, size = rows.bag(), self.size()
+        bag, span = rows.bag(), self.span()
         if not isinstance(bag, Sparse):
             return (bag > 0).astype(np.float64) if self.feature.presence else bag
-        if bag.width > size:
-            bag = bag.where(bag.indices < size)
+        if bag.width > span:
+            bag = bag.where(bag.indices < span)
         values = (bag.values > 0).astype(np.float64) if self.feature.presence else bag.values
-        return Sparse(bag.offsets, bag.indices, values, size)
+        return Sparse(bag.offsets, bag.indices, values, span)
