@@ -15,6 +15,7 @@ from naively.evidence.shapes import Lexicon
 from naively.schema import Rows
 from naively.tally.bags import Bag, BagReader, WordReader, Words
 from naively.tally.counts import sum_rows
+from naively.tally.terms import TermTally
 from naively.tally.whole import Tally
 
 # A term's evidence for some classes, from its count in each and its count in all.
@@ -40,7 +41,10 @@ class Vocabulary:
         )
         self.name, self.classes = feature.name, len(tally.classes)
         self.counts = self.reader.tally
-        self._min_count, self._keeps_unused = min_count, isinstance(feature, Bag)
+        self._min_count, self._keeps_unused = (
+            min_count,
+            isinstance(feature, Bag) and feature.width > 0,
+        )
 
     @cached_property
     def size(self) -> int:
@@ -54,12 +58,25 @@ class Vocabulary:
         counts = self.counts.rows(self.terms())
         return np.bincount(counts.indices, counts.values, self.classes).astype(float)
 
+    @cached_property
+    def group_totals(self) -> Floats:
+        """The count of all terms, however rare, as (groups, classes). A bag is one group."""
+        return np.atleast_2d(self.counts.totals())
+
+    def groups(self, terms: Ids) -> Ids:
+        counts = self.counts
+        return counts.groups(terms) if isinstance(counts, TermTally) else np.zeros_like(terms)
+
     def scores(self, frequencies: Floats) -> Mask:
         """Which terms score, given how often each was seen."""
         return (frequencies >= self._min_count) & ((frequencies > 0) | self._keeps_unused)
 
+    def numbers(self) -> Ids:
+        return np.arange(self.reader.span(), dtype=np.int32)
+
     def terms(self) -> Ids:
-        return np.flatnonzero(self.scores(self.counts.key_totals())).astype(np.int32)
+        numbers = self.numbers()
+        return numbers[self.scores(self.counts.key_totals(numbers))]
 
     def split(self, row: Rows) -> tuple[Ids, Floats, list[Part]]:
         """A single row's terms that score, their repeats, and parts for what is no evidence."""
@@ -74,16 +91,22 @@ class Vocabulary:
         """Runs of rows, their terms that score, and those terms' counts without the row."""
         matrix = self.reader.matrix(left_out.rows, threads)
         matrix = matrix.where(self.scores(self.counts.key_totals(matrix.indices)))
-        start, budget = 0, _WORKING_CELLS // self.classes
-        while start < len(matrix):
-            fitting = np.searchsorted(matrix.offsets, matrix.offsets[start] + budget, "right")
-            stop = max(int(fitting) - 1, start + 1)
-            run = matrix.between(start, stop)
-            own = left_out.own[start:stop][run.row_of_entries()] * run.values[:, None]
+        for rows in runs(matrix, _WORKING_CELLS // self.classes):
+            run = matrix.between(rows.start, rows.stop)
+            own = left_out.own[rows][run.row_of_entries()] * run.values[:, None]
             counts = self.counts.dense(run.indices) - own
             # Counts are rounded to fixed point, so a fractional one leaves a trace.
-            yield slice(start, stop), run, np.where(counts > 1e-9, counts, 0)
-            start = stop
+            yield rows, run, np.where(counts > 1e-9, counts, 0)
+
+
+def runs(matrix: Sparse, entries: int) -> Iterator[slice]:
+    """Runs of rows that have at most so many entries, or are a single row."""
+    start = 0
+    while start < len(matrix):
+        fitting = np.searchsorted(matrix.offsets, matrix.offsets[start] + entries, "right")
+        stop = max(int(fitting) - 1, start + 1)
+        yield slice(start, stop)
+        start = stop
 
 
 def sum_entries(matrix: Sparse, entries: Floats) -> Floats:
@@ -102,7 +125,7 @@ class Sums(ABC):
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
-        self._cells = len(vocabulary.counts) * vocabulary.classes
+        self._cells = vocabulary.reader.span() * vocabulary.classes
         self._step = max(_WORKING_CELLS // vocabulary.classes, 1)
         self._spent = 0
         self._cache: Floats | None = None
@@ -122,7 +145,7 @@ class Sums(ABC):
         if self._cache is None and self._cells <= _CACHE_CELLS:
             self._spent += _LOOKUP_CELLS + rows.batch.nbytes
             if self._spent >= self._cells:
-                self._cache = self._table(np.arange(len(self._vocabulary.counts), dtype=np.int32))
+                self._cache = self._table(self._vocabulary.numbers())
         if self._cache is not None:
             sums = reader.sum(rows, self._cache, threads)
         else:
@@ -137,7 +160,7 @@ class Sums(ABC):
         vocabulary = self._vocabulary
 
         def frequencies() -> Floats:
-            seen = vocabulary.counts.key_totals()
+            seen = vocabulary.counts.key_totals(vocabulary.numbers())
             return np.where(vocabulary.scores(seen), seen, 0)
 
         return Lexicon(

@@ -57,6 +57,10 @@ class Moments:
         ]
         self.add(batch)
 
+    def totals(self) -> Floats:
+        """Each class's weight."""
+        return self.by_class()[0]
+
     def add(self, other: Moments) -> None:
         """Add moments that have the same classes."""
         self._places, self._sums = self._combined(other, 1)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable
 from typing import Any, cast
 
 import numpy as np
 
 from naively.arrays import Floats, Mask
-from naively.errors import NaivelyError
+from naively.errors import NaivelyError, NaivelyWarning
 from naively.options import Label
 from naively.schema import Rows, read_labels
 from naively.tally.bags import Words
@@ -17,12 +18,14 @@ from naively.tally.counts import Counts, fixed
 from naively.tally.feature import Feature, Held, Labelled
 from naively.tally.plan import Plan
 
+_HEAVIEST = 1e30
+
 
 def usable_rows(rows: Rows) -> tuple[Labelled, list[Label], int]:
     """The rows that count, the labels that their numbers stand for, and how many had no label."""
     labels = read_labels(rows)
     codes = labels.codes
-    weights = None if labels.weights is None else fixed(labels.weights)
+    weights = None if labels.weights is None else _countable(labels.weights, rows)
     usable = codes >= 0
     unlabelled = rows.size - int(np.count_nonzero(usable))
     if weights is not None:
@@ -35,6 +38,25 @@ def usable_rows(rows: Rows) -> tuple[Labelled, list[Label], int]:
         codes = (np.cumsum(used, dtype=np.int32) - 1)[codes]
     values = [value for value, keep in zip(labels.values, used, strict=True) if keep]
     return Labelled(rows, codes, weights), values, unlabelled
+
+
+def _countable(weights: Floats, rows: Rows) -> Floats:
+    """Weights in the fixed point that counts are kept in."""
+    if (weights > _HEAVIEST).any():
+        row = int(weights.argmax())
+        raise NaivelyError(
+            f"{rows.batch.place(row)}: the weight {weights[row]:g} is above the limit of "
+            f"{_HEAVIEST:g}. Scale the weights down."
+        )
+    rounded = fixed(weights)
+    if len(lost := np.flatnonzero((rounded == 0) & (weights > 0))):
+        warnings.warn(
+            f"{rows.batch.place(int(lost[0]))}: the weight {weights[lost[0]]:g} counts as zero, "
+            "since weights are kept to about ten decimals. Scale the weights up.",
+            NaivelyWarning,
+            stacklevel=2,
+        )
+    return rounded
 
 
 class Tally:
@@ -100,9 +122,10 @@ class Tally:
             return f"class {self.classes[short[1]]!r} has fewer rows than these"
         for feature, part in other.parts.items():
             if short := self.parts[feature].shortfall(part):
+                value = repr(short[0]) if short[0] else "these numbers"
                 return (
                     f"in {feature.name!r}, class {self.classes[short[1]]!r} does not have "
-                    f"{short[0]!r} as often as these rows do"
+                    f"{value} as often as these rows do"
                 )
         return None
 
