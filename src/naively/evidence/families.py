@@ -6,7 +6,9 @@ from typing import TypeAlias
 
 from naively.evidence.bernoulli import Bernoulli
 from naively.evidence.categorical import Categorical
+from naively.evidence.curves import Curves
 from naively.evidence.gaussian import Gaussian
 from naively.evidence.multinomial import Multinomial
+from naively.evidence.weighted import Weighted
 
-AnyEstimator: TypeAlias = Multinomial | Bernoulli | Categorical | Gaussian
+AnyEstimator: TypeAlias = Multinomial | Bernoulli | Categorical | Gaussian | Curves | Weighted
