@@ -18,6 +18,8 @@ Spelling: TypeAlias = Literal["point", "comma", "dmy", "mdy"]
 
 # The one column that stands for a whole matrix of counts.
 MATRIX = "matrix"
+# The reason of a column that is ignored only until it holds something.
+EMPTY = "every cell is empty"
 
 
 class Column(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from naively.arrays import Floats
+from naively.arrays import Floats, Sparse
 from naively.schema.names import fold
 from naively.schema.rows import Rows
-from naively.sources.matrices import Matrix, to_sparse
+from naively.sources.matrices import Matrix
 
 Hashes: TypeAlias = NDArray[np.uint64]
 
@@ -66,7 +66,7 @@ def _checksums(texts: pa.Array | list[str]) -> Hashes:
 
 
 def _bag_hashes(bag: Matrix) -> Hashes:
-    sparse = to_sparse(bag)
+    sparse = Sparse.of(bag)
     positions = _mixed(sparse.indices.astype(np.uint64) + np.uint64(1))
     entries = _mixed(_bits(sparse.values) ^ positions)
     entries[sparse.values == 0] = 0

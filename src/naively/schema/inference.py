@@ -5,23 +5,20 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import get_args
 
-import numpy as np
-
 from naively.arrays import Sparse
 from naively.errors import NaivelyError
 from naively.limits import MAX_COLUMNS
 from naively.options import Kind
 from naively.schema.columns import MATRIX, Column, Schema, Spelling
-from naively.schema.judging import is_row_id, judge, judge_floats
+from naively.schema.judging import ZEROS, is_row_id, judge, judge_floats
 from naively.schema.labels import find_column
 from naively.schema.names import flag, match, shown, suggestion
 from naively.schema.parsing import Misfit, without_missing
 from naively.schema.spelling import with_spellings
-from naively.schema.values import canonical
+from naively.schema.values import canonical, text_at
 from naively.schema.words import IDENTIFIER
 from naively.sources import matrices
 from naively.sources.batch import TARGET, TEXT, WEIGHT, Batch
-from naively.sources.cells import Cells, take
 from naively.sources.matrices import Matrix, MatrixColumns
 
 # What a user may say a column is.
@@ -72,6 +69,9 @@ def infer_schema(
         raise NaivelyError(
             f"{sample.origin} has no column to learn from, only the label {shown(label.strip())}."
         )
+    if any(column.kind == "number" for column in found):
+        # Among measurements, a column of zeros is more likely one of them than a flag never set.
+        found = [Column(c.name, "number", ZEROS) if c.reason == ZEROS else c for c in found]
     return Schema(tuple(found), label, weight, gaps, sample.named, None, label_asked)
 
 
@@ -124,7 +124,10 @@ def _judge_matrix(
             "counts. Pass columns='counts', with no negative values."
         )
     names = [matrices.position_name(position) for position in range(width)]
-    asked, values = _asked(columns, names), MatrixColumns(matrix)
+    asked = _asked(columns, names)
+    if isinstance(matrix, Sparse):
+        return [asked.get(name) or Column(name, "number", "0 where absent") for name in names]
+    values = MatrixColumns(matrix)
     return [
         asked.get(name) or judge_floats(name, without_missing(values[position], missing))
         for position, name in enumerate(names)
@@ -162,12 +165,7 @@ def _stray_error(sample: Batch, strays: dict[str, Misfit]) -> NaivelyError:
     beside = [name for name, stray in strays.items() if stray.row == first.row]
     if len(beside) > 1 or first.row in (0, sample.size - 1):
         message += " If this is a row of units or totals, delete it"
-        texts = dict.fromkeys(_text(sample.columns[name], first.row) for name in beside)
+        texts = dict.fromkeys(text_at(sample.columns[name], first.row) for name in beside)
         flags = " ".join(flag("missing", text) for text in texts)
         message += f", or pass {flags}." if len(texts) > 1 else "."
     return NaivelyError(message)
-
-
-def _text(cells: Cells, row: int) -> str:
-    cell = take(cells, np.array([row]))
-    return canonical(cell[0] if isinstance(cell, list) else cell[0].as_py())

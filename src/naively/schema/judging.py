@@ -10,19 +10,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from naively.arrays import Floats, Offsets
-from naively.schema.columns import Column
+from naively.schema.columns import EMPTY, Column
 from naively.schema.dates import date_readings
 from naively.schema.numbers import GAPS, PADDED, TRUTHS, Readings, number_readings
-from naively.schema.parsing import Misfit, is_dated, misfit, quick_floats
-from naively.schema.rows import EMPTY
+from naively.schema.parsing import Misfit, is_dated, misfit, padded_misfit, quick_floats
 from naively.schema.values import Coded, coded
-from naively.schema.words import ENOUGH_ROWS, IDENTIFIER, is_id_name, judge_words
+from naively.schema.words import ENOUGH_ROWS, IDENTIFIER, are_unique, is_id_name, judge_words
 from naively.sources.buffers import to_mask
-from naively.sources.cells import Cells, as_array, is_strings, take
+from naively.sources.cells import Cells, as_array, is_nested, is_strings, take
+
+ZEROS = "only 0"
 
 _SPREAD = 1024
-_LAST = 64
-_CODES = "codes: numbers would lose their leading zeros"
+_ENDS = 64
+# The most steps of a scale such as 1, 2, 3, "more", whose words are as common as its numbers.
+_SCALE = 12
 # Floats cannot tell whole numbers apart from about here on.
 _LONG = 1e15
 
@@ -30,13 +32,14 @@ _LONG = 1e15
 def spread(size: int) -> Offsets:
     """A bounded number of rows from all over a sample, in order.
 
-    The last rows are always among them, since rows that broke an earlier guess are added there.
+    The first and last rows are always among them: units and totals are there, and so are rows
+    that were added because they broke an earlier guess.
     """
-    if size <= _SPREAD + _LAST:
+    if size <= _SPREAD + 2 * _ENDS:
         return np.arange(size)
     # Steps of the golden ratio do not fall in with data that repeats, as even steps would.
     scattered = np.arange(_SPREAD) * 0.6180339887498949 % 1 * size
-    return np.union1d(scattered.astype(np.int64), np.arange(size - _LAST, size))
+    return np.unique(np.r_[:_ENDS, scattered.astype(np.int64), size - _ENDS : size])
 
 
 def judge(name: str, cells: Cells, missing: Collection[str], *, alone: bool) -> Column:
@@ -44,12 +47,14 @@ def judge(name: str, cells: Cells, missing: Collection[str], *, alone: bool) -> 
     if not isinstance(cells, list):
         if cells.null_count == len(cells):
             return Column(name, "ignore", EMPTY)
-        if pa.types.is_nested(cells.type):
+        if is_nested(cells):
             return Column(name, "ignore", "lists or objects, which cannot be counted")
         if is_dated(cells.type):
             return Column(name, "date", "dates")
         if pa.types.is_boolean(cells.type):
             return Column(name, "binary", "true or false")
+        if pa.types.is_dictionary(cells.type):
+            return _judge_declared(name, coded(cells, missing))
     rows = spread(len(cells))
     column = _judge_rows(name, cells, rows, missing, alone)
     if len(rows) < len(cells) and (column.kind == "binary" or column.reason == EMPTY):
@@ -65,12 +70,12 @@ def judge_floats(name: str, values: Floats) -> Column:
         return Column(name, "ignore", EMPTY)
     # A single row, as when learning row by row, is no sign that 0 and 1 are all there is.
     if len(values) > 1 and ((present == 0) | (present == 1)).all():
-        return Column(name, "binary", "only 0 and 1")
+        return Column(name, "binary", "only 0 and 1" if present.any() else ZEROS)
     return Column(name, "number", "numbers")
 
 
 def is_row_id(name: str, cells: Cells, missing: Collection[str], *, by_run: bool) -> bool:
-    """Whether whole numbers only tell rows apart: by their name, or `by_run` by leaving few gaps."""
+    """Whether whole numbers only tell rows apart, going by the name or, if `by_run`, few gaps."""
     if len(cells) < ENOUGH_ROWS or not (by_run or is_id_name(name)):
         return False
     for part in (take(cells, spread(len(cells))), cells):
@@ -79,9 +84,20 @@ def is_row_id(name: str, cells: Cells, missing: Collection[str], *, by_run: bool
             return False
         low, high = values.min(), values.max()
         is_run = high - low < 2 * len(cells) and not 1800 <= low <= high <= 2200  # Not years.
-        if not (is_id_name(name) or is_run) or len(np.unique(values)) < 0.98 * len(values):
+        if not (is_id_name(name) or is_run) or not are_unique(len(np.unique(values)), len(values)):
             return False
     return True
+
+
+def _judge_declared(name: str, column: Coded) -> Column:
+    """The kind of a column whose type lists its values, such as a pandas Categorical."""
+    if set(column.values) <= TRUTHS.keys():
+        return _judge_texts(name, column, alone=False)
+    words = judge_words(name, column.values, int((column.codes >= 0).sum()), alone=False)
+    # Prose is stored this way too, to save memory.
+    if words.kind != "category" and len(column.values) >= ENOUGH_ROWS:
+        return words
+    return Column(name, "category", "stored as categories")
 
 
 def _judge_rows(
@@ -128,8 +144,8 @@ def _judge_texts(name: str, column: Coded, alone: bool) -> Column:
     if present.keys() <= TRUTHS.keys():
         return Column(name, "binary", "true or false")
     numbers = _readable(present, number_readings)
-    if reason := _why_codes(numbers):
-        if sum(counts) >= ENOUGH_ROWS and len(counts) >= 0.98 * sum(counts):
+    if reason := _why_codes(name, column, present, numbers):
+        if are_unique(len(counts), sum(counts)):
             return Column(name, "ignore", IDENTIFIER)
         if len(numbers) > len(present) / 2:
             return Column(name, "category", reason)
@@ -141,12 +157,18 @@ def _judge_texts(name: str, column: Coded, alone: bool) -> Column:
 
 
 def _readable(texts: Collection[str], read: Callable[[str], Readings]) -> list[str]:
-    return [text for text in texts if len(text) < 400 and read(text)]
+    return [text for text in texts if read(text)]
 
 
-def _why_codes(numbers: list[str]) -> str | None:
-    if any(re.match(PADDED, text) for text in numbers):
-        return _CODES
+def _why_codes(name: str, column: Coded, present: dict[str, int], numbers: list[str]) -> str | None:
+    """Why what reads as numbers is codes. Raises Misfit if that rests on one odd cell."""
+    padded = [text for text in numbers if re.match(PADDED, text)]
+    if padded:
+        is_lone = len(padded) == 1 and present[padded[0]] == 1 and len(numbers) > _SCALE
+        if is_lone and len(numbers) == len(present) and len(set(map(len, numbers))) > 1:
+            row = column.first_row(column.values.index(padded[0]))
+            raise Misfit(row, padded_misfit(name, padded[0]))
+        return "codes: numbers would lose their leading zeros"
     if numbers and all(text.isdigit() and float(text) >= _LONG for text in numbers):
         return "codes: too long to be quantities"
     return None
@@ -158,13 +180,12 @@ def _holds(guess: Column, column: Coded, present: dict[str, int], fitting: list[
         return True
     fit = sum(present[text] for text in fitting)
     strays = sum(present.values()) - fit
-    # A scale such as 1, 2, 3, "more" has few steps, and its words are as common as its numbers.
-    if len(fitting) > 12:
-        is_slip = strays <= fit / 20 or (len(present) - len(fitting) <= 3 and strays < fit)
+    if len(fitting) > _SCALE:
+        is_slip = strays <= fit / 10 or (len(present) - len(fitting) <= 3 and strays < fit)
     else:
         is_slip = len(fitting) > 1 and (strays <= fit / 100 or (strays == 1 and fit >= 3))
     if not is_slip:
         return False
     known = set(fitting)
     text = next(text for text in present if text not in known)
-    raise Misfit(int((column.codes == column.values.index(text)).argmax()), misfit(guess, text))
+    raise Misfit(column.first_row(column.values.index(text)), misfit(guess, text))

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from naively.arrays import Floats, Ids
 from naively.errors import NaivelyError
@@ -19,17 +18,17 @@ from naively.schema.names import column_flag, fold, match, shown, suggestion
 from naively.schema.numbers import GAPS, number_readings
 from naively.schema.parsing import Misfit, parse
 from naively.schema.rows import Rows
-from naively.schema.values import canonical, distinct, merged
+from naively.schema.values import canonical, distinct, merged, text_at
 from naively.sources.batch import TARGET, WEIGHT, Batch
 from naively.sources.buffers import to_mask
-from naively.sources.cells import spell
+from naively.sources.cells import as_array, is_nested, spell
 
 _BETWEEN_LABELS = re.compile(r"\s*[,;|]\s*")
 
 
 @dataclass(frozen=True, slots=True)
 class Labels:
-    """Each row's index into `values`, or -1 if it has no label; and its weight, if rows have any."""
+    """Each row's index into `values`, -1 if it has no label; and its weight, if any."""
 
     codes: Ids
     values: list[Label]
@@ -58,9 +57,10 @@ def read_labels(rows: Rows) -> Labels:
     if name not in batch.columns:
         return Labels(np.full(rows.size, -1, np.int32), [], None)
     cells = batch.columns[name]
-    if not isinstance(cells, list) and pa.types.is_nested(cells.type):
+    if is_nested(cells):
+        row = int(to_mask(as_array(cells).is_valid()).argmax())
         raise NaivelyError(
-            f"{batch.place(int(to_mask(cells.is_valid()).argmax()))}: {_called(name)} holds a list "
+            f"{batch.place(row)}: {_called(name)} holds a list "
             "or an object. A row has one label; for several, train one model a label."
         )
     codes, values = distinct(cells)
@@ -70,7 +70,7 @@ def read_labels(rows: Rows) -> Labels:
     labels = [_as_label(first[text]) for text in column.values]
     for code, label in enumerate(labels):
         if isinstance(label, float) and math.isinf(label):
-            place = batch.place(int((column.codes == code).argmax()))
+            place = batch.place(column.first_row(code))
             raise NaivelyError(f"{place}: {_called(name)} is {label}, and infinity is not a class.")
     return Labels(column.codes, labels, _read_weights(rows))
 
@@ -152,7 +152,7 @@ def _read_weights(rows: Rows) -> Floats | None:
         return None
     cells = batch.columns[name]
     row = 0
-    if isinstance(cells, list) or not pa.types.is_nested(cells.type):
+    if not is_nested(cells):
         try:
             weights = parse(cells, Column(name, "number"), ())
         except Misfit as misfit:
@@ -162,7 +162,7 @@ def _read_weights(rows: Rows) -> Floats | None:
             if not wrong.any():
                 return weights
             row = int(wrong.argmax())
-    text = canonical(cells[row] if isinstance(cells, list) else cells[row].as_py())
+    text = text_at(cells, row)
     raise NaivelyError(
         f"{batch.place(row)}: {_called(name)} is {shown(text) if text else 'empty'}. "
         "A row's weight must be a finite number, 0 or more, such as 2 or 0.5."

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import re
+
 from naively.errors import NaivelyError
+from naively.limits import MAX_FEATURES
 from naively.schema.columns import Schema
 from naively.schema.names import listed, match, shown, suggestion
 from naively.sources import matrices
@@ -24,9 +27,12 @@ def locate(schema: Schema, batch: Batch) -> dict[str, Key]:
         # A sparse file is as wide as its highest index so far, and so has no width to check.
         if not batch.named:
             _check_width(schema, matrices.width(batch.matrix))
-        return {column.name: position for position, column in enumerate(schema.columns)}
+        return {
+            name: position
+            for position, name in enumerate(schema.by_name)
+            if not batch.named or name == matrices.position_name(position)
+        }
     if schema.matrix_width is not None:
-        _check_width(schema, len(names))
         return {}
     if names == [TEXT] and (not batch.named or TEXT not in schema.by_name):
         only = schema.used if len(schema.used) == 1 else schema.names("text")
@@ -40,10 +46,32 @@ def locate(schema: Schema, batch: Batch) -> dict[str, Key]:
     if batch.named:
         found: dict[str, Key] = dict(match(schema.by_name, batch.columns))
         names = [name for name in names if name not in (schema.label, schema.weight)]
-        if found or schema.named or len(names) != schema.width:
+        in_order = not schema.named and (len(names) == 1 or not batch.ragged)
+        if found or not in_order or len(names) != schema.width:
             return found
     _check_width(schema, len(names))
     return dict(zip(schema.by_name, names, strict=True))
+
+
+def matrix_positions(schema: Schema, batch: Batch) -> dict[str, int]:
+    """Where a table's columns are in the matrix that a model was trained on, from left to right.
+
+    A dict gives only the counts that are not 0, as in {3: 1} or {"x3": 1}.
+    """
+    names = [name for name in feature_names(batch) if name not in (schema.label, schema.weight)]
+    if not batch.ragged:
+        _check_width(schema, len(names))
+        return {name: position for position, name in enumerate(names)}
+    positions, most = {}, MAX_FEATURES if schema.named else schema.width
+    for name in names:
+        numbered = re.fullmatch(r"x?([0-9]{1,9})", name)
+        if not numbered or int(numbered[1]) >= most:
+            raise NaivelyError(
+                f"The model was trained on a matrix, which has no column {shown(name)}. "
+                f"Its columns are x0 to x{schema.width - 1}."
+            )
+        positions[name] = int(numbered[1])
+    return dict(sorted(positions.items(), key=lambda item: item[1]))
 
 
 def absence(batch: Batch, absent: tuple[str, ...], extra: tuple[str, ...]) -> NaivelyError:

@@ -10,14 +10,15 @@ from naively.schema.columns import Spelling
 
 # What people and spreadsheets put where a number or a date is not known. Among words these are
 # values like any other: NA is also Namibia.
-GAPS = frozenset(
-    ["", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "nan", "nat", "<na>", "null", "none"]
-    + ["\\n", "#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!"]
-)
+_SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
+_UNKNOWN = ("na", "n/a", "n.a.", "nan", "-nan", "nat", "<na>", "null", "none", "\\n")
+GAPS = frozenset(["", "?", "-", "--", "–", "—", ".", *_UNKNOWN, *_SPREADSHEET_ERRORS])
 TRUTHS = {"true": 1.0, "false": 0.0, "1": 1.0, "0": 0.0}
 # Read in a binary column, but not enough to make a column binary: "f" is also a sex.
 ANSWERS = TRUTHS | {"yes": 1.0, "no": 0.0, "y": 1.0, "n": 0.0, "t": 1.0, "f": 0.0}
 
+# So that no whole number overflows a float, and prose is turned down at once.
+_LONGEST = 300
 _CURRENCY = r"(?:[$€£¥₹]\s?)?"
 _DRESSED = re.compile(
     rf"(?P<open>\()?{_CURRENCY}(?P<sign>[-+−])?{_CURRENCY}"
@@ -26,14 +27,18 @@ _DRESSED = re.compile(
 )
 _SEPARATORS = re.compile(r"[^0-9]")
 _PLAIN = re.compile(r"-?[0-9]+")
-# Digits in threes, or in India's twos and a three, then the fraction.
-_MARKED: dict[Spelling, re.Pattern[str]] = {
-    spelling: re.compile(
+
+
+def _marked(mark: str, group: str) -> re.Pattern[str]:
+    """Digits ungrouped, in threes, or in India's twos and a three; then the fraction."""
+    return re.compile(
         rf"(?P<whole>[0-9]*|[1-9][0-9]{{0,2}}(?:[{group}'’ \u00a0\u202f][0-9]{{3}})+"
-        rf"|[1-9][0-9]?(?:{group}[0-9]{{2}})+{group}[0-9]{{3}})(?:{mark}(?P<fraction>[0-9]*))?"
+        rf"|[1-9][0-9]?(?:[{group}][0-9]{{2}})+[{group}][0-9]{{3}})"
+        rf"(?:[{mark}](?P<fraction>[0-9]*))?"
     )
-    for spelling, mark, group in [("point", r"\.", ","), ("comma", ",", r"\.")]
-}
+
+
+_MARKED: dict[Spelling, re.Pattern[str]] = {"point": _marked(".", ","), "comma": _marked(",", ".")}
 # Zeros in front, which a number would lose.
 PADDED = r"^0[0-9]+$"
 
@@ -43,7 +48,9 @@ Readings = dict[Spelling, float]
 
 def number_readings(text: str) -> Readings:
     """The finite numbers that a trimmed text can mean, with a decimal point or a decimal comma."""
-    if len(text) < 300 and _PLAIN.fullmatch(text):
+    if len(text) > _LONGEST:
+        return {}
+    if _PLAIN.fullmatch(text):
         return {"point": float(text), "comma": float(text)}
     dressed = _DRESSED.fullmatch(text)
     if dressed is None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +22,7 @@ from naively.sources.cells import Cells, as_array, is_strings, spell
 # Below this many rows, reading each cell in Python is faster than calling Arrow.
 _FEW = 16
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_TIMESTAMPS = (pa.timestamp("us"), pa.timestamp("us", "UTC"))
 _HOLDS = {"binary": "true or false", "date": "dates", "counts": "counts"}
 
 
@@ -71,6 +73,14 @@ def misfit(column: Column, text: str) -> str:
     return f"{problem}, or train with {column_flag(column.name, kind)}."
 
 
+def padded_misfit(name: str, text: str) -> str:
+    """What to say of a lone cell with zeros in front among numbers."""
+    return (
+        f"column {shown(name)} holds numbers, but {shown(text)} looks like a code. Train with "
+        f"{column_flag(name, 'category')} to keep its zeros, or {column_flag(name, 'number')}."
+    )
+
+
 def ambiguity(column: Column, text: str) -> str:
     """What to say of a cell that can be read two ways."""
     name = column.name
@@ -87,7 +97,7 @@ def ambiguity(column: Column, text: str) -> str:
     )
 
 
-def is_numeric(kind: pa.DataType) -> bool:
+def _is_numeric(kind: pa.DataType) -> bool:
     return bool(
         pa.types.is_integer(kind)
         or pa.types.is_floating(kind)
@@ -107,41 +117,39 @@ def quick_floats(cells: Cells, column: Column, missing: Collection[str]) -> Floa
             return None
         typed = _cast(as_array(cells), column, missing)
         return None if typed is None else quick_floats(typed, column, missing)
-    assert not isinstance(cells, list)
+    cells = as_array(cells)
     if column.kind == "date":
         return _seconds(cells) if is_dated(cells.type) else None
-    if pa.types.is_duration(cells.type) or pa.types.is_time(cells.type):
+    if pa.types.is_duration(cells.type):
         return _seconds(cells)
     if pa.types.is_decimal(cells.type):
         cells = cells.cast(pa.string()).cast(pa.float64())  # The direct cast does not round right.
-    return without_missing(to_floats(cells), missing) if is_numeric(cells.type) else None
+    return without_missing(to_floats(cells), missing) if _is_numeric(cells.type) else None
 
 
 def _cast(texts: pa.Array, column: Column, missing: Collection[str]) -> pa.Array | None:
-    target = pa.timestamp("us") if column.kind == "date" else pa.float64()
-    # A cast that fails is slow, so a few cells are tried first.
-    if not missing and _try_cast(texts.slice(0, _FEW), target) is not None:
-        typed = _try_cast(texts, target)
-        if typed is not None:
-            return typed
-    texts = pc.utf8_trim_whitespace(texts)
-    gaps = from_strings([*GAPS, *map(str.upper, GAPS), *missing]).cast(texts.type)
-    texts = pc.if_else(pc.is_in(texts, value_set=gaps), pa.nulls(1, texts.type)[0], texts)
-    return None if _try_cast(texts.slice(0, _FEW), target) is None else _try_cast(texts, target)
+    targets = _TIMESTAMPS if column.kind == "date" else (pa.float64(),)
+    typed = None if missing else _first_cast(texts, targets)
+    if typed is None:
+        texts = pc.utf8_trim_whitespace(texts)
+        gaps = from_strings([*GAPS, *map(str.upper, GAPS), *missing]).cast(texts.type)
+        texts = pc.if_else(pc.is_in(texts, value_set=gaps), pa.nulls(1, texts.type)[0], texts)
+        typed = _first_cast(texts, targets)
+    return typed
 
 
-def _try_cast(texts: pa.Array, target: pa.DataType) -> pa.Array | None:
-    try:
-        return texts.cast(target)
-    except pa.ArrowInvalid:
-        return None
+def _first_cast(texts: pa.Array, targets: Iterable[pa.DataType]) -> pa.Array | None:
+    for target in targets:
+        with suppress(pa.ArrowInvalid):
+            # A cast reads on past the cells that fail, and slowly, so a few are tried first.
+            texts.slice(0, _FEW).cast(target)
+            return texts.cast(target)
+    return None
 
 
 def _seconds(cells: pa.Array) -> Floats:
     if pa.types.is_date(cells.type):
         cells = cells.cast(pa.timestamp("ms"))
-    elif pa.types.is_time32(cells.type):
-        cells = cells.cast(pa.time64("us"))
     ticks = to_numpy(cells.view(pa.int64()), np.int64, 0)
     whole, part = np.divmod(ticks, _PER_SECOND[cells.type.unit])
     seconds = whole + part / _PER_SECOND[cells.type.unit]
@@ -175,7 +183,8 @@ def _read_distinct(cells: Cells, column: Column, missing: Collection[str]) -> Fl
         if value is None:
             raise Misfit(int((codes == code).argmax()), _refusal(column, texts[code], readings))
         floats[code] = value
-    return np.array(floats)[codes]
+    read = np.array(floats)
+    return (read if column.kind == "date" else without_missing(read, missing))[codes]
 
 
 def _choose(readings: Readings, spelling: Spelling | None, text: str) -> float | None:

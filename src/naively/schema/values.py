@@ -25,6 +25,9 @@ class Coded:
     codes: Ids
     values: list[str]
 
+    def first_row(self, code: int) -> int:
+        return int((self.codes == code).argmax())
+
 
 def canonical(value: object) -> str:
     """The text by which a value is known: 1, 1.0 and "1" are one value, "01" another.
@@ -42,6 +45,12 @@ def canonical(value: object) -> str:
     if len(text) in (4, 5) and text.lower() in ("true", "false"):
         return text.lower()
     return text
+
+
+def text_at(cells: Cells, row: int) -> str:
+    """One cell as it was written, trimmed."""
+    value = cells[row] if isinstance(cells, list) else cells[row].as_py()
+    return value.strip() if isinstance(value, str) else canonical(value)
 
 
 def distinct(cells: Cells) -> tuple[Ids, list[Any]]:

@@ -14,7 +14,7 @@ IDENTIFIER = "an identifier: every row has its own value"
 _LOOKED_AT = 200
 _ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid|guid|key|index))$|[a-z]I[dD]$|^Unnamed: 0$|^$")
 _TEXT_NAME = re.compile(
-    r"text|body|message|subject|review|comment|description|sentence|document|content|summary|tweet"
+    r"(?:^|[\W_])(?:text|body|message|subject|review|comment|description|sentence|document|note)s?$"
 )
 # Thai, Lao, Burmese, Khmer, kana and Han: scripts that put no spaces between words.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
@@ -23,6 +23,11 @@ _LETTER = re.compile(r"[^\W\d_]")
 
 def is_id_name(name: str) -> bool:
     return _ID_NAME.search(name) is not None
+
+
+def are_unique(values: int, rows: int) -> bool:
+    """Whether so many distinct values give each row its own, but for a few rows entered twice."""
+    return rows >= ENOUGH_ROWS and values >= 0.98 * rows
 
 
 def judge_words(name: str, values: list[str], filled: int, *, alone: bool) -> Column:
@@ -35,23 +40,22 @@ def judge_words(name: str, values: list[str], filled: int, *, alone: bool) -> Co
     phrases = [text for text, words in zip(some, lengths, strict=True) if words >= 2]
     mean = sum(lengths) / len(some)
     varied = len(values) > filled / 2
+    # "New York" is a name, and "red wine" is not.
+    sentences = sum(not text.istitle() or _words(text) > 2 for text in phrases)
     if filled < ENOUGH_ROWS:
-        # Too few rows to tell by repeats, but "New York" is a name and "red wine" is not.
-        is_prose = varied and any(not text.istitle() or _words(text) > 3 for text in phrases)
+        is_prose = varied and sentences > 0
     else:
         is_prose = (varied and len(phrases) >= 0.3 * len(some)) or (len(values) > 100 and mean >= 3)
     expected = alone or _TEXT_NAME.search(fold(name)) is not None
-    if is_prose or mean >= 8 or (expected and _are_sentences(phrases, len(some))):
-        return Column(name, "text", f"prose: {len(phrases) / len(some):.0%} of values are phrases")
+    if is_prose or mean >= 8 or (expected and sentences >= len(some) / 3):
+        return Column(name, "text", "phrases or sentences")
     if fold(name) == "text":
         return Column(name, "text", "named text")
-    if filled >= ENOUGH_ROWS and len(values) >= 0.98 * filled:
-        return Column(name, "ignore", IDENTIFIER)
-    return Column(name, "category", "a set of values" if varied else "values that repeat")
-
-
-def _are_sentences(phrases: list[str], values: int) -> bool:
-    return sum(not text.istitle() for text in phrases) >= values / 3
+    if not are_unique(len(values), filled):
+        return Column(name, "category", "a set of values" if varied else "values that repeat")
+    if alone and not is_id_name(name):
+        return Column(name, "text", "the only column, with values that never repeat")
+    return Column(name, "ignore", IDENTIFIER)
 
 
 def _words(text: str) -> float:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Protocol
 
 import numpy as np
@@ -41,6 +41,23 @@ class Batch:
     # Each row's own number and origin, once rows are no longer one run of one input.
     row_numbers: Offsets | None = None
     origins: NDArray[np.object_] | None = None
+
+    def __post_init__(self) -> None:
+        simpler = {
+            name: cells.simplified(column)
+            for name, column in self.columns.items()
+            if not isinstance(column, list)
+        }
+        if simpler:
+            object.__setattr__(self, "columns", {**self.columns, **simpler})
+
+    def __reduce__(self) -> tuple[type[Batch], tuple[object, ...]]:
+        # Arrow pickles the whole of the array that a slice is cut from, unless it is copied first.
+        columns = {
+            name: column if isinstance(column, list) else pa.concat_arrays([column])
+            for name, column in self.columns.items()
+        }
+        return Batch, (columns, *(getattr(self, field.name) for field in fields(self)[1:]))
 
     def place(self, row: int) -> str:
         """Where a row of this batch is, for a message."""

@@ -5,10 +5,12 @@ from __future__ import annotations
 import datetime
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from naively.errors import NaivelyError
@@ -19,6 +21,11 @@ Cells: TypeAlias = "pa.Array | list[str]"
 
 _NESTED = (list, tuple, set, frozenset, Mapping, np.ndarray)
 _EMPTY_TYPES = {"NoneType", "NAType", "NaTType"}
+_SIMPLER = {
+    pa.string_view().id: pa.large_string(),
+    pa.binary_view().id: pa.large_binary(),
+    pa.float16().id: pa.float32(),
+}
 _COMPLEX = "Complex data not supported. Pass the real and imaginary parts as two columns."
 
 
@@ -29,9 +36,10 @@ def to_cells(values: Any) -> Cells | pa.ChunkedArray:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     if is_pandas(values, "Series"):
-        if not isinstance(values.dtype, np.dtype):
-            return _from_extension(values)
-    elif hasattr(values, "__arrow_c_stream__"):
+        return _from_series(values)
+    if is_pandas(values, "Categorical"):
+        return _from_extension(values)
+    if hasattr(values, "__arrow_c_stream__"):
         return pa.chunked_array(values)
     return _from_ndarray(np.asarray(values))
 
@@ -47,6 +55,11 @@ def is_empty(value: object) -> bool:
     if isinstance(value, float | np.floating | np.datetime64):
         return bool(value != value)
     return type(value).__name__ in _EMPTY_TYPES
+
+
+def is_nested(cells: Cells) -> bool:
+    """Whether some cell is a list or an object."""
+    return not isinstance(cells, list) and bool(pa.types.is_nested(cells.type))
 
 
 def is_strings(cells: Cells) -> bool:
@@ -80,7 +93,7 @@ def as_array(cells: Cells) -> pa.Array:
 
 
 def cut(cells: Cells | pa.ChunkedArray, start: int, stop: int) -> Cells:
-    """Rows `start` to `stop`, in one piece and of a type that every Arrow function takes."""
+    """Rows `start` to `stop`, in one piece."""
     if isinstance(cells, list):
         return cells[start:stop]
     piece = cells.slice(start, stop - start)
@@ -89,7 +102,7 @@ def cut(cells: Cells | pa.ChunkedArray, start: int, stop: int) -> Cells:
             # Joined, the chunks may be too long for 32-bit offsets.
             piece = piece.cast(pa.large_string())
         piece = piece.chunk(0) if piece.num_chunks == 1 else piece.combine_chunks()
-    return _without_views(piece)
+    return piece
 
 
 def take(cells: Cells, indices: NDArray[np.int64]) -> Cells:
@@ -103,7 +116,13 @@ def join(pieces: Sequence[Cells]) -> Cells:
     if all(isinstance(piece, list) for piece in pieces):
         return [cell for piece in pieces for cell in piece]
     arrays = [as_array(piece) for piece in pieces]
-    arrays = [a.dictionary_decode() if pa.types.is_dictionary(a.type) else a for a in arrays]
+    listed = [pa.types.is_dictionary(array.type) for array in arrays]
+    if any(listed):
+        joined = join(
+            [a.dictionary_decode() if d else a for a, d in zip(arrays, listed, strict=True)]
+        )
+        # The type says that the values are categories, so it is kept.
+        return as_array(joined).dictionary_encode() if all(listed) else joined
     types = {array.type for array in arrays if array.null_count < len(array)} or {pa.null()}
     if types <= {pa.string(), pa.large_string()}:
         common = pa.large_string()
@@ -116,12 +135,31 @@ def join(pieces: Sequence[Cells]) -> Cells:
     )
 
 
-def _without_views(array: pa.Array) -> pa.Array:
-    if pa.types.is_string_view(array.type):
-        return array.cast(pa.large_string())
-    if pa.types.is_dictionary(array.type) and pa.types.is_string_view(array.type.value_type):
-        return pa.DictionaryArray.from_arrays(array.indices, _without_views(array.dictionary))
+def simplified(array: pa.Array) -> pa.Array:
+    """The same values in a type that Arrow's functions take."""
+    kind = array.type
+    if isinstance(array, pa.ExtensionArray):
+        return simplified(array.storage)
+    if isinstance(array, pa.RunEndEncodedArray):
+        return simplified(pc.run_end_decode(array))
+    if isinstance(array, pa.DictionaryArray) and kind.value_type.id in _SIMPLER:
+        return pa.DictionaryArray.from_arrays(array.indices, simplified(array.dictionary))
+    if kind.id in _SIMPLER:
+        return array.cast(_SIMPLER[kind.id])
+    if pa.types.is_nested(kind) and array.null_count == len(array):
+        return pa.nulls(len(array))
     return array
+
+
+def _from_series(series: Any) -> Cells | pa.ChunkedArray:
+    if not isinstance(series.dtype, np.dtype):
+        return _from_extension(series)
+    values = series.to_numpy()
+    # Arrow finds the distinct values among short strings faster than Python does, copy included.
+    if values.dtype == object and all(type(v) is str and len(v) < 64 for v in values[:32]):
+        with suppress(pa.ArrowException, UnicodeError):
+            return pa.array(values, pa.large_string(), from_pandas=True)
+    return _from_ndarray(values)
 
 
 def _from_extension(series: Any) -> Cells | pa.ChunkedArray:
@@ -184,6 +222,6 @@ def _typed(values: list[Any], types: set[type]) -> pa.Array | None:
     if all(issubclass(kind, int | np.integer) for kind in types):
         fits = min(values) >= -(2**63) and max(values) < 2**63
         return from_numpy(np.array(values, np.int64), mask) if fits else None
-    if any(isinstance(value, int | np.integer) and abs(value) > 2**53 for value in values):
+    if any(isinstance(value, int | np.integer) and abs(int(value)) > 2**53 for value in values):
         return None
     return from_numpy(np.array(values, np.float64), mask)

@@ -28,13 +28,7 @@ def nbytes(matrix: Matrix) -> int:
 
 
 def cut(matrix: Matrix, start: int, stop: int) -> Matrix:
-    if not isinstance(matrix, Sparse):
-        return matrix[start:stop]
-    offsets = matrix.offsets[start : stop + 1]
-    entries = slice(offsets[0], offsets[-1])
-    return Sparse(
-        offsets - offsets[0], matrix.indices[entries], matrix.values[entries], matrix.width
-    )
+    return matrix.between(start, stop) if isinstance(matrix, Sparse) else matrix[start:stop]
 
 
 def take(matrix: Matrix, rows: Offsets) -> Matrix:
@@ -52,21 +46,13 @@ def join(matrices: Sequence[Matrix]) -> Matrix:
     dense = [matrix for matrix in matrices if not isinstance(matrix, Sparse)]
     if len(dense) == len(matrices):
         return np.concatenate(dense)
-    parts = [to_sparse(matrix) for matrix in matrices]
+    parts = [Sparse.of(matrix) for matrix in matrices]
     return Sparse(
         _offsets(np.concatenate([np.diff(part.offsets) for part in parts])),
         np.concatenate([part.indices for part in parts]),
         np.concatenate([part.values for part in parts]),
         max(part.width for part in parts),
     )
-
-
-def to_sparse(matrix: Matrix) -> Sparse:
-    if isinstance(matrix, Sparse):
-        return matrix
-    rows, columns = np.nonzero(matrix)
-    offsets = _offsets(np.bincount(rows, minlength=len(matrix)))
-    return Sparse(offsets, columns.astype(np.int32), matrix[rows, columns], width(matrix))
 
 
 class MatrixColumns:

@@ -14,7 +14,14 @@ from numpy.typing import NDArray
 
 from naively.errors import NaivelyError
 from naively.sources.batch import TEXT, Batch, Source
-from naively.sources.cells import is_empty, is_pandas, is_strings, refuse_complex, to_cells
+from naively.sources.cells import (
+    is_empty,
+    is_nested,
+    is_pandas,
+    is_strings,
+    refuse_complex,
+    to_cells,
+)
 from naively.sources.matrices import position_name
 from naively.sources.tables import DenseMatrix, SparseMatrix, Table, column_names, table
 
@@ -48,12 +55,14 @@ def from_memory(X: Any) -> Source:
     )
 
 
-def one_row(row: str | Mapping[Any, Any] | Sequence[Any]) -> Batch:
+def one_row(row: Any) -> Batch:
     """A batch of one row: a text, cells by name, or cells by position."""
     if isinstance(row, str):
         return Batch({TEXT: [row]}, 1, "the input", named=False)
+    if _is_matrix_row(row):
+        return _matrix_row(row)
     if isinstance(row, Mapping) or is_pandas(row, "Series"):
-        pairs = list(row.items())  # type: ignore[union-attr]
+        pairs = list(row.items())
         names, values = column_names(name for name, _ in pairs), [value for _, value in pairs]
     elif isinstance(row, _ROW) and not isinstance(row, bytes):
         names, values = None, list(row)
@@ -66,6 +75,16 @@ def one_row(row: str | Mapping[Any, Any] | Sequence[Any]) -> Batch:
         columns = {position_name(position): cell for position, cell in enumerate(cells)}
         return Batch(columns, 1, "the input", named=False)
     return Batch(dict(zip(names, cells, strict=True)), 1, "the input", ragged=True)
+
+
+def _is_matrix_row(row: Any) -> bool:
+    return hasattr(row, "tocsr") or (isinstance(row, np.ndarray) and row.dtype.kind in "biuf")
+
+
+def _matrix_row(row: Any) -> Batch:
+    if row.shape[:-1] not in ((), (1,)):
+        raise NaivelyError(f"Expected one row, but got data of shape {row.shape}.")
+    return replace(next(from_memory(row.reshape(1, -1)).batches()), origin="the input")
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,16 +167,17 @@ def _from_rows(rows: list[Any]) -> Source:
         return _from_dicts(rows)
     if isinstance(first, _ROW) and not isinstance(first, str | bytes):
         return _from_lists(rows, first)
-    return _from_texts(to_cells(rows))
+    cells = to_cells(rows)
+    if is_nested(cells):
+        index = next(i for i, row in enumerate(rows) if is_nested(to_cells([row])))
+        raise _unlike(index, "a string", rows[index])
+    return _from_texts(cells)
 
 
 def _from_dicts(rows: list[Any]) -> Source:
     if not all(issubclass(kind, Mapping) for kind in set(map(type, rows))):
         index = next(i for i, row in enumerate(rows) if not isinstance(row, Mapping))
-        raise NaivelyError(
-            f"the data, row {index + 1}: expected a dict like the other rows, "
-            f"but got {rows[index]!r:.40}."
-        )
+        raise _unlike(index, "a dict", rows[index])
     keys = list(dict.fromkeys(chain.from_iterable(rows)))
     if not keys:
         return Table({}, len(rows), ragged=True)
@@ -168,10 +188,7 @@ def _from_dicts(rows: list[Any]) -> Source:
 def _from_lists(rows: list[Any], first: Any) -> Source:
     for index, row in enumerate(rows):
         if isinstance(row, str) or not isinstance(row, _ROW) or len(row) != len(first):
-            raise NaivelyError(
-                f"the data, row {index + 1}: expected {len(first)} cells like the first row, but "
-                f"got {row!r:.40}. A list of lists is a table; pass each text as one string."
-            )
+            raise _unlike(index, f"{len(first)} cells", row)
     _check_shape((len(rows), len(first)))
     columns = [list(column) for column in zip(*rows, strict=True)]
     if hasattr(first, "_fields"):
@@ -179,9 +196,16 @@ def _from_lists(rows: list[Any], first: Any) -> Source:
     return table(map(position_name, range(len(first))), columns, named=False)
 
 
+def _unlike(index: int, expected: str, row: object) -> NaivelyError:
+    return NaivelyError(
+        f"the data, row {index + 1}: expected {expected} like the first row, but got {row!r:.40}. "
+        "Give every row one form: a whole text, a dict, or a list with a cell for each column."
+    )
+
+
 def _from_series(series: Any) -> Source:
     cells = to_cells(series)
-    if not isinstance(cells, list) and pa.types.is_nested(cells.type):
+    if not isinstance(cells, list) and is_nested(cells):
         return _from_rows(series.to_list() if hasattr(series, "to_list") else cells.to_pylist())
     return _from_texts(cells)
 

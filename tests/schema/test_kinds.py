@@ -1,0 +1,204 @@
+import datetime
+import pickle
+
+import msgspec
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+import scipy.sparse
+
+from naively.errors import NaivelyError
+from naively.schema import KindError, Rows, Schema, infer_schema
+from naively.sources import TARGET, Batch, concatenate, from_memory
+from tests.schema.reading import kinds, labelled, rows_of, schema_of, whole
+
+AGES = [str(20 + n % 40) for n in range(100)]
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind"),
+    [
+        (["red red", "blue"], "text"),
+        (["Chinese Beijing Chinese", "Chinese Macao", "Tokyo Japan Chinese"], "text"),
+        (["今天天气很好", "送餐太慢了", "好吃"], "text"),
+        ([f"order {n} came late again" for n in range(150)] * 3, "text"),
+        (["北京", "上海", "广州"], "category"),
+        (["New York", "Paris", "Rome"], "category"),
+        (["Bank transfer (automatic)", "Mailed check"] * 20, "category"),
+        (["DE", "NA", "FR"], "category"),
+        (["02134", "90210", "10001"] * 9, "category"),
+        (["1", "2", "3", "more"] * 9, "category"),
+        (["yes", "no"], "category"),
+        (["1.2.10", "1.3.11"], "category"),
+        ([datetime.time(9), datetime.time(17)], "category"),
+        (pd.Categorical([1, 2, 3]), "category"),
+        (["TRUE", "false", " True", "", "NA"], "binary"),
+        ([True, None, False], "binary"),
+        (["0", "1.0", "1"], "binary"),
+        (pd.Categorical([0, 1]), "binary"),
+        ([5, 5, 5], "number"),
+        (["1", "?", "NA", "n/a", "#DIV/0!", " 2.5 "], "number"),
+        (["$1,200.50", "$3"], "number"),
+        ([1, "2", 3.5, None], "number"),
+        ([0] * 3000 + [2] + [1] * 3000, "number"),
+        ([None] * 3000 + [2] + [None] * 3000, "number"),
+        (list(range(1950, 2020)), "number"),
+        (["2024-01-31", "2024-02-01 10:30"], "date"),
+        (["31/01/2024", "01/02/2024"], "date"),
+        (["5 Jan 2024", "March 3rd, 2024"], "date"),
+        ([datetime.date(2024, 1, 31), None], "date"),
+        (pd.to_datetime(["2024-01-31", None], utc=True), "date"),
+        (["", " ", None], "ignore"),
+        (["NA", "NA"], "ignore"),
+        ([[1, 2], [3]], "ignore"),
+        ([f"u-{n}" for n in range(50)], "ignore"),
+        (list(range(1000, 1050)), "ignore"),
+        ([10**18 + 7919 * n for n in range(50)], "ignore"),
+        ([str(10**18 + 7919 * n) for n in range(50)], "ignore"),
+    ],
+)
+def test_kind_follows_the_cells(cells, kind):
+    assert kinds({"c": cells, "other": ["u"] * len(cells)})["c"] == kind
+
+
+def test_a_count_of_rows_is_kept_when_plain_or_alone_unless_named_an_id():
+    run = list(range(50))
+    assert kinds({"n": run, "user_id": run}, plain=True) == {"n": "number", "user_id": "ignore"}
+    assert kinds({"n": run}) == {"n": "number"}
+    assert "identifier" in schema_of({"n": run, "m": run}).columns[0].reason
+
+
+def test_zeros_are_a_number_among_numbers_and_a_flag_among_flags():
+    assert kinds({"z": [0, 0], "c": [2, 3]})["z"] == "number"
+    assert kinds({"z": [0, 0], "c": [0, 1]})["z"] == "binary"
+
+
+def test_one_row_does_not_make_a_number_binary():
+    assert kinds([{"children": 1, "owner": True}]) == {"children": "number", "owner": "binary"}
+
+
+def test_a_dirty_cell_is_named_with_a_flag_that_works():
+    data = {"age": [*AGES[:50], "ask", *AGES[50:]]}
+    with pytest.raises(NaivelyError, match=r"row 51: column 'age' .* 'ask'. Pass --missing ask"):
+        schema_of(data)
+    assert np.isnan(rows_of(data, missing=["ask"]).numbers("age")).sum() == 1
+    assert kinds(data, columns={"AGE": "category"}) == {"age": "category"}
+
+
+def test_a_row_of_units_is_named_with_all_its_flags():
+    data = {"mass": ["kg", *AGES], "height": ["cm", *AGES]}
+    with pytest.raises(NaivelyError, match=r"row 1: .* units or totals.* kg --missing cm"):
+        schema_of(data)
+
+
+def test_one_padded_cell_does_not_silently_turn_numbers_into_codes():
+    with pytest.raises(NaivelyError, match=r"row 101: .*'007' looks like a code"):
+        schema_of({"age": [*AGES, "007"]})
+
+
+@pytest.mark.parametrize(
+    ("early", "late", "kind"),
+    [
+        (["0", "1"], "2", "number"),
+        (["true", "false"], "maybe", "category"),
+        (["", ""], "7.5", "number"),
+        (["90210", "10001"], "02134", "category"),
+    ],
+)
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_late_cell_widens_the_kind(early, late, kind, order):
+    sample = labelled({"c": early * 2000})
+    rows = Rows(infer_schema(sample, label=TARGET), labelled({"c": [*early, late]}))
+    with pytest.raises(KindError, match="row 3") as caught:
+        rows.check_ignored()
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert infer_schema(concatenate([sample, error.batch][::order]), label=TARGET).names(kind)
+
+
+def test_a_dict_key_that_first_appears_late_is_not_lost():
+    rows = Rows(schema_of([{"a": "u"}]), labelled([{"a": "u"}, {"b": 3}]))
+    with pytest.raises(KindError, match="row 2: column 'b'"):
+        rows.check_ignored()
+
+
+def test_matrices():
+    dense = np.array([[0, 2.5, np.nan], [1, 3, np.nan]])
+    assert kinds(dense) == {"x0": "binary", "x1": "number", "x2": "ignore"}
+    assert kinds(dense, columns="counts") == {"matrix": "counts"}
+    assert kinds(scipy.sparse.eye(3, 10**6)) == {"matrix": "counts"}
+    assert kinds(-scipy.sparse.eye(2)) == {"x0": "number", "x1": "number"}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"label": "tean"}, "no column 'tean' for the label. Did you mean 'team'"),
+        ({"label": "team", "columns": {"prise": "number"}}, "Did you mean 'price'"),
+        ({"label": "team", "columns": {"price": "money"}}, "'money' is not a kind"),
+        ({"label": "team", "columns": {"team": "text"}}, "is the label"),
+        ({"label": "team", "weight": "TEAM"}, "both the label and the weight"),
+        ({"label": "team", "weight": "price"}, "no column to learn from"),
+    ],
+)
+def test_names_that_cannot_apply_are_refused(options, message):
+    with pytest.raises(NaivelyError, match=message):
+        infer_schema(whole({"team": ["a"], "price": [3]}), **options)
+
+
+def test_difference_names_what_keeps_models_apart():
+    schema = schema_of({"a": [2, 3], "b": ["u", "v"]})
+    assert schema.difference(schema_of({"b": ["w"], "gone": [""], "a": ["1,5"]})) is None
+    assert "'a' is number in the first and category" in schema.difference(
+        schema_of({"a": ["u"], "b": ["u"]})
+    )
+    assert schema.difference(schema_of({"a": [2]})) == "only the first uses column 'b'"
+
+
+def test_a_schema_survives_json():
+    schema = schema_of({"a": ["1,5"], "b": ["13/01/2024"]}, missing=["x"])
+    assert msgspec.json.decode(msgspec.json.encode(schema), type=Schema) == schema
+
+
+def test_public_tables_get_the_same_kinds_written_or_typed(public_data):
+    for path in sorted((public_data / "tables").glob("*.csv.gz")):
+        written = pd.read_csv(path, dtype=str, keep_default_na=False, nrows=3000)
+        typed = pd.read_csv(path, keep_default_na=False, na_values=[""], nrows=3000)
+        one, other = (infer_schema(whole(table), label="class") for table in (written, typed))
+        assert one.difference(other) is None
+        assert set(one.names("ignore")) <= {"TBG", "customerID", "PassengerId"}
+        assert set(one.names("text")) <= {"Name"}
+        assert set(one.names("number")) <= set(typed.select_dtypes("number")) | {"TotalCharges"}
+
+
+def test_public_corpora_are_text(public_data):
+    for path in sorted((public_data / "text").glob("*.csv.gz")):
+        texts = pd.read_csv(path, nrows=200).text
+        assert kinds({"c": texts, "other": ["u"] * 200})["c"] == "text", path.name
+
+
+@pytest.mark.parametrize(
+    ("array", "kind"),
+    [
+        (pa.array(["u", "v", None], pa.string_view()), "category"),
+        (pa.array([b"u", b"\xff", None]), "category"),
+        (pa.array(np.array([0.5, 2, 3], np.float16)), "number"),
+        (pa.array([1, 2, None]).cast(pa.decimal128(22, 2)), "number"),
+        (pa.array([1, 2, None], pa.duration("ms")), "number"),
+        (pa.array([1, 2, None], pa.date32()), "date"),
+        (pa.RunEndEncodedArray.from_arrays([2, 3], ["u", "v"]), "category"),
+        (pa.array([None] * 3, pa.list_(pa.int8())), "ignore"),
+    ],
+)
+def test_arrow_types(array, kind):
+    batch = Batch({"c": array, "y": ["a"] * 3}, 3)
+    rows = Rows(infer_schema(batch, label="y"), batch.take([0, 1]))
+    assert rows.schema.names(kind) == ("c",)
+    assert (rows.categories("c").codes >= 0).all() == (kind != "ignore")
+    if kind in ("number", "date"):
+        assert np.isfinite(rows.numbers("c")).all()
+
+
+def test_no_rows_are_refused():
+    with pytest.raises(NaivelyError, match="0 sample"):
+        infer_schema(next(from_memory(np.empty((0, 3))).batches()), label=TARGET)

@@ -1,0 +1,105 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from naively.errors import NaivelyError, NaivelyWarning
+from naively.schema import Rows, check_labels, infer_schema, near_twins, read_labels
+from naively.sources import TARGET, concatenate, from_memory, with_target
+from tests.schema.reading import whole
+
+
+def with_labels(y, weights=None, size=None, **options):
+    source = with_target(from_memory(["a"] * (size or len(y))), y, weights)
+    batch = concatenate(list(source.batches()))
+    return Rows(infer_schema(batch, label=TARGET, **options), batch)
+
+
+@pytest.mark.parametrize(
+    ("y", "values", "codes"),
+    [
+        (["a", "", " a ", None, "b"], ["a", "b"], [0, -1, 0, -1, 1]),
+        (["1.0", "1", "01", "+2"], ["1.0", "01", "+2"], [0, 0, 1, 2]),
+        (np.array([3, 1, 3]), [3, 1], [0, 1, 0]),
+        (np.array([1.0, np.nan]), [1.0], [0, -1]),
+        (np.array(["u", "v"]), ["u", "v"], [0, 1]),
+        (pd.Series([2, None], dtype="Int64"), [2], [0, -1]),
+        (pd.Series([2, 5], index=[9, 0], dtype="category"), [2, 5], [0, 1]),
+        (pl.Series([True, False]), [True, False], [0, 1]),
+        (pl.Series(["u", "v"], dtype=pl.Categorical), ["u", "v"], [0, 1]),
+        (range(2), [0, 1], [0, 1]),
+    ],
+)
+def test_labels_keep_their_type(y, values, codes):
+    labels = read_labels(with_labels(y))
+    assert (repr(labels.values), labels.codes.tolist()) == (repr(values), codes)
+
+
+@pytest.mark.parametrize(
+    ("y", "message"),
+    [
+        (np.linspace(0, 1, 30), "Unknown label type: continuous"),
+        ([str(n * 997) for n in range(200)], "Unknown label type: continuous"),
+        ([1.0, np.inf], "row 2: y is inf"),
+        ([["a", "b"], ["a"]], "row 1: y holds a list"),
+        (["a", "b", "a; b"], "row 3: 'a; b' looks like several labels"),
+        (np.array([1j, 2j]), "Complex data not supported"),
+        (np.ones((3, 2)), "should be a 1d array"),
+        ("ab", "one value a row"),
+    ],
+)
+def test_what_is_not_a_label_is_refused(y, message):
+    with pytest.raises(NaivelyError, match=message):
+        check_labels(with_labels(y))
+
+
+@pytest.mark.parametrize(
+    ("y", "options"),
+    [
+        ([0.5, 1, 1.5, 2, 2.5] * 5, {}),
+        (range(2000), {}),
+        (["Food, drink", "Travel"], {}),
+        (np.linspace(0, 1, 30), {"columns": {"y": "category"}}),
+    ],
+)
+def test_unusual_classes_are_accepted(y, options):
+    rows = with_labels(y, **options)
+    check_labels(rows)
+    assert len(read_labels(rows).values) == len(set(y))
+
+
+def test_y_must_be_given_and_as_long_as_the_data():
+    with pytest.raises(NaivelyError, match="requires y to be passed, but the target y is None"):
+        with_labels(None, size=1)
+    with pytest.raises(NaivelyError, match="X has 3 rows but y has 2"):
+        with_labels([1, 2], size=3)
+    with pytest.raises(NaivelyError, match="sample_weight has 1"):
+        with_labels([1, 2], [1.0])
+    for y in ([1], [1, 2, 3]):
+        with pytest.raises(NaivelyError, match=f"2 rows but y has {len(y)}"):
+            list(with_target(from_memory(iter("ab")), y).batches())
+
+
+@pytest.mark.parametrize("y", [np.array([[1], [2]]), [[1], [2]], pd.DataFrame({"y": [1, 2]})])
+def test_a_column_vector_is_used_with_a_warning(y):
+    with pytest.warns(NaivelyWarning, match="A column-vector y was passed"):
+        assert read_labels(with_labels(y)).values == [1, 2]
+
+
+def test_weights_come_from_a_column_or_from_beside_the_data():
+    batch = whole({"x": ["u", "v"], "W": ["0,5", "2"], "y": ["a", "b"]})
+    rows = Rows(infer_schema(batch, label="y", weight="w"), batch)
+    assert (read_labels(rows).weights.tolist(), rows.schema.used) == ([0.5, 2], ("x",))
+    assert read_labels(with_labels([1, 2], 3)).weights.tolist() == [3, 3]
+    assert read_labels(with_labels([1, 2])).weights is None
+
+
+@pytest.mark.parametrize("weight", [-1, np.inf, None, "heavy"])
+def test_a_bad_weight_is_refused_with_its_place(weight):
+    with pytest.raises(NaivelyError, match="row 2: sample_weight is"):
+        read_labels(with_labels([1, 2], [1, weight]))
+
+
+def test_near_twins():
+    labels = ["billing", "Billing", "tech support", "tech_support", "A-", "A", "1-2", "12", 3]
+    assert near_twins(labels) == [("Billing", "billing"), ("tech support", "tech_support")]

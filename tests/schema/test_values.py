@@ -1,0 +1,172 @@
+from datetime import UTC, datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from naively.errors import NaivelyError
+from naively.schema import KindError, Rows, canonical
+from tests.schema.reading import decoded, rows_of, schema_of, whole
+
+SWAP_MARKS = str.maketrans(".,", ",.")
+
+
+def seconds(*parts):
+    return datetime(*parts, tzinfo=UTC).timestamp()
+
+
+@pytest.mark.parametrize(
+    "same",
+    [
+        [1, 1.0, "1", " 1.0 ", "+1", np.int8(1), np.float32(1)],
+        [0, -0.0, "-0", "0.00"],
+        [True, "TRUE", "true", np.True_],
+        ["café", "cafe\u0301"],
+        [None, float("nan"), pd.NA, pd.NaT, " "],
+        [2**70, str(2**70)],
+    ],
+)
+def test_spellings_of_one_value(same):
+    assert len(set(map(canonical, same))) == 1
+
+
+def test_codes_are_not_merged():
+    values = ["01", "1", "1.1", "1.10", "1e3", "1000", str(2**53), str(2**53 + 1), True, "a", "A"]
+    assert len(set(map(canonical, values))) == len(values)
+
+
+@given(st.text() | st.integers() | st.floats() | st.booleans())
+def test_canonical_text_is_its_own(value):
+    assert canonical(canonical(value)) == canonical(value)
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["1,5", "1.234,5", "2.000"], [1.5, 1234.5, 2000]),
+        (["1.5", "1,234.5", "2,000"], [1.5, 1234.5, 2000]),
+        (["1 234,5", "1'000", "−3"], [1234.5, 1000, -3]),
+        (["12,34,567", "2"], [1234567, 2]),
+        (["$5", "(€2.50)", "-£1", "50%", "1e3"], [5, -2.5, -1, 0.5, 1000]),
+        (["1.234", "2"], [1.234, 2]),
+    ],
+)
+@pytest.mark.parametrize("copies", [1, 20])
+def test_numbers_as_people_write_them(cells, numbers, copies):
+    assert rows_of({"c": cells * copies}).numbers("c").tolist() == numbers * copies
+
+
+@pytest.mark.parametrize("cells", [["1,234", "950"], ["1.234", "950"]])
+def test_an_ambiguous_mark_names_flags_that_work(cells):
+    with pytest.raises(NaivelyError, match=r"row 1: .*c=number:point.*c=number:comma"):
+        schema_of({"c": cells})
+    read = [rows_of({"c": cells}, columns=f"number:{mark}") for mark in ("point", "comma")]
+    assert sorted(rows.numbers("c")[0] for rows in read) == [1.234, 1234]
+
+
+def test_other_columns_settle_an_ambiguous_mark():
+    assert rows_of({"c": ["1.234"], "d": ["0,5"]}).numbers("c")[0] == 1234
+    assert rows_of({"c": ["1,234"], "d": ["0.5"]}).numbers("c")[0] == 1234
+
+
+def test_a_model_reads_a_table_with_the_other_decimal_mark():
+    rows = Rows(schema_of({"c": ["0.5", "2.25"]}), whole({"c": ["0,5", "1,441"]}))
+    assert rows.numbers("c").tolist() == [0.5, 1.441]
+
+
+@given(st.lists(st.integers(-(10**10), 10**10), min_size=1, max_size=30), st.booleans())
+def test_grouped_numbers_read_back(cents, comma):
+    written = [f"{amount / 100:,.2f}" for amount in cents]
+    written = [text.translate(SWAP_MARKS) for text in written] if comma else written
+    assert rows_of({"c": written}, columns="number").numbers("c").tolist() == [
+        amount / 100 for amount in cents
+    ]
+
+
+def outcome(schema, cells):
+    try:
+        return repr(Rows(schema, whole({"c": cells})).numbers("c")[0] + 0.0)
+    except KindError:
+        return "refused"
+
+
+@given(
+    st.text("0123456789.,-+eE nainfx", max_size=6)
+    | st.floats().map(repr)
+    | st.sampled_from(["NA", "1e999", "-nan", "0x10", "1_0", ".5", "5.", "+.5e+1", "-9.00"])
+)
+def test_a_number_reads_the_same_alone_and_in_a_long_column(text):
+    schema = schema_of({"c": ["2.5"]}, missing=["-9"])
+    assert outcome(schema, [text]) == outcome(schema, [text] * 20)
+
+
+@given(
+    st.datetimes(datetime(1000, 1, 1), datetime(9999, 1, 1)),
+    st.sampled_from(["%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%dT%H+02"]),
+)
+def test_a_date_reads_the_same_alone_and_in_a_long_column(moment, form):
+    schema, text = schema_of({"c": ["2024-01-31"]}), moment.strftime(form)
+    assert outcome(schema, [text]) == outcome(schema, [text] * 20) != "refused"
+
+
+@pytest.mark.parametrize(
+    ("cell", "moment"),
+    [
+        ("2024-03-05T12:00:00+02:00", (2024, 3, 5, 10)),
+        ("2024-03-05 12:00-0330", (2024, 3, 5, 15, 30)),
+        ("2024/3/5", (2024, 3, 5)),
+        ("2024年3月5日", (2024, 3, 5)),
+        ("25.03.2024", (2024, 3, 25)),
+        ("3/25/24 12:05 AM", (2024, 3, 25, 0, 5)),
+        ("05-Mar-99", (1999, 3, 5)),
+        ("Tue, 05 Mar 2024 13:00:00 GMT", (2024, 3, 5, 13)),
+        (pd.Timestamp("2024-03-05 12:00", tz="Europe/Paris"), (2024, 3, 5, 11)),
+        (np.datetime64("2024-03-05"), (2024, 3, 5)),
+    ],
+)
+def test_dates_as_people_write_them(cell, moment):
+    assert rows_of({"c": [cell]}).numbers("c")[0] == seconds(*moment)
+
+
+def test_an_ambiguous_date_names_flags_that_work():
+    data = {"c": ["01/02/2024", "03/04/2024"]}
+    with pytest.raises(NaivelyError, match=r"row 1: .*c=date:dmy.*c=date:mdy"):
+        schema_of(data)
+    assert rows_of(data, columns="date:dmy").numbers("c")[0] == seconds(2024, 2, 1)
+    assert rows_of(data, columns="date:mdy").numbers("c")[0] == seconds(2024, 1, 2)
+
+
+def test_dates_in_the_other_order_are_refused():
+    rows = Rows(schema_of({"c": ["31/01/2024"]}), whole({"c": ["02/01/2024", "02/13/2024"]}))
+    with pytest.raises(KindError, match=r"row 2: .*month first"):
+        rows.numbers("c")
+
+
+def test_dates_in_both_orders_are_refused():
+    with pytest.raises(KindError, match="Write them all one way"):
+        rows_of({"c": ["31/01/2024", "01/31/2024"]}).numbers("c")
+
+
+@pytest.mark.parametrize("cells", [[2.5, np.inf], ["2.5", "inf"], np.array([[2.5], [np.inf]])])
+def test_infinity_is_refused(cells):
+    data = cells if isinstance(cells, np.ndarray) else {"x0": cells}
+    with pytest.raises(KindError, match=r"row 2: .*'inf'"):
+        rows_of(data, columns="number").numbers("x0")
+
+
+def test_missing_spellings_empty_every_kind():
+    data = pd.DataFrame({"n": [2.0, -9.0], "c": ["u", "-9.0"], "t": ["a b", " -9"]})
+    rows = rows_of(data, missing=["-9"], columns={"t": "text"})
+    assert_array_equal(rows.numbers("n"), [2, np.nan])
+    assert decoded(rows.categories("c")) == ["u", None]
+    assert rows.has_text("t").tolist() == [True, False]
+
+
+def test_a_third_value_is_unseen_if_binary_was_inferred_and_refused_if_it_was_asked():
+    later = whole({"c": ["1", "2", "FALSE"]})
+    assert_array_equal(Rows(schema_of({"c": [0, 1]}), later).numbers("c"), [1, np.nan, 0])
+    with pytest.raises(KindError, match="row 2"):
+        Rows(schema_of({"c": ["yes", "no"]}, columns="binary"), later).numbers("c")
