@@ -46,6 +46,22 @@ inline Labels labels_of(const Ids& labels, const Weights& weights) {
   return {span(labels), weights ? span(*weights).data : nullptr};
 }
 
+inline Text text_of(const void* data, size_t units, Text::Encoding encoding) {
+  require(units <= UINT32_MAX, "a text is longer than 4 GB");
+  return {data, static_cast<uint32_t>(units), encoding};
+}
+
+inline Text text_of(nb::handle string) {
+  if (string.is_none()) return text_of("", 0, Text::kUtf8);
+  PyObject* text = string.ptr();
+  if (!PyUnicode_Check(text)) throw nb::type_error("a text must be a str or None");
+  // Asking for the length first makes Python 3.11 settle the string's layout.
+  const Py_ssize_t length = PyUnicode_GetLength(text);
+  if (length < 0) throw nb::python_error();
+  const auto width = static_cast<Text::Encoding>(PyUnicode_KIND(text));
+  return text_of(PyUnicode_DATA(text), length, PyUnicode_IS_ASCII(text) ? Text::kUtf8 : width);
+}
+
 // Strings that are read in place, and stay alive while this does.
 class Texts {
  public:
@@ -61,29 +77,11 @@ class Texts {
   Span<Text> all() const { return view(texts_); }
 
  private:
-  void push_back(const void* data, size_t units, Text::Encoding encoding) {
-    require(units <= UINT32_MAX, "a text is longer than 4 GB");
-    texts_.push_back({data, static_cast<uint32_t>(units), encoding});
-  }
-
   void read_list(nb::handle strings) {
     // A tuple, because another thread may change the list once the GIL is released.
     items_ = nb::tuple(strings);
     texts_.reserve(items_.size());
-    for (const nb::handle item : items_) {
-      PyObject* text = item.ptr();
-      if (item.is_none()) {
-        push_back("", 0, Text::kUtf8);
-      } else if (PyUnicode_Check(text)) {
-        // Asking for the length first makes Python 3.11 settle the string's layout.
-        const Py_ssize_t length = PyUnicode_GetLength(text);
-        if (length < 0) throw nb::python_error();
-        const auto width = static_cast<Text::Encoding>(PyUnicode_KIND(text));
-        push_back(PyUnicode_DATA(text), length, PyUnicode_IS_ASCII(text) ? Text::kUtf8 : width);
-      } else {
-        throw nb::type_error("a text must be a str or None");
-      }
-    }
+    for (const nb::handle item : items_) texts_.push_back(text_of(item));
   }
 
   void read_arrow(nb::handle strings) {
@@ -98,7 +96,8 @@ class Texts {
       const int64_t start = offsets[i], end = offsets[i + 1];
       require(0 <= start && start <= end && static_cast<size_t>(end) <= bytes.size(),
               "the offsets of a string array are out of order or out of range");
-      push_back(bytes.data() + start, !valid || valid->data()[i] ? end - start : 0, Text::kUtf8);
+      const bool is_null = valid && !valid->data()[i];
+      texts_.push_back(text_of(bytes.data() + start, is_null ? 0 : end - start, Text::kUtf8));
     }
   }
 
@@ -111,7 +110,6 @@ class Texts {
 template <class T>
 nb::object to_numpy(Buffer<T>&& buffer) {
   auto owned = std::make_unique<Buffer<T>>(std::move(buffer));
-  owned->reserve(1);  // so that an empty array has an address too
   const nb::capsule owner(owned.get(), [](void* p) noexcept { delete static_cast<Buffer<T>*>(p); });
   Buffer<T>& kept = *owned.release();
   return nb::ndarray<nb::numpy, T>(kept.data(), {kept.size()}, owner).cast();

@@ -51,39 +51,45 @@ size_t thread_count(int threads) {
   return threads;
 }
 
-nb::str to_str(std::string_view text) { return nb::str(text.data(), text.size()); }
+// Every term of the text: alone, or after its start and end.
+template <bool kWithPlaces>
+nb::list list_terms(const Tokenizer& tokenizer, const nb::str& string) {
+  const Text text = text_of(string);
+  Document document;
+  Tokenizer::Places places;
+  if (kWithPlaces) {
+    places = tokenizer.locate(text, document);
+  } else {
+    tokenizer.split(text, document);
+  }
+  nb::list found;
+  for (const Document::Series series : document.series()) {
+    for (size_t i = 0, word = series.first; i < series.count; ++i, ++word) {
+      const std::string_view bytes = document.term(series, i);
+      const nb::str term(bytes.data(), bytes.size());
+      if (kWithPlaces) {
+        found.append(nb::make_tuple(places[word].start, places[word + series.words - 1].end, term));
+      } else {
+        found.append(term);
+      }
+    }
+  }
+  return found;
+}
 
 void bind_tokenizer(nb::module_& module) {
-  const auto one_text = [](nb::handle text) {
-    nb::list alone;
-    alone.append(text);
-    return Texts(alone);
-  };
+  module.attr("MAX_NGRAMS") = kMaxNgrams;
+  module.attr("OPENING_GROUP") = kOpeningGroup;
+  module.attr("STEM_GROUP") = kStemGroup;
   nb::class_<Tokenizer>(module, "Tokenizer")
       .def("__init__",
-           [](Tokenizer* self, size_t ngrams, nb::list stop_words, bool punctuation) {
-             new (self) Tokenizer(ngrams, Texts(stop_words).all(), punctuation);
+           [](Tokenizer* self, size_t ngrams, const nb::list& stop_words, bool punctuation,
+              bool markers, size_t opening, size_t stem) {
+             new (self)
+                 Tokenizer({ngrams, punctuation, markers, opening, stem}, Texts(stop_words).all());
            })
-      .def("terms",
-           [=](const Tokenizer& self, nb::str text) {
-             Tokens tokens;
-             self.split(one_text(text).all()[0], tokens);
-             nb::list terms;
-             for (size_t n = 1; n <= self.ngrams(); ++n) {
-               for (size_t i = 0; i < tokens.ngram_count(n); ++i) {
-                 terms.append(to_str(tokens.ngram(i, n)));
-               }
-             }
-             return terms;
-           })
-      .def("spans", [=](const Tokenizer& self, nb::str text) {
-        Tokens tokens;
-        nb::list spans;
-        for (const auto [start, end] : self.locate(one_text(text).all()[0], tokens)) {
-          spans.append(nb::make_tuple(start, end, to_str(tokens.ngram(spans.size(), 1))));
-        }
-        return spans;
-      });
+      .def("terms", &list_terms<false>)
+      .def("spans", &list_terms<true>);
 }
 
 // A method that takes keys and gives an array, or three.
@@ -245,7 +251,6 @@ NB_MODULE(_kernel, module) {
   using namespace naively::python;
   // Tokenizers are cached for the life of the process, which is not a leak.
   nb::set_leak_warnings(false);
-  module.attr("MAX_NGRAMS") = naively::kMaxNgrams;
   bind_tokenizer(module);
   bind_counts(module);
   bind_terms(module);

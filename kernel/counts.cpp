@@ -96,8 +96,8 @@ Buffer<double> Counts::key_totals(Span<int32_t> keys) const {
   return out;
 }
 
-Buffer<int32_t> Counts::groups(Span<int32_t> keys) const {
-  Buffer<int32_t> out(keys.size);
+Buffer<uint8_t> Counts::groups(Span<int32_t> keys) const {
+  Buffer<uint8_t> out(keys.size);
   for (size_t i = 0; i < keys.size; ++i) out[i] = has(keys[i]) ? states_[keys[i]].group : 0;
   return out;
 }

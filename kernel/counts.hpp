@@ -25,7 +25,7 @@ class Counts {
   SparseBuffers rows(Span<int32_t> keys) const;
   Buffer<double> dense(Span<int32_t> keys) const;
   Buffer<double> key_totals(Span<int32_t> keys) const;
-  Buffer<int32_t> groups(Span<int32_t> keys) const;
+  Buffer<uint8_t> groups(Span<int32_t> keys) const;
 
   // Adds each row's weight to its key, unless that is -1.
   void count(Span<int32_t> keys, Labels labels);

@@ -51,7 +51,7 @@ def kind(character: str) -> str:
 
 
 def folded(character: str) -> str:
-    if character in APOSTROPHES:
+    if unicodedata.normalize("NFC", character) in APOSTROPHES:
         return "'"
     decomposed = unicodedata.normalize("NFKD", character)
     return unicodedata.normalize("NFKD", decomposed.casefold()).replace("ʼ", "'")

@@ -60,7 +60,7 @@ class Repeats {
 
 // One thread's working memory, on cache lines of its own.
 struct alignas(128) Reader {
-  Tokens tokens;
+  Document document;
   Repeats repeats;
   Buffer<int32_t> ids;
 
@@ -68,10 +68,10 @@ struct alignas(128) Reader {
   template <class Unknown>
   void read(const Tokenizer& tokenizer, Text text, const Vocabulary& vocabulary,
             Buffer<int32_t>& known, Unknown unknown) {
-    tokenizer.split(text, tokens);
-    for (size_t n = 1; n <= tokenizer.ngrams(); ++n) {
-      const size_t count = tokens.ngram_count(n);
-      const auto term = [this, n](size_t i) { return tokens.ngram(i, n); };
+    tokenizer.split(text, document);
+    for (const Document::Series series : document.series()) {
+      const size_t count = series.count;
+      const auto term = [this, series](size_t i) { return document.term(series, i); };
       int32_t* const found = extend(known, count);
       vocabulary.find(count, term, found);
       size_t kept = 0;
@@ -90,10 +90,10 @@ struct alignas(128) Reader {
 // Some documents on their way to being counted. Their terms are in two lists: those that the
 // vocabulary had when they were read, and those that it gains afterwards.
 struct alignas(128) Pending {
-  struct Document {
+  struct Ends {
     size_t row, known_end, fresh_end;
   };
-  std::vector<Document> documents;
+  std::vector<Ends> documents;
   Buffer<int32_t> known, fresh;
   Strings fresh_terms;
 
@@ -136,11 +136,7 @@ struct alignas(128) Pending {
 void Terms::intern(const Strings& terms, Buffer<int32_t>& ids) {
   ids.resize(terms.size());
   vocabulary_.intern(terms, ids.data());
-  for (size_t id = size(); id < vocabulary_.size(); ++id) {
-    const std::string_view term = vocabulary_.at(id);
-    const size_t spaces = std::count(term.begin(), term.end(), ' ');
-    grow(id + 1, static_cast<uint8_t>(std::min(spaces, kMaxNgrams - 1)));
-  }
+  while (size() < vocabulary_.size()) grow(size() + 1, group_of(vocabulary_.at(size())));
 }
 
 Buffer<int32_t> Terms::intern(Span<Text> values) {
@@ -225,7 +221,7 @@ Terms::Encoded Terms::encode(const Reading& reading) const {
     }
     std::copy_n(reader.ids.data(), count, extend(part.ids, count));
     offsets[row + 1] = count;
-    out.lengths[row] = static_cast<double>(reader.tokens.size());
+    out.lengths[row] = static_cast<double>(reader.document.tokens());
   });
   std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
   out.counts.indices.resize(offsets.back());
@@ -248,7 +244,7 @@ Terms::Summed Terms::sum(const Reading& reading, Dense table) const {
   each_document(reading, cut_texts(reading.texts), [&](size_t, size_t row, Reader& reader) {
     sum_keys(view(reader.ids), table, out.sums.data() + row * table.width);
     out.known[row] = static_cast<double>(reader.ids.size());
-    out.lengths[row] = static_cast<double>(reader.tokens.size());
+    out.lengths[row] = static_cast<double>(reader.document.tokens());
   });
   return out;
 }

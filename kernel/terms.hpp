@@ -14,7 +14,7 @@ struct Reading {
   size_t threads;
 };
 
-// A term's group is its number of spaces, up to that of the longest n-gram. A term whose counts
+// A term whose counts
 // are all zero is unknown to find, encode and sum. No result depends on the number of threads.
 class Terms : public Counts {
  public:

@@ -5,6 +5,7 @@ namespace {
 
 // Text is split a piece at a time, to keep the scratch space in the cache.
 constexpr size_t kPiece = 1 << 14;
+constexpr char kOpeningSign = '^', kStemSign = '-';
 
 size_t ascii_prefix(std::string_view text) {
   size_t at = 0;
@@ -56,60 +57,94 @@ const Character* token_end(const Character* at, bool punctuation) {
   }
 }
 
+// The bytes in the token's first `characters` characters.
+size_t prefix_size(std::string_view token, size_t characters) {
+  size_t size = 0;
+  for (; size < token.size() && characters > 0; --characters) {
+    const auto lead = static_cast<uint8_t>(token[size]);
+    size += 1 + (lead >= 0xC0) + (lead >= 0xE0) + (lead >= 0xF0);
+  }
+  return size;
+}
+
 }  // namespace
 
-Tokenizer::Tokenizer(size_t ngrams, Span<Text> stop_words, bool punctuation)
-    : ngrams_(ngrams), punctuation_(punctuation) {
-  require(ngrams >= 1 && ngrams <= kMaxNgrams, "ngrams is out of range");
-  Tokens tokens;
+uint8_t group_of(std::string_view term) {
+  const size_t spaces = std::count(term.begin(), term.end(), ' ');
+  if (spaces == 0 && term.size() > 1) {
+    if (term.front() == kOpeningSign) return kOpeningGroup;
+    if (term.back() == kStemSign) return kStemGroup;
+  }
+  return static_cast<uint8_t>(std::min<size_t>(spaces, kMaxNgrams - 1));
+}
+
+Document::Document() {
+  // Enough for a short text, which then does not pay for growing them step by step.
+  bytes_.reserve(512);
+  starts_.reserve(256);
+  append("<s>");
+}
+
+void Document::append(std::string_view head, std::string_view tail) {
+  const size_t start = starts_.back(), end = start + head.size() + tail.size();
+  if (bytes_.size() < end + Strings::kPadding) bytes_.resize(end + Strings::kPadding);
+  *std::copy(tail.begin(), tail.end(), std::copy(head.begin(), head.end(), &bytes_[start])) = ' ';
+  starts_.push_back(end + 1);
+}
+
+Tokenizer::Tokenizer(Settings settings, Span<Text> stop_words) : settings_(settings) {
+  require(settings.ngrams >= 1 && settings.ngrams <= kMaxNgrams, "ngrams is out of range");
+  Document document;
   Strings words;
   for (const Text text : stop_words) {
-    split_all(text, tokens);
-    for (size_t i = 0; i < tokens.size(); ++i) words.push_back(tokens.ngram(i, 1));
+    split_all(text, document);
+    for (size_t i = 1; i < document.words(); ++i) words.push_back(document.word(i));
   }
-  stop_words_.intern(words, extend(tokens.stop_ids_, words.size()));
+  stop_words_.intern(words, extend(document.stop_ids_, words.size()));
 }
 
-void Tokenizer::split(Text text, Tokens& tokens) const {
-  split_all(text, tokens);
-  drop_stop_words(tokens, nullptr);
+void Tokenizer::split(Text text, Document& document) const {
+  split_all(text, document);
+  drop_stop_words(document, nullptr);
+  form_terms(document, nullptr);
 }
 
-std::vector<Tokenizer::Place> Tokenizer::locate(Text text, Tokens& tokens) const {
-  std::vector<Place> places;
-  tokens.starts_.resize(1);
-  split_unicode(as_utf8(text, tokens.utf8_), tokens, &places);
-  drop_stop_words(tokens, &places);
+Tokenizer::Places Tokenizer::locate(Text text, Document& document) const {
+  Places places(1);
+  document.starts_.resize(2);
+  split_unicode(as_utf8(text, document.utf8_), document, &places);
+  drop_stop_words(document, &places);
+  form_terms(document, &places);
   return places;
 }
 
-void Tokenizer::split_all(Text text, Tokens& tokens) const {
-  tokens.starts_.resize(1);
-  for (std::string_view rest = as_utf8(text, tokens.utf8_); !rest.empty();) {
+void Tokenizer::split_all(Text text, Document& document) const {
+  document.starts_.resize(2);
+  for (std::string_view rest = as_utf8(text, document.utf8_); !rest.empty();) {
     const size_t ascii = ascii_prefix(rest.substr(0, kPiece));
-    if (ascii == rest.size()) return split_ascii(rest, tokens);
+    if (ascii == rest.size()) return split_ascii(rest, document);
     size_t start = ascii;
     while (start > 0 && !is_blank(rest[start - 1])) --start;
-    if (start > 0) split_ascii(rest.substr(0, start), tokens);
+    if (start > 0) split_ascii(rest.substr(0, start), document);
     const size_t end = unicode_prefix(rest, ascii);
-    split_unicode(rest.substr(start, end - start), tokens, nullptr);
+    split_unicode(rest.substr(start, end - start), document, nullptr);
     rest.remove_prefix(end);
   }
 }
 
 // Classes 64 bytes at a time into bit masks, and reads the tokens' edges off the masks.
-void Tokenizer::split_ascii(std::string_view text, Tokens& tokens) const {
-  tokens.lowered_.resize(text.size() + 64 + Strings::kPadding);
-  char* const lowered = tokens.lowered_.data();
+void Tokenizer::split_ascii(std::string_view text, Document& document) const {
+  document.lowered_.resize(text.size() + 64 + Strings::kPadding);
+  char* const lowered = document.lowered_.data();
   std::transform(text.begin(), text.end(), lowered, [](char byte) {
     return static_cast<char>(byte + (static_cast<uint8_t>(byte - 'A') < 26 ? 'a' - 'A' : 0));
   });
   std::memset(lowered + text.size(), 0, 64 + Strings::kPadding);
 
-  size_t used = tokens.starts_.back();
-  tokens.bytes_.resize(used + 2 * text.size() + Strings::kPadding);
-  char* const out = tokens.bytes_.data();
-  size_t* next_start = extend(tokens.starts_, text.size());
+  size_t used = document.starts_.back();
+  document.bytes_.resize(used + 2 * text.size() + Strings::kPadding);
+  char* const out = document.bytes_.data();
+  size_t* next_start = extend(document.starts_, text.size());
   const auto emit = [&](size_t start, size_t end) {
     // Copying a fixed 16 bytes is one instruction, and the next token overwrites the excess.
     std::memcpy(out + used, lowered + start, 16);
@@ -129,7 +164,7 @@ void Tokenizer::split_ascii(std::string_view text, Tokens& tokens) const {
                           static_cast<uint64_t>((block[64] >= '0') & (block[64] <= '9'));
     const uint64_t between = (letter << 1 | was_letter) & (letter >> 1 | next << 63);
     const uint64_t word = letter | (within64(block, '\'', '\'') & between);
-    const uint64_t sign = punctuation_ ? within64(block, '!', '~') & ~word : 0;
+    const uint64_t sign = settings_.punctuation ? within64(block, '!', '~') & ~word : 0;
     const uint64_t after_word = word << 1 | was_word;
     uint64_t starts = (word & ~after_word) | sign;
     uint64_t ends = (after_word & ~word) | sign << 1 | was_sign;
@@ -145,18 +180,17 @@ void Tokenizer::split_ascii(std::string_view text, Tokens& tokens) const {
     was_word = word >> 63;
     was_sign = sign >> 63;
   }
-  tokens.starts_.resize(next_start - tokens.starts_.data());
+  document.starts_.resize(next_start - document.starts_.data());
 }
 
-void Tokenizer::split_unicode(std::string_view text, Tokens& tokens,
-                              std::vector<Place>* places) const {
-  normalise(text, tokens.characters_);
-  const Span<Character> characters = view(tokens.characters_);
-  const size_t used = tokens.starts_.back();
-  tokens.bytes_.resize(used + 5 * characters.size + Strings::kPadding);
-  char* out = tokens.bytes_.data() + used;
+void Tokenizer::split_unicode(std::string_view text, Document& document, Places* places) const {
+  normalise(text, document.characters_);
+  const Span<Character> characters = view(document.characters_);
+  const size_t used = document.starts_.back();
+  document.bytes_.resize(used + 5 * characters.size + Strings::kPadding);
+  char* out = document.bytes_.data() + used;
   for (const Character* at = characters.begin(); at < characters.end();) {
-    const Character* end = token_end(at, punctuation_);
+    const Character* end = token_end(at, settings_.punctuation);
     if (end == at) {
       ++at;
       continue;
@@ -165,27 +199,60 @@ void Tokenizer::split_unicode(std::string_view text, Tokens& tokens,
     if (places) places->push_back({at->origin, std::max(end->origin, end[-1].origin + 1)});
     for (; at < end; ++at) out = write_utf8(at->code, out);
     *out++ = ' ';
-    tokens.starts_.push_back(out - tokens.bytes_.data());
+    document.starts_.push_back(out - document.bytes_.data());
   }
 }
 
-void Tokenizer::drop_stop_words(Tokens& tokens, std::vector<Place>* places) const {
+void Tokenizer::drop_stop_words(Document& document, Places* places) const {
   if (stop_words_.size() == 0) return;
-  const size_t count = tokens.size();
-  tokens.stop_ids_.resize(count);
-  stop_words_.find(count, [&](size_t i) { return tokens.ngram(i, 1); }, tokens.stop_ids_.data());
+  const size_t words = document.words();
+  document.stop_ids_.resize(words);
+  stop_words_.find(words, [&](size_t i) { return document.word(i); }, document.stop_ids_.data());
   size_t kept = 0, used = 0;
-  for (size_t i = 0; i < count; ++i) {
-    if (tokens.stop_ids_[i] != Vocabulary::kUnknown) continue;
-    const std::string_view token = tokens.ngram(i, 1);
-    std::memmove(&tokens.bytes_[used], token.data(), token.size() + 1);
+  for (size_t i = 0; i < words; ++i) {
+    if (document.stop_ids_[i] != Vocabulary::kUnknown) continue;
+    const std::string_view word = document.word(i);
+    std::memmove(&document.bytes_[used], word.data(), word.size() + 1);
     if (places) (*places)[kept] = (*places)[i];
-    tokens.starts_[kept++] = used;
-    used += token.size() + 1;
+    document.starts_[kept++] = used;
+    used += word.size() + 1;
   }
-  tokens.starts_[kept] = used;
-  tokens.starts_.resize(kept + 1);
+  document.starts_[kept] = used;
+  document.starts_.resize(kept + 1);
   if (places) places->resize(kept);
+}
+
+void Tokenizer::form_terms(Document& document, Places* places) const {
+  const size_t tokens = document.tokens_ = document.words() - 1;
+  document.series_.assign({{1, tokens, 1}});
+  if (tokens == 0) return;
+
+  document.append("</s>");
+  if (places) {
+    places->front() = {(*places)[1].start, (*places)[1].start};
+    places->push_back({places->back().end, places->back().end});
+  }
+  const size_t first = settings_.markers ? 0 : 1, words = settings_.markers ? tokens + 2 : tokens;
+  for (size_t n = 2; n <= std::min(settings_.ngrams, words); ++n) {
+    document.series_.push_back({first, words - n + 1, n});
+  }
+  if (settings_.opening == 0 && settings_.stem == 0) return;
+
+  // Room for every term, so that a token does not move while it is being copied.
+  document.bytes_.resize(4 * document.starts_.back() + Strings::kPadding);
+  for (size_t i = 1; i <= std::min(settings_.opening, tokens); ++i) {
+    document.append({&kOpeningSign, 1}, document.word(i));
+    if (places) places->push_back((*places)[i]);
+  }
+  for (size_t i = 1; settings_.stem > 0 && i <= tokens; ++i) {
+    const std::string_view token = document.word(i);
+    if (token.size() <= settings_.stem) continue;
+    const size_t size = prefix_size(token, settings_.stem);
+    if (size == token.size()) continue;
+    document.append(token.substr(0, size), {&kStemSign, 1});
+    if (places) places->push_back((*places)[i]);
+  }
+  document.series_.push_back({tokens + 2, document.words() - (tokens + 2), 1});
 }
 
 }  // namespace naively

@@ -1,4 +1,4 @@
-// Text to tokens, by the rules in docs/tokens.md.
+// Text to terms, by the rules in docs/tokens.md.
 #pragma once
 
 #include "unicode.hpp"
@@ -6,23 +6,41 @@
 
 namespace naively {
 
-constexpr size_t kMaxNgrams = 8;
+// An n-gram is in group n - 1, and the other two kinds of term come after the longest.
+constexpr uint8_t kMaxNgrams = 8, kOpeningGroup = 8, kStemGroup = 9;
+uint8_t group_of(std::string_view term);
 
-// One document's tokens, each followed by a space, so that an n-gram is a slice of them.
+// One document as a row of words, each followed by a space, so that any term is a slice of them:
+// the start marker, the tokens, the end marker, the opening terms and the stems.
 // It is reused from one document to the next, to keep its memory.
-class Tokens {
+class Document {
  public:
-  size_t size() const { return starts_.size() - 1; }
-  size_t ngram_count(size_t n) const { return size() < n ? 0 : size() - n + 1; }
-  // The n tokens from `first` on, padded as Vocabulary needs.
-  std::string_view ngram(size_t first, size_t n) const {
-    return {bytes_.data() + starts_[first], starts_[first + n] - starts_[first] - 1};
+  // `count` terms of `words` words each, of which term i starts at word `first + i`.
+  struct Series {
+    size_t first, count, words;
+  };
+
+  Document();
+
+  size_t tokens() const { return tokens_; }
+  const std::vector<Series>& series() const { return series_; }
+  // Padded as Vocabulary needs.
+  std::string_view term(Series series, size_t i) const {
+    const size_t* start = &starts_[series.first + i];
+    return {bytes_.data() + *start, start[series.words] - *start - 1};
   }
 
  private:
   friend class Tokenizer;
+
+  size_t words() const { return starts_.size() - 1; }
+  std::string_view word(size_t i) const { return term({i, 1, 1}, 0); }
+  void append(std::string_view head, std::string_view tail = {});
+
   Buffer<char> bytes_;
-  Buffer<size_t> starts_{0};  // the last is where the next token goes
+  Buffer<size_t> starts_{0};  // the last is where the next word goes
+  size_t tokens_ = 0;
+  std::vector<Series> series_;
   // Scratch space.
   Buffer<char> utf8_, lowered_;
   Buffer<Character> characters_;
@@ -31,25 +49,30 @@ class Tokens {
 
 class Tokenizer {
  public:
+  struct Settings {
+    size_t ngrams;
+    bool punctuation, markers;
+    size_t opening, stem;
+  };
   struct Place {
     uint32_t start, end;
   };
+  using Places = std::vector<Place>;
 
-  Tokenizer(size_t ngrams, Span<Text> stop_words, bool punctuation);
+  Tokenizer(Settings settings, Span<Text> stop_words);
 
-  size_t ngrams() const { return ngrams_; }
-  void split(Text text, Tokens& tokens) const;
-  // A slower split, which also says where each token is in the text.
-  std::vector<Place> locate(Text text, Tokens& tokens) const;
+  void split(Text text, Document& document) const;
+  // A slower split, which also says where in the text each of the document's words comes from.
+  Places locate(Text text, Document& document) const;
 
  private:
-  void split_all(Text text, Tokens& tokens) const;
-  void split_ascii(std::string_view text, Tokens& tokens) const;
-  void split_unicode(std::string_view text, Tokens& tokens, std::vector<Place>* places) const;
-  void drop_stop_words(Tokens& tokens, std::vector<Place>* places) const;
+  void split_all(Text text, Document& document) const;
+  void split_ascii(std::string_view text, Document& document) const;
+  void split_unicode(std::string_view text, Document& document, Places* places) const;
+  void drop_stop_words(Document& document, Places* places) const;
+  void form_terms(Document& document, Places* places) const;
 
-  size_t ngrams_;
-  bool punctuation_;
+  Settings settings_;
   Vocabulary stop_words_;
 };
 

@@ -65,8 +65,8 @@ class TermTally(Table[_kernel.Terms]):
         text = data.tobytes()
         return [text[start:end].decode() for start, end in pairwise(offsets.tolist())]
 
-    def groups(self, ids: Ids | None = None) -> Ids:
-        """Each term's group: 0 for a token, 1 for a pair, and so on."""
+    def groups(self, ids: Ids | None = None) -> NDArray[np.uint8]:
+        """Each term's group: n - 1 for an n-gram, or OPENING_GROUP or STEM_GROUP."""
         return self._native.groups(self._chosen(ids))
 
     def sizes(self) -> NDArray[np.int64]:

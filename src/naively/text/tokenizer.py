@@ -12,30 +12,55 @@ from naively.errors import NaivelyError
 # A saved model records this. It goes up whenever any text would give other terms.
 TOKENIZER_VERSION = 1
 
+# An n-gram is in group n - 1, and the other two kinds of term come after the longest.
+OPENING_GROUP = _kernel.OPENING_GROUP
+STEM_GROUP = _kernel.STEM_GROUP
+GROUPS = STEM_GROUP + 1
+
 
 class Tokenizer(msgspec.Struct, frozen=True):
-    """Splits text into tokens, drops the stop words, and joins what is left into n-grams."""
+    """Splits text into tokens, drops the stop words, and forms terms from what is left."""
 
     ngrams: int = 1
     stop_words: tuple[str, ...] = ()
     punctuation: bool = False
+    """Whether each punctuation mark or symbol is a token."""
+    markers: bool = False
+    """Whether pairs and longer n-grams take in the text's start and end: `<s> who`, `? </s>`."""
+    opening: int = 0
+    """How many of the first tokens count once more, as in `^who`."""
+    stem: int = 0
+    """How many characters of a longer token count as its stem, as in `walk-`; 0 for no stems."""
 
     def __post_init__(self) -> None:
         if not 1 <= self.ngrams <= _kernel.MAX_NGRAMS:
             raise NaivelyError(
                 f"ngrams is {self.ngrams}, but must be from 1 to {_kernel.MAX_NGRAMS}."
             )
+        if not (0 <= self.opening < 2**31 and 0 <= self.stem < 2**31):
+            raise NaivelyError(f"opening is {self.opening} and stem {self.stem}: out of range.")
 
     def terms(self, text: str) -> list[str]:
-        """Every term, with repeats: the tokens in order, then the pairs in order, and so on."""
+        """Every term, with repeats: the tokens, the pairs and so on, the openings, the stems."""
         return compiled(self).terms(text)
+
+    def term_spans(self, text: str) -> list[tuple[int, int, str]]:
+        """Each of `terms`, after the start and end in `text` of the tokens that it comes from."""
+        return compiled(self).spans(text)
 
     def spans(self, text: str) -> list[tuple[int, int, str]]:
         """Each token that is not a stop word, after its start and end in `text`."""
-        return compiled(self).spans(text)
+        return Tokenizer(stop_words=self.stop_words, punctuation=self.punctuation).term_spans(text)
 
 
 @lru_cache(maxsize=64)
 def compiled(tokenizer: Tokenizer) -> _kernel.Tokenizer:
     """The tokenizer as the kernel takes it."""
-    return _kernel.Tokenizer(tokenizer.ngrams, list(tokenizer.stop_words), tokenizer.punctuation)
+    return _kernel.Tokenizer(
+        tokenizer.ngrams,
+        list(tokenizer.stop_words),
+        tokenizer.punctuation,
+        tokenizer.markers,
+        tokenizer.opening,
+        tokenizer.stem,
+    )
