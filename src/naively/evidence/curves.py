@@ -22,18 +22,18 @@ from naively.schema import Rows
 from naively.tally.bags import Bag, Words
 from naively.tally.counts import sum_rows
 from naively.tally.whole import Tally
+from naively.text.tokenizer import GROUPS
 
 # A curve is straight between these log odds, and flat beyond them.
 KNOTS = np.array([-20, -2, -0.7, 0, 0.7, 2, 20])
 STEPS = len(KNOTS) - 1
 # There is a curve for terms seen once, ten times and a hundred times. Others blend two of them.
 BANDS = 3
-MOST_GROUPS = 16
 
 _CELLS_AT_ONCE = 2**17
 _TINY = 1e-300
 
-Group: TypeAlias = Annotated[int, msgspec.Meta(ge=0, lt=MOST_GROUPS)]
+Group: TypeAlias = Annotated[int, msgspec.Meta(ge=0, lt=GROUPS)]
 Slopes: TypeAlias = Annotated[
     tuple[Amount, ...], msgspec.Meta(min_length=BANDS * STEPS, max_length=BANDS * STEPS)
 ]
@@ -110,7 +110,7 @@ class HeldOutCounts:
 class CurvesEvidence:
     def __init__(self, settings: Curves, tally: Tally) -> None:
         self._settings = settings
-        self._vocabulary = Vocabulary(settings.feature, tally, settings.min_count)
+        self._vocabulary = Vocabulary(settings.feature, tally, settings.min_count, seen_only=True)
         self._sums = _CurveSums(self._vocabulary, settings)
 
     def score(self, rows: Rows, threads: int) -> tuple[Floats, Mask]:
@@ -141,7 +141,9 @@ class CurvesEvidence:
     def held_out_counts(self, left_out: LeftOut, threads: int) -> Iterator[HeldOutCounts]:
         """What both `held_out` and the fit of the slopes are sums of."""
         matrix = self._vocabulary.reader.matrix(left_out.rows, threads)
-        for rows in runs(matrix, _CELLS_AT_ONCE // self._vocabulary.classes):
+        # Even an empty row takes memory, for its own class totals.
+        before = matrix.offsets + GROUPS * np.arange(len(matrix) + 1)
+        for rows in runs(before, _CELLS_AT_ONCE // self._vocabulary.classes):
             yield self._without(rows, matrix.between(rows.start, rows.stop), left_out.own[rows])
 
     def _damped(self, rows: Rows, threads: int) -> Sparse:
@@ -206,7 +208,7 @@ class _CurveSums(Sums):
     @cached_property
     def _slopes(self) -> Floats:
         """As (steps, groups × bands)."""
-        slopes = np.zeros((MOST_GROUPS, BANDS * STEPS))
+        slopes = np.zeros((GROUPS, BANDS * STEPS))
         for group, curves in self._settings.slopes.items():
             slopes[group] = curves
         return slopes.reshape(-1, STEPS).T.copy()
@@ -231,7 +233,7 @@ class _CurveSums(Sums):
         scores = vocabulary.scores(vocabulary.counts.key_totals(terms))
         matrix = matrix if scores.all() else matrix.where(scores[matrix.indices])
         evidence = vocabulary.counts.rows(terms)
-        for run in runs(evidence, _CELLS_AT_ONCE):
+        for run in runs(evidence.offsets, _CELLS_AT_ONCE):
             place = slice(evidence.offsets[run.start], evidence.offsets[run.stop])
             evidence.values[place] = self._non_zeros(terms[run]).values
         lengths = sum_rows(matrix, np.ones((len(terms), 1)), threads=threads)

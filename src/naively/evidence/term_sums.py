@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from naively.arrays import Floats, Ids, Mask, Sparse
+from naively.arrays import Floats, Ids, Mask, Offsets, Sparse
 from naively.evidence.protocol import LeftOut, Part
 from naively.evidence.shapes import Lexicon
 from naively.schema import Rows
@@ -33,7 +33,9 @@ _EVERY_CLASS = slice(None)
 class Vocabulary:
     """The terms of a feature that score: all of them, or those seen `min_count` times."""
 
-    def __init__(self, feature: Words | Bag, tally: Tally, min_count: int) -> None:
+    def __init__(
+        self, feature: Words | Bag, tally: Tally, min_count: int, *, seen_only: bool = False
+    ) -> None:
         self.reader = (
             WordReader(feature, tally[feature])
             if isinstance(feature, Words)
@@ -41,10 +43,9 @@ class Vocabulary:
         )
         self.name, self.classes = feature.name, len(tally.classes)
         self.counts = self.reader.tally
-        self._min_count, self._keeps_unused = (
-            min_count,
-            isinstance(feature, Bag) and feature.width > 0,
-        )
+        self._min_count = min_count
+        # The textbook smooths over every column of a matrix, even one that was always 0.
+        self._keeps_unused = isinstance(feature, Bag) and feature.width > 0 and not seen_only
 
     @cached_property
     def size(self) -> int:
@@ -91,7 +92,7 @@ class Vocabulary:
         """Runs of rows, their terms that score, and those terms' counts without the row."""
         matrix = self.reader.matrix(left_out.rows, threads)
         matrix = matrix.where(self.scores(self.counts.key_totals(matrix.indices)))
-        for rows in runs(matrix, _WORKING_CELLS // self.classes):
+        for rows in runs(matrix.offsets, _WORKING_CELLS // self.classes):
             run = matrix.between(rows.start, rows.stop)
             own = left_out.own[rows][run.row_of_entries()] * run.values[:, None]
             counts = self.counts.dense(run.indices) - own
@@ -99,11 +100,11 @@ class Vocabulary:
             yield rows, run, np.where(counts > 1e-9, counts, 0)
 
 
-def runs(matrix: Sparse, entries: int) -> Iterator[slice]:
-    """Runs of rows that have at most so many entries, or are a single row."""
+def runs(before: Offsets, budget: int) -> Iterator[slice]:
+    """Runs of rows within the budget, or of a single row, given the cost `before` each row."""
     start = 0
-    while start < len(matrix):
-        fitting = np.searchsorted(matrix.offsets, matrix.offsets[start] + entries, "right")
+    while start < len(before) - 1:
+        fitting = np.searchsorted(before, before[start] + budget, "right")
         stop = max(int(fitting) - 1, start + 1)
         yield slice(start, stop)
         start = stop

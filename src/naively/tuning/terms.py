@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from naively.arrays import Floats, Sparse
 from naively.evidence.bernoulli import Bernoulli
-from naively.evidence.curves import BANDS, MOST_GROUPS, STEPS, Curves, HeldOutCounts
+from naively.evidence.curves import BANDS, STEPS, Curves, HeldOutCounts
 from naively.evidence.multinomial import Multinomial
 from naively.evidence.weighted import Weighted
 from naively.model import Model
@@ -16,11 +16,11 @@ from naively.schema import Schema
 from naively.tally.bags import Bag, Words, bag_of
 from naively.tally.cells import Documents
 from naively.tally.plan import AnyFeature, Plan
-from naively.text.tokenizer import Tokenizer
+from naively.text.tokenizer import GROUPS, OPENING_GROUP, STEM_GROUP, Tokenizer
 from naively.tuning.sample import Sample
 from naively.tuning.weights import Candidate, fit_weights
 
-_NGRAMS = 3
+_NGRAMS, _OPENING, _STEM = 3, 6, 4
 _SMOOTHING = 0.5
 # The pull of each slope to its default, for one row. It falls with the root of their number.
 _RIDGE = 20.0
@@ -36,7 +36,7 @@ def plan(schema: Schema, options: Options, sample: Sample, threads: int) -> list
     """What to count for the text and counts columns."""
     texts, model = schema.names("text"), options.text_model
     presence = model not in ("multinomial", "complement")
-    tokenizer = Tokenizer(options.ngrams or _NGRAMS, options.stop_words, punctuation=True)
+    tokenizer = _tokenizer(options)
     features: list[AnyFeature] = [Words(name, tokenizer, presence) for name in texts]
     if model == "bernoulli":
         features += [Documents(name) for name in texts]
@@ -68,6 +68,20 @@ def candidates(model: Model, sample: Sample, threads: int) -> list[Candidate]:
     ]
 
 
+def _tokenizer(options: Options) -> Tokenizer:
+    if options.text_model in ("bernoulli", "complement"):
+        # One weight for all terms could not mute a kind of term that does harm.
+        return Tokenizer(options.ngrams or 1, options.stop_words, punctuation=True)
+    return Tokenizer(
+        options.ngrams or _NGRAMS,
+        options.stop_words,
+        punctuation=True,
+        markers=True,
+        opening=_OPENING,
+        stem=_STEM,
+    )
+
+
 def _default(feature: Words | Bag, options: Options) -> Curves | Weighted:
     smoothing = _SMOOTHING if options.smoothing is None else options.smoothing
     min_count = options.min_count or 0
@@ -75,7 +89,9 @@ def _default(feature: Words | Bag, options: Options) -> Curves | Weighted:
         return Weighted(Bernoulli(feature, smoothing, min_count), _TEXTBOOK_WEIGHT)
     if options.text_model == "complement":
         return Weighted(Multinomial(feature, smoothing, min_count, True), _TEXTBOOK_WEIGHT)
-    groups = range(feature.tokenizer.ngrams) if isinstance(feature, Words) else [0]
+    groups = [0]
+    if isinstance(feature, Words):
+        groups = [*range(feature.tokenizer.ngrams), OPENING_GROUP, STEM_GROUP]
     # Each group tells much the same, and the damping has already divided by their number's root.
     straight = (len(groups) ** -0.5,) * (BANDS * STEPS)
     return Curves(feature, dict.fromkeys(groups, straight), smoothing, min_count=min_count)
@@ -108,7 +124,7 @@ def _slopes(untuned: Curves, model: Model, sample: Sample, threads: int) -> Cand
 def _sources(run: HeldOutCounts, groups: list[int], classes: int) -> Floats:
     """What each slope multiplies, as (groups × bands × steps, classes, rows)."""
     rows = len(run.known)
-    places = np.zeros(MOST_GROUPS, np.int64)
+    places = np.zeros(GROUPS, np.int64)
     places[groups] = np.arange(len(groups))
     cell = ((places[run.groups] * BANDS + run.band) * classes + run.classes) * rows + run.row
     shape = len(groups), BANDS, classes, rows
