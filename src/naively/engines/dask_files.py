@@ -1,0 +1,163 @@
+"""Files as training data, each read by a worker of a running Dask cluster."""
+
+from __future__ import annotations
+
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, TextIO
+
+from naively.errors import NaivelyError, NaivelyWarning, missing_extra
+from naively.schema.names import listed, match
+from naively.sources import Batch, Source
+from naively.sources.files import Files
+from naively.sources.files.opened import STANDARD_INPUT
+from naively.training.data import Data, Local, Result
+
+_CONNECT_SECONDS = 5
+
+# What the reader in this thread has warned of, which would otherwise stay in a worker's log.
+_heard: ContextVar[list[str] | None] = ContextVar("heard", default=None)
+
+
+def anchored(data: object) -> object:
+    """The data with its paths made absolute, since a worker has another working directory."""
+    if isinstance(data, list | tuple):
+        return [anchored(path) for path in data]
+    if isinstance(data, str | os.PathLike) and data != STANDARD_INPUT:
+        return Path(data).absolute()
+    return data
+
+
+@contextmanager
+def on_cluster(files: Source, address: str) -> Iterator[Data]:
+    """The files as data for the scheduler at `address`, whose workers see the same paths."""
+    if not isinstance(files, Files):
+        raise NaivelyError(
+            "scheduler applies to files, and this data is not one. Leave it out: a Dask "
+            "DataFrame runs on the current dask.distributed.Client."
+        )
+    if not files.repeatable:
+        raise NaivelyError(
+            "The workers of a cluster cannot read a pipe. Give files, or leave out --scheduler."
+        )
+    with _connect(address) as client:
+        if not client.nthreads():
+            message = f"The scheduler at {address} has no workers yet. Waiting for one."
+            warnings.warn(message, NaivelyWarning, stacklevel=2)
+        yield _SpreadFiles(files, client)
+
+
+def _connect(address: str) -> Any:
+    if not isinstance(address, str) or not address.strip():
+        raise NaivelyError(
+            f"scheduler (--scheduler) is {address!r:.60}. Give an address such as tcp://HOST:8786."
+        )
+    try:
+        from distributed import Client
+    except ImportError:
+        raise missing_extra("dask", "Training with a scheduler") from None
+    try:
+        return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise NaivelyError(
+            f"Cannot reach a Dask scheduler at {address!r}: {error}. Give the address that "
+            "'dask scheduler' prints, such as tcp://HOST:8786."
+        ) from error
+
+
+class _SpreadFiles:
+    """Each file is a shard. The first look is taken on this machine."""
+
+    repeatable = True
+
+    def __init__(self, files: Files, client: Any) -> None:
+        self._files, self._client = files, client
+        self.name = files.name
+        self._warned: set[str] = set()
+
+    def head(self) -> Batch | None:
+        with warnings.catch_warnings():
+            # The workers read these rows again, and say the same.
+            warnings.simplefilter("ignore", NaivelyWarning)
+            return Local(self._files).head()
+
+    def fold(
+        self, job: Callable[[Iterable[Batch]], Result], merge: Callable[[Result, Result], Result]
+    ) -> Result:
+        from naively.engines.dask_tree import fold_tree
+
+        parts = self._files.parts()
+        read = partial(_read, job, parts[0].name, _columns_of(parts[0]))
+        shards = [(part,) for part in parts]
+        result, heard = fold_tree(read, partial(_merge, merge), shards, self._client)
+        for message in heard:
+            if message not in self._warned:
+                self._warned.add(message)
+                warnings.warn(message, NaivelyWarning, stacklevel=2)
+        return result
+
+
+def _columns_of(file: Files) -> list[str]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", NaivelyWarning)
+        return list(next(file.batches()).columns)
+
+
+def _read(
+    job: Callable[[Iterable[Batch]], Result], first: str, columns: list[str], file: Files
+) -> tuple[Result, list[str]]:
+    # `catch_warnings` is not safe among a worker's threads, so one hook serves them all.
+    warnings.showwarning = _hear
+    warnings.simplefilter("always", NaivelyWarning)
+    heard: list[str] = []
+    token = _heard.set(heard)
+    try:
+        return job(_held_to(first, columns, batch) for batch in file.batches()), heard
+    except FileNotFoundError as error:
+        raise NaivelyError(
+            f"A worker has no file {file.name!r}. Put the files where every worker sees them "
+            "under the same path."
+        ) from error
+    finally:
+        _heard.reset(token)
+
+
+def _held_to(first: str, columns: list[str], batch: Batch) -> Batch:
+    """The batch with the first file's spelling of each name, so that samples join."""
+    spelling = {own: name for name, own in match(columns, batch.columns).items()}
+    if batch.first_row == 1 and (extra := [n for n in batch.columns if n not in spelling]):
+        message = f"{batch.origin} does not have the same columns as {first}: it adds"
+        warnings.warn(f"{message} {listed(extra)}.", NaivelyWarning, stacklevel=2)
+    return replace(batch, columns={spelling.get(n, n): cells for n, cells in batch.columns.items()})
+
+
+def _merge(
+    merge: Callable[[Result, Result], Result],
+    one: tuple[Result, list[str]],
+    other: tuple[Result, list[str]],
+) -> tuple[Result, list[str]]:
+    return merge(one[0], other[0]), one[1] + other[1]
+
+
+def _hear(
+    message: Warning | str,
+    category: type[Warning],
+    filename: str,
+    lineno: int,
+    file: TextIO | None = None,
+    line: str | None = None,
+) -> None:
+    heard = _heard.get()
+    if heard is not None and issubclass(category, NaivelyWarning):
+        heard.append(str(message))
+    else:
+        (file or sys.stderr).write(
+            warnings.formatwarning(message, category, filename, lineno, line)
+        )

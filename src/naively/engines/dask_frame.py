@@ -1,0 +1,95 @@
+"""A Dask DataFrame as training data, and as rows to predict."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+from dask.dataframe.dispatch import concat, make_meta
+from dask.delayed import delayed
+
+from naively.analysis.decide import Decider
+from naively.engines.dask_tree import fold_tree
+from naively.engines.partitions import batches_of, first_look, predictions
+from naively.sources import Batch
+from naively.training.data import Result
+
+_NAME = "the Dask DataFrame"
+# A prediction can be withheld, and NumPy's whole numbers and booleans have no empty value.
+_DTYPES = {
+    pa.int64(): pd.Int64Dtype(),
+    pa.bool_(): pd.BooleanDtype(),
+    pa.string(): pd.StringDtype("pyarrow"),
+}
+
+
+class DaskFrame:
+    """Each partition is a shard. It runs on whichever scheduler Dask is set to use."""
+
+    name = _NAME
+    repeatable = True
+
+    def __init__(self, frame: Any) -> None:
+        self._frame = frame
+        self.columns = [str(name) for name in frame.columns]
+
+    def head(self) -> Batch:
+        return first_look(partial(_first_rows, self._frame.to_delayed()), _NAME)
+
+    def fold(
+        self, job: Callable[[Iterable[Batch]], Result], merge: Callable[[Result, Result], Result]
+    ) -> Result:
+        return fold_tree(partial(_run, job), merge, list(enumerate(self._frame.to_delayed())))
+
+    def with_predictions(self, decider: Decider, kept: dict[str, str], threads: int) -> Any:
+        empty = make_meta(self._frame)
+        table = pa.Table.from_batches(decider.tables(batches_of(empty, _NAME)))
+        # As a task of its own, the model goes to each worker once.
+        shipped = delayed(pickle.dumps(decider), traverse=False)
+        predict = partial(_predict, kept, threads)
+        return self._frame.map_partitions(predict, shipped, meta=_beside(empty, kept, table))
+
+
+def _first_rows(partitions: list[Any], count: int) -> pd.DataFrame:
+    """The first rows, from ever more partitions while those before them hold too few."""
+    rows, start, step = None, 0, 1
+    while start < len(partitions) and (rows is None or len(rows) < count):
+        shards = [(partition,) for partition in partitions[start : start + step]]
+        more = fold_tree(partial(_joined, count), partial(_joined, count), shards)
+        rows = more if rows is None else _joined(count, rows, more)
+        start, step = start + step, 4 * step
+    return rows
+
+
+def _joined(count: int, *parts: pd.DataFrame) -> pd.DataFrame:
+    # Dask's concat keeps a column categorical when its parts have different categories.
+    rows = concat([part for part in parts if len(part)] or [parts[0]])
+    return rows.take(range(min(count, len(rows))))
+
+
+def _run(job: Callable[[Iterable[Batch]], Result], number: int, rows: pd.DataFrame) -> Result:
+    return job(batches_of(rows, f"{_NAME}, partition {number}") if len(rows) else ())
+
+
+def _predict(
+    kept: dict[str, str],
+    threads: int,
+    rows: pd.DataFrame,
+    shipped: bytes,
+    partition_info: dict[str, Any] | None = None,
+) -> pd.DataFrame:
+    origin = f"{_NAME}, partition {partition_info['number']}" if partition_info else _NAME
+    return _beside(rows, kept, predictions(shipped, batches_of(rows, origin), threads))
+
+
+def _beside(rows: pd.DataFrame, kept: dict[str, str], table: pa.Table) -> pd.DataFrame:
+    own = {str(name): name for name in rows.columns}
+    renamed = {own[old]: new for old, new in kept.items() if old != new}
+    added = table.to_pandas(types_mapper=_DTYPES.get)
+    left = rows[[own[name] for name in kept]].rename(columns=renamed)
+    # By position, since an index may repeat.
+    return pd.concat([left.reset_index(drop=True), added], axis=1).set_axis(rows.index)

@@ -1,0 +1,43 @@
+"""What Dask and Spark do alike with the partitions of a frame."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import pyarrow as pa
+
+from naively.analysis.decide import Decider
+from naively.sources import Batch, concatenate, from_memory
+from naively.training.data import HEAD_BYTES, HEAD_ROWS
+
+_PROBE_ROWS = 100
+
+
+def batches_of(table: Any, origin: str, rows_before: int = 0) -> Iterator[Batch]:
+    """The batches of a pandas or an Arrow table, which messages place in `origin`."""
+    for batch in from_memory(table).batches():
+        yield replace(batch, origin=origin, first_row=rows_before + batch.first_row)
+
+
+def first_look(first: Callable[[int], Any], origin: str) -> Batch:
+    """As many rows as one machine looks at, given a way to fetch the `first` so many."""
+    head = concatenate(list(batches_of(first(_PROBE_ROWS), origin)))
+    if head.size < _PROBE_ROWS:
+        return head
+    fitting = _PROBE_ROWS * HEAD_BYTES // max(head.nbytes, 1)
+    return concatenate(list(batches_of(first(min(fitting, HEAD_ROWS) + 1), origin)))
+
+
+def predictions(shipped: bytes, batches: Iterable[Batch], threads: int) -> pa.Table:
+    """The table of predictions, from a pickled Decider that each process opens only once."""
+    return pa.Table.from_batches(_opened(shipped).tables(batches, threads))
+
+
+@lru_cache(maxsize=2)
+def _opened(shipped: bytes) -> Decider:
+    decider: Decider = pickle.loads(shipped)
+    return decider

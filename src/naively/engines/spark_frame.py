@@ -1,0 +1,144 @@
+"""A Spark DataFrame as training data, and as rows to predict.
+
+Only DataFrame methods are used, since Spark Connect has neither RDDs nor a SparkContext.
+"""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial, reduce
+from typing import Any
+
+import pyarrow as pa
+from pyspark import TaskContext
+from pyspark.sql import functions
+from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql.types import StructType
+
+from naively.analysis.decide import Decider
+from naively.engines.partitions import batches_of, first_look, predictions
+from naively.errors import NaivelyError
+from naively.sources import Batch
+from naively.training.data import Result
+
+_NAME = "the Spark DataFrame"
+_PACKED = "partition int, packed binary"
+_BRANCHES = 32
+
+
+class SparkFrame:
+    """Each partition is a shard. Results are rows of a query, so Spark counts each task once."""
+
+    name = _NAME
+    repeatable = True
+
+    def __init__(self, frame: Any) -> None:
+        if frame.isStreaming:
+            raise NaivelyError(
+                "A streaming Spark DataFrame has no end. Pass each batch, from foreachBatch."
+            )
+        self.columns: list[str] = frame.columns
+        # mapInArrow looks columns up by name, and takes a dot for a field of a struct.
+        self._frame = frame.toDF(*_positions(len(self.columns)))
+
+    def head(self) -> Batch:
+        return first_look(self._first_rows, _NAME)
+
+    def fold(
+        self, job: Callable[[Iterable[Batch]], Result], merge: Callable[[Result, Result], Result]
+    ) -> Result:
+        combine = partial(_combine, merge)
+        leaves = self._frame.mapInArrow(partial(_run, job, self.columns), _PACKED)
+        # With no number of tasks given, Spark chooses it by the size of the results.
+        branches = leaves.repartition(functions.col("partition") % _BRANCHES)
+        root = branches.mapInArrow(combine, _PACKED).repartition(1).mapInArrow(combine, _PACKED)
+        rows = root.collect()
+        result: Result | NaivelyError = pickle.loads(rows[0].packed) if rows else job(())
+        if isinstance(result, NaivelyError):
+            raise result
+        return result
+
+    def with_predictions(self, decider: Decider, kept: dict[str, str], threads: int) -> Any:
+        empty = batches_of(self._first_rows(0), _NAME)
+        added = from_arrow_schema(next(decider.tables(empty)).schema)
+        places = [self.columns.index(name) for name in kept]
+        schema = StructType([*(self._frame.schema[place] for place in places), *added])
+        # Spark broadcasts a large function, and so the model goes to each worker once.
+        predict = partial(_predict, pickle.dumps(decider), self.columns, places, threads)
+        return self._frame.mapInArrow(predict, schema).toDF(*kept.values(), *added.names)
+
+    def _first_rows(self, count: int) -> pa.Table:
+        # One task stops when it has enough. A bare limit would take as many from each partition.
+        return self._frame.coalesce(1).limit(count).toArrow().rename_columns(self.columns)
+
+
+def _positions(count: int) -> list[str]:
+    return [f"_{place}" for place in range(count)]
+
+
+def _read(
+    names: list[str], tables: Iterable[pa.RecordBatch]
+) -> Iterator[tuple[pa.RecordBatch, Iterator[Batch]]]:
+    """Each table that Spark hands to a task, with its batches."""
+    origin, rows = f"{_NAME}, partition {TaskContext.get().partitionId()}", 0
+    for table in tables:
+        yield table, batches_of(table.rename_columns(names), origin, rows)
+        rows += len(table)
+
+
+def _run(
+    job: Callable[[Iterable[Batch]], object], names: list[str], tables: Iterator[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    # A user's mistake is a result. Raised, it would be retried, and arrive as a stack trace.
+    try:
+        result = job(batch for _, batches in _read(names, tables) for batch in batches)
+    except NaivelyError as error:
+        result = error
+    yield _row(TaskContext.get().partitionId(), result)
+
+
+def _combine(
+    merge: Callable[[Any, Any], object], tables: Iterator[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    results = (
+        (partition.as_py(), pickle.loads(packed.as_buffer()))
+        for table in tables
+        for partition, packed in zip(*table.columns, strict=True)
+    )
+    if first := next(results, None):
+        yield _row(*reduce(partial(_merged, merge), results, first))
+
+
+def _merged(
+    merge: Callable[[Any, Any], object], one: tuple[int, object], other: tuple[int, object]
+) -> tuple[int, object]:
+    """Two results as one. Of two errors the earlier stands, whichever came in first."""
+    if failed := [side for side in (one, other) if isinstance(side[1], NaivelyError)]:
+        return min(failed, key=lambda side: side[0])
+    try:
+        return one[0], merge(one[1], other[1])
+    except NaivelyError as error:
+        return one[0], error
+
+
+def _row(partition: int, result: object) -> pa.RecordBatch:
+    packed = pickle.dumps(result, pickle.HIGHEST_PROTOCOL)
+    return pa.record_batch(
+        {"partition": pa.array([partition], pa.int32()), "packed": pa.array([packed], pa.binary())}
+    )
+
+
+def _predict(
+    shipped: bytes,
+    names: list[str],
+    places: list[int],
+    threads: int,
+    tables: Iterator[pa.RecordBatch],
+) -> Iterator[pa.RecordBatch]:
+    for table, batches in _read(names, tables):
+        both = pa.Table.from_batches([table.select(places)])
+        added = predictions(shipped, batches, threads)
+        for field, column in zip(added.schema, added.columns, strict=True):
+            both = both.append_column(field, column)
+        yield from both.to_batches()
