@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 import numpy as np
@@ -14,16 +14,21 @@ from numpy.typing import NDArray
 
 from naively import inputs, store
 from naively.arrays import Floats
+from naively.engines.frames import Frame, refuse_spread, schema_for, spread, targets
 from naively.errors import NaivelyError
 from naively.estimator import Estimator, not_fitted
 from naively.model import Model, Posterior, Row
-from naively.options import Label, Options, thread_count
-from naively.schema import read_labels
+from naively.options import Label, Options, PriorRule, thread_count
+from naively.schema import Schema, read_labels
 from naively.sources import TARGET, from_memory, with_target
 from naively.tally.counts import fixed
 from naively.training import updates
-from naively.training.data import Local
-from naively.training.pipeline import Task, train_locally
+from naively.training.data import Data, Local
+from naively.training.pipeline import Task, train, train_locally
+
+if TYPE_CHECKING:
+    from naively.analysis.costs import Costs
+    from naively.analysis.decisions import Decisions
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,14 +46,15 @@ class NaiveBayes(Estimator):
 
     `X` is a list of strings (one text column), a list of dicts or of lists, a data frame, an
     Arrow table, an array, a sparse matrix, or the path of a file. docs/api.md lists the options.
+    For a Dask or a Spark DataFrame, `y` and `sample_weight` name its columns, and predictions
+    come as a lazy frame of its kind: see docs/clusters.md.
     """
 
     _fitted: Model | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from these rows alone, and tune unless `plain`."""
-        source = with_target(from_memory(X), y, sample_weight)
-        self._fitted = train_locally(source, self._task(TARGET))
+        self._fitted = self._trained(X, y, sample_weight, complete=True)
         return self
 
     def partial_fit(
@@ -59,35 +65,37 @@ class NaiveBayes(Estimator):
         The first call settles the columns and the plan, and leaves tuning to `tune`.
         """
         if self._fitted is None:
-            source = with_target(from_memory(X), y, sample_weight)
-            self._fitted = train_locally(source, self._task(TARGET, complete=False))
-            return self
-        model = self._fitted
-        data = Local(inputs.labelled_for(model, X, y, sample_weight))
-        self._fitted = updates.learn(model, data, model.schema, self._threads)
+            self._fitted = self._trained(X, y, sample_weight, complete=False)
+        else:
+            self._fitted = updates.learn(self._fitted, *self._labelled(X, y, sample_weight))
         return self
 
     def forget(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Take away rows that were learned, leaving the counts of never having seen them."""
-        model = self._model
-        data = Local(inputs.labelled_for(model, X, y, sample_weight))
-        self._fitted = updates.forget(model, data, model.schema, self._threads)
+        self._fitted = updates.forget(self._model, *self._labelled(X, y, sample_weight))
         return self
 
     def tune(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the tuning and the held-out scores again, on rows that were learned."""
         model = self._model
+        if spread(X):
+            self._fitted = updates.retune(model, *self._labelled(X, y, sample_weight))
+            return self
         source = inputs.labelled_for(model, X, y, sample_weight)
         self._fitted = updates.retune_locally(model, source, model.schema, self._threads)
         return self
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: Any) -> NDArray[Any] | Any:
         """The most probable class of each row."""
+        if frame := spread(X):
+            return self._predict_lazily(frame)
         winners = [posterior.winners for posterior in self._posteriors(X)]
         return self.classes_[np.concatenate([np.empty(0, np.intp), *winners])]
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Any) -> Floats | Any:
         """P(class | row) as (rows, classes), in the order of `classes_`."""
+        if frame := spread(X):
+            return self._predict_lazily(frame, proba=True)
         log = self.predict_log_proba(X)
         return np.exp(log, out=log)
 
@@ -117,6 +125,38 @@ class NaiveBayes(Estimator):
         if not total:
             raise NaivelyError("There is no row to score: one needs a label and a weight.")
         return float(right / total)
+
+    def decide(
+        self,
+        X: Any,
+        *,
+        min_probability: float | None = None,
+        precision: float | None = None,
+        costs: Costs | None = None,
+        prior: PriorRule | Mapping[Any, float] | None = None,
+        top: int | None = None,
+        explain: int | None = None,
+        proba: bool = False,
+        keep: str | Sequence[str] = (),
+    ) -> Decisions | Any:
+        """Predictions that are withheld where unsure, or chosen by cost. See docs/decisions.md."""
+        from naively.analysis.decide import Decider
+        from naively.analysis.decisions import decide
+
+        options: dict[str, Any] = {
+            "keep": keep,
+            "proba": proba,
+            "top": top,
+            "explain": explain,
+            "min_probability": min_probability,
+            "precision": precision,
+            "costs": costs,
+            "prior": prior,
+        }
+        if frame := spread(X):
+            return self._predict_lazily(frame, **options)
+        decider = Decider(self._model, **options)
+        return decide(decider, inputs.rows_for(self._model, X).batches(), self._threads)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file. An older file stays whole if that fails."""
@@ -180,6 +220,33 @@ class NaiveBayes(Estimator):
         like, _ = options.pop("like"), options.pop("n_jobs")
         like = None if like is None else model_of(like)
         return Task(label, weight, Options.checked(options), self._threads, like, complete)
+
+    @property
+    def _cluster_threads(self) -> int:
+        # An engine already runs a task on each core.
+        return 1 if self.n_jobs is None else self._threads
+
+    def _cluster_task(self, label: str, weight: str | None, *, complete: bool = True) -> Task:
+        return replace(self._task(label, weight, complete=complete), threads=self._cluster_threads)
+
+    def _trained(self, X: Any, y: Any, sample_weight: Any, *, complete: bool) -> Model:
+        if frame := spread(X):
+            label, weight = targets(frame, y, sample_weight)
+            return train(frame, self._cluster_task(label, weight, complete=complete))
+        refuse_spread(X, y, sample_weight)
+        source = with_target(from_memory(X), y, sample_weight)
+        return train_locally(source, self._task(TARGET, complete=complete))
+
+    def _labelled(self, X: Any, y: Any, sample_weight: Any) -> tuple[Data, Schema, int]:
+        model = self._model
+        if frame := spread(X):
+            return frame, schema_for(frame, model.schema, y, sample_weight), self._cluster_threads
+        return Local(inputs.labelled_for(model, X, y, sample_weight)), model.schema, self._threads
+
+    def _predict_lazily(self, frame: Frame, **options: Any) -> Any:
+        from naively.engines.prediction import predict_lazily
+
+        return predict_lazily(frame, self._model, self._cluster_threads, **options)
 
     def _posteriors(self, X: Any) -> Iterator[Posterior]:
         model, threads = self._model, self._threads

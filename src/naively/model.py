@@ -57,6 +57,8 @@ class HeldOut(msgspec.Struct, frozen=True, kw_only=True):
     log_loss: Amount
     # From the surest rows down: a margin, the rows that reach it, and how many were right.
     curve: tuple[tuple[LogOdds, Amount, Amount], ...]
+    # The share of `rows` that they are worth as evidence, when some weigh far more than others.
+    independence: Share = 1
 
 
 @dataclass(frozen=True, slots=True)

@@ -30,4 +30,12 @@ def summarise(posterior: Posterior, sample: Sample) -> HeldOut:
         baseline=min(float(np.bincount(sample.labels, votes).max() / votes.sum()), 1),
         log_loss=float(np.average(losses, weights=votes)),
         curve=tuple(zip(*(column[ends].tolist() for column in columns), strict=True)),
+        independence=_independence(sample),
     )
+
+
+def _independence(sample: Sample) -> float:
+    """Kish's effective size over the votes. Rows that are left out together count as one draw."""
+    together = sample.left_out.own[np.arange(len(sample)), sample.labels]
+    draws = sample.weights.sum() / np.average(together, weights=sample.weights)
+    return min(float(draws / sample.votes.sum()), 1)
