@@ -9,6 +9,7 @@ from typing import Any
 
 from naively import inputs, store
 from naively.classifier import NaiveBayes, model_of
+from naively.engines.frames import spread
 from naively.errors import NaivelyError
 from naively.estimator import DEFAULTS
 from naively.training import updates
@@ -16,14 +17,30 @@ from naively.training.pipeline import train_locally
 
 
 def train(
-    data: Any, label: str | None = None, *, weight: str | None = None, **options: Any
+    data: Any,
+    label: str | None = None,
+    *,
+    weight: str | None = None,
+    scheduler: str | None = None,
+    **options: Any,
 ) -> NaiveBayes:
     """Train on a path, paths, a data frame, an Arrow stream or dicts, to predict `label`.
 
     `weight` names a column of row weights. `options` are those of `NaiveBayes`, and for files
-    those that say how to read them, such as `encoding`.
+    those that say how to read them, such as `encoding`. A Dask or a Spark DataFrame is counted
+    where it lies, and files by the Dask cluster at `scheduler`, if that is given.
     """
     classifier, reading = _split(options)
+    if spread(data):
+        inputs.refuse_reading(reading | {"scheduler": scheduler})
+        return classifier.fit(data, inputs.required(label), weight)
+    if scheduler is not None:
+        from naively.engines.dask_files import anchored, train_on_cluster
+
+        files, label = inputs.table_and_label(anchored(data), label, reading)
+        task = classifier._cluster_task(label, weight)
+        classifier._fitted = train_on_cluster(files, task, scheduler)
+        return classifier
     source, label = inputs.table_and_label(data, label, reading)
     classifier._fitted = train_locally(source, classifier._task(label, weight))
     return classifier

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from naively.engines.frames import refuse_spread
 from naively.errors import NaivelyError
 from naively.model import Model
 from naively.sources import TARGET, Source, from_memory, with_target
@@ -19,22 +20,33 @@ def table_and_label(
     data: Any, label: str | None, reading: dict[str, Any]
 ) -> tuple[Source | Files, str]:
     """A source that holds its own labels, and their column. Strings in `data` are paths."""
+    refuse_spread(data)
     paths = [data] if isinstance(data, str | os.PathLike) else data
     source: Source
     if _is_list_of(paths, str | os.PathLike):
         source = files = _open(paths, [label] if label else [], reading)
         label = label or files.label
-    elif given := [name for name, value in reading.items() if value is not None]:
-        raise NaivelyError(f"{given[0]} applies to files, and this data is not one. Leave it out.")
     else:
+        refuse_reading(reading)
         source = from_memory(data)
+    return source, required(label)
+
+
+def refuse_reading(reading: dict[str, Any]) -> None:
+    """Refuse options for reading files, as the data is not one."""
+    if given := [name for name, value in reading.items() if value is not None]:
+        raise NaivelyError(f"{given[0]} applies to files, and this data is not one. Leave it out.")
+
+
+def required(label: str | None) -> str:
     if label is None:
         raise NaivelyError("Name the column to predict, with label= (--label).")
-    return source, str(label)
+    return str(label)
 
 
 def rows_for(model: Model, X: Any) -> Source:
     """The rows to put to a model. A list of strings is texts, so only one string can be a path."""
+    refuse_spread(X)
     if isinstance(X, os.PathLike) or (isinstance(X, str) and os.path.exists(X)):  # noqa: PTH110
         X = [Path(X)]
     if _is_list_of(X, os.PathLike):
@@ -44,6 +56,7 @@ def rows_for(model: Model, X: Any) -> Source:
 
 def labelled_for(model: Model, X: Any, y: Any, sample_weight: Any = None) -> Source:
     """Rows with labels: those in `y`, or else those in the model's own label column."""
+    refuse_spread(y, sample_weight)
     source = rows_for(model, X)
     if y is None and sample_weight is None and model.schema.label != TARGET:
         return source

@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
@@ -14,11 +13,13 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from naively.errors import NaivelyError, NaivelyWarning, missing_extra
+from naively.model import Model
 from naively.schema.names import listed, match
 from naively.sources import Batch, Source
 from naively.sources.files import Files
 from naively.sources.files.opened import STANDARD_INPUT
-from naively.training.data import Data, Local, Result
+from naively.training.data import Local, Result
+from naively.training.pipeline import Task, train
 
 _CONNECT_SECONDS = 5
 
@@ -35,9 +36,8 @@ def anchored(data: object) -> object:
     return data
 
 
-@contextmanager
-def on_cluster(files: Source, address: str) -> Iterator[Data]:
-    """The files as data for the scheduler at `address`, whose workers see the same paths."""
+def train_on_cluster(files: Source, task: Task, address: str) -> Model:
+    """Train through the scheduler at `address`, whose workers see the files at the same paths."""
     if not isinstance(files, Files):
         raise NaivelyError(
             "scheduler applies to files, and this data is not one. Leave it out: a Dask "
@@ -51,7 +51,7 @@ def on_cluster(files: Source, address: str) -> Iterator[Data]:
         if not client.nthreads():
             message = f"The scheduler at {address} has no workers yet. Waiting for one."
             warnings.warn(message, NaivelyWarning, stacklevel=2)
-        yield _SpreadFiles(files, client)
+        return train(_SpreadFiles(files, client), task)
 
 
 def _connect(address: str) -> Any:

@@ -5,8 +5,12 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING, Any, Protocol
 
+import msgspec
+
 from naively.errors import NaivelyError
+from naively.schema import Schema
 from naively.schema.names import match, shown, suggestion
+from naively.sources import TARGET
 from naively.training.data import Data
 
 if TYPE_CHECKING:
@@ -45,6 +49,13 @@ def targets(frame: Frame, y: object, sample_weight: object) -> tuple[str, str | 
         )
     weight = None if sample_weight is None else column_of(frame, sample_weight, "weight")
     return column_of(frame, y, "label").strip(), weight and weight.strip()
+
+
+def schema_for(frame: Frame, schema: Schema, y: object, sample_weight: object) -> Schema:
+    """A model's schema, with its own label and weight columns unless others are named."""
+    label = schema.label if y is None and schema.label != TARGET else y
+    label, weight = targets(frame, label, sample_weight)
+    return msgspec.structs.replace(schema, label=label, weight=weight or schema.weight)
 
 
 def column_of(frame: Frame, name: str, role: str) -> str:
