@@ -1,7 +1,16 @@
 """A Naive Bayes classifier for text and tables."""
 
-from naively.api import load, merge, train
+from naively.api import audit, evaluate, load, merge, train
 from naively.classifier import NaiveBayes
 from naively.errors import NaivelyError, NaivelyWarning
 
-__all__ = ["NaiveBayes", "NaivelyError", "NaivelyWarning", "load", "merge", "train"]
+__all__ = [
+    "NaiveBayes",
+    "NaivelyError",
+    "NaivelyWarning",
+    "audit",
+    "evaluate",
+    "load",
+    "merge",
+    "train",
+]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from naively import inputs, store
 from naively.classifier import NaiveBayes, model_of
@@ -14,6 +14,10 @@ from naively.errors import NaivelyError
 from naively.estimator import DEFAULTS
 from naively.training import updates
 from naively.training.pipeline import train_locally
+
+if TYPE_CHECKING:
+    from naively.analysis.figures import Figures
+    from naively.analysis.suspects import Audit
 
 
 def train(
@@ -44,6 +48,49 @@ def train(
     source, label = inputs.table_and_label(data, label, reading)
     classifier._fitted = train_locally(source, classifier._task(label, weight))
     return classifier
+
+
+def evaluate(
+    data: Any,
+    label: str | None = None,
+    *,
+    folds: int | None = None,
+    group: str | None = None,
+    time: str | None = None,
+    weight: str | None = None,
+    **options: Any,
+) -> Figures:
+    """Cross-validate the model that `train` would make, in five folds unless `folds` is given.
+
+    Rows with one value in the column `group` stay in one fold. With the column `time`, a fold is
+    tested on rows that come after those it was trained on. Neither column is a feature.
+    """
+    from naively.analysis.validation import cross_validate
+
+    classifier, reading = _split(options)
+    source, label = inputs.table_and_label(data, label, reading)
+    task = classifier._task(label, weight)
+    return cross_validate(source, task, folds=folds, group=group, time=time)
+
+
+def audit(
+    data: Any,
+    label: str | None = None,
+    *,
+    top: int | None = None,
+    explain: int = 3,
+    weight: str | None = None,
+    **options: Any,
+) -> Audit:
+    """Rank the rows whose label is probably wrong, each with `explain` reasons.
+
+    Without `top`, it lists those for which another class is more probable, up to a thousand.
+    """
+    from naively.analysis.audit import audit
+
+    classifier, reading = _split(options)
+    source, label = inputs.table_and_label(data, label, reading)
+    return audit(source, classifier._task(label, weight), top=top, explain=explain)
 
 
 def load(path: str | os.PathLike[str]) -> NaiveBayes:

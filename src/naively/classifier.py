@@ -29,6 +29,7 @@ from naively.training.pipeline import Task, train, train_locally
 if TYPE_CHECKING:
     from naively.analysis.costs import Costs
     from naively.analysis.decisions import Decisions
+    from naively.analysis.figures import Figures
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,6 +126,13 @@ class NaiveBayes(Estimator):
         if not total:
             raise NaivelyError("There is no row to score: one needs a label and a weight.")
         return float(right / total)
+
+    def test(self, X: Any, y: Any = None, sample_weight: Any = None) -> Figures:
+        """Accuracy, log loss, the confusion matrix and more, on labelled rows."""
+        from naively.analysis.scorecard import assess
+
+        model = self._model
+        return assess(model, inputs.labelled_for(model, X, y, sample_weight), self._threads)
 
     def decide(
         self,

@@ -14,7 +14,7 @@ from naively.analysis.columns import label_array, reason_arrays, text_array
 from naively.analysis.costs import Costs
 from naively.analysis.promise import Promise
 from naively.analysis.reasons import reasons
-from naively.analysis.rule import Rule, checked_count
+from naively.analysis.rule import MAX_REASONS, Rule, checked_count
 from naively.arrays import Mask, Offsets
 from naively.errors import NaivelyError
 from naively.model import IMPOSSIBLE, NO_EVIDENCE, Model, Posterior
@@ -25,8 +25,6 @@ from naively.schema.names import fold, match
 from naively.sources import Batch
 from naively.sources.buffers import from_numpy
 from naively.sources.cells import as_array
-
-MAX_REASONS = 100
 
 
 class Decider:

@@ -13,6 +13,7 @@ from naively.arrays import Floats, Mask, Offsets
 from naively.errors import NaivelyError
 from naively.model import Model, Posterior
 
+MAX_REASONS = 100
 # Values that are equal as fractions can differ by this share as floats.
 _ROUNDING = 1e-12
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from naively.arrays import Floats, Ids
 from naively.model import HeldOut, Posterior
 from naively.tuning.sample import Sample
 
@@ -14,7 +15,7 @@ _LOG_LEAST = np.log(1e-15)
 def summarise(posterior: Posterior, sample: Sample) -> HeldOut:
     """The summary of a sample's held-out posterior. It holds no row."""
     votes, right = sample.votes, posterior.winners == sample.labels
-    losses = -posterior.log[np.arange(len(sample)), sample.labels].clip(_LOG_LEAST, 0)
+    losses = log_losses(posterior, sample.labels)
 
     answerable = np.flatnonzero(posterior.known & ~posterior.impossible)
     margins = posterior.margins()
@@ -32,6 +33,13 @@ def summarise(posterior: Posterior, sample: Sample) -> HeldOut:
         curve=tuple(zip(*(column[ends].tolist() for column in columns), strict=True)),
         independence=_independence(sample),
     )
+
+
+def log_losses(posterior: Posterior, truth: Ids) -> Floats:
+    """-log P(true class), with P at least 1e-15. A number past the classes has P = 0."""
+    known = truth < posterior.log.shape[1]
+    log = np.where(known, posterior.log[np.arange(len(truth)), truth * known], -np.inf)
+    return np.abs(log.clip(_LOG_LEAST, 0))
 
 
 def _independence(sample: Sample) -> float:

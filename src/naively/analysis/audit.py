@@ -1,0 +1,148 @@
+"""Finding labels that are probably wrong: each row is scored as if it had never been counted."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from naively.analysis.reasons import Reason, reasons
+from naively.analysis.rule import MAX_REASONS, checked_count
+from naively.analysis.survey import Copies, Subset, Survey, rereading
+from naively.analysis.suspects import Audit, Suspect
+from naively.arrays import Floats, Offsets
+from naively.errors import NaivelyError
+from naively.evidence.protocol import LeftOut
+from naively.model import Model
+from naively.schema import Rows
+from naively.schema.hashing import Hashes
+from naively.sources import TARGET, WEIGHT, Source, concatenate
+from naively.sources.buffers import from_numpy
+from naively.tally.whole import Tally
+from naively.training.data import Local
+from naively.training.pipeline import Task, train
+
+_MOST_SUSPECTS = 1000
+# Suspects are taken out of the counts in this many turns, since each turn estimates a model anew.
+_TURNS = 8
+_CELLS_AT_ONCE = 2**21
+# Scores that are equal as fractions can differ by this much as floats.
+_TIE = 1e-10
+
+
+@dataclass(frozen=True, slots=True)
+class _Doubts:
+    """For each row: the likeliest class other than its label, and log P of that and of the label."""
+
+    rivals: Offsets
+    log_rival: Floats
+    log_label: Floats
+
+
+def audit(source: Source, task: Task, *, top: int | None = None, explain: int = 3) -> Audit:
+    """The `top` rows whose labels are least probable, each with `explain` reasons.
+
+    Without `top`, those for which another class is more probable, up to a thousand.
+    """
+    explain = checked_count("explain", explain, 0, MAX_REASONS)
+    top = None if top is None else checked_count("top", top, 1)
+    with rereading(source) as source:
+        model = train(Local(source), task)
+        if len(model.classes) < 2:
+            raise NaivelyError(
+                f"{source.name} has the one class {model.classes[0]!r}, so no label is more "
+                "likely than another. Check that the label is the column to predict."
+            )
+        survey = Survey.of(model.schema, source.batches())
+        copies, usable = Copies(survey, survey.usable, model.classes), np.flatnonzero(survey.usable)
+        doubts = _doubts(model, Subset(source, survey.usable), copies, task.threads)
+        disputed = doubts.log_rival > doubts.log_label + _TIE
+        order = np.lexsort((doubts.log_label, ~disputed))
+        order = order[: top or min(int(disputed.sum()), _MOST_SUSPECTS)]
+        if not len(order):
+            return Audit(len(usable), 0, ())
+        chosen = np.zeros(len(survey.labels), bool)
+        chosen[usable[order]] = True
+        batch = concatenate(list(Subset(source, chosen).batches()))
+    batch = batch.take(np.argsort(np.argsort(order)))
+    labels, rivals = survey.labels[usable[order]], doubts.rivals[order]
+
+    found: list[list[Reason]] = [[] for _ in order]
+    turns = max(min(_TURNS, len(order)), len(order) * len(model.classes) // _CELLS_AT_ONCE)
+    for turn in range(turns if explain else 0):
+        some = np.arange(turn, len(order), turns)
+        left_out = copies.left_out(Rows(model.schema, batch.take(some)), usable[order[some]])
+        hashes = survey.hashes[usable[order[some]]]
+        found[turn::turns] = _reasons(model, left_out, hashes, rivals[some], explain, task.threads)
+
+    assert batch.row_numbers is not None, "rows that were taken remember their numbers"
+    suspects = tuple(
+        Suspect(
+            origin=batch.origin if batch.origins is None else batch.origins[at],
+            row=int(batch.row_numbers[at]),
+            position=int(usable[row]),
+            label=model.classes[labels[at]],
+            label_probability=float(np.exp(doubts.log_label[row])),
+            likely=model.classes[rivals[at]],
+            probability=float(np.exp(doubts.log_rival[row])),
+            reasons=tuple(found[at]),
+        )
+        for at, row in enumerate(order)
+    )
+    return Audit(len(usable), int(disputed.sum()), suspects)
+
+
+def _doubts(model: Model, subset: Subset, copies: Copies, threads: int) -> _Doubts:
+    parts = []
+    for rows, positions in subset.numbered(model.read(subset.batches())):
+        left_out, each = copies.left_out(rows, positions), np.arange(rows.size)
+        log = model.posterior_held_out(left_out, threads).log
+        # A class that is ruled out is still a rival before the label itself is.
+        others = log.clip(-1e300)
+        others[each, left_out.labels] = -np.inf
+        rivals = others.argmax(axis=1)
+        parts.append((rivals, log[each, rivals], log[each, left_out.labels]))
+    return _Doubts(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _reasons(
+    model: Model, left_out: LeftOut, hashes: Hashes, rivals: Offsets, most: int, threads: int
+) -> list[list[Reason]]:
+    """Reasons for each row's rival against its label, from counts that lack these rows."""
+    with _without(model, _tally_of(model, left_out, hashes, threads)) as blind:
+        numbers = blind.classes.find(model.classes).astype(np.int64)
+        rivals, labels = numbers[rivals], numbers[left_out.labels]
+        # A class that these rows alone made up has no evidence left to compare.
+        gone = (rivals < 0) | (labels < 0)
+        rivals[gone] = labels[gone] = 0
+        return reasons(blind, left_out.rows, most, rivals, labels, threads)
+
+
+def _tally_of(model: Model, left_out: LeftOut, hashes: Hashes, threads: int) -> Tally:
+    """The counts of the rows and their copies. Rows that are copies of each other count once."""
+    _, first, groups = np.unique(hashes, return_index=True, return_inverse=True)
+    own = np.zeros((len(first), len(model.classes)))
+    np.maximum.at(own, groups, left_out.own)
+    rows, classes = np.nonzero(own)
+    labels = [model.classes.texts[number] for number in classes]
+    batch = left_out.rows.batch.take(first[rows])
+    batch = batch.with_columns({TARGET: labels, WEIGHT: from_numpy(own[rows, classes])})
+    tally = Tally(model.tally.plan)
+    tally.count(Rows(model.schema, batch), threads)
+    return tally
+
+
+@contextmanager
+def _without(model: Model, gone: Tally) -> Iterator[Model]:
+    """The model with these counts taken out for a while, or as it is if they cannot be."""
+    tally = model.tally
+    try:
+        tally.subtract(gone)
+    except NaivelyError:
+        # max_terms threw some of these counts away, or they are all that the model has.
+        yield model
+        return
+    yield Model(model.schema, model.options, tally, model.tuning)
+    tally.add(gone)
