@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from naively.errors import NaivelyError
 from naively.sources.batch import Batch
-from naively.sources.files.columns import CELLS_PER_BATCH, numbers, strings
+from naively.sources.buffers import from_numpy
+from naively.sources.files.columns import CELLS_PER_BATCH, strings
 from naively.sources.files.header import check_width, checked_names
 from naively.sources.files.opened import Opened
 from naively.sources.files.text import Text, excerpt
@@ -163,7 +164,8 @@ def _column(
                 f"{text.place(lines[words.index(word)])}: attribute {excerpt(attribute.name)} is "
                 f"{excerpt(word)}, which is not {kind}. Write ? for a missing value."
             ) from None
-    column = numbers(np.fromiter(map(meanings.get, words), np.float64, len(words)))
+    numbers = np.fromiter(map(meanings.get, words), np.float64, len(words))
+    column = from_numpy(numbers, empty=np.isnan(numbers))
     if attribute.values is None:
         return column
     return pa.DictionaryArray.from_arrays(column.cast(pa.int32()), strings(attribute.values))

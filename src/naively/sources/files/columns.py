@@ -1,4 +1,4 @@
-"""Arrow columns built from buffers, since `pa.array` spends 0.4 s importing pandas."""
+"""Columns of text built straight from the UTF-8 bytes that the readers work in."""
 
 from __future__ import annotations
 
@@ -6,8 +6,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
-
-from naively.arrays import Floats
 
 # For formats in which a short row can stand for very many cells.
 CELLS_PER_BATCH = 2**22
@@ -23,9 +21,3 @@ def strings(cells: Sequence[bytes | None]) -> pa.Array:
     np.cumsum(np.fromiter(map(len, filled), np.int32, len(filled)), out=offsets[1:])
     buffers = [present, pa.py_buffer(offsets), pa.py_buffer(b"".join(filled))]
     return pa.Array.from_buffers(pa.string(), len(filled), buffers)
-
-
-def numbers(values: Floats) -> pa.Array:
-    """A column of numbers, empty where a value is NaN."""
-    present = pa.py_buffer(np.packbits(~np.isnan(values), bitorder="little"))
-    return pa.Array.from_buffers(pa.float64(), len(values), [present, pa.py_buffer(values)])

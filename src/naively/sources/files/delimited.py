@@ -14,6 +14,7 @@ from naively.sources.files.rows import RowParser
 from naively.sources.files.text import BLOCK_BYTES
 
 _TOP_BYTES = 2**16
+_BLANK = b" \t\n,;|"
 # Each column of each batch has a fixed cost, so a wide table is read in larger blocks.
 _BYTES_PER_COLUMN = 2**11
 # Excel's way to state the delimiter, on a line above the header.
@@ -49,7 +50,7 @@ def _choose(file: Opened, delimiters: str) -> tuple[Dialect, Top, int]:
     dialects = [Dialect(mark, file.reading.quotes is not False) for mark in delimiters]
     start = text.read()
     # Wait for the first row, which may follow blank lines or have a line break in a name.
-    while _lacks_first_row(start, dialects) and len(start) < _TOP_BYTES and (more := text.read()):
+    while len(start) < _TOP_BYTES and _lacks_first_row(start, dialects) and (more := text.read()):
         start += more
     text.unread(start)
     tried = [(dialect, *_top(start, first_line, dialect)) for dialect in dialects]
@@ -57,7 +58,7 @@ def _choose(file: Opened, delimiters: str) -> tuple[Dialect, Top, int]:
 
 
 def _lacks_first_row(start: bytes, dialects: list[Dialect]) -> bool:
-    rows = start.lstrip()
+    rows = start.lstrip(_BLANK)
     return not rows or any(dialect.record(rows, 0, more=True) is None for dialect in dialects)
 
 
@@ -65,11 +66,11 @@ def _top(data: bytes, line: int, dialect: Dialect) -> tuple[Top, int]:
     top: list[tuple[int, list[str]]] = []
     after_first = line
     at = 0
-    while at < len(data) and len(top) < TOP_ROWS and (len(top) < 3 or at < _TOP_BYTES):
+    while at < len(data) and len(top) < TOP_ROWS and (not top or at < _TOP_BYTES):
         record = dialect.record(data, at, more=False)
         assert record
         lines = data.count(b"\n", at, record.end)
-        if any(cell.strip(b" \t,;|") for cell in record.cells):
+        if any(cell.strip(_BLANK) for cell in record.cells):
             after_first = after_first if top else line + lines
             top.append((line, [cell[:_TOP_BYTES].decode(errors="ignore") for cell in record.cells]))
         line += lines

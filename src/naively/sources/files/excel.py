@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from naively.errors import NaivelyError, missing_extra
 from naively.sources.batch import Batch
+from naively.sources.buffers import from_numpy, to_floats, to_mask
 from naively.sources.files.columns import strings
 from naively.sources.files.header import TOP_ROWS, Top, column_names, count_expected, table_batch
 from naively.sources.files.opened import Opened
@@ -17,6 +18,8 @@ from naively.sources.files.typed import rows_per_batch
 
 if TYPE_CHECKING:
     from fastexcel import ExcelReader
+
+_DATE = r"\d{4}-\d\d-\d\d"
 
 
 def read_excel(file: Opened) -> Iterator[Batch]:
@@ -45,19 +48,38 @@ def _cells(file: Opened) -> pa.RecordBatch:
     try:
         book = fastexcel.read_excel(file.stream.read())
         if file.reading.sheet is None:
-            return _likeliest_sheet(file, book)
-        return _load(book, _named_sheet(file, book.sheet_names, str(file.reading.sheet)))
+            sheet, texts = _likeliest_sheet(file, book)
+        else:
+            sheet = _named_sheet(file, book.sheet_names, str(file.reading.sheet))
+            texts = _load(book, sheet, "string")
+        numbers = _load(book, sheet, "float")
     except fastexcel.FastExcelError as error:
         cause = str(error).partition("\n")[0]
         raise NaivelyError(
             f"{file.name} is damaged, locked with a password, or not a workbook ({cause!r}). "
             "Save it again, or name another --format."
         ) from error
+    columns = list(map(_as_saved, texts.columns, numbers.columns))
+    return pa.RecordBatch.from_arrays(columns, texts.schema.names)
 
 
-def _load(book: ExcelReader, sheet: str) -> pa.RecordBatch:
+def _load(book: ExcelReader, sheet: str, kind: Literal["string", "float"]) -> pa.RecordBatch:
     # With skip_rows, empty rows at the top are kept, so rows are numbered as on the screen.
-    return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string").to_arrow()
+    return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind).to_arrow()
+
+
+def _as_saved(texts: pa.Array, numbers: pa.Array) -> pa.Array:
+    """Undo what fastexcel does to cells as text: round to 9 places, and give every date a time."""
+    is_number = pc.match_substring_regex(texts, r"^-?\d+(\.\d+)?$")
+    rounded = pc.if_else(is_number, texts, pa.nulls(len(texts), texts.type)).cast(pa.float64())
+    lost = to_mask(pc.not_equal(rounded, numbers))
+    if lost.any():
+        # Excel shows 15 digits, which hides the noise in a sum such as 0.1 + 0.2.
+        digits = [b"%.15g" % number for number in to_floats(numbers)[lost]]
+        texts = pc.replace_with_mask(texts, from_numpy(lost), strings(digits).cast(texts.type))
+    if not pc.match_substring_regex(texts, rf"^{_DATE} [0:]*[1-9]").true_count:
+        texts = pc.replace_substring_regex(texts, rf"^({_DATE}) 00:00:00$", r"\1")
+    return texts
 
 
 def _named_sheet(file: Opened, sheets: list[str], wanted: str) -> str:
@@ -72,11 +94,11 @@ def _named_sheet(file: Opened, sheets: list[str], wanted: str) -> str:
     return sheet
 
 
-def _likeliest_sheet(file: Opened, book: ExcelReader) -> pa.RecordBatch:
+def _likeliest_sheet(file: Opened, book: ExcelReader) -> tuple[str, pa.RecordBatch]:
     """The first of the sheets that show the most expected names, with a warning if several do."""
     best, best_found, rivals = None, -1, []
     for sheet in book.sheet_names:
-        cells = _load(book, sheet)
+        cells = _load(book, sheet, "string")
         top = _top(cells, file.reading.skip)
         found = max((count_expected(row, file.request.expect) for _, row in top), default=-1)
         if found > best_found:
@@ -91,7 +113,7 @@ def _likeliest_sheet(file: Opened, book: ExcelReader) -> pa.RecordBatch:
             f"{file.name}: only the sheet {rivals[0]!r} is read. Pass --sheet to choose one of: "
             f"{', '.join(map(repr, rivals))}.",
         )
-    return best
+    return rivals[0], best
 
 
 def _top(cells: pa.RecordBatch, skip: int) -> Top:

@@ -10,13 +10,17 @@ from naively.sources.files.columns import strings
 from naively.sources.files.labels import LABEL, one_label, wants_label
 from naively.sources.files.opened import Opened
 
+# Text copied from a web page has no-break spaces.
+_SPACE = rb"\s|\xc2\xa0"
 # The check for a space before it comes last, so that the search can skip to the prefix.
-_LABEL_WORD = re.compile(rb"__label__(?<!\S__label__)(\S+)\s*")
+_LABEL_WORD = re.compile(
+    rb"__label__(?<![^\s\xa0]__label__)((?:(?!%s).)++)(?:%s)*" % (_SPACE, _SPACE)
+)
 
 
 def read_fasttext(file: Opened) -> Iterator[Batch]:
     strict = wants_label(file)
-    name = file.request.text_column or "text"
+    name = file.request.text_name
     for first, lines in file.text.lines():
         labels: list[bytes | None] = []
         texts = []

@@ -33,7 +33,7 @@ def read_folder(file: Opened) -> Iterator[Batch]:
         if size < BLOCK_BYTES and done < len(paths):
             continue
         inside = [each.relative_to(root) for each in paths[done - len(texts) : done]]
-        columns = {file.request.text_column or "text": strings(texts)}
+        columns = {file.request.text_name: strings(texts)}
         if len(inside[0].parts) > 1:
             columns = {LABEL: strings([_utf8(each.parts[0]) for each in inside]), **columns}
         # Only on request, as for --keep: a path holds its class, so it must not be learned from.

@@ -66,7 +66,9 @@ _SIGNATURES = {
 _OPENINGS = {
     "arff": re.compile(rb"(?:%.*\n\s*)*+@relation\s", re.IGNORECASE),
     "fasttext": re.compile(rb"(?:.*\s)?__label__\S"),
-    "json": re.compile(rb'(?:\[\s*)?\{\s*["}]|\[\s*["\]]'),
+    "json": re.compile(
+        rb'(?:\[\s*)?\{\s*(?:"[^"]*+"\s*:|\})|\[\s*"(?:[^"\\]|\\.)*+"\s*(?:,|\]\s*\Z)'
+    ),
     "svmlight": re.compile(
         rb"(?:#.*\n\s*)*+[-+.,\d]++(?:[ \t]+(?:qid|\d+):[-+.\deE]*+)++[ \t]*(?:[#\n]|\d*\Z)"
     ),
@@ -80,8 +82,9 @@ def format_of(file: Opened) -> Format:
         raise NaivelyError(f"--format is {name!r}. Give one of: {', '.join(FORMATS)}.")
     for option in file.reading.given():
         if option not in ("format", *FORMATS[name].options):
+            flag = f"no-{option}" if getattr(file.reading, option) is False else option
             raise NaivelyError(
-                f"--{option} does not apply to {file.name}, which is read as {name}. "
+                f"--{flag} does not apply to {file.name}, which is read as {name}. "
                 "Leave it out, or name another --format."
             )
     return FORMATS[name]

@@ -119,7 +119,7 @@ class _Flattener:
     def row(self, value: Any) -> Row:
         """Nested keys are joined with dots. A bare string is a text."""
         if isinstance(value, str):
-            value = {self._file.request.text_column or "text": value}
+            value = {self._file.request.text_name: value}
         if not isinstance(value, dict):
             raise NaivelyError(
                 f"{self._place} is {excerpt(self._text(value, 1) or 'null')}, not a JSON object. "

@@ -10,7 +10,7 @@ from naively.sources.files.opened import Opened
 
 
 def read_lines(file: Opened) -> Iterator[Batch]:
-    name = file.request.text_column or "text"
+    name = file.request.text_name
     for _, lines in file.text.lines():
         yield file.batch({name: strings(lines)})
     if not file.rows:

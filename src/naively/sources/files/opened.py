@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from naively.arrays import Sparse
 from naively.errors import NaivelyError, NaivelyWarning
-from naively.sources.batch import Batch
+from naively.sources.batch import TEXT, Batch
 from naively.sources.files.reading import Reading
 from naively.sources.files.stream import READ_ERRORS, Tap, decompressed, only_member
 from naively.sources.files.text import Text
@@ -39,6 +39,11 @@ class Request:
     @property
     def name(self) -> str:
         return "standard input" if self.path == STANDARD_INPUT else self.path
+
+    @property
+    def text_name(self) -> str:
+        """The column name for formats whose rows are texts without one."""
+        return self.text_column or TEXT
 
     @property
     def is_pipe(self) -> bool:
@@ -92,8 +97,7 @@ class Opened:
     @cached_property
     def text(self) -> Text:
         """The text, from the first line that the user has not asked to skip."""
-        read = self.stream.read1 if self.live else self.stream.read
-        text = Text(self.name, read, self.reading.encoding)
+        text = Text(self.name, self.stream, self.reading.encoding, self.live)
         text.skip(self.reading.skip)
         return text
 

@@ -82,16 +82,29 @@ class RowParser:
         pieces, suspects, used = self._rewrite(block, line, more)
         columns = self._arrow(b"".join(pieces), self._writer)
         values = _Values(columns)
-        merged = [suspect for suspect in suspects if values.are_rows(suspect)]
+        merged = [suspect for suspect in suspects if self._is_merged(suspect, values)]
         for suspect in merged:
             pieces[suspect.piece] = b"".join(map(self._writer.written, suspect.split))
-            self._file.warn_once(
-                "merged",
-                f"{self._text.place(suspect.line)}: stray quotes would join {len(suspect.split)} "
-                "rows into one, so they are read as text. Pass --no-quotes if the file does not "
-                "quote its cells, or --quotes if this is one cell.",
-            )
         return self._arrow(b"".join(pieces), self._writer) if merged else columns, used
+
+    def _is_merged(self, suspect: _Suspect, values: _Values) -> bool:
+        """Whether to read a suspect as several rows. If in doubt at all, the user is told."""
+        signs = values.signs_of_rows(suspect)
+        # One number is too little: a text may well have a line that starts with "1,000".
+        merged = len(signs) > 1 or any(map(str.isalpha, b"".join(signs).decode()))
+        if signs:
+            rows = len(suspect.split)
+            self._file.warn_once(
+                f"merged {merged}",
+                f"{self._text.place(suspect.line)}: "
+                + (
+                    f"stray quotes would join {rows} rows into one, so they are read as text. "
+                    if merged
+                    else f"a quoted cell is read as one, but may be {rows} rows and stray quotes. "
+                )
+                + "Pass --no-quotes if the file does not quote its cells, or --quotes if it does.",
+            )
+        return merged
 
     def _rewrite(
         self, block: bytes, line: int, more: bool
@@ -198,15 +211,16 @@ class _Values:
         self._columns = columns
         self._seen: dict[int, set[bytes]] = {}
 
-    def are_rows(self, suspect: _Suspect) -> bool:
-        """Whether the lines inside a quoted cell hold what the other columns usually hold."""
+    def signs_of_rows(self, suspect: _Suspect) -> list[bytes]:
+        """The parts of a quoted cell that look like the other columns' values, if half do."""
         quoted = next(at for at, cell in enumerate(suspect.cells) if b"\n" in cell)
         first, *middle, last = suspect.split
         inside = [(at, first[at]) for at in range(quoted + 1, len(first))]
         inside += [(at, last[at]) for at in range(quoted)]
         inside += [(at, cell) for row in middle for at, cell in enumerate(row) if at != quoted]
-        usual = [_shape(cell) in self._in_column(at) for at, cell in inside if cell.strip()]
-        return any(usual) and 2 * sum(usual) >= len(usual)
+        filled = [(at, cell) for at, cell in inside if cell.strip()]
+        usual = [cell for at, cell in filled if _shape(cell) in self._in_column(at)]
+        return usual if 2 * len(usual) >= len(filled) else []
 
     def _in_column(self, at: int) -> set[bytes]:
         if at not in self._seen:

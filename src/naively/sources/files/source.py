@@ -16,6 +16,7 @@ from naively.sources.files.formats import format_of
 from naively.sources.files.header import name_key
 from naively.sources.files.opened import STANDARD_INPUT, Opened, Request
 from naively.sources.files.reading import Reading
+from naively.sources.files.text import BLOCK_BYTES
 
 Progress = Callable[[int, int | None], None]
 
@@ -82,6 +83,7 @@ class Files:
         return [Files([request]) for request in self._requests]
 
     def batches(self) -> Iterator[Batch]:
+        _keep_freed_blocks()
         sizes = [0 if r.is_pipe else Path(r.path).stat().st_size for r in self._requests]
         total = sum(sizes) if self.repeatable else None
         before = 0
@@ -89,17 +91,24 @@ class Files:
         for request, size in zip(self._requests, sizes, strict=True):
             file, self._started = self._started or Opened(request), None
             file.report = partial(self._report, before, total)
+            batch = None
             with closing(file), file.guarded():
                 for batch in format_of(file).read(file):
                     first = first or _Columns(request, batch)
                     yield batch if request is first.request else first.matched(batch)
-            if not file.rows and first is None:
+            if batch is None:
                 raise NaivelyError(f"{file.name} is empty.")
             before += size
 
     def _report(self, before: int, total: int | None, done: int) -> None:
         if self._progress:
             self._progress(before + done, total)
+
+
+def _keep_freed_blocks() -> None:
+    # glibc hands freed memory back to the system unless it has seen a larger piece freed, and
+    # faulting it in again for every block is a third of the time to read CSV. No page is touched.
+    bytes(8 * BLOCK_BYTES)
 
 
 class _Columns:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Callable, Iterator
+import io
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -19,12 +20,15 @@ _PEEK_BYTES = 2**16
 class Text:
     """Blocks of valid UTF-8 with no byte-order mark, in which every line ends with a line feed."""
 
-    def __init__(self, name: str, read: Callable[[int], bytes], encoding: str | None) -> None:
+    def __init__(
+        self, name: str, stream: io.BufferedIOBase, encoding: str | None, live: bool
+    ) -> None:
         self.name = name
         # The number of the line that the next block starts in.
         self.line = 1
         self.block_bytes = BLOCK_BYTES
-        self._read = read
+        self._stream = stream
+        self._live = live
         self._encoding = encoding
         self._decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
         self._held = b""
@@ -106,8 +110,8 @@ class Text:
             )
 
     def _next(self) -> bytes:
-        data = self._read(self.block_bytes)
-        self._ended = not data
+        data = (self._stream.read1 if self._live else self._stream.read)(self.block_bytes)
+        self._ended = len(data) < (1 if self._live else self.block_bytes)
         data = self._as_utf8(data)
         if not self._last_byte:
             data = data.removeprefix(codecs.BOM_UTF8)

@@ -1,0 +1,62 @@
+import errno
+import os
+import stat
+import sys
+
+import pytest
+
+from naively.atomic import replacing
+from naively.errors import NaivelyError
+
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs modes, links and named pipes")
+
+
+def replace(path, contents, failure=None):
+    with replacing(path) as file:
+        file.write(contents)
+        if failure:
+            raise failure
+
+
+@pytest.mark.parametrize(
+    ("failure", "raised"),
+    [(KeyboardInterrupt(), KeyboardInterrupt), (OSError(errno.ENOSPC, "No space"), NaivelyError)],
+)
+def test_a_failure_leaves_the_old_file_and_nothing_else(saved, tmp_path, failure, raised):
+    path = saved("old")
+    with pytest.raises(raised):
+        replace(path, b"new", failure)
+    assert list(tmp_path.iterdir()) == [path]
+    assert path.read_bytes() == b"old"
+
+
+@pytest.mark.parametrize("name", ["nowhere/out", "."])
+def test_a_place_that_cannot_be_written_is_named(tmp_path, name):
+    with pytest.raises(NaivelyError, match="Cannot write"):
+        replace(tmp_path / name, b"new")
+
+
+@posix
+def test_a_link_and_the_mode_are_kept(saved, tmp_path):
+    path = saved("old")
+    path.chmod(0o640)
+    (tmp_path / "link").symlink_to(path)
+    replace(tmp_path / "link", b"new")
+    assert (tmp_path / "link").is_symlink()
+    assert path.read_bytes() == b"new"
+    assert stat.S_IMODE(path.stat().st_mode) == 0o640
+
+
+@posix
+def test_a_new_file_has_the_ordinary_mode(saved, tmp_path):
+    replace(tmp_path / "new", b"")
+    assert (tmp_path / "new").stat().st_mode == saved("").stat().st_mode
+
+
+@posix
+def test_a_named_pipe_is_written_to_and_not_replaced(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    reading = os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK)
+    replace(tmp_path / "pipe", b"new")
+    assert os.read(reading, 10) == b"new"
+    os.close(reading)
