@@ -12,6 +12,7 @@ from naively.evidence.shapes import Axis, Lookup
 from naively.options import Amount
 from naively.schema import Rows
 from naively.tally.cells import Categories
+from naively.tally.terms import TermTally
 from naively.tally.whole import Tally
 
 
@@ -21,6 +22,16 @@ class Categorical(msgspec.Struct, frozen=True, tag="categorical"):
 
     def estimate(self, tally: Tally) -> CategoricalEvidence:
         return CategoricalEvidence(self, tally)
+
+
+def laid_out(feature: Categories, tally: TermTally) -> tuple[Axis, Ids, Ids]:
+    """The axis of a column's values, their slots, and their keys in the tally."""
+    if feature.binary:
+        values, axis = ["0", "1"], Axis(feature.column, points=np.array([0.0, 1.0]))
+    else:
+        values = sorted(tally.terms(np.flatnonzero(tally.key_totals()).astype(np.int32)))
+        axis = Axis(feature.column, values=values)
+    return axis, np.arange(len(values), dtype=np.int32)[:, None], tally.find(values)
 
 
 class CategoricalEvidence:
@@ -52,14 +63,8 @@ class CategoricalEvidence:
         return [Part(column, row.cell(column, 0), ratio.log(), counts=counts[code], ratio=ratio)]
 
     def shape(self) -> Lookup:
-        column, tally = self._feature.column, self._tally
-        if self._feature.binary:
-            values, axis = ["0", "1"], Axis(column, points=np.array([0.0, 1.0]))
-        else:
-            values = sorted(tally.terms(np.flatnonzero(tally.key_totals()).astype(np.int32)))
-            axis = Axis(column, values=values)
-        counts = tally.dense(tally.find(values))
-        slots = np.arange(len(values), dtype=np.int32)[:, None]
+        axis, slots, keys = laid_out(self._feature, self._tally)
+        counts = self._tally.dense(keys)
         return Lookup((axis,), slots, self._ratio(counts).log(), counts)
 
     def _ratio(self, counts: Floats) -> Ratio:

@@ -34,12 +34,13 @@ class Rows:
     and must not be written to. A cell that does not fit its column's kind raises KindError.
     """
 
-    __slots__ = ("_columns", "_keys", "_read", "absent", "batch", "schema", "size")
+    __slots__ = ("_columns", "_keys", "_read", "absent", "batch", "partial", "schema", "size")
 
     def __init__(self, schema: Schema, batch: Batch, *, partial: bool = False) -> None:
         self.schema = schema
         self.batch = batch
         self.size = batch.size
+        self.partial = partial
         self._keys = locate(schema, batch)
         self._read: dict[tuple[str, str], Any] = {}
         self._columns: MatrixColumns | None = None

@@ -17,13 +17,19 @@ from naively.evidence.protocol import LeftOut
 from naively.schema import Rows, Schema, row_hashes
 from naively.sources.batch import Batch, concatenate
 from naively.tally.classes import Classes
-from naively.tally.whole import usable_rows
+from naively.tally.counts import Counts
+from naively.tally.feature import Labelled
+from naively.tally.plan import Plan
+from naively.tally.whole import Tally, usable_rows
+from naively.tuning.weights import Targets
 
 _MOST_ROWS = 60_000
 _MOST_BYTES = 16 * 2**20
 _MOST_SCORES = 2**22
 # Identical rows are a common pattern, not copies, from this weight and this share of all weight.
 _COMMON_WEIGHT, _COMMON_SHARE = 10, 0.01
+# Keeps the log prior finite for a class that is not among the rows.
+_LEAST_SHARE = 1e-30
 
 Hashes = NDArray[np.uint64]
 
@@ -78,8 +84,28 @@ class Sample:
     @cached_property
     def votes(self) -> Floats:
         """Each row's say in a fit, in units of independent rows: copies add no certainty."""
+        return self.weights / self.unit
+
+    @cached_property
+    def unit(self) -> float:
+        """The mean weight of a distinct row: 3 if every row is there three times."""
         rare = self.weights[~self._common]
-        return self.weights / (rare.mean() if len(rare) else 1)
+        return float(rare.mean()) if len(rare) else 1.0
+
+    def targets(self, tally: Tally) -> Targets:
+        """What a fit to these rows aims at, starting from the class shares of `tally`."""
+        shares = np.maximum(tally.weights / tally.weights.sum(), _LEAST_SHARE)
+        return Targets(self.labels, self.votes, np.log(shares))
+
+    def counted(self, plan: Plan, threads: int) -> Tally:
+        """The tally of these rows alone, with every class of the sample, even an empty one."""
+        tally, data = Tally(()), Labelled(self.rows, self.labels, self.weights)
+        tally.classes, tally.rows = self.classes, Counts(len(self.classes))
+        tally.rows.count(np.zeros(len(self), np.int32), self.labels, self.weights)
+        for feature in plan:
+            tally.parts[feature] = feature.tally_type(len(self.classes))
+            feature.count(tally.parts[feature], data, threads)
+        return tally
 
 
 class Sampler:

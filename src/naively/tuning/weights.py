@@ -28,6 +28,7 @@ _MOST_STEPS = 40
 # A fit ends when a step gains less log likelihood than this, in all and for each row.
 _LEAST_GAIN, _LEAST_GAIN_A_ROW = 0.02, 1e-5
 _SHORTEST_STEP = 1e-6
+_CAUTION = 0.7
 # With more classes than this, a sample has too few rows of each to move its prior.
 _MOST_OFFSETS = 128
 _MOST_CURVATURE_CELLS = 2**22
@@ -92,6 +93,40 @@ def fit_weights(
             break
     weights, offsets = problem.split(point)
     return Fit(np.maximum(weights, 0), offsets, log)
+
+
+def fit_candidates(candidates: Sequence[Candidate], targets: Targets) -> tuple[Fit, list[Floats]]:
+    """One fit over all the candidates' sources, and each candidate's share of the weights."""
+    evidence, default, ridge = stacked(candidates, targets)
+    fit = fit_weights(evidence, targets, default, ridge)
+    ends = np.cumsum([len(candidate.default) for candidate in candidates], dtype=np.intp)
+    return fit, np.split(fit.weights, ends)[:-1]
+
+
+def stacked(candidates: Sequence[Candidate], targets: Targets) -> tuple[Stack, Floats, Floats]:
+    """The evidence, defaults and ridges of all the candidates' sources."""
+    none = np.empty((0, len(targets.log_prior), len(targets.labels)), np.float32)
+    stacks = [candidate.evidence for candidate in candidates]
+    return (
+        stacks[0] if len(stacks) == 1 else np.concatenate([none, *stacks]),
+        np.concatenate([[], *(candidate.default for candidate in candidates)]),
+        np.concatenate([[], *(candidate.ridge for candidate in candidates)]),
+    )
+
+
+def promise(source: NDArray[np.floating], p: Floats, targets: Targets) -> float:
+    """In standard errors, how surely some weight on a source would improve probabilities `p`."""
+    gains = source[targets.labels, np.arange(source.shape[1])] - (p * source).sum(axis=0)
+    # The added 1 keeps a few tiny gains from seeming sure.
+    return float(targets.votes @ gains / np.sqrt(targets.votes @ np.square(gains) + 1))
+
+
+def step_towards(source: NDArray[np.floating], p: Floats, targets: Targets, ridge: float) -> float:
+    """A weight for one new source, with the others fixed: a Newton step, cut short for safety."""
+    centred = source - (p * source).sum(axis=0)
+    slope = targets.votes @ centred[targets.labels, np.arange(source.shape[1])]
+    curvature = targets.votes @ (p * np.square(centred)).sum(axis=0) + ridge
+    return _CAUTION * min(float(slope / curvature), 1)
 
 
 class _Problem:

@@ -1,0 +1,114 @@
+"""The tuned evidence of a cell: how much more often it held a class than was to be expected.
+
+Arrays here have the classes first, since with few classes NumPy is far faster along the cells.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Protocol, TypeAlias
+
+import msgspec
+import numpy as np
+
+from naively.arrays import Floats, Ids, Mask, Offsets
+from naively.evidence.protocol import LeftOut, Part
+from naively.evidence.shapes import Axis, Lookup
+from naively.schema import Rows
+
+Weight: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1e100)]
+
+# Stands in for a smoothing of 0, as no weight can be fitted to infinite evidence.
+_LEAST_SMOOTHING = 1e-12
+
+
+def lift(counts: Floats, expected_shares: Floats, smoothing: float) -> Floats:
+    """(n_c + α) / (n × share_c + α), for counts as (classes, cells)."""
+    smoothing = max(smoothing, _LEAST_SMOOTHING)
+    ratio: Floats = (counts + smoothing) / (counts.sum(axis=0) * expected_shares + smoothing)
+    return ratio
+
+
+def shares(counts: Floats) -> Floats:
+    """Each class's share of each cell, or 0 where a cell is empty."""
+    totals = counts.sum(axis=0)
+    result: Floats = counts / np.where(totals > 0, totals, 1)
+    return result
+
+
+def without(counts: Floats, own: Floats | None) -> Floats:
+    """What is left of counts once each cell's `own` weight is taken away."""
+    return counts if own is None else np.maximum(counts - own, 0)
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """What the counts say of some cells."""
+
+    logs: Sequence[Floats]  # for each source, unweighted, as (classes, cells); 0 where unknown
+    counts: Floats
+    known: Mask
+
+
+class Sources(Protocol):
+    """Sources of evidence that sort rows into the same cells. A key is what names a cell."""
+
+    @property
+    def name(self) -> str:
+        """What to call them in an explanation."""
+
+    def locate(self, rows: Rows) -> tuple[Offsets, Ids]:
+        """Each row's index into some keys, and those keys."""
+
+    def read(self, keys: Ids, own: Floats | None) -> Reading:
+        """The evidence of the keys, each without its column of `own` if that is given."""
+
+    def layout(self) -> tuple[tuple[Axis, ...], Ids, Ids]:
+        """The axes, the slots of every cell that is evidence, and their keys."""
+
+    def shown(self, row: Rows) -> str:
+        """A single row's value, for an explanation."""
+
+
+def read_held_out(sources: Sources, left_out: LeftOut) -> Reading:
+    """Each row's evidence, had it never been counted."""
+    codes, keys = sources.locate(left_out.rows)
+    return sources.read(keys[codes], np.ascontiguousarray(left_out.own.T))
+
+
+class CellEvidence:
+    """The weighted sum of some sources."""
+
+    def __init__(self, sources: Sources, weights: Sequence[float]) -> None:
+        self._sources, self._weights = sources, weights
+
+    def score(self, rows: Rows, threads: int) -> tuple[Floats, Mask]:
+        codes, keys = self._sources.locate(rows)
+        reading = self._sources.read(keys, None)
+        return self._sum(reading).take(codes, axis=1).T, reading.known[codes]
+
+    def held_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
+        reading = read_held_out(self._sources, left_out)
+        return self._sum(reading).T, reading.known
+
+    def parts(self, row: Rows) -> list[Part]:
+        codes, keys = self._sources.locate(row)
+        reading = self._sources.read(keys[codes], None)
+        name, value = self._sources.name, self._sources.shown(row)
+        if not reading.known[0]:
+            return [Part(name, value)]
+        return [Part(name, value, self._sum(reading)[:, 0], counts=reading.counts[:, 0])]
+
+    def shape(self) -> Lookup:
+        axes, slots, keys = self._sources.layout()
+        reading = self._sources.read(keys, None)
+        known = reading.known
+        log, counts = self._sum(reading).T[known], reading.counts.T[known]
+        return Lookup(axes, slots[known], log, counts, sum(self._weights))
+
+    def _sum(self, reading: Reading) -> Floats:
+        total = np.zeros(reading.counts.shape)
+        for weight, log in zip(self._weights, reading.logs, strict=True):
+            total += weight * log
+        return total

@@ -1,0 +1,197 @@
+"""What a tuned model counts for each category, number and date, and the sources that it offers."""
+
+from __future__ import annotations
+
+import heapq
+import math
+import zlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeAlias
+
+import msgspec
+import numpy as np
+
+from naively.arrays import Floats, Mask
+from naively.evidence.binned import Binned, Spikes
+from naively.evidence.joint import Joint
+from naively.evidence.levels import Levels
+from naively.evidence.lift import read_held_out
+from naively.options import Options
+from naively.schema import Schema
+from naively.tally.cells import Categories
+from naively.tally.joined import Joined
+from naively.tally.plan import Plan
+from naively.tally.values import Values
+from naively.tally.whole import Tally
+from naively.tuning.sample import Sample
+from naively.tuning.weights import MOST_EVIDENCE, Candidate, Stack, Targets, promise
+
+TableEstimator: TypeAlias = Levels | Binned | Spikes | Joint
+
+_SMOOTHING = 0.4
+# Most exact values are seen too seldom to go by.
+_SPIKE_SMOOTHING = 1.5
+_RIDGE, _TINY_TABLE = 3, 100
+# Joins and spikes are many and mostly idle, so they are held closer to their default of 0.
+_EXTRA_RIDGE = 2
+# In a table with more columns than this, only those that stand out have weights of their own.
+_MOST_APART = 100
+_IDENTIFIER_ROWS, _IDENTIFIER_REPEATS = 20, 0.02
+
+
+def plan(schema: Schema) -> Plan:
+    """One feature a column, by name, so that the order of the columns plays no part."""
+    return tuple(
+        Values(name) if kind in ("number", "date") else Categories(name, binary=kind == "binary")
+        for name, kind in sorted((column.name, column.kind) for column in schema.columns)
+        if kind in ("number", "date", "category", "binary")
+    )
+
+
+def smoothing_of(options: Options, unit: float, usual: float = _SMOOTHING) -> float:
+    """The user's smoothing, or else one that follows the weight of a distinct row."""
+    return usual * unit if options.smoothing is None else options.smoothing
+
+
+def ridge_of(sample: Sample, *, extra: bool) -> float:
+    """Leaving one row out of a handful misleads, so there the defaults hold more firmly."""
+    return (_RIDGE + _TINY_TABLE / float(sample.votes.sum())) * (_EXTRA_RIDGE if extra else 1)
+
+
+def defaults(features: Plan, options: Options, unit: float = 1) -> list[Levels | Binned]:
+    """Every column by itself. Real columns overlap, so d of them weigh as much as √d."""
+    smoothing = smoothing_of(options, unit)
+    single = [feature for feature in features if isinstance(feature, Categories | Values)]
+    weight = 1 / math.sqrt(len(single) or 1)
+    return [
+        Levels(feature, smoothing, (weight,))
+        if isinstance(feature, Categories)
+        else Binned(feature, smoothing, (weight / 3, weight / 3, weight / 3))
+        for feature in single
+    ]
+
+
+def source_count(features: Plan) -> int:
+    """At least as many sources as `offer` gives."""
+    sizes = [
+        4 if isinstance(f, Values) else 1 for f in features if isinstance(f, Values | Categories)
+    ]
+    joins = sum(isinstance(feature, Joined) for feature in features)
+    return sum(sorted(sizes)[-_MOST_APART - 2 :]) + 2 * joins
+
+
+def most_rows(features: Plan, classes: int, more_sources: int) -> int:
+    """How many rows a fit can afford: in memory, and in time to read every column."""
+    sources = max(source_count(features) + more_sources, len(features) // 2, 1)
+    return MOST_EVIDENCE // (sources * classes)
+
+
+@dataclass
+class Offer:
+    """The sources of a table."""
+
+    candidates: list[Candidate] = field(default_factory=list)
+    # Columns that offer nothing, with the reason.
+    dropped: dict[str, str] = field(default_factory=dict)
+    # For the columns with weights of their own: how clearly each tells the classes apart.
+    strengths: dict[str, float] = field(default_factory=dict)
+    # For the same columns: the share of the rows that each gets right with no other.
+    accuracies: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass
+class _Read:
+    """The summed held-out evidence of estimators that will share their weights."""
+
+    estimators: list[TableEstimator]
+    evidence: Stack
+    known: Mask
+
+
+def offer(tally: Tally, sample: Sample, options: Options) -> Offer:
+    """The sources of every category, number, date and join, for a sample that was counted."""
+    result, targets = Offer(), sample.targets(tally)
+    singles = defaults(tally.plan, options, sample.unit)
+    reads = _informative((_read(single, tally, sample) for single in singles), sample, result)
+    apart, pools = _strongest(reads, targets, len(singles))
+    weight = 1 / math.sqrt(len(singles) - len(result.dropped) or 1)
+    ridge = ridge_of(sample, extra=False)
+    for read in (*(read for _, read in apart), *pools):
+        result.candidates.append(_candidate(read, weight / len(read.evidence), ridge))
+
+    smoothing = smoothing_of(options, sample.unit)
+    extras: list[TableEstimator] = [
+        Joint(f, smoothing) for f in tally.plan if isinstance(f, Joined)
+    ]
+    for strength, read in apart:
+        feature = read.estimators[0].feature
+        result.strengths[feature.name] = strength
+        result.accuracies[feature.name] = _accuracy(read, targets)
+        if isinstance(feature, Values) and len(tally[feature]) > 2:
+            extras.append(Spikes(feature, smoothing_of(options, sample.unit, _SPIKE_SMOOTHING)))
+    for extra in extras:
+        read = _read(extra, tally, sample)
+        result.candidates.append(_candidate(read, 0, ridge_of(sample, extra=True)))
+    return result
+
+
+def _read(estimator: TableEstimator, tally: Tally, sample: Sample) -> _Read:
+    reading = read_held_out(estimator.sources(tally), sample.left_out)
+    return _Read([estimator], np.array(reading.logs, np.float32), reading.known)
+
+
+def _informative(reads: Iterable[_Read], sample: Sample, result: Offer) -> Iterable[_Read]:
+    """All but identifiers and copies, which are noted as dropped."""
+    may_identify = len(sample) >= _IDENTIFIER_ROWS and len(sample.rows.schema.used) > 1
+    first_with: dict[tuple[int, int], str] = {}
+    for read in reads:
+        feature = read.estimators[0].feature
+        print_ = zlib.crc32(read.evidence.data), zlib.adler32(read.evidence.data)
+        rarely_known = isinstance(feature, Categories) and read.known.mean() < _IDENTIFIER_REPEATS
+        if rarely_known and may_identify and (feature.read(sample.rows).codes >= 0).mean() > 0.5:
+            result.dropped[feature.name] = "an identifier: its values hardly ever repeat"
+        elif read.evidence.any() and first_with.setdefault(print_, feature.name) != feature.name:
+            result.dropped[feature.name] = f"it says the same as {first_with[print_]!r}"
+        else:
+            yield read
+
+
+def _strongest(
+    reads: Iterable[_Read], targets: Targets, count: int
+) -> tuple[list[tuple[float, _Read]], list[_Read]]:
+    """The columns that get weights of their own, with their strengths; and pools of the rest."""
+    # Among this many columns of noise, the strongest would reach about this by chance.
+    chance = math.sqrt(2 * math.log(count)) if count > _MOST_APART else -math.inf
+    prior = np.exp(targets.log_prior)[:, None]
+    apart: list[tuple[float, int, _Read]] = []
+    pools: dict[int, _Read] = {}
+    for position, read in enumerate(reads):
+        strength = promise(read.evidence.mean(axis=0), prior, targets)
+        heapq.heappush(apart, (strength, position, read))
+        if len(apart) > _MOST_APART or apart[0][0] < chance:
+            weakest = heapq.heappop(apart)[2]
+            pool = pools.setdefault(len(weakest.evidence), weakest)
+            if pool is not weakest:
+                pool.estimators += weakest.estimators
+                pool.evidence += weakest.evidence
+                pool.known |= weakest.known
+    apart.sort(key=lambda entry: entry[1])
+    return [(strength, read) for strength, _, read in apart], list(pools.values())
+
+
+def _accuracy(read: _Read, targets: Targets) -> float:
+    winners = (read.evidence + targets.log_prior[:, None]).argmax(axis=1)
+    return float(np.average(winners == targets.labels, axis=1, weights=targets.votes).max())
+
+
+def _candidate(read: _Read, default: float, ridge: float) -> Candidate:
+    ones, build = np.ones(len(read.evidence)), partial(_weighted, read.estimators)
+    return Candidate(read.evidence, read.known, default * ones, ridge * ones, build)
+
+
+def _weighted(estimators: Sequence[TableEstimator], weights: Floats) -> list[TableEstimator]:
+    if not weights.any():
+        return []
+    return [msgspec.structs.replace(e, weights=tuple(weights.tolist())) for e in estimators]
