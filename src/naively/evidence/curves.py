@@ -5,7 +5,8 @@ docs/method-text.md has the equations.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, TypeAlias
@@ -119,10 +120,13 @@ class CurvesEvidence:
 
     def held_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
         log, known = np.zeros(left_out.own.shape), np.zeros(left_out.rows.size, bool)
-        for run in self.held_out_counts(left_out, threads):
+
+        def add(run: HeldOutCounts) -> None:
             evidence = self._sums.along_curves(run.spans, run.groups, run.band, run.blend)
             np.add.at(log[run.rows], (run.row, run.classes), evidence)
             known[run.rows] = run.known
+
+        self.each_held_out(left_out, threads, add)
         return log, known
 
     def parts(self, row: Rows) -> list[Part]:
@@ -138,13 +142,19 @@ class CurvesEvidence:
     def shape(self) -> Lexicon:
         return replace(self._sums.lexicon(), matrix=self._damped)
 
-    def held_out_counts(self, left_out: LeftOut, threads: int) -> Iterator[HeldOutCounts]:
-        """What both `held_out` and the fit of the slopes are sums of."""
+    def each_held_out(
+        self, left_out: LeftOut, threads: int, use: Callable[[HeldOutCounts], None]
+    ) -> None:
+        """Give `use` each run of rows, on any thread. Both `held_out` and the fit sum these."""
         matrix = self._vocabulary.reader.matrix(left_out.rows, threads)
         # Even an empty row takes memory, for its own class totals.
         before = matrix.offsets + GROUPS * np.arange(len(matrix) + 1)
-        for rows in runs(before, _CELLS_AT_ONCE // self._vocabulary.classes):
-            yield self._without(rows, matrix.between(rows.start, rows.stop), left_out.own[rows])
+
+        def work(rows: slice) -> None:
+            use(self._without(rows, matrix.between(rows.start, rows.stop), left_out.own[rows]))
+
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(work, runs(before, _CELLS_AT_ONCE // self._vocabulary.classes)))
 
     def _damped(self, rows: Rows, threads: int) -> Sparse:
         vocabulary = self._vocabulary

@@ -13,6 +13,7 @@ from naively.evidence.multinomial import Multinomial
 from naively.evidence.protocol import LeftOut, Part
 from naively.evidence.shapes import Lexicon
 from naively.schema import Rows
+from naively.tally.bags import Bag, Words
 from naively.tally.whole import Tally
 
 
@@ -21,6 +22,10 @@ class Weighted(msgspec.Struct, frozen=True, tag="weighted"):
 
     inner: Multinomial | Bernoulli
     weight: Annotated[float, msgspec.Meta(gt=0, le=1e100)]
+
+    @property
+    def feature(self) -> Words | Bag:
+        return self.inner.feature
 
     def estimate(self, tally: Tally) -> WeightedEvidence:
         return WeightedEvidence(self, tally)

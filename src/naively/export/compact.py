@@ -9,7 +9,7 @@ from naively.tally.bags import Words
 from naively.tally.terms import TermTally
 from naively.tally.whole import Tally
 
-# Non-zero counts to keep over all text columns. Each takes about 5 bytes of a file, with its term.
+# Non-zero counts to keep over all text columns. Each takes about 4 bytes of a file, with its term.
 MOST_COUNTS = 1_500_000
 
 
@@ -29,6 +29,8 @@ def compact(model: Model, most_counts: int = MOST_COUNTS) -> Model:
 
 def _most_frequent(terms: TermTally, counts: int) -> TermTally:
     """The most frequent terms that have no more than so many non-zero counts together."""
-    order = np.argsort(-terms.key_totals(), kind="stable").astype(np.int32)[:counts]
+    # Terms are numbered as they came, so in a sorted file ties would all go to the first class.
+    shuffled = np.random.default_rng(0).permutation(len(terms)).astype(np.int32)
+    order = shuffled[np.argsort(-terms.key_totals()[shuffled], kind="stable")[:counts]]
     taken = terms.rows(order).offsets[1:]
     return terms.select(order[taken <= counts])

@@ -9,6 +9,7 @@ from naively.arrays import Floats, Sparse
 from naively.evidence.bernoulli import Bernoulli
 from naively.evidence.curves import BANDS, STEPS, Curves, HeldOutCounts
 from naively.evidence.multinomial import Multinomial
+from naively.evidence.term_sums import Vocabulary
 from naively.evidence.weighted import Weighted
 from naively.model import Model
 from naively.options import Options
@@ -24,6 +25,9 @@ _NGRAMS, _OPENING, _STEM = 3, 6, 4
 _SMOOTHING = 0.5
 # The pull of each slope to its default, for one row. It falls with the root of their number.
 _RIDGE = 20.0
+# The work of scoring a sample: its terms, and their non-zero counts.
+_MOST_TERMS, _MOST_COUNTS = 5_000_000, 30_000_000
+_TRIAL_ROWS = 200
 
 # For the text models that keep their textbook form.
 _TEXTBOOK_SMOOTHINGS = (0.03, 0.1, 0.3, 1.0)
@@ -56,6 +60,21 @@ def source_count(model: Model) -> int:
         len(estimator.slopes) * BANDS * STEPS if isinstance(estimator, Curves) else 1
         for estimator in defaults(model.schema, model.options, model.tally.plan)
     )
+
+
+def most_rows(model: Model, sample: Sample, threads: int) -> int:
+    """How many of the sample's rows can be scored in a few seconds, going by the first of them."""
+    first, terms, counts = sample.first(_TRIAL_ROWS), 0, 0
+    for feature in model.tally.plan:
+        if isinstance(feature, Words | Bag):
+            vocabulary = Vocabulary(feature, model.tally, 0)
+            held, repeats = np.unique(
+                vocabulary.reader.matrix(first.rows, threads).indices, return_counts=True
+            )
+            terms += int(repeats.sum())
+            counts += int(np.diff(vocabulary.counts.rows(held).offsets) @ repeats)
+    load = max(terms / _MOST_TERMS, counts / _MOST_COUNTS)
+    return max(int(len(first) / load), len(first)) if load else len(sample)
 
 
 def candidates(model: Model, sample: Sample, threads: int) -> list[Candidate]:
@@ -108,9 +127,12 @@ def _slopes(untuned: Curves, model: Model, sample: Sample, threads: int) -> Cand
 
     evidence = np.empty((len(default), len(model.classes), len(sample)), np.float32)
     known = np.empty(len(sample), bool)
-    for run in curves.estimate(model.tally).held_out_counts(sample.left_out, threads):
+
+    def keep(run: HeldOutCounts) -> None:
         evidence[:, :, run.rows] = _sources(run, groups, len(model.classes)) / np.sqrt(value)
         known[run.rows] = run.known
+
+    curves.estimate(model.tally).each_held_out(sample.left_out, threads, keep)
 
     def build(weights: Floats) -> list[Curves]:
         slopes = map(tuple, (weights / np.sqrt(value)).reshape(len(groups), -1).tolist())
@@ -171,5 +193,5 @@ def _weight(untuned: Weighted, model: Model, sample: Sample, threads: int) -> Ca
 
     if model.options.smoothing is not None:
         return smoothed(model.options.smoothing)
-    unit = min(sample.unit * _usual_value(untuned.inner.feature, sample), 1e100)
+    unit = min(sample.unit * _usual_value(untuned.feature, sample), 1e100)
     return max((smoothed(unit * each) for each in _TEXTBOOK_SMOOTHINGS), key=likelihood)
