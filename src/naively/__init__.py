@@ -1,5 +1,6 @@
 """A Naive Bayes classifier for text and tables."""
 
+from naively.analysis.bayes import bayes
 from naively.api import audit, evaluate, load, merge, train
 from naively.classifier import NaiveBayes
 from naively.errors import NaivelyError, NaivelyWarning
@@ -9,6 +10,7 @@ __all__ = [
     "NaivelyError",
     "NaivelyWarning",
     "audit",
+    "bayes",
     "evaluate",
     "load",
     "merge",

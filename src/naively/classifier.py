@@ -29,7 +29,9 @@ from naively.training.pipeline import Task, train, train_locally
 if TYPE_CHECKING:
     from naively.analysis.costs import Costs
     from naively.analysis.decisions import Decisions
+    from naively.analysis.explanation import Explanation
     from naively.analysis.figures import Figures
+    from naively.analysis.summary import Summary
 
 
 @dataclass(frozen=True, slots=True)
@@ -166,6 +168,24 @@ class NaiveBayes(Estimator):
         decider = Decider(self._model, **options)
         return decide(decider, inputs.rows_for(self._model, X).batches(), self._threads)
 
+    def explain(self, row: Row, *, exact: bool = False) -> Explanation:
+        """Why a row gets its answer. With `exact`, a plain model works it out in fractions."""
+        from naively.analysis.explain import explain
+
+        return explain(self._model, self._model.read_one(row), exact=exact)
+
+    def show(self) -> Summary:
+        """The model's columns, count tables, strongest evidence and telling words."""
+        from naively.analysis.summary import summarise
+
+        return summarise(self._model)
+
+    def to_sql(self, dialect: str, table: str) -> str:
+        """A query that scores `table` in sqlite, duckdb or postgres. See docs/sql.md."""
+        from naively.export.sql import to_sql
+
+        return to_sql(self._model, dialect, table)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file. An older file stays whole if that fails."""
         store.save(self._model, Path(path))
@@ -190,6 +210,10 @@ class NaiveBayes(Estimator):
         if not schema.named or schema.matrix_width:
             raise AttributeError("The training data had no column names.")
         return np.array([column.name for column in schema.columns], object)
+
+    def _repr_html_(self) -> str | None:
+        # Given None, a notebook shows the plain repr.
+        return None if self._fitted is None else self.show()._repr_html_()
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._fitted is not None

@@ -26,7 +26,7 @@ NO_EVIDENCE = "no known evidence"
 IMPOSSIBLE = "every class has likelihood 0"
 
 # Scores that are equal as fractions can differ by this much as floats.
-_TIE = 1e-10
+TIE = 1e-10
 _CELLS_AT_ONCE = 2**21
 
 Row: TypeAlias = str | Mapping[Any, Any] | Sequence[Any]
@@ -204,7 +204,7 @@ class Model:
             log_joint[impossible] = np.where(self.prior > 0, 0, -np.inf)
             best[impossible] = 0
         log_joint -= best
-        tied = log_joint >= -_TIE
+        tied = log_joint >= -TIE
         winners = tied.argmax(axis=1)
         if self.tie is not None:
             winners[tied[:, self.tie]] = self.tie

@@ -69,6 +69,7 @@ class Lexicon:
     frequencies: Callable[[], Floats]
     names: Callable[[Ids], list[str]]
     counts: Callable[[Ids], Floats]  # (terms, classes)
+    nonzeros: Callable[[Ids], Sparse]  # the same counts, for when classes are many
     log: Callable[[Ids], Floats]  # (terms, classes), for one occurrence, weighted
     # Given rows and threads: their terms, with what each term's `log` is multiplied by.
     matrix: Callable[[Rows, int], Sparse]

@@ -170,6 +170,7 @@ class Sums(ABC):
             frequencies,
             vocabulary.reader.names,
             vocabulary.counts.dense,
+            vocabulary.counts.rows,
             lambda terms: self._table(terms)[:, :-1],
             vocabulary.reader.matrix,
         )

@@ -1,0 +1,169 @@
+"""The strongest reasons behind the answers for many rows at once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from naively.analysis.blocks import short
+from naively.analysis.slots import EMPTY
+from naively.arrays import Floats, Offsets
+from naively.evidence.protocol import Evidence
+from naively.evidence.shapes import Lexicon
+from naively.model import Model, Posterior
+from naively.schema import Rows
+from naively.tally.bags import Bag, Words
+from naively.tally.joined import Joined
+from naively.tally.plan import AnyFeature
+
+# Between the names of joined columns, and between their values.
+JOINED = " × "
+
+_CELLS_AT_ONCE = 2**21
+# Less than this is what rounding leaves of evidence that is equal for two classes.
+_NOTHING = 1e-12
+
+
+@dataclass(frozen=True, slots=True)
+class Reason:
+    """What one word or cell adds to the log odds of one class against another."""
+
+    column: str
+    value: str
+    log_odds: float
+    # An explanation also says how often a word is in the row (`log_odds` covers every time),
+    # and how often the two classes had the value in training.
+    times: float = 1
+    counts: tuple[float, float] | None = None
+
+    def __str__(self) -> str:
+        return f"{short(self.column)}={short(self.value) or EMPTY} ({self.log_odds:+.2f})"
+
+
+class _Sources(NamedTuple):
+    """A model's evidence as a reader groups it: by the cells that it reads, or word by word."""
+
+    # By a name and the columns that it stands for.
+    cells: dict[tuple[str, tuple[str, ...]], list[Evidence]]
+    lexicons: list[Lexicon]
+
+
+class _Found(NamedTuple):
+    """Reasons as parallel arrays. `terms` is a term's number where the source is a lexicon."""
+
+    rows: Offsets
+    sources: Offsets
+    terms: Offsets
+    log_odds: Floats
+
+
+def columns_of(feature: AnyFeature) -> tuple[str, ...]:
+    return feature.columns if isinstance(feature, Joined) else (feature.name,)
+
+
+def cell_text(rows: Rows, columns: tuple[str, ...], row: int) -> str:
+    """A row's value in a column, or in joined columns."""
+    cells = [rows.cell(column, row) for column in columns]
+    return cells[0] if len(cells) == 1 else JOINED.join(cell or EMPTY for cell in cells)
+
+
+def runners_up(posterior: Posterior) -> Offsets:
+    """Each row's second class, which is the winner again only if the model has no other."""
+    # Classes that are ruled out still rank above the winner's own place.
+    log = posterior.log.clip(np.finfo(np.float64).min)
+    log[np.arange(len(log)), posterior.winners] = -np.inf
+    seconds: Offsets = log.argmax(axis=1)
+    return seconds
+
+
+def log_ratio(favoured: Floats, against: Floats) -> Floats:
+    """The difference of logarithms. What rules out both classes favours neither."""
+    with np.errstate(invalid="ignore"):
+        return np.where(favoured == against, 0, favoured - against)
+
+
+def reasons(
+    model: Model, rows: Rows, most: int, favoured: Offsets, against: Offsets, threads: int = 1
+) -> list[list[Reason]]:
+    """Each row's `most` strongest reasons for its class in `favoured` over that in `against`.
+
+    Under the Bernoulli model, a word's reason is for its being there instead of absent.
+    """
+    cells, lexicons = sources = _grouped(model)
+    kept: list[_Found] = []
+    size, step = 0, max(_CELLS_AT_ONCE // len(model.classes), 1)
+    for found in _candidates(sources, step, rows, favoured, against, threads):
+        kept.append(found)
+        size += len(found.rows)
+        if size > 2 * most * rows.size + _CELLS_AT_ONCE:
+            kept = [_strongest(kept, most)]
+            size = len(kept[0].rows)
+    chosen: list[list[Reason]] = [[] for _ in range(rows.size)]
+    if not kept:
+        return chosen
+
+    best, names = _strongest(kept, most), list(cells)
+    words = np.empty(len(best.rows), object)
+    for number, lexicon in enumerate(lexicons):
+        its = best.sources == number
+        words[its] = lexicon.names(best.terms[its].astype(np.int32))
+    for word, row, source, _, odds in zip(words, *(a.tolist() for a in best), strict=True):
+        if source < len(lexicons):
+            chosen[row].append(Reason(lexicons[source].column, word, odds))
+        else:
+            name, columns = names[source - len(lexicons)]
+            chosen[row].append(Reason(name, cell_text(rows, columns, row), odds))
+    return chosen
+
+
+def _grouped(model: Model) -> _Sources:
+    sources = _Sources({}, [])
+    for estimator, evidence in zip(model.tuning.estimators, model.evidence, strict=True):
+        feature = estimator.feature
+        if isinstance(feature, Words | Bag):
+            sources.lexicons.append(cast("Lexicon", evidence.shape()))
+        else:
+            sources.cells.setdefault((feature.name, columns_of(feature)), []).append(evidence)
+    return sources
+
+
+def _candidates(
+    sources: _Sources, step: int, rows: Rows, favoured: Offsets, against: Offsets, threads: int
+) -> Iterator[_Found]:
+    """Every reason in favour, estimating `step` terms at a time. Lexicons are numbered first."""
+    cells, lexicons = sources
+    for number, lexicon in enumerate(lexicons):
+        matrix = lexicon.matrix(rows, threads)
+        row = matrix.row_of_entries()
+        terms, places = np.unique(matrix.indices, return_inverse=True)
+        odds = np.empty(len(places))
+        for start in range(0, len(terms), step):
+            log = lexicon.log(terms[start : start + step])
+            its = np.flatnonzero(places // step == start // step)
+            line, of = places[its] - start, row[its]
+            odds[its] = log_ratio(log[line, favoured[of]], log[line, against[of]])
+        odds *= matrix.values
+        its = np.flatnonzero(odds > _NOTHING)
+        source, term = np.full(len(its), number), matrix.indices[its].astype(np.int64)
+        yield _Found(row[its], source, term, odds[its])
+
+    every = np.arange(rows.size)
+    for number, group in enumerate(cells.values(), len(lexicons)):
+        log = np.sum([evidence.score(rows, threads)[0] for evidence in group], axis=0)
+        odds = log_ratio(log[every, favoured], log[every, against])
+        its = np.flatnonzero(odds > _NOTHING)
+        source = np.full(len(its), number)
+        yield _Found(its, source, np.zeros_like(its), odds[its])
+
+
+def _strongest(found: list[_Found], most: int) -> _Found:
+    """The strongest of each row, by row and then by strength."""
+    whole = _Found(*map(np.concatenate, zip(*found, strict=True)))
+    order = np.lexsort((-whole.log_odds, whole.rows))
+    rows = whole.rows[order]
+    ranks = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    order = order[ranks < most]
+    return _Found(*(array[order] for array in whole))
