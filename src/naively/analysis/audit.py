@@ -15,7 +15,7 @@ from naively.analysis.suspects import Audit, Suspect
 from naively.arrays import Floats, Offsets
 from naively.errors import NaivelyError
 from naively.evidence.protocol import LeftOut
-from naively.model import Model
+from naively.model import TIE, Model
 from naively.schema import Rows
 from naively.schema.hashing import Hashes
 from naively.sources import TARGET, WEIGHT, Source, concatenate
@@ -28,13 +28,11 @@ _MOST_SUSPECTS = 1000
 # Suspects are taken out of the counts in this many turns, since each turn estimates a model anew.
 _TURNS = 8
 _CELLS_AT_ONCE = 2**21
-# Scores that are equal as fractions can differ by this much as floats.
-_TIE = 1e-10
 
 
 @dataclass(frozen=True, slots=True)
 class _Doubts:
-    """For each row: the likeliest class other than its label, and log P of that and of the label."""
+    """Each row's likeliest class other than its label, and log P of that and of the label."""
 
     rivals: Offsets
     log_rival: Floats
@@ -58,7 +56,7 @@ def audit(source: Source, task: Task, *, top: int | None = None, explain: int = 
         survey = Survey.of(model.schema, source.batches())
         copies, usable = Copies(survey, survey.usable, model.classes), np.flatnonzero(survey.usable)
         doubts = _doubts(model, Subset(source, survey.usable), copies, task.threads)
-        disputed = doubts.log_rival > doubts.log_label + _TIE
+        disputed = doubts.log_rival > doubts.log_label + TIE
         order = np.lexsort((doubts.log_label, ~disputed))
         order = order[: top or min(int(disputed.sum()), _MOST_SUSPECTS)]
         if not len(order):
@@ -111,8 +109,9 @@ def _reasons(
     model: Model, left_out: LeftOut, hashes: Hashes, rivals: Offsets, most: int, threads: int
 ) -> list[list[Reason]]:
     """Reasons for each row's rival against its label, from counts that lack these rows."""
+    classes = model.classes
     with _without(model, _tally_of(model, left_out, hashes, threads)) as blind:
-        numbers = blind.classes.find(model.classes).astype(np.int64)
+        numbers = blind.classes.find(classes).astype(np.int64)
         rivals, labels = numbers[rivals], numbers[left_out.labels]
         # A class that these rows alone made up has no evidence left to compare.
         gone = (rivals < 0) | (labels < 0)

@@ -75,8 +75,8 @@ class Scorecard:
         right = weights * (posterior.winners == truth)
         probability = np.exp(posterior.log[np.arange(batch.size), posterior.winners])
         self.total += weights.sum()
-        self._squares += weights @ weights
-        self._loss += weights @ log_losses(posterior, truth)
+        self._squares += float(weights @ weights)
+        self._loss += float(weights @ log_losses(posterior, truth))
 
         pairs, places = np.unique(posterior.winners << 32 | truth, return_inverse=True)
         for pair, rows in zip(pairs.tolist(), np.bincount(places, weights).tolist(), strict=True):
@@ -103,15 +103,15 @@ class Scorecard:
         confusion: dict[Label, dict[Label, float]] = {}
         for (actual, predicted), rows in sorted(self._confusion.items()):
             confusion.setdefault(labels[actual], {})[labels[predicted]] = rows
-        rows, claimed, right = self._bins
-        accuracy = float(right.sum() / rows.sum())
+        sizes, claimed, right = self._bins
+        accuracy = float(right.sum() / sizes.sum())
         majority = max(classes, key=lambda each: each.support)
         aucs = [each.auc for each in classes if each.auc is not None]
         return Figures(
             method=method,
             rows=total,
             accuracy=accuracy,
-            # Kish's effective size: heavy rows make a mean less certain, whatever the weights' unit.
+            # Kish's effective size: heavy rows make a mean less certain, in any unit.
             interval=interval(accuracy, total**2 / self._squares),
             baseline=majority.support / total,
             majority=majority.label,

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from naively.analysis import folds as dealing
+from naively.analysis.blocks import counted
 from naively.analysis.rule import checked_count
 from naively.analysis.survey import Subset, Survey
 from naively.arrays import Floats, Mask, Offsets
 from naively.errors import NaivelyError
 from naively.schema import Rows, infer_schema
 from naively.schema.labels import find_column
-from naively.schema.names import column_flag, fold, match, shown
+from naively.schema.names import fold, match, shown
 from naively.schema.values import coded
 from naively.sources import TARGET, Batch, Source, concatenate
 
@@ -64,14 +66,14 @@ class Splitting:
         if self.time is not None:
             times = self._times(usable, self.time)
             moments = len(np.unique(times))
-            folds = self._folds(moments - 1, 1, f"{moments:,} different time(s)")
+            folds = self._folds(moments - 1, 1, counted(moments, "different time"))
             splits = dealing.each_after_the_past(
                 dealing.by_time(survey, times, folds), folds, groups
             )
             return f"{method.format(folds)} in the order of {shown(self.time)}{by}", folds, splits
         groups = dealing.singly(survey) if groups is None else groups
         most = int(groups.max()) + 1
-        folds = self._folds(most, 2, f"{most:,} {'group' if by else 'labelled row'}(s)")
+        folds = self._folds(most, 2, counted(most, "group" if by else "labelled row"))
         splits = dealing.each_against_the_rest(dealing.by_group(survey, groups, folds), folds)
         return method.format(folds) + by, folds, splits
 
@@ -99,12 +101,15 @@ class Splitting:
         schema = infer_schema(batch, label=TARGET, columns=kind, missing=self.missing)
         if kind is None and schema.columns[0].kind != "date":
             # Numbers that count up, or take few values, are not taken for numbers unasked.
-            schema = infer_schema(batch, label=TARGET, columns="number", missing=self.missing)
-        advice = (
-            f"Give a column of dates or numbers, or its kind, as in {column_flag(name, 'date')}."
-        )
+            with suppress(NaivelyError):
+                numbers = infer_schema(batch, label=TARGET, columns="number", missing=self.missing)
+                Rows(numbers, batch).numbers(name)
+                schema = numbers
         if schema.columns[0].kind not in ("date", "number"):
-            raise NaivelyError(f"time (--time) cannot order rows by a {kind} column. {advice}")
+            raise NaivelyError(
+                f"time (--time) needs dates or numbers, but column {shown(name)} holds values such "
+                f"as {shown(Rows(schema, batch).cell(name, 0))}. Write them as in 2024-12-31."
+            )
         times = Rows(schema, batch).numbers(name)
         if np.isnan(times).any():
             raise NaivelyError(

@@ -39,7 +39,8 @@ def log_losses(posterior: Posterior, truth: Ids) -> Floats:
     """-log P(true class), with P at least 1e-15. A number past the classes has P = 0."""
     known = truth < posterior.log.shape[1]
     log = np.where(known, posterior.log[np.arange(len(truth)), truth * known], -np.inf)
-    return np.abs(log.clip(_LOG_LEAST, 0))
+    losses: Floats = np.abs(log.clip(_LOG_LEAST, 0))
+    return losses
 
 
 def _independence(sample: Sample) -> float:
