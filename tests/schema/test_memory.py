@@ -97,6 +97,12 @@ def test_big_inputs_come_in_views_of_bounded_size():
     assert all(np.shares_memory(batch.matrix, matrix) for batch in batches)
 
 
+@pytest.mark.parametrize("form", ["csr", "csc", "coo", "dok", "lil", "dia", "bsr"])
+def test_every_sparse_format_reads_alike(form):
+    matrix = whole(scipy.sparse.csr_array([[0, 2], [3, 0]]).asformat(form)).matrix
+    assert (matrix.indices.tolist(), matrix.values.tolist()) == ([1, 0], [2, 3])
+
+
 def test_repeated_sparse_entries_are_summed_in_a_copy():
     matrix = scipy.sparse.csr_array(([1, 2], [0, 0], [0, 2]), shape=(1, 2))
     assert (whole(matrix).matrix.values.tolist(), matrix.nnz) == ([3], 2)

@@ -52,6 +52,7 @@ def test_canonical_text_is_its_own(value):
         (["12,34,567", "2"], [1234567, 2]),
         (["$5", "(€2.50)", "-£1", "50%", "1e3"], [5, -2.5, -1, 0.5, 1000]),
         (["1.234", "2"], [1.234, 2]),
+        (["１２．５", "2"], [12.5, 2]),
     ],
 )
 @pytest.mark.parametrize("copies", [1, 20])
@@ -137,6 +138,11 @@ def test_an_ambiguous_date_names_flags_that_work():
         schema_of(data)
     assert rows_of(data, columns="date:dmy").numbers("c")[0] == seconds(2024, 2, 1)
     assert rows_of(data, columns="date:mdy").numbers("c")[0] == seconds(2024, 1, 2)
+
+
+def test_eight_digits_are_a_date_only_when_asked():
+    assert rows_of({"c": [20240305]}).numbers("c")[0] == 20240305
+    assert rows_of({"c": [20240305]}, columns="date").numbers("c")[0] == seconds(2024, 3, 5)
 
 
 def test_dates_in_the_other_order_are_refused():

@@ -25,6 +25,7 @@ _DRESSED = re.compile(
     r"(?P<digits>[0-9.,](?:[0-9.,'’ \u00a0\u202f]*[0-9.])?)(?P<power>[eE][-+]?[0-9]+)?"
     r"(?:\s?(?P<unit>[$€£¥₹%]))?(?(open)\))"
 )
+_FULL_WIDTH = str.maketrans("０１２３４５６７８９．，－＋％￥", "0123456789.,-+%¥")
 _SEPARATORS = re.compile(r"[^0-9]")
 _PLAIN = re.compile(r"-?[0-9]+")
 
@@ -52,7 +53,7 @@ def number_readings(text: str) -> Readings:
         return {}
     if _PLAIN.fullmatch(text):
         return {"point": float(text), "comma": float(text)}
-    dressed = _DRESSED.fullmatch(text)
+    dressed = _DRESSED.fullmatch(text if text.isascii() else text.translate(_FULL_WIDTH))
     if dressed is None:
         return {}
     sign = "-" if dressed["open"] or dressed["sign"] in ("-", "−") else ""

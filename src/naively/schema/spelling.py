@@ -55,7 +55,7 @@ def _readings(column: Column, cells: Cells) -> dict[str, Readings]:
             elif not to_mask(pc.match_substring(texts, ".")).any():
                 return {}
     readings = _read(column, part)
-    if any(map(is_ambiguous, readings.values())) and not evident_spelling(readings.values()):
+    if _doubtful(column, readings) and not evident_spelling(readings.values()):
         return _read(column, cells)
     return readings
 
@@ -64,17 +64,22 @@ def _read(column: Column, cells: Cells) -> dict[str, Readings]:
     return {text: readings_of(text.strip(), column) for text in distinct(cells)[1]}
 
 
+def _doubtful(column: Column, cells: Mapping[str, Readings]) -> list[str]:
+    """The cells that must not be read without knowing the column's spelling."""
+    ambiguous = [text for text, readings in cells.items() if is_ambiguous(readings)]
+    # 1.234 is nearly always what it seems, but not beside 950, which suggests thousands.
+    if column.kind == "date" or any(re.fullmatch(r"[0-9]{3}", text.strip()) for text in cells):
+        return ambiguous
+    return [text for text in ambiguous if "," in text]
+
+
 def _borrowed(
     column: Column, cells: Mapping[str, Readings], shown: set[Spelling | None], sample: Batch
 ) -> Spelling | None:
     options: set[Spelling] = {"dmy", "mdy"} if column.kind == "date" else {"point", "comma"}
     if len(options & shown) == 1:
         return next(option for option in options if option in shown)
-    doubtful = [text for text, readings in cells.items() if is_ambiguous(readings)]
-    # 1.234 is nearly always what it seems, but not beside 950, which suggests thousands.
-    hundreds = any(re.fullmatch(r"[0-9]{3}", text.strip()) for text in cells)
-    if column.kind != "date" and not hundreds:
-        doubtful = [text for text in doubtful if "," in text]
+    doubtful = _doubtful(column, cells)
     if not doubtful:
         return None
     codes, values = distinct(sample.columns[column.name])

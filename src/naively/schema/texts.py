@@ -34,7 +34,7 @@ def as_texts(cells: Cells, missing: Collection[str]) -> Cells:
 def not_blank(texts: Cells) -> Mask:
     """Which strings hold more than white space."""
     if isinstance(texts, list):
-        return np.array([text != "" and not text.isspace() for text in texts], np.bool_)
+        return np.array([not (text or " ").isspace() for text in texts], np.bool_)
     filled = to_mask(pc.binary_length(texts).cast(pa.bool_())).copy()
     # Arrow's test for spaces reads each text to its end, so first letters are tested first.
     doubtful = np.flatnonzero(to_mask(pc.utf8_is_space(pc.utf8_slice_codeunits(texts, 0, 1))))

@@ -20,6 +20,7 @@ from naively.sources.buffers import from_numpy, from_strings
 Cells: TypeAlias = "pa.Array | list[str]"
 
 _NESTED = (list, tuple, set, frozenset, Mapping, np.ndarray)
+_NUMBERS = (int, float, np.bool_, np.integer, np.floating)
 _EMPTY_TYPES = {"NoneType", "NAType", "NaTType"}
 _SIMPLER = {
     pa.string_view().id: pa.large_string(),
@@ -157,7 +158,7 @@ def _from_series(series: Any) -> Cells | pa.ChunkedArray:
     values = series.to_numpy()
     # Arrow finds the distinct values among short strings faster than Python does, copy included.
     if values.dtype == object and all(type(v) is str and len(v) < 64 for v in values[:32]):
-        with suppress(pa.ArrowException, UnicodeError):
+        with suppress(pa.ArrowException, UnicodeError, OverflowError):
             return pa.array(values, pa.large_string(), from_pandas=True)
     return _from_ndarray(values)
 
@@ -165,7 +166,7 @@ def _from_series(series: Any) -> Cells | pa.ChunkedArray:
 def _from_extension(series: Any) -> Cells | pa.ChunkedArray:
     try:
         array = pa.array(series)
-    except (pa.ArrowException, TypeError, ValueError):
+    except (pa.ArrowException, TypeError, ValueError, OverflowError):
         return _from_objects(series.tolist())
     # Periods and intervals mean nothing to Arrow's functions, but their text does.
     stored = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
@@ -205,9 +206,7 @@ def _from_objects(values: list[Any]) -> Cells:
 
 def _typed(values: list[Any], types: set[type]) -> pa.Array | None:
     """The values as booleans, whole numbers or floats, if one of these holds them all exactly."""
-    if not all(
-        issubclass(kind, int | float | np.bool_ | np.integer | np.floating) for kind in types
-    ):
+    if np.timedelta64 in types or not all(issubclass(kind, _NUMBERS) for kind in types):
         return None
     empty = [is_empty(value) for value in values]
     mask = None

@@ -34,13 +34,14 @@ def from_memory(X: Any) -> Source:
     if is_pandas(X, "DataFrame"):
         _check_shape(X.shape)
         return table(X.columns, [column for _, column in X.items()])
+    # Before dicts, since one sparse format is a dict.
+    if hasattr(X, "tocsr"):
+        _check_shape(X.shape)
+        return SparseMatrix(X)
     if isinstance(X, Mapping):
         return _from_columns(X)
     if isinstance(X, list | tuple):
         return _from_rows(X if isinstance(X, list) else list(X))
-    if hasattr(X, "tocsr"):
-        _check_shape(X.shape)
-        return SparseMatrix(X)
     if isinstance(X, pa.Array | pa.ChunkedArray) or type(X).__name__ == "Series":
         return _from_series(X)
     if hasattr(X, "__arrow_c_stream__"):
