@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from naively.arrays import Floats, Ids, Offsets
-from naively.evidence.lift import CellEvidence, Reading, Weight, lift, shares, without
+from naively.evidence.lift import CellEvidence, Reading, Reals, Weight, lift, shares, without
 from naively.evidence.shapes import Axis
 from naively.options import Amount
 from naively.schema import Rows
@@ -33,8 +33,8 @@ class Joint(msgspec.Struct, frozen=True, tag="joint"):
 
 
 def joint_logs(
-    cell: Floats, first: Floats, last: Floats, prior: Floats, smoothing: float
-) -> list[Floats]:
+    cell: Reals, first: Reals, last: Reals, prior: Reals, smoothing: float
+) -> list[Reals]:
     """The two sources of a join, from the counts of its cells and of their two margins."""
     if_independent = shares(prior * lift(first, prior, smoothing) * lift(last, prior, smoothing))
     return [np.log(lift(cell, expected, smoothing)) for expected in (prior, if_independent)]

@@ -7,39 +7,46 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Protocol, TypeAlias
+from typing import Annotated, Any, Protocol, TypeAlias
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from naively.arrays import Floats, Ids, Mask, Offsets
 from naively.evidence.protocol import LeftOut, Part
 from naively.evidence.shapes import Axis, Lookup
 from naively.schema import Rows
 
+# Floats of either precision. The formulas here keep the one that they are given.
+Reals: TypeAlias = NDArray[Any]
 Weight: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1e100)]
 
 # Stands in for a smoothing of 0, as no weight can be fitted to infinite evidence.
 _LEAST_SMOOTHING = 1e-12
 
 
-def lift(counts: Floats, expected_shares: Floats, smoothing: float) -> Floats:
+def lift(counts: Reals, expected_shares: Reals, smoothing: float) -> Reals:
     """(n_c + α) / (n × share_c + α), for counts as (classes, cells)."""
     smoothing = max(smoothing, _LEAST_SMOOTHING)
-    ratio: Floats = (counts + smoothing) / (counts.sum(axis=0) * expected_shares + smoothing)
-    return ratio
+    expected: Reals = counts.sum(axis=0) * expected_shares
+    expected += smoothing
+    return np.divide(counts + smoothing, expected, out=expected)
 
 
-def shares(counts: Floats) -> Floats:
+def shares(counts: Reals) -> Reals:
     """Each class's share of each cell, or 0 where a cell is empty."""
     totals = counts.sum(axis=0)
-    result: Floats = counts / np.where(totals > 0, totals, 1)
+    result: Reals = counts / np.where(totals > 0, totals, 1)
     return result
 
 
-def without(counts: Floats, own: Floats | None) -> Floats:
+def without(counts: Reals, own: Reals | None) -> Reals:
     """What is left of counts once each cell's `own` weight is taken away."""
-    return counts if own is None else np.maximum(counts - own, 0)
+    if own is None:
+        return counts
+    left: Reals = counts - own
+    return np.maximum(left, 0, out=left)
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,12 +10,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
 from naively.arrays import Floats, Offsets
 from naively.evidence.joint import joint_logs
-from naively.evidence.lift import shares, without
+from naively.evidence.lift import Reals, shares, without
 from naively.options import Options
 from naively.tally.joined import MOST_JOINED, Cut, Joined, renumbered
 from naively.tally.plan import Plan
@@ -23,7 +24,6 @@ from naively.tuning import columns
 from naively.tuning.cuts import cuts_of
 from naively.tuning.sample import Sample
 from naively.tuning.weights import (
-    Stack,
     Targets,
     fit_weights,
     promise,
@@ -33,6 +33,7 @@ from naively.tuning.weights import (
 )
 
 _ROUNDS, _A_ROUND, _SHORTLIST = 6, 12, 36
+_MOST_JOINS = _ROUNDS * _A_ROUND
 # In standard errors. The best of thousands of idle joins seldom gets this far.
 _LEAST_PROMISE = 3.2
 _MOST_ROWS, _LEAST_ROWS_A_CLASS = 2**15, 5
@@ -40,6 +41,7 @@ _MOST_COLUMNS = 64
 # Bounds a join's tally, however many rows come.
 _MOST_CELLS = 2**16
 _MOST_ERRORS, _MOST_SCREENED = 2**13, 2**24
+_MOST_SMOOTHING = 1e30
 _LEAST_ERROR, _SCREEN_RIDGE = 0.03, 0.3
 
 
@@ -56,7 +58,7 @@ class _Join:
 def find_joins(features: Plan, sample: Sample, options: Options, threads: int) -> list[Joined]:
     """The joins that add to the single columns in `features`."""
     classes = len(sample.classes)
-    sample = sample.first(min(_MOST_ROWS, columns.most_rows(features, classes, _ROUNDS * _A_ROUND)))
+    sample = sample.first(min(_MOST_ROWS, columns.most_rows(features, classes, _MOST_JOINS)))
     if not features or classes < 2 or sample.votes.sum() < _LEAST_ROWS_A_CLASS * classes:
         return []
     tally = sample.counted(features, threads)
@@ -68,39 +70,38 @@ def find_joins(features: Plan, sample: Sample, options: Options, threads: int) -
         return []
 
     targets, extra_ridge = sample.targets(tally), columns.ridge_of(sample, extra=True)
-    evidence, default, ridge = stacked(offer.candidates, targets)
-    fit = fit_weights(evidence, targets, default, ridge)
-    singles, found = len(evidence), []
+    evidence, default, ridge = stacked(offer.candidates, targets, spare=_MOST_JOINS)
+    singles = len(default)
+    default = np.pad(default, (0, _MOST_JOINS))
+    ridge = np.pad(ridge, (0, _MOST_JOINS), constant_values=extra_ridge)
+    fit = fit_weights(evidence[:singles], targets, default[:singles], ridge[:singles])
+    found: list[Joined] = []
     for _ in range(_ROUNDS):
-        p, added, starts = np.exp(fit.log), [], []
+        p = np.exp(fit.log).astype(np.float32)
+        starts: list[float] = []
         for join, log in search.proposals(p, targets):
-            if len(added) < _A_ROUND and promise(log, p, targets) >= _LEAST_PROMISE:
+            if len(starts) < _A_ROUND and promise(log, p, targets) >= _LEAST_PROMISE:
                 # Taking part of the step at once keeps near-copies of this join out.
                 starts.append(step_towards(log, p, targets, extra_ridge))
                 p = shares(p * np.exp(starts[-1] * log))
-                added.append(log)
-                found.append(join)
-                search.keep(join)
-        if not added and search.has_seen_all():
+                evidence[singles + len(found)] = log
+                found.append(search.keep(join))
+        if starts:
+            used, start = slice(singles + len(found)), np.append(fit.weights, starts)
+            fit = fit_weights(evidence[used], targets, default[used], ridge[used], start)
+        elif search.has_seen_all():
             break
-        if added:
-            evidence = np.concatenate([evidence, added])
-            default = np.pad(default, (0, len(added)))
-            ridge = np.pad(ridge, (0, len(added)), constant_values=extra_ridge)
-            fit = fit_weights(evidence, targets, default, ridge, np.append(fit.weights, starts))
-    used = (join for join, weight in zip(found, fit.weights[singles:], strict=True) if weight > 0)
-    return [
-        Joined(tuple(search.cuts[cut] for cut in c)) for c in dict.fromkeys(j.cuts for j in used)
-    ]
+    return list(dict.fromkeys(compress(found, fit.weights[singles:] > 0)))
 
 
 class _Search:
     """The cuts of a sample's columns, and the joins that may yet be extended."""
 
     def __init__(self, cuts: list[Cut], sample: Sample, smoothing: float, totals: Floats) -> None:
-        self._sample, self._smoothing = sample, smoothing
-        self._own = np.ascontiguousarray(sample.left_out.own.T)
-        self._prior = shares(without(totals[:, None], self._own))
+        self._sample, self._smoothing = sample, min(smoothing / sample.unit, _MOST_SMOOTHING)
+        # Single precision is twice as fast and enough for a search. In units of a row it has room.
+        self._own = np.ascontiguousarray(sample.left_out.own.T / sample.unit, np.float32)
+        self._prior = shares(without((totals[:, None] / sample.unit).astype(np.float32), self._own))
         self.cuts: list[Cut] = []
         self._codes: list[Offsets] = []
         sizes = []
@@ -116,15 +117,17 @@ class _Search:
         root = _Join((), np.zeros(len(sample), np.int64))
         self._parents = [root, *(_Join((cut,), codes) for cut, codes in enumerate(self._codes))]
 
-    def keep(self, join: _Join) -> None:
+    def keep(self, join: _Join) -> Joined:
+        """The feature of a join, which is first in line to be extended from now on."""
         known = any(parent.cuts == join.cuts for parent in self._parents)
         if len(join.cuts) < MOST_JOINED and not known:
             self._parents.insert(0, join)
+        return Joined(tuple(self.cuts[cut] for cut in join.cuts))
 
     def has_seen_all(self) -> bool:
         return all(parent.outlook < math.inf for parent in self._parents)
 
-    def proposals(self, p: Floats, targets: Targets) -> list[tuple[_Join, Stack]]:
+    def proposals(self, p: Reals, targets: Targets) -> list[tuple[_Join, Reals]]:
         """Joins, each with one of its sources, from the most promising down."""
         shortlist: dict[frozenset[int], tuple[_Join, int]] = {}
         for _, parent, cut in sorted(self._screened(p), key=lambda entry: -entry[0]):
@@ -135,10 +138,10 @@ class _Search:
             join, logs = self._extended(parent, cut)
             for log in logs:
                 if (score := promise(log, p, targets)) >= _LEAST_PROMISE:
-                    ranked.append((score, join, log.astype(np.float32)))
+                    ranked.append((score, join, log))
         return [(join, log) for _, join, log in sorted(ranked, key=lambda entry: -entry[0])]
 
-    def _screened(self, p: Floats) -> Iterator[tuple[float, _Join, int]]:
+    def _screened(self, p: Reals) -> Iterator[tuple[float, _Join, int]]:
         """Extensions with Σ ((Σe)² - Σe²) / (Σe² + ridge) over their cells and classes.
 
         That is about 0 where the errors e of different rows are unrelated.
@@ -161,10 +164,10 @@ class _Search:
                 if scores[cut] > 0:
                     yield scores[cut], parent, cut
 
-    def _errors(self, p: Floats) -> tuple[Offsets, Offsets, Floats]:
+    def _errors(self, p: Reals) -> tuple[Offsets, Offsets, Floats]:
         """The rows, classes and sizes of a bounded draw of the errors, which favours the large."""
         sample = self._sample
-        errors = -p
+        errors = -p.astype(np.float64)
         errors[sample.labels, np.arange(len(sample))] += 1
         errors[np.abs(errors) < _LEAST_ERROR] = 0
         # Of two classes, one has the other's errors.
@@ -181,7 +184,7 @@ class _Search:
         new = [bool(taken) or cut.by != "value" for cut in self.cuts]
         return (fits & new & ~np.isin(self._columns, self._columns[taken])).astype(np.float64)
 
-    def _extended(self, parent: _Join, cut: int) -> tuple[_Join, list[Floats]]:
+    def _extended(self, parent: _Join, cut: int) -> tuple[_Join, list[Reals]]:
         """A join with one more cut, and its leave-one-out sources."""
         last, size = self._codes[cut], int(self._sizes[cut])
         cells, _ = renumbered(parent.cells * size + last, (int(parent.cells.max()) + 1) * size)
@@ -189,8 +192,8 @@ class _Search:
         logs = joint_logs(cell, first, second, self._prior, self._smoothing)
         return _Join((*parent.cuts, cut), cells), logs if parent.cuts else logs[:1]
 
-    def _held_out_counts(self, cells: Offsets) -> Floats:
+    def _held_out_counts(self, cells: Offsets) -> Reals:
         sample, size = self._sample, int(cells.max()) + 1
         pairs = sample.labels.astype(np.int64) * size + cells
-        counts = np.bincount(pairs, sample.weights, len(self._own) * size).reshape(-1, size)
-        return without(counts.take(cells, axis=1).astype(np.float64, copy=False), self._own)
+        counts = np.bincount(pairs, sample.votes, len(self._own) * size).reshape(-1, size)
+        return without(counts.astype(np.float32).take(cells, axis=1), self._own)

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from naively.arrays import Floats, Ids, Mask
 from naively.evidence.families import AnyEstimator
+from naively.evidence.lift import Reals
 
 # Unweighted leave-one-out evidence as (sources, classes, rows).
 Stack: TypeAlias = NDArray[np.float32]
@@ -31,7 +32,8 @@ _SHORTEST_STEP = 1e-6
 _CAUTION = 0.7
 # With more classes than this, a sample has too few rows of each to move its prior.
 _MOST_OFFSETS = 128
-_MOST_CURVATURE_CELLS = 2**22
+# Curvature only steers the steps, so a draw of the rows and classes is enough for it.
+_LEAST_PAIRS, _PAIRS_AN_UNKNOWN = 4096, 64
 _FLAT = 1e-5
 # The solver wants a lower bound on every unknown, and no offset comes near this one.
 _LOWEST_OFFSET = -100.0
@@ -103,25 +105,28 @@ def fit_candidates(candidates: Sequence[Candidate], targets: Targets) -> tuple[F
     return fit, np.split(fit.weights, ends)[:-1]
 
 
-def stacked(candidates: Sequence[Candidate], targets: Targets) -> tuple[Stack, Floats, Floats]:
-    """The evidence, defaults and ridges of all the candidates' sources."""
-    none = np.empty((0, len(targets.log_prior), len(targets.labels)), np.float32)
+def stacked(
+    candidates: Sequence[Candidate], targets: Targets, spare: int = 0
+) -> tuple[Stack, Floats, Floats]:
+    """The evidence, defaults and ridges of all the sources, with room for `spare` more evidence."""
     stacks = [candidate.evidence for candidate in candidates]
+    if spare or len(stacks) != 1:
+        stacks.append(np.zeros((spare, len(targets.log_prior), len(targets.labels)), np.float32))
     return (
-        stacks[0] if len(stacks) == 1 else np.concatenate([none, *stacks]),
+        stacks[0] if len(stacks) == 1 else np.concatenate(stacks),
         np.concatenate([[], *(candidate.default for candidate in candidates)]),
         np.concatenate([[], *(candidate.ridge for candidate in candidates)]),
     )
 
 
-def promise(source: NDArray[np.floating], p: Floats, targets: Targets) -> float:
+def promise(source: Reals, p: Reals, targets: Targets) -> float:
     """In standard errors, how surely some weight on a source would improve probabilities `p`."""
     gains = source[targets.labels, np.arange(source.shape[1])] - (p * source).sum(axis=0)
     # The added 1 keeps a few tiny gains from seeming sure.
     return float(targets.votes @ gains / np.sqrt(targets.votes @ np.square(gains) + 1))
 
 
-def step_towards(source: NDArray[np.floating], p: Floats, targets: Targets, ridge: float) -> float:
+def step_towards(source: Reals, p: Reals, targets: Targets, ridge: float) -> float:
     """A weight for one new source, with the others fixed: a Newton step, cut short for safety."""
     centred = source - (p * source).sum(axis=0)
     slope = targets.votes @ centred[targets.labels, np.arange(source.shape[1])]
@@ -177,7 +182,7 @@ class _Problem:
         """Σ vote × p (e - ē)(e - ē)ᵀ over rows and classes, from the pairs that matter most."""
         votes = self._targets.votes
         doubt = p * (1 - p)
-        most = _MOST_CURVATURE_CELLS // len(self.centre)
+        most = _LEAST_PAIRS + _PAIRS_AN_UNKNOWN * len(self.centre)
         pairs, stands_for = thinned(np.where(doubt > _FLAT, doubt * votes, 0).ravel(), most)
         classes, rows = np.divmod(pairs, len(votes))
         means = np.einsum("scr,cr->sr", self._evidence, p.astype(np.float32))
