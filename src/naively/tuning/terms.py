@@ -1,11 +1,14 @@
-"""Tuning for text and counts: which terms are counted, and the sources whose weights are fitted."""
+"""Tuning for text and counts: which terms are counted, and the sources whose weights are fitted.
+
+docs/method-text.md has the equations.
+"""
 
 from __future__ import annotations
 
 import numpy as np
 from msgspec.structs import replace
 
-from naively.arrays import Floats, Sparse
+from naively.arrays import Floats, Mask, Sparse
 from naively.evidence.bernoulli import Bernoulli
 from naively.evidence.curves import BANDS, STEPS, Curves, HeldOutCounts
 from naively.evidence.multinomial import Multinomial
@@ -17,17 +20,22 @@ from naively.schema import Schema
 from naively.tally.bags import Bag, Words, bag_of
 from naively.tally.cells import Documents
 from naively.tally.plan import AnyFeature, Plan
+from naively.tally.whole import Tally
 from naively.text.tokenizer import GROUPS, OPENING_GROUP, STEM_GROUP, Tokenizer
 from naively.tuning.sample import Sample
-from naively.tuning.weights import Candidate, fit_weights
+from naively.tuning.weights import Candidate, Stack, fit_weights
 
 _NGRAMS, _OPENING, _STEM = 3, 6, 4
 _SMOOTHING = 0.5
-# The pull of each slope to its default, for one row. It falls with the root of their number.
+# The pull of each weight to its default, for one row. It falls with the root of their number.
 _RIDGE = 20.0
+# A fit takes time as the cube of its sources, so the slopes of many columns are fitted in runs.
+_MOST_SOURCES = 400
 # The work of scoring a sample: its terms, and their non-zero counts.
 _MOST_TERMS, _MOST_COUNTS = 5_000_000, 30_000_000
 _TRIAL_ROWS = 200
+# Counts are cut down to presence only if that gains this much log likelihood, on so many rows.
+_PRESENCE_GAIN, _PRESENCE_ROWS = 2.0, 3000
 
 # For the text models that keep their textbook form.
 _TEXTBOOK_SMOOTHINGS = (0.03, 0.1, 0.3, 1.0)
@@ -40,57 +48,48 @@ def plan(schema: Schema, options: Options, sample: Sample, threads: int) -> list
     """What to count for the text and counts columns."""
     texts, model = schema.names("text"), options.text_model
     presence = model not in ("multinomial", "complement")
-    tokenizer = _tokenizer(options)
-    features: list[AnyFeature] = [Words(name, tokenizer, presence) for name in texts]
+    features: list[AnyFeature] = [Words(name, _tokenizer(options), presence) for name in texts]
     if model == "bernoulli":
         features += [Documents(name) for name in texts]
     if schema.names("counts"):
-        features.append(bag_of(schema, presence=presence and model is not None))
+        if model is None:
+            presence = _presence_is_better(schema, options, sample, threads)
+        features.append(bag_of(schema, presence=presence))
     return features
 
 
 def defaults(schema: Schema, options: Options, plan: Plan) -> list[Curves | Weighted]:
     """Estimators that are sound before any tuning."""
-    return [_default(feature, options) for feature in plan if isinstance(feature, Words | Bag)]
+    features = [feature for feature in plan if isinstance(feature, Words | Bag)]
+    return [_default(feature, options, len(features)) for feature in features]
 
 
 def source_count(model: Model) -> int:
     """How many sources `candidates` gives."""
-    return sum(
-        len(estimator.slopes) * BANDS * STEPS if isinstance(estimator, Curves) else 1
-        for estimator in defaults(model.schema, model.options, model.tally.plan)
-    )
+    untuned = defaults(model.schema, model.options, model.tally.plan)
+    return _source_count(untuned, _tie(untuned))
 
 
 def most_rows(model: Model, sample: Sample, threads: int) -> int:
-    """How many of the sample's rows can be scored in a few seconds, going by the first of them."""
-    first, terms, counts = sample.first(_TRIAL_ROWS), 0, 0
-    for feature in model.tally.plan:
-        if isinstance(feature, Words | Bag):
-            vocabulary = Vocabulary(feature, model.tally, 0)
-            held, repeats = np.unique(
-                vocabulary.reader.matrix(first.rows, threads).indices, return_counts=True
-            )
-            terms += int(repeats.sum())
-            counts += int(np.diff(vocabulary.counts.rows(held).offsets) @ repeats)
-    load = max(terms / _MOST_TERMS, counts / _MOST_COUNTS)
-    return max(int(len(first) / load), len(first)) if load else len(sample)
+    """How many of the sample's rows can be scored in a few seconds."""
+    return _affordable(model.tally, sample, threads)
 
 
 def candidates(model: Model, sample: Sample, threads: int) -> list[Candidate]:
     """The held-out evidence of the sample: a candidate for each text, and one for all counts."""
+    untuned = defaults(model.schema, model.options, model.tally.plan)
     return [
-        _slopes(estimator, model, sample, threads)
+        _slopes(estimator, _tie(untuned), model, sample, threads)
         if isinstance(estimator, Curves)
         else _weight(estimator, model, sample, threads)
-        for estimator in defaults(model.schema, model.options, model.tally.plan)
+        for estimator in untuned
     ]
 
 
 def _tokenizer(options: Options) -> Tokenizer:
     if options.text_model in ("bernoulli", "complement"):
         # One weight for all terms could not mute a kind of term that does harm.
-        return Tokenizer(options.ngrams or 1, options.stop_words, punctuation=True)
+        return Tokenizer(options.ngrams or 1, options.stop_words)
     return Tokenizer(
         options.ngrams or _NGRAMS,
         options.stop_words,
@@ -101,50 +100,86 @@ def _tokenizer(options: Options) -> Tokenizer:
     )
 
 
-def _default(feature: Words | Bag, options: Options) -> Curves | Weighted:
-    smoothing = _SMOOTHING if options.smoothing is None else options.smoothing
-    min_count = options.min_count or 0
+def _default(feature: Words | Bag, options: Options, columns: int) -> Curves | Weighted:
+    if options.text_model not in ("bernoulli", "complement"):
+        return _straight(feature, options, columns)
+    smoothing = 1 if options.smoothing is None else options.smoothing
     if options.text_model == "bernoulli":
-        return Weighted(Bernoulli(feature, smoothing, min_count), _TEXTBOOK_WEIGHT)
-    if options.text_model == "complement":
-        return Weighted(Multinomial(feature, smoothing, min_count, True), _TEXTBOOK_WEIGHT)
+        return Weighted(Bernoulli(feature, smoothing, options.min_count or 0), _TEXTBOOK_WEIGHT)
+    inner = Multinomial(feature, smoothing, options.min_count or 0, complement=True)
+    return Weighted(inner, _TEXTBOOK_WEIGHT)
+
+
+def _straight(feature: Words | Bag, options: Options, columns: int) -> Curves:
     groups = [0]
     if isinstance(feature, Words):
         groups = [*range(feature.tokenizer.ngrams), OPENING_GROUP, STEM_GROUP]
-    # Each group tells much the same, and the damping has already divided by their number's root.
-    straight = (len(groups) ** -0.5,) * (BANDS * STEPS)
-    return Curves(feature, dict.fromkeys(groups, straight), smoothing, min_count=min_count)
+    # Like the terms of a row, groups and columns tell much the same, and are damped by the root.
+    slopes = ((len(groups) * columns) ** -0.5,) * (BANDS * STEPS)
+    smoothing = _SMOOTHING if options.smoothing is None else options.smoothing
+    return Curves(feature, dict.fromkeys(groups, slopes), smoothing, 1, options.min_count or 0)
 
 
-def _slopes(untuned: Curves, model: Model, sample: Sample, threads: int) -> Candidate:
-    """One source for each step of each curve."""
-    value = _usual_value(untuned.feature, sample)
-    curves = replace(untuned, unit=float(np.clip(sample.unit * value, 1e-100, 1e100)))
-    if model.options.smoothing is None:
-        curves = replace(curves, smoothing=_SMOOTHING * curves.unit)
-    groups = list(curves.slopes)
-    default = np.ravel(list(curves.slopes.values()))
+def _in_units(curves: Curves, options: Options, sample: Sample) -> Curves:
+    """The same curves for rows and cells of the sample's usual size."""
+    unit = _unit(curves.feature, sample)
+    smoothing = _SMOOTHING * unit if options.smoothing is None else options.smoothing
+    return replace(curves, unit=unit, smoothing=smoothing)
 
-    evidence = np.empty((len(default), len(model.classes), len(sample)), np.float32)
+
+def _unit(feature: Words | Bag, sample: Sample) -> float:
+    """The count that a term has when one row holds it."""
+    return float(np.clip(sample.unit * _usual_value(feature, sample), 1e-100, 1e100))
+
+
+def _usual_value(feature: Words | Bag, sample: Sample) -> float:
+    if isinstance(feature, Words) or feature.presence:
+        return 1
+    values = Sparse.of(sample.rows.bag()).values
+    return float(np.median(values[values > 0])) if values.any() else 1
+
+
+def _tie(untuned: list[Curves | Weighted]) -> int:
+    """How many neighbouring slopes share a weight: one, a curve's, or a group's."""
+    fitting = (tie for tie in (1, STEPS) if _source_count(untuned, tie) <= _MOST_SOURCES)
+    return next(fitting, BANDS * STEPS)
+
+
+def _source_count(untuned: list[Curves | Weighted], tie: int) -> int:
+    return sum(
+        len(each.slopes) * BANDS * STEPS // tie if isinstance(each, Curves) else 1
+        for each in untuned
+    )
+
+
+def _ridge(sources: int, sample: Sample) -> Floats:
+    return np.full(sources, _RIDGE / np.sqrt(sample.votes.sum()))
+
+
+def _slopes(untuned: Curves, tie: int, model: Model, sample: Sample, threads: int) -> Candidate:
+    """One source for every `tie` steps of the curves."""
+    curves, classes = _in_units(untuned, model.options, sample), len(model.classes)
+    groups, default = list(curves.slopes), np.ravel(list(curves.slopes.values()))[::tie]
+    # A damped sum grows as the root of the cells' unit.
+    scale = _usual_value(curves.feature, sample) ** -0.5
+    evidence = np.empty((len(default), classes, len(sample)), np.float32)
     known = np.empty(len(sample), bool)
 
     def keep(run: HeldOutCounts) -> None:
-        evidence[:, :, run.rows] = _sources(run, groups, len(model.classes)) / np.sqrt(value)
-        known[run.rows] = run.known
-
-    curves.estimate(model.tally).each_held_out(sample.left_out, threads, keep)
+        sources = _sources(run, groups, classes).reshape(len(default), tie, classes, -1)
+        evidence[:, :, run.rows], known[run.rows] = scale * sources.sum(axis=1), run.known
 
     def build(weights: Floats) -> list[Curves]:
-        slopes = map(tuple, (weights / np.sqrt(value)).reshape(len(groups), -1).tolist())
+        slopes = map(tuple, (scale * weights).repeat(tie).reshape(len(groups), -1).tolist())
         tuned = replace(curves, slopes=dict(zip(groups, slopes, strict=True)))
         return [tuned] if weights.any() else []
 
-    ridge = np.full(len(default), _RIDGE / np.sqrt(sample.votes.sum()))
-    return Candidate(evidence, known, default, ridge, build)
+    curves.estimate(model.tally).each_held_out(sample.left_out, threads, keep)
+    return Candidate(evidence, known, default, _ridge(len(default), sample), build)
 
 
 def _sources(run: HeldOutCounts, groups: list[int], classes: int) -> Floats:
-    """What each slope multiplies, as (groups × bands × steps, classes, rows)."""
+    """What each slope multiplies, as (groups, bands, steps, classes, rows)."""
     rows = len(run.known)
     places = np.zeros(GROUPS, np.int64)
     places[groups] = np.arange(len(groups))
@@ -156,42 +191,65 @@ def _sources(run: HeldOutCounts, groups: list[int], classes: int) -> Floats:
         above = np.bincount(cell, lifts * run.blend, step.size).reshape(shape)
         step[:] = whole - above
         step[:, 1:] += above[:, :-1]
-    return np.moveaxis(sources, 0, 2).reshape(-1, classes, rows)
-
-
-def _usual_value(feature: Words | Bag, sample: Sample) -> float:
-    """The typical cell of a matrix, so that it does not matter in what unit the matrix counts."""
-    if isinstance(feature, Words) or feature.presence:
-        return 1
-    values = Sparse.of(sample.rows.bag()).values
-    return float(np.median(values[values > 0])) if values.any() else 1
+    return np.moveaxis(sources, 0, 2)
 
 
 def _weight(untuned: Weighted, model: Model, sample: Sample, threads: int) -> Candidate:
     """A single source: the textbook evidence, at the smoothing that predicts best."""
-    targets = sample.targets(model.tally)
-    default = np.array([untuned.weight])
-    ridge = np.array([_RIDGE / np.sqrt(sample.votes.sum())])
 
     def smoothed(smoothing: float) -> Candidate:
         inner = replace(untuned.inner, smoothing=smoothing)
-        log, known = inner.estimate(model.tally).held_out(sample.left_out, threads)
-        log = log.clip(-1e300)
-        gaps = (log - log.max(axis=1, keepdims=True)).clip(-_WIDEST_GAP)
-        evidence = np.ascontiguousarray(gaps.T[None], np.float32)
-        return Candidate(
-            evidence,
-            known,
-            default,
-            ridge,
-            lambda weights: [Weighted(inner, float(weights[0]))] if weights[0] else [],
-        )
+        evidence, known = _one_source(inner, model.tally, sample, threads)
 
-    def likelihood(candidate: Candidate) -> float:
-        log = fit_weights(candidate.evidence, targets, default, ridge).log
-        return float(targets.votes @ log[targets.labels, np.arange(len(sample))])
+        def build(weights: Floats) -> list[Weighted]:
+            return [Weighted(inner, float(weights[0]))] if weights[0] else []
+
+        return Candidate(evidence, known, np.array([untuned.weight]), _ridge(1, sample), build)
 
     if model.options.smoothing is not None:
         return smoothed(model.options.smoothing)
-    unit = min(sample.unit * _usual_value(untuned.feature, sample), 1e100)
-    return max((smoothed(unit * each) for each in _TEXTBOOK_SMOOTHINGS), key=likelihood)
+    unit = _unit(untuned.feature, sample)
+    choices = (smoothed(unit * each) for each in _TEXTBOOK_SMOOTHINGS)
+    return max(choices, key=lambda choice: _likelihood(choice.evidence, model.tally, sample))
+
+
+def _presence_is_better(schema: Schema, options: Options, sample: Sample, threads: int) -> bool:
+    """Word counts mostly tell more as presence, and amounts do not, so both are tried."""
+    bags = bag_of(schema, presence=False), bag_of(schema, presence=True)
+    tally = sample.counted(bags, threads)
+    first = sample.first(min(_PRESENCE_ROWS, _affordable(tally, sample, threads)))
+    likelihoods = []
+    for bag in bags:
+        curves = _in_units(_straight(bag, options, 1), options, first)
+        evidence = _one_source(curves, tally, first, threads)[0] * _usual_value(bag, first) ** -0.5
+        likelihoods.append(_likelihood(evidence, tally, first))
+    return likelihoods[1] > likelihoods[0] + _PRESENCE_GAIN
+
+
+def _one_source(
+    estimator: Curves | Multinomial | Bernoulli, tally: Tally, sample: Sample, threads: int
+) -> tuple[Stack, Mask]:
+    log, known = estimator.estimate(tally).held_out(sample.left_out, threads)
+    log = log.clip(-1e300)
+    gaps = (log - log.max(axis=1, keepdims=True)).clip(-_WIDEST_GAP)
+    return np.ascontiguousarray(gaps.T[None], np.float32), known
+
+
+def _likelihood(source: Stack, tally: Tally, sample: Sample) -> float:
+    """The log likelihood of the sample's labels from one source alone, at its best weight."""
+    log = fit_weights(source, sample.targets(tally), np.ones(1), _ridge(1, sample)).log
+    return float(sample.votes @ log[sample.labels, np.arange(len(sample))])
+
+
+def _affordable(tally: Tally, sample: Sample, threads: int) -> int:
+    """How many rows stay within the limits on work, going by the first of them."""
+    first, terms, counts = sample.first(_TRIAL_ROWS), 0, 0
+    for feature in tally.plan:
+        if isinstance(feature, Words | Bag):
+            vocabulary = Vocabulary(feature, tally, 0)
+            met = vocabulary.reader.matrix(first.rows, threads).indices
+            distinct, repeats = np.unique(met, return_counts=True)
+            terms += len(met)
+            counts += int(np.diff(vocabulary.counts.rows(distinct).offsets) @ repeats)
+    load = max(terms / _MOST_TERMS, counts / _MOST_COUNTS)
+    return max(int(len(first) / load), len(first)) if load else len(sample)
