@@ -1,3 +1,4 @@
+import datetime
 import json
 import pickle
 import subprocess
@@ -113,9 +114,16 @@ def test_kept_columns_are_as_written_and_give_way_on_a_clash(tmp_path):
     assert list(table.to_pylist()[0].values())[:3] == ["007", " 1.0 ", "x"]
 
 
-def test_an_absent_kept_column_is_refused():
+@pytest.mark.parametrize("form", [list, pa.Table.from_pylist])
+def test_an_absent_kept_column_is_refused(form):
     with pytest.raises(NaivelyError, match="Did you mean 'ticket'"):
-        colours().decide(pa.table({"text": ["red"], "ticket": [1]}), keep="tickt")
+        colours().decide(form([{"text": "red", "ticket": 1}]), keep="tickt")
+
+
+def test_any_kept_value_goes_into_json():
+    rows = pa.table({"text": ["red"], "day": [datetime.date(2024, 5, 1)], "size": [np.nan]})
+    (row,) = colours().decide(rows, keep=["day", "size"]).to_dict()["rows"]
+    assert (row["day"], row["size"]) == ("2024-05-01", None)
 
 
 @given(st.integers(0, len(NEW)))

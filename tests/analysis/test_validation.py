@@ -114,7 +114,12 @@ def test_groups_take_away_what_knowing_the_customer_gave(models):
 
 @pytest.mark.parametrize(
     ("written", "kinds"),
-    [("{}", {}), ("2024-{:02}-01", {}), ("01/{:02}/2024", {"when": "date:dmy"})],
+    [
+        ("{}", {}),
+        ("2024-{:02}", {}),
+        ("2024-{:02}-01", {}),
+        ("01/{:02}/2024", {"when": "date:dmy"}),
+    ],
 )
 def test_time_trains_on_the_past_alone(models, written, kinds):
     months = np.arange(120) * 7 % 12 + 1

@@ -24,7 +24,7 @@ from naively.tally.whole import Tally
 from naively.training.data import Local
 from naively.training.pipeline import Task, train
 
-_MOST_SUSPECTS = 1000
+_MOST_SUSPECTS, _SHOWN = 1000, 20
 # Suspects are taken out of the counts in this many turns, since each turn estimates a model anew.
 _TURNS = 8
 _CELLS_AT_ONCE = 2**21
@@ -60,7 +60,7 @@ def audit(source: Source, task: Task, *, top: int | None = None, explain: int = 
         order = np.lexsort((doubts.log_label, ~disputed))
         order = order[: top or min(int(disputed.sum()), _MOST_SUSPECTS)]
         if not len(order):
-            return Audit(len(usable), 0, ())
+            return Audit(len(usable), 0, (), 0)
         chosen = np.zeros(len(survey.labels), bool)
         chosen[usable[order]] = True
         batch = concatenate(list(Subset(source, chosen).batches()))
@@ -89,7 +89,7 @@ def audit(source: Source, task: Task, *, top: int | None = None, explain: int = 
         )
         for at, row in enumerate(order)
     )
-    return Audit(len(usable), int(disputed.sum()), suspects)
+    return Audit(len(usable), int(disputed.sum()), suspects, top or _SHOWN)
 
 
 def _doubts(model: Model, subset: Subset, copies: Copies, threads: int) -> _Doubts:

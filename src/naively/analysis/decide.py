@@ -26,6 +26,8 @@ from naively.sources import Batch
 from naively.sources.buffers import from_numpy
 from naively.sources.cells import as_array
 
+_KEEP = "output (--keep)"
+
 
 class Decider:
     """Turns batches into tables of predictions. Options are checked here, once. It pickles."""
@@ -68,10 +70,17 @@ class Decider:
         return self._schema_with(self._kept(empty))
 
     def tables(self, batches: Iterable[Batch], threads: int = 1) -> Iterator[pa.RecordBatch]:
+        """The table of each batch, or of each run of a batch that is too large to score at once."""
+        unseen, last = set(self._keep), None
         for rows in self._model.read(batches):
+            last = rows.batch
+            unseen -= match(unseen, last.columns).keys()
             kept = self._kept(rows.batch)
             columns = [*kept, *self._columns(rows, threads)]
             yield pa.RecordBatch.from_arrays(columns, schema=self._schema_with(kept))
+        if unseen and last is not None:
+            # Some dicts may lack a kept column, but if all do then its name is misspelt.
+            find_column(last, min(unseen), _KEEP)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_model": store.to_bytes(self._model)}
@@ -125,7 +134,7 @@ class Decider:
             if batch.ragged and not match([name], batch.columns):
                 columns.append(pa.nulls(batch.size, pa.string()))
                 continue
-            cells = as_array(batch.columns[find_column(batch, name, "output (--keep)")])
+            cells = as_array(batch.columns[find_column(batch, name, _KEEP)])
             if pa.types.is_dictionary(cells.type):
                 cells = cells.dictionary_decode()
             # One type for text, however each batch happens to store it.

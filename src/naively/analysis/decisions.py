@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -15,6 +16,7 @@ from naively.analysis.promise import Promise
 from naively.options import Label
 from naively.sources import Batch
 from naively.sources.cells import as_array, join
+from naively.sources.writers.json_rows import as_json
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,7 +49,7 @@ class Decisions:
         return {
             "coverage": self.coverage,
             "promise": self.promise and asdict(self.promise),
-            "rows": self.table.to_pylist(),
+            "rows": json.loads(as_json(self.table.to_pylist())),
         }
 
     def __len__(self) -> int:

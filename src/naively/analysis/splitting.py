@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -21,6 +22,8 @@ from naively.schema.values import coded
 from naively.sources import TARGET, Batch, Source, concatenate
 
 _FOLDS = 5
+# Months, quarters and weeks are not dates, but written like this they sort as text.
+_PERIOD = re.compile(r"\d{4}(-\d\d|-?Q[1-4]|-?W\d\d)")
 
 
 @dataclass(frozen=True)
@@ -96,6 +99,9 @@ class Splitting:
 
     def _times(self, source: Source, name: str) -> Floats:
         batch = _column(source, name, "time")
+        cells = coded(batch.columns[name], self.missing)
+        if cells.codes.min() >= 0 and all(map(_PERIOD.fullmatch, cells.values)):
+            return np.argsort(np.argsort(cells.values))[cells.codes].astype(np.float64)
         batch = batch.with_columns({TARGET: batch.columns[name]})
         kind = None if self.time_kind == "ignore" else self.time_kind
         schema = infer_schema(batch, label=TARGET, columns=kind, missing=self.missing)

@@ -41,6 +41,8 @@ class Audit:
     rows: int
     disputed: int
     suspects: tuple[Suspect, ...]
+    # How many of the suspects to print.
+    shown: int
 
     @property
     def table(self) -> pa.Table:
@@ -89,10 +91,12 @@ class Audit:
                 f"{s.probability:.4f}",
                 "; ".join(map(str, s.reasons)),
             ]
-            for s in self.suspects
+            for s in self.suspects[: self.shown]
         ]
         header = ["row", "label", "likely", "probability", "reasons"]
-        yield Table(header, rows, "><<><", f"The {counted(len(rows), 'most doubtful label')}")
+        yield Table(header, rows, "><<><", "The most doubtful first")
+        if len(rows) < self.disputed:
+            yield f"To see the other {self.disputed - len(rows):,}, set top (--top)."
 
 
 _FIELDS = ("origin", "row", "position", "label", "label_probability", "likely", "probability")
