@@ -5,6 +5,8 @@ MAX_CELL_BYTES = 256 * 2**20
 MAX_COLUMNS = 100_000
 # The highest feature number in a sparse file: room for features hashed to 24 bits.
 MAX_FEATURES = 2**24
+# Rows times columns of one sheet, which is held in memory whole, empty cells included.
+MAX_SHEET_CELLS = 100_000_000
 MAX_CLASSES = 100_000
 # Levels of objects and lists inside one JSON row.
 MAX_NESTING = 32

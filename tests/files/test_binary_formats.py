@@ -138,6 +138,15 @@ def test_a_damaged_workbook_is_refused(workbook, saved):
         table(saved(workbook(Data=[["x"]]).read_bytes()[:-100], "cut.xlsx"))
 
 
+def test_a_value_in_the_far_corner_of_a_sheet_is_refused(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "far.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write("A1", "label")
+        sheet.write("XFD9000", "oops")
+    with pytest.raises(NaivelyError, match="row 9,000 and column 16,384"):
+        table(tmp_path / "far.xlsx")
+
+
 def test_the_missing_extra_is_named(workbook, monkeypatch):
     monkeypatch.setitem(sys.modules, "fastexcel", None)
     with pytest.raises(NaivelyError, match="'excel' extra"):

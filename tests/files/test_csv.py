@@ -208,8 +208,9 @@ def test_a_header_alone_gives_its_columns_and_an_empty_file_is_refused(saved):
 
 @pytest.mark.parametrize("piece", ["word ", 'a ""b"", c\n'])
 def test_a_cell_may_be_larger_than_a_block(saved, piece):
-    cell = piece * 500_000
-    read = table(saved(f'text,y\n"{cell}",a\nnext,b\n'))
+    cell = piece * 50_000
+    with in_blocks_of(2**14):
+        read = table(saved(f'text,y\n"{cell}",a\nnext,b\n'))
     assert read["text"] == [cell.replace('""', '"'), "next"]
 
 

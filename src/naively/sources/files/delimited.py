@@ -66,9 +66,12 @@ def _top(data: bytes, line: int, dialect: Dialect) -> tuple[Top, int]:
     top: list[tuple[int, list[str]]] = []
     after_first = line
     at = 0
-    while at < len(data) and len(top) < TOP_ROWS and (not top or at < _TOP_BYTES):
-        record = dialect.record(data, at, more=False)
-        assert record
+    # Past the first row, only those that end near the top are worth splitting in every dialect.
+    near = data[: data.rfind(b"\n", 0, _TOP_BYTES) + 1]
+    while at < len(near if top else data) and len(top) < TOP_ROWS:
+        record = dialect.record(near if top else data, at, more=bool(top))
+        if record is None:
+            break
         lines = data.count(b"\n", at, record.end)
         if any(cell.strip(_BLANK) for cell in record.cells):
             after_first = after_first if top else line + lines

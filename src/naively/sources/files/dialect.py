@@ -86,6 +86,9 @@ class Dialect:
         """Whether every quote opens a cell, closes it on the same line, or is doubled in one."""
         if not self.quoted or b'"' not in data:
             return True
+        # A huge cell of many lines comes first in its block, and is not worth indexing.
+        if data.count(b'"', 0, data.index(b"\n")) % 2:
+            return False
         codes = np.frombuffer(data, np.uint8)
         quotes = np.flatnonzero(codes == _QUOTE)
         if (np.searchsorted(quotes, np.flatnonzero(codes == _LINE_FEED)) % 2).any():

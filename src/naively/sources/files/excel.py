@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import io
+import re
+import zipfile
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal
 
@@ -9,16 +12,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from naively.errors import NaivelyError, missing_extra
+from naively.limits import MAX_SHEET_CELLS
 from naively.sources.batch import Batch
 from naively.sources.buffers import from_numpy, to_floats, to_mask
 from naively.sources.files.columns import strings
 from naively.sources.files.header import TOP_ROWS, Top, column_names, count_expected, table_batch
 from naively.sources.files.opened import Opened
+from naively.sources.files.text import BLOCK_BYTES
 from naively.sources.files.typed import rows_per_batch
 
 if TYPE_CHECKING:
     from fastexcel import ExcelReader
 
+_FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,10})"[^/>]*>')
 _DATE = r"\d{4}-\d\d-\d\d"
 
 
@@ -46,7 +52,7 @@ def _cells(file: Opened) -> pa.RecordBatch:
     except ImportError:
         raise missing_extra("excel", f"Reading {file.name}") from None
     try:
-        book = fastexcel.read_excel(file.stream.read())
+        book = fastexcel.read_excel(_within_limit(file, file.stream.read()))
         if file.reading.sheet is None:
             sheet, texts = _likeliest_sheet(file, book)
         else:
@@ -61,6 +67,36 @@ def _cells(file: Opened) -> pa.RecordBatch:
         ) from error
     columns = list(map(_as_saved, texts.columns, numbers.columns))
     return pa.RecordBatch.from_arrays(columns, texts.schema.names)
+
+
+def _within_limit(file: Opened, workbook: bytes) -> bytes:
+    """Refuse a sheet with a value so far out that making room for it would end the process."""
+    if not workbook.startswith(b"PK"):
+        return workbook
+    with zipfile.ZipFile(io.BytesIO(workbook)) as archive:
+        for part in archive.namelist():
+            if not re.fullmatch(r"xl/worksheets/[^/]+\.xml", part):
+                continue
+            rows = columns = 0
+            with archive.open(part) as xml:
+                chunk = b""
+                while more := xml.read(BLOCK_BYTES):
+                    # The overlap keeps whole a tag that lies across two reads.
+                    chunk = chunk[-200:] + more
+                    if cells := _FILLED_CELL.findall(chunk):
+                        rows = max(rows, int(cells[-1][1]))
+                        columns = max(columns, *map(_column_number, {at for at, _ in cells}))
+            if rows * columns > MAX_SHEET_CELLS:
+                raise NaivelyError(
+                    f"A sheet of {file.name} has values as far as row {rows:,} and column "
+                    f"{columns:,}, and the limit is {MAX_SHEET_CELLS:,} cells. Delete the values "
+                    "outside the table, or save it as CSV."
+                )
+    return workbook
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
 def _load(book: ExcelReader, sheet: str, kind: Literal["string", "float"]) -> pa.RecordBatch:

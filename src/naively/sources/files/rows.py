@@ -21,6 +21,7 @@ from naively.sources.files.text import excerpt
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"000000000")
 # A longer cell is free text, which says nothing by recurring or not.
 _VALUE_BYTES = 64
+_SAMPLE_LINES = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,8 +30,11 @@ class _Suspect:
 
     piece: int
     line: int
-    cells: list[bytes]
-    split: list[list[bytes]]
+    row: bytes
+    # The first of its cells that holds a line break.
+    quoted: int
+    # Its first lines and its last, each read as a row.
+    sample: list[list[bytes]]
 
 
 class RowParser:
@@ -84,7 +88,10 @@ class RowParser:
         values = _Values(columns)
         merged = [suspect for suspect in suspects if self._is_merged(suspect, values)]
         for suspect in merged:
-            pieces[suspect.piece] = b"".join(map(self._writer.written, suspect.split))
+            pieces[suspect.piece] = b"".join(
+                self._written(self._dialect.line(text), number)
+                for number, text in enumerate(suspect.row.split(b"\n"), suspect.line)
+            )
         return self._arrow(b"".join(pieces), self._writer) if merged else columns, used
 
     def _is_merged(self, suspect: _Suspect, values: _Values) -> bool:
@@ -93,7 +100,7 @@ class RowParser:
         # One number is too little: a text may well have a line that starts with "1,000".
         merged = len(signs) > 1 or any(map(str.isalpha, b"".join(signs).decode()))
         if signs:
-            rows = len(suspect.split)
+            rows = suspect.row.count(b"\n") + 1
             self._file.warn_once(
                 f"merged {merged}",
                 f"{self._text.place(suspect.line)}: "
@@ -122,9 +129,10 @@ class RowParser:
             if record is None:
                 break
             lines = block.count(b"\n", at, record.end)
-            if lines > 1 and (split := self._split(block[at : record.end])):
-                suspects.append(_Suspect(len(pieces), line, record.cells, split))
-            pieces.append(self._written(record, line))
+            if lines > 1 and (sample := self._as_rows(row := block[at : record.end - 1])):
+                quoted = next(at for at, cell in enumerate(record.cells) if b"\n" in cell)
+                suspects.append(_Suspect(len(pieces), line, row, quoted, sample))
+            pieces.append(self._written(record.cells, line, record.stray))
             line += lines
             at = record.end
         return pieces, suspects, at
@@ -138,36 +146,35 @@ class RowParser:
                 return Record(cells, end + 1, stray=True)
         return record
 
-    def _split(self, row: bytes) -> list[list[bytes]] | None:
-        """The lines of a row as rows of their own, if they all have the right width."""
-        delimiters = row.count(self._dialect.delimiter)
-        if self._file.reading.quotes or self._width == 1 or delimiters < 2 * (self._width - 1):
+    def _as_rows(self, row: bytes) -> list[list[bytes]] | None:
+        """A row's first lines and its last as rows of their own, if all have the right width."""
+        if self._file.reading.quotes or self._width == 1:
             return None
-        split = []
-        for line in row.split(b"\n"):
-            if line.strip():
-                split.append(self._dialect.line(line))
-                if len(split[-1]) != self._width:
-                    return None
-        return split
+        *lines, rest = row.split(b"\n", _SAMPLE_LINES)
+        rows = []
+        for line in filter(bytes.strip, [*lines, rest[rest.rfind(b"\n") + 1 :]]):
+            rows.append(self._dialect.line(line))
+            if len(rows[-1]) != self._width:
+                return None
+        return rows
 
     def _fits(self, cells: list[bytes]) -> bool:
         return len(cells) >= self._least and not b"".join(cells[self._width :]).strip()
 
-    def _written(self, record: Record, line: int) -> bytes:
-        """A record as a strict row of the right width, or nothing if it is left out."""
-        cells, width = record.cells, self._width
+    def _written(self, cells: list[bytes], line: int, stray: bool = False) -> bytes:
+        """Cells as a strict row of the right width, or nothing if it is left out."""
+        width = self._width
         if not self._fits(cells):
             if not b"".join(cells).strip():
                 return b""
-            self._note_ragged(record, line)
+            self._note_ragged(cells, line, stray)
             if self._file.reading.ragged == "skip":
                 return b""
             if len(cells) > width:
                 cells = [*cells[: width - 1], self._dialect.delimiter.join(cells[width - 1 :])]
         elif cells == [b""] and not self._dialect.quoted:
             return b""
-        if record.stray:
+        if stray:
             self._file.warn_once(
                 "stray",
                 f"{self._text.place(line)}: a cell starts with a stray quote, which is read as "
@@ -175,13 +182,13 @@ class RowParser:
             )
         return self._writer.written(cells[:width] + [b""] * (width - len(cells)))
 
-    def _note_ragged(self, record: Record, line: int) -> None:
+    def _note_ragged(self, cells: list[bytes], line: int, stray: bool) -> None:
         if self._file.reading.ragged is None:
             cause = " It has a stray quote; a quote inside a quoted cell is written twice."
             raise NaivelyError(
                 f"{self._text.place(line)}: the table has {self._width} columns, but this row has "
-                f"{len(record.cells)}: {excerpt(self._dialect.delimiter.join(record.cells))}."
-                f"{cause if record.stray else ''} Pass --ragged skip to leave such rows out, or "
+                f"{len(cells)}: {excerpt(self._dialect.delimiter.join(cells))}."
+                f"{cause if stray else ''} Pass --ragged skip to leave such rows out, or "
                 "--ragged fit to pad short rows and keep extra cells in the last column."
             )
         self._ragged_rows += 1
@@ -213,8 +220,8 @@ class _Values:
 
     def signs_of_rows(self, suspect: _Suspect) -> list[bytes]:
         """The parts of a quoted cell that look like the other columns' values, if half do."""
-        quoted = next(at for at, cell in enumerate(suspect.cells) if b"\n" in cell)
-        first, *middle, last = suspect.split
+        quoted = suspect.quoted
+        first, *middle, last = suspect.sample
         inside = [(at, first[at]) for at in range(quoted + 1, len(first))]
         inside += [(at, last[at]) for at in range(quoted)]
         inside += [(at, cell) for row in middle for at, cell in enumerate(row) if at != quoted]
