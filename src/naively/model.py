@@ -150,6 +150,11 @@ class Model:
         options = msgspec.structs.replace(self.options, prior=prior)
         return Model(self.schema, options, self.tally, self.tuning, compact=self.compact)
 
+    def reading_by(self, schema: Schema) -> Model:
+        """The same model, for data whose label, weight or empty cells are spelled otherwise."""
+        options, tally, tuning = self.options, self.tally, self.tuning
+        return Model(schema, options, tally, tuning, self._held_out, compact=self.compact)
+
     def read(self, batches: Iterable[Batch]) -> Iterator[Rows]:
         """The batches as rows to score, in runs whose scores take bounded memory."""
         step = max(_CELLS_AT_ONCE // len(self.classes), 1)

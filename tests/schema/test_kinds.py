@@ -111,7 +111,7 @@ def test_a_late_cell_widens_the_kind(early, late, kind, order):
     sample = labelled({"c": early * 2000})
     rows = Rows(infer_schema(sample, label=TARGET), labelled({"c": [*early, late]}))
     with pytest.raises(KindError, match="row 3") as caught:
-        rows.check_ignored()
+        rows.check_kinds()
     error = pickle.loads(pickle.dumps(caught.value))
     assert infer_schema(concatenate([sample, error.batch][::order]), label=TARGET).names(kind)
 
@@ -119,7 +119,7 @@ def test_a_late_cell_widens_the_kind(early, late, kind, order):
 def test_a_dict_key_that_first_appears_late_is_not_lost():
     rows = Rows(schema_of([{"a": "u"}]), labelled([{"a": "u"}, {"b": 3}]))
     with pytest.raises(KindError, match="row 2: column 'b'"):
-        rows.check_ignored()
+        rows.check_kinds()
 
 
 def test_matrices():

@@ -165,7 +165,7 @@ data = [{"t": "a b c", "n": "2.5", "i": 3, "d": "2024-01-31", "c": None, "y": Tr
 batch = next(from_memory(data).batches())
 schema = infer_schema(batch, label="y", missing=["x"], columns={"t": "text"})
 for rows in Rows(schema, batch), Rows(schema, one_row(data[0])):
-    rows.check_ignored(), row_hashes(rows), read_labels(rows), rows.has_text("t")
+    rows.check_kinds(), row_hashes(rows), read_labels(rows), rows.has_text("t")
 print(sorted({"pandas", "polars", "scipy"} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"

@@ -121,7 +121,7 @@ def test_a_sparse_file_may_change_width():
     numbers = infer_schema(sparse_file([1, -1]), label="label")
     assert Rows(numbers, sparse_file([5])).numbers("x1").tolist() == [0]
     with pytest.raises(KindError, match="feature 2"):
-        Rows(numbers, sparse_file([0, 0, 4])).check_ignored()
+        Rows(numbers, sparse_file([0, 0, 4])).check_kinds()
     with pytest.raises(NaivelyError, match="lacks the columns"):
         Rows(schema_of(SHOP), sparse_file([1, 2, 3]))
 

@@ -50,7 +50,7 @@ class Survey:
         classes, parts, unlabelled = Classes(), [], 0
         for batch in batches:
             rows = Rows(schema, batch)
-            rows.check_ignored()
+            rows.check_kinds()
             labels = read_labels(rows)
             weights = np.ones(rows.size) if labels.weights is None else fixed(labels.weights)
             unlabelled += int(np.count_nonzero(labels.codes < 0))

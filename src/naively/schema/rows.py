@@ -86,7 +86,7 @@ class Rows:
         """A cell as text, for display."""
         return text_at(self._cells(name), row)
 
-    def check_ignored(self) -> None:
+    def check_kinds(self) -> None:
         """Raises KindError for a cell that scoring can ignore, but that training must not lose.
 
         That is a value in a column that seemed empty or was not there, a third value in one that

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from naively.errors import NaivelyError, NaivelyWarning
-from naively.schema import Rows, Schema
+from naively.schema import Rows, Schema, read_labels
 from naively.sources.batch import Batch
 from naively.tally.classes import Classes
 from naively.tally.plan import Plan
@@ -57,11 +57,20 @@ def _count(
     counted = Counted(Tally(plan))
     for batch in batches:
         rows = Rows(schema, batch)
-        rows.check_ignored()
+        rows.check_kinds()
         counted.unlabelled += counted.tally.count(rows, threads)
+        if not counted.rows:
+            _warn_if_unweighted(rows)
         counted.rows += batch.size
         _bound(counted.tally, max_terms)
     return counted
+
+
+def _warn_if_unweighted(rows: Rows) -> None:
+    weight = rows.schema.weight
+    if weight is not None and read_labels(rows).weights is None:
+        message = f"{rows.batch.origin} has no column {weight!r} of weights, so each row weighs 1."
+        warnings.warn(message, NaivelyWarning, stacklevel=2)
 
 
 def _add(max_terms: int | None, one: Counted, other: Counted) -> Counted:
@@ -80,6 +89,6 @@ def _sample(schema: Schema, batches: Iterable[Batch]) -> Sampler:
     sampler = Sampler(schema)
     for batch in batches:
         rows = Rows(schema, batch)
-        rows.check_ignored()
+        rows.check_kinds()
         sampler.add(rows)
     return sampler

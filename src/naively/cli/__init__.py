@@ -1,0 +1,92 @@
+"""The command line: arguments and printing only.
+
+It is built on argparse, whose start-up is a small part of that of the other parsers, and each
+verb imports what it needs when it runs.
+"""
+
+from __future__ import annotations
+
+import argparse
+import io
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import NoReturn
+
+from naively.cli import changing, inspecting, predicting
+from naively.cli.terminal import say
+from naively.errors import NaivelyError, NaivelyWarning
+
+_MISTAKE, _INTERRUPTED = 2, 130
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise NaivelyError(f"{message}. See `{self.prog} --help`.")
+
+
+def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    """The parser of the whole command line, and that of each verb."""
+    root = _Parser(prog="naively", description="A Naive Bayes classifier for text and tables.")
+    root.add_argument("--version", action="store_true", help="print the version")
+    verbs = root.add_subparsers(title="verbs", metavar="VERB")
+    for name, (declare, run) in (changing.VERBS | predicting.VERBS | inspecting.VERBS).items():
+        # Abbreviated flags would stop working whenever a release adds a flag.
+        verb = verbs.add_parser(name, help=run.__doc__, description=run.__doc__, allow_abbrev=False)
+        declare(verb)
+        verb.set_defaults(run=run)
+    return root, dict(verbs.choices)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # Being told to stop is then like Ctrl-C, which leaves no partial file.
+    former = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", NaivelyWarning)
+            warnings.showwarning = _WarningPrinter()
+            _run(list(sys.argv[1:] if arguments is None else arguments))
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # Python would complain again on its way out, when it flushes stdout.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (NaivelyError, OSError) as error:
+        say(f"error: {error}")
+        return _MISTAKE
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    finally:
+        signal.signal(signal.SIGTERM, former)
+    return 0
+
+
+def _run(arguments: list[str]) -> None:
+    root, verbs = parsers()
+    if arguments and arguments[0] in verbs:
+        # Only a verb's own parser lets flags stand between its files.
+        given = verbs[arguments[0]].parse_intermixed_args(arguments[1:])
+        given.run(given)
+    elif root.parse_args(arguments).version:
+        from importlib.metadata import version
+
+        print(f"naively {version('naively')}")
+    else:
+        root.print_help()
+
+
+class _WarningPrinter:
+    """Says each warning once, though data may be read twice or trained on in several folds."""
+
+    def __init__(self) -> None:
+        self._said: set[str] = set()
+
+    def __call__(self, message: Warning | str, *place: object, **more: object) -> None:
+        if str(message) not in self._said:
+            self._said.add(str(message))
+            say(f"warning: {message}")

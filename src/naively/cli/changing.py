@@ -1,0 +1,117 @@
+"""The verbs that write a model: train, learn, forget, tune and merge."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from contextlib import nullcontext
+from pathlib import Path
+
+from naively import api, store
+from naively.cli import files, flags
+from naively.cli.terminal import progress_bar, show
+from naively.model import Model
+from naively.options import thread_count
+from naively.schema import Schema
+from naively.sources import Source
+from naively.training import updates
+from naively.training.data import Local
+from naively.training.pipeline import train_locally
+
+
+def _declare_train(parser: ArgumentParser) -> None:
+    flags.add_labels(parser)
+    flags.add_output(parser, "the model file to write", required=True)
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="count on this Dask cluster")
+    flags.add_json(parser)
+    flags.add_options(parser)
+    flags.add_data(parser)
+
+
+def _train(given: Namespace) -> None:
+    """Train a model, and say what each column was taken to be."""
+    files.check_output(given.output, given.data)
+    with progress_bar("Training") as progress:
+        if given.scheduler is None:
+            model = train_locally(*files.for_training(given, progress))
+        else:
+            model = api.train(
+                given.data or ["-"],
+                given.label,
+                weight=given.weight,
+                scheduler=given.scheduler,
+                **flags.options(given),
+                **flags.reading(given),
+            )._model
+        # No other command can be rewriting a file that does not exist.
+        with store.locked(given.output) if given.output.exists() else nullcontext():
+            store.save(model, given.output)
+    _describe(model, given)
+
+
+def _declare_update(parser: ArgumentParser) -> None:
+    flags.add_model(parser)
+    flags.add_labels(parser)
+    flags.add_missing(parser.add_argument)
+    flags.add_output(parser, "write here, and leave MODEL as it is")
+    flags.add_json(parser)
+    flags.add_data(parser)
+
+
+def _learn(given: Namespace) -> None:
+    """Add rows to a model."""
+    _update(given, "Learning", lambda m, source, *rest: updates.learn(m, Local(source), *rest))
+
+
+def _forget(given: Namespace) -> None:
+    """Take rows out of a model, as if it had never seen them."""
+    _update(given, "Forgetting", lambda m, source, *rest: updates.forget(m, Local(source), *rest))
+
+
+def _tune(given: Namespace) -> None:
+    """Fit a model's tuning and held-out scores again, on rows that it has learned."""
+    _update(given, "Tuning", updates.retune_locally)
+
+
+def _update(
+    given: Namespace, doing: str, change: Callable[[Model, Source, Schema, int], Model]
+) -> None:
+    output = given.output or given.model
+    files.check_output(output, given.data)
+    # The model is read under the lock, so that two commands at once both count.
+    with progress_bar(doing) as progress, store.locked(output):
+        model = store.load(given.model)
+        source, schema = files.labelled(given, model, progress)
+        model = change(model, source, schema, thread_count(given.n_jobs))
+        store.save(model, output)
+    _describe(model, given)
+
+
+def _declare_merge(parser: ArgumentParser) -> None:
+    parser.add_argument("models", nargs="+", type=Path, metavar="MODEL", help="model files")
+    flags.add_output(parser, "the model file to write", required=True)
+    flags.add_json(parser)
+
+
+def _merge(given: Namespace) -> None:
+    """Add models that share a plan. The first one's tuning is kept."""
+    files.check_output(given.output, [])
+    with progress_bar("Merging"), store.locked(given.output):
+        model = api.merge(given.models)._model
+        store.save(model, given.output)
+    _describe(model, given)
+
+
+def _describe(model: Model, given: Namespace) -> None:
+    from naively.analysis.overview import overview
+
+    show(overview(model), as_json=given.json)
+
+
+VERBS: dict[str, flags.Verb] = {
+    "train": (_declare_train, _train),
+    "learn": (_declare_update, _learn),
+    "forget": (_declare_update, _forget),
+    "tune": (_declare_update, _tune),
+    "merge": (_declare_merge, _merge),
+}

@@ -1,0 +1,142 @@
+"""The flags that several verbs share, and the values that they stand for."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from collections.abc import Callable
+from dataclasses import fields
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, TypeAlias, get_args
+
+from naively.errors import NaivelyError
+from naively.estimator import DEFAULTS
+from naively.options import TextModel
+from naively.schema import KINDS
+from naively.sources.files import FORMATS, Reading
+
+# One function declares a verb's flags, and the other runs it. The second's docstring is its help.
+Verb: TypeAlias = tuple[Callable[[ArgumentParser], None], Callable[[Namespace], None]]
+
+_PRIOR_HELP = "empirical, uniform, or CLASS=WEIGHT,CLASS=WEIGHT,..."
+
+
+def add_model(parser: ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL", help="a model file")
+
+
+def add_output(parser: ArgumentParser, what: str, *, required: bool = False) -> None:
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE", required=required, help=what)
+
+
+def add_json(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def add_jobs(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--jobs", dest="n_jobs", type=int, metavar="N", help="threads (default: every core)"
+    )
+
+
+def add_prior(add: Callable[..., object]) -> None:
+    add("--prior", action="append", metavar="PRIOR", help=_PRIOR_HELP)
+
+
+def add_missing(add: Callable[..., object]) -> None:
+    add("--missing", action="append", metavar="TEXT", help="one more spelling of an empty cell")
+
+
+def add_data(parser: ArgumentParser, what: str = "files; - or none is standard input") -> None:
+    parser.add_argument("data", nargs="*", metavar="DATA", help=what)
+    add_reading(parser)
+    add_jobs(parser)
+
+
+def add_labels(parser: ArgumentParser) -> None:
+    parser.add_argument("--label", metavar="COL", help="the column that holds the classes")
+    parser.add_argument("--weight", metavar="COL", help="a column of row weights")
+
+
+def add_reading(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("reading files").add_argument
+    add("--format", metavar="NAME", help=f"overrides the extension: {', '.join(FORMATS)}")
+    add("--encoding", metavar="NAME", help="of text that is not UTF-8, such as cp1252")
+    add("--names", metavar="A,B,C", help="column names, for a table with no header")
+    add("--skip", type=int, metavar="N", help="lines to pass over above the header")
+    add("--sheet", metavar="NAME", help="the sheet of an Excel workbook")
+    add("--delimiter", metavar="CHAR", help="the mark between cells, or tab")
+    add("--quotes", action=BooleanOptionalAction, help="trust quotes, or read them as text")
+    add("--ragged", choices=["skip", "fit"], help="what to do with a row of the wrong length")
+    add("--multilabel", choices=["first", "skip"], help="what to do with a row of several labels")
+
+
+def add_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("the model").add_argument
+    add("--plain", action="store_true", default=None, help="the textbook classifier, untuned")
+    add(
+        "--column",
+        "--columns",
+        dest="columns",
+        action="append",
+        metavar="NAME=KIND",
+        help=f"a column's kind, or KIND alone for all: {', '.join(KINDS)}",
+    )
+    add("--text-model", choices=get_args(TextModel), help="how text and counts are modelled")
+    add("--smoothing", type=number, metavar="A", help="added to each count (plain default: 1)")
+    add_prior(add)
+    add("--ngrams", type=int, metavar="N", help="the longest run of words that is a term")
+    add("--stop-words", metavar="WORDS", help="a file of words to leave out, or A,B,C")
+    add("--min-count", type=int, metavar="N", help="the rarest term that scores")
+    add("--max-terms", type=int, metavar="N", help="a cap on the vocabulary")
+    add("--tie", metavar="CLASS", help="the class that wins a tie")
+    add_missing(add)
+    add("--like", type=Path, metavar="MODEL", help="a model whose plan and tuning to reuse")
+
+
+def number(text: str) -> float:
+    """A decimal, or a fraction such as 1/3."""
+    try:
+        return float(Fraction(text)) if "/" in text else float(text)
+    except ZeroDivisionError:
+        raise ValueError(text) from None
+
+
+def reading(given: Namespace) -> dict[str, Any]:
+    """The fields of `Reading` that were given."""
+    values = {field.name: getattr(given, field.name) for field in fields(Reading)}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def options(given: Namespace) -> dict[str, Any]:
+    """The options of `NaiveBayes` that were given."""
+    values = {name: getattr(given, name) for name in DEFAULTS}
+    values |= {"prior": prior(given.prior), "columns": _columns(given.columns)}
+    if given.stop_words and "," in given.stop_words and not Path(given.stop_words).exists():
+        values["stop_words"] = [word for word in given.stop_words.split(",") if word.strip()]
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def prior(texts: list[str] | None) -> str | dict[str, float] | None:
+    if not texts or (len(texts) == 1 and "=" not in texts[0]):
+        return texts[0] if texts else None
+    # A class's own name may hold a comma or an equals sign, so a pair ends only at a weight.
+    weights, pending = {}, ""
+    for piece in ",".join(texts).split(","):
+        name, sign, weight = (pending + piece).rpartition("=")
+        try:
+            weights[name.strip()], pending = number(weight if sign else ""), ""
+        except ValueError:
+            pending += piece + ","
+    if pending:
+        raise NaivelyError(f"--prior has {pending[:-1]!r}. Give {_PRIOR_HELP}")
+    return weights
+
+
+def _columns(texts: list[str] | None) -> str | dict[str, str] | None:
+    if not texts or (len(texts) == 1 and "=" not in texts[0]):
+        return texts[0] if texts else None
+    for text in texts:
+        if "=" not in text:
+            raise NaivelyError(f"--column is {text!r}. Give NAME=KIND, or one KIND alone for all.")
+    return {name: kind.strip() for name, _, kind in (text.rpartition("=") for text in texts)}

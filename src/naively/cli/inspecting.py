@@ -1,0 +1,133 @@
+"""The verbs that look at a model or its data: show, evaluate, test, audit and export."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+
+from naively import store
+from naively.atomic import replacing
+from naively.cli import files, flags
+from naively.cli.terminal import progress_bar, show
+from naively.errors import NaivelyError
+from naively.options import thread_count
+
+
+def _declare_show(parser: ArgumentParser) -> None:
+    flags.add_model(parser)
+    flags.add_json(parser)
+
+
+def _show(given: Namespace) -> None:
+    """Describe a model: its columns, counts and strongest evidence."""
+    from naively.analysis.summary import summarise
+
+    show(summarise(store.load(given.model)), as_json=given.json)
+
+
+def _declare_evaluate(parser: ArgumentParser) -> None:
+    flags.add_labels(parser)
+    add = parser.add_argument
+    add("--folds", type=int, metavar="K", help="how many folds (default: 5)")
+    add("--group", metavar="COL", help="keep rows with one value of this column in one fold")
+    add("--time", metavar="COL", help="test only on rows later than those trained on")
+    flags.add_json(parser)
+    flags.add_options(parser)
+    flags.add_data(parser)
+
+
+def _evaluate(given: Namespace) -> None:
+    """Cross-validate the model that train would make."""
+    from naively.analysis.validation import cross_validate
+
+    with progress_bar("Evaluating") as progress:
+        source, task = files.for_training(given, None)
+        figures = cross_validate(
+            source, task, folds=given.folds, group=given.group, time=given.time, progress=progress
+        )
+    show(figures, as_json=given.json)
+
+
+def _declare_test(parser: ArgumentParser) -> None:
+    flags.add_model(parser)
+    flags.add_labels(parser)
+    flags.add_missing(parser.add_argument)
+    flags.add_json(parser)
+    flags.add_data(parser)
+
+
+def _test(given: Namespace) -> None:
+    """Measure a model on labelled rows that it has not seen."""
+    from naively.analysis.scorecard import assess
+
+    model = store.load(given.model)
+    with progress_bar("Testing") as progress:
+        source, schema = files.labelled(given, model, progress)
+        figures = assess(model.reading_by(schema), source, thread_count(given.n_jobs))
+    show(figures, as_json=given.json)
+
+
+def _declare_audit(parser: ArgumentParser) -> None:
+    flags.add_labels(parser)
+    parser.add_argument("--top", type=int, metavar="N", help="how many rows to list")
+    parser.add_argument("--explain", type=int, default=3, metavar="N", help="reasons for each row")
+    flags.add_output(parser, "write the list as a table, in the format of this extension")
+    flags.add_json(parser)
+    flags.add_options(parser)
+    flags.add_data(parser)
+
+
+def _audit(given: Namespace) -> None:
+    """Rank the rows whose label is probably wrong."""
+    from naively.analysis.audit import audit
+    from naively.sources.writers import open_writer
+
+    files.check_output(given.output, given.data)
+    with progress_bar("Auditing") as progress:
+        found = audit(*files.for_training(given, progress), top=given.top, explain=given.explain)
+    if given.output:
+        with open_writer(given.output) as writer:
+            for batch in found.table.to_batches():
+                writer.write(batch)
+    if given.json or not given.output:
+        show(found, as_json=given.json)
+
+
+def _declare_export(parser: ArgumentParser) -> None:
+    flags.add_model(parser)
+    add = parser.add_mutually_exclusive_group(required=True).add_argument
+    add("--sql", metavar="DIALECT", help="a query for sqlite, duckdb or postgres")
+    add("--compact", action="store_true", help="a small model file that can only predict")
+    parser.add_argument("--table", metavar="NAME", help="the table that the query scores")
+    flags.add_output(parser, "the file to write; a query goes to stdout without it")
+
+
+def _export(given: Namespace) -> None:
+    """Write a model as a SQL query, or as a small file that only predicts."""
+    if (given.sql is None) != (given.table is None):
+        raise NaivelyError("--sql and --table go together. Give both, or --compact alone.")
+    if given.compact and given.output is None:
+        raise NaivelyError("--compact writes a model file. Name it with -o.")
+    files.check_output(given.output, [given.model])
+    model = store.load(given.model)
+    if given.compact:
+        from naively.export.compact import compact
+
+        store.save(compact(model), given.output)
+        return
+    from naively.export.sql import to_sql
+
+    query = to_sql(model, given.sql, given.table)
+    if given.output is None:
+        print(query)
+    else:
+        with replacing(given.output) as file:
+            file.write(f"{query}\n".encode())
+
+
+VERBS: dict[str, flags.Verb] = {
+    "show": (_declare_show, _show),
+    "evaluate": (_declare_evaluate, _evaluate),
+    "test": (_declare_test, _test),
+    "audit": (_declare_audit, _audit),
+    "export": (_declare_export, _export),
+}

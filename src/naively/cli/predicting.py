@@ -1,0 +1,122 @@
+"""The verbs that answer for rows: predict and explain."""
+
+from __future__ import annotations
+
+import sys
+from argparse import ArgumentParser, Namespace
+
+from naively.cli import files, flags
+from naively.cli.terminal import progress_bar, say, show
+from naively.errors import NaivelyError
+from naively.inputs import only_text_column
+from naively.model import Model
+from naively.options import thread_count
+from naively.schema import Rows
+from naively.schema.names import fold, suggestion
+
+
+def _declare_predict(parser: ArgumentParser) -> None:
+    flags.add_model(parser)
+    flags.add_output(parser, "a .csv, .tsv, .jsonl, .json, .parquet or .xlsx file")
+    add = parser.add_argument
+    add("--keep", action="append", default=[], metavar="COL", help="copy a column to the output")
+    add("--proba", action="store_true", help="add each class's probability")
+    add("--top", type=int, metavar="K", help="give the K most probable classes")
+    add("--explain", type=int, metavar="N", help="add each row's N strongest reasons")
+    flags.add_missing(add)
+    add = parser.add_argument_group("deciding").add_argument
+    add("--min-probability", type=flags.number, metavar="P", help="answer only when this sure")
+    add("--precision", type=flags.number, metavar="P", help="keep this share of answers right")
+    add("--costs", metavar="FILE", help="decide by least expected cost")
+    flags.add_prior(add)
+    flags.add_data(parser)
+
+
+def _predict(given: Namespace) -> None:
+    """Write a prediction for each row, in order."""
+    from naively.analysis.decide import Decider
+    from naively.sources.writers import open_writer
+
+    files.check_output(given.output, [*given.data, given.model, *filter(None, [given.costs])])
+    model = files.model_to_ask(given)
+    decider = Decider(
+        model,
+        keep=given.keep,
+        proba=given.proba,
+        top=given.top,
+        explain=given.explain,
+        min_probability=given.min_probability,
+        precision=given.precision,
+        costs=given.costs,
+        prior=flags.prior(given.prior),
+    )
+    if decider.promise:
+        say(str(decider.promise))
+    unseen = given.output is not None or not sys.stdout.isatty()
+    with progress_bar("Predicting", wanted=unseen and bool(given.data)) as progress:
+        source = files.unlabelled(given, model, progress, given.keep)
+        with open_writer(given.output) as writer:
+            for table in decider.tables(source.batches(), thread_count(given.n_jobs)):
+                writer.write(table)
+
+
+def _declare_explain(parser: ArgumentParser) -> None:
+    flags.add_model(parser)
+    add = parser.add_argument
+    add("cells", nargs="*", metavar="COL=VALUE", help="the row; or its text, for a text model")
+    add("--data", action="append", metavar="DATA", help="take the row from this file")
+    add("--row", type=int, metavar="N", help="which row of --data; the first is 1")
+    add("--exact", action="store_true", help="show a plain model's working in fractions")
+    flags.add_missing(add)
+    flags.add_json(parser)
+    flags.add_reading(parser)
+
+
+def _explain(given: Namespace) -> None:
+    """Show how each word and column moves one row's answer."""
+    from naively.analysis.explain import explain
+
+    model = files.model_to_ask(given)
+    from_file = given.data is not None
+    if from_file == bool(given.cells) or from_file != (given.row is not None):
+        raise NaivelyError("Give the row either as COL=VALUE ..., or as --data DATA --row N.")
+    if not from_file and (unused := flags.reading(given)):
+        raise NaivelyError(f"--{next(iter(unused))} applies to a file. Give one with --data.")
+    row = _row_of_file(given, model) if from_file else _row_of_cells(given.cells, model)
+    show(explain(model, row, exact=given.exact), as_json=given.json)
+
+
+def _row_of_file(given: Namespace, model: Model) -> Rows:
+    if given.row < 1:
+        raise NaivelyError(f"--row is {given.row}. Rows are numbered from 1.")
+    source, before = files.unlabelled(given, model), 0
+    for batch in source.batches():
+        if given.row <= before + batch.size:
+            return Rows(model.schema, batch.slice(given.row - before - 1, given.row - before))
+        before += batch.size
+    raise NaivelyError(f"--row is {given.row}, but {source.name} has only {before:,} rows.")
+
+
+def _row_of_cells(arguments: list[str], model: Model) -> Rows:
+    names = {fold(column.name): column.name for column in model.schema.columns}
+    cells: dict[str, str] = {}
+    for argument in arguments:
+        # A column's own name may hold an equals sign.
+        signs = [at for at, mark in enumerate(argument) if mark == "="]
+        at = next((at for at in signs if fold(argument[:at]) in names), None)
+        if at is None:
+            if only_text_column(model) and not cells:
+                return model.read_one(" ".join(arguments))
+            hint = suggestion(argument.partition("=")[0], list(names.values()))
+            raise NaivelyError(f"{argument!r} is not COL=VALUE for a column of the model. {hint}")
+        name = names[fold(argument[:at])]
+        if name in cells:
+            raise NaivelyError(f"Column {name!r} is given twice. Give one value.")
+        cells[name] = argument[at + 1 :]
+    return model.read_one(cells)
+
+
+VERBS: dict[str, flags.Verb] = {
+    "predict": (_declare_predict, _predict),
+    "explain": (_declare_explain, _explain),
+}
