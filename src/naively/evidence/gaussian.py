@@ -19,7 +19,7 @@ from naively.tally.whole import Tally
 _NARROWEST = math.sqrt(1e-9)
 _FARTHEST = 1e6
 # Below this share of a variance, what a subtraction leaves is rounding error.
-_ROUNDING = 1e-12
+_ROUNDING = 1e-9
 _LOG_ROOT_TAU = math.log(math.tau) / 2
 
 
