@@ -9,6 +9,7 @@ namespace {
 
 // Sums too large to be exact can miss zero by rounding. Below this share, what is left is zero.
 constexpr double kResidue = 0x1p-48;
+constexpr size_t kCachedCells = 1 << 18;
 
 // The position of the first cell whose column is not before `column`. The search has no branch to
 // mispredict.
@@ -139,11 +140,15 @@ bool Counts::raise_sparse(int32_t key, int32_t column, double amount) {
 }
 
 void Counts::add_to_each(Span<int32_t> keys, int32_t label, double amount) {
-  for (const int32_t key : keys) {
-    prefetch(is_dense_ ? static_cast<void*>(&dense_[key * classes() + label]) : &sparse_[key]);
-  }
+  // In a large table every key is a cache miss, and asking early lets the waits overlap.
   if (!is_dense_) {
+    for (const int32_t key : keys) prefetch(&sparse_[key]);
     for (const int32_t key : keys) prefetch(sparse_[key].data() + sparse_[key].size() / 2);
+  } else if (dense_.size() > kCachedCells) {
+    for (const int32_t key : keys) {
+      prefetch(&dense_[key * classes() + label]);
+      prefetch(&states_[key]);
+    }
   }
   // Keys of one group come together, and their total is raised once for the run.
   for (size_t first = 0, last = 0; first < keys.size; first = last) {

@@ -36,12 +36,11 @@ inline Wide<N + 1> multiply(Wide<N> a, uint64_t b) {
   return product;
 }
 
-// sum += addend x 2^shift
+// sum += addend, carrying into as many more words as it takes
 template <size_t N>
-inline void accumulate(uint64_t* sum, Wide<N> addend, unsigned shift) {
-  sum += shift / 64;
+inline void add(uint64_t* sum, Wide<N> addend) {
   uint64_t carry = 0;
-  for (const uint64_t word : multiply(addend, uint64_t{1} << shift % 64)) {
+  for (const uint64_t word : addend) {
     const uint64_t partial = *sum + word;
     *sum++ = partial + carry;
     carry = (partial < word) | (partial + carry < carry);
@@ -49,49 +48,91 @@ inline void accumulate(uint64_t* sum, Wide<N> addend, unsigned shift) {
   while (carry) carry = ++*sum++ == 0;
 }
 
+// sum += addend x 2^shift
+template <size_t N>
+inline void add_shifted(uint64_t* sum, Wide<N> addend, unsigned shift) {
+  add(sum + shift / 64, multiply(addend, uint64_t{1} << shift % 64));
+}
+
+// Adds one row, whatever its size and weight, to its class's four sums.
+void add_row(double value, double weight, uint64_t* sums, const Moments& layout) {
+  const Binary x(value), w(weight);
+  // A weight is a multiple of its unit, so shifting right drops only zeros.
+  const Wide<1> units{w.mantissa >> std::max(-w.exponent - kWeightBits, 0)};
+  const unsigned scale = std::max(w.exponent + kWeightBits, 0);
+  const unsigned shift = x.exponent - layout.exponent;
+  const Wide<2> weighted = multiply(units, x.mantissa);
+  add_shifted(sums, units, scale);
+  add_shifted(sums + (1 + std::signbit(value)) * layout.words, weighted, shift + scale);
+  add_shifted(sums + 3 * layout.words, multiply(weighted, x.mantissa), 2 * shift + scale);
+}
+
+// The same four sums for the usual rows: those of weight 1 whose value is a whole number of some
+// unit, below 2^63. They need no shifting until the end.
+struct Usual {
+  uint64_t rows = 0;
+  Wide<2> by_sign[2] = {};
+  Wide<3> squares = {};
+
+  void add_row(uint64_t units, bool negative) {
+    ++rows;
+    Wide<2>& sum = by_sign[negative];
+    sum[0] += units;
+    sum[1] += sum[0] < units;
+    const Wide<2> square = multiply(Wide<1>{units}, units);
+    squares[0] += square[0];
+    const uint64_t high = square[1] + (squares[0] < square[0]);
+    squares[1] += high;
+    squares[2] += squares[1] < high;
+  }
+
+  void add_to(uint64_t* sums, size_t words, unsigned shift) const {
+    add_shifted(sums, Wide<1>{rows}, kWeightBits);
+    add_shifted(sums + words, by_sign[0], shift + kWeightBits);
+    add_shifted(sums + 2 * words, by_sign[1], shift + kWeightBits);
+    add_shifted(sums + 3 * words, squares, 2 * shift + kWeightBits);
+  }
+};
+
 }  // namespace
 
 Moments sum_moments(Span<double> values, Labels labels, size_t classes) {
   require(classes <= size_t{std::numeric_limits<int32_t>::max()}, "too many classes");
   labels.check(values.size, classes);
-  // The sums are only as wide as these values need.
-  int lowest = 0, highest = 0;
-  double heaviest = 1;
-  for (size_t row = 0; row < values.size; ++row) {
-    if (std::isnan(values[row])) continue;
-    require(!std::isinf(values[row]), "a value is infinite");
-    const int exponent = Binary(values[row]).exponent;
-    lowest = std::min(lowest, exponent);
-    highest = std::max(highest, exponent);
-    heaviest = std::max(heaviest, labels.weight(row));
+  // The sums are only as wide as these values need. A NaN fails every comparison.
+  double smallest = 1, largest = 0, heaviest = 1;
+  for (const double value : values) {
+    const double size = std::abs(value);
+    if (size > largest) largest = size;
+    if ((size < smallest) & (size > 0)) smallest = size;
   }
-  const int weight_shift = std::max(Binary(heaviest).exponent + kWeightBits, kWeightBits);
-  // Past the largest shift come the four words of a shifted w x^2, which leave room for carries.
+  require(!std::isinf(largest), "a value is infinite");
+  for (size_t row = 0; labels.weights && row < values.size; ++row) {
+    heaviest = std::max(heaviest, labels.weights[row]);
+  }
+  const int lowest = Binary(smallest).exponent, highest = std::max(Binary(largest).exponent, 0);
+  const int weight_shift = std::max(Binary(heaviest).exponent, 0) + kWeightBits;
+  // Past the largest shift come the four words of a shifted w x^2, and one for carries.
   const size_t words = (2 * (highest - lowest) + weight_shift) / 64 + 5;
   Moments out{lowest, words, Buffer<uint64_t>(classes * 4 * words, 0)};
 
+  // The finest unit in which the largest value has 63 bits, and whose inverse is a double.
+  const int unit_exponent = std::max({Binary(largest).exponent - 10, lowest, -1022});
+  const double unit = std::ldexp(1.0, unit_exponent), per_unit = 1 / unit;
+  std::vector<Usual> usual(classes);
   for (size_t row = 0; row < values.size; ++row) {
-    if (std::isnan(values[row])) continue;
-    const Binary x(values[row]);
-    const unsigned shift = x.exponent - lowest;
-    uint64_t* const weight = &out.sums[labels.classes[row] * 4 * words];
-    uint64_t* const sum = weight + (1 + std::signbit(values[row])) * words;
-    uint64_t* const squares = weight + 3 * words;
-    const auto add = [&](auto weighted, unsigned scale) {
-      accumulate(sum, weighted, shift + scale);
-      accumulate(squares, multiply(weighted, x.mantissa), 2 * shift + scale);
-    };
-    if (labels.weights) {
-      const Binary w(labels.weights[row]);
-      // A weight is a multiple of its unit, so shifting right drops only zeros.
-      const int scale = w.exponent + kWeightBits;
-      const Wide<1> units{w.mantissa >> std::max(-scale, 0)};
-      accumulate(weight, units, std::max(scale, 0));
-      add(multiply(units, x.mantissa), std::max(scale, 0));
+    const double value = values[row], weight = labels.weight(row);
+    if (std::isnan(value)) continue;
+    const int32_t label = labels.classes[row];
+    const auto units = static_cast<int64_t>(std::abs(value) * per_unit);
+    if (weight == 1 && static_cast<double>(units) * unit == std::abs(value)) {
+      usual[label].add_row(units, std::signbit(value));
     } else {
-      accumulate(weight, Wide<1>{1}, kWeightBits);
-      add(Wide<1>{x.mantissa}, kWeightBits);
+      add_row(value, weight, &out.sums[label * 4 * words], out);
     }
+  }
+  for (size_t label = 0; label < classes; ++label) {
+    usual[label].add_to(&out.sums[label * 4 * words], words, unit_exponent - lowest);
   }
   return out;
 }

@@ -74,8 +74,8 @@ struct alignas(128) Reader {
       const auto term = [this, series](size_t i) { return document.term(series, i); };
       int32_t* const found = extend(known, count);
       vocabulary.find(count, term, found);
-      size_t kept = 0;
-      for (size_t i = 0; i < count; ++i) {
+      size_t kept = std::find(found, found + count, kUnknown) - found;
+      for (size_t i = kept; i < count; ++i) {
         if (found[i] == kUnknown) {
           unknown(term(i));
         } else {

@@ -7,12 +7,13 @@ namespace {
 constexpr size_t kPiece = 1 << 14;
 constexpr char kOpeningSign = '^', kStemSign = '-';
 
+bool is_ascii16(const char* bytes) {
+  return ((load64(bytes) | load64(bytes + 8)) & 0x8080808080808080) == 0;
+}
+
 size_t ascii_prefix(std::string_view text) {
   size_t at = 0;
-  while (at + 16 <= text.size() &&
-         !((load64(&text[at]) | load64(&text[at + 8])) & 0x8080808080808080)) {
-    at += 16;
-  }
+  while (at + 16 <= text.size() && is_ascii16(&text[at])) at += 16;
   while (at < text.size() && !(text[at] & 0x80)) ++at;
   return at;
 }
@@ -20,16 +21,15 @@ size_t ascii_prefix(std::string_view text) {
 // No token and no normalisation reaches across one of these bytes.
 bool is_blank(char byte) { return static_cast<uint8_t>(byte) <= ' '; }
 
-// Where to go back to the ASCII path: at a blank that enough ASCII follows to be worth it.
+// Where to go back to the ASCII path: at a blank, once there is enough ASCII to be worth it.
 size_t unicode_prefix(std::string_view text, size_t at) {
-  for (; at < text.size(); ++at) {
-    if (is_blank(text[at]) && (at >= kPiece || ascii_prefix(text.substr(at, 16)) == 16)) break;
-  }
+  while (at < kPiece && at + 16 <= text.size() && !is_ascii16(&text[at])) at += 16;
+  while (at < text.size() && !is_blank(text[at])) ++at;
   return at;
 }
 
 // The end of the token that starts at `at`, or `at` if none does. The text ends with a space.
-const Character* token_end(const Character* at, bool punctuation) {
+inline const Character* token_end(const Character* at, bool punctuation) {
   const auto skip_marks = [](const Character* next) {
     while (next->kind == kMark) ++next;
     return next;
@@ -188,7 +188,9 @@ void Tokenizer::split_unicode(std::string_view text, Document& document, Places*
   const Span<Character> characters = view(document.characters_);
   const size_t used = document.starts_.back();
   document.bytes_.resize(used + 5 * characters.size + Strings::kPadding);
-  char* out = document.bytes_.data() + used;
+  char* const bytes = document.bytes_.data();
+  char* out = bytes + used;
+  size_t* next_start = extend(document.starts_, characters.size);
   for (const Character* at = characters.begin(); at < characters.end();) {
     const Character* end = token_end(at, settings_.punctuation);
     if (end == at) {
@@ -199,8 +201,9 @@ void Tokenizer::split_unicode(std::string_view text, Document& document, Places*
     if (places) places->push_back({at->origin, std::max(end->origin, end[-1].origin + 1)});
     for (; at < end; ++at) out = write_utf8(at->code, out);
     *out++ = ' ';
-    document.starts_.push_back(out - document.bytes_.data());
+    *next_start++ = out - bytes;
   }
+  document.starts_.resize(next_start - document.starts_.data());
 }
 
 void Tokenizer::drop_stop_words(Document& document, Places* places) const {

@@ -30,17 +30,19 @@ bool is_surrogate(char32_t code) { return code - 0xD800 < 0x800; }
 inline char32_t read_utf8(const char*& at, const char* end) {
   const auto lead = static_cast<uint8_t>(*at++);
   if (lead < 0x80) return lead;
-  const int more = lead >= 0xF0 ? 3 : lead >= 0xE0 ? 2 : 1;
-  if (lead < 0xC2 || lead > 0xF4 || end - at < more) return kInvalid;
-  char32_t code = lead & (0x3F >> more);
-  for (int i = 0; i < more; ++i) {
-    if ((at[i] & 0xC0) != 0x80) return kInvalid;
-    code = code << 6 | (at[i] & 0x3F);
-  }
-  constexpr char32_t kSmallest[] = {0, 0x80, 0x800, 0x10000};
-  if (code < kSmallest[more] || code >= kInvalid || is_surrogate(code)) return kInvalid;
-  at += more;
-  return code;
+  const auto follows = [&](int i) { return i < end - at && (at[i] & 0xC0) == 0x80; };
+  const auto bits = [&](int i) { return static_cast<char32_t>(at[i] & 0x3F); };
+  const auto accept = [&](char32_t code, char32_t smallest, int more) {
+    if (code < smallest || code >= kInvalid || is_surrogate(code)) return kInvalid;
+    at += more;
+    return code;
+  };
+  if (lead < 0xC0 || !follows(0)) return kInvalid;
+  if (lead < 0xE0) return accept((lead & 0x1F) << 6 | bits(0), 0x80, 1);
+  if (!follows(1)) return kInvalid;
+  if (lead < 0xF0) return accept((lead & 0x0F) << 12 | bits(0) << 6 | bits(1), 0x800, 2);
+  if (!follows(2)) return kInvalid;
+  return accept((lead & 0x0F) << 18 | bits(0) << 12 | bits(1) << 6 | bits(2), 0x10000, 3);
 }
 
 template <class Unit>
@@ -159,17 +161,18 @@ bool is_utf8(std::string_view bytes) {
 
 void normalise(std::string_view text, Buffer<Character>& out) {
   static const Database database;
-  out.clear();
+  // Only a folding can give more characters than it has bytes, and it makes its own room.
+  out.resize(text.size() + 1);
+  size_t size = 0;
   uint32_t origin = 0;
   bool has_marks = false;
   const auto append = [&](char32_t code, Properties is) {
     if (is.kind >= kTag) {
-      const bool in_emoji = !out.empty() && out.back().kind >= kEmoji && out.back().kind <= kTag;
+      const bool in_emoji = size > 0 && out[size - 1].kind >= kEmoji && out[size - 1].kind <= kTag;
       if (is.kind == kIgnored || !in_emoji) return;
     }
     has_marks |= (is.combining_class | is.composes) != 0;
-    Character& added = out.emplace_back();
-    added = {code, origin, is.kind, is.combining_class, is.composes != 0};
+    out[size++] = {code, origin, is.kind, is.combining_class, is.composes != 0};
   };
   for (const char *at = text.data(), *end = at + text.size(); at < end; ++origin) {
     char32_t code = read_utf8(at, end);
@@ -177,12 +180,14 @@ void normalise(std::string_view text, Buffer<Character>& out) {
     const Properties is = database[code];
     if (is.folding) {
       const Span<char32_t> parts{&kFoldings[is.folding + 1], kFoldings[is.folding]};
+      if (parts.size > 1) extend(out, parts.size);
       for (const char32_t part : parts) append(part, database[part]);
     } else {
       append(code, is);
     }
   }
-  out.push_back({' ', origin, kSpace, 0, false});
+  out[size++] = {' ', origin, kSpace, 0, false};
+  out.resize(size);
   if (has_marks) {
     order_marks(out);
     compose(out);

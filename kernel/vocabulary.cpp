@@ -37,7 +37,8 @@ void Vocabulary::intern(const Strings& terms, int32_t* ids) {
   require(size() + terms.size() <= size_t{std::numeric_limits<int32_t>::max()}, "too many terms");
   const auto term = [&](size_t i) { return terms[i]; };
   visit(terms.size(), term, [&](size_t i, Key key, uint64_t hash) {
-    if (size() * 8 >= slots_.size() * 5) grow();
+    // A table that fits the cache can afford more empty slots, and so fewer collisions.
+    if (size() * 8 >= slots_.size() * (slots_.size() < 1 << 15 ? 2 : 5)) grow();
     Slot& slot = slots_[probe(key, hash, [&] { return terms[i]; })];
     if (slot.id == kUnknown) {
       terms_.push_back(terms[i]);
@@ -60,6 +61,10 @@ void Vocabulary::grow() {
 }
 
 Buffer<int32_t> Vocabulary::sorted(Span<int32_t> ids) const {
+  Buffer<int32_t> order(ids.begin(), ids.end());
+  const auto by_text = [this](int32_t a, int32_t b) { return at(a) < at(b); };
+  if (std::is_sorted(order.begin(), order.end(), by_text)) return order;
+  // The first 16 bytes travel with the id, which spares most comparisons a cache miss.
   struct Entry {
     uint64_t first, second;
     int32_t id;
@@ -74,10 +79,7 @@ Buffer<int32_t> Vocabulary::sorted(Span<int32_t> ids) const {
     if (a.first != b.first) return a.first < b.first;
     return a.second != b.second ? a.second < b.second : terms_[a.id] < terms_[b.id];
   };
-  if (!std::is_sorted(entries.begin(), entries.end(), before)) {
-    std::sort(entries.begin(), entries.end(), before);
-  }
-  Buffer<int32_t> order(ids.size);
+  std::sort(entries.begin(), entries.end(), before);
   for (size_t i = 0; i < ids.size; ++i) order[i] = entries[i].id;
   return order;
 }
