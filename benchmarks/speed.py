@@ -1,0 +1,55 @@
+"""Time and memory beside the peers, and as the data grows.
+
+    python benchmarks/speed.py DATA [--only NAME]... [--repeats N]
+
+DATA holds `tables/` and `text/`; docs/speed.md gives the method. It needs Linux or macOS, 4 GB of
+temporary files, and the `bench` group of dependencies.
+"""
+
+from __future__ import annotations
+
+import argparse
+import platform
+import tempfile
+import warnings
+from importlib.metadata import version
+from pathlib import Path
+
+from timing import growth, peers
+from timing.inputs import Inputs
+from timing.measure import Clock, print_header
+
+import naively
+from naively.options import thread_count
+
+BENCHMARKS = peers.BENCHMARKS | growth.BENCHMARKS
+LIBRARIES = ["naively", "numpy", "pyarrow", "pandas", "scikit-learn", "lightgbm", "river"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path, help="the folder of public data")
+    parser.add_argument("--only", action="append", choices=BENCHMARKS, help="one benchmark")
+    parser.add_argument("--repeats", type=int, default=7, help="the most runs of each side")
+    parser.add_argument(
+        "--patience", type=float, default=10, help="seconds after which a side is not run again"
+    )
+    given = parser.parse_args()
+    if given.repeats < 1:
+        parser.error("--repeats must be 1 or more")
+    warnings.simplefilter("ignore", naively.NaivelyWarning)
+    print(f"{platform.machine()}, {thread_count(None)} cores, Python {platform.python_version()}")
+    print(", ".join(f"{name} {version(name)}" for name in LIBRARIES))
+    print_header()
+    missed = []
+    with tempfile.TemporaryDirectory() as scratch:
+        inputs, clock = Inputs(given.data, Path(scratch)), Clock(given.repeats, given.patience)
+        for name in given.only or BENCHMARKS:
+            for line in BENCHMARKS[name](inputs, clock):
+                print(line, flush=True)
+                missed += [line.work] if line.met is False else []
+    print(f"\nTargets missed: {len(missed)}", *missed, sep="\n- ")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,132 @@
+"""Medians of calls and of whole processes, and the lines that report them."""
+
+from __future__ import annotations
+
+import gc
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import median
+from typing import Any
+
+# A process starts out with its parent's peak memory, so the parent has to be a small one.
+_LAUNCHER = """
+import os, sys, time
+quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+start = time.perf_counter()
+child = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet)
+_, status, usage = os.wait4(child, 0)
+print(time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+sys.exit(status != 0)
+"""
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    peak: float = 0  # bytes; only a whole process has one
+
+
+Trial = Callable[[], Cost]
+
+
+def call(work: Callable[[Any], object], prepare: Callable[[], Any] = lambda: None) -> Trial:
+    """A trial of `work(prepare())`, in which only the work is timed."""
+
+    def trial() -> Cost:
+        given = prepare()
+        gc.collect()
+        start = time.perf_counter()
+        work(given)
+        return Cost(time.perf_counter() - start)
+
+    return trial
+
+
+def python(*arguments: object) -> Trial:
+    """A trial of a new Python process, from its start to its exit."""
+
+    def trial() -> Cost:
+        command = [sys.executable, "-S", "-c", _LAUNCHER, sys.executable, *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        if done.returncode:
+            raise RuntimeError(f"{arguments} failed:\n{done.stderr}")
+        return Cost(*map(float, done.stdout.split()))
+
+    return trial
+
+
+def command(*arguments: object) -> Trial:
+    return python("-m", "naively", *arguments)
+
+
+@dataclass(frozen=True)
+class Clock:
+    repeats: int
+    patience: float
+
+    def medians(self, *trials: Trial) -> list[Cost]:
+        """Run the trials in turn, each until it has its repeats or has used up the patience."""
+        runs: list[list[Cost]] = [[] for _ in trials]
+        for _ in range(self.repeats):
+            for trial, costs in zip(trials, runs, strict=True):
+                if not costs or sum(cost.seconds for cost in costs) < self.patience:
+                    costs.append(trial())
+        return [Cost(median(c.seconds for c in run), median(c.peak for c in run)) for run in runs]
+
+
+@dataclass(frozen=True)
+class Line:
+    work: str
+    figure: str
+    beside: str = ""
+    ratio: str = ""
+    target: str = ""
+    met: bool | None = None
+
+    def __str__(self) -> str:
+        verdict = {None: "", True: "met", False: "**missed**"}[self.met]
+        cells = [self.work, self.figure, self.beside, self.ratio, self.target, verdict]
+        return f"| {' | '.join(cells)} |"
+
+
+def print_header() -> None:
+    print("\n| Work | naively | Beside | Ratio | Target | |\n|---|--:|---|--:|---|---|")
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("µs", 1e-6), ("ms", 1e-3)):
+        if seconds < 999.5 * size:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds:.3g} s"
+
+
+def megabytes(size: float) -> str:
+    return f"{size / 1e6:,.{int(size < 1e8)}f} MB"
+
+
+Unit = Callable[[float], str]
+
+
+def gain(
+    work: str, ours: float, peer: str, theirs: float, least: float = 0, unit: Unit = duration
+) -> Line:
+    """How many times less than a peer it costs, which should be `least` or more."""
+    ratio = theirs / ours
+    target = (f"≥ {least:g}x", ratio >= least) if least else ()
+    return Line(work, unit(ours), f"{peer}: {unit(theirs)}", f"{ratio:.2f}x less", *target)
+
+
+def rise(
+    work: str, ours: float, base: str, theirs: float, most: float = 0, unit: Unit = duration
+) -> Line:
+    """How many times as much as a base it costs, which should be `most` or less."""
+    ratio = ours / theirs
+    target = (f"≤ {most:g}x", ratio <= most) if most else ()
+    return Line(work, unit(ours), f"{base}: {unit(theirs)}", f"{ratio:.2f}x as much", *target)
+
+
+def within(work: str, size: float, most: float, beside: str = "") -> Line:
+    return Line(work, megabytes(size), beside, target=f"≤ {most / 1e6:,g} MB", met=size <= most)
