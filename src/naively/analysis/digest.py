@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from naively.analysis.reasons import JOINED
 from naively.analysis.slots import axis_name, slot_names
 from naively.analysis.telling import TellingTerm, against_rest, lifts, merits, telling_terms
 from naively.arrays import Floats, Offsets
+from naively.evidence.binned import Spikes
 from naively.evidence.gaussian import log_density
 from naively.evidence.shapes import Bell, Lexicon, Lookup
 from naively.model import Model
@@ -96,13 +97,17 @@ def digest(model: Model, across: list[int], down: list[int]) -> Digest:
     lexicons: list[Lexicon] = []
     # Only the best shapes so far are kept, as all of them together may not fit in memory.
     best: list[tuple[Source, Lookup | Bell]] = []
-    for evidence in model.evidence:
+    for estimator, evidence in zip(model.tuning.estimators, model.evidence, strict=True):
         shape = evidence.shape()
         if isinstance(shape, Lexicon):
             lexicons.append(shape)
         elif shape.weight and shape.counts.any():
-            sources.append(_source(model, shape, across))
-            best = sorted([*best, (sources[-1], shape)], key=lambda pair: -pair[0].bits)[:_TABLES]
+            source = _source(model, shape, across)
+            if isinstance(estimator, Spikes):
+                form = counted(len(shape.counts), "value") + ", against those around"
+                source = replace(source, columns=(f"{source.columns[0]} (exact value)",), form=form)
+            sources.append(source)
+            best = sorted([*best, (source, shape)], key=lambda pair: -pair[0].bits)[:_TABLES]
     lookups = [(source, shape) for source, shape in best if isinstance(shape, Lookup)]
     clues = [clue for source, shape in lookups for clue in _clues(model, source, shape)]
     return Digest(

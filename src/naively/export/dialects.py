@@ -37,12 +37,15 @@ class Dialect:
     seconds: str
     # The month, from seconds since 1970.
     month: str
-    # A step of a WITH clause that is worked out once, however often its columns are used.
+    # The query {x} as a step of a WITH clause, worked out once, however often its columns are used.
     step: str
     # The table {t} beside each of its rows' winner and probability, which {steps} lead to.
     beside: str
     winner: str
     probability: str
+    # Where there are arrays: what encloses one as text, and how many {edges} are at most {x}.
+    brackets: str = ""
+    bucket: str = ""
 
     def string(self, text: str) -> str:
         """A literal. Backslashes and controls go by number, so no setting or terminal reads them."""
@@ -103,7 +106,7 @@ SQLITE = Dialect(
         "ELSE json_extract('0', {problem}) END"
     ),
     month="CAST(strftime('%m', {x}, 'unixepoch') AS INTEGER)",
-    step="AS",
+    step="AS (\n{x}\nLIMIT -1 OFFSET 0\n)",
     # SQLite has no LATERAL, but the argument of json_each may read the row beside it.
     beside=(
         "{t},\njson_each((\n{steps}\n"
@@ -129,10 +132,12 @@ DUCKDB = Dialect(
         "ELSE epoch(CAST({x} AS TIMESTAMP)) END"
     ),
     month="month(make_timestamp(CAST(floor({x}) AS BIGINT) * 1000000))",
-    step="AS",
+    step="AS (\n{x}\n)",
     beside=_LATERAL,
     winner="answer.winner",
     probability="answer.probability",
+    brackets="[]",
+    bucket="len(list_filter({edges}, lambda edge: edge <= {x}))",
 )
 
 POSTGRES = Dialect(
@@ -152,10 +157,12 @@ POSTGRES = Dialect(
         "ELSE extract(epoch FROM CAST({x} AS TIMESTAMP)) END"
     ),
     month="extract(month FROM to_timestamp({x}) AT TIME ZONE 'UTC')",
-    step="AS MATERIALIZED",
+    step="AS MATERIALIZED (\n{x}\n)",
     beside=_LATERAL,
     winner="answer.winner",
     probability="answer.probability",
+    brackets="{}",
+    bucket="width_bucket({x}, {edges})",
 )
 
 BY_NAME = {dialect.name: dialect for dialect in (SQLITE, DUCKDB, POSTGRES)}

@@ -6,17 +6,11 @@ infinity, which SQL lacks, it survives every sum and is never the largest.
 
 from __future__ import annotations
 
-import itertools
-import math
-from collections.abc import Sequence
-
-import numpy as np
-
-from naively.arrays import Floats
 from naively.errors import NaivelyError
 from naively.evidence.shapes import Axis, Bell, Lookup
 from naively.export.dialects import BY_NAME, Dialect, identifier
 from naively.export.sql_cells import Cells
+from naively.export.sql_tables import Arrays, Cases
 from naively.model import TIE, Model
 from naively.schema.names import column_flag, listed
 
@@ -80,17 +74,19 @@ class _Query:
             for axis in shape.axes if isinstance(shape, Lookup) else [Axis(shape.column)]:
                 values.setdefault(axis.column, []).extend(axis.values or ())
         self._cells = Cells(model.schema, dialect, values)
+        self._tables = (Arrays if dialect.brackets else Cases)(dialect, self._cells)
         # Classes are numbered in the order in which they win a tie.
         self._order = sorted(range(len(model.classes)), key=lambda number: number != model.tie)
 
     def on(self, table: str) -> str:
         dialect, model = self._dialect, self._model
+        numbers = ", ".join(f"({n})" for n in range(len(self._order)))
         steps = self._cells.steps() | {
-            "classes(n)": "VALUES " + ", ".join(f"({n})" for n in range(len(self._order))),
+            "classes(n)": f"SELECT * FROM (VALUES {numbers}) AS numbers",
             "scores": self._scores(),
             "ranked": "SELECT n, score - max(score) OVER () AS gap FROM scores",
         }
-        written = ",\n".join(f"{name} {dialect.step} (\n{sql}\n)" for name, sql in steps.items())
+        written = ",\n".join(f"{name} {dialect.step.format(x=sql)}" for name, sql in steps.items())
         # If every class has likelihood 0, those that the prior allows tie.
         allowed = [n for n, number in enumerate(self._order) if model.prior[number] > 0]
         total = f"sum(CASE WHEN gap > {_LEAST_EXPONENT} THEN exp(gap) END)"
@@ -100,9 +96,8 @@ class _Query:
             winner=f"coalesce(min(CASE WHEN gap >= {dialect.real(-TIE)} THEN n END), {allowed[0]})",
             probability=f"1 / coalesce({total}, {len(allowed)}.0)",
         )
-        labels = "".join(f"\n    WHEN {n} THEN {label}" for n, label in enumerate(self._labels()))
         return (
-            f"SELECT\n  t.*,\n  CASE {dialect.winner}{labels}\n  END AS prediction,\n"
+            f"SELECT\n  t.*,\n  {self._tables.pick(dialect.winner, self._labels())} AS prediction,\n"
             f"  {dialect.probability} AS probability\nFROM {source}"
         )
 
@@ -120,79 +115,36 @@ class _Query:
         return [self._dialect.string(str(classes[number])) for number in self._order]
 
     def _scores(self) -> str:
-        model, scores = self._model, []
-        for n, number in enumerate(self._order):
-            terms = [self._log(model.log_prior[number])]
-            terms += [self._evidence(shape, number) for shape in self._shapes]
-            if offset := model.offsets[number]:
-                terms.append(f"known * {self._log(offset)}")
-            scores.append(f"  WHEN {n} THEN {_sum(terms)}\n")
-        source = "cells"
+        dialect, model, by_class = self._dialect, self._model, self._tables.by_class
+        terms = [by_class(model.log_prior[self._order]), *map(self._evidence, self._shapes)]
         if model.offsets.any():
             known = _sum(["0", *map(self._has_evidence, self._shapes)])
-            source = f"(SELECT *, {self._dialect.least}(1, {known}) AS known FROM cells) AS cells"
-        return (
-            f"SELECT n, CAST(CASE n\n{''.join(scores)}END AS {self._dialect.double}) AS score\n"
-            f"FROM {source} CROSS JOIN classes"
-        )
+            terms.append(f"{by_class(model.offsets[self._order])} * {dialect.least}(1, {known})")
+        return f"SELECT n,\n  {_sum(terms)} AS score\nFROM cells CROSS JOIN classes"
 
     def _has_evidence(self, shape: Lookup | Bell) -> str:
         if isinstance(shape, Bell):
             return f"CASE WHEN {self._cells.name(shape.column)} IS NULL THEN 0 ELSE 1 END"
-        return self._cases(shape.axes, [(slots, "1") for slots in sorted(shape.slots.tolist())])
+        return self._tables.is_listed(shape.axes, shape.slots)
 
-    def _evidence(self, shape: Lookup | Bell, number: int) -> str:
+    def _evidence(self, shape: Lookup | Bell) -> str:
         if isinstance(shape, Bell):
-            return self._bell(shape, number)
-        log: Floats = shape.log[:, number]
-        entries = zip(shape.slots.tolist(), map(self._log, log.tolist()), strict=True)
-        return self._cases(shape.axes, sorted(entries))
+            return self._bell(shape)
+        return self._tables.look_up(shape.axes, shape.slots, shape.log[:, self._order])
 
-    def _bell(self, bell: Bell, number: int) -> str:
+    def _bell(self, bell: Bell) -> str:
         """The log density, without the constant that all classes share."""
         dialect, x = self._dialect, self._cells.name(bell.column)
-        real, mean, spread = dialect.real, bell.means[number], bell.spreads[number]
-        clipped = f"{dialect.least}({dialect.greatest}({x}, {real(bell.low)}), {real(bell.high)})"
-        distance = f"{dialect.greatest}(abs({clipped} - {real(mean)}), {real(spread * _LEAST_Z)})"
-        height = real(-bell.weight * math.log(spread))
-        fall = f"{real(bell.weight / 2)} * power({distance} / {real(spread)}, 2)"
-        return f"CASE WHEN {x} IS NULL THEN 0 ELSE {height} - {fall} END"
-
-    def _cases(self, axes: Sequence[Axis], entries: list[tuple[list[int], str]]) -> str:
-        """One CASE within another for each axis, from sorted slots and what each one gives."""
-        if not axes:
-            return entries[0][1]
-        axis, real = axes[0], self._dialect.real
-        x = self._cells.name(axis.column, axis.calendar)
-        results = {
-            slot: self._cases(axes[1:], [(slots[1:], result) for slots, result in group])
-            for slot, group in itertools.groupby(entries, lambda entry: entry[0][0])
-        }
-        empty = results.pop(-1, "0")
-        if axis.values is None and axis.points is None and not axis.calendar:
-            edges = [] if axis.edges is None else axis.edges.tolist()
-            cases = [
-                f" WHEN {x} < {real(edge)} THEN {results.get(slot, '0')}"
-                for slot, edge in enumerate(edges)
-                if results.get(slot) != results.get(slot + 1)
-            ]
-            last = results.get(len(edges), "0")
-            return f"CASE WHEN {x} IS NULL THEN {empty}{''.join(cases)} ELSE {last} END"
-        cases = [f" WHEN {self._value(axis, slot)} THEN {then}" for slot, then in results.items()]
-        filled = f"CASE {x}{''.join(cases)} ELSE 0 END" if cases else "0"
-        return filled if empty == "0" else f"CASE WHEN {x} IS NULL THEN {empty} ELSE {filled} END"
-
-    def _value(self, axis: Axis, slot: int) -> str:
-        if axis.points is not None:
-            return self._dialect.real(float(axis.points[slot]))
-        return str(slot) if axis.values is None else self._dialect.string(axis.values[slot])
-
-    def _log(self, log: float) -> str:
-        return "NULL" if log == -np.inf else self._dialect.real(log)
+        real, greatest = dialect.real, dialect.greatest
+        mean, spread = (self._tables.by_class(a[self._order]) for a in (bell.means, bell.spreads))
+        clipped = f"{dialect.least}({greatest}({x}, {real(bell.low)}), {real(bell.high)})"
+        distance = f"{greatest}(abs({clipped} - {mean}), {real(bell.spreads.min() * _LEAST_Z)})"
+        log = f"{real(-bell.weight)} * (ln({spread}) + power({distance} / {spread}, 2) / 2)"
+        return f"CASE WHEN {x} IS NULL THEN 0 ELSE {log} END"
 
 
 def _sum(terms: list[str]) -> str:
     while len(terms) > _TERMS_AT_ONCE:
         starts = range(0, len(terms), _TERMS_AT_ONCE)
         terms = [f"({_sum(terms[start : start + _TERMS_AT_ONCE])})" for start in starts]
-    return "\n    + ".join(terms)
+    return "\n  + ".join(terms)
