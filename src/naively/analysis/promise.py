@@ -11,9 +11,11 @@ from naively.analysis.intervals import lower_bound
 from naively.errors import NaivelyError
 from naively.model import HeldOut, Model
 
-# The promise is checked on a batch of new rows, which has chance of its own. At this confidence
-# it holds nine times in ten on a batch a third as large as the held-out sample: 2.58 = 1.28 √(1+3).
-CONFIDENCE = 0.995
+# The confidence with which the true precision must reach the promise.
+_CONFIDENCE = 0.975
+# But a promise is judged on a batch of new rows, which has chance of its own. To allow for that, up
+# to this share of rows is given up on the way to a far higher confidence.
+_SPARE_COVERAGE, _SAFE_CONFIDENCE = 0.03, 1 - 1e-6
 
 _TUNE = "Run `naively tune MODEL DATA` (model.tune in Python) on rows that it has learned."
 
@@ -37,11 +39,12 @@ class Promise:
 
 
 def promise(model: Model, precision: float) -> Promise:
-    """The widest coverage at which the held-out rows support `precision`. Raises if none does."""
+    """A threshold at which the held-out rows support `precision`. Raises if none does."""
     held_out = _held_out(model)
     margins, reached, right = np.array(held_out.curve).reshape(-1, 3).T
     shares = (right / np.maximum(reached, 1e-300)).clip(0, 1)
-    bounds = lower_bound(shares, reached * held_out.independence, CONFIDENCE)
+    draws = reached * held_out.independence
+    bounds = lower_bound(shares, draws, _CONFIDENCE)
     supported = np.flatnonzero(bounds >= precision)
     if not len(supported):
         best = math.floor(bounds.max(initial=0) * 1000) / 1000
@@ -50,7 +53,10 @@ def promise(model: Model, precision: float) -> Promise:
             f"The data cannot support a precision of {precision:g}: the {held_out.rows:,.0f} "
             f"held-out rows do not show it at any threshold. {lower} on more rows."
         )
-    last = supported[-1]
+    narrowest = reached[supported[-1]] - _SPARE_COVERAGE * held_out.rows
+    near = supported[reached[supported] >= narrowest][::-1]
+    # The widest cut that is safe or, if none is, the one that comes closest.
+    last = near[lower_bound(shares, draws, _SAFE_CONFIDENCE)[near].clip(0, precision).argmax()]
     coverage = min(float(reached[last]) / held_out.rows, 1) if held_out.rows else 0
     return Promise(precision, float(margins[last]), coverage, float(shares[last]))
 
