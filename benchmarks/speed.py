@@ -17,13 +17,13 @@ from pathlib import Path
 
 from timing import growth, peers
 from timing.inputs import Inputs
-from timing.measure import Clock, print_header
+from timing.measure import Clock, cache_bytecode, print_header
 
 import naively
 from naively.options import thread_count
 
 BENCHMARKS = peers.BENCHMARKS | growth.BENCHMARKS
-LIBRARIES = ["naively", "numpy", "pyarrow", "pandas", "scikit-learn", "lightgbm", "river"]
+LIBRARIES = ["numpy", "pyarrow", "pandas", "scikit-learn", "lightgbm", "river"]
 
 
 def main() -> None:
@@ -43,6 +43,7 @@ def main() -> None:
     print_header()
     missed = []
     with tempfile.TemporaryDirectory() as scratch:
+        cache_bytecode(Path(scratch))
         inputs, clock = Inputs(given.data, Path(scratch)), Clock(given.repeats, given.patience)
         for name in given.only or BENCHMARKS:
             for line in BENCHMARKS[name](inputs, clock):

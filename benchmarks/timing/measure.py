@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import gc
+import os
 import subprocess
 import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -20,6 +22,10 @@ child = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet
 _, status, usage = os.wait4(child, 0)
 print(time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
 sys.exit(status != 0)
+"""
+_EVERY_IMPORT = """
+import naively.cli, naively.tuning.tuner, pandas, scipy.optimize
+import sklearn.feature_extraction.text, sklearn.naive_bayes, sklearn.pipeline
 """
 
 
@@ -60,6 +66,13 @@ def python(*arguments: object) -> Trial:
 
 def command(*arguments: object) -> Trial:
     return python("-m", "naively", *arguments)
+
+
+def cache_bytecode(folder: Path) -> None:
+    """Let later processes start from compiled bytecode, as they do after `pip install`."""
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ["PYTHONPYCACHEPREFIX"] = str(folder / "bytecode")
+    python("-c", _EVERY_IMPORT)()
 
 
 @dataclass(frozen=True)
