@@ -46,27 +46,28 @@ def required(label: str | None) -> str:
 
 def rows_for(model: Model, X: Any) -> Source:
     """The rows to put to a model. A list of strings is texts, so only one string can be a path."""
-    refuse_spread(X)
-    if isinstance(X, os.PathLike) or (isinstance(X, str) and os.path.exists(X)):  # noqa: PTH110
-        X = [Path(X)]
-    if _is_list_of(X, os.PathLike):
-        return _open(X, model.schema.used, {}, text_column=only_text_column(model))
-    return from_memory(X)
+    return _source(X, model.schema.used, only_text_column(model))
 
 
 def labelled_for(model: Model, X: Any, y: Any, sample_weight: Any = None) -> Source:
     """Rows with labels: those in `y`, or else those in the model's own label column."""
     refuse_spread(y, sample_weight)
-    source = rows_for(model, X)
     if y is None and sample_weight is None and model.schema.label != TARGET:
-        return source
-    return with_target(source, y, sample_weight)
+        return _source(X, [model.schema.label])
+    return with_target(rows_for(model, X), y, sample_weight)
 
 
 def only_text_column(model: Model) -> str | None:
     """The column that plain lines stand for, if the model reads one text column and no other."""
     used = model.schema.used
     return used[0] if len(used) == 1 and used == model.schema.names("text") else None
+
+
+def _source(X: Any, expect: Sequence[str], text_column: str | None = None) -> Source:
+    refuse_spread(X)
+    if isinstance(X, os.PathLike) or (isinstance(X, str) and os.path.exists(X)):  # noqa: PTH110
+        X = [Path(X)]
+    return _open(X, expect, {}, text_column) if _is_list_of(X, os.PathLike) else from_memory(X)
 
 
 def _is_list_of(data: Any, kind: Any) -> bool:

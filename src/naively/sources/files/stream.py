@@ -48,7 +48,8 @@ class Tap(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        size = self._arrived(memoryview(buffer)) if self._live else self._file.readinto(buffer)
+        # One system call at a time: Python notices Ctrl-C only between its own steps.
+        size = self._arrived(memoryview(buffer)) if self._live else self._file.readinto1(buffer)
         self._done += size
         self._report(self._done)
         return size

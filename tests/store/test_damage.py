@@ -1,0 +1,120 @@
+"""A model file that is not whole gives a clear error, never a crash or a wrong answer."""
+
+import contextlib
+import hashlib
+import json
+import random
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import naively
+from naively import NaiveBayes, NaivelyError, store
+
+TICKETS = Path(__file__).parents[2] / "examples" / "tickets.csv"
+ROW = {"subject": "charged twice", "channel": "chat", "plan": "pro", "months": 3}
+ODD_VALUES = [None, -1, 0, 1, 2**31, 2**63, 1e308, -1e308, 0.5, "", "months", [], {}, True]
+
+
+@pytest.fixture(scope="module", params=[{}, {"plain": True, "text_model": "bernoulli"}], ids=str)
+def content(request):
+    return store.to_bytes(naively.train(TICKETS, label="team", **request.param)._model)
+
+
+def signed(unsigned):
+    return bytes(unsigned) + hashlib.sha256(unsigned).digest()
+
+
+def unpack(content):
+    *_, header_size, body_size = store._PREAMBLE.unpack_from(content)
+    body = pa.decompress(content[store._PREAMBLE.size : -32], body_size, "zstd", asbytes=True)
+    return json.loads(body[:header_size]), bytearray(body[header_size + -header_size % 8 :])
+
+
+def pack(header, arrays, version=1, tokenizer=1):
+    header = json.dumps(header).encode()
+    body = header + bytes(-len(header) % 8) + arrays
+    preamble = store._PREAMBLE.pack(store._MAGIC, version, tokenizer, len(header), len(body))
+    return signed(preamble + pa.compress(body, "zstd", asbytes=True))
+
+
+def is_refused(content):
+    """False if the file opens, in which case it must work as a model."""
+    try:
+        model = NaiveBayes._of(store.from_bytes(content))
+    except NaivelyError:
+        return True
+    with contextlib.suppress(NaivelyError):
+        assert np.isclose(sum(model.predict_one(ROW).probabilities.values()), 1)
+        assert str(model.explain(ROW))
+        assert str(model.show())
+        model.partial_fit([ROW], ["billing"])
+    return False
+
+
+def places(node):
+    """Every (container, key) of a JSON value, with few from any long list."""
+    keys = node if isinstance(node, dict) else range(len(node))[:12]
+    for key in keys:
+        yield node, key
+        if isinstance(node[key], dict | list):
+            yield from places(node[key])
+
+
+def test_repacking_unchanged_gives_a_file_that_opens(content):
+    assert not is_refused(pack(*unpack(content)))
+
+
+def test_any_cut_or_changed_byte_is_refused(content):
+    dice = random.Random(0)
+    for at in [*range(40), *dice.sample(range(len(content)), 200)]:
+        assert is_refused(content[:at])
+        assert is_refused(content[:at] + bytes([content[at] ^ 1 << at % 8]) + content[at + 1 :])
+
+
+def test_changed_bytes_under_a_right_checksum(content):
+    dice, refused = random.Random(1), 0
+    for at in [*range(40), *dice.sample(range(len(content) - 32), 60)]:
+        altered = bytearray(content[:-32])
+        altered[at] ^= dice.randrange(1, 256)
+        refused += is_refused(signed(altered))
+    assert refused > 80
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_changed_header_under_a_right_checksum(content):
+    dice, refused = random.Random(2), 0
+    for _ in range(200):
+        header, arrays = unpack(content)
+        node, key = dice.choice(list(places(header)))
+        node[key] = dice.choice(ODD_VALUES)
+        refused += is_refused(pack(header, arrays))
+    assert refused > 100
+
+
+def test_changed_counts_under_a_right_checksum(content):
+    dice, refused = random.Random(3), 0
+    for _ in range(100):
+        header, arrays = unpack(content)
+        arrays[dice.randrange(len(arrays))] = dice.choice([0, 127, 128, 255])
+        refused += is_refused(pack(header, arrays))
+    assert refused > 50
+
+
+def test_a_claim_of_a_huge_body_is_refused_before_it_is_allocated(content):
+    preamble = store._PREAMBLE.pack(store._MAGIC, 1, 1, 10, 2**40)
+    with pytest.raises(NaivelyError, match="sizes that it states are impossible"):
+        store.from_bytes(signed(preamble + content[len(preamble) : -32]))
+
+
+@pytest.mark.parametrize("newer", [{"version": 99}, {"tokenizer": 99}])
+def test_a_newer_file_asks_for_an_upgrade(content, newer):
+    with pytest.raises(NaivelyError, match="Upgrade naively"):
+        store.from_bytes(pack(*unpack(content), **newer))
+
+
+def test_a_foreign_file_is_named_as_such():
+    with pytest.raises(NaivelyError, match=r"tickets\.csv is not a naively model"):
+        naively.load(TICKETS)
