@@ -77,6 +77,20 @@ def test_random_labels_give_the_prior(shares, length):
     assert np.abs(first - shares[0]).mean() < 0.06
 
 
+def test_a_text_is_weighted_together_with_other_columns(tuned):
+    def table(texts, labels, seed):
+        random = np.random.default_rng(seed)
+        sizes = random.normal(2.0 * (np.array(labels) == "c1"))
+        chatter = corpus(len(texts), seed=seed + 10, lean=0)[0]
+        return {"note": texts, "chatter": chatter, "size": sizes}
+
+    model = NaiveBayes().fit(table(TEXTS, LABELS, 2), LABELS)
+    new = table(NEW, TRUTH, 3)
+    assert log_loss(model, new, TRUTH) < log_loss(tuned, NEW, TRUTH) - 0.1
+    other_chatter = new | {"chatter": new["chatter"][::-1]}
+    assert np.abs(model.predict_proba(new) - model.predict_proba(other_chatter)).mean() < 0.03
+
+
 def test_a_rare_class_is_found_and_not_overrated():
     settings = {"shares": (0.98, 0.02), "lean": 0.4}
     model = NaiveBayes().fit(*corpus(1500, **settings))

@@ -29,6 +29,8 @@ _NGRAMS, _OPENING, _STEM = 3, 6, 4
 _SMOOTHING = 0.5
 # The pull of each weight to its default, for one row. It falls with the root of their number.
 _RIDGE = 20.0
+# Default curves that earn less than this weight are flattened, and held more firmly.
+_FULL_TRUST, _LEAST_TRUST, _TRUST_RIDGE = 0.5, 0.1, 8.0
 # A fit takes time as the cube of its sources, so the slopes of many columns are fitted in runs.
 _MOST_SOURCES = 400
 # The work of scoring a sample: its terms, and their non-zero counts.
@@ -175,7 +177,15 @@ def _slopes(untuned: Curves, tie: int, model: Model, sample: Sample, threads: in
         return [tuned] if weights.any() else []
 
     curves.estimate(model.tally).each_held_out(sample.left_out, threads, keep)
-    return Candidate(evidence, known, default, _ridge(len(default), sample), build)
+    trust = _trust(np.tensordot(default.astype(np.float32), evidence, 1)[None], model, sample)
+    ridge = _ridge(len(default), sample) / trust**2
+    return Candidate(evidence, known, trust * default, ridge, build)
+
+
+def _trust(untuned: Stack, model: Model, sample: Sample) -> float:
+    """Below 1 for a column that tells little, whose many slopes would otherwise fit noise."""
+    fit = fit_weights(untuned, sample.targets(model.tally), np.ones(1), np.array([_TRUST_RIDGE]))
+    return float(np.clip(fit.weights[0] / _FULL_TRUST, _LEAST_TRUST, 1))
 
 
 def _sources(run: HeldOutCounts, groups: list[int], classes: int) -> Floats:

@@ -68,12 +68,12 @@ def tune(model: Model, sample: Sample, threads: int) -> Model:
 def _dropped(
     schema: Schema, estimators: list[AnyEstimator], reasons: dict[str, str]
 ) -> dict[str, str]:
-    """The categories, numbers and dates that no estimator reads, each with the reason."""
+    """The categories, numbers, dates and texts that no estimator reads, each with the reason."""
     read: set[str] = set()
     for estimator in estimators:
         feature = estimator.feature
         read.update(feature.columns if isinstance(feature, Joined) else [feature.name])
-    names = (feature.name for feature in columns.plan(schema))
+    names = [*(feature.name for feature in columns.plan(schema)), *schema.names("text")]
     return {
         n: reasons.get(n, "it adds nothing to the other columns") for n in names if n not in read
     }
