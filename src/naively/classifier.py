@@ -180,6 +180,14 @@ class NaiveBayes(Estimator):
 
         return summarise(self._model)
 
+    def report(self, path: str | os.PathLike[str], X: Any = None, y: Any = None) -> None:
+        """Write an HTML page on the model, tested on `X` if given. See docs/report.md."""
+        from naively.export.report import write_report
+
+        if X is None and y is not None:
+            raise NaivelyError("y was given without X. Pass the rows too, or neither.")
+        write_report(self._model, path, None if X is None else self.test(X, y), self._threads)
+
     def to_sql(self, dialect: str, table: str) -> str:
         """A query that scores `table` in sqlite, duckdb or postgres. See docs/sql.md."""
         from naively.export.sql import to_sql

@@ -1,4 +1,4 @@
-"""The verbs that look at a model or its data: show, evaluate, test, audit and export."""
+"""The verbs that look at a model or its data: show, evaluate, test, audit, report and export."""
 
 from __future__ import annotations
 
@@ -92,6 +92,31 @@ def _audit(given: Namespace) -> None:
         show(found, as_json=given.json)
 
 
+def _declare_report(parser: ArgumentParser) -> None:
+    flags.add_model(parser)
+    flags.add_output(parser, "the HTML file to write", required=True)
+    flags.add_labels(parser)
+    flags.add_missing(parser.add_argument)
+    flags.add_data(parser, "labelled rows to test on, if any; - is standard input")
+
+
+def _report(given: Namespace) -> None:
+    """Write a page that shows a model's quality, evidence and mistakes."""
+    from naively.analysis.scorecard import assess
+    from naively.export.report import write_report
+
+    if not given.data and (given.label or given.weight or given.missing or flags.reading(given)):
+        raise NaivelyError("The flags for reading data need DATA. Name a file, or - for stdin.")
+    files.check_output(given.output, [given.model, *given.data])
+    model, figures, threads = store.load(given.model), None, thread_count(given.n_jobs)
+    if given.data:
+        with progress_bar("Testing") as progress:
+            source, schema = files.labelled(given, model, progress)
+            model = model.reading_by(schema)
+            figures = assess(model, source, threads)
+    write_report(model, given.output, figures, threads)
+
+
 def _declare_export(parser: ArgumentParser) -> None:
     flags.add_model(parser)
     add = parser.add_mutually_exclusive_group(required=True).add_argument
@@ -129,5 +154,6 @@ VERBS: dict[str, flags.Verb] = {
     "evaluate": (_declare_evaluate, _evaluate),
     "test": (_declare_test, _test),
     "audit": (_declare_audit, _audit),
+    "report": (_declare_report, _report),
     "export": (_declare_export, _export),
 }

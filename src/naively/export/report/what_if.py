@@ -1,0 +1,202 @@
+"""The what-if form, and the evidence that page.js scores it with.
+
+A blank field is an empty cell. A column that has no field is one that the row leaves out, as a
+row given to `predict_one` may.
+"""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from naively.analysis.blocks import some
+from naively.analysis.slots import number_name
+from naively.arrays import Floats
+from naively.evidence.shapes import Axis, Bell, Lookup
+from naively.export.report.cells import EMPTY_SLOT, Group, Seen, seen, slots_of
+from naively.export.report.markup import Content, Html, clipped, name, note, tag
+from naively.export.report.profiles import Profile
+from naively.model import IMPOSSIBLE, NO_EVIDENCE, TIE, Model
+from naively.schema import Rows
+from naively.schema.dates import date_readings
+from naively.sources import Batch
+from naively.tally.bags import Bag
+
+_FIELDS = 40
+# About 5 MB of the page.
+_NUMBERS = 450_000
+_NAMED = 8
+
+
+def what_if_section(
+    model: Model, profiles: Sequence[Profile], oversized: Sequence[str]
+) -> Iterator[Content]:
+    """Nothing if the model has no column that a form could hold."""
+    fields, sources = _chosen(model, [profile.group for profile in profiles], oversized)
+    if not fields:
+        return
+    yield tag("p", "Change a value, and see what the model answers. It starts from typical values.")
+    controls = (
+        _control(model, column, fields[column]) for column in model.schema.used if column in fields
+    )
+    buttons = (
+        tag("button", "Clear all", type="button", id="clear"),
+        tag("button", "Typical values", type="reset"),
+    )
+    yield tag(
+        "div.what-if",
+        tag(
+            "div.card",
+            tag("noscript", "This form needs JavaScript."),
+            id="answer",
+            aria_live="polite",
+        ),
+        tag("form.card", controls, tag("p", buttons), id="row", autocomplete="off"),
+    )
+    unused = model.tuning.dropped
+    if rest := [clipped(c) for c in model.schema.used if c not in fields and c not in unused]:
+        yield note(f"Not on the form, and so left out of the row: {some(rest, _NAMED)}.")
+    # Without "<", no text can end the element.
+    data = msgspec.json.encode(_data(model, sources)).decode().replace("<", "\\u003c")
+    yield tag("script", Html(data), type="application/json", id="model")
+
+
+def _chosen(
+    model: Model, groups: Sequence[Group], oversized: Sequence[str]
+) -> tuple[dict[str, Seen], list[dict[str, Any]]]:
+    """The strongest columns that fit in the page, and every source that reads only those."""
+    fields: dict[str, Seen] = {}
+    sources: list[dict[str, Any]] = []
+    left, barred = _NUMBERS, set(oversized)
+    ranked = dict.fromkeys(c for group in groups for c in group.columns if c not in barred)
+    for column in list(ranked)[:_FIELDS]:
+        wider = fields | {column: seen(model, column)}
+        shapes = [
+            _offered(shape, wider)
+            for group in groups
+            if column in group.columns and wider.keys() >= set(group.columns)
+            for shape in group.shapes()
+        ]
+        size = sum(
+            2 * len(s.means) if isinstance(s, Bell) else s.log.size + s.slots.size for s in shapes
+        )
+        if size <= left:
+            fields, left = wider, left - size
+            sources += [_source(model, shape, fields) for shape in shapes]
+    return fields, sources
+
+
+def _offered(shape: Lookup | Bell, fields: Mapping[str, Seen]) -> Lookup | Bell:
+    """The shape without the categories that the form does not list."""
+    if isinstance(shape, Bell):
+        return shape
+    kept = np.ones(len(shape.slots), bool)
+    for axis, slots in zip(shape.axes, shape.slots.T, strict=True):
+        if axis.values is not None:
+            kept &= (slots == EMPTY_SLOT) | np.isin(
+                slots, slots_of(axis, fields[axis.column].cells)
+            )
+    return Lookup(shape.axes, shape.slots[kept], shape.log[kept], shape.counts[kept], shape.weight)
+
+
+def _source(model: Model, shape: Lookup | Bell, fields: Mapping[str, Seen]) -> dict[str, Any]:
+    if isinstance(shape, Bell):
+        return {
+            "field": _field(model, shape.column),
+            "means": _packed(shape.means),
+            "spreads": _packed(shape.spreads),
+            "low": float(shape.low),
+            "high": float(shape.high),
+            "weight": float(shape.weight),
+        }
+    return {
+        "axes": [_axis(model, axis, fields[axis.column]) for axis in shape.axes],
+        "slots": shape.slots.tolist(),
+        "log": _packed(shape.log),
+    }
+
+
+def _axis(model: Model, axis: Axis, values: Seen) -> dict[str, Any]:
+    described: dict[str, Any] = {"field": _field(model, axis.column), "calendar": axis.calendar}
+    if axis.values is not None:
+        described["options"] = slots_of(axis, values.cells).tolist()
+    elif axis.points is not None:
+        described["points"] = axis.points.tolist()
+    else:
+        described["edges"] = [] if axis.edges is None else axis.edges.tolist()
+    return described
+
+
+def _data(model: Model, sources: list[dict[str, Any]]) -> dict[str, Any]:
+    # Counts that are left out are 0, which the Bernoulli model takes as evidence.
+    nothing = Rows(model.schema, Batch({}, 1), partial=True)
+    start, known = model.log_prior, False
+    for estimator, evidence in zip(model.tuning.estimators, model.evidence, strict=True):
+        if isinstance(estimator.feature, Bag):
+            log, had_evidence = evidence.score(nothing, 1)
+            start, known = start + log[0], known or bool(had_evidence[0])
+    return {
+        "classes": [*map(clipped, model.classes)],
+        "prior": _packed(model.prior),
+        "start": _packed(start),
+        "known": known,
+        "offsets": _packed(model.offsets),
+        "tie": {"winner": model.tie, "within": TIE},
+        "notes": {"unknown": NO_EVIDENCE, "impossible": IMPOSSIBLE},
+        "missing": _missing(model.schema.missing),
+        "sources": sources,
+    }
+
+
+def _missing(texts: Sequence[str]) -> dict[str, list[float]]:
+    """The values that the user calls empty, by the type of the input that could hold them."""
+    numbers = []
+    for text in texts:
+        with contextlib.suppress(ValueError):
+            numbers.append(float(text))
+    dates = [seconds for text in texts for seconds in date_readings(text).values()]
+    return {"number": numbers, "datetime-local": dates}
+
+
+def _packed(numbers: Floats) -> str:
+    """Floats as base 64, which unlike JSON holds minus infinity, and is half as long."""
+    return base64.b64encode(numbers.astype("<f8").tobytes()).decode()
+
+
+def _field(model: Model, column: str) -> str:
+    return f"field{model.schema.used.index(column)}"
+
+
+def _control(model: Model, column: str, values: Seen) -> Html:
+    kind, field, cells = model.schema.by_name[column].kind, _field(model, column), values.cells
+    if isinstance(cells, list) or kind == "binary":
+        names = [*map(clipped, cells)] if isinstance(cells, list) else ["false", "true"]
+        usual = int(values.rows.argmax()) if names else None
+        options = [
+            tag("option", "(empty)", value=""),
+            *(
+                tag("option", names[number], value=number, selected=number == usual)
+                for number in sorted(range(len(names)), key=lambda number: names[number].casefold())
+            ),
+            None if kind == "binary" else tag("option", "(never seen before)", value=len(names)),
+        ]
+        cut = f"The {len(names)} most common of {len(names) + values.omitted:,} values"
+        hint = tag("small", cut) if values.omitted else None
+        return tag("label", tag("span", name(column)), tag("select", options, id=field), hint)
+    typical = None
+    if len(cells):
+        median = float(cells[np.searchsorted(np.cumsum(values.rows), values.rows.sum() / 2)])
+        typical = number_name(median, kind)
+    if kind == "date":
+        typical = typical and f"{typical} 00:00"[:16].replace(" ", "T")
+        control = tag("input", type="datetime-local", step="any", value=typical, id=field)
+        return tag("label.date", tag("span", name(column), " (UTC)"), control)
+    control = tag(
+        "input", type="number", step="any", value=typical, placeholder="(empty)", id=field
+    )
+    return tag("label", tag("span", name(column)), control)
