@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 import sys
 import warnings
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
@@ -64,12 +66,27 @@ def _connect(address: str) -> Any:
     except ImportError:
         raise missing_extra("dask", "Training with a scheduler") from None
     try:
-        return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        # In a thread of its own, since a notebook's thread already runs an event loop.
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(asyncio.run, _greet(address)).result()
+        return Client(address, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
+        cause = "nothing answers as one" if isinstance(error, OSError) else error
         raise NaivelyError(
-            f"Cannot reach a Dask scheduler at {address!r}: {error}. Give the address that "
+            f"Cannot reach a Dask scheduler at {address!r}: {cause}. Give the address that "
             "'dask scheduler' prints, such as tcp://HOST:8786."
         ) from error
+
+
+async def _greet(address: str) -> None:
+    """Raise unless Dask answers in time. A Client waits for ever on a port that stays silent."""
+    from distributed import Security, rpc
+
+    async with (
+        asyncio.timeout(_CONNECT_SECONDS),
+        rpc(address, connection_args=Security().get_connection_args("client")) as scheduler,
+    ):
+        await scheduler.identity()
 
 
 class _SpreadFiles:
