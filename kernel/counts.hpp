@@ -12,6 +12,9 @@ namespace naively {
 // its counts is not zero. A key that is negative or past the end reads as an empty row.
 class Counts {
  public:
+  // Up to here, a full row is no larger than the bookkeeping of a sparse one.
+  static constexpr size_t kFewClasses = 8;
+
   explicit Counts(size_t classes);
 
   size_t size() const { return states_.size(); }
@@ -47,9 +50,6 @@ class Counts {
   }
 
  private:
-  // Up to here, a full row is no larger than the bookkeeping of a sparse one.
-  static constexpr size_t kFewClasses = 8;
-
 #pragma pack(push, 4)
   struct Cell {
     double count;

@@ -71,6 +71,21 @@ void collect(const Rows& rows, size_t width, Span<size_t> chosen, Labels labels,
   for (size_t key = 0; key < width; ++key) emit(key, sums[key]);
 }
 
+// Makes the lists one, in order of key, so that each sparse row is fetched from memory once.
+void gather_by_key(std::vector<Buffer<Addend>>& lists, size_t total, size_t width) {
+  std::vector<size_t> next(width + 1);
+  for (const Buffer<Addend>& addends : lists) {
+    for (const Addend& addend : addends) ++next[addend.key + 1];
+  }
+  std::partial_sum(next.begin(), next.end(), next.begin());
+  Buffer<Addend> gathered(total);
+  for (const Buffer<Addend>& addends : lists) {
+    for (const Addend& addend : addends) gathered[next[addend.key]++] = addend;
+  }
+  lists.resize(1);
+  lists[0] = std::move(gathered);
+}
+
 template <class Rows>
 void count_by_class(Counts& counts, const Rows& rows, size_t width, Labels labels, bool presence,
                     size_t threads) {
@@ -90,6 +105,9 @@ void count_by_class(Counts& counts, const Rows& rows, size_t width, Labels label
     }
     found[task] = std::move(addends);
   });
+  size_t total = 0;
+  for (const Buffer<Addend>& addends : found) total += addends.size();
+  if (total > width && counts.classes() > Counts::kFewClasses) gather_by_key(found, total, width);
   for (const Buffer<Addend>& addends : found) {
     for (const Addend& addend : addends) {
       if (static_cast<size_t>(addend.key) >= counts.size()) counts.grow(size_t{1} + addend.key);

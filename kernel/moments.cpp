@@ -8,7 +8,7 @@
 namespace naively {
 namespace {
 
-constexpr int kWeightBits = 32;
+constexpr int kWeightBits = 32, kSpareBits = 63 - 53;
 
 template <size_t N>
 using Wide = std::array<uint64_t, N>;
@@ -110,29 +110,30 @@ Moments sum_moments(Span<double> values, Labels labels, size_t classes) {
   for (size_t row = 0; labels.weights && row < values.size; ++row) {
     heaviest = std::max(heaviest, labels.weights[row]);
   }
-  const int lowest = Binary(smallest).exponent, highest = std::max(Binary(largest).exponent, 0);
+  // The usual rows' unit is that in which the largest value has 63 bits.
+  const int top = Binary(largest).exponent, unit = top - kSpareBits;
+  const int lowest = std::min(Binary(smallest).exponent, unit), highest = std::max(top, 0);
   const int weight_shift = std::max(Binary(heaviest).exponent, 0) + kWeightBits;
   // Past the largest shift come the four words of a shifted w x^2, and one for carries.
   const size_t words = (2 * (highest - lowest) + weight_shift) / 64 + 5;
   Moments out{lowest, words, Buffer<uint64_t>(classes * 4 * words, 0)};
 
-  // The finest unit in which the largest value has 63 bits, and whose inverse is a double.
-  const int unit_exponent = std::max({Binary(largest).exponent - 10, lowest, -1022});
-  const double unit = std::ldexp(1.0, unit_exponent), per_unit = 1 / unit;
   std::vector<Usual> usual(classes);
   for (size_t row = 0; row < values.size; ++row) {
     const double value = values[row], weight = labels.weight(row);
     if (std::isnan(value)) continue;
     const int32_t label = labels.classes[row];
-    const auto units = static_cast<int64_t>(std::abs(value) * per_unit);
-    if (weight == 1 && static_cast<double>(units) * unit == std::abs(value)) {
+    const Binary x(value);
+    const unsigned below_top = std::min<unsigned>(top - x.exponent, 63);
+    const uint64_t widened = x.mantissa << kSpareBits, units = widened >> below_top;
+    if (weight == 1 && units << below_top == widened) {
       usual[label].add_row(units, std::signbit(value));
     } else {
       add_row(value, weight, &out.sums[label * 4 * words], out);
     }
   }
   for (size_t label = 0; label < classes; ++label) {
-    usual[label].add_to(&out.sums[label * 4 * words], words, unit_exponent - lowest);
+    usual[label].add_to(&out.sums[label * 4 * words], words, unit - lowest);
   }
   return out;
 }

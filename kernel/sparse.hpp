@@ -17,6 +17,15 @@ inline double fixed(double x) {
 
 inline bool is_count(double x) { return (x >= 0) & (x <= std::numeric_limits<double>::max()); }
 
+// Whether all are from 0 to limit - 1, where the limit fits an int32. The loop vectorises.
+inline bool all_below(Span<int32_t> numbers, size_t limit) {
+  uint32_t outside = 0;
+  for (const int32_t number : numbers) {
+    outside |= static_cast<uint32_t>(number) >= static_cast<uint32_t>(limit);
+  }
+  return !outside;
+}
+
 // The class and the weight of each row. Without weights, every row weighs 1.
 struct Labels {
   Span<int32_t> classes;
@@ -26,9 +35,7 @@ struct Labels {
 
   void check(size_t rows, size_t class_count) const {
     require(classes.size == rows, "there must be one label for each row");
-    bool known = true;
-    for (const int32_t label : classes) known &= static_cast<uint32_t>(label) < class_count;
-    require(known, "a label is not the number of a class");
+    require(all_below(classes, class_count), "a label is not the number of a class");
     for (size_t row = 0; weights && row < rows; ++row) {
       require(is_count(weights[row]), "a weight is negative or not finite");
       require(fixed(weights[row]) == weights[row], "a weight is not a multiple of 2**-32");
@@ -69,10 +76,7 @@ struct Sparse {
   Row row(size_t i) const {
     const size_t size = row_size(i);
     const Row found{indices.data + offsets[i], values.data + offsets[i], size};
-    const auto limit = static_cast<uint32_t>(width);
-    uint32_t outside = 0;
-    for (size_t j = 0; j < size; ++j) outside |= static_cast<uint32_t>(found.indices[j]) >= limit;
-    require(!outside, "an index of a sparse matrix is out of range");
+    require(all_below({found.indices, size}, width), "an index of a sparse matrix is out of range");
     return found;
   }
 };
