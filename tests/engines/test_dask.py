@@ -89,6 +89,13 @@ def test_a_process_opens_the_model_once():
     assert (_opened.cache_info().misses, _opened.cache_info().hits) == (1, 5)
 
 
+def test_a_frame_without_the_models_weights_is_told_of():
+    model = naively.train(TRAIN, "team", weight="visits", plain=True)
+    with pytest.warns(naively.NaivelyWarning, match="Dask DataFrame has no column 'visits'"):
+        model.partial_fit(dd.from_pandas(TEST.drop(columns="visits"), npartitions=2))
+    assert model._model.tally.weights.sum() == TRAIN["visits"].sum() + len(TEST)
+
+
 def test_a_series_is_not_collected():
     frame = dd.from_pandas(TRAIN, npartitions=2)
     with pytest.raises(naively.NaivelyError, match="Pass the whole Dask DataFrame"):

@@ -1,6 +1,8 @@
 """Files spread over a running Dask cluster."""
 
 import socket
+import subprocess
+import sys
 import warnings
 
 import pytest
@@ -27,12 +29,20 @@ def test_plain_model_is_that_of_one_machine(cluster, paths):
     assert_alike(model, naively.train(paths, **options))
 
 
+def test_the_command_trains_on_the_cluster(cluster, paths):
+    flags = ["--label", "team", "--plain", "-o", "m.naively"]
+    command = [sys.executable, "-m", "naively", "train", *paths, *flags]
+    subprocess.run([*command, "--scheduler", cluster.scheduler_address], check=True)
+    assert_alike(naively.load("m.naively"), naively.train(paths, "team", plain=True))
+
+
 def test_tuned_model_is_as_accurate_as_on_one_machine(cluster, paths):
     accuracy = naively.train(paths, "team", scheduler=cluster.scheduler_address).score(TEST)
     assert accuracy == pytest.approx(naively.train(paths, "team").score(TEST), abs=0.005)
 
 
-def test_a_workers_warnings_reach_the_user_once(cluster, paths, tmp_path):
+def test_a_workers_warnings_reach_the_user_once(cluster, paths, tmp_path, monkeypatch):
+    monkeypatch.setattr("naively.training.data.HEAD_ROWS", 200)
     (tmp_path / "torn.csv").write_text(TRAIN[:40].to_csv(index=False) + "too,short\n")
     TRAIN[:5].assign(mood="calm").to_csv("wide.csv", index=False)
     paths = ["torn.csv", *paths, "wide.csv"]

@@ -100,14 +100,14 @@ class _SpreadFiles:
         self._warned: set[str] = set()
 
     def head(self) -> Batch | None:
-        with warnings.catch_warnings():
-            # The workers read these rows again, and say the same.
-            warnings.simplefilter("ignore", NaivelyWarning)
+        # The workers read these rows again, and give the same warnings.
+        with warnings.catch_warnings(action="ignore", category=NaivelyWarning):
             return Local(self._files).head()
 
     def fold(
         self, job: Callable[[Iterable[Batch]], Result], merge: Callable[[Result, Result], Result]
     ) -> Result:
+        # Imported late, so that a missing Dask is reported as a missing extra.
         from naively.engines.dask_tree import fold_tree
 
         parts = self._files.parts()
@@ -122,14 +122,18 @@ class _SpreadFiles:
 
 
 def _columns_of(file: Files) -> list[str]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", NaivelyWarning)
+    with warnings.catch_warnings(action="ignore", category=NaivelyWarning):
         return list(next(file.batches()).columns)
 
 
 def _read(
     job: Callable[[Iterable[Batch]], Result], first: str, columns: list[str], file: Files
 ) -> tuple[Result, list[str]]:
+    if not Path(file.name).exists():
+        raise NaivelyError(
+            f"A worker has no file {file.name!r}. Put the files where every worker sees them "
+            "under the same path."
+        )
     # `catch_warnings` is not safe among a worker's threads, so one hook serves them all.
     warnings.showwarning = _hear
     warnings.simplefilter("always", NaivelyWarning)
@@ -137,11 +141,6 @@ def _read(
     token = _heard.set(heard)
     try:
         return job(_held_to(first, columns, batch) for batch in file.batches()), heard
-    except FileNotFoundError as error:
-        raise NaivelyError(
-            f"A worker has no file {file.name!r}. Put the files where every worker sees them "
-            "under the same path."
-        ) from error
     finally:
         _heard.reset(token)
 

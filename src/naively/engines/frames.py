@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import sys
+import warnings
 from typing import TYPE_CHECKING, Any, Protocol
 
 import msgspec
 
-from naively.errors import NaivelyError
+from naively.errors import NaivelyError, NaivelyWarning
 from naively.schema import Schema
 from naively.schema.names import match, shown, suggestion
 from naively.sources import TARGET
@@ -24,7 +25,10 @@ class Frame(Data, Protocol):
     def columns(self) -> list[str]: ...
 
     def with_predictions(self, decider: Decider, kept: dict[str, str], threads: int) -> Any:
-        """A lazy frame of the `kept` columns, under their new names, and then the decider's."""
+        """A lazy frame of the `kept` columns, under their new names, and then the decider's.
+
+        Raises at once if the frame lacks a column that the model reads.
+        """
 
 
 def spread(data: object) -> Frame | None:
@@ -55,7 +59,13 @@ def schema_for(frame: Frame, schema: Schema, y: object, sample_weight: object) -
     """A model's schema, with its own label and weight columns unless others are named."""
     label = schema.label if y is None and schema.label != TARGET else y
     label, weight = targets(frame, label, sample_weight)
-    return msgspec.structs.replace(schema, label=label, weight=weight or schema.weight)
+    weight = weight or schema.weight
+    if weight is not None and not match([weight], frame.columns):
+        # Said here, since a worker would say it only to its log.
+        message = f"{frame.name} has no column {shown(weight)} of weights, so each row weighs 1."
+        warnings.warn(message, NaivelyWarning, stacklevel=4)
+        weight = None
+    return msgspec.structs.replace(schema, label=label, weight=weight)
 
 
 def column_of(frame: Frame, name: str, role: str) -> str:
