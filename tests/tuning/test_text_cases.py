@@ -190,11 +190,11 @@ def test_a_compact_model_drops_rare_terms_evenly(tmp_path):
     labels, texts = map(list, zip(*sorted(zip(LABELS, TEXTS, strict=True)), strict=True))
     full = NaiveBayes().fit(texts, labels)
     before = full.predict_proba(NEW)
-    NaiveBayes._of(compact(full._model, 8000)).save(tmp_path / "small")
+    NaiveBayes._of(compact(full._model, 32_000)).save(tmp_path / "small")
     small = naively.load(tmp_path / "small")
 
     (kept,) = small._model.tally.parts.values()
-    assert 7900 < kept.nonzeros <= 8000
+    assert 31_900 < kept.nonzeros + 4 * len(kept) <= 32_000
     assert kept.totals()[2, 0] == pytest.approx(kept.totals()[2, 1], rel=0.2)
     assert small.score(NEW, TRUTH) > full.score(NEW, TRUTH) - 0.015
     assert np.array_equal(NaiveBayes._of(compact(full._model)).predict_proba(NEW), before)

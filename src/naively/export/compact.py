@@ -1,36 +1,45 @@
-"""A smaller model that only predicts: the same tuning over the most frequent terms."""
+"""A smaller model that only predicts: the same tuning over the terms most worth keeping."""
 
 from __future__ import annotations
 
 import numpy as np
 
+from naively.arrays import Offsets
 from naively.model import Model
 from naively.tally.bags import Words
 from naively.tally.terms import TermTally
 from naively.tally.whole import Tally
 
-# Non-zero counts to keep over all text columns. Each takes about 4 bytes of a file, with its term.
-MOST_COUNTS = 1_500_000
+# Room is measured in non-zero counts, each a little over a byte of a file. A term's text takes
+# about as much as four.
+_ROOM, _TEXT_ROOM = 7_000_000, 4
 
 
-def compact(model: Model, most_counts: int = MOST_COUNTS) -> Model:
+def compact(model: Model, room: int = _ROOM) -> Model:
     """The model without its rarest terms. One that is small enough keeps its answers exactly."""
     whole = model.tally
     tally = Tally(())
     tally.classes, tally.rows, tally.pruned = whole.classes, whole.rows, whole.pruned
     tally.parts = dict(whole.parts)
-    texts = {feature: whole[feature] for feature in whole.plan if isinstance(feature, Words)}
-    held = sum(terms.nonzeros for terms in texts.values())
-    if held > most_counts:
-        for feature, terms in texts.items():
-            tally.parts[feature] = _most_frequent(terms, terms.nonzeros * most_counts // held)
+    sizes = {
+        feature: _sizes(whole[feature]) for feature in whole.plan if isinstance(feature, Words)
+    }
+    needed = sum(int(each.sum()) for each in sizes.values())
+    if needed > room:
+        for feature, each in sizes.items():
+            tally.parts[feature] = _best(whole[feature], each, int(each.sum()) * room // needed)
     return Model(model.schema, model.options, tally, model.tuning, compact=True)
 
 
-def _most_frequent(terms: TermTally, counts: int) -> TermTally:
-    """The most frequent terms that have no more than so many non-zero counts together."""
+def _sizes(terms: TermTally) -> Offsets:
+    """The room that each term takes. A forgotten one takes none."""
+    counts = np.diff(terms.rows().offsets)
+    return counts + _TEXT_ROOM * (counts > 0)
+
+
+def _best(terms: TermTally, sizes: Offsets, room: int) -> TermTally:
+    """As many as fit of the terms that are met most often for the room that they take."""
     # Terms are numbered as they came, so in a sorted file ties would all go to the first class.
-    shuffled = np.random.default_rng(0).permutation(len(terms)).astype(np.int32)
-    order = shuffled[np.argsort(-terms.key_totals()[shuffled], kind="stable")[:counts]]
-    taken = terms.rows(order).offsets[1:]
-    return terms.select(order[taken <= counts])
+    live = np.random.default_rng(0).permutation(np.flatnonzero(sizes).astype(np.int32))
+    order = live[np.argsort(-terms.key_totals(live) / sizes[live], kind="stable")]
+    return terms.select(order[sizes[order].cumsum() <= room])
