@@ -34,7 +34,7 @@ def compact(model: Model, room: int = _ROOM) -> Model:
 def _sizes(terms: TermTally) -> Offsets:
     """The room that each term takes. A forgotten one takes none."""
     counts = np.diff(terms.rows().offsets)
-    return counts + _TEXT_ROOM * (counts > 0)
+    return np.where(counts > 0, counts + _TEXT_ROOM, 0)
 
 
 def _best(terms: TermTally, sizes: Offsets, room: int) -> TermTally:
