@@ -159,3 +159,9 @@ def test_a_late_cell_widens_its_column(tmp_path):
 def test_an_option_that_cannot_apply_is_refused(options, message):
     with pytest.raises(NaivelyError, match=message):
         fit(column("u", "v"), "ab", "category", **options)
+
+
+def test_no_rows_get_no_predictions(colours):
+    table = fit([{"x": "u"}, {"x": "v"}], "ab", "category")
+    for model in (colours, table, fit(np.eye(2), "ab", "counts")):
+        assert model.predict_proba([]).shape == (0, 2)

@@ -10,7 +10,6 @@ from naively.analysis.figures import Bin, ClassFigures, Cut, Figures, Mistake
 from naively.analysis.intervals import interval
 from naively.analysis.ranking import Ranking, log_odds
 from naively.analysis.rule import Rule
-from naively.analysis.survey import warn_of_unlabelled
 from naively.arrays import Floats, Ids
 from naively.errors import NaivelyError
 from naively.model import Model, Posterior
@@ -19,6 +18,7 @@ from naively.schema import canonical
 from naively.sources import Batch, Source
 from naively.tally.classes import Classes
 from naively.tally.whole import usable_rows
+from naively.training.passes import warn_of_unlabelled
 from naively.tuning.held_out import log_losses
 
 _BINS = 10

@@ -10,7 +10,6 @@ from functools import cached_property
 
 import numpy as np
 
-from naively.analysis.blocks import counted
 from naively.arrays import Floats, Ids, Mask, Offsets
 from naively.errors import NaivelyError, NaivelyWarning
 from naively.evidence.protocol import LeftOut
@@ -20,9 +19,7 @@ from naively.sources import Batch, Source
 from naively.tally.classes import Classes
 from naively.tally.counts import fixed
 from naively.training.data import Spool
-
-# Identical rows are a common pattern, not copies, from this weight and this share of all weight.
-_COMMON_WEIGHT, _COMMON_SHARE = 10, 0.01
+from naively.tuning.sample import common_weight
 
 
 @contextmanager
@@ -109,7 +106,7 @@ class Copies:
         starts = np.flatnonzero(np.append(True, (np.diff(hashes) != 0) | (np.diff(labels) != 0)))
         self._hashes, self._labels = hashes[starts], self._numbers[labels[starts]]
         self._weights = np.add.reduceat(survey.weights[rows], starts)
-        self._common = max(_COMMON_WEIGHT, _COMMON_SHARE * self._weights.sum())
+        self._common = common_weight(self._weights.sum())
 
     def left_out(self, rows: Rows, positions: Offsets) -> LeftOut:
         """What to subtract so that neither these rows nor their copies have a say in their scores.
@@ -130,9 +127,3 @@ class Copies:
         itself = survey.weights[positions] * self._learned[positions]
         own[common, labels[common]] = itself[common].clip(0, 1)
         return LeftOut(rows, labels.clip(0), own)
-
-
-def warn_of_unlabelled(name: str, rows: int) -> None:
-    if rows:
-        message = f"{name}: {counted(rows, 'row has', 'rows have')} no label, skipped."
-        warnings.warn(message, NaivelyWarning, stacklevel=2)

@@ -12,18 +12,24 @@ import numpy as np
 from naively.analysis.figures import Duplicates, Figures
 from naively.analysis.scorecard import Scorecard
 from naively.analysis.splitting import Splitting, Without, check_roles
-from naively.analysis.survey import Copies, Subset, Survey, rereading, warn_of_unlabelled
+from naively.analysis.survey import Copies, Subset, Survey, rereading
 from naively.arrays import Floats, Ids, Mask
 from naively.errors import NaivelyError, NaivelyWarning
 from naively.evidence.protocol import LeftOut
-from naively.model import Model, Posterior, check_named
-from naively.schema import KindError, Rows, Schema, check_labels, infer_schema
+from naively.model import Model, Posterior
+from naively.schema import Rows
 from naively.schema.names import match
-from naively.sources import Batch, Source, concatenate
+from naively.sources import Batch, Source
 from naively.tally.classes import Classes
 from naively.training.data import Local
-from naively.training.passes import nothing_to_learn
-from naively.training.pipeline import Task, train
+from naively.training.passes import nothing_to_learn, warn_of_unlabelled
+from naively.training.pipeline import (
+    Task,
+    check_named_classes,
+    first_look,
+    train,
+    with_settled_kinds,
+)
 from naively.tuning.held_out import log_losses
 
 # Copies are worth a warning from this share of rows, and this gain in accuracy or in log loss.
@@ -144,33 +150,15 @@ def _without_kinds(task: Task, names: list[str]) -> tuple[Task, dict[str | None,
 def _surveyed(source: Source, task: Task) -> tuple[Batch, Survey]:
     """Rows that show every column's kind, and the survey of all rows."""
     data = Local(source)
-    if (head := data.head()) is None or not head.size:
-        raise nothing_to_learn(data)
-    schema = _schema(head, task)
-    while True:
-        try:
-            survey = Survey.of(schema, source.batches())
-            break
-        except KindError as error:
-            head, former = concatenate([head, error.batch]), schema
-            if former.difference(schema := _schema(head, task)) is None:
-                raise
+
+    def work(schema: Schema, seen: Batch) -> tuple[Batch, Survey]:
+        return seen, Survey.of(schema, source.batches())
+
+    head, survey = with_settled_kinds(data, first_look(data), task, work)
     if not survey.classes:
         raise nothing_to_learn(data)
-    options = task.options
-    check_named("tie", [] if options.tie is None else [options.tie], survey.classes)
-    if not isinstance(options.prior, str):
-        check_named("prior", (label for label, _ in options.prior), survey.classes)
+    check_named_classes(task.options, survey.classes)
     return head, survey
-
-
-def _schema(head: Batch, task: Task) -> Schema:
-    if task.like:
-        return msgspec.structs.replace(task.like.schema, label=task.label, weight=task.weight)
-    settings = {name: getattr(task.options, name) for name in ("columns", "missing", "plain")}
-    schema = infer_schema(head, label=task.label, weight=task.weight, **settings)
-    check_labels(Rows(schema, head))
-    return schema
 
 
 def _for_classes(task: Task, classes: Classes) -> Task:

@@ -163,6 +163,8 @@ def _from_columns(X: Mapping[Any, Any]) -> Source:
 
 
 def _from_rows(rows: list[Any]) -> Source:
+    if not rows:
+        return _from_dicts(rows)
     first = next((row for row in rows if not is_empty(row)), "")
     if isinstance(first, Mapping):
         return _from_dicts(rows)

@@ -29,12 +29,16 @@ def count(data: Data, schema: Schema, plan: Plan, max_terms: int | None, threads
     counted = data.fold(partial(_count, schema, plan, max_terms, threads), partial(_add, max_terms))
     if max_terms:
         counted.tally.prune(max_terms, above=max_terms)
-    if counted.unlabelled and counted.tally.classes:
-        rows = "1 row has" if counted.unlabelled == 1 else f"{counted.unlabelled:,} rows have"
-        warnings.warn(f"{data.name}: {rows} no label, skipped.", NaivelyWarning, stacklevel=2)
-    elif counted.unlabelled:
+    if counted.unlabelled and not counted.tally.classes:
         raise nothing_to_learn(data)
+    warn_of_unlabelled(data.name, counted.unlabelled)
     return counted
+
+
+def warn_of_unlabelled(name: str, rows: int) -> None:
+    if rows:
+        subject = "1 row has" if rows == 1 else f"{rows:,} rows have"
+        warnings.warn(f"{name}: {subject} no label, skipped.", NaivelyWarning, stacklevel=2)
 
 
 def draw(data: Data, schema: Schema, classes: Classes | None = None) -> Sample:

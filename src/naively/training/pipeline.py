@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -16,7 +17,7 @@ from naively.options import Options
 from naively.schema import KindError, Rows, Schema, check_labels, infer_schema, near_twins
 from naively.sources.batch import Batch, Source, concatenate
 from naively.tally.classes import Classes
-from naively.training.data import HEAD_BYTES, HEAD_ROWS, Data, Local, Spool
+from naively.training.data import HEAD_BYTES, HEAD_ROWS, Data, Local, Result, Spool
 from naively.training.passes import count, draw, nothing_to_learn
 from naively.tuning.held_out import summarise
 from naively.tuning.sample import Sampler
@@ -63,29 +64,55 @@ def warn_of_twins(classes: Classes) -> None:
         )
 
 
-def _train_afresh(data: Data, task: Task) -> Model:
-    seen = head = data.head()
-    if head is None or not head.size:
+def first_look(data: Data) -> Batch:
+    if (head := data.head()) is None or not head.size:
         raise nothing_to_learn(data)
-    schema = _infer(head, task)
-    check_labels(Rows(schema, head))
+    return head
+
+
+def with_settled_kinds(
+    data: Data, head: Batch, task: Task, work: Callable[[Schema, Batch], Result]
+) -> Result:
+    """Do `work` with a schema that every row fits, and with the rows that it was inferred from.
+
+    A late cell can show that a column is of a wider kind than its first rows were. The work then
+    starts again, if the data can be reread.
+    """
+    schema = _schema(head, task)
+    if not task.like:
+        check_labels(Rows(schema, head))
     while True:
         try:
-            _check_options(schema, task.options)
-            if task.options.plain:
-                return _train_plain(data, schema, task, head)
-            return _train_tuned(data, schema, task)
+            return work(schema, head)
         except KindError as error:
-            # A late cell can show that a column is of a wider kind than its first rows were.
-            if not data.repeatable or seen is None:
-                raise
-            seen = concatenate([seen, error.batch])
-            schema, former = _infer(seen, task), schema
-            if former.difference(schema) is None:
+            head = concatenate([head, error.batch])
+            schema, former = _schema(head, task), schema
+            if not data.repeatable or former.difference(schema) is None:
                 raise
 
 
-def _infer(rows: Batch, task: Task) -> Schema:
+def check_named_classes(options: Options, classes: Classes) -> None:
+    """Refuse a `tie` or a `prior` that names a class which does not exist."""
+    check_named("tie", [] if options.tie is None else [options.tie], classes)
+    if not isinstance(options.prior, str):
+        check_named("prior", (label for label, _ in options.prior), classes)
+
+
+def _train_afresh(data: Data, task: Task) -> Model:
+    head = first_look(data)
+
+    def work(schema: Schema, _: Batch) -> Model:
+        _check_options(schema, task.options)
+        if task.options.plain:
+            return _train_plain(data, schema, task, head)
+        return _train_tuned(data, schema, task)
+
+    return with_settled_kinds(data, head, task, work)
+
+
+def _schema(rows: Batch, task: Task) -> Schema:
+    if task.like:
+        return msgspec.structs.replace(task.like.schema, label=task.label, weight=task.weight)
     options = task.options
     return infer_schema(
         rows,
@@ -170,9 +197,7 @@ def _check_classes(model: Model, task: Task, *, warn: bool = True) -> None:
     if not classes:
         raise NaivelyError("There are no rows to learn from: every weight is zero.")
     if task.complete and not task.like:
-        check_named("tie", [] if options.tie is None else [options.tie], classes)
-        if not isinstance(options.prior, str):
-            check_named("prior", (label for label, _ in options.prior), classes)
+        check_named_classes(options, classes)
     prior_weights(options.prior, classes, model.tally.weights)
     if warn:
         warn_of_twins(classes)
