@@ -145,7 +145,7 @@ class SpikeSources(_Column):
         counts = without(np.ascontiguousarray(self._tally.dense(keys).T), own)
         around = self._narrow.take(np.searchsorted(self._bins.cuts, keys, "right"), axis=1)
         log = np.log(lift(counts, shares(without(around, own)), self._smoothing))
-        return Reading([log], counts, counts.any(axis=0))
+        return Reading([log], counts, counts.sum(axis=0) > 0)
 
     def layout(self) -> tuple[tuple[Axis, ...], Ids, Ids]:
         lowest, highest = self._tally.bounds()

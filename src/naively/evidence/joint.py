@@ -68,15 +68,15 @@ class JointSources:
         )
         prior = shares(without(self._totals, own))
         logs = joint_logs(cell, first, last, prior, self._smoothing)
-        return Reading(logs, cell, cell.any(axis=0))
+        return Reading(logs, cell, cell.sum(axis=0) > 0)
 
     def layout(self) -> tuple[tuple[Axis, ...], Ids, Ids]:
         cuts = self._feature.cuts
         terms = sorted(self._tally.terms(np.flatnonzero(self._tally.key_totals()).astype(np.int32)))
         found = [slots for term in terms if (slots := _combination(term, cuts))]
         columns = [[slots[at] for slots in found] for at in range(len(cuts))]
-        axes, slots = zip(*map(_axis, cuts, columns), strict=True)
-        return axes, np.column_stack(slots), self._tally.find(terms_of(columns)).reshape(-1, 3)
+        axes, numbers = zip(*map(_axis, cuts, columns), strict=True)
+        return axes, np.column_stack(numbers), self._tally.find(terms_of(columns)).reshape(-1, 3)
 
     def shown(self, row: Rows) -> str:
         return " × ".join(row.cell(column, 0) or "(empty)" for column in self._feature.columns)

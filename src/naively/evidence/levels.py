@@ -37,7 +37,7 @@ class LevelSources:
 
     @cached_property
     def _totals(self) -> Floats:
-        return self._tally.totals().sum(axis=0)[:, None]
+        return np.asarray(self._tally.totals().sum(axis=0)[:, None])
 
     def locate(self, rows: Rows) -> tuple[Offsets, Ids]:
         cells = self._feature.read(rows)
@@ -47,7 +47,7 @@ class LevelSources:
     def read(self, keys: Ids, own: Floats | None) -> Reading:
         counts = without(np.ascontiguousarray(self._tally.dense(keys).T), own)
         log = np.log(lift(counts, shares(without(self._totals, own)), self._smoothing))
-        return Reading([log], counts, counts.any(axis=0))
+        return Reading([log], counts, counts.sum(axis=0) > 0)
 
     def layout(self) -> tuple[tuple[Axis, ...], Ids, Ids]:
         axis, slots, keys = laid_out(self._feature, self._tally)

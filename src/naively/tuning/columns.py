@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 import heapq
 import math
-import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeAlias
@@ -26,19 +26,24 @@ from naively.tally.plan import Plan
 from naively.tally.values import Values
 from naively.tally.whole import Tally
 from naively.tuning.sample import Sample
-from naively.tuning.weights import MOST_EVIDENCE, Candidate, Stack, Targets, promise
+from naively.tuning.weights import MOST_EVIDENCE, Candidate, Stack, Targets, log_softmax, promise
 
 TableEstimator: TypeAlias = Levels | Binned | Spikes | Joint
 
 _SMOOTHING = 0.4
 # Most exact values are seen too seldom to go by.
 _SPIKE_SMOOTHING = 1.5
+# In standard errors: how surely exact values must add to their column's curve.
+_LEAST_SPIKE = 2
 _RIDGE, _TINY_TABLE = 3, 100
 # Joins and spikes are many and mostly idle, so they are held closer to their default of 0.
 _EXTRA_RIDGE = 2
 # In a table with more columns than this, only those that stand out have weights of their own.
 _MOST_APART = 100
-_IDENTIFIER_ROWS, _IDENTIFIER_REPEATS = 20, 0.02
+_LEAST_WEIGHT = 1e-6
+# Among fewer rows, a column can look like an identifier or a copy by chance.
+_ROWS_TO_DROP = 20
+_IDENTIFIER_REPEATS = 0.02
 
 
 def plan(schema: Schema) -> Plan:
@@ -114,7 +119,7 @@ def offer(tally: Tally, sample: Sample, options: Options) -> Offer:
     """The sources of every category, number, date and join, for a sample that was counted."""
     result, targets = Offer(), sample.targets(tally)
     singles = defaults(tally.plan, options, sample.unit)
-    reads = _informative((_read(single, tally, sample) for single in singles), sample, result)
+    reads = _informative(singles, tally, sample, result)
     apart, pools = _strongest(reads, targets, len(singles))
     weight = 1 / math.sqrt(len(singles) - len(result.dropped) or 1)
     ridge = ridge_of(sample, extra=False)
@@ -122,18 +127,19 @@ def offer(tally: Tally, sample: Sample, options: Options) -> Offer:
         result.candidates.append(_candidate(read, weight / len(read.evidence), ridge))
 
     smoothing = smoothing_of(options, sample.unit)
-    extras: list[TableEstimator] = [
-        Joint(f, smoothing) for f in tally.plan if isinstance(f, Joined)
-    ]
+    joins = (Joint(feature, smoothing) for feature in tally.plan if isinstance(feature, Joined))
+    extras = [_read(joint, tally, sample) for joint in joins]
+    smoothing = smoothing_of(options, sample.unit, _SPIKE_SMOOTHING)
     for strength, read in apart:
         feature = read.estimators[0].feature
         result.strengths[feature.name] = strength
         result.accuracies[feature.name] = _accuracy(read, targets)
-        if isinstance(feature, Values) and len(tally[feature]) > 2:
-            extras.append(Spikes(feature, smoothing_of(options, sample.unit, _SPIKE_SMOOTHING)))
-    for extra in extras:
-        read = _read(extra, tally, sample)
-        result.candidates.append(_candidate(read, 0, ridge_of(sample, extra=True)))
+        if isinstance(feature, Values):
+            spikes = _read(Spikes(feature, smoothing), tally, sample)
+            by_curve = np.exp(log_softmax(read.evidence[0] + targets.log_prior[:, None]))
+            if promise(spikes.evidence[0], by_curve, targets) >= _LEAST_SPIKE:
+                extras.append(spikes)
+    result.candidates += [_candidate(read, 0, ridge_of(sample, extra=True)) for read in extras]
     return result
 
 
@@ -142,20 +148,33 @@ def _read(estimator: TableEstimator, tally: Tally, sample: Sample) -> _Read:
     return _Read([estimator], np.array(reading.logs, np.float32), reading.known)
 
 
-def _informative(reads: Iterable[_Read], sample: Sample, result: Offer) -> Iterable[_Read]:
-    """All but identifiers and copies, which are noted as dropped."""
-    may_identify = len(sample) >= _IDENTIFIER_ROWS and len(sample.rows.schema.used) > 1
-    first_with: dict[tuple[int, int], str] = {}
-    for read in reads:
-        feature = read.estimators[0].feature
-        print_ = zlib.crc32(read.evidence.data), zlib.adler32(read.evidence.data)
-        rarely_known = isinstance(feature, Categories) and read.known.mean() < _IDENTIFIER_REPEATS
-        if rarely_known and may_identify and (feature.read(sample.rows).codes >= 0).mean() > 0.5:
+def _informative(
+    singles: Iterable[Levels | Binned], tally: Tally, sample: Sample, result: Offer
+) -> Iterator[_Read]:
+    """The evidence of all but identifiers and copies, which are noted as dropped."""
+    may_drop = len(sample.rows.schema.used) > 1 and sample.votes.sum() >= _ROWS_TO_DROP
+    first_with: dict[bytes, Levels | Binned] = {}
+    for single in singles:
+        read, feature = _read(single, tally, sample), single.feature
+        first = first_with.setdefault(hashlib.sha256(read.evidence.data).digest(), single)
+        if may_drop and isinstance(feature, Categories) and _identifies(feature, read, sample):
             result.dropped[feature.name] = "an identifier: its values hardly ever repeat"
-        elif read.evidence.any() and first_with.setdefault(print_, feature.name) != feature.name:
-            result.dropped[feature.name] = f"it says the same as {first_with[print_]!r}"
+        elif may_drop and first is not single and _sort_alike(first, single, tally, sample):
+            result.dropped[feature.name] = f"it says the same as {first.feature.name!r}"
         else:
             yield read
+
+
+def _sort_alike(one: TableEstimator, other: TableEstimator, tally: Tally, sample: Sample) -> bool:
+    """Whether rows share a cell of one just when they share a cell of the other."""
+    cells = np.array([e.sources(tally).locate(sample.rows)[0] for e in (one, other)])
+    return np.unique(cells, axis=1).shape[1] == len(np.unique(cells[0])) == len(np.unique(cells[1]))
+
+
+def _identifies(feature: Categories, read: _Read, sample: Sample) -> bool:
+    """Whether many cells are filled, and hardly any has a value that another row has too."""
+    filled = np.count_nonzero(feature.read(sample.rows).codes >= 0)
+    return bool(filled >= _ROWS_TO_DROP and read.known.sum() < _IDENTIFIER_REPEATS * filled)
 
 
 def _strongest(
@@ -188,10 +207,10 @@ def _accuracy(read: _Read, targets: Targets) -> float:
 
 def _candidate(read: _Read, default: float, ridge: float) -> Candidate:
     ones, build = np.ones(len(read.evidence)), partial(_weighted, read.estimators)
-    return Candidate(read.evidence, read.known, default * ones, ridge * ones, build)
+    return Candidate(read.evidence, read.known, default * ones, ridge * ones, build, default > 0)
 
 
 def _weighted(estimators: Sequence[TableEstimator], weights: Floats) -> list[TableEstimator]:
-    if not weights.any():
+    if weights.max() < _LEAST_WEIGHT:
         return []
     return [msgspec.structs.replace(e, weights=tuple(weights.tolist())) for e in estimators]

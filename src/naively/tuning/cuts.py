@@ -54,7 +54,7 @@ def _supervised_cuts(values: ValueTally, unit: float) -> Offsets:
         if gains.max() < _LEAST_GAIN:
             break
         bounds = np.sort(np.append(bounds, places[gains.argmax()]))
-    return choices[bounds[1:-1] - 1]
+    return np.asarray(choices[bounds[1:-1] - 1])
 
 
 def _log_likelihood(counts: Floats) -> Floats:

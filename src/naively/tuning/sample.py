@@ -26,12 +26,15 @@ from naively.tuning.weights import Targets
 _MOST_ROWS = 60_000
 _MOST_BYTES = 16 * 2**20
 _MOST_SCORES = 2**22
-# Identical rows are a common pattern, not copies, from this weight and this share of all weight.
-_COMMON_WEIGHT, _COMMON_SHARE = 10, 0.01
 # Keeps the log prior finite for a class that is not among the rows.
 _LEAST_SHARE = 1e-30
 
 Hashes = NDArray[np.uint64]
+
+
+def common_weight(total: float) -> float:
+    """The weight from which identical rows are a common pattern, rather than copies of one row."""
+    return max(10, 0.01 * total)
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ class Sample:
     @cached_property
     def _common(self) -> NDArray[np.bool_]:
         together = np.bincount(self._groups, self.weights)[self._groups]
-        return together >= max(_COMMON_WEIGHT, _COMMON_SHARE * self.total)
+        return together >= common_weight(self.total)
 
     @cached_property
     def left_out(self) -> LeftOut:
@@ -132,7 +135,7 @@ class Sampler:
         entries["weight"] = 1 if data.weights is None else data.weights
         entries["bytes"] = _sizes(data.rows)
         other._total, other._ceiling = float(entries["weight"].sum()), self._ceiling
-        other._keep(data.rows.batch, entries)
+        other._keep(data.rows.batch, entries, self._absorb(entries, other._classes))
         self.merge(other)
 
     def merge(self, other: Sampler) -> Sampler:
@@ -143,7 +146,9 @@ class Sampler:
         self._classes, self._total = classes, self._total + other._total
         self._ceiling = min(self._ceiling, other._ceiling)
         if batches := [side._batch for side in (self, other) if side._batch is not None]:
-            self._keep(concatenate(batches), np.concatenate([self._entries, other._entries]))
+            entries = np.concatenate([self._entries, other._entries])
+            rows = np.flatnonzero(entries["hash"] <= self._ceiling)
+            self._keep(concatenate(batches), entries, rows)
         return self
 
     def sample(self, classes: Classes | None = None) -> Sample | None:
@@ -156,9 +161,19 @@ class Sampler:
         sample = Sample(rows, classes, labels, weights.copy(), hashes.copy(), self._total)
         return sample.first(_MOST_SCORES // len(classes))
 
-    def _keep(self, batch: Batch, entries: NDArray[np.void]) -> None:
-        """Fold copies together, and keep the smallest hashes that fit."""
-        rows = np.flatnonzero(entries["hash"] <= self._ceiling)
+    def _absorb(self, entries: NDArray[np.void], classes: Classes) -> Offsets:
+        """Add the weight of copies of rows that are held, and say which others may be kept."""
+        rows, held = np.flatnonzero(entries["hash"] <= self._ceiling), self._entries
+        if not len(held):
+            return rows
+        hashes, labels = entries["hash"][rows], self._classes.find(classes)[entries["label"][rows]]
+        at = np.searchsorted(held["hash"][:-1], hashes)
+        copies = (held["hash"][at] == hashes) & (held["label"][at] == labels)
+        held["weight"] += np.bincount(at[copies], entries["weight"][rows[copies]], len(held))
+        return np.asarray(rows[~copies])
+
+    def _keep(self, batch: Batch, entries: NDArray[np.void], rows: Offsets) -> None:
+        """Of these rows, fold copies together, and keep the smallest hashes that fit."""
         if not len(rows):
             self._batch, self._entries = None, entries[:0]
             return
@@ -167,7 +182,7 @@ class Sampler:
         starts = np.flatnonzero(np.append(True, (np.diff(hashes) != 0) | (np.diff(labels) != 0)))
         distinct = entries[rows[starts]]
         distinct["weight"] = np.add.reduceat(entries["weight"][rows], starts)
-        fitting = min(_MOST_ROWS, np.searchsorted(np.cumsum(distinct["bytes"]), _MOST_BYTES))
+        fitting = min(_MOST_ROWS, int(np.searchsorted(np.cumsum(distinct["bytes"]), _MOST_BYTES)))
         if fitting < len(distinct):
             # The first row that does not fit is the last one kept, so there is always one.
             self._ceiling = distinct["hash"][fitting]

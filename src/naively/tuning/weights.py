@@ -1,9 +1,10 @@
 """One weight for each source of evidence, and one offset for each class, fitted to held-out rows.
 
-    minimise  -Σ vote × log P(label | row)  +  Σ ridge × (weight - default)² / 2  +  Σ offset² / 2
+    minimise  -Σ vote × log P(label | row)  +  dᵀ ridge d / 2  +  Σ offset² / 2
 
-with no weight below zero. The problem is convex, and sources are often close to copies of each
-other, which suits Newton's method far better than one that sees only gradients.
+where d = weights - defaults, with no weight below zero. The problem is convex, and sources are
+often close to copies of each other, which suits Newton's method far better than one that sees only
+gradients.
 """
 
 from __future__ import annotations
@@ -29,7 +30,7 @@ _MOST_STEPS = 40
 # A fit ends when a step gains less log likelihood than this, in all and for each row.
 _LEAST_GAIN, _LEAST_GAIN_A_ROW = 0.02, 1e-5
 _SHORTEST_STEP = 1e-6
-_CAUTION = 0.7
+_PEER_RIDGE = 10
 # With more classes than this, a sample has too few rows of each to move its prior.
 _MOST_OFFSETS = 128
 # Curvature only steers the steps, so a draw of the rows and classes is enough for it.
@@ -48,6 +49,9 @@ class Candidate:
     default: Floats
     ridge: Floats
     build: Callable[[Floats], Sequence[AnyEstimator]]
+    # Peers' weights rise and fall together more freely than they move apart, so that a few rows
+    # can settle how far to trust many columns.
+    peer: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +80,7 @@ def log_softmax(scores: Floats) -> Floats:
 def fit_weights(
     evidence: Stack, targets: Targets, default: Floats, ridge: Floats, start: Floats | None = None
 ) -> Fit:
-    """The best weights and offsets. Every ridge must be above zero."""
+    """The best weights and offsets. The ridge is a positive definite matrix, or its diagonal."""
     problem = _Problem(evidence, targets, default, ridge)
     # With no weight every class is still possible, so the first curvature is a sound one.
     point = np.zeros(len(problem.centre))
@@ -99,39 +103,33 @@ def fit_weights(
 
 def fit_candidates(candidates: Sequence[Candidate], targets: Targets) -> tuple[Fit, list[Floats]]:
     """One fit over all the candidates' sources, and each candidate's share of the weights."""
-    evidence, default, ridge = stacked(candidates, targets)
-    fit = fit_weights(evidence, targets, default, ridge)
+    none = np.empty((0, len(targets.log_prior), len(targets.labels)), np.float32)
+    stacks = [candidate.evidence for candidate in candidates]
+    evidence = stacks[0] if len(stacks) == 1 else np.concatenate([none, *stacks])
+    fit = fit_weights(evidence, targets, *penalties(candidates))
     ends = np.cumsum([len(candidate.default) for candidate in candidates], dtype=np.intp)
     return fit, np.split(fit.weights, ends)[:-1]
 
 
-def stacked(
-    candidates: Sequence[Candidate], targets: Targets, spare: int = 0
-) -> tuple[Stack, Floats, Floats]:
-    """The evidence, defaults and ridges of all the sources, with room for `spare` more evidence."""
-    stacks = [candidate.evidence for candidate in candidates]
-    if spare or len(stacks) != 1:
-        stacks.append(np.zeros((spare, len(targets.log_prior), len(targets.labels)), np.float32))
-    return (
-        stacks[0] if len(stacks) == 1 else np.concatenate(stacks),
-        np.concatenate([[], *(candidate.default for candidate in candidates)]),
-        np.concatenate([[], *(candidate.ridge for candidate in candidates)]),
-    )
+def penalties(candidates: Sequence[Candidate]) -> tuple[Floats, Floats]:
+    """The default weights of all the candidates' sources, and their ridge as a matrix."""
+    default = np.concatenate([[], *(candidate.default for candidate in candidates)])
+    ridge = np.diag(np.concatenate([[], *(candidate.ridge for candidate in candidates)]))
+    peers = np.array([candidate.peer for candidate in candidates for _ in candidate.default], bool)
+    if peers.any():
+        along = peers * default / np.linalg.norm(peers * default)
+        ridge += _PEER_RIDGE * (np.diag(peers) - np.outer(along, along))
+    return default, ridge
 
 
-def promise(source: Reals, p: Reals, targets: Targets) -> float:
-    """In standard errors, how surely some weight on a source would improve probabilities `p`."""
+def promise(source: Reals, p: Reals, targets: Targets, doubt: float = 0) -> float:
+    """In standard errors, how surely some weight on a source would improve probabilities `p`.
+
+    `doubt` is variance that the rows' gains do not show.
+    """
     gains = source[targets.labels, np.arange(source.shape[1])] - (p * source).sum(axis=0)
     # The added 1 keeps a few tiny gains from seeming sure.
-    return float(targets.votes @ gains / np.sqrt(targets.votes @ np.square(gains) + 1))
-
-
-def step_towards(source: Reals, p: Reals, targets: Targets, ridge: float) -> float:
-    """A weight for one new source, with the others fixed: a Newton step, cut short for safety."""
-    centred = source - (p * source).sum(axis=0)
-    slope = targets.votes @ centred[targets.labels, np.arange(source.shape[1])]
-    curvature = targets.votes @ (p * np.square(centred)).sum(axis=0) + ridge
-    return _CAUTION * min(float(slope / curvature), 1)
+    return float(targets.votes @ gains / np.sqrt(targets.votes @ np.square(gains) + doubt + 1))
 
 
 class _Problem:
@@ -144,7 +142,8 @@ class _Problem:
         self._truth = targets.labels, np.arange(rows)
         self._offsets = self._classes if self._classes <= _MOST_OFFSETS else 0
         self.centre = np.append(default, np.zeros(self._offsets))
-        self._ridge = np.append(ridge, np.ones(self._offsets))
+        self._ridge = np.eye(len(self.centre))
+        self._ridge[: self._sources, : self._sources] = np.diag(ridge) if ridge.ndim == 1 else ridge
         self._lowest = np.append(np.zeros(self._sources), np.full(self._offsets, _LOWEST_OFFSET))
 
     def split(self, point: Floats) -> tuple[Floats, Floats]:
@@ -156,7 +155,7 @@ class _Problem:
         weights, offsets = self.split(point)
         scores = (weights.astype(np.float32) @ self._flat).reshape(self._classes, -1)
         log = log_softmax(scores + (self._targets.log_prior + offsets)[:, None])
-        penalty = self._ridge @ np.square(point - self.centre) / 2
+        penalty = (point - self.centre) @ self._ridge @ (point - self.centre) / 2
         return float(penalty - self._targets.votes @ log[self._truth]), log
 
     def newton_step(self, point: Floats, p: Floats) -> Floats:
@@ -169,10 +168,10 @@ class _Problem:
         errors[self._truth] -= self._targets.votes
         by_weight = self._flat @ errors.astype(np.float32).ravel()
         slope = np.append(by_weight, errors.sum(axis=1)[: self._offsets])
-        slope += self._ridge * (point - self.centre)
+        slope += self._ridge @ (point - self.centre)
         curvature = self._curvature(p)
         # The slight excess outweighs rounding, which could make copies' curvature negative.
-        curvature += np.diag(self._ridge + 1e-5 * curvature.diagonal())
+        curvature += self._ridge + np.diag(1e-5 * curvature.diagonal())
         root, above = np.linalg.cholesky(curvature), point - self._lowest
         aim = root.T @ above - solve_triangular(root, slope, lower=True)
         step: Floats = nnls(root.T, aim, maxiter=30 * len(point))[0] - above
