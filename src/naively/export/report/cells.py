@@ -30,7 +30,7 @@ EMPTY_SLOT, NO_SLOT = -1, -2
 _NUMBERS_AT_ONCE = 2**22
 _NUMBERS = 2**25
 _CATEGORIES = 200
-_BELL_POINTS = 20
+_BELL_POINTS = 21
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,9 +64,8 @@ def grouped(model: Model) -> tuple[list[Group], list[str]]:
         feature = estimator.feature
         if not isinstance(feature, Words | Bag):
             key = columns_of(feature), _join(feature)
-            size = _BELL_POINTS if isinstance(feature, Numbers) else len(model.tally[feature])
             evidence[key].append(source)
-            sizes[key] = max(sizes[key], size * len(model.classes))
+            sizes[key] = max(sizes[key], _values(model, feature) * len(model.classes))
     groups, oversized, left = [], list[str](), _NUMBERS
     for (columns, join), size in sizes.items():
         if size <= min(left, _NUMBERS_AT_ONCE):
@@ -75,6 +74,13 @@ def grouped(model: Model) -> tuple[list[Group], list[str]]:
         else:
             oversized += columns
     return groups, list(dict.fromkeys(oversized))
+
+
+def _values(model: Model, feature: AnyFeature) -> int:
+    """How many values a feature's evidence is laid out for."""
+    if isinstance(feature, Categories | Joined):
+        return len(model.tally[feature])
+    return len(model.tally[feature]) if isinstance(feature, Values) else _BELL_POINTS
 
 
 def _join(feature: AnyFeature) -> Joined | None:

@@ -43,7 +43,7 @@ def meter(share: float) -> Html:
     return tag("svg.meter", tag("rect", width=at(share), height="100%"), aria_hidden="true")
 
 
-def bars(scale: Scale, lines: Iterable[tuple[Content, float, str]]) -> Html:
+def bars(scale: Scale, lines: Iterable[tuple[Content, float, str | None]]) -> Html:
     """Bars to the left and right of no effect, from names, log odds and what to say on hover."""
     rows = []
     for label, log_odds, hint in lines:
@@ -79,16 +79,21 @@ def ruler(scale: Scale) -> Html:
 def span(scale: Scale, names: Sequence[str], log_odds: Sequence[float]) -> Html:
     """One line of a nomogram: a dot for each value, and the names of those at its ends."""
     marks = [_upright("grid" if tick else "axis", scale.place(tick)) for tick in scale.ticks()]
-    low, high = (log_odds.index(pick(log_odds)) for pick in (min, max))
-    left, right = scale.place(log_odds[low]), scale.place(log_odds[high])
-    marks.append(tag("line.reach", x1=at(left), x2=at(right), y1="50%", y2="50%"))
+    low, high = min(0, *log_odds), max(0, *log_odds)
+    reach = {"x1": at(scale.place(low)), "x2": at(scale.place(high))}
+    marks.append(tag("line.reach", **reach, y1="50%", y2="50%"))
     for label, odds in zip(names, log_odds, strict=True):
         hint = tag("title", f"{label}: {factor(odds)}")
         marks.append(tag(f"circle.{side(odds)}", hint, cx=at(scale.place(odds)), cy="50%", r=5))
-    ends = [
-        tag("span", tag("bdi", names[n]), " ", tag("b", factor(log_odds[n]))) for n in (low, high)
-    ]
-    return joined([ends[0], tag("svg", marks, aria_hidden="true"), ends[1]])
+
+    def end(odds: float) -> Html:
+        if factor(odds) == factor(0):
+            return tag("span")
+        return tag(
+            "span", tag("bdi", names[log_odds.index(odds)]), " ", tag("b", f"({factor(odds)})")
+        )
+
+    return joined([end(low), tag("svg", marks, aria_hidden="true"), end(high)])
 
 
 def reliability(bins: Sequence[Bin]) -> Html:

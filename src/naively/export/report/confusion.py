@@ -14,38 +14,41 @@ from naively.options import Label
 
 _CLASSES = 30
 _BESIDE = 6
-_MIX_UPS = 8
+_LISTED = 12
 _SHADES = 5
 
 
 def confusion_cards(figures: Figures) -> Iterator[Html]:
-    """The matrix and each class's figures, for the largest classes, and the common mix-ups."""
-    classes = sorted(figures.classes, key=lambda each: -each.support)[:_CLASSES]
-    labels, cut = [each.label for each in classes], None
-    if len(classes) < len(figures.classes):
-        cut = note(f"Shown: the {len(classes)} largest of {len(figures.classes):,} classes.")
+    """The matrix, the figures by class and, where classes are many, the common mix-ups."""
+    classes = figures.classes
+    largest = sorted(range(len(classes)), key=lambda at: -classes[at].support)[:_CLASSES]
+    labels = [classes[at].label for at in sorted(largest)]
     yield card(
         "What is taken for what",
-        note("Each line is a true class, and each column an answer. Blue, outlined, is right."),
+        note("Each line is a true class, and each column an answer. Outlined cells are right."),
         tag("div.scroll", _matrix(figures, labels), tabindex=0),
-        cut,
+        _cut(len(labels), len(classes), "the most rows"),
         wide=len(labels) > _BESIDE,
     )
+    listed = list(classes)
+    if len(listed) > _LISTED:
+        listed = sorted(listed, key=lambda each: each.support * ((each.recall or 0) - 1))[:_LISTED]
     lines = (
-        (name(c.label), amount(c.support), _share(c.recall), _share(c.precision)) for c in classes
+        (name(c.label), amount(c.support), _share(c.recall), _share(c.precision)) for c in listed
     )
     yield card(
         "Class by class",
-        note(
-            "Found: how many of its rows got it as their answer. Right: how many such answers held."
-        ),
+        note("Found: how many of its rows it catches. Right: how often that answer is correct."),
         table(["Class", "Rows", "Found", "Right"], lines),
-        cut,
+        _cut(len(listed), len(classes), "the most rows missed"),
     )
     if len(labels) > _BESIDE and figures.mistakes:
-        yield card(
-            "The most common mix-ups", table(["True class", "Answer", "Rows"], _mix_ups(figures))
-        )
+        mix_ups = table(["True class", "Answer", "Rows"], _mix_ups(figures))
+        yield card("The most common mix-ups", mix_ups)
+
+
+def _cut(shown: int, classes: int, having: str) -> Html | None:
+    return note(f"The {shown} of {classes:,} classes with {having}.") if shown < classes else None
 
 
 def _share(share: float | None) -> Content:
@@ -78,4 +81,4 @@ def _mix_ups(figures: Figures) -> list[tuple[Content, ...]]:
         if answer != actual
     ]
     wrong.sort(key=lambda each: -each[0])
-    return [(name(actual), name(answer), amount(rows)) for rows, actual, answer in wrong[:_MIX_UPS]]
+    return [(name(actual), name(answer), amount(rows)) for rows, actual, answer in wrong[:_LISTED]]

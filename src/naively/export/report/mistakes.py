@@ -11,11 +11,11 @@ import numpy as np
 from naively.analysis.blocks import counted
 from naively.analysis.display import inert
 from naively.analysis.figures import Figures, Mistake
-from naively.analysis.reasons import Reason, reasons, runners_up
+from naively.analysis.reasons import JOINED, Reason, reasons, runners_up
 from naively.analysis.slots import EMPTY
 from naively.export.report import charts
 from naively.export.report.markup import Content, Html, card, name, note, tag
-from naively.export.report.wording import chance, factor
+from naively.export.report.wording import AND, DECISIVE, chance, factor
 from naively.model import Model
 from naively.schema import Rows
 from naively.sources.batch import concatenate
@@ -28,6 +28,7 @@ _CHARACTERS = 700
 # On each side. A document with more terms than this has its weakest left uncoloured.
 _REASONS = 5000
 _LISTED = 6
+_ENDLESS = 2 * DECISIVE
 # A word's shade goes by its share of the strongest evidence in its row.
 _SHADES = (0.08, 0.25, 0.55)
 
@@ -48,12 +49,12 @@ def mistakes_section(model: Model, figures: Figures, threads: int) -> Iterator[C
     tokenizers = {f.column: f.tokenizer for f in features if isinstance(f, Words)}
     yield tag(
         "p",
-        "The wrong answers that the model was surest of. Often it is the label that is wrong. "
+        "The wrong answers that the model was surest of. Check their labels too. "
         "Evidence pulled either ",
         tag("mark.against.shade2", "towards the wrong answer"),
         " or ",
         tag("mark.for.shade2", "towards the label"),
-        ", and the darker, the harder.",
+        ". Darker words pulled harder, and ×2 doubles the odds of the label.",
     )
     cards = []
     for row, mistake in enumerate(mistakes):
@@ -94,10 +95,17 @@ def _cells(found: Sequence[Reason], texts: Mapping[str, Tokenizer]) -> Iterator[
     """The strongest reasons that are not words."""
     cells = sorted((r for r in found if r.column not in texts), key=lambda r: -abs(r.log_odds))
     if listed := [r for r in cells[:_LISTED] if factor(r.log_odds) != factor(0)]:
-        lines = (([name(r.column), ": ", name(r.value or EMPTY)], r.log_odds, "") for r in listed)
+        lines = ((_cell(r), r.log_odds, None) for r in listed)
         yield charts.bars(charts.Scale.holding(r.log_odds for r in found), lines)
     if rest := cells[_LISTED:]:
         yield note(f"Not shown: {counted(len(rest), 'weaker reason')}.")
+
+
+def _cell(reason: Reason) -> Content:
+    column, value = reason.column, reason.value or EMPTY
+    if JOINED in column:
+        column, value = column.replace(JOINED, AND), value.replace(JOINED, AND)
+    return name(column), ": ", name(value)
 
 
 def _quoted(
@@ -106,7 +114,10 @@ def _quoted(
     """The start of each text, with its words coloured."""
     for column, text in texts.items():
         shown = inert(" ".join(text[:_CHARACTERS].split()))
-        terms = {r.value: r.log_odds for r in found if r.column == column}
+        # Evidence may be infinite, both ways within one word.
+        terms = {
+            r.value: np.clip(r.log_odds, -_ENDLESS, _ENDLESS) for r in found if r.column == column
+        }
         words = word_evidence(tokenizers[column], shown, terms)
         strongest = max((abs(odds) for *_, odds in words), default=0)
         pieces: list[Content] = []
@@ -118,7 +129,14 @@ def _quoted(
                 pieces += shown[done:start], tag(kind, shown[start:end], title=factor(odds))
                 done = end
         if shown:
-            yield tag("blockquote", pieces, shown[done:], dir="auto", title=inert(column, 60))
+            yield tag(
+                "blockquote",
+                pieces,
+                shown[done:],
+                "…" * (len(text) > _CHARACTERS),
+                dir="auto",
+                title=inert(column, 60),
+            )
         if len(text) > _CHARACTERS:
             yield note(f"The first {_CHARACTERS} of {len(text):,} characters. All of them count.")
 

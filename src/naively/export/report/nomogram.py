@@ -23,7 +23,7 @@ def columns_section(
     """Nothing if no column but text is evidence. `classes` are the numbers of those to draw."""
     own = [profile for profile in profiles if len(profile.group.columns) == 1]
     joins = [profile for profile in profiles if len(profile.group.columns) > 1]
-    if drawn := own[:_COLUMNS] + joins[:_JOINS]:
+    if drawn := sorted(own[:_COLUMNS] + joins[:_JOINS], key=lambda profile: -profile.strength):
         rival = "the other class" if len(model.classes) == 2 else "the average other class"
         yield tag(
             "p",
@@ -71,13 +71,19 @@ def _panel(model: Model, drawn: Sequence[Profile], number: int) -> Iterator[Html
         ),
         tag("ul.nomogram", head, lines),
     )
-    cards = (_chart(model, each, scale, line) for each, line in zip(drawn, odds, strict=True))
-    yield tag("div.cards.small", cards)
+    yield note("The same, value by value. Each chart has a scale of its own.")
+    pairs = list(zip(drawn, odds, strict=True))
+    yield tag(
+        "div.cards.small", (_chart(model, p, o) for p, o in pairs if len(p.group.columns) == 1)
+    )
+    if joins := [_chart(model, p, o) for p, o in pairs if len(p.group.columns) > 1]:
+        yield note("Some columns say more together. This counts on top of what each says alone.")
+        yield tag("div.cards", joins)
 
 
-def _chart(model: Model, profile: Profile, scale: Scale, odds: list[float]) -> Html:
+def _chart(model: Model, profile: Profile, odds: list[float]) -> Html:
     names, ordered, content = profile.names, profile.ordered, []
-    lines = list(range(len(names)))
+    scale, lines = Scale.holding(odds), list(range(len(names)))
     bell = ordered > LINES and model.options.plain
     if ordered > LINES:
         content.append(charts.steps(scale, names[:ordered], odds[:ordered]))
@@ -91,8 +97,6 @@ def _chart(model: Model, profile: Profile, scale: Scale, odds: list[float]) -> H
         content.append(
             note("From a bell curve for each class, which may reach past the real values.")
         )
-    if len(profile.group.columns) > 1:
-        content.append(note("Read together. This counts on top of each column alone."))
     if profile.omitted:
-        content.append(note(f"Not shown: {counted(profile.omitted, 'value')} of less effect."))
+        content.append(note(f"Not shown: {counted(profile.omitted, 'rarer or weaker value')}."))
     return card(profile.title, content)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from naively.analysis.reasons import JOINED
 from naively.analysis.slots import EMPTY, axis_name, number_name, slot_names
 from naively.analysis.telling import against_rest, lifts
 from naively.arrays import Floats, Offsets
@@ -14,6 +13,7 @@ from naively.evidence.bins import rank_cuts
 from naively.evidence.shapes import Bell, Lookup
 from naively.export.report.cells import EMPTY_SLOT, Group, Seen, log_of, seen
 from naively.export.report.markup import clipped
+from naively.export.report.wording import AND
 from naively.model import Model
 from naively.options import Kind
 
@@ -61,10 +61,10 @@ def _of_join(model: Model, group: Group, shapes: list[Lookup | Bell]) -> Profile
     lines = _by_calendar(shape) if ordered else _most(moves, _COMBINATIONS)
     by_axis = [slot_names(axis, model.schema) for axis in shape.axes]
     names = [
-        JOINED.join(clipped(named[slot]) for named, slot in zip(by_axis, slots, strict=True))
+        AND.join(clipped(named[slot]) for named, slot in zip(by_axis, slots, strict=True))
         for slots in shape.slots[lines].tolist()
     ]
-    title = JOINED.join(clipped(axis_name(axis)) for axis in shape.axes)
+    title = AND.join(clipped(axis_name(axis)) for axis in shape.axes)
     ordered -= ordered and EMPTY_SLOT in shape.slots
     omitted = len(rows) - len(lines)
     return Profile(group, title, names, rows[lines], lift[lines], moves.sum(), ordered, omitted)

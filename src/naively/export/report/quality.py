@@ -69,9 +69,11 @@ def _tested(model: Model, figures: Figures) -> Iterator[Content]:
 def _self_tested(model: Model, held_out: HeldOut) -> Iterator[Content]:
     rows, always = held_out.rows, "always answering the largest class"
     bounds = interval(held_out.accuracy, rows * held_out.independence)
-    yield _headline(held_out.accuracy, bounds, held_out.baseline, always, rows, "from training")
+    yield _headline(
+        held_out.accuracy, bounds, held_out.baseline, always, rows, "from training, each different"
+    )
     yield note(
-        "Each training row was scored as if the model had never counted it.",
+        "Each was scored as if the model had never counted it, or any copy of it.",
         " The model was also tuned on these rows, so new ones may do a little worse."
         if model.tuning.fitted
         else None,
@@ -114,14 +116,13 @@ def _headline(
         verdict = f"It makes {percent(spared)} fewer mistakes than "
     else:
         verdict = "It does worse than " if high < baseline else "It is not clearly better than "
+    digits = int(high - low < 0.02 or high > 0.99)
     tiles = [
         (percent(accuracy), "of answers are right"),
-        (f"{low:.0%} to {high:.0%}", "is what to expect on more rows like these"),
+        (f"{100 * low:.{digits}f}–{high:.{digits}%}", "is what to expect on more rows like these"),
         (percent(baseline), ["are right by ", always]),
         (counted(rows, "row"), origin),
     ]
-    if high - low < 0.02:
-        tiles[1] = f"{low:.1%} to {high:.1%}", tiles[1][1]
     return [
         tag(
             "p.verdict",

@@ -28,9 +28,11 @@ from naively.sources import Batch
 from naively.tally.bags import Bag
 
 _FIELDS = 40
-# About 5 MB of the page.
-_NUMBERS = 450_000
+# At most 8 MB of the page.
+_NUMBERS = 750_000
 _NAMED = 8
+# A column whose most common value is in a smaller share of rows has no typical one.
+_TYPICAL = 0.05
 
 
 def what_if_section(
@@ -176,7 +178,8 @@ def _control(model: Model, column: str, values: Seen) -> Html:
     kind, field, cells = model.schema.by_name[column].kind, _field(model, column), values.cells
     if isinstance(cells, list) or kind == "binary":
         names = [*map(clipped, cells)] if isinstance(cells, list) else ["false", "true"]
-        usual = int(values.rows.argmax()) if names else None
+        common = values.rows.max(initial=0) >= _TYPICAL * model.tally.weights.sum()
+        usual = int(values.rows.argmax()) if common else None
         options = [
             tag("option", "(empty)", value=""),
             *(
@@ -185,7 +188,7 @@ def _control(model: Model, column: str, values: Seen) -> Html:
             ),
             None if kind == "binary" else tag("option", "(never seen before)", value=len(names)),
         ]
-        cut = f"The {len(names)} most common of {len(names) + values.omitted:,} values"
+        cut = f"Top {len(names)} of {len(names) + values.omitted:,} values"
         hint = tag("small", cut) if values.omitted else None
         return tag("label", tag("span", name(column)), tag("select", options, id=field), hint)
     typical = None

@@ -8,6 +8,10 @@ import math
 DECISIVE = math.log(1000)
 
 
+# Between joined columns or values. The usual × would read as a factor here.
+AND = " & "
+
+
 def percent(share: float) -> str:
     """A share, which is written as 0% or 100% only if it is that."""
     if 0 < share < 0.001:
