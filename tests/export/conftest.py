@@ -39,7 +39,7 @@ def as_dicts(cursor):
 
 
 class SQLite:
-    dialect, error = "sqlite", sqlite3.OperationalError
+    dialect, error, depth = "sqlite", sqlite3.OperationalError, 1000
 
     def run(self, table, types, rows, query):
         rows = [[str(v) if hasattr(v, "isoformat") else v for v in row] for row in rows]
@@ -51,18 +51,20 @@ class SQLite:
 
 
 class DuckDB:
-    dialect, error = "duckdb", duckdb.Error
+    dialect, error, depth = "duckdb", duckdb.Error, 120
 
     def run(self, table, types, rows, query):
         with duckdb.connect(config={"threads": 1}) as connection:
             connection.execute("SET TimeZone = 'Asia/Tokyo'")
+            # The default is 1,000, and planning a table wide enough to reach that is slow.
+            connection.execute(f"SET max_expression_depth = {self.depth}")
             connection.execute(creation(table, types))
             connection.execute(insertion(table, rows))
             return connection.sql(query).to_arrow_table().to_pylist()
 
 
 class Postgres:
-    dialect, error = "postgres", RuntimeError
+    dialect, error, depth = "postgres", RuntimeError, 1000
 
     def __init__(self, psql):
         self._psql = psql

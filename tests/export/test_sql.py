@@ -110,8 +110,25 @@ def test_a_cell_that_cannot_be_read_stops_the_query(database, column, cell):
 
 CAFE = "café"
 SPELLINGS = {
-    "TEXT": ["12", "12.0", "+12", "12.00", "12.", "012", "120", "1.5", "1.50", "TRUE", "-0", "0.0"]
-    + [CAFE, unicodedata.normalize("NFD", CAFE), "NA", "gone", " gone "],
+    "TEXT": [
+        "12",
+        "12.0",
+        "+12",
+        "12.00",
+        "12.",
+        "012",
+        "120",
+        "1.5",
+        "1.50",
+        "TRUE",
+        "-0",
+        "0.0",
+        CAFE,
+        unicodedata.normalize("NFD", CAFE),
+        "NA",
+        "gone",
+        " gone ",
+    ],
     DOUBLE: [12.0, 1.5, 120.0, 0.0, -0.0, -3.0],
     "INTEGER": [12, 120, 0, -3, 7],
     "DECIMAL(8, 2)": [Decimal("12.00"), Decimal("1.50"), Decimal("120.00"), Decimal("0.00")],
@@ -146,7 +163,7 @@ def test_quotes_and_backslashes_stay_text(database, plain):
     names = ["it's", 'a "b"', "c\\d", "{x}", "spaces", "n", "x1", "score", "known", "value"]
     rows = [[text] * len(names) for text in texts]
     model = fitted(names, rows * 3, texts * 3, plain=plain, columns="category")
-    agree(database, model, dict.fromkeys(names, "TEXT"), rows, table="the \"cells\" {t}'s")
+    agree(database, model, dict.fromkeys(names, "TEXT"), rows, table='the "cells" {t}\'s')
 
 
 @pytest.mark.parametrize("tie", [None, "c"])
@@ -202,7 +219,7 @@ def test_more_classes_than_a_query_can_have_columns(database):
 
 
 def test_more_columns_than_an_expression_can_be_deep(database):
-    names = [f"c{number}" for number in range(1050)]
+    names = [f"c{number}" for number in range(database.depth + 50)]
     rows = np.random.default_rng(0).choice(["u", "v"], (12, len(names))).tolist()
     model = fitted(names, rows[:10], list("ab") * 5, plain=True, smoothing=20)
     agree(database, model, dict.fromkeys(names, "TEXT"), rows[10:])

@@ -98,13 +98,11 @@ def _html(block: Block) -> str:
     if isinstance(block, str):
         return "<p>" + "<br>".join(map(_escaped, block.split("\n"))) + "</p>"
     sides = block.align.ljust(len(block.header), block.align[-1])
+    styles = [f'style="text-align:{"left" if side == "<" else "right"}"' for side in sides]
 
     def line(tag: str, cells: Sequence[str]) -> str:
-        tags = (
-            f'<{tag} style="text-align:{"left" if side == "<" else "right"}">{_escaped(cell)}</{tag}>'
-            for cell, side in zip(cells, sides, strict=True)
-        )
-        return f"<tr>{''.join(tags)}</tr>"
+        pairs = zip(styles, map(_escaped, cells), strict=True)
+        return "<tr>" + "".join(f"<{tag} {style}>{cell}</{tag}>" for style, cell in pairs) + "</tr>"
 
     title = f"<p><b>{_escaped(block.title)}</b></p>" if block.title else ""
     body = "".join(line("td", row) for row in block.rows)

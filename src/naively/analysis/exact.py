@@ -6,7 +6,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import NamedTuple
 
 from naively.analysis.blocks import Block, Table, rounded, short, written
 from naively.errors import NaivelyError
@@ -25,7 +24,8 @@ _FINEST = 2**16
 _LEAVE_OUT = "Leave out exact=True (--exact)."
 
 
-class Factor(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Factor:
     """((count + α) / (total + α × outcomes)) ** power, for one class."""
 
     name: str

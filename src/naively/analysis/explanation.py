@@ -10,7 +10,17 @@ from typing import Any
 import numpy as np
 
 from naively.analysis.bayes import Number
-from naively.analysis.blocks import Block, Table, amount, as_html, as_json, as_text, short, some, written
+from naively.analysis.blocks import (
+    Block,
+    Table,
+    amount,
+    as_html,
+    as_json,
+    as_text,
+    short,
+    some,
+    written,
+)
 from naively.analysis.exact import Working
 from naively.analysis.reasons import Reason
 from naively.analysis.slots import EMPTY

@@ -73,24 +73,26 @@ class Overview:
         )
         foot = list(self.notes)
         if self.rows_scored:
-            foot.insert(
-                0,
-                f"Leave-one-out accuracy {self.accuracy:.1%} on {counted(self.rows_scored, 'row')}; "
-                f"always answering the largest class gives {self.baseline:.1%}.",
-            )
+            scored = f"{self.accuracy:.1%} on {counted(self.rows_scored, 'row')}"
+            baseline = f"always answering the largest class gives {self.baseline:.1%}"
+            foot.insert(0, f"Leave-one-out accuracy {scored}; {baseline}.")
         return [head, *self._column_blocks(), *(["\n".join(foot)] if foot else [])]
 
     def _column_blocks(self) -> Iterator[Block]:
         lines = []
         for column in self.columns[:_COLUMNS]:
             why = [column.reason, column.dropped and f"no weight: {column.dropped}"]
-            lines.append([short(column.name), column.kind, inert("; ".join(filter(None, why)), 120)])
+            lines.append(
+                [short(column.name), column.kind, inert("; ".join(filter(None, why)), 120)]
+            )
         yield Table(["column", "kind", "why"], lines, "<")
         if rest := self.columns[_COLUMNS:]:
             kinds = Counter(column.kind for column in rest).most_common()
             more = f"{len(rest):,} more: {', '.join(f'{n:,} {kind}' for kind, n in kinds)}."
             unread = [short(c.name) for c in rest if c.dropped or c.kind == "ignore"]
-            yield more + (f" Ignored or without weight: {some(unread, _CLASSES)}." if unread else "")
+            yield more + (
+                f" Ignored or without weight: {some(unread, _CLASSES)}." if unread else ""
+            )
 
 
 def overview(model: Model) -> Overview:

@@ -161,9 +161,9 @@ def _candidates(
 
 def _strongest(found: list[_Found], most: int) -> _Found:
     """The strongest of each row, by row and then by strength."""
-    whole = _Found(*map(np.concatenate, zip(*found, strict=True)))
+    whole = _Found._make(map(np.concatenate, zip(*found, strict=True)))
     order = np.lexsort((-whole.log_odds, whole.rows))
     rows = whole.rows[order]
     ranks = np.arange(len(rows)) - np.searchsorted(rows, rows)
     order = order[ranks < most]
-    return _Found(*(array[order] for array in whole))
+    return _Found._make(array[order] for array in whole)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from naively.analysis.blocks import Block, Table, amount, counted, short, some
-from naively.analysis.overview import Overview, overview
 from naively.analysis.digest import Bells, Clue, Counted, Source, Words, digest
+from naively.analysis.overview import Overview, overview
 from naively.analysis.slots import number_name
 from naively.model import Model
 from naively.options import Label
@@ -64,14 +64,22 @@ class Summary(Overview):
 
     def _strongest(self) -> Table:
         lines = [
-            [clue.source, clue.value, short(clue.label), f"{clue.log_odds:+.2f}", amount(clue.count)]
+            [
+                clue.source,
+                clue.value,
+                short(clue.label),
+                f"{clue.log_odds:+.2f}",
+                amount(clue.count),
+            ]
             for clue in self.strongest
         ]
         header = ["source", "value", "points to", "log odds", "rows"]
         return Table(header, lines, "<<<>", "Strongest evidence")
 
     def _key(self) -> str:
-        brackets = "P(value | class)" if self.plain else "the weighted log of P(class | value) / P(class)"
+        brackets = (
+            "P(value | class)" if self.plain else "the weighted log of P(class | value) / P(class)"
+        )
         key = f"Rows by value and class. In brackets: {brackets}."
         if len(self.shown) < len(self.classes):
             key += f" The {len(self.shown)} largest classes are shown."
@@ -83,14 +91,22 @@ class Summary(Overview):
             days = 86400 if table.dated else 1
             lines = [
                 ["rows", *map(amount, table.counts)],
-                ["mean", *(number_name(mean, "date" if table.dated else "number") for mean in table.means)],
+                [
+                    "mean",
+                    *(
+                        number_name(mean, "date" if table.dated else "number")
+                        for mean in table.means
+                    ),
+                ],
                 ["spread" + " in days" * table.dated, *(f"{s / days:.6g}" for s in table.spreads)],
             ]
             return Table(header, lines, "<>")
         style = ".3f" if self.plain else "+.2f"
         lines = [
             [value, *(f"{amount(n)} ({e:{style}})" for n, e in zip(counts, evidence, strict=True))]
-            for value, counts, evidence in zip(table.values, table.counts, table.evidence, strict=True)
+            for value, counts, evidence in zip(
+                table.values, table.counts, table.evidence, strict=True
+            )
         ]
         if table.omitted:
             lines.append([f"({table.omitted:,} more)", *[""] * len(self.shown)])
@@ -98,7 +114,7 @@ class Summary(Overview):
 
     def _words(self, words: Words) -> Table:
         lines = [
-            [short(label), ", ".join(f"{short(t.term)} {t.log_odds:+.1f}" for t in terms)]
+            [short(label), ", ".join(f"{short(t.term)} ({t.log_odds:+.1f})" for t in terms)]
             for label, terms in words.telling.items()
         ]
         title = f"{short(words.column)}: {counted(words.terms, 'term')}"

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,8 +38,18 @@ def telling_terms(lexicon: Lexicon, classes: Sequence[int], most: int) -> list[l
         best = np.argsort(-merit, kind="stable")[: np.count_nonzero(merit > 0)]
         columns = against_rest(log[best], number).tolist(), counts[best].tolist()
         ranked = map(TellingTerm, lexicon.names(terms[best]), *columns)
-        found.append([t for t in ranked if lexicon.column == Bag.name or not is_marked(t.term)][:most])
+        distinct = ranked if lexicon.column == Bag.name else _of_new_words(ranked)
+        found.append(list(itertools.islice(distinct, most)))
     return found
+
+
+def _of_new_words(terms: Iterable[TellingTerm]) -> Iterator[TellingTerm]:
+    """Without the terms that repeat an earlier one's word, as the phrases around it all do."""
+    said: set[str] = set()
+    for term in terms:
+        if not is_marked(term.term) and said.isdisjoint(words := term.term.split()):
+            said.update(words)
+            yield term
 
 
 def is_marked(term: str) -> bool:

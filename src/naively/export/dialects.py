@@ -44,11 +44,11 @@ class Dialect:
     winner: str
     probability: str
     # Where there are arrays: what encloses one as text, and how many {edges} are at most {x}.
-    brackets: str = ""
+    brackets: tuple[str, ...] = ()
     bucket: str = ""
 
     def string(self, text: str) -> str:
-        """A literal. Backslashes and controls go by number, so no setting or terminal reads them."""
+        """A literal. Backslashes and controls go by number, as some settings interpret them."""
         _check_writable(text)
         pieces = []
         for plain, chars in itertools.groupby(text, lambda c: c.isprintable() and c != "\\"):
@@ -136,7 +136,7 @@ DUCKDB = Dialect(
     beside=_LATERAL,
     winner="answer.winner",
     probability="answer.probability",
-    brackets="[]",
+    brackets=("[", "]"),
     bucket="len(list_filter({edges}, lambda edge: edge <= {x}))",
 )
 
@@ -146,7 +146,9 @@ POSTGRES = Dialect(
     char="chr",
     greatest="greatest",
     least="least",
-    text="btrim(" + _UNPADDED.format(is_decimal="pg_typeof({x}) = 'numeric'::regtype") + ", spaces)",
+    text="btrim("
+    + _UNPADDED.format(is_decimal="pg_typeof({x}) = 'numeric'::regtype")
+    + ", spaces)",
     numeric="btrim(CAST({x} AS TEXT), spaces)",
     whole=rf"regexp_replace({{x}}, {_WHOLE}, E'\\1')",
     number="CAST({x} AS DOUBLE PRECISION)",
@@ -161,7 +163,7 @@ POSTGRES = Dialect(
     beside=_LATERAL,
     winner="answer.winner",
     probability="answer.probability",
-    brackets="{}",
+    brackets=("{", "}"),
     bucket="width_bucket({x}, {edges})",
 )
 

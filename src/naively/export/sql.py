@@ -96,8 +96,9 @@ class _Query:
             winner=f"coalesce(min(CASE WHEN gap >= {dialect.real(-TIE)} THEN n END), {allowed[0]})",
             probability=f"1 / coalesce({total}, {len(allowed)}.0)",
         )
+        label = self._tables.pick(dialect.winner, self._labels())
         return (
-            f"SELECT\n  t.*,\n  {self._tables.pick(dialect.winner, self._labels())} AS prediction,\n"
+            f"SELECT\n  t.*,\n  {label} AS prediction,\n"
             f"  {dialect.probability} AS probability\nFROM {source}"
         )
 
@@ -120,7 +121,9 @@ class _Query:
         if model.offsets.any():
             known = _sum(["0", *map(self._has_evidence, self._shapes)])
             terms.append(f"{by_class(model.offsets[self._order])} * {dialect.least}(1, {known})")
-        return f"SELECT n,\n  {_sum(terms)} AS score\nFROM cells CROSS JOIN classes"
+        # DuckDB searches a sum for repeated parts, which is slow, but not inside a CASE.
+        score = f"CASE WHEN n >= 0 THEN\n  {_sum(terms)}\nEND"
+        return f"SELECT n, {score} AS score\nFROM cells CROSS JOIN classes"
 
     def _has_evidence(self, shape: Lookup | Bell) -> str:
         if isinstance(shape, Bell):

@@ -78,7 +78,9 @@ class Cells:
         """The cell without what the user calls empty, and spelled as the model spells it."""
         dialect, missing = self._dialect, self._schema.missing
         if column.kind != "category":
-            numbers = [found["point"] for text in missing if "point" in (found := number_readings(text))]
+            numbers = [
+                found["point"] for text in missing if "point" in (found := number_readings(text))
+            ]
             if not numbers or column.kind == "date":
                 return x
             return f"CASE WHEN {x} NOT IN ({', '.join(map(dialect.real, numbers))}) THEN {x} END"
