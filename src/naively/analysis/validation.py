@@ -17,7 +17,7 @@ from naively.arrays import Floats, Ids, Mask
 from naively.errors import NaivelyError, NaivelyWarning
 from naively.evidence.protocol import LeftOut
 from naively.model import Model, Posterior
-from naively.schema import Rows
+from naively.schema import Rows, Schema
 from naively.schema.names import match
 from naively.sources import Batch, Source
 from naively.tally.classes import Classes
