@@ -14,7 +14,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from naively.errors import NaivelyError
-from naively.schema import Rows
+from naively.schema import Rows, canonical
+from naively.schema.values import text_at
 from naively.sources import Batch, concatenate, from_memory
 from tests.schema.reading import decoded, kinds, rows_of, schema_of, whole
 
@@ -169,3 +170,13 @@ for rows in Rows(schema, batch), Rows(schema, one_row(data[0])):
 print(sorted({"pandas", "polars", "scipy"} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+@pytest.mark.parametrize("gap", [None, np.nan, pd.NA, pd.NaT])
+@pytest.mark.parametrize("last", ["b", 12, 1.5, True])
+def test_an_object_column_with_gaps_reads_like_a_list(gap, last):
+    cells = [gap, "a"] * 20 + [last]
+    frame = pd.DataFrame({"shop": pd.Series(cells, dtype=object)})
+    expected = ["", "a"] * 20 + [canonical(last)]
+    column = whole(frame).columns["shop"]
+    assert [canonical(text_at(column, row)) for row in range(len(cells))] == expected

@@ -157,10 +157,15 @@ def _from_series(series: Any) -> Cells | pa.ChunkedArray:
         return _from_extension(series)
     values = series.to_numpy()
     # Arrow finds the distinct values among short strings faster than Python does, copy included.
-    if values.dtype == object and all(type(v) is str and len(v) < 64 for v in values[:32]):
+    if values.dtype == object and _are_short_strings(values[:32]):
         with suppress(pa.ArrowException, UnicodeError, OverflowError):
             return pa.array(values, pa.large_string(), from_pandas=True)
     return _from_ndarray(values)
+
+
+def _are_short_strings(values: NDArray[Any]) -> bool:
+    filled = [value for value in values if not is_empty(value)]
+    return bool(filled) and all(type(value) is str and len(value) < 64 for value in filled)
 
 
 def _from_extension(series: Any) -> Cells | pa.ChunkedArray:
