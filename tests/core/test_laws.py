@@ -121,3 +121,11 @@ def test_sparse_sums_equal_the_dense_table(rows, text_model, smoothing, min_coun
         patch.setattr(term_sums, "_CACHE_CELLS", 0)
         patch.setattr(term_sums, "_WORKING_CELLS", 3)
         np.testing.assert_allclose(fitted(rows, **options).predict_proba(X), dense, atol=1e-9)
+
+
+@pytest.mark.parametrize("plain", [True, False])
+def test_columns_counted_side_by_side_count_as_one_by_one(plain):
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(20_000, 4)).round(1), random.integers(3, size=20_000)
+    one, two = (NaiveBayes(plain=plain, n_jobs=n).partial_fit(X, y) for n in (1, 2))
+    assert counts(one) == counts(two)

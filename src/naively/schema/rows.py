@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -25,6 +26,8 @@ from naively.sources.cells import Cells, is_nested
 from naively.sources.matrices import Matrix, MatrixColumns, position_name
 
 _Read = TypeVar("_Read")
+# Threads read a batch's columns side by side, and only one of them should turn its matrix.
+_TURNING = threading.Lock()
 
 
 class Rows:
@@ -133,9 +136,9 @@ class Rows:
         return self.batch.columns[key] if isinstance(key, str) else from_numpy(self._column(key))
 
     def _column(self, position: int) -> Floats:
-        if self._columns is None:
-            assert self.batch.matrix is not None, "only a matrix has positions"
-            self._columns = MatrixColumns(self.batch.matrix)
+        assert self.batch.matrix is not None, "only a matrix has positions"
+        with _TURNING:
+            self._columns = self._columns or MatrixColumns(self.batch.matrix)
         return self._columns[position]
 
     def _texts(self, name: str) -> Cells:

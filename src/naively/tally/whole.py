@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, cast
 
 import numpy as np
@@ -12,13 +13,15 @@ from naively.arrays import Floats, Mask
 from naively.errors import NaivelyError, NaivelyWarning
 from naively.options import Label
 from naively.schema import Rows, read_labels
-from naively.tally.bags import Words
+from naively.tally.bags import Bag, Words
 from naively.tally.classes import Classes
 from naively.tally.counts import Counts, fixed
 from naively.tally.feature import Feature, Held, Labelled
 from naively.tally.plan import Plan
 
 _HEAVIEST = 1e30
+# On fewer rows, threads spend their time waiting for the interpreter's lock.
+_ROWS_FOR_THREADS = 2**14
 
 
 def usable_rows(rows: Rows) -> tuple[Labelled, list[Label], int]:
@@ -99,8 +102,7 @@ class Tally:
             self._admit(labels)
             data = Labelled(data.rows, self.classes.find(labels)[data.labels], data.weights)
             self.rows.count(np.zeros(data.rows.size, np.int32), data.labels, data.weights)
-            for feature, part in self.parts.items():
-                feature.count(part, data, threads)
+            self._count_features(data, threads)
         return unlabelled
 
     def add(self, other: Tally) -> None:
@@ -160,6 +162,17 @@ class Tally:
         for feature, part in self.parts.items():
             if isinstance(feature, Words) and part.sizes().sum() > above:
                 self.pruned |= part.prune(keep)
+
+    def _count_features(self, data: Labelled, threads: int) -> None:
+        """A text or a bag is counted by all threads, and any other feature by one of them."""
+        narrow = [feature for feature in self.parts if not isinstance(feature, Words | Bag)]
+        waiting = dict(self.parts)
+        if min(threads, len(narrow)) > 1 and data.rows.size >= _ROWS_FOR_THREADS:
+            parts = [waiting.pop(feature) for feature in narrow]
+            with ThreadPoolExecutor(threads) as pool:
+                list(pool.map(lambda feature, part: feature.count(part, data, 1), narrow, parts))
+        for feature, part in waiting.items():
+            feature.count(part, data, threads)
 
     def _admit(self, labels: Iterable[Label]) -> None:
         self._renumber(self.classes.including(labels))
