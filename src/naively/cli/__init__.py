@@ -7,6 +7,7 @@ verb imports what it needs when it runs.
 from __future__ import annotations
 
 import argparse
+import gc
 import io
 import os
 import signal
@@ -42,6 +43,9 @@ def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
+    if arguments is None:
+        # The modules last as long as the process, and searching them for garbage is slow.
+        gc.freeze()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
