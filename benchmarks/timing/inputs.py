@@ -76,7 +76,7 @@ def wide_table(columns: int, rows: int = 2_000) -> pa.Table:
 
 def many_classes() -> tuple[scipy.sparse.csr_array, np.ndarray]:
     """Made-up counts: rows of 100 terms, a tenth of them from a few that mark the row's class."""
-    random, rows = np.random.default_rng(0), 220_000
+    random, rows = np.random.default_rng(0), 224_000
     labels = np.arange(rows) % CLASSES
     terms = random.integers(TERMS, size=(rows, 100), dtype=np.int32)
     terms[:, :10] = labels[:, None] * 250 + random.integers(100, size=(rows, 10))
