@@ -69,7 +69,7 @@ def _connect(address: str) -> Any:
         # In a thread of its own, since a notebook's thread already runs an event loop.
         with ThreadPoolExecutor(1) as thread:
             thread.submit(asyncio.run, _greet(address)).result()
-        return Client(address, set_as_default=False)
+        return Client(address, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError, TypeError) as error:
         cause = "nothing answers as one" if isinstance(error, OSError) else error
         raise NaivelyError(
@@ -82,10 +82,9 @@ async def _greet(address: str) -> None:
     """Raise unless Dask answers in time. A Client waits for ever on a port that stays silent."""
     from distributed import Security, rpc
 
-    async with (
-        asyncio.timeout(_CONNECT_SECONDS),
-        rpc(address, connection_args=Security().get_connection_args("client")) as scheduler,
-    ):
+    security = Security().get_connection_args("client")  # type: ignore[no-untyped-call]
+    scheduler = rpc(address, connection_args=security)  # type: ignore[no-untyped-call]
+    async with asyncio.timeout(_CONNECT_SECONDS), scheduler:
         await scheduler.identity()
 
 
@@ -113,6 +112,7 @@ class _SpreadFiles:
         parts = self._files.parts()
         read = partial(_read, job, parts[0].name, _columns_of(parts[0]))
         shards = [(part,) for part in parts]
+        result: Result
         result, heard = fold_tree(read, partial(_merge, merge), shards, self._client)
         for message in heard:
             if message not in self._warned:

@@ -46,7 +46,7 @@ class DaskFrame:
         return fold_tree(partial(_run, job), merge, list(enumerate(self._frame.to_delayed())))
 
     def with_predictions(self, decider: Decider, kept: dict[str, str], threads: int) -> Any:
-        empty = make_meta(self._frame)
+        empty = make_meta(self._frame)  # type: ignore[no-untyped-call]
         table = pa.Table.from_batches(decider.tables(batches_of(empty, _NAME)))
         # As a task of its own, the model goes to each worker once.
         shipped = delayed(pickle.dumps(decider), traverse=False)
@@ -67,7 +67,7 @@ def _first_rows(partitions: list[Any], count: int) -> pd.DataFrame:
 
 def _joined(count: int, *parts: pd.DataFrame) -> pd.DataFrame:
     # Dask's concat keeps a column categorical when its parts have different categories.
-    rows = concat([part for part in parts if len(part)] or [parts[0]])
+    rows = concat([part for part in parts if len(part)] or [parts[0]])  # type: ignore[no-untyped-call]
     return rows.take(range(min(count, len(rows))))
 
 
