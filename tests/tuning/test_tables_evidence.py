@@ -98,8 +98,10 @@ def test_the_shape_and_the_parts_give_the_score(estimator):
         assert (part.log if known[at] else np.zeros(3)) == pytest.approx(scores[at])
 
 
-@each_family
-def test_leaving_a_row_out_is_never_counting_it(estimator):
+# Among many numbers, a row less would cut other bins, and there would be nothing to compare.
+@pytest.mark.parametrize("name", [name for name in ESTIMATORS if name != "many numbers"])
+def test_leaving_a_row_out_is_never_counting_it(name):
+    estimator = ESTIMATORS[name]
     labels = SEEN["y"][:8].map("abc".index).to_numpy(np.int32)
     left_out = LeftOut(rows_of(SEEN[:8]), labels, np.eye(3)[labels])
     whole = evidence_of(estimator, SEEN)
@@ -107,7 +109,7 @@ def test_leaving_a_row_out_is_never_counting_it(estimator):
     slow = [evidence_of(estimator, SEEN.drop(i)).score(rows_of(SEEN[:8]), 1) for i in range(8)]
     assert known.tolist() == [had[i] for i, (_, had) in enumerate(slow)]
     expected = np.array([log[i] for i, (log, _) in enumerate(slow)])
-    # Bins stay where they are for a row that is left out, and move a little without it.
+    # Ranks stay as they are for a row that is left out, and move a little without it.
     flattery = np.abs(whole.score(left_out.rows, 1)[0] - expected).mean()
     slack = flattery / 3 if isinstance(estimator.feature, Values) else 1e-9
     assert np.abs(scores - expected).mean() < slack

@@ -10,7 +10,7 @@ gradients.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -35,6 +35,7 @@ _PEER_RIDGE = 10
 _MOST_OFFSETS = 128
 # Curvature only steers the steps, so a draw of the rows and classes is enough for it.
 _LEAST_PAIRS, _PAIRS_AN_UNKNOWN = 4096, 64
+_LEAST_FREE = 1e-9
 _FLAT = 1e-5
 # The solver wants a lower bound on every unknown, and no offset comes near this one.
 _LOWEST_OFFSET = -100.0
@@ -102,11 +103,16 @@ def fit_weights(
 
 
 def fit_candidates(candidates: Sequence[Candidate], targets: Targets) -> tuple[Fit, list[Floats]]:
-    """One fit over all the candidates' sources, and each candidate's share of the weights."""
+    """One fit over all the candidates' sources, and each candidate's share of the weights.
+
+    Each row's probabilities are without its own pull on the weights, so that they do not flatter.
+    """
     none = np.empty((0, len(targets.log_prior), len(targets.labels)), np.float32)
     stacks = [candidate.evidence for candidate in candidates]
     evidence = stacks[0] if len(stacks) == 1 else np.concatenate([none, *stacks])
-    fit = fit_weights(evidence, targets, *penalties(candidates))
+    default, ridge = penalties(candidates)
+    fit = fit_weights(evidence, targets, default, ridge)
+    fit = replace(fit, log=_Problem(evidence, targets, default, ridge).held_out(fit))
     ends = np.cumsum([len(candidate.default) for candidate in candidates], dtype=np.intp)
     return fit, np.split(fit.weights, ends)[:-1]
 
@@ -169,16 +175,24 @@ class _Problem:
         by_weight = self._flat @ errors.astype(np.float32).ravel()
         slope = np.append(by_weight, errors.sum(axis=1)[: self._offsets])
         slope += self._ridge @ (point - self.centre)
-        curvature = self._curvature(p)
-        # The slight excess outweighs rounding, which could make copies' curvature negative.
-        curvature += self._ridge + np.diag(1e-5 * curvature.diagonal())
-        root, above = np.linalg.cholesky(curvature), point - self._lowest
+        root, above = np.linalg.cholesky(self._curvature(p)), point - self._lowest
         aim = root.T @ above - solve_triangular(root, slope, lower=True)
         step: Floats = nnls(root.T, aim, maxiter=30 * len(point))[0] - above
         return step
 
+    def held_out(self, fit: Fit) -> Floats:
+        """Each row's log probabilities after one Newton step to the weights without that row."""
+        p, free = np.exp(fit.log), np.flatnonzero(fit.weights > _LEAST_FREE)
+        errors = -p.astype(np.float32)
+        errors[self._truth] += 1
+        pulls = np.einsum("scr,cr->sr", self._evidence, errors)[free]
+        steps = np.zeros((self._sources, p.shape[1]), np.float32)
+        steps[free] = np.linalg.inv(self._curvature(p)[np.ix_(free, free)]) @ pulls
+        # A row pulls twice: by its own loss, and by its part in the other rows' evidence.
+        return log_softmax(fit.log - 2 * np.einsum("scr,sr->cr", self._evidence, steps))
+
     def _curvature(self, p: Floats) -> Floats:
-        """Σ vote × p (e - ē)(e - ē)ᵀ over rows and classes, from the pairs that matter most."""
+        """Σ vote × p (e - ē)(e - ē)ᵀ + ridge, from the rows and classes that matter most."""
         votes = self._targets.votes
         doubt = p * (1 - p)
         most = _LEAST_PAIRS + _PAIRS_AN_UNKNOWN * len(self.centre)
@@ -191,7 +205,10 @@ class _Problem:
             spread[self._sources :] = -p.take(rows, axis=1)
             spread[self._sources + classes, np.arange(len(pairs))] += 1
         spread *= np.sqrt(p.ravel()[pairs] * votes[rows] * stands_for)
-        return spread @ spread.T
+        curvature: Floats = spread @ spread.T
+        # The slight excess outweighs rounding, which could make copies' curvature negative.
+        curvature += self._ridge + np.diag(1e-5 * curvature.diagonal())
+        return curvature
 
 
 def thinned(sizes: Floats, most: int) -> tuple[NDArray[np.intp], Floats]:
