@@ -30,6 +30,8 @@ def slot_names(axis: Axis, schema: Schema) -> list[str]:
         return [*(number_name(point, kind) for point in axis.points.tolist()), EMPTY]
     if axis.edges is None or not len(axis.edges):
         return ["(not empty)", EMPTY]
+    if kind == "binary":
+        return ["false", "true", EMPTY]
     edges = [number_name(edge, kind) for edge in axis.edges.tolist()]
     below, above = ("before", "or later") if kind == "date" else ("under", "or more")
     between = (f"{low} to {below} {high}" for low, high in itertools.pairwise(edges))
