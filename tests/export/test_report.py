@@ -215,6 +215,15 @@ def test_odd_models_have_a_report(report, plain, X, y, columns):
         assert not re.search(r"\b(nan|inf)\b", page.source.partition("<script")[0])
 
 
+def test_a_join_names_its_values(report):
+    random = np.random.default_rng(0)
+    gifts, skies = random.random(400) < 0.5, random.choice(["sun", "rain"], 400)
+    rows = [{"gift": bool(gift), "sky": str(sky)} for gift, sky in zip(gifts, skies, strict=True)]
+    text = report(NaiveBayes().fit(rows, gifts == (skies == "sun"))).text
+    assert re.search(r"true & sun ×|sun & true ×|true & rain ×|rain & true ×", text)
+    assert "or more" not in text
+
+
 def test_labels_need_their_rows(report, weather):
     with pytest.raises(NaivelyError, match="y was given without X"):
         report(weather, None, PLAYS)
