@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from naively import NaiveBayes, NaivelyError
 from naively.analysis import reasons as fast
 from naively.sources import from_memory
+from naively.text.tokenizer import Tokenizer
 
 WORDS = ["refund", "charged", "crash", "login", "please", "parcel"]
 KINDS = {"note": "text", "shop": "category", "price": "number", "gift": "binary"}
@@ -96,6 +97,47 @@ def test_reasons_for_many_rows_are_those_of_each(models, name, cells_at_once, mo
         strongest = sorted((value for value in odds.values() if value > 1e-12), reverse=True)[:3]
         assert [r.log_odds for r in reasons] == pytest.approx(strongest)
         assert [odds[r.column, r.value] for r in reasons] == pytest.approx(strongest)
+
+
+pieces = st.sampled_from([*WORDS, "refunds", "Charity", "^", "-", "<s>", "ab-", "天", "^\u0301"])
+
+
+@given(texts=st.lists(st.lists(pieces, max_size=8).map(" ".join), min_size=1, max_size=3))
+def test_reasons_are_words_and_phrases_of_the_text_and_lose_nothing(texts):
+    model = NaiveBayes(columns="text").partial_fit(
+        ["refund ^ - charged ab-", "<s> crash please 天 refund", "- ^ login"], ["a", "b", "b"]
+    )
+    (read,) = model._model.read(from_memory(texts).batches())
+    first, second = np.zeros(len(texts), int), np.ones(len(texts), int)
+    pro, contra = (
+        fast.reasons(model._model, read, 99, *pair) for pair in [(first, second), (second, first)]
+    )
+    for text, ours, theirs, log in zip(
+        texts, pro, contra, model.predict_log_proba(texts), strict=True
+    ):
+        found = model.explain(text)
+        assert found.log_odds == pytest.approx(abs(log[0] - log[1]))
+        sign = 1 if found.label == "a" else -1
+        odds = {r.value: sign * r.log_odds for r in found.reasons if abs(r.log_odds) > 1e-12}
+        assert odds.keys() <= set(Tokenizer(3, punctuation=True).terms(text))
+        listed = {r.value: r.log_odds for r in ours} | {r.value: -r.log_odds for r in theirs}
+        assert listed == pytest.approx(odds)
+
+
+def test_new_words_share_the_stem_that_is_known(models):
+    found = models["tuned"].explain({"note": "refunds refunded today"})
+    one, other = (reason for reason in found.reasons if reason.column == "note")
+    assert {one.value, other.value} == {"refunds", "refunded"}
+    assert (one.log_odds, one.counts) == (other.log_odds, None)
+    assert [unused.value for unused in found.unused if unused.column == "note"] == ["today"]
+
+
+def test_a_bernoulli_reason_is_for_presence_instead_of_absence():
+    model = fit(["red pink", "red", "blue", "blue pink"], list("aabb"), text_model="bernoulli")
+    (read,) = model._model.read(from_memory(["red pink"]).batches())
+    ((reason,),) = fast.reasons(model._model, read, 1, np.array([0]), np.array([1]))
+    present, absent = (np.subtract(*log) for log in model.predict_log_proba(["red pink", "pink"]))
+    assert (reason.value, reason.log_odds) == ("red", pytest.approx(present - absent))
 
 
 def test_a_tuned_model_has_one_reason_for_a_cell_and_names_joined_columns(models):

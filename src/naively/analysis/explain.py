@@ -12,6 +12,8 @@ from naively.analysis.bayes import Number
 from naively.analysis.exact import check_exact, work
 from naively.analysis.explanation import Explanation, Unused
 from naively.analysis.reasons import Reason, cell_text, columns_of, log_ratio, runners_up
+from naively.analysis.typed import has_marks, shares
+from naively.arrays import Floats
 from naively.evidence.multinomial import Multinomial
 from naively.evidence.protocol import Part
 from naively.model import Model
@@ -68,7 +70,6 @@ def explain(model: Model, row: Rows, *, exact: bool = False) -> Explanation:
         unused=tuple(unused),
         _logs=logs,
         _working=working,
-        _texts=model.schema.names("text"),
     )
 
 
@@ -81,6 +82,8 @@ def _parts(model: Model, row: Rows) -> tuple[list[Part], list[list[float]], list
     read: set[str] = set()
     for estimator, evidence in zip(model.tuning.estimators, model.evidence, strict=True):
         feature, parts = estimator.feature, evidence.parts(row)
+        if isinstance(feature, Words) and has_marks(feature.tokenizer):
+            parts = _as_typed(feature, parts, row)
         if isinstance(feature, Words | Bag):
             unknown += _unknown_words(feature, parts, row)
         else:
@@ -95,6 +98,21 @@ def _parts(model: Model, row: Rows) -> tuple[list[Part], list[list[float]], list
             key = part.column, part.value
             merged[key] = _together(merged[key], part) if key in merged else part
     return list(merged.values()), draws, list(_unused(model, row, unknown, read))
+
+
+def _as_typed(feature: Words, parts: Sequence[Part], row: Rows) -> list[Part]:
+    """A part for each word and phrase. Its repeats and counts are those of its own term."""
+    own = {part.value: part for part in parts}
+    known = {part.value: part.log for part in parts if part.log is not None}
+    places, logs = np.arange(len(known)), list(known.values())
+    texts = row.texts(feature.column)
+    found = shares(feature.tokenizer, texts, list(known), np.zeros_like(places), places)
+    sums: dict[str, Floats] = {}
+    for entry, owner, fraction in zip(found.entries, found.owners, found.fractions, strict=True):
+        name = found.names[owner]
+        sums[name] = sums.get(name, 0) + fraction * logs[entry]
+    folded = [replace(own.get(v, Part(feature.name, v)), log=log) for v, log in sums.items()]
+    return folded + [part for part in parts if part.log is None and part.value not in sums]
 
 
 def _unknown_words(feature: Words | Bag, parts: Sequence[Part], row: Rows) -> list[Part]:

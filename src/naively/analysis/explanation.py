@@ -24,17 +24,12 @@ from naively.analysis.blocks import (
 from naively.analysis.exact import Working
 from naively.analysis.reasons import Reason
 from naively.analysis.slots import EMPTY
-from naively.analysis.telling import is_marked
 from naively.arrays import Floats
 from naively.options import Label
 
 _REASONS = 15
 _RIVALS = 3
 _UNUSED = 8
-_MARKS = (
-    "abcd- is any longer word that starts so, ^word is a word near the start of the text, and "
-    "<s> and </s> are its start and end."
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +70,6 @@ class Explanation:
     unused: tuple[Unused, ...]
     _logs: dict[str, Floats]
     _working: Working | None
-    _texts: tuple[str, ...]
 
     @cached_property
     def factors(self) -> dict[Label, dict[str, Number]]:
@@ -107,8 +101,6 @@ class Explanation:
             blocks += self._working.blocks()
         elif self.runner_up is not None:
             blocks.append(self._sum())
-            if any(r.column in self._texts and is_marked(r.value) for r in self.reasons[:_REASONS]):
-                blocks.append(_MARKS)
         if self.unused:
             blocks.append(self._no_evidence())
         return blocks

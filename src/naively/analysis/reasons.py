@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from typing import NamedTuple, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from naively.analysis.blocks import short
 from naively.analysis.slots import EMPTY
+from naively.analysis.typed import has_marks, shares
 from naively.arrays import Floats, Offsets
 from naively.evidence.protocol import Evidence
 from naively.evidence.shapes import Lexicon
@@ -48,15 +50,15 @@ class _Sources(NamedTuple):
 
     # By a name and the columns that it stands for.
     cells: dict[tuple[str, tuple[str, ...]], list[Evidence]]
-    lexicons: list[Lexicon]
+    lexicons: list[tuple[Words | Bag, Lexicon]]
 
 
 class _Found(NamedTuple):
-    """Reasons as parallel arrays. `terms` is a term's number where the source is a lexicon."""
+    """Reasons as parallel arrays. Only those from a lexicon have `words`."""
 
     rows: Offsets
     sources: Offsets
-    terms: Offsets
+    words: NDArray[np.object_]
     log_odds: Floats
 
 
@@ -106,13 +108,9 @@ def reasons(
         return chosen
 
     best, names = _strongest(kept, most), list(cells)
-    words = np.empty(len(best.rows), object)
-    for number, lexicon in enumerate(lexicons):
-        its = best.sources == number
-        words[its] = lexicon.names(best.terms[its].astype(np.int32))
-    for word, row, source, _, odds in zip(words, *(a.tolist() for a in best), strict=True):
+    for row, source, word, odds in zip(*(array.tolist() for array in best), strict=True):
         if source < len(lexicons):
-            chosen[row].append(Reason(lexicons[source].column, word, odds))
+            chosen[row].append(Reason(lexicons[source][1].column, word, odds))
         else:
             name, columns = names[source - len(lexicons)]
             chosen[row].append(Reason(name, cell_text(rows, columns, row), odds))
@@ -124,7 +122,7 @@ def _grouped(model: Model) -> _Sources:
     for estimator, evidence in zip(model.tuning.estimators, model.evidence, strict=True):
         feature = estimator.feature
         if isinstance(feature, Words | Bag):
-            sources.lexicons.append(cast("Lexicon", evidence.shape()))
+            sources.lexicons.append((feature, cast("Lexicon", evidence.shape())))
         else:
             sources.cells.setdefault((feature.name, columns_of(feature)), []).append(evidence)
     return sources
@@ -135,7 +133,7 @@ def _candidates(
 ) -> Iterator[_Found]:
     """Every reason in favour, estimating `step` terms at a time. Lexicons are numbered first."""
     cells, lexicons = sources
-    for number, lexicon in enumerate(lexicons):
+    for number, (feature, lexicon) in enumerate(lexicons):
         matrix = lexicon.matrix(rows, threads)
         row = matrix.row_of_entries()
         terms, places = np.unique(matrix.indices, return_inverse=True)
@@ -146,9 +144,17 @@ def _candidates(
             line, of = places[its] - start, row[its]
             odds[its] = log_ratio(log[line, favoured[of]], log[line, against[of]])
         odds *= matrix.values
+        names = lexicon.names(terms)
+        if isinstance(feature, Words) and has_marks(feature.tokenizer):
+            found = shares(feature.tokenizer, rows.texts(feature.column), names, row, places)
+            names = found.names
+            keys = row[found.entries] * len(names) + found.owners
+            keys, together = np.unique(keys, return_inverse=True)
+            odds = np.bincount(together, odds[found.entries] * found.fractions).astype(float)
+            row, places = np.divmod(keys, len(names))
         its = np.flatnonzero(odds > _NOTHING)
-        source, term = np.full(len(its), number), matrix.indices[its].astype(np.int64)
-        yield _Found(row[its], source, term, odds[its])
+        words = np.array(names, object)[places[its]]
+        yield _Found(row[its], np.full(len(its), number), words, odds[its])
 
     every = np.arange(rows.size)
     for number, group in enumerate(cells.values(), len(lexicons)):
@@ -156,7 +162,7 @@ def _candidates(
         odds = log_ratio(log[every, favoured], log[every, against])
         its = np.flatnonzero(odds > _NOTHING)
         source = np.full(len(its), number)
-        yield _Found(its, source, np.zeros_like(its), odds[its])
+        yield _Found(its, source, np.empty(len(its), object), odds[its])
 
 
 def _strongest(found: list[_Found], most: int) -> _Found:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import itertools
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from naively.analysis.typed import is_marked
 from naively.arrays import Floats, Ids
 from naively.evidence.shapes import Lexicon
 from naively.tally.bags import Bag
@@ -16,7 +16,6 @@ from naively.tally.bags import Bag
 # Only the terms that a class uses most, and most exclusively, are estimated.
 _CANDIDATES = 500
 _TERMS_AT_ONCE = 2**16
-_MARKED = re.compile(r"^\^\S|\S-$|^<s> | </s>$")
 # Stands in for the logarithm of a factor of 0, so that sums and ranks stay finite.
 _RULED_OUT = -1e3
 
@@ -50,11 +49,6 @@ def _of_new_words(terms: Iterable[TellingTerm]) -> Iterator[TellingTerm]:
         if not is_marked(term.term) and said.isdisjoint(words := term.term.split()):
             said.update(words)
             yield term
-
-
-def is_marked(term: str) -> bool:
-    """Whether a term is a stem, an opening word or the edge of a text: a word said over again."""
-    return _MARKED.search(term) is not None
 
 
 def merits(log: Floats, counts: Floats) -> Floats:
