@@ -25,6 +25,7 @@ from pyspark.ml.feature import CountVectorizer, RegexTokenizer
 from pyspark.sql import SparkSession
 
 import naively
+from naively.tally.terms import TermTally
 
 CORES = 2
 TARGET = 3
@@ -122,7 +123,7 @@ def accuracy(model, frame):
 
 def print_growth(name, like, table):
     """The tally that a task sends on, for ever more distinct reviews."""
-    print(f"{name}: {'text':>8}{'tally':>11}{'merge':>9}")
+    print(f"{name}: {'text':>8}{'terms':>12}{'tally':>11}{'merge':>9}")
     points = []
     for step in (16, 4, 1):
         part = table.take(list(range(0, len(table), step)))
@@ -132,9 +133,10 @@ def print_growth(name, like, table):
         tally.add(pickle.loads(packed))
         pickle.dumps(tally)
         merge = time.process_time() - start
+        terms = sum(len(held) for held in tally.parts.values() if isinstance(held, TermTally))
         text, size = megabytes(part), len(packed) / 1e6
         points.append((math.log(text), math.log(size)))
-        print(f"{text:21.1f} MB{size:8.1f} MB{merge:7.2f} s")
+        print(f"{text:21.1f} MB{terms:12,}{size:8.1f} MB{merge:7.2f} s")
     slope, intercept = statistics.linear_regression(*zip(*points, strict=True))
     terabyte = math.exp(intercept + slope * math.log(1e6))
     print(f"It grows as text^{slope:.2f}, which gives {terabyte:,.0f} MB for a terabyte.\n")

@@ -8,6 +8,7 @@ from __future__ import annotations
 import pickle
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial, reduce
+from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
@@ -101,13 +102,17 @@ def _run(
 def _combine(
     merge: Callable[[Any, Any], object], tables: Iterator[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
-    results = (
-        (partition.as_py(), pickle.loads(packed.as_buffer()))
-        for table in tables
-        for partition, packed in zip(*table.columns, strict=True)
-    )
-    if first := next(results, None):
-        yield _row(*reduce(partial(_merged, merge), results, first))
+    rows = (table.slice(row, 1) for table in tables for row in range(len(table)))
+    first = list(islice(rows, 2))
+    if len(first) < 2:
+        # Opening a large tally only to pack it again takes seconds.
+        yield from first
+    else:
+        yield _row(*reduce(partial(_merged, merge), map(_opened, chain(first, rows))))
+
+
+def _opened(row: pa.RecordBatch) -> tuple[int, object]:
+    return row["partition"][0].as_py(), pickle.loads(row["packed"][0].as_buffer())
 
 
 def _merged(
