@@ -60,10 +60,11 @@ def test_an_identifier_gets_no_weight(kinds, by_class):
     assert np.array_equal(model.predict_proba(X), model.predict_proba(X.assign(ticket="new")))
 
 
-def test_repeating_every_row_adds_no_confidence():
-    X, y = noisy(300)
-    thrice = fitted(pd.concat([X] * 3), np.tile(y, 3))
-    assert thrice.predict_proba(NEW) == pytest.approx(fitted(X, y).predict_proba(NEW), abs=1e-3)
+@pytest.mark.parametrize(("rows", "times"), [(300, 3), (30, 20)])
+def test_repeating_every_row_adds_no_confidence(rows, times):
+    X, y = noisy(rows)
+    repeated = fitted(pd.concat([X] * times), np.tile(y, times))
+    assert repeated.predict_proba(NEW) == pytest.approx(fitted(X, y).predict_proba(NEW), abs=1e-3)
 
 
 def test_a_weight_of_two_is_two_copies():
@@ -99,6 +100,12 @@ def test_random_labels_give_about_the_prior(width):
     X, y = random.normal(size=(1200, width)), random.random(600) < 0.3
     p = fitted(X[:600], y).predict_proba(X[600:])[:, 1]
     assert np.abs(p - y.mean()).mean() < 0.05
+
+
+def test_the_held_out_accuracy_is_not_flattered_by_many_weights():
+    random = np.random.default_rng(0)
+    model = fitted(random.normal(size=(300, 80)), random.integers(2, size=300))
+    assert model._model.held_out.accuracy < 0.6
 
 
 @pytest.mark.parametrize("values", [["u", "v"], [1.5, 9.0], [-1e308, 1e308]])

@@ -28,6 +28,7 @@ _MOST_BYTES = 16 * 2**20
 _MOST_SCORES = 2**22
 # Keeps the log prior finite for a class that is not among the rows.
 _LEAST_SHARE = 1e-30
+_LEAST_REPEATED, _NEARLY_ALL = 10, 0.9
 
 Hashes = NDArray[np.uint64]
 
@@ -67,7 +68,20 @@ class Sample:
     @cached_property
     def _common(self) -> NDArray[np.bool_]:
         together = np.bincount(self._groups, self.weights)[self._groups]
-        return together >= common_weight(self.total)
+        common = together >= common_weight(self.total)
+        return np.zeros_like(common) if common.any() and self._repeated() else common
+
+    def _repeated(self) -> bool:
+        """Whether this is a small table many times over, and not one of coarse columns.
+
+        Then identical rows agree on the label, and hold text or a number that others lack.
+        """
+        schema, nearly_all = self.rows.schema, _NEARLY_ALL * len(self)
+        if len(self) < _LEAST_REPEATED or self._groups.max() + 1 < nearly_all:
+            return False
+        numbers = map(self.rows.numbers, (*schema.names("number"), *schema.names("date")))
+        varied = any(len(np.unique(column)) >= nearly_all for column in numbers)
+        return varied or bool(schema.names("text") or schema.names("counts"))
 
     @cached_property
     def left_out(self) -> LeftOut:
