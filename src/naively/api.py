@@ -45,7 +45,7 @@ def train(
         task = classifier._cluster_task(label, weight)
         classifier._fitted = train_on_cluster(files, task, scheduler)
         return classifier
-    source, label = inputs.table_and_label(data, label, reading)
+    source, label = inputs.table_and_label(data, label, reading, classifier._threads)
     classifier._fitted = train_locally(source, classifier._task(label, weight))
     return classifier
 

@@ -17,14 +17,14 @@ if TYPE_CHECKING:
 
 
 def table_and_label(
-    data: Any, label: str | None, reading: dict[str, Any]
+    data: Any, label: str | None, reading: dict[str, Any], threads: int = 1
 ) -> tuple[Source | Files, str]:
     """A source that holds its own labels, and their column. Strings in `data` are paths."""
     refuse_spread(data)
     paths = [data] if isinstance(data, str | os.PathLike) else data
     source: Source
     if _is_list_of(paths, str | os.PathLike):
-        source = files = _open(paths, [label] if label else [], reading)
+        source = files = _open(paths, [label] if label else [], reading, threads=threads)
         label = label or files.label
     else:
         refuse_reading(reading)
@@ -79,7 +79,10 @@ def _open(
     expect: Sequence[str],
     reading: dict[str, Any],
     text_column: str | None = None,
+    threads: int = 1,
 ) -> Files:
     from naively.sources.files import Reading, open_files
 
-    return open_files(paths, Reading(**reading), expect=expect, text_column=text_column)
+    return open_files(
+        paths, Reading(**reading), expect=expect, text_column=text_column, threads=threads
+    )

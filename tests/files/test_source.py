@@ -209,3 +209,14 @@ def test_reading_and_writing_do_not_import_pandas(saved):
 )
 def test_public_files_give_their_published_row_counts(public_data, name, rows, reading):
     assert sum(batch.size for batch in batches(public_data / "raw" / name, **reading)) == rows
+
+
+def test_reading_ahead_gives_the_same_batches_and_then_the_same_error(tmp_path):
+    paths = [tmp_path / f"{number}.csv" for number in range(4)]
+    for number, path in enumerate(paths):
+        path.write_text(f"n\n{number}\n")
+    paths[-1].write_bytes(b"n\n\xff\n")
+    ahead = open_files(paths, Reading(), threads=2).batches()
+    assert [next(ahead).columns["n"].to_pylist() for _ in range(3)] == [["0"], ["1"], ["2"]]
+    with pytest.raises(NaivelyError, match="not UTF-8"):
+        next(ahead)

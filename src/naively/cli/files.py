@@ -17,6 +17,7 @@ from naively.cli import flags
 from naively.errors import NaivelyError
 from naively.inputs import only_text_column, required
 from naively.model import Model
+from naively.options import thread_count
 from naively.schema import Schema, canonical
 from naively.schema.labels import find_column
 from naively.sources import TARGET, Batch, Source
@@ -49,7 +50,11 @@ def labelled(given: Namespace, model: Model, progress: Progress) -> tuple[Source
 
 
 def unlabelled(
-    given: Namespace, model: Model, progress: Progress = None, keep: Sequence[str] = ()
+    given: Namespace,
+    model: Model,
+    progress: Progress = None,
+    keep: Sequence[str] = (),
+    threads: int = 1,
 ) -> Files:
     """Rows to predict. A slow pipe is kept up with, line by line."""
     return open_files(
@@ -59,6 +64,7 @@ def unlabelled(
         text_column=only_text_column(model),
         live=True,
         progress=progress,
+        threads=threads,
     )
 
 
@@ -94,7 +100,8 @@ def _paths(given: Namespace) -> list[str]:
 
 def _open(given: Namespace, expect: Sequence[str], progress: Progress) -> Files:
     reading = Reading(**flags.reading(given))
-    return open_files(_paths(given), reading, expect=expect, progress=progress)
+    threads = thread_count(given.n_jobs)
+    return open_files(_paths(given), reading, expect=expect, progress=progress, threads=threads)
 
 
 @dataclass(frozen=True)

@@ -52,11 +52,12 @@ def _predict(given: Namespace) -> None:
     )
     if decider.promise:
         say(str(decider.promise))
+    threads = thread_count(given.n_jobs)
     unseen = given.output is not None or not sys.stdout.isatty()
     with progress_bar("Predicting", wanted=unseen and bool(given.data)) as progress:
-        source = files.unlabelled(given, model, progress, given.keep)
+        source = files.unlabelled(given, model, progress, given.keep, threads)
         with open_writer(given.output) as writer:
-            for table in decider.tables(source.batches(), thread_count(given.n_jobs)):
+            for table in decider.tables(source.batches(), threads):
                 writer.write(table)
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import dataclasses
 import os
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -29,13 +30,15 @@ def open_files(
     text_column: str | None = None,
     live: bool = False,
     progress: Progress | None = None,
+    threads: int = 1,
 ) -> Files:
     """A source over files, folders and pipes. "-", or no path at all, is standard input.
 
     `expect` holds names that the caller will look for, which help to find the header.
     `text_column` says that one text is all the caller needs, so plain lines will do, under that
     name. With `live`, a pipe's rows are handed on as they arrive. `progress` is told the bytes
-    read so far and, unless there is a pipe, the total.
+    read so far and, unless there is a pipe, the total. With `threads` to spare, a file's next
+    batch is read while the caller works on the last.
     """
     names = [os.fspath(path) for path in paths] or [STANDARD_INPUT]
     for name in names:
@@ -44,15 +47,18 @@ def open_files(
     if names.count(STANDARD_INPUT) > 1:
         raise NaivelyError("Standard input can be read only once. Give '-' once.")
     requests = [Request(name, reading, tuple(expect), text_column, live) for name in names]
-    return Files(requests, progress)
+    return Files(requests, progress, threads)
 
 
 class Files:
     """Gives each file's batches in turn, with the columns named as in the first file."""
 
-    def __init__(self, requests: Sequence[Request], progress: Progress | None = None) -> None:
+    def __init__(
+        self, requests: Sequence[Request], progress: Progress | None = None, threads: int = 1
+    ) -> None:
         self._requests = requests
         self._progress = progress
+        self._threads = threads
         # A pipe cannot be opened twice, so one that `label` has looked into is kept.
         self._started: Opened | None = None
 
@@ -83,6 +89,10 @@ class Files:
         return [Files([request]) for request in self._requests]
 
     def batches(self) -> Iterator[Batch]:
+        # A thread that waited on a pipe could not be stopped.
+        return _ahead(self._read()) if self._threads > 1 and self.repeatable else self._read()
+
+    def _read(self) -> Generator[Batch]:
         _keep_freed_blocks()
         sizes = [0 if r.is_pipe else Path(r.path).stat().st_size for r in self._requests]
         total = sum(sizes) if self.repeatable else None
@@ -103,6 +113,16 @@ class Files:
     def _report(self, before: int, total: int | None, done: int) -> None:
         if self._progress:
             self._progress(before + done, total)
+
+
+def _ahead(batches: Generator[Batch]) -> Iterator[Batch]:
+    """The same batches, each after the first read on another thread before it is asked for."""
+    with closing(batches), ThreadPoolExecutor(1) as reader:
+        batch = next(batches, None)
+        while batch is not None:
+            following = reader.submit(lambda: next(batches, None))
+            yield batch
+            batch = following.result()
 
 
 def _keep_freed_blocks() -> None:
