@@ -9,7 +9,8 @@ from scipy.stats import binomtest
 import naively
 from naively import NaiveBayes, NaivelyError
 from naively.analysis.intervals import interval
-from naively.analysis.promise import written_probability
+from naively.analysis.promise import promise, written_probability
+from naively.model import HeldOut, Model
 from tests.analysis.tickets import KINDS, tickets
 
 ROWS = tickets(600, clarity=0.5)
@@ -47,6 +48,21 @@ def test_a_precision_out_of_reach_names_one_within_it():
     assert model.decide(ROWS, precision=best).coverage > 0
     with pytest.raises(NaivelyError, match="cannot support"):
         model.decide(ROWS, precision=best + 0.001)
+
+
+def test_a_narrow_cut_is_promised_only_if_it_is_safe():
+    def promised(rows, right):
+        curve = ((9.0, 1000, right), (0.0, rows, 0.8 * rows))
+        held_out = HeldOut(rows=rows, accuracy=0.8, baseline=0.5, log_loss=1, curve=curve)
+        return promise(
+            Model(model.schema, model.options, model.tally, model.tuning, held_out), 0.95
+        )
+
+    model = trained()._model
+    assert promised(5000, 970).coverage == 0.2
+    assert promised(50_000, 995).coverage == 0.02
+    with pytest.raises(NaivelyError, match="cannot support"):
+        promised(50_000, 970)
 
 
 def test_neither_copies_nor_a_few_heavy_rows_add_certainty():
@@ -90,7 +106,9 @@ def test_a_large_plain_model_needs_tune_first():
     model = NaiveBayes(plain=True).fit(X, y)
     with pytest.raises(NaivelyError, match=r"one pass over a large input. Run `naively tune"):
         model.decide(["red"], precision=0.99)
+    assert "no held-out scores" in str(model.show())
     assert model.tune(X, y).decide(["red", "x"], precision=0.99).predictions == ["a", None]
+    assert "no held-out scores" not in str(model.show())
 
 
 @pytest.mark.parametrize(

@@ -125,6 +125,11 @@ def _notes(model: Model) -> Iterator[str]:
             f"Since {'tuning' if tuning.fitted else 'training'}: "
             f"{counted(tuning.learned, 'row')} learned and {amount(tuning.forgotten)} forgotten."
         )
+    elif model.options.plain and model.held_out is None and not model.compact:
+        yield (
+            "It has no held-out scores, as a plain fit reads large or piecemeal input only once. "
+            "Run tune for its leave-one-out accuracy, and before using --precision."
+        )
     if model.tally.pruned:
         yield "max_terms has dropped rare terms, so the counts are no longer exact."
     if model.compact:

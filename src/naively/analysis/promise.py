@@ -16,6 +16,8 @@ _CONFIDENCE = 0.975
 # But a promise is judged on a batch of new rows, which has chance of its own. To allow for that, up
 # to this share of rows is given up on the way to a far higher confidence.
 _SPARE_COVERAGE, _SAFE_CONFIDENCE = 0.03, 1 - 1e-6
+# Narrow cuts are many and noisy, so one is often lucky. Under this share of rows, it must be safe.
+_NARROW = 0.1
 
 _TUNE = "Run `naively tune MODEL DATA` (model.tune in Python) on rows that it has learned."
 
@@ -44,7 +46,9 @@ def promise(model: Model, precision: float) -> Promise:
     margins, reached, right = np.array(held_out.curve).reshape(-1, 3).T
     shares = (right / np.maximum(reached, 1e-300)).clip(0, 1)
     draws = reached * held_out.independence
-    bounds = lower_bound(shares, draws, _CONFIDENCE)
+    safe = lower_bound(shares, draws, _SAFE_CONFIDENCE)
+    narrow = reached < _NARROW * held_out.rows
+    bounds = np.where(narrow, safe, lower_bound(shares, draws, _CONFIDENCE))
     supported = np.flatnonzero(bounds >= precision)
     if not len(supported):
         best = math.floor(bounds.max(initial=0) * 1000) / 1000
@@ -56,7 +60,7 @@ def promise(model: Model, precision: float) -> Promise:
     narrowest = reached[supported[-1]] - _SPARE_COVERAGE * held_out.rows
     near = supported[reached[supported] >= narrowest][::-1]
     # The widest cut that is safe or, if none is, the one that comes closest.
-    last = near[lower_bound(shares, draws, _SAFE_CONFIDENCE)[near].clip(0, precision).argmax()]
+    last = near[safe[near].clip(0, precision).argmax()]
     coverage = min(float(reached[last]) / held_out.rows, 1) if held_out.rows else 0
     return Promise(precision, float(margins[last]), coverage, float(shares[last]))
 
