@@ -14,6 +14,11 @@ Offsets: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
 
 
+def sums_by(keys: NDArray[np.integer], values: Floats, length: int = 0) -> Floats:
+    """The sum of the values that have each key. It is floats even when there are no values."""
+    return np.bincount(keys, values, length).astype(float, copy=False)
+
+
 @dataclass(frozen=True, slots=True)
 class Sparse:
     """Compressed sparse rows, so that counting and scoring need not import SciPy."""

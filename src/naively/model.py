@@ -125,7 +125,7 @@ class Model:
     def prior(self) -> Floats:
         """P(c), which smoothing does not touch."""
         weights = prior_weights(self.options.prior, self.classes, self.tally.weights)
-        return weights / weights.sum()
+        return weights / float(weights.sum())
 
     @cached_property
     def log_prior(self) -> Floats:

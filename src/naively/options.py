@@ -134,11 +134,12 @@ def _strings(name: str, values: object) -> tuple[str, ...]:
 
 def _stop_words(value: object) -> tuple[str, ...]:
     if isinstance(value, str | os.PathLike):
+        path = Path(value)
         try:
-            value = Path(value).read_text(encoding="utf-8-sig").replace(",", " ").split()
+            value = path.read_text(encoding="utf-8-sig").replace(",", " ").split()
         except (OSError, UnicodeError) as error:
             raise NaivelyError(
-                f"The stop words in {os.fspath(value)!r} cannot be read ({error}). "
+                f"The stop words in {str(path)!r} cannot be read ({error}). "
                 "Give a list of words, or a UTF-8 file of them."
             ) from error
     return _strings("stop_words", value)

@@ -10,7 +10,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -41,7 +41,7 @@ _MOST_EXPANSION, _EXPANSION_SLACK = 1000, 2**26
 
 
 class _Array(msgspec.Struct, frozen=True, array_like=True):
-    type: Literal["u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8", "f4", "f8"]
+    type: Annotated[str, msgspec.Meta(pattern=r"\A([ui][1248]|f[48])\Z")]
     length: Annotated[int, msgspec.Meta(ge=0)]
 
 

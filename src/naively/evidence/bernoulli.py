@@ -67,7 +67,7 @@ class BernoulliEvidence:
             present = np.where(stays, self._ratio(counts, among).log(), 0)
             log[run] += sum_entries(matrix, present - absent)
             zeros[run] -= sum_entries(matrix, impossible)
-            known[run] = sum_entries(matrix, 1.0 * stays)[:, 0] > 0
+            known[run] = sum_entries(matrix, stays.astype(float))[:, 0] > 0
         log[zeros > 0] = -np.inf
         log[~filled] = 0
         return log, known

@@ -14,7 +14,7 @@ from typing import Annotated, TypeAlias
 import msgspec
 import numpy as np
 
-from naively.arrays import Floats, Ids, Mask, Offsets, Sparse
+from naively.arrays import Floats, Ids, Mask, Offsets, Sparse, sums_by
 from naively.evidence.protocol import LeftOut, Part
 from naively.evidence.shapes import Lexicon
 from naively.evidence.term_sums import Sums, Vocabulary, runs
@@ -63,7 +63,7 @@ def spans(counts: Floats, terms: Offsets, smoothing: float) -> Floats:
     A count of 0 lifts nothing, so evidence is as sparse as the counts are. `terms` says which
     counts belong to one term.
     """
-    overall = np.bincount(terms, counts)[terms]
+    overall = sums_by(terms, counts)[terms]
     smoothing = max(smoothing, _TINY)
     odds = np.log(counts + smoothing) - np.log(overall - counts + smoothing)
     unseen = np.log(smoothing) - np.log(overall + smoothing)
@@ -161,22 +161,22 @@ class CurvesEvidence:
         matrix = vocabulary.reader.matrix(rows, threads)
         matrix = matrix.where(vocabulary.scores(vocabulary.counts.key_totals(matrix.indices)))
         row = matrix.row_of_entries()
-        return replace(matrix, values=matrix.values * damping(np.bincount(row, matrix.values))[row])
+        return replace(matrix, values=matrix.values * damping(sums_by(row, matrix.values))[row])
 
     def _without(self, rows: slice, matrix: Sparse, own: Floats) -> HeldOutCounts:
         vocabulary, settings, size = self._vocabulary, self._settings, len(matrix)
         row, groups = matrix.row_of_entries(), vocabulary.groups(matrix.indices)
         totals = vocabulary.group_totals
         block = row * len(totals) + groups
-        held = np.bincount(block, matrix.values, size * len(totals)).reshape(size, -1, 1)
+        held = sums_by(block, matrix.values, size * len(totals)).reshape(size, -1, 1)
         factors = balance(_less(totals, held * own[:, None])).reshape(-1, vocabulary.classes)
 
         table = vocabulary.counts.rows(matrix.indices)
         entry, classes = table.row_of_entries(), table.indices
         counts = _less(table.values, own[row[entry], classes] * matrix.values[entry])
-        frequencies = np.bincount(entry, counts, len(row))
+        frequencies = sums_by(entry, counts, len(row))
         repeats = matrix.values * vocabulary.scores(frequencies)
-        lengths = np.bincount(row, repeats, size)
+        lengths = sums_by(row, repeats, size)
 
         kept = np.flatnonzero(counts)
         entry, classes = entry[kept], classes[kept]

@@ -75,7 +75,7 @@ class MultinomialEvidence:
             gone = sum_entries(matrix, left_out.own[run][row] * repeats + counts * ~stays)
             totals = (vocabulary.totals - gone).clip(0)
             overall = totals.sum(axis=1, keepdims=True)
-            size = vocabulary.size - sum_entries(matrix, 1.0 * ~stays)
+            size = vocabulary.size - sum_entries(matrix, (~stays).astype(float))
             ratio = self._settings.ratio(counts, frequencies, totals[row], overall[row], size[row])
             log = np.where(stays, _bounded(ratio.log()), 0) * repeats
             sums[run] = sum_entries(matrix, np.column_stack([log, stays]))

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from naively.arrays import Floats, Ids, Mask, Offsets, Sparse
+from naively.arrays import Floats, Ids, Mask, Offsets, Sparse, sums_by
 from naively.evidence.protocol import LeftOut, Part
 from naively.evidence.shapes import Lexicon
 from naively.schema import Rows
@@ -57,7 +57,7 @@ class Vocabulary:
         if not self._min_count:
             return self.reader.totals()
         counts = self.counts.rows(self.terms())
-        return np.bincount(counts.indices, counts.values, self.classes).astype(float)
+        return sums_by(counts.indices, counts.values, self.classes)
 
     @cached_property
     def group_totals(self) -> Floats:
@@ -66,7 +66,9 @@ class Vocabulary:
 
     def groups(self, terms: Ids) -> Ids:
         counts = self.counts
-        return counts.groups(terms) if isinstance(counts, TermTally) else np.zeros_like(terms)
+        if isinstance(counts, TermTally):
+            return counts.groups(terms).astype(np.int32)
+        return np.zeros_like(terms)
 
     def scores(self, frequencies: Floats) -> Mask:
         """Which terms score, given how often each was seen."""
@@ -202,9 +204,10 @@ def _renumbered(matrix: Sparse) -> tuple[Sparse, Ids]:
     else:
         used = np.zeros(matrix.width, bool)
         used[matrix.indices] = True
-        terms, places = np.flatnonzero(used), used.cumsum(dtype=np.int32)[matrix.indices] - 1
+        terms = np.flatnonzero(used).astype(np.int32)
+        places = used.cumsum(dtype=np.int32)[matrix.indices] - 1
     renumbered = Sparse(matrix.offsets, places.astype(np.int32), matrix.values, len(terms))
-    return renumbered, terms.astype(np.int32)
+    return renumbered, terms
 
 
 class TermSums(Sums):

@@ -187,7 +187,7 @@ class Tally:
 
 def _used_up(held: Floats, taken: Floats) -> Mask:
     """For each class, whether all that is held is taken, to within rounding."""
-    return np.atleast_2d(held - taken <= held * 2**-48).all(axis=0)
+    return np.asarray(np.atleast_2d(held - taken <= held * 2**-48).all(axis=0))
 
 
 def _never_learned(reason: str) -> NaivelyError:

@@ -26,7 +26,8 @@ class Counted:
 
 def count(data: Data, schema: Schema, plan: Plan, max_terms: int | None, threads: int) -> Counted:
     """Count all the data into a new tally."""
-    counted = data.fold(partial(_count, schema, plan, max_terms, threads), partial(_add, max_terms))
+    each = partial(_count, schema, plan, max_terms, threads)
+    counted: Counted = data.fold(each, partial(_add, max_terms))
     if max_terms:
         counted.tally.prune(max_terms, above=max_terms)
     if counted.unlabelled and not counted.tally.classes:

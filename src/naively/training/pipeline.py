@@ -181,8 +181,8 @@ def _train_like(data: Data, task: Task, like: Model) -> Model:
 def _check_options(schema: Schema, options: Options) -> None:
     """Refuse an option that no column can use."""
     kinds = {column.kind for column in schema.columns}
-    needs = dict.fromkeys(["ngrams", "stop_words", "max_terms"], ("text",))
-    needs |= dict.fromkeys(["text_model", "min_count"], ("text", "counts"))
+    needs = {name: ["text"] for name in ("ngrams", "stop_words", "max_terms")}
+    needs |= {name: ["text", "counts"] for name in ("text_model", "min_count")}
     for name in options.chosen():
         if name in needs and kinds.isdisjoint(needs[name]):
             raise NaivelyError(
