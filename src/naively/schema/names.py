@@ -1,18 +1,14 @@
-"""Column names: matched loosely, and quoted in messages."""
+"""Column names: matched to those that a user gives, with the flags that name them."""
 
 from __future__ import annotations
 
 import shlex
-import unicodedata
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
-_LISTED = 12
+from naively.sources.names import fold, listed, shown
 
-
-def fold(name: str) -> str:
-    """What two names share when they differ only in case, spaces around or composed accents."""
-    return unicodedata.normalize("NFC", name.strip().casefold())
+__all__ = ["column_flag", "flag", "fold", "listed", "match", "shown", "suggestion"]
 
 
 def match(wanted: Collection[str], present: Collection[str]) -> dict[str, str]:
@@ -32,16 +28,6 @@ def suggestion(name: str, present: Iterable[str]) -> str:
     if near := get_close_matches(fold(name), names, n=1):
         return f"Did you mean {shown(names[near[0]])}?"
     return f"The columns are {listed(names.values())}." if names else "It has no named columns."
-
-
-def listed(names: Collection[str]) -> str:
-    first = ", ".join(shown(name) for name in list(names)[:_LISTED])
-    return first if len(names) <= _LISTED else f"{first} and {len(names) - _LISTED:,} more"
-
-
-def shown(text: str) -> str:
-    """A name or a cell for a message: quoted, short, and with control characters escaped."""
-    return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
 def flag(option: str, value: str) -> str:

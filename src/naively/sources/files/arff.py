@@ -15,7 +15,8 @@ from naively.sources.buffers import from_numpy
 from naively.sources.files.columns import CELLS_PER_BATCH, strings
 from naively.sources.files.header import check_width, checked_names
 from naively.sources.files.opened import Opened
-from naively.sources.files.text import Text, excerpt
+from naively.sources.files.text import Text
+from naively.sources.names import shown
 
 # As in Weka, commas and spaces both part words, and % starts a comment.
 _WORD = re.compile(rb"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+"|[{}]|%.*|[^\s,{}]+""")
@@ -99,7 +100,7 @@ def _attribute(place: str, words: list[bytes]) -> _Attribute:
         if kind in (b"string", b"date"):
             return _Attribute(name)
     raise NaivelyError(
-        f"{place}: {excerpt(b' '.join(words))} does not declare a numeric, nominal, string or "
+        f"{place}: {shown(b' '.join(words))} does not declare a numeric, nominal, string or "
         "date @attribute. Fix it, or name another --format."
     )
 
@@ -137,7 +138,7 @@ def _sparse_row(place: str, words: list[bytes], zeros: list[bytes]) -> list[byte
     known = all(at.isdigit() and len(at) < 10 and int(at) < len(zeros) for at in indices)
     if words[-1] != b"}" or len(indices) != len(values) or not known:
         raise NaivelyError(
-            f"{place}: {excerpt(b' '.join(words))} is not a sparse row. Write pairs of an "
+            f"{place}: {shown(b' '.join(words))} is not a sparse row. Write pairs of an "
             f"attribute's number, from 0 to {len(zeros) - 1}, and its value, in braces."
         )
     row = zeros.copy()
@@ -161,8 +162,8 @@ def _column(
         except (KeyError, ValueError):
             kind = "a number" if attribute.numeric else "one of its declared values"
             raise NaivelyError(
-                f"{text.place(lines[words.index(word)])}: attribute {excerpt(attribute.name)} is "
-                f"{excerpt(word)}, which is not {kind}. Write ? for a missing value."
+                f"{text.place(lines[words.index(word)])}: attribute {shown(attribute.name)} is "
+                f"{shown(word)}, which is not {kind}. Write ? for a missing value."
             ) from None
     numbers = np.fromiter(map(meanings.get, words), np.float64, len(words))
     column = from_numpy(numbers, empty=np.isnan(numbers))

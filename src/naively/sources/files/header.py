@@ -16,7 +16,7 @@ from naively.limits import MAX_COLUMNS
 from naively.sources.batch import Batch
 from naively.sources.files.columns import strings
 from naively.sources.files.opened import Opened
-from naively.sources.files.text import excerpt
+from naively.sources.names import fold, shown
 
 # The first rows of a table that are not blank, each after the number of its line.
 Top = Sequence[tuple[int, Sequence[str]]]
@@ -25,14 +25,9 @@ TOP_ROWS = 30
 _NUMBER = re.compile(r"\s*[-+]?\d*[.,]?\d+\s*")
 
 
-def name_key(name: str) -> str:
-    """What two spellings of one column name have in common."""
-    return unicodedata.normalize("NFC", name).strip().casefold()
-
-
 def count_expected(cells: Sequence[str], expect: Sequence[str]) -> int:
     """How many of the expected names are among these cells."""
-    return len({name_key(name) for name in expect} & {name_key(cell) for cell in cells})
+    return len({fold(name) for name in expect} & {fold(cell) for cell in cells})
 
 
 def check_width(place: str, width: int) -> None:
@@ -51,7 +46,7 @@ def checked_names(place: str, names: Sequence[str], fix: str = "Rename one.") ->
     uses = Counter(unicodedata.normalize("NFC", name) for name in stripped if name)
     for name, count in uses.items():
         if count > 1:
-            raise NaivelyError(f"{place}: {count} columns are named {excerpt(name)}. {fix}")
+            raise NaivelyError(f"{place}: {count} columns are named {shown(name)}. {fix}")
     return stripped
 
 
@@ -68,13 +63,13 @@ def column_names(file: Opened, top: Top, unit: str) -> list[str]:
     if not count_expected(cells, expect):
         if header_line := _later_header(top, expect):
             raise NaivelyError(
-                f"{place}: {excerpt(' '.join(cells).strip())} looks like a title, with the header "
+                f"{place}: {shown(' '.join(cells).strip())} looks like a title, with the header "
                 f"on {unit} {header_line}. Pass --skip {header_line - 1} to start there."
             )
         if expect and _is_data(top) and not _is_misspelt(cells, expect):
             raise NaivelyError(
                 f"{place}: there is no column {expect[0]!r}, and this {unit} looks like data, "
-                f"not a header: {excerpt(', '.join(cells))}. If the file has no header, name its "
+                f"not a header: {shown(', '.join(cells))}. If the file has no header, name its "
                 f"{len(cells)} columns in order with --names, such as --names a,b,c."
             )
     fix = f"Rename one, or replace the header with --skip {line} --names a,b,c."
@@ -105,8 +100,8 @@ def _is_data(top: Top) -> bool:
 
 
 def _is_misspelt(cells: Sequence[str], expect: Sequence[str]) -> bool:
-    keys = [name_key(cell[:100]) for cell in cells]
-    return bool(difflib.get_close_matches(name_key(expect[0]), keys, cutoff=0.75))
+    keys = [fold(cell[:100]) for cell in cells]
+    return bool(difflib.get_close_matches(fold(expect[0]), keys, cutoff=0.75))
 
 
 def table_batch(file: Opened, names: Sequence[str], columns: Sequence[pa.Array]) -> Batch:

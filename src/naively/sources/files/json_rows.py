@@ -18,7 +18,8 @@ from naively.sources.files.header import check_width, count_expected
 from naively.sources.files.json_values import json_values, too_deep
 from naively.sources.files.labels import one_label
 from naively.sources.files.opened import Opened
-from naively.sources.files.text import BLOCK_BYTES, excerpt
+from naively.sources.files.text import BLOCK_BYTES
+from naively.sources.names import shown
 
 Row = dict[str, bytes | None]
 Columns = dict[str, pa.Array]
@@ -122,7 +123,7 @@ class _Flattener:
             value = {self._file.request.text_name: value}
         if not isinstance(value, dict):
             raise NaivelyError(
-                f"{self._place} is {excerpt(self._text(value, 1) or 'null')}, not a JSON object. "
+                f"{self._place} is {shown(self._text(value, 1) or 'null')}, not a JSON object. "
                 'Write each row with its column names, as in {"text": "hello", "label": "a"}.'
             )
         self._add("", value, 1)
@@ -134,7 +135,7 @@ class _Flattener:
         for key, value in members.items():
             name = prefix + (key if key.isascii() else _utf8(key).decode()).strip()
             if name in self._cells:
-                raise NaivelyError(f"{self._place} has the key {excerpt(name)} twice. Rename one.")
+                raise NaivelyError(f"{self._place} has the key {shown(name)} twice. Rename one.")
             if isinstance(value, str):
                 self._cells[name] = _utf8(value)
             elif isinstance(value, dict):

@@ -9,7 +9,8 @@ from typing import Any
 
 from naively.errors import NaivelyError
 from naively.limits import MAX_NESTING
-from naively.sources.files.text import Text, excerpt
+from naively.sources.files.text import Text
+from naively.sources.names import shown
 
 _BETWEEN = re.compile(r"[\s,\ufeff]*")
 
@@ -98,12 +99,12 @@ def _decode(text: Text, source: str, line: int, more: bool) -> tuple[list[Any], 
             where = at if unfinished else error.pos
             raise NaivelyError(
                 f"{place(where)}: this is not valid JSON ({fault}), at "
-                f"{excerpt(source[where : where + 80].strip())}. Fix it, or name another --format."
+                f"{shown(source[where : where + 80].strip())}. Fix it, or name another --format."
             ) from None
     except RecursionError:
         raise too_deep(place(at)) from None
     except _RepeatedKeyError as error:
         raise NaivelyError(
-            f"{place(at)}: this row has the key {excerpt(str(error))} twice. Rename one."
+            f"{place(at)}: this row has the key {shown(str(error))} twice. Rename one."
         ) from None
     return values, at

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from naively.errors import NaivelyError
 from naively.sources.files.opened import Opened
-from naively.sources.files.text import excerpt
+from naively.sources.names import shown
 
 LABEL = "label"
 
@@ -22,7 +22,7 @@ def one_label(file: Opened, place: str, labels: Sequence[bytes]) -> bytes | None
         return labels[0] if labels else None
     if file.reading.multilabel is None:
         raise NaivelyError(
-            f"{place}: this row has several labels, {excerpt(b', '.join(labels))}, but a row "
+            f"{place}: this row has several labels, {shown(b', '.join(labels))}, but a row "
             "belongs to one class. Pass --multilabel first to keep each row's first label, or "
             "--multilabel skip to leave such rows out."
         )

@@ -16,7 +16,7 @@ from naively.errors import NaivelyError
 from naively.sources.files.columns import strings
 from naively.sources.files.dialect import Dialect, Record
 from naively.sources.files.opened import Opened
-from naively.sources.files.text import excerpt
+from naively.sources.names import shown
 
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"000000000")
 # A longer cell is free text, which says nothing by recurring or not.
@@ -187,7 +187,7 @@ class RowParser:
             cause = " It has a stray quote; a quote inside a quoted cell is written twice."
             raise NaivelyError(
                 f"{self._text.place(line)}: the table has {self._width} columns, but this row has "
-                f"{len(cells)}: {excerpt(self._dialect.delimiter.join(cells))}."
+                f"{len(cells)}: {shown(self._dialect.delimiter.join(cells))}."
                 f"{cause if stray else ''} Pass --ragged skip to leave such rows out, or "
                 "--ragged fit to pad short rows and keep extra cells in the last column."
             )

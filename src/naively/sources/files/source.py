@@ -14,10 +14,10 @@ from pathlib import Path
 from naively.errors import NaivelyError, NaivelyWarning
 from naively.sources.batch import Batch
 from naively.sources.files.formats import format_of
-from naively.sources.files.header import name_key
 from naively.sources.files.opened import STANDARD_INPUT, Opened, Request
 from naively.sources.files.reading import Reading
 from naively.sources.files.text import BLOCK_BYTES
+from naively.sources.names import fold, listed
 
 Progress = Callable[[int, int | None], None]
 
@@ -137,15 +137,15 @@ class _Columns:
     def __init__(self, request: Request, batch: Batch) -> None:
         self.request = request
         self._names = dict.fromkeys(batch.columns)
-        self._by_key = {name_key(name): name for name in batch.columns}
+        self._by_key = {fold(name): name for name in batch.columns}
 
     def matched(self, batch: Batch) -> Batch:
         columns = {self._spelling(name, batch): cells for name, cells in batch.columns.items()}
         absent = [name for name in self._names if name not in columns]
         extra = [name for name in columns if name not in self._names]
         if (absent or extra) and batch.first_row == 1:
-            differences = [f"lacks {_listed(absent)}"] if absent else []
-            differences += [f"adds {_listed(extra)}"] if extra else []
+            differences = [f"lacks {listed(absent)}"] if absent else []
+            differences += [f"adds {listed(extra)}"] if extra else []
             warnings.warn(
                 f"{batch.origin} does not have the same columns as {self.request.name}: "
                 f"it {' and '.join(differences)}.",
@@ -155,10 +155,5 @@ class _Columns:
         return dataclasses.replace(batch, columns=columns)
 
     def _spelling(self, name: str, batch: Batch) -> str:
-        known = name if name in self._names else self._by_key.get(name_key(name), name)
+        known = name if name in self._names else self._by_key.get(fold(name), name)
         return name if known in batch.columns else known
-
-
-def _listed(names: Sequence[str]) -> str:
-    shown = ", ".join(map(repr, names[:5]))
-    return f"{shown} and {len(names) - 5} more" if len(names) > 5 else shown

@@ -14,7 +14,7 @@ from naively.sources.batch import Batch
 from naively.sources.files.columns import strings
 from naively.sources.files.labels import LABEL, one_label, wants_label
 from naively.sources.files.opened import Opened
-from naively.sources.files.text import excerpt
+from naively.sources.names import shown
 
 _ROW = re.compile(
     rb"\s*+(?:([^\s:]++)(?!\S))?\s*+(?:qid:\S++)?"
@@ -35,7 +35,7 @@ def read_svmlight(file: Opened) -> Iterator[Batch]:
             assert row
             if row.end() < len(content):
                 raise NaivelyError(
-                    f"{file.text.place(number)}: {excerpt(content[row.end() :].split()[0])} is "
+                    f"{file.text.place(number)}: {shown(content[row.end() :].split()[0])} is "
                     "not an index and a number, such as 3:0.5. Fix it, or name another --format."
                 )
             label = row[1]

@@ -157,9 +157,3 @@ class Text:
 def count_lines(data: bytes) -> int:
     """The number of line feeds, found several times as fast as by `bytes.count`."""
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
-
-
-def excerpt(text: bytes | str) -> str:
-    """The start of some of the user's text, safe to show in a message."""
-    start = text[:240].decode(errors="ignore") if isinstance(text, bytes) else text
-    return repr(start if len(start) <= 60 else start[:60] + "...")
