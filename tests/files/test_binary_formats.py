@@ -45,6 +45,17 @@ def test_a_file_without_rows_gives_its_columns(saved, kind):
 
 
 @KINDS
+def test_a_list_of_labels_is_one_label_or_needs_a_flag(saved, kind):
+    path = saved(stored(pa.table({"y": [[3], [], None, [2, 1]]}), kind))
+    with pytest.raises(
+        NaivelyError, match=r"row 4: .* several labels, '2, 1'.* --multilabel first"
+    ):
+        table(path, expect=["Y"])
+    assert table(path, expect=["y"], multilabel="first") == {"y": [3, None, None, 2]}
+    assert table(path, expect=["y"], multilabel="skip") == {"y": [3, None, None, None]}
+
+
+@KINDS
 def test_duplicate_names_are_refused(saved, kind):
     with pytest.raises(NaivelyError, match="2 columns are named 'a'"):
         table(saved(stored(TYPED.rename_columns(["a", "a", "b"]), kind)))

@@ -44,8 +44,8 @@ _SHEET = ("sheet", "skip", "names")
 FORMATS = {
     "csv": Format(read_csv, (".csv",), _DELIMITED),
     "tsv": Format(read_tsv, (".tsv", ".tab"), _DELIMITED),
-    "parquet": Format(read_parquet, (".parquet", ".pq")),
-    "arrow": Format(read_arrow, (".arrow", ".arrows", ".feather", ".ipc")),
+    "parquet": Format(read_parquet, (".parquet", ".pq"), ("multilabel",)),
+    "arrow": Format(read_arrow, (".arrow", ".arrows", ".feather", ".ipc"), ("multilabel",)),
     "json": Format(read_json, (".json",), _LABELLED),
     "jsonl": Format(read_json, (".jsonl", ".ndjson"), _LABELLED),
     "excel": Format(read_excel, (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), _SHEET),

@@ -16,7 +16,7 @@ from naively.sources.batch import Batch
 from naively.sources.files.columns import CELLS_PER_BATCH, strings
 from naively.sources.files.header import check_width, count_expected
 from naively.sources.files.json_values import json_values, too_deep
-from naively.sources.files.labels import one_label
+from naively.sources.files.labels import is_label, one_label
 from naively.sources.files.opened import Opened
 from naively.sources.files.text import BLOCK_BYTES
 from naively.sources.names import shown
@@ -140,17 +140,11 @@ class _Flattener:
                 self._cells[name] = _utf8(value)
             elif isinstance(value, dict):
                 self._add(f"{name}.", value, depth + 1)
-            elif isinstance(value, list) and self._is_label(name):
+            elif isinstance(value, list) and is_label(self._file, name):
                 labels = [text for item in value if (text := self._text(item, depth + 1))]
                 self._cells[name] = one_label(self._file, self._place, labels)
             else:
                 self._cells[name] = self._text(value, depth)
-
-    def _is_label(self, name: str) -> bool:
-        """Training expects the label and nothing else."""
-        request = self._file.request
-        alone = len(request.expect) == 1 and request.text_column is None
-        return alone and count_expected([name], request.expect) == 1
 
     def _text(self, value: Any, depth: int) -> bytes | None:
         """A value as one cell. What a list holds is joined with commas."""

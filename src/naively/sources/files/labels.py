@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from naively.errors import NaivelyError
 from naively.sources.files.opened import Opened
-from naively.sources.names import shown
+from naively.sources.names import fold, shown
 
 LABEL = "label"
 
@@ -14,6 +14,13 @@ LABEL = "label"
 def wants_label(file: Opened) -> bool:
     """Whether the caller will use the format's own label column. Prediction does not."""
     return not file.request.expect or LABEL in file.request.expect
+
+
+def is_label(file: Opened, name: str) -> bool:
+    """Whether this column is the label. Training expects that and nothing else."""
+    request = file.request
+    alone = len(request.expect) == 1 and request.text_column is None
+    return alone and fold(name) == fold(request.expect[0])
 
 
 def one_label(file: Opened, place: str, labels: Sequence[bytes]) -> bytes | None:

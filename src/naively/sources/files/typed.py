@@ -13,6 +13,7 @@ from naively.errors import NaivelyError
 from naively.limits import MAX_CELL_BYTES
 from naively.sources.batch import Batch
 from naively.sources.files.header import checked_names
+from naively.sources.files.labels import is_label, one_label
 from naively.sources.files.opened import Opened
 from naively.sources.files.text import BLOCK_BYTES
 
@@ -44,7 +45,7 @@ def typed_batches(file: Opened, rows: pa.RecordBatch) -> Iterator[Batch]:
     rows.validate(full=True)
     names = checked_names(file.name, rows.schema.names)
     columns = {
-        name: column
+        name: _single_labels(file, column) if _is_list(column) and is_label(file, name) else column
         for name, column in zip(names, rows.columns, strict=True)
         if name and not _PANDAS_INDEX.fullmatch(name)
     }
@@ -60,6 +61,20 @@ def typed_batches(file: Opened, rows: pa.RecordBatch) -> Iterator[Batch]:
 def no_rows(schema: pa.Schema) -> pa.RecordBatch:
     """The columns of a file that holds no batch."""
     return pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
+
+
+def _is_list(column: pa.Array) -> bool:
+    return isinstance(column, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray)
+
+
+def _single_labels(file: Opened, lists: pa.Array) -> pa.Array:
+    """Each list's label, in the type that it was stored in."""
+    chosen = []
+    for number, items in enumerate(lists.to_pylist(), file.rows + 1):
+        labels = {str(item).encode(): item for item in items or () if item not in (None, "")}
+        label = one_label(file, f"{file.name}, row {number}", list(labels))
+        chosen.append(None if label is None else labels[label])
+    return pa.array(chosen, lists.type.value_type)
 
 
 def _check_cell_sizes(file: Opened, name: str, column: pa.Array) -> None:
