@@ -40,6 +40,12 @@ AGES = [str(20 + n % 40) for n in range(100)]
         ([5, 5, 5], "number"),
         (["1", "?", "NA", "n/a", "#DIV/0!", " 2.5 "], "number"),
         (["$1,200.50", "$3"], "number"),
+        (["$1,200", "$3,500"], "number"),
+        (["36 months", "60 months"] * 20, "category"),
+        ([f"{age}k" for age in AGES], "category"),
+        ([f"INV {age}" for age in AGES], "category"),
+        ([f"0{age}A" for age in AGES], "category"),
+        ([f"{age} {'kg' if n % 3 else 'lb'}" for n, age in enumerate(AGES)], "category"),
         ([1, "2", 3.5, None], "number"),
         ([0] * 3000 + [2] + [1] * 3000, "number"),
         ([None] * 3000 + [2] + [None] * 3000, "number"),
@@ -78,12 +84,48 @@ def test_one_row_does_not_make_a_number_binary():
     assert kinds([{"children": 1, "owner": True}]) == {"children": "number", "owner": "binary"}
 
 
+def test_one_row_goes_by_a_texts_name_and_may_lack_a_key_whose_kind_is_set():
+    found = kinds([{"message": "hi", "city": "Oslo"}], columns={"age": "number", "y": "category"})
+    assert found == {"message": "text", "city": "category", "age": "number"}
+
+
 def test_a_dirty_cell_is_named_with_a_flag_that_works():
     data = {"age": [*AGES[:50], "ask", *AGES[50:]]}
     with pytest.raises(NaivelyError, match=r"row 51: column 'age' .* 'ask'. Pass --missing ask"):
         schema_of(data)
     assert np.isnan(rows_of(data, missing=["ask"]).numbers("age")).sum() == 1
     assert kinds(data, columns={"AGE": "category"}) == {"age": "category"}
+
+
+def test_words_that_do_not_recur_are_not_steps_of_a_scale():
+    with pytest.raises(NaivelyError, match=r"row 91: .* 'ask'"):
+        schema_of({"size": ["1.5", "2.5", "3.5"] * 30 + ["ask", "tbd"]})
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["{} kg", "{}kg", "{}.0 °C", "{},0 km/h", "{} m²", "{}元", "USD {}", "R$ {},00", "{} Rs."],
+)
+def test_numbers_with_one_unit_are_numbers(form):
+    rows = rows_of({"c": [*map(form.format, AGES), "n/a", "7"]})
+    np.testing.assert_array_equal(rows.numbers("c"), [*map(float, AGES), np.nan, 7])
+
+
+def test_a_unit_is_found_in_a_few_cells_when_asked_for_numbers():
+    rows = rows_of({"c": ["1 day", "2 days"]}, columns="number")
+    assert rows.numbers("c").tolist() == [1, 2]
+
+
+def test_another_unit_is_never_read_as_the_trained_one():
+    kilos, pounds = ({"c": [f"{age} {unit}" for age in AGES]} for unit in ("kg", "lb"))
+    with pytest.raises(KindError, match=r"row 1: .* numbers in 'kg', but this cell is '20 lb'"):
+        Rows(schema_of(kilos), whole(pounds)).numbers("c")
+    assert "in 'kg' in the first" in schema_of(kilos).difference(schema_of(pounds))
+
+
+def test_a_unit_does_not_hide_a_doubtful_mark():
+    with pytest.raises(NaivelyError, match=r"the mark in '1\.200 kg'"):
+        schema_of({"c": ["1.200 kg", *(f"9{age} kg" for age in AGES)]})
 
 
 def test_a_row_of_units_is_named_with_all_its_flags():

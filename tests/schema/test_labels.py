@@ -28,6 +28,7 @@ def with_labels(y, weights=None, size=None, **options):
         (pl.Series([True, False]), [True, False], [0, 1]),
         (pl.Series(["u", "v"], dtype=pl.Categorical), ["u", "v"], [0, 1]),
         (range(2), [0, 1], [0, 1]),
+        (["e\u0301", "\xe9"], ["\xe9"], [0, 0]),
     ],
 )
 def test_labels_keep_their_type(y, values, codes):
@@ -43,6 +44,13 @@ def test_labels_keep_their_type(y, values, codes):
         ([1.0, np.inf], "row 2: y is inf"),
         ([["a", "b"], ["a"]], "row 1: y holds a list"),
         (["a", "b", "a; b"], "row 3: 'a; b' looks like several labels"),
+        (
+            ["0", "1", "NA", "1"],
+            "row 3: the label 'NA' looks like an empty cell. Pass missing='NA'",
+        ),
+        (["TRUE", "?", "FALSE"], "row 2: the label '.' looks like an empty cell"),
+        (["a", "#N/A", "b"], "row 2: the label '#N/A' looks like an empty cell"),
+        (["a", "b", "a", "Total"], "row 4: the label 'Total' looks like a row of totals"),
         (np.array([1j, 2j]), "Complex data not supported"),
         (np.ones((3, 2)), "should be a 1d array"),
         ("ab", "one value a row"),
@@ -59,6 +67,9 @@ def test_what_is_not_a_label_is_refused(y, message):
         ([0.5, 1, 1.5, 2, 2.5] * 5, {}),
         (range(2000), {}),
         (["Food, drink", "Travel"], {}),
+        (["NA", "EU", "none", "-"], {}),
+        (["date", "total", "date", "total"], {}),
+        (["0", "1", "?"], {"columns": {"y": "category"}}),
         (np.linspace(0, 1, 30), {"columns": {"y": "category"}}),
     ],
 )
@@ -103,3 +114,4 @@ def test_a_bad_weight_is_refused_with_its_place(weight):
 def test_near_twins():
     labels = ["billing", "Billing", "tech support", "tech_support", "A-", "A", "1-2", "12", 3]
     assert near_twins(labels) == [("Billing", "billing"), ("tech support", "tech_support")]
+    assert near_twins(["\uff41", "a"]) == [("a", "\uff41")]

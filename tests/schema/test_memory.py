@@ -180,3 +180,8 @@ def test_an_object_column_with_gaps_reads_like_a_list(gap, last):
     expected = ["", "a"] * 20 + [canonical(last)]
     column = whole(frame).columns["shop"]
     assert [canonical(text_at(column, row)) for row in range(len(cells))] == expected
+
+
+def test_a_lazy_frame_is_collected():
+    batch = whole(pl.LazyFrame({"n": [1, 2]}).filter(pl.col("n") > 1))
+    assert batch.columns["n"].to_pylist() == [2]

@@ -31,6 +31,8 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
     spelling: Spelling | None = None
     # True when the user set the kind, so that no cell can change it.
     asked: bool = False
+    # What its numbers may be written with, such as "kg".
+    unit: str | None = None
 
 
 class Schema(msgspec.Struct, frozen=True, dict=True):
@@ -78,6 +80,11 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
                 return (
                     f"column {column.name!r} is {mine[key].kind} in the first "
                     f"and {column.kind} in the second"
+                )
+            if len({mine[key].unit, column.unit} - {None}) > 1:
+                return (
+                    f"column {column.name!r} is in {mine[key].unit!r} in the first "
+                    f"and in {column.unit!r} in the second"
                 )
             if mine[key].name != column.name:
                 return f"the first has column {mine[key].name!r}, the second {column.name!r}"

@@ -10,7 +10,7 @@ from naively.errors import NaivelyError
 from naively.limits import MAX_COLUMNS
 from naively.options import Kind
 from naively.schema.columns import MATRIX, Column, Schema, Spelling
-from naively.schema.judging import ZEROS, is_row_id, judge, judge_floats
+from naively.schema.judging import ZEROS, is_row_id, judge, judge_floats, with_unit
 from naively.schema.labels import find_column
 from naively.schema.names import flag, match, shown, suggestion
 from naively.schema.parsing import Misfit, without_missing
@@ -53,6 +53,11 @@ def infer_schema(
     if weight == label:
         raise NaivelyError(f"Column {shown(label)} cannot be both the label and the weight.")
     gaps = tuple(sorted({canonical(text) for text in missing} - {""}))
+    if sample.ragged and sample.size == 1 and isinstance(columns, Mapping):
+        # The first of a stream of dicts need not have every key that is to come.
+        given = [str(name).strip() for name in columns]
+        known = match(given, sample.columns)
+        sample = sample.with_columns({name: [""] for name in given if name not in known})
     names = [name for name in sample.columns if name not in (label, weight, TARGET, WEIGHT)]
     columns, label_asked = _without_label(columns, label, names)
     matrix = sample.matrix
@@ -144,12 +149,15 @@ def _judge_table(
     alone = len(names) == 1
     for name in names:
         cells = sample.columns[name]
+        if name in asked:
+            found.append(with_unit(asked[name], cells))
+            continue
         try:
-            column = asked.get(name) or judge(name, cells, missing, alone=alone)
+            column = judge(name, cells, missing, alone=alone)
         except Misfit as stray:
             strays[name] = stray
             continue
-        if column.kind == "number" and not column.asked and sample.named:
+        if column.kind == "number" and sample.named:
             by_run = not plain and not alone
             if is_row_id(name, cells, missing, by_run=by_run):
                 column = Column(name, "ignore", IDENTIFIER)

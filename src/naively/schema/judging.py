@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,6 +15,7 @@ from naively.schema.columns import EMPTY, Column
 from naively.schema.dates import date_readings
 from naively.schema.numbers import GAPS, PADDED, TRUTHS, Readings, number_readings
 from naively.schema.parsing import Misfit, is_dated, misfit, padded_misfit, quick_floats
+from naively.schema.units import commonest_unit, without_unit
 from naively.schema.values import Coded, coded
 from naively.schema.words import ENOUGH_ROWS, IDENTIFIER, are_unique, is_id_name, judge_words
 from naively.sources.buffers import to_mask
@@ -61,6 +63,14 @@ def judge(name: str, cells: Cells, missing: Collection[str], *, alone: bool) -> 
         # One rare value overturns these, and so few distinct values are quick to look through.
         column = _judge_rows(name, cells, np.arange(len(cells)), missing, alone)
     return column
+
+
+def with_unit(column: Column, cells: Cells) -> Column:
+    """A column whose kind the user set, with the unit that its numbers are written with."""
+    if column.kind != "number" or not is_strings(cells):
+        return column
+    unit, _ = commonest_unit(coded(take(cells, spread(len(cells))), ()).values)
+    return msgspec.structs.replace(column, unit=unit)
 
 
 def judge_floats(name: str, values: Floats) -> Column:
@@ -149,8 +159,15 @@ def _judge_texts(name: str, column: Coded, alone: bool) -> Column:
             return Column(name, "ignore", IDENTIFIER)
         if len(numbers) > len(present) / 2:
             return Column(name, "category", reason)
-    elif _holds(Column(name, "number"), column, present, numbers):
-        return Column(name, "number", "numbers")
+    else:
+        guess = Column(name, "number", "numbers")
+        unit, times = commonest_unit(present)
+        # A few values, such as "36 months" and "60 months", do as well as categories.
+        if times > _SCALE:
+            guess = Column(name, "number", f"numbers in {unit}", unit=unit)
+            numbers = _readable(present, lambda text: number_readings(without_unit(text, unit)))
+        if _holds(guess, column, present, numbers):
+            return guess
     if _holds(Column(name, "date"), column, present, _readable(present, date_readings)):
         return Column(name, "date", "dates")
     return judge_words(name, column.values, sum(counts), alone=alone)
@@ -180,10 +197,13 @@ def _holds(guess: Column, column: Coded, present: dict[str, int], fitting: list[
         return True
     fit = sum(present[text] for text in fitting)
     strays = sum(present.values()) - fit
+    words = len(present) - len(fitting)
     if len(fitting) > _SCALE:
-        is_slip = strays <= fit / 10 or (len(present) - len(fitting) <= 3 and strays < fit)
+        is_slip = strays <= fit / 10 or (words <= 3 and strays < fit)
     else:
-        is_slip = len(fitting) > 1 and (strays <= fit / 100 or (strays == 1 and fit >= 3))
+        # The words of a scale recur.
+        most = max(fit / 10, fit >= 3) if strays == words else fit / 100
+        is_slip = len(fitting) > 1 and strays <= most
     if not is_slip:
         return False
     known = set(fitting)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,8 +15,8 @@ from naively.errors import NaivelyError
 from naively.options import Label
 from naively.schema.columns import Column
 from naively.schema.matching import feature_names
-from naively.schema.names import column_flag, fold, match, shown, suggestion
-from naively.schema.numbers import GAPS, number_readings
+from naively.schema.names import column_flag, flag, fold, match, shown, suggestion
+from naively.schema.numbers import GAPS, SPREADSHEET_ERRORS, TRUTHS, number_readings
 from naively.schema.parsing import Misfit, parse
 from naively.schema.rows import Rows
 from naively.schema.values import canonical, distinct, merged, text_at
@@ -24,6 +25,7 @@ from naively.sources.buffers import to_mask
 from naively.sources.cells import as_array, is_nested, spell
 
 _BETWEEN_LABELS = re.compile(r"\s*[,;|]\s*")
+_TOTAL = re.compile(r"(?:grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,12 +63,15 @@ def read_labels(rows: Rows) -> Labels:
         row = int(to_mask(as_array(cells).is_valid()).argmax())
         raise NaivelyError(
             f"{batch.place(row)}: {_called(name)} holds a list "
-            "or an object. A row has one label; for several, train one model a label."
+            "or an object, and a row has one label. Keep each row's first, or train one model "
+            "for each label."
         )
     codes, values = distinct(cells)
     texts = [canonical(value) for value in values]
     column = merged(codes, texts, rows.schema.missing)
     first = dict(zip(reversed(texts), reversed(values), strict=True))
+    # Of a label's spellings, the one with composed accents wins, wherever it comes.
+    first |= {v: v for v, text in zip(values, texts, strict=True) if v == text and not v.isascii()}
     labels = [_as_label(first[text]) for text in column.values]
     for code, label in enumerate(labels):
         if isinstance(label, float) and math.isinf(label):
@@ -76,7 +81,7 @@ def read_labels(rows: Rows) -> Labels:
 
 
 def check_labels(sample: Rows) -> None:
-    """Refuses labels that look like measurements, or like several labels in one cell."""
+    """Refuses labels that look like measurements, a gap, a total, or several in one cell."""
     labels, name = read_labels(sample), _label_name(sample)
     if sample.schema.label_asked:
         return
@@ -91,6 +96,14 @@ def check_labels(sample: Rows) -> None:
             f"{len(texts):,} different numbers, such as {texts[0]} and {texts[1]}, and a "
             f"classifier predicts classes. Group them into ranges, or {anyway} to keep each one."
         )
+    if stray := _stray_label(labels, texts):
+        code, looks = stray
+        skip = f"missing={texts[code]!r}" if name == TARGET else flag("missing", texts[code])
+        raise NaivelyError(
+            f"{sample.batch.place(int((labels.codes == code).argmax()))}: the label "
+            f"{shown(texts[code])} looks like {looks}. Pass {skip} to skip such rows, or {anyway} "
+            "to make it a class."
+        )
     known = set(texts)
     for code, text in enumerate(texts):
         parts = _BETWEEN_LABELS.split(text)
@@ -103,11 +116,13 @@ def check_labels(sample: Rows) -> None:
 
 
 def near_twins(labels: list[Label]) -> list[tuple[str, str]]:
-    """Pairs of labels that differ only in case, or in the spaces and dashes between words."""
+    """Pairs of labels that differ only in case, width, or the spaces and dashes between words."""
     first: dict[str, str] = {}
     twins = []
     for text in sorted(label for label in labels if isinstance(label, str)):
-        key = re.sub(r"(?<=\w)[\s_-]+(?=\w)", " ", fold(text)).removesuffix(".")
+        key = re.sub(
+            r"(?<=\w)[\s_-]+(?=\w)", " ", fold(unicodedata.normalize("NFKC", text))
+        ).removesuffix(".")
         if first.setdefault(key, text) != text:
             twins.append((first[key], text))
     return twins
@@ -128,6 +143,20 @@ def _called(name: str) -> str:
 
 def _as_label(value: Any) -> Label:
     return value if isinstance(value, bool | int | float) else spell(value).strip()
+
+
+def _stray_label(labels: Labels, texts: list[str]) -> tuple[int, str] | None:
+    """A label that is unlikely to be meant as a class, and what it looks like."""
+    others = [text for text in texts if text.lower() not in GAPS]
+    numeric = len(others) > 1 and all(text in TRUTHS or number_readings(text) for text in others)
+    for code, text in enumerate(texts):
+        if text.lower() in (GAPS if numeric else SPREADSHEET_ERRORS):
+            return code, "an empty cell"
+    last = int(labels.codes[-1])
+    is_lone = last >= 0 and np.count_nonzero(labels.codes == last) == 1
+    if is_lone and len(texts) < len(labels.codes) and _TOTAL.fullmatch(texts[last]):
+        return last, "a row of totals"
+    return None
 
 
 def _is_continuous(texts: list[str], rows: int) -> bool:

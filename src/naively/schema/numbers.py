@@ -10,9 +10,9 @@ from naively.schema.columns import Spelling
 
 # What people and spreadsheets put where a number or a date is not known. Among words these are
 # values like any other: NA is also Namibia.
-_SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
+SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
 _UNKNOWN = ("na", "n/a", "n.a.", "nan", "-nan", "nat", "<na>", "null", "none", "\\n")
-GAPS = frozenset(["", "?", "-", "--", "–", "—", ".", *_UNKNOWN, *_SPREADSHEET_ERRORS])
+GAPS = frozenset(["", "?", "-", "--", "–", "—", ".", *_UNKNOWN, *SPREADSHEET_ERRORS])
 TRUTHS = {"true": 1.0, "false": 0.0, "1": 1.0, "0": 0.0}
 # Read in a binary column, but not enough to make a column binary: "f" is also a sex.
 ANSWERS = TRUTHS | {"yes": 1.0, "no": 0.0, "y": 1.0, "n": 0.0, "t": 1.0, "f": 0.0}
@@ -25,6 +25,8 @@ _DRESSED = re.compile(
     r"(?P<digits>[0-9.,](?:[0-9.,'’ \u00a0\u202f]*[0-9.])?)(?P<power>[eE][-+]?[0-9]+)?"
     r"(?:\s?(?P<unit>[$€£¥₹%]))?(?(open)\))"
 )
+# Money that is written with a decimal point, so that $1,200 is not in doubt.
+_POINTED_MONEY = re.compile(r"[-+−(]?[$£¥₹]")
 _FULL_WIDTH = str.maketrans("０１２３４５６７８９．，－＋％￥", "0123456789.,-+%¥")
 _SEPARATORS = re.compile(r"[^0-9]")
 _PLAIN = re.compile(r"-?[0-9]+")
@@ -65,6 +67,8 @@ def number_readings(text: str) -> Readings:
             value = float(f"{sign}{whole}.{parts['fraction'] or ''}{dressed['power'] or ''}")
             if math.isfinite(value):
                 readings[spelling] = value / 100 if dressed["unit"] == "%" else value
+    if "," in text and is_ambiguous(readings) and _POINTED_MONEY.match(text):
+        del readings["comma"]
     return readings
 
 

@@ -15,6 +15,7 @@ from naively.schema.columns import Column, Spelling
 from naively.schema.dates import date_readings
 from naively.schema.names import column_flag, flag, shown
 from naively.schema.numbers import ANSWERS, GAPS, Readings, evident_spelling, number_readings
+from naively.schema.units import without_unit
 from naively.schema.values import canonical, distinct
 from naively.sources.buffers import from_strings, to_floats, to_mask, to_numpy
 from naively.sources.cells import Cells, as_array, is_strings, spell
@@ -63,8 +64,9 @@ def without_missing(values: Floats, missing: Collection[str]) -> Floats:
 
 def misfit(column: Column, text: str) -> str:
     """What to say of a cell that does not fit its column."""
+    holds = f"numbers in {shown(column.unit)}" if column.unit else "numbers"
     problem = (
-        f"column {shown(column.name)} holds {_HOLDS.get(column.kind, 'numbers')}, but this cell is "
+        f"column {shown(column.name)} holds {_HOLDS.get(column.kind, holds)}, but this cell is "
         f"{shown(text)}. Pass {flag('missing', text)} to treat it as empty"
     )
     if column.asked:
@@ -160,7 +162,7 @@ def readings_of(text: str, column: Column) -> Readings:
     if column.kind == "date":
         return date_readings(text)
     if column.kind != "binary" and text.lower() not in ("true", "false"):
-        return number_readings(text)
+        return number_readings(without_unit(text, column.unit))
     answer = ANSWERS.get(canonical(text).lower())
     return {} if answer is None else {"point": answer, "comma": answer}
 

@@ -13,6 +13,7 @@ from naively.schema.columns import Column, Spelling
 from naively.schema.judging import spread
 from naively.schema.numbers import Readings, evident_spelling, is_ambiguous
 from naively.schema.parsing import ambiguity, readings_of
+from naively.schema.units import without_unit
 from naively.schema.values import distinct
 from naively.sources.batch import Batch
 from naively.sources.buffers import to_mask
@@ -68,7 +69,8 @@ def _doubtful(column: Column, cells: Mapping[str, Readings]) -> list[str]:
     """The cells that must not be read without knowing the column's spelling."""
     ambiguous = [text for text, readings in cells.items() if is_ambiguous(readings)]
     # 1.234 is nearly always what it seems, but not beside 950, which suggests thousands.
-    if column.kind == "date" or any(re.fullmatch(r"[0-9]{3}", text.strip()) for text in cells):
+    bare = (without_unit(text.strip(), column.unit) for text in cells)
+    if column.kind == "date" or any(re.fullmatch(r"[0-9]{3}", text) for text in bare):
         return ambiguous
     return [text for text in ambiguous if "," in text]
 

@@ -46,11 +46,12 @@ def judge_words(name: str, values: list[str], filled: int, *, alone: bool) -> Co
         is_prose = varied and sentences > 0
     else:
         is_prose = (varied and len(phrases) >= 0.3 * len(some)) or (len(values) > 100 and mean >= 3)
-    expected = alone or _TEXT_NAME.search(fold(name)) is not None
-    if is_prose or mean >= 8 or (expected and sentences >= len(some) / 3):
+    named = _TEXT_NAME.search(fold(name)) is not None
+    if is_prose or mean >= 8 or ((alone or named) and sentences >= len(some) / 3):
         return Column(name, "text", "phrases or sentences")
-    if fold(name) == "text":
-        return Column(name, "text", "named text")
+    # One cell, as when learning row by row, says less than the name does.
+    if fold(name) == "text" or (named and filled == 1):
+        return Column(name, "text", "named like a text")
     if not are_unique(len(values), filled):
         return Column(name, "category", "a set of values" if varied else "values that repeat")
     if alone and not is_id_name(name):

@@ -44,6 +44,8 @@ def from_memory(X: Any) -> Source:
         return _from_rows(X if isinstance(X, list) else list(X))
     if isinstance(X, pa.Array | pa.ChunkedArray) or type(X).__name__ == "Series":
         return _from_series(X)
+    if type(X).__name__ == "LazyFrame":
+        return from_memory(X.collect())
     if hasattr(X, "__arrow_c_stream__"):
         return _from_arrow(X)
     if hasattr(X, "__array__"):
