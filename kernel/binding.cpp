@@ -171,6 +171,9 @@ void bind_counts(nb::module_& module) {
            "presence"_a, "threads"_a)
       .def("count_dense", &count_parts<Matrix>, "matrix"_a, "labels"_a, "weights"_a.none(),
            "presence"_a, "threads"_a);
+  module.def("has_repeats", [](const SparseParts& matrix) {
+    return without_gil([&] { return has_repeats(matrix_of(matrix)); });
+  });
   module.def("sum_sparse_rows", &sum_parts<SparseParts>);
   module.def("sum_dense_rows", &sum_parts<Matrix>);
 }

@@ -116,20 +116,43 @@ void count_by_class(Counts& counts, const Rows& rows, size_t width, Labels label
   }
 }
 
-// Sums kColumns columns at a time, so that the sums stay in registers, and then what is left.
-template <size_t kColumns, class Factor>
-void sum_columns(Span<int32_t> keys, Factor factor, Dense table, size_t column, double* out) {
-  for (; column + kColumns <= table.width; column += kColumns) {
-    double sums[kColumns] = {};
-    for (size_t i = 0; i < keys.size; ++i) {
-      const double* row = table.row(keys[i]) + column;
-      const double times = factor(i);
-      if (times == 0) continue;
-      for (size_t j = 0; j < kColumns; ++j) sums[j] += times * row[j];
-    }
-    std::copy(sums, sums + kColumns, out + column);
+// A narrow table's sums stay in registers, where its width is known when compiling.
+template <size_t kWidth, class Factor>
+void sum_narrow(Span<int32_t> keys, Factor factor, const double* table, double* out) {
+  double sums[kWidth] = {};
+  for (size_t i = 0; i < keys.size; ++i) {
+    const double* row = table + keys[i] * kWidth;
+    const double times = factor(i);
+    if (times == 0) continue;
+    for (size_t j = 0; j < kWidth; ++j) sums[j] += times * row[j];
   }
-  if constexpr (kColumns > 1) sum_columns<kColumns / 2>(keys, factor, table, column, out);
+  std::copy(sums, sums + kWidth, out);
+}
+
+// A wide table's rows are out of the cache, so each is asked for a few keys early.
+template <class Factor>
+void sum_wide(Span<int32_t> keys, Factor factor, Dense table, double* sums) {
+  constexpr size_t kAhead = 8, kLine = 8, kMostAsked = 4 * kLine;
+  std::fill_n(sums, table.width, 0.0);
+  for (size_t i = 0; i < keys.size; ++i) {
+    const double* later = table.row(keys[std::min(i + kAhead, keys.size - 1)]);
+    for (size_t j = 0; j < std::min(table.width, kMostAsked); j += kLine) prefetch(later + j);
+    const double* row = table.row(keys[i]);
+    const double times = factor(i);
+    if (times == 0) continue;
+    for (size_t j = 0; j < table.width; ++j) sums[j] += times * row[j];
+  }
+}
+
+template <size_t kWidth = 8, class Factor>
+void sum_table(Span<int32_t> keys, Factor factor, Dense table, double* sums) {
+  if constexpr (kWidth == 0) {
+    sum_wide(keys, factor, table, sums);
+  } else if (table.width == kWidth) {
+    sum_narrow<kWidth>(keys, factor, table.values, sums);
+  } else {
+    sum_table<kWidth - 1>(keys, factor, table, sums);
+  }
 }
 
 template <class SumRow>
@@ -160,15 +183,28 @@ void count_matrix(Counts& counts, Dense matrix, Labels labels, bool presence, si
   count_by_class(counts, DenseRows{matrix}, matrix.width, labels, presence, threads);
 }
 
+bool has_repeats(const Sparse& matrix) {
+  Buffer<uint32_t> last_row(matrix.width, 0);  // from 1; one that wraps can only give a false alarm
+  bool found = false;
+  for (size_t i = 0; i < matrix.rows() && !found; ++i) {
+    const Sparse::Row row = matrix.row(i);
+    const auto number = static_cast<uint32_t>(i + 1);
+    for (size_t j = 0; j < row.size; ++j) {
+      found |= std::exchange(last_row[row.indices[j]], number) == number;
+    }
+  }
+  return found;
+}
+
 void sum_keys(Span<int32_t> keys, Dense table, double* sums) {
-  sum_columns<16>(keys, [](size_t) { return 1.0; }, table, 0, sums);
+  sum_table(keys, [](size_t) { return 1.0; }, table, sums);
 }
 
 Buffer<double> sum_rows(const Sparse& matrix, Dense table, size_t threads) {
   require(matrix.width == table.rows, "the table must have a row for each column of the matrix");
   return each_row(matrix, table.width, threads, [&](Sparse::Row row, double* sums) {
     const auto factor = [&](size_t i) { return row.values[i]; };
-    sum_columns<16>({row.indices, row.size}, factor, table, 0, sums);
+    sum_table({row.indices, row.size}, factor, table, sums);
   });
 }
 

@@ -15,6 +15,9 @@ void count_matrix(Counts& counts, Dense matrix, Labels labels, bool presence, si
 Buffer<double> sum_rows(const Sparse& matrix, Dense table, size_t threads);
 Buffer<double> sum_rows(const Sparse& matrix, const Sparse& table, size_t threads);
 
+// Whether some row stores a column twice.
+bool has_repeats(const Sparse& matrix);
+
 // Writes the sum of the table's rows at `keys`, which must exist.
 void sum_keys(Span<int32_t> keys, Dense table, double* sums);
 

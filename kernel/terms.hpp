@@ -14,8 +14,8 @@ struct Reading {
   size_t threads;
 };
 
-// A term whose counts
-// are all zero is unknown to find, encode and sum. No result depends on the number of threads.
+// A term whose counts are all zero is unknown to find, encode and sum. No result depends on the
+// number of threads.
 class Terms : public Counts {
  public:
   struct Encoded {

@@ -191,8 +191,11 @@ void Tokenizer::split_unicode(std::string_view text, Document& document, Places*
   char* const bytes = document.bytes_.data();
   char* out = bytes + used;
   size_t* next_start = extend(document.starts_, characters.size);
+  const bool punctuation = settings_.punctuation;
   for (const Character* at = characters.begin(); at < characters.end();) {
-    const Character* end = token_end(at, settings_.punctuation);
+    // Testing for the commonest token of such text first is far quicker than the switch.
+    const bool is_single = at->kind == kSingle && at[1].kind != kMark;
+    const Character* end = is_single ? at + 1 : token_end(at, punctuation);
     if (end == at) {
       ++at;
       continue;

@@ -163,31 +163,35 @@ void normalise(std::string_view text, Buffer<Character>& out) {
   static const Database database;
   // Only a folding can give more characters than it has bytes, and it makes its own room.
   out.resize(text.size() + 1);
-  size_t size = 0;
+  Character* next = out.data();
   uint32_t origin = 0;
   bool has_marks = false;
-  const auto append = [&](char32_t code, Properties is) {
-    if (is.kind >= kTag) {
-      const bool in_emoji = size > 0 && out[size - 1].kind >= kEmoji && out[size - 1].kind <= kTag;
-      if (is.kind == kIgnored || !in_emoji) return;
-    }
-    has_marks |= (is.combining_class | is.composes) != 0;
-    out[size++] = {code, origin, is.kind, is.combining_class, is.composes != 0};
-  };
   for (const char *at = text.data(), *end = at + text.size(); at < end; ++origin) {
     char32_t code = read_utf8(at, end);
     if (code == kInvalid) code = kReplacement;
     const Properties is = database[code];
-    if (is.folding) {
-      const Span<char32_t> parts{&kFoldings[is.folding + 1], kFoldings[is.folding]};
-      if (parts.size > 1) extend(out, parts.size);
-      for (const char32_t part : parts) append(part, database[part]);
-    } else {
-      append(code, is);
+    if (!(is.combining_class | is.composes | is.folding) && is.kind < kTag) {
+      *next++ = {code, origin, is.kind, 0, false};
+      continue;
+    }
+    const char32_t itself[] = {1, code};
+    const char32_t* folding = is.folding ? &kFoldings[is.folding] : itself;
+    const Span<char32_t> parts{folding + 1, *folding};
+    if (parts.size > 1) {
+      const size_t size = next - out.data();
+      extend(out, parts.size);
+      next = out.data() + size;
+    }
+    for (const char32_t part : parts) {
+      const Properties it = database[part];
+      const bool in_emoji = next > out.data() && next[-1].kind >= kEmoji && next[-1].kind <= kTag;
+      if (it.kind == kIgnored || (it.kind >= kTag && !in_emoji)) continue;
+      has_marks |= (it.combining_class | it.composes) != 0;
+      *next++ = {part, origin, it.kind, it.combining_class, it.composes != 0};
     }
   }
-  out[size++] = {' ', origin, kSpace, 0, false};
-  out.resize(size);
+  *next++ = {' ', origin, kSpace, 0, false};
+  out.resize(next - out.data());
   if (has_marks) {
     order_marks(out);
     compose(out);

@@ -71,7 +71,7 @@ def test_a_rounding_residue_is_not_left_behind():
 @pytest.mark.parametrize("table_form", [np.asarray, compress])
 @pytest.mark.parametrize("matrix_form", [np.asarray, compress])
 class TestSumRows:
-    @pytest.mark.parametrize("columns", [1, 2, 31])
+    @pytest.mark.parametrize("columns", [1, 2, 8, 9, 31])
     def test_is_the_product(self, matrix_form, table_form, columns):
         random = np.random.default_rng(0)
         matrix = random.poisson(0.5, (3000, 40)).astype(float)

@@ -104,6 +104,17 @@ def test_every_sparse_format_reads_alike(form):
     assert (matrix.indices.tolist(), matrix.values.tolist()) == ([1, 0], [2, 3])
 
 
+@pytest.mark.parametrize("width", [3, 1000])
+@pytest.mark.parametrize("last", [0, 2])
+def test_unsorted_sparse_rows_have_each_column_once(width, last):
+    given = scipy.sparse.csr_array(([1, 2, 3, 4, 5], [2, 0, 2, 1, last], [0, 2, 5]), (2, width))
+    read = whole(given).matrix
+    cells = dict(
+        zip(zip(read.row_of_entries(), read.indices, strict=True), read.values, strict=True)
+    )
+    assert cells == dict(given.copy().todok())
+
+
 def test_repeated_sparse_entries_are_summed_in_a_copy():
     matrix = scipy.sparse.csr_array(([1, 2], [0, 0], [0, 2]), shape=(1, 2))
     assert (whole(matrix).matrix.values.tolist(), matrix.nnz) == ([3], 2)
@@ -185,3 +196,9 @@ def test_an_object_column_with_gaps_reads_like_a_list(gap, last):
 def test_a_lazy_frame_is_collected():
     batch = whole(pl.LazyFrame({"n": [1, 2]}).filter(pl.col("n") > 1))
     assert batch.columns["n"].to_pylist() == [2]
+
+
+def test_a_duckdb_interval_is_seconds():
+    query = "SELECT unnest([INTERVAL '1 month 2 days 1.5 seconds', NULL, INTERVAL 0 DAY]) AS wait"
+    seconds = rows_of(duckdb.sql(query)).numbers("wait")
+    np.testing.assert_array_equal(seconds, [32 * 86_400 + 1.5, np.nan, 0])

@@ -27,6 +27,8 @@ _WORKING_CELLS = 2**20
 _LOOKUP_CELLS = 4096
 # Sorting costs about this many times as much for each entry as a pass over the vocabulary does.
 _SORTING_COST = 16
+# With more classes than this, most of a term's counts are 0.
+_FEW_CLASSES = 8
 _EVERY_CLASS = slice(None)
 
 
@@ -180,9 +182,10 @@ class Sums(ABC):
     def _table(self, terms: Ids) -> Floats:
         """Evidence as (terms, classes), and a last column that is 1 for a term that scores."""
         vocabulary = self._vocabulary
-        table = np.ones((len(terms), vocabulary.classes + 1))
+        table = np.empty((len(terms), vocabulary.classes + 1))
         for start in range(0, len(terms), self._step):
-            table[start : start + self._step, :-1] = self.log(terms[start : start + self._step])
+            run = slice(start, start + self._step)
+            table[run, :-1], table[run, -1] = self.log(terms[run]), 1
         table[~vocabulary.scores(vocabulary.counts.key_totals(terms))] = 0
         return table
 
@@ -222,8 +225,21 @@ class TermSums(Sums):
         self._formula, self._separable = formula, separable
 
     def log(self, terms: Ids) -> Floats:
-        counts = self._vocabulary.counts
-        return self._formula(counts.dense(terms), counts.key_totals(terms)[:, None], _EVERY_CLASS)
+        counts, classes = self._vocabulary.counts, self._vocabulary.classes
+        frequencies = counts.key_totals(terms)
+        if not self._separable or classes <= _FEW_CLASSES or len(terms) * classes < _LOOKUP_CELLS:
+            return self._formula(counts.dense(terms), frequencies[:, None], _EVERY_CLASS)
+        log: Floats = np.add.outer(*self._unseen(frequencies))
+        seen = counts.rows(terms)
+        term = seen.row_of_entries()
+        log[term, seen.indices] = self._formula(seen.values, frequencies[term], seen.indices)
+        return log
+
+    def _unseen(self, frequencies: Floats) -> tuple[Floats, Floats]:
+        """The evidence of a count of 0: the part for each term, and the part for each class."""
+        formula, zero = self._formula, np.zeros(1)
+        of_term = formula(np.zeros(len(frequencies)), frequencies, slice(1))
+        return of_term, formula(zero, zero, _EVERY_CLASS) - formula(zero, zero, slice(1))
 
     def _sum_many(self, matrix: Sparse, terms: Ids, threads: int) -> Floats:
         if not self._separable:
@@ -231,9 +247,7 @@ class TermSums(Sums):
         vocabulary, formula = self._vocabulary, self._formula
         frequencies = vocabulary.counts.key_totals(terms)
         matrix = matrix.where(vocabulary.scores(frequencies)[matrix.indices])
-        zero = np.zeros(1)
-        of_term = formula(np.zeros(len(terms)), frequencies, slice(1))
-        of_class = formula(zero, zero, _EVERY_CLASS) - formula(zero, zero, slice(1))
+        of_term, of_class = self._unseen(frequencies)
         shared = sum_rows(matrix, np.column_stack([of_term, np.ones(len(terms))]), threads=threads)
 
         counts = vocabulary.counts.rows(terms)

@@ -12,6 +12,8 @@ from naively.schema.parsing import Misfit, without_missing
 from naively.schema.values import canonical
 from naively.sources.matrices import Matrix
 
+_INFINITY_BITS = np.float64(np.inf).view(np.uint64)
+
 
 def scattered(columns: Sequence[Floats], positions: Sequence[int], rows: int, width: int) -> Sparse:
     """A matrix that has these columns at these positions, and zeros elsewhere."""
@@ -23,8 +25,8 @@ def scattered(columns: Sequence[Floats], positions: Sequence[int], rows: int, wi
 def as_counts(matrix: Matrix, name_of: Callable[[int], str], missing: Collection[str]) -> Matrix:
     """The matrix with 0 for its empty cells. Raises Misfit for a negative or infinite count."""
     values = without_missing(matrix.values if isinstance(matrix, Sparse) else matrix, missing)
-    # NaN fails both comparisons, so clean counts cost two quick passes.
-    if values.size and not (values.min() >= 0 and values.max() < np.inf):
+    # As bits, NaN and negative numbers lie above infinity, so clean counts cost one quick pass.
+    if values.view(np.uint64).max(initial=0) >= _INFINITY_BITS:
         wrong = (values < 0) | np.isinf(values)
         if wrong.any():
             raise _misfit(matrix, int(wrong.argmax()), name_of)

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from naively import _kernel
 from naively.arrays import Floats, Offsets, Sparse
 
 Matrix: TypeAlias = Sparse | Floats
@@ -25,6 +26,13 @@ def nbytes(matrix: Matrix) -> int:
     if isinstance(matrix, Sparse):
         return matrix.offsets.nbytes + matrix.indices.nbytes + matrix.values.nbytes
     return matrix.nbytes
+
+
+def may_repeat(matrix: Sparse) -> bool:
+    """False if no row stores a column twice. Looking is far cheaper than sorting the rows."""
+    if matrix.width > 16 * len(matrix.indices):
+        return True
+    return _kernel.has_repeats((matrix.offsets, matrix.indices, matrix.values, matrix.width))
 
 
 def cut(matrix: Matrix, start: int, stop: int) -> Matrix:

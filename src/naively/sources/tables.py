@@ -15,6 +15,7 @@ from naively.errors import NaivelyError
 from naively.limits import MAX_COLUMNS
 from naively.sources.batch import Batch
 from naively.sources.cells import cut, refuse_complex, to_cells
+from naively.sources.matrices import may_repeat
 
 _BATCH_ROWS = 2**17
 _BATCH_CELLS = 2**22
@@ -64,23 +65,28 @@ class SparseMatrix:
     def __init__(self, matrix: Any) -> None:
         refuse_complex(matrix.dtype)
         self._rows = matrix.tocsr()
-        if not self._rows.has_canonical_format:
-            self._rows = self._rows.copy()
-            self._rows.sum_duplicates()
         self.size: int = matrix.shape[0]
 
     def batches(self) -> Iterator[Batch]:
         rows = self._rows
         for start, stop in _spans(self.size, rows.nnz // max(self.size, 1)):
-            offsets = rows.indptr[start : stop + 1].astype(np.int64)
-            entries = slice(offsets[0], offsets[-1])
-            matrix = Sparse(
-                offsets - offsets[0],
-                rows.indices[entries].astype(np.int32, copy=False),
-                rows.data[entries].astype(np.float64, copy=False),
-                int(rows.shape[1]),
-            )
+            matrix = _between(rows, start, stop)
+            if not rows.has_canonical_format and may_repeat(matrix):
+                summed = rows[start:stop].copy()
+                summed.sum_duplicates()
+                matrix = _between(summed, 0, stop - start)
             yield Batch({}, stop - start, self.name, start + 1, matrix, named=False)
+
+
+def _between(rows: Any, start: int, stop: int) -> Sparse:
+    offsets = rows.indptr[start : stop + 1].astype(np.int64)
+    entries = slice(offsets[0], offsets[-1])
+    return Sparse(
+        offsets - offsets[0],
+        rows.indices[entries].astype(np.int32, copy=False),
+        rows.data[entries].astype(np.float64, copy=False),
+        int(rows.shape[1]),
+    )
 
 
 def table(
