@@ -14,9 +14,9 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 from typing import NoReturn
 
-from naively.cli import changing, inspecting, predicting
 from naively.cli.terminal import say
 from naively.errors import NaivelyError, NaivelyWarning
 
@@ -28,12 +28,18 @@ class _Parser(argparse.ArgumentParser):
         raise NaivelyError(f"{message}. See `{self.prog} --help`.")
 
 
-def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
-    """The parser of the whole command line, and that of each verb."""
+def parsers(
+    only: str | None = None,
+) -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    """The parser of the whole command line, and that of each verb, or of `only` that verb."""
+    from naively.cli import changing, inspecting, predicting
+
     root = _Parser(prog="naively", description="A Naive Bayes classifier for text and tables.")
     root.add_argument("--version", action="store_true", help="print the version")
     verbs = root.add_subparsers(title="verbs", metavar="VERB")
-    for name, (declare, run) in (changing.VERBS | predicting.VERBS | inspecting.VERBS).items():
+    known = changing.VERBS | predicting.VERBS | inspecting.VERBS
+    for name in [only] if only in known else known:
+        declare, run = known[name]
         # Abbreviated flags would stop working whenever a release adds a flag.
         verb = verbs.add_parser(name, help=run.__doc__, description=run.__doc__, allow_abbrev=False)
         declare(verb)
@@ -43,9 +49,6 @@ def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
-    if arguments is None:
-        # The modules last as long as the process, and searching them for garbage is slow.
-        gc.freeze()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
@@ -55,6 +58,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.simplefilter("always", NaivelyWarning)
             warnings.showwarning = _WarningPrinter()
+            if arguments is None:
+                _load_verbs()
             _run(list(sys.argv[1:] if arguments is None else arguments))
         sys.stdout.flush()
     except BrokenPipeError:
@@ -70,8 +75,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
+def _load_verbs() -> None:
+    """Modules last as long as the process, so they are kept from the slow search for garbage."""
+    gc.disable()
+    import_module("naively.cli.changing")
+    gc.freeze()
+    gc.enable()
+
+
 def _run(arguments: list[str]) -> None:
-    root, verbs = parsers()
+    root, verbs = parsers(arguments[0] if arguments else None)
     if arguments and arguments[0] in verbs:
         # Only a verb's own parser lets flags stand between its files.
         given = verbs[arguments[0]].parse_intermixed_args(arguments[1:])
