@@ -124,6 +124,8 @@ def quick_floats(cells: Cells, column: Column, missing: Collection[str]) -> Floa
         return _seconds(cells) if is_dated(cells.type) else None
     if pa.types.is_duration(cells.type):
         return _seconds(cells)
+    if pa.types.is_interval(cells.type):
+        return _interval_seconds(cells)
     if pa.types.is_decimal(cells.type):
         cells = cells.cast(pa.string()).cast(pa.float64())  # The direct cast does not round right.
     return without_missing(to_floats(cells), missing) if _is_numeric(cells.type) else None
@@ -156,6 +158,17 @@ def _seconds(cells: pa.Array) -> Floats:
     whole, part = np.divmod(ticks, _PER_SECOND[cells.type.unit])
     seconds = whole + part / _PER_SECOND[cells.type.unit]
     return np.where(to_mask(cells.is_valid()), seconds, np.nan)
+
+
+def _interval_seconds(cells: pa.Array) -> Floats:
+    """DuckDB's durations, with a month of 30 days as it has."""
+    return np.array(
+        [
+            span and (30 * span.months + span.days) * 86_400 + span.nanoseconds / 10**9
+            for span in cells.to_pylist()
+        ],
+        np.float64,
+    )
 
 
 def readings_of(text: str, column: Column) -> Readings:
