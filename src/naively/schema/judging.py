@@ -41,7 +41,9 @@ def spread(size: int) -> Offsets:
         return np.arange(size)
     # Steps of the golden ratio do not fall in with data that repeats, as even steps would.
     scattered = np.arange(_SPREAD) * 0.6180339887498949 % 1 * size
-    return np.unique(np.r_[:_ENDS, scattered.astype(np.int64), size - _ENDS : size])
+    # A set, because np.unique would load numpy.ma, which is a twentieth of a short command.
+    rows = {*range(_ENDS), *scattered.astype(int).tolist(), *range(size - _ENDS, size)}
+    return np.array(sorted(rows), np.int64)
 
 
 def judge(name: str, cells: Cells, missing: Collection[str], *, alone: bool) -> Column:
