@@ -12,6 +12,7 @@ from naively.classifier import NaiveBayes, model_of
 from naively.engines.frames import spread
 from naively.errors import NaivelyError
 from naively.estimator import DEFAULTS
+from naively.sources import TARGET
 from naively.training import updates
 from naively.training.pipeline import train_locally
 
@@ -37,7 +38,8 @@ def train(
     classifier, reading = _split(options)
     if spread(data):
         inputs.refuse_reading(reading | {"scheduler": scheduler})
-        return classifier.fit(data, inputs.required(label), weight)
+        return classifier.fit(data, label if classifier.like else inputs.required(label), weight)
+    label, weight = _targets(classifier, label, weight)
     if scheduler is not None:
         from naively.engines.dask_files import anchored, train_on_cluster
 
@@ -68,8 +70,9 @@ def evaluate(
     from naively.analysis.validation import cross_validate
 
     classifier, reading = _split(options)
+    label, weight = _targets(classifier, label, weight)
     source, label = inputs.table_and_label(data, label, reading)
-    task = classifier._task(label, weight)
+    task, group, time = classifier._task(label, weight), _name("group", group), _name("time", time)
     return cross_validate(source, task, folds=folds, group=group, time=time)
 
 
@@ -89,6 +92,7 @@ def audit(
     from naively.analysis.audit import audit
 
     classifier, reading = _split(options)
+    label, weight = _targets(classifier, label, weight)
     source, label = inputs.table_and_label(data, label, reading)
     return audit(source, classifier._task(label, weight), top=top, explain=explain)
 
@@ -108,6 +112,24 @@ def merge(models: Iterable[NaiveBayes | str | os.PathLike[str]]) -> NaiveBayes:
         for number, model in enumerate(given, 1)
     ]
     return NaiveBayes._of(updates.merge([model_of(model) for model in given], names))
+
+
+def _targets(classifier: NaiveBayes, label: object, weight: object) -> tuple[str | None, ...]:
+    """The label and weight columns: those named, or else those of the model in `like`."""
+    label, weight = _name("label", label), _name("weight", weight)
+    if classifier.like is None:
+        return label, weight
+    schema = model_of(classifier.like).schema
+    return label or (None if schema.label == TARGET else schema.label), weight or schema.weight
+
+
+def _name(role: str, column: object) -> str | None:
+    if isinstance(column, Iterable) and not isinstance(column, str):
+        raise NaivelyError(
+            f"{role} is of type {type(column).__name__}, but must be the name of a column of the "
+            "data. Add it as a column, and give its name."
+        )
+    return None if column is None else str(column)
 
 
 def _split(options: dict[str, Any]) -> tuple[NaiveBayes, dict[str, Any]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -24,6 +24,7 @@ from naively.sources import TARGET, from_memory, with_target
 from naively.tally.counts import fixed
 from naively.training import updates
 from naively.training.data import Data, Local
+from naively.training.interrupts import uninterrupted
 from naively.training.pipeline import Task, train, train_locally
 
 if TYPE_CHECKING:
@@ -69,13 +70,17 @@ class NaiveBayes(Estimator):
         """
         if self._fitted is None:
             self._fitted = self._trained(X, y, sample_weight, complete=False)
-        else:
-            self._fitted = updates.learn(self._fitted, *self._labelled(X, y, sample_weight))
+            return self
+        more = updates.to_learn(self._model, *self._labelled(X, y, sample_weight))
+        with uninterrupted():
+            self._fitted = updates.add(self._model, more)
         return self
 
     def forget(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Take away rows that were learned, leaving the counts of never having seen them."""
-        self._fitted = updates.forget(self._model, *self._labelled(X, y, sample_weight))
+        gone = updates.to_forget(self._model, *self._labelled(X, y, sample_weight))
+        with uninterrupted():
+            self._fitted = updates.subtract(self._model, gone)
         return self
 
     def tune(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -147,14 +152,14 @@ class NaiveBayes(Estimator):
         top: int | None = None,
         explain: int | None = None,
         proba: bool = False,
-        keep: str | Sequence[str] = (),
+        keep: str | Sequence[str] | None = None,
     ) -> Decisions | Any:
         """Predictions that are withheld where unsure, or chosen by cost. See docs/decisions.md."""
         from naively.analysis.decide import Decider
         from naively.analysis.decisions import decide
 
         options: dict[str, Any] = {
-            "keep": keep,
+            "keep": _names(keep),
             "proba": proba,
             "top": top,
             "explain": explain,
@@ -271,9 +276,18 @@ class NaiveBayes(Estimator):
 
     def _trained(self, X: Any, y: Any, sample_weight: Any, *, complete: bool) -> Model:
         if frame := spread(X):
-            label, weight = targets(frame, y, sample_weight)
+            if self.like is None:
+                label, weight = targets(frame, y, sample_weight)
+            else:
+                schema = schema_for(frame, model_of(self.like).schema, y, sample_weight)
+                label, weight = schema.label, schema.weight
             return train(frame, self._cluster_task(label, weight, complete=complete))
         refuse_spread(X, y, sample_weight)
+        if isinstance(y, str):
+            raise NaivelyError(
+                f"y is {y!r:.40}, but should hold one label a row. For a file or a table with "
+                "its labels in a column, call naively.train(data, label)."
+            )
         source = with_target(from_memory(X), y, sample_weight)
         return train_locally(source, self._task(TARGET, complete=complete))
 
@@ -292,6 +306,13 @@ class NaiveBayes(Estimator):
         model, threads = self._model, self._threads
         for rows in model.read(inputs.rows_for(model, X).batches()):
             yield model.posterior(rows, threads)
+
+
+def _names(given: object) -> list[str]:
+    """Column names, from none, one or several."""
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return [str(name) for name in given]
+    return [] if given is None else [str(given)]
 
 
 def model_of(given: NaiveBayes | str | os.PathLike[str]) -> Model:

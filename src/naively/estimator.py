@@ -7,7 +7,7 @@ import functools
 import inspect
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from naively.errors import NaivelyError
@@ -29,10 +29,10 @@ class Estimator:
         smoothing: float | None = None,
         prior: PriorRule | Mapping[Any, float] = "empirical",
         ngrams: int | None = None,
-        stop_words: Iterable[str] | str | os.PathLike[str] | None = None,
+        stop_words: Collection[str] | str | os.PathLike[str] | None = None,
         min_count: int | None = None,
         tie: Any = None,
-        missing: Iterable[str] | str | None = None,
+        missing: Collection[str] | str | None = None,
         max_terms: int | None = None,
         like: NaiveBayes | str | os.PathLike[str] | None = None,
         n_jobs: int | None = None,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar, get_args
@@ -88,7 +88,7 @@ def _one_of(name: str, value: object, choices: tuple[_Choice, ...], more: str = 
 
 
 def _amount(name: str, value: object) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= _LARGEST:
+    if isinstance(value, bool) or not isinstance(value, Real) or value < 0 or not value <= _LARGEST:
         raise NaivelyError(f"{name} is {value!r}. Give a finite number, 0 or more.")
     return float(value)
 
@@ -127,7 +127,8 @@ def _columns(value: object) -> str | dict[str, str]:
 
 
 def _strings(name: str, values: object) -> tuple[str, ...]:
-    if not isinstance(values, Iterable):
+    # An iterator would be empty by the second fit.
+    if not isinstance(values, Collection):
         raise NaivelyError(f"{name} is {values!r}. Give a list.")
     return tuple(sorted({str(value) for value in values}))
 
@@ -140,7 +141,7 @@ def _stop_words(value: object) -> tuple[str, ...]:
         except (OSError, UnicodeError) as error:
             raise NaivelyError(
                 f"The stop words in {str(path)!r} cannot be read ({error}). "
-                "Give a list of words, or a UTF-8 file of them."
+                "Give a UTF-8 file of them, or a list such as ['the'] (--stop-words the,)."
             ) from error
     return _strings("stop_words", value)
 

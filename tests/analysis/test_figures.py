@@ -78,9 +78,9 @@ def test_the_surest_mistakes_come_first_with_their_rows(desk):
     top = desk.predict_proba(NEW).max(axis=1) * (desk.predict(NEW) != TRUTH)
     worst = np.argsort(-top)[:20]
     assert [m.place for m in mistakes] == [
-        f"{m.row.origin}, row {row + 1}" for m, row in zip(mistakes, worst, strict=True)
+        f"{m._row.origin}, row {row + 1}" for m, row in zip(mistakes, worst, strict=True)
     ]
-    assert Rows(desk._model.schema, mistakes[0].row).cell("subject", 0) == NEW[worst[0]]["subject"]
+    assert Rows(desk._model.schema, mistakes[0]._row).cell("subject", 0) == NEW[worst[0]]["subject"]
 
 
 @given(st.integers(20, 200))

@@ -134,6 +134,12 @@ def test_export(naively):
         ("train colours.csv --label label --smoothing 1/0 -o x", "--smoothing"),
         ("train colours.csv --label label --prior a=1,b -o x", "--prior has 'b'"),
         ("train colours.csv --label label --column text=txet -o x", "txet"),
+        ("train colours.csv --label label --prior a=1,b=1,a=2 -o x", "'a' two values"),
+        ("train colours.csv --label label --column text=text --column text=ignore -o x", "two"),
+        ("train colours.csv --label label -o -", "writes a file"),
+        ("report m -o -", "writes a file"),
+        ("export m --compact -o -", "writes a file"),
+        ("audit absent.csv --label label -o x", "which format"),
         ("predict colours.csv m", "not a naively model"),
         ("predict m colours.csv -o m", "also an input"),
         ("explain m", "COL=VALUE"),
@@ -148,6 +154,19 @@ def test_a_mistake_gets_one_message_and_status_2(naively, colours, command, mess
     assert message in outcome.err
     assert (outcome.out, outcome.err.count("error:")) == ("", 1)
     assert not Path("x").exists()
+
+
+def test_a_dash_as_the_output_is_standard_output(naively):
+    naively("train weather.csv --label play --plain -o m")
+    for command in ("export m --sql sqlite --table days", "predict m weather.csv"):
+        assert naively(f"{command} -o -").out == naively(command).out
+    assert not Path("-").exists()
+
+
+def test_an_audit_that_finds_nothing_still_writes_a_header(naively):
+    Path("clean.csv").write_text("x,y\n" + "u,a\nv,b\n" * 12)
+    naively("audit clean.csv --label y --plain -o found.csv")
+    assert Path("found.csv").read_text().startswith("origin,row,label,")
 
 
 def test_a_class_in_a_prior_may_hold_commas_and_equals_signs(naively):

@@ -1,10 +1,12 @@
 import copy
+import signal
 
 import numpy as np
 import pytest
 
 import naively
 from naively import NaiveBayes, NaivelyError, store
+from naively.tally.terms import TermTally
 
 
 def fit(X, y, **options):
@@ -156,3 +158,36 @@ def test_max_terms_bounds_an_endless_vocabulary():
     assert model.predict(["red", "blue"]).tolist() == ["a", "b"]
     with pytest.raises(NaivelyError, match="max_terms"):
         model.forget(["red"], ["a"])
+
+
+def test_like_takes_the_label_and_weight_columns_of_its_model():
+    rows = [{"colour": "red", "n": 3, "kind": "a"}, {"colour": "blue", "n": 1, "kind": "b"}]
+    first = naively.train(rows, "kind", weight="n", plain=True)
+    assert naively.train(rows, like=first).show().classes == {"a": 3, "b": 1}
+    assert naively.audit(rows, like=first).rows == 2
+
+
+def test_tuning_on_a_few_of_the_rows_warns():
+    X, y = made_up_rows(0)
+    with pytest.warns(naively.NaivelyWarning, match="holds only 10.0% of what"):
+        fit(X, y).tune(X[:30], y[:30])
+
+
+@pytest.mark.parametrize(("call", "rows"), [("partial_fit", 2), ("forget", 0)])
+def test_ctrl_c_never_leaves_an_update_half_done(call, rows, monkeypatch):
+    model = fit(["red red", "blue", "green"], "abc")
+    expected = fit(["red red", "blue", *["green"] * rows], "ab" + "c" * rows)
+    step = "add" if rows else "subtract"
+    change = getattr(TermTally, step)
+
+    def interrupted(*tallies):
+        signal.raise_signal(signal.SIGINT)
+        change(*tallies)
+
+    monkeypatch.setattr(TermTally, step, interrupted)
+    former = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        getattr(model, call)(["green"], ["c"])
+    assert signal.signal(signal.SIGINT, former) is signal.default_int_handler
+    assert model._model.tally == expected._model.tally
+    assert model.predict_one("green red") == expected.predict_one("green red")

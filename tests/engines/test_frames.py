@@ -39,8 +39,14 @@ def test_learning_tuning_and_forgetting(engine):
     kept, more = TRAIN[:500], engine.spread(TRAIN[500:].rename(columns={"team": "desk"}))
     model = plain(kept).partial_fit(more, "desk")
     assert_alike(model, plain(TRAIN))
-    assert model.tune(more, "desk")._model.held_out.rows == 400
+    with pytest.warns(naively.NaivelyWarning, match="holds only 44.4%"):
+        assert model.tune(more, "desk")._model.held_out.rows == 400
     assert_alike(model.forget(more, "desk"), plain(kept))
+
+
+def test_like_gives_the_label_and_weight_columns(engine):
+    first = plain(TRAIN, weight="visits")
+    assert_alike(naively.train(engine.spread(TRAIN), like=first), first)
 
 
 def test_a_late_cell_widens_its_column(engine, monkeypatch):

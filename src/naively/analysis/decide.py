@@ -36,7 +36,7 @@ class Decider:
         self,
         model: Model,
         *,
-        keep: str | Sequence[str] = (),
+        keep: Sequence[str] = (),
         proba: bool = False,
         top: int | None = None,
         explain: int | None = None,
@@ -53,7 +53,7 @@ class Decider:
                 "min_probability (--min-probability) instead."
             )
         self._rule = Rule.checked(model, min_probability, precision, costs)
-        self._keep = tuple(dict.fromkeys([keep] if isinstance(keep, str) else map(str, keep)))
+        self._keep = tuple(dict.fromkeys(keep))
         self._proba = proba
         self._top = min(1 if top is None else checked_count("top", top, 1), len(model.classes))
         self._reasons = 0 if explain is None else checked_count("explain", explain, 0, MAX_REASONS)

@@ -54,7 +54,7 @@ class Mistake:
     label: Label
     predicted: Label
     probability: float
-    row: Batch = field(repr=False, compare=False)
+    _row: Batch = field(repr=False, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -42,11 +42,14 @@ class Audit:
     disputed: int
     suspects: tuple[Suspect, ...]
     # How many of the suspects to print.
-    shown: int
+    _shown: int
 
     @property
     def table(self) -> pa.Table:
         """The suspects, with a column for each reason."""
+        return pa.Table.from_batches([self._batch()])
+
+    def _batch(self) -> pa.RecordBatch:
         fields = {name: [getattr(s, name) for s in self.suspects] for name in _FIELDS}
         reasons = [suspect.reasons for suspect in self.suspects]
         columns = {
@@ -59,7 +62,7 @@ class Audit:
         }
         for place, column in enumerate(reason_arrays(reasons, max(map(len, reasons), default=0))):
             columns[f"reason_{place + 1}"] = column
-        return pa.Table.from_arrays(list(columns.values()), list(columns))
+        return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
 
     def to_dict(self) -> dict[str, Any]:
         suspects = [
@@ -91,7 +94,7 @@ class Audit:
                 f"{s.probability:.4f}",
                 "; ".join(map(str, s.reasons)),
             ]
-            for s in self.suspects[: self.shown]
+            for s in self.suspects[: self._shown]
         ]
         header = ["row", "label", "likely", "probability", "reasons"]
         yield Table(header, rows, "><<><", "The most doubtful first")

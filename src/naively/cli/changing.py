@@ -60,12 +60,20 @@ def _declare_update(parser: ArgumentParser) -> None:
 
 def _learn(given: Namespace) -> None:
     """Add rows to a model."""
-    _update(given, "Learning", lambda m, source, *rest: updates.learn(m, Local(source), *rest))
+
+    def change(model: Model, source: Source, schema: Schema, threads: int) -> Model:
+        return updates.add(model, updates.to_learn(model, Local(source), schema, threads))
+
+    _update(given, "Learning", change)
 
 
 def _forget(given: Namespace) -> None:
     """Take rows out of a model, as if it had never seen them."""
-    _update(given, "Forgetting", lambda m, source, *rest: updates.forget(m, Local(source), *rest))
+
+    def change(model: Model, source: Source, schema: Schema, threads: int) -> Model:
+        return updates.subtract(model, updates.to_forget(model, Local(source), schema, threads))
+
+    _update(given, "Forgetting", change)
 
 
 def _tune(given: Namespace) -> None:

@@ -68,10 +68,15 @@ def unlabelled(
     )
 
 
-def check_output(output: Path | None, inputs: Iterable[str | Path]) -> None:
-    """Refuse, before any long work, an output that cannot be written or would destroy an input."""
-    if output is None:
+def check_output(output: Path | None, inputs: Iterable[str | Path], *, piped: bool = False) -> None:
+    """Refuse, before any long work, an output that cannot be written or would destroy an input.
+
+    With `piped`, `-` is standard output.
+    """
+    if output is None or (piped and str(output) == "-"):
         return
+    if str(output) == "-":
+        raise NaivelyError("-o is -, but this command writes a file. Give its name.")
     if output.is_dir() or not output.parent.is_dir():
         problem = "it is a folder" if output.is_dir() else "its folder does not exist"
         raise NaivelyError(f"{output} cannot be written: {problem}.")

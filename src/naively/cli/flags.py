@@ -121,16 +121,17 @@ def prior(texts: list[str] | None) -> str | dict[str, float] | None:
     if not texts or (len(texts) == 1 and "=" not in texts[0]):
         return texts[0] if texts else None
     # A class's own name may hold a comma or an equals sign, so a pair ends only at a weight.
-    weights, pending = {}, ""
+    weights, pending = [], ""
     for piece in ",".join(texts).split(","):
         name, sign, weight = (pending + piece).rpartition("=")
         try:
-            weights[name.strip()], pending = number(weight if sign else ""), ""
+            weights.append((name.strip(), number(weight if sign else "")))
+            pending = ""
         except ValueError:
             pending += piece + ","
     if pending:
         raise NaivelyError(f"--prior has {pending[:-1]!r}. Give {_PRIOR_HELP}")
-    return weights
+    return _once_each("--prior", weights)
 
 
 def _columns(texts: list[str] | None) -> str | dict[str, str] | None:
@@ -139,4 +140,13 @@ def _columns(texts: list[str] | None) -> str | dict[str, str] | None:
     for text in texts:
         if "=" not in text:
             raise NaivelyError(f"--column is {text!r}. Give NAME=KIND, or one KIND alone for all.")
-    return {name: kind.strip() for name, _, kind in (text.rpartition("=") for text in texts)}
+    pairs = (text.rpartition("=") for text in texts)
+    return _once_each("--column", [(name, kind.strip()) for name, _, kind in pairs])
+
+
+def _once_each(flag: str, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    values = dict(pairs)
+    for name, value in pairs:
+        if values[name] != value:
+            raise NaivelyError(f"{flag} gives {name!r} two values. Keep one.")
+    return values

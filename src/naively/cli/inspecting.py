@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from contextlib import nullcontext
 
 from naively import store
 from naively.atomic import replacing
@@ -81,13 +82,14 @@ def _audit(given: Namespace) -> None:
     from naively.analysis.audit import audit
     from naively.sources.writers import open_writer
 
-    files.check_output(given.output, given.data)
-    with progress_bar("Auditing") as progress:
-        found = audit(*files.for_training(given, progress), top=given.top, explain=given.explain)
-    if given.output:
-        with open_writer(given.output) as writer:
-            for batch in found.table.to_batches():
-                writer.write(batch)
+    files.check_output(given.output, given.data, piped=not given.json)
+    # Opened first, so that a name of no known format is refused before the work.
+    with open_writer(given.output) if given.output else nullcontext() as writer:
+        with progress_bar("Auditing") as progress:
+            source, task = files.for_training(given, progress)
+            found = audit(source, task, top=given.top, explain=given.explain)
+        if writer:
+            writer.write(found._batch())
     if given.json or not given.output:
         show(found, as_json=given.json)
 
@@ -132,7 +134,7 @@ def _export(given: Namespace) -> None:
         raise NaivelyError("--sql and --table go together. Give both, or --compact alone.")
     if given.compact and given.output is None:
         raise NaivelyError("--compact writes a model file. Name it with -o.")
-    files.check_output(given.output, [given.model])
+    files.check_output(given.output, [given.model], piped=not given.compact)
     model = store.load(given.model)
     if given.compact:
         from naively.export.compact import compact
@@ -142,7 +144,7 @@ def _export(given: Namespace) -> None:
     from naively.export.sql import to_sql
 
     query = to_sql(model, given.sql, given.table)
-    if given.output is None:
+    if given.output is None or str(given.output) == "-":
         print(query)
     else:
         with replacing(given.output) as file:

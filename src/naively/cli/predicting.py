@@ -37,7 +37,8 @@ def _predict(given: Namespace) -> None:
     from naively.analysis.decide import Decider
     from naively.sources.writers import open_writer
 
-    files.check_output(given.output, [*given.data, given.model, *filter(None, [given.costs])])
+    inputs = [*given.data, given.model, *filter(None, [given.costs])]
+    files.check_output(given.output, inputs, piped=True)
     model = files.model_to_ask(given)
     decider = Decider(
         model,

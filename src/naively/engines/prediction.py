@@ -11,11 +11,10 @@ from naively.model import Model
 
 
 def predict_lazily(
-    frame: Frame, model: Model, threads: int, keep: str | Sequence[str] = (), **options: Any
+    frame: Frame, model: Model, threads: int, keep: Sequence[str] = (), **options: Any
 ) -> Any:
     """The frame's columns, or those in `keep`, then what a Decider with these options adds."""
-    wanted = [keep] if isinstance(keep, str) else keep
-    kept = list(dict.fromkeys(column_of(frame, str(name), "output") for name in wanted))
+    kept = list(dict.fromkeys(column_of(frame, name, "output") for name in keep))
     kept = kept or frame.columns
     # Kept columns never pass through the Decider, and so keep their types. It only names them.
     names = Decider(model, keep=kept, **options).schema().names

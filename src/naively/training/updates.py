@@ -1,17 +1,18 @@
 """Changing a trained model. Each change is checked whole before any count moves.
 
-`learn` and `forget` change the tally in place, so the model that they were given is used up.
+`add` and `subtract` change the tally in place, so the model that they were given is used up.
 """
 
 from __future__ import annotations
 
 import copy
+import warnings
 from collections.abc import Sequence
 from contextlib import closing
 
 import msgspec
 
-from naively.errors import NaivelyError
+from naively.errors import NaivelyError, NaivelyWarning
 from naively.model import Model, prior_weights
 from naively.schema import Schema
 from naively.sources.batch import Source
@@ -24,24 +25,44 @@ from naively.tuning.held_out import summarise
 
 # Options that change the counts. The others only change how counts are read.
 _COUNTING_OPTIONS = ("plain", "text_model", "ngrams", "stop_words")
+# Tuning on under half of a model's rows is a fair sample only if they are at least this many.
+_FAIR_SAMPLE = 1000
 
 
-def learn(model: Model, data: Data, schema: Schema, threads: int) -> Model:
-    """Add rows, whose label and weight `schema` names."""
+def to_learn(model: Model, data: Data, schema: Schema, threads: int) -> Tally:
+    """The counts to `add` for rows whose label and weight `schema` names."""
     _check_is_whole(model, "learn")
-    more = count(data, schema, model.tally.plan, model.options.max_terms, threads).tally
-    return _add(model, more) if more.classes else model
+    return count(data, schema, model.tally.plan, model.options.max_terms, threads).tally
 
 
-def forget(model: Model, data: Data, schema: Schema, threads: int) -> Model:
-    """Subtract rows, whose label and weight `schema` names."""
+def to_forget(model: Model, data: Data, schema: Schema, threads: int) -> Tally:
+    """The counts to `subtract` for rows whose label and weight `schema` names."""
     _check_is_whole(model, "forget")
     if model.tally.pruned:
         raise NaivelyError(
             "This model cannot forget, because max_terms has thrown some of its counts away. "
             "Train it again without those rows."
         )
-    gone = count(data, schema, model.tally.plan, None, threads).tally
+    return count(data, schema, model.tally.plan, None, threads).tally
+
+
+def add(model: Model, more: Tally) -> Model:
+    if not more.classes:
+        return model
+    tally, options = model.tally, model.options
+    classes = tally.classes.including(more.classes)
+    if classes is not tally.classes:
+        prior_weights(options.prior, classes, tally.weights)
+        _warn_of_new_twins(classes, more.classes)
+    learned = model.tuning.learned + float(more.weights.sum())
+    tally.add(more)
+    if options.max_terms:
+        tally.prune(options.max_terms, above=options.max_terms)
+    tuning = msgspec.structs.replace(model.tuning, learned=learned)
+    return Model(model.schema, options, tally, tuning)
+
+
+def subtract(model: Model, gone: Tally) -> Model:
     if not gone.classes:
         return model
     weight, tally = float(gone.weights.sum()), model.tally
@@ -71,7 +92,7 @@ def merge(models: Sequence[Model], names: Sequence[str]) -> Model:
         first.schema, first.options, copy.deepcopy(first.tally), first.tuning, first.held_out
     )
     for model in models[1:]:
-        total = _add(total, copy.deepcopy(model.tally))
+        total = add(total, copy.deepcopy(model.tally))
     return total
 
 
@@ -87,12 +108,21 @@ def retune(model: Model, data: Data, schema: Schema, threads: int) -> Model:
     _check_is_whole(model, "be tuned")
     # Where terms were pruned, only the classes can be checked.
     plan = () if model.tally.pruned else model.tally.plan
-    given = count(data, schema, plan, None, threads).tally
+    counted = count(data, schema, plan, None, threads)
+    given = counted.tally
     if not given.classes:
         raise nothing_to_learn(data)
     if reason := model.tally.lack_of(given):
         raise NaivelyError(
             f"Tuning takes rows that the model has learned, but {reason}. Learn them first."
+        )
+    share = given.weights.sum() / model.tally.weights.sum()
+    if share < 0.5 and counted.rows < _FAIR_SAMPLE:
+        warnings.warn(
+            f"{data.name} holds only {share:.1%} of what the model has learned, so the tuning and "
+            "the held-out scores now rest on few rows. Tune again on all of them.",
+            NaivelyWarning,
+            stacklevel=2,
         )
     sample = draw(data, schema, model.classes)
     if not model.options.plain:
@@ -102,20 +132,6 @@ def retune(model: Model, data: Data, schema: Schema, threads: int) -> Model:
     held_out = summarise(model.posterior_held_out(sample.left_out, threads), sample)
     tuning = msgspec.structs.replace(model.tuning, learned=0, forgotten=0)
     return Model(model.schema, model.options, model.tally, tuning, held_out)
-
-
-def _add(model: Model, more: Tally) -> Model:
-    tally, options = model.tally, model.options
-    classes = tally.classes.including(more.classes)
-    if classes is not tally.classes:
-        prior_weights(options.prior, classes, tally.weights)
-        _warn_of_new_twins(classes, more.classes)
-    learned = model.tuning.learned + float(more.weights.sum())
-    tally.add(more)
-    if options.max_terms:
-        tally.prune(options.max_terms, above=options.max_terms)
-    tuning = msgspec.structs.replace(model.tuning, learned=learned)
-    return Model(model.schema, options, tally, tuning)
 
 
 def _warn_of_new_twins(classes: Classes, arrivals: Classes) -> None:

@@ -38,7 +38,7 @@ def mistakes_section(model: Model, figures: Figures, threads: int) -> Iterator[C
     if not mistakes:
         yield tag("p", "The model got every one of these rows right.")
         return
-    rows = Rows(model.schema, concatenate([mistake.row for mistake in mistakes]))
+    rows = Rows(model.schema, concatenate([mistake._row for mistake in mistakes]))
     posterior = model.posterior(rows, threads)
     truth = model.classes.find(mistake.label for mistake in mistakes).astype(np.int64)
     # A class that the model never saw has no evidence, so the runner-up stands in for it.

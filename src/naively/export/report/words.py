@@ -16,7 +16,6 @@ from naively.tally.bags import Bag, Words
 
 _COLUMNS = 5
 _WORDS = 8
-_CANDIDATES = 100
 
 
 def words_section(model: Model, classes: Sequence[int]) -> Iterator[Content]:
@@ -36,7 +35,7 @@ def words_section(model: Model, classes: Sequence[int]) -> Iterator[Content]:
         " In a longer text each counts for less." if model.tuning.fitted else None,
     )
     for lexicon in lexicons[:_COLUMNS]:
-        found = [_varied(terms) for terms in telling_terms(lexicon, classes, _CANDIDATES)]
+        found = telling_terms(lexicon, classes, _WORDS)
         longest = min(max((t.log_odds for terms in found for t in terms), default=1), DECISIVE)
         yield note("In ", name(lexicon.column), f", of {counted(lexicon.size, 'term')}:")
         cards = (
@@ -48,16 +47,6 @@ def words_section(model: Model, classes: Sequence[int]) -> Iterator[Content]:
         yield note(f"Listed for the {len(classes)} largest of {len(model.classes):,} classes.")
     if rest := [clipped(lexicon.column) for lexicon in lexicons[_COLUMNS:]]:
         yield note(f"Text columns that are not shown: {some(rest, _COLUMNS)}.")
-
-
-def _varied(terms: list[TellingTerm]) -> list[TellingTerm]:
-    """The first terms that share no word, since one common phrase would otherwise fill the list."""
-    kept, used = [], set[str]()
-    for term in terms:
-        if used.isdisjoint(words := term.term.split()):
-            kept.append(term)
-            used.update(words)
-    return kept[:_WORDS]
 
 
 def _listed(terms: list[TellingTerm], longest: float) -> Html:
