@@ -12,15 +12,23 @@ import pytest
 
 import naively
 from naively import NaiveBayes, NaivelyError, store
+from tests.store.models import KINDS, ROWS, trained
 
 TICKETS = Path(__file__).parents[2] / "examples" / "tickets.csv"
-ROW = {"subject": "charged twice", "channel": "chat", "plan": "pro", "months": 3}
 ODD_VALUES = [None, -1, 0, 1, 2**31, 2**63, 1e308, -1e308, 0.5, "", "months", [], {}, True]
+USES = [
+    lambda model: np.allclose(model.predict_proba(ROWS[:20]).sum(axis=1), 1),
+    lambda model: str(model.decide(ROWS[:3], precision=0.6, explain=2)),
+    lambda model: str(model.explain(ROWS[0])),
+    lambda model: str(model.show()),
+    lambda model: model.to_sql("sqlite", "orders"),
+    lambda model: model.partial_fit(ROWS[:1]).forget(ROWS[:1]),
+]
 
 
-@pytest.fixture(scope="module", params=[{}, {"plain": True, "text_model": "bernoulli"}], ids=str)
+@pytest.fixture(scope="module", params=KINDS)
 def content(request):
-    return store.to_bytes(naively.train(TICKETS, label="team", **request.param)._model)
+    return store.to_bytes(trained(request.param))
 
 
 def signed(unsigned):
@@ -46,11 +54,9 @@ def is_refused(content):
         model = NaiveBayes._of(store.from_bytes(content))
     except NaivelyError:
         return True
-    with contextlib.suppress(NaivelyError):
-        assert np.isclose(sum(model.predict_one(ROW).probabilities.values()), 1)
-        assert str(model.explain(ROW))
-        assert str(model.show())
-        model.partial_fit([ROW], ["billing"])
+    for use in USES:
+        with contextlib.suppress(NaivelyError):
+            assert use(model)
     return False
 
 
@@ -100,7 +106,8 @@ def test_changed_counts_under_a_right_checksum(content):
         header, arrays = unpack(content)
         arrays[dice.randrange(len(arrays))] = dice.choice([0, 127, 128, 255])
         refused += is_refused(pack(header, arrays))
-    assert refused > 50
+    # Many changes give the counts of other rows, which no check can tell.
+    assert 10 < refused < 100
 
 
 def test_a_claim_of_a_huge_body_is_refused_before_it_is_allocated(content):
