@@ -73,3 +73,17 @@ def test_the_references_are_complete():
     methods = [name for name in dir(naively.NaiveBayes) if not name.startswith("_")]
     names = [*naively.__all__, *methods, *naively.NaiveBayes().get_params()]
     assert set(names) <= set(re.findall(r"\w+", api))
+
+
+def test_the_references_name_every_attribute_of_a_result():
+    data = ROOT / "examples" / "weather.csv"
+    model = naively.train(data, "play", plain=True)
+    why, figures = model.explain({"outlook": "sunny"}), model.test(data)
+    decisions, audit = model.decide(data, precision=0), naively.audit(data, "play", plain=True)
+    lists = [why.reasons, why.unused, audit.suspects, model.show().columns, figures.classes]
+    lists += [figures.reliability, figures.coverage, figures.mistakes]
+    results = [model.predict_one({}), why, figures, decisions, decisions.promise, audit]
+    results += [listed[0] for listed in lists]
+    names = {name for result in results for name in dir(result) if not name.startswith("_")}
+    pages = "".join(PAGES[str(Path("docs", name))] for name in ("api.md", "decisions.md"))
+    assert names <= set(re.findall(r"`\.?(\w+)", pages))
