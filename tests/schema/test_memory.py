@@ -2,6 +2,8 @@ import pickle
 import subprocess
 import sys
 from collections import namedtuple
+from datetime import datetime, timedelta, timezone
+from decimal import Decimal
 
 import duckdb
 import numpy as np
@@ -52,6 +54,22 @@ def test_every_form_reads_alike(form):
     np.testing.assert_array_equal(rows.numbers("price"), [2.5, np.nan, 4])
     np.testing.assert_array_equal(rows.numbers("member"), [1, 0, np.nan])
     assert batch.place(2) == "the data, row 3"
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        Decimal("1.50"),
+        Decimal("1200.00"),
+        timedelta(minutes=90),
+        datetime(2024, 5, 1, 9, tzinfo=timezone(timedelta(hours=2))),
+    ],
+    ids=str,
+)
+def test_an_object_is_the_category_that_it_is_in_arrow(value):
+    forms = [[{"x": value}], pa.table({"x": [value]})]
+    in_dict, in_arrow = (decoded(rows_of(X, columns="category").categories("x")) for X in forms)
+    assert in_dict == in_arrow
 
 
 @pytest.mark.parametrize("form", FORMS)
