@@ -30,7 +30,8 @@ def with_column(name, values, rows=ROWS):
 def survey_of(labels):
     size = len(labels)
     hashes = np.arange(size, dtype=np.uint64)
-    return Survey(Classes(range(4)), np.array(labels, np.int32), np.ones(size), hashes, 0)
+    labels = np.array(labels, np.int32)
+    return Survey(Classes(range(4)), labels, np.ones(size), hashes, 0, hashes[:0])
 
 
 @pytest.fixture
@@ -200,3 +201,12 @@ def test_a_warning_is_given_once_for_all_folds():
 def test_a_division_that_cannot_be_made_is_refused(rows, options, message):
     with pytest.raises(NaivelyError, match=message):
         evaluate(rows, **options)
+
+
+def test_a_small_table_repeated_many_times_is_copies():
+    dice = np.random.default_rng(0)
+    rows = [{"x": dice.random(), "code": f"v{n}", "y": n % 2} for n in range(40)]
+    with pytest.warns(naively.NaivelyWarning, match="Duplicate rows inflate"):
+        figures = naively.evaluate(rows * 20, "y", plain=True)
+    assert figures.accuracy == figures.duplicates.share == 1
+    assert figures.duplicates.accuracy < 0.7

@@ -19,7 +19,7 @@ from naively.sources import Batch, Source
 from naively.tally.classes import Classes
 from naively.tally.counts import fixed
 from naively.training.data import Spool
-from naively.tuning.sample import common_weight
+from naively.tuning.sample import Sample, Sampler, common_weight
 
 
 @contextmanager
@@ -41,13 +41,16 @@ class Survey:
     weights: Floats
     hashes: Hashes
     unlabelled: int
+    # The hashes of rows that are identical by chance, and so not copies.
+    patterns: Hashes
 
     @classmethod
     def of(cls, schema: Schema, batches: Iterable[Batch]) -> Survey:
-        classes, parts, unlabelled = Classes(), [], 0
+        classes, parts, unlabelled, sampler = Classes(), [], 0, Sampler(schema)
         for batch in batches:
             rows = Rows(schema, batch)
             rows.check_kinds()
+            sampler.add(rows)
             labels = read_labels(rows)
             weights = np.ones(rows.size) if labels.weights is None else fixed(labels.weights)
             unlabelled += int(np.count_nonzero(labels.codes < 0))
@@ -56,11 +59,22 @@ class Survey:
             parts.append((labels.values, codes, weights, row_hashes(rows)))
         numbered = [(np.append(classes.find(v), np.int32(-1))[c], w, h) for v, c, w, h in parts]
         numbers, weights, hashes = map(np.concatenate, zip(*numbered, strict=True))
-        return cls(classes, numbers, weights, hashes, unlabelled)
+        patterns = _patterns(hashes, weights * (numbers >= 0), sampler.sample())
+        return cls(classes, numbers, weights, hashes, unlabelled, patterns)
 
     @cached_property
     def usable(self) -> Mask:
         return self.labels >= 0
+
+
+def _patterns(hashes: Hashes, weights: Floats, sample: Sample | None) -> Hashes:
+    """The rows whose like tuning does not leave out with them, or else the very frequent ones."""
+    distinct, groups = np.unique(hashes[weights > 0], return_inverse=True)
+    together = np.bincount(groups, weights[weights > 0])
+    if sample is None or len(np.unique(sample.hashes)) < len(distinct):
+        return np.asarray(distinct[together >= common_weight(together.sum())])
+    left_out = sample.left_out.own.sum(axis=1)
+    return sample.hashes[~np.isclose(left_out, together[distinct.searchsorted(sample.hashes)])]
 
 
 @dataclass(frozen=True)
@@ -106,7 +120,6 @@ class Copies:
         starts = np.flatnonzero(np.append(True, (np.diff(hashes) != 0) | (np.diff(labels) != 0)))
         self._hashes, self._labels = hashes[starts], self._numbers[labels[starts]]
         self._weights = np.add.reduceat(survey.weights[rows], starts)
-        self._common = common_weight(self._weights.sum())
 
     def left_out(self, rows: Rows, positions: Offsets) -> LeftOut:
         """What to subtract so that neither these rows nor their copies have a say in their scores.
@@ -122,7 +135,7 @@ class Copies:
         own[row, self._labels[entries]] = self._weights[entries]
 
         labels = self._numbers[survey.labels[positions]]
-        common = np.flatnonzero(own.sum(axis=1) >= self._common)
+        common = np.flatnonzero(np.isin(survey.hashes[positions], survey.patterns))
         own[common] = 0
         itself = survey.weights[positions] * self._learned[positions]
         own[common, labels[common]] = itself[common].clip(0, 1)
