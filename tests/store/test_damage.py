@@ -125,3 +125,10 @@ def test_a_newer_file_asks_for_an_upgrade(content, newer):
 def test_a_foreign_file_is_named_as_such():
     with pytest.raises(NaivelyError, match=r"tickets\.csv is not a naively model"):
         naively.load(TICKETS)
+
+
+def test_the_report_goes_by_the_counts_whatever_the_options_say(content, tmp_path):
+    header, arrays = unpack(content)
+    header["options"]["plain"] = not header["options"]["plain"]
+    NaiveBayes._of(store.from_bytes(pack(header, arrays))).report(tmp_path / "page.html")
+    assert "What the columns say" in (tmp_path / "page.html").read_text("utf-8")

@@ -105,7 +105,7 @@ def seen(model: Model, column: str) -> Seen:
         live = int(np.count_nonzero(rows))
         keys = np.argsort(-rows, kind="stable")[: min(live, _CATEGORIES)].astype(np.int32)
         return Seen(counts.terms(keys), rows[keys], live - len(keys))
-    if not model.options.plain:
+    if Values(column) in model.tally.parts:
         values = model.tally[Values(column)]
         return Seen(values.bounds()[0], values.key_totals())
     total, mean, spread = model.tally[Numbers(column)].pooled()
