@@ -74,7 +74,8 @@ def _patterns(hashes: Hashes, weights: Floats, sample: Sample | None) -> Hashes:
     if sample is None or len(np.unique(sample.hashes)) < len(distinct):
         return np.asarray(distinct[together >= common_weight(together.sum())])
     left_out = sample.left_out.own.sum(axis=1)
-    return sample.hashes[~np.isclose(left_out, together[distinct.searchsorted(sample.hashes)])]
+    staying = ~np.isclose(left_out, together[distinct.searchsorted(sample.hashes)])
+    return np.asarray(sample.hashes[staying])
 
 
 @dataclass(frozen=True)
