@@ -1,5 +1,7 @@
 """The tuned model on made-up tables, seen from outside."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -55,9 +57,53 @@ def test_an_identifier_gets_no_weight(kinds, by_class):
     order = np.argsort(y) if by_class else np.arange(400)
     X, y = X.iloc[order].assign(ticket=[f"T{i}" for i in range(400)]), y[order]
     model = fitted(X, y, columns=kinds)
-    reasons = {c.name: c.reason for c in model._model.schema.columns} | model._model.tuning.dropped
-    assert "identifier" in reasons["ticket"]
+    assert re.search(r"^ticket .*an identifier", str(model.show()), re.MULTILINE)
     assert np.array_equal(model.predict_proba(X), model.predict_proba(X.assign(ticket="new")))
+
+
+@pytest.mark.parametrize("value", ["same", 5.5, True])
+def test_a_constant_column_is_dropped_and_changes_nothing(value):
+    X, y = noisy(100)
+    model = fitted(X.assign(a=value, b=value), y)
+    assert {model._model.tuning.dropped[name] for name in "ab"} == {"its value never varies"}
+    assert model.predict_proba(NEW.assign(a=value, b=value)) == pytest.approx(
+        fitted(X, y).predict_proba(NEW), abs=1e-3
+    )
+
+
+def test_a_column_of_ticks_and_empty_cells_tells():
+    y = np.arange(200) % 2
+    X = pd.DataFrame({"ticked": np.where(y, "x", None), "form": "A"})
+    model = fitted(X, y)
+    assert model.score(X, y) == 1
+    assert list(model._model.tuning.dropped) == ["form"]
+
+
+@pytest.mark.parametrize("plain", [False, True])
+def test_the_held_out_accuracy_of_a_tiny_table_is_that_of_leaving_one_row_out(plain):
+    X, y = [["u"]] * 6 + [["v"]] * 6, list("aaaaab" + "bbbbba")
+    assert fitted(X, y, plain=plain)._model.held_out.accuracy == pytest.approx(10 / 12)
+
+
+@pytest.mark.parametrize("plain", [False, True])
+@pytest.mark.parametrize("width", [1, 2])
+def test_rows_that_are_identical_by_chance_are_not_copies(plain, width):
+    random = np.random.default_rng(0)
+    town, flag = random.integers(150, size=4000), random.integers(2, size=4000)
+    X, y = np.column_stack([town, flag])[:, :width], (town % 2 == 0) ^ (random.random(4000) < 0.2)
+    model = fitted(X[:1500], y[:1500], columns="category", plain=plain)
+    accuracy = model.score(X[1500:], y[1500:])
+    assert model._model.held_out.accuracy == pytest.approx(accuracy, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("shape", "copies"), [((150, 2), [3]), ((3, 3, 3, 3, 3), [1, 5]), ((300,), [3])]
+)
+def test_copies_in_a_table_of_categories_do_not_give_random_labels_away(shape, copies):
+    X = np.array(list(np.ndindex(shape)))
+    y, times = np.random.default_rng(0).integers(2, size=len(X)), np.resize(copies, len(X))
+    model = fitted(X.repeat(times, axis=0), y.repeat(times), columns="category")
+    assert model._model.held_out.accuracy < 0.62
 
 
 @pytest.mark.parametrize(("rows", "times"), [(300, 3), (30, 20)])

@@ -41,7 +41,7 @@ _EXTRA_RIDGE = 2
 # In a table with more columns than this, only those that stand out have weights of their own.
 _MOST_APART = 100
 _LEAST_WEIGHT = 1e-6
-# Among fewer rows, a column can look like an identifier or a copy by chance.
+# Among fewer rows, a column can look like a constant, an identifier or a copy by chance.
 _ROWS_TO_DROP = 20
 _IDENTIFIER_REPEATS = 0.02
 
@@ -100,9 +100,9 @@ class Offer:
     candidates: list[Candidate] = field(default_factory=list)
     # Columns that offer nothing, with the reason.
     dropped: dict[str, str] = field(default_factory=dict)
-    # For the columns with weights of their own: how clearly each tells the classes apart.
+    # For the columns that may be joined: how clearly each tells the classes apart.
     strengths: dict[str, float] = field(default_factory=dict)
-    # For the same columns: the share of the rows that each gets right with no other.
+    # For the columns with weights of their own: the share of the rows that each gets right alone.
     accuracies: dict[str, float] = field(default_factory=dict)
 
 
@@ -151,13 +151,17 @@ def _read(estimator: TableEstimator, tally: Tally, sample: Sample) -> _Read:
 def _informative(
     singles: Iterable[Levels | Binned], tally: Tally, sample: Sample, result: Offer
 ) -> Iterator[_Read]:
-    """The evidence of all but identifiers and copies, which are noted as dropped."""
+    """The evidence of all but constants, identifiers and copies, which are noted as dropped."""
     may_drop = len(sample.rows.schema.used) > 1 and sample.votes.sum() >= _ROWS_TO_DROP
     first_with: dict[bytes, Levels | Binned] = {}
     for single in singles:
         read, feature = _read(single, tally, sample), single.feature
         first = first_with.setdefault(hashlib.sha256(read.evidence.data).digest(), single)
-        if may_drop and isinstance(feature, Categories) and _identifies(feature, read, sample):
+        if may_drop and np.count_nonzero(tally[feature].key_totals()) <= 1:
+            result.dropped[feature.name] = "its value never varies"
+            # Whether it is filled may still tell, which is for a join to find.
+            result.strengths[feature.name] = 0
+        elif may_drop and isinstance(feature, Categories) and _identifies(feature, read, sample):
             result.dropped[feature.name] = "an identifier: its values hardly ever repeat"
         elif may_drop and first is not single and _sort_alike(first, single, tally, sample):
             result.dropped[feature.name] = f"it says the same as {first.feature.name!r}"

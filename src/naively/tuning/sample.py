@@ -5,6 +5,7 @@ It does not depend on the order of the rows, two samples merge, and a row's copi
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,6 +17,7 @@ from naively.arrays import Floats, Ids, Offsets, Sparse
 from naively.evidence.protocol import LeftOut
 from naively.schema import Rows, Schema, row_hashes
 from naively.sources.batch import Batch, concatenate
+from naively.tally.cells import Categories
 from naively.tally.classes import Classes
 from naively.tally.counts import Counts
 from naively.tally.feature import Labelled
@@ -29,6 +31,10 @@ _MOST_SCORES = 2**22
 # Keeps the log prior finite for a class that is not among the rows.
 _LEAST_SHARE = 1e-30
 _LEAST_REPEATED, _NEARLY_ALL = 10, 0.9
+# A number with more values than this is a measurement, which is not the same again by chance.
+_MOST_GRADES = 10
+# A value that is spread over more patterns than this is still well known without one of them.
+_MOST_SPREAD = 20
 
 Hashes = NDArray[np.uint64]
 
@@ -67,9 +73,32 @@ class Sample:
 
     @cached_property
     def _common(self) -> NDArray[np.bool_]:
+        if self._coarse():
+            return np.ones(len(self), bool)
         together = np.bincount(self._groups, self.weights)[self._groups]
         common = together >= common_weight(self.total)
         return np.zeros_like(common) if common.any() and self._repeated() else common
+
+    def _coarse(self) -> bool:
+        """Whether the columns allow so few patterns that rows are identical by chance.
+
+        Then most patterns occur, and their weights are counts with no factor in common.
+        """
+        schema, patterns = self.rows.schema, int(self._groups.max()) + 1
+        if schema.names("text") or schema.names("counts") or (self.weights % 1).any():
+            return False
+        if len(self) >= _LEAST_REPEATED and math.gcd(*map(int, np.unique(self.weights))) > 1:
+            return False
+        possible = widest = 1
+        for name, kind in ((c.name, c.kind) for c in schema.columns if c.kind != "ignore"):
+            if kind in ("category", "binary"):
+                size = len(np.unique(Categories(name, kind == "binary").read(self.rows).codes))
+            elif (size := len(np.unique(self.rows.numbers(name)))) > _MOST_GRADES:
+                return False
+            possible, widest = possible * size, max(widest, size)
+            if possible >= 2 * patterns:
+                return False
+        return possible <= _MOST_SPREAD * widest
 
     def _repeated(self) -> bool:
         """Whether this is a small table many times over, and not one of coarse columns.
