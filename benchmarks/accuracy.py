@@ -11,8 +11,9 @@ from __future__ import annotations
 import argparse
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,30 +24,36 @@ LABELS = {"tables": "class", "text": "label"}
 FIGURES = {"accuracy": "{:.2f}", "log_loss": "{:.3f}", "ece": "{:.3f}"}
 FOLDS = 3
 
+Split = tuple[pd.DataFrame, pd.DataFrame]
+# Takes labelled rows and `label=`, and gives a model with `predict_proba` and `classes_`.
+Trainer = Callable[..., Any]
+
 
 def read(path: Path) -> pd.DataFrame:
     """Every cell as it is written, so that telling the kinds of column is part of the test."""
     return pd.read_csv(path, dtype=str, keep_default_na=False)
 
 
-def splits(folder: Path, name: str) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
-    """The set's own training and test rows if it has them, and otherwise three folds."""
-    whole = folder / f"{name}.csv.gz"
-    if not whole.exists():
-        yield read(folder / f"{name}_train.csv.gz"), read(folder / f"{name}_test.csv.gz")
-        return
-    rows = read(whole)
+def three_folds(rows: pd.DataFrame) -> Iterator[Split]:
     folds = np.random.RandomState(0).permutation(len(rows)) % FOLDS
     for fold in range(FOLDS):
         yield rows[folds != fold], rows[folds == fold]
 
 
-def measure(folder: Path, name: str) -> dict[str, float]:
+def splits(folder: Path, name: str) -> Iterable[Split]:
+    """The set's own training and test rows if it has them, and otherwise three folds."""
+    whole = folder / f"{name}.csv.gz"
+    if whole.exists():
+        return three_folds(read(whole))
+    return [(read(folder / f"{name}_train.csv.gz"), read(folder / f"{name}_test.csv.gz"))]
+
+
+def measure(parts: Iterable[Split], label: str, fit: Trainer = naively.train) -> dict[str, float]:
     """The figures over the pooled predictions of a set's splits, and the seconds of one fit."""
-    label, scored, seconds = LABELS[folder.name], [], []
-    for train, test in splits(folder, name):
+    scored, seconds = [], []
+    for train, test in parts:
         start = time.perf_counter()
-        model = naively.train(train, label=label)
+        model = fit(train, label=label)
         seconds.append(time.perf_counter() - start)
         p = model.predict_proba(test.drop(columns=label))
         truth = test[label].to_numpy()[:, None] == model.classes_
@@ -83,7 +90,7 @@ def report(folder: Path, peers: pd.DataFrame) -> None:
     header([folder.name, "accuracy", "log loss", "ECE", "fit (s)", *accuracies.columns])
     ours = []
     for name, theirs in accuracies.iterrows():
-        ours.append(result := measure(folder, name))
+        ours.append(result := measure(splits(folder, name), LABELS[folder.name]))
         line([name, *figures(result), f"{result['seconds']:.1f}", *map("{:.2f}".format, theirs)])
     header([f"mean of {len(ours)}", "accuracy", "log loss", "ECE"])
     line(["naively", *figures(pd.DataFrame(ours).mean())])
