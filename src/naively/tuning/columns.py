@@ -157,7 +157,7 @@ def _informative(
     for single in singles:
         read, feature = _read(single, tally, sample), single.feature
         first = first_with.setdefault(hashlib.sha256(read.evidence.data).digest(), single)
-        if may_drop and np.count_nonzero(tally[feature].key_totals()) <= 1:
+        if may_drop and np.count_nonzero(tally.parts[feature].key_totals()) <= 1:
             result.dropped[feature.name] = "its value never varies"
             # Whether it is filled may still tell, which is for a join to find.
             result.strengths[feature.name] = 0
