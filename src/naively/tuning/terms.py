@@ -22,6 +22,7 @@ from naively.tally.cells import Documents
 from naively.tally.plan import AnyFeature, Plan
 from naively.tally.whole import Tally
 from naively.text.tokenizer import GROUPS, OPENING_GROUP, STEM_GROUP, Tokenizer
+from naively.tuning.ngrams import affordable_ngrams
 from naively.tuning.sample import Sample
 from naively.tuning.weights import Candidate, Stack, fit_weights
 
@@ -50,7 +51,10 @@ def plan(schema: Schema, options: Options, sample: Sample, threads: int) -> list
     """What to count for the text and counts columns."""
     texts, model = schema.names("text"), options.text_model
     presence = model not in ("multinomial", "complement")
-    features: list[AnyFeature] = [Words(name, _tokenizer(options), presence) for name in texts]
+    tokenizer = _tokenizer(options)
+    if texts and tokenizer.ngrams > 1 and not (options.ngrams or options.max_terms):
+        tokenizer = replace(tokenizer, ngrams=affordable_ngrams(tokenizer, sample, threads))
+    features: list[AnyFeature] = [Words(name, tokenizer, presence) for name in texts]
     if model == "bernoulli":
         features += [Documents(name) for name in texts]
     if schema.names("counts"):
