@@ -23,9 +23,12 @@ from naively.limits import MAX_CLASSES
 from naively.model import HeldOut, Model, Tuning
 from naively.options import Label, Options
 from naively.schema import Schema
+from naively.tally.bags import Words
+from naively.tally.cells import Categories, Numbers
 from naively.tally.classes import Classes
 from naively.tally.counts import Counts
 from naively.tally.plan import AnyFeature
+from naively.tally.values import Values
 from naively.tally.whole import Tally
 from naively.text.tokenizer import TOKENIZER_VERSION
 
@@ -175,10 +178,27 @@ def _decode(body: memoryview, header_size: int) -> Model:
     model = Model(
         header.schema, header.options, tally, header.tuning, header.held_out, compact=header.compact
     )
-    # Scoring an empty row proves that the columns, the plan and the tuning belong together.
+    _check_sources(header)
+    # Scoring an empty row proves that the plan and the tuning belong together.
     if np.isnan(model.posterior(model.read_one({})).log).any():
         raise ValueError("it gives no probabilities")
     return model
+
+
+def _check_sources(header: _Header) -> None:
+    """Every column is counted as its kind says, and no source of evidence is there twice."""
+    counted = set()
+    for feature in header.plan:
+        if isinstance(feature, Categories):
+            counted.add((feature.column, "binary" if feature.binary else "category"))
+        elif isinstance(feature, Words | Numbers | Values):
+            counted.add((feature.column, "text" if isinstance(feature, Words) else "number"))
+    columns = (c for c in header.schema.columns if c.kind not in ("ignore", "counts"))
+    if counted != {(c.name, "number" if c.kind == "date" else c.kind) for c in columns}:
+        raise ValueError("the columns are not those that were counted")
+    estimators = header.tuning.estimators
+    if len({(type(each), each.feature) for each in estimators}) < len(estimators):
+        raise ValueError("a source of evidence is there twice")
 
 
 def _check_magic(content: bytes, name: str) -> None:

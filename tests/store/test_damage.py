@@ -110,6 +110,13 @@ def test_changed_counts_under_a_right_checksum(content):
     assert 10 < refused < 100
 
 
+@pytest.mark.parametrize("change", [{"name": "other"}, {"kind": "ignore"}, {"kind": "text"}])
+def test_a_column_that_was_not_counted_so_is_refused(content, change):
+    header, arrays = unpack(content)
+    header["schema"]["columns"][-1] |= change
+    assert is_refused(pack(header, arrays))
+
+
 def test_a_claim_of_a_huge_body_is_refused_before_it_is_allocated(content):
     preamble = store._PREAMBLE.pack(store._MAGIC, 1, 1, 10, 2**40)
     with pytest.raises(NaivelyError, match="sizes that it states are impossible"):
