@@ -72,6 +72,12 @@ def test_an_object_is_the_category_that_it_is_in_arrow(value):
     assert in_dict == in_arrow
 
 
+@pytest.mark.parametrize("form", [list, pa.array])
+def test_long_texts_come_in_batches_of_bounded_size(form):
+    sizes = [batch.nbytes for batch in from_memory(form(["word " * 1000] * 10_000)).batches()]
+    assert max(sizes) < 2**25.1 < sum(sizes)
+
+
 @pytest.mark.parametrize("form", FORMS)
 def test_a_source_knows_whether_it_can_be_read_again(form):
     source = from_memory(FORMS[form]())

@@ -19,6 +19,7 @@ from naively.sources.matrices import may_repeat
 
 _BATCH_ROWS = 2**17
 _BATCH_CELLS = 2**22
+_BYTES_A_CELL = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +34,7 @@ class Table:
     repeatable: bool = True
 
     def batches(self) -> Iterator[Batch]:
-        for start, stop in _spans(self.size, len(self.columns)):
+        for start, stop in _spans(self.size, sum(map(_width, self.columns.values()))):
             columns = {name: cut(cells, start, stop) for name, cells in self.columns.items()}
             yield Batch(columns, stop - start, self.name, start + 1, None, self.named, self.ragged)
 
@@ -116,6 +117,14 @@ def column_names(keys: Iterable[object]) -> list[str]:
         name, times = Counter(names).most_common(1)[0]
         raise NaivelyError(f"The data has {times} columns named {name!r}. Rename or drop one.")
     return names
+
+
+def _width(cells: Any) -> int:
+    """How many cells one of a column's counts as. Long texts make batches that Ctrl-C can end."""
+    if not isinstance(cells, list):
+        return max(int(cells.nbytes) // max(len(cells), 1) // _BYTES_A_CELL, 1)
+    some = cells[:: 1 + len(cells) // 257]
+    return max(sum(map(len, some)) // max(len(some), 1) // _BYTES_A_CELL, 1)
 
 
 def _spans(size: int, width: int) -> Iterator[tuple[int, int]]:
