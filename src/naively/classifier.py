@@ -49,7 +49,7 @@ class NaiveBayes(Estimator):
     """A Naive Bayes classifier over any mix of text, categories, numbers, dates and counts.
 
     `X` is a list of strings (one text column), a list of dicts or of lists, a data frame, an
-    Arrow table, an array, a sparse matrix, or the path of a file. docs/api.md lists the options.
+    Arrow table, an array or a sparse matrix; once fitted, also a path. docs/api.md has the options.
     For a Dask or a Spark DataFrame, `y` and `sample_weight` name its columns, and predictions
     come as a lazy frame of its kind: see docs/clusters.md.
     """

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -65,9 +66,14 @@ def only_text_column(model: Model) -> str | None:
 
 def _source(X: Any, expect: Sequence[str], text_column: str | None = None) -> Source:
     refuse_spread(X)
-    if isinstance(X, os.PathLike) or (isinstance(X, str) and os.path.exists(X)):  # noqa: PTH110
+    if isinstance(X, os.PathLike) or (isinstance(X, str) and _is_path(X)):
         X = [Path(X)]
     return _open(X, expect, {}, text_column) if _is_list_of(X, os.PathLike) else from_memory(X)
+
+
+def _is_path(text: str) -> bool:
+    """Whether a string names a file, or was meant to: a text is not one word with an extension."""
+    return os.path.exists(text) or bool(re.fullmatch(r"\S+\.[a-z]{2,7}", text))  # noqa: PTH110
 
 
 def _is_list_of(data: Any, kind: Any) -> bool:

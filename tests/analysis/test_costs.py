@@ -68,6 +68,7 @@ def test_classes_match_by_canonical_text(tmp_path):
         ("actual,ham,spam\nham,0,\nspam,1,0\n", "row 1: .* is empty"),
         ("actual,ham,junk\nham,0,1\n", "header of .* names 'junk'"),
         ("ham,spam\n0,2\n1,0\n", "actual classes in its first column"),
+        ("actual,predicted,cost\nham,spam,2,3\n", "flags read only the data, so mend this file"),
         ("from,to,price\nham,spam,2\n", "columns actual, predicted and cost"),
     ],
 )

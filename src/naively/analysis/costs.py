@@ -107,7 +107,12 @@ def _of_file(path: str | os.PathLike[str], classes: Classes) -> Iterator[_Entry]
 def _read(path: str | os.PathLike[str], **reading: Any) -> Batch:
     from naively.sources.files import Reading, open_files
 
-    return concatenate(list(open_files([path], Reading(**reading)).batches()))
+    try:
+        return concatenate(list(open_files([path], Reading(**reading)).batches()))
+    except NaivelyError as error:
+        if " --" not in str(error):
+            raise
+        raise NaivelyError(f"{error} Such flags read only the data, so mend this file.") from error
 
 
 def _values(table: Batch, name: str) -> list[Any]:

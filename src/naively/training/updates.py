@@ -57,7 +57,8 @@ def add(model: Model, more: Tally) -> Model:
     learned = model.tuning.learned + float(more.weights.sum())
     tally.add(more)
     if options.max_terms:
-        tally.prune(options.max_terms, above=options.max_terms)
+        # The room that is left spares the next small updates a pass over the vocabulary.
+        tally.prune(options.max_terms - options.max_terms // 10, above=options.max_terms)
     tuning = msgspec.structs.replace(model.tuning, learned=learned)
     return Model(model.schema, options, tally, tuning)
 
