@@ -150,12 +150,26 @@ void Counts::add_to_each(Span<int32_t> keys, int32_t label, double amount) {
       prefetch(&states_[key]);
     }
   }
+  if (is_dense_) {
+    // Held here, since the compiler must assume that a rare call to `raise` moves them.
+    double* const cells = dense_.data();
+    const size_t stride = classes();
+    for (const int32_t key : keys) {
+      double& count = cells[key * stride + label];
+      if (count == 0) {
+        raise(key, label, amount);
+      } else {
+        count += amount;
+      }
+    }
+  } else {
+    for (const int32_t key : keys) raise(key, label, amount);
+  }
   // Keys of one group come together, and their total is raised once for the run.
   for (size_t first = 0, last = 0; first < keys.size; first = last) {
     const uint8_t group = states_[keys[first]].group;
-    for (; last < keys.size && states_[keys[last]].group == group; ++last) {
-      raise(keys[last], label, amount);
-    }
+    if (sizes_.size() == 1) last = keys.size;
+    while (last < keys.size && states_[keys[last]].group == group) ++last;
     total(group, label).sum += amount * static_cast<double>(last - first);
   }
 }

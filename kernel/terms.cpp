@@ -8,11 +8,17 @@
 namespace naively {
 namespace {
 
-constexpr size_t kBytesInTask = 1 << 15, kTasksInRound = 32;
+constexpr size_t kBytesInTask = 1 << 15, kTasksInRound = 96;
 constexpr int32_t kUnknown = Vocabulary::kUnknown;
 
 std::vector<size_t> cut_texts(Span<Text> texts) {
   return cut(texts.size, kBytesInTask, [&](size_t i) { return size_t{texts[i].units} + 16; });
+}
+
+// Python's strings lie apart in memory, where the processor cannot foresee the next.
+void prefetch_start(Text text) {
+  const size_t size = std::min<size_t>(text.units, 1024);
+  for (size_t at = 0; at < size; at += 64) prefetch(static_cast<const char*>(text.data) + at);
 }
 
 Strings whole_values(Span<Text> values) {
@@ -104,6 +110,7 @@ struct alignas(128) Pending {
     fresh_terms.clear();
     for (size_t row = first; row < last; ++row) {
       if (labels.weight(row) == 0) continue;
+      if (row + 1 < last) prefetch_start(reading.texts[row + 1]);
       const size_t start = known.size();
       reader.read(reading.tokenizer, reading.texts[row], vocabulary, known,
                   [this](std::string_view term) { fresh_terms.push_back(term); });
@@ -168,13 +175,15 @@ void Terms::count_texts(const Reading& reading, Labels labels) {
     for (Pending& each : previous) each.add_to(*this, labels, reading.presence, reader.repeats);
   };
   for (size_t first = 0; first < tasks; first += current.size(), current.swap(previous)) {
-    current.resize(std::min(tasks - first, kTasksInRound * readers.size()));
+    // While the vocabulary is small most terms are new, and so the rounds are short.
+    const size_t each = std::min(2 + vocabulary_.size() / 512, kTasksInRound);
+    current.resize(std::min(tasks - first, each * readers.size()));
     parallel(1 + current.size(), readers.size(), [&](size_t task, size_t worker) {
       if (task == 0) return count_previous(readers[worker]);
       current[task - 1].read(reading, cuts[first + task - 1], cuts[first + task], labels,
                              vocabulary_, readers[worker]);
     });
-    for (Pending& each : current) intern(each.fresh_terms, each.fresh);
+    for (Pending& read : current) intern(read.fresh_terms, read.fresh);
   }
   if (tasks > 0) count_previous(readers[0]);
 }
@@ -189,6 +198,7 @@ void Terms::each_document(const Reading& reading, const std::vector<size_t>& cut
     Buffer<int32_t>& ids = reader.ids;
     for (size_t row = cuts[task]; row < cuts[task + 1]; ++row) {
       ids.clear();
+      if (row + 1 < cuts[task + 1]) prefetch_start(reading.texts[row + 1]);
       reader.read(reading.tokenizer, reading.texts[row], vocabulary_, ids, [](std::string_view) {});
       if (live < vocabulary_.size()) {
         const auto is_dead = [this](int32_t id) { return !is_live(id); };

@@ -28,6 +28,14 @@ size_t unicode_prefix(std::string_view text, size_t at) {
   return at;
 }
 
+// Reads one character, which is a surrogate if it is not valid or lies past the table of simple
+// ones.
+char32_t read_code(const uint16_t*& at, const uint16_t*) { return *at++; }
+char32_t read_code(const char*& at, const char* end) {
+  const char32_t code = read_utf8(at, end);
+  return code < kSimpleCodes ? code : 0xD800;
+}
+
 // The end of the token that starts at `at`, or `at` if none does. The text ends with a space.
 inline const Character* token_end(const Character* at, bool punctuation) {
   const auto skip_marks = [](const Character* next) {
@@ -120,6 +128,10 @@ Tokenizer::Places Tokenizer::locate(Text text, Document& document) const {
 
 void Tokenizer::split_all(Text text, Document& document) const {
   document.starts_.resize(2);
+  if (text.encoding == Text::kUcs2 && text.units <= kPiece) {
+    const Span<uint16_t> units{static_cast<const uint16_t*>(text.data), text.units};
+    if (split_simple(units, document)) return;
+  }
   for (std::string_view rest = as_utf8(text, document.utf8_); !rest.empty();) {
     const size_t ascii = ascii_prefix(rest.substr(0, kPiece));
     if (ascii == rest.size()) return split_ascii(rest, document);
@@ -127,7 +139,10 @@ void Tokenizer::split_all(Text text, Document& document) const {
     while (start > 0 && !is_blank(rest[start - 1])) --start;
     if (start > 0) split_ascii(rest.substr(0, start), document);
     const size_t end = unicode_prefix(rest, ascii);
-    split_unicode(rest.substr(start, end - start), document, nullptr);
+    const std::string_view piece = rest.substr(start, end - start);
+    if (!split_simple(Span<char>{piece.data(), piece.size()}, document)) {
+      split_unicode(piece, document, nullptr);
+    }
     rest.remove_prefix(end);
   }
 }
@@ -183,6 +198,46 @@ void Tokenizer::split_ascii(std::string_view text, Document& document) const {
   document.starts_.resize(next_start - document.starts_.data());
 }
 
+// Folds and splits in one pass, with no branch on where tokens end. At a character that is not
+// simple, it gives up and leaves the document as it was.
+template <class Unit>
+bool Tokenizer::split_simple(Span<Unit> text, Document& document) const {
+  const Simple* const simple = simple_characters();
+  const size_t words = document.starts_.size();
+  size_t used = document.starts_.back();
+  document.bytes_.resize(used + 4 * text.size + Strings::kPadding);
+  char* const out = document.bytes_.data();
+  size_t* next_start = extend(document.starts_, text.size + 1);
+  const auto end_token_if = [&](bool ends) {
+    out[used] = ' ';
+    *next_start = used += ends;
+    next_start += ends;
+  };
+  const unsigned lone_kinds = 1 << kSingle | settings_.punctuation << kPunctuation;
+  bool in_word = false;
+  for (const Unit *at = text.begin(), *end = text.end(); at < end;) {
+    const Simple& is = simple[read_code(at, end)];
+    const unsigned size = is.size, kind = is.kind;
+    if (size == 0) {
+      document.starts_.resize(words);
+      return false;
+    }
+    bool is_letter = kind == kLetter;
+    if (const Unit* next = at; is.utf8[0] == '\'' && in_word && next < end) {
+      is_letter = simple[read_code(next, end)].kind == kLetter;
+    }
+    const bool is_lone = (lone_kinds >> kind & 1) & !is_letter;
+    end_token_if(in_word & !is_letter);
+    std::memcpy(out + used, &is, sizeof is);
+    used += size * (is_letter | is_lone);
+    end_token_if(is_lone);
+    in_word = is_letter;
+  }
+  end_token_if(in_word);
+  document.starts_.resize(next_start - document.starts_.data());
+  return true;
+}
+
 void Tokenizer::split_unicode(std::string_view text, Document& document, Places* places) const {
   normalise(text, document.characters_);
   const Span<Character> characters = view(document.characters_);
@@ -193,9 +248,7 @@ void Tokenizer::split_unicode(std::string_view text, Document& document, Places*
   size_t* next_start = extend(document.starts_, characters.size);
   const bool punctuation = settings_.punctuation;
   for (const Character* at = characters.begin(); at < characters.end();) {
-    // Testing for the commonest token of such text first is far quicker than the switch.
-    const bool is_single = at->kind == kSingle && at[1].kind != kMark;
-    const Character* end = is_single ? at + 1 : token_end(at, punctuation);
+    const Character* end = token_end(at, punctuation);
     if (end == at) {
       ++at;
       continue;

@@ -68,6 +68,8 @@ class Tokenizer {
  private:
   void split_all(Text text, Document& document) const;
   void split_ascii(std::string_view text, Document& document) const;
+  template <class Unit>
+  bool split_simple(Span<Unit> text, Document& document) const;
   void split_unicode(std::string_view text, Document& document, Places* places) const;
   void drop_stop_words(Document& document, Places* places) const;
   void form_terms(Document& document, Places* places) const;

@@ -1,6 +1,7 @@
 #include "unicode.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <iterator>
 
 namespace naively {
@@ -18,39 +19,29 @@ struct Pair {
 
 #include "unicode_data.inc"
 
-constexpr char32_t kReplacement = 0xFFFD, kInvalid = 0x110000;
-
 // Hangul composes by arithmetic: a lead, a vowel and perhaps a tail make a syllable.
 constexpr char32_t kLead = 0x1100, kVowel = 0x1161, kTail = 0x11A7, kSyllable = 0xAC00;
 constexpr char32_t kLeads = 19, kVowels = 21, kTails = 28;
-
-bool is_surrogate(char32_t code) { return code - 0xD800 < 0x800; }
-
-// Reads one character, or one byte as kInvalid.
-inline char32_t read_utf8(const char*& at, const char* end) {
-  const auto lead = static_cast<uint8_t>(*at++);
-  if (lead < 0x80) return lead;
-  const auto follows = [&](int i) { return i < end - at && (at[i] & 0xC0) == 0x80; };
-  const auto bits = [&](int i) { return static_cast<char32_t>(at[i] & 0x3F); };
-  const auto accept = [&](char32_t code, char32_t smallest, int more) {
-    if (code < smallest || code >= kInvalid || is_surrogate(code)) return kInvalid;
-    at += more;
-    return code;
-  };
-  if (lead < 0xC0 || !follows(0)) return kInvalid;
-  if (lead < 0xE0) return accept((lead & 0x1F) << 6 | bits(0), 0x80, 1);
-  if (!follows(1)) return kInvalid;
-  if (lead < 0xF0) return accept((lead & 0x0F) << 12 | bits(0) << 6 | bits(1), 0x800, 2);
-  if (!follows(2)) return kInvalid;
-  return accept((lead & 0x0F) << 18 | bits(0) << 12 | bits(1) << 6 | bits(2), 0x10000, 3);
-}
 
 template <class Unit>
 std::string_view transcode(Text text, Buffer<char>& scratch) {
   scratch.clear();
   char* out = extend(scratch, size_t{text.units} * 4);
-  for (const char32_t code : Span<Unit>{static_cast<const Unit*>(text.data), text.units}) {
-    out = write_utf8(is_surrogate(code) ? kReplacement : code, out);
+  const Unit* at = static_cast<const Unit*>(text.data);
+  for (const Unit* const end = at + text.units; at < end;) {
+    // One accent makes Python widen a whole text, so most blocks are still ASCII.
+    Unit block[16] = {}, all = 0;
+    const size_t size = std::min<size_t>(16, end - at);
+    if (size == 16) std::memcpy(block, at, sizeof block);
+    for (const Unit code : block) all |= code;
+    if (size == 16 && all < 0x80) {
+      out = std::copy_n(block, 16, out);
+    } else {
+      for (const char32_t code : Span<Unit>{at, size}) {
+        out = write_utf8(is_surrogate(code) ? kReplacement : code, out);
+      }
+    }
+    at += size;
   }
   return {scratch.data(), static_cast<size_t>(out - scratch.data())};
 }
@@ -89,6 +80,11 @@ class Database {
   static constexpr char32_t kFlat = 0x30000;  // nothing above folds or combines
   std::vector<Properties> flat_;
 };
+
+const Database& tables() {
+  static const Database database;
+  return database;
+}
 
 // The one character that two make, or 0.
 char32_t composite(char32_t first, char32_t second) {
@@ -159,8 +155,33 @@ bool is_utf8(std::string_view bytes) {
   return true;
 }
 
+const Simple* simple_characters() {
+  static const std::vector<Simple> table = [] {
+    const Database& database = tables();
+    std::vector<Simple> simple(kSimpleCodes);
+    Buffer<Character> alone;
+    for (char32_t code = 0; code < kSimpleCodes; ++code) {
+      const uint16_t folding = database[code].folding;
+      const Properties first = database[folding ? kFoldings[folding + 1] : code];
+      if (first.combining_class || first.composes || is_surrogate(code)) continue;
+      char bytes[4] = {};
+      char* end = write_utf8(code, bytes);
+      if (folding) {
+        normalise({bytes, static_cast<size_t>(end - bytes)}, alone);
+        if (alone.size() != 2 || alone[0].code >= kSimpleCodes) continue;
+        end = write_utf8(alone[0].code, bytes);
+      }
+      if (first.kind == kMark || first.kind > kPunctuation) continue;
+      simple[code] = {
+          {bytes[0], bytes[1], bytes[2]}, static_cast<uint8_t>(end - bytes), first.kind};
+    }
+    return simple;
+  }();
+  return table.data();
+}
+
 void normalise(std::string_view text, Buffer<Character>& out) {
-  static const Database database;
+  const Database& database = tables();
   // Only a folding can give more characters than it has bytes, and it makes its own room.
   out.resize(text.size() + 1);
   Character* next = out.data();

@@ -96,10 +96,14 @@ class Vocabulary {
     uint64_t hashes[kBlock];
     for (size_t first = 0; first < count; first += kBlock) {
       const size_t block = std::min(kBlock, count - first);
+      const Slot* const slots = slots_.data();
+      const unsigned shift = shift_;
       for (size_t i = 0; i < block; ++i) {
-        const Key key = keys[i] = key_of(term(first + i));
+        const Key key = key_of(term(first + i));
+        keys[i].low = key.low;
+        keys[i].high = key.high;
         hashes[i] = mix(key.low, key.high);
-        const Slot* slot = &slots_[hashes[i] >> shift_];
+        const Slot* slot = slots + (hashes[i] >> shift);
         prefetch(slot);
         prefetch(reinterpret_cast<const char*>(slot) + 2 * sizeof(Slot) - 1);
       }

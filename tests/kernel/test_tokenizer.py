@@ -87,6 +87,16 @@ def test_every_assigned_character_splits_like_the_twin():
     assert tokenizer.terms(unicodedata.normalize("NFD", text)) == expected
 
 
+@pytest.mark.parametrize("punctuation", [True, False])
+@pytest.mark.parametrize("wide", ["", "😀" + " " * 40], ids=["two bytes", "UTF-8"])
+def test_each_character_splits_alone_as_it_does_when_located(punctuation, wide):
+    """Short texts take a quick path, which locating never does."""
+    tokenizer = Tokenizer(punctuation=punctuation)
+    for character in map(chr, range(0x10000)):
+        text = wide + character.join(["я", "e'", "", "中", "가", ""])
+        assert tokenizer.terms(text) == [term for _, _, term in tokenizer.spans(text)], text
+
+
 @pytest.mark.parametrize("tail", ["it's", "a' b", "a !b", "!!", "e\u0301", "w" * 200])
 def test_tokens_cross_the_edges_of_blocks_and_pieces(tail):
     tokenizer = Tokenizer(punctuation=True)

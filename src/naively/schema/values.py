@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -56,7 +58,7 @@ def text_at(cells: Cells, row: int) -> str:
 def distinct(cells: Cells) -> tuple[Ids, list[Any]]:
     """Each row's index into the values that occur, in order of appearance; -1 for a null."""
     if isinstance(cells, list):
-        index = {text: code for code, text in enumerate(dict.fromkeys(cells))}
+        index: dict[str, int] = defaultdict(count().__next__)
         return np.fromiter(map(index.__getitem__, cells), np.int32, len(cells)), list(index)
     if cells.null_count == len(cells):
         return np.full(len(cells), -1, np.int32), []
