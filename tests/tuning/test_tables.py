@@ -5,6 +5,8 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.linalg  # noqa: F401  (so that its BLAS is among those limited)
+import threadpoolctl
 
 import naively
 from naively import NaiveBayes, NaivelyWarning
@@ -260,3 +262,16 @@ def test_adult_reaches_its_accuracy_with_honest_probabilities(public_data):
     assert accuracy > 0.868
     assert model.predict_proba(X).max(axis=1).mean() == pytest.approx(accuracy, abs=0.01)
     assert model._model.held_out.accuracy == pytest.approx(accuracy, abs=0.01)
+
+
+def test_the_threads_of_linear_algebra_change_nothing():
+    random = np.random.default_rng(0)
+    y = random.integers(5, size=8000)
+    X = random.normal(size=(8000, 12)) + random.normal(size=(5, 12))[y]
+    tunings = []
+    for threads in (1, 2):
+        with threadpoolctl.threadpool_limits(threads, "blas"):
+            before = threadpoolctl.threadpool_info()
+            tunings.append(NaiveBayes().fit(X, y)._model.tuning)
+            assert threadpoolctl.threadpool_info() == before
+    assert tunings[0] == tunings[1]

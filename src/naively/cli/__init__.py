@@ -77,6 +77,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _load_verbs() -> None:
     """Modules last as long as the process, so they are kept from the slow search for garbage."""
+    # NumPy's threads would spin through the start-up, and no verb has work for them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.disable()
     import_module("naively.cli.changing")
     gc.freeze()

@@ -15,6 +15,7 @@ from naively.schema.names import column_flag, shown
 from naively.tally.joined import Joined
 from naively.tally.plan import Plan
 from naively.tuning import columns, terms
+from naively.tuning.blas import one_blas_thread
 from naively.tuning.held_out import summarise
 from naively.tuning.joins import find_joins
 from naively.tuning.sample import Sample
@@ -25,6 +26,7 @@ from naively.tuning.weights import fit_candidates
 _GIVEAWAY, _GIVEAWAY_MISTAKES = 0.98, 20
 
 
+@one_blas_thread()
 def plan(schema: Schema, options: Options, sample: Sample, threads: int) -> Plan:
     """What to count, settled on the sample."""
     singles = columns.plan(schema)
@@ -38,6 +40,7 @@ def defaults(schema: Schema, options: Options, plan: Plan) -> Tuning:
     return Tuning(estimators=estimators)
 
 
+@one_blas_thread()
 def tune(model: Model, sample: Sample, threads: int) -> Model:
     """The same counts under the tuning that best predicts a sample of the rows behind them."""
     tally = model.tally
