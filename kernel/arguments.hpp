@@ -5,6 +5,7 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/tuple.h>
+#include <nanobind/stl/variant.h>
 
 #include <memory>
 
@@ -21,7 +22,8 @@ using Ids = Array<int32_t>;
 using Weights = std::optional<Array<double>>;
 using Matrix = Array<double, 2>;
 // Offsets, indices, values and width.
-using SparseParts = std::tuple<Array<int64_t>, Ids, Array<double>, int32_t>;
+using SparseParts =
+    std::tuple<Array<int64_t>, Ids, std::variant<Array<double>, Array<int64_t>>, int32_t>;
 
 template <class T, class... Layout>
 Span<T> span(const nb::ndarray<const T, Layout...>& array) {
@@ -36,9 +38,14 @@ inline Dense matrix_of(const Matrix& matrix) {
 
 inline Sparse matrix_of(const SparseParts& parts) {
   const auto& [offsets, indices, values, width] = parts;
-  require(offsets.size() > 0 && indices.size() == values.size() && width >= 0,
+  const auto* doubles = std::get_if<0>(&values);
+  const auto* wholes = std::get_if<1>(&values);
+  const size_t size = doubles ? doubles->size() : wholes->size();
+  require(offsets.size() > 0 && indices.size() == size && width >= 0,
           "the parts of a sparse matrix do not fit together");
-  return {span(offsets), span(indices), span(values), static_cast<size_t>(width)};
+  const Sparse::Values stored{doubles ? span(*doubles).data : nullptr,
+                              wholes ? span(*wholes).data : nullptr};
+  return {span(offsets), span(indices), stored, static_cast<size_t>(width)};
 }
 
 inline Labels labels_of(const Ids& labels, const Weights& weights) {

@@ -94,8 +94,12 @@ void count_by_class(Counts& counts, const Rows& rows, size_t width, Labels label
   std::partial_sum(next.begin(), next.end(), next.begin());
   for (size_t row = 0; row < order.size(); ++row) order[next[labels.classes[row]]++] = row;
 
-  const auto cuts = cut(order.size(), std::max(kEntriesInTask, 8 * width),
-                        [&](size_t i) { return rows.size(order[i]) + 1; });
+  // A task costs the matrix's width, so in a wide one each thread takes few.
+  const auto cost = [&](size_t i) { return rows.size(order[i]) + 1; };
+  size_t all = 0;
+  for (size_t i = 0; i < order.size(); ++i) all += cost(i);
+  const size_t budget = std::clamp(all / threads + 1, 4 * width, 64 * width);
+  const auto cuts = cut(order.size(), std::max(kEntriesInTask, budget), cost);
   std::vector<Buffer<Addend>> found(cuts.size() - 1);
   parallel(found.size(), threads, [&](size_t task, size_t) {
     Buffer<Addend> addends;

@@ -53,15 +53,27 @@ struct Dense {
 // Compressed sparse rows. A row is checked when it is read, so that reading a few rows of a large
 // table stays cheap.
 struct Sparse {
+  // Doubles or whole numbers, whichever is not null, since a copy would cost more than the work.
+  struct Values {
+    const double* doubles;
+    const int64_t* wholes;
+
+    double operator[](size_t i) const {
+      return doubles ? doubles[i] : static_cast<double>(wholes[i]);
+    }
+    Values from(size_t i) const {
+      return doubles ? Values{doubles + i, nullptr} : Values{nullptr, wholes + i};
+    }
+  };
   struct Row {
     const int32_t* indices;
-    const double* values;
+    Values values;
     size_t size;
   };
 
   Span<int64_t> offsets;
   Span<int32_t> indices;
-  Span<double> values;
+  Values values;
   size_t width;
 
   size_t rows() const { return offsets.size - 1; }
@@ -75,7 +87,7 @@ struct Sparse {
 
   Row row(size_t i) const {
     const size_t size = row_size(i);
-    const Row found{indices.data + offsets[i], values.data + offsets[i], size};
+    const Row found{indices.data + offsets[i], values.from(offsets[i]), size};
     require(all_below({found.indices, size}, width), "an index of a sparse matrix is out of range");
     return found;
   }

@@ -21,7 +21,11 @@ def sums_by(keys: NDArray[np.integer], values: Floats, length: int = 0) -> Float
 
 @dataclass(frozen=True, slots=True)
 class Sparse:
-    """Compressed sparse rows, so that counting and scoring need not import SciPy."""
+    """Compressed sparse rows, so that counting and scoring need not import SciPy.
+
+    Values are floats, and a row has each column once. The exception is a user's matrix of int64,
+    which stays as it is stored until `sources.matrices.tidied` is asked for it.
+    """
 
     offsets: Offsets
     indices: Ids

@@ -1,9 +1,11 @@
 """A model is a tally: the laws that follow, for every kind of column."""
 
 import pickle
+from unittest import mock
 
 import numpy as np
 import pytest
+import scipy.sparse
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
@@ -13,6 +15,7 @@ from naively.evidence import term_sums
 from naively.evidence.protocol import LeftOut
 from naively.schema import Rows
 from naively.sources import from_memory
+from naively.tally.terms import TermTally
 from tests.core.tables import KINDS, ORDINARY, TEXT_MODELS, cells, fitted, labelled, split
 
 text_models = st.sampled_from(TEXT_MODELS)
@@ -50,6 +53,67 @@ def test_forgetting_equals_never_seeing(kept, dropped, text_model):
     assert counts(model) == counts(never)
     X = split(kept + dropped)["X"]
     np.testing.assert_allclose(model.predict_proba(X), never.predict_proba(X), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("text_model", "min_count"),
+    [("bernoulli", None), ("bernoulli", 2), ("multinomial", 2), ("complement", 3)],
+)
+@given(labelled(), st.lists(labelled(), min_size=1, max_size=3), smoothings)
+def test_answering_between_updates_changes_no_answer(text_model, min_count, rows, later, smoothing):
+    options = {"text_model": text_model, "min_count": min_count, "smoothing": smoothing}
+    model, X = fitted(rows, **options), split(sum(later, rows))["X"]
+
+    def check(batches):
+        afresh = fitted(sum(batches, rows), **options)
+        np.testing.assert_allclose(model.predict_proba(X), afresh.predict_proba(X), atol=1e-9)
+
+    with mock.patch("naively.tally.counts._SMALL_CHANGE", 1):
+        for done, batch in enumerate(later):
+            check(later[:done])
+            model.partial_fit(**split(batch))
+        for done, batch in enumerate(later):
+            check(later[done:])
+            model.forget(**split(batch))
+    check([])
+
+
+@pytest.mark.parametrize("options", [{"text_model": "bernoulli"}, {"min_count": 2}])
+def test_a_small_update_reads_only_its_own_terms(options):
+    texts = [f"w{n} w{n // 2} w{n // 3}" for n in range(1000)]
+    model = NaiveBayes(plain=True, **options).fit(texts, ["a", "b"] * 500)
+    model.predict_one("w1")
+    with mock.patch.object(TermTally, "rows", autospec=True, side_effect=TermTally.rows) as read:
+        model.partial_fit(["w1 new"], ["a"]).predict_one("w2")
+        model.forget(["w1 new"], ["a"]).predict_one("w2")
+    assert max(len(call.args[1]) for call in read.call_args_list) == 2
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"columns": "counts"},
+        {"columns": "number"},
+        {"missing": ["3"]},
+        {"min_count": 3},
+        *({"text_model": name} for name in TEXT_MODELS),
+    ],
+)
+@pytest.mark.parametrize("plain", [True, False])
+@pytest.mark.parametrize("least", [0, -1])
+def test_how_a_sparse_matrix_is_stored_changes_no_answer(options, plain, least):
+    random, y = np.random.default_rng(0), np.arange(60) % 3
+    # Each row stores three columns twice, and the two entries add up to a count.
+    columns = np.tile(random.integers(6, size=(60, 3)) + y[:, None], 2)
+    values = np.hstack([random.integers(1, 4, size=(60, 3)), np.full((60, 3), least or 1)])
+    stored = scipy.sparse.csr_array((values.ravel(), columns.ravel(), np.arange(61) * 6))
+    tidy = scipy.sparse.csr_array(stored.toarray().astype(float))
+    ours, theirs = (NaiveBayes(plain=plain, **options).fit(X, y) for X in (stored, tidy))
+    assert counts(ours) == counts(theirs)
+    np.testing.assert_allclose(ours.predict_proba(stored), theirs.predict_proba(tidy), atol=1e-9)
+    assert str(ours.explain(stored[[0]])) == str(theirs.explain(tidy[[0]]))
+    assert stored.nnz == 360
 
 
 @given(labelled(weights=[1, 2, 3]))

@@ -19,6 +19,7 @@ from naively.errors import NaivelyError
 from naively.schema import Rows, canonical
 from naively.schema.values import text_at
 from naively.sources import Batch, concatenate, from_memory
+from naively.sources.matrices import tidied
 from tests.schema.reading import decoded, kinds, rows_of, schema_of, whole
 
 COLUMNS = {
@@ -130,9 +131,11 @@ def test_every_sparse_format_reads_alike(form):
 
 @pytest.mark.parametrize("width", [3, 1000])
 @pytest.mark.parametrize("last", [0, 2])
-def test_unsorted_sparse_rows_have_each_column_once(width, last):
-    given = scipy.sparse.csr_array(([1, 2, 3, 4, 5], [2, 0, 2, 1, last], [0, 2, 5]), (2, width))
-    read = whole(given).matrix
+@pytest.mark.parametrize("dtype", [np.int64, np.float32])
+def test_unsorted_sparse_rows_have_each_column_once(width, last, dtype):
+    values = np.arange(1, 6, dtype=dtype)
+    given = scipy.sparse.csr_array((values, [2, 0, 2, 1, last], [0, 2, 5]), (2, width))
+    read = tidied(whole(given).matrix)
     cells = dict(
         zip(zip(read.row_of_entries(), read.indices, strict=True), read.values, strict=True)
     )
@@ -141,7 +144,7 @@ def test_unsorted_sparse_rows_have_each_column_once(width, last):
 
 def test_repeated_sparse_entries_are_summed_in_a_copy():
     matrix = scipy.sparse.csr_array(([1, 2], [0, 0], [0, 2]), shape=(1, 2))
-    assert (whole(matrix).matrix.values.tolist(), matrix.nnz) == ([3], 2)
+    assert (tidied(whole(matrix).matrix).values.tolist(), matrix.nnz) == ([3], 2)
 
 
 @pytest.mark.parametrize(

@@ -122,20 +122,6 @@ class BernoulliEvidence:
         return self._absence(counts, self._documents[classes])[1]
 
     @cached_property
-    def _spectrum(self) -> list[tuple[Floats, Floats]]:
-        """For each class, the distinct counts that terms have, and how many terms have each."""
-        vocabulary = self._vocabulary
-        table = vocabulary.counts.rows(vocabulary.terms())
-        ends = np.cumsum(np.bincount(table.indices, minlength=vocabulary.classes))
-        spectrum = []
-        for counts in np.split(table.values[np.argsort(table.indices, kind="stable")], ends[:-1]):
-            distinct, terms = np.unique(counts, return_counts=True)
-            spectrum.append(
-                (np.append(distinct, 0), np.append(terms, vocabulary.size - len(counts)))
-            )
-        return spectrum
-
-    @cached_property
     def _all_absent(self) -> tuple[Floats, Floats]:
         (log,), (required,) = self._all_absent_among(self._documents[None])
         return log, required
@@ -143,7 +129,7 @@ class BernoulliEvidence:
     def _all_absent_among(self, documents: Floats) -> tuple[Floats, Floats]:
         """`_absence` summed over the vocabulary, for each line of document counts by class."""
         log, required = np.empty_like(documents), np.empty_like(documents)
-        for number, (counts, terms) in enumerate(self._spectrum):
+        for number, (counts, terms) in enumerate(self._vocabulary.spectrum):
             distinct, places = np.unique(documents[:, number], return_inverse=True)
             sums = np.array([np.stack(self._absence(counts, n)) @ terms for n in distinct[:, None]])
             log[:, number], required[:, number] = sums[places].T

@@ -9,11 +9,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from naively.arrays import Floats, Ids, Mask, Offsets, Sparse, sums_by
+from naively.arrays import Floats, Ids, Mask, Offsets, Sparse
 from naively.evidence.protocol import LeftOut, Part
 from naively.evidence.shapes import Lexicon
 from naively.schema import Rows
 from naively.tally.bags import Bag, BagReader, WordReader, Words
+from naively.tally.census import Spectrum, Totals
 from naively.tally.counts import sum_rows
 from naively.tally.terms import TermTally
 from naively.tally.whole import Tally
@@ -23,6 +24,7 @@ Formula: TypeAlias = Callable[[Floats, Floats, "Ids | slice"], Floats]
 
 _CACHE_CELLS = 2**24
 _WORKING_CELLS = 2**20
+_CACHED_CELLS = 2**17
 # A sparse lookup costs about as much as tabulating this many cells, before it does any work.
 _LOOKUP_CELLS = 4096
 # Sorting costs about this many times as much for each entry as a pass over the vocabulary does.
@@ -51,15 +53,24 @@ class Vocabulary:
 
     @cached_property
     def size(self) -> int:
-        return len(self.terms()) if self._min_count else self.reader.size()
+        if not self._min_count:
+            return self.reader.size()
+        return self.counts.census(Totals, self._min_count).size
 
     @cached_property
     def totals(self) -> Floats:
         """The count of all the terms that score, in each class."""
         if not self._min_count:
             return self.reader.totals()
-        counts = self.counts.rows(self.terms())
-        return sums_by(counts.indices, counts.values, self.classes)
+        return self.counts.census(Totals, self._min_count).by_class.clip(0)
+
+    @cached_property
+    def spectrum(self) -> list[tuple[Floats, Floats]]:
+        """For each class, the distinct counts of the terms that score, and how many have each."""
+        return [
+            (np.append(counts, 0), np.append(terms, self.size - terms.sum()))
+            for counts, terms in self.counts.census(Spectrum, self._min_count).by_class
+        ]
 
     @cached_property
     def group_totals(self) -> Floats:
@@ -183,8 +194,9 @@ class Sums(ABC):
         """Evidence as (terms, classes), and a last column that is 1 for a term that scores."""
         vocabulary = self._vocabulary
         table = np.empty((len(terms), vocabulary.classes + 1))
-        for start in range(0, len(terms), self._step):
-            run = slice(start, start + self._step)
+        step = max(_CACHED_CELLS // vocabulary.classes, 1)
+        for start in range(0, len(terms), step):
+            run = slice(start, start + step)
             table[run, :-1], table[run, -1] = self.log(terms[run]), 1
         table[~vocabulary.scores(vocabulary.counts.key_totals(terms))] = 0
         return table

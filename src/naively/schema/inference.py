@@ -19,7 +19,7 @@ from naively.schema.values import canonical, text_at
 from naively.schema.words import IDENTIFIER
 from naively.sources import matrices
 from naively.sources.batch import TARGET, TEXT, WEIGHT, Batch
-from naively.sources.matrices import Matrix, MatrixColumns
+from naively.sources.matrices import Matrix, MatrixColumns, tidied
 
 # What a user may say a column is.
 KINDS: dict[str, tuple[Kind, Spelling | None]] = {
@@ -116,7 +116,8 @@ def _asked(columns: str | Mapping[str, str] | None, names: list[str]) -> dict[st
 def _is_bag(matrix: Matrix, columns: str | Mapping[str, str] | None) -> bool:
     if columns is not None or not isinstance(matrix, Sparse):
         return columns == "counts"
-    return not (matrix.values < 0).any()
+    # A negative entry may be one of several that add up to a count.
+    return not (matrix.values < 0).any() or not (Sparse.of(tidied(matrix)).values < 0).any()
 
 
 def _judge_matrix(

@@ -23,7 +23,7 @@ from naively.schema.values import Coded, coded, text_at
 from naively.sources.batch import Batch
 from naively.sources.buffers import from_numpy, to_mask
 from naively.sources.cells import Cells, is_nested
-from naively.sources.matrices import Matrix, MatrixColumns, position_name
+from naively.sources.matrices import Matrix, MatrixColumns, is_as_stored, position_name, tidied
 
 _Read = TypeVar("_Read")
 # Threads read a batch's columns side by side, and only one of them should turn its matrix.
@@ -84,6 +84,14 @@ class Rows:
     def bag(self) -> Matrix:
         """The matrix, or the counts columns in the order of their sorted names; 0 where empty."""
         return self._once("bag", MATRIX, self._bag)
+
+    def bag_to_add(self) -> Matrix:
+        """`bag` for the kernel to add up, which is spared tidying if it is plain whole counts."""
+        matrix, schema = self.batch.matrix, self.schema
+        is_plain = schema.matrix_width is not None and not schema.missing
+        if is_plain and is_as_stored(matrix) and matrix.values.min(initial=0) >= 0:
+            return matrix
+        return self.bag()
 
     def cell(self, name: str, row: int) -> str:
         """A cell as text, for display."""
@@ -184,7 +192,7 @@ class Rows:
             ]
             width = max([schema.width - 1, *positions.values()]) + 1
             matrix = scattered(columns, list(positions.values()), self.size, width)
-        return as_counts(matrix, position_name, schema.missing)
+        return as_counts(tidied(matrix), position_name, schema.missing)
 
 
 def _flat(name: str, cells: Cells) -> Cells:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from dataclasses import replace
+from typing import TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -28,7 +29,32 @@ def nbytes(matrix: Matrix) -> int:
     return matrix.nbytes
 
 
-def may_repeat(matrix: Sparse) -> bool:
+def is_as_stored(matrix: Matrix | None) -> TypeGuard[Sparse]:
+    """Whether these are whole numbers, in rows that may have a column twice."""
+    return isinstance(matrix, Sparse) and matrix.values.dtype.kind == "i"
+
+
+def tidied(matrix: Matrix) -> Matrix:
+    """The matrix as floats, with each column once in a row."""
+    if not is_as_stored(matrix):
+        return matrix
+    return without_repeats(replace(matrix, values=matrix.values.astype(np.float64)))
+
+
+def without_repeats(matrix: Sparse) -> Sparse:
+    """The matrix with the entries that share a row and a column summed."""
+    if not _may_repeat(matrix):
+        return matrix
+    from scipy.sparse import csr_array
+
+    parts = matrix.values, matrix.indices, matrix.offsets
+    summed = csr_array(parts, (len(matrix), matrix.width), copy=True)
+    summed.sum_duplicates()
+    offsets, indices = summed.indptr.astype(np.int64), summed.indices.astype(np.int32)
+    return Sparse(offsets, indices, summed.data, matrix.width)
+
+
+def _may_repeat(matrix: Sparse) -> bool:
     """False if no row stores a column twice. Looking is far cheaper than sorting the rows."""
     if matrix.width > 16 * len(matrix.indices):
         return True
@@ -54,7 +80,7 @@ def join(matrices: Sequence[Matrix]) -> Matrix:
     dense = [matrix for matrix in matrices if not isinstance(matrix, Sparse)]
     if len(dense) == len(matrices):
         return np.concatenate(dense)
-    parts = [Sparse.of(matrix) for matrix in matrices]
+    parts = [Sparse.of(tidied(matrix)) for matrix in matrices]
     return Sparse(
         _offsets(np.concatenate([np.diff(part.offsets) for part in parts])),
         np.concatenate([part.indices for part in parts]),
@@ -67,7 +93,7 @@ class MatrixColumns:
     """A matrix read a column at a time. Entries that a sparse one does not store are 0."""
 
     def __init__(self, matrix: Matrix) -> None:
-        self._matrix = matrix
+        self._matrix = matrix = tidied(matrix)
         if isinstance(matrix, Sparse):
             order = np.argsort(matrix.indices, kind="stable")
             self._indices = matrix.indices[order]

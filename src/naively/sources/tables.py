@@ -15,7 +15,7 @@ from naively.errors import NaivelyError
 from naively.limits import MAX_COLUMNS
 from naively.sources.batch import Batch
 from naively.sources.cells import cut, refuse_complex, to_cells
-from naively.sources.matrices import may_repeat
+from naively.sources.matrices import is_as_stored, without_repeats
 
 _BATCH_ROWS = 2**17
 _BATCH_CELLS = 2**22
@@ -72,20 +72,19 @@ class SparseMatrix:
         rows = self._rows
         for start, stop in _spans(self.size, rows.nnz // max(self.size, 1)):
             matrix = _between(rows, start, stop)
-            if not rows.has_canonical_format and may_repeat(matrix):
-                summed = rows[start:stop].copy()
-                summed.sum_duplicates()
-                matrix = _between(summed, 0, stop - start)
+            if not is_as_stored(matrix) and not rows.has_canonical_format:
+                matrix = without_repeats(matrix)
             yield Batch({}, stop - start, self.name, start + 1, matrix, named=False)
 
 
 def _between(rows: Any, start: int, stop: int) -> Sparse:
     offsets = rows.indptr[start : stop + 1].astype(np.int64)
     entries = slice(offsets[0], offsets[-1])
+    values = rows.data[entries]
     return Sparse(
         offsets - offsets[0],
         rows.indices[entries].astype(np.int32, copy=False),
-        rows.data[entries].astype(np.float64, copy=False),
+        values if values.dtype == np.int64 else values.astype(np.float64, copy=False),
         int(rows.shape[1]),
     )
 

@@ -56,9 +56,8 @@ class Bag(msgspec.Struct, frozen=True, tag="bag"):
     tally_type: ClassVar = Counts
 
     def count(self, tally: Counts, data: Labelled, threads: int) -> None:
-        tally.count_matrix(
-            data.rows.bag(), data.labels, data.weights, presence=self.presence, threads=threads
-        )
+        bag = data.rows.bag() if self.presence else data.rows.bag_to_add()
+        tally.count_matrix(bag, data.labels, data.weights, presence=self.presence, threads=threads)
 
 
 def bag_of(schema: Schema, *, presence: bool) -> Bag:
@@ -137,15 +136,16 @@ class BagReader:
         return self.names(terms[terms >= self.span()])
 
     def matrix(self, rows: Rows, threads: int) -> Sparse:
-        matrix = Sparse.of(self._read(rows))
+        matrix = Sparse.of(self._read(rows.bag()))
         return matrix if matrix.values.all() else matrix.where(matrix.values != 0)
 
     def sum(self, rows: Rows, table: Floats, threads: int) -> Floats:
         """`matrix(rows) @ table`."""
-        return sum_rows(self._read(rows), table, threads=threads)
+        bag = rows.bag() if self.feature.presence else rows.bag_to_add()
+        return sum_rows(self._read(bag), table, threads=threads)
 
-    def _read(self, rows: Rows) -> Sparse | Floats:
-        bag, span = rows.bag(), self.span()
+    def _read(self, bag: Sparse | Floats) -> Sparse | Floats:
+        span = self.span()
         if not isinstance(bag, Sparse):
             return (bag > 0).astype(np.float64) if self.feature.presence else bag
         if bag.width > span:

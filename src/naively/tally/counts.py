@@ -3,20 +3,27 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from naively import _kernel
 from naively.arrays import Floats, Ids, Sparse
+from naively.tally.census import Census, Spectrum, Totals
 from naively.tally.packing import Arrays, narrow, same_arrays, stored, stored_offsets, stored_whole
 
 if TYPE_CHECKING:
     from naively._kernel import SparseParts
 
 Native = TypeVar("Native", _kernel.Counts, _kernel.Terms)
+Kind = TypeVar("Kind", Totals, Spectrum)
+
+# A census follows a change to at most this share of the keys, and while its sums are exact.
+_SMALL_CHANGE, _EXACT_SUMS = 0.25, 2.0**53
 
 
 def fixed(x: Floats) -> Floats:
@@ -63,10 +70,20 @@ class Table(ABC, Generic[Native]):
         """Each key's count over all classes."""
         return self._native.key_totals(self._chosen(keys))
 
+    def census(self, kind: type[Kind], least: int) -> Kind:
+        """A summary of the keys with a count of `least` or more, which small changes then keep."""
+        if (kind, least) not in self._censuses:
+            census = kind(self.classes)
+            census.change(self._frequent(self._chosen(None), least), 1)
+            self._censuses[kind, least] = census
+        return cast("Kind", self._censuses[kind, least])
+
     def add(self, other: Self) -> None:
         """Add a table that has the same classes."""
         theirs = other._live()
-        self._native.add(self._matching(other, theirs, create=True), _parts(other.rows(theirs)))
+        mine = self._matching(other, theirs, create=True)
+        with self._changing(mine):
+            self._native.add(mine, _parts(other.rows(theirs)))
 
     def shortfall(self, other: Self) -> tuple[str, int] | None:
         """The first key, as text, and class that `subtract` would take below zero."""
@@ -82,10 +99,12 @@ class Table(ABC, Generic[Native]):
         """
         theirs = other._live()
         mine = self._matching(other, theirs, create=False)
-        self._native.subtract(mine, _parts(other.rows(theirs)))
+        with self._changing(mine):
+            self._native.subtract(mine, _parts(other.rows(theirs)))
 
     def move_classes(self, positions: Ids, classes: int) -> None:
         """Class i becomes `positions[i]` of `classes`. A position of -1 drops an empty class."""
+        self._censuses.clear()
         self._native.move_classes(positions, classes)
 
     @abstractmethod
@@ -99,6 +118,31 @@ class Table(ABC, Generic[Native]):
     @abstractmethod
     def _name(self, key: int) -> str:
         """The key, for a message."""
+
+    @cached_property
+    def _censuses(self) -> dict[tuple[type[Census], int], Census]:
+        """Whatever changes a count must clear these, or do so within `_changing`."""
+        return {}
+
+    @contextmanager
+    def _changing(self, keys: Ids) -> Iterator[None]:
+        censuses = dict(self._censuses)
+        self._censuses.clear()
+        if censuses and not self._can_follow(keys):
+            censuses = {}
+        for (_, least), census in censuses.items():
+            census.change(self._frequent(keys, least), -1)
+        yield
+        for (_, least), census in censuses.items():
+            census.change(self._frequent(keys, least), 1)
+        self._censuses.update(censuses)
+
+    def _can_follow(self, keys: Ids) -> bool:
+        return len(keys) <= _SMALL_CHANGE * len(self) and self._native.totals().sum() < _EXACT_SUMS
+
+    def _frequent(self, keys: Ids, least: int) -> Sparse:
+        totals = self.key_totals(keys)
+        return self.rows(keys[(totals >= least) & (totals > 0)])
 
     def _chosen(self, keys: Ids | None) -> Ids:
         return np.arange(len(self), dtype=np.int32) if keys is None else keys
@@ -136,6 +180,7 @@ class Counts(Table[_kernel.Counts]):
 
     def count(self, keys: Ids, labels: Ids, weights: Floats | None) -> None:
         """Add each row's weight to its key and class. A key of -1 is skipped."""
+        self._censuses.clear()
         self._native.count(keys, labels, weights)
 
     def count_matrix(
@@ -151,6 +196,7 @@ class Counts(Table[_kernel.Counts]):
 
         A value that is negative or not finite raises ValueError and changes nothing.
         """
+        self._censuses.clear()
         if isinstance(matrix, Sparse):
             self._native.count_sparse(_parts(matrix), labels, weights, presence, threads)
         else:

@@ -42,6 +42,7 @@ class TermTally(Table[_kernel.Terms]):
         threads: int,
     ) -> None:
         """Add each document's weight to each of its terms."""
+        self._censuses.clear()
         self._native.count_texts(
             compiled(tokenizer), in_place(texts), labels, weights, presence, threads
         )
@@ -53,6 +54,7 @@ class TermTally(Table[_kernel.Terms]):
         if len(codes) and not -1 <= codes.min() <= codes.max() < len(values):
             raise ValueError("a code is not the position of a value")
         ids = np.append(self._native.intern(in_place(values)), np.int32(-1))
+        self._censuses.clear()
         self._native.count(ids.take(codes), labels, weights)
 
     def find(self, values: Strings) -> Ids:
@@ -116,6 +118,7 @@ class TermTally(Table[_kernel.Terms]):
             above = kept[totals[kept] > first_out]
             tied = self._native.sorted(kept[totals[kept] == first_out])
             kept = np.concatenate([above, tied[: keep - len(above)]])
+        self._censuses.clear()
         self._native = self.select(kept)._native
         return too_many
 

@@ -74,6 +74,7 @@ class ValueTally(Table[_kernel.Counts]):
     def count(self, values: Floats, labels: Ids, weights: Floats | None) -> None:
         """Add each row's weight to its value and class. A NaN is skipped."""
         self._admit(np.sort(_keys_of(values[~np.isnan(values)])), 0)
+        self._censuses.clear()
         self._native.count(self.find(values), labels, weights)
 
     def find(self, values: Floats) -> Ids:
@@ -152,6 +153,7 @@ class ValueTally(Table[_kernel.Counts]):
         """Move the counts to these runs, which must cover every value that has any."""
         if level != self.level or len(runs) != len(self._runs):
             former = type(self)(self.classes)
+            self._censuses.clear()
             former._native, self._native = self._native, former._native
             former._runs, former.level = self._runs, self.level
             self._runs, self.level = runs, level
