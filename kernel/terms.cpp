@@ -149,6 +149,8 @@ void Terms::intern(const Strings& terms, Buffer<int32_t>& ids) {
 Buffer<int32_t> Terms::intern(Span<Text> values) {
   const Strings terms = whole_values(values);
   for (size_t i = 0; i < terms.size(); ++i) require(is_utf8(terms[i]), "a term is not UTF-8");
+  // Whole values are mostly distinct, as when a model is loaded.
+  vocabulary_.reserve(terms.size());
   Buffer<int32_t> ids;
   intern(terms, ids);
   return ids;

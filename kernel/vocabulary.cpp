@@ -37,8 +37,7 @@ void Vocabulary::intern(const Strings& terms, int32_t* ids) {
   require(size() + terms.size() <= size_t{std::numeric_limits<int32_t>::max()}, "too many terms");
   const auto term = [&](size_t i) { return terms[i]; };
   visit(terms.size(), term, [&](size_t i, Key key, uint64_t hash) {
-    // A table that fits the cache can afford more empty slots, and so fewer collisions.
-    if (size() * 8 >= slots_.size() * (slots_.size() < 1 << 15 ? 2 : 5)) grow();
+    if (size() >= room(slots_.size())) reserve(size() + 1);
     Slot& slot = slots_[probe(key, hash, [&] { return terms[i]; })];
     if (slot.id == kUnknown) {
       terms_.push_back(terms[i]);
@@ -48,9 +47,12 @@ void Vocabulary::intern(const Strings& terms, int32_t* ids) {
   });
 }
 
-void Vocabulary::grow() {
-  Buffer<Slot> larger(slots_.size() * 2, Slot{{0, 0}, kUnknown});
-  --shift_;
+void Vocabulary::reserve(size_t terms) {
+  unsigned doublings = 0;
+  while (room(slots_.size() << doublings) < terms) ++doublings;
+  if (doublings == 0) return;
+  Buffer<Slot> larger(slots_.size() << doublings, Slot{{0, 0}, kUnknown});
+  shift_ -= doublings;
   for (const Slot& slot : slots_) {
     if (slot.id == kUnknown) continue;
     size_t at = mix(slot.key.low, slot.key.high) >> shift_;

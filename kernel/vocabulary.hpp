@@ -54,6 +54,9 @@ class Vocabulary {
   // Writes the ids of the terms, and adds those that are new.
   void intern(const Strings& terms, int32_t* ids);
 
+  // Makes room for this many terms in all.
+  void reserve(size_t terms);
+
   // The ids in the order of their terms' bytes.
   Buffer<int32_t> sorted(Span<int32_t> ids) const;
 
@@ -123,7 +126,8 @@ class Vocabulary {
     }
   }
 
-  void grow();
+  // A table that fits the cache can afford more empty slots, and so fewer collisions.
+  static size_t room(size_t slots) { return slots * (slots < 1 << 15 ? 2 : 5) / 8; }
 
   // Random, so that no text can be written to collide. Ids do not depend on them.
   static const uint64_t kSeeds[2];

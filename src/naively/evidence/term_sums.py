@@ -24,7 +24,8 @@ Formula: TypeAlias = Callable[[Floats, Floats, "Ids | slice"], Floats]
 
 _CACHE_CELLS = 2**24
 _WORKING_CELLS = 2**20
-_CACHED_CELLS = 2**17
+# A table is filled in runs that stay in the processor's cache.
+_RUN_CELLS = 2**17
 # A sparse lookup costs about as much as tabulating this many cells, before it does any work.
 _LOOKUP_CELLS = 4096
 # Sorting costs about this many times as much for each entry as a pass over the vocabulary does.
@@ -143,6 +144,9 @@ class Sums(ABC):
         self._vocabulary = vocabulary
         self._cells = vocabulary.reader.span() * vocabulary.classes
         self._step = max(_WORKING_CELLS // vocabulary.classes, 1)
+        # With few classes, a table is smaller than its tally, and so may be large.
+        room = _CACHE_CELLS * (8 if vocabulary.classes <= _FEW_CLASSES else 1)
+        self._has_room = self._cells <= room
         self._spent = 0
         self._cache: Floats | None = None
 
@@ -158,7 +162,7 @@ class Sums(ABC):
     def with_lengths(self, rows: Rows, threads: int) -> tuple[Floats, Floats]:
         """The sums, and how many of each row's terms score, with their repeats."""
         reader = self._vocabulary.reader
-        if self._cache is None and self._cells <= _CACHE_CELLS:
+        if self._cache is None and self._has_room:
             self._spent += _LOOKUP_CELLS + rows.batch.nbytes
             if self._spent >= self._cells:
                 self._cache = self._table(self._vocabulary.numbers())
@@ -194,7 +198,7 @@ class Sums(ABC):
         """Evidence as (terms, classes), and a last column that is 1 for a term that scores."""
         vocabulary = self._vocabulary
         table = np.empty((len(terms), vocabulary.classes + 1))
-        step = max(_CACHED_CELLS // vocabulary.classes, 1)
+        step = max(_RUN_CELLS // vocabulary.classes, 1)
         for start in range(0, len(terms), step):
             run = slice(start, start + step)
             table[run, :-1], table[run, -1] = self.log(terms[run]), 1
