@@ -1,6 +1,7 @@
 """The tuned model on made-up tables, seen from outside."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -275,3 +276,10 @@ def test_the_threads_of_linear_algebra_change_nothing():
             tunings.append(NaiveBayes().fit(X, y)._model.tuning)
             assert threadpoolctl.threadpool_info() == before
     assert tunings[0] == tunings[1]
+
+
+def test_fits_on_several_threads_leave_linear_algebra_as_it_was():
+    before = threadpoolctl.threadpool_info()
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda rows: NaiveBayes().fit(*noisy(rows)), [300, 3000, 300, 3000]))
+    assert threadpoolctl.threadpool_info() == before

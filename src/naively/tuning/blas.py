@@ -4,28 +4,19 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that it is found)
 from threadpoolctl import ThreadpoolController
 
-# The limit is on the whole process, so the first fit to start sets it and the last one lifts it.
-_lock, _limit, _fits = threading.Lock(), ExitStack(), 0
+# The limit is on the whole process, and only the thread that set it can lift it. So fits on
+# several threads take turns to tune.
+_TURN = threading.RLock()
 _controller = cache(ThreadpoolController)
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    global _fits
-    with _lock:
-        if not _fits:
-            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
-        _fits += 1
-    try:
+    with _TURN, _controller().limit(limits=1, user_api="blas"):
         yield
-    finally:
-        with _lock:
-            _fits -= 1
-            if not _fits:
-                _limit.close()
