@@ -165,3 +165,10 @@ def test_no_rows_get_no_predictions(colours):
     table = fit([{"x": "u"}, {"x": "v"}], "ab", "category")
     for model in (colours, table, fit(np.eye(2), "ab", "counts")):
         assert model.predict_proba([]).shape == (0, 2)
+
+
+@pytest.mark.parametrize("last", ["Total", "100000"])
+def test_a_row_of_totals_past_the_first_rows_is_warned_of(last):
+    X, y = np.arange(200_001.0)[:, None], ["0", "1"] * 100_000 + [last]
+    with pytest.warns(naively.NaivelyWarning, match=f"'{last}' has one row, .* row of totals"):
+        NaiveBayes(plain=True).fit(X, y)

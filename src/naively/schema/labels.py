@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -26,6 +28,7 @@ from naively.sources.cells import as_array, is_nested, spell
 
 _BETWEEN_LABELS = re.compile(r"\s*[,;|]\s*")
 _TOTAL = re.compile(r"(?:grand )?totals?:?|sum:?", re.IGNORECASE)
+_DIGITS = {"false": "0", "true": "1"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,13 +99,19 @@ def check_labels(sample: Rows) -> None:
             f"{len(texts):,} different numbers, such as {texts[0]} and {texts[1]}, and a "
             f"classifier predicts classes. Group them into ranges, or {anyway} to keep each one."
         )
-    if stray := _stray_label(labels, texts):
+    if stray := _stray_label(texts):
         code, looks = stray
         skip = f"missing={texts[code]!r}" if name == TARGET else flag("missing", texts[code])
         raise NaivelyError(
             f"{sample.batch.place(int((labels.codes == code).argmax()))}: the label "
             f"{shown(texts[code])} looks like {looks}. Pass {skip} to skip such rows, or {anyway} "
             "to make it a class."
+        )
+    total = total_among(texts, np.bincount(labels.codes + 1)[1:].astype(float))
+    if total is not None and total == labels.codes[-1]:
+        raise NaivelyError(
+            f"{sample.batch.place(sample.size - 1)}: the label {shown(texts[total])} looks like a "
+            f"row of totals. Delete the row, or {anyway} to make it a class."
         )
     known = set(texts)
     for code, text in enumerate(texts):
@@ -113,6 +122,24 @@ def check_labels(sample: Rows) -> None:
                 f"like several labels, and a row has one. Keep one, or {anyway} to make each "
                 "combination a class."
             )
+
+
+def total_among(texts: Sequence[str], rows: Floats) -> int | None:
+    """Which class, if any, is one row whose label is "Total" or the sum of all the others."""
+    lone = np.flatnonzero(rows == 1).tolist()
+    if not 0 < len(lone) < len(texts):
+        return None
+    for code in lone:
+        if _TOTAL.fullmatch(texts[code]):
+            return code
+    readings = list(takewhile(bool, (number_readings(_DIGITS.get(t, t)) for t in texts)))
+    if len(readings) < len(texts):
+        return None
+    numbers = np.array([max(reading.values()) for reading in readings])
+    second, top = np.argsort(numbers)[-2:]
+    # Among a few rows, a class can be the sum of the others by chance.
+    stands_out = top in lone and numbers[top] > 4 * numbers[second] > 0
+    return int(top) if stands_out and numbers @ rows == 2 * numbers[top] else None
 
 
 def near_twins(labels: list[Label]) -> list[tuple[str, str]]:
@@ -145,17 +172,13 @@ def _as_label(value: Any) -> Label:
     return value if isinstance(value, bool | int | float) else spell(value).strip()
 
 
-def _stray_label(labels: Labels, texts: list[str]) -> tuple[int, str] | None:
+def _stray_label(texts: list[str]) -> tuple[int, str] | None:
     """A label that is unlikely to be meant as a class, and what it looks like."""
     others = [text for text in texts if text.lower() not in GAPS]
     numeric = len(others) > 1 and all(text in TRUTHS or number_readings(text) for text in others)
     for code, text in enumerate(texts):
         if text.lower() in (GAPS if numeric else SPREADSHEET_ERRORS):
             return code, "an empty cell"
-    last = int(labels.codes[-1])
-    is_lone = last >= 0 and np.count_nonzero(labels.codes == last) == 1
-    if is_lone and len(texts) < len(labels.codes) and _TOTAL.fullmatch(texts[last]):
-        return last, "a row of totals"
     return None
 
 

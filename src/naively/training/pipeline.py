@@ -15,6 +15,7 @@ from naively.errors import NaivelyError, NaivelyWarning
 from naively.model import HeldOut, Model, check_named, prior_weights
 from naively.options import Options
 from naively.schema import KindError, Rows, Schema, check_labels, infer_schema, near_twins
+from naively.schema.labels import total_among
 from naively.sources.batch import Batch, Source, concatenate
 from naively.tally.classes import Classes
 from naively.training.data import HEAD_BYTES, HEAD_ROWS, Data, Local, Result, Spool
@@ -201,3 +202,11 @@ def _check_classes(model: Model, task: Task, *, warn: bool = True) -> None:
     prior_weights(options.prior, classes, model.tally.weights)
     if warn:
         warn_of_twins(classes)
+        total = total_among(classes.texts, model.tally.weights)
+        if total is not None and not model.schema.label_asked:
+            warnings.warn(
+                f"The class {classes[total]!r} has one row, which looks like a row of totals. "
+                "If it is, delete it and train again.",
+                NaivelyWarning,
+                stacklevel=2,
+            )
