@@ -11,6 +11,13 @@ namespace {
 constexpr double kResidue = 0x1p-48;
 constexpr size_t kCachedCells = 1 << 18;
 
+// What is left of a count. Whole numbers that a double holds exactly leave no residue.
+double left_of(double count, double amount) {
+  const bool is_exact =
+      count < 0x1p53 && std::floor(count) == count && std::floor(amount) == amount;
+  return count - amount < (is_exact ? 0 : count * kResidue) ? 0 : count - amount;
+}
+
 // The position of the first cell whose column is not before `column`. The search has no branch to
 // mispredict.
 template <class Cell>
@@ -240,7 +247,7 @@ void Counts::subtract(Span<int32_t> keys, const Sparse& amounts) {
 void Counts::lower(int32_t key, int32_t label, double amount) {
   const double before = get(key, label);
   if (before == 0) return;  // a key that was given twice
-  const double after = before - amount < before * kResidue ? 0 : before - amount;
+  const double after = left_of(before, amount);
   if (is_dense_) {
     dense_[key * classes() + label] = after;
   } else {

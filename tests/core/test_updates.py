@@ -196,3 +196,22 @@ def test_ctrl_c_never_leaves_an_update_half_done(call, rows, monkeypatch):
     assert signal.signal(signal.SIGINT, former) is signal.default_int_handler
     assert model._model.tally == expected._model.tally
     assert model.predict_one("green red") == expected.predict_one("green red")
+
+
+@pytest.mark.parametrize("plain", [True, False])
+@pytest.mark.parametrize(("kept", "heavy"), [(["red", "blue"], ["green"]), ([[1], [5]], [[9]])])
+def test_a_huge_weight_is_forgotten_exactly_or_not_at_all(plain, kept, heavy):
+    def model():
+        return NaiveBayes(plain=plain).fit(kept, ["a", "b"])
+
+    exact = model().partial_fit(heavy, ["a"], sample_weight=[1e15])
+    assert exact.forget(heavy, ["a"], sample_weight=[1e15])._model.tally == model()._model.tally
+    rounded, same = (model().partial_fit(heavy, ["a"], sample_weight=[1e20]) for _ in range(2))
+    with pytest.raises(NaivelyError, match="no rows left"):
+        rounded.forget(heavy, ["a"], sample_weight=[1e20])
+    assert rounded._model.tally == same._model.tally
+
+
+def test_a_heavy_class_can_leave():
+    model = NaiveBayes(plain=True).fit(["red", "blue"], ["a", "b"], sample_weight=[1e20, 1])
+    assert model.forget(["red"], ["a"], sample_weight=[1e20]).classes_.tolist() == ["b"]

@@ -95,7 +95,7 @@ class Table(ABC, Generic[Native]):
     def subtract(self, other: Self) -> None:
         """Undo `add`. A shortfall raises ValueError and changes nothing.
 
-        What is left of a count is zero if it is under 2**-48 of what was there.
+        Where a sum may have been rounded, what is left is zero if it is under 2**-48 of it.
         """
         theirs = other._live()
         mine = self._matching(other, theirs, create=False)

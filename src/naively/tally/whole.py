@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import warnings
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -15,11 +16,13 @@ from naively.options import Label
 from naively.schema import Rows, read_labels
 from naively.tally.bags import Bag, Words
 from naively.tally.classes import Classes
-from naively.tally.counts import Counts, fixed
+from naively.tally.counts import Counts, Table, fixed
 from naively.tally.feature import Feature, Held, Labelled
 from naively.tally.plan import Plan
 
 _HEAVIEST = 1e30
+# From here on, the residue that a total may have is as large as the smallest count.
+_ROUNDING_FROM = 2**16
 # On fewer rows, threads spend their time waiting for the interpreter's lock.
 _ROWS_FOR_THREADS = 2**14
 
@@ -141,7 +144,7 @@ class Tally:
         if emptied.all():
             raise NaivelyError("Forgetting these rows would leave the model with none.")
         for feature, part in self.parts.items():
-            left = emptied & ~_used_up(part.totals(), other.parts[feature].totals())
+            left = emptied & _outlasts(part, other.parts[feature], emptied)
             if left.any():
                 raise _never_learned(
                     f"class {self.classes[int(left.argmax())]!r} would have no rows left, "
@@ -187,7 +190,22 @@ class Tally:
 
 def _used_up(held: Floats, taken: Floats) -> Mask:
     """For each class, whether all that is held is taken, to within rounding."""
-    return np.asarray(np.atleast_2d(held - taken <= held * 2**-48).all(axis=0))
+    is_exact = (held < 2**53) & (held % 1 == 0) & (taken % 1 == 0)
+    residue = np.where(is_exact, 0, held * 2**-48)
+    return np.asarray(np.atleast_2d(held - taken <= residue).all(axis=0))
+
+
+def _outlasts(part: Any, taken: Any, leaving: Mask) -> Mask:
+    """Which classes would keep some count in `part`."""
+    held = part.totals()
+    if held[..., leaving].max(initial=0) < _ROUNDING_FROM:
+        return ~_used_up(held, taken.totals())
+    # A small count can hide in the rounding of a large total, and only trying will show it.
+    trial = copy.deepcopy(part)
+    trial.subtract(taken)
+    if isinstance(trial, Table):
+        return np.bincount(trial.rows().indices, minlength=len(leaving)) > 0
+    return np.asarray(trial.totals() > 0)
 
 
 def _never_learned(reason: str) -> NaivelyError:

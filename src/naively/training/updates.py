@@ -52,7 +52,13 @@ def add(model: Model, more: Tally) -> Model:
     tally, options = model.tally, model.options
     classes = tally.classes.including(more.classes)
     if classes is not tally.classes:
-        prior_weights(options.prior, classes, tally.weights)
+        try:
+            prior_weights(options.prior, classes, tally.weights)
+        except NaivelyError as error:
+            raise NaivelyError(
+                f"{error} A model keeps its prior, so train it again, with these rows too. One "
+                "trained without prior (--prior) can learn any class, and take a prior to predict."
+            ) from None
         _warn_of_new_twins(classes, more.classes)
     learned = model.tuning.learned + float(more.weights.sum())
     tally.add(more)
