@@ -7,7 +7,6 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -28,7 +27,6 @@ from naively.sources.cells import as_array, is_nested, spell
 
 _BETWEEN_LABELS = re.compile(r"\s*[,;|]\s*")
 _TOTAL = re.compile(r"(?:grand )?totals?:?|sum:?", re.IGNORECASE)
-_DIGITS = {"false": "0", "true": "1"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,13 +97,12 @@ def check_labels(sample: Rows) -> None:
             f"{len(texts):,} different numbers, such as {texts[0]} and {texts[1]}, and a "
             f"classifier predicts classes. Group them into ranges, or {anyway} to keep each one."
         )
-    if stray := _stray_label(texts):
-        code, looks = stray
+    if (code := _gap_among(texts)) is not None:
         skip = f"missing={texts[code]!r}" if name == TARGET else flag("missing", texts[code])
         raise NaivelyError(
             f"{sample.batch.place(int((labels.codes == code).argmax()))}: the label "
-            f"{shown(texts[code])} looks like {looks}. Pass {skip} to skip such rows, or {anyway} "
-            "to make it a class."
+            f"{shown(texts[code])} looks like an empty cell. Pass {skip} to skip such rows, or "
+            f"{anyway} to make it a class."
         )
     total = total_among(texts, np.bincount(labels.codes + 1)[1:].astype(float))
     if total is not None and total == labels.codes[-1]:
@@ -132,10 +129,11 @@ def total_among(texts: Sequence[str], rows: Floats) -> int | None:
     for code in lone:
         if _TOTAL.fullmatch(texts[code]):
             return code
-    readings = list(takewhile(bool, (number_readings(_DIGITS.get(t, t)) for t in texts)))
-    if len(readings) < len(texts):
+    if not all(text in TRUTHS or number_readings(text) for text in texts):
         return None
-    numbers = np.array([max(reading.values()) for reading in readings])
+    numbers = np.array(
+        [TRUTHS[text] if text in TRUTHS else max(number_readings(text).values()) for text in texts]
+    )
     second, top = np.argsort(numbers)[-2:]
     # Among a few rows, a class can be the sum of the others by chance.
     stands_out = top in lone and numbers[top] > 4 * numbers[second] > 0
@@ -172,14 +170,12 @@ def _as_label(value: Any) -> Label:
     return value if isinstance(value, bool | int | float) else spell(value).strip()
 
 
-def _stray_label(texts: list[str]) -> tuple[int, str] | None:
-    """A label that is unlikely to be meant as a class, and what it looks like."""
+def _gap_among(texts: list[str]) -> int | None:
+    """The first label that is more likely an empty cell than a class."""
     others = [text for text in texts if text.lower() not in GAPS]
     numeric = len(others) > 1 and all(text in TRUTHS or number_readings(text) for text in others)
-    for code, text in enumerate(texts):
-        if text.lower() in (GAPS if numeric else SPREADSHEET_ERRORS):
-            return code, "an empty cell"
-    return None
+    gaps = GAPS if numeric else SPREADSHEET_ERRORS
+    return next((code for code, text in enumerate(texts) if text.lower() in gaps), None)
 
 
 def _is_continuous(texts: list[str], rows: int) -> bool:

@@ -56,8 +56,12 @@ class Bag(msgspec.Struct, frozen=True, tag="bag"):
     tally_type: ClassVar = Counts
 
     def count(self, tally: Counts, data: Labelled, threads: int) -> None:
-        bag = data.rows.bag() if self.presence else data.rows.bag_to_add()
+        bag = self.to_add(data.rows)
         tally.count_matrix(bag, data.labels, data.weights, presence=self.presence, threads=threads)
+
+    def to_add(self, rows: Rows) -> Sparse | Floats:
+        """The matrix for the kernel to add up. Presence needs each column once in a row."""
+        return rows.bag() if self.presence else rows.bag_to_add()
 
 
 def bag_of(schema: Schema, *, presence: bool) -> Bag:
@@ -141,8 +145,7 @@ class BagReader:
 
     def sum(self, rows: Rows, table: Floats, threads: int) -> Floats:
         """`matrix(rows) @ table`."""
-        bag = rows.bag() if self.feature.presence else rows.bag_to_add()
-        return sum_rows(self._read(bag), table, threads=threads)
+        return sum_rows(self._read(self.feature.to_add(rows)), table, threads=threads)
 
     def _read(self, bag: Sparse | Floats) -> Sparse | Floats:
         span = self.span()

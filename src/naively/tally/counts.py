@@ -126,10 +126,8 @@ class Table(ABC, Generic[Native]):
 
     @contextmanager
     def _changing(self, keys: Ids) -> Iterator[None]:
-        censuses = dict(self._censuses)
+        censuses = dict(self._censuses) if self._censuses and self._can_follow(keys) else {}
         self._censuses.clear()
-        if censuses and not self._can_follow(keys):
-            censuses = {}
         for (_, least), census in censuses.items():
             census.change(self._frequent(keys, least), -1)
         yield
@@ -229,7 +227,7 @@ def sum_rows(matrix: Sparse | Floats, table: Sparse | Floats, *, threads: int) -
     if not isinstance(matrix, Sparse):
         if not isinstance(table, Sparse) and np.isfinite(table).all():
             return matrix @ table
-        matrix = _compressed(matrix)
+        matrix = Sparse.of(matrix)
     if isinstance(table, Sparse):
         sums = _kernel.sum_sparse_rows(_parts(matrix), _parts(table), threads)
         return sums.reshape(len(matrix), table.width)
@@ -239,9 +237,3 @@ def sum_rows(matrix: Sparse | Floats, table: Sparse | Floats, *, threads: int) -
 
 def _parts(matrix: Sparse) -> SparseParts:
     return matrix.offsets, matrix.indices, matrix.values, matrix.width
-
-
-def _compressed(matrix: Floats) -> Sparse:
-    rows, columns = matrix.nonzero()
-    offsets = np.searchsorted(rows, np.arange(len(matrix) + 1))
-    return Sparse(offsets, columns.astype(np.int32), matrix[rows, columns], matrix.shape[1])

@@ -152,9 +152,12 @@ class Tally:
                 )
         return Classes(label for label, gone in zip(self.classes, emptied, strict=True) if not gone)
 
-    def subtract(self, other: Tally) -> None:
-        """Subtract a tally with the same plan, using it up. A refusal changes nothing here."""
-        staying = self.classes_without(other)
+    def subtract(self, other: Tally, staying: Classes | None = None) -> None:
+        """Subtract a tally with the same plan, using it up. A refusal changes nothing here.
+
+        A caller that has just asked `classes_without` passes its answer as `staying`.
+        """
+        staying = self.classes_without(other) if staying is None else staying
         self.rows.subtract(other.rows)
         for feature, part in self.parts.items():
             part.subtract(other.parts[feature])

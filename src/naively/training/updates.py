@@ -75,7 +75,7 @@ def subtract(model: Model, gone: Tally) -> Model:
     weight, tally = float(gone.weights.sum()), model.tally
     staying = tally.classes_without(gone)
     prior_weights(model.options.prior, staying, tally.weights)
-    tally.subtract(gone)
+    tally.subtract(gone, staying)
     live = set(staying.texts)
     tuning = msgspec.structs.replace(
         model.tuning,

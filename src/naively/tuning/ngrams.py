@@ -49,7 +49,8 @@ def expected_terms(tokenizer: Tokenizer, sample: Sample, threads: int) -> Floats
     for name in sample.rows.schema.names("text"):
         tally, texts = TermTally(1), sample.rows.texts(name)
         tally.count_texts(tokenizer, texts, labels, None, presence=True, threads=threads)
-        terms = np.bincount(tally.groups(), minlength=GROUPS)
-        lone = sums_by(tally.groups(), (tally.key_totals() == 1).astype(float), GROUPS)
+        groups = tally.groups()
+        terms = np.bincount(groups, minlength=GROUPS)
+        lone = sums_by(groups, (tally.key_totals() == 1).astype(float), GROUPS)
         expected += terms * growth ** (lone / terms.clip(1))
     return expected
