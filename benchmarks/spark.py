@@ -25,7 +25,7 @@ from pyspark.ml.feature import CountVectorizer, RegexTokenizer
 from pyspark.sql import SparkSession
 
 import naively
-from naively.tally.terms import TermTally
+from naively.tally.term_tally import TermTally
 
 CORES = 2
 TARGET = 3

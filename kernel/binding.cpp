@@ -81,6 +81,8 @@ void bind_tokenizer(nb::module_& module) {
   module.attr("MAX_NGRAMS") = kMaxNgrams;
   module.attr("OPENING_GROUP") = kOpeningGroup;
   module.attr("STEM_GROUP") = kStemGroup;
+  module.attr("START_MARKER") = kStartMarker;
+  module.attr("END_MARKER") = kEndMarker;
   nb::class_<Tokenizer>(module, "Tokenizer")
       .def("__init__",
            [](Tokenizer* self, size_t ngrams, const nb::list& stop_words, bool punctuation,

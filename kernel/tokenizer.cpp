@@ -90,7 +90,7 @@ Document::Document() {
   // Enough for a short text, which then does not pay for growing them step by step.
   bytes_.reserve(512);
   starts_.reserve(256);
-  append("<s>");
+  append(kStartMarker);
 }
 
 void Document::append(std::string_view head, std::string_view tail) {
@@ -286,7 +286,7 @@ void Tokenizer::form_terms(Document& document, Places* places) const {
   document.series_.assign({{1, tokens, 1}});
   if (tokens == 0) return;
 
-  document.append("</s>");
+  document.append(kEndMarker);
   if (places) {
     places->front() = {(*places)[1].start, (*places)[1].start};
     places->push_back({places->back().end, places->back().end});

@@ -8,6 +8,9 @@ namespace naively {
 
 // An n-gram is in group n - 1, and the other two kinds of term come after the longest.
 constexpr uint8_t kMaxNgrams = 8, kOpeningGroup = 8, kStemGroup = 9;
+// The words that stand for the start and the end of a text in its n-grams.
+constexpr char kStartMarker[] = "<s>", kEndMarker[] = "</s>";
+
 uint8_t group_of(std::string_view term);
 
 // One document as a row of words, each followed by a space, so that any term is a slice of them:

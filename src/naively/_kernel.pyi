@@ -16,6 +16,8 @@ SparseParts: TypeAlias = tuple[Offsets, Ids, Floats, int]
 MAX_NGRAMS: int
 OPENING_GROUP: int
 STEM_GROUP: int
+START_MARKER: str
+END_MARKER: str
 
 class Tokenizer:
     def __init__(

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from naively import inputs, store
-from naively.classifier import NaiveBayes, model_of
-from naively.engines.frames import spread
+from naively.classifier import DEFAULTS, NaiveBayes, classifier_of, model_of, task_of
+from naively.engines.frames import as_distributed
 from naively.errors import NaivelyError
-from naively.estimator import DEFAULTS
-from naively.sources import TARGET
+from naively.sources import Source
 from naively.training import updates
-from naively.training.pipeline import train_locally
+from naively.training.pipeline import Task, train_locally
 
 if TYPE_CHECKING:
-    from naively.analysis.figures import Figures
-    from naively.analysis.suspects import Audit
+    from naively.auditing.suspects import Audit
+    from naively.metrics.results import Metrics
 
 
 def train(
@@ -36,19 +36,16 @@ def train(
     where it lies, and files by the Dask cluster at `scheduler`, if that is given.
     """
     classifier, reading = _split(options)
-    if spread(data):
+    if as_distributed(data):
         inputs.refuse_reading(reading | {"scheduler": scheduler})
         return classifier.fit(data, label if classifier.like else inputs.required(label), weight)
-    label, weight = _targets(classifier, label, weight)
-    if scheduler is not None:
+    if scheduler is None:
+        classifier._fitted = train_locally(*_job(data, label, weight, classifier, reading))
+    else:
         from naively.engines.dask_files import anchored, train_on_cluster
 
-        files, label = inputs.table_and_label(anchored(data), label, reading)
-        task = classifier._cluster_task(label, weight)
-        classifier._fitted = train_on_cluster(files, task, scheduler)
-        return classifier
-    source, label = inputs.table_and_label(data, label, reading, classifier._threads)
-    classifier._fitted = train_locally(source, classifier._task(label, weight))
+        job = _job(anchored(data), label, weight, classifier, reading, distributed=True)
+        classifier._fitted = train_on_cluster(*job, scheduler)
     return classifier
 
 
@@ -61,18 +58,16 @@ def evaluate(
     time: str | None = None,
     weight: str | None = None,
     **options: Any,
-) -> Figures:
+) -> Metrics:
     """Cross-validate the model that `train` would make, in five folds unless `folds` is given.
 
     Rows with one value in the column `group` stay in one fold. With the column `time`, a fold is
     tested on rows that come after those it was trained on. Neither column is a feature.
     """
-    from naively.analysis.validation import cross_validate
+    from naively.model_selection.cross_validation import cross_validate
 
-    classifier, reading = _split(options)
-    label, weight = _targets(classifier, label, weight)
-    source, label = inputs.table_and_label(data, label, reading)
-    task, group, time = classifier._task(label, weight), _name("group", group), _name("time", time)
+    source, task = _job(data, label, weight, *_split(options))
+    group, time = _name("group", group), _name("time", time)
     return cross_validate(source, task, folds=folds, group=group, time=time)
 
 
@@ -89,17 +84,14 @@ def audit(
 
     Without `top`, it lists those for which another class is more probable, up to a thousand.
     """
-    from naively.analysis.audit import audit
+    from naively.auditing.label_audit import audit
 
-    classifier, reading = _split(options)
-    label, weight = _targets(classifier, label, weight)
-    source, label = inputs.table_and_label(data, label, reading)
-    return audit(source, classifier._task(label, weight), top=top, explain=explain)
+    return audit(*_job(data, label, weight, *_split(options)), top=top, explain=explain)
 
 
 def load(path: str | os.PathLike[str]) -> NaiveBayes:
     """Open a model file. It holds only data, so one from a stranger runs no code."""
-    return NaiveBayes._of(store.load(Path(path)))
+    return classifier_of(store.load(Path(path)))
 
 
 def merge(models: Iterable[NaiveBayes | str | os.PathLike[str]]) -> NaiveBayes:
@@ -111,16 +103,26 @@ def merge(models: Iterable[NaiveBayes | str | os.PathLike[str]]) -> NaiveBayes:
         f"model {number}" if isinstance(model, NaiveBayes) else str(model)
         for number, model in enumerate(given, 1)
     ]
-    return NaiveBayes._of(updates.merge([model_of(model) for model in given], names))
+    return classifier_of(updates.merge([model_of(model) for model in given], names))
 
 
-def _targets(classifier: NaiveBayes, label: object, weight: object) -> tuple[str | None, ...]:
-    """The label and weight columns: those named, or else those of the model in `like`."""
+def _job(
+    data: Any,
+    label: str | None,
+    weight: str | None,
+    classifier: NaiveBayes,
+    reading: dict[str, Any],
+    *,
+    distributed: bool = False,
+) -> tuple[Source, Task]:
+    """The rows and the task. The model in `like` supplies the columns that are not named."""
+    task = task_of(classifier.get_params(), distributed=distributed)
     label, weight = _name("label", label), _name("weight", weight)
-    if classifier.like is None:
-        return label, weight
-    schema = model_of(classifier.like).schema
-    return label or (None if schema.label == TARGET else schema.label), weight or schema.weight
+    if task.like:
+        schema = task.like.schema.with_targets(label, weight)
+        label, weight = schema.label, schema.weight
+    source, label = inputs.table_and_label(data, label, reading, task.threads)
+    return source, replace(task, label=label, weight=weight)
 
 
 def _name(role: str, column: object) -> str | None:
@@ -136,9 +138,9 @@ def _split(options: dict[str, Any]) -> tuple[NaiveBayes, dict[str, Any]]:
     """A classifier with its options, and those that are left for reading files."""
     reading = {name: value for name, value in options.items() if name not in DEFAULTS}
     if reading:
-        from naively.sources.files import Reading
+        from naively.sources.files import ReadOptions
 
-        for name in reading.keys() - Reading.__dataclass_fields__.keys():
-            known = ", ".join([*DEFAULTS, *Reading.__dataclass_fields__])
+        for name in reading.keys() - ReadOptions.__dataclass_fields__.keys():
+            known = ", ".join([*DEFAULTS, *ReadOptions.__dataclass_fields__])
             raise NaivelyError(f"There is no option {name!r}. The options are {known}.")
     return NaiveBayes(**{name: options[name] for name in options.keys() - reading}), reading

@@ -23,14 +23,16 @@ def sums_by(keys: NDArray[np.integer], values: Floats, length: int = 0) -> Float
 class Sparse:
     """Compressed sparse rows, so that counting and scoring need not import SciPy.
 
-    Values are floats, and a row has each column once. The exception is a user's matrix of int64,
-    which stays as it is stored until `sources.matrices.tidied` is asked for it.
+    Values are floats, except that a user's matrix of int64 is not copied unless it has to be.
+    `sources.matrices.tidied` converts it, and sums the entries that share a row and a column.
     """
 
     offsets: Offsets
     indices: Ids
     values: Floats
     width: int
+    # Whether a row may hold a column more than once.
+    may_repeat: bool = False
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -42,13 +44,17 @@ class Sparse:
     def where(self, keep: Mask) -> Sparse:
         """The same rows with only the entries that `keep` marks."""
         kept_before = np.concatenate([[0], np.cumsum(keep)])
-        return Sparse(kept_before[self.offsets], self.indices[keep], self.values[keep], self.width)
+        return self.with_entries(kept_before[self.offsets], keep)
 
     def between(self, start: int, stop: int) -> Sparse:
         """A view of a run of rows."""
         offsets = self.offsets[start : stop + 1]
-        entries = slice(offsets[0], offsets[-1])
-        return Sparse(offsets - offsets[0], self.indices[entries], self.values[entries], self.width)
+        return self.with_entries(offsets - offsets[0], slice(offsets[0], offsets[-1]))
+
+    def with_entries(self, offsets: Offsets, entries: Mask | Offsets | slice) -> Sparse:
+        """New rows, made of some of the stored entries."""
+        indices, values = self.indices[entries], self.values[entries]
+        return Sparse(offsets, indices, values, self.width, self.may_repeat)
 
     @staticmethod
     def of(matrix: Sparse | Floats) -> Sparse:
@@ -58,3 +64,10 @@ class Sparse:
         rows, columns = np.nonzero(matrix)
         offsets = np.searchsorted(rows, np.arange(len(matrix) + 1))
         return Sparse(offsets, columns.astype(np.int32), matrix[rows, columns], matrix.shape[1])
+
+
+def fixed_point(x: Floats) -> Floats:
+    """Round to multiples of 2**-32, whose sums are exact and so the same in any order."""
+    # From 2**20 on a double has no finer bits, and scaling it could overflow.
+    small = np.clip(x, -(2.0**20), 2.0**20)
+    return np.where(small == x, np.rint(small * 2.0**32) * 2.0**-32, x)

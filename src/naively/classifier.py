@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
+import inspect
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -14,25 +16,29 @@ from numpy.typing import NDArray
 
 from naively import inputs, store
 from naively.arrays import Floats
-from naively.engines.frames import Frame, refuse_spread, schema_for, spread, targets
-from naively.errors import NaivelyError
-from naively.estimator import Estimator, not_fitted
+from naively.engines.frames import (
+    DistributedFrame,
+    as_distributed,
+    refuse_distributed,
+    target_columns,
+)
+from naively.errors import NaivelyError, not_fitted
 from naively.model import Model, Posterior, Row
-from naively.options import Label, Options, PriorRule, thread_count
-from naively.schema import Schema, read_labels
-from naively.sources import TARGET, from_memory, with_target
-from naively.tally.counts import fixed
+from naively.options import Label, Options, PriorRule, TextModel, thread_count
+from naively.schema import Schema
+from naively.schema.labels import labelled
+from naively.sources import from_memory, with_target
 from naively.training import updates
 from naively.training.data import Data, Local
-from naively.training.interrupts import uninterrupted
 from naively.training.pipeline import Task, train, train_locally
+from naively.training.updates import uninterrupted
 
 if TYPE_CHECKING:
-    from naively.analysis.costs import Costs
-    from naively.analysis.decisions import Decisions
-    from naively.analysis.explanation import Explanation
-    from naively.analysis.figures import Figures
-    from naively.analysis.summary import Summary
+    from naively.deciding.costs import Costs
+    from naively.deciding.decisions import Decisions
+    from naively.explaining.explanation import Explanation
+    from naively.metrics.results import Metrics
+    from naively.summarising.summary import Summary
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +51,7 @@ class Prediction:
     note: str
 
 
-class NaiveBayes(Estimator):
+class NaiveBayes:
     """A Naive Bayes classifier over any mix of text, categories, numbers, dates and counts.
 
     `X` is a list of strings (one text column), a list of dicts or of lists, a data frame, an
@@ -55,6 +61,38 @@ class NaiveBayes(Estimator):
     """
 
     _fitted: Model | None = None
+
+    def __init__(
+        self,
+        *,
+        plain: bool = False,
+        columns: str | Mapping[Any, str] | None = None,
+        text_model: TextModel | None = None,
+        smoothing: float | None = None,
+        prior: PriorRule | Mapping[Any, float] = "empirical",
+        ngrams: int | None = None,
+        stop_words: Collection[str] | str | os.PathLike[str] | None = None,
+        min_count: int | None = None,
+        tie: Any = None,
+        missing: Collection[str] | str | None = None,
+        max_terms: int | None = None,
+        like: NaiveBayes | str | os.PathLike[str] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        # Options are kept as given and checked in `fit`, as scikit-learn's `clone` expects.
+        self.plain = plain
+        self.columns = columns
+        self.text_model = text_model
+        self.smoothing = smoothing
+        self.prior = prior
+        self.ngrams = ngrams
+        self.stop_words = stop_words
+        self.min_count = min_count
+        self.tie = tie
+        self.missing = missing
+        self.max_terms = max_terms
+        self.like = like
+        self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from these rows alone, and tune unless `plain`."""
@@ -86,7 +124,7 @@ class NaiveBayes(Estimator):
     def tune(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the tuning and the held-out scores again, on rows that were learned."""
         model = self._model
-        if spread(X):
+        if as_distributed(X):
             self._fitted = updates.retune(model, *self._labelled(X, y, sample_weight))
             return self
         source = inputs.labelled_for(model, X, y, sample_weight)
@@ -95,14 +133,14 @@ class NaiveBayes(Estimator):
 
     def predict(self, X: Any) -> NDArray[Any] | Any:
         """The most probable class of each row."""
-        if frame := spread(X):
+        if frame := as_distributed(X):
             return self._predict_lazily(frame)
         winners = [posterior.winners for posterior in self._posteriors(X)]
         return self.classes_[np.concatenate([np.empty(0, np.intp), *winners])]
 
     def predict_proba(self, X: Any) -> Floats | Any:
         """P(class | row) as (rows, classes), in the order of `classes_`."""
-        if frame := spread(X):
+        if frame := as_distributed(X):
             return self._predict_lazily(frame, proba=True)
         log = self.predict_log_proba(X)
         return np.exp(log, out=log)
@@ -125,21 +163,22 @@ class NaiveBayes(Estimator):
         """The share of labelled rows that are predicted right."""
         model, right, total = self._model, 0.0, 0.0
         for rows in model.read(inputs.labelled_for(model, X, y, sample_weight).batches()):
-            labels = read_labels(rows)
-            weights = (labels.codes >= 0) * (1 if labels.weights is None else fixed(labels.weights))
-            truth = np.append(model.classes.find(labels.values), -1)[labels.codes]
-            right += weights[model.posterior(rows, self._threads).winners == truth].sum()
-            total += weights.sum()
+            data = labelled(rows)
+            truth = model.classes.find(data.values)[data.labels]
+            right += data.weights_or_ones @ (
+                model.posterior(data.rows, self._threads).winners == truth
+            )
+            total += data.weights_or_ones.sum()
         if not total:
             raise NaivelyError("There is no row to score: one needs a label and a weight.")
         return float(right / total)
 
-    def test(self, X: Any, y: Any = None, sample_weight: Any = None) -> Figures:
+    def test(self, X: Any, y: Any = None, sample_weight: Any = None) -> Metrics:
         """Accuracy, log loss, the confusion matrix and more, on labelled rows."""
-        from naively.analysis.scorecard import assess
+        from naively.metrics.accumulator import measure
 
         model = self._model
-        return assess(model, inputs.labelled_for(model, X, y, sample_weight), self._threads)
+        return measure(model, inputs.labelled_for(model, X, y, sample_weight), self._threads)
 
     def decide(
         self,
@@ -155,8 +194,8 @@ class NaiveBayes(Estimator):
         keep: str | Sequence[str] | None = None,
     ) -> Decisions | Any:
         """Predictions that are withheld where unsure, or chosen by cost. See docs/decisions.md."""
-        from naively.analysis.decide import Decider
-        from naively.analysis.decisions import decide
+        from naively.deciding.decider import Decider
+        from naively.deciding.decisions import decide
 
         options: dict[str, Any] = {
             "keep": _names(keep),
@@ -168,26 +207,26 @@ class NaiveBayes(Estimator):
             "costs": costs,
             "prior": prior,
         }
-        if frame := spread(X):
+        if frame := as_distributed(X):
             return self._predict_lazily(frame, **options)
         decider = Decider(self._model, **options)
         return decide(decider, inputs.rows_for(self._model, X).batches(), self._threads)
 
     def explain(self, row: Row, *, exact: bool = False) -> Explanation:
         """Why a row gets its answer. With `exact`, a plain model works it out in fractions."""
-        from naively.analysis.explain import explain
+        from naively.explaining.explain import explain
 
         return explain(self._model, self._model.read_one(row), exact=exact)
 
     def show(self) -> Summary:
         """The model's columns, count tables, strongest evidence and telling words."""
-        from naively.analysis.summary import summarise
+        from naively.summarising.summary import summarise
 
         return summarise(self._model)
 
     def report(self, path: str | os.PathLike[str], X: Any = None, y: Any = None) -> None:
         """Write an HTML page on the model, tested on `X` if given. See docs/report.md."""
-        from naively.export.report import write_report
+        from naively.report.page import write_report
 
         if X is None and y is not None:
             raise NaivelyError("y was given without X. Pass the rows too, or neither.")
@@ -195,7 +234,7 @@ class NaiveBayes(Estimator):
 
     def to_sql(self, dialect: str, table: str) -> str:
         """A query that scores `table` in sqlite, duckdb or postgres. See docs/sql.md."""
-        from naively.export.sql import to_sql
+        from naively.sql.query import to_sql
 
         return to_sql(self._model, dialect, table)
 
@@ -224,6 +263,43 @@ class NaiveBayes(Estimator):
             raise AttributeError("The training data had no column names.")
         return np.array([column.name for column in schema.columns], object)
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The options, by name."""
+        return {name: getattr(self, name) for name in DEFAULTS}
+
+    def set_params(self, **options: Any) -> Self:
+        """Change options. They take effect at the next `fit`."""
+        for name in options.keys() - DEFAULTS.keys():
+            raise NaivelyError(
+                f"Invalid parameter {name!r}. The options are {', '.join(DEFAULTS)}."
+            )
+        vars(self).update(options)
+        return self
+
+    def __repr__(self) -> str:
+        chosen = [
+            f"{name}={value!r}"
+            for name, value in self.get_params().items()
+            if repr(value) != repr(DEFAULTS[name])
+        ]
+        return f"{type(self).__name__}({', '.join(chosen)})"
+
+    def __sklearn_clone__(self) -> Self:
+        # The usual clone would also strip the model in `like` of what it has learned.
+        options = self.get_params()
+        like = options.pop("like")
+        return type(self)(like=like, **copy.deepcopy(options))
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
+
+        return Tags(
+            estimator_type="classifier",
+            target_tags=TargetTags(required=True),
+            classifier_tags=ClassifierTags(),
+            input_tags=InputTags(sparse=True, string=True, allow_nan=True),
+        )
+
     def _repr_html_(self) -> str | None:
         # Given None, a notebook shows the plain repr.
         return None if self._fitted is None else self.show()._repr_html_()
@@ -237,18 +313,10 @@ class NaiveBayes(Estimator):
         return vars(self) | saved
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        # A pickle of an earlier release lacks the options that were added since.
+        vars(self).update(DEFAULTS | state)
         if "_fitted" in state:
             self._fitted = store.from_bytes(state["_fitted"])
-
-    @classmethod
-    def _of(cls, model: Model) -> Self:
-        options = msgspec.structs.asdict(model.options)
-        if not isinstance(options["prior"], str):
-            options["prior"] = dict(options["prior"])
-        classifier = cls(**{name: options[name] for name in model.options.chosen()})
-        classifier._fitted = model
-        return classifier
 
     @property
     def _model(self) -> Model:
@@ -260,45 +328,35 @@ class NaiveBayes(Estimator):
     def _threads(self) -> int:
         return thread_count(self.n_jobs)
 
-    def _task(self, label: str, weight: str | None = None, *, complete: bool = True) -> Task:
-        options = self.get_params()
-        like, _ = options.pop("like"), options.pop("n_jobs")
-        like = None if like is None else model_of(like)
-        return Task(label, weight, Options.checked(options), self._threads, like, complete)
-
     @property
     def _cluster_threads(self) -> int:
-        # An engine already runs a task on each core.
-        return 1 if self.n_jobs is None else self._threads
-
-    def _cluster_task(self, label: str, weight: str | None, *, complete: bool = True) -> Task:
-        return replace(self._task(label, weight, complete=complete), threads=self._cluster_threads)
+        return thread_count(self.n_jobs, distributed=True)
 
     def _trained(self, X: Any, y: Any, sample_weight: Any, *, complete: bool) -> Model:
-        if frame := spread(X):
-            if self.like is None:
-                label, weight = targets(frame, y, sample_weight)
-            else:
-                schema = schema_for(frame, model_of(self.like).schema, y, sample_weight)
-                label, weight = schema.label, schema.weight
-            return train(frame, self._cluster_task(label, weight, complete=complete))
-        refuse_spread(X, y, sample_weight)
+        frame = as_distributed(X)
+        task = replace(task_of(self.get_params(), distributed=bool(frame)), complete=complete)
+        if frame:
+            schema = task.like.schema if task.like else None
+            label, weight = target_columns(frame, schema, y, sample_weight)
+            return train(frame, replace(task, label=label, weight=weight))
+        refuse_distributed(X, y, sample_weight)
         if isinstance(y, str):
             raise NaivelyError(
                 f"y is {y!r:.40}, but should hold one label a row. For a file or a table with "
                 "its labels in a column, call naively.train(data, label)."
             )
-        source = with_target(from_memory(X), y, sample_weight)
-        return train_locally(source, self._task(TARGET, complete=complete))
+        return train_locally(with_target(from_memory(X), y, sample_weight), task)
 
     def _labelled(self, X: Any, y: Any, sample_weight: Any) -> tuple[Data, Schema, int]:
         model = self._model
-        if frame := spread(X):
-            return frame, schema_for(frame, model.schema, y, sample_weight), self._cluster_threads
+        if frame := as_distributed(X):
+            label, weight = target_columns(frame, model.schema, y, sample_weight)
+            schema = msgspec.structs.replace(model.schema, label=label, weight=weight)
+            return frame, schema, self._cluster_threads
         return Local(inputs.labelled_for(model, X, y, sample_weight)), model.schema, self._threads
 
-    def _predict_lazily(self, frame: Frame, **options: Any) -> Any:
-        from naively.engines.prediction import predict_lazily
+    def _predict_lazily(self, frame: DistributedFrame, **options: Any) -> Any:
+        from naively.engines.partitions import predict_lazily
 
         return predict_lazily(frame, self._model, self._cluster_threads, **options)
 
@@ -308,11 +366,36 @@ class NaiveBayes(Estimator):
             yield model.posterior(rows, threads)
 
 
+DEFAULTS = {name: p.default for name, p in inspect.signature(NaiveBayes).parameters.items()}
+
+
 def _names(given: object) -> list[str]:
     """Column names, from none, one or several."""
     if isinstance(given, Iterable) and not isinstance(given, str):
         return [str(name) for name in given]
     return [] if given is None else [str(given)]
+
+
+def task_of(options: Mapping[str, Any], *, distributed: bool = False) -> Task:
+    """The training task for options of `NaiveBayes`. It names no label or weight column yet."""
+    rest = dict(options)
+    like, threads = (
+        rest.pop("like", None),
+        thread_count(rest.pop("n_jobs", None), distributed=distributed),
+    )
+    return Task(
+        None, None, Options.checked(rest), threads, None if like is None else model_of(like)
+    )
+
+
+def classifier_of(model: Model) -> NaiveBayes:
+    """A fitted classifier that holds the model, and the options that it was trained with."""
+    options = msgspec.structs.asdict(model.options)
+    if not isinstance(options["prior"], str):
+        options["prior"] = dict(options["prior"])
+    classifier = NaiveBayes(**{name: options[name] for name in model.options.chosen()})
+    classifier._fitted = model
+    return classifier
 
 
 def model_of(given: NaiveBayes | str | os.PathLike[str]) -> Model:

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from naively.engines.frames import refuse_spread
+from naively.engines.frames import refuse_distributed
 from naively.errors import NaivelyError
 from naively.model import Model
-from naively.sources import TARGET, Source, from_memory, with_target
+from naively.sources import Source, from_memory, with_target
 
 if TYPE_CHECKING:
     from naively.sources.files import Files
@@ -21,7 +21,7 @@ def table_and_label(
     data: Any, label: str | None, reading: dict[str, Any], threads: int = 1
 ) -> tuple[Source | Files, str]:
     """A source that holds its own labels, and their column. Strings in `data` are paths."""
-    refuse_spread(data)
+    refuse_distributed(data)
     paths = [data] if isinstance(data, str | os.PathLike) else data
     source: Source
     if _is_list_of(paths, str | os.PathLike):
@@ -52,8 +52,8 @@ def rows_for(model: Model, X: Any) -> Source:
 
 def labelled_for(model: Model, X: Any, y: Any, sample_weight: Any = None) -> Source:
     """Rows with labels: those in `y`, or else those in the model's own label column."""
-    refuse_spread(y, sample_weight)
-    if y is None and sample_weight is None and model.schema.label != TARGET:
+    refuse_distributed(y, sample_weight)
+    if y is None and sample_weight is None and model.schema.label is not None:
         return _source(X, [model.schema.label])
     return with_target(rows_for(model, X), y, sample_weight)
 
@@ -65,7 +65,7 @@ def only_text_column(model: Model) -> str | None:
 
 
 def _source(X: Any, expect: Sequence[str], text_column: str | None = None) -> Source:
-    refuse_spread(X)
+    refuse_distributed(X)
     if isinstance(X, os.PathLike) or (isinstance(X, str) and _is_path(X)):
         X = [Path(X)]
     return _open(X, expect, {}, text_column) if _is_list_of(X, os.PathLike) else from_memory(X)
@@ -87,8 +87,8 @@ def _open(
     text_column: str | None = None,
     threads: int = 1,
 ) -> Files:
-    from naively.sources.files import Reading, open_files
+    from naively.sources.files import ReadOptions, open_files
 
     return open_files(
-        paths, Reading(**reading), expect=expect, text_column=text_column, threads=threads
+        paths, ReadOptions(**reading), expect=expect, text_column=text_column, threads=threads
     )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,14 +12,15 @@ import msgspec
 import numpy as np
 
 from naively.arrays import Floats, Mask, Offsets
-from naively.errors import NaivelyError, NaivelyWarning
-from naively.evidence.families import AnyEstimator
-from naively.evidence.protocol import Evidence, LeftOut
+from naively.errors import NaivelyError, warn
+from naively.evidence.protocol import Evidence, Family, LeftOut
+from naively.evidence.shapes import Lexicon
 from naively.options import Amount, Label, Options, Prior
 from naively.schema import Rows, Schema
 from naively.sources import Batch, one_row
 from naively.tally.classes import Classes
-from naively.tally.whole import Tally
+from naively.tally.feature import Feature
+from naively.tally.tally import Tally
 
 NO_EVIDENCE = "no known evidence"
 IMPOSSIBLE = "every class has likelihood 0"
@@ -37,7 +37,7 @@ LogOdds: TypeAlias = Annotated[float, msgspec.Meta(ge=-1e300, le=1e300)]
 class Tuning(msgspec.Struct, frozen=True, kw_only=True):
     """All that a model holds beside its counts. A plain model's is set by its options alone."""
 
-    estimators: tuple[AnyEstimator, ...]
+    estimators: tuple[Family, ...]
     # By the canonical text of a class. A row with no evidence gets the prior, without these.
     offsets: dict[str, LogOdds] = {}
     # Columns that tuning gave no weight, with the reason.
@@ -48,7 +48,7 @@ class Tuning(msgspec.Struct, frozen=True, kw_only=True):
     forgotten: Amount = 0
 
 
-class HeldOut(msgspec.Struct, frozen=True, kw_only=True):
+class LeaveOneOutScores(msgspec.Struct, frozen=True, kw_only=True):
     """How the model does on a sample of its own rows, each scored without its own counts."""
 
     rows: Amount
@@ -97,7 +97,7 @@ class Model:
         options: Options,
         tally: Tally,
         tuning: Tuning,
-        held_out: HeldOut | Callable[[], HeldOut] | None = None,
+        held_out: LeaveOneOutScores | Callable[[], LeaveOneOutScores] | None = None,
         *,
         compact: bool = False,
     ) -> None:
@@ -111,7 +111,7 @@ class Model:
         return self.tally.classes
 
     @property
-    def held_out(self) -> HeldOut | None:
+    def held_out(self) -> LeaveOneOutScores | None:
         """None when no rows were scored, or the counts have changed since."""
         if callable(self._held_out):
             self._held_out = self._held_out()
@@ -120,6 +120,14 @@ class Model:
     @cached_property
     def evidence(self) -> tuple[Evidence, ...]:
         return tuple(estimator.estimate(self.tally) for estimator in self.tuning.estimators)
+
+    def sources(self) -> Iterator[tuple[Feature[Any], Evidence]]:
+        """Each source of evidence, after the feature that it reads."""
+        features = (family.feature for family in self.tuning.estimators)
+        return zip(features, self.evidence, strict=True)
+
+    def lexicons(self) -> list[Lexicon]:
+        return [lexicon for evidence in self.evidence if (lexicon := evidence.lexicon())]
 
     @cached_property
     def prior(self) -> Floats:
@@ -171,20 +179,20 @@ class Model:
         for name in rows.extra if rows.absent else ():
             for near in difflib.get_close_matches(name, rows.absent, 1):
                 message = f"The model has no column {name!r}. Did you mean {near!r}?"
-                warnings.warn(message, NaivelyWarning, stacklevel=3)
+                warn(message)
         return rows
 
     def posterior(self, rows: Rows, threads: int = 1) -> Posterior:
         scores = (evidence.score(rows, threads) for evidence in self.evidence)
         return self._combine(rows.size, self.log_prior, scores)
 
-    def posterior_held_out(self, left_out: LeftOut, threads: int = 1) -> Posterior:
+    def posterior_leave_one_out(self, left_out: LeftOut, threads: int = 1) -> Posterior:
         """The posterior of counted rows, had each never been counted."""
         log_prior = self.log_prior
         if self.options.prior == "empirical" and not self.tuning.fitted:
             with np.errstate(divide="ignore"):
                 log_prior = np.log((self.tally.weights - left_out.own).clip(0))
-        scores = (evidence.held_out(left_out, threads) for evidence in self.evidence)
+        scores = (evidence.leave_one_out(left_out, threads) for evidence in self.evidence)
         return self._combine(left_out.rows.size, log_prior, scores)
 
     def _combine(

@@ -50,18 +50,23 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
             **{name: _CHECKS[name](value) for name, value in given.items() if value is not None}
         )
 
+    @property
+    def textbook_smoothing(self) -> float:
+        return 1.0 if self.smoothing is None else self.smoothing
+
     def chosen(self) -> list[str]:
         """The names of the options that differ from their defaults."""
         defaults = Options()
         return [n for n in self.__struct_fields__ if getattr(self, n) != getattr(defaults, n)]
 
 
-def thread_count(n_jobs: int | None) -> int:
+def thread_count(n_jobs: int | None, *, distributed: bool = False) -> int:
     """The threads to use. None is every core, and negative numbers count back from there."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     cores = cores or 1
     if n_jobs is None:
-        return cores
+        # Dask and Spark already run a task on each core.
+        return 1 if distributed else cores
     if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise NaivelyError(f"n_jobs (--jobs) is {n_jobs!r}. Give a number of threads, or -1.")
     return min(int(n_jobs), cores) if n_jobs > 0 else max(cores + 1 + int(n_jobs), 1)
@@ -161,3 +166,14 @@ _CHECKS: dict[str, Any] = {
     ),
     "max_terms": lambda value: _whole("max_terms", value),
 }
+
+
+def checked_count(name: str, value: object, least: int, most: int = 2**31 - 1) -> int:
+    """A whole number that the user gave for an option."""
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
+    ):
+        raise NaivelyError(f"{name} is {value!r}. Give a whole number from {least} to {most:,}.")
+    return int(value)

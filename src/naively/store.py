@@ -15,24 +15,23 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from naively.atomic import replacing
 from naively.errors import NaivelyError
+from naively.evidence import registry
 from naively.limits import MAX_CLASSES
-from naively.model import HeldOut, Model, Tuning
+from naively.model import LeaveOneOutScores, Model, Tuning
 from naively.options import Label, Options
 from naively.schema import Schema
-from naively.tally.bags import Words
-from naively.tally.cells import Categories, Numbers
 from naively.tally.classes import Classes
 from naively.tally.counts import Counts
-from naively.tally.plan import AnyFeature
-from naively.tally.values import Values
-from naively.tally.whole import Tally
+from naively.tally.feature import Plan
+from naively.tally.tally import Tally
 from naively.text.tokenizer import TOKENIZER_VERSION
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _MAGIC = b"\x89naively"
 # Magic, format version, tokenizer version, and the sizes of the header and of the unpacked body.
@@ -40,7 +39,7 @@ _PREAMBLE = struct.Struct("<8sIIQQ")
 _DIGEST_SIZE = hashlib.sha256().digest_size
 _ALIGNMENT = 8
 # Counts do not compress this well, so a file that claims more is refused before any allocation.
-_MOST_EXPANSION, _EXPANSION_SLACK = 1000, 2**26
+_MAX_EXPANSION, _EXPANSION_SLACK = 1000, 2**26
 
 
 class _Array(msgspec.Struct, frozen=True, array_like=True):
@@ -52,11 +51,11 @@ class _Header(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     schema: Schema
     options: Options
     classes: Annotated[tuple[Label, ...], msgspec.Meta(min_length=1, max_length=MAX_CLASSES)]
-    plan: tuple[AnyFeature, ...]
+    plan: Plan
     pruned: bool
     compact: bool
     tuning: Tuning
-    held_out: HeldOut | None
+    held_out: LeaveOneOutScores | None
     # The arrays of the class weights, then those of each feature of the plan.
     arrays: tuple[dict[str, _Array], ...]
 
@@ -106,11 +105,11 @@ def from_bytes(content: bytes, name: str = "The model") -> Model:
         raise _damaged(name, "its checksum does not match, so it was cut short or altered")
     if not version or not tokenizer:
         raise _damaged(name, "it has no version")
-    if not header_size <= body_size <= _MOST_EXPANSION * len(content) + _EXPANSION_SLACK:
+    if not header_size <= body_size <= _MAX_EXPANSION * len(content) + _EXPANSION_SLACK:
         raise _damaged(name, "the sizes that it states are impossible")
     try:
         body = pa.decompress(signed[_PREAMBLE.size :], body_size, "zstd")
-        return _decode(memoryview(body), header_size)
+        return _decode(memoryview(body), header_size, version)
     except (ValueError, LookupError, ArithmeticError, OSError, RecursionError) as error:
         raise _damaged(name, f"its parts do not fit together: {error}") from error
 
@@ -151,8 +150,10 @@ def locked(path: Path) -> Iterator[None]:
         lock.release()
 
 
-def _decode(body: memoryview, header_size: int) -> Model:
-    header = msgspec.json.decode(body[:header_size], type=_Header)
+def _decode(body: memoryview, header_size: int, version: int) -> Model:
+    header = msgspec.json.decode(body[:header_size], type=_Header, dec_hook=registry.decode)
+    if version == 1:
+        header = replace(header, schema=_schema_from_version_1(header.schema))
     groups: list[dict[str, NDArray[Any]]] = []
     position = header_size
     for described in header.arrays:
@@ -185,19 +186,24 @@ def _decode(body: memoryview, header_size: int) -> Model:
     return model
 
 
+def _schema_from_version_1(schema: Schema) -> Schema:
+    """Version 1 marked a blank column by its reason, and having no label column by " y"."""
+    columns = tuple(replace(c, blank=c.reason == "every cell is empty") for c in schema.columns)
+    return replace(schema, columns=columns, label=None if schema.label == " y" else schema.label)
+
+
 def _check_sources(header: _Header) -> None:
     """Every column is counted as its kind says, and no source of evidence is there twice."""
-    counted = set()
-    for feature in header.plan:
-        if isinstance(feature, Categories):
-            counted.add((feature.column, "binary" if feature.binary else "category"))
-        elif isinstance(feature, Words | Numbers | Values):
-            counted.add((feature.column, "text" if isinstance(feature, Words) else "number"))
-    columns = (c for c in header.schema.columns if c.kind not in ("ignore", "counts"))
-    if counted != {(c.name, "number" if c.kind == "date" else c.kind) for c in columns}:
+    schema = header.schema
+    read = [(column, feature.kinds) for feature in header.plan for column in feature.columns]
+    if {column for column, _ in read} != set(schema.used) or any(
+        schema.by_name[column].kind not in kinds for column, kinds in read
+    ):
         raise ValueError("the columns are not those that were counted")
     estimators = header.tuning.estimators
-    if len({(type(each), each.feature) for each in estimators}) < len(estimators):
+    if len({(type(getattr(each, "inner", each)), each.feature) for each in estimators}) < len(
+        estimators
+    ):
         raise ValueError("a source of evidence is there twice")
 
 

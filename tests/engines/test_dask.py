@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import naively
-from tests.engines.tickets import TEST, TRAIN, assert_alike
+from tests.engines.frames import TEST, TRAIN, assert_alike
 
 dask = pytest.importorskip("dask", reason="the dask extra is not installed")
 dd = pytest.importorskip("dask.dataframe")
@@ -49,7 +49,7 @@ def test_a_retried_merge_gets_its_arguments_unspoiled(client, tmp_path):
 
 
 def test_the_first_look_is_bounded_and_reads_only_the_first_partitions(monkeypatch):
-    from naively.engines.frames import spread
+    from naively.engines.frames import as_distributed
 
     read = set()
 
@@ -58,7 +58,7 @@ def test_the_first_look_is_bounded_and_reads_only_the_first_partitions(monkeypat
         return pd.DataFrame({"text": [f"{number:1000}"] * 60 * (number > 0)}, dtype="str")
 
     monkeypatch.setattr("naively.engines.partitions.HEAD_BYTES", 200_000)
-    head = spread(dd.from_map(partition, range(100), meta=partition(0))).head()
+    head = as_distributed(dd.from_map(partition, range(100), meta=partition(0))).head()
     assert 190 < head.size <= 201
     assert read == set(range(5))
 

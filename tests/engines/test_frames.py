@@ -6,7 +6,7 @@ import pytest
 
 import naively
 from naively import NaivelyError, NaivelyWarning
-from tests.engines.tickets import TEAMS, TEST, TRAIN, assert_alike
+from tests.engines.frames import TEAMS, TEST, TRAIN, assert_alike
 
 
 def by_class(rows):

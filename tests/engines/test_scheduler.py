@@ -9,7 +9,7 @@ import pytest
 
 import naively
 from naively import NaivelyError, NaivelyWarning
-from tests.engines.tickets import TEST, TRAIN, assert_alike
+from tests.engines.frames import TEST, TRAIN, assert_alike
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import pytest
 
 import naively
-from tests.engines.tickets import TRAIN, assert_alike
+from tests.engines.frames import TRAIN, assert_alike
 
 
 def test_a_retried_task_counts_once(on_spark, tmp_path):

@@ -1,7 +1,9 @@
 """Shorthands for reading in-memory data by an inferred schema."""
 
+from dataclasses import replace
+
 from naively.schema import Rows, infer_schema
-from naively.sources import TARGET, concatenate, from_memory
+from naively.sources import concatenate, from_memory
 
 
 def whole(data):
@@ -11,11 +13,11 @@ def whole(data):
 
 def labelled(data):
     batch = whole(data)
-    return batch.with_columns({TARGET: ["a"] * batch.size})
+    return replace(batch, labels=["a"] * batch.size)
 
 
 def schema_of(data, **options):
-    return infer_schema(labelled(data), label=TARGET, **options)
+    return infer_schema(labelled(data), label=None, **options)
 
 
 def kinds(data, **options):
@@ -24,7 +26,7 @@ def kinds(data, **options):
 
 def rows_of(data, **options):
     batch = labelled(data)
-    return Rows(infer_schema(batch, label=TARGET, **options), batch)
+    return Rows(infer_schema(batch, label=None, **options), batch)
 
 
 def decoded(coded):

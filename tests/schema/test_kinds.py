@@ -10,7 +10,7 @@ import scipy.sparse
 
 from naively.errors import NaivelyError
 from naively.schema import KindError, Rows, Schema, infer_schema
-from naively.sources import TARGET, Batch, concatenate, from_memory
+from naively.sources import Batch, concatenate, from_memory
 from tests.schema.reading import kinds, labelled, rows_of, schema_of, whole
 
 AGES = [str(20 + n % 40) for n in range(100)]
@@ -151,11 +151,11 @@ def test_one_padded_cell_does_not_silently_turn_numbers_into_codes():
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_late_cell_widens_the_kind(early, late, kind, order):
     sample = labelled({"c": early * 2000})
-    rows = Rows(infer_schema(sample, label=TARGET), labelled({"c": [*early, late]}))
+    rows = Rows(infer_schema(sample, label=None), labelled({"c": [*early, late]}))
     with pytest.raises(KindError, match="row 3") as caught:
         rows.check_kinds()
     error = pickle.loads(pickle.dumps(caught.value))
-    assert infer_schema(concatenate([sample, error.batch][::order]), label=TARGET).names(kind)
+    assert infer_schema(concatenate([sample, error.batch][::order]), label=None).names(kind)
 
 
 def test_a_dict_key_that_first_appears_late_is_not_lost():
@@ -243,4 +243,4 @@ def test_arrow_types(array, kind):
 
 def test_no_rows_are_refused():
     with pytest.raises(NaivelyError, match="0 sample"):
-        infer_schema(next(from_memory(np.empty((0, 3))).batches()), label=TARGET)
+        infer_schema(next(from_memory(np.empty((0, 3))).batches()), label=None)

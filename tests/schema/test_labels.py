@@ -4,15 +4,16 @@ import polars as pl
 import pytest
 
 from naively.errors import NaivelyError, NaivelyWarning
-from naively.schema import Rows, check_labels, infer_schema, near_twins, read_labels
-from naively.sources import TARGET, concatenate, from_memory, with_target
+from naively.schema import Rows, check_labels, infer_schema, near_twins
+from naively.schema.labels import labelled
+from naively.sources import concatenate, from_memory, with_target
 from tests.schema.reading import whole
 
 
 def with_labels(y, weights=None, size=None, **options):
     source = with_target(from_memory(["a"] * (size or len(y))), y, weights)
     batch = concatenate(list(source.batches()))
-    return Rows(infer_schema(batch, label=TARGET, **options), batch)
+    return Rows(infer_schema(batch, label=None, **options), batch)
 
 
 @pytest.mark.parametrize(
@@ -32,8 +33,10 @@ def with_labels(y, weights=None, size=None, **options):
     ],
 )
 def test_labels_keep_their_type(y, values, codes):
-    labels = read_labels(with_labels(y))
-    assert (repr(labels.values), labels.codes.tolist()) == (repr(values), codes)
+    data = labelled(with_labels(y))
+    assert repr(data.values) == repr(values)
+    assert data.kept.tolist() == [code >= 0 for code in codes]
+    assert data.labels.tolist() == [code for code in codes if code >= 0]
 
 
 @pytest.mark.parametrize(
@@ -80,7 +83,7 @@ def test_what_is_not_a_label_is_refused(y, message):
 def test_unusual_classes_are_accepted(y, options):
     rows = with_labels(y, **options)
     check_labels(rows)
-    assert len(read_labels(rows).values) == len(set(y))
+    assert len(labelled(rows).values) == len(set(y))
 
 
 def test_y_must_be_given_and_as_long_as_the_data():
@@ -98,21 +101,21 @@ def test_y_must_be_given_and_as_long_as_the_data():
 @pytest.mark.parametrize("y", [np.array([[1], [2]]), [[1], [2]], pd.DataFrame({"y": [1, 2]})])
 def test_a_column_vector_is_used_with_a_warning(y):
     with pytest.warns(NaivelyWarning, match="A column-vector y was passed"):
-        assert read_labels(with_labels(y)).values == [1, 2]
+        assert labelled(with_labels(y)).values == [1, 2]
 
 
 def test_weights_come_from_a_column_or_from_beside_the_data():
     batch = whole({"x": ["u", "v"], "W": ["0,5", "2"], "y": ["a", "b"]})
     rows = Rows(infer_schema(batch, label="y", weight="w"), batch)
-    assert (read_labels(rows).weights.tolist(), rows.schema.used) == ([0.5, 2], ("x",))
-    assert read_labels(with_labels([1, 2], 3)).weights.tolist() == [3, 3]
-    assert read_labels(with_labels([1, 2])).weights is None
+    assert (labelled(rows).weights.tolist(), rows.schema.used) == ([0.5, 2], ("x",))
+    assert labelled(with_labels([1, 2], 3)).weights.tolist() == [3, 3]
+    assert labelled(with_labels([1, 2])).weights is None
 
 
 @pytest.mark.parametrize("weight", [-1, np.inf, None, "heavy"])
 def test_a_bad_weight_is_refused_with_its_place(weight):
     with pytest.raises(NaivelyError, match="row 2: sample_weight is"):
-        read_labels(with_labels([1, 2], [1, weight]))
+        labelled(with_labels([1, 2], [1, weight]))
 
 
 def test_near_twins():

@@ -4,7 +4,7 @@ import random
 from datetime import datetime, timedelta
 
 import naively
-from naively.export.compact import compact
+from naively.compact import compact
 
 COLUMNS = {"note": "text", "apples": "counts", "pears": "counts", "when": "date"}
 TABLE = COLUMNS | dict.fromkeys(["note", "apples", "pears"], "ignore")

@@ -11,7 +11,8 @@ import pyarrow as pa
 import pytest
 
 import naively
-from naively import NaiveBayes, NaivelyError, store
+from naively import NaivelyError, store
+from naively.classifier import classifier_of
 from tests.store.models import KINDS, ROWS, trained
 
 TICKETS = Path(__file__).parents[2] / "examples" / "tickets.csv"
@@ -51,7 +52,7 @@ def pack(header, arrays, version=1, tokenizer=1):
 def is_refused(content):
     """False if the file opens, in which case it must work as a model."""
     try:
-        model = NaiveBayes._of(store.from_bytes(content))
+        model = classifier_of(store.from_bytes(content))
     except NaivelyError:
         return True
     for use in USES:
@@ -137,5 +138,5 @@ def test_a_foreign_file_is_named_as_such():
 def test_the_report_goes_by_the_counts_whatever_the_options_say(content, tmp_path):
     header, arrays = unpack(content)
     header["options"]["plain"] = not header["options"]["plain"]
-    NaiveBayes._of(store.from_bytes(pack(header, arrays))).report(tmp_path / "page.html")
+    classifier_of(store.from_bytes(pack(header, arrays))).report(tmp_path / "page.html")
     assert "What the columns say" in (tmp_path / "page.html").read_text("utf-8")

@@ -5,15 +5,14 @@
 
 import json
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 import pytest
 
 import naively
-from naively import NaiveBayes, store
-from naively.evidence.families import AnyEstimator
-from naively.tally.plan import AnyFeature
+from naively import store
+from naively.classifier import classifier_of
+from naively.evidence.registry import REGISTRY
 from tests.store import models
 
 RELEASED = Path(__file__).parent / "released"
@@ -49,7 +48,7 @@ def test_it_holds_the_counts_of_its_rows(path):
 def test_the_current_format_has_files_with_every_tally_and_evidence():
     current = [store.load(path) for path in RELEASED.glob(f"v{store.FORMAT_VERSION}/*.naively")]
     held = {type(part) for m in current for part in (*m.tally.plan, *m.tuning.estimators)}
-    assert held == {*get_args(AnyFeature), *get_args(AnyEstimator)}
+    assert held == set(REGISTRY)
 
 
 if __name__ == "__main__":
@@ -57,7 +56,7 @@ if __name__ == "__main__":
     folder.mkdir(parents=True)
     answers = {}
     for kind in models.KINDS:
-        model = NaiveBayes._of(models.trained(kind))
+        model = classifier_of(models.trained(kind))
         model.save(folder / f"{kind}.naively")
         answers[kind] = model.predict_proba(models.ROWS[:ASKED]).tolist()
     (folder / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in models.ROWS))

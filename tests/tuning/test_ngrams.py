@@ -21,12 +21,12 @@ def sizes():
 
 @pytest.fixture(autouse=True)
 def sample_of_a_quarter(monkeypatch):
-    monkeypatch.setattr(sample, "_MOST_ROWS", 1000)
+    monkeypatch.setattr(sample, "_MAX_ROWS", 1000)
 
 
 @pytest.mark.parametrize(("kept", "said"), [(2, "runs of up to 2"), (1, "single words")])
 def test_the_longest_runs_go_until_the_terms_fit(monkeypatch, sizes, kept, said):
-    monkeypatch.setattr(ngrams, "MOST_TERMS", sizes.sum() - sizes[kept:3].sum() + sizes[kept] // 2)
+    monkeypatch.setattr(ngrams, "MAX_TERMS", sizes.sum() - sizes[kept:3].sum() + sizes[kept] // 2)
     with pytest.warns(NaivelyWarning, match=f"counts {said}"):
         tokenizer, found = fitted()
     assert tokenizer.ngrams == kept
@@ -34,11 +34,11 @@ def test_the_longest_runs_go_until_the_terms_fit(monkeypatch, sizes, kept, said)
 
 
 def test_copies_of_rows_cost_no_terms(monkeypatch, sizes):
-    monkeypatch.setattr(ngrams, "MOST_TERMS", 1.3 * sizes.sum())
+    monkeypatch.setattr(ngrams, "MAX_TERMS", 1.3 * sizes.sum())
     assert fitted(TEXTS * 5, LABELS * 5)[0].ngrams == 3
 
 
 @pytest.mark.parametrize("options", [{"ngrams": 3}, {"max_terms": 5000}])
 def test_an_option_that_settles_the_size_is_kept_to(monkeypatch, options):
-    monkeypatch.setattr(ngrams, "MOST_TERMS", 1)
+    monkeypatch.setattr(ngrams, "MAX_TERMS", 1)
     assert fitted(**options)[0].ngrams == 3

@@ -11,7 +11,8 @@ import threadpoolctl
 
 import naively
 from naively import NaiveBayes, NaivelyWarning
-from naively.tuning import columns, sample
+from naively.tuning import sample
+from naively.tuning import table_sources as columns
 
 
 def noisy(rows, seed=0):
@@ -125,7 +126,7 @@ def test_a_weight_of_two_is_two_copies():
 
 
 def test_input_sorted_by_class_and_larger_than_the_sample_gives_the_same_model(monkeypatch):
-    monkeypatch.setattr(sample, "_MOST_ROWS", 500)
+    monkeypatch.setattr(sample, "_MAX_ROWS", 500)
     X, y = noisy(3000)
     order = np.argsort(y)
     by_class = fitted(X.iloc[order], y[order])
@@ -224,7 +225,7 @@ def test_a_column_that_gives_the_label_away_is_named():
 
 
 def test_the_few_telling_columns_of_a_wide_table_are_found(monkeypatch):
-    monkeypatch.setattr(columns, "_MOST_APART", 10)
+    monkeypatch.setattr(columns, "_MAX_APART", 10)
     random = np.random.default_rng(0)
     X, y = random.normal(size=(1500, 150)), random.integers(2, size=1500)
     X[:, [5, 140]] += 2 * y[:, None]

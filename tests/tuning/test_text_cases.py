@@ -9,8 +9,10 @@ from scipy.sparse import csr_array
 
 import naively
 from naively import NaiveBayes
-from naively.export.compact import compact
-from naively.tuning import sample, terms
+from naively.classifier import classifier_of
+from naively.compact import compact
+from naively.tuning import sample
+from naively.tuning import text_sources as terms
 from tests.tuning.corpora import as_matrix, corpus, log_loss
 
 TEXTS, LABELS = corpus(800)
@@ -59,14 +61,14 @@ def test_a_weight_is_so_many_copies():
 
 
 def test_a_sorted_file_larger_than_the_sample_does_as_well(tuned, monkeypatch):
-    monkeypatch.setattr(sample, "_MOST_ROWS", 400)
+    monkeypatch.setattr(sample, "_MAX_ROWS", 400)
     labels, texts = map(list, zip(*sorted(zip(LABELS, TEXTS, strict=True)), strict=True))
     model = NaiveBayes().fit(texts, labels)
     assert log_loss(model, NEW, TRUTH) < log_loss(tuned, NEW, TRUTH) + 0.02
 
 
 def test_the_sample_is_cut_to_a_bounded_number_of_terms(monkeypatch):
-    monkeypatch.setattr(terms, "_MOST_TERMS", 15_000)
+    monkeypatch.setattr(terms, "_MAX_TERMS", 15_000)
     assert 300 < NaiveBayes().fit(TEXTS, LABELS)._model.held_out.rows < 450
 
 
@@ -147,11 +149,11 @@ def test_options_are_respected():
     options = {"ngrams": 1, "stop_words": ["w0"], "min_count": 5, "smoothing": 2}
     model = NaiveBayes(**options).fit(TEXTS, LABELS)._model
     (curves,), (evidence,) = model.tuning.estimators, model.evidence
-    lexicon = evidence.shape()
+    lexicon = evidence.lexicon()
     scoring = np.flatnonzero(lexicon.frequencies()).astype(np.int32)
     assert curves.smoothing == 2
     assert lexicon.counts(scoring).sum(axis=1).min() == 5
-    assert not [term for term in lexicon.names(scoring) if " " in term or term == "w0"]
+    assert not [term for term in lexicon.reader.names(scoring) if " " in term or term == "w0"]
 
 
 @pytest.mark.parametrize("text_model", ["bernoulli", "complement"])
@@ -190,14 +192,14 @@ def test_a_compact_model_drops_rare_terms_evenly(tmp_path):
     labels, texts = map(list, zip(*sorted(zip(LABELS, TEXTS, strict=True)), strict=True))
     full = NaiveBayes().fit(texts, labels)
     before = full.predict_proba(NEW)
-    NaiveBayes._of(compact(full._model, 32_000)).save(tmp_path / "small")
+    classifier_of(compact(full._model, 32_000)).save(tmp_path / "small")
     small = naively.load(tmp_path / "small")
 
     (kept,) = small._model.tally.parts.values()
     assert 31_900 < kept.nonzeros + 4 * len(kept) <= 32_000
     assert kept.totals()[2, 0] == pytest.approx(kept.totals()[2, 1], rel=0.2)
     assert small.score(NEW, TRUTH) > full.score(NEW, TRUTH) - 0.015
-    assert np.array_equal(NaiveBayes._of(compact(full._model)).predict_proba(NEW), before)
+    assert np.array_equal(classifier_of(compact(full._model)).predict_proba(NEW), before)
     with pytest.raises(naively.NaivelyError, match="compact"):
         small.partial_fit(["w1"], ["c0"])
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from naively.tuning.weights import Targets, fit_weights, thinned
+from naively.tuning.weights import FitTargets, fit_weights, thinned
 
 
 @pytest.mark.parametrize(("classes", "rows"), [(2, 300), (5, 3000)])
@@ -27,7 +27,7 @@ def test_the_fit_reaches_the_minimum(classes, rows):
     bounds = [(0, None)] * 4 + [(None, None)] * classes
     best = minimize(objective, np.zeros(4 + classes), bounds=bounds)
     fit = fit_weights(
-        evidence.astype(np.float32), Targets(labels, votes, log_prior), default, ridge
+        evidence.astype(np.float32), FitTargets(labels, votes, log_prior), default, ridge
     )
     assert objective(np.append(fit.weights, fit.offsets)) < best.fun + 0.05
     assert fit.weights[2] == 0

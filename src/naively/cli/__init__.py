@@ -18,7 +18,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from naively.cli.terminal import say
-from naively.errors import NaivelyError, NaivelyWarning
+from naively.errors import NaivelyError, NaivelyWarning, Notice
 
 _MISTAKE, _INTERRUPTED = 2, 130
 
@@ -66,7 +66,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # Python would complain again on its way out, when it flushes stdout.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (NaivelyError, OSError) as error:
-        say(f"error: {error}")
+        say(f"error: {_for_terminal(error)}")
         return _MISTAKE
     except KeyboardInterrupt:
         return _INTERRUPTED
@@ -99,6 +99,10 @@ def _run(arguments: list[str]) -> None:
         root.print_help()
 
 
+def _for_terminal(problem: object) -> str:
+    return problem.text(flags=True) if isinstance(problem, Notice) else str(problem)
+
+
 class _WarningPrinter:
     """Says each warning once, though data may be read twice or trained on in several folds."""
 
@@ -108,4 +112,4 @@ class _WarningPrinter:
     def __call__(self, message: Warning | str, *place: object, **more: object) -> None:
         if str(message) not in self._said:
             self._said.add(str(message))
-            say(f"warning: {message}")
+            say(f"warning: {_for_terminal(message)}")

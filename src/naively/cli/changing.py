@@ -8,7 +8,8 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from naively import api, store
-from naively.cli import files, flags
+from naively.classifier import model_of
+from naively.cli import flags, paths
 from naively.cli.terminal import progress_bar, show
 from naively.model import Model
 from naively.options import thread_count
@@ -30,19 +31,20 @@ def _declare_train(parser: ArgumentParser) -> None:
 
 def _train(given: Namespace) -> None:
     """Train a model, and say what each column was taken to be."""
-    files.check_output(given.output, given.data)
+    paths.check_output(given.output, given.data)
     with progress_bar("Training") as progress:
         if given.scheduler is None:
-            model = train_locally(*files.for_training(given, progress))
+            model = train_locally(*paths.for_training(given, progress))
         else:
-            model = api.train(
+            classifier = api.train(
                 given.data or ["-"],
                 given.label,
                 weight=given.weight,
                 scheduler=given.scheduler,
                 **flags.options(given),
                 **flags.reading(given),
-            )._model
+            )
+            model = model_of(classifier)
         # No other command can be rewriting a file that does not exist.
         with store.locked(given.output) if given.output.exists() else nullcontext():
             store.save(model, given.output)
@@ -85,11 +87,11 @@ def _update(
     given: Namespace, doing: str, change: Callable[[Model, Source, Schema, int], Model]
 ) -> None:
     output = given.output or given.model
-    files.check_output(output, given.data)
+    paths.check_output(output, given.data)
     # The model is read under the lock, so that two commands at once both count.
     with progress_bar(doing) as progress, store.locked(output):
         model = store.load(given.model)
-        source, schema = files.labelled(given, model, progress)
+        source, schema = paths.labelled(given, model, progress)
         model = change(model, source, schema, thread_count(given.n_jobs))
         store.save(model, output)
     _describe(model, given)
@@ -103,15 +105,15 @@ def _declare_merge(parser: ArgumentParser) -> None:
 
 def _merge(given: Namespace) -> None:
     """Add models that share a plan. The first one's tuning is kept."""
-    files.check_output(given.output, [])
+    paths.check_output(given.output, [])
     with progress_bar("Merging"), store.locked(given.output):
-        model = api.merge(given.models)._model
+        model = model_of(api.merge(given.models))
         store.save(model, given.output)
     _describe(model, given)
 
 
 def _describe(model: Model, given: Namespace) -> None:
-    from naively.analysis.overview import overview
+    from naively.summarising.overview import overview
 
     show(overview(model), as_json=given.json)
 

@@ -9,11 +9,11 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any, TypeAlias, get_args
 
+from naively.classifier import DEFAULTS
 from naively.errors import NaivelyError
-from naively.estimator import DEFAULTS
 from naively.options import TextModel
 from naively.schema import KINDS
-from naively.sources.files import FORMATS, Reading
+from naively.sources.files import FORMATS, ReadOptions
 
 # One function declares a verb's flags, and the other runs it. The second's docstring is its help.
 Verb: TypeAlias = tuple[Callable[[ArgumentParser], None], Callable[[Namespace], None]]
@@ -103,8 +103,8 @@ def number(text: str) -> float:
 
 
 def reading(given: Namespace) -> dict[str, Any]:
-    """The fields of `Reading` that were given."""
-    values = {field.name: getattr(given, field.name) for field in fields(Reading)}
+    """The fields of `ReadOptions` that were given."""
+    values = {field.name: getattr(given, field.name) for field in fields(ReadOptions)}
     return {name: value for name, value in values.items() if value is not None}
 
 

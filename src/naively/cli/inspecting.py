@@ -7,7 +7,7 @@ from contextlib import nullcontext
 
 from naively import store
 from naively.atomic import replacing
-from naively.cli import files, flags
+from naively.cli import flags, paths
 from naively.cli.terminal import progress_bar, show
 from naively.errors import NaivelyError
 from naively.options import thread_count
@@ -20,7 +20,7 @@ def _declare_show(parser: ArgumentParser) -> None:
 
 def _show(given: Namespace) -> None:
     """Describe a model: its columns, counts and strongest evidence."""
-    from naively.analysis.summary import summarise
+    from naively.summarising.summary import summarise
 
     show(summarise(store.load(given.model)), as_json=given.json)
 
@@ -38,14 +38,14 @@ def _declare_evaluate(parser: ArgumentParser) -> None:
 
 def _evaluate(given: Namespace) -> None:
     """Cross-validate the model that train would make."""
-    from naively.analysis.validation import cross_validate
+    from naively.model_selection.cross_validation import cross_validate
 
     with progress_bar("Evaluating") as progress:
-        source, task = files.for_training(given, None)
-        figures = cross_validate(
+        source, task = paths.for_training(given, None)
+        metrics = cross_validate(
             source, task, folds=given.folds, group=given.group, time=given.time, progress=progress
         )
-    show(figures, as_json=given.json)
+    show(metrics, as_json=given.json)
 
 
 def _declare_test(parser: ArgumentParser) -> None:
@@ -58,13 +58,13 @@ def _declare_test(parser: ArgumentParser) -> None:
 
 def _test(given: Namespace) -> None:
     """Measure a model on labelled rows that it has not seen."""
-    from naively.analysis.scorecard import assess
+    from naively.metrics.accumulator import measure
 
     model = store.load(given.model)
     with progress_bar("Testing") as progress:
-        source, schema = files.labelled(given, model, progress)
-        figures = assess(model.reading_by(schema), source, thread_count(given.n_jobs))
-    show(figures, as_json=given.json)
+        source, schema = paths.labelled(given, model, progress)
+        metrics = measure(model.reading_by(schema), source, thread_count(given.n_jobs))
+    show(metrics, as_json=given.json)
 
 
 def _declare_audit(parser: ArgumentParser) -> None:
@@ -79,17 +79,18 @@ def _declare_audit(parser: ArgumentParser) -> None:
 
 def _audit(given: Namespace) -> None:
     """Rank the rows whose label is probably wrong."""
-    from naively.analysis.audit import audit
-    from naively.sources.writers import open_writer
+    from naively.auditing.label_audit import audit
+    from naively.auditing.suspects import suspects_batch
+    from naively.writers import open_writer
 
-    files.check_output(given.output, given.data, piped=not given.json)
+    paths.check_output(given.output, given.data, piped=not given.json)
     # Opened first, so that a name of no known format is refused before the work.
     with open_writer(given.output) if given.output else nullcontext() as writer:
         with progress_bar("Auditing") as progress:
-            source, task = files.for_training(given, progress)
+            source, task = paths.for_training(given, progress)
             found = audit(source, task, top=given.top, explain=given.explain)
         if writer:
-            writer.write(found._batch())
+            writer.write(suspects_batch(found.suspects))
     if given.json or not given.output:
         show(found, as_json=given.json)
 
@@ -104,19 +105,19 @@ def _declare_report(parser: ArgumentParser) -> None:
 
 def _report(given: Namespace) -> None:
     """Write a page that shows a model's quality, evidence and mistakes."""
-    from naively.analysis.scorecard import assess
-    from naively.export.report import write_report
+    from naively.metrics.accumulator import measure
+    from naively.report.page import write_report
 
     if not given.data and (given.label or given.weight or given.missing or flags.reading(given)):
         raise NaivelyError("The flags for reading data need DATA. Name a file, or - for stdin.")
-    files.check_output(given.output, [given.model, *given.data])
-    model, figures, threads = store.load(given.model), None, thread_count(given.n_jobs)
+    paths.check_output(given.output, [given.model, *given.data])
+    model, metrics, threads = store.load(given.model), None, thread_count(given.n_jobs)
     if given.data:
         with progress_bar("Testing") as progress:
-            source, schema = files.labelled(given, model, progress)
+            source, schema = paths.labelled(given, model, progress)
             model = model.reading_by(schema)
-            figures = assess(model, source, threads)
-    write_report(model, given.output, figures, threads)
+            metrics = measure(model, source, threads)
+    write_report(model, given.output, metrics, threads)
 
 
 def _declare_export(parser: ArgumentParser) -> None:
@@ -134,14 +135,14 @@ def _export(given: Namespace) -> None:
         raise NaivelyError("--sql and --table go together. Give both, or --compact alone.")
     if given.compact and given.output is None:
         raise NaivelyError("--compact writes a model file. Name it with -o.")
-    files.check_output(given.output, [given.model], piped=not given.compact)
+    paths.check_output(given.output, [given.model], piped=not given.compact)
     model = store.load(given.model)
     if given.compact:
-        from naively.export.compact import compact
+        from naively.compact import compact
 
         store.save(compact(model), given.output)
         return
-    from naively.export.sql import to_sql
+    from naively.sql.query import to_sql
 
     query = to_sql(model, given.sql, given.table)
     if given.output is None or str(given.output) == "-":

@@ -5,14 +5,14 @@ from __future__ import annotations
 import sys
 from argparse import ArgumentParser, Namespace
 
-from naively.cli import files, flags
+from naively.cli import flags, paths
 from naively.cli.terminal import progress_bar, say, show
 from naively.errors import NaivelyError
 from naively.inputs import only_text_column
 from naively.model import Model
+from naively.names import fold, suggestion
 from naively.options import thread_count
 from naively.schema import Rows
-from naively.schema.names import fold, suggestion
 
 
 def _declare_predict(parser: ArgumentParser) -> None:
@@ -34,12 +34,12 @@ def _declare_predict(parser: ArgumentParser) -> None:
 
 def _predict(given: Namespace) -> None:
     """Write a prediction for each row, in order."""
-    from naively.analysis.decide import Decider
-    from naively.sources.writers import open_writer
+    from naively.deciding.decider import Decider
+    from naively.writers import open_writer
 
     inputs = [*given.data, given.model, *filter(None, [given.costs])]
-    files.check_output(given.output, inputs, piped=True)
-    model = files.model_to_ask(given)
+    paths.check_output(given.output, inputs, piped=True)
+    model = paths.model_to_ask(given)
     decider = Decider(
         model,
         keep=given.keep,
@@ -56,7 +56,7 @@ def _predict(given: Namespace) -> None:
     threads = thread_count(given.n_jobs)
     unseen = given.output is not None or not sys.stdout.isatty()
     with progress_bar("Predicting", wanted=unseen and bool(given.data)) as progress:
-        source = files.unlabelled(given, model, progress, given.keep, threads)
+        source = paths.unlabelled(given, model, progress, given.keep, threads)
         with open_writer(given.output) as writer:
             for table in decider.tables(source.batches(), threads):
                 writer.write(table)
@@ -76,9 +76,9 @@ def _declare_explain(parser: ArgumentParser) -> None:
 
 def _explain(given: Namespace) -> None:
     """Show how each word and column moves one row's answer."""
-    from naively.analysis.explain import explain
+    from naively.explaining.explain import explain
 
-    model = files.model_to_ask(given)
+    model = paths.model_to_ask(given)
     from_file = given.data is not None
     if from_file == bool(given.cells) or from_file != (given.row is not None):
         raise NaivelyError("Give the row either as COL=VALUE ..., or as --data DATA --row N.")
@@ -91,7 +91,7 @@ def _explain(given: Namespace) -> None:
 def _row_of_file(given: Namespace, model: Model) -> Rows:
     if given.row < 1:
         raise NaivelyError(f"--row is {given.row}. Rows are numbered from 1.")
-    source, before = files.unlabelled(given, model), 0
+    source, before = paths.unlabelled(given, model), 0
     for batch in source.batches():
         if given.row <= before + batch.size:
             return Rows(model.schema, batch.slice(given.row - before - 1, given.row - before))

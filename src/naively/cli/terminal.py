@@ -7,22 +7,21 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import TYPE_CHECKING
 
-from naively.analysis.display import inert
+from naively.display.formatting import inert
+
+if TYPE_CHECKING:
+    from naively.display.blocks import Printable
 
 _PATIENCE = 1.0  # seconds of work before a progress bar appears
-
-
-class Result(Protocol):
-    def to_dict(self) -> dict[str, Any]: ...
 
 
 def say(message: str) -> None:
     print("\n".join(map(inert, message.split("\n"))), file=sys.stderr)
 
 
-def show(result: Result, *, as_json: bool) -> None:
+def show(result: Printable, *, as_json: bool) -> None:
     print(json.dumps(result.to_dict(), indent=2, allow_nan=False) if as_json else result)
 
 

@@ -14,19 +14,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
-from naively.errors import NaivelyError, NaivelyWarning, missing_extra
+from naively.errors import NaivelyError, NaivelyWarning, missing_extra, warn
 from naively.model import Model
-from naively.schema.names import listed, match
+from naively.names import listed, match
 from naively.sources import Batch, Source
 from naively.sources.files import Files
 from naively.sources.files.opened import STANDARD_INPUT
-from naively.training.data import Local, Result
+from naively.training.data import Folded, Local
 from naively.training.pipeline import Task, train
 
 _CONNECT_SECONDS = 5
 
 # What the reader in this thread has warned of, which would otherwise stay in a worker's log.
-_heard: ContextVar[list[str] | None] = ContextVar("heard", default=None)
+_heard: ContextVar[list[Warning] | None] = ContextVar("heard", default=None)
 
 
 def anchored(data: object) -> object:
@@ -52,7 +52,7 @@ def train_on_cluster(files: Source, task: Task, address: str) -> Model:
     with _connect(address) as client:
         if not client.nthreads():
             message = f"The scheduler at {address} has no workers yet. Waiting for one."
-            warnings.warn(message, NaivelyWarning, stacklevel=2)
+            warn(message)
         return train(_SpreadFiles(files, client), task)
 
 
@@ -104,20 +104,20 @@ class _SpreadFiles:
             return Local(self._files).head()
 
     def fold(
-        self, job: Callable[[Iterable[Batch]], Result], merge: Callable[[Result, Result], Result]
-    ) -> Result:
+        self, job: Callable[[Iterable[Batch]], Folded], merge: Callable[[Folded, Folded], Folded]
+    ) -> Folded:
         # Imported late, so that a missing Dask is reported as a missing extra.
         from naively.engines.dask_tree import fold_tree
 
         parts = self._files.parts()
         read = partial(_read, job, parts[0].name, _columns_of(parts[0]))
         shards = [(part,) for part in parts]
-        result: Result
+        result: Folded
         result, heard = fold_tree(read, partial(_merge, merge), shards, self._client)
         for message in heard:
-            if message not in self._warned:
-                self._warned.add(message)
-                warnings.warn(message, NaivelyWarning, stacklevel=2)
+            if str(message) not in self._warned:
+                self._warned.add(str(message))
+                warnings.warn(message, stacklevel=2)
         return result
 
 
@@ -127,8 +127,8 @@ def _columns_of(file: Files) -> list[str]:
 
 
 def _read(
-    job: Callable[[Iterable[Batch]], Result], first: str, columns: list[str], file: Files
-) -> tuple[Result, list[str]]:
+    job: Callable[[Iterable[Batch]], Folded], first: str, columns: list[str], file: Files
+) -> tuple[Folded, list[Warning]]:
     if not Path(file.name).exists():
         raise NaivelyError(
             f"A worker has no file {file.name!r}. Put the files where every worker sees them "
@@ -137,7 +137,7 @@ def _read(
     # `catch_warnings` is not safe among a worker's threads, so one hook serves them all.
     warnings.showwarning = _hear
     warnings.simplefilter("always", NaivelyWarning)
-    heard: list[str] = []
+    heard: list[Warning] = []
     token = _heard.set(heard)
     try:
         return job(_held_to(first, columns, batch) for batch in file.batches()), heard
@@ -150,15 +150,15 @@ def _held_to(first: str, columns: list[str], batch: Batch) -> Batch:
     spelling = {own: name for name, own in match(columns, batch.columns).items()}
     if batch.first_row == 1 and (extra := [n for n in batch.columns if n not in spelling]):
         message = f"{batch.origin} does not have the same columns as {first}: it adds"
-        warnings.warn(f"{message} {listed(extra)}.", NaivelyWarning, stacklevel=2)
+        warn(f"{message} {listed(extra)}.")
     return replace(batch, columns={spelling.get(n, n): cells for n, cells in batch.columns.items()})
 
 
 def _merge(
-    merge: Callable[[Result, Result], Result],
-    one: tuple[Result, list[str]],
-    other: tuple[Result, list[str]],
-) -> tuple[Result, list[str]]:
+    merge: Callable[[Folded, Folded], Folded],
+    one: tuple[Folded, list[Warning]],
+    other: tuple[Folded, list[Warning]],
+) -> tuple[Folded, list[Warning]]:
     return merge(one[0], other[0]), one[1] + other[1]
 
 
@@ -171,8 +171,8 @@ def _hear(
     line: str | None = None,
 ) -> None:
     heard = _heard.get()
-    if heard is not None and issubclass(category, NaivelyWarning):
-        heard.append(str(message))
+    if heard is not None and isinstance(message, NaivelyWarning):
+        heard.append(message)
     else:
         (file or sys.stderr).write(
             warnings.formatwarning(message, category, filename, lineno, line)

@@ -12,11 +12,11 @@ import pyarrow as pa
 from dask.dataframe.dispatch import concat, make_meta
 from dask.delayed import delayed
 
-from naively.analysis.decide import Decider
+from naively.deciding.decider import Decider
 from naively.engines.dask_tree import fold_tree
 from naively.engines.partitions import batches_of, first_look, predictions
 from naively.sources import Batch
-from naively.training.data import Result
+from naively.training.data import Folded
 
 _NAME = "the Dask DataFrame"
 # A prediction can be withheld, and NumPy's whole numbers and booleans have no empty value.
@@ -41,8 +41,8 @@ class DaskFrame:
         return first_look(partial(_first_rows, self._frame.to_delayed()), _NAME)
 
     def fold(
-        self, job: Callable[[Iterable[Batch]], Result], merge: Callable[[Result, Result], Result]
-    ) -> Result:
+        self, job: Callable[[Iterable[Batch]], Folded], merge: Callable[[Folded, Folded], Folded]
+    ) -> Folded:
         return fold_tree(partial(_run, job), merge, list(enumerate(self._frame.to_delayed())))
 
     def with_predictions(self, decider: Decider, kept: dict[str, str], threads: int) -> Any:
@@ -71,7 +71,7 @@ def _joined(count: int, *parts: pd.DataFrame) -> pd.DataFrame:
     return rows.take(range(min(count, len(rows))))
 
 
-def _run(job: Callable[[Iterable[Batch]], Result], number: int, rows: pd.DataFrame) -> Result:
+def _run(job: Callable[[Iterable[Batch]], Folded], number: int, rows: pd.DataFrame) -> Folded:
     return job(batches_of(rows, f"{_NAME}, partition {number}") if len(rows) else ())
 
 

@@ -9,21 +9,21 @@ from __future__ import annotations
 import pickle
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from typing import Any, TypeVar
+from typing import Any
 
 from dask.delayed import delayed
 
-Result = TypeVar("Result")
+from naively.training.data import Folded
 
 _FAN_IN = 8
 
 
 def fold_tree(
-    job: Callable[..., Result],
-    merge: Callable[[Result, Result], Result],
+    job: Callable[..., Folded],
+    merge: Callable[[Folded, Folded], Folded],
     shards: Sequence[tuple[Any, ...]],
     client: Any = None,
-) -> Result:
+) -> Folded:
     """Merge `job(*shard)` over the shards, in order. Without a client, Dask picks its scheduler."""
     leaf = delayed(partial(_packed, job))
     branch = delayed(partial(_merged, merge))
@@ -31,7 +31,7 @@ def fold_tree(
     while len(level) > 1:
         groups = (level[start : start + _FAN_IN] for start in range(0, len(level), _FAN_IN))
         level = [branch(*group) if len(group) > 1 else group[0] for group in groups]
-    result: Result = pickle.loads(level[0].compute(scheduler=client))
+    result: Folded = pickle.loads(level[0].compute(scheduler=client))
     return result
 
 

@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 import sys
-import warnings
 from typing import TYPE_CHECKING, Any, Protocol
 
-import msgspec
-
-from naively.errors import NaivelyError, NaivelyWarning
+from naively.errors import NaivelyError, warn
+from naively.names import match, shown, suggestion
 from naively.schema import Schema
-from naively.schema.names import match, shown, suggestion
-from naively.sources import TARGET
 from naively.training.data import Data
 
 if TYPE_CHECKING:
-    from naively.analysis.decide import Decider
+    from naively.deciding.decider import Decider
 
 
-class Frame(Data, Protocol):
+class DistributedFrame(Data, Protocol):
     """A Dask or Spark DataFrame."""
 
     @property
@@ -31,7 +27,7 @@ class Frame(Data, Protocol):
         """
 
 
-def spread(data: object) -> Frame | None:
+def as_distributed(data: object) -> DistributedFrame | None:
     """The data as a Frame, if it is a Dask or a Spark DataFrame."""
     if _is(data, "dask.dataframe", "DataFrame"):
         from naively.engines.dask_frame import DaskFrame
@@ -44,31 +40,25 @@ def spread(data: object) -> Frame | None:
     return None
 
 
-def targets(frame: Frame, y: object, sample_weight: object) -> tuple[str, str | None]:
-    """The frame's columns of labels and of weights, which a caller can only name."""
-    if not isinstance(y, str) or not isinstance(sample_weight, str | None):
+def target_columns(
+    frame: DistributedFrame, schema: Schema | None, y: object, sample_weight: object
+) -> tuple[str, str | None]:
+    """The frame's label and weight columns: those named, or else those of a model's schema."""
+    label = schema.label if schema and y is None else y
+    if not isinstance(label, str) or not isinstance(sample_weight, str | None):
         raise NaivelyError(
             f"Labels and weights must be columns of {frame.name}. Give their names, as in "
             "y='team' and sample_weight='visits'."
         )
-    weight = None if sample_weight is None else column_of(frame, sample_weight, "weight")
-    return column_of(frame, y, "label").strip(), weight and weight.strip()
-
-
-def schema_for(frame: Frame, schema: Schema, y: object, sample_weight: object) -> Schema:
-    """A model's schema, with its own label and weight columns unless others are named."""
-    label = schema.label if y is None and schema.label != TARGET else y
-    label, weight = targets(frame, label, sample_weight)
-    weight = weight or schema.weight
-    if weight is not None and not match([weight], frame.columns):
+    weight = sample_weight and column_of(frame, sample_weight, "weight").strip()
+    if not weight and schema and (weight := schema.weight) and not match([weight], frame.columns):
         # Said here, since a worker would say it only to its log.
-        message = f"{frame.name} has no column {shown(weight)} of weights, so each row weighs 1."
-        warnings.warn(message, NaivelyWarning, stacklevel=4)
+        warn(f"{frame.name} has no column {shown(weight)} of weights, so each row weighs 1.")
         weight = None
-    return msgspec.structs.replace(schema, label=label, weight=weight)
+    return column_of(frame, label, "label").strip(), weight
 
 
-def column_of(frame: Frame, name: str, role: str) -> str:
+def column_of(frame: DistributedFrame, name: str, role: str) -> str:
     """The frame's own spelling of a column's name."""
     if found := match([name], frame.columns):
         return found[name]
@@ -78,7 +68,7 @@ def column_of(frame: Frame, name: str, role: str) -> str:
     )
 
 
-def refuse_spread(*given: object) -> None:
+def refuse_distributed(*given: object) -> None:
     """Refuse what reading on this machine would silently collect from a cluster."""
     for data in given:
         if _is(data, "pyspark.pandas", "DataFrame") or _is(data, "pyspark.pandas", "Series"):

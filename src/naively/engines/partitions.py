@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import pickle
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
 
-from naively.analysis.decide import Decider
+from naively.deciding.decider import Decider
+from naively.engines.frames import DistributedFrame, column_of
+from naively.model import Model
 from naively.sources import Batch, concatenate, from_memory
 from naively.training.data import HEAD_BYTES, HEAD_ROWS
 
@@ -41,3 +43,15 @@ def predictions(shipped: bytes, batches: Iterable[Batch], threads: int) -> pa.Ta
 def _opened(shipped: bytes) -> Decider:
     decider: Decider = pickle.loads(shipped)
     return decider
+
+
+def predict_lazily(
+    frame: DistributedFrame, model: Model, threads: int, keep: Sequence[str] = (), **options: Any
+) -> Any:
+    """The frame's columns, or those in `keep`, then what a Decider with these options adds."""
+    kept = list(dict.fromkeys(column_of(frame, name, "output") for name in keep))
+    kept = kept or frame.columns
+    # Kept columns never pass through the Decider, and so keep their types. It only names them.
+    names = Decider(model, keep=kept, **options).schema().names
+    renamed = dict(zip(kept, names, strict=False))
+    return frame.with_predictions(Decider(model, **options), renamed, threads)

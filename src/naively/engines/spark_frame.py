@@ -17,11 +17,11 @@ from pyspark.sql import functions
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructType
 
-from naively.analysis.decide import Decider
+from naively.deciding.decider import Decider
 from naively.engines.partitions import batches_of, first_look, predictions
 from naively.errors import NaivelyError
 from naively.sources import Batch
-from naively.training.data import Result
+from naively.training.data import Folded
 
 _NAME = "the Spark DataFrame"
 _PACKED = "partition int, packed binary"
@@ -47,15 +47,15 @@ class SparkFrame:
         return first_look(self._first_rows, _NAME)
 
     def fold(
-        self, job: Callable[[Iterable[Batch]], Result], merge: Callable[[Result, Result], Result]
-    ) -> Result:
+        self, job: Callable[[Iterable[Batch]], Folded], merge: Callable[[Folded, Folded], Folded]
+    ) -> Folded:
         combine = partial(_combine, merge)
         leaves = self._frame.mapInArrow(partial(_run, job, self.columns), _PACKED)
         # With no number of tasks given, Spark chooses it by the size of the results.
         branches = leaves.repartition(functions.col("partition") % _BRANCHES)
         root = branches.mapInArrow(combine, _PACKED).repartition(1).mapInArrow(combine, _PACKED)
         rows = root.collect()
-        result: Result | NaivelyError = pickle.loads(rows[0].packed) if rows else job(())
+        result: Folded | NaivelyError = pickle.loads(rows[0].packed) if rows else job(())
         if isinstance(result, NaivelyError):
             raise result
         return result

@@ -9,29 +9,41 @@ import msgspec
 import numpy as np
 
 from naively.arrays import Floats, Ids, Mask
-from naively.evidence.protocol import LeftOut, Part
+from naively.evidence.protocol import Evidence, Family, LeftOut, Part
 from naively.evidence.ratio import Ratio
 from naively.evidence.shapes import Lexicon
 from naively.evidence.term_sums import TermSums, Vocabulary, sum_entries
-from naively.options import Amount
-from naively.schema import Rows
-from naively.tally.bags import Bag, Words
-from naively.tally.cells import Documents
-from naively.tally.whole import Tally
+from naively.options import Amount, Options
+from naively.schema import Rows, Schema
+from naively.tally.bags import Bag, Documents, Words, textbook_features
+from naively.tally.feature import Plan
+from naively.tally.tally import Tally
 
 
-class Bernoulli(msgspec.Struct, frozen=True, tag="bernoulli"):
+class Bernoulli(Family, msgspec.Struct, frozen=True, tag="bernoulli"):
     """P(w present | c) = (documents of c with w + α) / (documents of c + 2α)."""
 
     feature: Words | Bag
     smoothing: Amount
     min_count: Annotated[int, msgspec.Meta(ge=0)] = 0
 
+    @classmethod
+    def offer(cls, schema: Schema, options: Options) -> list[Bernoulli]:
+        if not options.plain or options.text_model != "bernoulli":
+            return []
+        settings = options.textbook_smoothing, options.min_count or 0
+        return [cls(feature, *settings) for feature in textbook_features(schema, options)]
+
+    @property
+    def plan(self) -> Plan:
+        feature = self.feature
+        return (feature, Documents(feature.name)) if feature.tokenizer else (feature,)
+
     def estimate(self, tally: Tally) -> BernoulliEvidence:
         return BernoulliEvidence(self, tally)
 
 
-class BernoulliEvidence:
+class BernoulliEvidence(Evidence):
     """Scores a document as if every term were absent, then corrects for those that it has.
 
     Unsmoothed, the absence of a term that a class always has is impossible, and an infinity
@@ -40,7 +52,7 @@ class BernoulliEvidence:
 
     def __init__(self, settings: Bernoulli, tally: Tally) -> None:
         feature, self._smoothing = settings.feature, settings.smoothing
-        self._column = feature.column if isinstance(feature, Words) else None
+        self._column = feature.name if feature.tokenizer else None
         self._documents = tally[Documents(self._column)].totals() if self._column else tally.weights
         self._vocabulary = vocabulary = Vocabulary(feature, tally, settings.min_count)
         self._corrections = TermSums(vocabulary, self._correction, separable=self._smoothing > 0)
@@ -55,12 +67,12 @@ class BernoulliEvidence:
         log[~self._filled(rows)] = 0
         return log, known
 
-    def held_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
+    def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
         vocabulary, filled = self._vocabulary, self._filled(left_out.rows)
         documents = (self._documents - left_out.own * filled[:, None]).clip(0)
         log, zeros = self._all_absent_among(documents)
         known = np.zeros(len(log), bool)
-        for run, matrix, counts in vocabulary.held_out(left_out, threads):
+        for run, matrix, counts in vocabulary.leave_one_out(left_out, threads):
             among = documents[run][matrix.row_of_entries()]
             stays = vocabulary.scores(counts.sum(axis=1, keepdims=True))
             absent, impossible = self._absence(vocabulary.counts.dense(matrix.indices), among)
@@ -90,7 +102,7 @@ class BernoulliEvidence:
         )
         return [*present, others, *(part for part in unknown if part.value)]
 
-    def shape(self) -> Lexicon:
+    def lexicon(self) -> Lexicon:
         return self._corrections.lexicon()
 
     def _filled(self, rows: Rows) -> Mask:
@@ -129,7 +141,7 @@ class BernoulliEvidence:
     def _all_absent_among(self, documents: Floats) -> tuple[Floats, Floats]:
         """`_absence` summed over the vocabulary, for each line of document counts by class."""
         log, required = np.empty_like(documents), np.empty_like(documents)
-        for number, (counts, terms) in enumerate(self._vocabulary.spectrum):
+        for number, (counts, terms) in enumerate(self._vocabulary.counts_of_counts):
             distinct, places = np.unique(documents[:, number], return_inverse=True)
             sums = np.array([np.stack(self._absence(counts, n)) @ terms for n in distinct[:, None]])
             log[:, number], required[:, number] = sums[places].T

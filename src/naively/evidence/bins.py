@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from naively.arrays import Floats, Offsets
-from naively.tally.values import ValueTally
+from naively.tally.histogram import Histogram
 
 # Closer together towards both ends, which is where a rare class usually lies.
 _RANKS = (1 - np.cos(np.pi * np.arange(1, 64) / 64)) / 2
@@ -27,7 +27,7 @@ def rank_cuts(weights: Floats, ranks: Floats) -> Offsets:
     return cuts[(cuts > 0) & (cuts < len(weights))]
 
 
-def edges_at(tally: ValueTally, cuts: Offsets) -> Floats:
+def edges_at(tally: Histogram, cuts: Offsets) -> Floats:
     """For each cut, a number half way across the gap that it is made in."""
     lowest, highest = tally.bounds()
     below, above = highest[cuts - 1], lowest[cuts]
@@ -35,7 +35,7 @@ def edges_at(tally: ValueTally, cuts: Offsets) -> Floats:
     return np.where(middle > below, middle, above)
 
 
-def binned_counts(tally: ValueTally, cuts: Offsets) -> Floats:
+def binned_counts(tally: Histogram, cuts: Offsets) -> Floats:
     """The counts between cuts, as (classes, bins)."""
     counts, bins = tally.rows(), len(cuts) + 1
     of_entries = np.searchsorted(cuts, counts.row_of_entries(), "right")
@@ -47,7 +47,7 @@ def binned_counts(tally: ValueTally, cuts: Offsets) -> Floats:
 class Bins:
     """A column's bins. They depend on the order of its values and never on its classes."""
 
-    def __init__(self, tally: ValueTally) -> None:
+    def __init__(self, tally: Histogram) -> None:
         self._tally, self._weights = tally, tally.key_totals()
         self.cuts = rank_cuts(self._weights, _RANKS)
         self.edges = edges_at(tally, self.cuts)

@@ -6,19 +6,27 @@ import msgspec
 import numpy as np
 
 from naively.arrays import Floats, Ids, Mask
-from naively.evidence.protocol import LeftOut, Part
+from naively.evidence.protocol import Evidence, Family, LeftOut, Part
 from naively.evidence.ratio import Ratio
 from naively.evidence.shapes import Axis, Lookup
-from naively.options import Amount
-from naively.schema import Rows
-from naively.tally.cells import Categories
-from naively.tally.terms import TermTally
-from naively.tally.whole import Tally
+from naively.options import Amount, Options
+from naively.schema import Rows, Schema
+from naively.tally.categories import Categories
+from naively.tally.tally import Tally
+from naively.tally.term_tally import TermTally
 
 
-class Categorical(msgspec.Struct, frozen=True, tag="categorical"):
+class Categorical(Family, msgspec.Struct, frozen=True, tag="categorical"):
     feature: Categories
     smoothing: Amount
+
+    @classmethod
+    def offer(cls, schema: Schema, options: Options) -> list[Categorical]:
+        return [
+            cls(Categories(column.name, column.kind == "binary"), options.textbook_smoothing)
+            for column in schema.columns
+            if options.plain and column.kind in ("category", "binary")
+        ]
 
     def estimate(self, tally: Tally) -> CategoricalEvidence:
         return CategoricalEvidence(self, tally)
@@ -34,7 +42,7 @@ def laid_out(feature: Categories, tally: TermTally) -> tuple[Axis, Ids, Ids]:
     return axis, np.arange(len(values), dtype=np.int32)[:, None], tally.find(values)
 
 
-class CategoricalEvidence:
+class CategoricalEvidence(Evidence):
     def __init__(self, settings: Categorical, tally: Tally) -> None:
         self._feature, self._smoothing = settings.feature, settings.smoothing
         self._tally = tally[self._feature]
@@ -46,7 +54,7 @@ class CategoricalEvidence:
         table = np.where(known, self._ratio(counts).log().T, 0)
         return table.take(codes, axis=1).T, known[codes]
 
-    def held_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
+    def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
         codes, counts, known = self._look_up(left_out.rows)
         own = left_out.own * known[codes, None]
         counts, totals = np.maximum(counts[codes] - own, 0), np.maximum(self._totals - own, 0)

@@ -8,17 +8,17 @@ import msgspec
 import numpy as np
 
 from naively.arrays import Floats, Ids, Mask
-from naively.evidence.protocol import LeftOut, Part
+from naively.evidence.protocol import Evidence, Family, LeftOut, Part
 from naively.evidence.ratio import Ratio
 from naively.evidence.shapes import Lexicon
 from naively.evidence.term_sums import TermSums, Vocabulary, sum_entries
-from naively.options import Amount
-from naively.schema import Rows
-from naively.tally.bags import Bag, Words
-from naively.tally.whole import Tally
+from naively.options import Amount, Options
+from naively.schema import Rows, Schema
+from naively.tally.bags import Bag, Words, textbook_features
+from naively.tally.tally import Tally
 
 
-class Multinomial(msgspec.Struct, frozen=True, tag="multinomial"):
+class Multinomial(Family, msgspec.Struct, frozen=True, tag="multinomial"):
     """P(w | c) = (n_wc + α) / (n_c + αV).
 
     With `complement`, the factor is instead 1 / P(w | not c): a class is likely when the other
@@ -29,6 +29,14 @@ class Multinomial(msgspec.Struct, frozen=True, tag="multinomial"):
     smoothing: Amount
     min_count: Annotated[int, msgspec.Meta(ge=0)] = 0
     complement: bool = False
+
+    @classmethod
+    def offer(cls, schema: Schema, options: Options) -> list[Multinomial]:
+        if not options.plain or options.text_model == "bernoulli":
+            return []
+        complement = options.text_model == "complement"
+        settings = options.textbook_smoothing, options.min_count or 0, complement
+        return [cls(feature, *settings) for feature in textbook_features(schema, options)]
 
     def estimate(self, tally: Tally) -> MultinomialEvidence:
         return MultinomialEvidence(self, tally)
@@ -56,19 +64,19 @@ def _bounded(log: Floats) -> Floats:
     return np.where(certain.any(axis=-1, keepdims=True), np.where(certain, 0, -np.inf), log)
 
 
-class MultinomialEvidence:
+class MultinomialEvidence(Evidence):
     def __init__(self, settings: Multinomial, tally: Tally) -> None:
-        self._settings = settings
+        self._settings, self.multinomial = settings, not settings.complement
         self._vocabulary = Vocabulary(settings.feature, tally, settings.min_count)
         self._sums = TermSums(self._vocabulary, self._log, separable=settings.smoothing > 0)
 
     def score(self, rows: Rows, threads: int) -> tuple[Floats, Mask]:
         return self._sums(rows, threads)
 
-    def held_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
+    def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
         vocabulary = self._vocabulary
         sums = np.zeros((left_out.rows.size, vocabulary.classes + 1))
-        for run, matrix, counts in vocabulary.held_out(left_out, threads):
+        for run, matrix, counts in vocabulary.leave_one_out(left_out, threads):
             row, repeats = matrix.row_of_entries(), matrix.values[:, None]
             frequencies = counts.sum(axis=1, keepdims=True)
             stays = vocabulary.scores(frequencies)
@@ -91,7 +99,7 @@ class MultinomialEvidence:
             parts.append(Part(vocabulary.name, name, log, float(times), counts, ratio))
         return parts + unknown
 
-    def shape(self) -> Lexicon:
+    def lexicon(self) -> Lexicon:
         return self._sums.lexicon()
 
     def _ratio(self, counts: Floats, frequencies: Floats, classes: Ids | slice) -> Ratio:

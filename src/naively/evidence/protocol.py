@@ -1,16 +1,19 @@
-"""The one protocol behind which every family of evidence stands."""
+"""The protocol that every family of evidence follows."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any
 
 from naively.arrays import Floats, Ids, Mask
 from naively.evidence.ratio import Ratio
-from naively.evidence.shapes import Shape
-from naively.schema import Rows
-from naively.tally.whole import Tally
+from naively.evidence.shapes import Lexicon, Shape
+from naively.options import Options
+from naively.schema import Rows, Schema
+from naively.tally.feature import Feature, Plan
+from naively.tally.tally import Tally
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,26 +47,62 @@ class LeftOut:
     own: Floats
 
 
-class Evidence(Protocol):
+class Evidence:
     """Log evidence for each class, read from tallies that stay unchanged while it is in use.
 
     Making one must not cost in proportion to the model, since every update makes it anew.
     """
 
+    # Whether the parts are draws from one multinomial distribution, which has a coefficient.
+    multinomial = False
+
+    @abstractmethod
     def score(self, rows: Rows, threads: int) -> tuple[Floats, Mask]:
         """The weighted log evidence as (rows, classes), and which rows had any."""
 
-    def held_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
+    @abstractmethod
+    def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
         """What `score` would give each row, had it never been counted."""
 
+    @abstractmethod
     def parts(self, row: Rows) -> list[Part]:
         """The parts of a single row, which sum to its score."""
 
-    def shape(self) -> Shape:
-        """The evidence laid out as data, to show, draw or export."""
+    def shape(self) -> Shape | None:
+        """The evidence laid out as data, to show, draw or export. None if it cannot be."""
+        return None
+
+    def lexicon(self) -> Lexicon | None:
+        """The evidence term by term, if it is a sum over the terms of a row."""
+        return None
 
 
-class Estimator(Protocol):
-    """The settings of one source of evidence, as an immutable value. A tuning is a list of them."""
+class Family:
+    """A way to turn a feature's tally into evidence. An instance holds its settings.
 
+    A subclass is a frozen, tagged `msgspec.Struct`, and is listed in `registry.py`.
+    """
+
+    __slots__ = ()
+
+    @property
+    @abstractmethod
+    def feature(self) -> Feature[Any]:
+        """What it reads. Subclasses declare this as a field."""
+
+    @abstractmethod
     def estimate(self, tally: Tally) -> Evidence: ...
+
+    @property
+    def plan(self) -> Plan:
+        """Everything that must be counted for it."""
+        return (self.feature,)
+
+    @classmethod
+    def offer(cls, schema: Schema, options: Options) -> Sequence[Family]:
+        """Its sources of evidence for these columns.
+
+        A plain model takes each as it is, and a tuned model fits one weight to each. A family
+        with more to tune offers nothing here, and has a module in `tuning/` instead.
+        """
+        return ()

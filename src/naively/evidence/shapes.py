@@ -1,15 +1,22 @@
-"""The three shapes that evidence has, for code that shows or exports it without scoring."""
+"""Evidence laid out as data, for code that shows or exports it without knowing its family."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
-from naively.arrays import Floats, Ids, Sparse
+import numpy as np
+
+from naively.arrays import Floats, Ids, Offsets, Sparse
 from naively.schema import Rows
+from naively.tally.bags import BagReader, WordReader
+
+EMPTY_SLOT, NO_SLOT = -1, -2
 
 Calendar: TypeAlias = Literal["weekday", "hour", "month"]
+_LOG_ROOT_TAU = math.log(math.tau) / 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +38,20 @@ class Axis:
     edges: Floats | None = None
     calendar: Calendar | None = None
 
+    def slots_of(self, cells: list[str] | Floats) -> Offsets:
+        """The slots of canonical texts or of numbers, unless the axis goes by the calendar."""
+        if isinstance(cells, list):
+            if self.values is None:
+                return np.array([0 if cell else EMPTY_SLOT for cell in cells], np.int64)
+            slots = {value: slot for slot, value in enumerate(self.values)} | {"": EMPTY_SLOT}
+            return np.array([slots.get(cell, NO_SLOT) for cell in cells], np.int64)
+        if self.points is not None:
+            found = np.searchsorted(self.points[:-1], cells)
+            found[self.points[found] != cells] = NO_SLOT
+        else:
+            found = np.searchsorted(() if self.edges is None else self.edges, cells, "right")
+        return np.where(np.isnan(cells), EMPTY_SLOT, found)
+
 
 @dataclass(frozen=True, slots=True)
 class Lookup:
@@ -41,10 +62,20 @@ class Lookup:
     log: Floats  # (combinations, classes), weighted
     counts: Floats  # (combinations, classes)
     weight: float = 1
+    qualifier: str = ""
+
+    def times(self, weight: float) -> Lookup:
+        return replace(self, log=weight * self.log, weight=weight * self.weight)
+
+    def log_at(self, cells: list[str] | Floats) -> Floats:
+        """The evidence of values of its one column, as (cells, classes)."""
+        lines = {slot: line for line, slot in enumerate(self.slots[:, 0].tolist())}
+        found = np.array([lines.get(s, -1) for s in self.axes[0].slots_of(cells).tolist()], int)
+        return np.where(found[:, None] < 0, 0, self.log[found])
 
 
 @dataclass(frozen=True, slots=True)
-class Bell:
+class Normal:
     """weight × log N(x; mean, spread) for each class, after x is clipped to [low, high].
 
     An empty cell is no evidence, and at weight 0 nor is any other.
@@ -52,11 +83,23 @@ class Bell:
 
     column: str
     means: Floats
-    spreads: Floats
+    deviations: Floats
     low: float
     high: float
     counts: Floats
     weight: float = 1
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        return (Axis(self.column),)
+
+    def times(self, weight: float) -> Normal:
+        return replace(self, weight=weight * self.weight)
+
+    def log_at(self, cells: list[str] | Floats) -> Floats:
+        """The evidence of numbers, as (cells, classes)."""
+        x = np.clip(cells, self.low, self.high)[:, None]
+        return np.where(np.isnan(x), 0, self.weight * log_density(x, self.means, self.deviations))
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +110,7 @@ class Lexicon:
     size: int
     # The weight of every term number, over all classes. It is 0 for a number not in use.
     frequencies: Callable[[], Floats]
-    names: Callable[[Ids], list[str]]
+    reader: WordReader | BagReader
     counts: Callable[[Ids], Floats]  # (terms, classes)
     nonzeros: Callable[[Ids], Sparse]  # the same counts, for when classes are many
     log: Callable[[Ids], Floats]  # (terms, classes), for one occurrence, weighted
@@ -75,4 +118,20 @@ class Lexicon:
     matrix: Callable[[Rows, int], Sparse]
 
 
-Shape: TypeAlias = Lookup | Bell | Lexicon
+Shape: TypeAlias = Lookup | Normal
+
+
+def has_evidence(shape: Shape) -> bool:
+    """Whether any row can get evidence from it."""
+    return bool(shape.weight and shape.counts.any())
+
+
+def log_density(x: Floats, means: Floats, deviations: Floats) -> Floats:
+    """log N(x; mean, spread) = -z²/2 - log spread - log √(2π), over arrays that broadcast."""
+    # Halving first keeps the difference of two huge numbers finite.
+    log: Floats = x / 2 - means / 2
+    log /= deviations
+    log *= log
+    log *= -2
+    log -= np.log(deviations) + _LOG_ROOT_TAU
+    return log

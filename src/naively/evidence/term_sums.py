@@ -13,11 +13,10 @@ from naively.arrays import Floats, Ids, Mask, Offsets, Sparse
 from naively.evidence.protocol import LeftOut, Part
 from naively.evidence.shapes import Lexicon
 from naively.schema import Rows
-from naively.tally.bags import Bag, BagReader, WordReader, Words
-from naively.tally.census import Spectrum, Totals
+from naively.tally.aggregates import CountsOfCounts, Totals
+from naively.tally.bags import Bag, Words
 from naively.tally.counts import sum_rows
-from naively.tally.terms import TermTally
-from naively.tally.whole import Tally
+from naively.tally.tally import Tally
 
 # A term's evidence for some classes, from its count in each and its count in all.
 Formula: TypeAlias = Callable[[Floats, Floats, "Ids | slice"], Floats]
@@ -41,11 +40,7 @@ class Vocabulary:
     def __init__(
         self, feature: Words | Bag, tally: Tally, min_count: int, *, seen_only: bool = False
     ) -> None:
-        self.reader = (
-            WordReader(feature, tally[feature])
-            if isinstance(feature, Words)
-            else BagReader(feature, tally[feature])
-        )
+        self.reader = feature.reader(tally.parts[feature])
         self.name, self.classes = feature.name, len(tally.classes)
         self.counts = self.reader.tally
         self._min_count = min_count
@@ -56,33 +51,27 @@ class Vocabulary:
     def size(self) -> int:
         if not self._min_count:
             return self.reader.size()
-        return self.counts.census(Totals, self._min_count).size
+        return self.counts.aggregate(Totals, self._min_count).size
 
     @cached_property
     def totals(self) -> Floats:
         """The count of all the terms that score, in each class."""
         if not self._min_count:
             return self.reader.totals()
-        return self.counts.census(Totals, self._min_count).by_class.clip(0)
+        return self.counts.aggregate(Totals, self._min_count).by_class.clip(0)
 
     @cached_property
-    def spectrum(self) -> list[tuple[Floats, Floats]]:
+    def counts_of_counts(self) -> list[tuple[Floats, Floats]]:
         """For each class, the distinct counts of the terms that score, and how many have each."""
         return [
             (np.append(counts, 0), np.append(terms, self.size - terms.sum()))
-            for counts, terms in self.counts.census(Spectrum, self._min_count).by_class
+            for counts, terms in self.counts.aggregate(CountsOfCounts, self._min_count).by_class
         ]
 
     @cached_property
     def group_totals(self) -> Floats:
         """The count of all terms, however rare, as (groups, classes). A bag is one group."""
         return np.atleast_2d(self.counts.totals())
-
-    def groups(self, terms: Ids) -> Ids:
-        counts = self.counts
-        if isinstance(counts, TermTally):
-            return counts.groups(terms).astype(np.int32)
-        return np.zeros_like(terms)
 
     def scores(self, frequencies: Floats) -> Mask:
         """Which terms score, given how often each was seen."""
@@ -99,12 +88,14 @@ class Vocabulary:
         """A single row's terms that score, their repeats, and parts for what is no evidence."""
         matrix = self.reader.matrix(row, 1)
         scores = self.scores(self.counts.key_totals(matrix.indices))
-        unknown = self.reader.unknown(row) + self.reader.names(matrix.indices[~scores])
+        unknown = self.reader.unknown(row, matrix.indices[scores])
         if not unknown and not scores.any():
             unknown = [""]
         return matrix.indices[scores], matrix.values[scores], [Part(self.name, t) for t in unknown]
 
-    def held_out(self, left_out: LeftOut, threads: int) -> Iterator[tuple[slice, Sparse, Floats]]:
+    def leave_one_out(
+        self, left_out: LeftOut, threads: int
+    ) -> Iterator[tuple[slice, Sparse, Floats]]:
         """Runs of rows, their terms that score, and those terms' counts without the row."""
         matrix = self.reader.matrix(left_out.rows, threads)
         matrix = matrix.where(self.scores(self.counts.key_totals(matrix.indices)))
@@ -133,7 +124,7 @@ def sum_entries(matrix: Sparse, entries: Floats) -> Floats:
     return sum_rows(ones, entries, threads=1)
 
 
-class Sums(ABC):
+class RowSums(ABC):
     """Σ repeats × evidence(term) for each row and class, by whichever route is cheapest.
 
     Each call estimates only the terms that it meets, so a model that has just learned a row
@@ -187,7 +178,7 @@ class Sums(ABC):
             vocabulary.name,
             vocabulary.size,
             frequencies,
-            vocabulary.reader.names,
+            vocabulary.reader,
             vocabulary.counts.dense,
             vocabulary.counts.rows,
             lambda terms: self._table(terms)[:, :-1],
@@ -229,7 +220,7 @@ def _renumbered(matrix: Sparse) -> tuple[Sparse, Ids]:
     return renumbered, terms
 
 
-class TermSums(Sums):
+class TermSums(RowSums):
     """Sums of a formula that needs only a term's count in a class and its count in all.
 
     If `separable`, the evidence of a class that never had a term is a part for the term plus

@@ -1,37 +1,39 @@
-"""A textbook model of terms that the user chose, with the one weight that tuning gives it."""
+"""Any family's evidence, times the one weight that tuning gives it."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 
 from naively.arrays import Floats, Mask
-from naively.evidence.bernoulli import Bernoulli
-from naively.evidence.multinomial import Multinomial
-from naively.evidence.protocol import LeftOut, Part
-from naively.evidence.shapes import Lexicon
+from naively.evidence.protocol import Evidence, Family, LeftOut, Part
+from naively.evidence.shapes import Lexicon, Shape
 from naively.schema import Rows
-from naively.tally.bags import Bag, Words
-from naively.tally.whole import Tally
+from naively.tally.feature import Feature, Plan
+from naively.tally.tally import Tally
 
 
-class Weighted(msgspec.Struct, frozen=True, tag="weighted"):
+class Weighted(Family, msgspec.Struct, frozen=True, tag="weighted"):
     """weight × the evidence of `inner`. The weight is above 0, since evidence may be infinite."""
 
-    inner: Multinomial | Bernoulli
+    inner: Family
     weight: Annotated[float, msgspec.Meta(gt=0, le=1e100)]
 
     @property
-    def feature(self) -> Words | Bag:
+    def feature(self) -> Feature[Any]:
         return self.inner.feature
+
+    @property
+    def plan(self) -> Plan:
+        return self.inner.plan
 
     def estimate(self, tally: Tally) -> WeightedEvidence:
         return WeightedEvidence(self, tally)
 
 
-class WeightedEvidence:
+class WeightedEvidence(Evidence):
     def __init__(self, settings: Weighted, tally: Tally) -> None:
         self._inner, self._weight = settings.inner.estimate(tally), settings.weight
 
@@ -39,15 +41,20 @@ class WeightedEvidence:
         log, known = self._inner.score(rows, threads)
         return self._weight * log, known
 
-    def held_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
-        log, known = self._inner.held_out(left_out, threads)
+    def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
+        log, known = self._inner.leave_one_out(left_out, threads)
         return self._weight * log, known
 
     def parts(self, row: Rows) -> list[Part]:
         return [self._weigh(part) for part in self._inner.parts(row)]
 
-    def shape(self) -> Lexicon:
-        lexicon = self._inner.shape()
+    def shape(self) -> Shape | None:
+        shape = self._inner.shape()
+        return shape and shape.times(self._weight)
+
+    def lexicon(self) -> Lexicon | None:
+        if not (lexicon := self._inner.lexicon()):
+            return None
         return replace(lexicon, log=lambda terms: self._weight * lexicon.log(terms))
 
     def _weigh(self, part: Part) -> Part:

@@ -8,8 +8,8 @@ from typing import Literal, TypeAlias
 import msgspec
 
 from naively.errors import NaivelyError
+from naively.names import fold
 from naively.options import Kind
-from naively.schema.names import fold
 from naively.sources.batch import Batch
 
 # How a column's values are written, where they can be read two ways: the decimal mark of numbers,
@@ -18,8 +18,6 @@ Spelling: TypeAlias = Literal["point", "comma", "dmy", "mdy"]
 
 # The one column that stands for a whole matrix of counts.
 MATRIX = "matrix"
-# The reason of a column that is ignored only until it holds something.
-EMPTY = "every cell is empty"
 
 
 class Column(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -33,13 +31,16 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
     asked: bool = False
     # What its numbers may be written with, such as "kg".
     unit: str | None = None
+    # True when the first rows held only empty cells or only zeros, so that the kind is a guess.
+    blank: bool = False
 
 
 class Schema(msgspec.Struct, frozen=True, dict=True):
     """The columns of the training data, in order, apart from the label and the weight."""
 
     columns: tuple[Column, ...]
-    label: str
+    # None when the labels were passed beside the data.
+    label: str | None
     weight: str | None = None
     # More spellings of an empty cell, as canonical text.
     missing: tuple[str, ...] = ()
@@ -66,6 +67,11 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
     def width(self) -> int:
         """How many columns the training data had, the ignored ones too."""
         return len(self.columns) if self.matrix_width is None else self.matrix_width
+
+    def with_targets(self, label: str | None, weight: str | None) -> Schema:
+        """The schema for data whose label or weight column, where given, has another name."""
+        label = self.label if label is None else label
+        return msgspec.structs.replace(self, label=label, weight=weight or self.weight)
 
     def difference(self, other: Schema) -> str | None:
         """Why counts made with the two schemas cannot be added, or None if they can."""
@@ -98,9 +104,4 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
 class KindError(NaivelyError):
     """A cell does not fit its column's kind. `batch` holds its row, to infer the kind again."""
 
-    def __init__(self, message: str, batch: Batch) -> None:
-        super().__init__(message)
-        self.batch = batch
-
-    def __reduce__(self) -> tuple[type[KindError], tuple[str, Batch]]:
-        return KindError, (str(self), self.batch)
+    batch: Batch

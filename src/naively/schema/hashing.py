@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from naively.arrays import Floats, Sparse
-from naively.schema.names import fold
+from naively.names import fold
 from naively.schema.rows import Rows
 from naively.sources.matrices import Matrix
 
@@ -21,6 +21,10 @@ Hashes: TypeAlias = NDArray[np.uint64]
 
 def row_hashes(rows: Rows) -> Hashes:
     """A 64-bit hash of each row's used cells. Labels, weights and column order play no part."""
+    return rows.cached("hashes", "", lambda _: _hashed(rows))
+
+
+def _hashed(rows: Rows) -> Hashes:
     total = np.zeros(rows.size, np.uint64)
     columns = [rows.schema.by_name[name] for name in rows.schema.used]
     seeds = _mixed(_checksums([fold(column.name) for column in columns]))

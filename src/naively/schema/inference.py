@@ -8,17 +8,17 @@ from typing import get_args
 from naively.arrays import Sparse
 from naively.errors import NaivelyError
 from naively.limits import MAX_COLUMNS
+from naively.names import flag, match, shown, suggestion
 from naively.options import Kind
+from naively.schema.coding import canonical, text_at
 from naively.schema.columns import MATRIX, Column, Schema, Spelling
-from naively.schema.judging import ZEROS, is_row_id, judge, judge_floats, with_unit
-from naively.schema.labels import find_column
-from naively.schema.names import flag, match, shown, suggestion
+from naively.schema.kinds import infer_float_kind, infer_kind, is_row_id, with_unit
+from naively.schema.matching import find_column
 from naively.schema.parsing import Misfit, without_missing
 from naively.schema.spelling import with_spellings
-from naively.schema.values import canonical, text_at
-from naively.schema.words import IDENTIFIER
+from naively.schema.string_kinds import IDENTIFIER
 from naively.sources import matrices
-from naively.sources.batch import TARGET, TEXT, WEIGHT, Batch
+from naively.sources.batch import TEXT, Batch
 from naively.sources.matrices import Matrix, MatrixColumns, tidied
 
 # What a user may say a column is.
@@ -34,7 +34,7 @@ KINDS: dict[str, tuple[Kind, Spelling | None]] = {
 def infer_schema(
     sample: Batch,
     *,
-    label: str,
+    label: str | None,
     weight: str | None = None,
     columns: str | Mapping[str, str] | None = None,
     missing: Sequence[str] = (),
@@ -48,18 +48,18 @@ def infer_schema(
         raise NaivelyError(
             f"{sample.origin} has no rows: found 0 sample(s) while a minimum of 1 is required."
         )
-    label = find_column(sample, label, "label")
+    label = None if label is None else find_column(sample, label, "label")
     weight = None if weight is None else find_column(sample, weight, "weight")
-    if weight == label:
+    if label is not None and weight == label:
         raise NaivelyError(f"Column {shown(label)} cannot be both the label and the weight.")
     gaps = tuple(sorted({canonical(text) for text in missing} - {""}))
     if sample.ragged and sample.size == 1 and isinstance(columns, Mapping):
         # The first of a stream of dicts need not have every key that is to come.
         given = [str(name).strip() for name in columns]
-        known = match(given, sample.columns)
+        known = match(given, [*sample.columns, label or "y"])
         sample = sample.with_columns({name: [""] for name in given if name not in known})
-    names = [name for name in sample.columns if name not in (label, weight, TARGET, WEIGHT)]
-    columns, label_asked = _without_label(columns, label, names)
+    names = [name for name in sample.columns if name not in (label, weight)]
+    columns, label_asked = _without_label(columns, label or "y", names)
     matrix = sample.matrix
     if matrix is None:
         found = _judge_table(sample, names, _asked(columns, names), gaps, plain)
@@ -72,11 +72,14 @@ def infer_schema(
         found = _judge_matrix(matrix, columns, gaps)
     if not found:
         raise NaivelyError(
-            f"{sample.origin} has no column to learn from, only the label {shown(label.strip())}."
+            f"{sample.origin} has no column to learn from, only the label {shown(label or 'y')}."
         )
     if any(column.kind == "number" for column in found):
         # Among measurements, a column of zeros is more likely one of them than a flag never set.
-        found = [Column(c.name, "number", ZEROS) if c.reason == ZEROS else c for c in found]
+        found = [
+            Column(c.name, "number", c.reason) if c.blank and c.kind == "binary" else c
+            for c in found
+        ]
     return Schema(tuple(found), label, weight, gaps, sample.named, None, label_asked)
 
 
@@ -135,7 +138,7 @@ def _judge_matrix(
         return [asked.get(name) or Column(name, "number", "0 where absent") for name in names]
     values = MatrixColumns(matrix)
     return [
-        asked.get(name) or judge_floats(name, without_missing(values[position], missing))
+        asked.get(name) or infer_float_kind(name, without_missing(values[position], missing))
         for position, name in enumerate(names)
     ]
 
@@ -154,7 +157,7 @@ def _judge_table(
             found.append(with_unit(asked[name], cells))
             continue
         try:
-            column = judge(name, cells, missing, alone=alone)
+            column = infer_kind(name, cells, missing, alone=alone)
         except Misfit as stray:
             strays[name] = stray
             continue
@@ -170,7 +173,7 @@ def _judge_table(
 
 def _stray_error(sample: Batch, strays: dict[str, Misfit]) -> NaivelyError:
     first = min(strays.values(), key=lambda stray: stray.row)
-    message = f"{sample.place(first.row)}: {first.problem}"
+    message = f"{sample.place(first.row)}: {first}"
     beside = [name for name, stray in strays.items() if stray.row == first.row]
     if len(beside) > 1 or first.row in (0, sample.size - 1):
         message += " If this is a row of units or totals, delete it"

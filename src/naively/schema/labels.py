@@ -6,64 +6,76 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from naively.arrays import Floats, Ids
-from naively.errors import NaivelyError
+from naively.arrays import Floats, Ids, Mask, fixed_point
+from naively.errors import Message, NaivelyError, Option, warn
+from naively.names import fold, match, shown
 from naively.options import Label
+from naively.schema.coding import canonical, distinct, merged, text_at
 from naively.schema.columns import Column
-from naively.schema.matching import feature_names
-from naively.schema.names import column_flag, flag, fold, match, shown, suggestion
+from naively.schema.matching import find_column
 from naively.schema.numbers import GAPS, SPREADSHEET_ERRORS, TRUTHS, number_readings
 from naively.schema.parsing import Misfit, parse
 from naively.schema.rows import Rows
-from naively.schema.values import canonical, distinct, merged, text_at
-from naively.sources.batch import TARGET, WEIGHT, Batch
 from naively.sources.buffers import to_mask
-from naively.sources.cells import as_array, is_nested, spell
+from naively.sources.cells import Cells, as_array, is_nested, spell
 
 _BETWEEN_LABELS = re.compile(r"\s*[,;|]\s*")
 _TOTAL = re.compile(r"(?:grand )?totals?:?|sum:?", re.IGNORECASE)
+_HEAVIEST = 1e30
 
 
 @dataclass(frozen=True, slots=True)
-class Labels:
-    """Each row's index into `values`, -1 if it has no label; and its weight, if any."""
+class Labelled:
+    """Rows that each have a label and a weight above zero."""
 
-    codes: Ids
-    values: list[Label]
+    rows: Rows
+    # Each row's index into `values`.
+    labels: Ids
+    # In fixed point. None means that every row weighs 1.
     weights: Floats | None
+    values: Sequence[Label]
+    # Which rows of the original batch these are, and how many of the others had no label.
+    kept: Mask | slice = field(default_factory=lambda: slice(None))
+    unlabelled: int = 0
+
+    @property
+    def weights_or_ones(self) -> Floats:
+        return np.ones(self.rows.size) if self.weights is None else self.weights
 
 
-def find_column(batch: Batch, name: str, role: str) -> str:
-    """The batch's name for the column that the user calls `name`."""
-    found = match([name], batch.columns)
-    if not found:
-        wanted = f"{role} column" if name == TARGET else f"column {shown(name)} for the {role}"
-        raise NaivelyError(
-            f"{batch.origin} has no {wanted}. {suggestion(name, feature_names(batch))}"
-        )
-    return found[name]
+def labelled(rows: Rows) -> Labelled:
+    """The rows that count, with their labels and weights. All decoding of those starts here.
 
-
-def read_labels(rows: Rows) -> Labels:
-    """The labels, with the type they came in, and one value for each canonical text.
-
-    Labels and weights that were passed beside the data win over the schema's columns. Rows weigh 1
-    when the batch has no weight column.
+    Labels keep their type, with one value for each canonical text. Labels and weights that were
+    passed beside the data win over the schema's columns.
     """
-    batch = rows.batch
-    name = _label_name(rows)
-    if name not in batch.columns:
-        return Labels(np.full(rows.size, -1, np.int32), [], None)
-    cells = batch.columns[name]
+    (codes, values), weights = _read_labels(rows), _read_weights(rows)
+    kept = codes >= 0
+    unlabelled = rows.size - int(np.count_nonzero(kept))
+    if weights is not None:
+        kept &= weights > 0
+    if not kept.all():
+        rows = Rows(rows.schema, rows.batch.take(np.flatnonzero(kept)))
+        codes, weights = codes[kept], None if weights is None else weights[kept]
+    used = np.bincount(codes, minlength=len(values)) > 0
+    if not used.all():
+        codes = (np.cumsum(used, dtype=np.int32) - 1)[codes]
+    return Labelled(rows, codes, weights, list(compress(values, used)), kept, unlabelled)
+
+
+def _read_labels(rows: Rows) -> tuple[Ids, list[Label]]:
+    """Each row's index into the distinct labels, or -1; and those labels."""
+    batch, (cells, name) = rows.batch, _label_cells(rows)
     if is_nested(cells):
         row = int(to_mask(as_array(cells).is_valid()).argmax())
         raise NaivelyError(
-            f"{batch.place(row)}: {_called(name)} holds a list "
+            f"{batch.place(row)}: {_called(name, 'y')} holds a list "
             "or an object, and a row has one label. Keep each row's first, or train one model "
             "for each label."
         )
@@ -76,48 +88,49 @@ def read_labels(rows: Rows) -> Labels:
     labels = [_as_label(first[text]) for text in column.values]
     for code, label in enumerate(labels):
         if isinstance(label, float) and math.isinf(label):
-            place = batch.place(column.first_row(code))
-            raise NaivelyError(f"{place}: {_called(name)} is {label}, and infinity is not a class.")
-    return Labels(column.codes, labels, _read_weights(rows))
+            raise NaivelyError(
+                f"{batch.place(column.first_row(code))}: {_called(name, 'y')} is {label}, and "
+                "infinity is not a class."
+            )
+    return column.codes, labels
 
 
 def check_labels(sample: Rows) -> None:
     """Refuses labels that look like measurements, a gap, a total, or several in one cell."""
-    labels, name = read_labels(sample), _label_name(sample)
+    (codes, values), name = _read_labels(sample), _label_cells(sample)[1]
     if sample.schema.label_asked:
         return
-    texts = [canonical(value) for value in labels.values]
-    if name == TARGET:
-        anyway = "pass columns={'y': 'category'}"
-    else:
-        anyway = f"pass {column_flag(name, 'category')}"
-    if _is_continuous(texts, int(np.count_nonzero(labels.codes >= 0))):
+    texts, place = [canonical(value) for value in values], sample.batch.place
+    as_classes = Option("columns", {name or "y": "category"})
+    if _is_continuous(texts, int(np.count_nonzero(codes >= 0))):
         raise NaivelyError(
-            f"Unknown label type: continuous. In {sample.batch.origin}, {_called(name)} holds "
+            f"Unknown label type: continuous. In {sample.batch.origin}, {_called(name, 'y')} holds "
             f"{len(texts):,} different numbers, such as {texts[0]} and {texts[1]}, and a "
-            f"classifier predicts classes. Group them into ranges, or {anyway} to keep each one."
+            "classifier predicts classes.",
+            Message("Group them into ranges, or pass {} to keep each one.", as_classes),
         )
     if (code := _gap_among(texts)) is not None:
-        skip = f"missing={texts[code]!r}" if name == TARGET else flag("missing", texts[code])
+        fix = "Pass {missing} to skip such rows, or pass {} to make it a class."
         raise NaivelyError(
-            f"{sample.batch.place(int((labels.codes == code).argmax()))}: the label "
-            f"{shown(texts[code])} looks like an empty cell. Pass {skip} to skip such rows, or "
-            f"{anyway} to make it a class."
+            f"{place(int((codes == code).argmax()))}: the label {shown(texts[code])} looks like "
+            "an empty cell.",
+            Message(fix, as_classes, missing=texts[code]),
         )
-    total = total_among(texts, np.bincount(labels.codes + 1)[1:].astype(float))
-    if total is not None and total == labels.codes[-1]:
+    total = total_among(texts, np.bincount(codes + 1)[1:].astype(float))
+    if total is not None and total == codes[-1]:
         raise NaivelyError(
-            f"{sample.batch.place(sample.size - 1)}: the label {shown(texts[total])} looks like a "
-            f"row of totals. Delete the row, or {anyway} to make it a class."
+            f"{place(sample.size - 1)}: the label {shown(texts[total])} looks like a row of "
+            "totals.",
+            Message("Delete the row, or pass {} to make it a class.", as_classes),
         )
     known = set(texts)
     for code, text in enumerate(texts):
         parts = _BETWEEN_LABELS.split(text)
         if len(set(parts)) > 1 and known.issuperset(parts) and not number_readings(text):
             raise NaivelyError(
-                f"{sample.batch.place(int((labels.codes == code).argmax()))}: {shown(text)} looks "
-                f"like several labels, and a row has one. Keep one, or {anyway} to make each "
-                "combination a class."
+                f"{place(int((codes == code).argmax()))}: {shown(text)} looks like several "
+                "labels, and a row has one.",
+                Message("Keep one, or pass {} to make each combination a class.", as_classes),
             )
 
 
@@ -153,17 +166,20 @@ def near_twins(labels: list[Label]) -> list[tuple[str, str]]:
     return twins
 
 
-def _label_name(rows: Rows) -> str:
+def _label_cells(rows: Rows) -> tuple[Cells, str | None]:
+    """The labels as given, and their column, which is None if they came beside the data."""
     batch, label = rows.batch, rows.schema.label
-    if TARGET in batch.columns:
-        return TARGET
-    if batch.ragged and label != TARGET:
-        return match([label], batch.columns).get(label, label)
-    return find_column(batch, label, "label")
+    if batch.labels is not None:
+        return batch.labels, None
+    assert label is not None, "callers ask for labels when the model has no label column"
+    if batch.ragged and not match([label], batch.columns):
+        return [""] * rows.size, label
+    name = find_column(batch, label, "label")
+    return batch.columns[name], name
 
 
-def _called(name: str) -> str:
-    return name.strip() if name in (TARGET, WEIGHT) else f"column {shown(name)}"
+def _called(column: str | None, argument: str) -> str:
+    return argument if column is None else f"column {shown(column)}"
 
 
 def _as_label(value: Any) -> Label:
@@ -192,26 +208,42 @@ def _is_continuous(texts: list[str], rows: int) -> bool:
 
 def _read_weights(rows: Rows) -> Floats | None:
     batch, wanted = rows.batch, rows.schema.weight
-    if WEIGHT in batch.columns:
-        name = WEIGHT
-    elif wanted is not None and (found := match([wanted], batch.columns)):
-        name = found[wanted]
-    else:
-        return None
-    cells = batch.columns[name]
+    cells, name = batch.weights, None
+    if cells is None:
+        if wanted is None or (name := match([wanted], batch.columns).get(wanted)) is None:
+            return None
+        cells = batch.columns[name]
     row = 0
     if not is_nested(cells):
         try:
-            weights = parse(cells, Column(name, "number"), ())
+            weights = parse(cells, Column("weight", "number"), ())
         except Misfit as misfit:
             row = misfit.row
         else:
             wrong = ~(weights >= 0)
             if not wrong.any():
-                return weights
+                return _countable(weights, rows)
             row = int(wrong.argmax())
     text = text_at(cells, row)
     raise NaivelyError(
-        f"{batch.place(row)}: {_called(name)} is {shown(text) if text else 'empty'}. "
-        "A row's weight must be a finite number, 0 or more, such as 2 or 0.5."
+        f"{batch.place(row)}: {_called(name, 'sample_weight')} is "
+        f"{shown(text) if text else 'empty'}.",
+        "A row's weight must be a finite number, 0 or more, such as 2 or 0.5.",
     )
+
+
+def _countable(weights: Floats, rows: Rows) -> Floats:
+    """Weights in the fixed point that counts are kept in."""
+    if (weights > _HEAVIEST).any():
+        row = int(weights.argmax())
+        raise NaivelyError(
+            f"{rows.batch.place(row)}: the weight {weights[row]:g} is above the limit of "
+            f"{_HEAVIEST:g}. Scale the weights down."
+        )
+    rounded = fixed_point(weights)
+    if len(lost := np.flatnonzero((rounded == 0) & (weights > 0))):
+        warn(
+            f"{rows.batch.place(int(lost[0]))}: the weight {weights[lost[0]]:g} counts as zero, "
+            "since weights are kept to about ten decimals. Scale the weights up."
+        )
+    return rounded

@@ -6,23 +6,18 @@ import re
 
 from naively.errors import NaivelyError
 from naively.limits import MAX_FEATURES
+from naively.names import listed, match, shown, suggestion
 from naively.schema.columns import Schema
-from naively.schema.names import listed, match, shown, suggestion
 from naively.sources import matrices
-from naively.sources.batch import TARGET, TEXT, WEIGHT, Batch
+from naively.sources.batch import TEXT, Batch
 
 # A column's name in the batch, or its position in the batch's matrix.
 Key = str | int
 
 
-def feature_names(batch: Batch) -> list[str]:
-    """The batch's columns, apart from labels and weights that were passed beside it."""
-    return [name for name in batch.columns if name != TARGET and name != WEIGHT]
-
-
 def locate(schema: Schema, batch: Batch) -> dict[str, Key]:
     """Where each of the schema's columns is, for those that the batch has."""
-    names = feature_names(batch)
+    names = list(batch.columns)
     if batch.matrix is not None:
         # A sparse file is as wide as its highest index so far, and so has no width to check.
         if not batch.named:
@@ -58,7 +53,7 @@ def matrix_positions(schema: Schema, batch: Batch) -> dict[str, int]:
 
     A dict gives only the counts that are not 0, as in {3: 1} or {"x3": 1}.
     """
-    names = [name for name in feature_names(batch) if name not in (schema.label, schema.weight)]
+    names = [name for name in batch.columns if name not in (schema.label, schema.weight)]
     if not batch.ragged:
         _check_width(schema, len(names))
         return {name: position for position, name in enumerate(names)}
@@ -76,7 +71,7 @@ def matrix_positions(schema: Schema, batch: Batch) -> dict[str, int]:
 
 def absence(batch: Batch, absent: tuple[str, ...], extra: tuple[str, ...]) -> NaivelyError:
     """The error for a table that lacks columns the model was trained on."""
-    hint = suggestion(absent[0], extra or feature_names(batch))
+    hint = suggestion(absent[0], extra or batch.columns)
     if len(absent) == 1:
         problem = f"has no column {shown(absent[0])}, which the model was trained on"
     else:
@@ -91,3 +86,11 @@ def _check_width(schema: Schema, width: int) -> None:
         raise NaivelyError(
             f"X has {width} features, but NaiveBayes is expecting {schema.width} features as input."
         )
+
+
+def find_column(batch: Batch, name: str, role: str) -> str:
+    """The batch's name for the column that the user calls `name`."""
+    if found := match([name], batch.columns):
+        return found[name]
+    cause = f"{batch.origin} has no column {shown(name)} for the {role}."
+    raise NaivelyError(cause, suggestion(name, batch.columns))

@@ -11,12 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from naively.arrays import Floats
+from naively.errors import Message, Notice
+from naively.names import column_flag, flag, shown
+from naively.schema.coding import canonical, distinct
 from naively.schema.columns import Column, Spelling
 from naively.schema.dates import date_readings
-from naively.schema.names import column_flag, flag, shown
 from naively.schema.numbers import ANSWERS, GAPS, Readings, evident_spelling, number_readings
 from naively.schema.units import without_unit
-from naively.schema.values import canonical, distinct
 from naively.sources.buffers import from_strings, to_floats, to_mask, to_numpy
 from naively.sources.cells import Cells, as_array, is_strings, spell
 
@@ -27,12 +28,12 @@ _TIMESTAMPS = (pa.timestamp("us"), pa.timestamp("us", "UTC"))
 _HOLDS = {"binary": "true or false", "date": "dates", "counts": "counts"}
 
 
-class Misfit(Exception):
-    """The row of a cell that does not fit its column, and what to tell the user."""
+class Misfit(Notice):
+    """A cell that does not fit its column's kind. `row` is its position in the batch."""
 
-    def __init__(self, row: int, problem: str) -> None:
+    def __init__(self, row: int, cause: str | Message, fix: str | Message = "") -> None:
+        super().__init__(cause, fix)
         self.row = row
-        self.problem = problem
 
 
 def parse(cells: Cells, column: Column, missing: Collection[str]) -> Floats:

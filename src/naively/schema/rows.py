@@ -10,20 +10,20 @@ import numpy as np
 import pyarrow as pa
 
 from naively.arrays import Floats, Mask, Sparse
-from naively.errors import NaivelyError
-from naively.schema import late
-from naively.schema.bag import as_counts, scattered
-from naively.schema.columns import EMPTY, MATRIX, Column, KindError, Schema
-from naively.schema.matching import absence, feature_names, locate, matrix_positions
-from naively.schema.names import column_flag, fold, shown
+from naively.errors import Message, NaivelyError
+from naively.names import column_flag, fold, shown
+from naively.schema import late_cells as late
+from naively.schema.coding import Coded, coded, text_at
+from naively.schema.columns import MATRIX, Column, KindError, Schema
+from naively.schema.count_matrix import as_counts, scattered
+from naively.schema.matching import absence, locate, matrix_positions
 from naively.schema.numbers import ANSWERS
 from naively.schema.parsing import Misfit, checked, parse, without_missing
 from naively.schema.texts import as_texts, not_blank
-from naively.schema.values import Coded, coded, text_at
 from naively.sources.batch import Batch
 from naively.sources.buffers import from_numpy, to_mask
 from naively.sources.cells import Cells, is_nested
-from naively.sources.matrices import Matrix, MatrixColumns, is_as_stored, position_name, tidied
+from naively.sources.matrices import Matrix, MatrixColumns, position_name, tidied
 
 _Read = TypeVar("_Read")
 # Threads read a batch's columns side by side, and only one of them should turn its matrix.
@@ -60,37 +60,39 @@ class Rows:
             return ()
         known = set(self._keys.values())
         targets = {fold(name) for name in (self.schema.label, self.schema.weight) if name}
-        names = feature_names(self.batch)
+        names = self.batch.columns
         return tuple(name for name in names if name not in known and fold(name) not in targets)
 
     def texts(self, name: str) -> pa.Array | list[str]:
         """The cells as valid strings without nulls; "" where empty."""
-        return self._once("texts", name, self._texts)
+        return self.cached("texts", name, self._texts)
 
     def has_text(self, name: str) -> Mask:
         """Which cells hold more than white space."""
-        return self._once("has_text", name, self._has_text)
+        return self.cached("has_text", name, self._has_text)
 
     def numbers(self, name: str) -> Floats:
         """Finite floats, NaN where empty. Dates are seconds since 1970 UTC, and true is 1.
 
         In a column that was only inferred to be binary, any other value is one never seen: NaN.
         """
-        return self._once("numbers", name, self._numbers)
+        return self.cached("numbers", name, self._numbers)
 
     def categories(self, name: str) -> Coded:
-        return self._once("categories", name, self._categories)
+        return self.cached("categories", name, self._categories)
 
     def bag(self) -> Matrix:
         """The matrix, or the counts columns in the order of their sorted names; 0 where empty."""
-        return self._once("bag", MATRIX, self._bag)
+        return self.cached("bag", MATRIX, self._bag)
 
     def bag_to_add(self) -> Matrix:
         """`bag` for the kernel to add up, which is spared tidying if it is plain whole counts."""
         matrix, schema = self.batch.matrix, self.schema
         is_plain = schema.matrix_width is not None and not schema.missing
-        if is_plain and is_as_stored(matrix) and matrix.values.min(initial=0) >= 0:
-            return matrix
+        if is_plain and isinstance(matrix, Sparse):
+            is_whole = matrix.values.dtype.kind == "i"
+            if is_whole and matrix.values.min(initial=0) >= 0:
+                return matrix
         return self.bag()
 
     def cell(self, name: str, row: int) -> str:
@@ -117,14 +119,15 @@ class Rows:
 
     def _check_guess(self, column: Column) -> None:
         name, missing = column.name, self.schema.missing
-        if column.reason == EMPTY:
+        if column.blank and column.kind == "ignore":
             late.check_empty(name, self._cells(name), missing)
         elif column.kind == "binary":
             self._read["numbers", name] = self._parse(column)
         elif column.kind == "number" and self.batch.matrix is None:
             late.check_unpadded(name, self._cells(name), missing)
 
-    def _once(self, form: str, name: str, read: Callable[[str], _Read]) -> _Read:
+    def cached(self, form: str, name: str, read: Callable[[str], _Read]) -> _Read:
+        """`read(name)`, computed once for each form and name."""
         if (form, name) not in self._read:
             try:
                 self._read[form, name] = read(name)
@@ -134,8 +137,9 @@ class Rows:
         return result
 
     def _placed(self, misfit: Misfit) -> KindError:
-        message = f"{self.batch.place(misfit.row)}: {misfit.problem}"
-        return KindError(message, self.batch.take([misfit.row]))
+        error = KindError(Message("{}: {}", self.batch.place(misfit.row), misfit.cause), misfit.fix)
+        error.batch = self.batch.take([misfit.row])
+        return error
 
     def _cells(self, name: str) -> Cells:
         key = self._keys.get(name)

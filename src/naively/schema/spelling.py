@@ -9,12 +9,12 @@ import msgspec
 import pyarrow.compute as pc
 
 from naively.errors import NaivelyError
+from naively.schema.coding import distinct
 from naively.schema.columns import Column, Spelling
-from naively.schema.judging import spread
+from naively.schema.kinds import probe_rows
 from naively.schema.numbers import Readings, evident_spelling, is_ambiguous
 from naively.schema.parsing import ambiguity, readings_of
 from naively.schema.units import without_unit
-from naively.schema.values import distinct
 from naively.sources.batch import Batch
 from naively.sources.buffers import to_mask
 from naively.sources.cells import Cells, as_array, is_strings, take
@@ -45,7 +45,7 @@ def with_spellings(columns: list[Column], sample: Batch) -> list[Column]:
 
 
 def _readings(column: Column, cells: Cells) -> dict[str, Readings]:
-    part = take(cells, spread(len(cells)))
+    part = take(cells, probe_rows(len(cells)))
     if column.kind != "date":
         # Most tables are settled here, without reading any cell in Python.
         texts = as_array(part)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from naively.arrays import Mask
-from naively.schema.values import coded
+from naively.schema.coding import coded
 from naively.sources.buffers import from_numpy, from_strings, to_mask
 from naively.sources.cells import Cells, is_strings
 

@@ -1,13 +1,11 @@
 """Inputs as batches of rows. Files are opened by `naively.sources.files`."""
 
-from naively.sources.batch import TARGET, TEXT, WEIGHT, Batch, Source, concatenate
+from naively.sources.batch import TEXT, Batch, Source, concatenate
 from naively.sources.memory import from_memory, one_row
-from naively.sources.target import with_target
+from naively.sources.targets import with_target
 
 __all__ = [
-    "TARGET",
     "TEXT",
-    "WEIGHT",
     "Batch",
     "Source",
     "concatenate",

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -16,10 +16,6 @@ from naively.sources import cells, matrices
 from naively.sources.cells import Cells
 from naively.sources.matrices import Matrix
 
-# Where labels and weights go when they are passed beside the data. The space in front keeps them
-# apart from users' columns, whose names are trimmed.
-TARGET = " y"
-WEIGHT = " sample_weight"
 # The one column of an input that is only strings.
 TEXT = "text"
 
@@ -41,6 +37,9 @@ class Batch:
     # Each row's own number and origin, once rows are no longer one run of one input.
     row_numbers: Offsets | None = None
     origins: NDArray[np.object_] | None = None
+    # Labels and weights that were passed beside the data, as `y` and `sample_weight`.
+    labels: Cells | None = None
+    weights: Cells | None = None
 
     def __post_init__(self) -> None:
         simpler = {
@@ -53,11 +52,8 @@ class Batch:
 
     def __reduce__(self) -> tuple[type[Batch], tuple[object, ...]]:
         # Arrow pickles the whole of the array that a slice is cut from, unless it is copied first.
-        columns = {
-            name: column if isinstance(column, list) else pa.concat_arrays([column])
-            for name, column in self.columns.items()
-        }
-        return Batch, (columns, *(getattr(self, field.name) for field in fields(self)[1:]))
+        copy = self._mapped(lambda c: c if isinstance(c, list) else pa.concat_arrays([c]))
+        return Batch, tuple(getattr(copy, field.name) for field in fields(self))
 
     def place(self, row: int) -> str:
         """Where a row of this batch is, for a message."""
@@ -70,7 +66,8 @@ class Batch:
         """About how much memory the cells take."""
         sizes = (
             sum(map(len, column)) if isinstance(column, list) else column.nbytes
-            for column in self.columns.values()
+            for column in (*self.columns.values(), self.labels, self.weights)
+            if column is not None
         )
         return sum(sizes) + (0 if self.matrix is None else matrices.nbytes(self.matrix))
 
@@ -82,9 +79,8 @@ class Batch:
         """A view of the rows from `start` up to `stop`, as in `rows[start:stop]`."""
         start, stop, _ = slice(start, stop).indices(self.size)
         stop = max(start, stop)
-        return replace(
-            self,
-            columns={name: cells.cut(column, start, stop) for name, column in self.columns.items()},
+        return self._mapped(
+            lambda column: cells.cut(column, start, stop),
             size=stop - start,
             first_row=self.first_row + start,
             matrix=None if self.matrix is None else matrices.cut(self.matrix, start, stop),
@@ -96,14 +92,19 @@ class Batch:
         """A copy of the rows at these indices, which remember where they came from."""
         rows = np.asarray(indices, np.int64)
         numbers = self.first_row + rows if self.row_numbers is None else self.row_numbers[rows]
-        return replace(
-            self,
-            columns={name: cells.take(column, rows) for name, column in self.columns.items()},
+        return self._mapped(
+            lambda column: cells.take(column, rows),
             size=len(rows),
             matrix=None if self.matrix is None else matrices.take(self.matrix, rows),
             row_numbers=numbers,
             origins=None if self.origins is None else self.origins[rows],
         )
+
+    def _mapped(self, change: Callable[[Cells], Cells], **others: Any) -> Batch:
+        """The batch with `change` applied to each column, the labels and the weights."""
+        labels, weights = (c if c is None else change(c) for c in (self.labels, self.weights))
+        columns = {name: change(column) for name, column in self.columns.items()}
+        return replace(self, columns=columns, labels=labels, weights=weights, **others)
 
 
 def concatenate(batches: Sequence[Batch]) -> Batch:
@@ -120,6 +121,8 @@ def concatenate(batches: Sequence[Batch]) -> Batch:
         first,
         columns={name: cells.join([_column(batch, name) for batch in batches]) for name in names},
         size=sum(batch.size for batch in batches),
+        labels=None if first.labels is None else cells.join([b.labels for b in batches]),
+        weights=None if first.weights is None else cells.join([b.weights for b in batches]),
         matrix=matrices.join(parts) if parts else None,
         row_numbers=np.concatenate([_row_numbers(batch) for batch in batches]),
         origins=None if one_origin else np.concatenate([_origins(batch) for batch in batches]),

@@ -144,8 +144,10 @@ def join(pieces: Sequence[Cells]) -> Cells:
     )
 
 
-def simplified(array: pa.Array) -> pa.Array:
+def simplified(array: Cells) -> Cells:
     """The same values in a type that Arrow's functions take."""
+    if isinstance(array, list):
+        return array
     kind = array.type
     if isinstance(array, pa.ExtensionArray):
         return simplified(array.storage)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeAlias, TypeGuard
+from typing import TypeAlias
 
 import numpy as np
 
@@ -29,21 +29,13 @@ def nbytes(matrix: Matrix) -> int:
     return matrix.nbytes
 
 
-def is_as_stored(matrix: Matrix | None) -> TypeGuard[Sparse]:
-    """Whether these are whole numbers, in rows that may have a column twice."""
-    return isinstance(matrix, Sparse) and matrix.values.dtype.kind == "i"
-
-
 def tidied(matrix: Matrix) -> Matrix:
-    """The matrix as floats, with each column once in a row."""
-    if not is_as_stored(matrix):
+    """The matrix as floats, with the entries that share a row and a column summed."""
+    if not isinstance(matrix, Sparse):
         return matrix
-    return without_repeats(replace(matrix, values=matrix.values.astype(np.float64)))
-
-
-def without_repeats(matrix: Sparse) -> Sparse:
-    """The matrix with the entries that share a row and a column summed."""
-    if not _may_repeat(matrix):
+    unchecked, values = matrix.may_repeat, matrix.values.astype(np.float64, copy=False)
+    matrix = replace(matrix, values=values, may_repeat=False)
+    if not unchecked or not _may_repeat(matrix):
         return matrix
     from scipy.sparse import csr_array
 
@@ -72,7 +64,7 @@ def take(matrix: Matrix, rows: Offsets) -> Matrix:
     lengths = matrix.offsets[rows + 1] - starts
     offsets = _offsets(lengths)
     entries = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
-    return Sparse(offsets, matrix.indices[entries], matrix.values[entries], matrix.width)
+    return matrix.with_entries(offsets, entries)
 
 
 def join(matrices: Sequence[Matrix]) -> Matrix:

@@ -23,7 +23,7 @@ from naively.sources.cells import (
     to_cells,
 )
 from naively.sources.matrices import position_name
-from naively.sources.tables import DenseMatrix, SparseMatrix, Table, column_names, table
+from naively.sources.tables import ColumnSource, DenseMatrix, SparseMatrix, column_names, table
 
 _ITERATOR_ROWS = 2**14
 _ROW = (Sequence, np.ndarray)
@@ -185,7 +185,7 @@ def _from_dicts(rows: list[Any]) -> Source:
         raise _unlike(index, "a dict", rows[index])
     keys = list(dict.fromkeys(chain.from_iterable(rows)))
     if not keys:
-        return Table({}, len(rows), ragged=True)
+        return ColumnSource({}, len(rows), ragged=True)
     column_names(keys)
     return table(keys, [[row.get(key) for row in rows] for key in keys], ragged=True)
 
@@ -221,7 +221,7 @@ def _from_texts(cells: Any) -> Source:
         is_text = is_strings(pa.nulls(0, kind)) or pa.types.is_string_view(kind)
         if not is_text and cells.null_count < len(cells):
             _check_shape((len(cells),))
-    return Table({TEXT: cells}, len(cells), named=False)
+    return ColumnSource({TEXT: cells}, len(cells), named=False)
 
 
 def _from_array(X: Any) -> Source:

@@ -15,7 +15,7 @@ from naively.errors import NaivelyError
 from naively.limits import MAX_COLUMNS
 from naively.sources.batch import Batch
 from naively.sources.cells import cut, refuse_complex, to_cells
-from naively.sources.matrices import is_as_stored, without_repeats
+from naively.sources.matrices import tidied
 
 _BATCH_ROWS = 2**17
 _BATCH_CELLS = 2**22
@@ -23,7 +23,7 @@ _BYTES_A_CELL = 8
 
 
 @dataclass(frozen=True, slots=True)
-class Table:
+class ColumnSource:
     """Columns of equal length. Without rows it still gives one batch, to show its columns."""
 
     columns: Mapping[str, Any]
@@ -72,26 +72,26 @@ class SparseMatrix:
         rows = self._rows
         for start, stop in _spans(self.size, rows.nnz // max(self.size, 1)):
             matrix = _between(rows, start, stop)
-            if not is_as_stored(matrix) and not rows.has_canonical_format:
-                matrix = without_repeats(matrix)
-            yield Batch({}, stop - start, self.name, start + 1, matrix, named=False)
+            # Whole numbers give the same sums in any order, and so can be added up as stored.
+            usable = matrix if rows.dtype == np.int64 else tidied(matrix)
+            yield Batch({}, stop - start, self.name, start + 1, usable, named=False)
 
 
 def _between(rows: Any, start: int, stop: int) -> Sparse:
     offsets = rows.indptr[start : stop + 1].astype(np.int64)
     entries = slice(offsets[0], offsets[-1])
-    values = rows.data[entries]
     return Sparse(
         offsets - offsets[0],
         rows.indices[entries].astype(np.int32, copy=False),
-        values if values.dtype == np.int64 else values.astype(np.float64, copy=False),
+        rows.data[entries],
         int(rows.shape[1]),
+        may_repeat=not rows.has_canonical_format,
     )
 
 
 def table(
     names: Iterable[object], columns: Sequence[Any], *, named: bool = True, ragged: bool = False
-) -> Table:
+) -> ColumnSource:
     """A table of one or more columns, each a list, an array or a Series."""
     cells = dict(zip(column_names(names), map(to_cells, columns), strict=True))
     first, size = next((name, len(column)) for name, column in cells.items())
@@ -101,7 +101,7 @@ def table(
                 f"Column {first!r} has {size} values but column {name!r} has {len(column)}. "
                 "Give every column one value a row."
             )
-    return Table(cells, size, named, ragged)
+    return ColumnSource(cells, size, named, ragged)
 
 
 def column_names(keys: Iterable[object]) -> list[str]:

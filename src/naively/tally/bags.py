@@ -9,25 +9,29 @@ import numpy as np
 
 from naively.arrays import Floats, Ids, Sparse
 from naively.limits import MAX_FEATURES
-from naively.schema import Rows, Schema
+from naively.options import Options
+from naively.schema import MATRIX, Rows, Schema
+from naively.schema.labels import Labelled
+from naively.tally.attribution import Attribution, to_own_terms, to_words
 from naively.tally.counts import Counts, sum_rows
-from naively.tally.feature import Labelled
-from naively.tally.terms import TermTally
+from naively.tally.feature import ColumnFeature, Feature, Plan
+from naively.tally.term_tally import TermTally
 from naively.text.tokenizer import Tokenizer
 
 
-class Words(msgspec.Struct, frozen=True, tag="words"):
+class Words(ColumnFeature[TermTally], frozen=True, tag="words"):
     """The terms of a text column. With `presence`, a term counts once in a document."""
 
-    column: str
     tokenizer: Tokenizer
     presence: bool = False
 
     tally_type: ClassVar = TermTally
+    kinds: ClassVar = ("text",)
+    threaded: ClassVar = True
+    prunable: ClassVar = True
 
-    @property
-    def name(self) -> str:
-        return self.column
+    def reader(self, tally: TermTally) -> WordReader:
+        return WordReader(self, tally)
 
     def count(self, tally: TermTally, data: Labelled, threads: int) -> None:
         texts = data.rows.texts(self.column)
@@ -41,7 +45,7 @@ class Words(msgspec.Struct, frozen=True, tag="words"):
         )
 
 
-class Bag(msgspec.Struct, frozen=True, tag="bag"):
+class Bag(Feature[Counts], msgspec.Struct, frozen=True, tag="bag"):
     """Counts made elsewhere. `terms` names their columns in order; a matrix has no names.
 
     All `width` columns are in the vocabulary, even one that is always 0. A sparse file states no
@@ -54,6 +58,16 @@ class Bag(msgspec.Struct, frozen=True, tag="bag"):
 
     name: ClassVar = "counts"
     tally_type: ClassVar = Counts
+    kinds: ClassVar = ("counts",)
+    threaded: ClassVar = True
+    tokenizer: ClassVar = None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.terms or (MATRIX,)
+
+    def reader(self, tally: Counts) -> BagReader:
+        return BagReader(self, tally)
 
     def count(self, tally: Counts, data: Labelled, threads: int) -> None:
         bag = self.to_add(data.rows)
@@ -62,6 +76,18 @@ class Bag(msgspec.Struct, frozen=True, tag="bag"):
     def to_add(self, rows: Rows) -> Sparse | Floats:
         """The matrix for the kernel to add up. Presence needs each column once in a row."""
         return rows.bag() if self.presence else rows.bag_to_add()
+
+
+def term_features(plan: Plan) -> list[Words | Bag]:
+    return [*Words.among(plan), *Bag.among(plan)]
+
+
+def textbook_features(schema: Schema, options: Options) -> list[Words | Bag]:
+    """What a plain model counts for its text and counts columns."""
+    presence = options.text_model in ("binarized", "bernoulli")
+    tokenizer = Tokenizer(ngrams=options.ngrams or 1, stop_words=options.stop_words)
+    bags = [bag_of(schema, presence=presence)] if schema.names("counts") else []
+    return [*(Words(name, tokenizer, presence) for name in schema.names("text")), *bags]
 
 
 def bag_of(schema: Schema, *, presence: bool) -> Bag:
@@ -93,11 +119,21 @@ class WordReader:
     def names(self, terms: Ids) -> list[str]:
         return self.tally.terms(terms)
 
-    def unknown(self, row: Rows) -> list[str]:
-        """The distinct terms of a single row that have no counts."""
-        feature = self.feature
-        terms = list(dict.fromkeys(feature.tokenizer.terms(row.cell(feature.column, 0))))
-        return [term for term, key in zip(terms, self.tally.find(terms), strict=True) if key < 0]
+    def groups(self, terms: Ids) -> Ids:
+        return self.tally.groups(terms).astype(np.int32)
+
+    def unknown(self, row: Rows, known: Ids) -> list[str]:
+        """The words of a single row that are not among its `known` terms."""
+        words = self.feature.tokenizer.spans(row.cell(self.feature.column, 0))
+        skipped = set(self.names(known))
+        return list(dict.fromkeys(word for _, _, word in words if word not in skipped))
+
+    def attribute(self, rows: Rows, matrix: Sparse) -> Attribution:
+        """The words and phrases to which the entries of the rows' `matrix` belong."""
+        tokenizer = self.feature.tokenizer
+        if not (tokenizer.markers or tokenizer.opening or tokenizer.stem):
+            return to_own_terms(matrix, self.names)
+        return to_words(matrix, rows.texts(self.feature.column), tokenizer, self.tally)
 
     def matrix(self, rows: Rows, threads: int) -> Sparse:
         feature = self.feature
@@ -134,10 +170,16 @@ class BagReader:
         named = self.feature.terms
         return [named[term] if named else f"x{term}" for term in terms.tolist()]
 
-    def unknown(self, row: Rows) -> list[str]:
-        """The columns of a single row that lie past the widest row counted."""
-        terms = Sparse.of(row.bag()).indices
-        return self.names(terms[terms >= self.span()])
+    def groups(self, terms: Ids) -> Ids:
+        return np.zeros_like(terms)
+
+    def unknown(self, row: Rows, known: Ids) -> list[str]:
+        """The columns with counts in a single row that are not among its `known` terms."""
+        bag = Sparse.of(row.bag())
+        return self.names(bag.indices[(bag.values != 0) & ~np.isin(bag.indices, known)])
+
+    def attribute(self, rows: Rows, matrix: Sparse) -> Attribution:
+        return to_own_terms(matrix, self.names)
 
     def matrix(self, rows: Rows, threads: int) -> Sparse:
         matrix = Sparse.of(self._read(rows.bag()))
@@ -155,3 +197,14 @@ class BagReader:
             bag = bag.where(bag.indices < span)
         values = (bag.values > 0).astype(np.float64) if self.feature.presence else bag.values
         return Sparse(bag.offsets, bag.indices, values, span)
+
+
+class Documents(ColumnFeature[Counts], frozen=True, tag="documents"):
+    """How many cells of a text column are not empty."""
+
+    tally_type: ClassVar = Counts
+    kinds: ClassVar = ("text",)
+
+    def count(self, tally: Counts, data: Labelled, threads: int) -> None:
+        keys = data.rows.has_text(self.column).astype(np.int32) - 1
+        tally.count(keys, data.labels, data.weights)

@@ -13,27 +13,20 @@ from numpy.typing import NDArray
 
 from naively import _kernel
 from naively.arrays import Floats, Ids, Sparse
-from naively.tally.census import Census, Spectrum, Totals
+from naively.tally.aggregates import Aggregate, CountsOfCounts, Totals
 from naively.tally.packing import Arrays, narrow, same_arrays, stored, stored_offsets, stored_whole
 
 if TYPE_CHECKING:
     from naively._kernel import SparseParts
 
 Native = TypeVar("Native", _kernel.Counts, _kernel.Terms)
-Kind = TypeVar("Kind", Totals, Spectrum)
+AggregateType = TypeVar("AggregateType", Totals, CountsOfCounts)
 
 # A census follows a change to at most this share of the keys, and while its sums are exact.
 _SMALL_CHANGE, _EXACT_SUMS = 0.25, 2.0**53
 
 
-def fixed(x: Floats) -> Floats:
-    """Round to multiples of 2**-32, whose sums are exact and so the same in any order."""
-    # From 2**20 on a double has no finer bits, and scaling it could overflow.
-    small = np.clip(x, -(2.0**20), 2.0**20)
-    return np.where(small == x, np.rint(small * 2.0**32) * 2.0**-32, x)
-
-
-class Table(ABC, Generic[Native]):
+class CountTable(ABC, Generic[Native]):
     """Keys by classes. Subclasses say what a key is, and so how two tables line up.
 
     Where keys are asked for, None means all of them, and -1 or a key past the end is an empty row.
@@ -70,19 +63,19 @@ class Table(ABC, Generic[Native]):
         """Each key's count over all classes."""
         return self._native.key_totals(self._chosen(keys))
 
-    def census(self, kind: type[Kind], least: int) -> Kind:
+    def aggregate(self, kind: type[AggregateType], least: int) -> AggregateType:
         """A summary of the keys with a count of `least` or more, which small changes then keep."""
-        if (kind, least) not in self._censuses:
-            census = kind(self.classes)
-            census.change(self._frequent(self._chosen(None), least), 1)
-            self._censuses[kind, least] = census
-        return cast("Kind", self._censuses[kind, least])
+        if (kind, least) not in self._aggregates:
+            aggregate = kind(self.classes)
+            aggregate.change(self._frequent(self._chosen(None), least), 1)
+            self._aggregates[kind, least] = aggregate
+        return cast("AggregateType", self._aggregates[kind, least])
 
     def add(self, other: Self) -> None:
         """Add a table that has the same classes."""
         theirs = other._live()
         mine = self._matching(other, theirs, create=True)
-        with self._changing(mine):
+        with self._writing(mine):
             self._native.add(mine, _parts(other.rows(theirs)))
 
     def shortfall(self, other: Self) -> tuple[str, int] | None:
@@ -99,13 +92,13 @@ class Table(ABC, Generic[Native]):
         """
         theirs = other._live()
         mine = self._matching(other, theirs, create=False)
-        with self._changing(mine):
+        with self._writing(mine):
             self._native.subtract(mine, _parts(other.rows(theirs)))
 
     def move_classes(self, positions: Ids, classes: int) -> None:
         """Class i becomes `positions[i]` of `classes`. A position of -1 drops an empty class."""
-        self._censuses.clear()
-        self._native.move_classes(positions, classes)
+        with self._writing():
+            self._native.move_classes(positions, classes)
 
     @abstractmethod
     def arrays(self) -> Arrays:
@@ -120,20 +113,26 @@ class Table(ABC, Generic[Native]):
         """The key, for a message."""
 
     @cached_property
-    def _censuses(self) -> dict[tuple[type[Census], int], Census]:
-        """Whatever changes a count must clear these, or do so within `_changing`."""
+    def _aggregates(self) -> dict[tuple[type[Aggregate], int], Aggregate]:
         return {}
 
     @contextmanager
-    def _changing(self, keys: Ids) -> Iterator[None]:
-        censuses = dict(self._censuses) if self._censuses and self._can_follow(keys) else {}
-        self._censuses.clear()
-        for (_, least), census in censuses.items():
-            census.change(self._frequent(keys, least), -1)
+    def _writing(self, keys: Ids | None = None) -> Iterator[None]:
+        """Every change to the counts happens in here, which keeps the cached aggregates right.
+
+        They are updated if the change is confined to a few `keys`, and dropped otherwise.
+        """
+        kept = dict(self._aggregates)
+        self._aggregates.clear()
+        if not kept or keys is None or not self._can_follow(keys):
+            yield
+            return
+        for (_, least), aggregate in kept.items():
+            aggregate.change(self._frequent(keys, least), -1)
         yield
-        for (_, least), census in censuses.items():
-            census.change(self._frequent(keys, least), 1)
-        self._censuses.update(censuses)
+        for (_, least), aggregate in kept.items():
+            aggregate.change(self._frequent(keys, least), 1)
+        self._aggregates.update(kept)
 
     def _can_follow(self, keys: Ids) -> bool:
         return len(keys) <= _SMALL_CHANGE * len(self) and self._native.totals().sum() < _EXACT_SUMS
@@ -162,12 +161,13 @@ class Table(ABC, Generic[Native]):
         counts = stored(arrays, "counts", np.uint8, np.uint16, np.uint32, np.float64)
         offsets = stored_offsets(arrays, "sizes", len(counts))
         keys = np.arange(len(offsets) - 1, dtype=np.int32)
-        self._native.add(keys, (offsets, classes, counts.astype(np.float64), self.classes))
+        with self._writing():
+            self._native.add(keys, (offsets, classes, counts.astype(np.float64), self.classes))
         if not np.isfinite(self._native.totals()).all():
             raise ValueError("the counts are too large to sum")
 
 
-class Counts(Table[_kernel.Counts]):
+class Counts(CountTable[_kernel.Counts]):
     """A table whose keys are the numbers from 0 up to the largest that was counted."""
 
     def __init__(self, classes: int) -> None:
@@ -178,8 +178,8 @@ class Counts(Table[_kernel.Counts]):
 
     def count(self, keys: Ids, labels: Ids, weights: Floats | None) -> None:
         """Add each row's weight to its key and class. A key of -1 is skipped."""
-        self._censuses.clear()
-        self._native.count(keys, labels, weights)
+        with self._writing():
+            self._native.count(keys, labels, weights)
 
     def count_matrix(
         self,
@@ -194,11 +194,11 @@ class Counts(Table[_kernel.Counts]):
 
         A value that is negative or not finite raises ValueError and changes nothing.
         """
-        self._censuses.clear()
-        if isinstance(matrix, Sparse):
-            self._native.count_sparse(_parts(matrix), labels, weights, presence, threads)
-        else:
-            self._native.count_dense(matrix, labels, weights, presence, threads)
+        with self._writing():
+            if isinstance(matrix, Sparse):
+                self._native.count_sparse(_parts(matrix), labels, weights, presence, threads)
+            else:
+                self._native.count_dense(matrix, labels, weights, presence, threads)
 
     def totals(self) -> Floats:
         """Each class's count over all keys."""

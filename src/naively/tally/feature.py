@@ -2,23 +2,32 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeAlias, TypeVar
 
+import msgspec
 from numpy.typing import NDArray
 
 from naively.arrays import Floats, Ids
 from naively.schema import Rows
+from naively.schema.labels import Labelled
+
+# Between the names of crossed columns, and between their values.
+CROSS = " × "
+EMPTY_CELL = "(empty)"
 
 
 @dataclass(frozen=True, slots=True)
-class Labelled:
-    """Rows that each have a class number and a weight above zero. No weights means ones."""
+class Distribution:
+    """The values that a column had in training, and the weight of the rows with each."""
 
-    rows: Rows
-    labels: Ids
-    weights: Floats | None
+    # Categories from the most frequent down, or numbers in ascending order.
+    values: list[str] | Floats
+    rows: Floats
+    # How many rarer categories are not listed.
+    omitted: int = 0
 
 
 class Addable(Protocol):
@@ -37,7 +46,7 @@ class Addable(Protocol):
     def subtract(self, other: Self) -> None: ...
 
     def move_classes(self, positions: Ids, classes: int) -> None:
-        """Renumber class i as `positions[i]`. An empty class is dropped by -1."""
+        """Renumber class i as `positions[i]`. -1 drops an empty class, or raises ValueError."""
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         """The counts in the form that is saved, which is equal for equal counts."""
@@ -50,15 +59,63 @@ class Addable(Protocol):
 Held = TypeVar("Held", bound=Addable)
 
 
-class Feature(Protocol[Held]):
-    """One thing that is counted, as an immutable value. A plan is a set of features."""
+class Feature(Generic[Held]):
+    """One thing to count. A subclass is a frozen, tagged `msgspec.Struct`, and so can be saved."""
+
+    __slots__ = ()
+
+    # Whether `count` uses the threads it is given. Other features are counted side by side.
+    threaded: ClassVar[bool] = False
+    # Whether its tally is a `TermTally` from which `max_terms` and `--compact` may drop terms.
+    prunable: ClassVar[bool] = False
+
+    @property
+    @abstractmethod
+    def columns(self) -> tuple[str, ...]:
+        """The columns that it reads."""
+
+    @property
+    @abstractmethod
+    def kinds(self) -> tuple[str, ...]:
+        """The kinds that those columns may have."""
+
+    @property
+    @abstractmethod
+    def tally_type(self) -> type[Held]: ...
+
+    @abstractmethod
+    def count(self, tally: Held, data: Labelled, threads: int) -> None:
+        """Add the rows to the tally. `data.labels` are the tally's class numbers."""
 
     @property
     def name(self) -> str:
-        """What to call it in a message."""
+        """What a message or an explanation calls it."""
+        return CROSS.join(self.columns)
+
+    def cell(self, rows: Rows, row: int) -> str:
+        """A row's value in its columns, for display."""
+        cells = [rows.cell(column, row) for column in self.columns]
+        return cells[0] if len(cells) == 1 else CROSS.join(cell or EMPTY_CELL for cell in cells)
+
+    def distribution(self, tally: Held) -> Distribution | None:
+        """The values of its one column over all classes, if the tally can tell."""
+        return None
+
+    @classmethod
+    def among(cls, plan: Plan) -> list[Self]:
+        """The features of this type in a plan."""
+        return [feature for feature in plan if isinstance(feature, cls)]
+
+
+class ColumnFeature(Feature[Held], msgspec.Struct, frozen=True):
+    """A feature of a single column."""
+
+    column: str
 
     @property
-    def tally_type(self) -> type[Held]: ...
+    def columns(self) -> tuple[str, ...]:
+        return (self.column,)
 
-    def count(self, tally: Held, data: Labelled, threads: int) -> None:
-        """Add the rows to the tally."""
+
+# The features that a model counts. Tallies with the same plan can be added.
+Plan: TypeAlias = tuple[Feature[Any], ...]

@@ -6,13 +6,15 @@ import math
 import sys
 from collections.abc import Mapping
 from itertools import pairwise
-from typing import Any, Self, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from naively import _kernel
 from naively.arrays import Floats, Ids
+from naively.schema.labels import Labelled
+from naively.tally.feature import ColumnFeature, Distribution
 from naively.tally.packing import Arrays, narrow, same_arrays, stored, stored_offsets, stored_whole
 
 # Σw, Σwx and Σwx², as whole numbers: w in units of 2**-32, and x in units of 2**-places.
@@ -20,7 +22,7 @@ Sums: TypeAlias = tuple[int, int, int]
 
 _EMPTY: Sums = (0, 0, 0)
 _WEIGHT_UNITS = 2**32
-_MOST_PLACES = 1074  # of the smallest double
+_MAX_PLACES = 1074  # of the smallest double
 _LARGEST = int(sys.float_info.max)
 
 
@@ -129,7 +131,7 @@ class Moments:
         digits = stored(arrays, "digits", np.uint8).tobytes()
         offsets = stored_offsets(arrays, "lengths", len(digits))
         places = stored_whole(arrays, "places")
-        if len(offsets) != 3 * classes + 1 or len(places) != 1 or places[0] > _MOST_PLACES:
+        if len(offsets) != 3 * classes + 1 or len(places) != 1 or places[0] > _MAX_PLACES:
             raise ValueError("the moments have the wrong shape or scale")
         numbers = [
             int.from_bytes(digits[start:end], "little", signed=True)
@@ -181,3 +183,22 @@ def _summary(sums: Sums, places: int) -> tuple[float, float, float]:
     # 64 more bits put the whole-number root's error below a double's.
     root = math.isqrt((weight * squares - total * total) << 128)
     return weight / _WEIGHT_UNITS, total / (weight << places), root / (weight << places + 64)
+
+
+class Numbers(ColumnFeature[Moments], frozen=True, tag="numbers"):
+    """The mean and spread of a column of numbers or dates."""
+
+    tally_type: ClassVar = Moments
+    kinds: ClassVar = ("number", "date")
+
+    def count(self, tally: Moments, data: Labelled, threads: int) -> None:
+        tally.count(data.rows.numbers(self.column), data.labels, data.weights)
+
+    def distribution(self, tally: Moments) -> Distribution:
+        """Points along the normal curve, since moments keep no single value."""
+        total, mean, deviation = tally.pooled()
+        z = np.linspace(-2, 2, 21)
+        heights = np.exp(-np.square(z) / 2)
+        with np.errstate(over="ignore"):
+            points = (mean + deviation * z).clip(-sys.float_info.max, sys.float_info.max)
+        return Distribution(points, total * heights / heights.sum())

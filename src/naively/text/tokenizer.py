@@ -5,8 +5,11 @@ from __future__ import annotations
 from functools import lru_cache
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
 from naively import _kernel
+from naively.arrays import Mask
 from naively.errors import NaivelyError
 
 # A saved model records this. It goes up whenever any text would give other terms.
@@ -50,7 +53,21 @@ class Tokenizer(msgspec.Struct, frozen=True):
 
     def spans(self, text: str) -> list[tuple[int, int, str]]:
         """Each token that is not a stop word, after its start and end in `text`."""
-        return Tokenizer(stop_words=self.stop_words, punctuation=self.punctuation).term_spans(text)
+        return self.words_only().term_spans(text)
+
+    def words_only(self) -> Tokenizer:
+        """The tokenizer whose terms are just this one's tokens."""
+        return Tokenizer(stop_words=self.stop_words, punctuation=self.punctuation)
+
+
+def is_derived(groups: NDArray[np.integer]) -> Mask:
+    """Which groups hold terms derived from one word, such as stems, rather than n-grams."""
+    return groups >= _kernel.MAX_NGRAMS
+
+
+def without_markers(term: str) -> str:
+    """An n-gram without the markers of the start and the end of the text."""
+    return term.removeprefix(f"{_kernel.START_MARKER} ").removesuffix(f" {_kernel.END_MARKER}")
 
 
 @lru_cache(maxsize=64)

@@ -14,7 +14,7 @@ from naively.sources.batch import Batch, Source, concatenate
 HEAD_ROWS = 50_000
 HEAD_BYTES = 8 * 2**20
 
-Result = TypeVar("Result")
+Folded = TypeVar("Folded")
 
 
 class Data(Protocol):
@@ -29,8 +29,8 @@ class Data(Protocol):
         """The first rows, from which columns get their kinds. None if there is nothing."""
 
     def fold(
-        self, job: Callable[[Iterable[Batch]], Result], merge: Callable[[Result, Result], Result]
-    ) -> Result:
+        self, job: Callable[[Iterable[Batch]], Folded], merge: Callable[[Folded, Folded], Folded]
+    ) -> Folded:
         """Run `job` on each shard and merge the results, in any order.
 
         Both functions and the results pickle. `merge` may use up its arguments.
@@ -63,8 +63,8 @@ class Local:
         return concatenate(first) if first else None
 
     def fold(
-        self, job: Callable[[Iterable[Batch]], Result], merge: Callable[[Result, Result], Result]
-    ) -> Result:
+        self, job: Callable[[Iterable[Batch]], Folded], merge: Callable[[Folded, Folded], Folded]
+    ) -> Folded:
         return job(self._batches())
 
     def _batches(self) -> Iterator[Batch]:

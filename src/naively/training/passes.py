@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
-from naively.errors import NaivelyError, NaivelyWarning
-from naively.schema import Rows, Schema, read_labels
+from naively.errors import NaivelyError, warn
+from naively.schema import Rows, Schema
+from naively.schema.labels import labelled
 from naively.sources.batch import Batch
 from naively.tally.classes import Classes
-from naively.tally.plan import Plan
-from naively.tally.whole import Tally
+from naively.tally.feature import Plan
+from naively.tally.tally import Tally
 from naively.training.data import Data
 from naively.tuning.sample import Sample, Sampler
 
@@ -39,7 +39,7 @@ def count(data: Data, schema: Schema, plan: Plan, max_terms: int | None, threads
 def warn_of_unlabelled(name: str, rows: int) -> None:
     if rows:
         subject = "1 row has" if rows == 1 else f"{rows:,} rows have"
-        warnings.warn(f"{name}: {subject} no label, skipped.", NaivelyWarning, stacklevel=2)
+        warn(f"{name}: {subject} no label, skipped.")
 
 
 def draw(data: Data, schema: Schema, classes: Classes | None = None) -> Sample:
@@ -63,19 +63,16 @@ def _count(
     for batch in batches:
         rows = Rows(schema, batch)
         rows.check_kinds()
-        counted.unlabelled += counted.tally.count(rows, threads)
-        if not counted.rows:
-            _warn_if_unweighted(rows)
+        data = labelled(rows)
+        counted.tally.count(data, threads)
+        counted.unlabelled += data.unlabelled
+        if not counted.rows and schema.weight is not None and data.weights is None:
+            warn(
+                f"{batch.origin} has no column {schema.weight!r} of weights, so each row weighs 1."
+            )
         counted.rows += batch.size
         _bound(counted.tally, max_terms)
     return counted
-
-
-def _warn_if_unweighted(rows: Rows) -> None:
-    weight = rows.schema.weight
-    if weight is not None and read_labels(rows).weights is None:
-        message = f"{rows.batch.origin} has no column {weight!r} of weights, so each row weighs 1."
-        warnings.warn(message, NaivelyWarning, stacklevel=2)
 
 
 def _add(max_terms: int | None, one: Counted, other: Counted) -> Counted:
@@ -95,5 +92,5 @@ def _sample(schema: Schema, batches: Iterable[Batch]) -> Sampler:
     for batch in batches:
         rows = Rows(schema, batch)
         rows.check_kinds()
-        sampler.add(rows)
+        sampler.add(labelled(rows))
     return sampler

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
@@ -11,27 +10,28 @@ from functools import partial
 import msgspec
 import numpy as np
 
-from naively.errors import NaivelyError, NaivelyWarning
-from naively.model import HeldOut, Model, check_named, prior_weights
+from naively.errors import NaivelyError, warn
+from naively.evidence.registry import offers
+from naively.model import LeaveOneOutScores, Model, Tuning, check_named, prior_weights
 from naively.options import Options
 from naively.schema import KindError, Rows, Schema, check_labels, infer_schema, near_twins
-from naively.schema.labels import total_among
+from naively.schema.labels import labelled, total_among
 from naively.sources.batch import Batch, Source, concatenate
 from naively.tally.classes import Classes
-from naively.training.data import HEAD_BYTES, HEAD_ROWS, Data, Local, Result, Spool
+from naively.training.data import HEAD_BYTES, HEAD_ROWS, Data, Folded, Local, Spool
 from naively.training.passes import count, draw, nothing_to_learn
-from naively.tuning.held_out import summarise
+from naively.tuning.leave_one_out import summarise
 from naively.tuning.sample import Sampler
-from naively.tuning.textbook import textbook
 
-_MOST_HELD_OUT_WORK = 2**26  # bytes of input × classes
+_MAX_LEAVE_ONE_OUT_WORK = 2**26  # bytes of input × classes
 
 
 @dataclass(frozen=True)
 class Task:
     """What to learn, and how."""
 
-    label: str
+    # None when the labels are passed beside the data.
+    label: str | None
     weight: str | None
     options: Options
     threads: int
@@ -52,16 +52,15 @@ def train_locally(source: Source, task: Task) -> Model:
 def train(data: Data, task: Task) -> Model:
     model = _train_like(data, task, task.like) if task.like else _train_afresh(data, task)
     _check_classes(model, task)
+    _warn_of_odd_classes(model)
     return model
 
 
 def warn_of_twins(classes: Classes) -> None:
     for one, other in near_twins(list(classes)):
-        warnings.warn(
+        warn(
             f"The labels {one!r} and {other!r} are kept as two classes. "
-            "If they are one, spell them alike.",
-            NaivelyWarning,
-            stacklevel=2,
+            "If they are one, spell them alike."
         )
 
 
@@ -72,8 +71,8 @@ def first_look(data: Data) -> Batch:
 
 
 def with_settled_kinds(
-    data: Data, head: Batch, task: Task, work: Callable[[Schema, Batch], Result]
-) -> Result:
+    data: Data, head: Batch, task: Task, work: Callable[[Schema, Batch], Folded]
+) -> Folded:
     """Do `work` with a schema that every row fits, and with the rows that it was inferred from.
 
     A late cell can show that a column is of a wider kind than its first rows were. The work then
@@ -113,7 +112,7 @@ def _train_afresh(data: Data, task: Task) -> Model:
 
 def _schema(rows: Batch, task: Task) -> Schema:
     if task.like:
-        return msgspec.structs.replace(task.like.schema, label=task.label, weight=task.weight)
+        return _schema_like(task.like, task)
     options = task.options
     return infer_schema(
         rows,
@@ -125,26 +124,31 @@ def _schema(rows: Batch, task: Task) -> Schema:
     )
 
 
+def _schema_like(like: Model, task: Task) -> Schema:
+    return msgspec.structs.replace(like.schema, label=task.label, weight=task.weight)
+
+
 def _train_plain(data: Data, schema: Schema, task: Task, head: Batch) -> Model:
-    plan, tuning = textbook(schema, task.options)
+    tuning = Tuning(estimators=tuple(offers(schema, task.options)))
+    plan = tuple(feature for family in tuning.estimators for feature in family.plan)
     counted = count(data, schema, plan, task.options.max_terms, task.threads)
     model = Model(schema, task.options, counted.tally, tuning)
     # A plain fit is one pass, so only input that is small enough to hold gets held-out scores.
     # They cost more than the fit does, and so wait until they are saved or asked for.
-    most_bytes = min(HEAD_BYTES, _MOST_HELD_OUT_WORK // max(len(model.classes), 1))
+    most_bytes = min(HEAD_BYTES, _MAX_LEAVE_ONE_OUT_WORK // max(len(model.classes), 1))
     if task.complete and counted.rows == head.size <= HEAD_ROWS and head.nbytes <= most_bytes:
         copy = Rows(schema, head.take(np.arange(head.size)))
-        later = partial(_score_held_out, model, copy, task.threads)
+        later = partial(_score_leave_one_out, model, copy, task.threads)
         return Model(schema, task.options, counted.tally, tuning, later)
     return model
 
 
-def _score_held_out(model: Model, rows: Rows, threads: int) -> HeldOut:
+def _score_leave_one_out(model: Model, rows: Rows, threads: int) -> LeaveOneOutScores:
     sampler = Sampler(model.schema)
-    sampler.add(rows)
+    sampler.add(labelled(rows))
     sample = sampler.sample(model.classes)
     assert sample is not None, "these rows gave the model its classes"
-    return summarise(model.posterior_held_out(sample.left_out, threads), sample)
+    return summarise(model.posterior_leave_one_out(sample.left_out, threads), sample)
 
 
 def _train_tuned(data: Data, schema: Schema, task: Task) -> Model:
@@ -156,7 +160,7 @@ def _train_tuned(data: Data, schema: Schema, task: Task) -> Model:
     plan = tuner.plan(schema, options, sample, task.threads)
     tally = count(data, schema, plan, options.max_terms, task.threads).tally
     model = Model(schema, options, tally, tuner.defaults(schema, options, plan))
-    _check_classes(model, task, warn=False)
+    _check_classes(model, task)
     return tuner.tune(model, sample, task.threads) if task.complete else model
 
 
@@ -168,7 +172,7 @@ def _train_like(data: Data, task: Task, like: Model) -> Model:
             raise NaivelyError(
                 f"{name} cannot be set together with like (--like), whose model decides it."
             )
-    schema = msgspec.structs.replace(like.schema, label=task.label, weight=task.weight)
+    schema = _schema_like(like, task)
     tally = count(data, schema, like.tally.plan, like.options.max_terms, task.threads).tally
     tuning = msgspec.structs.replace(
         like.tuning,
@@ -193,20 +197,20 @@ def _check_options(schema: Schema, options: Options) -> None:
             )
 
 
-def _check_classes(model: Model, task: Task, *, warn: bool = True) -> None:
+def _check_classes(model: Model, task: Task) -> None:
     options, classes = model.options, model.classes
     if not classes:
         raise NaivelyError("There are no rows to learn from: every weight is zero.")
     if task.complete and not task.like:
         check_named_classes(options, classes)
     prior_weights(options.prior, classes, model.tally.weights)
-    if warn:
-        warn_of_twins(classes)
-        total = total_among(classes.texts, model.tally.weights)
-        if total is not None and not model.schema.label_asked:
-            warnings.warn(
-                f"The class {classes[total]!r} has one row, which looks like a row of totals. "
-                "If it is, delete it and train again.",
-                NaivelyWarning,
-                stacklevel=2,
-            )
+
+
+def _warn_of_odd_classes(model: Model) -> None:
+    warn_of_twins(model.classes)
+    total = total_among(model.classes.texts, model.tally.weights)
+    if total is not None and not model.schema.label_asked:
+        warn(
+            f"The class {model.classes[total]!r} has one row, which looks like a row of totals.",
+            "If it is, delete it and train again.",
+        )

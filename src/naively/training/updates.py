@@ -6,22 +6,23 @@
 from __future__ import annotations
 
 import copy
-import warnings
-from collections.abc import Sequence
-from contextlib import closing
+import signal
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 
 import msgspec
 
-from naively.errors import NaivelyError, NaivelyWarning
+from naively.errors import NaivelyError, warn
 from naively.model import Model, prior_weights
 from naively.schema import Schema
 from naively.sources.batch import Source
 from naively.tally.classes import Classes
-from naively.tally.whole import Tally
+from naively.tally.tally import Tally
 from naively.training.data import Data, Local, Spool
 from naively.training.passes import count, draw, nothing_to_learn
 from naively.training.pipeline import warn_of_twins
-from naively.tuning.held_out import summarise
+from naively.tuning.leave_one_out import summarise
 
 # Options that change the counts. The others only change how counts are read.
 _COUNTING_OPTIONS = ("plain", "text_model", "ngrams", "stop_words")
@@ -125,18 +126,16 @@ def retune(model: Model, data: Data, schema: Schema, threads: int) -> Model:
         )
     share = given.weights.sum() / model.tally.weights.sum()
     if share < 0.5 and counted.rows < _FAIR_SAMPLE:
-        warnings.warn(
+        warn(
             f"{data.name} holds only {share:.1%} of what the model has learned, so the tuning and "
-            "the held-out scores now rest on few rows. Tune again on all of them.",
-            NaivelyWarning,
-            stacklevel=2,
+            "the held-out scores now rest on few rows. Tune again on all of them."
         )
     sample = draw(data, schema, model.classes)
     if not model.options.plain:
         from naively.tuning import tuner
 
         return tuner.tune(model, sample, threads)
-    held_out = summarise(model.posterior_held_out(sample.left_out, threads), sample)
+    held_out = summarise(model.posterior_leave_one_out(sample.left_out, threads), sample)
     tuning = msgspec.structs.replace(model.tuning, learned=0, forgotten=0)
     return Model(model.schema, model.options, model.tally, tuning, held_out)
 
@@ -165,3 +164,21 @@ def _difference(one: Model, other: Model) -> str | None:
     if one.options.plain != other.options.plain:
         return "one is plain and the other is tuned"
     return None
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Ctrl-C during the block takes effect at its end."""
+    former = signal.getsignal(signal.SIGINT)
+    # Only a handler written in Python can raise here, and only in the main thread.
+    if not callable(former) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    pressed: list[int] = []
+    signal.signal(signal.SIGINT, lambda number, _: pressed.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, former)
+        if pressed:
+            signal.raise_signal(signal.SIGINT)

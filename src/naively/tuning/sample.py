@@ -13,35 +13,29 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from naively.arrays import Floats, Ids, Offsets, Sparse
+from naively.arrays import Floats, Ids, Mask, Offsets, Sparse
 from naively.evidence.protocol import LeftOut
 from naively.schema import Rows, Schema, row_hashes
+from naively.schema.hashing import Hashes
+from naively.schema.labels import Labelled
 from naively.sources.batch import Batch, concatenate
-from naively.tally.cells import Categories
+from naively.tally.categories import Categories
 from naively.tally.classes import Classes
-from naively.tally.counts import Counts
-from naively.tally.feature import Labelled
-from naively.tally.plan import Plan
-from naively.tally.whole import Tally, usable_rows
-from naively.tuning.weights import Targets
+from naively.tally.feature import Plan
+from naively.tally.tally import Tally
+from naively.tuning.copies import Copies, weights_with_copies
+from naively.tuning.weights import FitTargets
 
-_MOST_ROWS = 60_000
-_MOST_BYTES = 16 * 2**20
-_MOST_SCORES = 2**22
+_MAX_ROWS = 60_000
+_MAX_BYTES = 16 * 2**20
+_MAX_SCORES = 2**22
 # Keeps the log prior finite for a class that is not among the rows.
-_LEAST_SHARE = 1e-30
-_LEAST_REPEATED, _NEARLY_ALL = 10, 0.9
+_MIN_SHARE = 1e-30
+_MIN_REPEATED, _NEARLY_ALL = 10, 0.9
 # A number with more values than this is a measurement, which is not the same again by chance.
-_MOST_GRADES = 10
+_MAX_GRADES = 10
 # A value that is spread over more patterns than this is still well known without one of them.
-_MOST_SPREAD = 20
-
-Hashes = NDArray[np.uint64]
-
-
-def common_weight(total: float) -> float:
-    """The weight from which identical rows are a common pattern, rather than copies of one row."""
-    return max(10, 0.01 * total)
+_MAX_SPREAD = 20
 
 
 @dataclass(frozen=True)
@@ -72,12 +66,17 @@ class Sample:
         return np.unique(self.hashes, return_inverse=True)[1]
 
     @cached_property
-    def _common(self) -> NDArray[np.bool_]:
+    def pattern_weight(self) -> float:
+        """The weight from which identical rows are a pattern, rather than copies of one row."""
         if self._coarse():
-            return np.ones(len(self), bool)
-        together = np.bincount(self._groups, self.weights)[self._groups]
-        common = together >= common_weight(self.total)
-        return np.zeros_like(common) if common.any() and self._repeated() else common
+            return 0
+        frequent = max(10, 0.01 * self.total)
+        recurs = np.bincount(self._groups, self.weights).max() >= frequent
+        return math.inf if recurs and self._repeated() else frequent
+
+    @cached_property
+    def _is_pattern(self) -> Mask:
+        return weights_with_copies(self.hashes, self.weights) >= self.pattern_weight
 
     def _coarse(self) -> bool:
         """Whether the columns allow so few patterns that rows are identical by chance.
@@ -87,18 +86,18 @@ class Sample:
         schema, patterns = self.rows.schema, int(self._groups.max()) + 1
         if schema.names("text") or schema.names("counts") or (self.weights % 1).any():
             return False
-        if len(self) >= _LEAST_REPEATED and math.gcd(*map(int, np.unique(self.weights))) > 1:
+        if len(self) >= _MIN_REPEATED and math.gcd(*map(int, np.unique(self.weights))) > 1:
             return False
         possible = widest = 1
         for name, kind in ((c.name, c.kind) for c in schema.columns if c.kind != "ignore"):
             if kind in ("category", "binary"):
                 size = len(np.unique(Categories(name, kind == "binary").read(self.rows).codes))
-            elif (size := len(np.unique(self.rows.numbers(name)))) > _MOST_GRADES:
+            elif (size := len(np.unique(self.rows.numbers(name)))) > _MAX_GRADES:
                 return False
             possible, widest = possible * size, max(widest, size)
             if possible >= 2 * patterns:
                 return False
-        return possible <= _MOST_SPREAD * widest
+        return possible <= _MAX_SPREAD * widest
 
     def _repeated(self) -> bool:
         """Whether this is a small table many times over, and not one of coarse columns.
@@ -106,7 +105,7 @@ class Sample:
         Then identical rows agree on the label, and hold text or a number that others lack.
         """
         schema, nearly_all = self.rows.schema, _NEARLY_ALL * len(self)
-        if len(self) < _LEAST_REPEATED or self._groups.max() + 1 < nearly_all:
+        if len(self) < _MIN_REPEATED or self._groups.max() + 1 < nearly_all:
             return False
         numbers = map(self.rows.numbers, (*schema.names("number"), *schema.names("date")))
         varied = any(len(np.unique(column)) >= nearly_all for column in numbers)
@@ -114,18 +113,9 @@ class Sample:
 
     @cached_property
     def left_out(self) -> LeftOut:
-        """What to subtract to score each row honestly.
-
-        A row's copies go with it, or they would give its label away. But where identical rows
-        are common, as in a table of a few coarse columns, new rows will be the same again, and
-        only one is left out.
-        """
-        own = np.zeros((self._groups.max() + 1, len(self.classes)))
-        own[self._groups, self.labels] = self.weights
-        own, common = own[self._groups], np.flatnonzero(self._common)
-        own[common] = 0
-        own[common, self.labels[common]] = np.minimum(self.weights[common], 1)
-        return LeftOut(self.rows, self.labels, own)
+        """What to subtract before scoring each row."""
+        rows = self.hashes, self.labels, self.weights
+        return Copies(*rows, len(self.classes)).left_out(self.rows, *rows, self._is_pattern)
 
     @cached_property
     def votes(self) -> Floats:
@@ -135,22 +125,19 @@ class Sample:
     @cached_property
     def unit(self) -> float:
         """The mean weight of a distinct row: 3 if every row is there three times."""
-        rare = self.weights[~self._common]
+        rare = self.weights[~self._is_pattern]
         return float(rare.mean()) if len(rare) else 1.0
 
-    def targets(self, tally: Tally) -> Targets:
+    def targets(self, tally: Tally) -> FitTargets:
         """What a fit to these rows aims at, starting from the class shares of `tally`."""
-        shares = np.maximum(tally.weights / tally.weights.sum(), _LEAST_SHARE)
-        return Targets(self.labels, self.votes, np.log(shares))
+        shares = np.maximum(tally.weights / tally.weights.sum(), _MIN_SHARE)
+        return FitTargets(self.labels, self.votes, np.log(shares))
 
     def counted(self, plan: Plan, threads: int) -> Tally:
         """The tally of these rows alone, with every class of the sample, even an empty one."""
-        tally, data = Tally(()), Labelled(self.rows, self.labels, self.weights)
-        tally.classes, tally.rows = self.classes, Counts(len(self.classes))
-        tally.rows.count(np.zeros(len(self), np.int32), self.labels, self.weights)
-        for feature in plan:
-            tally.parts[feature] = feature.tally_type(len(self.classes))
-            feature.count(tally.parts[feature], data, threads)
+        tally = Tally(plan)
+        tally.admit(self.classes)
+        tally.count(Labelled(self.rows, self.labels, self.weights, self.classes.labels), threads)
         return tally
 
 
@@ -166,15 +153,14 @@ class Sampler:
         # No row with a hash above this is kept, so every kept row has all its copies.
         self._ceiling = np.uint64(np.iinfo(np.uint64).max)
 
-    def add(self, rows: Rows) -> None:
-        data, labels, _ = usable_rows(rows)
+    def add(self, data: Labelled) -> None:
         if not data.rows.size:
             return
         other = Sampler(self._schema)
-        other._classes = Classes().including(labels)
+        other._classes = Classes().including(data.values)
         entries = np.empty(data.rows.size, _ENTRY)
         entries["hash"] = row_hashes(data.rows)
-        entries["label"] = other._classes.find(labels)[data.labels]
+        entries["label"] = other._classes.find(data.values)[data.labels]
         entries["weight"] = 1 if data.weights is None else data.weights
         entries["bytes"] = _sizes(data.rows)
         other._total, other._ceiling = float(entries["weight"].sum()), self._ceiling
@@ -202,7 +188,7 @@ class Sampler:
         labels = classes.find(self._classes)[entries["label"]]
         rows, weights, hashes = Rows(self._schema, self._batch), entries["weight"], entries["hash"]
         sample = Sample(rows, classes, labels, weights.copy(), hashes.copy(), self._total)
-        return sample.first(_MOST_SCORES // len(classes))
+        return sample.first(_MAX_SCORES // len(classes))
 
     def _absorb(self, entries: NDArray[np.void], classes: Classes) -> Offsets:
         """Add the weight of copies of rows that are held, and say which others may be kept."""
@@ -225,7 +211,7 @@ class Sampler:
         starts = np.flatnonzero(np.append(True, (np.diff(hashes) != 0) | (np.diff(labels) != 0)))
         distinct = entries[rows[starts]]
         distinct["weight"] = np.add.reduceat(entries["weight"][rows], starts)
-        fitting = min(_MOST_ROWS, int(np.searchsorted(np.cumsum(distinct["bytes"]), _MOST_BYTES)))
+        fitting = min(_MAX_ROWS, int(np.searchsorted(np.cumsum(distinct["bytes"]), _MAX_BYTES)))
         if fitting < len(distinct):
             # The first row that does not fit is the last one kept, so there is always one.
             self._ceiling = distinct["hash"][fitting]

@@ -17,25 +17,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from naively.arrays import Floats, Ids, Mask
-from naively.evidence.families import AnyEstimator
 from naively.evidence.lift import Reals
+from naively.evidence.protocol import Family
 
 # Unweighted leave-one-out evidence as (sources, classes, rows).
 Stack: TypeAlias = NDArray[np.float32]
 
 # Sources × classes × rows that one fit may hold.
-MOST_EVIDENCE = 2**26
+MAX_EVIDENCE = 2**26
 
-_MOST_STEPS = 40
+_MAX_STEPS = 40
 # A fit ends when a step gains less log likelihood than this, in all and for each row.
-_LEAST_GAIN, _LEAST_GAIN_A_ROW = 0.02, 1e-5
+_MIN_GAIN, _MIN_GAIN_A_ROW = 0.02, 1e-5
 _SHORTEST_STEP = 1e-6
 _PEER_RIDGE = 10
 # With more classes than this, a sample has too few rows of each to move its prior.
-_MOST_OFFSETS = 128
+_MAX_OFFSETS = 128
 # Curvature only steers the steps, so a draw of the rows and classes is enough for it.
-_LEAST_PAIRS, _PAIRS_AN_UNKNOWN = 4096, 64
-_LEAST_FREE = 1e-9
+_MIN_PAIRS, _PAIRS_AN_UNKNOWN = 4096, 64
+_MIN_FREE = 1e-9
 _FLAT = 1e-5
 # The solver wants a lower bound on every unknown, and no offset comes near this one.
 _LOWEST_OFFSET = -100.0
@@ -49,14 +49,14 @@ class Candidate:
     known: Mask  # the rows that have any of this evidence
     default: Floats
     ridge: Floats
-    build: Callable[[Floats], Sequence[AnyEstimator]]
+    build: Callable[[Floats], Sequence[Family]]
     # Peers' weights rise and fall together more freely than they move apart, so that a few rows
     # can settle how far to trust many columns.
     peer: bool = False
 
 
 @dataclass(frozen=True, slots=True)
-class Targets:
+class FitTargets:
     """What the evidence should predict, and from where it starts."""
 
     labels: Ids
@@ -79,7 +79,11 @@ def log_softmax(scores: Floats) -> Floats:
 
 
 def fit_weights(
-    evidence: Stack, targets: Targets, default: Floats, ridge: Floats, start: Floats | None = None
+    evidence: Stack,
+    targets: FitTargets,
+    default: Floats,
+    ridge: Floats,
+    start: Floats | None = None,
 ) -> Fit:
     """The best weights and offsets. The ridge is a positive definite matrix, or its diagonal."""
     problem = _Problem(evidence, targets, default, ridge)
@@ -88,8 +92,8 @@ def fit_weights(
     if start is not None:
         point[: len(start)] = start
     loss, log = problem.loss(point)
-    enough = max(_LEAST_GAIN, _LEAST_GAIN_A_ROW * len(targets.labels))
-    for _ in range(_MOST_STEPS if len(point) else 0):
+    enough = max(_MIN_GAIN, _MIN_GAIN_A_ROW * len(targets.labels))
+    for _ in range(_MAX_STEPS if len(point) else 0):
         step, length = problem.newton_step(point, np.exp(log)), 1.0
         while (trial := problem.loss(point + length * step))[0] > loss and length > _SHORTEST_STEP:
             length /= 3
@@ -102,7 +106,9 @@ def fit_weights(
     return Fit(np.maximum(weights, 0), offsets, log)
 
 
-def fit_candidates(candidates: Sequence[Candidate], targets: Targets) -> tuple[Fit, list[Floats]]:
+def fit_candidates(
+    candidates: Sequence[Candidate], targets: FitTargets
+) -> tuple[Fit, list[Floats]]:
     """One fit over all the candidates' sources, and each candidate's share of the weights.
 
     Each row's probabilities are without its own pull on the weights, so that they do not flatter.
@@ -112,7 +118,7 @@ def fit_candidates(candidates: Sequence[Candidate], targets: Targets) -> tuple[F
     evidence = stacks[0] if len(stacks) == 1 else np.concatenate([none, *stacks])
     default, ridge = penalties(candidates)
     fit = fit_weights(evidence, targets, default, ridge)
-    fit = replace(fit, log=_Problem(evidence, targets, default, ridge).held_out(fit))
+    fit = replace(fit, log=_Problem(evidence, targets, default, ridge).leave_one_out(fit))
     ends = np.cumsum([len(candidate.default) for candidate in candidates], dtype=np.intp)
     return fit, np.split(fit.weights, ends)[:-1]
 
@@ -128,7 +134,7 @@ def penalties(candidates: Sequence[Candidate]) -> tuple[Floats, Floats]:
     return default, ridge
 
 
-def promise(source: Reals, p: Reals, targets: Targets, doubt: float = 0) -> float:
+def z_score(source: Reals, p: Reals, targets: FitTargets, doubt: float = 0) -> float:
     """In standard errors, how surely some weight on a source would improve probabilities `p`.
 
     `doubt` is variance that the rows' gains do not show.
@@ -141,12 +147,14 @@ def promise(source: Reals, p: Reals, targets: Targets, doubt: float = 0) -> floa
 class _Problem:
     """The objective, over a point that holds the weights and then the offsets."""
 
-    def __init__(self, evidence: Stack, targets: Targets, default: Floats, ridge: Floats) -> None:
+    def __init__(
+        self, evidence: Stack, targets: FitTargets, default: Floats, ridge: Floats
+    ) -> None:
         self._sources, self._classes, rows = evidence.shape
         self._evidence, self._targets = evidence, targets
         self._flat = evidence.reshape(self._sources, self._classes * rows)
         self._truth = targets.labels, np.arange(rows)
-        self._offsets = self._classes if self._classes <= _MOST_OFFSETS else 0
+        self._offsets = self._classes if self._classes <= _MAX_OFFSETS else 0
         self.centre = np.append(default, np.zeros(self._offsets))
         self._ridge = np.eye(len(self.centre))
         self._ridge[: self._sources, : self._sources] = np.diag(ridge) if ridge.ndim == 1 else ridge
@@ -180,9 +188,9 @@ class _Problem:
         step: Floats = nnls(root.T, aim, maxiter=30 * len(point))[0] - above
         return step
 
-    def held_out(self, fit: Fit) -> Floats:
+    def leave_one_out(self, fit: Fit) -> Floats:
         """Each row's log probabilities after one Newton step to the weights without that row."""
-        p, free = np.exp(fit.log), np.flatnonzero(fit.weights > _LEAST_FREE)
+        p, free = np.exp(fit.log), np.flatnonzero(fit.weights > _MIN_FREE)
         errors = -p.astype(np.float32)
         errors[self._truth] += 1
         pulls = np.einsum("scr,cr->sr", self._evidence, errors)[free]
@@ -195,7 +203,7 @@ class _Problem:
         """Σ vote × p (e - ē)(e - ē)ᵀ + ridge, from the rows and classes that matter most."""
         votes = self._targets.votes
         doubt = p * (1 - p)
-        most = _LEAST_PAIRS + _PAIRS_AN_UNKNOWN * len(self.centre)
+        most = _MIN_PAIRS + _PAIRS_AN_UNKNOWN * len(self.centre)
         pairs, stands_for = thinned(np.where(doubt > _FLAT, doubt * votes, 0).ravel(), most)
         classes, rows = np.divmod(pairs, len(votes))
         means = np.einsum("scr,cr->sr", self._evidence, p.astype(np.float32))

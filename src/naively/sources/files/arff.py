@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 
 from naively.errors import NaivelyError
+from naively.names import shown
 from naively.sources.batch import Batch
 from naively.sources.buffers import from_numpy
-from naively.sources.files.columns import CELLS_PER_BATCH, strings
+from naively.sources.files.decoding import DecodedText
 from naively.sources.files.header import check_width, checked_names
 from naively.sources.files.opened import Opened
-from naively.sources.files.text import Text
-from naively.sources.names import shown
+from naively.sources.files.utf8_columns import CELLS_PER_BATCH, strings
 
 # As in Weka, commas and spaces both part words, and % starts a comment.
 _WORD = re.compile(rb"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+"|[{}]|%.*|[^\s,{}]+""")
@@ -66,7 +66,7 @@ def read_arff(file: Opened) -> Iterator[Batch]:
         yield file.batch({a.name: _column(text, a, [], []) for a in attributes})
 
 
-def _header(text: Text) -> tuple[list[_Attribute], bytes]:
+def _header(text: DecodedText) -> tuple[list[_Attribute], bytes]:
     """The attributes, and all that was read to find them."""
     attributes = []
     blocks = []
@@ -148,7 +148,7 @@ def _sparse_row(place: str, words: list[bytes], zeros: list[bytes]) -> list[byte
 
 
 def _column(
-    text: Text, attribute: _Attribute, lines: Sequence[int], words: Sequence[bytes]
+    text: DecodedText, attribute: _Attribute, lines: Sequence[int], words: Sequence[bytes]
 ) -> pa.Array:
     if not attribute.numeric and attribute.values is None:
         return strings([None if word == b"?" else _unquoted(word) for word in words])

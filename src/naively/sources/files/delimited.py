@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 from naively.errors import NaivelyError
 from naively.sources.batch import Batch
-from naively.sources.files.dialect import Dialect
+from naively.sources.files.csv_dialect import CsvDialect
+from naively.sources.files.csv_rows import RowParser
+from naively.sources.files.decoding import BLOCK_BYTES
 from naively.sources.files.header import TOP_ROWS, Top, column_names, count_expected, table_batch
 from naively.sources.files.opened import Opened
-from naively.sources.files.rows import RowParser
-from naively.sources.files.text import BLOCK_BYTES
 
 _TOP_BYTES = 2**16
 _BLANK = b" \t\n,;|"
@@ -43,11 +43,11 @@ def read_tsv(file: Opened) -> Iterator[Batch]:
     return read_csv(file, "\t,;|")
 
 
-def _choose(file: Opened, delimiters: str) -> tuple[Dialect, Top, int]:
+def _choose(file: Opened, delimiters: str) -> tuple[CsvDialect, Top, int]:
     """The best dialect, the top rows in it, and the number of the line after the first row."""
     text = file.text
     first_line = text.line
-    dialects = [Dialect(mark, file.reading.quotes is not False) for mark in delimiters]
+    dialects = [CsvDialect(mark, file.reading.quotes is not False) for mark in delimiters]
     start = text.read()
     # Wait for the first row, which may follow blank lines or have a line break in a name.
     while len(start) < _TOP_BYTES and _lacks_first_row(start, dialects) and (more := text.read()):
@@ -57,12 +57,12 @@ def _choose(file: Opened, delimiters: str) -> tuple[Dialect, Top, int]:
     return max(tried, key=lambda option: _fitness(file, option[1]))
 
 
-def _lacks_first_row(start: bytes, dialects: list[Dialect]) -> bool:
+def _lacks_first_row(start: bytes, dialects: list[CsvDialect]) -> bool:
     rows = start.lstrip(_BLANK)
     return not rows or any(dialect.record(rows, 0, more=True) is None for dialect in dialects)
 
 
-def _top(data: bytes, line: int, dialect: Dialect) -> tuple[Top, int]:
+def _top(data: bytes, line: int, dialect: CsvDialect) -> tuple[Top, int]:
     top: list[tuple[int, list[str]]] = []
     after_first = line
     at = 0

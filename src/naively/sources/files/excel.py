@@ -15,11 +15,11 @@ from naively.errors import NaivelyError, missing_extra
 from naively.limits import MAX_SHEET_CELLS
 from naively.sources.batch import Batch
 from naively.sources.buffers import from_numpy, to_floats, to_mask
-from naively.sources.files.columns import strings
+from naively.sources.files.columnar import rows_per_batch
+from naively.sources.files.decoding import BLOCK_BYTES
 from naively.sources.files.header import TOP_ROWS, Top, column_names, count_expected, table_batch
 from naively.sources.files.opened import Opened
-from naively.sources.files.text import BLOCK_BYTES
-from naively.sources.files.typed import rows_per_batch
+from naively.sources.files.utf8_columns import strings
 
 if TYPE_CHECKING:
     from fastexcel import ExcelReader

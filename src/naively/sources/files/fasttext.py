@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator
 
 from naively.sources.batch import Batch
-from naively.sources.files.columns import strings
-from naively.sources.files.labels import LABEL, one_label, wants_label
+from naively.sources.files.label_lists import LABEL, one_label, wants_label
 from naively.sources.files.opened import Opened
+from naively.sources.files.utf8_columns import strings
 
 # Text copied from a web page has no-break spaces.
 _SPACE = rb"\s|\xc2\xa0"

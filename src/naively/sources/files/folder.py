@@ -11,10 +11,10 @@ from pathlib import Path
 from naively.errors import NaivelyError
 from naively.limits import MAX_CELL_BYTES
 from naively.sources.batch import Batch
-from naively.sources.files.columns import strings
-from naively.sources.files.labels import LABEL
+from naively.sources.files.decoding import BLOCK_BYTES
+from naively.sources.files.label_lists import LABEL
 from naively.sources.files.opened import Opened
-from naively.sources.files.text import BLOCK_BYTES
+from naively.sources.files.utf8_columns import strings
 
 # What Windows leaves in a folder. Other systems' leavings start with a dot.
 _SYSTEM_FILES = ("thumbs.db", "desktop.ini", "__macosx")

@@ -10,24 +10,23 @@ from pathlib import Path
 from naively.errors import NaivelyError
 from naively.sources.batch import Batch
 from naively.sources.files.arff import arff_label, read_arff
-from naively.sources.files.arrow import read_arrow
+from naively.sources.files.columnar import read_arrow, read_parquet
 from naively.sources.files.delimited import read_csv, read_tsv
 from naively.sources.files.excel import read_excel
 from naively.sources.files.fasttext import read_fasttext
 from naively.sources.files.folder import read_folder
 from naively.sources.files.header import count_expected
 from naively.sources.files.json_rows import read_json
-from naively.sources.files.labels import LABEL
+from naively.sources.files.label_lists import LABEL
 from naively.sources.files.lines import read_lines
 from naively.sources.files.opened import STANDARD_INPUT, Opened
-from naively.sources.files.parquet import read_parquet
 from naively.sources.files.stream import COMPRESSED_SUFFIXES
 from naively.sources.files.svmlight import read_svmlight
 
 
 @dataclass(frozen=True, slots=True)
 class Format:
-    """A reader, the file endings that choose it, and the fields of `Reading` that it heeds."""
+    """A reader, the file endings that choose it, and the fields of `ReadOptions` that it heeds."""
 
     read: Callable[[Opened], Iterator[Batch]]
     suffixes: tuple[str, ...] = ()

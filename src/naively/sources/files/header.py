@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 
 from naively.errors import NaivelyError
 from naively.limits import MAX_COLUMNS
+from naively.names import fold, shown
 from naively.sources.batch import Batch
-from naively.sources.files.columns import strings
 from naively.sources.files.opened import Opened
-from naively.sources.names import fold, shown
+from naively.sources.files.utf8_columns import strings
 
 # The first rows of a table that are not blank, each after the number of its line.
 Top = Sequence[tuple[int, Sequence[str]]]

@@ -12,16 +12,16 @@ import pyarrow as pa
 
 from naively.errors import NaivelyError
 from naively.limits import MAX_NESTING
+from naively.names import shown
 from naively.sources.batch import Batch
-from naively.sources.files.columns import CELLS_PER_BATCH, strings
+from naively.sources.files.decoding import BLOCK_BYTES
 from naively.sources.files.header import check_width, count_expected
 from naively.sources.files.json_values import json_values, too_deep
-from naively.sources.files.labels import is_label, one_label
+from naively.sources.files.label_lists import is_label, one_label
 from naively.sources.files.opened import Opened
-from naively.sources.files.text import BLOCK_BYTES
-from naively.sources.names import shown
+from naively.sources.files.utf8_columns import CELLS_PER_BATCH, strings
 
-Row = dict[str, bytes | None]
+FlatRow = dict[str, bytes | None]
 Columns = dict[str, pa.Array]
 
 
@@ -62,7 +62,7 @@ def _columns(file: Opened, names: dict[str, None]) -> Iterator[Columns]:
     """Runs of rows as columns. `names` gains each key as it is met."""
     number = 0
     for values in _row_values(file):
-        rows: list[Row] = []
+        rows: list[FlatRow] = []
         keys: dict[str, Any] = {}
         for count, value in enumerate(values, 1):
             number += 1
@@ -111,13 +111,13 @@ class _Flattener:
     def __init__(self, file: Opened, number: int) -> None:
         self._file = file
         self._number = number
-        self._cells: Row = {}
+        self._cells: FlatRow = {}
 
     @property
     def _place(self) -> str:
         return f"{self._file.name}, row {self._number}"
 
-    def row(self, value: Any) -> Row:
+    def row(self, value: Any) -> FlatRow:
         """Nested keys are joined with dots. A bare string is a text."""
         if isinstance(value, str):
             value = {self._file.request.text_name: value}

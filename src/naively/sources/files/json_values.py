@@ -9,8 +9,8 @@ from typing import Any
 
 from naively.errors import NaivelyError
 from naively.limits import MAX_NESTING
-from naively.sources.files.text import Text
-from naively.sources.names import shown
+from naively.names import shown
+from naively.sources.files.decoding import DecodedText
 
 _BETWEEN = re.compile(r"[\s,\ufeff]*")
 
@@ -43,7 +43,7 @@ def too_deep(place: str) -> NaivelyError:
     )
 
 
-def json_values(text: Text) -> Iterator[list[Any]]:
+def json_values(text: DecodedText) -> Iterator[list[Any]]:
     """The values that each block completes."""
     in_array = text.peek().startswith(b"[")
     if in_array:
@@ -65,7 +65,7 @@ def json_values(text: Text) -> Iterator[list[Any]]:
         raise NaivelyError(f"{text.name} is cut short: its JSON array is never closed.")
 
 
-def _blocks(text: Text, until: bytes) -> Iterator[tuple[list[Any], str, int]]:
+def _blocks(text: DecodedText, until: bytes) -> Iterator[tuple[list[Any], str, int]]:
     """Each block's whole values, what is left of the block after them, and the line that is on."""
     left = 0
     more = True
@@ -79,7 +79,7 @@ def _blocks(text: Text, until: bytes) -> Iterator[tuple[list[Any], str, int]]:
         left = text.keep(rest.encode())
 
 
-def _decode(text: Text, source: str, line: int, more: bool) -> tuple[list[Any], int]:
+def _decode(text: DecodedText, source: str, line: int, more: bool) -> tuple[list[Any], int]:
     values = []
     at = 0
 

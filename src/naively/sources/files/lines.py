@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from naively.sources.batch import Batch
-from naively.sources.files.columns import strings
 from naively.sources.files.opened import Opened
+from naively.sources.files.utf8_columns import strings
 
 
 def read_lines(file: Opened) -> Iterator[Batch]:

@@ -6,7 +6,6 @@ import io
 import shutil
 import sys
 import tempfile
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -17,11 +16,11 @@ from typing import cast
 import pyarrow as pa
 
 from naively.arrays import Sparse
-from naively.errors import NaivelyError, NaivelyWarning
+from naively.errors import NaivelyError, warn
 from naively.sources.batch import TEXT, Batch
-from naively.sources.files.reading import Reading
+from naively.sources.files.decoding import DecodedText
+from naively.sources.files.read_options import ReadOptions
 from naively.sources.files.stream import READ_ERRORS, Tap, decompressed, only_member
-from naively.sources.files.text import Text
 
 STANDARD_INPUT = "-"
 
@@ -31,7 +30,7 @@ class Request:
     """A file, and what the caller wants from it."""
 
     path: str
-    reading: Reading
+    reading: ReadOptions
     expect: tuple[str, ...]
     text_column: str | None
     live: bool
@@ -95,9 +94,9 @@ class Opened:
         return cast("io.BufferedReader", copy)
 
     @cached_property
-    def text(self) -> Text:
+    def text(self) -> DecodedText:
         """The text, from the first line that the user has not asked to skip."""
-        text = Text(self.name, self.stream, self.reading.encoding, self.live)
+        text = DecodedText(self.name, self.stream, self.reading.encoding, self.live)
         text.skip(self.reading.skip)
         return text
 
@@ -118,7 +117,7 @@ class Opened:
         """Warn at the first of what may be many like places in the file."""
         if topic not in self._warned:
             self._warned.add(topic)
-            warnings.warn(message, NaivelyWarning, stacklevel=2)
+            warn(message)
 
     def _open(self) -> io.BufferedReader:
         return self._resources.enter_context(Path(self.request.path).open("rb"))

@@ -10,11 +10,11 @@ import numpy as np
 from naively.arrays import Mask, Sparse
 from naively.errors import NaivelyError
 from naively.limits import MAX_FEATURES
+from naively.names import shown
 from naively.sources.batch import Batch
-from naively.sources.files.columns import strings
-from naively.sources.files.labels import LABEL, one_label, wants_label
+from naively.sources.files.label_lists import LABEL, one_label, wants_label
 from naively.sources.files.opened import Opened
-from naively.sources.names import shown
+from naively.sources.files.utf8_columns import strings
 
 _ROW = re.compile(
     rb"\s*+(?:([^\s:]++)(?!\S))?\s*+(?:qid:\S++)?"

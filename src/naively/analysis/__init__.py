@@ -1,1 +1,0 @@
-"""Reading a model: explanations, figures, decisions and audits."""

@@ -1,0 +1,1 @@
+"""Finding rows whose label is probably wrong."""

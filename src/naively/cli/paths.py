@@ -1,0 +1,125 @@
+"""The files that a command names."""
+
+from __future__ import annotations
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
+
+from naively import store
+from naively.classifier import task_of
+from naively.cli import flags
+from naively.errors import NaivelyError
+from naively.inputs import only_text_column, required
+from naively.model import Model
+from naively.options import thread_count
+from naively.schema import Schema, canonical
+from naively.schema.matching import find_column
+from naively.sources import Batch, Source
+from naively.sources.files import Files, ReadOptions, open_files
+from naively.sources.files.file_source import Progress
+from naively.training.pipeline import Task
+
+
+def for_training(given: Namespace, progress: Progress | None) -> tuple[Source, Task]:
+    """The data and the task of a verb that trains."""
+    task = task_of(flags.options(given))
+    if task.like:
+        source, schema = labelled(given, task.like, progress)
+        return source, replace(task, label=schema.label, weight=schema.weight)
+    files = _open(given, [given.label] if given.label else [], progress)
+    return files, replace(task, label=required(given.label or files.label), weight=given.weight)
+
+
+def labelled(given: Namespace, model: Model, progress: Progress | None) -> tuple[Source, Schema]:
+    """Labelled data for a model, and its schema with the label and weight that were named."""
+    label = given.label or model.schema.label
+    files = _open(given, [label] if label else [], progress)
+    label = required(given.label or files.label or label)
+    schema = _schema(given, model).with_targets(label, given.weight)
+    return _Weighted(files, given.weight) if given.weight else files, schema
+
+
+def unlabelled(
+    given: Namespace,
+    model: Model,
+    progress: Progress | None = None,
+    keep: Sequence[str] = (),
+    threads: int = 1,
+) -> Files:
+    """Rows to predict. A slow pipe is kept up with, line by line."""
+    return open_files(
+        _paths(given),
+        ReadOptions(**flags.reading(given)),
+        expect=[*model.schema.used, *keep],
+        text_column=only_text_column(model),
+        live=True,
+        progress=progress,
+        threads=threads,
+    )
+
+
+def check_output(output: Path | None, inputs: Iterable[str | Path], *, piped: bool = False) -> None:
+    """Refuse, before any long work, an output that cannot be written or would destroy an input.
+
+    With `piped`, `-` is standard output.
+    """
+    if output is None or (piped and str(output) == "-"):
+        return
+    if str(output) == "-":
+        raise NaivelyError("-o is -, but this command writes a file. Give its name.")
+    if output.is_dir() or not output.parent.is_dir():
+        problem = "it is a folder" if output.is_dir() else "its folder does not exist"
+        raise NaivelyError(f"{output} cannot be written: {problem}.")
+    for path in map(Path, inputs):
+        if output.exists() and path.exists() and output.samefile(path):
+            raise NaivelyError(f"-o is {output}, which is also an input. Choose another name.")
+
+
+def model_to_ask(given: Namespace) -> Model:
+    """The model that was named, reading cells as the flags say."""
+    model = store.load(given.model)
+    return model.reading_by(_schema(given, model))
+
+
+def _schema(given: Namespace, model: Model) -> Schema:
+    missing = {*model.schema.missing, *map(canonical, given.missing or ())} - {""}
+    return msgspec.structs.replace(model.schema, missing=tuple(sorted(missing)))
+
+
+def _paths(given: Namespace) -> list[str]:
+    if not given.data and (sys.stdin is None or sys.stdin.isatty()):
+        raise NaivelyError("Name a file of data, or pipe one in. To type rows, give - as the file.")
+    paths: list[str] = given.data or ["-"]
+    return paths
+
+
+def _open(given: Namespace, expect: Sequence[str], progress: Progress | None) -> Files:
+    reading = ReadOptions(**flags.reading(given))
+    threads = thread_count(given.n_jobs)
+    return open_files(_paths(given), reading, expect=expect, progress=progress, threads=threads)
+
+
+@dataclass(frozen=True)
+class _Weighted:
+    """Files that must have a column of weights."""
+
+    files: Files
+    weight: str
+
+    @property
+    def name(self) -> str:
+        return self.files.name
+
+    @property
+    def repeatable(self) -> bool:
+        return self.files.repeatable
+
+    def batches(self) -> Iterator[Batch]:
+        for batch in self.files.batches():
+            find_column(batch, self.weight, "weight")
+            yield batch

@@ -1,0 +1,42 @@
+"""A smaller model that only predicts: the same tuning over the terms most worth keeping."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from naively.arrays import Offsets
+from naively.model import Model
+from naively.tally.tally import Tally
+from naively.tally.term_tally import TermTally
+
+# Room is measured in non-zero counts, each a little over a byte of a file. A term's text takes
+# about as much as four.
+_ROOM, _TEXT_ROOM = 7_000_000, 4
+
+
+def compact(model: Model, room: int = _ROOM) -> Model:
+    """The model without its rarest terms. One that is small enough keeps its answers exactly."""
+    whole = model.tally
+    tally = Tally(())
+    tally.classes, tally.rows, tally.pruned = whole.classes, whole.rows, whole.pruned
+    tally.parts = dict(whole.parts)
+    sizes = {feature: _sizes(whole[feature]) for feature in whole.plan if feature.prunable}
+    needed = sum(int(each.sum()) for each in sizes.values())
+    if needed > room:
+        for feature, each in sizes.items():
+            tally.parts[feature] = _best(whole[feature], each, int(each.sum()) * room // needed)
+    return Model(model.schema, model.options, tally, model.tuning, compact=True)
+
+
+def _sizes(terms: TermTally) -> Offsets:
+    """The room that each term takes. A forgotten one takes none."""
+    counts = np.diff(terms.rows().offsets)
+    return np.where(counts > 0, counts + _TEXT_ROOM, 0)
+
+
+def _best(terms: TermTally, sizes: Offsets, room: int) -> TermTally:
+    """As many as fit of the terms that are met most often for the room that they take."""
+    # Terms are numbered as they came, so in a sorted file ties would all go to the first class.
+    live = np.random.default_rng(0).permutation(np.flatnonzero(sizes).astype(np.int32))
+    order = live[np.argsort(-terms.key_totals(live) / sizes[live], kind="stable")]
+    return terms.select(order[sizes[order].cumsum() <= room])

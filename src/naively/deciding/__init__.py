@@ -1,0 +1,1 @@
+"""From probabilities to answers: thresholds, precision targets and costs."""

@@ -1,0 +1,121 @@
+"""What each answer costs for each true class, from a mapping or a file."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from naively.arrays import Floats
+from naively.errors import NaivelyError, NaivelyWarning
+from naively.model import check_named
+from naively.names import listed, match, shown
+from naively.schema.numbers import is_ambiguous, number_readings
+from naively.sources import Batch, concatenate
+from naively.sources.cells import as_array, spell
+from naively.tally.classes import Classes
+
+Costs: TypeAlias = Mapping[Any, Any] | str | os.PathLike[str]
+# Where a cost was given, the actual class, the predicted class, and the cost.
+_Entry: TypeAlias = tuple[str, Any, Any, Any]
+
+MAX_COST_CLASSES = 5_000
+_PAIR_COLUMNS = ("actual", "predicted", "cost")
+_LAYOUTS = (
+    "Give the columns actual, predicted and cost; or a matrix with the actual classes in its "
+    "first column and the predicted classes in its header."
+)
+
+
+def cost_matrix(costs: Costs, classes: Classes) -> Floats:
+    """Costs as (actual, predicted). Unless given, a mistake costs 1 and a right answer 0."""
+    if len(classes) > MAX_COST_CLASSES:
+        raise NaivelyError(
+            f"costs applies to at most {MAX_COST_CLASSES:,} classes, and the model has "
+            f"{len(classes):,}. Leave it out."
+        )
+    matrix = 1 - np.eye(len(classes))
+    given = np.zeros(matrix.shape, bool)
+    entries = _of_file(costs, classes) if isinstance(costs, str | os.PathLike) else _of_dict(costs)
+    for place, actual, predicted, cost in entries:
+        check_named(place, (actual, predicted), classes)
+        pair = tuple(classes.find((actual, predicted)))
+        what = f"{place}: the cost of predicting {predicted!r} for {actual!r}"
+        if given[pair]:
+            raise NaivelyError(f"{what} is given twice. Keep one.")
+        matrix[pair], given[pair] = _number(what, cost), True
+    if not given.any():
+        raise NaivelyError("costs holds no cost. Give at least one, or leave it out.")
+    return matrix
+
+
+def _number(what: str, cost: Any) -> float:
+    text = spell(cost).strip()
+    readings = number_readings(text)
+    if not readings or ("," in text and is_ambiguous(readings)):
+        raise NaivelyError(
+            f"{what} is {shown(text) if text else 'empty'}. "
+            "Give a finite number without a thousands mark, such as 5 or 0.5."
+        )
+    return readings["point" if "point" in readings else "comma"]
+
+
+def _of_dict(costs: object) -> Iterator[_Entry]:
+    for key, value in costs.items() if isinstance(costs, Mapping) else [(None, None)]:
+        if isinstance(value, Mapping):
+            yield from (("costs", key, predicted, cost) for predicted, cost in value.items())
+        elif isinstance(key, tuple) and len(key) == 2:
+            yield "costs", key[0], key[1], value
+        else:
+            raise NaivelyError(
+                f"costs is {costs!r:.60}. Give {{actual: {{predicted: cost}}}}, "
+                "{(actual, predicted): cost}, or the path of a file."
+            )
+
+
+def _of_file(path: str | os.PathLike[str], classes: Classes) -> Iterator[_Entry]:
+    with warnings.catch_warnings():
+        # A matrix often has an empty corner, and so a first column that the reader warns of.
+        warnings.simplefilter("ignore", NaivelyWarning)
+        table = _read(path)
+    if len(found := match(_PAIR_COLUMNS, table.columns)) == len(_PAIR_COLUMNS):
+        columns = (_values(table, found[name]) for name in _PAIR_COLUMNS)
+        for row, (actual, predicted, cost) in enumerate(zip(*columns, strict=True)):
+            yield table.place(row), actual, predicted, cost
+        return
+    names = list(table.columns)
+    known = classes.find(names) >= 0
+    unclear = f"{table.origin} has the columns {listed(names)}. {_LAYOUTS}"
+    if not known.any():
+        raise NaivelyError(unclear)
+    if known[0]:
+        try:
+            table = _read(path, skip=1, names=["\\", *names])
+        except NaivelyError:
+            raise NaivelyError(unclear) from None
+    corner, *answers = table.columns
+    check_named(f"The header of {table.origin}", answers, classes)
+    for predicted in answers:
+        pairs = zip(_values(table, corner), _values(table, predicted), strict=True)
+        for row, (actual, cost) in enumerate(pairs):
+            yield table.place(row), actual, predicted, cost
+
+
+def _read(path: str | os.PathLike[str], **reading: Any) -> Batch:
+    from naively.sources.files import ReadOptions, open_files
+
+    try:
+        return concatenate(list(open_files([path], ReadOptions(**reading)).batches()))
+    except NaivelyError as error:
+        if not error.fix.options:
+            raise
+        # Options for reading apply to the data, and cannot be given for this file.
+        raise NaivelyError(error.cause, "Save the costs as a plain UTF-8 CSV file.") from error
+
+
+def _values(table: Batch, name: str) -> list[Any]:
+    values: list[Any] = as_array(table.columns[name]).to_pylist()
+    return values

@@ -1,0 +1,182 @@
+"""The table of predictions: one row for each input row, with columns that are known in advance."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from naively import store
+from naively.arrays import Mask, Offsets
+from naively.deciding.costs import Costs
+from naively.deciding.precision import Promise
+from naively.deciding.rule import MAX_REASONS, Rule
+from naively.display.result_tables import label_array, reason_arrays, text_array
+from naively.errors import NaivelyError
+from naively.explaining.reasons import reasons
+from naively.model import IMPOSSIBLE, NO_EVIDENCE, Model, Posterior
+from naively.names import fold, match
+from naively.options import checked_count, checked_prior
+from naively.schema import Rows
+from naively.schema.matching import find_column
+from naively.sources import Batch
+from naively.sources.buffers import from_numpy
+from naively.sources.cells import as_array
+
+_KEEP = "output (--keep)"
+
+
+class Decider:
+    """Turns batches into tables of predictions. Options are checked here, once. It pickles."""
+
+    def __init__(
+        self,
+        model: Model,
+        *,
+        keep: Sequence[str] = (),
+        proba: bool = False,
+        top: int | None = None,
+        explain: int | None = None,
+        min_probability: float | None = None,
+        precision: float | None = None,
+        costs: Costs | None = None,
+        prior: object = None,
+    ) -> None:
+        self._model = model if prior is None else model.with_prior(checked_prior(prior))
+        if precision is not None and not np.allclose(self._model.prior, model.prior, atol=0):
+            raise NaivelyError(
+                "precision was measured under the model's own prior, and another prior needs "
+                "a new tune. Train on rows with the new mix of classes, or set "
+                "min_probability (--min-probability) instead."
+            )
+        self._rule = Rule.checked(model, min_probability, precision, costs)
+        self._keep = tuple(dict.fromkeys(keep))
+        self._proba = proba
+        self._top = min(1 if top is None else checked_count("top", top, 1), len(model.classes))
+        self._reasons = 0 if explain is None else checked_count("explain", explain, 0, MAX_REASONS)
+
+    @property
+    def promise(self) -> Promise | None:
+        return self._rule.promise
+
+    def schema(self, source: pa.Schema | None = None) -> pa.Schema:
+        """The columns of every table. Kept ones take their types from `source`, or are text."""
+        if source is None:
+            source = pa.schema([(name, pa.string()) for name in self._keep])
+        empty = Batch({field.name: pa.nulls(0, field.type) for field in source}, 0)
+        return self._schema_with(self._kept(empty))
+
+    def tables(self, batches: Iterable[Batch], threads: int = 1) -> Iterator[pa.RecordBatch]:
+        """The table of each batch, or of each run of a batch that is too large to score at once."""
+        unseen, last = set(self._keep), None
+        for rows in self._model.read(batches):
+            last = rows.batch
+            unseen -= match(unseen, last.columns).keys()
+            kept = self._kept(rows.batch)
+            columns = [*kept, *self._columns(rows, threads)]
+            yield pa.RecordBatch.from_arrays(columns, schema=self._schema_with(kept))
+        if unseen and last is not None:
+            # Some dicts may lack a kept column, but if all do then its name is misspelt.
+            find_column(last, min(unseen), _KEEP)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_model": store.to_bytes(self._model)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _model=store.from_bytes(state["_model"]))
+
+    @cached_property
+    def _labels(self) -> pa.Array:
+        return label_array(self._model.classes.labels)
+
+    @cached_property
+    def _notes(self) -> pa.Array:
+        unsure = (f"unsure; best guess: {label}" for label in self._model.classes)
+        return text_array([*unsure, "", NO_EVIDENCE, IMPOSSIBLE])
+
+    @cached_property
+    def _fields(self) -> list[tuple[str, pa.DataType]]:
+        label, number = self._labels.type, pa.float64()
+        fields = [("prediction", label), ("probability", number)]
+        if self._rule.costs is not None:
+            fields.append(("expected_cost", number))
+        if self._proba:
+            fields += [(f"p_{label}", number) for label in self._model.classes]
+        for place in range(2, self._top + 1):
+            fields += [(f"prediction_{place}", label), (f"probability_{place}", number)]
+        fields += [(f"reason_{place + 1}", pa.string()) for place in range(self._reasons)]
+        return [*fields, ("note", pa.string())]
+
+    @cached_property
+    def _kept_names(self) -> list[str]:
+        # Case does not tell columns apart in a spreadsheet, in SQL or in Spark.
+        ours = {fold(name) for name, _ in self._fields}
+        taken = ours | {fold(name) for name in self._keep}
+        names = []
+        for name in self._keep:
+            if fold(name) in ours:
+                while fold(name) in taken:
+                    name = f"input_{name}"
+                taken.add(fold(name))
+            names.append(name)
+        return names
+
+    def _schema_with(self, kept: list[pa.Array]) -> pa.Schema:
+        types = (column.type for column in kept)
+        return pa.schema([*zip(self._kept_names, types, strict=True), *self._fields])
+
+    def _kept(self, batch: Batch) -> list[pa.Array]:
+        columns = []
+        for name in self._keep:
+            if batch.ragged and not match([name], batch.columns):
+                columns.append(pa.nulls(batch.size, pa.string()))
+                continue
+            cells = as_array(batch.columns[find_column(batch, name, _KEEP)])
+            if pa.types.is_dictionary(cells.type):
+                cells = cells.dictionary_decode()
+            # One type for text, however each batch happens to store it.
+            is_text = cells.type in (pa.large_string(), pa.string_view())
+            columns.append(cells.cast(pa.string()) if is_text else cells)
+        return columns
+
+    def _columns(self, rows: Rows, threads: int) -> list[pa.Array]:
+        posterior, each = self._model.posterior(rows, threads), np.arange(rows.size)
+        chosen, cost = self._rule.choose(posterior)
+        probability = np.exp(posterior.log[each, chosen])
+        answered = self._rule.answers(posterior, probability)
+        columns = [self._labels.take(from_numpy(chosen, ~answered)), from_numpy(probability)]
+        if cost is not None:
+            columns.append(from_numpy(cost))
+        if self._proba:
+            columns += map(from_numpy, posterior.probabilities.T)
+        others = _others(posterior, chosen, max(self._top - 1, min(self._reasons, 1)))
+        for other in others[: self._top - 1]:
+            columns.append(self._labels.take(from_numpy(other)))
+            columns.append(from_numpy(np.exp(posterior.log[each, other])))
+        if self._reasons:
+            found = reasons(self._model, rows, self._reasons, chosen, others[0], threads)
+            columns += reason_arrays(found, self._reasons)
+        return [*columns, self._note_column(posterior, chosen, answered)]
+
+    def _note_column(self, posterior: Posterior, chosen: Offsets, answered: Mask) -> pa.Array:
+        none = len(self._model.classes)
+        conditions = [posterior.impossible, ~posterior.known, answered]
+        return self._notes.take(
+            from_numpy(np.select(conditions, [none + 2, none + 1, none], chosen))
+        )
+
+
+def _others(posterior: Posterior, chosen: Offsets, count: int) -> list[Offsets]:
+    """The classes after the chosen one, most probable first."""
+    if not count:
+        return []
+    # A class that is ruled out still ranks above those already taken.
+    left, each = posterior.log.clip(-1e300), np.arange(len(chosen))
+    ranked = [chosen]
+    for _ in range(count):
+        left[each, ranked[-1]] = -np.inf
+        ranked.append(left.argmax(axis=1))
+    return ranked[1:]

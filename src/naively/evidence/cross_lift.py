@@ -1,0 +1,101 @@
+"""Joined columns in a tuned model: the lift of a combination, and of what is new in it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+
+import msgspec
+import numpy as np
+
+from naively.arrays import Floats, Ids, Offsets
+from naively.evidence.lift import (
+    CellLifts,
+    LiftFamily,
+    Reals,
+    Weight,
+    lift,
+    shares,
+    without,
+)
+from naively.evidence.shapes import Axis
+from naively.options import Amount
+from naively.schema import Rows
+from naively.tally.crosses import Discretizer, FeatureCross, Slot, terms_of
+from naively.tally.tally import Tally
+
+
+class CrossLift(LiftFamily, msgspec.Struct, frozen=True, tag="joint"):
+    """The weights are of the lift over the class shares, and over what the margins foretell."""
+
+    feature: FeatureCross
+    smoothing: Amount
+    weights: tuple[Weight, Weight] = (1, 1)
+
+    def sources(self, tally: Tally) -> CrossSources:
+        return CrossSources(self, tally)
+
+
+def cross_logs(
+    cell: Reals, first: Reals, last: Reals, prior: Reals, smoothing: float
+) -> list[Reals]:
+    """The two sources of a join, from the counts of its cells and of their two margins."""
+    if_independent = shares(prior * lift(first, prior, smoothing) * lift(last, prior, smoothing))
+    return [np.log(lift(cell, expected, smoothing)) for expected in (prior, if_independent)]
+
+
+class CrossSources:
+    """A key is the ids of three terms: a combination and its two margins."""
+
+    def __init__(self, settings: CrossLift, tally: Tally) -> None:
+        self._feature, self._smoothing = settings.feature, settings.smoothing
+        self._tally, self._whole = tally[self._feature], tally
+
+    @cached_property
+    def _totals(self) -> Floats:
+        return self._whole.weights[:, None]
+
+    def locate(self, rows: Rows) -> tuple[Offsets, Ids]:
+        # A column that the caller left out of a row is unknown, where an empty cell may tell.
+        if rows.partial and not set(rows.absent).isdisjoint(self._feature.columns):
+            return np.zeros(rows.size, np.int64), np.full((1, 3), -1, np.int32)
+        cells = self._feature.read(rows)
+        return cells.codes, self._tally.find(cells.terms).reshape(-1, 3)
+
+    def read(self, keys: Ids, own: Floats | None) -> CellLifts:
+        cell, first, last = (
+            without(np.ascontiguousarray(self._tally.dense(ids).T), own) for ids in keys.T.copy()
+        )
+        prior = shares(without(self._totals, own))
+        logs = cross_logs(cell, first, last, prior, self._smoothing)
+        return CellLifts(logs, cell, cell.sum(axis=0) > 0)
+
+    def layout(self) -> tuple[tuple[Axis, ...], Ids, Ids]:
+        cuts = self._feature.cuts
+        terms = sorted(self._tally.terms(np.flatnonzero(self._tally.key_totals()).astype(np.int32)))
+        found = [slots for term in terms if (slots := _combination(term, cuts))]
+        columns = [[slots[at] for slots in found] for at in range(len(cuts))]
+        axes, numbers = zip(*map(_axis, cuts, columns), strict=True)
+        return axes, np.column_stack(numbers), self._tally.find(terms_of(columns)).reshape(-1, 3)
+
+
+def _combination(term: str, cuts: Sequence[Discretizer]) -> list[Slot]:
+    """The slots that a term stands for. There are none for a margin, or for what no row gives."""
+    with suppress(msgspec.DecodeError):
+        slots: list[Slot] = msgspec.json.decode(term, type=list[Slot])
+        if len(slots) == len(cuts) and all(map(Discretizer.has, cuts, slots)):
+            return slots
+    return []
+
+
+def _axis(cut: Discretizer, slots: Sequence[Slot]) -> tuple[Axis, Ids]:
+    """The axis of a cut, and the slots as its numbers."""
+    values = sorted({slot for slot in slots if isinstance(slot, str)})
+    numbers: dict[Slot, int] = {None: -1, **{value: at for at, value in enumerate(values)}}
+    numbered = np.array([numbers.get(slot, slot) for slot in slots], np.int32)
+    if cut.by == "value":
+        return Axis(cut.column, values=values), numbered
+    if cut.by == "edges" or cut.by == "filled":
+        return Axis(cut.column, edges=np.array(cut.edges) if cut.edges else None), numbered
+    return Axis(cut.column, calendar=cut.by), numbered

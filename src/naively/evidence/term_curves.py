@@ -1,0 +1,256 @@
+"""The tuned reading of term counts: a rising curve turns a term's log odds into evidence.
+
+docs/method-text.md has the equations.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Annotated, TypeAlias
+
+import msgspec
+import numpy as np
+
+from naively.arrays import Floats, Ids, Mask, Offsets, Sparse, sums_by
+from naively.evidence.protocol import Evidence, Family, LeftOut, Part
+from naively.evidence.shapes import Lexicon
+from naively.evidence.term_sums import RowSums, Vocabulary, runs
+from naively.options import Amount
+from naively.schema import Rows
+from naively.tally.bags import Bag, Words
+from naively.tally.counts import sum_rows
+from naively.tally.tally import Tally
+from naively.text.tokenizer import GROUPS
+
+# A curve is straight between these log odds, and flat beyond them.
+KNOTS = np.array([-20, -2, -0.7, 0, 0.7, 2, 20])
+STEPS = len(KNOTS) - 1
+# There is a curve for terms seen once, ten times and a hundred times. Others blend two of them.
+BANDS = 3
+
+_CELLS_AT_ONCE = 2**17
+_TINY = 1e-300
+
+TermGroup: TypeAlias = Annotated[int, msgspec.Meta(ge=0, lt=GROUPS)]
+Slopes: TypeAlias = Annotated[
+    tuple[Amount, ...], msgspec.Meta(min_length=BANDS * STEPS, max_length=BANDS * STEPS)
+]
+
+
+class TermCurves(Family, msgspec.Struct, frozen=True, tag="curves"):
+    """Σ curve(log odds of the term in the class) / √(terms in the row).
+
+    `slopes` has the curves of each group of terms, band after band. `unit` is the count of a term
+    that was seen once, which is 1 unless rows are weighted or repeated.
+    """
+
+    feature: Words | Bag
+    slopes: dict[TermGroup, Slopes]
+    smoothing: Amount
+    unit: Annotated[float, msgspec.Meta(ge=1e-100, le=1e300)] = 1
+    min_count: Annotated[int, msgspec.Meta(ge=0)] = 0
+
+    def estimate(self, tally: Tally) -> TermCurvesEvidence:
+        return TermCurvesEvidence(self, tally)
+
+
+def spans(counts: Floats, terms: Offsets, smoothing: float) -> Floats:
+    """How far each count lifts a class's log odds along each step, as (steps, counts).
+
+    A count of 0 lifts nothing, so evidence is as sparse as the counts are. `terms` says which
+    counts belong to one term.
+    """
+    overall = sums_by(terms, counts)[terms]
+    smoothing = max(smoothing, _TINY)
+    odds = np.log(counts + smoothing) - np.log(overall - counts + smoothing)
+    unseen = np.log(smoothing) - np.log(overall + smoothing)
+    low, high = KNOTS[:-1, None], KNOTS[1:, None]
+    lifts: Floats = odds.clip(low, high)
+    lifts -= unseen.clip(low, high)
+    return lifts
+
+
+def bands(frequencies: Floats, unit: float) -> tuple[Offsets, Floats]:
+    """The band below each frequency, and the share that goes to the band above."""
+    place = np.log10(np.maximum(frequencies / unit, 1)).clip(max=BANDS - 1)
+    below = np.minimum(place.astype(np.int64), BANDS - 2)
+    return below, place - below
+
+
+def balance(totals: Floats) -> Floats:
+    """What to multiply each class's counts by, as if all classes had equally much text."""
+    present = totals > 0
+    mean = totals.sum(axis=-1, keepdims=True) / present.sum(axis=-1, keepdims=True).clip(1)
+    factors: Floats = mean / np.where(present, totals, np.inf)
+    return factors
+
+
+def damping(lengths: Floats) -> Floats:
+    """The terms of one row repeat each other, so that twice the terms tell less than twice."""
+    return np.where(lengths > 0, lengths, np.inf) ** -0.5
+
+
+@dataclass(frozen=True, slots=True)
+class LeaveOneOutCounts:
+    """The non-zero counts that a run of rows meets, each row's without that row."""
+
+    rows: slice
+    known: Mask
+    # One of each for every count.
+    row: Offsets
+    classes: Ids
+    groups: Ids
+    band: Offsets
+    blend: Floats
+    spans: Floats  # (steps, counts), times the term's repeats and the row's damping
+
+
+class TermCurvesEvidence(Evidence):
+    def __init__(self, settings: TermCurves, tally: Tally) -> None:
+        self._settings = settings
+        self._vocabulary = Vocabulary(settings.feature, tally, settings.min_count, seen_only=True)
+        self._sums = _CurveSums(self._vocabulary, settings)
+
+    def score(self, rows: Rows, threads: int) -> tuple[Floats, Mask]:
+        sums, lengths = self._sums.with_lengths(rows, threads)
+        return sums * damping(lengths)[:, None], lengths > 0
+
+    def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
+        log, known = np.zeros(left_out.own.shape), np.zeros(left_out.rows.size, bool)
+
+        def add(run: LeaveOneOutCounts) -> None:
+            evidence = self._sums.along_curves(run.spans, run.groups, run.band, run.blend)
+            np.add.at(log[run.rows], (run.row, run.classes), evidence)
+            known[run.rows] = run.known
+
+        self.each_leave_one_out(left_out, threads, add)
+        return log, known
+
+    def parts(self, row: Rows) -> list[Part]:
+        """A part for each word and phrase. Its repeats and counts are those of its own term."""
+        vocabulary, reader = self._vocabulary, self._vocabulary.reader
+        terms, repeats, unknown = vocabulary.split(row)
+        logs = self._sums.log(terms) * (repeats * damping(repeats.sum(keepdims=True)))[:, None]
+        found = reader.attribute(
+            row, Sparse(np.array([0, len(terms)]), terms, repeats, reader.span())
+        )
+        sums = np.zeros((len(found.names), vocabulary.classes))
+        np.add.at(sums, found.owners, found.fractions[:, None] * logs[found.entries])
+        seen = zip(repeats.tolist(), vocabulary.counts.dense(terms), strict=True)
+        own = dict(zip(reader.names(terms), seen, strict=True))
+        words = {found.names[owner]: sums[owner] for owner in found.owners.tolist()}
+        parts = [Part(vocabulary.name, w, log, *own.get(w, (1, None))) for w, log in words.items()]
+        return parts + [part for part in unknown if part.value not in words]
+
+    def lexicon(self) -> Lexicon:
+        return replace(self._sums.lexicon(), matrix=self._damped)
+
+    def each_leave_one_out(
+        self, left_out: LeftOut, threads: int, use: Callable[[LeaveOneOutCounts], None]
+    ) -> None:
+        """Call `use` with the leave-one-out counts of each run of rows, on any thread."""
+        matrix = self._vocabulary.reader.matrix(left_out.rows, threads)
+        # Even an empty row takes memory, for its own class totals.
+        before = matrix.offsets + GROUPS * np.arange(len(matrix) + 1)
+
+        def work(rows: slice) -> None:
+            use(self._without(rows, matrix.between(rows.start, rows.stop), left_out.own[rows]))
+
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(work, runs(before, _CELLS_AT_ONCE // self._vocabulary.classes)))
+
+    def _damped(self, rows: Rows, threads: int) -> Sparse:
+        vocabulary = self._vocabulary
+        matrix = vocabulary.reader.matrix(rows, threads)
+        matrix = matrix.where(vocabulary.scores(vocabulary.counts.key_totals(matrix.indices)))
+        row = matrix.row_of_entries()
+        return replace(matrix, values=matrix.values * damping(sums_by(row, matrix.values))[row])
+
+    def _without(self, rows: slice, matrix: Sparse, own: Floats) -> LeaveOneOutCounts:
+        vocabulary, settings, size = self._vocabulary, self._settings, len(matrix)
+        row, groups = matrix.row_of_entries(), vocabulary.reader.groups(matrix.indices)
+        totals = vocabulary.group_totals
+        block = row * len(totals) + groups
+        held = sums_by(block, matrix.values, size * len(totals)).reshape(size, -1, 1)
+        factors = balance(_less(totals, held * own[:, None])).reshape(-1, vocabulary.classes)
+
+        table = vocabulary.counts.rows(matrix.indices)
+        entry, classes = table.row_of_entries(), table.indices
+        counts = _less(table.values, own[row[entry], classes] * matrix.values[entry])
+        frequencies = sums_by(entry, counts, len(row))
+        repeats = matrix.values * vocabulary.scores(frequencies)
+        lengths = sums_by(row, repeats, size)
+
+        kept = np.flatnonzero(counts)
+        entry, classes = entry[kept], classes[kept]
+        lifts = spans(counts[kept] * factors[block[entry], classes], entry, settings.smoothing)
+        lifts *= (repeats * damping(lengths)[row])[entry]
+        band, blend = bands(frequencies, settings.unit)
+        return LeaveOneOutCounts(
+            rows, lengths > 0, row[entry], classes, groups[entry], band[entry], blend[entry], lifts
+        )
+
+
+def _less(counts: Floats, taken: Floats) -> Floats:
+    """Counts are rounded to fixed point, so taking a fractional one away leaves a trace."""
+    left = counts - taken
+    return np.where(left > 1e-7 * counts, left, 0)
+
+
+class _CurveSums(RowSums):
+    def __init__(self, vocabulary: Vocabulary, settings: TermCurves) -> None:
+        super().__init__(vocabulary)
+        self._settings = settings
+
+    def log(self, terms: Ids) -> Floats:
+        evidence = self._non_zeros(terms)
+        log = np.zeros((len(terms), self._vocabulary.classes))
+        log[evidence.row_of_entries(), evidence.indices] = evidence.values
+        return log
+
+    def along_curves(self, lifts: Floats, groups: Ids, band: Offsets, blend: Floats) -> Floats:
+        """Σ slope × span, for each count."""
+        below = groups * BANDS + band
+        lower, upper = (
+            np.einsum("sn,sn->n", self._slopes.take(curve, axis=1), lifts)
+            for curve in (below, below + 1)
+        )
+        evidence: Floats = lower + blend * (upper - lower)
+        return evidence
+
+    @cached_property
+    def _slopes(self) -> Floats:
+        """As (steps, groups × bands)."""
+        slopes = np.zeros((GROUPS, BANDS * STEPS))
+        for group, curves in self._settings.slopes.items():
+            slopes[group] = curves
+        return slopes.reshape(-1, STEPS).T.copy()
+
+    @cached_property
+    def _balance(self) -> Floats:
+        return balance(self._vocabulary.group_totals)
+
+    def _non_zeros(self, terms: Ids) -> Sparse:
+        """The evidence of terms for the classes that had them."""
+        vocabulary, settings = self._vocabulary, self._settings
+        table = vocabulary.counts.rows(terms)
+        term = table.row_of_entries()
+        groups = vocabulary.reader.groups(terms)[term]
+        lifts = spans(table.values * self._balance[groups, table.indices], term, settings.smoothing)
+        band, blend = bands(vocabulary.counts.key_totals(terms)[term], settings.unit)
+        evidence = self.along_curves(lifts, groups, band, blend)
+        return Sparse(table.offsets, table.indices, evidence, table.width)
+
+    def _sum_many(self, matrix: Sparse, terms: Ids, threads: int) -> Floats:
+        vocabulary = self._vocabulary
+        scores = vocabulary.scores(vocabulary.counts.key_totals(terms))
+        matrix = matrix if scores.all() else matrix.where(scores[matrix.indices])
+        evidence = vocabulary.counts.rows(terms)
+        for run in runs(evidence.offsets, _CELLS_AT_ONCE):
+            place = slice(evidence.offsets[run.start], evidence.offsets[run.stop])
+            evidence.values[place] = self._non_zeros(terms[run]).values
+        lengths = sum_rows(matrix, np.ones((len(terms), 1)), threads=threads)
+        return np.column_stack([sum_rows(matrix, evidence, threads=threads), lengths])

@@ -1,0 +1,167 @@
+"""Adding up how a model does on labelled rows, a batch at a time and in bounded memory."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from naively.arrays import Floats, Ids
+from naively.deciding.rule import Rule
+from naively.errors import NaivelyError
+from naively.intervals import interval
+from naively.metrics.ranking import RankingSample, log_odds
+from naively.metrics.results import ClassMetrics, CoveragePoint, Metrics, Mistake, ReliabilityBin
+from naively.model import Model, Posterior
+from naively.options import Label
+from naively.schema import canonical
+from naively.schema.labels import labelled
+from naively.sources import Batch, Source
+from naively.tally.classes import Classes
+from naively.training.passes import warn_of_unlabelled
+from naively.tuning.leave_one_out import log_losses
+
+_BINS = 10
+_THRESHOLDS = (0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 0.999, 0.9999)
+_MISTAKES = 20
+
+
+def measure(model: Model, source: Source, threads: int = 1) -> Metrics:
+    """The figures of a model on labelled rows."""
+    card, unlabelled = MetricsAccumulator(model.classes), 0
+    for rows in model.read(source.batches()):
+        data = labelled(rows)
+        unlabelled += data.unlabelled
+        if data.rows.size:
+            posterior, truth = model.posterior(data.rows, threads), card.numbers(data.values)
+            card.add(
+                data.rows.batch, model.classes, posterior, truth[data.labels], data.weights_or_ones
+            )
+    if not card.total:
+        raise NaivelyError(f"{source.name} has no row to test on: one needs a label and a weight.")
+    warn_of_unlabelled(source.name, unlabelled)
+    return card.metrics("Test")
+
+
+class MetricsAccumulator:
+    """Running sums over rows that models of these classes, or of some of them, have scored."""
+
+    def __init__(self, classes: Classes) -> None:
+        self._classes = classes
+        # Labels that no model knows are numbered after the classes.
+        self._labels = list(classes)
+        self._numbers = {text: number for number, text in enumerate(classes.texts)}
+        self.total = self._squares = self._loss = self._unseen = 0.0
+        self._confusion: Counter[tuple[int, int]] = Counter()
+        self._bins = np.zeros((3, _BINS))
+        self._cuts = np.zeros((len(_THRESHOLDS), 2))
+        self._ranking = RankingSample(len(classes))
+        self._mistakes: list[tuple[float, Mistake]] = []
+
+    def numbers(self, labels: Sequence[Label]) -> Ids:
+        """The number under which each label is scored."""
+        for label in labels:
+            if self._numbers.setdefault(canonical(label), len(self._labels)) == len(self._labels):
+                self._labels.append(label)
+        return np.array([self._numbers[canonical(label)] for label in labels], np.int32)
+
+    def add(
+        self, batch: Batch, classes: Classes, posterior: Posterior, truth: Ids, weights: Floats
+    ) -> None:
+        """Add the posterior of a model with `classes`. `truth` is in this scorecard's numbers."""
+        self._unseen += weights[~np.isin(truth, self._classes.find(classes))].sum()
+        posterior = self.widened(posterior, classes)
+        right = weights * (posterior.winners == truth)
+        probability = np.exp(posterior.log[np.arange(batch.size), posterior.winners])
+        self.total += weights.sum()
+        self._squares += float(weights @ weights)
+        self._loss += float(weights @ log_losses(posterior, truth))
+
+        pairs, places = np.unique(posterior.winners << 32 | truth, return_inverse=True)
+        for pair, rows in zip(pairs.tolist(), np.bincount(places, weights).tolist(), strict=True):
+            self._confusion[pair & 0xFFFFFFFF, pair >> 32] += rows
+        bins = np.minimum(probability * _BINS, _BINS - 1).astype(np.intp)
+        self._bins += [np.bincount(bins, x, _BINS) for x in (weights, weights * probability, right)]
+        for sums, threshold in zip(self._cuts, _THRESHOLDS, strict=True):
+            answered = Rule(threshold).answers(posterior, probability)
+            sums += weights @ answered, right @ answered
+        self._ranking.add(log_odds(posterior), truth, weights)
+        self._keep_mistakes(batch, posterior, truth, probability)
+
+    def widened(self, posterior: Posterior, classes: Classes) -> Posterior:
+        """A posterior over `classes` as one over all of them, with no belief in the others."""
+        if classes == self._classes:
+            return posterior
+        columns = self._classes.find(classes).astype(np.int64)
+        log = np.full((len(posterior.log), len(self._classes)), -np.inf)
+        log[:, columns] = posterior.log
+        return Posterior(log, columns[posterior.winners], posterior.known, posterior.impossible)
+
+    def metrics(self, method: str) -> Metrics:
+        labels, total, classes = self._labels, float(self.total), self._by_class()
+        confusion: dict[Label, dict[Label, float]] = {}
+        for (actual, predicted), rows in sorted(self._confusion.items()):
+            confusion.setdefault(labels[actual], {})[labels[predicted]] = rows
+        sizes, claimed, right = self._bins
+        accuracy = float(right.sum() / sizes.sum())
+        majority = max(classes, key=lambda each: each.support)
+        aucs = [each.auc for each in classes if each.auc is not None]
+        return Metrics(
+            method=method,
+            rows=total,
+            accuracy=accuracy,
+            # Kish's effective size: heavy rows make a mean less certain, in any unit.
+            interval=interval(accuracy, total**2 / self._squares),
+            baseline=majority.support / total,
+            majority=majority.label,
+            log_loss=float(self._loss / total),
+            macro_f1=float(np.mean([each.f1 for each in classes])),
+            auc=float(np.mean(aucs)) if aucs else None,
+            ece=float(np.abs(claimed - right).sum() / total),
+            unseen=float(self._unseen),
+            classes=classes,
+            confusion=confusion,
+            reliability=tuple(
+                ReliabilityBin(at / _BINS, (at + 1) / _BINS, size, said / size, correct / size)
+                for at, (size, said, correct) in enumerate(self._bins.T.tolist())
+                if size
+            ),
+            coverage=tuple(
+                CoveragePoint(least, min(size / total, 1), correct / size)
+                for least, (size, correct) in zip(_THRESHOLDS, self._cuts.tolist(), strict=True)
+                if size
+            ),
+            mistakes=tuple(mistake for _, mistake in self._mistakes),
+        )
+
+    def _by_class(self) -> tuple[ClassMetrics, ...]:
+        """The figures of each class that has rows, or was predicted."""
+        sums = np.zeros((len(self._labels), 2))
+        for (actual, predicted), rows in self._confusion.items():
+            sums[actual, 0] += rows
+            sums[predicted, 1] += rows
+        aucs = dict(enumerate(self._ranking.aucs()))
+        metrics = []
+        for number, (support, answers) in enumerate(sums.tolist()):
+            if support or answers:
+                right = self._confusion[number, number]
+                precision = right / answers if answers else None
+                recall = right / support if support else None
+                f1 = 2 * right / (support + answers)
+                label, auc = self._labels[number], aucs.get(number)
+                metrics.append(ClassMetrics(label, support, precision, recall, f1, auc))
+        return tuple(metrics)
+
+    def _keep_mistakes(
+        self, batch: Batch, posterior: Posterior, truth: Ids, probability: Floats
+    ) -> None:
+        wrong, margins = np.flatnonzero(posterior.winners != truth), posterior.margins()
+        if len(self._mistakes) == _MISTAKES:
+            wrong = wrong[margins[wrong] > self._mistakes[-1][0]]
+        for row in wrong[np.argsort(-margins[wrong], kind="stable")[:_MISTAKES]].tolist():
+            label, predicted = self._labels[truth[row]], self._labels[posterior.winners[row]]
+            place, sureness = batch.place(row), float(probability[row])
+            mistake = Mistake(place, label, predicted, sureness, batch.take([row]))
+            self._mistakes.append((margins[row], mistake))
+        self._mistakes = sorted(self._mistakes, key=lambda kept: -kept[0])[:_MISTAKES]

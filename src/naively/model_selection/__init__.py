@@ -1,0 +1,1 @@
+"""Cross-validation, and the ways to split rows into folds."""

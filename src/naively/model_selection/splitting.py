@@ -1,0 +1,148 @@
+"""The group and time columns, which divide rows into folds and are never features."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from naively.arrays import Floats, Mask, Offsets
+from naively.display.formatting import counted
+from naively.errors import NaivelyError
+from naively.model_selection import folds as dealing
+from naively.names import fold, match, shown
+from naively.options import checked_count
+from naively.schema import Rows, infer_schema
+from naively.schema.coding import coded
+from naively.schema.matching import find_column
+from naively.sources import Batch, Source, concatenate
+from naively.training.row_index import RowIndex, Subset
+
+_FOLDS = 5
+# Months, quarters and weeks are not dates, but written like this they sort as text.
+_PERIOD = re.compile(r"\d{4}(-\d\d|-?Q[1-4]|-?W\d\d)")
+
+
+@dataclass(frozen=True)
+class Without:
+    """A source without some of its columns."""
+
+    source: Source
+    names: Sequence[str]
+    repeatable: bool = True
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    def batches(self) -> Iterator[Batch]:
+        for batch in self.source.batches():
+            gone = match(self.names, batch.columns).values()
+            yield replace(batch, columns={n: c for n, c in batch.columns.items() if n not in gone})
+
+
+@dataclass(frozen=True)
+class Splitting:
+    """How the user asked for rows to be divided."""
+
+    folds: int | None
+    group: str | None
+    time: str | None
+    # The kind that the user gave the time column, such as date:dmy.
+    time_kind: str | None
+    missing: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        if self.folds is not None:
+            checked_count("folds", self.folds, 2 if self.time is None else 1)
+
+    def splits(
+        self, source: Source, index: RowIndex
+    ) -> tuple[str, int, Iterator[tuple[Mask, Mask]]]:
+        """A name for the method, the number of folds, and each one's training and test rows."""
+        usable, method = Subset(source, index.usable), "{}-fold cross-validation"
+        groups = None if self.group is None else self._groups(usable, self.group)
+        by = "" if self.group is None else f", grouped by {shown(self.group)}"
+        if self.time is not None:
+            times = self._times(usable, self.time)
+            moments = len(np.unique(times))
+            folds = self._folds(moments - 1, 1, counted(moments, "different time"))
+            splits = dealing.each_after_the_past(
+                dealing.by_time(index, times, folds), folds, groups
+            )
+            return f"{method.format(folds)} in the order of {shown(self.time)}{by}", folds, splits
+        groups = dealing.singly(index) if groups is None else groups
+        most = int(groups.max()) + 1
+        folds = self._folds(most, 2, counted(most, "group" if by else "labelled row"))
+        splits = dealing.each_against_the_rest(dealing.by_group(index, groups, folds), folds)
+        return method.format(folds) + by, folds, splits
+
+    def _folds(self, most: int, least: int, has: str) -> int:
+        if most < least:
+            raise NaivelyError(f"Cross-validation needs two or more, and the data has {has}.")
+        if self.folds is not None and self.folds > most:
+            raise NaivelyError(
+                f"folds is {self.folds}, but the data has {has}. Give {most} or less."
+            )
+        return int(self.folds or min(_FOLDS, most))
+
+    def _groups(self, source: Source, name: str) -> Offsets:
+        """Groups numbered in the order of their names. A row with an empty cell is on its own."""
+        column = coded(_column(source, name, "group").columns[name], self.missing)
+        ranks = np.argsort(np.argsort(np.array(column.values, object)))
+        groups, empty = np.append(ranks, -1)[column.codes], column.codes < 0
+        groups[empty] = len(ranks) + np.arange(np.count_nonzero(empty))
+        return groups
+
+    def _times(self, source: Source, name: str) -> Floats:
+        batch = _column(source, name, "time")
+        cells = coded(batch.columns[name], self.missing)
+        if cells.codes.min() >= 0 and all(map(_PERIOD.fullmatch, cells.values)):
+            return np.argsort(np.argsort(cells.values))[cells.codes].astype(np.float64)
+        kind = None if self.time_kind == "ignore" else self.time_kind
+        schema = infer_schema(batch, label=None, columns=kind, missing=self.missing)
+        if kind is None and schema.columns[0].kind != "date":
+            # Numbers that count up, or take few values, are not taken for numbers unasked.
+            with suppress(NaivelyError):
+                numbers = infer_schema(batch, label=None, columns="number", missing=self.missing)
+                Rows(numbers, batch).numbers(name)
+                schema = numbers
+        if schema.columns[0].kind not in ("date", "number"):
+            raise NaivelyError(
+                f"time (--time) needs dates or numbers, but column {shown(name)} holds values such "
+                f"as {shown(Rows(schema, batch).cell(name, 0))}. Write them as in 2024-12-31."
+            )
+        times = Rows(schema, batch).numbers(name)
+        if np.isnan(times).any():
+            raise NaivelyError(
+                f"{batch.place(int(np.isnan(times).argmax()))}: column {shown(name)} is empty, "
+                "and time (--time) needs a time on every row. Fill it in, or delete the row."
+            )
+        return times
+
+
+def check_roles(roles: dict[str, str | None]) -> None:
+    """Refuse a column that is the label or the weight, and also divides the rows."""
+    taken: dict[str, str] = {}
+    for role, name in roles.items():
+        if name is not None and taken.setdefault(fold(name), role) != role:
+            raise NaivelyError(
+                f"Column {shown(name)} cannot be both the {taken[fold(name)]} and the {role}."
+            )
+
+
+def _column(source: Source, name: str, role: str) -> Batch:
+    """One column of every row. Only dicts may leave it out, and then not all of them."""
+    parts, found = [], False
+    for batch in source.batches():
+        key = match([name], batch.columns).get(name) if batch.ragged else None
+        key = key or (None if batch.ragged else find_column(batch, name, role))
+        found |= key is not None
+        cells = [""] * batch.size if key is None else batch.columns[key]
+        parts.append(replace(batch, columns={name: cells}, matrix=None))
+    if not found:
+        find_column(batch, name, role)
+    return concatenate(parts)

@@ -1,0 +1,56 @@
+"""Names and cells: compared loosely, and quoted in messages."""
+
+from __future__ import annotations
+
+import shlex
+import unicodedata
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
+
+_LISTED = 12
+
+
+def fold(name: str) -> str:
+    """What two names share when they differ only in case, spaces around or composed accents."""
+    return unicodedata.normalize("NFC", name.strip().casefold())
+
+
+def listed(names: Collection[str]) -> str:
+    first = ", ".join(shown(name) for name in list(names)[:_LISTED])
+    return first if len(names) <= _LISTED else f"{first} and {len(names) - _LISTED:,} more"
+
+
+def shown(text: str | bytes) -> str:
+    """A name or a cell for a message: quoted, short, and with control characters escaped."""
+    start = text[:244].decode(errors="ignore") if isinstance(text, bytes) else text
+    return repr(start if len(start) <= 60 else start[:57] + "...")
+
+
+def match(wanted: Collection[str], present: Collection[str]) -> dict[str, str]:
+    """The present name of each wanted name that has one. An exact match wins."""
+    found = {name: name for name in wanted if name in present}
+    if len(found) < len(wanted):
+        spare = {fold(name): name for name in present if name not in found}
+        for name in wanted:
+            if name not in found and fold(name) in spare:
+                found[name] = spare.pop(fold(name))
+    return found
+
+
+def suggestion(name: str, present: Iterable[str]) -> str:
+    """A sentence that offers the nearest name, or else lists the names."""
+    names = {fold(other): other for other in present}
+    if near := get_close_matches(fold(name), names, n=1):
+        return f"Did you mean {shown(names[near[0]])}?"
+    return f"The columns are {listed(names.values())}." if names else "It has no named columns."
+
+
+def flag(option: str, value: str) -> str:
+    """An option as it can be typed into a shell."""
+    if not value.isprintable() or len(value) > 60:
+        return f"--{option} {shown(value)}"
+    return f"--{option}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}"
+
+
+def column_flag(name: str, kind: str) -> str:
+    return flag("column", f"{name}={kind}")

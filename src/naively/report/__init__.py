@@ -1,0 +1,1 @@
+"""A model as one self-contained HTML page."""

@@ -1,0 +1,78 @@
+"""HTML in which every string is text, unless it was built here."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
+
+from naively.display.formatting import inert
+
+_NAME_WIDTH = 60
+_VOID = {"input", "meta"}
+
+
+class Html(str):
+    """Markup that is safe to put in a page as it is."""
+
+    __slots__ = ()
+
+
+Content: TypeAlias = "str | Iterable[Content] | None"
+
+
+def tag(element: str, /, *content: Content, **attributes: object) -> Html:
+    """An element. `"p.note"` has the class note, and `aria_label=` is written aria-label.
+
+    An attribute that is None or False is left out.
+    """
+    element, *classes = element.split(".")
+    attributes = {"class": " ".join(classes) or None, **attributes}
+    written = "".join(
+        f' {key.replace("_", "-")}="{"" if value is True else html.escape(str(value))}"'
+        for key, value in attributes.items()
+        if value is not None and value is not False
+    )
+    end = "" if element in _VOID else f"{joined(content)}</{element}>"
+    return Html(f"<{element}{written}>{end}")
+
+
+def joined(content: Content) -> Html:
+    if isinstance(content, Html):
+        return content
+    if isinstance(content, str):
+        return Html(html.escape(content, quote=False))
+    return Html("".join(map(joined, content or ())))
+
+
+def clipped(value: object) -> str:
+    """A user's label, column or value as one line of bounded length."""
+    return inert(value, _NAME_WIDTH)
+
+
+def name(value: object) -> Html:
+    """The same as an element, so that right-to-left text cannot reorder a sentence around it."""
+    return tag("bdi", clipped(value))
+
+
+def note(*content: Content) -> Html:
+    return tag("p.note", content)
+
+
+def card(title: Content, *content: Content, wide: bool = False) -> Html:
+    return tag("div.card.wide" if wide else "div.card", tag("h3", title), content)
+
+
+def table(header: Sequence[Content], rows: Iterable[Sequence[Content]]) -> Html:
+    """A table in which the first cell of each row names it."""
+    head = tag("tr", (tag("th", cell, scope="col") for cell in header))
+    body = (
+        tag("tr", tag("th", first, scope="row"), (tag("td", cell) for cell in rest))
+        for first, *rest in rows
+    )
+    return tag("table", tag("thead", head), tag("tbody", body))
+
+
+def at(share: float) -> str:
+    """A position in a chart. Charts are laid out in percent, so their text never shrinks."""
+    return f"{100 * share:.1f}%"

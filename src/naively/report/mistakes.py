@@ -1,0 +1,154 @@
+"""The section on mistakes: the surest wrong answers, and what led to them."""
+
+from __future__ import annotations
+
+import bisect
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from naively.display.formatting import counted, inert
+from naively.explaining.reasons import Reason, reasons, runners_up
+from naively.metrics.results import Metrics, Mistake
+from naively.model import Model
+from naively.report import charts
+from naively.report.markup import Content, Html, card, name, note, tag
+from naively.report.wording import AND, DECISIVE, chance, factor
+from naively.schema import Rows
+from naively.sources.batch import concatenate
+from naively.tally.feature import CROSS, EMPTY_CELL
+from naively.text.tokenizer import Tokenizer
+
+_MISTAKES = 10
+_TEXT_COLUMNS = 3
+_CHARACTERS = 700
+# On each side. A document with more terms than this has its weakest left uncoloured.
+_REASONS = 5000
+_LISTED = 6
+_ENDLESS = 2 * DECISIVE
+# A word's shade goes by its share of the strongest evidence in its row.
+_SHADES = (0.08, 0.25, 0.55)
+
+
+def mistakes_section(model: Model, metrics: Metrics, threads: int) -> Iterator[Content]:
+    mistakes = metrics.mistakes[:_MISTAKES]
+    if not mistakes:
+        yield tag("p", "The model got every one of these rows right.")
+        return
+    rows = Rows(model.schema, concatenate([mistake._row for mistake in mistakes]))
+    posterior = model.posterior(rows, threads)
+    truth = model.classes.find(mistake.label for mistake in mistakes).astype(np.int64)
+    # A class that the model never saw has no evidence, so the runner-up stands in for it.
+    rivals = np.where(truth < 0, runners_up(posterior), truth)
+    misleading = reasons(model, rows, _REASONS, posterior.winners, rivals, threads)
+    helping = reasons(model, rows, _REASONS, rivals, posterior.winners, threads)
+    tokenizers = {
+        each.column: t for each in model.lexicons() if (t := each.reader.feature.tokenizer)
+    }
+    yield tag(
+        "p",
+        "The wrong answers that the model was surest of. Check their labels too. "
+        "Evidence pulled either ",
+        tag("mark.against.shade2", "towards the wrong answer"),
+        " or ",
+        tag("mark.for.shade2", "towards the label"),
+        ". Darker words pulled harder, and ×2 doubles the odds of the label.",
+    )
+    cards = []
+    for row, mistake in enumerate(mistakes):
+        # Above 0 is for the label.
+        found = [Reason(r.column, r.value, -r.log_odds) for r in misleading[row]] + helping[row]
+        texts = {column: rows.cell(column, row) for column in list(tokenizers)[:_TEXT_COLUMNS]}
+        remark = posterior.note(row)
+        remarks = [
+            remark and note(f"This answer does not rest on the row: {remark}."),
+            None if truth[row] >= 0 else _never_seen(model, int(rivals[row])),
+        ]
+        cards.append(
+            _card(mistake, _quoted(texts, tokenizers, found), _cells(found, tokenizers), remarks)
+        )
+    yield tag("div.cards", cards)
+    if len(tokenizers) > _TEXT_COLUMNS:
+        yield note(f"Shown: {_TEXT_COLUMNS} of the {len(tokenizers):,} text columns.")
+
+
+def _never_seen(model: Model, rival: int) -> Html:
+    said = "This label was not in training, so the answer is compared with "
+    return note(said, name(model.classes[rival]), ".")
+
+
+def _card(mistake: Mistake, *content: Content) -> Html:
+    title = [
+        "Answered ",
+        tag("span.against", name(mistake.predicted)),
+        ", labelled ",
+        tag("span.for", name(mistake.label)),
+    ]
+    # The folders above a file are of no use to a reader, and may be private.
+    place = mistake.place.replace("\\", "/").rpartition("/")[2]
+    return card(title, note(f"{chance(mistake.probability)} sure · ", name(place)), content)
+
+
+def _cells(found: Sequence[Reason], texts: Mapping[str, Tokenizer]) -> Iterator[Html]:
+    """The strongest reasons that are not words."""
+    cells = sorted((r for r in found if r.column not in texts), key=lambda r: -abs(r.log_odds))
+    if listed := [r for r in cells[:_LISTED] if factor(r.log_odds) != factor(0)]:
+        lines = ((_cell(r), r.log_odds, None) for r in listed)
+        yield charts.bars(charts.Scale.holding(r.log_odds for r in found), lines)
+    if rest := cells[_LISTED:]:
+        yield note(f"Not shown: {counted(len(rest), 'weaker reason')}.")
+
+
+def _cell(reason: Reason) -> Content:
+    column, value = reason.column, reason.value or EMPTY_CELL
+    if CROSS in column:
+        column, value = column.replace(CROSS, AND), value.replace(CROSS, AND)
+    return name(column), ": ", name(value)
+
+
+def _quoted(
+    texts: Mapping[str, str], tokenizers: Mapping[str, Tokenizer], found: Sequence[Reason]
+) -> Iterator[Html]:
+    """The start of each text, with its words coloured."""
+    for column, text in texts.items():
+        shown = inert(" ".join(text[:_CHARACTERS].split()))
+        # Evidence may be infinite, both ways within one word.
+        terms = {
+            r.value: np.clip(r.log_odds, -_ENDLESS, _ENDLESS) for r in found if r.column == column
+        }
+        words = word_evidence(tokenizers[column], shown, terms)
+        strongest = max((abs(odds) for *_, odds in words), default=0)
+        pieces: list[Content] = []
+        done = 0
+        for start, end, odds in words:
+            shade = bisect.bisect(_SHADES, abs(odds) / (strongest or 1))
+            if shade and start >= done:
+                kind = f"mark.{charts.side(odds)}.shade{shade}"
+                pieces += shown[done:start], tag(kind, shown[start:end], title=factor(odds))
+                done = end
+        if shown:
+            yield tag(
+                "blockquote",
+                pieces,
+                shown[done:],
+                "…" * (len(text) > _CHARACTERS),
+                dir="auto",
+                title=inert(column, 60),
+            )
+        if len(text) > _CHARACTERS:
+            yield note(f"The first {_CHARACTERS} of {len(text):,} characters. All of them count.")
+
+
+def word_evidence(
+    tokenizer: Tokenizer, text: str, terms: Mapping[str, float]
+) -> list[tuple[int, int, float]]:
+    """The start, end and log odds of each word. A term's are shared among the words it is from."""
+    words, spans = tokenizer.spans(text), tokenizer.term_spans(text)
+    starts, odds = [start for start, _, _ in words], [0.0] * len(words)
+    repeats = Counter(term for _, _, term in spans)
+    for start, end, term in spans:
+        inside = range(bisect.bisect_left(starts, start), bisect.bisect_left(starts, end))
+        for word in inside:
+            odds[word] += terms.get(term, 0) / repeats[term] / len(inside)
+    return [(start, end, each) for (start, end, _), each in zip(words, odds, strict=True)]

@@ -1,0 +1,56 @@
+"""The section on words: those that tell most about each class."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from naively.display.formatting import amount, counted, some
+from naively.model import Model
+from naively.report.charts import meter
+from naively.report.markup import Content, Html, card, clipped, name, note, tag
+from naively.report.wording import DECISIVE, factor
+from naively.summarising.informative import InformativeTerm, informative_terms
+
+_COLUMNS = 5
+_WORDS = 8
+
+
+def words_section(model: Model, classes: Sequence[int]) -> Iterator[Content]:
+    """Nothing if the model reads no words. `classes` are the numbers of those to list."""
+    lexicons = model.lexicons()
+    if not lexicons:
+        return
+    yield tag(
+        "p",
+        "Words and phrases that a class uses often, and the others seldom. ",
+        tag("b.for", "×3"),
+        " means that this one alone makes the odds of the class three times as high.",
+        " In a longer text each counts for less." if model.tuning.fitted else None,
+    )
+    for lexicon in lexicons[:_COLUMNS]:
+        found = informative_terms(lexicon, classes, _WORDS)
+        longest = min(max((t.log_odds for terms in found for t in terms), default=1), DECISIVE)
+        yield note("In ", name(lexicon.column), f", of {counted(lexicon.size, 'term')}:")
+        cards = (
+            card(name(model.classes[number]), _listed(terms, longest))
+            for number, terms in zip(classes, found, strict=True)
+        )
+        yield tag("div.cards.words", cards)
+    if len(classes) < len(model.classes):
+        yield note(f"Listed for the {len(classes)} largest of {len(model.classes):,} classes.")
+    if rest := [clipped(lexicon.column) for lexicon in lexicons[_COLUMNS:]]:
+        yield note(f"Text columns that are not shown: {some(rest, _COLUMNS)}.")
+
+
+def _listed(terms: list[InformativeTerm], longest: float) -> Html:
+    lines = [
+        tag(
+            "li",
+            tag("span", name(term.term)),
+            meter(min(term.log_odds / longest, 1)),
+            tag("b", factor(term.log_odds)),
+            title=f"Counted {amount(term.count)} times in this class",
+        )
+        for term in sorted(terms, key=lambda term: -term.log_odds)
+    ]
+    return tag("ul.bars", lines) if lines else note("No word points to this class.")

@@ -1,0 +1,205 @@
+"""The what-if form, and the evidence that page.js scores it with.
+
+A blank field is an empty cell. A column that has no field is one that the row leaves out, as a
+row given to `predict_one` may.
+"""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from naively.arrays import Floats
+from naively.display.formatting import some
+from naively.display.slot_names import number_name
+from naively.evidence.shapes import EMPTY_SLOT, Axis, Lookup, Normal, Shape
+from naively.model import IMPOSSIBLE, NO_EVIDENCE, TIE, Model
+from naively.report.groups import Group, values_of
+from naively.report.markup import Content, Html, clipped, name, note, tag
+from naively.report.profiles import Profile
+from naively.schema import Rows
+from naively.schema.dates import date_readings
+from naively.sources import Batch
+from naively.tally.feature import Distribution
+
+_FIELDS = 40
+# At most 8 MB of the page.
+_NUMBERS = 750_000
+_NAMED = 8
+# A column whose most common value is in a smaller share of rows has no typical one.
+_TYPICAL = 0.05
+
+
+def what_if_section(
+    model: Model, profiles: Sequence[Profile], left_out: Sequence[str]
+) -> Iterator[Content]:
+    """Nothing if the model has no column that a form could hold."""
+    fields, sources = _chosen(model, [profile.group for profile in profiles], left_out)
+    if not fields:
+        return
+    yield tag("p", "Change a value, and see what the model answers. It starts from typical values.")
+    controls = (
+        _control(model, column, fields[column]) for column in model.schema.used if column in fields
+    )
+    buttons = (
+        tag("button", "Clear all", type="button", id="clear"),
+        tag("button", "Typical values", type="reset"),
+    )
+    yield tag(
+        "div.what-if",
+        tag(
+            "div.card",
+            tag("noscript", "This form needs JavaScript."),
+            id="answer",
+            aria_live="polite",
+        ),
+        tag("form.card", controls, tag("p", buttons), id="row", autocomplete="off"),
+    )
+    unused = model.tuning.dropped
+    if rest := [clipped(c) for c in model.schema.used if c not in fields and c not in unused]:
+        yield note(f"Not on the form, and so left out of the row: {some(rest, _NAMED)}.")
+    # Without "<", no text can end the element.
+    data = msgspec.json.encode(_data(model, sources)).decode().replace("<", "\\u003c")
+    yield tag("script", Html(data), type="application/json", id="model")
+
+
+def _chosen(
+    model: Model, groups: Sequence[Group], left_out: Sequence[str]
+) -> tuple[dict[str, Distribution], list[dict[str, Any]]]:
+    """The strongest columns that fit in the page, and every source that reads only those."""
+    fields: dict[str, Distribution] = {}
+    sources: list[dict[str, Any]] = []
+    left, barred = _NUMBERS, set(left_out)
+    ranked = dict.fromkeys(c for group in groups for c in group.columns if c not in barred)
+    for column in list(ranked)[:_FIELDS]:
+        wider = fields | {column: values_of(model, column)}
+        shapes = [
+            _offered(shape, wider)
+            for group in groups
+            if column in group.columns and wider.keys() >= set(group.columns)
+            for shape in group.shapes()
+        ]
+        size = sum(
+            2 * len(s.means) if isinstance(s, Normal) else s.log.size + s.slots.size for s in shapes
+        )
+        if size <= left:
+            fields, left = wider, left - size
+            sources += [_source(model, shape, fields) for shape in shapes]
+    return fields, sources
+
+
+def _offered(shape: Shape, fields: Mapping[str, Distribution]) -> Shape:
+    """The shape without the categories that the form does not list."""
+    if isinstance(shape, Normal):
+        return shape
+    kept = np.ones(len(shape.slots), bool)
+    for axis, slots in zip(shape.axes, shape.slots.T, strict=True):
+        if axis.values is not None:
+            kept &= (slots == EMPTY_SLOT) | np.isin(
+                slots, axis.slots_of(fields[axis.column].values)
+            )
+    return Lookup(shape.axes, shape.slots[kept], shape.log[kept], shape.counts[kept], shape.weight)
+
+
+def _source(model: Model, shape: Shape, fields: Mapping[str, Distribution]) -> dict[str, Any]:
+    if isinstance(shape, Normal):
+        return {
+            "field": _field(model, shape.column),
+            "means": _packed(shape.means),
+            "spreads": _packed(shape.deviations),
+            "low": float(shape.low),
+            "high": float(shape.high),
+            "weight": float(shape.weight),
+        }
+    return {
+        "axes": [_axis(model, axis, fields[axis.column]) for axis in shape.axes],
+        "slots": shape.slots.tolist(),
+        "log": _packed(shape.log),
+    }
+
+
+def _axis(model: Model, axis: Axis, values: Distribution) -> dict[str, Any]:
+    described: dict[str, Any] = {"field": _field(model, axis.column), "calendar": axis.calendar}
+    if axis.values is not None:
+        described["options"] = axis.slots_of(values.values).tolist()
+    elif axis.points is not None:
+        described["points"] = axis.points.tolist()
+    else:
+        described["edges"] = [] if axis.edges is None else axis.edges.tolist()
+    return described
+
+
+def _data(model: Model, sources: list[dict[str, Any]]) -> dict[str, Any]:
+    # Counts that are left out are 0, which the Bernoulli model takes as evidence.
+    nothing = Rows(model.schema, Batch({}, 1), partial=True)
+    start, known = model.log_prior, False
+    for evidence in model.evidence:
+        if evidence.lexicon():
+            log, had_evidence = evidence.score(nothing, 1)
+            start, known = start + log[0], known or bool(had_evidence[0])
+    return {
+        "classes": [*map(clipped, model.classes)],
+        "prior": _packed(model.prior),
+        "start": _packed(start),
+        "known": known,
+        "offsets": _packed(model.offsets),
+        "tie": {"winner": model.tie, "within": TIE},
+        "notes": {"unknown": NO_EVIDENCE, "impossible": IMPOSSIBLE},
+        "missing": _missing(model.schema.missing),
+        "sources": sources,
+    }
+
+
+def _missing(texts: Sequence[str]) -> dict[str, list[float]]:
+    """The values that the user calls empty, by the type of the input that could hold them."""
+    numbers = []
+    for text in texts:
+        with contextlib.suppress(ValueError):
+            numbers.append(float(text))
+    dates = [seconds for text in texts for seconds in date_readings(text).values()]
+    return {"number": numbers, "datetime-local": dates}
+
+
+def _packed(numbers: Floats) -> str:
+    """Floats as base 64, which unlike JSON holds minus infinity, and is half as long."""
+    return base64.b64encode(numbers.astype("<f8").tobytes()).decode()
+
+
+def _field(model: Model, column: str) -> str:
+    return f"field{model.schema.used.index(column)}"
+
+
+def _control(model: Model, column: str, values: Distribution) -> Html:
+    kind, field, cells = model.schema.by_name[column].kind, _field(model, column), values.values
+    if isinstance(cells, list) or kind == "binary":
+        names = [*map(clipped, cells)] if isinstance(cells, list) else ["false", "true"]
+        common = values.rows.max(initial=0) >= _TYPICAL * model.tally.weights.sum()
+        usual = int(values.rows.argmax()) if common else None
+        options = [
+            tag("option", "(empty)", value=""),
+            *(
+                tag("option", names[number], value=number, selected=number == usual)
+                for number in sorted(range(len(names)), key=lambda number: names[number].casefold())
+            ),
+            None if kind == "binary" else tag("option", "(never seen before)", value=len(names)),
+        ]
+        cut = f"Top {len(names)} of {len(names) + values.omitted:,} values"
+        hint = tag("small", cut) if values.omitted else None
+        return tag("label", tag("span", name(column)), tag("select", options, id=field), hint)
+    typical = None
+    if len(cells):
+        median = float(cells[np.searchsorted(np.cumsum(values.rows), values.rows.sum() / 2)])
+        typical = number_name(median, kind)
+    if kind == "date":
+        typical = typical and f"{typical} 00:00"[:16].replace(" ", "T")
+        control = tag("input", type="datetime-local", step="any", value=typical, id=field)
+        return tag("label.date", tag("span", name(column), " (UTC)"), control)
+    control = tag(
+        "input", type="number", step="any", value=typical, placeholder="(empty)", id=field
+    )
+    return tag("label", tag("span", name(column)), control)

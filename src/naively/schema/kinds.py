@@ -1,0 +1,222 @@
+"""The kind of one column, judged from its cells."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from naively.arrays import Floats, Offsets
+from naively.schema.coding import Coded, coded
+from naively.schema.columns import Column
+from naively.schema.dates import date_readings
+from naively.schema.numbers import GAPS, PADDED, TRUTHS, Readings, number_readings
+from naively.schema.parsing import Misfit, is_dated, misfit, padded_misfit, quick_floats
+from naively.schema.string_kinds import (
+    ENOUGH_ROWS,
+    IDENTIFIER,
+    are_unique,
+    infer_string_kind,
+    is_id_name,
+)
+from naively.schema.units import commonest_unit, without_unit
+from naively.sources.buffers import to_mask
+from naively.sources.cells import Cells, as_array, is_nested, is_strings, take
+
+_SPREAD = 1024
+_ENDS = 64
+# The most steps of a scale such as 1, 2, 3, "more", whose words are as common as its numbers.
+_SCALE = 12
+# Floats cannot tell whole numbers apart from about here on.
+_LONG = 1e15
+
+
+def probe_rows(size: int) -> Offsets:
+    """A bounded number of rows from all over a sample, in order.
+
+    The first and last rows are always among them: units and totals are there, and so are rows
+    that were added because they broke an earlier guess.
+    """
+    if size <= _SPREAD + 2 * _ENDS:
+        return np.arange(size)
+    # Steps of the golden ratio do not fall in with data that repeats, as even steps would.
+    scattered = np.arange(_SPREAD) * 0.6180339887498949 % 1 * size
+    # A set, because np.unique would load numpy.ma, which is a twentieth of a short command.
+    rows = {*range(_ENDS), *scattered.astype(int).tolist(), *range(size - _ENDS, size)}
+    return np.array(sorted(rows), np.int64)
+
+
+def infer_kind(name: str, cells: Cells, missing: Collection[str], *, alone: bool) -> Column:
+    """The column's kind. Raises Misfit for a stray cell among numbers or dates."""
+    if not isinstance(cells, list):
+        if cells.null_count == len(cells):
+            return _empty(name)
+        if is_nested(cells):
+            return Column(name, "ignore", "lists or objects, which cannot be counted")
+        if is_dated(cells.type):
+            return Column(name, "date", "dates")
+        if pa.types.is_boolean(cells.type):
+            return Column(name, "binary", "true or false")
+        if pa.types.is_dictionary(cells.type):
+            return _judge_declared(name, coded(cells, missing))
+    rows = probe_rows(len(cells))
+    column = _judge_rows(name, cells, rows, missing, alone)
+    if len(rows) < len(cells) and (column.kind == "binary" or column.blank):
+        # One rare value overturns these, and so few distinct values are quick to look through.
+        column = _judge_rows(name, cells, np.arange(len(cells)), missing, alone)
+    return column
+
+
+def with_unit(column: Column, cells: Cells) -> Column:
+    """A column whose kind the user set, with the unit that its numbers are written with."""
+    if column.kind != "number" or not is_strings(cells):
+        return column
+    unit, _ = commonest_unit(coded(take(cells, probe_rows(len(cells))), ()).values)
+    return msgspec.structs.replace(column, unit=unit)
+
+
+def infer_float_kind(name: str, values: Floats) -> Column:
+    """The kind of a column of numbers, with NaN for its empty cells."""
+    present = values[~np.isnan(values)]
+    if len(present) == 0:
+        return _empty(name)
+    # A single row, as when learning row by row, is no sign that 0 and 1 are all there is.
+    if len(values) > 1 and ((present == 0) | (present == 1)).all():
+        zeros = not present.any()
+        return Column(name, "binary", "only 0" if zeros else "only 0 and 1", blank=zeros)
+    return Column(name, "number", "numbers")
+
+
+def is_row_id(name: str, cells: Cells, missing: Collection[str], *, by_run: bool) -> bool:
+    """Whether whole numbers only tell rows apart, going by the name or, if `by_run`, few gaps."""
+    if len(cells) < ENOUGH_ROWS or not (by_run or is_id_name(name)):
+        return False
+    for part in (take(cells, probe_rows(len(cells))), cells):
+        values = quick_floats(part, Column(name, "number"), missing)
+        if values is None or not (np.isfinite(values) & (values == np.floor(values))).all():
+            return False
+        low, high = values.min(), values.max()
+        is_run = high - low < 2 * len(cells) and not 1800 <= low <= high <= 2200  # Not years.
+        if not (is_id_name(name) or is_run) or not are_unique(len(np.unique(values)), len(values)):
+            return False
+    return True
+
+
+def _empty(name: str) -> Column:
+    return Column(name, "ignore", "every cell is empty", blank=True)
+
+
+def _judge_declared(name: str, column: Coded) -> Column:
+    """The kind of a column whose type lists its values, such as a pandas Categorical."""
+    if set(column.values) <= TRUTHS.keys():
+        return _judge_texts(name, column, alone=False)
+    words = infer_string_kind(name, column.values, int((column.codes >= 0).sum()), alone=False)
+    # Prose is stored this way too, to save memory.
+    if words.kind != "category" and len(column.values) >= ENOUGH_ROWS:
+        return words
+    return Column(name, "category", "stored as categories")
+
+
+def _judge_rows(
+    name: str, cells: Cells, rows: Offsets, missing: Collection[str], alone: bool
+) -> Column:
+    part = take(cells, rows) if len(rows) < len(cells) else cells
+    values = _plain_numbers(name, part, missing)
+    if values is not None:
+        return infer_float_kind(name, values)
+    try:
+        return _judge_texts(name, coded(part, missing), alone)
+    except Misfit as stray:
+        raise Misfit(int(rows[stray.row]), stray.cause, stray.fix) from None
+
+
+def _plain_numbers(name: str, cells: Cells, missing: Collection[str]) -> Floats | None:
+    """The cells as floats, if it is quick to see that they are numbers and not codes."""
+    if isinstance(cells, list) and not number_readings(cells[0].strip()):
+        return None
+    values = quick_floats(cells, Column(name, "number"), missing)
+    if values is None:
+        return None
+    if not is_strings(cells):
+        is_whole = pa.types.is_integer(as_array(cells).type)
+        return None if is_whole and (np.abs(values) >= _LONG).any() else values
+    texts = pc.utf8_trim_whitespace(as_array(cells))
+    doubtful = to_mask(pc.match_substring_regex(texts, PADDED)) | (np.abs(values) >= _LONG)
+    return None if doubtful.any() else values
+
+
+def _judge_texts(name: str, column: Coded, alone: bool) -> Column:
+    counts = np.bincount(column.codes + 1, minlength=len(column.values) + 1)[1:].tolist()
+    present = {
+        text: count
+        for text, count in zip(column.values, counts, strict=True)
+        if len(text) > 8 or text.lower() not in GAPS
+    }
+    if not present:
+        return _empty(name)
+    if present.keys() <= {"0", "1"}:
+        return infer_float_kind(
+            name, np.array([*map(TRUTHS.get, column.values), None], float)[column.codes]
+        )
+    if present.keys() <= TRUTHS.keys():
+        return Column(name, "binary", "true or false")
+    numbers = _readable(present, number_readings)
+    if reason := _why_codes(name, column, present, numbers):
+        if are_unique(len(counts), sum(counts)):
+            return Column(name, "ignore", IDENTIFIER)
+        if len(numbers) > len(present) / 2:
+            return Column(name, "category", reason)
+    else:
+        guess = Column(name, "number", "numbers")
+        unit, times = commonest_unit(present)
+        # A few values, such as "36 months" and "60 months", do as well as categories.
+        if times > _SCALE:
+            guess = Column(name, "number", f"numbers in {unit}", unit=unit)
+            numbers = _readable(present, lambda text: number_readings(without_unit(text, unit)))
+        if _holds(guess, column, present, numbers):
+            return guess
+    if _holds(Column(name, "date"), column, present, _readable(present, date_readings)):
+        return Column(name, "date", "dates")
+    return infer_string_kind(name, column.values, sum(counts), alone=alone)
+
+
+def _readable(texts: Collection[str], read: Callable[[str], Readings]) -> list[str]:
+    return [text for text in texts if read(text)]
+
+
+def _why_codes(name: str, column: Coded, present: dict[str, int], numbers: list[str]) -> str | None:
+    """Why what reads as numbers is codes. Raises Misfit if that rests on one odd cell."""
+    padded = [text for text in numbers if re.match(PADDED, text)]
+    if padded:
+        is_lone = len(padded) == 1 and present[padded[0]] == 1 and len(numbers) > _SCALE
+        if is_lone and len(numbers) == len(present) and len(set(map(len, numbers))) > 1:
+            row = column.first_row(column.values.index(padded[0]))
+            raise Misfit(row, padded_misfit(name, padded[0]))
+        return "codes: numbers would lose their leading zeros"
+    if numbers and all(text.isdigit() and float(text) >= _LONG for text in numbers):
+        return "codes: too long to be quantities"
+    return None
+
+
+def _holds(guess: Column, column: Coded, present: dict[str, int], fitting: list[str]) -> bool:
+    """Whether every value fits the guess. Raises Misfit if the rest look like slips."""
+    if len(fitting) == len(present):
+        return True
+    fit = sum(present[text] for text in fitting)
+    strays = sum(present.values()) - fit
+    words = len(present) - len(fitting)
+    if len(fitting) > _SCALE:
+        is_slip = strays <= fit / 10 or (words <= 3 and strays < fit)
+    else:
+        # The words of a scale recur.
+        most = max(fit / 10, fit >= 3) if strays == words else fit / 100
+        is_slip = len(fitting) > 1 and strays <= most
+    if not is_slip:
+        return False
+    known = set(fitting)
+    text = next(text for text in present if text not in known)
+    raise Misfit(column.first_row(column.values.index(text)), misfit(guess, text))

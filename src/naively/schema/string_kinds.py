@@ -1,0 +1,66 @@
+"""Whether a column of words holds prose, categories or identifiers."""
+
+from __future__ import annotations
+
+import re
+
+from naively.names import fold
+from naively.schema.columns import Column
+
+# With fewer rows than this, cells may all differ by chance.
+ENOUGH_ROWS = 20
+IDENTIFIER = "an identifier: every row has its own value"
+
+_LOOKED_AT = 200
+_ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid|guid|key|index))$|[a-z]I[dD]$|^Unnamed: 0$|^$")
+_TEXT_NAME = re.compile(
+    r"(?:^|[\W_])(?:text|body|message|subject|review|comment|description|sentence|document|note)s?$"
+)
+# Thai, Lao, Burmese, Khmer, kana and Han: scripts that put no spaces between words.
+_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+_LETTER = re.compile(r"[^\W\d_]")
+
+
+def is_id_name(name: str) -> bool:
+    return _ID_NAME.search(name) is not None
+
+
+def are_unique(values: int, rows: int) -> bool:
+    """Whether so many distinct values give each row its own, but for a few rows entered twice."""
+    return rows >= ENOUGH_ROWS and values >= 0.98 * rows
+
+
+def infer_string_kind(name: str, values: list[str], filled: int, *, alone: bool) -> Column:
+    """The kind of a column whose `filled` cells hold these distinct values.
+
+    `alone` says that the table has no other column to learn from.
+    """
+    some = values[:: max(len(values) // _LOOKED_AT, 1)]
+    lengths = [_words(text) for text in some]
+    phrases = [text for text, words in zip(some, lengths, strict=True) if words >= 2]
+    mean = sum(lengths) / len(some)
+    varied = len(values) > filled / 2
+    # "New York" is a name, and "red wine" is not.
+    sentences = sum(not text.istitle() or _words(text) > 2 for text in phrases)
+    if filled < ENOUGH_ROWS:
+        is_prose = varied and sentences > 0
+    else:
+        is_prose = (varied and len(phrases) >= 0.3 * len(some)) or (len(values) > 100 and mean >= 3)
+    named = _TEXT_NAME.search(fold(name)) is not None
+    if is_prose or mean >= 8 or ((alone or named) and sentences >= len(some) / 3):
+        return Column(name, "text", "phrases or sentences")
+    # One cell, as when learning row by row, says less than the name does.
+    if fold(name) == "text" or (named and filled == 1):
+        return Column(name, "text", "named like a text")
+    if not are_unique(len(values), filled):
+        return Column(name, "category", "a set of values" if varied else "values that repeat")
+    if alone and not is_id_name(name):
+        return Column(name, "text", "the only column, with values that never repeat")
+    return Column(name, "ignore", IDENTIFIER)
+
+
+def _words(text: str) -> float:
+    """About how many words the start of a text has, at two characters a word where unspaced."""
+    text = text[:200]
+    spaced, characters = (text, 0) if text.isascii() else _UNSPACED.subn(" ", text)
+    return sum(1 for word in spaced.split()[:30] if _LETTER.search(word)) + characters / 2

@@ -1,0 +1,159 @@
+"""A file's text, a block at a time."""
+
+from __future__ import annotations
+
+import codecs
+import io
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from naively.errors import NaivelyError
+from naively.limits import MAX_CELL_BYTES
+from naively.sources.files.utf8_columns import strings
+
+BLOCK_BYTES = 2 * 2**20
+_PEEK_BYTES = 2**16
+
+
+class DecodedText:
+    """Blocks of valid UTF-8 with no byte-order mark, in which every line ends with a line feed."""
+
+    def __init__(
+        self, name: str, stream: io.BufferedIOBase, encoding: str | None, live: bool
+    ) -> None:
+        self.name = name
+        # The number of the line that the next block starts in.
+        self.line = 1
+        self.block_bytes = BLOCK_BYTES
+        self._stream = stream
+        self._live = live
+        self._encoding = encoding
+        self._decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
+        self._held = b""
+        self._last_byte = b""
+        self._ended = False
+
+    def read(self, until: bytes = b"\n") -> bytes:
+        """The next block, cut after its last `until` or at the end of the file; then b""."""
+        parts = [self._held]
+        size = len(self._held)
+        while not (cut := parts[-1].rfind(until) + 1) and not self._ended:
+            parts.append(self._next())
+            size += len(parts[-1])
+            self._check_row_size(size - len(parts[-1]))
+        last = parts.pop()
+        cut = cut or len(last)
+        block, self._held = b"".join([*parts, memoryview(last)[:cut]]), last[cut:]
+        self._check_utf8(block)
+        self.line += count_lines(block)
+        return block
+
+    def read_past(self, size: int, until: bytes = b"\n") -> tuple[bytes, bool]:
+        """A block longer than the `size` bytes that were kept, and whether the file had one."""
+        # An unfinished row is scanned again from its start, so doubling keeps the work linear.
+        wanted = 2 * size if size > BLOCK_BYTES // 16 else size + 1
+        blocks = []
+        while wanted > 0 and (block := self.read(until)):
+            blocks.append(block)
+            wanted -= len(block)
+        return b"".join(blocks), wanted <= 0
+
+    def keep(self, unfinished: bytes) -> int:
+        """Put back the start of a row whose end has not been read, and give its size."""
+        self.unread(unfinished)
+        self._check_row_size(len(unfinished))
+        return len(unfinished)
+
+    def unread(self, end: bytes) -> None:
+        """Put back the end of what was read."""
+        self._held = end + self._held
+        self.line -= count_lines(end)
+
+    def peek(self) -> bytes:
+        """What follows any white space, unchecked: at least a line, or a long part of one."""
+        while b"\n" not in (start := self._held[:_PEEK_BYTES].lstrip()):
+            if self._ended or len(self._held) >= _PEEK_BYTES:
+                break
+            self._held += self._next()
+        return start
+
+    def skip(self, lines: int) -> None:
+        """Pass over some lines."""
+        goal = self.line + lines
+        while self.line < goal:
+            left = goal - self.line
+            if not (block := self.read()):
+                raise NaivelyError(f"{self.name} has fewer lines than --skip {lines} passes over.")
+            self.unread(block.split(b"\n", min(left, len(block)))[-1])
+
+    def lines(self) -> Iterator[tuple[int, list[bytes]]]:
+        """Each block's lines, after the number of the first of them."""
+        while True:
+            first = self.line
+            if not (block := self.read()):
+                return
+            yield first, block.split(b"\n")[:-1]
+
+    def place(self, line: int) -> str:
+        """Where a line is, for a message."""
+        return f"{self.name}, line {line}"
+
+    def _check_row_size(self, size: int) -> None:
+        """Refuse a row, starting at the next line, that has grown past the limit."""
+        if size > MAX_CELL_BYTES:
+            raise NaivelyError(
+                f"{self.place(self.line)}: this row runs past the limit of "
+                f"{MAX_CELL_BYTES // 2**20} MB. Split it or, if a quote here is never closed, "
+                "pass --no-quotes."
+            )
+
+    def _next(self) -> bytes:
+        data = (self._stream.read1 if self._live else self._stream.read)(self.block_bytes)
+        self._ended = len(data) < (1 if self._live else self.block_bytes)
+        data = self._as_utf8(data)
+        if not self._last_byte:
+            data = data.removeprefix(codecs.BOM_UTF8)
+        # A read may stop between the two bytes of a Windows line end.
+        split_line_end = self._last_byte == b"\r" and data.startswith(b"\n")
+        self._last_byte = data[-1:] or self._last_byte
+        if self._ended and self._last_byte not in b"\r\n":
+            data += b"\n"
+        if b"\r" in data:
+            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        return data[1:] if split_line_end else data
+
+    def _as_utf8(self, data: bytes) -> bytes:
+        if self._decoder is None:
+            return data
+        try:
+            return self._decoder.decode(data, self._ended).encode()
+        except UnicodeError as error:
+            raise NaivelyError(
+                f"{self.name} is not {self._encoding} text ({error}). Pass another --encoding."
+            ) from None
+
+    def _check_utf8(self, block: bytes) -> None:
+        if self.line == 1 and 0 in block[:2]:
+            raise NaivelyError(
+                f"{self.name} starts with a zero byte, so it is not UTF-8 text. "
+                "If it is text, name its encoding, such as --encoding utf-16-le."
+            )
+        try:
+            # Several times as fast as decoding, which is left to find the place.
+            strings([block]).validate(full=True)
+        except pa.ArrowInvalid:
+            valid = block.decode(errors="surrogateescape")
+            at = next(i for i, character in enumerate(valid) if "\udc80" <= character <= "\udcff")
+            line = self.line + valid.count("\n", 0, at)
+            raise NaivelyError(
+                f"{self.place(line)}: the byte 0x{ord(valid[at]) & 0xFF:02X} is not UTF-8. "
+                "Name the file's encoding: --encoding cp1252 for most Windows files, "
+                "or --encoding utf-16 for a spreadsheet's 'Unicode text'."
+            ) from None
+
+
+def count_lines(data: bytes) -> int:
+    """The number of line feeds, found several times as fast as by `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))

@@ -1,0 +1,86 @@
+"""Labels and weights that are passed beside the data, attached to its batches."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from naively.errors import NaivelyError, NaivelyWarning
+from naively.sources.batch import Batch, Source
+from naively.sources.cells import cut, simplified, to_cells
+
+
+class DataConversionWarning(NaivelyWarning):
+    """An input was reshaped. The name is the one scikit-learn gives the same warning."""
+
+
+def with_target(source: Source, y: Any, sample_weight: Any = None) -> Source:
+    """The source with `y` as the labels of its batches, and `sample_weight` as their weights."""
+    if y is None:
+        raise NaivelyError("NaiveBayes requires y to be passed, but the target y is None.")
+    labels = _one_a_row(y, "y")
+    if isinstance(sample_weight, int | float):
+        sample_weight = np.full(len(labels), sample_weight)
+    weights = None if sample_weight is None else _one_a_row(sample_weight, "sample_weight")
+    attached = _Attached(source, labels, weights, source.name, source.repeatable)
+    if hasattr(source, "size"):
+        attached.check_length(source.size, at_end=True)
+    return attached
+
+
+@dataclass(frozen=True, slots=True)
+class _Attached:
+    source: Source
+    labels: Any
+    weights: Any
+    name: str
+    repeatable: bool
+
+    def batches(self) -> Iterator[Batch]:
+        start = 0
+        for batch in self.source.batches():
+            stop = start + batch.size
+            self.check_length(stop, at_end=False)
+            labels, weights = (
+                None if cells is None else simplified(cut(cells, start, stop))
+                for cells in (self.labels, self.weights)
+            )
+            yield replace(batch, labels=labels, weights=weights)
+            start = stop
+        self.check_length(start, at_end=True)
+
+    def check_length(self, rows: int, *, at_end: bool) -> None:
+        for name, cells in ("y", self.labels), ("sample_weight", self.weights):
+            if cells is not None and (len(cells) < rows or (at_end and len(cells) > rows)):
+                raise NaivelyError(
+                    f"X has {'' if at_end else 'at least '}{rows:,} rows but {name} has "
+                    f"{len(cells):,} values: inconsistent numbers of samples. Give one a row."
+                )
+
+
+def _one_a_row(values: Any, name: str) -> Any:
+    if hasattr(values, "__array__") and not hasattr(values, "__len__"):
+        values = np.asarray(values)
+    if isinstance(values, str | bytes | Mapping | set) or not isinstance(values, Iterable):
+        raise NaivelyError(f"{name} should hold one value a row, but it is {values!r:.40}.")
+    if not hasattr(values, "__array__") and not hasattr(values, "shape"):
+        values = list(values)
+        if values and all(isinstance(value, list) and len(value) == 1 for value in values):
+            values = np.array(values, object)
+    shape = getattr(values, "shape", None)
+    if shape is None or len(shape) == 1:
+        return to_cells(values)
+    if shape[1:] != (1,) or hasattr(values, "tocsr"):
+        raise NaivelyError(
+            f"{name} should be a 1d array, but its shape is {shape}. Give one value a row."
+        )
+    warnings.warn(
+        f"A column-vector {name} was passed when a 1d array was expected. Its one column is used.",
+        DataConversionWarning,
+        stacklevel=2,
+    )
+    return to_cells(np.asarray(values)[:, 0])

@@ -1,0 +1,69 @@
+"""Crediting each term's evidence to the words and phrases that the user wrote.
+
+A term derived from a word, such as its stem, belongs to the words of the row that give that term,
+in equal parts. An n-gram that includes the start or the end of the text belongs to its phrase.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from naively.arrays import Floats, Ids, Offsets, Sparse
+from naively.sources import matrices
+from naively.tally.term_tally import TermTally
+from naively.text.strings import Strings
+from naively.text.tokenizer import Tokenizer, is_derived, without_markers
+
+
+class Attribution(NamedTuple):
+    """Parallel arrays: `fractions` of a matrix's `entries` go to `names[owners]`."""
+
+    entries: Offsets
+    owners: Offsets
+    fractions: Floats
+    names: list[str]
+
+
+def to_own_terms(matrix: Sparse, names_of: Callable[[Ids], list[str]]) -> Attribution:
+    """Each entry goes whole to its own term."""
+    terms, owners = np.unique(matrix.indices, return_inverse=True)
+    return Attribution(np.arange(len(owners)), owners, np.ones(len(owners)), names_of(terms))
+
+
+def to_words(matrix: Sparse, texts: Strings, tokenizer: Tokenizer, tally: TermTally) -> Attribution:
+    """The attribution of `matrix`, which holds the ids in `tally` of the terms of `texts`."""
+    numbers: dict[str, int] = {}
+
+    def numbered(names: Iterable[str]) -> Offsets:
+        return np.array([numbers.setdefault(name, len(numbers)) for name in names], np.int64)
+
+    own = to_own_terms(matrix, tally.terms)
+    owners = numbered(map(without_markers, own.names))[own.owners]
+    words, in_texts = _words(tokenizer, texts)
+    derived, _ = tally.encode(tokenizer, words, presence=True, threads=1)
+    derived = derived.where(is_derived(tally.groups(derived.indices)))
+    # One row for each word of each text, holding the terms that are derived from that word.
+    pairs = Sparse.of(matrices.take(derived, in_texts.indices.astype(np.int64)))
+    pair = pairs.row_of_entries()
+    keys = in_texts.row_of_entries()[pair] * matrix.width + pairs.indices
+    wanted, order = matrix.row_of_entries() * matrix.width + matrix.indices, np.argsort(keys)
+    first, last = (np.searchsorted(keys[order], wanted, side) for side in ("left", "right"))
+    many = last - first
+    matches = order[np.repeat(last - np.cumsum(many), many) + np.arange(many.sum())]
+    whole = np.flatnonzero(many == 0)
+    return Attribution(
+        np.append(whole, np.repeat(own.entries, many)),
+        np.append(owners[whole], numbered(words)[in_texts.indices[pair[matches]]]),
+        np.append(np.ones(len(whole)), 1 / np.repeat(many, many)),
+        list(numbers),
+    )
+
+
+def _words(tokenizer: Tokenizer, texts: Strings) -> tuple[list[str], Sparse]:
+    """The distinct words of the texts, known or not, and which of them each text has."""
+    splitter, tally, labels = tokenizer.words_only(), TermTally(1), np.zeros(len(texts), np.int32)
+    tally.count_texts(splitter, texts, labels, None, presence=True, threads=1)
+    return tally.terms(), tally.encode(splitter, texts, presence=True, threads=1)[0]

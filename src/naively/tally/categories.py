@@ -1,0 +1,44 @@
+"""The feature of a categorical or binary column."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+import numpy as np
+
+from naively.schema import Coded, Rows
+from naively.schema.labels import Labelled
+from naively.tally.feature import ColumnFeature, Distribution
+from naively.tally.term_tally import TermTally
+
+_MAX_LISTED = 200
+
+
+class Categories(ColumnFeature[TermTally], frozen=True, tag="categories"):
+    """How often each value occurs. A binary column has the values 0 and 1, seen or not."""
+
+    binary: bool = False
+
+    tally_type: ClassVar = TermTally
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        return ("binary" if self.binary else "category",)
+
+    def read(self, rows: Rows) -> Coded:
+        if not self.binary:
+            return rows.categories(self.column)
+        codes = np.nan_to_num(rows.numbers(self.column), nan=-1).astype(np.int32)
+        return Coded(codes=codes, values=["0", "1"])
+
+    def count(self, tally: TermTally, data: Labelled, threads: int) -> None:
+        cells = self.read(data.rows)
+        tally.count_values(cells.values, cells.codes, data.labels, data.weights)
+
+    def distribution(self, tally: TermTally) -> Distribution:
+        if self.binary:
+            return Distribution(np.array([0.0, 1.0]), tally.key_totals(tally.find(["0", "1"])))
+        rows = tally.key_totals()
+        live = int(np.count_nonzero(rows))
+        keys = np.argsort(-rows, kind="stable")[: min(live, _MAX_LISTED)].astype(np.int32)
+        return Distribution(tally.terms(keys), rows[keys], live - len(keys))

@@ -1,0 +1,160 @@
+"""Columns counted together, so that what they say only in combination becomes evidence."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Annotated, ClassVar, Literal, TypeAlias
+
+import msgspec
+import numpy as np
+
+from naively.arrays import Floats, Offsets
+from naively.schema import Rows
+from naively.schema.labels import Labelled
+from naively.tally.feature import CROSS, Feature
+from naively.tally.term_tally import TermTally
+
+# A category's text, or the number of a bin or of a day, hour or month. None is an empty cell.
+Slot: TypeAlias = str | int | None
+
+MAX_CROSSED = 6
+MAX_EDGES = 16
+CALENDARS = {"weekday": 7, "hour": 24, "month": 13}
+
+_DAY, _HOUR = 86_400, 3_600
+# The first day of 1970 was a Thursday.
+_FIRST_WEEKDAY = 3
+_MAX_DENSE = 2**20
+
+
+class Discretizer(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A way to sort a column's cells into a few slots.
+
+    A category goes by its `value`, or by whether it is `filled`. A number or date goes by
+    `edges`, and a date also by the calendar in UTC.
+    """
+
+    column: str
+    by: Literal["value", "filled", "edges", "weekday", "hour", "month"]
+    edges: Annotated[tuple[float, ...], msgspec.Meta(max_length=MAX_EDGES)] = ()
+
+    def __post_init__(self) -> None:
+        if list(self.edges) != sorted(set(self.edges)):
+            raise ValueError("the edges of a joined column are not in order")
+
+    def has(self, slot: Slot) -> bool:
+        """Whether a cell can be in this slot."""
+        if slot is None or isinstance(slot, str):
+            return slot is None or self.by == "value"
+        return self.by != "value" and 0 <= slot < CALENDARS.get(self.by, len(self.edges) + 1)
+
+    def read(self, rows: Rows) -> tuple[Offsets, Sequence[Slot]]:
+        """Each row's index into a list of slots, the first of which is the empty cell."""
+        if self.by == "value":
+            cells = rows.categories(self.column)
+            return np.add(cells.codes, 1, dtype=np.int64), [None, *cells.values]
+        if self.by == "filled":
+            return (rows.categories(self.column).codes >= 0).astype(np.int64), [None, 0]
+        x = rows.numbers(self.column)
+        filled = ~np.isnan(x)
+        if self.by != "edges":
+            slots = _by_calendar(np.where(filled, x, 0), self.by)
+            return (slots + 1) * filled, [None, *range(CALENDARS[self.by])]
+        # With so few edges, comparing with each is faster than a search.
+        codes = filled.view(np.uint8)
+        for edge in self.edges:
+            codes += x >= edge
+        return codes.astype(np.int64), [None, *range(len(self.edges) + 1)]
+
+
+def _by_calendar(seconds: Floats, unit: str) -> Offsets:
+    days, rest = np.divmod(np.floor(seconds).astype(np.int64), _DAY)
+    if unit == "month":
+        months = days.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64)
+        return np.asarray(months % 12 + 1)
+    return np.asarray(rest // _HOUR if unit == "hour" else (days + _FIRST_WEEKDAY) % 7)
+
+
+def renumbered(codes: Offsets, size: int) -> tuple[Offsets, Offsets]:
+    """Codes below `size` as indexes into those that occur, and those that occur."""
+    if size > min(_MAX_DENSE, 16 * len(codes) + 1024):
+        used, codes = np.unique(codes, return_inverse=True)
+        return codes, used
+    used = np.flatnonzero(np.bincount(codes, minlength=size))
+    index = np.empty(size, np.int64)
+    index[used] = np.arange(len(used))
+    return index.take(codes), used
+
+
+@dataclass(frozen=True, slots=True)
+class Combinations:
+    """Each row's combination of slots, and the terms under which the combinations are counted."""
+
+    codes: Offsets
+    terms: list[str]
+
+
+class FeatureCross(Feature[TermTally], msgspec.Struct, frozen=True, tag="joined"):
+    """How often each combination of slots occurs.
+
+    A combination is counted under its JSON text, such as `["red",2]`. Its two margins, all but
+    the last slot and the last slot alone, are counted too, as `<["red"]` and `>[2]`, so that
+    scoring a row takes three look-ups and never a pass over the table.
+    """
+
+    cuts: Annotated[tuple[Discretizer, ...], msgspec.Meta(min_length=1, max_length=MAX_CROSSED)]
+
+    tally_type: ClassVar = TermTally
+    kinds: ClassVar = ("category", "binary", "number", "date")
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(cut.column for cut in self.cuts)
+
+    @property
+    def name(self) -> str:
+        return CROSS.join(
+            f"{cut.column} ({cut.by})" if cut.by in CALENDARS else cut.column for cut in self.cuts
+        )
+
+    def read(self, rows: Rows) -> Combinations:
+        """The rows' combinations. There are three terms for each, as `terms_of` gives them."""
+        read = [cut.read(rows) for cut in self.cuts]
+        codes, size = np.zeros(rows.size, np.int64), 1
+        for own, slots in read:
+            if size * len(slots) > _MAX_DENSE:
+                codes, used = renumbered(codes, size)
+                size = len(used)
+            codes *= len(slots)
+            codes += own
+            size *= len(slots)
+        codes, used = renumbered(codes, size)
+        example = np.empty(len(used), np.int64)
+        example[codes] = np.arange(rows.size)
+        columns = [[slots[code] for code in own[example].tolist()] for own, slots in read]
+        return Combinations(codes, terms_of(columns))
+
+    def count(self, tally: TermTally, data: Labelled, threads: int) -> None:
+        cells, classes = self.read(data.rows), tally.classes
+        # Summing first saves two of three passes over the rows, and sums of weights are exact.
+        codes, pairs = renumbered(cells.codes * classes + data.labels, len(cells.terms) * classes)
+        weights = np.bincount(codes, data.weights).astype(np.float64).repeat(3)
+        combinations, labels = np.divmod(pairs.astype(np.int64), classes)
+        terms = (3 * combinations[:, None] + np.arange(3)).ravel().astype(np.int32)
+        tally.count_values(cells.terms, terms, labels.astype(np.int32).repeat(3), weights)
+
+
+def terms_of(columns: Sequence[Sequence[Slot]]) -> list[str]:
+    """For each combination, given by column: its own term, then those of its two margins."""
+    terms: list[str] = []
+    for texts in zip(*(map(_spelled, slots) for slots in columns), strict=True):
+        terms += f"[{','.join(texts)}]", f"<[{','.join(texts[:-1])}]", f">[{texts[-1]}]"
+    return terms
+
+
+@lru_cache(maxsize=4096)
+def _spelled(slot: Slot) -> str:
+    return json.dumps(slot)

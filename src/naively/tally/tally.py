@@ -1,0 +1,183 @@
+"""All the counts of a model: the lasting state, which adds and subtracts."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+
+from naively.arrays import Floats, Mask
+from naively.errors import NaivelyError
+from naively.options import Label
+from naively.schema.labels import Labelled
+from naively.tally.classes import Classes
+from naively.tally.counts import Counts
+from naively.tally.feature import Distribution, Feature, Held, Plan
+
+# From here on, the residue that a total may have is as large as the smallest count.
+_ROUNDING_FROM = 2**16
+# On fewer rows, threads spend their time waiting for the interpreter's lock.
+_ROWS_FOR_THREADS = 2**14
+
+
+class Tally:
+    """The weight of each class, and one tally for each feature of a plan.
+
+    Every class in `classes` has a weight above zero. `pruned` says that rare terms were thrown
+    away, so that the counts are no longer exact.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        self.classes = Classes()
+        self.rows = Counts(0)
+        self.parts: dict[Feature[Any], Any] = {f: f.tally_type(0) for f in plan}
+        self.pruned = False
+
+    @property
+    def plan(self) -> Plan:
+        return tuple(self.parts)
+
+    @property
+    def weights(self) -> Floats:
+        """The weight of each class, which is its number of rows unless rows were weighted."""
+        return self.rows.totals()
+
+    def __getitem__(self, feature: Feature[Held]) -> Held:
+        return cast("Held", self.parts[feature])
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Tally)
+            and self.classes == other.classes
+            and self.rows == other.rows
+            and self.parts == other.parts
+        )
+
+    def count(self, data: Labelled, threads: int) -> None:
+        """Count labelled rows, taking in any new class."""
+        if data.rows.size:
+            self.admit(data.values)
+            data = replace(data, labels=self.classes.find(data.values)[data.labels])
+            self.rows.count(np.zeros(data.rows.size, np.int32), data.labels, data.weights)
+            self._count_features(data, threads)
+
+    def distribution(self, column: str) -> Distribution | None:
+        """The values that a column had, if any feature keeps them."""
+        found = (f.distribution(part) for f, part in self.parts.items() if f.columns == (column,))
+        return next(filter(None, found), None)
+
+    def add(self, other: Tally) -> None:
+        """Add a tally with the same plan, using it up."""
+        self.admit(other.classes)
+        other._renumber(self.classes)
+        self.rows.add(other.rows)
+        for feature, part in self.parts.items():
+            part.add(other.parts[feature])
+        self.pruned |= other.pruned
+
+    def lack_of(self, other: Tally) -> str | None:
+        """Why `other` cannot be a part of this tally, if it cannot. It gets these classes."""
+        for label, number in zip(other.classes, self.classes.find(other.classes), strict=True):
+            if number < 0:
+                return f"the model has no class {label!r}"
+        other._renumber(self.classes)
+        if short := self.rows.shortfall(other.rows):
+            return f"class {self.classes[short[1]]!r} has fewer rows than these"
+        for feature, part in other.parts.items():
+            if short := self.parts[feature].shortfall(part):
+                value = repr(short[0]) if short[0] else "these numbers"
+                return (
+                    f"in {feature.name!r}, class {self.classes[short[1]]!r} does not have "
+                    f"{value} as often as these rows do"
+                )
+        return None
+
+    def classes_without(self, other: Tally) -> Classes:
+        """The classes that subtracting `other` would leave. Raises if it cannot be subtracted."""
+        if reason := self.lack_of(other):
+            raise _never_learned(reason)
+        emptied = _used_up(self.weights, other.weights)
+        if not emptied.any():
+            return self.classes
+        if emptied.all():
+            raise NaivelyError("Forgetting these rows would leave the model with none.")
+        for feature, part in self.parts.items():
+            left = emptied & _outlasts(part, other.parts[feature], emptied)
+            if left.any():
+                raise _never_learned(
+                    f"class {self.classes[int(left.argmax())]!r} would have no rows left, "
+                    f"yet still have counts in {feature.name!r}"
+                )
+        return Classes(label for label, gone in zip(self.classes, emptied, strict=True) if not gone)
+
+    def subtract(self, other: Tally, staying: Classes | None = None) -> None:
+        """Subtract a tally with the same plan, using it up. A refusal changes nothing here.
+
+        A caller that has just asked `classes_without` passes its answer as `staying`.
+        """
+        staying = self.classes_without(other) if staying is None else staying
+        self.rows.subtract(other.rows)
+        for feature, part in self.parts.items():
+            part.subtract(other.parts[feature])
+        self._renumber(staying)
+
+    def prune(self, keep: int, above: int) -> None:
+        """Cut each vocabulary of more than `above` terms down to its `keep` most frequent."""
+        for feature, part in self.parts.items():
+            if feature.prunable and part.sizes().sum() > above:
+                self.pruned |= part.prune(keep)
+
+    def _count_features(self, data: Labelled, threads: int) -> None:
+        """A threaded feature is counted by all threads, and any other by one of them."""
+        narrow = [feature for feature in self.parts if not feature.threaded]
+        waiting = dict(self.parts)
+        if min(threads, len(narrow)) > 1 and data.rows.size >= _ROWS_FOR_THREADS:
+            parts = [waiting.pop(feature) for feature in narrow]
+            with ThreadPoolExecutor(threads) as pool:
+                list(pool.map(lambda feature, part: feature.count(part, data, 1), narrow, parts))
+        for feature, part in waiting.items():
+            feature.count(part, data, threads)
+
+    def admit(self, labels: Iterable[Label]) -> None:
+        self._renumber(self.classes.including(labels))
+
+    def _renumber(self, classes: Classes) -> None:
+        if classes != self.classes:
+            positions = classes.find(self.classes)
+            for part in (self.rows, *self.parts.values()):
+                part.move_classes(positions, len(classes))
+        self.classes = classes
+
+
+def _used_up(held: Floats, taken: Floats) -> Mask:
+    """For each class, whether all that is held is taken, to within rounding."""
+    is_exact = (held < 2**53) & (held % 1 == 0) & (taken % 1 == 0)
+    residue = np.where(is_exact, 0, held * 2**-48)
+    return np.asarray(np.atleast_2d(held - taken <= residue).all(axis=0))
+
+
+def _outlasts(part: Any, taken: Any, leaving: Mask) -> Mask:
+    """Which classes would keep some count in `part`."""
+    held = part.totals()
+    if held[..., leaving].max(initial=0) < _ROUNDING_FROM:
+        return ~_used_up(held, taken.totals())
+    # A small count can hide in the rounding of a large total, and only trying will show it.
+    trial = copy.deepcopy(part)
+    trial.subtract(taken)
+    positions = np.where(leaving, -1, np.cumsum(~leaving) - 1).astype(np.int32)
+    try:
+        trial.move_classes(positions, int(np.count_nonzero(~leaving)))
+    except ValueError:
+        return leaving
+    return np.zeros_like(leaving)
+
+
+def _never_learned(reason: str) -> NaivelyError:
+    return NaivelyError(
+        f"These rows cannot be forgotten: {reason}. Nothing was changed. "
+        "Give only rows that the model has learned, with the same labels and weights."
+    )

@@ -1,0 +1,109 @@
+"""What is held in memory about every row, when the rows themselves are too many to hold."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from naively.arrays import Floats, Ids, Mask, Offsets
+from naively.errors import NaivelyError, NaivelyWarning
+from naively.evidence.protocol import LeftOut
+from naively.schema import Rows, Schema, row_hashes
+from naively.schema.hashing import Hashes
+from naively.schema.labels import labelled
+from naively.sources import Batch, Source
+from naively.tally.classes import Classes
+from naively.training.data import Spool
+from naively.tuning.copies import Copies, weights_with_copies
+from naively.tuning.sample import Sampler
+
+
+@contextmanager
+def rereading(source: Source) -> Iterator[Source]:
+    """The source, to be read many times. What each reading would warn of is said once."""
+    with warnings.catch_warnings(record=True) as caught, ExitStack() as stack:
+        warnings.simplefilter("always", NaivelyWarning)
+        yield source if source.repeatable else stack.enter_context(closing(Spool(source)))
+    for warning in {str(each.message): each for each in caught}.values():
+        warnings.warn(warning.message, stacklevel=3)
+
+
+@dataclass(frozen=True)
+class RowIndex:
+    """Each row's class, weight and content hash. A row that does not count has class -1."""
+
+    classes: Classes
+    labels: Ids
+    weights: Floats
+    hashes: Hashes
+    unlabelled: int
+    # Whether the row's content recurs by chance, so that identical rows are not its copies.
+    is_pattern: Mask
+
+    @classmethod
+    def of(cls, schema: Schema, batches: Iterable[Batch]) -> RowIndex:
+        classes, parts, unlabelled, sampler = Classes(), [], 0, Sampler(schema)
+        for batch in batches:
+            rows = Rows(schema, batch)
+            rows.check_kinds()
+            data = labelled(rows)
+            sampler.add(data)
+            classes, unlabelled = classes.including(data.values), unlabelled + data.unlabelled
+            codes, weights = np.full(rows.size, -1), np.zeros(rows.size)
+            hashes = np.zeros(rows.size, np.uint64)
+            codes[data.kept], weights[data.kept] = data.labels, data.weights_or_ones
+            hashes[data.kept] = row_hashes(data.rows)
+            parts.append((data.values, codes, weights, hashes))
+        numbered = [(np.append(classes.find(v), np.int32(-1))[c], w, h) for v, c, w, h in parts]
+        numbers, weights, hashes = map(np.concatenate, zip(*numbered, strict=True))
+        least = sample.pattern_weight if (sample := sampler.sample()) else 0
+        is_pattern = weights_with_copies(hashes, weights) >= least
+        return cls(classes, numbers, weights, hashes, unlabelled, is_pattern)
+
+    @cached_property
+    def usable(self) -> Mask:
+        return self.labels >= 0
+
+    def leaving_out(self, learned: Mask, classes: Classes) -> Callable[[Rows, Offsets], LeftOut]:
+        """For a model of the `learned` rows: what to subtract before scoring rows at positions."""
+        labels, counted = classes.find(self.classes)[self.labels].clip(0), self.weights * learned
+        copies = Copies(self.hashes[learned], labels[learned], counted[learned], len(classes))
+        return lambda rows, at: copies.left_out(
+            rows, self.hashes[at], labels[at], counted[at], self.is_pattern[at]
+        )
+
+
+@dataclass(frozen=True)
+class Subset:
+    """The rows of a source that `chosen` marks, which keep their row numbers."""
+
+    source: Source
+    chosen: Mask
+    repeatable: bool = True
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    def batches(self) -> Iterator[Batch]:
+        start = 0
+        for batch in self.source.batches():
+            chosen, start = self.chosen[start : start + batch.size], start + batch.size
+            if len(chosen) < batch.size:
+                break
+            if chosen.any():
+                yield batch if chosen.all() else batch.take(np.flatnonzero(chosen))
+        if start != len(self.chosen):
+            raise NaivelyError(f"{self.name} changed while it was being read. Run this on a copy.")
+
+    def numbered(self, runs: Iterable[Rows]) -> Iterator[tuple[Rows, Offsets]]:
+        """Runs of these rows, each with its rows' positions in the whole source."""
+        positions, start = np.flatnonzero(self.chosen), 0
+        for rows in runs:
+            yield rows, positions[start : start + rows.size]
+            start += rows.size

@@ -1,0 +1,38 @@
+"""Tuning for a family that needs just one weight."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from naively.arrays import Floats, Mask
+from naively.evidence.protocol import Family
+from naively.evidence.weighted import Weighted
+from naively.tally.tally import Tally
+from naively.tuning.sample import Sample
+from naively.tuning.weights import Candidate, Stack
+
+# The pull of each weight to its default, for one row. It falls with the root of their number.
+_RIDGE = 20.0
+# An unsmoothed model rules classes out, which a fit can only take as a large finite gap.
+_WIDEST_GAP = 1e4
+
+
+def ridge_for(sources: int, sample: Sample) -> Floats:
+    return np.full(sources, _RIDGE / np.sqrt(sample.votes.sum()))
+
+
+def one_source(estimator: Family, tally: Tally, sample: Sample, threads: int) -> tuple[Stack, Mask]:
+    log, known = estimator.estimate(tally).leave_one_out(sample.left_out, threads)
+    log = log.clip(-1e300)
+    gaps = (log - log.max(axis=1, keepdims=True)).clip(-_WIDEST_GAP)
+    return np.ascontiguousarray(gaps.T[None], np.float32), known
+
+
+def candidate(untuned: Weighted, tally: Tally, sample: Sample, threads: int) -> Candidate:
+    """The leave-one-out evidence of the inner family, with `untuned.weight` as its default."""
+    evidence, known = one_source(untuned.inner, tally, sample, threads)
+
+    def build(weights: Floats) -> list[Weighted]:
+        return [Weighted(untuned.inner, float(weights[0]))] if weights[0] else []
+
+    return Candidate(evidence, known, np.array([untuned.weight]), ridge_for(1, sample), build)

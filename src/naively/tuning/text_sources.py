@@ -1,0 +1,236 @@
+"""Tuning for text and counts: which terms are counted, and the sources whose weights are fitted.
+
+docs/method-text.md has the equations.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from msgspec.structs import replace
+
+from naively.arrays import Floats, Sparse
+from naively.evidence.bernoulli import Bernoulli
+from naively.evidence.multinomial import Multinomial
+from naively.evidence.protocol import Family
+from naively.evidence.term_curves import BANDS, STEPS, LeaveOneOutCounts, TermCurves
+from naively.evidence.weighted import Weighted
+from naively.model import Model
+from naively.options import Options
+from naively.schema import Schema
+from naively.tally.bags import Bag, Words, bag_of, term_features
+from naively.tally.feature import Plan
+from naively.tally.tally import Tally
+from naively.text.tokenizer import GROUPS, OPENING_GROUP, STEM_GROUP, Tokenizer
+from naively.tuning.ngrams import affordable_ngrams
+from naively.tuning.sample import Sample
+from naively.tuning.single_weight import candidate, one_source, ridge_for
+from naively.tuning.weights import Candidate, Stack, fit_weights
+
+_NGRAMS, _OPENING, _STEM = 3, 6, 4
+_SMOOTHING = 0.5
+# Default curves that earn less than this weight are flattened, and held more firmly.
+_FULL_TRUST, _MIN_TRUST, _TRUST_RIDGE = 0.5, 0.1, 8.0
+# A fit takes time as the cube of its sources, so the slopes of many columns are fitted in runs.
+_MAX_SOURCES = 400
+# The work of scoring a sample: its terms, and their non-zero counts.
+_MAX_TERMS, _MAX_COUNTS = 5_000_000, 30_000_000
+_TRIAL_ROWS = 200
+# Counts are cut down to presence only if that gains this much log likelihood, on so many rows.
+_PRESENCE_GAIN, _PRESENCE_ROWS = 2.0, 3000
+
+# For the text models that keep their textbook form.
+_TEXTBOOK_MODELS = ("bernoulli", "complement")
+_TEXTBOOK_SMOOTHINGS = (0.03, 0.1, 0.3, 1.0)
+_TEXTBOOK_WEIGHT = 0.3
+
+
+def plan(schema: Schema, options: Options, sample: Sample, threads: int) -> Plan:
+    """What to count for the text and counts columns."""
+    texts, model = schema.names("text"), options.text_model
+    presence = model not in ("multinomial", "complement")
+    tokenizer = _tokenizer(options)
+    if texts and tokenizer.ngrams > 1 and not (options.ngrams or options.max_terms):
+        tokenizer = replace(tokenizer, ngrams=affordable_ngrams(tokenizer, sample, threads))
+    features: Plan = tuple(Words(name, tokenizer, presence) for name in texts)
+    if schema.names("counts"):
+        if model is None:
+            presence = _presence_is_better(schema, options, sample, threads)
+        features += (bag_of(schema, presence=presence),)
+    return tuple(feature for family in defaults(options, features) for feature in family.plan)
+
+
+def defaults(options: Options, plan: Plan) -> list[Family]:
+    """Settings that are sound before any tuning."""
+    if options.text_model in _TEXTBOOK_MODELS:
+        return [_textbook(f, options, options.textbook_smoothing) for f in term_features(plan)]
+    return [*_straight_curves(options, plan)]
+
+
+def source_count(model: Model) -> int:
+    """How many sources `candidates` gives."""
+    if model.options.text_model in _TEXTBOOK_MODELS:
+        return len(term_features(model.tally.plan))
+    untuned = _straight_curves(model.options, model.tally.plan)
+    return _source_count(untuned, _tie(untuned))
+
+
+def candidates(model: Model, sample: Sample, threads: int) -> list[Candidate]:
+    """The sample's leave-one-out evidence: a candidate for each text, and one for all counts."""
+    if model.options.text_model in _TEXTBOOK_MODELS:
+        return [_weight(f, model, sample, threads) for f in term_features(model.tally.plan)]
+    untuned = _straight_curves(model.options, model.tally.plan)
+    return [_slopes(curves, _tie(untuned), model, sample, threads) for curves in untuned]
+
+
+def _tokenizer(options: Options) -> Tokenizer:
+    if options.text_model in _TEXTBOOK_MODELS:
+        # One weight for all terms could not mute a kind of term that does harm.
+        return Tokenizer(options.ngrams or 1, options.stop_words)
+    return Tokenizer(
+        options.ngrams or _NGRAMS,
+        options.stop_words,
+        punctuation=True,
+        markers=True,
+        opening=_OPENING,
+        stem=_STEM,
+    )
+
+
+def _textbook(feature: Words | Bag, options: Options, smoothing: float) -> Weighted:
+    min_count = options.min_count or 0
+    if options.text_model == "bernoulli":
+        return Weighted(Bernoulli(feature, smoothing, min_count), _TEXTBOOK_WEIGHT)
+    return Weighted(Multinomial(feature, smoothing, min_count, complement=True), _TEXTBOOK_WEIGHT)
+
+
+def _straight_curves(options: Options, plan: Plan) -> list[TermCurves]:
+    features = term_features(plan)
+    return [_straight(feature, options, len(features)) for feature in features]
+
+
+def _straight(feature: Words | Bag, options: Options, columns: int) -> TermCurves:
+    tokenizer = feature.tokenizer
+    groups = [*range(tokenizer.ngrams), OPENING_GROUP, STEM_GROUP] if tokenizer else [0]
+    # Like the terms of a row, groups and columns tell much the same, and are damped by the root.
+    slopes = ((len(groups) * columns) ** -0.5,) * (BANDS * STEPS)
+    smoothing = _SMOOTHING if options.smoothing is None else options.smoothing
+    return TermCurves(feature, dict.fromkeys(groups, slopes), smoothing, 1, options.min_count or 0)
+
+
+def _in_units(curves: TermCurves, options: Options, sample: Sample) -> TermCurves:
+    """The same curves for rows and cells of the sample's usual size."""
+    unit = _unit(curves.feature, sample)
+    smoothing = _SMOOTHING * unit if options.smoothing is None else options.smoothing
+    return replace(curves, unit=unit, smoothing=smoothing)
+
+
+def _unit(feature: Words | Bag, sample: Sample) -> float:
+    """The count that a term has when one row holds it."""
+    return float(np.clip(sample.unit * _usual_value(feature, sample), 1e-100, 1e100))
+
+
+def _usual_value(feature: Words | Bag, sample: Sample) -> float:
+    if feature.tokenizer or feature.presence:
+        return 1
+    values = Sparse.of(sample.rows.bag()).values
+    return float(np.median(values[values > 0])) if values.any() else 1
+
+
+def _tie(untuned: list[TermCurves]) -> int:
+    """How many neighbouring slopes share a weight: one, a curve's, or a group's."""
+    fitting = (tie for tie in (1, STEPS) if _source_count(untuned, tie) <= _MAX_SOURCES)
+    return next(fitting, BANDS * STEPS)
+
+
+def _source_count(untuned: list[TermCurves], tie: int) -> int:
+    return sum(len(curves.slopes) * BANDS * STEPS // tie for curves in untuned)
+
+
+def _slopes(untuned: TermCurves, tie: int, model: Model, sample: Sample, threads: int) -> Candidate:
+    """One source for every `tie` steps of the curves."""
+    curves, classes = _in_units(untuned, model.options, sample), len(model.classes)
+    groups, default = list(curves.slopes), np.ravel(list(curves.slopes.values()))[::tie]
+    # A damped sum grows as the root of the cells' unit.
+    scale = _usual_value(curves.feature, sample) ** -0.5
+    evidence = np.empty((len(default), classes, len(sample)), np.float32)
+    known = np.empty(len(sample), bool)
+
+    def keep(run: LeaveOneOutCounts) -> None:
+        sources = _sources(run, groups, classes).reshape(len(default), tie, classes, -1)
+        evidence[:, :, run.rows], known[run.rows] = scale * sources.sum(axis=1), run.known
+
+    def build(weights: Floats) -> list[TermCurves]:
+        slopes = map(tuple, (scale * weights).repeat(tie).reshape(len(groups), -1).tolist())
+        tuned = replace(curves, slopes=dict(zip(groups, slopes, strict=True)))
+        return [tuned] if weights.any() else []
+
+    curves.estimate(model.tally).each_leave_one_out(sample.left_out, threads, keep)
+    trust = _trust(np.tensordot(default.astype(np.float32), evidence, 1)[None], model, sample)
+    ridge = ridge_for(len(default), sample) / trust**2
+    return Candidate(evidence, known, trust * default, ridge, build)
+
+
+def _trust(untuned: Stack, model: Model, sample: Sample) -> float:
+    """Below 1 for a column that tells little, whose many slopes would otherwise fit noise."""
+    fit = fit_weights(untuned, sample.targets(model.tally), np.ones(1), np.array([_TRUST_RIDGE]))
+    return float(np.clip(fit.weights[0] / _FULL_TRUST, _MIN_TRUST, 1))
+
+
+def _sources(run: LeaveOneOutCounts, groups: list[int], classes: int) -> Floats:
+    """What each slope multiplies, as (groups, bands, steps, classes, rows)."""
+    rows = len(run.known)
+    places = np.zeros(GROUPS, np.int64)
+    places[groups] = np.arange(len(groups))
+    cell = ((places[run.groups] * BANDS + run.band) * classes + run.classes) * rows + run.row
+    shape = len(groups), BANDS, classes, rows
+    sources = np.empty((STEPS, *shape))
+    for step, lifts in zip(sources, run.spans, strict=True):
+        whole = np.bincount(cell, lifts, step.size).reshape(shape)
+        above = np.bincount(cell, lifts * run.blend, step.size).reshape(shape)
+        step[:] = whole - above
+        step[:, 1:] += above[:, :-1]
+    return np.moveaxis(sources, 0, 2)
+
+
+def _weight(feature: Words | Bag, model: Model, sample: Sample, threads: int) -> Candidate:
+    """A single source: the textbook evidence, at the smoothing that predicts best."""
+
+    def smoothed(smoothing: float) -> Candidate:
+        return candidate(_textbook(feature, model.options, smoothing), model.tally, sample, threads)
+
+    if model.options.smoothing is not None:
+        return smoothed(model.options.smoothing)
+    choices = (smoothed(_unit(feature, sample) * each) for each in _TEXTBOOK_SMOOTHINGS)
+    return max(choices, key=lambda choice: _likelihood(choice.evidence, model.tally, sample))
+
+
+def _presence_is_better(schema: Schema, options: Options, sample: Sample, threads: int) -> bool:
+    """Word counts mostly tell more as presence, and amounts do not, so both are tried."""
+    bags = bag_of(schema, presence=False), bag_of(schema, presence=True)
+    tally = sample.counted(bags, threads)
+    first = sample.first(min(_PRESENCE_ROWS, most_rows(tally, sample, threads)))
+    likelihoods = []
+    for bag in bags:
+        curves = _in_units(_straight(bag, options, 1), options, first)
+        evidence = one_source(curves, tally, first, threads)[0] * _usual_value(bag, first) ** -0.5
+        likelihoods.append(_likelihood(evidence, tally, first))
+    return likelihoods[1] > likelihoods[0] + _PRESENCE_GAIN
+
+
+def _likelihood(source: Stack, tally: Tally, sample: Sample) -> float:
+    """The log likelihood of the sample's labels from one source alone, at its best weight."""
+    log = fit_weights(source, sample.targets(tally), np.ones(1), ridge_for(1, sample)).log
+    return float(sample.votes @ log[sample.labels, np.arange(len(sample))])
+
+
+def most_rows(tally: Tally, sample: Sample, threads: int) -> int:
+    """How many of the sample's rows can be scored in a few seconds, going by the first of them."""
+    first, terms, counts = sample.first(_TRIAL_ROWS), 0, 0
+    for feature in term_features(tally.plan):
+        reader = feature.reader(tally.parts[feature])
+        met = reader.matrix(first.rows, threads).indices
+        distinct, repeats = np.unique(met, return_counts=True)
+        terms += len(met)
+        counts += int(np.diff(reader.tally.rows(distinct).offsets) @ repeats)
+    load = max(terms / _MAX_TERMS, counts / _MAX_COUNTS)
+    return max(int(len(first) / load), len(first)) if load else len(sample)

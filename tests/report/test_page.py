@@ -1,0 +1,269 @@
+"""The report as a file: what it says, what it leaves out, and how it is asked for."""
+
+import math
+import re
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from naively import NaiveBayes, NaivelyError
+from naively.cli import main
+from naively.report import groups as cells
+from naively.report import what_if
+from naively.report.markup import tag
+from naively.report.mistakes import word_evidence
+from naively.report.profiles import profiles
+from naively.report.wording import chance, factor, percent
+from naively.text.tokenizer import Tokenizer
+
+SKIES = [{"sky": sky} for sky in ["sun"] * 6 + ["rain"] * 2 + ["sun"] + ["rain"] * 3]
+PLAYS = ["yes"] * 8 + ["no"] * 4
+
+
+class Page(HTMLParser):
+    """The visible text of some HTML, and its elements with their attributes."""
+
+    def __init__(self, source):
+        super().__init__()
+        self.source, self.elements, self.pieces = source, [], []
+        self.feed(source)
+        self.close()
+        self.text = " ".join(" ".join(self.pieces).split())
+
+    def handle_starttag(self, name, attributes):
+        self.elements.append((name, dict(attributes)))
+
+    def handle_data(self, data):
+        if self.cdata_elem is None:
+            self.pieces.append(data)
+
+    def count(self, element):
+        return sum(name == element for name, _ in self.elements)
+
+
+@pytest.fixture
+def report(tmp_path):
+    def written(model, *data):
+        model.report(tmp_path / "report.html", *data)
+        return Page((tmp_path / "report.html").read_text("utf-8"))
+
+    return written
+
+
+@pytest.fixture
+def weather():
+    return NaiveBayes(plain=True, smoothing=0).fit(SKIES, PLAYS)
+
+
+@given(st.text())
+def test_any_string_stays_text(text):
+    page = Page(tag("p", text, title=text))
+    assert page.elements == [("p", {"title": text})]
+    assert "".join(page.pieces) == text
+
+
+def test_wording_never_rounds_to_certainty():
+    shares = [0, 1e-9, 0.5, 0.1234, 0.99996, 1]
+    assert [*map(percent, shares)] == ["0%", "<0.1%", "50%", "12.3%", ">99.9%", "100%"]
+    assert chance(1.0) == ">99.9%"
+    odds = [math.log(3), -math.log(2.5), -0.001, math.log(12.4), -math.inf]
+    assert [*map(factor, odds)] == ["×3", "÷2.5", "×1", "×12", "÷1,000+"]
+
+
+def test_figures_and_evidence_are_those_worked_by_hand(report, weather):
+    text = report(weather, SKIES * 2, PLAYS * 2).text
+    assert "The model is right on 75% of rows. It is not clearly better than" in text
+    assert "true ↓ no yes no 6 2 yes 4 12" in text
+    assert "no 8 75% 60% yes 16 75% 85.7%" in text
+    # P(sun | yes) = 3/4 against P(sun | no) = 1/4.
+    assert "sky sun ×3 rain ÷3" in text
+    assert "Answered yes , labelled no 85.7% sure · the data, row 9 sky : sun ÷3" in text
+    assert "trained on" not in text
+
+
+def test_testing_on_the_training_rows_is_pointed_out(report, weather):
+    assert "rows that the model was trained on" in report(weather, SKIES, PLAYS).text
+
+
+def test_without_data_it_shows_what_leaving_each_row_out_gives(report):
+    X = np.random.default_rng(0).normal(size=(40, 2))
+    y = X.sum(axis=1) + np.cos(np.arange(40)) > 0
+    answers = [
+        NaiveBayes(plain=True).fit(np.delete(X, n, 0), np.delete(y, n)).predict_one(X[n])
+        for n in range(40)
+    ]
+    right = np.array([answer.label for answer in answers]) == y
+    sure = np.array([answer.probability for answer in answers]) >= 0.8
+    text = report(NaiveBayes(plain=True).fit(X, y)).text
+    assert f"right on {percent(right.mean())} of rows" in text
+    assert f"80% {percent(sure.mean())} {percent(right[sure].mean())} 90%" in text
+    assert "With labelled rows" in text
+    assert "Worst mistakes" not in text
+
+
+def test_a_changed_model_claims_no_quality(report, weather):
+    text = report(weather.partial_fit(SKIES, PLAYS)).text
+    assert "holds no measure of its quality" in text
+    assert "is right on" not in text
+
+
+def test_a_label_that_training_never_had(report, weather):
+    text = report(weather, [{"sky": "sun"}], ["maybe"]).text
+    assert "1 row of a class not in training" in text
+    assert "the answer is compared with no" in text
+
+
+@pytest.mark.parametrize("plain", [True, False])
+def test_a_column_sums_its_own_sources(plain):
+    random = np.random.default_rng(0)
+    sizes = random.integers(0, 9, 600)
+    labels = (sizes + 6 * (sizes == 2) + random.normal(0, 1.5, 600) > 5).astype(int)
+    kind = {"size": "category" if plain else "number"}
+    model = NaiveBayes(plain=plain, columns=kind).fit([{"size": int(s)} for s in sizes], labels)
+    groups, _ = cells.grouped(model._model)
+    (profile,) = profiles(model._model, groups)
+    assert plain or len(profile.group.evidence) > 1
+    assert sorted(profile.names) == [*"012345678"]
+    for name, odds in zip(profile.names, profile.log_odds(1), strict=True):
+        why = model.explain({"size": name})
+        assert odds == pytest.approx(why.reasons[0].log_odds * (1 if why.label else -1))
+
+
+@given(st.lists(st.sampled_from(["a", "walking", "walked", "!", "é", "雨"]), max_size=12))
+def test_words_share_out_all_of_their_terms_evidence(words):
+    tokenizer = Tokenizer(ngrams=3, punctuation=True, markers=True, opening=2, stem=4)
+    text = " ".join(words)
+    terms = {term: len(term) - 4.5 for term in tokenizer.terms(text)}
+    found = word_evidence(tokenizer, text, terms)
+    assert [text[start:end] for start, end, _ in found] == words
+    assert sum(odds for *_, odds in found) == pytest.approx(sum(terms.values()))
+
+
+@pytest.mark.parametrize("smoothing", [0, 1])
+def test_a_mistake_has_its_words_coloured_by_side(report, smoothing):
+    texts = ["win cash now", "win prize lunch", "lunch now", "lunch win meeting"]
+    model = NaiveBayes(plain=True, smoothing=smoothing, tie="spam")
+    model.fit(texts, ["spam", "spam", "ham", "ham"])
+    page = report(model, ["Cash, prize and cash for the Meeting now"], ["ham"])
+    quoted = page.source[page.source.index("<blockquote") :]
+    assert re.search(r'class="against[^>]*>prize<', quoted)
+    assert re.search(r'class="for[^>]*>Meeting<', quoted)
+    assert not re.search(r">and</mark>", quoted)
+
+
+def test_a_huge_document_is_cut(report):
+    model = NaiveBayes(plain=True).fit(["win cash", "lunch soon"], ["spam", "ham"])
+    page = report(model, ["win cash " * 100_000], ["ham"])
+    assert "The first 700 of 899,999 characters" in page.text
+    assert len(page.source) < 60_000
+
+
+def test_many_classes_are_cut(report):
+    rows = [{"note": f"some word{n} here", "size": n % 97} for n in range(2000)]
+    labels = [f"c{n}" for n in range(2000)]
+    model = NaiveBayes(plain=True, columns={"note": "text"})
+    page = report(model.fit(rows * 2, labels * 2), rows[:300], labels[1:301])
+    assert "Drawn for the 30 largest of 2,000 classes" in page.text
+    assert "Listed for the 30 largest of 2,000 classes" in page.text
+    assert len(page.source) < 1_000_000
+
+
+def test_many_columns_are_cut_to_the_strongest(report):
+    X = np.random.default_rng(0).normal(size=(60, 300))
+    y = X[:, 277] > 0
+    page = report(NaiveBayes(plain=True).fit(X, y), X, ~y)
+    assert re.search(r"for \w+ → x277 ", page.text)
+    assert re.search(r"Weaker, and not drawn: .* and 276 more", page.text)
+    assert re.search(r"Not on the form.* and 252 more", page.text)
+    assert page.count("input") == 40
+
+
+def test_many_categories_are_cut(report, monkeypatch):
+    rows = [{"town": f"t{n % 1000}", "sky": "sun" if n % 2 else "rain"} for n in range(3000)]
+    model = NaiveBayes(plain=True, columns="category").fit(rows, [n % 2 for n in range(3000)])
+    text = report(model).text
+    assert "Not shown: 988 rarer or weaker values" in text
+    assert "Top 200 of 1,000 values" in text
+    monkeypatch.setattr(what_if, "_NUMBERS", 100)
+    assert "left out of the row: town." in report(model).text
+    monkeypatch.setattr(cells, "_NUMBERS_AT_ONCE", 100)
+    assert "too large or complex to lay out: town." in report(model).text
+
+
+@pytest.mark.filterwarnings("ignore::naively.NaivelyWarning", "error::RuntimeWarning")
+@pytest.mark.parametrize("plain", [True, False])
+@pytest.mark.parametrize(
+    ("X", "y", "columns"),
+    [
+        ([{"x": 1}, {"x": 2}], "aa", None),
+        ([{"x": 5}] * 4, "abab", "number"),
+        ([{"x": x} for x in (-1.7e308, 1.7e308, 1e-300, 0)], "abab", None),
+        ([{"x": x} for x in (5e-324, 1e-323, 2e-323, 0)], "abab", None),
+        ([{"x": x} for x in ("0001-01-01", "9999-12-31") * 2], "abba", "date"),
+        *(([{"x": "", "y": y} for y in "uvuv"], "abab", {"x": k}) for k in ("number", "category")),
+        ([{"x": "", "y": y} for y in "uvuv"], "abab", {"x": "text"}),
+        ([{"x": True}] * 4, "abab", "binary"),
+        (np.array([[1, 0, 3], [0, 2, 0], [2, 0, 0], [0, 1, 1]]), "abab", "counts"),
+    ],
+)
+def test_odd_models_have_a_report(report, plain, X, y, columns):
+    model = NaiveBayes(plain=plain, smoothing=0, columns=columns).fit(X, list(y))
+    for page in report(model), report(model, X, list(y[::-1])):
+        assert "Quality" in page.text
+        assert not re.search(r"\b(nan|inf)\b", page.source.partition("<script")[0])
+
+
+def test_a_join_names_its_values(report):
+    random = np.random.default_rng(0)
+    gifts, skies = random.random(400) < 0.5, random.choice(["sun", "rain"], 400)
+    rows = [{"gift": bool(gift), "sky": str(sky)} for gift, sky in zip(gifts, skies, strict=True)]
+    text = report(NaiveBayes().fit(rows, gifts == (skies == "sun"))).text
+    assert re.search(r"true & sun ×|sun & true ×|true & rain ×|rain & true ×", text)
+    assert "or more" not in text
+
+
+def test_labels_need_their_rows(report, weather):
+    with pytest.raises(NaivelyError, match="y was given without X"):
+        report(weather, None, PLAYS)
+
+
+class TestCommand:
+    @pytest.fixture(autouse=True)
+    def files(self, tmp_path, monkeypatch):
+        monkeypatch.chdir(tmp_path)
+        (tmp_path / "a.csv").write_text("size,play\n1,no\n2,no\n8,yes\n9,yes\n")
+        (tmp_path / "b.csv").write_text("size,went\n1,yes\nask,yes\n")
+        assert main(["train", "a.csv", "--label", "play", "--plain", "-o", "m"]) == 0
+
+    def test_it_reads_data_as_test_does(self, tmp_path):
+        data = [str(tmp_path / "b.csv"), "--label", "went", "--missing", "ask"]
+        assert main(["report", "m", *data, "-o", "r.html"]) == 0
+        text = Page((tmp_path / "r.html").read_text("utf-8")).text
+        assert "2 rows tested" in text
+        assert "· b.csv, row" in text
+        assert tmp_path.name not in text
+
+    @pytest.mark.parametrize(("data", "said"), [([], "4 rows from"), (["-"], "1 row tested")])
+    def test_only_a_dash_reads_standard_input(self, tmp_path, monkeypatch, data, said):
+        (tmp_path / "piped").write_text("size,play\n1,no\n")
+        with (tmp_path / "piped").open() as piped:
+            monkeypatch.setattr("sys.stdin", piped)
+            assert main(["report", "m", *data, "-o", "r.html"]) == 0
+        assert said in Page((tmp_path / "r.html").read_text("utf-8")).text
+
+    @pytest.mark.parametrize(
+        ("arguments", "said"),
+        [
+            (["--label", "went", "-o", "r.html"], "need DATA"),
+            (["--encoding", "cp1252", "-o", "r.html"], "need DATA"),
+            (["a.csv", "-o", "a.csv"], "also an input"),
+            (["b.csv", "--label", "went", "-o", "r.html"], "'ask'"),
+        ],
+    )
+    def test_refusals_write_nothing(self, tmp_path, capsys, arguments, said):
+        assert main(["report", "m", *arguments]) == 2
+        assert said in capsys.readouterr().err
+        assert not (tmp_path / "r.html").exists()

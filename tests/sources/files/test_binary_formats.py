@@ -1,0 +1,164 @@
+"""Parquet, Arrow and Excel."""
+
+import datetime
+import random
+import sys
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import xlsxwriter
+
+from naively.errors import NaivelyError, NaivelyWarning
+from tests.sources.files.reader import batches, table
+
+TYPED = pa.table(
+    {
+        "id": [2**62 + 1, None, 3],
+        "zip": ["02134", "café", None],
+        "label": pa.array(["a", "b", "a"]).dictionary_encode(),
+    }
+)
+
+
+def stored(rows, kind):
+    sink = pa.BufferOutputStream()
+    if kind == "parquet":
+        pq.write_table(rows, sink, row_group_size=2)
+    else:
+        with (pa.ipc.new_file if kind == "arrow" else pa.ipc.new_stream)(sink, rows.schema) as out:
+            out.write_table(rows, max_chunksize=2)
+    return sink.getvalue().to_pybytes()
+
+
+KINDS = pytest.mark.parametrize("kind", ["parquet", "arrow", "arrows"])
+
+
+@KINDS
+def test_types_are_kept_whatever_the_file_is_called(saved, kind):
+    assert table(saved(stored(TYPED, kind), "wrong.csv")) == TYPED.to_pydict()
+
+
+@KINDS
+def test_a_file_without_rows_gives_its_columns(saved, kind):
+    assert table(saved(stored(TYPED.slice(0, 0), kind))) == {"id": [], "zip": [], "label": []}
+
+
+@KINDS
+def test_a_list_of_labels_is_one_label_or_needs_a_flag(saved, kind):
+    path = saved(stored(pa.table({"y": [[3], [], None, [2, 1]]}), kind))
+    with pytest.raises(
+        NaivelyError, match=r"row 4: .* several labels, '2, 1'.* --multilabel first"
+    ):
+        table(path, expect=["Y"])
+    assert table(path, expect=["y"], multilabel="first") == {"y": [3, None, None, 2]}
+    assert table(path, expect=["y"], multilabel="skip") == {"y": [3, None, None, None]}
+
+
+@KINDS
+def test_duplicate_names_are_refused(saved, kind):
+    with pytest.raises(NaivelyError, match="2 columns are named 'a'"):
+        table(saved(stored(TYPED.rename_columns(["a", "a", "b"]), kind)))
+
+
+def test_the_row_numbers_that_pandas_saves_are_not_a_column(saved):
+    rows = pa.table({"x": [1], "__index_level_0__": [7]})
+    assert table(saved(stored(rows, "parquet"))) == {"x": [1]}
+
+
+def test_one_large_stored_batch_is_handed_on_in_pieces(tmp_path):
+    rows = pa.table({"text": ["x" * 1000] * 20_000})
+    with pa.ipc.new_file(tmp_path / "data.arrow", rows.schema) as out:
+        out.write_table(rows)
+    sizes = [batch.size for batch in batches(tmp_path / "data.arrow")]
+    assert sum(sizes) == 20_000
+    assert max(sizes) < 5000
+
+
+@KINDS
+def test_damage_gives_a_message_or_sound_columns(saved, kind):
+    whole = stored(TYPED, kind)
+    chance = random.Random(1)
+    refused = 0
+    for _ in range(100):
+        damaged = bytearray(whole)
+        damaged[chance.randrange(len(whole))] = chance.randrange(256)
+        try:
+            for batch in batches(saved(bytes(damaged), f"data.{kind}")):
+                for column in batch.columns.values():
+                    column.validate(full=True)
+        except NaivelyError:
+            refused += 1
+    assert refused > 10
+    with pytest.raises(NaivelyError, match="cut short"):
+        table(saved(whole[:-20], f"data.{kind}"))
+
+
+@pytest.fixture
+def workbook(tmp_path):
+    def save(**sheets):
+        path = tmp_path / "book.xlsx"
+        with xlsxwriter.Workbook(path, {"default_date_format": "yyyy-mm-dd"}) as book:
+            for name, rows in sheets.items():
+                sheet = book.add_worksheet(name)
+                for at, row in enumerate(rows):
+                    sheet.write_row(at, 1, row)
+        return path
+
+    return save
+
+
+def test_a_sheet_reads_like_its_csv(workbook):
+    rows = [
+        [],
+        ["code", "size", "day", "ok"],
+        ["02134", 12, datetime.date(2024, 1, 2), True],
+        [],
+        ["12345678901234567891", 1.25e-12, None, False],
+        [7, 0.1 + 0.2, None, "NA"],
+    ]
+    assert table(workbook(Empty=[], Data=rows)) == {
+        "code": ["02134", "12345678901234567891", "7"],
+        "size": ["12", "1.25e-12", "0.3"],
+        "day": ["2024-01-02", "", ""],
+        "ok": ["true", "false", "NA"],
+    }
+
+
+def test_a_title_on_a_sheet_is_named_with_the_skip_that_works(workbook):
+    path = workbook(Data=[[], ["Report"], ["x", "label"], [1, "a"]])
+    with pytest.raises(NaivelyError, match=r"row 2.*--skip 2 "):
+        table(path, expect=["label"])
+    assert (
+        table(path, skip=2) == table(path, skip=3, names="x,label") == {"x": ["1"], "label": ["a"]}
+    )
+
+
+def test_the_sheet_is_chosen_by_the_user_or_by_the_expected_names(workbook):
+    path = workbook(Notes=[["about"], ["this"]], Data=[["label"], ["a"]])
+    for choice in [{"sheet": "data"}, {"sheet": "2"}, {"expect": ["label"]}]:
+        assert table(path, **choice) == {"label": ["a"]}
+    with pytest.warns(NaivelyWarning, match="only the sheet 'Notes'.*--sheet"):
+        assert table(path) == {"about": ["this"]}
+    with pytest.raises(NaivelyError, match=r"no sheet 'x'.*'Notes', 'Data'"):
+        table(path, sheet="x")
+
+
+def test_a_damaged_workbook_is_refused(workbook, saved):
+    with pytest.raises(NaivelyError, match="damaged"):
+        table(saved(workbook(Data=[["x"]]).read_bytes()[:-100], "cut.xlsx"))
+
+
+def test_a_value_in_the_far_corner_of_a_sheet_is_refused(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "far.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write("A1", "label")
+        sheet.write("XFD9000", "oops")
+    with pytest.raises(NaivelyError, match="row 9,000 and column 16,384"):
+        table(tmp_path / "far.xlsx")
+
+
+def test_the_missing_extra_is_named(workbook, monkeypatch):
+    monkeypatch.setitem(sys.modules, "fastexcel", None)
+    with pytest.raises(NaivelyError, match="'excel' extra"):
+        table(workbook(Data=[["x"]]))

@@ -1,0 +1,230 @@
+import csv
+import io
+import warnings
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from naively.errors import NaivelyError, NaivelyWarning
+from naively.limits import MAX_COLUMNS
+from tests.sources.files.reader import batches, in_blocks_of, table
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+CLEAN = 'zip,text,label\n02134,"red, ripe",a\n10001,café,b\n'
+CELLS = {"zip": ["02134", "10001"], "text": ["red, ripe", "café"], "label": ["a", "b"]}
+
+SAME = {
+    "clean": CLEAN,
+    "semicolons": "zip;text;label\n02134;red, ripe;a\n10001;café;b\n",
+    "tabs": "zip\ttext\tlabel\n02134\tred, ripe\ta\n10001\tcafé\tb\n",
+    "bars": "zip|text|label\n02134|red, ripe|a\n10001|café|b\n",
+    "byte-order mark": "\ufeff" + CLEAN,
+    "Windows line ends": CLEAN.replace("\n", "\r\n"),
+    "old Mac line ends": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "blank lines": "\n \n" + CLEAN.replace("\n", "\n\n   \n"),
+    "rows of delimiters": ",,\n" + CLEAN + ',,\n , ,\n"","",""\n,\n',
+    "trailing columns": CLEAN.replace("\n", ",,\n"),
+    "trailing delimiter in the header": CLEAN.replace("label", "label,"),
+    "trailing delimiter in a row": CLEAN.replace(",a", ",a,"),
+    "spaces around names": CLEAN.replace("zip,text", " zip , text "),
+    "spaces around quotes": CLEAN.replace('"red, ripe"', ' "red, ripe" '),
+    "everything quoted": '"zip";"text";"label"\n"02134";"red, ripe";"a"\n"10001";"café";"b"\n',
+    "a sep line": "sep=;\nzip;text;label\n02134;red, ripe;a\n10001;café;b\n",
+}
+
+
+@pytest.mark.parametrize("size", [5, 2**20])
+@pytest.mark.parametrize("expect", [(), ("LABEL",)])
+@pytest.mark.parametrize("variant", SAME)
+def test_a_file_as_people_save_it_gives_the_clean_cells(saved, variant, expect, size):
+    with in_blocks_of(size):
+        assert table(saved(SAME[variant]), expect=expect) == CELLS
+
+
+@given(
+    rows=st.lists(st.tuples(st.text('a1é ,;\t"\n', max_size=8), st.text('b ,"\n', max_size=8))),
+    delimiter=st.sampled_from(",;\t"),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    line_end=st.sampled_from(["\n", "\r\n"]),
+    size=st.sampled_from([1, 7, 40, 2**20]),
+)
+def test_whatever_the_csv_module_writes_is_read_back(
+    tmp_path_factory, rows, delimiter, quoting, line_end, size
+):
+    written = io.StringIO()
+    writer = csv.writer(written, delimiter=delimiter, quoting=quoting, lineterminator=line_end)
+    writer.writerows([("x", "y", "label"), *[(*row, "k") for row in rows]])
+    path = tmp_path_factory.mktemp("csv") / "data.csv"
+    path.write_bytes(written.getvalue().encode())
+    with in_blocks_of(size):
+        read = table(path, expect=["label"])
+    assert list(zip(read["x"], read["y"], strict=True)) == rows
+
+
+@given(st.lists(st.text('xy "', max_size=6), min_size=1))
+def test_quotes_in_a_file_without_quoting_never_lose_a_row(tmp_path_factory, texts):
+    path = tmp_path_factory.mktemp("tsv") / "data.tsv"
+    path.write_text("label\ttext\n" + "".join(f"ham\t{text}\n" for text in texts))
+    with warnings.catch_warnings(action="ignore", category=NaivelyWarning):
+        assert table(path)["label"] == ["ham"] * len(texts)
+    assert table(path, quotes=False)["text"] == texts
+
+
+def test_rows_are_numbered_through_the_batches(saved):
+    with in_blocks_of(8):
+        read = batches(saved("x,y\n" + "".join(f"{n},a\n\n" for n in range(1, 300))))
+    assert len(read) > 3
+    assert all(batch.first_row == int(batch.columns["x"][0].as_py()) for batch in read)
+
+
+def test_a_quote_inside_a_cell_is_text(saved):
+    assert table(saved('x,y\n5" disk,a\n3" nail,b\n'))["x"] == ['5" disk', '3" nail']
+
+
+@pytest.mark.parametrize("cell", ['"never closed', '"Hi" she said'])
+def test_a_stray_quote_is_kept_beside_real_quoting(saved, cell):
+    with pytest.warns(NaivelyWarning, match="line 3.*stray quote.*--no-quotes"):
+        read = table(saved(f'x,y\nfine,a\n{cell},b\nnext,a\n"one, two",b\n'))
+    assert read["x"] == ["fine", cell, "next", "one, two"]
+
+
+def test_two_stray_quotes_do_not_join_the_rows_between_them(saved):
+    path = saved('y,x\nham,"so\nspam,win\nham,bye"\nspam,now\n')
+    with pytest.warns(NaivelyWarning, match="line 2.*join 3 rows.*--quotes"):
+        assert table(path)["x"] == ['"so', "win", 'bye"', "now"]
+    assert table(path, quotes=True)["x"] == ["so\nspam,win\nham,bye", "now"]
+
+
+def test_stray_quotes_in_different_columns_do_not_join_rows(saved):
+    with pytest.warns(NaivelyWarning, match="stray quote"):
+        assert table(saved('x,y\n"a,b\nc,d"\n')) == {"x": ['"a', "c"], "y": ["b", 'd"']}
+
+
+def test_a_quoted_line_break_is_one_cell_even_if_its_lines_are_as_wide_as_rows(saved):
+    read = table(saved('text,label\n"Hello, Ann\nThanks",a\nbye,b\n'))
+    assert read["text"] == ["Hello, Ann\nThanks", "bye"]
+
+
+def test_a_cell_that_may_be_two_rows_stays_one_with_a_warning(saved):
+    with pytest.warns(NaivelyWarning, match="line 2.*may be 2 rows"):
+        assert table(saved('y,x\n0,"over\n1,000 came"\n'))["x"] == ["over\n1,000 came"]
+
+
+def test_a_name_may_hold_a_line_break(saved):
+    assert table(saved('"unit\nprice",y\n1,a\n')) == {"unit\nprice": ["1"], "y": ["a"]}
+
+
+def test_ragged_rows_are_refused_and_both_fixes_work(saved):
+    path = saved('y,x\na,"two\nlines"\nb\nc,one, two\n')
+    with pytest.raises(NaivelyError, match=r"line 4.*2 columns.*has 1.*ragged='skip'.*fit"):
+        table(path)
+    with pytest.warns(NaivelyWarning, match="left out: 2, the first on line 4"):
+        assert table(path, ragged="skip")["y"] == ["a"]
+    with pytest.warns(NaivelyWarning, match="made to fit: 2"):
+        assert table(path, ragged="fit")["x"] == ["two\nlines", "", "one, two"]
+
+
+@pytest.mark.parametrize(
+    ("title", "skip"),
+    [("Sales\n", 1), ("Sales, 2024,\n,,\n", 2), ("By: me\nOn,Monday\n\n", 3), ("Who,,What\n", 1)],
+)
+def test_a_title_is_named_with_the_skip_that_works(saved, title, skip):
+    path = saved(title + CLEAN)
+    with pytest.raises(NaivelyError, match=f"line 1.*title.*--skip {skip} "):
+        table(path, expect=["label"])
+    assert table(path, skip=skip) == CELLS
+
+
+def test_a_title_does_not_decide_the_delimiter(saved):
+    with pytest.raises(NaivelyError, match="--skip 1 "):
+        table(saved("Sales, all of them\n" + SAME["semicolons"]), expect=["label"])
+
+
+def test_a_missing_header_is_named_and_names_work(saved):
+    path = saved(CLEAN.partition("\n")[2])
+    with pytest.raises(NaivelyError, match=r"looks like data.*3 columns.*--names"):
+        table(path, expect=["label"])
+    assert table(path, names="zip,text,label") == CELLS
+    assert list(table(path, names=["", "text", "label"])) == ["text", "label"]
+    with pytest.raises(NaivelyError, match=r"2 names.*3 cells"):
+        table(path, names="text,label")
+
+
+def test_a_misspelt_label_is_not_taken_for_a_missing_header(saved):
+    assert list(table(saved("2023,2024,label\n1,2,a\n"), expect=["lable"]))[2] == "label"
+
+
+def test_duplicate_names_are_refused_and_the_fix_works(saved):
+    path = saved("a,b, a\n1,2,3\n")
+    with pytest.raises(NaivelyError, match=r"2 columns are named 'a'.*--skip 1 --names"):
+        table(path)
+    assert table(path, skip=1, names="a,b,c") == {"a": ["1"], "b": ["2"], "c": ["3"]}
+
+
+def test_an_unnamed_column_with_values_is_reported(saved):
+    with pytest.warns(NaivelyWarning, match="column 1 has values but no name"):
+        assert table(saved(",x\n0,a\n")) == {"x": ["a"]}
+
+
+@pytest.mark.parametrize("second", [CLEAN, "\ufeff" + CLEAN])
+def test_the_header_of_a_second_file_joined_on_is_not_a_row(saved, second):
+    with pytest.warns(NaivelyWarning, match="repeat the header"):
+        assert table(saved(CLEAN + second))["label"] == ["a", "b", "a", "b"]
+
+
+def test_one_column_keeps_an_empty_cell_but_not_a_blank_line(saved):
+    assert table(saved('text\na\n\n  \n""\nb;c\n')) == {"text": ["a", "", "b;c"]}
+
+
+@pytest.mark.parametrize(
+    ("encoding", "message"),
+    [("cp1252", "line 3: the byte 0xE9"), ("utf-16", "line 1"), ("utf-16-le", "zero byte")],
+)
+def test_another_encoding_is_named_and_the_flag_works(saved, encoding, message):
+    path = saved(CLEAN.encode(encoding))
+    with pytest.raises(NaivelyError, match=f"{message}.*--encoding"):
+        table(path)
+    with in_blocks_of(3):
+        assert table(path, encoding=encoding) == CELLS
+
+
+def test_a_wrong_encoding_is_refused(saved):
+    with pytest.raises(NaivelyError, match="not ascii text"):
+        table(saved(CLEAN), encoding="ascii")
+
+
+def test_a_given_delimiter_wins(saved):
+    assert table(saved("a,b:c\n1,2:3\n"), delimiter=":") == {"a,b": ["1,2"], "c": ["3"]}
+
+
+def test_a_header_alone_gives_its_columns_and_an_empty_file_is_refused(saved):
+    assert table(saved("a,b\n")) == {"a": [], "b": []}
+    with pytest.raises(NaivelyError, match="is empty"):
+        table(saved("\n"))
+
+
+@pytest.mark.parametrize("piece", ["word ", 'a ""b"", c\n'])
+def test_a_cell_may_be_larger_than_a_block(saved, piece):
+    cell = piece * 50_000
+    with in_blocks_of(2**14):
+        read = table(saved(f'text,y\n"{cell}",a\nnext,b\n'))
+    assert read["text"] == [cell.replace('""', '"'), "next"]
+
+
+@pytest.mark.parametrize("row", ["x" * 5000, '"open,a\n' + "x,a\n" * 2000])
+def test_a_row_past_the_limit_is_refused(saved, monkeypatch, row):
+    monkeypatch.setattr("naively.sources.files.decoding.MAX_CELL_BYTES", 1000)
+    with in_blocks_of(100), pytest.raises(NaivelyError, match=r"line 3.*past the limit"):
+        table(saved("x,y\nfine,a\n" + row))
+
+
+def test_thousands_of_columns_are_read_and_too_many_are_refused(saved):
+    def wide(width):
+        return saved(",".join(f"c{at}" for at in range(width)) + "\n" + "1," * (width - 1) + "2\n")
+
+    assert table(wide(6000))["c5999"] == ["2"]
+    with pytest.raises(NaivelyError, match="100,001 columns"):
+        table(wide(MAX_COLUMNS + 1))
