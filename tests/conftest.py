@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -14,13 +15,29 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_xdist_auto_num_workers(config):
+    """Run in this process when only files are named, since each worker takes seconds to start."""
+    only_files = all(Path(argument.partition("::")[0]).is_file() for argument in config.args)
+    return 0 if only_files else None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep each file on one worker, and all of engines/, so that their fixtures start only once."""
+    for item in items:
+        group = "engines" if item.path.parent.name == "engines" else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
 @pytest.fixture(scope="session")
 def public_data():
-    """The folder of public data sets, which is not part of the repository."""
-    folder = Path(__file__).parents[2] / "shared" / "data"
-    if not folder.is_dir():
-        pytest.skip("the public data sets are not in ../shared/data")
-    return folder
+    """The folder of public data sets that docs/data.md describes."""
+    folder = os.environ.get("NAIVELY_DATA")
+    if not folder:
+        pytest.skip("set NAIVELY_DATA to the folder of public data sets (docs/data.md)")
+    if not Path(folder).is_dir():
+        pytest.fail(f"NAIVELY_DATA is {folder!r}, which is not a folder")
+    return Path(folder).resolve()
 
 
 @pytest.fixture
