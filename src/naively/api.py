@@ -1,17 +1,18 @@
-"""The functions that make a NaiveBayes, or judge data with one."""
+"""The package's functions: train, evaluate, audit, load and merge."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from naively import inputs, store
 from naively.classifier import DEFAULTS, NaiveBayes, classifier_of, model_of, task_of
 from naively.engines.frames import as_distributed
-from naively.errors import NaivelyError
+from naively.errors import Message, NaivelyError, Option
+from naively.keywords import Keywords, with_options_help
 from naively.sources import Source
 from naively.training import updates
 from naively.training.pipeline import Task, train_locally
@@ -21,34 +22,59 @@ if TYPE_CHECKING:
     from naively.metrics.results import Metrics
 
 
+@with_options_help
 def train(
     data: Any,
     label: str | None = None,
     *,
     weight: str | None = None,
     scheduler: str | None = None,
-    **options: Any,
+    **options: Unpack[Keywords],
 ) -> NaiveBayes:
-    """Train on a path, paths, a data frame, an Arrow stream or dicts, to predict `label`.
+    """Train a `NaiveBayes` on files or a table, to predict the column `label`.
 
-    `weight` names a column of row weights. `options` are those of `NaiveBayes`, and for files
-    those that say how to read them, such as `encoding`. A Dask or a Spark DataFrame is counted
-    where it lies, and files by the Dask cluster at `scheduler`, if that is given.
+    Parameters
+    ----------
+    data : path, list of paths or table
+        Files, which are streamed; or a list of dicts, an Arrow table or stream, or a pandas,
+        Polars, Dask or Spark DataFrame. Dask and Spark frames are counted on their cluster.
+    label : str, optional
+        The column to predict. It is needed unless the file's format or `like` defines it.
+    weight : str, optional
+        A column of row weights. By default each row weighs 1.
+    scheduler : str, optional
+        The address of a Dask cluster to count the files on. By default, this machine counts them.
+    **options
+        The options of `NaiveBayes`, and those for reading files.
+
+    Returns
+    -------
+    NaiveBayes
+
+    Examples
+    --------
+    >>> import naively
+    >>> from pathlib import Path
+    >>> _ = Path("days.csv").write_text("outlook,play\\nsunny,yes\\nsunny,yes\\nrainy,no\\n")
+    >>> model = naively.train("days.csv", label="play", plain=True, prior="uniform")
+    >>> model.predict_one({"outlook": "rainy"}).label
+    'no'
     """
     classifier, reading = _split(options)
     if as_distributed(data):
         inputs.refuse_reading(reading | {"scheduler": scheduler})
         return classifier.fit(data, label if classifier.like else inputs.required(label), weight)
     if scheduler is None:
-        classifier._fitted = train_locally(*_job(data, label, weight, classifier, reading))
+        classifier._fitted = train_locally(*_job(data, label, weight, options))
     else:
         from naively.engines.dask_files import anchored, train_on_cluster
 
-        job = _job(anchored(data), label, weight, classifier, reading, distributed=True)
+        job = _job(anchored(data), label, weight, options, distributed=True)
         classifier._fitted = train_on_cluster(*job, scheduler)
     return classifier
 
 
+@with_options_help
 def evaluate(
     data: Any,
     label: str | None = None,
@@ -57,20 +83,42 @@ def evaluate(
     group: str | None = None,
     time: str | None = None,
     weight: str | None = None,
-    **options: Any,
+    **options: Unpack[Keywords],
 ) -> Metrics:
-    """Cross-validate the model that `train` would make, in five folds unless `folds` is given.
+    """Cross-validate the model that `train` would make. Each fold is trained and tuned anew.
 
-    Rows with one value in the column `group` stay in one fold. With the column `time`, a fold is
-    tested on rows that come after those it was trained on. Neither column is a feature.
+    Parameters
+    ----------
+    data, label, weight, **options
+        As in `train`.
+    folds : int, optional
+        The number of folds. 5 by default.
+    group : str, optional
+        A column such as a customer id. Rows with the same value stay in the same fold.
+    time : str, optional
+        A column of dates or numbers. Each fold is tested on rows later than its training rows.
+        Neither this column nor `group` is used as a feature.
+
+    Returns
+    -------
+    Metrics
+
+    Examples
+    --------
+    >>> import naively
+    >>> rows = [{"size": n, "large": n >= 50} for n in range(100)]
+    >>> metrics = naively.evaluate(rows, "large", folds=2, plain=True, columns="number")
+    >>> metrics.accuracy > 0.9, metrics.baseline
+    (True, 0.5)
     """
     from naively.model_selection.cross_validation import cross_validate
 
-    source, task = _job(data, label, weight, *_split(options))
+    source, task = _job(data, label, weight, options)
     group, time = _name("group", group), _name("time", time)
     return cross_validate(source, task, folds=folds, group=group, time=time)
 
 
+@with_options_help
 def audit(
     data: Any,
     label: str | None = None,
@@ -78,27 +126,67 @@ def audit(
     top: int | None = None,
     explain: int = 3,
     weight: str | None = None,
-    **options: Any,
+    **options: Unpack[Keywords],
 ) -> Audit:
-    """Rank the rows whose label is probably wrong, each with `explain` reasons.
+    """Rank the rows whose label is probably wrong, by their leave-one-out predictions.
 
-    Without `top`, it lists those for which another class is more probable, up to a thousand.
+    Parameters
+    ----------
+    data, label, weight, **options
+        As in `train`.
+    top : int, optional
+        How many rows to list. By default, up to 1,000 for which another class is more probable.
+    explain : int, default 3
+        How many reasons to give for each row.
+
+    Returns
+    -------
+    Audit
+
+    Examples
+    --------
+    >>> import naively
+    >>> rows = [{"size": n, "large": n >= 50} for n in range(100)]
+    >>> rows[3]["large"] = True
+    >>> suspect = naively.audit(rows, "large", top=1, plain=True, columns="number").suspects[0]
+    >>> suspect.position, suspect.label, suspect.likely
+    (3, True, False)
     """
     from naively.auditing.label_audit import audit
 
-    return audit(*_job(data, label, weight, *_split(options)), top=top, explain=explain)
+    return audit(*_job(data, label, weight, options), top=top, explain=explain)
 
 
 def load(path: str | os.PathLike[str]) -> NaiveBayes:
-    """Open a model file. It holds only data, so one from a stranger runs no code."""
+    """Open the model file at `path`. It holds only data, so loading it runs no code.
+
+    Examples
+    --------
+    >>> import naively
+    >>> naively.NaiveBayes(plain=True).fit(["red", "blue"], ["a", "b"]).save("colours.naively")
+    >>> naively.load("colours.naively")
+    NaiveBayes(plain=True)
+    """
     return classifier_of(store.load(Path(path)))
 
 
 def merge(models: Iterable[NaiveBayes | str | os.PathLike[str]]) -> NaiveBayes:
-    """A new model with the counts of all, and the tuning of the first. They need one plan."""
+    """A new model with the summed counts of `models`, and the tuning of the first.
+
+    Each is a fitted `NaiveBayes` or a path. They must count the same features, which `like`
+    ensures.
+
+    Examples
+    --------
+    >>> import naively
+    >>> first = naively.NaiveBayes(plain=True).fit(["red", "blue"], ["a", "b"])
+    >>> second = naively.NaiveBayes(like=first).fit(["blue", "green"], ["b", "c"])
+    >>> naively.merge([first, second]).classes_
+    array(['a', 'b', 'c'], dtype=object)
+    """
     given = [] if isinstance(models, str) or not isinstance(models, Iterable) else list(models)
     if not given:
-        raise NaivelyError("merge takes a list of one or more models.")
+        raise NaivelyError("There are no models to merge.", "Give a list of one or more models.")
     names = [
         f"model {number}" if isinstance(model, NaiveBayes) else str(model)
         for number, model in enumerate(given, 1)
@@ -107,15 +195,10 @@ def merge(models: Iterable[NaiveBayes | str | os.PathLike[str]]) -> NaiveBayes:
 
 
 def _job(
-    data: Any,
-    label: str | None,
-    weight: str | None,
-    classifier: NaiveBayes,
-    reading: dict[str, Any],
-    *,
-    distributed: bool = False,
+    data: Any, label: object, weight: object, options: Keywords, *, distributed: bool = False
 ) -> tuple[Source, Task]:
-    """The rows and the task. The model in `like` supplies the columns that are not named."""
+    """The data and the training task. `label` and `weight` default to those of `like`."""
+    classifier, reading = _split(options)
     task = task_of(classifier.get_params(), distributed=distributed)
     label, weight = _name("label", label), _name("weight", weight)
     if task.like:
@@ -127,20 +210,16 @@ def _job(
 
 def _name(role: str, column: object) -> str | None:
     if isinstance(column, Iterable) and not isinstance(column, str):
-        raise NaivelyError(
-            f"{role} is of type {type(column).__name__}, but must be the name of a column of the "
-            "data. Add it as a column, and give its name."
-        )
+        cause = "{} is of type {}, but must be the name of a column of the data."
+        fix = "Add it as a column, and give its name."
+        raise NaivelyError(Message(cause, Option(role), type(column).__name__), fix)
     return None if column is None else str(column)
 
 
-def _split(options: dict[str, Any]) -> tuple[NaiveBayes, dict[str, Any]]:
-    """A classifier with its options, and those that are left for reading files."""
+def _split(options: Mapping[str, Any]) -> tuple[NaiveBayes, dict[str, Any]]:
+    """A classifier with the model options, and the remaining options for reading files."""
+    for name in options.keys() - Keywords.__annotations__.keys():
+        known = ", ".join(sorted(Keywords.__annotations__))
+        raise NaivelyError(f"There is no option {name!r}.", f"The options are {known}.")
     reading = {name: value for name, value in options.items() if name not in DEFAULTS}
-    if reading:
-        from naively.sources.files import ReadOptions
-
-        for name in reading.keys() - ReadOptions.__dataclass_fields__.keys():
-            known = ", ".join([*DEFAULTS, *ReadOptions.__dataclass_fields__])
-            raise NaivelyError(f"There is no option {name!r}. The options are {known}.")
     return NaiveBayes(**{name: options[name] for name in options.keys() - reading}), reading

@@ -1,37 +1,28 @@
-"""NaiveBayes: the one class that users hold."""
+"""The `NaiveBayes` estimator: its signatures and help text. Its methods only delegate."""
 
 from __future__ import annotations
 
 import copy
 import inspect
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypedDict, TypeVar, Unpack, overload
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from naively import inputs, store
+from naively import fitting, inputs, scoring, store
 from naively.arrays import Floats
-from naively.engines.frames import (
-    DistributedFrame,
-    as_distributed,
-    refuse_distributed,
-    target_columns,
-)
+from naively.engines.frames import as_distributed
 from naively.errors import NaivelyError, not_fitted
-from naively.model import Model, Posterior, Row
-from naively.options import Label, Options, PriorRule, TextModel, thread_count
-from naively.schema import Schema
-from naively.schema.labels import labelled
-from naively.sources import from_memory, with_target
+from naively.model import Model, Row
+from naively.options import Options, PriorRule, TextModel, thread_count
+from naively.scoring import Prediction
 from naively.training import updates
-from naively.training.data import Data, Local
-from naively.training.pipeline import Task, train, train_locally
-from naively.training.updates import uninterrupted
+from naively.training.pipeline import Task
 
 if TYPE_CHECKING:
     from naively.deciding.costs import Costs
@@ -41,23 +32,86 @@ if TYPE_CHECKING:
     from naively.summarising.summary import Summary
 
 
-@dataclass(frozen=True, slots=True)
-class Prediction:
-    """The answer for one row. `note` is empty unless the answer rests on no evidence."""
+# Not Dask's and Spark's own classes: one that is not installed would be Any, and match every X.
+class _Partitioned(Protocol):
+    def repartition(self, *args: Any, **kwargs: Any) -> Any: ...
 
-    label: Label
-    probability: float
-    probabilities: dict[Label, float]
-    note: str
+
+_Frame = TypeVar("_Frame", bound=_Partitioned)
+
+
+class DecideKeywords(TypedDict, total=False):
+    min_probability: float | None
+    precision: float | None
+    costs: Costs | None
+    prior: PriorRule | Mapping[Any, float] | None
+    top: int | None
+    explain: int | None
+    proba: bool
+    keep: str | Sequence[str] | None
 
 
 class NaiveBayes:
-    """A Naive Bayes classifier over any mix of text, categories, numbers, dates and counts.
+    """A Naive Bayes classifier for any mix of text, categories, numbers, dates and counts.
 
-    `X` is a list of strings (one text column), a list of dicts or of lists, a data frame, an
-    Arrow table, an array or a sparse matrix; once fitted, also a path. docs/api.md has the options.
-    For a Dask or a Spark DataFrame, `y` and `sample_weight` name its columns, and predictions
-    come as a lazy frame of its kind: see docs/clusters.md.
+    By default it infers each column's kind, and tunes itself by leave-one-out validation. It
+    follows scikit-learn's estimator interface. An option that no column can use is an error.
+
+    Parameters
+    ----------
+    plain : bool, default False
+        Use the textbook classifier, with no tuning.
+    columns : str or mapping, optional
+        The kinds of columns, as {name: kind}, or one kind for all. The kinds are "text",
+        "category", "binary", "number", "date", "counts" and "ignore". Inferred by default.
+    text_model : {"multinomial", "binarized", "bernoulli", "complement"}, optional
+        The event model for text and counts. Tuned by default; "multinomial" when plain.
+    smoothing : float, optional
+        The additive (Laplace) smoothing, 0 or more. Tuned by default; 1 when plain.
+    prior : {"empirical", "uniform"} or mapping, default "empirical"
+        The class prior: the classes' shares of the training rows, equal shares, or
+        {class: weight} for every class.
+    ngrams : int, optional
+        The longest word n-gram, from 1 to 8. By default 3, or less on a large corpus; 1 when plain.
+    stop_words : collection of str, or path, optional
+        Words to leave out, or a file of them. None by default.
+    min_count : int, optional
+        Ignore terms that were seen fewer times than this. By default every term is used.
+    tie : label, optional
+        The class that wins a tie. By default, the first in sorted order.
+    missing : str or collection of str, optional
+        More spellings of a missing value, such as "n.a.". None by default.
+    max_terms : int, optional
+        Keep at most this many terms in each vocabulary, the most frequent ones. A model that has
+        dropped terms cannot `forget`. No limit by default.
+    like : NaiveBayes or path, optional
+        A fitted model whose columns, options and tuning to reuse, so that the two can be merged.
+        None by default.
+    n_jobs : int, optional
+        The number of threads; -1 is every core, and -2 all but one. By default every core, or
+        one thread for each task on a cluster.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The labels, sorted.
+    n_features_in_ : int
+        The number of columns in the training data.
+    feature_names_in_ : ndarray
+        Their names, if they had names.
+
+    Examples
+    --------
+    >>> from naively import NaiveBayes
+    >>> X = [
+    ...     {"subject": "refund my card", "channel": "email"},
+    ...     {"subject": "card charged twice", "channel": "email"},
+    ...     {"subject": "parcel is late", "channel": "phone"},
+    ... ]
+    >>> model = NaiveBayes(plain=True, columns={"subject": "text"})
+    >>> model = model.fit(X, ["billing", "billing", "shipping"])
+    >>> model.predict([{"subject": "where is my parcel", "channel": "phone"}])
+    array(['shipping'], dtype=object)
     """
 
     _fitted: Model | None = None
@@ -79,7 +133,7 @@ class NaiveBayes:
         like: NaiveBayes | str | os.PathLike[str] | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        # Options are kept as given and checked in `fit`, as scikit-learn's `clone` expects.
+        # Options are stored unchanged and validated in `fit`, as scikit-learn's `clone` requires.
         self.plain = plain
         self.columns = columns
         self.text_model = text_model
@@ -95,91 +149,107 @@ class NaiveBayes:
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from these rows alone, and tune unless `plain`."""
-        self._fitted = self._trained(X, y, sample_weight, complete=True)
+        """Train on these rows, discarding anything learned before, and tune unless `plain`.
+
+        Parameters
+        ----------
+        X : table or list of str
+            A list of texts, of dicts or of lists; a pandas, Polars, Dask or Spark DataFrame; an
+            Arrow table; an array; or a sparse matrix. The other methods also take a file's path.
+        y : array-like or str
+            One label for each row. For a Dask or Spark DataFrame, the name of the label column.
+            The other methods do not need it if `X` has the column that `naively.train` was given.
+        sample_weight : array-like or str, optional
+            One weight for each row, or for Dask and Spark a column's name. By default, 1 each.
+        """
+        self._fitted = fitting.fit(self._task(X, complete=True), X, y, sample_weight)
         return self
 
     def partial_fit(
         self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
     ) -> Self:
-        """Learn these rows too. New classes may come at any time, so `classes` is never needed.
+        """Learn these rows too. `X`, `y` and `sample_weight` are as in `fit`.
 
-        The first call settles the columns and the plan, and leaves tuning to `tune`.
+        On an unfitted model, the first call fixes the columns, and leaves tuning to `tune`.
+        `classes` is only for scikit-learn's callers, since a new class may come at any time.
         """
         if self._fitted is None:
-            self._fitted = self._trained(X, y, sample_weight, complete=False)
+            self._fitted = fitting.fit(self._task(X, complete=False), X, y, sample_weight)
             return self
-        more = updates.to_learn(self._model, *self._labelled(X, y, sample_weight))
-        with uninterrupted():
-            self._fitted = updates.add(self._model, more)
+        data = fitting.update_data(self._model, X, y, sample_weight, self.n_jobs)
+        counts = updates.to_learn(self._model, *data)
+        with updates.uninterrupted():
+            self._fitted = updates.add(self._model, counts)
         return self
 
     def forget(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Take away rows that were learned, leaving the counts of never having seen them."""
-        gone = updates.to_forget(self._model, *self._labelled(X, y, sample_weight))
-        with uninterrupted():
-            self._fitted = updates.subtract(self._model, gone)
+        """Subtract learned rows from the counts. `X`, `y` and `sample_weight` are as in `fit`."""
+        data = fitting.update_data(self._model, X, y, sample_weight, self.n_jobs)
+        counts = updates.to_forget(self._model, *data)
+        with updates.uninterrupted():
+            self._fitted = updates.subtract(self._model, counts)
         return self
 
     def tune(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit the tuning and the held-out scores again, on rows that were learned."""
-        model = self._model
-        if as_distributed(X):
-            self._fitted = updates.retune(model, *self._labelled(X, y, sample_weight))
-            return self
-        source = inputs.labelled_for(model, X, y, sample_weight)
-        self._fitted = updates.retune_locally(model, source, model.schema, self._threads)
+        """Refit the tuning and the leave-one-out scores, on rows that the model has learned.
+
+        `X`, `y` and `sample_weight` are as in `fit`. The counts do not change.
+        """
+        self._fitted = fitting.tune(self._model, X, y, sample_weight, self.n_jobs)
         return self
 
-    def predict(self, X: Any) -> NDArray[Any] | Any:
-        """The most probable class of each row."""
-        if frame := as_distributed(X):
-            return self._predict_lazily(frame)
-        winners = [posterior.winners for posterior in self._posteriors(X)]
-        return self.classes_[np.concatenate([np.empty(0, np.intp), *winners])]
+    @overload
+    def predict(self, X: _Frame) -> _Frame: ...
+    @overload
+    def predict(self, X: Any) -> NDArray[Any]: ...
+    def predict(self, X: Any) -> Any:
+        """The most probable class of each row of `X`, as an array.
 
-    def predict_proba(self, X: Any) -> Floats | Any:
-        """P(class | row) as (rows, classes), in the order of `classes_`."""
-        if frame := as_distributed(X):
-            return self._predict_lazily(frame, proba=True)
-        log = self.predict_log_proba(X)
-        return np.exp(log, out=log)
+        A Dask or Spark DataFrame gives a lazy frame of its kind, with the prediction columns added.
+        """
+        return scoring.predict(self._model, X, self.n_jobs)
+
+    @overload
+    def predict_proba(self, X: _Frame) -> _Frame: ...
+    @overload
+    def predict_proba(self, X: Any) -> Floats: ...
+    def predict_proba(self, X: Any) -> Any:
+        """P(class | row) for `X`, as an array of (rows, classes) in the order of `classes_`.
+
+        A Dask or Spark DataFrame gives a lazy frame of its kind, with a column `p_CLASS` for each.
+        """
+        return scoring.predict_proba(self._model, X, self.n_jobs)
 
     def predict_log_proba(self, X: Any) -> Floats:
-        """The logarithm of `predict_proba`, which still tells apart what that rounds to 0."""
-        logs = [posterior.log for posterior in self._posteriors(X)]
-        return np.concatenate([np.empty((0, len(self._model.classes))), *logs])
+        """The natural logarithm of `predict_proba(X)`, computed without underflow."""
+        return scoring.predict_log_proba(self._model, X, self.n_jobs)
 
     def predict_one(self, row: Row) -> Prediction:
-        """The answer for one row: a dict, a list, or a string for a model of one text column."""
-        model = self._model
-        posterior = model.posterior(model.read_one(row))
-        labels, winner = model.classes.labels, posterior.winners[0]
-        probabilities = posterior.probabilities[0].tolist()
-        by_class = dict(zip(labels, probabilities, strict=True))
-        return Prediction(labels[winner], probabilities[winner], by_class, posterior.note(0))
+        """The prediction for one `row`: a dict, a list, or a text for a model of one text column.
+
+        A dict may leave columns out.
+        """
+        return scoring.predict_one(self._model, row)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The share of labelled rows that are predicted right."""
-        model, right, total = self._model, 0.0, 0.0
-        for rows in model.read(inputs.labelled_for(model, X, y, sample_weight).batches()):
-            data = labelled(rows)
-            truth = model.classes.find(data.values)[data.labels]
-            right += data.weights_or_ones @ (
-                model.posterior(data.rows, self._threads).winners == truth
-            )
-            total += data.weights_or_ones.sum()
-        if not total:
-            raise NaivelyError("There is no row to score: one needs a label and a weight.")
-        return float(right / total)
+        """The accuracy on labelled rows. `X`, `y` and `sample_weight` are as in `fit`."""
+        source = inputs.labelled_for(self._model, X, y, sample_weight)
+        return scoring.accuracy(self._model, source, thread_count(self.n_jobs))
 
     def test(self, X: Any, y: Any = None, sample_weight: Any = None) -> Metrics:
-        """Accuracy, log loss, the confusion matrix and more, on labelled rows."""
+        """Accuracy, log loss, the confusion matrix and other metrics, on labelled rows.
+
+        `X`, `y` and `sample_weight` are as in `fit`.
+        """
         from naively.metrics.accumulator import measure
 
-        model = self._model
-        return measure(model, inputs.labelled_for(model, X, y, sample_weight), self._threads)
+        source = inputs.labelled_for(self._model, X, y, sample_weight)
+        return measure(self._model, source, thread_count(self.n_jobs))
 
+    @overload
+    def decide(self, X: _Frame, **options: Unpack[DecideKeywords]) -> _Frame: ...
+    @overload
+    def decide(self, X: Any, **options: Unpack[DecideKeywords]) -> Decisions: ...
     def decide(
         self,
         X: Any,
@@ -192,67 +262,105 @@ class NaiveBayes:
         explain: int | None = None,
         proba: bool = False,
         keep: str | Sequence[str] | None = None,
-    ) -> Decisions | Any:
-        """Predictions that are withheld where unsure, or chosen by cost. See docs/decisions.md."""
-        from naively.deciding.decider import Decider
-        from naively.deciding.decisions import decide
+    ) -> Any:
+        """A table of predictions, which can abstain when unsure or minimise a cost.
 
-        options: dict[str, Any] = {
-            "keep": _names(keep),
-            "proba": proba,
-            "top": top,
-            "explain": explain,
-            "min_probability": min_probability,
-            "precision": precision,
-            "costs": costs,
-            "prior": prior,
-        }
-        if frame := as_distributed(X):
-            return self._predict_lazily(frame, **options)
-        decider = Decider(self._model, **options)
-        return decide(decider, inputs.rows_for(self._model, X).batches(), self._threads)
+        Parameters
+        ----------
+        X : table, list of str or path
+            As in `fit`.
+        min_probability : float, optional
+            Withhold a prediction whose probability is below this. By default none is withheld.
+        precision : float, optional
+            Choose the threshold so that at least this share of the predictions made are right.
+            It cannot be combined with `min_probability`, `costs` or a changed `prior`.
+        costs : mapping or path, optional
+            Predict the class of least expected cost, given {actual: {predicted: cost}} or a file.
+            A pair that is left out costs 1 if it is a mistake, and otherwise 0.
+        prior : {"empirical", "uniform"} or mapping, optional
+            The class prior for these rows. By default, the model's own.
+        top : int, optional
+            Give this many classes for each row, the most probable first. 1 by default.
+        explain : int, optional
+            Give this many reasons for each row, the strongest first. 0 by default.
+        proba : bool, default False
+            Add a column `p_CLASS` with each class's probability.
+        keep : str or sequence of str, optional
+            Columns of `X` to copy to the table. By default none, or all for Dask and Spark.
+
+        Returns
+        -------
+        Decisions
+            Or, for a Dask or Spark DataFrame, a lazy frame of its kind.
+
+        Examples
+        --------
+        >>> from naively import NaiveBayes
+        >>> model = NaiveBayes(plain=True).fit(["win cash", "lunch today?"], ["spam", "ham"])
+        >>> model.decide(["win cash", "cash today"], min_probability=0.7).predictions
+        ['spam', None]
+        """
+        given = locals()
+        options = {name: given[name] for name in DecideKeywords.__annotations__}
+        return scoring.decide(self._model, X, self.n_jobs, **options)
 
     def explain(self, row: Row, *, exact: bool = False) -> Explanation:
-        """Why a row gets its answer. With `exact`, a plain model works it out in fractions."""
+        """How much each word and cell of one row adds to its prediction.
+
+        Parameters
+        ----------
+        row : dict, list or str
+            As in `predict_one`.
+        exact : bool, default False
+            Show the calculation in fractions. Only a plain model can.
+
+        Examples
+        --------
+        >>> from naively import NaiveBayes
+        >>> model = NaiveBayes(plain=True).fit(["red red", "blue"], ["a", "b"])
+        >>> model.explain("red", exact=True).posterior
+        {'a': Fraction(9, 13), 'b': Fraction(4, 13)}
+        """
         from naively.explaining.explain import explain
 
         return explain(self._model, self._model.read_one(row), exact=exact)
 
     def show(self) -> Summary:
-        """The model's columns, count tables, strongest evidence and telling words."""
+        """A summary of the model: its columns, count tables and most informative features."""
         from naively.summarising.summary import summarise
 
         return summarise(self._model)
 
     def report(self, path: str | os.PathLike[str], X: Any = None, y: Any = None) -> None:
-        """Write an HTML page on the model, tested on `X` if given. See docs/report.md."""
+        """Write a self-contained HTML report on the model to `path`.
+
+        Given labelled rows in `X` and `y`, as in `fit`, it also shows the model's metrics on them.
+        """
         from naively.report.page import write_report
 
         if X is None and y is not None:
-            raise NaivelyError("y was given without X. Pass the rows too, or neither.")
-        write_report(self._model, path, None if X is None else self.test(X, y), self._threads)
+            raise NaivelyError("y was given without X.", "Pass both, or neither.")
+        metrics = None if X is None else self.test(X, y)
+        write_report(self._model, path, metrics, thread_count(self.n_jobs))
 
     def to_sql(self, dialect: str, table: str) -> str:
-        """A query that scores `table` in sqlite, duckdb or postgres. See docs/sql.md."""
+        """A query that scores the rows of `table`. `dialect` is sqlite, duckdb or postgres."""
         from naively.sql.query import to_sql
 
         return to_sql(self._model, dialect, table)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to a file. An older file stays whole if that fails."""
+        """Write the model to `path` for `naively.load`. If that fails, an old file is unchanged."""
         store.save(self._model, Path(path))
 
     @property
     def classes_(self) -> NDArray[Any]:
-        """The labels, sorted, in the type that they came in."""
-        labels = self._model.classes.labels
-        kinds = set(map(type, labels))
-        array = np.array(labels, object if len(kinds) > 1 or str in kinds else None)
-        return array if array.tolist() == list(labels) else np.array(labels, object)
+        """The labels, sorted, in the type that they were given in."""
+        return scoring.class_array(self._model)
 
     @property
     def n_features_in_(self) -> int:
-        """How many columns the training data had."""
+        """The number of columns in the training data."""
         return self._model.schema.width
 
     @property
@@ -264,28 +372,22 @@ class NaiveBayes:
         return np.array([column.name for column in schema.columns], object)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The options, by name."""
+        """The options, by name. `deep` is only for scikit-learn's callers, and has no effect."""
         return {name: getattr(self, name) for name in DEFAULTS}
 
     def set_params(self, **options: Any) -> Self:
-        """Change options. They take effect at the next `fit`."""
+        """Change `options` of the constructor. They take effect at the next `fit`."""
         for name in options.keys() - DEFAULTS.keys():
-            raise NaivelyError(
-                f"Invalid parameter {name!r}. The options are {', '.join(DEFAULTS)}."
-            )
+            raise NaivelyError(f"Invalid parameter {name!r}.", f"Use one of {', '.join(DEFAULTS)}.")
         vars(self).update(options)
         return self
 
     def __repr__(self) -> str:
-        chosen = [
-            f"{name}={value!r}"
-            for name, value in self.get_params().items()
-            if repr(value) != repr(DEFAULTS[name])
-        ]
-        return f"{type(self).__name__}({', '.join(chosen)})"
+        changed = {n: v for n, v in self.get_params().items() if repr(v) != repr(DEFAULTS[n])}
+        return f"{type(self).__name__}({', '.join(f'{n}={v!r}' for n, v in changed.items())})"
 
     def __sklearn_clone__(self) -> Self:
-        # The usual clone would also strip the model in `like` of what it has learned.
+        # The default clone would replace the model in `like` with an unfitted copy.
         options = self.get_params()
         like = options.pop("like")
         return type(self)(like=like, **copy.deepcopy(options))
@@ -301,14 +403,14 @@ class NaiveBayes:
         )
 
     def _repr_html_(self) -> str | None:
-        # Given None, a notebook shows the plain repr.
+        # On None, a notebook falls back to the text repr.
         return None if self._fitted is None else self.show()._repr_html_()
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._fitted is not None
 
     def __getstate__(self) -> dict[str, Any]:
-        # A pickle holds the model file, so that it opens in later releases too.
+        # The model is pickled in its file format, so that later releases can load it.
         saved = {} if self._fitted is None else {"_fitted": store.to_bytes(self._fitted)}
         return vars(self) | saved
 
@@ -324,68 +426,21 @@ class NaiveBayes:
             raise not_fitted()
         return self._fitted
 
-    @property
-    def _threads(self) -> int:
-        return thread_count(self.n_jobs)
-
-    @property
-    def _cluster_threads(self) -> int:
-        return thread_count(self.n_jobs, distributed=True)
-
-    def _trained(self, X: Any, y: Any, sample_weight: Any, *, complete: bool) -> Model:
-        frame = as_distributed(X)
-        task = replace(task_of(self.get_params(), distributed=bool(frame)), complete=complete)
-        if frame:
-            schema = task.like.schema if task.like else None
-            label, weight = target_columns(frame, schema, y, sample_weight)
-            return train(frame, replace(task, label=label, weight=weight))
-        refuse_distributed(X, y, sample_weight)
-        if isinstance(y, str):
-            raise NaivelyError(
-                f"y is {y!r:.40}, but should hold one label a row. For a file or a table with "
-                "its labels in a column, call naively.train(data, label)."
-            )
-        return train_locally(with_target(from_memory(X), y, sample_weight), task)
-
-    def _labelled(self, X: Any, y: Any, sample_weight: Any) -> tuple[Data, Schema, int]:
-        model = self._model
-        if frame := as_distributed(X):
-            label, weight = target_columns(frame, model.schema, y, sample_weight)
-            schema = msgspec.structs.replace(model.schema, label=label, weight=weight)
-            return frame, schema, self._cluster_threads
-        return Local(inputs.labelled_for(model, X, y, sample_weight)), model.schema, self._threads
-
-    def _predict_lazily(self, frame: DistributedFrame, **options: Any) -> Any:
-        from naively.engines.partitions import predict_lazily
-
-        return predict_lazily(frame, self._model, self._cluster_threads, **options)
-
-    def _posteriors(self, X: Any) -> Iterator[Posterior]:
-        model, threads = self._model, self._threads
-        for rows in model.read(inputs.rows_for(model, X).batches()):
-            yield model.posterior(rows, threads)
+    def _task(self, X: Any, *, complete: bool) -> Task:
+        task = task_of(self.get_params(), distributed=bool(as_distributed(X)))
+        return replace(task, complete=complete)
 
 
 DEFAULTS = {name: p.default for name, p in inspect.signature(NaiveBayes).parameters.items()}
 
 
-def _names(given: object) -> list[str]:
-    """Column names, from none, one or several."""
-    if isinstance(given, Iterable) and not isinstance(given, str):
-        return [str(name) for name in given]
-    return [] if given is None else [str(given)]
-
-
 def task_of(options: Mapping[str, Any], *, distributed: bool = False) -> Task:
-    """The training task for options of `NaiveBayes`. It names no label or weight column yet."""
+    """The training task for options of `NaiveBayes`, with no label or weight column yet."""
     rest = dict(options)
-    like, threads = (
-        rest.pop("like", None),
-        thread_count(rest.pop("n_jobs", None), distributed=distributed),
-    )
-    return Task(
-        None, None, Options.checked(rest), threads, None if like is None else model_of(like)
-    )
+    like = rest.pop("like", None)
+    threads = thread_count(rest.pop("n_jobs", None), distributed=distributed)
+    checked = Options.checked(rest)
+    return Task(None, None, checked, threads, None if like is None else model_of(like))
 
 
 def classifier_of(model: Model) -> NaiveBayes:
@@ -403,7 +458,5 @@ def model_of(given: NaiveBayes | str | os.PathLike[str]) -> Model:
     if isinstance(given, NaiveBayes):
         return given._model
     if not isinstance(given, str | os.PathLike):
-        raise NaivelyError(
-            f"Expected a fitted NaiveBayes or a model's path, but got {given!r:.60}."
-        )
+        raise NaivelyError(f"{given!r:.60} is not a model.", "Give a fitted NaiveBayes or a path.")
     return store.load(Path(given))

@@ -1,4 +1,4 @@
-"""Whatever a Python caller passes as data, as a source."""
+"""Turning the data that a Python caller passes, in memory or as paths, into a `Source`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from naively.engines.frames import refuse_distributed
-from naively.errors import NaivelyError
+from naively.errors import Message, NaivelyError, Option
 from naively.model import Model
 from naively.sources import Source, from_memory, with_target
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def table_and_label(
     data: Any, label: str | None, reading: dict[str, Any], threads: int = 1
 ) -> tuple[Source | Files, str]:
-    """A source that holds its own labels, and their column. Strings in `data` are paths."""
+    """A source that includes its labels, and their column's name. Strings in `data` are paths."""
     refuse_distributed(data)
     paths = [data] if isinstance(data, str | os.PathLike) else data
     source: Source
@@ -34,19 +34,20 @@ def table_and_label(
 
 
 def refuse_reading(reading: dict[str, Any]) -> None:
-    """Refuse options for reading files, as the data is not one."""
+    """Raise if any option for reading files is set. For data that is not a file."""
     if given := [name for name, value in reading.items() if value is not None]:
-        raise NaivelyError(f"{given[0]} applies to files, and this data is not one. Leave it out.")
+        cause = Message("{} applies to files, and this data is not one.", Option(given[0]))
+        raise NaivelyError(cause, "Leave it out.")
 
 
 def required(label: str | None) -> str:
     if label is None:
-        raise NaivelyError("Name the column to predict, with label= (--label).")
+        raise NaivelyError("The column to predict is not named.", Message("Name it with {label}."))
     return str(label)
 
 
 def rows_for(model: Model, X: Any) -> Source:
-    """The rows to put to a model. A list of strings is texts, so only one string can be a path."""
+    """The rows to predict. A list of strings is read as texts; a single string may be a path."""
     return _source(X, model.schema.used, only_text_column(model))
 
 
@@ -59,7 +60,7 @@ def labelled_for(model: Model, X: Any, y: Any, sample_weight: Any = None) -> Sou
 
 
 def only_text_column(model: Model) -> str | None:
-    """The column that plain lines stand for, if the model reads one text column and no other."""
+    """The name of the model's text column, if it reads that column and no other."""
     used = model.schema.used
     return used[0] if len(used) == 1 and used == model.schema.names("text") else None
 
@@ -72,7 +73,7 @@ def _source(X: Any, expect: Sequence[str], text_column: str | None = None) -> So
 
 
 def _is_path(text: str) -> bool:
-    """Whether a string names a file, or was meant to: a text is not one word with an extension."""
+    """Whether a string is an existing path, or looks like one: a word with a file extension."""
     return os.path.exists(text) or bool(re.fullmatch(r"\S+\.[a-z]{2,7}", text))  # noqa: PTH110
 
 

@@ -30,21 +30,15 @@ def _declare_train(parser: ArgumentParser) -> None:
 
 
 def _train(given: Namespace) -> None:
-    """Train a model, and say what each column was taken to be."""
+    """Train a model, and print the kind inferred for each column."""
     paths.check_output(given.output, given.data)
     with progress_bar("Training") as progress:
         if given.scheduler is None:
             model = train_locally(*paths.for_training(given, progress))
         else:
-            classifier = api.train(
-                given.data or ["-"],
-                given.label,
-                weight=given.weight,
-                scheduler=given.scheduler,
-                **flags.options(given),
-                **flags.reading(given),
-            )
-            model = model_of(classifier)
+            options = flags.options(given) | flags.reading(given)
+            options |= {"weight": given.weight, "scheduler": given.scheduler}
+            model = model_of(api.train(given.data or ["-"], given.label, **options))
         # No other command can be rewriting a file that does not exist.
         with store.locked(given.output) if given.output.exists() else nullcontext():
             store.save(model, given.output)
@@ -70,7 +64,7 @@ def _learn(given: Namespace) -> None:
 
 
 def _forget(given: Namespace) -> None:
-    """Take rows out of a model, as if it had never seen them."""
+    """Remove rows from a model, as if it had never learned them."""
 
     def change(model: Model, source: Source, schema: Schema, threads: int) -> Model:
         return updates.subtract(model, updates.to_forget(model, Local(source), schema, threads))
@@ -79,7 +73,7 @@ def _forget(given: Namespace) -> None:
 
 
 def _tune(given: Namespace) -> None:
-    """Fit a model's tuning and held-out scores again, on rows that it has learned."""
+    """Refit a model's tuning and leave-one-out scores, on rows that it has learned."""
     _update(given, "Tuning", updates.retune_locally)
 
 
@@ -88,7 +82,7 @@ def _update(
 ) -> None:
     output = given.output or given.model
     paths.check_output(output, given.data)
-    # The model is read under the lock, so that two commands at once both count.
+    # The model is read under the lock, so that concurrent updates are not lost.
     with progress_bar(doing) as progress, store.locked(output):
         model = store.load(given.model)
         source, schema = paths.labelled(given, model, progress)
@@ -104,7 +98,7 @@ def _declare_merge(parser: ArgumentParser) -> None:
 
 
 def _merge(given: Namespace) -> None:
-    """Add models that share a plan. The first one's tuning is kept."""
+    """Sum models that count the same features. The first one's tuning is kept."""
     paths.check_output(given.output, [])
     with progress_bar("Merging"), store.locked(given.output):
         model = model_of(api.merge(given.models))

@@ -1,4 +1,4 @@
-"""The flags that several verbs share, and the values that they stand for."""
+"""The flags that several verbs share, and their conversion to Python options."""
 
 from __future__ import annotations
 
@@ -33,24 +33,19 @@ def add_json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
-def add_jobs(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--jobs", dest="n_jobs", type=int, metavar="N", help="threads (default: every core)"
-    )
-
-
 def add_prior(add: Callable[..., object]) -> None:
     add("--prior", action="append", metavar="PRIOR", help=_PRIOR_HELP)
 
 
 def add_missing(add: Callable[..., object]) -> None:
-    add("--missing", action="append", metavar="TEXT", help="one more spelling of an empty cell")
+    add("--missing", action="append", metavar="TEXT", help="another spelling of a missing value")
 
 
 def add_data(parser: ArgumentParser, what: str = "files; - or none is standard input") -> None:
     parser.add_argument("data", nargs="*", metavar="DATA", help=what)
     add_reading(parser)
-    add_jobs(parser)
+    threads = "threads (default: every core)"
+    parser.add_argument("--jobs", dest="n_jobs", type=int, metavar="N", help=threads)
 
 
 def add_labels(parser: ArgumentParser) -> None:
@@ -63,9 +58,9 @@ def add_reading(parser: ArgumentParser) -> None:
     add("--format", metavar="NAME", help=f"overrides the extension: {', '.join(FORMATS)}")
     add("--encoding", metavar="NAME", help="of text that is not UTF-8, such as cp1252")
     add("--names", metavar="A,B,C", help="column names, for a table with no header")
-    add("--skip", type=int, metavar="N", help="lines to pass over above the header")
+    add("--skip", type=int, metavar="N", help="lines to skip above the header")
     add("--sheet", metavar="NAME", help="the sheet of an Excel workbook")
-    add("--delimiter", metavar="CHAR", help="the mark between cells, or tab")
+    add("--delimiter", metavar="CHAR", help="the character between cells, or tab")
     add("--quotes", action=BooleanOptionalAction, help="trust quotes, or read them as text")
     add("--ragged", choices=["skip", "fit"], help="what to do with a row of the wrong length")
     add("--multilabel", choices=["first", "skip"], help="what to do with a row of several labels")
@@ -74,24 +69,18 @@ def add_reading(parser: ArgumentParser) -> None:
 def add_options(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("the model").add_argument
     add("--plain", action="store_true", default=None, help="the textbook classifier, untuned")
-    add(
-        "--column",
-        "--columns",
-        dest="columns",
-        action="append",
-        metavar="NAME=KIND",
-        help=f"a column's kind, or KIND alone for all: {', '.join(KINDS)}",
-    )
+    kinds = f"a column's kind, or KIND alone for all: {', '.join(KINDS)}"
+    add("--column", "--columns", dest="columns", action="append", metavar="NAME=KIND", help=kinds)
     add("--text-model", choices=get_args(TextModel), help="how text and counts are modelled")
     add("--smoothing", type=number, metavar="A", help="added to each count (plain default: 1)")
     add_prior(add)
-    add("--ngrams", type=int, metavar="N", help="the longest run of words that is a term")
+    add("--ngrams", type=int, metavar="N", help="the longest word n-gram")
     add("--stop-words", metavar="WORDS", help="a file of words to leave out, or A,B,C")
-    add("--min-count", type=int, metavar="N", help="the rarest term that scores")
-    add("--max-terms", type=int, metavar="N", help="a cap on the vocabulary")
+    add("--min-count", type=int, metavar="N", help="ignore terms seen fewer times than this")
+    add("--max-terms", type=int, metavar="N", help="the largest size of a vocabulary")
     add("--tie", metavar="CLASS", help="the class that wins a tie")
     add_missing(add)
-    add("--like", type=Path, metavar="MODEL", help="a model whose plan and tuning to reuse")
+    add("--like", type=Path, metavar="MODEL", help="a model whose features and tuning to reuse")
 
 
 def number(text: str) -> float:
@@ -130,7 +119,7 @@ def prior(texts: list[str] | None) -> str | dict[str, float] | None:
         except ValueError:
             pending += piece + ","
     if pending:
-        raise NaivelyError(f"--prior has {pending[:-1]!r}. Give {_PRIOR_HELP}")
+        raise NaivelyError(f"--prior has {pending[:-1]!r}.", f"Give {_PRIOR_HELP}")
     return _once_each("--prior", weights)
 
 
@@ -139,7 +128,7 @@ def _columns(texts: list[str] | None) -> str | dict[str, str] | None:
         return texts[0] if texts else None
     for text in texts:
         if "=" not in text:
-            raise NaivelyError(f"--column is {text!r}. Give NAME=KIND, or one KIND alone for all.")
+            raise NaivelyError(f"--column is {text!r}.", "Give NAME=KIND, or one KIND for all.")
     pairs = (text.rpartition("=") for text in texts)
     return _once_each("--column", [(name, kind.strip()) for name, _, kind in pairs])
 
@@ -148,5 +137,5 @@ def _once_each(flag: str, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     values = dict(pairs)
     for name, value in pairs:
         if values[name] != value:
-            raise NaivelyError(f"{flag} gives {name!r} two values. Keep one.")
+            raise NaivelyError(f"{flag} gives {name!r} two values.", "Keep one.")
     return values

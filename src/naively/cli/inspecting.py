@@ -1,4 +1,4 @@
-"""The verbs that look at a model or its data: show, evaluate, test, audit, report and export."""
+"""The verbs that inspect a model or its data: show, evaluate, test, audit, report and export."""
 
 from __future__ import annotations
 
@@ -84,7 +84,7 @@ def _audit(given: Namespace) -> None:
     from naively.writers import open_writer
 
     paths.check_output(given.output, given.data, piped=not given.json)
-    # Opened first, so that a name of no known format is refused before the work.
+    # Opened first, so that an unknown output format fails before the audit runs.
     with open_writer(given.output) if given.output else nullcontext() as writer:
         with progress_bar("Auditing") as progress:
             source, task = paths.for_training(given, progress)
@@ -109,7 +109,7 @@ def _report(given: Namespace) -> None:
     from naively.report.page import write_report
 
     if not given.data and (given.label or given.weight or given.missing or flags.reading(given)):
-        raise NaivelyError("The flags for reading data need DATA. Name a file, or - for stdin.")
+        raise NaivelyError("The flags for reading need DATA.", "Name a file, or - for stdin.")
     paths.check_output(given.output, [given.model, *given.data])
     model, metrics, threads = store.load(given.model), None, thread_count(given.n_jobs)
     if given.data:
@@ -132,9 +132,9 @@ def _declare_export(parser: ArgumentParser) -> None:
 def _export(given: Namespace) -> None:
     """Write a model as a SQL query, or as a small file that only predicts."""
     if (given.sql is None) != (given.table is None):
-        raise NaivelyError("--sql and --table go together. Give both, or --compact alone.")
+        raise NaivelyError("--sql and --table go together.", "Give both, or --compact alone.")
     if given.compact and given.output is None:
-        raise NaivelyError("--compact writes a model file. Name it with -o.")
+        raise NaivelyError("--compact writes a model file.", "Name it with -o.")
     paths.check_output(given.output, [given.model], piped=not given.compact)
     model = store.load(given.model)
     if given.compact:

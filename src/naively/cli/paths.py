@@ -1,11 +1,11 @@
-"""The files that a command names."""
+"""Opening the input files of a command, and checking its output path."""
 
 from __future__ import annotations
 
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -51,7 +51,7 @@ def unlabelled(
     keep: Sequence[str] = (),
     threads: int = 1,
 ) -> Files:
-    """Rows to predict. A slow pipe is kept up with, line by line."""
+    """Rows to predict. Lines from a pipe are passed on as they arrive."""
     return open_files(
         _paths(given),
         ReadOptions(**flags.reading(given)),
@@ -71,17 +71,17 @@ def check_output(output: Path | None, inputs: Iterable[str | Path], *, piped: bo
     if output is None or (piped and str(output) == "-"):
         return
     if str(output) == "-":
-        raise NaivelyError("-o is -, but this command writes a file. Give its name.")
+        raise NaivelyError("-o is -, but this command writes a file.", "Give its name.")
     if output.is_dir() or not output.parent.is_dir():
         problem = "it is a folder" if output.is_dir() else "its folder does not exist"
-        raise NaivelyError(f"{output} cannot be written: {problem}.")
+        raise NaivelyError(f"{output} cannot be written: {problem}.", "Choose another path.")
     for path in map(Path, inputs):
         if output.exists() and path.exists() and output.samefile(path):
-            raise NaivelyError(f"-o is {output}, which is also an input. Choose another name.")
+            raise NaivelyError(f"-o is {output}, which is also an input.", "Choose another name.")
 
 
-def model_to_ask(given: Namespace) -> Model:
-    """The model that was named, reading cells as the flags say."""
+def load_model(given: Namespace) -> Model:
+    """The model in MODEL, with any spellings from --missing added to its schema."""
     model = store.load(given.model)
     return model.reading_by(_schema(given, model))
 
@@ -93,7 +93,7 @@ def _schema(given: Namespace, model: Model) -> Schema:
 
 def _paths(given: Namespace) -> list[str]:
     if not given.data and (sys.stdin is None or sys.stdin.isatty()):
-        raise NaivelyError("Name a file of data, or pipe one in. To type rows, give - as the file.")
+        raise NaivelyError("There is no data.", "Name a file, pipe one in, or give - to type rows.")
     paths: list[str] = given.data or ["-"]
     return paths
 
@@ -104,20 +104,12 @@ def _open(given: Namespace, expect: Sequence[str], progress: Progress | None) ->
     return open_files(_paths(given), reading, expect=expect, progress=progress, threads=threads)
 
 
-@dataclass(frozen=True)
 class _Weighted:
-    """Files that must have a column of weights."""
+    """A source that raises if the weight column is absent."""
 
-    files: Files
-    weight: str
-
-    @property
-    def name(self) -> str:
-        return self.files.name
-
-    @property
-    def repeatable(self) -> bool:
-        return self.files.repeatable
+    def __init__(self, files: Files, weight: str) -> None:
+        self.files, self.weight = files, weight
+        self.name, self.repeatable = files.name, files.repeatable
 
     def batches(self) -> Iterator[Batch]:
         for batch in self.files.batches():

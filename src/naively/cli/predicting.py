@@ -1,4 +1,4 @@
-"""The verbs that answer for rows: predict and explain."""
+"""The verbs that classify rows: predict and explain."""
 
 from __future__ import annotations
 
@@ -25,8 +25,8 @@ def _declare_predict(parser: ArgumentParser) -> None:
     add("--explain", type=int, metavar="N", help="add each row's N strongest reasons")
     flags.add_missing(add)
     add = parser.add_argument_group("deciding").add_argument
-    add("--min-probability", type=flags.number, metavar="P", help="answer only when this sure")
-    add("--precision", type=flags.number, metavar="P", help="keep this share of answers right")
+    add("--min-probability", type=flags.number, metavar="P", help="abstain below this probability")
+    add("--precision", type=flags.number, metavar="P", help="abstain to reach this precision")
     add("--costs", metavar="FILE", help="decide by least expected cost")
     flags.add_prior(add)
     flags.add_data(parser)
@@ -39,7 +39,7 @@ def _predict(given: Namespace) -> None:
 
     inputs = [*given.data, given.model, *filter(None, [given.costs])]
     paths.check_output(given.output, inputs, piped=True)
-    model = paths.model_to_ask(given)
+    model = paths.load_model(given)
     decider = Decider(
         model,
         keep=given.keep,
@@ -54,8 +54,8 @@ def _predict(given: Namespace) -> None:
     if decider.promise:
         say(str(decider.promise))
     threads = thread_count(given.n_jobs)
-    unseen = given.output is not None or not sys.stdout.isatty()
-    with progress_bar("Predicting", wanted=unseen and bool(given.data)) as progress:
+    redirected = given.output is not None or not sys.stdout.isatty()
+    with progress_bar("Predicting", wanted=redirected and bool(given.data)) as progress:
         source = paths.unlabelled(given, model, progress, given.keep, threads)
         with open_writer(given.output) as writer:
             for table in decider.tables(source.batches(), threads):
@@ -68,35 +68,36 @@ def _declare_explain(parser: ArgumentParser) -> None:
     add("cells", nargs="*", metavar="COL=VALUE", help="the row; or its text, for a text model")
     add("--data", action="append", metavar="DATA", help="take the row from this file")
     add("--row", type=int, metavar="N", help="which row of --data; the first is 1")
-    add("--exact", action="store_true", help="show a plain model's working in fractions")
+    add("--exact", action="store_true", help="show a plain model's calculation in fractions")
     flags.add_missing(add)
     flags.add_json(parser)
     flags.add_reading(parser)
 
 
 def _explain(given: Namespace) -> None:
-    """Show how each word and column moves one row's answer."""
+    """Show how much each word and column adds to one row's prediction."""
     from naively.explaining.explain import explain
 
-    model = paths.model_to_ask(given)
+    model = paths.load_model(given)
     from_file = given.data is not None
     if from_file == bool(given.cells) or from_file != (given.row is not None):
-        raise NaivelyError("Give the row either as COL=VALUE ..., or as --data DATA --row N.")
+        raise NaivelyError("explain takes one row.", "Give COL=VALUE ..., or --data DATA --row N.")
     if not from_file and (unused := flags.reading(given)):
-        raise NaivelyError(f"--{next(iter(unused))} applies to a file. Give one with --data.")
+        raise NaivelyError(f"--{next(iter(unused))} applies to a file.", "Give one with --data.")
     row = _row_of_file(given, model) if from_file else _row_of_cells(given.cells, model)
     show(explain(model, row, exact=given.exact), as_json=given.json)
 
 
 def _row_of_file(given: Namespace, model: Model) -> Rows:
     if given.row < 1:
-        raise NaivelyError(f"--row is {given.row}. Rows are numbered from 1.")
+        raise NaivelyError(f"--row is {given.row}.", "Rows are numbered from 1.")
     source, before = paths.unlabelled(given, model), 0
     for batch in source.batches():
         if given.row <= before + batch.size:
             return Rows(model.schema, batch.slice(given.row - before - 1, given.row - before))
         before += batch.size
-    raise NaivelyError(f"--row is {given.row}, but {source.name} has only {before:,} rows.")
+    cause = f"--row is {given.row}, but {source.name} has only {before:,} rows."
+    raise NaivelyError(cause, "Give a smaller number.")
 
 
 def _row_of_cells(arguments: list[str], model: Model) -> Rows:
@@ -110,10 +111,10 @@ def _row_of_cells(arguments: list[str], model: Model) -> Rows:
             if only_text_column(model) and not cells:
                 return model.read_one(" ".join(arguments))
             hint = suggestion(argument.partition("=")[0], list(names.values()))
-            raise NaivelyError(f"{argument!r} is not COL=VALUE for a column of the model. {hint}")
+            raise NaivelyError(f"{argument!r} is not COL=VALUE for a column of the model.", hint)
         name = names[fold(argument[:at])]
         if name in cells:
-            raise NaivelyError(f"Column {name!r} is given twice. Give one value.")
+            raise NaivelyError(f"Column {name!r} is given twice.", "Give one value.")
         cells[name] = argument[at + 1 :]
     return model.read_one(cells)
 

@@ -14,7 +14,7 @@ from naively.display.formatting import inert
 if TYPE_CHECKING:
     from naively.display.blocks import Printable
 
-_PATIENCE = 1.0  # seconds of work before a progress bar appears
+_DELAY = 1.0  # seconds of work before a progress bar appears
 
 
 def say(message: str) -> None:
@@ -27,15 +27,15 @@ def show(result: Printable, *, as_json: bool) -> None:
 
 @contextmanager
 def progress_bar(doing: str, *, wanted: bool = True) -> Iterator[Callable[[int, int | None], None]]:
-    """Gives a function to call with the work done and the total.
+    """Yield a callback that takes the work done and the total.
 
-    A bar appears only on a terminal, and only once the work has proved long.
+    The bar appears only on a terminal, and only if the work outlasts a short delay.
     """
     state: list[tuple[int, int | None]] = [(0, None)]
     finished = threading.Event()
 
     def draw() -> None:
-        if finished.wait(_PATIENCE):
+        if finished.wait(_DELAY):
             return
         from rich.console import Console
         from rich.progress import Progress, TimeElapsedColumn
@@ -46,7 +46,7 @@ def progress_bar(doing: str, *, wanted: bool = True) -> Iterator[Callable[[int, 
             task = bar.add_task(doing, total=None)
             while not finished.wait(0.1):
                 done, total = state[0]
-                # What follows the reading, such as tuning, has no known length.
+                # The work after reading, such as tuning, has no known length.
                 bar.tasks[0].total = total if total and done < total else None
                 bar.update(task, completed=done)
 

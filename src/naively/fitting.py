@@ -1,0 +1,49 @@
+"""Training and updating from `X` and `y`, on this machine or on the cluster that holds `X`."""
+
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from naively.engines.frames import as_distributed, refuse_distributed, target_columns
+from naively.errors import NaivelyError
+from naively.inputs import labelled_for
+from naively.model import Model
+from naively.options import thread_count
+from naively.schema import Schema
+from naively.sources import from_memory, with_target
+from naively.training import updates
+from naively.training.data import Data, Local
+from naively.training.pipeline import Task, train, train_locally
+
+
+def fit(task: Task, X: Any, y: Any, sample_weight: Any) -> Model:
+    if frame := as_distributed(X):
+        schema = task.like.schema if task.like else None
+        label, weight = target_columns(frame, schema, y, sample_weight)
+        return train(frame, replace(task, label=label, weight=weight))
+    refuse_distributed(X, y, sample_weight)
+    if isinstance(y, str):
+        raise NaivelyError(
+            f"y is {y!r:.40}, but should hold one label for each row.",
+            "For a file or a table with its labels in a column, call naively.train(data, label).",
+        )
+    return train_locally(with_target(from_memory(X), y, sample_weight), task)
+
+
+def tune(model: Model, X: Any, y: Any, sample_weight: Any, n_jobs: int | None) -> Model:
+    if as_distributed(X):
+        return updates.retune(model, *update_data(model, X, y, sample_weight, n_jobs))
+    source = labelled_for(model, X, y, sample_weight)
+    return updates.retune_locally(model, source, model.schema, thread_count(n_jobs))
+
+
+def update_data(
+    model: Model, X: Any, y: Any, sample_weight: Any, n_jobs: int | None
+) -> tuple[Data, Schema, int]:
+    """The rows of an update, the schema that names their label and weight, and the threads."""
+    if frame := as_distributed(X):
+        label, weight = target_columns(frame, model.schema, y, sample_weight)
+        schema = msgspec.structs.replace(model.schema, label=label, weight=weight)
+        return frame, schema, thread_count(n_jobs, distributed=True)
+    return Local(labelled_for(model, X, y, sample_weight)), model.schema, thread_count(n_jobs)

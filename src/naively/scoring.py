@@ -1,0 +1,105 @@
+"""A model's predictions for `X`, as arrays, as result objects or as a lazy distributed frame."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from naively.arrays import Floats
+from naively.engines.frames import as_distributed
+from naively.errors import NaivelyError
+from naively.inputs import rows_for
+from naively.model import Model, Posterior, Row
+from naively.options import Label, thread_count
+from naively.schema.labels import labelled
+from naively.sources import Source
+
+
+@dataclass(frozen=True, slots=True)
+class Prediction:
+    """The result of `NaiveBayes.predict_one`.
+
+    Attributes
+    ----------
+    label : str, bool, int or float
+        The most probable class.
+    probability : float
+        That class's probability.
+    probabilities : dict
+        Every class's probability.
+    note : str
+        Empty, unless the prediction rests on no evidence.
+    """
+
+    label: Label
+    probability: float
+    probabilities: dict[Label, float]
+    note: str
+
+
+def predict(model: Model, X: Any, n_jobs: int | None) -> Any:
+    if as_distributed(X):
+        return decide(model, X, n_jobs)
+    winners = [posterior.winners for posterior in _posteriors(model, X, n_jobs)]
+    return class_array(model)[np.concatenate([np.empty(0, np.intp), *winners])]
+
+
+def predict_proba(model: Model, X: Any, n_jobs: int | None) -> Any:
+    if as_distributed(X):
+        return decide(model, X, n_jobs, proba=True)
+    log = predict_log_proba(model, X, n_jobs)
+    return np.exp(log, out=log)
+
+
+def predict_log_proba(model: Model, X: Any, n_jobs: int | None) -> Floats:
+    logs = [posterior.log for posterior in _posteriors(model, X, n_jobs)]
+    return np.concatenate([np.empty((0, len(model.classes))), *logs])
+
+
+def predict_one(model: Model, row: Row) -> Prediction:
+    posterior = model.posterior(model.read_one(row))
+    labels, winner = model.classes.labels, posterior.winners[0]
+    probabilities = posterior.probabilities[0].tolist()
+    by_class = dict(zip(labels, probabilities, strict=True))
+    return Prediction(labels[winner], probabilities[winner], by_class, posterior.note(0))
+
+
+def decide(model: Model, X: Any, n_jobs: int | None, keep: object = None, **options: Any) -> Any:
+    from naively.deciding import decider, decisions
+    from naively.engines.partitions import predict_lazily
+
+    if isinstance(keep, str) or not isinstance(keep, Iterable):
+        keep = [] if keep is None else [keep]
+    options["keep"] = [str(name) for name in keep]
+    if frame := as_distributed(X):
+        return predict_lazily(frame, model, thread_count(n_jobs, distributed=True), **options)
+    rule = decider.Decider(model, **options)
+    return decisions.decide(rule, rows_for(model, X).batches(), thread_count(n_jobs))
+
+
+def accuracy(model: Model, source: Source, threads: int) -> float:
+    right = total = 0.0
+    for rows in model.read(source.batches()):
+        data = labelled(rows)
+        truth = model.classes.find(data.values)[data.labels]
+        right += data.weights_or_ones @ (model.posterior(data.rows, threads).winners == truth)
+        total += data.weights_or_ones.sum()
+    if not total:
+        raise NaivelyError("There is no row to score.", "Give rows with a label and a weight.")
+    return float(right / total)
+
+
+def class_array(model: Model) -> NDArray[Any]:
+    """The classes in a native dtype where that keeps their values, and otherwise as objects."""
+    labels = model.classes.labels
+    kinds = set(map(type, labels))
+    array = np.array(labels, object if len(kinds) > 1 or str in kinds else None)
+    return array if array.tolist() == list(labels) else np.array(labels, object)
+
+
+def _posteriors(model: Model, X: Any, n_jobs: int | None) -> Iterator[Posterior]:
+    threads = thread_count(n_jobs)
+    for rows in model.read(rows_for(model, X).batches()):
+        yield model.posterior(rows, threads)

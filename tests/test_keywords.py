@@ -1,0 +1,65 @@
+"""Each option is the same in every place that declares it.
+
+To add one, declare it in `NaiveBayes`, `NaiveBayes.decide` or `ReadOptions`. These tests, with
+test_help.py and test_docs.py, then name every other place that needs it.
+"""
+
+import ast
+import inspect
+from importlib.metadata import version
+from typing import get_type_hints
+
+import pytest
+
+import naively
+from naively import NaiveBayes
+from naively.classifier import DecideKeywords
+from naively.cli import parsers
+from naively.deciding.costs import Costs
+from naively.deciding.decider import Decider
+from naively.errors import Option
+from naively.keywords import Keywords, ReadKeywords
+from naively.options import Options
+from naively.sources.files import ReadOptions
+
+
+def keyword_types(function):
+    types = get_type_hints(function, localns={"Costs": Costs})
+    parameters = inspect.signature(function).parameters.values()
+    return {each.name: types[each.name] for each in parameters if each.kind is each.KEYWORD_ONLY}
+
+
+MODEL = keyword_types(NaiveBayes.__init__)
+DECIDE = keyword_types(NaiveBayes.decide)
+READ = get_type_hints(ReadOptions)
+
+
+def test_the_typed_keywords_match_their_declarations():
+    assert get_type_hints(ReadKeywords) == READ
+    assert get_type_hints(Keywords) == MODEL | READ
+    assert get_type_hints(DecideKeywords, localns={"Costs": Costs}) == DECIDE
+
+
+def test_every_option_reaches_the_code_that_uses_it():
+    assert MODEL.keys() == {*Options.__struct_fields__, "like", "n_jobs"}
+    assert DECIDE.keys() <= keyword_types(Decider.__init__).keys()
+    given = {name: object() for name in MODEL}
+    assert NaiveBayes(**given).get_params() == given
+
+
+@pytest.mark.parametrize("verb", ["train", "evaluate", "audit", "predict"])
+def test_every_option_has_a_flag(verb):
+    own = {} if verb == "predict" else inspect.signature(getattr(naively, verb)).parameters
+    names = {*(DECIDE if verb == "predict" else MODEL), *READ, *own} - {"data", "options"}
+    flags = {flag: a.dest for a in parsers()[1][verb]._actions for flag in a.option_strings}
+    assert {name: flags.get(Option(name).text(flags=True)) for name in names} == {
+        n: n for n in names
+    }
+
+
+def test_type_checkers_see_the_same_exports_as_python():
+    tree = ast.parse(inspect.getsource(naively))
+    imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
+    seen = {alias.asname: node.module for node in imports for alias in node.names if alias.asname}
+    assert seen == {name: getattr(naively, name).__module__ for name in naively.__all__}
+    assert naively.__version__ == version("naively")
