@@ -2,8 +2,8 @@
 
     python benchmarks/accuracy.py DATA [--only NAME]...
 
-DATA holds `tables/`, `text/` and `peers.csv`; docs/accuracy.md gives the protocol. NAME is a set,
-or `tables` or `text`.
+DATA is the folder that docs/data.md describes, and docs/accuracy.md gives the protocol. NAME is a
+set, or `tables` or `text`.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ Trainer = Callable[..., Any]
 
 
 def read(path: Path) -> pd.DataFrame:
-    """Every cell as it is written, so that telling the kinds of column is part of the test."""
+    """Every cell as a string, so that inferring the kinds of column is part of the test."""
     return pd.read_csv(path, dtype=str, keep_default_na=False)
 
 
@@ -49,7 +49,7 @@ def splits(folder: Path, name: str) -> Iterable[Split]:
 
 
 def measure(parts: Iterable[Split], label: str, fit: Trainer = naively.train) -> dict[str, float]:
-    """The figures over the pooled predictions of a set's splits, and the seconds of one fit."""
+    """The metrics over the pooled predictions of a set's splits, and the seconds of one fit."""
     scored, seconds = [], []
     for train, test in parts:
         start = time.perf_counter()

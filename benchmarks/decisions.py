@@ -1,6 +1,8 @@
 """How often the precision promise holds, and how many flipped labels an audit finds.
 
-uv run python benchmarks/decisions.py DATA_FOLDER
+    python benchmarks/decisions.py DATA
+
+DATA is the folder that docs/data.md describes.
 """
 
 import argparse
@@ -33,7 +35,7 @@ def read(folder, name):
 
 
 def hindsight(model, rows, label):
-    """For each precision, the widest coverage that any threshold reaches on these very rows."""
+    """For each precision, the widest coverage that any threshold reaches on the test rows."""
     log = np.sort(model.predict_log_proba(rows), axis=1)
     margins = log[:, -1] - np.logaddexp.reduce(log[:, :-1], axis=1)
     order = np.argsort(-margins)
@@ -58,7 +60,7 @@ def promises(frame, label, plain, seed):
 
 
 def flips_found(frame, label, plain, seed):
-    """The share of flips among as many of the most doubtful rows as were flipped."""
+    """Flip k labels, and return the share of flipped rows among the audit's top k."""
     random = np.random.RandomState(seed)
     classes, codes = np.unique(frame[label].to_numpy(), return_inverse=True)
     flipped = random.choice(len(frame), round(FLIPPED * len(frame)), replace=False)
@@ -70,7 +72,7 @@ def flips_found(frame, label, plain, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", type=Path, help="holds text/ and tables/")
+    parser.add_argument("folder", type=Path, help="the folder of public data")
     parser.add_argument("--splits", type=int, default=20, help="random splits of each set")
     parser.add_argument("--audits", type=int, default=3, help="random choices of flipped rows")
     parser.add_argument("--only", choices=SETS, help="one set")

@@ -5,7 +5,7 @@
     python benchmarks/other_data.py
 
 The Japanese texts are the message catalogues of programs that Debian always installs. The folds and
-the figures are those of accuracy.py.
+the metrics are those of accuracy.py.
 """
 
 from __future__ import annotations
@@ -67,7 +67,7 @@ def messages(program: str) -> list[str]:
 
 
 def corpus(labels: str, texts_of: Callable[[str], Iterable[str]]) -> pd.DataFrame:
-    """Each text once, so that none is both trained and tested on."""
+    """Distinct texts only, so that none is both trained and tested on."""
     rows = [(" ".join(text.split()), label) for label in labels.split() for text in texts_of(label)]
     return pd.DataFrame(rows, columns=["text", "label"]).drop_duplicates("text").query("text != ''")
 
@@ -91,7 +91,7 @@ def table_peers() -> dict[str, Trainer]:
 
 def svm(analyzer: str, ngrams: tuple[int, int]) -> Trainer:
     tfidf = TfidfVectorizer(analyzer=analyzer, ngram_range=ngrams, sublinear_tf=True)
-    # A temperature gives the SVM probabilities, and leaves its answers as they are.
+    # Temperature scaling gives the SVM probabilities without changing its predictions.
     model = CalibratedClassifierCV(LinearSVC(random_state=0), method="temperature", ensemble=False)
     return peer(make_column_transformer((tfidf, "text")), model)
 

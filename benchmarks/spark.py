@@ -1,8 +1,9 @@
 """Time training from raw text on Spark against MLlib, and measure what a larger job would need.
 
-    python benchmarks/spark.py ../shared/data
+    python benchmarks/spark.py DATA
 
-Both train on one cached DataFrame of IMDB reviews, in turn, in one local session.
+DATA is the folder that docs/data.md describes. Both train on one cached DataFrame of IMDB reviews,
+in turn, in one local session.
 """
 
 import argparse
@@ -105,7 +106,7 @@ def spread(spark, table, copies, folder):
 
 
 def race(frame, runs):
-    """Each trainer's model, and its median seconds. They take turns, so that drift hits all."""
+    """Each trainer's model, and its median seconds. Runs alternate, to share any slowdown."""
     models = {name: train(frame) for name, train in TRAINERS.items()}
     seconds = {name: [] for name in TRAINERS}
     for _ in range(runs):
@@ -122,7 +123,7 @@ def accuracy(model, frame):
 
 
 def print_growth(name, like, table):
-    """The tally that a task sends on, for ever more distinct reviews."""
+    """The size of the tally that a task returns, as the number of distinct reviews grows."""
     print(f"{name}: {'text':>8}{'terms':>12}{'tally':>11}{'merge':>9}")
     points = []
     for step in (16, 4, 1):

@@ -2,8 +2,8 @@
 
     python benchmarks/speed.py DATA [--only NAME]... [--repeats N]
 
-DATA holds `tables/` and `text/`; docs/speed.md gives the method. It needs Linux or macOS, 4 GB of
-temporary files, and the `bench` group of dependencies.
+DATA is the folder that docs/data.md describes, and docs/speed.md gives the method. It needs Linux
+or macOS, 4 GB of temporary files, and the `bench` group of dependencies.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The data that is timed: public sets, and made-up ones where a shape is all that matters."""
+"""The data that is timed: public sets, and synthetic ones where only the shape matters."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ class Inputs:
 
 
 def wide_table(columns: int, rows: int = 2_000) -> pa.Table:
-    """Made-up numbers and categories in turn, each of which leans a little towards the label."""
+    """Synthetic columns, alternately numbers and categories, each weakly related to the label."""
     random = np.random.default_rng(0)
     labels, table = random.integers(2, size=rows), {}
     for column in range(columns):
@@ -89,7 +89,7 @@ def many_classes() -> tuple[scipy.sparse.csr_array, np.ndarray]:
 
 
 def as_text(matrix: scipy.sparse.csr_array, labels: np.ndarray) -> pa.Table:
-    """Each row's terms as words, in an order that tells nothing."""
+    """Each row's terms as words, in random order."""
     rows = np.repeat(np.arange(len(labels)), np.diff(matrix.indptr))
     order = np.argsort(rows + np.random.default_rng(0).random(len(rows)), kind="stable")
     words = pa.array([f"w{term}" for term in range(matrix.shape[1])]).take(matrix.indices[order])

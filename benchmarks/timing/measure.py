@@ -13,7 +13,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-# A process starts out with its parent's peak memory, so the parent has to be a small one.
+# A child inherits its parent's peak memory, so it is launched from a small process.
 _LAUNCHER = """
 import os, sys, time
 quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
@@ -126,7 +126,7 @@ Unit = Callable[[float], str]
 def gain(
     work: str, ours: float, peer: str, theirs: float, least: float = 0, unit: Unit = duration
 ) -> Line:
-    """How many times less than a peer it costs, which should be `least` or more."""
+    """The ratio of a peer's cost to ours, which should be at least `least`."""
     ratio = theirs / ours
     target = (f"≥ {least:g}x", ratio >= least) if least else ()
     return Line(work, unit(ours), f"{peer}: {unit(theirs)}", f"{ratio:.2f}x less", *target)
@@ -135,7 +135,7 @@ def gain(
 def rise(
     work: str, ours: float, base: str, theirs: float, most: float = 0, unit: Unit = duration
 ) -> Line:
-    """How many times as much as a base it costs, which should be `most` or less."""
+    """The ratio of our cost to a baseline's, which should be at most `most`."""
     ratio = ours / theirs
     target = (f"≤ {most:g}x", ratio <= most) if most else ()
     return Line(work, unit(ours), f"{base}: {unit(theirs)}", f"{ratio:.2f}x as much", *target)

@@ -1,4 +1,4 @@
-"""naively beside other libraries, on the same data. Every fit ends with an answer for one row."""
+"""naively beside other libraries, on the same data. Every fit ends by predicting one row."""
 
 from __future__ import annotations
 
@@ -22,7 +22,8 @@ from naively import NaiveBayes
 from timing.inputs import Inputs
 from timing.measure import Clock, Line, Trial, call, command, gain, megabytes, python, rise
 
-# A one-thread C sketch with ASCII rules counted the reviews in this time. It is not run here.
+# A single-threaded AVX2 counter in C, with ASCII rules only, counted the reviews in this time on
+# another machine. It is the one figure that is quoted and not measured.
 C_SKETCH_SECONDS = 0.14
 
 _PANDAS_AND_PIPELINE = """
@@ -45,7 +46,7 @@ def pipeline(**options: Any) -> Pipeline:
 
 
 def lists(corpus: pa.Table) -> tuple[list[str], list[str]]:
-    """Texts and labels as new strings, on which no earlier run has left its UTF-8 or its hash."""
+    """Texts and labels as new strings, with no UTF-8 form or hash cached by an earlier run."""
     return corpus["text"].to_pylist(), corpus["label"].to_pylist()
 
 
@@ -54,7 +55,7 @@ def fitting(make: Callable[[], Any], data: Callable[[], tuple[Any, Any]]) -> Tri
 
 
 def predicting(make: Callable[[], Any], data: Callable[[], tuple[Any, Any]]) -> Trial:
-    """A trial of a model's first `predict_proba`, so that the tables it builds are paid for."""
+    """A trial of a model's first `predict_proba`, including the tables that it builds."""
     return call(lambda g: g[0].predict_proba(g[1]), lambda: (make().fit(*data()), data()[0]))
 
 
