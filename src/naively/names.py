@@ -1,4 +1,4 @@
-"""Names and cells: compared loosely, and quoted in messages."""
+"""Matching names regardless of case and spacing, and quoting names and cells in messages."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ _LISTED = 12
 
 
 def fold(name: str) -> str:
-    """What two names share when they differ only in case, spaces around or composed accents."""
+    """A key for comparing names: trimmed, case-folded and in Unicode normal form NFC."""
     return unicodedata.normalize("NFC", name.strip().casefold())
 
 
@@ -23,11 +23,15 @@ def listed(names: Collection[str]) -> str:
 def shown(text: str | bytes) -> str:
     """A name or a cell for a message: quoted, short, and with control characters escaped."""
     start = text[:244].decode(errors="ignore") if isinstance(text, bytes) else text
-    return repr(start if len(start) <= 60 else start[:57] + "...")
+    return repr(shortened(start))
+
+
+def shortened(text: str) -> str:
+    return text if len(text) <= 60 else text[:57] + "..."
 
 
 def match(wanted: Collection[str], present: Collection[str]) -> dict[str, str]:
-    """The present name of each wanted name that has one. An exact match wins."""
+    """Maps wanted names to present ones: exactly where possible, or else after `fold`."""
     found = {name: name for name in wanted if name in present}
     if len(found) < len(wanted):
         spare = {fold(name): name for name in present if name not in found}

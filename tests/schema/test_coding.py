@@ -29,7 +29,7 @@ def seconds(*parts):
         [2**70, str(2**70)],
     ],
 )
-def test_spellings_of_one_value(same):
+def test_equivalent_values_have_one_canonical_text(same):
     assert len(set(map(canonical, same))) == 1
 
 
@@ -39,7 +39,7 @@ def test_codes_are_not_merged():
 
 
 @given(st.text() | st.integers() | st.floats() | st.booleans())
-def test_canonical_text_is_its_own(value):
+def test_canonical_is_idempotent(value):
     assert canonical(canonical(value)) == canonical(value)
 
 
@@ -61,19 +61,19 @@ def test_numbers_as_people_write_them(cells, numbers, copies):
 
 
 @pytest.mark.parametrize("cells", [["1,234", "950"], ["1.234", "950"]])
-def test_an_ambiguous_mark_names_flags_that_work(cells):
-    with pytest.raises(NaivelyError, match=r"row 1: .*c=number:point.*c=number:comma"):
+def test_an_ambiguous_separator_names_options_that_work(cells):
+    with pytest.raises(NaivelyError, match=r"row 1: .*'c': 'number:point'.*'c': 'number:comma'"):
         schema_of({"c": cells})
     read = [rows_of({"c": cells}, columns=f"number:{mark}") for mark in ("point", "comma")]
     assert sorted(rows.numbers("c")[0] for rows in read) == [1.234, 1234]
 
 
-def test_other_columns_settle_an_ambiguous_mark():
+def test_other_columns_settle_an_ambiguous_separator():
     assert rows_of({"c": ["1.234"], "d": ["0,5"]}).numbers("c")[0] == 1234
     assert rows_of({"c": ["1,234"], "d": ["0.5"]}).numbers("c")[0] == 1234
 
 
-def test_a_model_reads_a_table_with_the_other_decimal_mark():
+def test_a_model_reads_a_table_with_the_other_decimal_separator():
     rows = Rows(schema_of({"c": ["0.5", "2.25"]}), whole({"c": ["0,5", "1,441"]}))
     assert rows.numbers("c").tolist() == [0.5, 1.441]
 
@@ -132,9 +132,9 @@ def test_dates_as_people_write_them(cell, moment):
     assert rows_of({"c": [cell]}).numbers("c")[0] == seconds(*moment)
 
 
-def test_an_ambiguous_date_names_flags_that_work():
+def test_an_ambiguous_date_names_options_that_work():
     data = {"c": ["01/02/2024", "03/04/2024"]}
-    with pytest.raises(NaivelyError, match=r"row 1: .*c=date:dmy.*c=date:mdy"):
+    with pytest.raises(NaivelyError, match=r"row 1: .*'c': 'date:dmy'.*'c': 'date:mdy'"):
         schema_of(data)
     assert rows_of(data, columns="date:dmy").numbers("c")[0] == seconds(2024, 2, 1)
     assert rows_of(data, columns="date:mdy").numbers("c")[0] == seconds(2024, 1, 2)
@@ -152,7 +152,7 @@ def test_dates_in_the_other_order_are_refused():
 
 
 def test_dates_in_both_orders_are_refused():
-    with pytest.raises(KindError, match="Write them all one way"):
+    with pytest.raises(KindError, match="Write all dates one way"):
         rows_of({"c": ["31/01/2024", "01/31/2024"]}).numbers("c")
 
 
@@ -163,7 +163,7 @@ def test_infinity_is_refused(cells):
         rows_of(data, columns="number").numbers("x0")
 
 
-def test_missing_spellings_empty_every_kind():
+def test_the_missing_option_applies_to_every_kind():
     data = pd.DataFrame({"n": [2.0, -9.0], "c": ["u", "-9.0"], "t": ["a b", " -9"]})
     rows = rows_of(data, missing=["-9"], columns={"t": "text"})
     assert_array_equal(rows.numbers("n"), [2, np.nan])

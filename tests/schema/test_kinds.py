@@ -68,14 +68,14 @@ def test_kind_follows_the_cells(cells, kind):
     assert kinds({"c": cells, "other": ["u"] * len(cells)})["c"] == kind
 
 
-def test_a_count_of_rows_is_kept_when_plain_or_alone_unless_named_an_id():
+def test_row_numbers_are_kept_when_plain_or_alone_unless_named_an_id():
     run = list(range(50))
     assert kinds({"n": run, "user_id": run}, plain=True) == {"n": "number", "user_id": "ignore"}
     assert kinds({"n": run}) == {"n": "number"}
     assert "identifier" in schema_of({"n": run, "m": run}).columns[0].reason
 
 
-def test_zeros_are_a_number_among_numbers_and_a_flag_among_flags():
+def test_an_all_zero_column_is_numeric_beside_numbers_and_binary_otherwise():
     assert kinds({"z": [0, 0], "c": [2, 3]})["z"] == "number"
     assert kinds({"z": [0, 0], "c": [0, 1]})["z"] == "binary"
 
@@ -84,20 +84,26 @@ def test_one_row_does_not_make_a_number_binary():
     assert kinds([{"children": 1, "owner": True}]) == {"children": "number", "owner": "binary"}
 
 
-def test_one_row_goes_by_a_texts_name_and_may_lack_a_key_whose_kind_is_set():
+def test_one_row_infers_text_from_the_name_and_may_lack_a_key_whose_kind_is_set():
     found = kinds([{"message": "hi", "city": "Oslo"}], columns={"age": "number", "y": "category"})
     assert found == {"message": "text", "city": "category", "age": "number"}
 
 
-def test_a_dirty_cell_is_named_with_a_flag_that_works():
+def test_an_invalid_cell_is_reported_with_options_that_work():
     data = {"age": [*AGES[:50], "ask", *AGES[50:]]}
-    with pytest.raises(NaivelyError, match=r"row 51: column 'age' .* 'ask'. Pass --missing ask"):
+    with pytest.raises(NaivelyError, match=r"row 51: column 'age' .* 'ask'. Pass missing='ask'"):
         schema_of(data)
     assert np.isnan(rows_of(data, missing=["ask"]).numbers("age")).sum() == 1
     assert kinds(data, columns={"AGE": "category"}) == {"age": "category"}
 
 
-def test_words_that_do_not_recur_are_not_steps_of_a_scale():
+def test_a_long_invalid_cell_is_shortened_in_the_message():
+    with pytest.raises(NaivelyError, match=r"missing='x+\.\.\.'") as caught:
+        schema_of({"age": [*AGES[:50], "x" * 10_000, *AGES[50:]]})
+    assert len(str(caught.value)) < 300
+
+
+def test_words_that_do_not_recur_are_not_levels_of_an_ordinal_scale():
     with pytest.raises(NaivelyError, match=r"row 91: .* 'ask'"):
         schema_of({"size": ["1.5", "2.5", "3.5"] * 30 + ["ask", "tbd"]})
 
@@ -123,14 +129,14 @@ def test_another_unit_is_never_read_as_the_trained_one():
     assert "in 'kg' in the first" in schema_of(kilos).difference(schema_of(pounds))
 
 
-def test_a_unit_does_not_hide_a_doubtful_mark():
-    with pytest.raises(NaivelyError, match=r"the mark in '1\.200 kg'"):
+def test_a_unit_does_not_hide_an_ambiguous_separator():
+    with pytest.raises(NaivelyError, match=r"the separator in '1\.200 kg'"):
         schema_of({"c": ["1.200 kg", *(f"9{age} kg" for age in AGES)]})
 
 
-def test_a_row_of_units_is_named_with_all_its_flags():
+def test_a_row_of_units_is_reported_with_all_its_values():
     data = {"mass": ["kg", *AGES], "height": ["cm", *AGES]}
-    with pytest.raises(NaivelyError, match=r"row 1: .* units or totals.* kg --missing cm"):
+    with pytest.raises(NaivelyError, match=r"row 1: .* units or totals.*\['kg', 'cm'\]"):
         schema_of(data)
 
 
@@ -149,7 +155,7 @@ def test_one_padded_cell_does_not_silently_turn_numbers_into_codes():
     ],
 )
 @pytest.mark.parametrize("order", [1, -1])
-def test_a_late_cell_widens_the_kind(early, late, kind, order):
+def test_a_cell_after_the_sample_widens_the_kind(early, late, kind, order):
     sample = labelled({"c": early * 2000})
     rows = Rows(infer_schema(sample, label=None), labelled({"c": [*early, late]}))
     with pytest.raises(KindError, match="row 3") as caught:
@@ -188,7 +194,7 @@ def test_names_that_cannot_apply_are_refused(options, message):
         infer_schema(whole({"team": ["a"], "price": [3]}), **options)
 
 
-def test_difference_names_what_keeps_models_apart():
+def test_difference_says_why_schemas_cannot_be_merged():
     schema = schema_of({"a": [2, 3], "b": ["u", "v"]})
     assert schema.difference(schema_of({"b": ["w"], "gone": [""], "a": ["1,5"]})) is None
     assert "'a' is number in the first and category" in schema.difference(
@@ -202,7 +208,7 @@ def test_a_schema_survives_json():
     assert msgspec.json.decode(msgspec.json.encode(schema), type=Schema) == schema
 
 
-def test_public_tables_get_the_same_kinds_written_or_typed(public_data):
+def test_public_tables_get_the_same_kinds_from_strings_or_typed_columns(public_data):
     for path in sorted((public_data / "tables").glob("*.csv.gz")):
         written = pd.read_csv(path, dtype=str, keep_default_na=False, nrows=3000)
         typed = pd.read_csv(path, keep_default_na=False, na_values=[""], nrows=3000)

@@ -58,7 +58,7 @@ def test_labels_keep_their_type(y, values, codes):
         (["TRUE", "FALSE"] * 9 + ["9"], "row 19: the label '9' looks like a row of totals"),
         (np.array([1j, 2j]), "Complex data not supported"),
         (np.ones((3, 2)), "should be a 1d array"),
-        ("ab", "one value a row"),
+        ("ab", "one value per row"),
     ],
 )
 def test_what_is_not_a_label_is_refused(y, message):
@@ -104,7 +104,7 @@ def test_a_column_vector_is_used_with_a_warning(y):
         assert labelled(with_labels(y)).values == [1, 2]
 
 
-def test_weights_come_from_a_column_or_from_beside_the_data():
+def test_weights_come_from_a_column_or_from_sample_weight():
     batch = whole({"x": ["u", "v"], "W": ["0,5", "2"], "y": ["a", "b"]})
     rows = Rows(infer_schema(batch, label="y", weight="w"), batch)
     assert (labelled(rows).weights.tolist(), rows.schema.used) == ([0.5, 2], ("x",))
@@ -118,7 +118,7 @@ def test_a_bad_weight_is_refused_with_its_place(weight):
         labelled(with_labels([1, 2], [1, weight]))
 
 
-def test_near_twins():
+def test_nearly_identical_labels_are_paired():
     labels = ["billing", "Billing", "tech support", "tech_support", "A-", "A", "1-2", "12", 3]
     assert near_twins(labels) == [("Billing", "billing"), ("tech support", "tech_support")]
     assert near_twins(["\uff41", "a"]) == [("a", "\uff41")]

@@ -74,7 +74,7 @@ def test_damaged_strings_never_reach_the_tokenizer():
         rows.texts("text")
 
 
-def test_categories_hold_only_values_that_occur_once_each():
+def test_categories_are_distinct_and_omit_unused_values():
     cells = pd.Categorical(["1.0", " 1", None, "u"], categories=["u", "never", " 1", "1.0"])
     coded = rows_of({"c": cells}).categories("c")
     assert (coded.values, coded.codes.tolist()) == (["1", "u"], [0, 0, -1, 1])

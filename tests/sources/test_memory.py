@@ -67,7 +67,7 @@ def test_every_form_reads_alike(form):
     ],
     ids=str,
 )
-def test_an_object_is_the_category_that_it_is_in_arrow(value):
+def test_a_python_object_gives_the_same_category_as_its_arrow_value(value):
     forms = [[{"x": value}], pa.table({"x": [value]})]
     in_dict, in_arrow = (decoded(rows_of(X, columns="category").categories("x")) for X in forms)
     assert in_dict == in_arrow
@@ -106,7 +106,7 @@ def test_mixed_objects_and_names_that_are_not_strings():
     assert decoded(rows.categories("0")) == ["u", "1", "1", None]
 
 
-def test_long_ids_beside_gaps_keep_every_digit():
+def test_long_ids_beside_nulls_keep_every_digit():
     rows = rows_of({"c": [2**62 + 1, float("nan"), 2**70 + 1]}, columns="category")
     assert rows.categories("c").values == [str(2**62 + 1), str(2**70 + 1)]
 
@@ -171,7 +171,7 @@ def test_what_is_not_a_table_is_refused(data, message):
 
 
 @given(st.lists(st.integers(0, 5)), st.integers(0, 6))
-def test_rows_keep_their_cells_and_places_when_cut_joined_and_taken(indices, split):
+def test_rows_keep_their_cells_and_places_when_sliced_joined_and_taken(indices, split):
     counts = np.arange(18).reshape(6, 3) % 4
     batch = whole(scipy.sparse.csr_array(counts)).with_columns({"c": list("abcdef")})
     taken = concatenate([batch.slice(0, split), batch.slice(split)]).take(indices)
@@ -213,7 +213,7 @@ print(sorted({"pandas", "polars", "scipy"} & set(sys.modules)))
 
 @pytest.mark.parametrize("gap", [None, np.nan, pd.NA, pd.NaT])
 @pytest.mark.parametrize("last", ["b", 12, 1.5, True])
-def test_an_object_column_with_gaps_reads_like_a_list(gap, last):
+def test_an_object_column_with_nulls_reads_like_a_list(gap, last):
     cells = [gap, "a"] * 20 + [last]
     frame = pd.DataFrame({"shop": pd.Series(cells, dtype=object)})
     expected = ["", "a"] * 20 + [canonical(last)]

@@ -98,7 +98,7 @@ def test_a_parquet_column_that_changes_type_is_refused(tmp_path):
         write(tmp_path / "out.parquet", pa.record_batch({"a": [1]}), pa.record_batch({"a": ["x"]}))
 
 
-def test_an_unknown_ending_is_refused(tmp_path):
+def test_an_unknown_extension_is_refused(tmp_path):
     with pytest.raises(NaivelyError, match=r"one of: \.csv"):
         write(tmp_path / "out.pdf")
 
@@ -106,7 +106,9 @@ def test_an_unknown_ending_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("terminal", "shown"), [(True, "\ufffd[2Ja\ufffd"), (False, "\x1b[2Ja\x9b")]
 )
-def test_standard_output_is_flushed_and_a_terminal_gets_no_codes(monkeypatch, terminal, shown):
+def test_standard_output_is_flushed_and_a_terminal_gets_no_control_codes(
+    monkeypatch, terminal, shown
+):
     class Screen(io.BytesIO):
         def isatty(self):
             return terminal

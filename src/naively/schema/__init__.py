@@ -1,4 +1,4 @@
-"""What each column holds, and a batch's cells read accordingly."""
+"""Inferring each column's kind, and parsing a batch's cells by those kinds."""
 
 from naively.schema.coding import Coded, canonical
 from naively.schema.columns import MATRIX, Column, KindError, Schema

@@ -1,4 +1,4 @@
-"""The distinct values of a column, and the text by which values are told apart."""
+"""Dictionary encoding of a column, and the canonical text by which values are compared."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Coded:
 
 
 def canonical(value: object) -> str:
-    """The text by which a value is known: 1, 1.0 and "1" are one value, "01" another.
+    """A value's normalised text: 1, 1.0 and "1" are one value, "01" another.
 
     Text never passes through a float, so long ids and codes such as "1.10" stay as they are.
     An empty cell gives "".
@@ -78,7 +78,7 @@ def coded(cells: Cells, missing: Collection[str]) -> Coded:
 
 
 def merged(codes: Ids, texts: list[str], missing: Collection[str]) -> Coded:
-    """Codes into `texts` as codes into those that are distinct and not empty."""
+    """Renumber codes into `texts` so that equal texts share a code, and empty ones get -1."""
     index: dict[str, int] = {}
     renumbered = [
         index.setdefault(text, len(index)) if text and text not in missing else -1 for text in texts

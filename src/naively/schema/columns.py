@@ -1,4 +1,4 @@
-"""Which columns a model reads, and as what."""
+"""The schema: which columns a model reads, and the kind of each."""
 
 from __future__ import annotations
 
@@ -7,29 +7,28 @@ from typing import Literal, TypeAlias
 
 import msgspec
 
-from naively.errors import NaivelyError
+from naively.errors import Message, NaivelyError, Notice
 from naively.names import fold
 from naively.options import Kind
 from naively.sources.batch import Batch
 
-# How a column's values are written, where they can be read two ways: the decimal mark of numbers,
-# or the order of day and month in dates.
-Spelling: TypeAlias = Literal["point", "comma", "dmy", "mdy"]
+# The decimal separator of a column of numbers, or the order of day and month in one of dates.
+ValueFormat: TypeAlias = Literal["point", "comma", "dmy", "mdy"]
 
 # The one column that stands for a whole matrix of counts.
 MATRIX = "matrix"
 
 
 class Column(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A column's kind, and a short phrase that says why it is taken to be that."""
+    """A column's kind, and a short phrase that says why it was chosen."""
 
     name: str
     kind: Kind
     reason: str = ""
-    spelling: Spelling | None = None
+    spelling: ValueFormat | None = None
     # True when the user set the kind, so that no cell can change it.
     asked: bool = False
-    # What its numbers may be written with, such as "kg".
+    # The unit that its numbers may carry, such as "kg".
     unit: str | None = None
     # True when the first rows held only empty cells or only zeros, so that the kind is a guess.
     blank: bool = False
@@ -39,12 +38,12 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
     """The columns of the training data, in order, apart from the label and the weight."""
 
     columns: tuple[Column, ...]
-    # None when the labels were passed beside the data.
+    # None when the labels were passed separately, as `y`.
     label: str | None
     weight: str | None = None
-    # More spellings of an empty cell, as canonical text.
+    # Further values that mean an empty cell, as canonical text.
     missing: tuple[str, ...] = ()
-    # False when the training data had no names, so that position is what matches.
+    # False when the training data had no names, so that columns match by position.
     named: bool = True
     # Set when the one column, MATRIX, is a matrix of counts: how wide it was in the sample.
     matrix_width: int | None = None
@@ -105,3 +104,15 @@ class KindError(NaivelyError):
     """A cell does not fit its column's kind. `batch` holds its row, to infer the kind again."""
 
     batch: Batch
+
+
+class CellError(Notice):
+    """A KindError from code that sees only cells. `row` is the cell's position among them."""
+
+    def __init__(self, row: int, cause: str | Message, fix: str | Message = "") -> None:
+        super().__init__(cause, fix)
+        self.row = row
+
+    def located(self, batch: Batch) -> tuple[Message, Message]:
+        """The cause, prefixed with the file and row number, and the fix."""
+        return Message("{}: {}", batch.place(self.row), self.cause), self.fix

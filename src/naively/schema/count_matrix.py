@@ -1,4 +1,4 @@
-"""Counts, as one matrix with a row for each row of a batch."""
+"""Building and validating a batch's matrix of counts."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ import numpy as np
 from naively.arrays import Floats, Sparse
 from naively.names import shown
 from naively.schema.coding import canonical
-from naively.schema.parsing import Misfit, without_missing
+from naively.schema.columns import CellError
+from naively.schema.parsing import without_missing
 from naively.sources.matrices import Matrix
 
 _INFINITY_BITS = np.float64(np.inf).view(np.uint64)
@@ -23,20 +24,20 @@ def scattered(columns: Sequence[Floats], positions: Sequence[int], rows: int, wi
 
 
 def as_counts(matrix: Matrix, name_of: Callable[[int], str], missing: Collection[str]) -> Matrix:
-    """The matrix with 0 for its empty cells. Raises Misfit for a negative or infinite count."""
+    """The matrix with 0 for its empty cells. Raises CellError for a negative or infinite count."""
     values = without_missing(matrix.values if isinstance(matrix, Sparse) else matrix, missing)
-    # As bits, NaN and negative numbers lie above infinity, so clean counts cost one quick pass.
+    # As unsigned integers, NaN and negative floats exceed infinity, so one max finds all three.
     if values.view(np.uint64).max(initial=0) >= _INFINITY_BITS:
         wrong = (values < 0) | np.isinf(values)
         if wrong.any():
-            raise _misfit(matrix, int(wrong.argmax()), name_of)
+            raise _count_error(matrix, int(wrong.argmax()), name_of)
         values = np.nan_to_num(values)
     if isinstance(matrix, Sparse):
         return Sparse(matrix.offsets, matrix.indices, values, matrix.width)
     return values
 
 
-def _misfit(matrix: Matrix, entry: int, name_of: Callable[[int], str]) -> Misfit:
+def _count_error(matrix: Matrix, entry: int, name_of: Callable[[int], str]) -> CellError:
     if isinstance(matrix, Sparse):
         row, position = int(matrix.row_of_entries()[entry]), int(matrix.indices[entry])
         value = matrix.values[entry]
@@ -44,8 +45,9 @@ def _misfit(matrix: Matrix, entry: int, name_of: Callable[[int], str]) -> Misfit
         row, position = divmod(entry, matrix.shape[1])
         value = matrix[row, position]
     what = "Negative values in data" if value < 0 else "Infinite values"
-    return Misfit(
+    return CellError(
         row,
         f"column {shown(name_of(position))} holds counts, but this cell is {canonical(value)}. "
-        f"{what} cannot be counts: correct the cell, or train with the kind 'number'.",
+        f"{what} cannot be counts.",
+        "Correct the cell, or train with the kind 'number'.",
     )

@@ -1,4 +1,4 @@
-"""Dates and timestamps, as people write them. A time without a zone is taken to be in UTC."""
+"""Parsing dates and timestamps in common formats. A time without a zone is taken to be in UTC."""
 
 from __future__ import annotations
 

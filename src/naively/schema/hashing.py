@@ -1,4 +1,4 @@
-"""A hash of each row's content, the same on every platform and for every way of storing it."""
+"""A hash of each row's content, independent of the platform and of the input's format."""
 
 from __future__ import annotations
 

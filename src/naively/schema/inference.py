@@ -6,23 +6,23 @@ from collections.abc import Mapping, Sequence
 from typing import get_args
 
 from naively.arrays import Sparse
-from naively.errors import NaivelyError
+from naively.errors import Message, NaivelyError
 from naively.limits import MAX_COLUMNS
-from naively.names import flag, match, shown, suggestion
+from naively.names import match, shortened, shown, suggestion
 from naively.options import Kind
 from naively.schema.coding import canonical, text_at
-from naively.schema.columns import MATRIX, Column, Schema, Spelling
+from naively.schema.columns import MATRIX, CellError, Column, Schema, ValueFormat
 from naively.schema.kinds import infer_float_kind, infer_kind, is_row_id, with_unit
 from naively.schema.matching import find_column
-from naively.schema.parsing import Misfit, without_missing
-from naively.schema.spelling import with_spellings
+from naively.schema.parsing import without_missing
 from naively.schema.string_kinds import IDENTIFIER
+from naively.schema.value_formats import with_formats
 from naively.sources import matrices
 from naively.sources.batch import TEXT, Batch
 from naively.sources.matrices import Matrix, MatrixColumns, tidied
 
-# What a user may say a column is.
-KINDS: dict[str, tuple[Kind, Spelling | None]] = {
+# The values that the `columns` option accepts, each as a kind and a format.
+KINDS: dict[str, tuple[Kind, ValueFormat | None]] = {
     **{kind: (kind, None) for kind in get_args(Kind)},
     "number:point": ("number", "point"),
     "number:comma": ("number", "comma"),
@@ -40,9 +40,9 @@ def infer_schema(
     missing: Sequence[str] = (),
     plain: bool = False,
 ) -> Schema:
-    """What each column of the sample holds. `columns` sets kinds: one for all, or some by name.
+    """Infer the kind of each column. `columns` overrides them: one for all, or some by name.
 
-    A plain model keeps a column that only counts 1, 2, 3, ..., unless its name says it is an id.
+    With `plain`, a column of row numbers is kept, unless its name marks it as an id.
     """
     if sample.size == 0:
         raise NaivelyError(
@@ -62,20 +62,20 @@ def infer_schema(
     columns, label_asked = _without_label(columns, label or "y", names)
     matrix = sample.matrix
     if matrix is None:
-        found = _judge_table(sample, names, _asked(columns, names), gaps, plain)
+        found = _infer_table(sample, names, _user_kinds(columns, names), gaps, plain)
     elif _is_bag(matrix, columns):
         bag = Column(MATRIX, "counts", "a matrix of counts", asked=columns is not None)
         return Schema(
             (bag,), label, weight, gaps, sample.named, matrices.width(matrix), label_asked
         )
     else:
-        found = _judge_matrix(matrix, columns, gaps)
+        found = _infer_matrix(matrix, columns, gaps)
     if not found:
         raise NaivelyError(
             f"{sample.origin} has no column to learn from, only the label {shown(label or 'y')}."
         )
     if any(column.kind == "number" for column in found):
-        # Among measurements, a column of zeros is more likely one of them than a flag never set.
+        # Beside numeric columns, an all-zero column is more likely numeric than an unset flag.
         found = [
             Column(c.name, "number", c.reason) if c.blank and c.kind == "binary" else c
             for c in found
@@ -98,7 +98,7 @@ def _without_label(
     return kinds or None, True
 
 
-def _asked(columns: str | Mapping[str, str] | None, names: list[str]) -> dict[str, Column]:
+def _user_kinds(columns: str | Mapping[str, str] | None, names: list[str]) -> dict[str, Column]:
     if columns is None:
         return {}
     kinds = dict.fromkeys(names, columns) if isinstance(columns, str) else columns
@@ -107,33 +107,33 @@ def _asked(columns: str | Mapping[str, str] | None, names: list[str]) -> dict[st
     for name, written in kinds.items():
         if name not in found:
             raise NaivelyError(
-                f"There is no column {shown(name)} to read as {written}. {suggestion(name, names)}"
+                f"There is no column {shown(name)} to read as {written}.", suggestion(name, names)
             )
         if written not in KINDS:
-            raise NaivelyError(f"{written!r} is not a kind. The kinds are {', '.join(KINDS)}.")
-        kind, spelling = KINDS[written]
-        asked[found[name]] = Column(found[name], kind, "as asked", spelling, asked=True)
+            raise NaivelyError(f"{written!r} is not a kind.", f"The kinds are {', '.join(KINDS)}.")
+        kind, value_format = KINDS[written]
+        asked[found[name]] = Column(found[name], kind, "as asked", value_format, asked=True)
     return asked
 
 
 def _is_bag(matrix: Matrix, columns: str | Mapping[str, str] | None) -> bool:
     if columns is not None or not isinstance(matrix, Sparse):
         return columns == "counts"
-    # A negative entry may be one of several that add up to a count.
+    # A negative entry may have duplicates, with which it sums to a valid count.
     return not (matrix.values < 0).any() or not (Sparse.of(tidied(matrix)).values < 0).any()
 
 
-def _judge_matrix(
+def _infer_matrix(
     matrix: Matrix, columns: str | Mapping[str, str] | None, missing: tuple[str, ...]
 ) -> list[Column]:
     width = matrices.width(matrix)
     if width > MAX_COLUMNS:
         raise NaivelyError(
-            f"The matrix has {width:,} columns, and the limit is {MAX_COLUMNS:,} unless they are "
-            "counts. Pass columns='counts', with no negative values."
+            f"The matrix has {width:,} columns, and only counts may have over {MAX_COLUMNS:,}.",
+            Message("Pass {columns}, with no negative values.", columns="counts"),
         )
     names = [matrices.position_name(position) for position in range(width)]
-    asked = _asked(columns, names)
+    asked = _user_kinds(columns, names)
     if isinstance(matrix, Sparse):
         return [asked.get(name) or Column(name, "number", "0 where absent") for name in names]
     values = MatrixColumns(matrix)
@@ -143,13 +143,13 @@ def _judge_matrix(
     ]
 
 
-def _judge_table(
+def _infer_table(
     sample: Batch, names: list[str], asked: dict[str, Column], missing: tuple[str, ...], plain: bool
 ) -> list[Column]:
     if names == [TEXT] and not sample.named and not asked:
         return [Column(TEXT, "text", "a list of strings")]
     found: list[Column] = []
-    strays: dict[str, Misfit] = {}
+    errors: dict[str, CellError] = {}
     alone = len(names) == 1
     for name in names:
         cells = sample.columns[name]
@@ -158,26 +158,26 @@ def _judge_table(
             continue
         try:
             column = infer_kind(name, cells, missing, alone=alone)
-        except Misfit as stray:
-            strays[name] = stray
+        except CellError as error:
+            errors[name] = error
             continue
         if column.kind == "number" and sample.named:
             by_run = not plain and not alone
             if is_row_id(name, cells, missing, by_run=by_run):
                 column = Column(name, "ignore", IDENTIFIER)
         found.append(column)
-    if strays:
-        raise _stray_error(sample, strays)
-    return with_spellings(found, sample)
+    if errors:
+        raise _first_error(sample, errors)
+    return with_formats(found, sample)
 
 
-def _stray_error(sample: Batch, strays: dict[str, Misfit]) -> NaivelyError:
-    first = min(strays.values(), key=lambda stray: stray.row)
-    message = f"{sample.place(first.row)}: {first}"
-    beside = [name for name, stray in strays.items() if stray.row == first.row]
-    if len(beside) > 1 or first.row in (0, sample.size - 1):
-        message += " If this is a row of units or totals, delete it"
-        texts = dict.fromkeys(text_at(sample.columns[name], first.row) for name in beside)
-        flags = " ".join(flag("missing", text) for text in texts)
-        message += f", or pass {flags}." if len(texts) > 1 else "."
-    return NaivelyError(message)
+def _first_error(sample: Batch, errors: dict[str, CellError]) -> NaivelyError:
+    """The error of the earliest row, with a hint if that row may hold units or totals."""
+    first = min(errors.values(), key=lambda error: error.row)
+    cause, fix = first.located(sample)
+    names = [name for name, error in errors.items() if error.row == first.row]
+    if len(names) > 1 or first.row in (0, sample.size - 1):
+        texts = dict.fromkeys(shortened(text_at(sample.columns[n], first.row)) for n in names)
+        other = Message(", or pass {missing}", missing=list(texts)) if len(texts) > 1 else ""
+        fix = Message("{} If this is a row of units or totals, delete it{}.", fix, other)
+    return NaivelyError(cause, fix)

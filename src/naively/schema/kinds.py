@@ -1,4 +1,4 @@
-"""The kind of one column, judged from its cells."""
+"""Inferring the kind of one column from its cells."""
 
 from __future__ import annotations
 
@@ -12,10 +12,18 @@ import pyarrow.compute as pc
 
 from naively.arrays import Floats, Offsets
 from naively.schema.coding import Coded, coded
-from naively.schema.columns import Column
+from naively.schema.columns import CellError, Column
 from naively.schema.dates import date_readings
-from naively.schema.numbers import GAPS, PADDED, TRUTHS, Readings, number_readings
-from naively.schema.parsing import Misfit, is_dated, misfit, padded_misfit, quick_floats
+from naively.schema.numbers import (
+    GAPS,
+    PADDED,
+    TRUTHS,
+    Readings,
+    commonest_unit,
+    number_readings,
+    without_unit,
+)
+from naively.schema.parsing import is_date_type, leading_zeros_error, mismatch_error, quick_floats
 from naively.schema.string_kinds import (
     ENOUGH_ROWS,
     IDENTIFIER,
@@ -23,15 +31,14 @@ from naively.schema.string_kinds import (
     infer_string_kind,
     is_id_name,
 )
-from naively.schema.units import commonest_unit, without_unit
 from naively.sources.buffers import to_mask
 from naively.sources.cells import Cells, as_array, is_nested, is_strings, take
 
-_SPREAD = 1024
-_ENDS = 64
-# The most steps of a scale such as 1, 2, 3, "more", whose words are as common as its numbers.
-_SCALE = 12
-# Floats cannot tell whole numbers apart from about here on.
+_SCATTERED_ROWS = 1024
+_END_ROWS = 64
+# The most levels of an ordinal scale such as 1, 2, 3, "more", in which words are not mistakes.
+_MAX_LEVELS = 12
+# Floats stop holding every integer exactly at about this size.
 _LONG = 1e15
 
 
@@ -39,35 +46,35 @@ def probe_rows(size: int) -> Offsets:
     """A bounded number of rows from all over a sample, in order.
 
     The first and last rows are always among them: units and totals are there, and so are rows
-    that were added because they broke an earlier guess.
+    that were appended because they contradicted an earlier inference.
     """
-    if size <= _SPREAD + 2 * _ENDS:
+    if size <= _SCATTERED_ROWS + 2 * _END_ROWS:
         return np.arange(size)
-    # Steps of the golden ratio do not fall in with data that repeats, as even steps would.
-    scattered = np.arange(_SPREAD) * 0.6180339887498949 % 1 * size
-    # A set, because np.unique would load numpy.ma, which is a twentieth of a short command.
-    rows = {*range(_ENDS), *scattered.astype(int).tolist(), *range(size - _ENDS, size)}
+    # Golden-ratio steps do not alias with periodic data, as even steps would.
+    scattered = np.arange(_SCATTERED_ROWS) * 0.6180339887498949 % 1 * size
+    # A set, because np.unique would load numpy.ma, which adds 5% to a short command's time.
+    rows = {*range(_END_ROWS), *scattered.astype(int).tolist(), *range(size - _END_ROWS, size)}
     return np.array(sorted(rows), np.int64)
 
 
 def infer_kind(name: str, cells: Cells, missing: Collection[str], *, alone: bool) -> Column:
-    """The column's kind. Raises Misfit for a stray cell among numbers or dates."""
+    """The column's kind. Raises CellError for a rare invalid cell among numbers or dates."""
     if not isinstance(cells, list):
         if cells.null_count == len(cells):
             return _empty(name)
         if is_nested(cells):
             return Column(name, "ignore", "lists or objects, which cannot be counted")
-        if is_dated(cells.type):
+        if is_date_type(cells.type):
             return Column(name, "date", "dates")
         if pa.types.is_boolean(cells.type):
             return Column(name, "binary", "true or false")
         if pa.types.is_dictionary(cells.type):
-            return _judge_declared(name, coded(cells, missing))
+            return _infer_categorical(name, coded(cells, missing))
     rows = probe_rows(len(cells))
-    column = _judge_rows(name, cells, rows, missing, alone)
+    column = _infer_from_rows(name, cells, rows, missing, alone)
     if len(rows) < len(cells) and (column.kind == "binary" or column.blank):
-        # One rare value overturns these, and so few distinct values are quick to look through.
-        column = _judge_rows(name, cells, np.arange(len(cells)), missing, alone)
+        # One rare value would change these kinds, and a full scan of so few values is quick.
+        column = _infer_from_rows(name, cells, np.arange(len(cells)), missing, alone)
     return column
 
 
@@ -92,7 +99,7 @@ def infer_float_kind(name: str, values: Floats) -> Column:
 
 
 def is_row_id(name: str, cells: Cells, missing: Collection[str], *, by_run: bool) -> bool:
-    """Whether whole numbers only tell rows apart, going by the name or, if `by_run`, few gaps."""
+    """Whether these are unique integers named like an id or, if `by_run`, nearly consecutive."""
     if len(cells) < ENOUGH_ROWS or not (by_run or is_id_name(name)):
         return False
     for part in (take(cells, probe_rows(len(cells))), cells):
@@ -110,10 +117,10 @@ def _empty(name: str) -> Column:
     return Column(name, "ignore", "every cell is empty", blank=True)
 
 
-def _judge_declared(name: str, column: Coded) -> Column:
-    """The kind of a column whose type lists its values, such as a pandas Categorical."""
+def _infer_categorical(name: str, column: Coded) -> Column:
+    """The kind of a column with a dictionary type, such as a pandas Categorical."""
     if set(column.values) <= TRUTHS.keys():
-        return _judge_texts(name, column, alone=False)
+        return _infer_from_strings(name, column, alone=False)
     words = infer_string_kind(name, column.values, int((column.codes >= 0).sum()), alone=False)
     # Prose is stored this way too, to save memory.
     if words.kind != "category" and len(column.values) >= ENOUGH_ROWS:
@@ -121,7 +128,7 @@ def _judge_declared(name: str, column: Coded) -> Column:
     return Column(name, "category", "stored as categories")
 
 
-def _judge_rows(
+def _infer_from_rows(
     name: str, cells: Cells, rows: Offsets, missing: Collection[str], alone: bool
 ) -> Column:
     part = take(cells, rows) if len(rows) < len(cells) else cells
@@ -129,9 +136,9 @@ def _judge_rows(
     if values is not None:
         return infer_float_kind(name, values)
     try:
-        return _judge_texts(name, coded(part, missing), alone)
-    except Misfit as stray:
-        raise Misfit(int(rows[stray.row]), stray.cause, stray.fix) from None
+        return _infer_from_strings(name, coded(part, missing), alone)
+    except CellError as error:
+        raise CellError(int(rows[error.row]), error.cause, error.fix) from None
 
 
 def _plain_numbers(name: str, cells: Cells, missing: Collection[str]) -> Floats | None:
@@ -149,7 +156,7 @@ def _plain_numbers(name: str, cells: Cells, missing: Collection[str]) -> Floats 
     return None if doubtful.any() else values
 
 
-def _judge_texts(name: str, column: Coded, alone: bool) -> Column:
+def _infer_from_strings(name: str, column: Coded, alone: bool) -> Column:
     counts = np.bincount(column.codes + 1, minlength=len(column.values) + 1)[1:].tolist()
     present = {
         text: count
@@ -174,12 +181,12 @@ def _judge_texts(name: str, column: Coded, alone: bool) -> Column:
         guess = Column(name, "number", "numbers")
         unit, times = commonest_unit(present)
         # A few values, such as "36 months" and "60 months", do as well as categories.
-        if times > _SCALE:
+        if times > _MAX_LEVELS:
             guess = Column(name, "number", f"numbers in {unit}", unit=unit)
             numbers = _readable(present, lambda text: number_readings(without_unit(text, unit)))
-        if _holds(guess, column, present, numbers):
+        if _all_fit(guess, column, present, numbers):
             return guess
-    if _holds(Column(name, "date"), column, present, _readable(present, date_readings)):
+    if _all_fit(Column(name, "date"), column, present, _readable(present, date_readings)):
         return Column(name, "date", "dates")
     return infer_string_kind(name, column.values, sum(counts), alone=alone)
 
@@ -189,34 +196,34 @@ def _readable(texts: Collection[str], read: Callable[[str], Readings]) -> list[s
 
 
 def _why_codes(name: str, column: Coded, present: dict[str, int], numbers: list[str]) -> str | None:
-    """Why what reads as numbers is codes. Raises Misfit if that rests on one odd cell."""
+    """Why these numbers are codes, or None. Raises CellError if only one cell suggests it."""
     padded = [text for text in numbers if re.match(PADDED, text)]
     if padded:
-        is_lone = len(padded) == 1 and present[padded[0]] == 1 and len(numbers) > _SCALE
+        is_lone = len(padded) == 1 and present[padded[0]] == 1 and len(numbers) > _MAX_LEVELS
         if is_lone and len(numbers) == len(present) and len(set(map(len, numbers))) > 1:
             row = column.first_row(column.values.index(padded[0]))
-            raise Misfit(row, padded_misfit(name, padded[0]))
+            raise leading_zeros_error(row, name, padded[0])
         return "codes: numbers would lose their leading zeros"
     if numbers and all(text.isdigit() and float(text) >= _LONG for text in numbers):
         return "codes: too long to be quantities"
     return None
 
 
-def _holds(guess: Column, column: Coded, present: dict[str, int], fitting: list[str]) -> bool:
-    """Whether every value fits the guess. Raises Misfit if the rest look like slips."""
+def _all_fit(guess: Column, column: Coded, present: dict[str, int], fitting: list[str]) -> bool:
+    """Whether every value fits the guess. Raises CellError if the rest look like typos."""
     if len(fitting) == len(present):
         return True
     fit = sum(present[text] for text in fitting)
-    strays = sum(present.values()) - fit
+    unfit = sum(present.values()) - fit
     words = len(present) - len(fitting)
-    if len(fitting) > _SCALE:
-        is_slip = strays <= fit / 10 or (words <= 3 and strays < fit)
+    if len(fitting) > _MAX_LEVELS:
+        are_typos = unfit <= fit / 10 or (words <= 3 and unfit < fit)
     else:
-        # The words of a scale recur.
-        most = max(fit / 10, fit >= 3) if strays == words else fit / 100
-        is_slip = len(fitting) > 1 and strays <= most
-    if not is_slip:
+        # The words of an ordinal scale recur, so words that each occur once are likelier typos.
+        most = max(fit / 10, fit >= 3) if unfit == words else fit / 100
+        are_typos = len(fitting) > 1 and unfit <= most
+    if not are_typos:
         return False
     known = set(fitting)
     text = next(text for text in present if text not in known)
-    raise Misfit(column.first_row(column.values.index(text)), misfit(guess, text))
+    raise mismatch_error(column.first_row(column.values.index(text)), guess, text)

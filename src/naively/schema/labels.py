@@ -17,17 +17,17 @@ from naively.errors import Message, NaivelyError, Option, warn
 from naively.names import fold, match, shown
 from naively.options import Label
 from naively.schema.coding import canonical, distinct, merged, text_at
-from naively.schema.columns import Column
+from naively.schema.columns import CellError, Column
 from naively.schema.matching import find_column
 from naively.schema.numbers import GAPS, SPREADSHEET_ERRORS, TRUTHS, number_readings
-from naively.schema.parsing import Misfit, parse
+from naively.schema.parsing import parse
 from naively.schema.rows import Rows
 from naively.sources.buffers import to_mask
 from naively.sources.cells import Cells, as_array, is_nested, spell
 
 _BETWEEN_LABELS = re.compile(r"\s*[,;|]\s*")
 _TOTAL = re.compile(r"(?:grand )?totals?:?|sum:?", re.IGNORECASE)
-_HEAVIEST = 1e30
+_MAX_WEIGHT = 1e30
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,10 +50,10 @@ class Labelled:
 
 
 def labelled(rows: Rows) -> Labelled:
-    """The rows that count, with their labels and weights. All decoding of those starts here.
+    """The rows that have a label and a positive weight. Labels and weights are decoded only here.
 
     Labels keep their type, with one value for each canonical text. Labels and weights that were
-    passed beside the data win over the schema's columns.
+    passed as `y` and `sample_weight` take precedence over the schema's columns.
     """
     (codes, values), weights = _read_labels(rows), _read_weights(rows)
     kept = codes >= 0
@@ -75,28 +75,27 @@ def _read_labels(rows: Rows) -> tuple[Ids, list[Label]]:
     if is_nested(cells):
         row = int(to_mask(as_array(cells).is_valid()).argmax())
         raise NaivelyError(
-            f"{batch.place(row)}: {_called(name, 'y')} holds a list "
-            "or an object, and a row has one label. Keep each row's first, or train one model "
-            "for each label."
+            f"{batch.place(row)}: {_describe(name, 'y')} holds a list or an object, not one label.",
+            "Keep each row's first label, or train one model for each label.",
         )
     codes, values = distinct(cells)
     texts = [canonical(value) for value in values]
     column = merged(codes, texts, rows.schema.missing)
     first = dict(zip(reversed(texts), reversed(values), strict=True))
-    # Of a label's spellings, the one with composed accents wins, wherever it comes.
+    # If a label occurs in several Unicode forms, NFC is kept, whatever the order of the rows.
     first |= {v: v for v, text in zip(values, texts, strict=True) if v == text and not v.isascii()}
     labels = [_as_label(first[text]) for text in column.values]
     for code, label in enumerate(labels):
         if isinstance(label, float) and math.isinf(label):
             raise NaivelyError(
-                f"{batch.place(column.first_row(code))}: {_called(name, 'y')} is {label}, and "
+                f"{batch.place(column.first_row(code))}: {_describe(name, 'y')} is {label}, and "
                 "infinity is not a class."
             )
     return column.codes, labels
 
 
 def check_labels(sample: Rows) -> None:
-    """Refuses labels that look like measurements, a gap, a total, or several in one cell."""
+    """Refuse labels that look continuous, missing, like a total, or like several in one cell."""
     (codes, values), name = _read_labels(sample), _label_cells(sample)[1]
     if sample.schema.label_asked:
         return
@@ -104,12 +103,12 @@ def check_labels(sample: Rows) -> None:
     as_classes = Option("columns", {name or "y": "category"})
     if _is_continuous(texts, int(np.count_nonzero(codes >= 0))):
         raise NaivelyError(
-            f"Unknown label type: continuous. In {sample.batch.origin}, {_called(name, 'y')} holds "
-            f"{len(texts):,} different numbers, such as {texts[0]} and {texts[1]}, and a "
+            f"Unknown label type: continuous. In {sample.batch.origin}, {_describe(name, 'y')} "
+            f"holds {len(texts):,} different numbers, such as {texts[0]} and {texts[1]}, and a "
             "classifier predicts classes.",
             Message("Group them into ranges, or pass {} to keep each one.", as_classes),
         )
-    if (code := _gap_among(texts)) is not None:
+    if (code := _missing_label(texts)) is not None:
         fix = "Pass {missing} to skip such rows, or pass {} to make it a class."
         raise NaivelyError(
             f"{place(int((codes == code).argmax()))}: the label {shown(texts[code])} looks like "
@@ -167,7 +166,7 @@ def near_twins(labels: list[Label]) -> list[tuple[str, str]]:
 
 
 def _label_cells(rows: Rows) -> tuple[Cells, str | None]:
-    """The labels as given, and their column, which is None if they came beside the data."""
+    """The labels as given, and their column, which is None if they were passed as `y`."""
     batch, label = rows.batch, rows.schema.label
     if batch.labels is not None:
         return batch.labels, None
@@ -178,7 +177,7 @@ def _label_cells(rows: Rows) -> tuple[Cells, str | None]:
     return batch.columns[name], name
 
 
-def _called(column: str | None, argument: str) -> str:
+def _describe(column: str | None, argument: str) -> str:
     return argument if column is None else f"column {shown(column)}"
 
 
@@ -186,7 +185,7 @@ def _as_label(value: Any) -> Label:
     return value if isinstance(value, bool | int | float) else spell(value).strip()
 
 
-def _gap_among(texts: list[str]) -> int | None:
+def _missing_label(texts: list[str]) -> int | None:
     """The first label that is more likely an empty cell than a class."""
     others = [text for text in texts if text.lower() not in GAPS]
     numeric = len(others) > 1 and all(text in TRUTHS or number_readings(text) for text in others)
@@ -202,7 +201,7 @@ def _is_continuous(texts: list[str], rows: int) -> bool:
     seldom_repeated = len(numbers) > rows / 2
     if not all(number.is_integer() for number in numbers):
         return seldom_repeated or len(numbers) > 20
-    # Many classes are usually numbered in a run; prices and counts are scattered.
+    # Numbered classes are usually consecutive; prices and counts are scattered.
     return seldom_repeated and len(numbers) >= 100 and max(numbers) - min(numbers) > 4 * rows
 
 
@@ -217,33 +216,35 @@ def _read_weights(rows: Rows) -> Floats | None:
     if not is_nested(cells):
         try:
             weights = parse(cells, Column("weight", "number"), ())
-        except Misfit as misfit:
-            row = misfit.row
+        except CellError as error:
+            row = error.row
         else:
             wrong = ~(weights >= 0)
             if not wrong.any():
-                return _countable(weights, rows)
+                return _rounded_weights(weights, rows)
             row = int(wrong.argmax())
     text = text_at(cells, row)
     raise NaivelyError(
-        f"{batch.place(row)}: {_called(name, 'sample_weight')} is "
+        f"{batch.place(row)}: {_describe(name, 'sample_weight')} is "
         f"{shown(text) if text else 'empty'}.",
         "A row's weight must be a finite number, 0 or more, such as 2 or 0.5.",
     )
 
 
-def _countable(weights: Floats, rows: Rows) -> Floats:
-    """Weights in the fixed point that counts are kept in."""
-    if (weights > _HEAVIEST).any():
+def _rounded_weights(weights: Floats, rows: Rows) -> Floats:
+    """Weights rounded to the fixed-point precision of counts."""
+    if (weights > _MAX_WEIGHT).any():
         row = int(weights.argmax())
         raise NaivelyError(
             f"{rows.batch.place(row)}: the weight {weights[row]:g} is above the limit of "
-            f"{_HEAVIEST:g}. Scale the weights down."
+            f"{_MAX_WEIGHT:g}.",
+            "Scale the weights down.",
         )
     rounded = fixed_point(weights)
     if len(lost := np.flatnonzero((rounded == 0) & (weights > 0))):
         warn(
             f"{rows.batch.place(int(lost[0]))}: the weight {weights[lost[0]]:g} counts as zero, "
-            "since weights are kept to about ten decimals. Scale the weights up."
+            "since weights are kept to about ten decimals.",
+            "Scale the weights up.",
         )
     return rounded

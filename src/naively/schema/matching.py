@@ -1,4 +1,4 @@
-"""Which column of a batch is which column of a schema."""
+"""Matching the columns of a batch to those of a schema."""
 
 from __future__ import annotations
 
@@ -36,7 +36,8 @@ def locate(schema: Schema, batch: Batch) -> dict[str, Key]:
         if not batch.named:
             raise NaivelyError(
                 f"{batch.origin} is plain text, but the model reads the columns "
-                f"{listed(schema.used)}. Give each row's cells by name, as in a dict or a table."
+                f"{listed(schema.used)}.",
+                "Give each row's cells by name, as in a dict or a table.",
             )
     if batch.named:
         found: dict[str, Key] = dict(match(schema.by_name, batch.columns))
@@ -62,22 +63,20 @@ def matrix_positions(schema: Schema, batch: Batch) -> dict[str, int]:
         numbered = re.fullmatch(r"x?([0-9]{1,9})", name)
         if not numbered or int(numbered[1]) >= most:
             raise NaivelyError(
-                f"The model was trained on a matrix, which has no column {shown(name)}. "
-                f"Its columns are x0 to x{schema.width - 1}."
+                f"The model was trained on a matrix, which has no column {shown(name)}.",
+                f"Its columns are x0 to x{schema.width - 1}.",
             )
         positions[name] = int(numbered[1])
     return dict(sorted(positions.items(), key=lambda item: item[1]))
 
 
-def absence(batch: Batch, absent: tuple[str, ...], extra: tuple[str, ...]) -> NaivelyError:
+def absent_error(batch: Batch, absent: tuple[str, ...], extra: tuple[str, ...]) -> NaivelyError:
     """The error for a table that lacks columns the model was trained on."""
+    lacks = "has no column" if len(absent) == 1 else "lacks the columns"
     hint = suggestion(absent[0], extra or batch.columns)
-    if len(absent) == 1:
-        problem = f"has no column {shown(absent[0])}, which the model was trained on"
-    else:
-        problem = f"lacks the columns {listed(absent)}, which the model was trained on"
     return NaivelyError(
-        f"{batch.origin} {problem}. {hint} To go without a column, add it with empty cells."
+        f"{batch.origin} {lacks} {listed(absent)}, which the model was trained on.",
+        f"{hint} To go without a column, add it with empty cells.",
     )
 
 

@@ -1,15 +1,16 @@
-"""Numbers and truth values, as people write them."""
+"""Parsing numbers and booleans from text, with separators, currency signs and units."""
 
 from __future__ import annotations
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable
 
-from naively.schema.columns import Spelling
+from naively.schema.columns import ValueFormat
 
-# What people and spreadsheets put where a number or a date is not known. Among words these are
-# values like any other: NA is also Namibia.
+# Markers of a missing number or date. In a column of strings they are ordinary values: NA is also
+# Namibia.
 SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
 _UNKNOWN = ("na", "n/a", "n.a.", "nan", "-nan", "nat", "<na>", "null", "none", "\\n")
 GAPS = frozenset(["", "?", "-", "--", "–", "—", ".", *_UNKNOWN, *SPREADSHEET_ERRORS])
@@ -17,23 +18,23 @@ TRUTHS = {"true": 1.0, "false": 0.0, "1": 1.0, "0": 0.0}
 # Read in a binary column, but not enough to make a column binary: "f" is also a sex.
 ANSWERS = TRUTHS | {"yes": 1.0, "no": 0.0, "y": 1.0, "n": 0.0, "t": 1.0, "f": 0.0}
 
-# So that no whole number overflows a float, and prose is turned down at once.
+# So that no integer overflows a float, and long text is rejected at once.
 _LONGEST = 300
 _CURRENCY = r"(?:[$€£¥₹]\s?)?"
-_DRESSED = re.compile(
+_FORMATTED = re.compile(
     rf"(?P<open>\()?{_CURRENCY}(?P<sign>[-+−])?{_CURRENCY}"
     r"(?P<digits>[0-9.,](?:[0-9.,'’ \u00a0\u202f]*[0-9.])?)(?P<power>[eE][-+]?[0-9]+)?"
     r"(?:\s?(?P<unit>[$€£¥₹%]))?(?(open)\))"
 )
-# Money that is written with a decimal point, so that $1,200 is not in doubt.
-_POINTED_MONEY = re.compile(r"[-+−(]?[$£¥₹]")
+# Currencies that are written with a decimal point, so that $1,200 is not ambiguous.
+_POINT_CURRENCY = re.compile(r"[-+−(]?[$£¥₹]")
 _FULL_WIDTH = str.maketrans("０１２３４５６７８９．，－＋％￥", "0123456789.,-+%¥")
 _SEPARATORS = re.compile(r"[^0-9]")
 _PLAIN = re.compile(r"-?[0-9]+")
 
 
-def _marked(mark: str, group: str) -> re.Pattern[str]:
-    """Digits ungrouped, in threes, or in India's twos and a three; then the fraction."""
+def _digits_pattern(mark: str, group: str) -> re.Pattern[str]:
+    """Digits with no grouping, thousands grouping or Indian grouping, then any fraction."""
     return re.compile(
         rf"(?P<whole>[0-9]*|[1-9][0-9]{{0,2}}(?:[{group}'’ \u00a0\u202f][0-9]{{3}})+"
         rf"|[1-9][0-9]?(?:[{group}][0-9]{{2}})+[{group}][0-9]{{3}})"
@@ -41,12 +42,27 @@ def _marked(mark: str, group: str) -> re.Pattern[str]:
     )
 
 
-_MARKED: dict[Spelling, re.Pattern[str]] = {"point": _marked(".", ","), "comma": _marked(",", ".")}
-# Zeros in front, which a number would lose.
+_DIGITS: dict[ValueFormat, re.Pattern[str]] = {
+    "point": _digits_pattern(".", ","),
+    "comma": _digits_pattern(",", "."),
+}
+# Leading zeros, which a number would lose.
 PADDED = r"^0[0-9]+$"
 
-# What a text means under each spelling that can read it. Empty if none can.
-Readings = dict[Spelling, float]
+_LONGEST_WITH_UNIT = 48
+_LETTER = r"[^\W\d_]"
+# Only currencies: other letters in front of digits, as in "INV 1001", make a code.
+_UNIT_BEFORE = re.compile(
+    r"(?P<unit>USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|Rs\.?|[A-Z]{1,2}\$)\s?(?P<n>.+)"
+)
+_UNIT_AFTER = re.compile(
+    rf"(?P<n>.*[0-9])\s?(?P<unit>°?{_LETTER}{{1,8}}(?:/{_LETTER}{{1,4}})?\.?|°)"
+)
+# These change what the digits mean: 1.5k is more than 900.
+_NOT_UNITS = frozenset(["k", "K", "M", "B", "mn", "bn", "st", "nd", "rd", "th", "am", "pm"])
+
+# A text's value in each format that can parse it. Empty if none can.
+Readings = dict[ValueFormat, float]
 
 
 def number_readings(text: str) -> Readings:
@@ -55,19 +71,19 @@ def number_readings(text: str) -> Readings:
         return {}
     if _PLAIN.fullmatch(text):
         return {"point": float(text), "comma": float(text)}
-    dressed = _DRESSED.fullmatch(text if text.isascii() else text.translate(_FULL_WIDTH))
-    if dressed is None:
+    found = _FORMATTED.fullmatch(text if text.isascii() else text.translate(_FULL_WIDTH))
+    if found is None:
         return {}
-    sign = "-" if dressed["open"] or dressed["sign"] in ("-", "−") else ""
+    sign = "-" if found["open"] or found["sign"] in ("-", "−") else ""
     readings: Readings = {}
-    for spelling, pattern in _MARKED.items():
-        parts = pattern.fullmatch(dressed["digits"])
+    for value_format, pattern in _DIGITS.items():
+        parts = pattern.fullmatch(found["digits"])
         if parts and (parts["whole"] or parts["fraction"]):
             whole = _SEPARATORS.sub("", parts["whole"])
-            value = float(f"{sign}{whole}.{parts['fraction'] or ''}{dressed['power'] or ''}")
+            value = float(f"{sign}{whole}.{parts['fraction'] or ''}{found['power'] or ''}")
             if math.isfinite(value):
-                readings[spelling] = value / 100 if dressed["unit"] == "%" else value
-    if "," in text and is_ambiguous(readings) and _POINTED_MONEY.match(text):
+                readings[value_format] = value / 100 if found["unit"] == "%" else value
+    if "," in text and is_ambiguous(readings) and _POINT_CURRENCY.match(text):
         del readings["comma"]
     return readings
 
@@ -76,7 +92,36 @@ def is_ambiguous(readings: Readings) -> bool:
     return len(set(readings.values())) > 1
 
 
-def evident_spelling(cells: Iterable[Readings]) -> Spelling | None:
-    """The spelling of the cells that can be read only one way, if there are some and all agree."""
-    spellings = {next(iter(readings)) for readings in cells if len(readings) == 1}
-    return spellings.pop() if len(spellings) == 1 else None
+def evident_format(cells: Iterable[Readings]) -> ValueFormat | None:
+    """The format of the cells that parse in only one, if there are some and they all agree."""
+    formats = {next(iter(readings)) for readings in cells if len(readings) == 1}
+    return formats.pop() if len(formats) == 1 else None
+
+
+def without_unit(text: str, unit: str | None) -> str:
+    """A trimmed text without this unit. Any other unit stays, so that the text fails to parse."""
+    if unit is None:
+        return text
+    number, own = _split_unit(text)
+    return number if own == unit else text
+
+
+def commonest_unit(texts: Iterable[str]) -> tuple[str | None, int]:
+    """The most frequent unit in trimmed texts such as "5 kg" or "USD 12", and its count."""
+    units = Counter(
+        unit
+        for number, unit in map(_split_unit, texts)
+        if unit and number_readings(number) and not re.match(PADDED, number)
+    )
+    # Ties go by name, so that the order of the rows plays no part.
+    return max(sorted(units.items()), key=lambda pair: pair[1], default=(None, 0))
+
+
+def _split_unit(text: str) -> tuple[str, str | None]:
+    is_short = len(text) <= _LONGEST_WITH_UNIT
+    found = is_short and (_UNIT_BEFORE.fullmatch(text) or _UNIT_AFTER.fullmatch(text))
+    if not found or found["unit"] in _NOT_UNITS:
+        return text, None
+    # "1 day" and "2 days" have one unit, but "m" and "ms" are two.
+    unit = found["unit"].removesuffix(".")
+    return found["n"], unit.removesuffix("s") if len(unit) > 2 else unit

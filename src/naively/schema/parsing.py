@@ -1,4 +1,4 @@
-"""Cells read as floats: the numbers, dates and truth values of one column."""
+"""Parsing a column of numbers, dates or booleans into floats."""
 
 from __future__ import annotations
 
@@ -11,45 +11,43 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from naively.arrays import Floats
-from naively.errors import Message, Notice
-from naively.names import column_flag, flag, shown
+from naively.errors import Message, Option
+from naively.names import shortened, shown
 from naively.schema.coding import canonical, distinct
-from naively.schema.columns import Column, Spelling
+from naively.schema.columns import CellError, Column, ValueFormat
 from naively.schema.dates import date_readings
-from naively.schema.numbers import ANSWERS, GAPS, Readings, evident_spelling, number_readings
-from naively.schema.units import without_unit
+from naively.schema.numbers import (
+    ANSWERS,
+    GAPS,
+    Readings,
+    evident_format,
+    number_readings,
+    without_unit,
+)
 from naively.sources.buffers import from_strings, to_floats, to_mask, to_numpy
 from naively.sources.cells import Cells, as_array, is_strings, spell
 
 # Below this many rows, reading each cell in Python is faster than calling Arrow.
-_FEW = 16
+_FEW_ROWS = 16
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _TIMESTAMPS = (pa.timestamp("us"), pa.timestamp("us", "UTC"))
 _HOLDS = {"binary": "true or false", "date": "dates", "counts": "counts"}
 
 
-class Misfit(Notice):
-    """A cell that does not fit its column's kind. `row` is its position in the batch."""
-
-    def __init__(self, row: int, cause: str | Message, fix: str | Message = "") -> None:
-        super().__init__(cause, fix)
-        self.row = row
-
-
 def parse(cells: Cells, column: Column, missing: Collection[str]) -> Floats:
-    """The cells as finite floats, NaN where empty. Raises Misfit."""
+    """The cells as finite floats, NaN where empty. Raises CellError."""
     values = quick_floats(cells, column, missing)
     return _read_distinct(cells, column, missing) if values is None else checked(values, column)
 
 
 def checked(values: Floats, column: Column) -> Floats:
-    """The values, if each is empty or one that the column can hold. Raises Misfit."""
+    """The values, if each is empty or one that the column can hold. Raises CellError."""
     wrong = np.isinf(values)
     if column.kind == "binary":
         wrong = (values != 0) & (values != 1) & ~np.isnan(values)
     if np.count_nonzero(wrong):
         row = int(wrong.argmax())
-        raise Misfit(row, misfit(column, canonical(values[row])))
+        raise mismatch_error(row, column, canonical(values[row]))
     return values
 
 
@@ -63,41 +61,40 @@ def without_missing(values: Floats, missing: Collection[str]) -> Floats:
     return values
 
 
-def misfit(column: Column, text: str) -> str:
-    """What to say of a cell that does not fit its column."""
-    holds = f"numbers in {shown(column.unit)}" if column.unit else "numbers"
-    problem = (
-        f"column {shown(column.name)} holds {_HOLDS.get(column.kind, holds)}, but this cell is "
-        f"{shown(text)}. Pass {flag('missing', text)} to treat it as empty"
-    )
-    if column.asked:
-        return problem + "."
+def kind_option(name: str, kind: str) -> Option:
+    """The option that sets one column's kind, for a message."""
+    return Option("columns", {shortened(name): kind})
+
+
+def mismatch_error(row: int, column: Column, text: str) -> CellError:
+    """The error for a cell that does not parse as its column's kind."""
+    numbers = f"numbers in {shown(column.unit)}" if column.unit else "numbers"
+    holds = _HOLDS.get(column.kind, numbers)
+    cause = f"column {shown(column.name)} holds {holds}, but this cell is {shown(text)}."
     kind = "number" if column.kind == "binary" and number_readings(text) else "category"
-    return f"{problem}, or train with {column_flag(column.name, kind)}."
+    other = "" if column.asked else Message(", or train with {}", kind_option(column.name, kind))
+    fix = Message("Pass {missing} to treat it as empty{}.", other, missing=shortened(text))
+    return CellError(row, cause, fix)
 
 
-def padded_misfit(name: str, text: str) -> str:
-    """What to say of a lone cell with zeros in front among numbers."""
-    return (
-        f"column {shown(name)} holds numbers, but {shown(text)} looks like a code. Train with "
-        f"{column_flag(name, 'category')} to keep its zeros, or {column_flag(name, 'number')}."
-    )
+def leading_zeros_error(row: int, name: str, text: str) -> CellError:
+    """The error for a lone cell with leading zeros among numbers."""
+    cause = f"column {shown(name)} holds numbers, but {shown(text)} looks like a code."
+    options = kind_option(name, "category"), kind_option(name, "number")
+    return CellError(row, cause, Message("Train with {} to keep its zeros, or {}.", *options))
 
 
-def ambiguity(column: Column, text: str) -> str:
-    """What to say of a cell that can be read two ways."""
-    name = column.name
+def ambiguity_error(row: int, column: Column, text: str) -> CellError:
+    """The error for a cell that has different values in the two formats."""
     if column.kind == "date":
-        return (
-            f"column {shown(name)} holds dates, but {shown(text)} could have the day or the month "
-            f"first. Train with {column_flag(name, 'date:dmy')} for day first, or "
-            f"{column_flag(name, 'date:mdy')} for month first."
-        )
-    return (
-        f"column {shown(name)} holds numbers, but the mark in {shown(text)} could be a decimal "
-        f"mark or a thousands mark. Train with {column_flag(name, 'number:point')} if numbers are "
-        f"written as 1,234.5, or {column_flag(name, 'number:comma')} if as 1.234,5."
-    )
+        cause = f"dates, but {shown(text)} could have the day or the month first."
+        fix, formats = "Train with {} for day first, or {} for month first.", ("dmy", "mdy")
+    else:
+        cause = f"numbers, but the separator in {shown(text)} could mark decimals or thousands."
+        fix, formats = "Train with {} for 1,234.5, or {} for 1.234,5.", ("point", "comma")
+    kind = "date" if column.kind == "date" else "number"
+    options = (kind_option(column.name, f"{kind}:{each}") for each in formats)
+    return CellError(row, f"column {shown(column.name)} holds {cause}", Message(fix, *options))
 
 
 def _is_numeric(kind: pa.DataType) -> bool:
@@ -109,20 +106,20 @@ def _is_numeric(kind: pa.DataType) -> bool:
     )
 
 
-def is_dated(kind: pa.DataType) -> bool:
+def is_date_type(kind: pa.DataType) -> bool:
     return bool(pa.types.is_timestamp(kind) or pa.types.is_date(kind))
 
 
 def quick_floats(cells: Cells, column: Column, missing: Collection[str]) -> Floats | None:
-    """The cells as floats, if they are typed or so plainly written that Arrow can read them."""
+    """The cells as floats, if they are typed or Arrow can cast them. Otherwise None."""
     if is_strings(cells):
-        if len(cells) < _FEW or column.spelling == "comma" or column.kind == "binary":
+        if len(cells) < _FEW_ROWS or column.spelling == "comma" or column.kind == "binary":
             return None
         typed = _cast(as_array(cells), column, missing)
         return None if typed is None else quick_floats(typed, column, missing)
     cells = as_array(cells)
     if column.kind == "date":
-        return _seconds(cells) if is_dated(cells.type) else None
+        return _seconds(cells) if is_date_type(cells.type) else None
     if pa.types.is_duration(cells.type):
         return _seconds(cells)
     if pa.types.is_interval(cells.type):
@@ -146,8 +143,8 @@ def _cast(texts: pa.Array, column: Column, missing: Collection[str]) -> pa.Array
 def _first_cast(texts: pa.Array, targets: Iterable[pa.DataType]) -> pa.Array | None:
     for target in targets:
         with suppress(pa.ArrowInvalid):
-            # A cast reads on past the cells that fail, and slowly, so a few are tried first.
-            texts.slice(0, _FEW).cast(target)
+            # A failing cast is slow and does not stop early, so a few cells are tried first.
+            texts.slice(0, _FEW_ROWS).cast(target)
             return texts.cast(target)
     return None
 
@@ -162,7 +159,7 @@ def _seconds(cells: pa.Array) -> Floats:
 
 
 def _interval_seconds(cells: pa.Array) -> Floats:
-    """DuckDB's durations, with a month of 30 days as it has."""
+    """DuckDB's intervals in seconds. As in DuckDB, a month is 30 days."""
     return np.array(
         [
             span and (30 * span.months + span.days) * 86_400 + span.nanoseconds / 10**9
@@ -189,39 +186,37 @@ def _read_distinct(cells: Cells, column: Column, missing: Collection[str]) -> Fl
         for code, text in enumerate(texts)
         if text.lower() not in GAPS and not (missing and canonical(text) in missing)
     }
-    # A model may be asked about a file that is written the other way, and that shows it.
-    spelling = column.spelling
-    if spelling is None or (column.kind != "date" and not column.asked):
-        spelling = evident_spelling(known.values()) or spelling
+    # Data to predict may use the other decimal separator, so its own cells take precedence.
+    value_format = column.spelling
+    if value_format is None or (column.kind != "date" and not column.asked):
+        value_format = evident_format(known.values()) or value_format
     floats = [math.nan] * (len(texts) + 1)
     for code, readings in known.items():
-        value = _choose(readings, spelling, texts[code])
+        value = _choose(readings, value_format, texts[code])
         if value is None:
-            raise Misfit(int((codes == code).argmax()), _refusal(column, texts[code], readings))
+            raise _parse_error(int((codes == code).argmax()), column, texts[code], readings)
         floats[code] = value
     read = np.array(floats)
     return (read if column.kind == "date" else without_missing(read, missing))[codes]
 
 
-def _choose(readings: Readings, spelling: Spelling | None, text: str) -> float | None:
-    if spelling is not None and spelling in readings:
-        return readings[spelling]
+def _choose(readings: Readings, value_format: ValueFormat | None, text: str) -> float | None:
+    if value_format is not None and value_format in readings:
+        return readings[value_format]
     if "dmy" in readings or "mdy" in readings:
-        # One date against the column's order casts doubt on all that could go either way.
-        agreed = spelling is None and readings.get("dmy") == readings.get("mdy")
+        # A date in the other order is refused, since it makes every ambiguous date suspect.
+        agreed = value_format is None and readings.get("dmy") == readings.get("mdy")
         return readings["dmy"] if agreed else None
     if len(set(readings.values())) == 1:
         return next(iter(readings.values()))
     return None if "," in text else readings.get("point")
 
 
-def _refusal(column: Column, text: str, readings: Readings) -> str:
+def _parse_error(row: int, column: Column, text: str, readings: Readings) -> CellError:
     if not readings:
-        return misfit(column, text)
+        return mismatch_error(row, column, text)
     if len(readings) > 1:
-        return ambiguity(column, text)
+        return ambiguity_error(row, column, text)
     first = "day" if "dmy" in readings else "month"
-    return (
-        f"column {shown(column.name)} holds dates, and {shown(text)} has the {first} first, but "
-        "others do not. Write them all one way, such as 2024-12-31."
-    )
+    cause = f"in column {shown(column.name)}, {shown(text)} has the {first} first, unlike others."
+    return CellError(row, cause, "Write all dates one way, such as 2024-12-31.")

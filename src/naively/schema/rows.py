@@ -1,4 +1,4 @@
-"""A batch read by a schema."""
+"""A batch's columns, parsed according to a schema."""
 
 from __future__ import annotations
 
@@ -11,14 +11,14 @@ import pyarrow as pa
 
 from naively.arrays import Floats, Mask, Sparse
 from naively.errors import Message, NaivelyError
-from naively.names import column_flag, fold, shown
+from naively.names import fold, shown
 from naively.schema import late_cells as late
 from naively.schema.coding import Coded, coded, text_at
-from naively.schema.columns import MATRIX, Column, KindError, Schema
+from naively.schema.columns import MATRIX, CellError, Column, KindError, Schema
 from naively.schema.count_matrix import as_counts, scattered
-from naively.schema.matching import absence, locate, matrix_positions
+from naively.schema.matching import absent_error, locate, matrix_positions
 from naively.schema.numbers import ANSWERS
-from naively.schema.parsing import Misfit, checked, parse, without_missing
+from naively.schema.parsing import checked, kind_option, parse, without_missing
 from naively.schema.texts import as_texts, not_blank
 from naively.sources.batch import Batch
 from naively.sources.buffers import from_numpy, to_mask
@@ -26,14 +26,14 @@ from naively.sources.cells import Cells, is_nested
 from naively.sources.matrices import Matrix, MatrixColumns, position_name, tidied
 
 _Read = TypeVar("_Read")
-# Threads read a batch's columns side by side, and only one of them should turn its matrix.
-_TURNING = threading.Lock()
+# Threads read a batch's columns in parallel, and only one of them should transpose its matrix.
+_TRANSPOSE_LOCK = threading.Lock()
 
 
 class Rows:
     """A batch's cells in the form that each kind of column is counted and scored in.
 
-    Columns are read when first asked for, and kept. The results may be views of the user's data,
+    Columns are parsed on first use, and cached. The results may be views of the user's data,
     and must not be written to. A cell that does not fit its column's kind raises KindError.
     """
 
@@ -51,7 +51,7 @@ class Rows:
         if len(self._keys) < len(schema.columns) and schema.matrix_width is None:
             self.absent = tuple(name for name in schema.used if name not in self._keys)
             if self.absent and not (partial or batch.ragged):
-                raise absence(batch, self.absent, self.extra)
+                raise absent_error(batch, self.absent, self.extra)
 
     @property
     def extra(self) -> tuple[str, ...]:
@@ -69,12 +69,12 @@ class Rows:
 
     def has_text(self, name: str) -> Mask:
         """Which cells hold more than white space."""
-        return self.cached("has_text", name, self._has_text)
+        return self.cached("has_text", name, lambda _: not_blank(self.texts(name)))
 
     def numbers(self, name: str) -> Floats:
         """Finite floats, NaN where empty. Dates are seconds since 1970 UTC, and true is 1.
 
-        In a column that was only inferred to be binary, any other value is one never seen: NaN.
+        In a column that was only inferred to be binary, any other value is unseen, and gives NaN.
         """
         return self.cached("numbers", name, self._numbers)
 
@@ -86,7 +86,7 @@ class Rows:
         return self.cached("bag", MATRIX, self._bag)
 
     def bag_to_add(self) -> Matrix:
-        """`bag` for the kernel to add up, which is spared tidying if it is plain whole counts."""
+        """`bag` for training. Non-negative sparse integers go to the kernel unconverted."""
         matrix, schema = self.batch.matrix, self.schema
         is_plain = schema.matrix_width is not None and not schema.missing
         if is_plain and isinstance(matrix, Sparse):
@@ -109,15 +109,15 @@ class Rows:
         try:
             for column in self.schema.columns:
                 if not column.asked:
-                    self._check_guess(column)
+                    self._check_inferred(column)
             for name in self.extra if batch.ragged else ():
                 late.check_empty(name, batch.columns[name], missing)
             if isinstance(batch.matrix, Sparse) and self.schema.matrix_width is None:
                 late.check_width(batch.matrix, self.schema.width)
-        except Misfit as misfit:
-            raise self._placed(misfit) from None
+        except CellError as error:
+            raise self._kind_error(error) from None
 
-    def _check_guess(self, column: Column) -> None:
+    def _check_inferred(self, column: Column) -> None:
         name, missing = column.name, self.schema.missing
         if column.blank and column.kind == "ignore":
             late.check_empty(name, self._cells(name), missing)
@@ -131,14 +131,14 @@ class Rows:
         if (form, name) not in self._read:
             try:
                 self._read[form, name] = read(name)
-            except Misfit as misfit:
-                raise self._placed(misfit) from None
+            except CellError as error:
+                raise self._kind_error(error) from None
         result: _Read = self._read[form, name]
         return result
 
-    def _placed(self, misfit: Misfit) -> KindError:
-        error = KindError(Message("{}: {}", self.batch.place(misfit.row), misfit.cause), misfit.fix)
-        error.batch = self.batch.take([misfit.row])
+    def _kind_error(self, cell: CellError) -> KindError:
+        error = KindError(*cell.located(self.batch))
+        error.batch = self.batch.take([cell.row])
         return error
 
     def _cells(self, name: str) -> Cells:
@@ -149,7 +149,7 @@ class Rows:
 
     def _column(self, position: int) -> Floats:
         assert self.batch.matrix is not None, "only a matrix has positions"
-        with _TURNING:
+        with _TRANSPOSE_LOCK:
             self._columns = self._columns or MatrixColumns(self.batch.matrix)
         return self._columns[position]
 
@@ -160,14 +160,11 @@ class Rows:
             message = f"{self.batch.origin}: column {shown(name)} is damaged: {error}"
             raise NaivelyError(message) from None
 
-    def _has_text(self, name: str) -> Mask:
-        return not_blank(self.texts(name))
-
     def _numbers(self, name: str) -> Floats:
         column = self.schema.by_name[name]
         try:
             return self._parse(column)
-        except Misfit:
+        except CellError:
             if column.kind != "binary" or column.asked:
                 raise
         cells = self.categories(name)
@@ -200,11 +197,11 @@ class Rows:
 
 
 def _flat(name: str, cells: Cells) -> Cells:
-    """The cells, if none is a list or an object. Raises Misfit."""
+    """The cells, if none is a list or an object. Raises CellError."""
     if isinstance(cells, list) or not is_nested(cells):
         return cells
-    raise Misfit(
+    raise CellError(
         int(to_mask(cells.is_valid()).argmax()),
-        f"column {shown(name)} holds a list or an object. Give one value a cell, or train with "
-        f"{column_flag(name, 'ignore')}.",
+        f"column {shown(name)} holds a list or an object.",
+        Message("Give one value per cell, or train with {}.", kind_option(name, "ignore")),
     )

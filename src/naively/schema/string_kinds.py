@@ -1,4 +1,4 @@
-"""Whether a column of words holds prose, categories or identifiers."""
+"""Inferring whether a column of strings holds text, categories or identifiers."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from naively.schema.columns import Column
 ENOUGH_ROWS = 20
 IDENTIFIER = "an identifier: every row has its own value"
 
-_LOOKED_AT = 200
+_SAMPLED_VALUES = 200
 _ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid|guid|key|index))$|[a-z]I[dD]$|^Unnamed: 0$|^$")
 _TEXT_NAME = re.compile(
     r"(?:^|[\W_])(?:text|body|message|subject|review|comment|description|sentence|document|note)s?$"
@@ -26,7 +26,7 @@ def is_id_name(name: str) -> bool:
 
 
 def are_unique(values: int, rows: int) -> bool:
-    """Whether so many distinct values give each row its own, but for a few rows entered twice."""
+    """Whether nearly every row has its own value, allowing for a few duplicate rows."""
     return rows >= ENOUGH_ROWS and values >= 0.98 * rows
 
 
@@ -35,7 +35,7 @@ def infer_string_kind(name: str, values: list[str], filled: int, *, alone: bool)
 
     `alone` says that the table has no other column to learn from.
     """
-    some = values[:: max(len(values) // _LOOKED_AT, 1)]
+    some = values[:: max(len(values) // _SAMPLED_VALUES, 1)]
     lengths = [_words(text) for text in some]
     phrases = [text for text, words in zip(some, lengths, strict=True) if words >= 2]
     mean = sum(lengths) / len(some)
@@ -49,7 +49,7 @@ def infer_string_kind(name: str, values: list[str], filled: int, *, alone: bool)
     named = _TEXT_NAME.search(fold(name)) is not None
     if is_prose or mean >= 8 or ((alone or named) and sentences >= len(some) / 3):
         return Column(name, "text", "phrases or sentences")
-    # One cell, as when learning row by row, says less than the name does.
+    # With one cell, as when learning row by row, the name is the better evidence.
     if fold(name) == "text" or (named and filled == 1):
         return Column(name, "text", "named like a text")
     if not are_unique(len(values), filled):

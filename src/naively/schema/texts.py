@@ -36,7 +36,7 @@ def not_blank(texts: Cells) -> Mask:
     if isinstance(texts, list):
         return np.array([not (text or " ").isspace() for text in texts], np.bool_)
     filled = to_mask(pc.binary_length(texts).cast(pa.bool_())).copy()
-    # Arrow's test for spaces reads each text to its end, so first letters are tested first.
+    # Arrow's test for spaces reads each text to its end, so only those that start with one go in.
     doubtful = np.flatnonzero(to_mask(pc.utf8_is_space(pc.utf8_slice_codeunits(texts, 0, 1))))
     filled[doubtful] = ~to_mask(pc.utf8_is_space(texts.take(from_numpy(doubtful))))
     return filled

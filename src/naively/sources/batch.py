@@ -1,4 +1,4 @@
-"""A run of rows from any input, and the protocol of an input."""
+"""A batch of rows, and the protocol of a source of batches."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from naively.sources import cells, matrices
 from naively.sources.cells import Cells
 from naively.sources.matrices import Matrix
 
-# The one column of an input that is only strings.
+# The column name given to an input that is just a list of strings.
 TEXT = "text"
 
 
@@ -34,10 +34,10 @@ class Batch:
     named: bool = True
     # True when each row lists only the cells it has, as dicts do: an absent column is then empty.
     ragged: bool = False
-    # Each row's own number and origin, once rows are no longer one run of one input.
+    # Each row's number and origin, set when the rows are not consecutive rows of one input.
     row_numbers: Offsets | None = None
     origins: NDArray[np.object_] | None = None
-    # Labels and weights that were passed beside the data, as `y` and `sample_weight`.
+    # Labels and weights that were passed separately, as `y` and `sample_weight`.
     labels: Cells | None = None
     weights: Cells | None = None
 
@@ -108,13 +108,13 @@ class Batch:
 
 
 def concatenate(batches: Sequence[Batch]) -> Batch:
-    """One or more batches end to end. A column that a batch lacks is empty in its rows."""
+    """Join one or more batches. A column that a batch lacks is empty in its rows."""
     first = batches[0]
     if len(batches) == 1:
         return first
     parts = [batch.matrix for batch in batches if batch.matrix is not None]
     if 0 < len(parts) < len(batches):
-        raise NaivelyError("A matrix and a table cannot be read together. Pass one or the other.")
+        raise NaivelyError("A matrix and a table cannot be read together.", "Pass only one kind.")
     names = dict.fromkeys(name for batch in batches for name in batch.columns)
     one_origin = all(batch.origins is None and batch.origin == first.origin for batch in batches)
     return replace(

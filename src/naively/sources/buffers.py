@@ -1,6 +1,6 @@
-"""Arrow arrays to and from NumPy and Python, by their buffers.
+"""Arrow arrays to and from NumPy and Python, converted through their buffers.
 
-PyArrow's own conversions import pandas where it is installed, which would double start-up.
+PyArrow's own conversions import pandas where it is installed, which doubles start-up time.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from naively.arrays import Floats, Mask
+from naively.arrays import Floats, Mask, Offsets
 from naively.errors import NaivelyError
 
 
@@ -29,13 +29,30 @@ def from_strings(texts: Sequence[str]) -> pa.Array:
         encoded = [text.encode() for text in texts]
     except UnicodeEncodeError as error:
         raise NaivelyError(
-            f"The text {error.object[:40]!a} is not valid Unicode: it holds half of a surrogate "
-            "pair. Read the data again with the encoding it was written in."
+            f"The text {error.object[:40]!a} is not valid Unicode: it has an unpaired surrogate.",
+            "Read the data again with the encoding it was written in.",
         ) from None
-    offsets = np.zeros(len(encoded) + 1, np.int64)
-    np.cumsum(np.fromiter(map(len, encoded), np.int64, len(encoded)), out=offsets[1:])
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-    return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers)
+    return _string_array(pa.large_string(), encoded, None)
+
+
+def from_utf8(cells: Sequence[bytes | None]) -> pa.Array:
+    """A string array with 32-bit offsets. The bytes are not validated."""
+    validity = _bits(np.array([cell is not None for cell in cells])) if None in cells else None
+    return _string_array(pa.string(), [cell or b"" for cell in cells], validity)
+
+
+def _string_array(kind: pa.DataType, cells: list[bytes], validity: pa.Buffer | None) -> pa.Array:
+    offsets = offsets_of(np.fromiter(map(len, cells), np.int64, len(cells)))
+    ends = offsets.astype(np.int32) if kind == pa.string() else offsets
+    buffers = [validity, pa.py_buffer(ends), pa.py_buffer(b"".join(cells))]
+    return pa.Array.from_buffers(kind, len(cells), buffers)
+
+
+def offsets_of(lengths: Offsets) -> Offsets:
+    """Where consecutive items of these lengths start, and where the last one ends."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
 
 
 def to_numpy(array: pa.Array, dtype: type[np.generic], null: float) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-"""One column's cells: made from whatever a user holds them in, cut, and joined."""
+"""One column's cells: converted from lists, arrays and Series, then sliced and joined."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _SIMPLER = {
     pa.binary_view().id: pa.large_binary(),
     pa.float16().id: pa.float32(),
 }
-_COMPLEX = "Complex data not supported. Pass the real and imaginary parts as two columns."
+_COMPLEX = "Complex data not supported.", "Pass the real and imaginary parts as two columns."
 
 
 def to_cells(values: Any) -> Cells | pa.ChunkedArray:
@@ -74,11 +74,11 @@ def is_strings(cells: Cells) -> bool:
 
 def refuse_complex(dtype: np.dtype[Any]) -> None:
     if dtype.kind == "c":
-        raise NaivelyError(_COMPLEX)
+        raise NaivelyError(*_COMPLEX)
 
 
 def spell(value: object) -> str:
-    """A value as a text file would hold it."""
+    """A value formatted as it would be in a CSV file."""
     if isinstance(value, str):
         return str.__str__(value)
     if is_empty(value):
@@ -102,7 +102,7 @@ def as_array(cells: Cells) -> pa.Array:
 
 
 def cut(cells: Cells | pa.ChunkedArray, start: int, stop: int) -> Cells:
-    """Rows `start` to `stop`, in one piece."""
+    """Rows `start` to `stop`, as a single chunk."""
     if isinstance(cells, list):
         return cells[start:stop]
     piece = cells.slice(start, stop - start)
@@ -121,17 +121,17 @@ def take(cells: Cells, indices: NDArray[np.int64]) -> Cells:
 
 
 def join(pieces: Sequence[Cells]) -> Cells:
-    """Cells end to end. Whole numbers beside fractions become floats, other mixes text."""
+    """Concatenate cells. Integers mixed with floats become floats; any other mix becomes text."""
     if all(isinstance(piece, list) for piece in pieces):
         return [cell for piece in pieces for cell in piece]
     arrays = [as_array(piece) for piece in pieces]
-    listed = [pa.types.is_dictionary(array.type) for array in arrays]
-    if any(listed):
+    encoded = [pa.types.is_dictionary(array.type) for array in arrays]
+    if any(encoded):
         joined = join(
-            [a.dictionary_decode() if d else a for a, d in zip(arrays, listed, strict=True)]
+            [a.dictionary_decode() if e else a for a, e in zip(arrays, encoded, strict=True)]
         )
-        # The type says that the values are categories, so it is kept.
-        return as_array(joined).dictionary_encode() if all(listed) else joined
+        # Dictionary encoding marks a column as categorical, so it is restored.
+        return as_array(joined).dictionary_encode() if all(encoded) else joined
     types = {array.type for array in arrays if array.null_count < len(array)} or {pa.null()}
     if types <= {pa.string(), pa.large_string()}:
         common = pa.large_string()
@@ -145,7 +145,7 @@ def join(pieces: Sequence[Cells]) -> Cells:
 
 
 def simplified(array: Cells) -> Cells:
-    """The same values in a type that Arrow's functions take."""
+    """The same values in a type that Arrow's compute functions support."""
     if isinstance(array, list):
         return array
     kind = array.type
@@ -183,7 +183,7 @@ def _from_extension(series: Any) -> Cells | pa.ChunkedArray:
         array = pa.array(series)
     except (pa.ArrowException, TypeError, ValueError, OverflowError):
         return _from_objects(series.tolist())
-    # Periods and intervals mean nothing to Arrow's functions, but their text does.
+    # Arrow cannot compute on pandas' periods and intervals, so they are converted to text.
     stored = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
     return _from_objects(series.tolist()) if isinstance(stored, pa.BaseExtensionType) else array
 
@@ -207,9 +207,9 @@ def _from_objects(values: list[Any]) -> Cells:
     if types <= {str}:
         return values
     if any(issubclass(kind, complex | np.complexfloating) for kind in types):
-        raise NaivelyError(_COMPLEX)
+        raise NaivelyError(*_COMPLEX)
     if any(issubclass(kind, _NESTED) for kind in types):
-        # Nothing reads inside a nested cell, so its text is kept, for messages.
+        # Nested cells are never parsed, so only their text is kept, for error messages.
         texts = from_strings([spell(value) for value in values])
         empty = from_numpy(np.array([is_empty(value) for value in values]))
         return pa.StructArray.from_arrays([texts], ["nested"], mask=empty)
@@ -220,7 +220,7 @@ def _from_objects(values: list[Any]) -> Cells:
 
 
 def _typed(values: list[Any], types: set[type]) -> pa.Array | None:
-    """The values as booleans, whole numbers or floats, if one of these holds them all exactly."""
+    """The values as booleans, integers or floats, if one of these holds them all exactly."""
     if np.timedelta64 in types or not all(issubclass(kind, _NUMBERS) for kind in types):
         return None
     empty = [is_empty(value) for value in values]

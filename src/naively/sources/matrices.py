@@ -1,4 +1,4 @@
-"""Numeric matrices, dense or sparse: cut and joined by rows."""
+"""Numeric matrices, dense or sparse: sliced and joined by rows, or read by columns."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from naively import _kernel
 from naively.arrays import Floats, Offsets, Sparse
+from naively.sources.buffers import offsets_of
 
 Matrix: TypeAlias = Sparse | Floats
 
@@ -30,7 +31,7 @@ def nbytes(matrix: Matrix) -> int:
 
 
 def tidied(matrix: Matrix) -> Matrix:
-    """The matrix as floats, with the entries that share a row and a column summed."""
+    """The matrix as floats, with duplicate entries of a sparse matrix summed."""
     if not isinstance(matrix, Sparse):
         return matrix
     unchecked, values = matrix.may_repeat, matrix.values.astype(np.float64, copy=False)
@@ -47,7 +48,7 @@ def tidied(matrix: Matrix) -> Matrix:
 
 
 def _may_repeat(matrix: Sparse) -> bool:
-    """False if no row stores a column twice. Looking is far cheaper than sorting the rows."""
+    """False if no row stores a column twice. Checking is far cheaper than sorting the rows."""
     if matrix.width > 16 * len(matrix.indices):
         return True
     return _kernel.has_repeats((matrix.offsets, matrix.indices, matrix.values, matrix.width))
@@ -62,19 +63,19 @@ def take(matrix: Matrix, rows: Offsets) -> Matrix:
         return matrix[rows]
     starts = matrix.offsets[rows]
     lengths = matrix.offsets[rows + 1] - starts
-    offsets = _offsets(lengths)
+    offsets = offsets_of(lengths)
     entries = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
     return matrix.with_entries(offsets, entries)
 
 
 def join(matrices: Sequence[Matrix]) -> Matrix:
-    """Rows end to end. Sparse matrices may differ in width: the widest wins."""
+    """Stack matrices by rows. Sparse ones may differ in width: the result takes the largest."""
     dense = [matrix for matrix in matrices if not isinstance(matrix, Sparse)]
     if len(dense) == len(matrices):
         return np.concatenate(dense)
     parts = [Sparse.of(tidied(matrix)) for matrix in matrices]
     return Sparse(
-        _offsets(np.concatenate([np.diff(part.offsets) for part in parts])),
+        offsets_of(np.concatenate([np.diff(part.offsets) for part in parts])),
         np.concatenate([part.indices for part in parts]),
         np.concatenate([part.values for part in parts]),
         max(part.width for part in parts),
@@ -112,9 +113,3 @@ def _transposed(matrix: Floats) -> Floats:
     for start in range(0, len(matrix), 256):
         columns[:, start : start + 256] = matrix[start : start + 256].T
     return columns
-
-
-def _offsets(lengths: Offsets) -> Offsets:
-    offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
-    return offsets

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
@@ -51,10 +51,10 @@ def from_memory(X: Any) -> Source:
     if hasattr(X, "__array__"):
         return _from_array(X)
     if isinstance(X, Iterable) and not isinstance(X, str | bytes | os.PathLike | set | frozenset):
-        return _Iterated(X)
+        return _Stream(X, _iterable_parts, repeatable=not isinstance(X, Iterator))
     raise NaivelyError(
-        f"Expected rows of data, but got a {type(X).__name__}. Pass a data frame, an array, or a "
-        "list of strings or dicts; put a single row in a list."
+        f"Expected rows of data, but got a {type(X).__name__}.",
+        "Pass a data frame, an array, or a list of strings or dicts; put a single row in a list.",
     )
 
 
@@ -62,7 +62,7 @@ def one_row(row: Any) -> Batch:
     """A batch of one row: a text, cells by name, or cells by position."""
     if isinstance(row, str):
         return Batch({TEXT: [row]}, 1, "the input", named=False)
-    if _is_matrix_row(row):
+    if hasattr(row, "tocsr") or (isinstance(row, np.ndarray) and row.dtype.kind in "biuf"):
         return _matrix_row(row)
     if isinstance(row, Mapping) or is_pandas(row, "Series"):
         pairs = list(row.items())
@@ -70,18 +70,13 @@ def one_row(row: Any) -> Batch:
     elif isinstance(row, _ROW) and not isinstance(row, bytes):
         names, values = None, list(row)
     else:
-        raise NaivelyError(
-            f"Expected one row, but got a {type(row).__name__}. Pass a string, a dict or a list."
-        )
+        cause = f"Expected one row, but got a {type(row).__name__}."
+        raise NaivelyError(cause, "Pass a string, a dict or a list.")
     cells = [[value] if type(value) is str else to_cells([value]) for value in values]
     if names is None:
         columns = {position_name(position): cell for position, cell in enumerate(cells)}
         return Batch(columns, 1, "the input", named=False)
     return Batch(dict(zip(names, cells, strict=True)), 1, "the input", ragged=True)
-
-
-def _is_matrix_row(row: Any) -> bool:
-    return hasattr(row, "tocsr") or (isinstance(row, np.ndarray) and row.dtype.kind in "biuf")
 
 
 def _matrix_row(row: Any) -> Batch:
@@ -91,60 +86,42 @@ def _matrix_row(row: Any) -> Batch:
 
 
 @dataclass(frozen=True, slots=True)
-class _Iterated:
-    """Rows, or whole frames, from something that can only be walked through."""
+class _Stream:
+    """Data that can only be read in order. `parts` splits it into in-memory sources."""
 
-    items: Iterable[Any]
+    data: Any
+    parts: Callable[[Any], Iterator[Source]]
+    repeatable: bool
     name: str = "the data"
 
-    @property
-    def repeatable(self) -> bool:
-        return not isinstance(self.items, Iterator)
-
     def batches(self) -> Iterator[Batch]:
-        return _numbered(self._parts())
-
-    def _parts(self) -> Iterator[Source]:
-        items = iter(self.items)
-        for first in items:
-            if is_pandas(first, "DataFrame") or isinstance(first, pa.RecordBatch | pa.Table):
-                yield from_memory(first)
-            else:
-                yield _from_rows([first, *islice(items, _ITERATOR_ROWS - 1)])
+        first_row = 1
+        for part in self.parts(self.data):
+            for batch in part.batches():
+                yield replace(batch, first_row=first_row)
+                first_row += batch.size
 
 
-@dataclass(frozen=True, slots=True)
-class _Streamed:
-    """Anything that exports an Arrow stream, such as a DuckDB relation."""
-
-    exporter: Any
-    name: str = "the data"
-
-    @property
-    def repeatable(self) -> bool:
-        # A frame or a query knows its length and exports afresh each time; a reader is used up.
-        return hasattr(self.exporter, "__len__")
-
-    def batches(self) -> Iterator[Batch]:
-        return _numbered(self._parts())
-
-    def _parts(self) -> Iterator[Source]:
-        with pa.RecordBatchReader.from_stream(self.exporter) as reader:
-            for batch in reader:
-                yield _from_arrow(batch)
+def _iterable_parts(rows_or_frames: Iterable[Any]) -> Iterator[Source]:
+    items = iter(rows_or_frames)
+    for first in items:
+        if is_pandas(first, "DataFrame") or isinstance(first, pa.RecordBatch | pa.Table):
+            yield from_memory(first)
+        else:
+            yield _from_rows([first, *islice(items, _ITERATOR_ROWS - 1)])
 
 
-def _numbered(parts: Iterable[Source]) -> Iterator[Batch]:
-    first_row = 1
-    for part in parts:
-        for batch in part.batches():
-            yield replace(batch, first_row=first_row)
-            first_row += batch.size
+def _arrow_parts(exporter: Any) -> Iterator[Source]:
+    with pa.RecordBatchReader.from_stream(exporter) as reader:
+        for batch in reader:
+            yield _from_arrow(batch)
 
 
 def _from_arrow(X: Any) -> Source:
+    """An Arrow table, or anything that exports an Arrow stream, such as a DuckDB relation."""
     if not isinstance(X, pa.Table | pa.RecordBatch):
-        return _Streamed(X)
+        # A frame or a query has a length and can be exported again. A reader is consumed.
+        return _Stream(X, _arrow_parts, repeatable=hasattr(X, "__len__"))
     _check_shape(X.shape)
     return table(X.schema.names, X.columns)
 
@@ -155,8 +132,8 @@ def _from_columns(X: Mapping[Any, Any]) -> Source:
     for name, values in X.items():
         if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
             raise NaivelyError(
-                f"Expected a list of values for column {name!r}, but got {values!r:.40}. "
-                "For a single row, put the dict in a list."
+                f"Expected a list of values for column {name!r}, but got {values!r:.40}.",
+                "For a single row, put the dict in a list.",
             )
         flat = getattr(values, "ndim", 1) == 1
         is_array = flat and (hasattr(values, "__array__") or isinstance(values, list))
@@ -175,14 +152,14 @@ def _from_rows(rows: list[Any]) -> Source:
     cells = to_cells(rows)
     if is_nested(cells):
         index = next(i for i, row in enumerate(rows) if is_nested(to_cells([row])))
-        raise _unlike(index, "a string", rows[index])
+        raise _mixed_rows_error(index, "a string", rows[index])
     return _from_texts(cells)
 
 
 def _from_dicts(rows: list[Any]) -> Source:
     if not all(issubclass(kind, Mapping) for kind in set(map(type, rows))):
         index = next(i for i, row in enumerate(rows) if not isinstance(row, Mapping))
-        raise _unlike(index, "a dict", rows[index])
+        raise _mixed_rows_error(index, "a dict", rows[index])
     keys = list(dict.fromkeys(chain.from_iterable(rows)))
     if not keys:
         return ColumnSource({}, len(rows), ragged=True)
@@ -193,7 +170,7 @@ def _from_dicts(rows: list[Any]) -> Source:
 def _from_lists(rows: list[Any], first: Any) -> Source:
     for index, row in enumerate(rows):
         if isinstance(row, str) or not isinstance(row, _ROW) or len(row) != len(first):
-            raise _unlike(index, f"{len(first)} cells", row)
+            raise _mixed_rows_error(index, f"{len(first)} cells", row)
     _check_shape((len(rows), len(first)))
     columns = [list(column) for column in zip(*rows, strict=True)]
     if hasattr(first, "_fields"):
@@ -201,10 +178,10 @@ def _from_lists(rows: list[Any], first: Any) -> Source:
     return table(map(position_name, range(len(first))), columns, named=False)
 
 
-def _unlike(index: int, expected: str, row: object) -> NaivelyError:
+def _mixed_rows_error(index: int, expected: str, row: object) -> NaivelyError:
     return NaivelyError(
-        f"the data, row {index + 1}: expected {expected} like the first row, but got {row!r:.40}. "
-        "Give every row one form: a whole text, a dict, or a list with a cell for each column."
+        f"the data, row {index + 1}: expected {expected} like the first row, but got {row!r:.40}.",
+        "Give every row the same form: a string, a dict, or a list with a cell for each column.",
     )
 
 
@@ -240,12 +217,12 @@ def _from_array(X: Any) -> Source:
 
 
 def _check_shape(shape: tuple[int, ...]) -> None:
-    """Refuses what is not a table, in the words that scikit-learn's users know."""
+    """Refuse data that is not a table. scikit-learn's estimator checks match these messages."""
     if len(shape) != 2:
         raise NaivelyError(
-            f"Expected a 2D array, or a flat list of strings, but got {len(shape)}D data of shape "
-            f"{shape}. Reshape your data with X.reshape(-1, 1) if it is one column, or "
-            "X.reshape(1, -1) if it is one row."
+            f"Expected a 2D array or a list of strings, but got {len(shape)}D data of shape "
+            f"{shape}.",
+            "Reshape your data: X.reshape(-1, 1) for one column, or X.reshape(1, -1) for one row.",
         )
     if shape[1] == 0:
         raise NaivelyError(

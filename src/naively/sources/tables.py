@@ -1,4 +1,4 @@
-"""Data that is all in memory, as a source: columns or a matrix, given out a slice at a time."""
+"""In-memory columns and matrices as sources, which yield them a slice at a time."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from naively.arrays import Sparse
-from naively.errors import NaivelyError
+from naively.errors import Message, NaivelyError, Option
 from naively.limits import MAX_COLUMNS
 from naively.sources.batch import Batch
 from naively.sources.cells import cut, refuse_complex, to_cells
@@ -19,12 +19,12 @@ from naively.sources.matrices import tidied
 
 _BATCH_ROWS = 2**17
 _BATCH_CELLS = 2**22
-_BYTES_A_CELL = 8
+_FLOAT_BYTES = 8
 
 
 @dataclass(frozen=True, slots=True)
 class ColumnSource:
-    """Columns of equal length. Without rows it still gives one batch, to show its columns."""
+    """Columns of equal length. With no rows, it yields one empty batch that has the columns."""
 
     columns: Mapping[str, Any]
     size: int
@@ -34,7 +34,7 @@ class ColumnSource:
     repeatable: bool = True
 
     def batches(self) -> Iterator[Batch]:
-        for start, stop in _spans(self.size, sum(map(_width, self.columns.values()))):
+        for start, stop in _spans(self.size, sum(map(_cell_size, self.columns.values()))):
             columns = {name: cut(cells, start, stop) for name, cells in self.columns.items()}
             yield Batch(columns, stop - start, self.name, start + 1, None, self.named, self.ragged)
 
@@ -72,7 +72,7 @@ class SparseMatrix:
         rows = self._rows
         for start, stop in _spans(self.size, rows.nnz // max(self.size, 1)):
             matrix = _between(rows, start, stop)
-            # Whole numbers give the same sums in any order, and so can be added up as stored.
+            # Integer sums are exact in any order, so duplicate entries need not be summed first.
             usable = matrix if rows.dtype == np.int64 else tidied(matrix)
             yield Batch({}, stop - start, self.name, start + 1, usable, named=False)
 
@@ -98,8 +98,8 @@ def table(
     for name, column in cells.items():
         if len(column) != size:
             raise NaivelyError(
-                f"Column {first!r} has {size} values but column {name!r} has {len(column)}. "
-                "Give every column one value a row."
+                f"Column {first!r} has {size} values but column {name!r} has {len(column)}.",
+                "Give every column one value per row.",
             )
     return ColumnSource(cells, size, named, ragged)
 
@@ -107,23 +107,28 @@ def table(
 def column_names(keys: Iterable[object]) -> list[str]:
     """Names as trimmed text, checked to be distinct and not too many."""
     names = [str(key).strip() for key in keys]
-    if len(names) > MAX_COLUMNS:
-        raise NaivelyError(
-            f"The data has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}. "
-            "Pass counts as a sparse matrix."
-        )
+    check_width("The data", len(names))
     if len(set(names)) < len(names):
         name, times = Counter(names).most_common(1)[0]
-        raise NaivelyError(f"The data has {times} columns named {name!r}. Rename or drop one.")
+        raise NaivelyError(f"The data has {times} columns named {name!r}.", "Rename or drop one.")
     return names
 
 
-def _width(cells: Any) -> int:
-    """How many cells one of a column's counts as. Long texts make batches that Ctrl-C can end."""
+def check_width(place: str | Option, width: int) -> None:
+    """Refuse more columns than the limit."""
+    if width > MAX_COLUMNS:
+        raise NaivelyError(
+            Message("{} has {:,} columns, and the limit is {:,}.", place, width, MAX_COLUMNS),
+            "Give data this wide as a sparse matrix or an svmlight file.",
+        )
+
+
+def _cell_size(cells: Any) -> int:
+    """The mean cell's size, in floats. Long texts get smaller batches, so that Ctrl-C is prompt."""
     if not isinstance(cells, list):
-        return max(int(cells.nbytes) // max(len(cells), 1) // _BYTES_A_CELL, 1)
+        return max(int(cells.nbytes) // max(len(cells), 1) // _FLOAT_BYTES, 1)
     some = cells[:: 1 + len(cells) // 257]
-    return max(sum(map(len, some)) // max(len(some), 1) // _BYTES_A_CELL, 1)
+    return max(sum(map(len, some)) // max(len(some), 1) // _FLOAT_BYTES, 1)
 
 
 def _spans(size: int, width: int) -> Iterator[tuple[int, int]]:

@@ -1,4 +1,4 @@
-"""Labels and weights that are passed beside the data, attached to its batches."""
+"""Attaching `y` and `sample_weight` to the batches of a source."""
 
 from __future__ import annotations
 
@@ -22,10 +22,10 @@ def with_target(source: Source, y: Any, sample_weight: Any = None) -> Source:
     """The source with `y` as the labels of its batches, and `sample_weight` as their weights."""
     if y is None:
         raise NaivelyError("NaiveBayes requires y to be passed, but the target y is None.")
-    labels = _one_a_row(y, "y")
+    labels = _as_column(y, "y")
     if isinstance(sample_weight, int | float):
         sample_weight = np.full(len(labels), sample_weight)
-    weights = None if sample_weight is None else _one_a_row(sample_weight, "sample_weight")
+    weights = None if sample_weight is None else _as_column(sample_weight, "sample_weight")
     attached = _Attached(source, labels, weights, source.name, source.repeatable)
     if hasattr(source, "size"):
         attached.check_length(source.size, at_end=True)
@@ -58,15 +58,16 @@ class _Attached:
             if cells is not None and (len(cells) < rows or (at_end and len(cells) > rows)):
                 raise NaivelyError(
                     f"X has {'' if at_end else 'at least '}{rows:,} rows but {name} has "
-                    f"{len(cells):,} values: inconsistent numbers of samples. Give one a row."
+                    f"{len(cells):,} values: inconsistent numbers of samples.",
+                    "Give one value per row.",
                 )
 
 
-def _one_a_row(values: Any, name: str) -> Any:
+def _as_column(values: Any, name: str) -> Any:
     if hasattr(values, "__array__") and not hasattr(values, "__len__"):
         values = np.asarray(values)
     if isinstance(values, str | bytes | Mapping | set) or not isinstance(values, Iterable):
-        raise NaivelyError(f"{name} should hold one value a row, but it is {values!r:.40}.")
+        raise NaivelyError(f"{name} should hold one value per row, but it is {values!r:.40}.")
     if not hasattr(values, "__array__") and not hasattr(values, "shape"):
         values = list(values)
         if values and all(isinstance(value, list) and len(value) == 1 for value in values):
@@ -75,12 +76,8 @@ def _one_a_row(values: Any, name: str) -> Any:
     if shape is None or len(shape) == 1:
         return to_cells(values)
     if shape[1:] != (1,) or hasattr(values, "tocsr"):
-        raise NaivelyError(
-            f"{name} should be a 1d array, but its shape is {shape}. Give one value a row."
-        )
-    warnings.warn(
-        f"A column-vector {name} was passed when a 1d array was expected. Its one column is used.",
-        DataConversionWarning,
-        stacklevel=2,
-    )
+        cause = f"{name} should be a 1d array, but its shape is {shape}."
+        raise NaivelyError(cause, "Give one value per row.")
+    cause = f"A column-vector {name} was passed when a 1d array was expected, so it is flattened."
+    warnings.warn(DataConversionWarning(cause), stacklevel=2)
     return to_cells(np.asarray(values)[:, 0])

@@ -1,4 +1,4 @@
-"""Predictions, written in the format that the output's name asks for."""
+"""Writers of predictions. The output file's extension chooses the format."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ __all__ = ["Writer", "open_writer"]
 
 
 class Writer(Protocol):
-    """Takes batches that all have the same columns. The first, even if empty, names them."""
+    """Writes batches that have the same columns. The first, even if empty, sets the header."""
 
     def write(self, batch: pa.RecordBatch) -> None: ...
 
@@ -47,8 +47,8 @@ def open_writer(path: str | os.PathLike[str] | None) -> Iterator[Writer]:
     opener = _WRITERS.get(Path(path).suffix.lower())
     if opener is None:
         raise NaivelyError(
-            f"Cannot tell which format to write from the name {os.fspath(path)!r}. "
-            f"End it with one of: {', '.join(_WRITERS)}."
+            f"Cannot tell which format to write from the name {os.fspath(path)!r}.",
+            f"End it with one of: {', '.join(_WRITERS)}.",
         )
     with replacing(path) as file, opener(file) as writer:
         yield writer

@@ -1,4 +1,4 @@
-"""CSV and TSV, quoted only where needed, in which text cannot act as a formula."""
+"""CSV and TSV, quoted only where needed, and escaped against spreadsheet formula injection."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from naively.errors import NaivelyError
-from naively.sources.files.utf8_columns import strings
+from naively.sources.buffers import from_utf8
 from naively.writers.json_writer import as_json
 
-# A sign on its own is shown as it is, and is a common class name.
+# A lone "+" or "-" is not a formula, and is a common class name.
 _FORMULA = r"(?s)^(\s*[=@+-].|[\t\r])"
 _NUMBER = r"^ *[+-](\d[\d,]*\.?\d*|\.\d+)([eE][+-]?\d+)?%? *$"
 # A spreadsheet in another locale splits at semicolons, which could start a cell with "=".
@@ -33,7 +33,7 @@ class DelimitedWriter:
     def write(self, batch: pa.RecordBatch) -> None:
         if not self._started:
             self._started = True
-            self._send([self._cells(strings([name.encode()])) for name in batch.schema.names])
+            self._send([self._cells(from_utf8([name.encode()])) for name in batch.schema.names])
         if len(batch):
             self._send([self._cells(column) for column in batch.columns])
 
@@ -49,15 +49,15 @@ class DelimitedWriter:
         formulas = pc.match_substring_regex(cells, _FORMULA)
         if formulas.true_count:
             formulas = pc.and_not(formulas, pc.match_substring_regex(cells, _NUMBER))
-            cells = pc.if_else(formulas, _joined(_mark("'"), cells), cells)
+            cells = pc.if_else(formulas, _joined(_scalar("'"), cells), cells)
         special = pc.match_substring_regex(cells, _NEEDS_QUOTES)
         if special.true_count:
-            quoted = _joined(_mark('"'), pc.replace_substring(cells, '"', '""'), _mark('"'))
+            quoted = _joined(_scalar('"'), pc.replace_substring(cells, '"', '""'), _scalar('"'))
             cells = pc.if_else(special, quoted, cells)
         return cells
 
     def _send(self, columns: list[pa.Array]) -> None:
-        last = _joined(columns[-1], _mark("\n"))
+        last = _joined(columns[-1], _scalar("\n"))
         lines = _joined(*columns[:-1], last, between=self._delimiter)
         _, offsets, data = lines.buffers()
         unsent = memoryview(data)[: np.frombuffer(offsets, np.int32)[len(lines)]]
@@ -77,12 +77,12 @@ def as_text(column: pa.Array) -> pa.Array:
     try:
         return column.cast(pa.string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        return strings([None if cell is None else as_json(cell) for cell in column.to_pylist()])
+        return from_utf8([None if cell is None else as_json(cell) for cell in column.to_pylist()])
 
 
-def _mark(text: str) -> pa.Scalar:
-    return strings([text.encode()])[0]
+def _scalar(text: str) -> pa.Scalar:
+    return from_utf8([text.encode()])[0]
 
 
 def _joined(*parts: pa.Array | pa.Scalar, between: str = "") -> pa.Array:
-    return pc.binary_join_element_wise(*parts, _mark(between), null_handling="replace")
+    return pc.binary_join_element_wise(*parts, _scalar(between), null_handling="replace")

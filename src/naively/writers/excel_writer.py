@@ -1,4 +1,4 @@
-"""An Excel workbook of one sheet, in which text is only ever stored as text."""
+"""An Excel workbook of one sheet, in which text is never stored as a formula or a link."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _MAX_ROWS = 2**20
 _MAX_COLUMNS = 2**14
 _MAX_CHARACTERS = 2**15 - 1
 # Excel keeps 15 digits, so it would round a longer id.
-_MAX_WHOLE = 10**15
+_MAX_INTEGER = 10**15
 _INSTEAD = "Write .csv or .parquet instead."
 
 
@@ -31,8 +31,8 @@ class _SheetWriter:
     def write(self, batch: pa.RecordBatch) -> None:
         if max(self._row, 1) + len(batch) > _MAX_ROWS or batch.num_columns > _MAX_COLUMNS:
             raise NaivelyError(
-                f"An Excel sheet holds at most {_MAX_ROWS:,} rows and {_MAX_COLUMNS:,} columns. "
-                + _INSTEAD
+                f"An Excel sheet holds at most {_MAX_ROWS:,} rows and {_MAX_COLUMNS:,} columns.",
+                _INSTEAD,
             )
         rows = list(zip(*map(_values, batch.columns), strict=True))
         for row in rows if self._row else [batch.schema.names, *rows]:
@@ -44,7 +44,7 @@ class _SheetWriter:
     def _cell(self, column: int, value: str | float) -> None:
         if isinstance(value, bool):
             self._sheet.write_boolean(self._row, column, value)
-        elif (isinstance(value, int) and abs(value) < _MAX_WHOLE) or (
+        elif (isinstance(value, int) and abs(value) < _MAX_INTEGER) or (
             isinstance(value, float) and math.isfinite(value)
         ):
             self._sheet.write_number(self._row, column, value)
@@ -55,7 +55,8 @@ class _SheetWriter:
         if len(text) > _MAX_CHARACTERS:
             raise NaivelyError(
                 f"Row {self._row} has a text of {len(text):,} characters, and an Excel cell holds "
-                f"at most {_MAX_CHARACTERS:,}. {_INSTEAD}"
+                f"at most {_MAX_CHARACTERS:,}.",
+                _INSTEAD,
             )
         if text.startswith("<r>") and text.endswith("</r>"):
             # XlsxWriter takes such a string for its own markup, unless it is given in pieces.

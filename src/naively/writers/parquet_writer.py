@@ -41,8 +41,8 @@ class ParquetWriter:
             self._held.append(batch if batch.schema == schema else batch.cast(schema))
         except (ValueError, pa.ArrowNotImplementedError) as error:
             raise NaivelyError(
-                f"A Parquet column has one type, but a kept column changes type ({error}). "
-                "Write CSV or JSON Lines instead."
+                f"A Parquet column has one type, but a kept column changes type ({error}).",
+                "Write CSV or JSON Lines instead.",
             ) from error
         self._size += batch.get_total_buffer_size()
         if self._size > _GROUP_BYTES or len(self._held) >= _GROUP_BATCHES:

@@ -45,10 +45,10 @@ def test_a_file_without_rows_gives_its_columns(saved, kind):
 
 
 @KINDS
-def test_a_list_of_labels_is_one_label_or_needs_a_flag(saved, kind):
+def test_a_list_of_labels_is_one_label_or_needs_an_option(saved, kind):
     path = saved(stored(pa.table({"y": [[3], [], None, [2, 1]]}), kind))
     with pytest.raises(
-        NaivelyError, match=r"row 4: .* several labels, '2, 1'.* --multilabel first"
+        NaivelyError, match=r"row 4: .* several labels, '2, 1'.* multilabel='first'"
     ):
         table(path, expect=["Y"])
     assert table(path, expect=["y"], multilabel="first") == {"y": [3, None, None, 2]}
@@ -66,7 +66,7 @@ def test_the_row_numbers_that_pandas_saves_are_not_a_column(saved):
     assert table(saved(stored(rows, "parquet"))) == {"x": [1]}
 
 
-def test_one_large_stored_batch_is_handed_on_in_pieces(tmp_path):
+def test_one_large_stored_batch_is_split_into_smaller_batches(tmp_path):
     rows = pa.table({"text": ["x" * 1000] * 20_000})
     with pa.ipc.new_file(tmp_path / "data.arrow", rows.schema) as out:
         out.write_table(rows)
@@ -76,7 +76,7 @@ def test_one_large_stored_batch_is_handed_on_in_pieces(tmp_path):
 
 
 @KINDS
-def test_damage_gives_a_message_or_sound_columns(saved, kind):
+def test_a_corrupt_file_gives_an_error_or_valid_columns(saved, kind):
     whole = stored(TYPED, kind)
     chance = random.Random(1)
     refused = 0
@@ -125,9 +125,9 @@ def test_a_sheet_reads_like_its_csv(workbook):
     }
 
 
-def test_a_title_on_a_sheet_is_named_with_the_skip_that_works(workbook):
+def test_a_title_on_a_sheet_is_reported_with_the_rows_to_skip(workbook):
     path = workbook(Data=[[], ["Report"], ["x", "label"], [1, "a"]])
-    with pytest.raises(NaivelyError, match=r"row 2.*--skip 2 "):
+    with pytest.raises(NaivelyError, match=r"row 2.*skip=2 "):
         table(path, expect=["label"])
     assert (
         table(path, skip=2) == table(path, skip=3, names="x,label") == {"x": ["1"], "label": ["a"]}
@@ -138,7 +138,7 @@ def test_the_sheet_is_chosen_by_the_user_or_by_the_expected_names(workbook):
     path = workbook(Notes=[["about"], ["this"]], Data=[["label"], ["a"]])
     for choice in [{"sheet": "data"}, {"sheet": "2"}, {"expect": ["label"]}]:
         assert table(path, **choice) == {"label": ["a"]}
-    with pytest.warns(NaivelyWarning, match="only the sheet 'Notes'.*--sheet"):
+    with pytest.warns(NaivelyWarning, match="only the sheet 'Notes'.*Set sheet"):
         assert table(path) == {"about": ["this"]}
     with pytest.raises(NaivelyError, match=r"no sheet 'x'.*'Notes', 'Data'"):
         table(path, sheet="x")

@@ -86,14 +86,14 @@ def test_a_quote_inside_a_cell_is_text(saved):
 
 @pytest.mark.parametrize("cell", ['"never closed', '"Hi" she said'])
 def test_a_stray_quote_is_kept_beside_real_quoting(saved, cell):
-    with pytest.warns(NaivelyWarning, match="line 3.*stray quote.*--no-quotes"):
+    with pytest.warns(NaivelyWarning, match="line 3.*stray quote.*quotes=False"):
         read = table(saved(f'x,y\nfine,a\n{cell},b\nnext,a\n"one, two",b\n'))
     assert read["x"] == ["fine", cell, "next", "one, two"]
 
 
 def test_two_stray_quotes_do_not_join_the_rows_between_them(saved):
     path = saved('y,x\nham,"so\nspam,win\nham,bye"\nspam,now\n')
-    with pytest.warns(NaivelyWarning, match="line 2.*join 3 rows.*--quotes"):
+    with pytest.warns(NaivelyWarning, match="line 2.*join 3 rows.*quotes=True"):
         assert table(path)["x"] == ['"so', "win", 'bye"', "now"]
     assert table(path, quotes=True)["x"] == ["so\nspam,win\nham,bye", "now"]
 
@@ -131,21 +131,21 @@ def test_ragged_rows_are_refused_and_both_fixes_work(saved):
     ("title", "skip"),
     [("Sales\n", 1), ("Sales, 2024,\n,,\n", 2), ("By: me\nOn,Monday\n\n", 3), ("Who,,What\n", 1)],
 )
-def test_a_title_is_named_with_the_skip_that_works(saved, title, skip):
+def test_a_title_is_reported_with_the_rows_to_skip(saved, title, skip):
     path = saved(title + CLEAN)
-    with pytest.raises(NaivelyError, match=f"line 1.*title.*--skip {skip} "):
+    with pytest.raises(NaivelyError, match=f"line 1.*title.*skip={skip} "):
         table(path, expect=["label"])
     assert table(path, skip=skip) == CELLS
 
 
 def test_a_title_does_not_decide_the_delimiter(saved):
-    with pytest.raises(NaivelyError, match="--skip 1 "):
+    with pytest.raises(NaivelyError, match="skip=1 "):
         table(saved("Sales, all of them\n" + SAME["semicolons"]), expect=["label"])
 
 
 def test_a_missing_header_is_named_and_names_work(saved):
     path = saved(CLEAN.partition("\n")[2])
-    with pytest.raises(NaivelyError, match=r"looks like data.*3 columns.*--names"):
+    with pytest.raises(NaivelyError, match=r"looks like data.*3 columns.*names="):
         table(path, expect=["label"])
     assert table(path, names="zip,text,label") == CELLS
     assert list(table(path, names=["", "text", "label"])) == ["text", "label"]
@@ -159,7 +159,7 @@ def test_a_misspelt_label_is_not_taken_for_a_missing_header(saved):
 
 def test_duplicate_names_are_refused_and_the_fix_works(saved):
     path = saved("a,b, a\n1,2,3\n")
-    with pytest.raises(NaivelyError, match=r"2 columns are named 'a'.*--skip 1 --names"):
+    with pytest.raises(NaivelyError, match=r"2 columns are named 'a'.*skip=1 and names="):
         table(path)
     assert table(path, skip=1, names="a,b,c") == {"a": ["1"], "b": ["2"], "c": ["3"]}
 
@@ -170,7 +170,7 @@ def test_an_unnamed_column_with_values_is_reported(saved):
 
 
 @pytest.mark.parametrize("second", [CLEAN, "\ufeff" + CLEAN])
-def test_the_header_of_a_second_file_joined_on_is_not_a_row(saved, second):
+def test_a_repeated_header_in_concatenated_files_is_not_a_row(saved, second):
     with pytest.warns(NaivelyWarning, match="repeat the header"):
         assert table(saved(CLEAN + second))["label"] == ["a", "b", "a", "b"]
 
@@ -183,9 +183,9 @@ def test_one_column_keeps_an_empty_cell_but_not_a_blank_line(saved):
     ("encoding", "message"),
     [("cp1252", "line 3: the byte 0xE9"), ("utf-16", "line 1"), ("utf-16-le", "zero byte")],
 )
-def test_another_encoding_is_named_and_the_flag_works(saved, encoding, message):
+def test_another_encoding_is_named_and_the_option_works(saved, encoding, message):
     path = saved(CLEAN.encode(encoding))
-    with pytest.raises(NaivelyError, match=f"{message}.*--encoding"):
+    with pytest.raises(NaivelyError, match=f"{message}.*encoding="):
         table(path)
     with in_blocks_of(3):
         assert table(path, encoding=encoding) == CELLS

@@ -82,14 +82,14 @@ def pipe(monkeypatch):
     """The writing end of standard input. Reading more than was written fails and does not hang."""
     reading, writing = os.pipe()
 
-    class Impatient(io.FileIO):
+    class NonBlocking(io.FileIO):
         def readinto(self, buffer):
             size = super().readinto(buffer)
             assert size is not None, "waited for input that had not been sent"
             return size
 
     os.set_blocking(reading, False)
-    with io.TextIOWrapper(io.BufferedReader(Impatient(reading))) as stdin:
+    with io.TextIOWrapper(io.BufferedReader(NonBlocking(reading))) as stdin:
         monkeypatch.setattr("sys.stdin", stdin)
         with io.FileIO(writing, "w") as end:
             yield end
@@ -118,7 +118,7 @@ def test_a_key_that_a_live_row_lacks_is_empty_with_a_warning(pipe):
     assert batch.columns["b"].to_pylist() == [None]
 
 
-def test_several_files_are_matched_by_name_and_numbered_apart(saved):
+def test_several_files_are_matched_by_name_and_numbered_separately(saved):
     paths = saved(CSV, "a.csv"), saved('{"LABEL": "c", "x": 3}', "b.json")
     assert table(*paths) == {"x": ["1", "2", "3"], "label": ["a", "b", "c"]}
     assert [batch.place(0) for batch in batches(*paths)] == [f"{path}, row 1" for path in paths]
@@ -140,20 +140,20 @@ def test_parts_can_be_pickled_and_progress_reaches_the_total(saved):
     assert [batch.origin for part in parts for batch in part.batches()] == list(map(str, paths))
 
 
-def test_the_format_overrides_the_ending(saved):
+def test_the_format_overrides_the_extension(saved):
     assert table(saved(CSV, "data.json"), format="csv") == CELLS
 
 
 @pytest.mark.parametrize(
     ("name", "reading", "message"),
     [
-        ("a.csv", {"sheet": "x"}, "--sheet does not apply"),
-        ("a.json", {"names": "a"}, "--names does not apply"),
-        ("a.json", {"quotes": False}, "--no-quotes does not apply"),
-        ("a.parquet", {"encoding": "cp1252"}, "--encoding does not apply"),
+        ("a.csv", {"sheet": "x"}, "sheet does not apply"),
+        ("a.json", {"names": "a"}, "names does not apply"),
+        ("a.json", {"quotes": False}, "quotes=False does not apply"),
+        ("a.parquet", {"encoding": "cp1252"}, "encoding does not apply"),
         ("a.csv", {"format": "xml"}, "one of: csv"),
-        ("a.csv", {"encoding": "rot13"}, "not a known text encoding"),
-        ("a.csv", {"delimiter": "::"}, "one ASCII mark"),
+        ("a.csv", {"encoding": "rot13"}, "encoding cannot be 'rot13'"),
+        ("a.csv", {"delimiter": "::"}, "one ASCII punctuation character"),
         ("a.csv", {"skip": -1}, "0 or more"),
         ("a.csv", {"skip": 10**30}, "fewer lines"),
         ("a.csv", {"ragged": "yes"}, "'skip' or 'fit'"),
@@ -163,6 +163,22 @@ def test_the_format_overrides_the_ending(saved):
 def test_an_option_that_cannot_apply_is_refused(saved, name, reading, message):
     with pytest.raises(NaivelyError, match=message):
         table(saved(CSV, name), **reading)
+
+
+@pytest.mark.parametrize(
+    ("contents", "options", "keywords", "flags"),
+    [
+        (b"Title\n" + CSV, {"expect": ["label"]}, "Pass skip=1 ", "Pass --skip 1 "),
+        (b"a,a\n1,2\n", {}, "skip=1 and names='a,b,c'", "--skip 1 and --names a,b,c"),
+        (CSV, {"names": "a,a"}, "names: 2 columns", "--names: 2 columns"),
+        (CSV, {"format": "json", "quotes": False}, "quotes=False does", "--no-quotes does"),
+    ],
+)
+def test_a_message_names_keywords_or_flags(saved, contents, options, keywords, flags):
+    with pytest.raises(NaivelyError, match=keywords) as caught:
+        table(saved(contents), **options)
+    assert "--" not in str(caught.value)
+    assert flags in caught.value.text(flags=True)
 
 
 def test_a_missing_file_is_refused_before_any_is_read(saved):
@@ -211,7 +227,7 @@ def test_public_files_give_their_published_row_counts(public_data, name, rows, r
     assert sum(batch.size for batch in batches(public_data / "raw" / name, **reading)) == rows
 
 
-def test_reading_ahead_gives_the_same_batches_and_then_the_same_error(tmp_path):
+def test_prefetching_gives_the_same_batches_and_then_the_same_error(tmp_path):
     paths = [tmp_path / f"{number}.csv" for number in range(4)]
     for number, path in enumerate(paths):
         path.write_text(f"n\n{number}\n")

@@ -70,9 +70,9 @@ def test_an_array_of_strings_is_a_text_column(saved):
     assert table(saved('["a", "b, c"]', "data.json")) == {"text": ["a", "b, c"]}
 
 
-def test_several_labels_are_refused_and_the_flag_works(saved):
+def test_several_labels_are_refused_and_the_option_works(saved):
     path = saved('{"y": ["a"]}\n{"y": ["b", "c"]}\n', "data.jsonl")
-    with pytest.raises(NaivelyError, match=r"row 2.*several labels.*--multilabel"):
+    with pytest.raises(NaivelyError, match=r"row 2.*several labels.*multilabel="):
         table(path, expect=["y"])
     assert table(path, expect=["y"], multilabel="first") == {"y": ["a", "b"]}
 

@@ -67,7 +67,7 @@ def test_fasttext_labels_may_be_anywhere_or_absent(saved):
 )
 def test_several_labels_are_refused_unless_labels_are_not_needed(saved, contents):
     path = saved(contents, "train.txt")
-    with pytest.raises(NaivelyError, match=r"line 2.*several labels, '2, 3'.*--multilabel"):
+    with pytest.raises(NaivelyError, match=r"line 2.*several labels, '2, 3'.*multilabel="):
         table(path)
     assert table(path, multilabel="first")["label"] == ["1", "2"]
     assert table(path, multilabel="skip")["label"] == ["1", None]
@@ -114,7 +114,7 @@ def test_a_folder_has_a_class_for_each_subfolder(saved, tmp_path):
 
 def test_a_folder_names_the_file_that_is_not_utf8(saved, tmp_path):
     saved("café".encode("latin-1"), "a/bad.txt")
-    with pytest.raises(NaivelyError, match=r"bad\.txt, line 1.*--encoding"):
+    with pytest.raises(NaivelyError, match=r"bad\.txt, line 1.*encoding="):
         table(tmp_path)
     assert table(tmp_path, encoding="latin-1")["text"] == ["café"]
 

@@ -9,16 +9,17 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from naively.errors import NaivelyError
+from naively.errors import Message, NaivelyError
 from naively.names import shown
 from naively.sources.batch import Batch
-from naively.sources.buffers import from_numpy
-from naively.sources.files.decoding import DecodedText
-from naively.sources.files.header import check_width, checked_names
-from naively.sources.files.opened import Opened
-from naively.sources.files.utf8_columns import CELLS_PER_BATCH, strings
+from naively.sources.buffers import from_numpy, from_utf8
+from naively.sources.files.decoding import CELLS_PER_BATCH, DecodedText
+from naively.sources.files.header import checked_names
+from naively.sources.files.opened import OpenFile
+from naively.sources.files.read_options import FIX_OR_SET_FORMAT
+from naively.sources.tables import check_width
 
-# As in Weka, commas and spaces both part words, and % starts a comment.
+# As in Weka, commas and spaces both separate words, and % starts a comment.
 _WORD = re.compile(rb"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+"|[{}]|%.*|[^\s,{}]+""")
 _ESCAPE = re.compile(rb"\\(.)")
 _ESCAPED = {b"n": b"\n", b"r": b"\r", b"t": b"\t"}
@@ -34,20 +35,20 @@ class _Attribute:
 
     @property
     def zero(self) -> bytes:
-        """The word that a sparse row means by leaving this attribute out."""
+        """The value of this attribute in a sparse row that omits it."""
         if self.values:
             return b"'%s'" % self.values[0].replace(b"\\", b"\\\\")
         return b"0" if self.numeric else b"?"
 
 
-def arff_label(file: Opened) -> str:
+def arff_label(file: OpenFile) -> str:
     """The last attribute, which is the class by Weka's convention."""
     attributes, header = _header(file.text)
     file.text.unread(header)
     return attributes[-1].name
 
 
-def read_arff(file: Opened) -> Iterator[Batch]:
+def read_arff(file: OpenFile) -> Iterator[Batch]:
     text = file.text
     attributes, _ = _header(text)
     zeros = [attribute.zero for attribute in attributes]
@@ -67,14 +68,14 @@ def read_arff(file: Opened) -> Iterator[Batch]:
 
 
 def _header(text: DecodedText) -> tuple[list[_Attribute], bytes]:
-    """The attributes, and all that was read to find them."""
+    """The attributes, and the header's bytes, so that a caller can put them back."""
     attributes = []
     blocks = []
     data_line = None
     while data_line is None:
         first = text.line
         if not (block := text.read()):
-            raise NaivelyError(f"{text.name} has no @data line, so it is not a whole ARFF file.")
+            raise NaivelyError(f"{text.name} has no @data line, so it is not a complete ARFF file.")
         if data_line := _DATA_LINE.search(block):
             text.unread(block[data_line.end() :])
             block = block[: data_line.end()]
@@ -100,8 +101,8 @@ def _attribute(place: str, words: list[bytes]) -> _Attribute:
         if kind in (b"string", b"date"):
             return _Attribute(name)
     raise NaivelyError(
-        f"{place}: {shown(b' '.join(words))} does not declare a numeric, nominal, string or "
-        "date @attribute. Fix it, or name another --format."
+        f"{place}: {shown(b' '.join(words))} is not a numeric, nominal, string or date @attribute.",
+        FIX_OR_SET_FORMAT,
     )
 
 
@@ -120,15 +121,15 @@ def _row(place: str, words: list[bytes], zeros: list[bytes]) -> list[bytes]:
     """A word for each attribute."""
     if len(words) > 3 and (words[-3], words[-1]) == (b"{", b"}"):
         raise NaivelyError(
-            f"{place}: this row has a weight in braces. Make the weights a numeric attribute, "
-            "and name it with --weight."
+            f"{place}: this row has a weight in braces.",
+            Message("Make the weights a numeric attribute, and pass {weight}.", weight="NAME"),
         )
     if words[0] == b"{":
         return _sparse_row(place, words, zeros)
     if len(words) != len(zeros):
         raise NaivelyError(
-            f"{place}: the file declares {len(zeros)} attributes, but this row has {len(words)} "
-            "values. Write ? for a missing value, and quote one that holds a space or a comma."
+            f"{place}: there are {len(zeros)} attributes, but this row has {len(words)} values.",
+            "Write ? for a missing value, and quote any value that has a space or a comma.",
         )
     return words
 
@@ -138,8 +139,8 @@ def _sparse_row(place: str, words: list[bytes], zeros: list[bytes]) -> list[byte
     known = all(at.isdigit() and len(at) < 10 and int(at) < len(zeros) for at in indices)
     if words[-1] != b"}" or len(indices) != len(values) or not known:
         raise NaivelyError(
-            f"{place}: {shown(b' '.join(words))} is not a sparse row. Write pairs of an "
-            f"attribute's number, from 0 to {len(zeros) - 1}, and its value, in braces."
+            f"{place}: {shown(b' '.join(words))} is not a sparse row.",
+            f"Write pairs of an index from 0 to {len(zeros) - 1} and a value, in braces.",
         )
     row = zeros.copy()
     for at, value in zip(indices, values, strict=True):
@@ -151,7 +152,7 @@ def _column(
     text: DecodedText, attribute: _Attribute, lines: Sequence[int], words: Sequence[bytes]
 ) -> pa.Array:
     if not attribute.numeric and attribute.values is None:
-        return strings([None if word == b"?" else _unquoted(word) for word in words])
+        return from_utf8([None if word == b"?" else _unquoted(word) for word in words])
     codes = {value: code for code, value in enumerate(attribute.values or ())}
     meanings = {b"?": np.nan}
     for word in dict.fromkeys(words):
@@ -163,10 +164,11 @@ def _column(
             kind = "a number" if attribute.numeric else "one of its declared values"
             raise NaivelyError(
                 f"{text.place(lines[words.index(word)])}: attribute {shown(attribute.name)} is "
-                f"{shown(word)}, which is not {kind}. Write ? for a missing value."
+                f"{shown(word)}, which is not {kind}.",
+                "Write ? for a missing value.",
             ) from None
     numbers = np.fromiter(map(meanings.get, words), np.float64, len(words))
     column = from_numpy(numbers, empty=np.isnan(numbers))
     if attribute.values is None:
         return column
-    return pa.DictionaryArray.from_arrays(column.cast(pa.int32()), strings(attribute.values))
+    return pa.DictionaryArray.from_arrays(column.cast(pa.int32()), from_utf8(attribute.values))

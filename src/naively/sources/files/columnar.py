@@ -1,4 +1,4 @@
-"""What Parquet and Arrow files share: typed columns that are checked before they are trusted."""
+"""Parquet and Arrow files. Their columns keep their types, and are validated before use."""
 
 from __future__ import annotations
 
@@ -12,24 +12,25 @@ import pyarrow.compute as pc
 from naively.errors import NaivelyError
 from naively.limits import MAX_CELL_BYTES
 from naively.sources.batch import Batch
-from naively.sources.files.decoding import BLOCK_BYTES
+from naively.sources.files.decoding import BLOCK_BYTES, PAST_CELL_LIMIT
 from naively.sources.files.header import checked_names
 from naively.sources.files.label_lists import is_label, one_label
-from naively.sources.files.opened import Opened
+from naively.sources.files.opened import OpenFile
+from naively.sources.files.read_options import FIX_OR_SET_FORMAT
 
 # The row numbers that pandas saves beside a frame that was filtered or shuffled.
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 
 @contextmanager
-def reading_as(format: str, file: Opened) -> Iterator[None]:
-    """Turn Arrow's complaints into a message that names the file."""
+def _reading_as(format: str, file: OpenFile) -> Iterator[None]:
+    """Turn Arrow's errors into one that names the file."""
     try:
         yield
     except (pa.ArrowException, UnicodeDecodeError, MemoryError) as error:
         raise NaivelyError(
-            f"{file.name} is damaged, cut short or not in {format} format ({str(error)[:200]!r}). "
-            "Save it again, or name another --format."
+            f"{file.name} is damaged, cut short or not in {format} format ({str(error)[:200]!r}).",
+            FIX_OR_SET_FORMAT,
         ) from error
 
 
@@ -39,9 +40,9 @@ def rows_per_batch(rows: int, size: int, width: int) -> int:
     return max(1, min(wanted * rows // max(size, 1), 2**16))
 
 
-def typed_batches(file: Opened, rows: pa.RecordBatch) -> Iterator[Batch]:
+def _typed_batches(file: OpenFile, rows: pa.RecordBatch) -> Iterator[Batch]:
     """Stored rows as batches of a few megabytes; one empty batch if there are none."""
-    # The quick check passes offsets that point outside their buffer.
+    # Only full validation catches offsets that point outside their buffer.
     rows.validate(full=True)
     names = checked_names(file.name, rows.schema.names)
     columns = {
@@ -58,7 +59,7 @@ def typed_batches(file: Opened, rows: pa.RecordBatch) -> Iterator[Batch]:
         yield file.batch({name: column.slice(start, step) for name, column in columns.items()})
 
 
-def no_rows(schema: pa.Schema) -> pa.RecordBatch:
+def _no_rows(schema: pa.Schema) -> pa.RecordBatch:
     """The columns of a file that holds no batch."""
     return pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
 
@@ -67,7 +68,7 @@ def _is_list(column: pa.Array) -> bool:
     return isinstance(column, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray)
 
 
-def _single_labels(file: Opened, lists: pa.Array) -> pa.Array:
+def _single_labels(file: OpenFile, lists: pa.Array) -> pa.Array:
     """Each list's label, in the type that it was stored in."""
     chosen = []
     for number, items in enumerate(lists.to_pylist(), file.rows + 1):
@@ -77,37 +78,35 @@ def _single_labels(file: Opened, lists: pa.Array) -> pa.Array:
     return pa.array(chosen, lists.type.value_type)
 
 
-def _check_cell_sizes(file: Opened, name: str, column: pa.Array) -> None:
+def _check_cell_sizes(file: OpenFile, name: str, column: pa.Array) -> None:
     if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
         return
     if (pc.max(pc.binary_length(column)).as_py() or 0) > MAX_CELL_BYTES:
-        raise NaivelyError(
-            f"{file.name}: a cell of column {name!r} is past the limit of "
-            f"{MAX_CELL_BYTES // 2**20} MB. Split it."
-        )
+        cause = f"{file.name}: a cell of column {name!r} is {PAST_CELL_LIMIT}."
+        raise NaivelyError(cause, "Split it.")
 
 
-def read_arrow(file: Opened) -> Iterator[Batch]:
-    with reading_as("Arrow", file):
+def read_arrow(file: OpenFile) -> Iterator[Batch]:
+    with _reading_as("Arrow", file):
         options = pa.ipc.IpcReadOptions(use_threads=False)
         if file.stream.peek(6).startswith(b"ARROW1"):
             reader = pa.ipc.open_file(file.seekable, options=options)
             for number in range(reader.num_record_batches):
-                yield from typed_batches(file, reader.get_batch(number))
-                file.report_share((number + 1) / reader.num_record_batches)
+                yield from _typed_batches(file, reader.get_batch(number))
+                file.report_fraction((number + 1) / reader.num_record_batches)
         else:
             reader = pa.ipc.open_stream(file.stream, options=options)
             for rows in reader:
-                yield from typed_batches(file, rows)
+                yield from _typed_batches(file, rows)
         if not file.rows:
-            yield from typed_batches(file, no_rows(reader.schema))
+            yield from _typed_batches(file, _no_rows(reader.schema))
 
 
-def read_parquet(file: Opened) -> Iterator[Batch]:
+def read_parquet(file: OpenFile) -> Iterator[Batch]:
     # Importing it takes 40 ms, which a command that reads CSV should not pay.
     from pyarrow.parquet import ParquetFile
 
-    with reading_as("Parquet", file):
+    with _reading_as("Parquet", file):
         # With a buffer size, a column is read a page at a time and not whole.
         parquet = ParquetFile(
             file.seekable, buffer_size=2**16, pre_buffer=False, page_checksum_verification=True
@@ -119,7 +118,7 @@ def read_parquet(file: Opened) -> Iterator[Batch]:
             size = max(group.total_byte_size, 8 * group.num_rows * group.num_columns)
             step = rows_per_batch(group.num_rows, size, group.num_columns)
             for rows in parquet.iter_batches(step, [number], use_threads=False):
-                yield from typed_batches(file, rows)
-                file.report_share(file.rows / max(parquet.metadata.num_rows, file.rows, 1))
+                yield from _typed_batches(file, rows)
+                file.report_fraction(file.rows / max(parquet.metadata.num_rows, file.rows, 1))
         if not file.rows:
-            yield from typed_batches(file, no_rows(parquet.schema_arrow))
+            yield from _typed_batches(file, _no_rows(parquet.schema_arrow))

@@ -1,4 +1,4 @@
-"""How the cells of delimited text are told apart."""
+"""Splitting delimited text into cells, for a given delimiter and quoting."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class Record:
 
     cells: list[bytes]
     end: int
-    # A cell opens with a quote that nothing closes, which was kept as text.
+    # True if a cell starts with an unclosed quote, which was kept as text.
     stray: bool = False
 
 
@@ -39,7 +39,7 @@ class CsvDialect:
         self._quoted = re.compile(rb'(%s)(?:"%s(?=[%s\n])|(\Z))' % (inside, spaces, mark))
         self._plain = re.compile(rb"[^%s\n]*+" % mark)
         one_line = rb'"[^"\n]*+(?:""[^"\n]*+)*+"'
-        self._tidy_cell = rb'(?:%s|(?!%s")%s)' % (one_line, spaces, self._plain.pattern)
+        self._regular_cell = rb'(?:%s|(?!%s")%s)' % (one_line, spaces, self._plain.pattern)
 
     def record(self, data: bytes, start: int, more: bool) -> Record | None:
         """The row at `start`, or None if a quote is open where `data` ends and `more` follows."""
@@ -77,9 +77,9 @@ class CsvDialect:
         """A row as strict CSV, with every cell quoted."""
         return self.delimiter.join([b'"%s"' % cell.replace(b'"', b'""') for cell in cells]) + b"\n"
 
-    def tidy_rows(self, width: int) -> re.Pattern[bytes]:
+    def regular_rows(self, width: int) -> re.Pattern[bytes]:
         """Matches a run of one-line rows of this width that Arrow reads as `record` does."""
-        cell, mark = self._tidy_cell, re.escape(self.delimiter)
+        cell, mark = self._regular_cell, re.escape(self.delimiter)
         return re.compile(rb"(?:(?:%s%s){%d}%s\n)*+" % (cell, mark, width - 1, cell))
 
     def is_strict(self, data: bytes) -> bool:

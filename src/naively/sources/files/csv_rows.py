@@ -1,7 +1,7 @@
 """The rows of delimited text, as columns.
 
 Arrow is fast, but it merges rows at a stray quote and cannot say where a row is. So it is only
-given blocks that are strict CSV: in any other block the odd rows are first written again.
+given blocks that are strict CSV: in any other block, irregular rows are rewritten first.
 """
 
 from __future__ import annotations
@@ -14,23 +14,25 @@ from pyarrow import csv
 
 from naively.errors import Message, NaivelyError, Option
 from naively.names import shown
+from naively.sources.buffers import from_utf8
 from naively.sources.files.csv_dialect import CsvDialect, Record
-from naively.sources.files.opened import Opened
-from naively.sources.files.utf8_columns import strings
+from naively.sources.files.opened import OpenFile
 
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"000000000")
-# A longer cell is free text, which says nothing by recurring or not.
+# A longer cell is free text, so whether it recurs in its column is no evidence.
 _VALUE_BYTES = 64
 _SAMPLE_LINES = 50
+_NO_QUOTES = "Pass {quotes} if the file does not quote its cells"
 
 
 @dataclass(frozen=True, slots=True)
-class _Suspect:
-    """A row of several lines, each of which also has the right width on its own."""
+class _AmbiguousRow:
+    """A row of several lines, each as wide as the table: it may be rows joined by stray quotes."""
 
+    # Its position among the block's rewritten pieces.
     piece: int
     line: int
-    row: bytes
+    text: bytes
     # The first of its cells that holds a line break.
     quoted: int
     # Its first lines and its last, each read as a row.
@@ -40,16 +42,16 @@ class _Suspect:
 class RowParser:
     """Reads the rest of a file into one column of text for each name."""
 
-    def __init__(self, file: Opened, dialect: CsvDialect, names: Sequence[str]) -> None:
+    def __init__(self, file: OpenFile, dialect: CsvDialect, names: Sequence[str]) -> None:
         self._file = file
         self._text = file.text
         self._dialect = dialect
         self._width = len(names)
-        # A row need not reach the unnamed columns that a trailing delimiter makes.
-        self._least = max((at + 1 for at, name in enumerate(names) if name), default=1)
-        # Rows are written again with quotes, so in a file without quoting none counts as tidy.
+        # A row may omit the unnamed columns that a trailing delimiter in the header creates.
+        self._min_width = max((at + 1 for at, name in enumerate(names) if name), default=1)
+        # Rewritten rows are quoted, so in a file without quoting every row must be rewritten.
         self._writer = CsvDialect(dialect.delimiter.decode(), quoted=True)
-        self._tidy = dialect.tidy_rows(self._width)
+        self._regular = dialect.regular_rows(self._width)
         self._ragged_rows = 0
         self._first_ragged = 0
 
@@ -69,7 +71,7 @@ class RowParser:
         if not self._file.rows:
             yield self._arrow(b"", self._dialect)
         if self._ragged_rows:
-            done = "left out" if self._file.reading.ragged == "skip" else "made to fit"
+            done = "left out" if self._file.options.ragged == "skip" else "made to fit"
             self._file.warn_once(
                 "ragged",
                 f"{self._file.name}: rows without {self._width} cells were {done}: "
@@ -82,48 +84,46 @@ class RowParser:
             try:
                 return self._arrow(block, self._dialect), len(block)
             except pa.ArrowInvalid:
-                pass  # Some row has another width; the careful path finds it.
-        pieces, suspects, used = self._rewrite(block, line, more)
+                pass  # Some row has another width; the slow path below finds it.
+        pieces, ambiguous, used = self._rewrite(block, line, more)
         columns = self._arrow(b"".join(pieces), self._writer)
-        values = _Values(columns)
-        merged = [suspect for suspect in suspects if self._is_merged(suspect, values)]
-        for suspect in merged:
-            pieces[suspect.piece] = b"".join(
+        values = _ColumnValues(columns)
+        merged = [row for row in ambiguous if self._is_merged(row, values)]
+        for row in merged:
+            pieces[row.piece] = b"".join(
                 self._written(self._dialect.line(text), number)
-                for number, text in enumerate(suspect.row.split(b"\n"), suspect.line)
+                for number, text in enumerate(row.text.split(b"\n"), row.line)
             )
         return self._arrow(b"".join(pieces), self._writer) if merged else columns, used
 
-    def _is_merged(self, suspect: _Suspect, values: _Values) -> bool:
-        """Whether to read a suspect as several rows. If in doubt at all, the user is told."""
-        signs = values.signs_of_rows(suspect)
-        # One number is too little: a text may well have a line that starts with "1,000".
+    def _is_merged(self, row: _AmbiguousRow, values: _ColumnValues) -> bool:
+        """Whether stray quotes joined several rows into this one. Warns if there is any sign."""
+        signs = values.signs_of_rows(row)
+        # One number is weak evidence: a text may well have a line that starts with "1,000".
         merged = len(signs) > 1 or any(map(str.isalpha, b"".join(signs).decode()))
         if signs:
-            rows = suspect.row.count(b"\n") + 1
-            self._file.warn_once(
-                f"merged {merged}",
-                f"{self._text.place(suspect.line)}: "
-                + (
-                    f"stray quotes would join {rows} rows into one, so they are read as text. "
-                    if merged
-                    else f"a quoted cell is read as one, but may be {rows} rows and stray quotes. "
-                )
-                + "Pass --no-quotes if the file does not quote its cells, or --quotes if it does.",
+            rows = row.text.count(b"\n") + 1
+            cause = (
+                f"stray quotes would join {rows} rows into one, so they are read as text."
+                if merged
+                else f"a quoted cell is read as one, but may be {rows} rows and stray quotes."
             )
+            fix = Message(_NO_QUOTES + ", or {} if it does.", Option("quotes", True), quotes=False)
+            place = self._text.place(row.line)
+            self._file.warn_once(f"merged {merged}", f"{place}: {cause}", fix)
         return merged
 
     def _rewrite(
         self, block: bytes, line: int, more: bool
-    ) -> tuple[list[bytes], list[_Suspect], int]:
+    ) -> tuple[list[bytes], list[_AmbiguousRow], int]:
         pieces: list[bytes] = []
-        suspects = []
+        ambiguous = []
         at = 0
         while at < len(block):
-            if self._dialect.quoted and (tidy := self._tidy.match(block, at)) and tidy.end() > at:
-                pieces.append(tidy[0])
-                line += tidy[0].count(b"\n")
-                at = tidy.end()
+            if self._dialect.quoted and (run := self._regular.match(block, at)) and run.end() > at:
+                pieces.append(run[0])
+                line += run[0].count(b"\n")
+                at = run.end()
                 continue
             record = self._record(block, at, more)
             if record is None:
@@ -131,16 +131,16 @@ class RowParser:
             lines = block.count(b"\n", at, record.end)
             if lines > 1 and (sample := self._as_rows(row := block[at : record.end - 1])):
                 quoted = next(at for at, cell in enumerate(record.cells) if b"\n" in cell)
-                suspects.append(_Suspect(len(pieces), line, row, quoted, sample))
+                ambiguous.append(_AmbiguousRow(len(pieces), line, row, quoted, sample))
             pieces.append(self._written(record.cells, line, record.stray))
             line += lines
             at = record.end
-        return pieces, suspects, at
+        return pieces, ambiguous, at
 
     def _record(self, block: bytes, at: int, more: bool) -> Record | None:
         record = self._dialect.record(block, at, more)
         if record and not self._fits(record.cells):
-            # A stray quote may have met another one in some other column, further down.
+            # A stray quote may have paired up with one in another column, further down.
             end = block.index(b"\n", at)
             if end + 1 < record.end and self._fits(cells := self._dialect.line(block[at:end])):
                 return Record(cells, end + 1, stray=True)
@@ -148,7 +148,7 @@ class RowParser:
 
     def _as_rows(self, row: bytes) -> list[list[bytes]] | None:
         """A row's first lines and its last as rows of their own, if all have the right width."""
-        if self._file.reading.quotes or self._width == 1:
+        if self._file.options.quotes or self._width == 1:
             return None
         *lines, rest = row.split(b"\n", _SAMPLE_LINES)
         rows = []
@@ -159,7 +159,7 @@ class RowParser:
         return rows
 
     def _fits(self, cells: list[bytes]) -> bool:
-        return len(cells) >= self._least and not b"".join(cells[self._width :]).strip()
+        return len(cells) >= self._min_width and not b"".join(cells[self._width :]).strip()
 
     def _written(self, cells: list[bytes], line: int, stray: bool = False) -> bytes:
         """Cells as a strict row of the right width, or nothing if it is left out."""
@@ -168,22 +168,19 @@ class RowParser:
             if not b"".join(cells).strip():
                 return b""
             self._note_ragged(cells, line, stray)
-            if self._file.reading.ragged == "skip":
+            if self._file.options.ragged == "skip":
                 return b""
             if len(cells) > width:
                 cells = [*cells[: width - 1], self._dialect.delimiter.join(cells[width - 1 :])]
         elif cells == [b""] and not self._dialect.quoted:
             return b""
         if stray:
-            self._file.warn_once(
-                "stray",
-                f"{self._text.place(line)}: a cell starts with a stray quote, which is read as "
-                "text. Pass --no-quotes if the file does not quote its cells.",
-            )
+            cause = f"{self._text.place(line)}: a cell starts with a stray quote, kept as text."
+            self._file.warn_once("stray", cause, Message(_NO_QUOTES + ".", quotes=False))
         return self._writer.written(cells[:width] + [b""] * (width - len(cells)))
 
     def _note_ragged(self, cells: list[bytes], line: int, stray: bool) -> None:
-        if self._file.reading.ragged is None:
+        if self._file.options.ragged is None:
             cause = " It has a stray quote; a quote inside a quoted cell is written twice."
             raise NaivelyError(
                 f"{self._text.place(line)}: the table has {self._width} columns, but this row has "
@@ -201,7 +198,7 @@ class RowParser:
 
     def _arrow(self, data: bytes, dialect: CsvDialect) -> list[pa.Array]:
         if not data:
-            return [strings([])] * self._width
+            return [from_utf8([])] * self._width
         names = [str(at) for at in range(self._width)]
         table = csv.read_csv(
             pa.BufferReader(data),
@@ -213,20 +210,20 @@ class RowParser:
             ),
             csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
         )
-        return [column.chunk(0) if len(column) else strings([]) for column in table.columns]
+        return [column.chunk(0) if len(column) else from_utf8([]) for column in table.columns]
 
 
-class _Values:
-    """The short values in each column of a block, with all digits alike so that ids match."""
+class _ColumnValues:
+    """The short values in each column of a block, with every digit masked so that ids match."""
 
     def __init__(self, columns: Sequence[pa.Array]) -> None:
         self._columns = columns
         self._seen: dict[int, set[bytes]] = {}
 
-    def signs_of_rows(self, suspect: _Suspect) -> list[bytes]:
-        """The parts of a quoted cell that look like the other columns' values, if half do."""
-        quoted = suspect.quoted
-        first, *middle, last = suspect.sample
+    def signs_of_rows(self, row: _AmbiguousRow) -> list[bytes]:
+        """The parts of a quoted cell that match other columns' values; none if under half do."""
+        quoted = row.quoted
+        first, *middle, last = row.sample
         inside = [(at, first[at]) for at in range(quoted + 1, len(first))]
         inside += [(at, last[at]) for at in range(quoted)]
         inside += [(at, cell) for row in middle for at, cell in enumerate(row) if at != quoted]

@@ -9,11 +9,14 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from naively.errors import NaivelyError
+from naively.errors import Message, NaivelyError, Option
 from naively.limits import MAX_CELL_BYTES
-from naively.sources.files.utf8_columns import strings
+from naively.sources.buffers import from_utf8
 
 BLOCK_BYTES = 2 * 2**20
+# Bounds a batch in formats where a short row can stand for very many cells.
+CELLS_PER_BATCH = 2**22
+PAST_CELL_LIMIT = f"past the limit of {MAX_CELL_BYTES // 2**20} MB"
 _PEEK_BYTES = 2**16
 
 
@@ -51,7 +54,7 @@ class DecodedText:
         return block
 
     def read_past(self, size: int, until: bytes = b"\n") -> tuple[bytes, bool]:
-        """A block longer than the `size` bytes that were kept, and whether the file had one."""
+        """A block longer than the `size` bytes that `keep` put back, and whether more may come."""
         # An unfinished row is scanned again from its start, so doubling keeps the work linear.
         wanted = 2 * size if size > BLOCK_BYTES // 16 else size + 1
         blocks = []
@@ -72,7 +75,7 @@ class DecodedText:
         self.line -= count_lines(end)
 
     def peek(self) -> bytes:
-        """What follows any white space, unchecked: at least a line, or a long part of one."""
+        """At least the next non-blank line, or 64 KB of it. It is not consumed or validated."""
         while b"\n" not in (start := self._held[:_PEEK_BYTES].lstrip()):
             if self._ended or len(self._held) >= _PEEK_BYTES:
                 break
@@ -80,16 +83,18 @@ class DecodedText:
         return start
 
     def skip(self, lines: int) -> None:
-        """Pass over some lines."""
+        """Discard the next `lines` lines."""
         goal = self.line + lines
         while self.line < goal:
             left = goal - self.line
             if not (block := self.read()):
-                raise NaivelyError(f"{self.name} has fewer lines than --skip {lines} passes over.")
+                raise NaivelyError(
+                    Message("{} has fewer lines than {skip}.", self.name, skip=lines)
+                )
             self.unread(block.split(b"\n", min(left, len(block)))[-1])
 
     def lines(self) -> Iterator[tuple[int, list[bytes]]]:
-        """Each block's lines, after the number of the first of them."""
+        """For each block, the number of its first line, and its lines."""
         while True:
             first = self.line
             if not (block := self.read()):
@@ -104,9 +109,8 @@ class DecodedText:
         """Refuse a row, starting at the next line, that has grown past the limit."""
         if size > MAX_CELL_BYTES:
             raise NaivelyError(
-                f"{self.place(self.line)}: this row runs past the limit of "
-                f"{MAX_CELL_BYTES // 2**20} MB. Split it or, if a quote here is never closed, "
-                "pass --no-quotes."
+                f"{self.place(self.line)}: this row runs {PAST_CELL_LIMIT}.",
+                Message("Split it or, if a quote here is unclosed, pass {quotes}.", quotes=False),
             )
 
     def _next(self) -> bytes:
@@ -130,27 +134,26 @@ class DecodedText:
         try:
             return self._decoder.decode(data, self._ended).encode()
         except UnicodeError as error:
-            raise NaivelyError(
-                f"{self.name} is not {self._encoding} text ({error}). Pass another --encoding."
-            ) from None
+            cause = f"{self.name} is not {self._encoding} text ({error})."
+            raise NaivelyError(cause, Message("Pass another {encoding}.")) from None
 
     def _check_utf8(self, block: bytes) -> None:
         if self.line == 1 and 0 in block[:2]:
             raise NaivelyError(
-                f"{self.name} starts with a zero byte, so it is not UTF-8 text. "
-                "If it is text, name its encoding, such as --encoding utf-16-le."
+                f"{self.name} starts with a zero byte, so it is not UTF-8 text.",
+                Message("If it is text, set its encoding, as in {encoding}.", encoding="utf-16-le"),
             )
         try:
-            # Several times as fast as decoding, which is left to find the place.
-            strings([block]).validate(full=True)
+            # Several times as fast as decoding, which is used only to locate an error.
+            from_utf8([block]).validate(full=True)
         except pa.ArrowInvalid:
             valid = block.decode(errors="surrogateescape")
             at = next(i for i, character in enumerate(valid) if "\udc80" <= character <= "\udcff")
             line = self.line + valid.count("\n", 0, at)
+            fix = "Pass {} for most Windows files, or {} for a spreadsheet's 'Unicode text'."
             raise NaivelyError(
-                f"{self.place(line)}: the byte 0x{ord(valid[at]) & 0xFF:02X} is not UTF-8. "
-                "Name the file's encoding: --encoding cp1252 for most Windows files, "
-                "or --encoding utf-16 for a spreadsheet's 'Unicode text'."
+                f"{self.place(line)}: the byte 0x{ord(valid[at]) & 0xFF:02X} is not UTF-8.",
+                Message(fix, Option("encoding", "cp1252"), Option("encoding", "utf-16")),
             ) from None
 
 

@@ -5,13 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from naively.errors import NaivelyError
 from naively.sources.batch import Batch
+from naively.sources.files import header
 from naively.sources.files.csv_dialect import CsvDialect
 from naively.sources.files.csv_rows import RowParser
 from naively.sources.files.decoding import BLOCK_BYTES
-from naively.sources.files.header import TOP_ROWS, Top, column_names, count_expected, table_batch
-from naively.sources.files.opened import Opened
+from naively.sources.files.opened import OpenFile
 
 _TOP_BYTES = 2**16
 _BLANK = b" \t\n,;|"
@@ -21,40 +20,35 @@ _BYTES_PER_COLUMN = 2**11
 _SEP_LINE = re.compile(rb'"?sep=([^\w"\n\0\x80-\xff])"?[,;\t]*\n')
 
 
-def read_csv(file: Opened, delimiters: str = ",;\t|") -> Iterator[Batch]:
+def read_csv(file: OpenFile, delimiters: str = ",;\t|") -> Iterator[Batch]:
     """Rows split by whichever of `delimiters` fits best, the earliest on a tie."""
     text = file.text
     if stated := _SEP_LINE.match(text.peek()):
         delimiters = stated[1].decode()
         text.skip(1)
-    dialect, top, after_first = _choose(file, file.reading.delimiter or delimiters)
-    names = column_names(file, top, "line")
-    if file.reading.names is None:
+    dialect, top, after_first = _choose(file, file.options.delimiter or delimiters)
+    names = header.header_names(file, top, "line")
+    if file.options.names is None:
         text.skip(after_first - text.line)
-    elif top and len(top[0][1]) != len(names) and not file.reading.ragged:
+    elif top and len(top[0][1]) != len(names) and not file.options.ragged:
         _check_names_fit(file, top, len(names))
     text.block_bytes = min(max(BLOCK_BYTES, len(names) * _BYTES_PER_COLUMN), 16 * BLOCK_BYTES)
     for columns in RowParser(file, dialect, names).columns():
-        yield table_batch(file, names, columns)
+        yield header.table_batch(file, names, columns)
 
 
-def read_tsv(file: Opened) -> Iterator[Batch]:
-    """As CSV, with tabs tried first."""
-    return read_csv(file, "\t,;|")
-
-
-def _choose(file: Opened, delimiters: str) -> tuple[CsvDialect, Top, int]:
+def _choose(file: OpenFile, delimiters: str) -> tuple[CsvDialect, header.TopRows, int]:
     """The best dialect, the top rows in it, and the number of the line after the first row."""
     text = file.text
     first_line = text.line
-    dialects = [CsvDialect(mark, file.reading.quotes is not False) for mark in delimiters]
+    dialects = [CsvDialect(mark, file.options.quotes is not False) for mark in delimiters]
     start = text.read()
     # Wait for the first row, which may follow blank lines or have a line break in a name.
     while len(start) < _TOP_BYTES and _lacks_first_row(start, dialects) and (more := text.read()):
         start += more
     text.unread(start)
     tried = [(dialect, *_top(start, first_line, dialect)) for dialect in dialects]
-    return max(tried, key=lambda option: _fitness(file, option[1]))
+    return max(tried, key=lambda option: _score(file, option[1]))
 
 
 def _lacks_first_row(start: bytes, dialects: list[CsvDialect]) -> bool:
@@ -62,13 +56,13 @@ def _lacks_first_row(start: bytes, dialects: list[CsvDialect]) -> bool:
     return not rows or any(dialect.record(rows, 0, more=True) is None for dialect in dialects)
 
 
-def _top(data: bytes, line: int, dialect: CsvDialect) -> tuple[Top, int]:
+def _top(data: bytes, line: int, dialect: CsvDialect) -> tuple[header.TopRows, int]:
     top: list[tuple[int, list[str]]] = []
     after_first = line
     at = 0
-    # Past the first row, only those that end near the top are worth splitting in every dialect.
+    # This runs once per dialect, so rows after the first are split only if they end early.
     near = data[: data.rfind(b"\n", 0, _TOP_BYTES) + 1]
-    while at < len(near if top else data) and len(top) < TOP_ROWS:
+    while at < len(near if top else data) and len(top) < header.TOP_ROWS:
         record = dialect.record(near if top else data, at, more=bool(top))
         if record is None:
             break
@@ -81,29 +75,19 @@ def _top(data: bytes, line: int, dialect: CsvDialect) -> tuple[Top, int]:
     return top, after_first
 
 
-def _fitness(file: Opened, top: Top) -> tuple[float, ...]:
-    """Higher for a split that shows the expected names, then for one with even rows."""
+def _score(file: OpenFile, top: header.TopRows) -> tuple[float, ...]:
+    """A sort key for dialects: first the expected names found, then rows of equal width."""
     if not top:
         return ()
     widths = [len(cells) for _, cells in top]
-    if file.reading.names is not None:
-        return (widths.count(len(file.reading.names)), min(widths))
-    found = [count_expected(cells, file.request.expect) for _, cells in top]
-    splits = widths[0] > 1
-    return (
-        found[0],
-        splits and found[0] > 0,
-        max(found),
-        splits,
-        widths.count(widths[0]),
-        widths[0],
-    )
+    if file.options.names is not None:
+        return (widths.count(len(file.options.names)), min(widths))
+    found = [header.count_expected(cells, file.request.expect) for _, cells in top]
+    width = widths[0]
+    return found[0], width > 1 and found[0] > 0, max(found), width > 1, widths.count(width), width
 
 
-def _check_names_fit(file: Opened, top: Top, count: int) -> None:
+def _check_names_fit(file: OpenFile, top: header.TopRows, count: int) -> None:
     widths = {len(cells) for _, cells in top}
     if len(widths) == 1 and any(len(cells) < count or any(cells[count:]) for _, cells in top):
-        raise NaivelyError(
-            f"--names gives {count} names, but the rows of {file.name} have {widths.pop()} cells. "
-            "Give one name for each; an empty name leaves its column out."
-        )
+        raise header.name_count_error(file, count, widths.pop())

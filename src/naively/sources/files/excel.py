@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from naively.errors import NaivelyError, missing_extra
+from naively.errors import Message, NaivelyError, missing_extra
 from naively.limits import MAX_SHEET_CELLS
 from naively.sources.batch import Batch
-from naively.sources.buffers import from_numpy, to_floats, to_mask
+from naively.sources.buffers import from_numpy, from_utf8, to_floats, to_mask
+from naively.sources.files import header
 from naively.sources.files.columnar import rows_per_batch
 from naively.sources.files.decoding import BLOCK_BYTES
-from naively.sources.files.header import TOP_ROWS, Top, column_names, count_expected, table_batch
-from naively.sources.files.opened import Opened
-from naively.sources.files.utf8_columns import strings
+from naively.sources.files.opened import OpenFile
+from naively.sources.files.read_options import FIX_OR_SET_FORMAT
 
 if TYPE_CHECKING:
     from fastexcel import ExcelReader
@@ -28,49 +28,46 @@ _FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,10})"[^/>]*>')
 _DATE = r"\d{4}-\d\d-\d\d"
 
 
-def read_excel(file: Opened) -> Iterator[Batch]:
+def read_excel(file: OpenFile) -> Iterator[Batch]:
     cells = _cells(file)
-    top = _top(cells, file.reading.skip)
-    names = column_names(file, top, "row")
+    top = _top(cells, file.options.skip)
+    names = header.header_names(file, top, "row")
     if len(names) != cells.num_columns:
-        raise NaivelyError(
-            f"--names gives {len(names)} names, but {file.name} has {cells.num_columns} columns. "
-            "Give one name for each; an empty name leaves its column out."
-        )
-    rows = cells.slice(file.reading.skip if file.reading.names else top[0][0])
+        raise header.name_count_error(file, len(names), cells.num_columns)
+    rows = cells.slice(file.options.skip if file.options.names else top[0][0])
     step = rows_per_batch(len(rows), rows.get_total_buffer_size(), len(names))
-    empty = strings([b""])[0]
+    empty = from_utf8([b""])[0]
     for start in range(0, max(len(rows), 1), step):
         columns = rows.slice(start, step).columns
-        yield table_batch(file, names, [pc.coalesce(column, empty) for column in columns])
-        file.report_share(min(1, (start + step) / max(len(rows), 1)))
+        yield header.table_batch(file, names, [pc.coalesce(column, empty) for column in columns])
+        file.report_fraction(min(1, (start + step) / max(len(rows), 1)))
 
 
-def _cells(file: Opened) -> pa.RecordBatch:
+def _cells(file: OpenFile) -> pa.RecordBatch:
     try:
         import fastexcel
     except ImportError:
         raise missing_extra("excel", f"Reading {file.name}") from None
     try:
         book = fastexcel.read_excel(_within_limit(file, file.stream.read()))
-        if file.reading.sheet is None:
+        if file.options.sheet is None:
             sheet, texts = _likeliest_sheet(file, book)
         else:
-            sheet = _named_sheet(file, book.sheet_names, str(file.reading.sheet))
+            sheet = _named_sheet(file, book.sheet_names, str(file.options.sheet))
             texts = _load(book, sheet, "string")
         numbers = _load(book, sheet, "float")
     except fastexcel.FastExcelError as error:
         cause = str(error).partition("\n")[0]
         raise NaivelyError(
-            f"{file.name} is damaged, locked with a password, or not a workbook ({cause!r}). "
-            "Save it again, or name another --format."
+            f"{file.name} is damaged, locked with a password, or not a workbook ({cause!r}).",
+            FIX_OR_SET_FORMAT,
         ) from error
     columns = list(map(_as_saved, texts.columns, numbers.columns))
     return pa.RecordBatch.from_arrays(columns, texts.schema.names)
 
 
-def _within_limit(file: Opened, workbook: bytes) -> bytes:
-    """Refuse a sheet with a value so far out that making room for it would end the process."""
+def _within_limit(file: OpenFile, workbook: bytes) -> bytes:
+    """Refuse a sheet whose used range is so large that allocating it would abort the process."""
     if not workbook.startswith(b"PK"):
         return workbook
     with zipfile.ZipFile(io.BytesIO(workbook)) as archive:
@@ -81,7 +78,7 @@ def _within_limit(file: Opened, workbook: bytes) -> bytes:
             with archive.open(part) as xml:
                 chunk = b""
                 while more := xml.read(BLOCK_BYTES):
-                    # The overlap keeps whole a tag that lies across two reads.
+                    # Chunks overlap, so that a tag that spans two reads is still matched.
                     chunk = chunk[-200:] + more
                     if cells := _FILLED_CELL.findall(chunk):
                         rows = max(rows, int(cells[-1][1]))
@@ -89,8 +86,8 @@ def _within_limit(file: Opened, workbook: bytes) -> bytes:
             if rows * columns > MAX_SHEET_CELLS:
                 raise NaivelyError(
                     f"A sheet of {file.name} has values as far as row {rows:,} and column "
-                    f"{columns:,}, and the limit is {MAX_SHEET_CELLS:,} cells. Delete the values "
-                    "outside the table, or save it as CSV."
+                    f"{columns:,}, and the limit is {MAX_SHEET_CELLS:,} cells.",
+                    "Delete the values outside the table, or save it as CSV.",
                 )
     return workbook
 
@@ -112,52 +109,50 @@ def _as_saved(texts: pa.Array, numbers: pa.Array) -> pa.Array:
     if lost.any():
         # Excel shows 15 digits, which hides the noise in a sum such as 0.1 + 0.2.
         digits = [b"%.15g" % number for number in to_floats(numbers)[lost]]
-        texts = pc.replace_with_mask(texts, from_numpy(lost), strings(digits).cast(texts.type))
+        texts = pc.replace_with_mask(texts, from_numpy(lost), from_utf8(digits).cast(texts.type))
     if not pc.match_substring_regex(texts, rf"^{_DATE} [0:]*[1-9]").true_count:
         texts = pc.replace_substring_regex(texts, rf"^({_DATE}) 00:00:00$", r"\1")
     return texts
 
 
-def _named_sheet(file: Opened, sheets: list[str], wanted: str) -> str:
+def _named_sheet(file: OpenFile, sheets: list[str], wanted: str) -> str:
     """A sheet by its name, in any letter case, or by its position from 1."""
     known = {str(number): sheet for number, sheet in enumerate(sheets, 1)}
     known |= {sheet.strip().casefold(): sheet for sheet in sheets}
     if (sheet := known.get(wanted.strip().casefold())) is None:
-        raise NaivelyError(
-            f"{file.name} has no sheet {wanted!r}. Pass --sheet with one of: "
-            f"{', '.join(map(repr, sheets))}."
-        )
+        raise NaivelyError(f"{file.name} has no sheet {wanted!r}.", _choose_one_of(sheets))
     return sheet
 
 
-def _likeliest_sheet(file: Opened, book: ExcelReader) -> tuple[str, pa.RecordBatch]:
-    """The first of the sheets that show the most expected names, with a warning if several do."""
-    best, best_found, rivals = None, -1, []
+def _choose_one_of(sheets: list[str]) -> Message:
+    return Message("Set {sheet} to one of: {}.", ", ".join(map(repr, sheets)))
+
+
+def _likeliest_sheet(file: OpenFile, book: ExcelReader) -> tuple[str, pa.RecordBatch]:
+    """The sheet with the most expected column names. On a tie, the first, with a warning."""
+    best, best_found, tied = None, -1, []
     for sheet in book.sheet_names:
         cells = _load(book, sheet, "string")
-        top = _top(cells, file.reading.skip)
-        found = max((count_expected(row, file.request.expect) for _, row in top), default=-1)
+        top = _top(cells, file.options.skip)
+        found = max((header.count_expected(row, file.request.expect) for _, row in top), default=-1)
         if found > best_found:
-            best, best_found, rivals = cells, found, [sheet]
+            best, best_found, tied = cells, found, [sheet]
         elif found == best_found:
-            rivals.append(sheet)
+            tied.append(sheet)
     if best is None:
         raise NaivelyError(f"{file.name} is empty.")
-    if len(rivals) > 1:
-        file.warn_once(
-            "sheets",
-            f"{file.name}: only the sheet {rivals[0]!r} is read. Pass --sheet to choose one of: "
-            f"{', '.join(map(repr, rivals))}.",
-        )
-    return rivals[0], best
+    if len(tied) > 1:
+        cause = f"{file.name}: only the sheet {tied[0]!r} is read."
+        file.warn_once("sheets", cause, _choose_one_of(tied))
+    return tied[0], best
 
 
-def _top(cells: pa.RecordBatch, skip: int) -> Top:
+def _top(cells: pa.RecordBatch, skip: int) -> header.TopRows:
     top: list[tuple[int, list[str]]] = []
     for at in range(skip, len(cells)):
         row = [column[at].as_py() or "" for column in cells.columns]
         if "".join(row).strip():
             top.append((at + 1, row))
-        if len(top) == TOP_ROWS:
+        if len(top) == header.TOP_ROWS:
             break
     return top

@@ -15,7 +15,7 @@ from naively.names import fold, listed
 from naively.sources.batch import Batch
 from naively.sources.files.decoding import BLOCK_BYTES
 from naively.sources.files.formats import format_of
-from naively.sources.files.opened import STANDARD_INPUT, Opened, Request
+from naively.sources.files.opened import STANDARD_INPUT, OpenFile, Request
 from naively.sources.files.read_options import ReadOptions
 
 Progress = Callable[[int, int | None], None]
@@ -23,7 +23,7 @@ Progress = Callable[[int, int | None], None]
 
 def open_files(
     paths: Sequence[str | os.PathLike[str]],
-    reading: ReadOptions,
+    options: ReadOptions,
     *,
     expect: Sequence[str] = (),
     text_column: str | None = None,
@@ -34,18 +34,18 @@ def open_files(
     """A source over files, folders and pipes. "-", or no path at all, is standard input.
 
     `expect` holds names that the caller will look for, which help to find the header.
-    `text_column` says that one text is all the caller needs, so plain lines will do, under that
-    name. With `live`, a pipe's rows are handed on as they arrive. `progress` is told the bytes
-    read so far and, unless there is a pipe, the total. With `threads` to spare, a file's next
-    batch is read while the caller works on the last.
+    `text_column` means that the caller needs only that text column, so a file of plain lines is
+    accepted. With `live`, a pipe's rows are yielded as they arrive. `progress` is called with the
+    bytes read so far and the total, which is None for pipes. With more than one of `threads`, the
+    next batch is prefetched while the caller works on the current one.
     """
     names = [os.fspath(path) for path in paths] or [STANDARD_INPUT]
     for name in names:
         if name != STANDARD_INPUT and not os.path.exists(name):  # noqa: PTH110 (never raises)
             raise NaivelyError(f"There is no file {name!r}.")
     if names.count(STANDARD_INPUT) > 1:
-        raise NaivelyError("Standard input can be read only once. Give '-' once.")
-    requests = [Request(name, reading, tuple(expect), text_column, live) for name in names]
+        raise NaivelyError("Standard input can be read only once.", "Give '-' once.")
+    requests = [Request(name, options, tuple(expect), text_column, live) for name in names]
     return Files(requests, progress, threads)
 
 
@@ -59,7 +59,7 @@ class Files:
         self._progress = progress
         self._threads = threads
         # A pipe cannot be opened twice, so one that `label` has looked into is kept.
-        self._started: Opened | None = None
+        self._started: OpenFile | None = None
 
     @property
     def name(self) -> str:
@@ -73,9 +73,9 @@ class Files:
     @property
     def label(self) -> str | None:
         """The label column, if the first file's format defines one."""
-        file = self._started or Opened(self._requests[0])
+        file = self._started or OpenFile(self._requests[0])
         try:
-            with file.guarded():
+            with file.naming_errors():
                 return format_of(file).label(file)
         finally:
             if file.request.is_pipe:
@@ -88,8 +88,8 @@ class Files:
         return [Files([request]) for request in self._requests]
 
     def batches(self) -> Iterator[Batch]:
-        # A thread that waited on a pipe could not be stopped.
-        return _ahead(self._read()) if self._threads > 1 and self.repeatable else self._read()
+        # A thread that is blocked on a pipe cannot be stopped, so pipes are not prefetched.
+        return _prefetched(self._read()) if self._threads > 1 and self.repeatable else self._read()
 
     def _read(self) -> Generator[Batch]:
         _keep_freed_blocks()
@@ -98,10 +98,10 @@ class Files:
         before = 0
         first: _Columns | None = None
         for request, size in zip(self._requests, sizes, strict=True):
-            file, self._started = self._started or Opened(request), None
+            file, self._started = self._started or OpenFile(request), None
             file.report = partial(self._report, before, total)
             batch = None
-            with closing(file), file.guarded():
+            with closing(file), file.naming_errors():
                 for batch in format_of(file).read(file):
                     first = first or _Columns(request, batch)
                     yield batch if request is first.request else first.matched(batch)
@@ -114,8 +114,8 @@ class Files:
             self._progress(before + done, total)
 
 
-def _ahead(batches: Generator[Batch]) -> Iterator[Batch]:
-    """The same batches, each after the first read on another thread before it is asked for."""
+def _prefetched(batches: Generator[Batch]) -> Iterator[Batch]:
+    """The same batches, read one ahead on another thread."""
     with closing(batches), ThreadPoolExecutor(1) as reader:
         batch = next(batches, None)
         while batch is not None:
@@ -125,13 +125,13 @@ def _ahead(batches: Generator[Batch]) -> Iterator[Batch]:
 
 
 def _keep_freed_blocks() -> None:
-    # glibc hands freed memory back to the system unless it has seen a larger piece freed, and
-    # faulting it in again for every block is a third of the time to read CSV. No page is touched.
+    # Freeing one large allocation raises glibc's threshold for returning memory to the system.
+    # Otherwise page faults on each block are a third of the time to read CSV. No page is touched.
     bytes(8 * BLOCK_BYTES)
 
 
 class _Columns:
-    """The first file's columns, which the other files are held to."""
+    """The first file's columns, to which those of later files are matched by name."""
 
     def __init__(self, request: Request, batch: Batch) -> None:
         self.request = request
@@ -139,7 +139,7 @@ class _Columns:
         self._by_key = {fold(name): name for name in batch.columns}
 
     def matched(self, batch: Batch) -> Batch:
-        columns = {self._spelling(name, batch): cells for name, cells in batch.columns.items()}
+        columns = {self._first_name(name, batch): cells for name, cells in batch.columns.items()}
         absent = [name for name in self._names if name not in columns]
         extra = [name for name in columns if name not in self._names]
         if (absent or extra) and batch.first_row == 1:
@@ -151,6 +151,7 @@ class _Columns:
             )
         return dataclasses.replace(batch, columns=columns)
 
-    def _spelling(self, name: str, batch: Batch) -> str:
+    def _first_name(self, name: str, batch: Batch) -> str:
+        """The first file's name for this column, unless the batch already has that name."""
         known = name if name in self._names else self._by_key.get(fold(name), name)
         return name if known in batch.columns else known

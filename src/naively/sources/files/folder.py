@@ -8,20 +8,20 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from naively.errors import NaivelyError
+from naively.errors import Message, NaivelyError
 from naively.limits import MAX_CELL_BYTES
 from naively.sources.batch import Batch
-from naively.sources.files.decoding import BLOCK_BYTES
+from naively.sources.buffers import from_utf8
+from naively.sources.files.decoding import BLOCK_BYTES, PAST_CELL_LIMIT
 from naively.sources.files.label_lists import LABEL
-from naively.sources.files.opened import Opened
-from naively.sources.files.utf8_columns import strings
+from naively.sources.files.opened import OpenFile
 
-# What Windows leaves in a folder. Other systems' leavings start with a dot.
+# System files that, unlike most, do not start with a dot.
 _SYSTEM_FILES = ("thumbs.db", "desktop.ini", "__macosx")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".arrow", ".jsonl", ".xlsx", ".arff")
 
 
-def read_folder(file: Opened) -> Iterator[Batch]:
+def read_folder(file: OpenFile) -> Iterator[Batch]:
     """A row for each file. A folder without subfolders holds rows that have no label."""
     root = Path(file.request.path)
     paths = _documents(file, root)
@@ -33,29 +33,28 @@ def read_folder(file: Opened) -> Iterator[Batch]:
         if size < BLOCK_BYTES and done < len(paths):
             continue
         inside = [each.relative_to(root) for each in paths[done - len(texts) : done]]
-        columns = {file.request.text_name: strings(texts)}
+        columns = {file.request.text_name: from_utf8(texts)}
         if len(inside[0].parts) > 1:
-            columns = {LABEL: strings([_utf8(each.parts[0]) for each in inside]), **columns}
-        # Only on request, as for --keep: a path holds its class, so it must not be learned from.
+            columns = {LABEL: from_utf8([_utf8(each.parts[0]) for each in inside]), **columns}
+        # Only on request, as when predictions keep it: the path would leak the label into training.
         if "file" in file.request.expect:
-            columns["file"] = strings([_utf8(each.as_posix()) for each in inside])
-        file.report_share(done / len(paths))
+            columns["file"] = from_utf8([_utf8(each.as_posix()) for each in inside])
+        file.report_fraction(done / len(paths))
         yield file.batch(columns)
         texts, size = [], 0
 
 
-def _documents(file: Opened, root: Path) -> list[Path]:
+def _documents(file: OpenFile, root: Path) -> list[Path]:
     entries = _entries(root)
     loose = [path for path in entries if path.is_file()]
     labelled = [path for folder in entries if folder.is_dir() for path in _files_under(folder)]
     paths = labelled or loose
     if not paths:
-        raise NaivelyError(f"The folder {root} holds no files. Give it a subfolder for each class.")
-    if file.reading.format is None and (suffix := paths[0].suffix).lower() in _TABLE_SUFFIXES:
-        raise NaivelyError(
-            f"The folder {root} holds {suffix} files. Give the files themselves, as in "
-            f"{paths[0].with_name('*' + suffix)}, or pass --format folder to read each as a text."
-        )
+        raise NaivelyError(f"The folder {root} has no files.", "Add a subfolder for each class.")
+    if file.options.format is None and (suffix := paths[0].suffix).lower() in _TABLE_SUFFIXES:
+        fix = "Give the files themselves, as in {}, or pass {format} to read each as a text."
+        advice = Message(fix, paths[0].with_name("*" + suffix), format="folder")
+        raise NaivelyError(f"The folder {root} holds {suffix} files.", advice)
     if labelled and loose:
         file.warn_once(
             "loose",
@@ -75,23 +74,20 @@ def _files_under(folder: Path) -> Iterator[Path]:
     for path in _entries(folder):
         if path.is_file():
             yield path
-        # A link to a folder above would never end.
+        # A symbolic link to an ancestor would recurse forever.
         elif path.is_dir() and not folder.resolve().is_relative_to(path.resolve()):
             yield from _files_under(path)
 
 
-def _document(folder: Opened, path: Path) -> bytes:
+def _document(folder: OpenFile, path: Path) -> bytes:
     blocks = []
     size = 0
-    with closing(Opened(replace(folder.request, path=str(path)))) as file, file.guarded():
+    with closing(OpenFile(replace(folder.request, path=str(path)))) as file, file.naming_errors():
         while block := file.text.read():
             blocks.append(block)
             size += len(block)
             if size > MAX_CELL_BYTES:
-                raise NaivelyError(
-                    f"{path} is past the limit of {MAX_CELL_BYTES // 2**20} MB for one text. "
-                    "Split it."
-                )
+                raise NaivelyError(f"{path} is {PAST_CELL_LIMIT} for one text.", "Split it.")
     return b"".join(blocks).removesuffix(b"\n")
 
 

@@ -1,38 +1,39 @@
-"""The formats, and which of them a file is in."""
+"""The table of file formats, and the detection of a file's format."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from naively.errors import NaivelyError
+from naively.errors import Message, NaivelyError, Option
 from naively.sources.batch import Batch
 from naively.sources.files.arff import arff_label, read_arff
 from naively.sources.files.columnar import read_arrow, read_parquet
-from naively.sources.files.delimited import read_csv, read_tsv
+from naively.sources.files.delimited import read_csv
 from naively.sources.files.excel import read_excel
-from naively.sources.files.fasttext import read_fasttext
 from naively.sources.files.folder import read_folder
 from naively.sources.files.header import count_expected
 from naively.sources.files.json_rows import read_json
 from naively.sources.files.label_lists import LABEL
-from naively.sources.files.lines import read_lines
-from naively.sources.files.opened import STANDARD_INPUT, Opened
+from naively.sources.files.lines import read_fasttext, read_lines
+from naively.sources.files.opened import STANDARD_INPUT, OpenFile
+from naively.sources.files.read_options import invalid_option
 from naively.sources.files.stream import COMPRESSED_SUFFIXES
 from naively.sources.files.svmlight import read_svmlight
 
 
 @dataclass(frozen=True, slots=True)
 class Format:
-    """A reader, the file endings that choose it, and the fields of `ReadOptions` that it heeds."""
+    """A reader, the extensions that select it, and the fields of `ReadOptions` that it accepts."""
 
-    read: Callable[[Opened], Iterator[Batch]]
+    read: Callable[[OpenFile], Iterator[Batch]]
     suffixes: tuple[str, ...] = ()
     options: tuple[str, ...] = ()
     # The label column, where the format defines one.
-    label: Callable[[Opened], str | None] = lambda file: None
+    label: Callable[[OpenFile], str | None] = lambda file: None
 
 
 _TEXT = ("encoding", "skip")
@@ -42,7 +43,7 @@ _SHEET = ("sheet", "skip", "names")
 
 FORMATS = {
     "csv": Format(read_csv, (".csv",), _DELIMITED),
-    "tsv": Format(read_tsv, (".tsv", ".tab"), _DELIMITED),
+    "tsv": Format(partial(read_csv, delimiters="\t,;|"), (".tsv", ".tab"), _DELIMITED),
     "parquet": Format(read_parquet, (".parquet", ".pq"), ("multilabel",)),
     "arrow": Format(read_arrow, (".arrow", ".arrows", ".feather", ".ipc"), ("multilabel",)),
     "json": Format(read_json, (".json",), _LABELLED),
@@ -62,7 +63,7 @@ _SIGNATURES = {
     "arrow": (b"ARROW1\0", b"\xff\xff\xff\xff"),
     "excel": (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"),
 }
-_OPENINGS = {
+_FIRST_LINES = {
     "arff": re.compile(rb"(?:%.*\n\s*)*+@relation\s", re.IGNORECASE),
     "fasttext": re.compile(rb"(?:.*\s)?__label__\S"),
     "json": re.compile(
@@ -74,29 +75,29 @@ _OPENINGS = {
 }
 
 
-def format_of(file: Opened) -> Format:
-    """The format that the user named, or that the file's ending or its first bytes show."""
-    name = file.reading.format or _by_signature(file) or _by_suffix(file) or _by_content(file)
+def format_of(file: OpenFile) -> Format:
+    """The format that the user named, or else the one detected from the file's bytes or name."""
+    name = file.options.format or _by_signature(file) or _by_suffix(file) or _by_content(file)
     if name not in FORMATS:
-        raise NaivelyError(f"--format is {name!r}. Give one of: {', '.join(FORMATS)}.")
-    for option in file.reading.given():
+        raise invalid_option("format", name, f"Give one of: {', '.join(FORMATS)}.")
+    for option in file.options.given():
         if option not in ("format", *FORMATS[name].options):
-            flag = f"no-{option}" if getattr(file.reading, option) is False else option
+            given = Option(option, False if getattr(file.options, option) is False else None)
             raise NaivelyError(
-                f"--{flag} does not apply to {file.name}, which is read as {name}. "
-                "Leave it out, or name another --format."
+                Message("{} does not apply to {}, which is read as {}.", given, file.name, name),
+                Message("Leave it out, or pass another {format}."),
             )
     return FORMATS[name]
 
 
-def _by_signature(file: Opened) -> str | None:
+def _by_signature(file: OpenFile) -> str | None:
     if file.request.path != STANDARD_INPUT and Path(file.request.path).is_dir():
         return "folder"
     start = file.stream.peek(8)
     return next((name for name, marks in _SIGNATURES.items() if start.startswith(marks)), None)
 
 
-def _by_suffix(file: Opened) -> str | None:
+def _by_suffix(file: OpenFile) -> str | None:
     path = Path(file.request.path)
     if path.suffix.lower() in COMPRESSED_SUFFIXES:
         path = path.with_suffix("")
@@ -104,22 +105,22 @@ def _by_suffix(file: Opened) -> str | None:
     return next((name for name, format in FORMATS.items() if suffix in format.suffixes), None)
 
 
-def _by_content(file: Opened) -> str:
+def _by_content(file: OpenFile) -> str:
     start = file.text.peek()
-    for name, opening in _OPENINGS.items():
-        if opening.match(start) and _heeds(name, file):
+    for name, opening in _FIRST_LINES.items():
+        if opening.match(start) and _accepts_options(name, file):
             return name
     return "lines" if _is_plain_lines(file, start) else "csv"
 
 
-def _heeds(name: str, file: Opened) -> bool:
-    return set(file.reading.given()) <= set(FORMATS[name].options)
+def _accepts_options(name: str, file: OpenFile) -> bool:
+    return set(file.options.given()) <= set(FORMATS[name].options)
 
 
-def _is_plain_lines(file: Opened, start: bytes) -> bool:
-    """Whether one text is wanted of each row, and nothing says that the file is a table."""
+def _is_plain_lines(file: OpenFile, start: bytes) -> bool:
+    """Whether the caller needs only a text column, and nothing suggests that this is a table."""
     column = file.request.text_column
-    if column is None or not _heeds("lines", file):
+    if column is None or not _accepts_options("lines", file):
         return False
     first_line = start.partition(b"\n")[0].decode(errors="replace")
     return not count_expected(re.split(r'[,;\t|"]', first_line), [column])

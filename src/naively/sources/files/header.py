@@ -1,4 +1,4 @@
-"""The header of a table that a person laid out, in a text file or on a sheet."""
+"""Finding and checking the header of a CSV file or a spreadsheet."""
 
 from __future__ import annotations
 
@@ -11,15 +11,15 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from naively.errors import NaivelyError
-from naively.limits import MAX_COLUMNS
+from naively.errors import Message, NaivelyError, Option
 from naively.names import fold, shown
 from naively.sources.batch import Batch
-from naively.sources.files.opened import Opened
-from naively.sources.files.utf8_columns import strings
+from naively.sources.buffers import from_utf8
+from naively.sources.files.opened import OpenFile
+from naively.sources.tables import check_width
 
-# The first rows of a table that are not blank, each after the number of its line.
-Top = Sequence[tuple[int, Sequence[str]]]
+# The first non-blank rows of a table, as pairs of a line number and cells.
+TopRows = Sequence[tuple[int, Sequence[str]]]
 TOP_ROWS = 30
 
 _NUMBER = re.compile(r"\s*[-+]?\d*[.,]?\d+\s*")
@@ -30,30 +30,31 @@ def count_expected(cells: Sequence[str], expect: Sequence[str]) -> int:
     return len({fold(name) for name in expect} & {fold(cell) for cell in cells})
 
 
-def check_width(place: str, width: int) -> None:
-    """Refuse more columns than the limit."""
-    if width > MAX_COLUMNS:
-        raise NaivelyError(
-            f"{place} has {width:,} columns, and the limit is {MAX_COLUMNS:,}. "
-            "Give data this wide as a sparse matrix or an svmlight file."
-        )
-
-
-def checked_names(place: str, names: Sequence[str], fix: str = "Rename one.") -> list[str]:
-    """The names without the spaces around them. Each but the empty name may appear once."""
+def checked_names(
+    place: str | Option, names: Sequence[str], fix: str | Message = "Rename one."
+) -> list[str]:
+    """The trimmed names. Refuses too many, and duplicates other than the empty name."""
     check_width(place, len(names))
     stripped = [name.strip() for name in names]
     uses = Counter(unicodedata.normalize("NFC", name) for name in stripped if name)
     for name, count in uses.items():
         if count > 1:
-            raise NaivelyError(f"{place}: {count} columns are named {shown(name)}. {fix}")
+            cause = Message("{}: {} columns are named {}.", place, count, shown(name))
+            raise NaivelyError(cause, fix)
     return stripped
 
 
-def column_names(file: Opened, top: Top, unit: str) -> list[str]:
+def name_count_error(file: OpenFile, names: int, width: int) -> NaivelyError:
+    return NaivelyError(
+        Message("{names} has {} names, but rows of {} have {} cells.", names, file.name, width),
+        "Give one name for each. An empty name leaves its column out.",
+    )
+
+
+def header_names(file: OpenFile, top: TopRows, unit: str) -> list[str]:
     """The names that the user gave, or else those in the first row, if it is a header."""
-    if file.reading.names is not None:
-        return checked_names("--names", file.reading.names)
+    if file.options.names is not None:
+        return checked_names(Option("names"), file.options.names)
     if not top:
         raise NaivelyError(f"{file.name} is empty.")
     line, cells = top[0]
@@ -64,20 +65,22 @@ def column_names(file: Opened, top: Top, unit: str) -> list[str]:
         if header_line := _later_header(top, expect):
             raise NaivelyError(
                 f"{place}: {shown(' '.join(cells).strip())} looks like a title, with the header "
-                f"on {unit} {header_line}. Pass --skip {header_line - 1} to start there."
+                f"on {unit} {header_line}.",
+                Message("Pass {skip} to start there.", skip=header_line - 1),
             )
         if expect and _is_data(top) and not _is_misspelt(cells, expect):
+            advice = "If the file has no header, name its {} columns in order, as in {names}."
             raise NaivelyError(
                 f"{place}: there is no column {expect[0]!r}, and this {unit} looks like data, "
-                f"not a header: {shown(', '.join(cells))}. If the file has no header, name its "
-                f"{len(cells)} columns in order with --names, such as --names a,b,c."
+                f"not a header: {shown(', '.join(cells))}.",
+                Message(advice, len(cells), names="a,b,c"),
             )
-    fix = f"Rename one, or replace the header with --skip {line} --names a,b,c."
-    return checked_names(place, cells, fix)
+    fix = "Rename one, or replace the header with {skip} and {names}."
+    return checked_names(place, cells, Message(fix, skip=line, names="a,b,c"))
 
 
-def _later_header(top: Top, expect: Sequence[str]) -> int | None:
-    """The line of a row further down that has an expected name, or fills out the table."""
+def _later_header(top: TopRows, expect: Sequence[str]) -> int | None:
+    """The line of a later row that has an expected name, or that follows a one-cell title."""
     for line, cells in top[1:]:
         if count_expected(cells, expect):
             return line
@@ -87,7 +90,7 @@ def _later_header(top: Top, expect: Sequence[str]) -> int | None:
     return None
 
 
-def _is_data(top: Top) -> bool:
+def _is_data(top: TopRows) -> bool:
     """Whether the first row has a number, a sentence, or a value that recurs below it."""
     first, *others = (cells for _, cells in top)
     return any(
@@ -104,9 +107,9 @@ def _is_misspelt(cells: Sequence[str], expect: Sequence[str]) -> bool:
     return bool(difflib.get_close_matches(fold(expect[0]), keys, cutoff=0.75))
 
 
-def table_batch(file: Opened, names: Sequence[str], columns: Sequence[pa.Array]) -> Batch:
+def table_batch(file: OpenFile, names: Sequence[str], columns: Sequence[pa.Array]) -> Batch:
     """Columns of text as a batch, without blank rows, repeated headers and unnamed columns."""
-    # The smallest columns are the quickest to show that no row has to go.
+    # Smallest columns first: the checks stop as soon as one shows that no row is dropped.
     order = sorted(range(len(names)), key=lambda at: columns[at].get_total_buffer_size())
     drop = _blank_rows([columns[at] for at in order])
     if sum(map(bool, names)) > 1:
@@ -118,11 +121,11 @@ def table_batch(file: Opened, names: Sequence[str], columns: Sequence[pa.Array])
         keep = pc.invert(drop)
         columns = [column.filter(keep) for column in columns]
     for at, (name, column) in enumerate(zip(names, columns, strict=True)):
-        if not name and _is_blank(column).false_count and not file.reading.names:
+        if not name and _is_blank(column).false_count and not file.options.names:
             file.warn_once(
                 "unnamed",
-                f"{file.name}: column {at + 1} has values but no name, and such columns are left "
-                "out. To use them, name them in the header, or replace it with --skip and --names.",
+                f"{file.name}: column {at + 1} has values but no name, so it is left out.",
+                Message("To use it, name it in the header, or pass {skip} and {names}."),
             )
     return file.batch({name: column for name, column in zip(names, columns, strict=True) if name})
 
@@ -133,7 +136,7 @@ def _is_blank(column: pa.Array) -> pa.Array:
 
 def _blank_rows(columns: Sequence[pa.Array]) -> pa.Array:
     if len(columns) == 1:
-        # Here a blank line is never a row, so "" was written on purpose, as an empty cell.
+        # The parser has dropped blank lines, so "" was written on purpose, as an empty cell.
         return pc.utf8_is_space(columns[0])
     blank = _is_blank(columns[0])
     for column in columns[1:]:
@@ -146,9 +149,9 @@ def _blank_rows(columns: Sequence[pa.Array]) -> pa.Array:
 def _header_rows(columns: Sequence[tuple[str, pa.Array]]) -> pa.Array:
     same = None
     for name, column in columns:
-        # Files joined end to end bring their byte-order marks with them.
+        # In concatenated files, each repeated header may start with a byte-order mark.
         cells = pc.utf8_trim(column, characters=" \ufeff")
-        named = pc.equal(cells, strings([name.encode()])[0])
+        named = pc.equal(cells, from_utf8([name.encode()])[0])
         same = named if same is None else pc.and_(same, named)
         if not same.true_count:
             break

@@ -14,29 +14,30 @@ from naively.errors import NaivelyError
 from naively.limits import MAX_NESTING
 from naively.names import shown
 from naively.sources.batch import Batch
-from naively.sources.files.decoding import BLOCK_BYTES
-from naively.sources.files.header import check_width, count_expected
+from naively.sources.buffers import from_utf8
+from naively.sources.files.decoding import BLOCK_BYTES, CELLS_PER_BATCH
+from naively.sources.files.header import count_expected
 from naively.sources.files.json_values import json_values, too_deep
 from naively.sources.files.label_lists import is_label, one_label
-from naively.sources.files.opened import Opened
-from naively.sources.files.utf8_columns import CELLS_PER_BATCH, strings
+from naively.sources.files.opened import OpenFile
+from naively.sources.tables import check_width
 
 FlatRow = dict[str, bytes | None]
 Columns = dict[str, pa.Array]
 
 
-def read_json(file: Opened) -> Iterator[Batch]:
+def read_json(file: OpenFile) -> Iterator[Batch]:
     """Every batch has a column for every key in the file, unless it is read live."""
     names: dict[str, None] = {}
     blocks = _columns(file, names)
-    for columns in blocks if file.live else _after_the_last(blocks):
+    for columns in blocks if file.live else _spooled(blocks):
         gaps = pa.nulls(len(next(iter(columns.values()))), pa.string())
-        awaited = _awaited(file, names) if file.live else []
-        yield file.batch({name: columns.get(name, gaps) for name in [*names, *awaited]})
+        unseen = _unseen_keys(file, names) if file.live else []
+        yield file.batch({name: columns.get(name, gaps) for name in [*names, *unseen]})
 
 
-def _after_the_last(blocks: Iterable[Columns]) -> Iterator[Columns]:
-    """The same blocks, held back on disk until all have been read."""
+def _spooled(blocks: Iterable[Columns]) -> Iterator[Columns]:
+    """The same blocks, spooled to disk until all have been read and so every key is known."""
     with tempfile.SpooledTemporaryFile(4 * BLOCK_BYTES) as spool:
         count = 0
         for columns in blocks:
@@ -47,19 +48,19 @@ def _after_the_last(blocks: Iterable[Columns]) -> Iterator[Columns]:
             yield pickle.load(spool)
 
 
-def _awaited(file: Opened, names: dict[str, None]) -> list[str]:
-    """The expected keys that no row has had yet, provided that some other one has come."""
+def _unseen_keys(file: OpenFile, names: dict[str, None]) -> list[str]:
+    """The expected keys that no row has had yet, provided that at least one has appeared."""
     expect, known = file.request.expect, list(names)
     if not 0 < count_expected(known, expect) < len(expect):
         return []
-    awaited = [name for name in expect if name not in names and not count_expected(known, [name])]
-    for name in awaited:
+    unseen = [name for name in expect if name not in names and not count_expected(known, [name])]
+    for name in unseen:
         file.warn_once(name, f"{file.name}: no row so far has the key {name!r}, so it is empty.")
-    return awaited
+    return unseen
 
 
-def _columns(file: Opened, names: dict[str, None]) -> Iterator[Columns]:
-    """Runs of rows as columns. `names` gains each key as it is met."""
+def _columns(file: OpenFile, names: dict[str, None]) -> Iterator[Columns]:
+    """Blocks of rows, as columns. Each new key is added to `names`."""
     number = 0
     for values in _row_values(file):
         rows: list[FlatRow] = []
@@ -71,12 +72,12 @@ def _columns(file: Opened, names: dict[str, None]) -> Iterator[Columns]:
             if count == len(values) or len(rows) * len(keys) > CELLS_PER_BATCH:
                 names |= dict.fromkeys(keys)
                 check_width(file.name, len(names))
-                # Rows that are all {} still need a column to give their number.
-                yield {key: strings([row.get(key) for row in rows]) for key in keys or [""]}
+                # Rows that are all {} still need a column, to carry the row count.
+                yield {key: from_utf8([row.get(key) for row in rows]) for key in keys or [""]}
                 rows, keys = [], {}
 
 
-def _row_values(file: Opened) -> Iterator[list[Any]]:
+def _row_values(file: OpenFile) -> Iterator[list[Any]]:
     if file.live or not file.text.peek().startswith(b"{"):
         return json_values(file.text)
     blocks = json_values(file.text)
@@ -86,7 +87,7 @@ def _row_values(file: Opened) -> Iterator[list[Any]]:
     return itertools.chain(start, blocks)
 
 
-def _rows_inside(file: Opened, whole: dict[str, Any]) -> list[Any]:
+def _rows_inside(file: OpenFile, whole: dict[str, Any]) -> list[Any]:
     """The rows of a file that is one object: a wrapped array, a set of columns, or one row."""
     tables = [
         value
@@ -108,7 +109,7 @@ def _rows_inside(file: Opened, whole: dict[str, Any]) -> list[Any]:
 class _Flattener:
     """Turns one row's value into cells of text."""
 
-    def __init__(self, file: Opened, number: int) -> None:
+    def __init__(self, file: OpenFile, number: int) -> None:
         self._file = file
         self._number = number
         self._cells: FlatRow = {}
@@ -123,8 +124,8 @@ class _Flattener:
             value = {self._file.request.text_name: value}
         if not isinstance(value, dict):
             raise NaivelyError(
-                f"{self._place} is {shown(self._text(value, 1) or 'null')}, not a JSON object. "
-                'Write each row with its column names, as in {"text": "hello", "label": "a"}.'
+                f"{self._place} is {shown(self._text(value, 1) or 'null')}, not a JSON object.",
+                'Write each row with its column names, as in {"text": "hello", "label": "a"}.',
             )
         self._add("", value, 1)
         return self._cells
@@ -135,7 +136,7 @@ class _Flattener:
         for key, value in members.items():
             name = prefix + (key if key.isascii() else _utf8(key).decode()).strip()
             if name in self._cells:
-                raise NaivelyError(f"{self._place} has the key {shown(name)} twice. Rename one.")
+                raise NaivelyError(f"{self._place} has the key {shown(name)} twice.", "Rename one.")
             if isinstance(value, str):
                 self._cells[name] = _utf8(value)
             elif isinstance(value, dict):
@@ -147,7 +148,7 @@ class _Flattener:
                 self._cells[name] = self._text(value, depth)
 
     def _text(self, value: Any, depth: int) -> bytes | None:
-        """A value as one cell. What a list holds is joined with commas."""
+        """A value as one cell. The items of a list are joined with commas."""
         if value is None or isinstance(value, str):
             return value if value is None else _utf8(value)
         if isinstance(value, bool):
@@ -159,5 +160,5 @@ class _Flattener:
 
 
 def _utf8(text: str) -> bytes:
-    # Text that was cut by length may end in half an emoji, which UTF-8 cannot hold.
+    # Truncated text may end in an unpaired surrogate, which UTF-8 cannot encode.
     return text.encode(errors="replace")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,6 +12,7 @@ from naively.errors import NaivelyError
 from naively.limits import MAX_NESTING
 from naively.names import shown
 from naively.sources.files.decoding import DecodedText
+from naively.sources.files.read_options import FIX_OR_SET_FORMAT
 
 _BETWEEN = re.compile(r"[\s,\ufeff]*")
 
@@ -22,11 +24,8 @@ class _RepeatedKeyError(Exception):
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members = dict(pairs)
     if len(members) < len(pairs):
-        seen: set[str] = set()
-        for key, _ in pairs:
-            if key in seen:
-                raise _RepeatedKeyError(key)
-            seen.add(key)
+        uses = Counter(key for key, _ in pairs)
+        raise _RepeatedKeyError(uses.most_common(1)[0][0])
     return members
 
 
@@ -38,13 +37,12 @@ _DECODER = json.JSONDecoder(
 
 def too_deep(place: str) -> NaivelyError:
     """The error for a row that is nested past the limit."""
-    return NaivelyError(
-        f"{place}: this row is nested past the limit of {MAX_NESTING} levels. Flatten it."
-    )
+    cause = f"{place}: this row is nested past the limit of {MAX_NESTING} levels."
+    return NaivelyError(cause, "Flatten it.")
 
 
 def json_values(text: DecodedText) -> Iterator[list[Any]]:
-    """The values that each block completes."""
+    """For each block of text, the values that end in it."""
     in_array = text.peek().startswith(b"[")
     if in_array:
         text.unread(text.read(until=b"[").partition(b"[")[2])
@@ -56,17 +54,17 @@ def json_values(text: DecodedText) -> Iterator[list[Any]]:
             if not rest[1:].strip() and not text.peek():
                 return
             raise NaivelyError(
-                f"{text.place(line)}: more follows the end of the JSON array. Write the rows as "
-                "objects, either in one array or one on each line."
+                f"{text.place(line)}: more follows the end of the JSON array.",
+                "Write the rows as objects, either in one array or one on each line.",
             )
         if rest.startswith("]"):
-            raise NaivelyError(f"{text.place(line)}: this ']' closes no array. Remove it.")
+            raise NaivelyError(f"{text.place(line)}: this ']' closes no array.", "Remove it.")
     if in_array:
         raise NaivelyError(f"{text.name} is cut short: its JSON array is never closed.")
 
 
 def _blocks(text: DecodedText, until: bytes) -> Iterator[tuple[list[Any], str, int]]:
-    """Each block's whole values, what is left of the block after them, and the line that is on."""
+    """For each block: its complete values, the unparsed rest, and the line where that starts."""
     left = 0
     more = True
     while more:
@@ -99,12 +97,12 @@ def _decode(text: DecodedText, source: str, line: int, more: bool) -> tuple[list
             where = at if unfinished else error.pos
             raise NaivelyError(
                 f"{place(where)}: this is not valid JSON ({fault}), at "
-                f"{shown(source[where : where + 80].strip())}. Fix it, or name another --format."
+                f"{shown(source[where : where + 80].strip())}.",
+                FIX_OR_SET_FORMAT,
             ) from None
     except RecursionError:
         raise too_deep(place(at)) from None
     except _RepeatedKeyError as error:
-        raise NaivelyError(
-            f"{place(at)}: this row has the key {shown(str(error))} twice. Rename one."
-        ) from None
+        cause = f"{place(at)}: this row has the key {shown(str(error))} twice."
+        raise NaivelyError(cause, "Rename one.") from None
     return values, at

@@ -1,36 +1,36 @@
-"""Rows that carry several labels, in the formats that can say so."""
+"""Rows with several labels, in the formats that allow them."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from naively.errors import NaivelyError
+from naively.errors import Message, NaivelyError, Option
 from naively.names import fold, shown
-from naively.sources.files.opened import Opened
+from naively.sources.files.opened import OpenFile
 
 LABEL = "label"
 
 
-def wants_label(file: Opened) -> bool:
+def wants_label(file: OpenFile) -> bool:
     """Whether the caller will use the format's own label column. Prediction does not."""
     return not file.request.expect or LABEL in file.request.expect
 
 
-def is_label(file: Opened, name: str) -> bool:
-    """Whether this column is the label. Training expects that and nothing else."""
+def is_label(file: OpenFile, name: str) -> bool:
+    """Whether this column is the label, which is the only name that training puts in `expect`."""
     request = file.request
     alone = len(request.expect) == 1 and request.text_column is None
     return alone and fold(name) == fold(request.expect[0])
 
 
-def one_label(file: Opened, place: str, labels: Sequence[bytes]) -> bytes | None:
-    """The label to learn a row by, or None to leave the row without one."""
+def one_label(file: OpenFile, place: str, labels: Sequence[bytes]) -> bytes | None:
+    """The row's single label, or None if it has none or is to be skipped."""
     if len(set(labels)) <= 1:
         return labels[0] if labels else None
-    if file.reading.multilabel is None:
+    if file.options.multilabel is None:
+        fix = "Pass {} to keep each row's first label, or {} to leave such rows out."
         raise NaivelyError(
-            f"{place}: this row has several labels, {shown(b', '.join(labels))}, but a row "
-            "belongs to one class. Pass --multilabel first to keep each row's first label, or "
-            "--multilabel skip to leave such rows out."
+            f"{place}: this row has several labels, {shown(b', '.join(labels))}, but needs one.",
+            Message(fix, Option("multilabel", "first"), Option("multilabel", "skip")),
         )
-    return labels[0] if file.reading.multilabel == "first" else None
+    return labels[0] if file.options.multilabel == "first" else None

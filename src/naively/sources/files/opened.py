@@ -1,4 +1,4 @@
-"""One pass over one file: what the reader of a format is given."""
+"""An open file, as it is passed to the reader of a format."""
 
 from __future__ import annotations
 
@@ -16,11 +16,11 @@ from typing import cast
 import pyarrow as pa
 
 from naively.arrays import Sparse
-from naively.errors import NaivelyError, warn
+from naively.errors import Message, NaivelyError, warn
 from naively.sources.batch import TEXT, Batch
 from naively.sources.files.decoding import DecodedText
 from naively.sources.files.read_options import ReadOptions
-from naively.sources.files.stream import READ_ERRORS, Tap, decompressed, only_member
+from naively.sources.files.stream import READ_ERRORS, ProgressReader, decompressed, only_member
 
 STANDARD_INPUT = "-"
 
@@ -30,7 +30,7 @@ class Request:
     """A file, and what the caller wants from it."""
 
     path: str
-    reading: ReadOptions
+    options: ReadOptions
     expect: tuple[str, ...]
     text_column: str | None
     live: bool
@@ -41,7 +41,7 @@ class Request:
 
     @property
     def text_name(self) -> str:
-        """The column name for formats whose rows are texts without one."""
+        """The name of the text column, for formats that do not name it."""
         return self.text_column or TEXT
 
     @property
@@ -50,22 +50,22 @@ class Request:
         return self.path == STANDARD_INPUT or not (path.is_file() or path.is_dir())
 
 
-class Opened:
+class OpenFile:
     """Gives a file as bytes, as text or as a seekable file, and numbers the rows read from it."""
 
     def __init__(self, request: Request) -> None:
         self.request = request
         self.name = request.name
-        self.reading = request.reading
+        self.options = request.options
         self.live = request.live and request.is_pipe
-        # Told how many of the file's bytes, as stored, have been read.
+        # Called with the number of bytes read so far, before decompression.
         self.report: Callable[[int], None] = lambda done: None
         self.rows = 0
         self._warned: set[str] = set()
         self._resources = ExitStack()
 
     @contextmanager
-    def guarded(self) -> Iterator[None]:
+    def naming_errors(self) -> Iterator[None]:
         """Turn a failure to read into a message that names the file."""
         try:
             yield
@@ -96,14 +96,14 @@ class Opened:
     @cached_property
     def text(self) -> DecodedText:
         """The text, from the first line that the user has not asked to skip."""
-        text = DecodedText(self.name, self.stream, self.reading.encoding, self.live)
-        text.skip(self.reading.skip)
+        text = DecodedText(self.name, self.stream, self.options.encoding, self.live)
+        text.skip(self.options.skip)
         return text
 
-    def report_share(self, share: float) -> None:
+    def report_fraction(self, fraction: float) -> None:
         """Report progress for a format that is not read from front to back."""
         if not self.request.is_pipe:
-            self.report(int(share * Path(self.request.path).stat().st_size))
+            self.report(int(fraction * Path(self.request.path).stat().st_size))
 
     def batch(self, columns: Mapping[str, pa.Array], matrix: Sparse | None = None) -> Batch:
         """The file's next rows."""
@@ -113,11 +113,11 @@ class Opened:
         self.rows += size
         return Batch(columns, size, self.name, self.rows - size + 1, matrix)
 
-    def warn_once(self, topic: str, message: str) -> None:
-        """Warn at the first of what may be many like places in the file."""
+    def warn_once(self, topic: str, cause: str, fix: str | Message = "") -> None:
+        """Warn, unless this file has already had a warning on this topic."""
         if topic not in self._warned:
             self._warned.add(topic)
-            warn(message)
+            warn(cause, fix)
 
     def _open(self) -> io.BufferedReader:
         return self._resources.enter_context(Path(self.request.path).open("rb"))
@@ -128,4 +128,4 @@ class Opened:
             file = cast("io.BufferedIOBase", sys.stdin.buffer)
         else:
             file = self._open()
-        return io.BufferedReader(Tap(file, self.live, lambda done: self.report(done)))
+        return io.BufferedReader(ProgressReader(file, self.live, lambda done: self.report(done)))

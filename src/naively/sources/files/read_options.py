@@ -1,22 +1,24 @@
-"""What a user can say about how their files are laid out."""
+"""The options for reading files."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
-from naively.errors import NaivelyError
+from naively.errors import Message, NaivelyError, Option
+
+FIX_OR_SET_FORMAT = Message("Fix the file, or pass another {format}.")
 
 
 @dataclass(frozen=True, slots=True)
 class ReadOptions:
-    """How to read files. Whatever is left unset is worked out from each file."""
+    """How to read files. Whatever is left unset is inferred from each file."""
 
     format: str | None = None
     encoding: str | None = None
     # Column names for a table without a header: a sequence, or one string with commas.
     names: Sequence[str] | None = None
-    # Lines, or rows of a sheet, to pass over at the top.
+    # Lines, or rows of a sheet, to skip at the top.
     skip: int = 0
     sheet: str | None = None
     delimiter: str | None = None
@@ -34,26 +36,27 @@ class ReadOptions:
         if self.delimiter in ("tab", "\\t"):
             object.__setattr__(self, "delimiter", "\t")
         if self.delimiter is not None and not _can_delimit(self.delimiter):
-            raise NaivelyError(
-                f"--delimiter is {self.delimiter!r}. Give one ASCII mark, such as ';', or 'tab'."
-            )
+            fix = "Give one ASCII punctuation character, such as ';', or 'tab'."
+            raise invalid_option("delimiter", self.delimiter, fix)
         if not isinstance(self.skip, int) or self.skip < 0:
-            raise NaivelyError(f"--skip is {self.skip!r}. Give a number of lines, 0 or more.")
+            raise invalid_option("skip", self.skip, "Give a number of lines, 0 or more.")
         if self.ragged not in (None, "skip", "fit"):
-            raise NaivelyError(f"--ragged is {self.ragged!r}. Give 'skip' or 'fit'.")
+            raise invalid_option("ragged", self.ragged, "Give 'skip' or 'fit'.")
         if self.multilabel not in (None, "first", "skip"):
-            raise NaivelyError(f"--multilabel is {self.multilabel!r}. Give 'first' or 'skip'.")
+            raise invalid_option("multilabel", self.multilabel, "Give 'first' or 'skip'.")
         try:
             "".encode(self.encoding or "utf-8")
         except (LookupError, UnicodeError):
-            raise NaivelyError(
-                f"--encoding is {self.encoding!r}, which is not a known text encoding. "
-                "Common ones are cp1252, latin-1 and utf-16."
-            ) from None
+            fix = "Give a known text encoding, such as cp1252, latin-1 or utf-16."
+            raise invalid_option("encoding", self.encoding, fix) from None
 
     def given(self) -> list[str]:
         """The names of the fields that are set."""
         return [field.name for field in fields(self) if getattr(self, field.name) != field.default]
+
+
+def invalid_option(name: str, value: object, fix: str) -> NaivelyError:
+    return NaivelyError(Message("{} cannot be {!r}.", Option(name), value), fix)
 
 
 def _can_delimit(mark: str) -> bool:

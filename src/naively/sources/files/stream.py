@@ -30,13 +30,13 @@ _DECOMPRESSORS: dict[tuple[bytes, ...], Callable[[Any], Any]] = {
     (b"\x28\xb5\x2f\xfd",): lambda file: io.BufferedReader(pa.input_stream(file, "zstd")),
     (b"\x04\x22\x4d\x18",): lambda file: io.BufferedReader(pa.input_stream(file, "lz4")),
 }
-# A live pipe's rows are handed on once it pauses, or once the first of them has waited enough.
+# A read from a live pipe returns after a pause in the input, or after the longest wait.
 _PAUSE_SECONDS = 0.002
 _WAIT_SECONDS = 0.1
 
 
-class Tap(io.RawIOBase):
-    """Reads a file, reporting how far it has got. When `live`, a read takes what has arrived."""
+class ProgressReader(io.RawIOBase):
+    """Reads a file and reports progress. When `live`, a read returns what has arrived so far."""
 
     def __init__(self, file: io.BufferedIOBase, live: bool, report: Callable[[int], None]) -> None:
         self._file = file
@@ -87,8 +87,8 @@ def only_member(file: io.BufferedReader, name: str) -> io.BufferedReader:
     archive = zipfile.ZipFile(file)
     members = [path for path in archive.namelist() if not re.search("^__MACOSX/|/$", path)]
     if len(members) != 1:
-        raise NaivelyError(f"{name} holds {len(members)} files. Unzip it, and give those to read.")
+        raise NaivelyError(f"{name} holds {len(members)} files.", "Unzip it, and pass the files.")
     try:
         return cast("io.BufferedReader", archive.open(members[0]))
     except RuntimeError as error:
-        raise NaivelyError(f"Cannot read {name}: {error}. Unzip it first.") from error
+        raise NaivelyError(f"Cannot read {name}: {error}.", "Unzip it first.") from error

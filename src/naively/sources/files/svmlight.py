@@ -12,9 +12,10 @@ from naively.errors import NaivelyError
 from naively.limits import MAX_FEATURES
 from naively.names import shown
 from naively.sources.batch import Batch
+from naively.sources.buffers import from_utf8, offsets_of
 from naively.sources.files.label_lists import LABEL, one_label, wants_label
-from naively.sources.files.opened import Opened
-from naively.sources.files.utf8_columns import strings
+from naively.sources.files.opened import OpenFile
+from naively.sources.files.read_options import FIX_OR_SET_FORMAT
 
 _ROW = re.compile(
     rb"\s*+(?:([^\s:]++)(?!\S))?\s*+(?:qid:\S++)?"
@@ -22,7 +23,7 @@ _ROW = re.compile(
 )
 
 
-def read_svmlight(file: Opened) -> Iterator[Batch]:
+def read_svmlight(file: OpenFile) -> Iterator[Batch]:
     """A matrix whose column numbers are the indices as written, as wide as each batch needs."""
     strict = wants_label(file)
     for first, lines in file.text.lines():
@@ -36,7 +37,8 @@ def read_svmlight(file: Opened) -> Iterator[Batch]:
             if row.end() < len(content):
                 raise NaivelyError(
                     f"{file.text.place(number)}: {shown(content[row.end() :].split()[0])} is "
-                    "not an index and a number, such as 3:0.5. Fix it, or name another --format."
+                    "not an index and a number, such as 3:0.5.",
+                    FIX_OR_SET_FORMAT,
                 )
             label = row[1]
             if strict and label and b"," in label:
@@ -45,10 +47,10 @@ def read_svmlight(file: Opened) -> Iterator[Batch]:
             features.append(row[2])
             numbers.append(number)
         if labels:
-            yield file.batch({LABEL: strings(labels)}, _matrix(file, features, numbers))
+            yield file.batch({LABEL: from_utf8(labels)}, _matrix(file, features, numbers))
 
 
-def _matrix(file: Opened, features: Sequence[bytes], lines: Sequence[int]) -> Sparse:
+def _matrix(file: OpenFile, features: Sequence[bytes], lines: Sequence[int]) -> Sparse:
     sizes = [row.count(b":") for row in features]
     words = b" ".join(features).replace(b":", b" ").split()
     pairs = np.fromiter(map(float, words), np.float64, len(words)).reshape(-1, 2)
@@ -58,14 +60,14 @@ def _matrix(file: Opened, features: Sequence[bytes], lines: Sequence[int]) -> Sp
         pairs = pairs[np.lexsort((pairs[:, 0], rows))]
     indices, values = pairs.T
 
-    def refuse(wrong: Mask, fault: str) -> None:
+    def refuse(wrong: Mask, fault: str, fix: str) -> None:
         if wrong.any():
             at = wrong.argmax()
             place = file.text.place(lines[rows[at]])
-            raise NaivelyError(f"{place}: feature {indices[at]:.0f} {fault}.")
+            raise NaivelyError(f"{place}: feature {indices[at]:.0f} {fault}.", fix)
 
-    refuse(indices > MAX_FEATURES, f"is past the limit of {MAX_FEATURES:,}. Renumber the features")
-    refuse(same_row & (np.diff(indices, prepend=-1) == 0), "is given twice. Keep one value")
-    refuse(np.isinf(values), "has a value too large for a number. Scale it down")
-    offsets = np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
+    refuse(indices > MAX_FEATURES, f"is past the limit of {MAX_FEATURES:,}", "Use lower indices.")
+    refuse(same_row & (np.diff(indices, prepend=-1) == 0), "is given twice", "Keep one value.")
+    refuse(np.isinf(values), "has a value too large for a float", "Scale it down.")
+    offsets = offsets_of(np.array(sizes, np.int64))
     return Sparse(offsets, indices.astype(np.int32), values.copy(), int(indices.max(initial=0)) + 1)
