@@ -13,7 +13,7 @@ from naively.errors import NaivelyError
 Number: TypeAlias = Fraction | float
 Hypothesis = TypeVar("Hypothesis", bound=Hashable)
 
-# How far floats that should agree may differ. Fractions are allowed nothing.
+# The tolerance for floats. Fractions must agree exactly.
 _ROUNDING = Fraction(1, 10**9)
 
 
@@ -43,13 +43,13 @@ def bayes(*, prior: Any, likelihood: Any, evidence: Any = None) -> Number | dict
         return _posteriors(prior, likelihood, evidence)
     if isinstance(prior, Mapping) or isinstance(likelihood, Mapping):
         raise NaivelyError(
-            "Only one of prior and likelihood is a mapping. Give a number for each, or a mapping "
-            "of hypotheses to numbers for each."
+            "Only one of prior and likelihood is a mapping.",
+            "Give a number for each, or a mapping of hypotheses to numbers for each.",
         )
     if evidence is None:
         raise NaivelyError(
-            "One hypothesis needs evidence=P(E). Or give prior and likelihood as mappings that "
-            "hold every hypothesis, from which P(E) follows."
+            "One hypothesis needs evidence=P(E).",
+            "Give it, or give prior and likelihood as mappings that hold every hypothesis.",
         )
     return _posteriors({None: prior}, {None: likelihood}, evidence)[None]
 
@@ -58,16 +58,16 @@ def _posteriors(
     prior: Mapping[Any, object], likelihood: Mapping[Any, object], evidence: object
 ) -> dict[Any, Number]:
     if not prior:
-        raise NaivelyError("The prior has no hypothesis. Give at least one.")
+        raise NaivelyError("The prior has no hypothesis.", "Give at least one.")
     for name in (*prior, *likelihood):
         if name not in prior or name not in likelihood:
             lacking = "likelihood" if name in prior else "prior"
-            raise NaivelyError(f"Hypothesis {name!r} has no {lacking}. Give each hypothesis both.")
+            raise NaivelyError(f"Hypothesis {name!r} has no {lacking}.", "Give each one both.")
     given = [*prior.values(), *likelihood.values(), evidence]
     exact = all(value is None or isinstance(value, Rational | Decimal) for value in given)
     slack = 0 if exact else _ROUNDING
 
-    # Floats too are worked as fractions, so that tiny products do not round to 0.
+    # Floats are converted to fractions too, so that tiny products do not underflow.
     priors = {name: _probability("prior", name, p) for name, p in prior.items()}
     joint = {
         name: p * _probability("likelihood", name, likelihood[name]) for name, p in priors.items()
@@ -75,8 +75,8 @@ def _posteriors(
     covered, explained = sum(priors.values()), sum(joint.values())
     if covered > 1 + slack or (evidence is None and covered < 1 - slack):
         raise NaivelyError(
-            f"The priors add up to {float(covered):.12g}. Make them add up to 1, or give "
-            "evidence=P(E) if there are other hypotheses."
+            f"The priors add up to {float(covered):.12g}.",
+            "Make them add up to 1, or give evidence=P(E) if there are other hypotheses.",
         )
     total = explained if evidence is None else _probability("evidence", None, evidence)
     if not total:
@@ -84,8 +84,8 @@ def _posteriors(
     most = explained + 1 - covered
     if total * (1 + slack) < explained or total > most + slack:
         raise NaivelyError(
-            f"The evidence is {evidence}, which this prior and likelihood rule out. With them, "
-            f"P(E) is from {float(explained):.6g} to {float(most):.6g}."
+            f"The evidence is {evidence}, which this prior and likelihood rule out.",
+            f"With them, P(E) is from {float(explained):.6g} to {float(most):.6g}.",
         )
     return {name: p / total if exact else min(float(p / total), 1.0) for name, p in joint.items()}
 
@@ -96,9 +96,9 @@ def _probability(role: str, hypothesis: object, value: Any) -> Fraction:
             return Fraction(int(value.numerator), int(value.denominator))
         return Fraction(value if isinstance(value, Decimal) else float(value))
     whose = "" if hypothesis is None else f" of {hypothesis!r}"
-    raise NaivelyError(f"The {role}{whose} is {value!r:.60}. Give a probability, from 0 to 1.")
+    raise NaivelyError(f"The {role}{whose} is {value!r:.60}.", "Give a probability, from 0 to 1.")
 
 
 def _in_range(value: Any) -> bool:
-    # A Decimal that is not a number raises when it is ordered.
+    # NaN is tested first, since comparing a Decimal NaN with <= raises.
     return bool(value == value and 0 <= value <= 1)

@@ -6,6 +6,7 @@ import pytest
 import naively
 from benchmarks.decisions import flips_found, read
 from naively import NaivelyError
+from naively.display.blocks import as_text
 from tests.tickets import KINDS, TEAMS, tickets
 
 CLEAN = tickets(300, clarity=0.95)
@@ -53,6 +54,12 @@ def test_top_goes_on_past_the_disputed_rows():
     assert sorted(suspect.position for suspect in result.suspects) == list(range(300))
     disputed = [s.probability > s.label_probability for s in result.suspects]
     assert disputed == [True] * result.disputed + [False] * (300 - result.disputed)
+
+
+def test_the_advice_to_see_more_is_a_keyword_in_python_and_a_flag_in_the_shell():
+    result = audit(top=2, explain=0)
+    assert str(result).endswith(f"pass top={result.disputed}.")
+    assert as_text(result, flags=True).endswith(f"pass --top {result.disputed}.")
 
 
 def test_rows_are_numbered_within_their_files(tmp_path):

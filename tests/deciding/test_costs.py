@@ -62,7 +62,7 @@ def test_classes_match_by_canonical_text(tmp_path):
     [
         ("actual,predicted,cost\nham,spma,2\n", "row 1 names 'spma'.*Did you mean 'spam'"),
         ("actual,predicted,cost\nham,spam,high\n", "row 1: .* 'spam' for 'ham' is 'high'"),
-        ('actual,predicted,cost\nham,spam,"1,000"\n', "without a thousands mark"),
+        ('actual,predicted,cost\nham,spam,"1,000"\n', "without a thousands separator"),
         ("actual,predicted,cost\nham,spam,2\nham,spam,3\n", "row 2: .* is given twice"),
         ("actual,predicted,cost\n", "holds no cost"),
         ("actual,ham,spam\nham,0,\nspam,1,0\n", "row 1: .* is empty"),

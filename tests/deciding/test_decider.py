@@ -52,7 +52,7 @@ def test_a_probability_equal_to_the_threshold_reaches_it():
     assert colours().decide(["red"], min_probability=9 / 13).predictions == ["a"]
 
 
-def test_a_row_without_evidence_is_never_sure():
+def test_a_row_without_evidence_is_withheld():
     model = colours(prior={"a": 999, "b": 1})
     assert model.decide(["green"]).predictions == ["a"]
     decisions = model.decide(["green", ""], min_probability=0)
@@ -60,7 +60,7 @@ def test_a_row_without_evidence_is_never_sure():
     assert decisions.notes == ["no known evidence"] * 2
 
 
-def test_a_row_that_rules_out_every_class_is_never_sure():
+def test_a_row_that_rules_out_every_class_is_withheld():
     decisions = colours(smoothing=0).decide(["red blue"], min_probability=0.5)
     assert (decisions.predictions, decisions.notes) == ([None], ["every class has likelihood 0"])
 
@@ -106,7 +106,7 @@ def test_predictions_keep_the_labels_type(labels, kind):
     assert decisions.predictions == [*labels, None]
 
 
-def test_kept_columns_are_as_written_and_give_way_on_a_clash(tmp_path):
+def test_kept_columns_are_as_written_and_renamed_on_a_clash(tmp_path):
     path = tmp_path / "new.csv"
     path.write_text("id,text,Note,input_note\n007,red, 1.0 ,x\n")
     table = colours().decide(path, keep=["ID", "Note", "input_note", "ID"]).table

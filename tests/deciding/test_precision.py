@@ -50,7 +50,7 @@ def test_a_precision_out_of_reach_names_one_within_it():
         model.decide(ROWS, precision=best + 0.001)
 
 
-def test_a_narrow_cut_is_promised_only_if_it_is_safe():
+def test_a_threshold_with_low_coverage_needs_a_higher_confidence():
     def promised(rows, right):
         curve = ((9.0, 1000, right), (0.0, rows, 0.8 * rows))
         held_out = LeaveOneOutScores(rows=rows, accuracy=0.8, baseline=0.5, log_loss=1, curve=curve)
@@ -89,7 +89,7 @@ def test_neither_copies_nor_a_few_heavy_rows_add_certainty():
 )
 def test_changed_counts_need_a_new_tune(plain, change):
     model = change(trained(plain=plain))
-    with pytest.raises(NaivelyError, match=r"learned, forgotten or merged .* `naively tune"):
+    with pytest.raises(NaivelyError, match=r"learned, forgotten or merged .* Run model.tune"):
         model.decide(ROWS, precision=0.9)
     assert model.tune(ROWS[5:]).decide(ROWS, precision=0.9).coverage > 0.5
 
@@ -97,22 +97,22 @@ def test_changed_counts_need_a_new_tune(plain, change):
 def test_a_changed_prior_voids_the_promise():
     model = trained()
     assert model.decide(ROWS, precision=0.9, prior="empirical").coverage > 0.5
-    with pytest.raises(NaivelyError, match="another prior needs a new tune"):
+    with pytest.raises(NaivelyError, match="measured without prior"):
         model.decide(ROWS, precision=0.9, prior="uniform")
 
 
 def test_a_large_plain_model_needs_tune_first():
     X, y = ["red", "blue"] * 30_000, ["a", "b"] * 30_000
     model = NaiveBayes(plain=True).fit(X, y)
-    with pytest.raises(NaivelyError, match=r"one pass over a large input. Run `naively tune"):
+    with pytest.raises(NaivelyError, match=r"one pass over a large input. Run model.tune"):
         model.decide(["red"], precision=0.99)
-    assert "no held-out scores" in str(model.show())
+    assert "no leave-one-out scores" in str(model.show())
     assert model.tune(X, y).decide(["red", "x"], precision=0.99).predictions == ["a", None]
-    assert "no held-out scores" not in str(model.show())
+    assert "no leave-one-out scores" not in str(model.show())
 
 
 @pytest.mark.parametrize(
     ("margin", "text"), [(0, "0.500"), (np.log(9), "0.900"), (46.0517, "1 - 1.0e-20"), (1e300, "1")]
 )
-def test_a_threshold_is_written_so_that_it_can_be_told_from_one(margin, text):
+def test_a_threshold_is_written_with_enough_digits_to_differ_from_one(margin, text):
     assert written_probability(margin) == text

@@ -59,7 +59,7 @@ def spark():
 
 @dataclass
 class Engine:
-    spread: Callable  # pandas frames, one a partition, to the engine's frame
+    distribute: Callable  # pandas frames, one a partition, to the engine's frame
     collect: Callable  # and back to one pandas frame
 
 
@@ -67,17 +67,17 @@ class Engine:
 def on_dask(client):
     import dask.dataframe as dd
 
-    def spread(*parts):
+    def distribute(*parts):
         return dd.from_map(lambda number: parts[number], range(len(parts)), meta=parts[0][:0])
 
-    return Engine(spread, lambda frame: frame.compute())
+    return Engine(distribute, lambda frame: frame.compute())
 
 
 @pytest.fixture
 def on_spark(spark, tmp_path):
     import pyarrow.parquet as pq
 
-    def spread(*parts):
+    def distribute(*parts):
         # A union of files keeps the partitions as given, empty ones too.
         frame, schema = None, pa.Schema.from_pandas(max(parts, key=len), preserve_index=False)
         for part in parts:
@@ -87,7 +87,7 @@ def on_spark(spark, tmp_path):
             frame = frame.union(read.parquet(str(path))) if frame else read.parquet(str(path))
         return frame
 
-    return Engine(spread, lambda frame: frame.toArrow().to_pandas())
+    return Engine(distribute, lambda frame: frame.toArrow().to_pandas())
 
 
 @pytest.fixture(params=["on_dask", "on_spark"])

@@ -23,14 +23,14 @@ def test_a_killed_worker_costs_no_row_and_doubles_none(client, tmp_path):
 
     expected = naively.train(TRAIN, "team", plain=True)
     frame = dd.from_pandas(TRAIN, npartitions=20)
-    # With like there is no first look, so the worker dies while it counts.
+    # With like no kinds are inferred, so the worker dies while it counts.
     model = naively.train(frame.map_partitions(die_once, meta=frame), "team", like=expected)
     assert killed.exists()
     assert_alike(model, expected)
     client.wait_for_workers(2)
 
 
-def test_a_retried_merge_gets_its_arguments_unspoiled(client, tmp_path):
+def test_a_retried_merge_gets_unmodified_arguments(client, tmp_path):
     from naively.engines.dask_tree import fold_tree
 
     failed = tmp_path / "failed"
@@ -48,7 +48,7 @@ def test_a_retried_merge_gets_its_arguments_unspoiled(client, tmp_path):
     assert merged == list(range(20))
 
 
-def test_the_first_look_is_bounded_and_reads_only_the_first_partitions(monkeypatch):
+def test_the_head_is_bounded_and_reads_only_the_first_partitions(monkeypatch):
     from naively.engines.frames import as_distributed
 
     read = set()
@@ -80,16 +80,16 @@ def test_predicting_is_lazy_and_keeps_an_index_that_repeats():
     assert found["prediction"].tolist() == model.predict(rows).tolist()
 
 
-def test_a_process_opens_the_model_once():
-    from naively.engines.partitions import _opened
+def test_a_process_unpickles_the_model_once():
+    from naively.engines.partitions import _unpickled
 
-    _opened.cache_clear()
+    _unpickled.cache_clear()
     model = naively.train(TRAIN, "team", plain=True)
     model.predict(dd.from_pandas(TEST, npartitions=6)).compute(scheduler="synchronous")
-    assert (_opened.cache_info().misses, _opened.cache_info().hits) == (1, 5)
+    assert (_unpickled.cache_info().misses, _unpickled.cache_info().hits) == (1, 5)
 
 
-def test_a_frame_without_the_models_weights_is_told_of():
+def test_a_frame_without_the_models_weights_is_warned_of():
     model = naively.train(TRAIN, "team", weight="visits", plain=True)
     with pytest.warns(naively.NaivelyWarning, match="Dask DataFrame has no column 'visits'"):
         model.partial_fit(dd.from_pandas(TEST.drop(columns="visits"), npartitions=2))

@@ -1,4 +1,4 @@
-"""Files spread over a running Dask cluster."""
+"""Training from files on a running Dask cluster."""
 
 import socket
 import subprocess
@@ -93,6 +93,6 @@ def test_an_address_with_no_scheduler(paths, monkeypatch, listening):
     ids=["pipe", "frame", "no address"],
 )
 @pytest.mark.usefixtures("paths")
-def test_what_cannot_be_spread_is_refused(data, message):
+def test_what_cannot_be_distributed_is_refused(data, message):
     with pytest.raises(NaivelyError, match=message):
         naively.train(data, "team", scheduler="")

@@ -17,7 +17,7 @@ def test_a_retried_task_counts_once(on_spark, tmp_path):
             raise OSError("after all its rows were handed on")
 
     rows = TRAIN.rename(columns={"user.age": "age"})
-    frame = on_spark.spread(rows[:300], rows[300:])
+    frame = on_spark.distribute(rows[:300], rows[300:])
     frame = frame.mapInArrow(fail_once, frame.schema).withColumnRenamed("age", "user.age")
     expected = naively.train(TRAIN, "team", plain=True)
     assert_alike(naively.train(frame, "team", like=expected), expected)
@@ -38,9 +38,9 @@ def test_columns_that_only_spark_has_pass_through(spark):
     ]
 
 
-def test_a_frame_without_partitions_teaches_nothing(on_spark):
+def test_a_frame_without_partitions_changes_nothing(on_spark):
     model = naively.train(TRAIN, "team", plain=True)
-    model.partial_fit(on_spark.spread(TRAIN).limit(0))
+    model.partial_fit(on_spark.distribute(TRAIN).limit(0))
     assert_alike(model, naively.train(TRAIN, "team", plain=True))
 
 

@@ -91,7 +91,8 @@ def test_reasons_for_many_rows_are_those_of_each(models, name, cells_at_once, mo
     asked, model = tickets(30)[0], models[name]._model
     (read,) = model.read(from_memory(asked).batches())
     posterior = model.posterior(read)
-    found = fast.reasons(model, read, 3, posterior.winners, fast.runners_up(posterior))
+    (seconds,) = fast.runners_up(posterior.log, posterior.winners)
+    found = fast.reasons(model, read, 3, posterior.winners, seconds)
     for row, reasons in zip(asked, found, strict=True):
         odds = {(r.column, r.value): r.log_odds for r in models[name].explain(row).reasons}
         strongest = sorted((value for value in odds.values() if value > 1e-12), reverse=True)[:3]
@@ -140,7 +141,7 @@ def test_a_bernoulli_reason_is_for_presence_instead_of_absence():
     assert (reason.value, reason.log_odds) == ("red", pytest.approx(present - absent))
 
 
-def test_a_tuned_model_has_one_reason_for_a_cell_and_names_joined_columns(models):
+def test_a_tuned_model_has_one_reason_for_a_cell_and_names_feature_crosses(models):
     found = models["tuned"].explain({"shop": "n", "gift": True, "price": 35})
     columns = [reason.column for reason in found.reasons]
     assert columns.count("price") == 1
@@ -236,7 +237,7 @@ def test_a_long_document_is_exact_and_prints_rounded():
 @pytest.mark.parametrize(
     ("options", "X", "weights", "row", "message"),
     [
-        ({"plain": False}, ["red", "blue"], None, "red", "--plain"),
+        ({"plain": False}, ["red", "blue"], None, "red", "plain=True"),
         ({"columns": "number"}, [[1], [3]], None, [2], "density is not a fraction"),
         ({"columns": "counts"}, [[1, 0], [1, 2]], None, [0.5, 1], "not whole"),
         ({}, ["red", "blue"], [0.1, 1], "red", "kept rounded"),

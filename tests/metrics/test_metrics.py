@@ -10,6 +10,7 @@ import naively
 from naively import NaiveBayes, NaivelyError, NaivelyWarning
 from naively.metrics import ranking
 from naively.metrics.accumulator import measure
+from naively.metrics.results import rows_of
 from naively.schema import Rows
 from naively.sources import from_memory
 from tests.tickets import KINDS, TEAMS, tickets
@@ -35,35 +36,35 @@ class InPieces:
 
 
 @pytest.mark.parametrize("weights", [None, np.arange(200) % 4 / 2])
-def test_figures_agree_with_scikit_learn(desk, weights):
-    figures, by = desk.test(NEW, TRUTH, weights), {"sample_weight": weights}
+def test_metrics_agree_with_scikit_learn(desk, weights):
+    result, by = desk.test(NEW, TRUTH, weights), {"sample_weight": weights}
     predicted, probabilities = desk.predict(NEW), desk.predict_proba(NEW)
-    assert figures.accuracy == pytest.approx(metrics.accuracy_score(TRUTH, predicted, **by))
-    assert figures.log_loss == pytest.approx(metrics.log_loss(TRUTH, probabilities, **by))
+    assert result.accuracy == pytest.approx(metrics.accuracy_score(TRUTH, predicted, **by))
+    assert result.log_loss == pytest.approx(metrics.log_loss(TRUTH, probabilities, **by))
     auc = metrics.roc_auc_score(TRUTH, probabilities, multi_class="ovr", **by)
-    assert figures.auc == pytest.approx(auc)
-    by_class = [[c.precision, c.recall, c.f1, c.support] for c in figures.classes]
+    assert result.auc == pytest.approx(auc)
+    by_class = [[c.precision, c.recall, c.f1, c.support] for c in result.classes]
     expected = metrics.precision_recall_fscore_support(TRUTH, predicted, **by)
     np.testing.assert_allclose(by_class, np.transpose(expected))
-    assert figures.macro_f1 == pytest.approx(expected[2].mean())
-    assert figures.baseline == pytest.approx(expected[3].max() / expected[3].sum())
-    confusion = [[figures.confusion[actual].get(p, 0) for p in TEAMS] for actual in TEAMS]
+    assert result.macro_f1 == pytest.approx(expected[2].mean())
+    assert result.baseline == pytest.approx(expected[3].max() / expected[3].sum())
+    confusion = [[result.confusion[actual].get(p, 0) for p in TEAMS] for actual in TEAMS]
     np.testing.assert_allclose(confusion, metrics.confusion_matrix(TRUTH, predicted, **by))
 
 
 def test_reliability_and_ece_use_ten_bins_of_the_top_probability(desk):
-    figures, top = desk.test(NEW), desk.predict_proba(NEW).max(axis=1)
+    result, top = desk.test(NEW), desk.predict_proba(NEW).max(axis=1)
     right, error = desk.predict(NEW) == TRUTH, 0
-    for each in figures.reliability:
+    for each in result.reliability:
         its = (top >= each.low) & (top < each.high)
         expected = its.sum(), top[its].mean(), right[its].mean()
         assert (each.rows, each.probability, each.accuracy) == pytest.approx(expected)
         error += its.mean() * abs(top[its].mean() - right[its].mean())
-    assert sum(each.rows for each in figures.reliability) == 200
-    assert figures.ece == pytest.approx(error)
+    assert sum(each.rows for each in result.reliability) == 200
+    assert result.ece == pytest.approx(error)
 
 
-def test_each_cut_is_what_its_threshold_decides(desk):
+def test_each_coverage_point_agrees_with_decide(desk):
     cuts = desk.test(NEW).coverage
     assert len(cuts) > 5
     for cut in cuts:
@@ -73,14 +74,16 @@ def test_each_cut_is_what_its_threshold_decides(desk):
         assert cut.precision == pytest.approx(right / decisions.coverage)
 
 
-def test_the_surest_mistakes_come_first_with_their_rows(desk):
+def test_the_most_confident_mistakes_come_first_with_their_rows(desk):
     mistakes = desk.test(NEW).mistakes
     top = desk.predict_proba(NEW).max(axis=1) * (desk.predict(NEW) != TRUTH)
     worst = np.argsort(-top)[:20]
     assert [m.place for m in mistakes] == [
-        f"{m._row.origin}, row {row + 1}" for m, row in zip(mistakes, worst, strict=True)
+        f"{rows_of([m]).origin}, row {row + 1}" for m, row in zip(mistakes, worst, strict=True)
     ]
-    assert Rows(desk._model.schema, mistakes[0]._row).cell("subject", 0) == NEW[worst[0]]["subject"]
+    assert (
+        Rows(desk._model.schema, rows_of(mistakes)).cell("subject", 0) == NEW[worst[0]]["subject"]
+    )
 
 
 @given(st.integers(20, 200))
@@ -104,12 +107,12 @@ def test_auc_ranks_rows_whose_probabilities_round_to_one():
 
 def test_a_class_unseen_in_training_is_a_mistake():
     model = NaiveBayes(plain=True).fit(["red red", "blue"], [1, 2])
-    figures = model.test(["red", "blue", "red"], ["1", "2.0", "3"])
-    assert (figures.accuracy, figures.unseen) == (pytest.approx(2 / 3), 1)
-    assert figures.log_loss == pytest.approx(-np.log([9 / 13, 8 / 11, 1e-15]).mean())
-    assert figures.confusion == {1: {1: 1}, 2: {2: 1}, "3": {1: 1}}
-    assert "1 row of a class not in training" in str(figures)
-    assert json.loads(json.dumps(figures.to_dict(), allow_nan=False))["classes"][2]["auc"] is None
+    result = model.test(["red", "blue", "red"], ["1", "2.0", "3"])
+    assert (result.accuracy, result.unseen) == (pytest.approx(2 / 3), 1)
+    assert result.log_loss == pytest.approx(-np.log([9 / 13, 8 / 11, 1e-15]).mean())
+    assert result.confusion == {1: {1: 1}, 2: {2: 1}, "3": {1: 1}}
+    assert "1 row of a class not in training" in str(result)
+    assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["classes"][2]["auc"] is None
 
 
 def test_rows_without_a_label_are_skipped_and_counted(desk):
@@ -122,10 +125,8 @@ def test_rows_without_a_label_are_skipped_and_counted(desk):
 def test_many_classes_print_in_a_screen_or_two_and_as_inert_text():
     labels = [f"<b>\x1b[31m{number}" for number in range(300)]
     texts = [f"word{number}" for number in range(300)]
-    figures = (
-        NaiveBayes(plain=True).fit(texts, labels).test([*texts, "word1"], [*labels, labels[2]])
-    )
-    lines = str(figures).splitlines()
+    result = NaiveBayes(plain=True).fit(texts, labels).test([*texts, "word1"], [*labels, labels[2]])
+    lines = str(result).splitlines()
     assert len(lines) < 80
     assert max(map(len, lines)) < 80
     assert lines[lines.index("The most common confusions") + 2].split() == [
@@ -133,4 +134,4 @@ def test_many_classes_print_in_a_screen_or_two_and_as_inert_text():
         r"<b>\x1b[31m1",
         "1",
     ]
-    assert "<b>\\x1b" not in figures._repr_html_()
+    assert "<b>\\x1b" not in result._repr_html_()

@@ -28,7 +28,7 @@ def with_column(name, values, rows=ROWS):
     return [row | {name: value} for row, value in zip(rows, values, strict=True)]
 
 
-def survey_of(labels):
+def index_of(labels):
     size = len(labels)
     hashes = np.arange(size, dtype=np.uint64)
     labels = np.array(labels, np.int32)
@@ -45,19 +45,19 @@ def models(monkeypatch):
 
 @given(LABELS, st.integers(2, 5))
 def test_folds_are_stratified(labels, count):
-    index = survey_of(labels)
-    dealt = folds.by_group(index, folds.singly(index), count)
-    assert ((dealt >= 0) == index.usable).all()
+    index = index_of(labels)
+    assigned = folds.by_group(index, folds.one_group_per_row(index), count)
+    assert ((assigned >= 0) == index.usable).all()
     for rows in (index.usable, *(index.labels == label for label in range(4))):
-        assert np.ptp(np.bincount(dealt[rows], minlength=count)) <= 1
+        assert np.ptp(np.bincount(assigned[rows], minlength=count)) <= 1
 
 
 @given(st.lists(st.integers(0, 9), min_size=5, max_size=60), st.integers(2, 5))
-def test_no_group_is_parted_and_no_fold_is_empty(names, count):
+def test_no_group_is_split_and_no_fold_is_empty(names, count):
     groups = np.unique(names, return_inverse=True)[1]
     assume(groups.max() + 1 >= count)
-    dealt = folds.by_group(survey_of(np.arange(len(names)) % 4), groups, count)
-    for training, test in folds.each_against_the_rest(dealt, count):
+    assigned = folds.by_group(index_of(np.arange(len(names)) % 4), groups, count)
+    for training, test in folds.k_fold_splits(assigned, count):
         assert test.any()
         assert set(groups[training]).isdisjoint(groups[test])
 
@@ -66,12 +66,12 @@ def test_no_group_is_parted_and_no_fold_is_empty(names, count):
 def test_every_test_row_is_later_than_every_training_row(times, count):
     assume(len(set(times)) > count)
     times = np.array(times, float)
-    periods = folds.by_time(survey_of([0] * len(times)), times, count)
-    for training, test in folds.each_after_the_past(periods, count, None):
+    periods = folds.by_time(index_of([0] * len(times)), times, count)
+    for training, test in folds.time_series_splits(periods, count, None):
         assert times[training].max() < times[test].min()
 
 
-def test_one_row_a_fold_equals_training_without_each_row():
+def test_one_row_per_fold_equals_leave_one_out():
     rows, losses = ROWS[:25], []
     for at, row in enumerate(rows):
         model = naively.train(rows[:at] + rows[at + 1 :], "team", plain=True, columns=KINDS)
@@ -82,10 +82,10 @@ def test_one_row_a_fold_equals_training_without_each_row():
 @pytest.mark.parametrize("plain", [True, False])
 def test_the_order_of_rows_changes_nothing(plain):
     in_order = sorted(ROWS, key=lambda row: row["team"])
-    figures = evaluate(plain=plain, folds=3)
-    assert str(evaluate(in_order, plain=plain, folds=3)) == str(figures)
-    assert figures.accuracy > figures.baseline + 0.2
-    assert json.loads(json.dumps(figures.to_dict(), allow_nan=False))["rows"] == 120
+    metrics = evaluate(plain=plain, folds=3)
+    assert str(evaluate(in_order, plain=plain, folds=3)) == str(metrics)
+    assert metrics.accuracy > metrics.baseline + 0.2
+    assert json.loads(json.dumps(metrics.to_dict(), allow_nan=False))["rows"] == 120
 
 
 def test_each_fold_is_tuned_on_its_own_rows(models):
@@ -94,7 +94,7 @@ def test_each_fold_is_tuned_on_its_own_rows(models):
     assert models[0].tuning != models[1].tuning
 
 
-def test_a_file_and_a_stream_give_the_same_figures(tmp_path):
+def test_a_file_and_a_stream_give_the_same_metrics(tmp_path):
     with (tmp_path / "rows.csv").open("w", newline="") as file:
         writer = csv.DictWriter(file, list(ROWS[0]))
         writer.writeheader()
@@ -102,7 +102,7 @@ def test_a_file_and_a_stream_give_the_same_figures(tmp_path):
     assert str(evaluate(tmp_path / "rows.csv")) == str(evaluate(iter(ROWS))) == str(evaluate())
 
 
-def test_groups_take_away_what_knowing_the_customer_gave(models):
+def test_grouping_removes_leakage_through_the_customer(models):
     teams = np.random.RandomState(0).choice(["a", "b"], 40)
     rows = [
         {"customer": n, "subject": f"name{n} word{k}", "team": team}
@@ -127,9 +127,9 @@ def test_time_trains_on_the_past_alone(models, written, kinds):
     months = np.arange(120) * 7 % 12 + 1
     rows = with_column("when", map(written.format, months))
     rows = [r | {"team": "new"} if m > 10 else r for r, m in zip(rows, months, strict=True)]
-    figures = evaluate(rows, time="when", columns=KINDS | kinds)
+    metrics = evaluate(rows, time="when", columns=KINDS | kinds)
     assert [model.tally.weights.sum() for model in models] == [20, 40, 60, 80, 100]
-    assert (figures.rows, figures.unseen) == (100, 20)
+    assert (metrics.rows, metrics.unseen) == (100, 20)
     assert "when" not in models[0].schema.by_name
 
 
@@ -139,7 +139,7 @@ def test_time_with_groups_leaves_out_the_tested_groups_past(models):
     assert models[0].tally.weights.sum() == 40
 
 
-def test_weights_count_in_training_and_in_the_figures(models):
+def test_weights_count_in_training_and_in_the_metrics(models):
     weights = np.arange(120) % 3
     assert evaluate(with_column("w", weights), weight="w", folds=2).rows == 120
     assert sum(model.tally.weights.sum() for model in models) == 120
@@ -159,13 +159,13 @@ def test_a_cell_that_only_one_fold_has_still_fits_its_column():
 
 
 @pytest.mark.parametrize("plain", [True, False])
-def test_duplicates_that_inflate_the_figures_are_warned_of(plain):
+def test_duplicates_that_inflate_the_metrics_are_warned_of(plain):
     labels = np.random.RandomState(0).choice(["a", "b"], 200)
     rows = [{"subject": f"some word{n} code{n}", "team": team} for n, team in enumerate(labels)]
     with pytest.warns(NaivelyWarning, match="Duplicate rows inflate"):
-        figures = evaluate(rows * 3, columns="text", plain=plain, folds=3)
-    assert figures.duplicates.share > 0.8
-    assert figures.duplicates.accuracy < 0.65 < 0.9 < figures.accuracy
+        metrics = evaluate(rows * 3, columns="text", plain=plain, folds=3)
+    assert metrics.duplicates.share > 0.8
+    assert metrics.duplicates.accuracy < 0.65 < 0.9 < metrics.accuracy
 
 
 def test_the_repeats_of_a_coarse_table_are_not_duplicates():
@@ -199,15 +199,15 @@ def test_a_warning_is_given_once_for_all_folds():
         (with_column("when", [5] * 120), {"time": "when"}, "1 different time"),
     ],
 )
-def test_a_division_that_cannot_be_made_is_refused(rows, options, message):
+def test_an_impossible_split_is_refused(rows, options, message):
     with pytest.raises(NaivelyError, match=message):
         evaluate(rows, **options)
 
 
-def test_a_small_table_repeated_many_times_is_copies():
+def test_a_small_table_repeated_many_times_counts_as_duplicates():
     dice = np.random.default_rng(0)
     rows = [{"x": dice.random(), "code": f"v{n}", "y": n % 2} for n in range(40)]
     with pytest.warns(naively.NaivelyWarning, match="Duplicate rows inflate"):
-        figures = naively.evaluate(rows * 20, "y", plain=True)
-    assert figures.accuracy == figures.duplicates.share == 1
-    assert figures.duplicates.accuracy < 0.7
+        metrics = naively.evaluate(rows * 20, "y", plain=True)
+    assert metrics.accuracy == metrics.duplicates.share == 1
+    assert metrics.duplicates.accuracy < 0.7

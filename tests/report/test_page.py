@@ -11,12 +11,10 @@ from hypothesis import strategies as st
 
 from naively import NaiveBayes, NaivelyError
 from naively.cli import main
-from naively.report import groups as cells
 from naively.report import what_if
-from naively.report.markup import tag
+from naively.report.markup import chance, factor, percent, tag
 from naively.report.mistakes import word_evidence
-from naively.report.profiles import profiles
-from naively.report.wording import chance, factor, percent
+from naively.report.profiles import grouped, profiles
 from naively.text.tokenizer import Tokenizer
 
 SKIES = [{"sky": sky} for sky in ["sun"] * 6 + ["rain"] * 2 + ["sun"] + ["rain"] * 3]
@@ -73,7 +71,7 @@ def test_wording_never_rounds_to_certainty():
     assert [*map(factor, odds)] == ["×3", "÷2.5", "×1", "×12", "÷1,000+"]
 
 
-def test_figures_and_evidence_are_those_worked_by_hand(report, weather):
+def test_metrics_and_evidence_match_a_worked_example(report, weather):
     text = report(weather, SKIES * 2, PLAYS * 2).text
     assert "The model is right on 75% of rows. It is not clearly better than" in text
     assert "true ↓ no yes no 6 2 yes 4 12" in text
@@ -88,7 +86,7 @@ def test_testing_on_the_training_rows_is_pointed_out(report, weather):
     assert "rows that the model was trained on" in report(weather, SKIES, PLAYS).text
 
 
-def test_without_data_it_shows_what_leaving_each_row_out_gives(report):
+def test_without_data_it_shows_the_leave_one_out_scores(report):
     X = np.random.default_rng(0).normal(size=(40, 2))
     y = X.sum(axis=1) + np.cos(np.arange(40)) > 0
     answers = [
@@ -123,7 +121,7 @@ def test_a_column_sums_its_own_sources(plain):
     labels = (sizes + 6 * (sizes == 2) + random.normal(0, 1.5, 600) > 5).astype(int)
     kind = {"size": "category" if plain else "number"}
     model = NaiveBayes(plain=plain, columns=kind).fit([{"size": int(s)} for s in sizes], labels)
-    groups, _ = cells.grouped(model._model)
+    groups, _ = grouped(model._model)
     (profile,) = profiles(model._model, groups)
     assert plain or len(profile.group.evidence) > 1
     assert sorted(profile.names) == [*"012345678"]
@@ -133,7 +131,7 @@ def test_a_column_sums_its_own_sources(plain):
 
 
 @given(st.lists(st.sampled_from(["a", "walking", "walked", "!", "é", "雨"]), max_size=12))
-def test_words_share_out_all_of_their_terms_evidence(words):
+def test_a_terms_evidence_is_split_among_its_words(words):
     tokenizer = Tokenizer(ngrams=3, punctuation=True, markers=True, opening=2, stem=4)
     text = " ".join(words)
     terms = {term: len(term) - 4.5 for term in tokenizer.terms(text)}
@@ -154,14 +152,14 @@ def test_a_mistake_has_its_words_coloured_by_side(report, smoothing):
     assert not re.search(r">and</mark>", quoted)
 
 
-def test_a_huge_document_is_cut(report):
+def test_a_huge_document_is_truncated(report):
     model = NaiveBayes(plain=True).fit(["win cash", "lunch soon"], ["spam", "ham"])
     page = report(model, ["win cash " * 100_000], ["ham"])
     assert "The first 700 of 899,999 characters" in page.text
     assert len(page.source) < 60_000
 
 
-def test_many_classes_are_cut(report):
+def test_many_classes_are_truncated(report):
     rows = [{"note": f"some word{n} here", "size": n % 97} for n in range(2000)]
     labels = [f"c{n}" for n in range(2000)]
     model = NaiveBayes(plain=True, columns={"note": "text"})
@@ -171,7 +169,7 @@ def test_many_classes_are_cut(report):
     assert len(page.source) < 1_000_000
 
 
-def test_many_columns_are_cut_to_the_strongest(report):
+def test_many_columns_are_truncated_to_the_strongest(report):
     X = np.random.default_rng(0).normal(size=(60, 300))
     y = X[:, 277] > 0
     page = report(NaiveBayes(plain=True).fit(X, y), X, ~y)
@@ -181,7 +179,7 @@ def test_many_columns_are_cut_to_the_strongest(report):
     assert page.count("input") == 40
 
 
-def test_many_categories_are_cut(report, monkeypatch):
+def test_many_categories_are_truncated(report, monkeypatch):
     rows = [{"town": f"t{n % 1000}", "sky": "sun" if n % 2 else "rain"} for n in range(3000)]
     model = NaiveBayes(plain=True, columns="category").fit(rows, [n % 2 for n in range(3000)])
     text = report(model).text
@@ -189,7 +187,7 @@ def test_many_categories_are_cut(report, monkeypatch):
     assert "Top 200 of 1,000 values" in text
     monkeypatch.setattr(what_if, "_NUMBERS", 100)
     assert "left out of the row: town." in report(model).text
-    monkeypatch.setattr(cells, "_NUMBERS_AT_ONCE", 100)
+    monkeypatch.setattr("naively.report.profiles._NUMBERS_AT_ONCE", 100)
     assert "too large or complex to lay out: town." in report(model).text
 
 
@@ -216,7 +214,7 @@ def test_odd_models_have_a_report(report, plain, X, y, columns):
         assert not re.search(r"\b(nan|inf)\b", page.source.partition("<script")[0])
 
 
-def test_a_join_names_its_values(report):
+def test_a_feature_cross_names_its_values(report):
     random = np.random.default_rng(0)
     gifts, skies = random.random(400) < 0.5, random.choice(["sun", "rain"], 400)
     rows = [{"gift": bool(gift), "sky": str(sky)} for gift, sky in zip(gifts, skies, strict=True)]

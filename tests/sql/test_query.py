@@ -153,7 +153,7 @@ def test_booleans_as_categories(database):
     agree(database, model, {"x": "BOOLEAN"}, [[True], [False], [None]])
 
 
-def test_a_number_that_stands_for_a_gap(database):
+def test_a_number_that_marks_a_missing_value(database):
     model = fitted(["x"], [[1], [2], [8], [9], [7]], list("aabbb"), plain=True, missing=[-999])
     agree(database, model, {"x": DOUBLE}, [[-999.0], [-998.0], [float("nan")], [2.0]])
 
@@ -190,12 +190,12 @@ def test_a_model_without_evidence_gives_the_prior(database):
     agree(database, model, {"x": DOUBLE}, [[5.0], [None]])
 
 
-def test_a_value_all_but_on_the_mean(database):
+def test_a_value_very_near_the_mean(database):
     model = fitted("x", [[-1], [1], [4], [6]], list("aabb"), plain=True)
     agree(database, model, {"x": DOUBLE}, [[1e-200], [0.0], [60.0]])
 
 
-def test_as_many_columns_as_can_be_joined(database):
+def test_as_many_columns_as_can_be_crossed(database):
     rows = np.random.default_rng(0).integers(0, 2, (400, MAX_CROSSED))
     names = [f"c{number}" for number in range(MAX_CROSSED)]
     model = fitted(names, rows.tolist(), rows.sum(axis=1) % 2, columns="number")
@@ -226,7 +226,7 @@ def test_more_columns_than_an_expression_can_be_deep(database):
     agree(database, model, dict.fromkeys(names, "TEXT"), rows[10:])
 
 
-def test_a_dot_parts_the_schema_from_the_table():
+def test_a_dot_separates_the_schema_from_the_table():
     model = fitted("x", ["u", "v"], ["a", "b"], plain=True)
     assert 'FROM "shop"."orders" AS t' in model.to_sql("postgres", "shop.orders")
 
@@ -234,8 +234,8 @@ def test_a_dot_parts_the_schema_from_the_table():
 @pytest.mark.parametrize(
     ("cell", "kind", "dialect", "table", "message"),
     [
-        ("red wine", "text", "sqlite", "t", "reads text in 'x'.*--column x=ignore"),
-        (3, "counts", "sqlite", "t", "bag of word counts"),
+        ("red wine", "text", "sqlite", "t", "reads text in 'x'.*columns={'x': 'ignore'}"),
+        (3, "counts", "sqlite", "t", "reads word counts"),
         ("u", "category", "oracle", "t", "sqlite, duckdb, postgres"),
         ("u", "category", "sqlite", "", "Give its name"),
         ("u\0v", "category", "postgres", "t", "NUL character"),

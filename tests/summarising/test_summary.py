@@ -41,16 +41,19 @@ def test_the_overview_has_the_kinds_and_the_accuracy_beside_the_baseline():
     )
 
 
-def test_numbers_and_dates_have_their_means_and_spreads():
+def test_numbers_and_dates_have_their_means_and_standard_deviations():
     rows = [{"age": age, "on": f"2024-01-{age:02}"} for age in (1, 3, 10, 20)]
     printed = lines(NaiveBayes(plain=True).fit(rows, list("aabb")).show())
-    assert {"mean 2 15", "spread 1 5", "mean 2024-01-02 2024-01-15", "spread in days 1 5"} <= {
-        *printed
-    }
+    assert {
+        "mean 2 15",
+        "standard deviation 1 5",
+        "mean 2024-01-02 2024-01-15",
+        "standard deviation in days 1 5",
+    } <= {*printed}
 
 
 @pytest.mark.parametrize("plain", [True, False])
-def test_telling_words(plain):
+def test_informative_terms(plain):
     texts = [f"{word} the thing{n}" for word in ("refund", "crashed") for n in range(30)]
     (words,) = NaiveBayes(plain=plain).fit(texts, ["pay"] * 30 + ["bug"] * 30).show().words
     for label, word in [("pay", "refund"), ("bug", "crashed")]:
@@ -58,7 +61,7 @@ def test_telling_words(plain):
         assert words.telling[label][0].count == 30
 
 
-def test_a_tuned_model_shows_bins_joins_what_was_dropped_and_what_changed():
+def test_a_tuned_model_shows_bins_crosses_what_was_dropped_and_what_changed():
     random = np.random.default_rng(0)
     a, b, size = random.integers(2, size=900), random.integers(2, size=900), random.random(900)
     rows = [

@@ -1,19 +1,18 @@
-"""Finding labels that are probably wrong: each row is scored as if it had never been counted."""
+"""Finding labels that are probably wrong, from each row's leave-one-out posterior."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 import numpy as np
 
 from naively.arrays import Floats, Offsets
 from naively.auditing.suspects import Audit, Suspect
 from naively.deciding.rule import MAX_REASONS
-from naively.errors import NaivelyError
+from naively.errors import Message, NaivelyError
 from naively.evidence.protocol import LeftOut
-from naively.explaining.reasons import Reason, reasons
+from naively.explaining.reasons import Reason, reasons, runners_up
 from naively.model import TIE, Model
 from naively.options import checked_count
 from naively.schema import Rows
@@ -26,18 +25,10 @@ from naively.training.pipeline import Task, train
 from naively.training.row_index import RowIndex, Subset, rereading
 
 _MAX_SUSPECTS, _SHOWN = 1000, 20
-# Suspects are taken out of the counts in this many turns, since each turn estimates a model anew.
-_TURNS = 8
+# To find reasons, suspects are subtracted from the counts in this many rounds and not one by one,
+# since each round estimates the model again.
+_ROUNDS = 8
 _CELLS_AT_ONCE = 2**21
-
-
-@dataclass(frozen=True, slots=True)
-class _Doubts:
-    """Each row's likeliest class other than its label, and log P of that and of the label."""
-
-    rivals: Offsets
-    log_rival: Floats
-    log_label: Floats
 
 
 def audit(source: Source, task: Task, *, top: int | None = None, explain: int = 3) -> Audit:
@@ -51,17 +42,15 @@ def audit(source: Source, task: Task, *, top: int | None = None, explain: int = 
         model = train(Local(source), task)
         if len(model.classes) < 2:
             raise NaivelyError(
-                f"{source.name} has the one class {model.classes[0]!r}, so no label is more "
-                "likely than another. Check that the label is the column to predict."
+                f"{source.name} has the one class {model.classes[0]!r}, so no label can be wrong.",
+                Message("Check that {label} names the column to predict."),
             )
         index = RowIndex.of(model.schema, source.batches())
-        leave_out, usable = (
-            index.leaving_out(index.usable, model.classes),
-            np.flatnonzero(index.usable),
-        )
-        doubts = _doubts(model, Subset(source, index.usable), leave_out, task.threads)
-        disputed = doubts.log_rival > doubts.log_label + TIE
-        order = np.lexsort((doubts.log_label, ~disputed))
+        leave_out = index.leaving_out(index.usable, model.classes)
+        usable, subset = np.flatnonzero(index.usable), Subset(source, index.usable)
+        likely, log_likely, log_label = _leave_one_out(model, subset, leave_out, task.threads)
+        disputed = log_likely > log_label + TIE
+        order = np.lexsort((log_label, ~disputed))
         order = order[: top or min(int(disputed.sum()), _MAX_SUSPECTS)]
         if not len(order):
             return Audit(len(usable), 0, (), 0)
@@ -69,15 +58,17 @@ def audit(source: Source, task: Task, *, top: int | None = None, explain: int = 
         chosen[usable[order]] = True
         batch = concatenate(list(Subset(source, chosen).batches()))
     batch = batch.take(np.argsort(np.argsort(order)))
-    labels, rivals = index.labels[usable[order]], doubts.rivals[order]
+    labels, rivals = index.labels[usable[order]], likely[order]
 
     found: list[list[Reason]] = [[] for _ in order]
-    turns = max(min(_TURNS, len(order)), len(order) * len(model.classes) // _CELLS_AT_ONCE)
-    for turn in range(turns if explain else 0):
-        some = np.arange(turn, len(order), turns)
+    rounds = max(min(_ROUNDS, len(order)), len(order) * len(model.classes) // _CELLS_AT_ONCE)
+    for first in range(rounds if explain else 0):
+        some = np.arange(first, len(order), rounds)
         left_out = leave_out(Rows(model.schema, batch.take(some)), usable[order[some]])
         hashes = index.hashes[usable[order[some]]]
-        found[turn::turns] = _reasons(model, left_out, hashes, rivals[some], explain, task.threads)
+        found[first::rounds] = _reasons(
+            model, left_out, hashes, rivals[some], explain, task.threads
+        )
 
     assert batch.row_numbers is not None, "rows that were taken remember their numbers"
     suspects = tuple(
@@ -86,9 +77,9 @@ def audit(source: Source, task: Task, *, top: int | None = None, explain: int = 
             row=int(batch.row_numbers[at]),
             position=int(usable[row]),
             label=model.classes[labels[at]],
-            label_probability=float(np.exp(doubts.log_label[row])),
+            label_probability=float(np.exp(log_label[row])),
             likely=model.classes[rivals[at]],
-            probability=float(np.exp(doubts.log_rival[row])),
+            probability=float(np.exp(log_likely[row])),
             reasons=tuple(found[at]),
         )
         for at, row in enumerate(order)
@@ -96,19 +87,18 @@ def audit(source: Source, task: Task, *, top: int | None = None, explain: int = 
     return Audit(len(usable), int(disputed.sum()), suspects, top or _SHOWN)
 
 
-def _doubts(
+def _leave_one_out(
     model: Model, subset: Subset, leave_out: Callable[[Rows, Offsets], LeftOut], threads: int
-) -> _Doubts:
+) -> tuple[Offsets, Floats, Floats]:
+    """Each row's likeliest class other than its label, and log P of that class and of the label."""
     parts = []
     for rows, positions in subset.numbered(model.read(subset.batches())):
         left_out, each = leave_out(rows, positions), np.arange(rows.size)
         log = model.posterior_leave_one_out(left_out, threads).log
-        # A class that is ruled out is still a rival before the label itself is.
-        others = log.clip(-1e300)
-        others[each, left_out.labels] = -np.inf
-        rivals = others.argmax(axis=1)
+        (rivals,) = runners_up(log, left_out.labels)
         parts.append((rivals, log[each, rivals], log[each, left_out.labels]))
-    return _Doubts(*map(np.concatenate, zip(*parts, strict=True)))
+    likely, log_likely, log_label = map(np.concatenate, zip(*parts, strict=True))
+    return likely, log_likely, log_label
 
 
 def _reasons(
@@ -116,13 +106,13 @@ def _reasons(
 ) -> list[list[Reason]]:
     """Reasons for each row's rival against its label, from counts that lack these rows."""
     classes = model.classes
-    with _without(model, _tally_of(model, left_out, hashes, threads)) as blind:
-        numbers = blind.classes.find(classes).astype(np.int64)
+    with _without(model, _tally_of(model, left_out, hashes, threads)) as reduced:
+        numbers = reduced.classes.find(classes).astype(np.int64)
         rivals, labels = numbers[rivals], numbers[left_out.labels]
-        # A class that these rows alone made up has no evidence left to compare.
+        # A class that had only these rows has no evidence left to compare.
         gone = (rivals < 0) | (labels < 0)
         rivals[gone] = labels[gone] = 0
-        return reasons(blind, left_out.rows, most, rivals, labels, threads)
+        return reasons(reduced, left_out.rows, most, rivals, labels, threads)
 
 
 def _tally_of(model: Model, left_out: LeftOut, hashes: Hashes, threads: int) -> Tally:
@@ -141,7 +131,7 @@ def _tally_of(model: Model, left_out: LeftOut, hashes: Hashes, threads: int) -> 
 
 @contextmanager
 def _without(model: Model, gone: Tally) -> Iterator[Model]:
-    """The model with these counts taken out for a while, or as it is if they cannot be."""
+    """The model with these counts subtracted inside the block, or unchanged if that fails."""
     tally = model.tally
     try:
         tally.subtract(gone)

@@ -12,6 +12,7 @@ import pyarrow as pa
 from naively.display.blocks import Block, Printable, Table
 from naively.display.formatting import counted, short
 from naively.display.result_tables import label_array, reason_arrays, text_array
+from naively.errors import Message
 from naively.explaining.reasons import Reason
 from naively.options import Label
 from naively.sources.buffers import from_numpy
@@ -19,24 +20,27 @@ from naively.sources.buffers import from_numpy
 
 @dataclass(frozen=True, slots=True)
 class Suspect:
-    """A row, its label, and the likeliest other class, as the rest of the data sees them."""
+    """A row's label and its likeliest other class, with their leave-one-out probabilities.
+
+    `row` counts from 1 in the file `origin`, as messages do, and `position` from 0 in the whole
+    input. `reasons` are for `likely` against `label`, the strongest first.
+    """
 
     origin: str
-    # Counted from 1 in its own file, as in messages; and from 0 in the whole input, as an index.
     row: int
     position: int
     label: Label
     label_probability: float
     likely: Label
     probability: float
-    # For `likely` against `label`, the strongest first.
     reasons: tuple[Reason, ...]
 
 
 @dataclass(frozen=True, repr=False)
 class Audit(Printable):
-    """`suspects` is ranked, the most doubtful first. `disputed` counts the rows of all `rows` for
-    which another class is more probable than their label.
+    """What `naively.audit` returns. `suspects` is ranked, the most doubtful first.
+
+    Of all `rows`, `disputed` is the number for which another class is more probable than the label.
     """
 
     rows: int
@@ -51,12 +55,10 @@ class Audit(Printable):
         return pa.Table.from_batches([suspects_batch(self.suspects)])
 
     def to_dict(self) -> dict[str, Any]:
-        suspects = [
-            {name: getattr(suspect, name) for name in _FIELDS}
-            | {"reasons": [str(reason) for reason in suspect.reasons]}
-            for suspect in self.suspects
-        ]
-        return {"rows": self.rows, "disputed": self.disputed, "suspects": suspects}
+        result = super().to_dict()
+        for entry, suspect in zip(result["suspects"], self.suspects, strict=True):
+            entry["reasons"] = [str(reason) for reason in suspect.reasons]
+        return result
 
     def _blocks(self) -> Iterator[Block]:
         yield (
@@ -79,22 +81,19 @@ class Audit(Printable):
         header = ["row", "label", "likely", "probability", "reasons"]
         yield Table(header, rows, "><<><", "The most doubtful first")
         if len(rows) < self.disputed:
-            yield f"To see the other {self.disputed - len(rows):,}, set top (--top)."
-
-
-_FIELDS = ("origin", "row", "position", "label", "label_probability", "likely", "probability")
+            rest = self.disputed - len(rows)
+            yield Message("To see the other {:,}, pass {top}.", rest, top=self.disputed)
 
 
 def suspects_batch(suspects: Sequence[Suspect]) -> pa.RecordBatch:
-    fields = {name: [getattr(s, name) for s in suspects] for name in _FIELDS}
     reasons = [suspect.reasons for suspect in suspects]
     columns = {
-        "origin": text_array(fields["origin"]),
-        "row": from_numpy(np.array(fields["row"], np.int64)),
-        "label": label_array(fields["label"]),
-        "label_probability": from_numpy(np.array(fields["label_probability"])),
-        "likely": label_array(fields["likely"]),
-        "probability": from_numpy(np.array(fields["probability"])),
+        "origin": text_array([s.origin for s in suspects]),
+        "row": from_numpy(np.array([s.row for s in suspects], np.int64)),
+        "label": label_array([s.label for s in suspects]),
+        "label_probability": from_numpy(np.array([s.label_probability for s in suspects])),
+        "likely": label_array([s.likely for s in suspects]),
+        "probability": from_numpy(np.array([s.probability for s in suspects])),
     }
     for place, column in enumerate(reason_arrays(reasons, max(map(len, reasons), default=0))):
         columns[f"reason_{place + 1}"] = column

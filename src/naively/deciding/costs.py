@@ -1,4 +1,4 @@
-"""What each answer costs for each true class, from a mapping or a file."""
+"""The misclassification cost matrix, from a mapping or a file."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from naively.arrays import Floats
-from naively.errors import NaivelyError, NaivelyWarning
+from naively.errors import Message, NaivelyError, NaivelyWarning
 from naively.model import check_named
 from naively.names import listed, match, shown
 from naively.schema.numbers import is_ambiguous, number_readings
@@ -22,7 +22,7 @@ Costs: TypeAlias = Mapping[Any, Any] | str | os.PathLike[str]
 # Where a cost was given, the actual class, the predicted class, and the cost.
 _Entry: TypeAlias = tuple[str, Any, Any, Any]
 
-MAX_COST_CLASSES = 5_000
+_MAX_CLASSES = 5_000
 _PAIR_COLUMNS = ("actual", "predicted", "cost")
 _LAYOUTS = (
     "Give the columns actual, predicted and cost; or a matrix with the actual classes in its "
@@ -32,11 +32,9 @@ _LAYOUTS = (
 
 def cost_matrix(costs: Costs, classes: Classes) -> Floats:
     """Costs as (actual, predicted). Unless given, a mistake costs 1 and a right answer 0."""
-    if len(classes) > MAX_COST_CLASSES:
-        raise NaivelyError(
-            f"costs applies to at most {MAX_COST_CLASSES:,} classes, and the model has "
-            f"{len(classes):,}. Leave it out."
-        )
+    if len(classes) > _MAX_CLASSES:
+        cause = "{costs} applies to at most {:,} classes, and the model has {:,}."
+        raise NaivelyError(Message(cause, _MAX_CLASSES, len(classes)), "Leave it out.")
     matrix = 1 - np.eye(len(classes))
     given = np.zeros(matrix.shape, bool)
     entries = _of_file(costs, classes) if isinstance(costs, str | os.PathLike) else _of_dict(costs)
@@ -45,10 +43,10 @@ def cost_matrix(costs: Costs, classes: Classes) -> Floats:
         pair = tuple(classes.find((actual, predicted)))
         what = f"{place}: the cost of predicting {predicted!r} for {actual!r}"
         if given[pair]:
-            raise NaivelyError(f"{what} is given twice. Keep one.")
+            raise NaivelyError(f"{what} is given twice.", "Keep one.")
         matrix[pair], given[pair] = _number(what, cost), True
     if not given.any():
-        raise NaivelyError("costs holds no cost. Give at least one, or leave it out.")
+        raise NaivelyError(Message("{costs} holds no cost."), "Give at least one, or leave it out.")
     return matrix
 
 
@@ -57,8 +55,8 @@ def _number(what: str, cost: Any) -> float:
     readings = number_readings(text)
     if not readings or ("," in text and is_ambiguous(readings)):
         raise NaivelyError(
-            f"{what} is {shown(text) if text else 'empty'}. "
-            "Give a finite number without a thousands mark, such as 5 or 0.5."
+            f"{what} is {shown(text) if text else 'empty'}.",
+            "Give a finite number without a thousands separator, such as 5 or 0.5.",
         )
     return readings["point" if "point" in readings else "comma"]
 
@@ -71,14 +69,14 @@ def _of_dict(costs: object) -> Iterator[_Entry]:
             yield "costs", key[0], key[1], value
         else:
             raise NaivelyError(
-                f"costs is {costs!r:.60}. Give {{actual: {{predicted: cost}}}}, "
-                "{(actual, predicted): cost}, or the path of a file."
+                Message("{costs} is {:.60}.", repr(costs)),
+                "Give {actual: {predicted: cost}}, {(actual, predicted): cost}, or a file's path.",
             )
 
 
 def _of_file(path: str | os.PathLike[str], classes: Classes) -> Iterator[_Entry]:
     with warnings.catch_warnings():
-        # A matrix often has an empty corner, and so a first column that the reader warns of.
+        # A matrix's top left cell is often empty, and the reader would warn of an unnamed column.
         warnings.simplefilter("ignore", NaivelyWarning)
         table = _read(path)
     if len(found := match(_PAIR_COLUMNS, table.columns)) == len(_PAIR_COLUMNS):
@@ -88,14 +86,15 @@ def _of_file(path: str | os.PathLike[str], classes: Classes) -> Iterator[_Entry]
         return
     names = list(table.columns)
     known = classes.find(names) >= 0
-    unclear = f"{table.origin} has the columns {listed(names)}. {_LAYOUTS}"
+    unclear = NaivelyError(f"{table.origin} has the columns {listed(names)}.", _LAYOUTS)
     if not known.any():
-        raise NaivelyError(unclear)
+        raise unclear
     if known[0]:
+        # The reader dropped the unnamed first column, so read the file again with a name for it.
         try:
             table = _read(path, skip=1, names=["\\", *names])
         except NaivelyError:
-            raise NaivelyError(unclear) from None
+            raise unclear from None
     corner, *answers = table.columns
     check_named(f"The header of {table.origin}", answers, classes)
     for predicted in answers:

@@ -15,8 +15,8 @@ from naively.deciding.costs import Costs
 from naively.deciding.precision import Promise
 from naively.deciding.rule import MAX_REASONS, Rule
 from naively.display.result_tables import label_array, reason_arrays, text_array
-from naively.errors import NaivelyError
-from naively.explaining.reasons import reasons
+from naively.errors import Message, NaivelyError
+from naively.explaining.reasons import reasons, runners_up
 from naively.model import IMPOSSIBLE, NO_EVIDENCE, Model, Posterior
 from naively.names import fold, match
 from naively.options import checked_count, checked_prior
@@ -25,8 +25,6 @@ from naively.schema.matching import find_column
 from naively.sources import Batch
 from naively.sources.buffers import from_numpy
 from naively.sources.cells import as_array
-
-_KEEP = "output (--keep)"
 
 
 class Decider:
@@ -48,9 +46,8 @@ class Decider:
         self._model = model if prior is None else model.with_prior(checked_prior(prior))
         if precision is not None and not np.allclose(self._model.prior, model.prior, atol=0):
             raise NaivelyError(
-                "precision was measured under the model's own prior, and another prior needs "
-                "a new tune. Train on rows with the new mix of classes, or set "
-                "min_probability (--min-probability) instead."
+                Message("{precision} was measured without {prior}, which would invalidate it."),
+                Message("Train on rows with the new mix of classes, or set {min_probability}."),
             )
         self._rule = Rule.checked(model, min_probability, precision, costs)
         self._keep = tuple(dict.fromkeys(keep))
@@ -70,7 +67,7 @@ class Decider:
         return self._schema_with(self._kept(empty))
 
     def tables(self, batches: Iterable[Batch], threads: int = 1) -> Iterator[pa.RecordBatch]:
-        """The table of each batch, or of each run of a batch that is too large to score at once."""
+        """The table of each batch, or of each slice of one that is too large to score at once."""
         unseen, last = set(self._keep), None
         for rows in self._model.read(batches):
             last = rows.batch
@@ -80,7 +77,7 @@ class Decider:
             yield pa.RecordBatch.from_arrays(columns, schema=self._schema_with(kept))
         if unseen and last is not None:
             # Some dicts may lack a kept column, but if all do then its name is misspelt.
-            find_column(last, min(unseen), _KEEP)
+            find_column(last, min(unseen), "output")
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_model": store.to_bytes(self._model)}
@@ -112,7 +109,7 @@ class Decider:
 
     @cached_property
     def _kept_names(self) -> list[str]:
-        # Case does not tell columns apart in a spreadsheet, in SQL or in Spark.
+        # Column names are case-insensitive in a spreadsheet, in SQL and in Spark.
         ours = {fold(name) for name, _ in self._fields}
         taken = ours | {fold(name) for name in self._keep}
         names = []
@@ -134,7 +131,7 @@ class Decider:
             if batch.ragged and not match([name], batch.columns):
                 columns.append(pa.nulls(batch.size, pa.string()))
                 continue
-            cells = as_array(batch.columns[find_column(batch, name, _KEEP)])
+            cells = as_array(batch.columns[find_column(batch, name, "output")])
             if pa.types.is_dictionary(cells.type):
                 cells = cells.dictionary_decode()
             # One type for text, however each batch happens to store it.
@@ -152,7 +149,9 @@ class Decider:
             columns.append(from_numpy(cost))
         if self._proba:
             columns += map(from_numpy, posterior.probabilities.T)
-        others = _others(posterior, chosen, max(self._top - 1, min(self._reasons, 1)))
+        # Reasons are against the first runner-up, so they need one too.
+        needed = max(self._top - 1, min(self._reasons, 1))
+        others = runners_up(posterior.log, chosen, needed) if needed else []
         for other in others[: self._top - 1]:
             columns.append(self._labels.take(from_numpy(other)))
             columns.append(from_numpy(np.exp(posterior.log[each, other])))
@@ -164,19 +163,5 @@ class Decider:
     def _note_column(self, posterior: Posterior, chosen: Offsets, answered: Mask) -> pa.Array:
         none = len(self._model.classes)
         conditions = [posterior.impossible, ~posterior.known, answered]
-        return self._notes.take(
-            from_numpy(np.select(conditions, [none + 2, none + 1, none], chosen))
-        )
-
-
-def _others(posterior: Posterior, chosen: Offsets, count: int) -> list[Offsets]:
-    """The classes after the chosen one, most probable first."""
-    if not count:
-        return []
-    # A class that is ruled out still ranks above those already taken.
-    left, each = posterior.log.clip(-1e300), np.arange(len(chosen))
-    ranked = [chosen]
-    for _ in range(count):
-        left[each, ranked[-1]] = -np.inf
-        ranked.append(left.argmax(axis=1))
-    return ranked[1:]
+        notes = np.select(conditions, [none + 2, none + 1, none], chosen)
+        return self._notes.take(from_numpy(notes))

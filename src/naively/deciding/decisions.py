@@ -22,7 +22,7 @@ from naively.writers.json_writer import as_json
 
 @dataclass(frozen=True, repr=False)
 class Decisions(Printable):
-    """One decision for each row. `table` has the columns that `naively predict` writes."""
+    """What `NaiveBayes.decide` returns. `table` has the columns that `naively predict` writes."""
 
     table: pa.Table
     promise: Promise | None

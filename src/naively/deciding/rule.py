@@ -1,4 +1,4 @@
-"""From what a model believes to what it answers: the cheapest class, or none when unsure."""
+"""The decision rule: the class of least expected cost, or no answer below a threshold."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ import numpy as np
 from naively.arrays import Floats, Mask, Offsets
 from naively.deciding.costs import Costs, cost_matrix
 from naively.deciding.precision import Promise, precision_threshold
-from naively.errors import NaivelyError
+from naively.errors import Message, NaivelyError, Option
 from naively.model import Model, Posterior
 
 MAX_REASONS = 100
-# Values that are equal as fractions can differ by this share as floats.
+# Values that are equal as fractions can have this relative error as floats.
 _ROUNDING = 1e-12
 
 
@@ -30,16 +30,17 @@ class Rule:
     def checked(
         cls, model: Model, min_probability: object, precision: object, costs: Costs | None
     ) -> Rule:
-        """The rule for options as a user gives them."""
+        """The rule for a user's options, which are validated here."""
         if precision is None:
             least = None if min_probability is None else _share("min_probability", min_probability)
             return cls(least, None, None if costs is None else cost_matrix(costs, model.classes))
         if min_probability is not None:
-            raise NaivelyError("precision and min_probability both set the threshold. Give one.")
+            cause = Message("{precision} and {min_probability} both set the threshold.")
+            raise NaivelyError(cause, "Give one.")
         if costs is not None:
             raise NaivelyError(
-                "precision is measured for the most probable class, and costs chooses another. "
-                "Give one of them, or use min_probability (--min-probability) with costs."
+                Message("{precision} is for the most probable class, and {costs} chooses another."),
+                Message("Give one of them, or use {min_probability} with {costs}."),
             )
         return cls(promise=precision_threshold(model, _share("precision", precision)))
 
@@ -54,7 +55,7 @@ class Rule:
         return np.where(tied, posterior.winners, expected.argmin(axis=1)), least
 
     def answers(self, posterior: Posterior, probability: Floats) -> Mask:
-        """Which rows get their chosen class, which has this probability, as an answer."""
+        """Which rows are answered, given the probability of each row's chosen class."""
         if self.promise is not None:
             reaches = posterior.margins() >= self.promise.margin
         elif self.min_probability is not None:
@@ -66,5 +67,6 @@ class Rule:
 
 def _share(name: str, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= 1:
-        raise NaivelyError(f"{name} is {value!r}. Give a number from 0 to 1, such as 0.95.")
+        cause = Message("{} is {}.", Option(name), repr(value))
+        raise NaivelyError(cause, "Give a number from 0 to 1, such as 0.95.")
     return float(value)

@@ -11,18 +11,16 @@ from dataclasses import dataclass, fields, is_dataclass
 from fractions import Fraction
 from typing import Any, TypeAlias
 
-from naively.display.formatting import (
-    inert,
-    written,
-)
+from naively.display.formatting import inert, written
+from naively.errors import Message
 
-# Python refuses to write out a whole number of more than 4,300 digits.
+# Python refuses to convert an integer of more than 4,300 digits to a string.
 _WRITABLE = 10**4000
 
 
 @dataclass(frozen=True, slots=True)
 class Table:
-    """Cells under a title. `align` has < or > for each column; its last holds for the rest."""
+    """Cells under a title. `align` has < or > for each column; the last one repeats."""
 
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -30,7 +28,7 @@ class Table:
     title: str = ""
 
 
-Block: TypeAlias = str | Table
+Block: TypeAlias = str | Message | Table
 
 
 class Printable:
@@ -39,38 +37,54 @@ class Printable:
     @abstractmethod
     def _blocks(self) -> Iterable[Block]: ...
 
-    @abstractmethod
     def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
+        """What `--json` prints. A fraction is a string such as "125/611", and infinity is "inf"."""
+        return _public_fields(self)
 
     def __repr__(self) -> str:
-        return "\n\n".join(map(_text, self._blocks()))
+        return as_text(self, flags=False)
 
     def _repr_html_(self) -> str:
-        return f"<div>{''.join(map(_html, self._blocks()))}</div>"
+        return f"<div>{''.join(map(_html, _worded(self, flags=False)))}</div>"
 
 
-def as_json(value: object) -> object:
-    """As strict JSON can hold it: a fraction is text such as "125/611", and an infinity "inf"."""
+def as_text(result: Printable, *, flags: bool) -> str:
+    """The result for a terminal. With `flags`, options are written as on the command line."""
+    return "\n\n".join(map(_text, _worded(result, flags=flags)))
+
+
+def json_safe(value: object) -> object:
+    """The value in types that strict JSON can hold."""
     if is_dataclass(value):
-        return {field.name: as_json(getattr(value, field.name)) for field in fields(value)}
+        return _public_fields(value)
     if isinstance(value, dict):
-        return {str(key): as_json(each) for key, each in value.items()}
+        return {str(key): json_safe(each) for key, each in value.items()}
     if isinstance(value, tuple):
-        return [as_json(each) for each in value]
+        return [json_safe(each) for each in value]
     if isinstance(value, Fraction):
         return written(value, _WRITABLE)
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _text(block: Block) -> str:
+def _public_fields(value: Any) -> dict[str, Any]:
+    return {f.name: json_safe(getattr(value, f.name)) for f in fields(value) if f.name[0] != "_"}
+
+
+def _worded(result: Printable, *, flags: bool) -> list[str | Table]:
+    return [b.text(flags=flags) if isinstance(b, Message) else b for b in result._blocks()]
+
+
+def _text(block: str | Table) -> str:
     if isinstance(block, str):
         return "\n".join(map(inert, block.split("\n")))
-    cells = table(block.header, block.rows, block.align)
+    lines = [[inert(cell) for cell in row] for row in (block.header, *block.rows)]
+    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
+    sides = block.align.ljust(len(widths), block.align[-1])
+    cells = "\n".join("  ".join(map(_padded, line, widths, sides)).rstrip() for line in lines)
     return f"{inert(block.title)}\n{cells}" if block.title else cells
 
 
-def _html(block: Block) -> str:
+def _html(block: str | Table) -> str:
     if isinstance(block, str):
         return "<p>" + "<br>".join(map(_escaped, block.split("\n"))) + "</p>"
     sides = block.align.ljust(len(block.header), block.align[-1])
@@ -86,16 +100,8 @@ def _html(block: Block) -> str:
 
 
 def _escaped(text: str) -> str:
-    # A notebook typesets what stands between dollar signs, unless an element parts them.
+    # A notebook renders text between dollar signs as maths, unless an element separates them.
     return html.escape(inert(text)).replace("$", "<span>$</span>")
-
-
-def table(header: Sequence[object], rows: Iterable[Sequence[object]], align: str) -> str:
-    """Aligned columns. `align` has < or > for each column; its last holds for the rest."""
-    lines = [[inert(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
-    sides = align.ljust(len(widths), align[-1])
-    return "\n".join("  ".join(map(_padded, line, widths, sides)).rstrip() for line in lines)
 
 
 def _width(text: str) -> int:

@@ -1,4 +1,4 @@
-"""Results as plain text, in which users' own text can never act on a terminal."""
+"""Formatting of numbers and names. Control characters in users' text are escaped."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ from fractions import Fraction
 # Controls, line breaks, and the marks that reverse the direction of the text after them.
 _UNSAFE = [*range(0x20), *range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A)]
 _ESCAPES = {code: ascii(chr(code))[1:-1] for code in _UNSAFE}
-# Users' names and values are cut to this many characters.
+# Users' names and values are truncated to this many characters.
 _NAME_WIDTH = 40
 _READABLE = 10**40
 
 
 def inert(value: object, most: int | None = None) -> str:
-    """A value as one line of text with controls escaped, cut to `most` characters."""
+    """A value as one line of text with controls escaped, truncated to `most` characters."""
     text = str(value)
     if most is not None and len(text) > most:
         text = text[: most - 1] + "…"
@@ -23,7 +23,7 @@ def inert(value: object, most: int | None = None) -> str:
 
 
 def written(number: Fraction, longest: int = _READABLE) -> str:
-    """A fraction in lowest terms, or rounded if a term would reach `longest`."""
+    """A fraction in lowest terms, or rounded if its numerator or denominator reaches `longest`."""
     if max(number.numerator, number.denominator) < longest:
         return str(number)
     return f"≈{rounded(number)}"

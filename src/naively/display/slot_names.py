@@ -1,4 +1,4 @@
-"""The slots of an axis, named as a reader would name them."""
+"""Readable names for the slots of an axis: its categories, bins or calendar units."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import calendar
 import itertools
 from datetime import datetime, timedelta
 
-from naively.evidence.shapes import Axis
+from naively.arrays import Offsets
+from naively.evidence.shapes import Axis, Lookup
 from naively.options import Kind
 from naively.schema import Schema
 from naively.tally.feature import EMPTY_CELL
@@ -38,12 +39,18 @@ def slot_names(axis: Axis, schema: Schema) -> list[str]:
     return [f"{below} {edges[0]}", *between, f"{edges[-1]} {above}", EMPTY_CELL]
 
 
+def combination_names(shape: Lookup, lines: Offsets, schema: Schema) -> list[list[str]]:
+    """For each of these lines of a lookup table, the name of its slot on each axis."""
+    by_axis = [slot_names(axis, schema) for axis in shape.axes]
+    return [[by_axis[n][slot] for n, slot in enumerate(line)] for line in shape.slots[lines]]
+
+
 def axis_name(axis: Axis) -> str:
     return f"{axis.column} ({axis.calendar})" if axis.calendar else axis.column
 
 
 def number_name(number: float, kind: Kind) -> str:
-    """A number in the terms of its column's kind."""
+    """A number written as a boolean, a date or a number, according to its column's kind."""
     if kind == "binary":
         return "true" if number else "false"
     if kind == "date":

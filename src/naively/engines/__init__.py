@@ -1,1 +1,1 @@
-"""Dask and Spark under the one pipeline. Neither is imported until its frame or address comes."""
+"""Training and predicting on Dask and Spark. Neither is imported until it is used."""

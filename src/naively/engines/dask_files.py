@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
-from naively.errors import NaivelyError, NaivelyWarning, missing_extra, warn
+from naively.errors import Message, NaivelyError, NaivelyWarning, missing_extra, warn
 from naively.model import Model
 from naively.names import listed, match
 from naively.sources import Batch, Source
@@ -25,8 +25,8 @@ from naively.training.pipeline import Task, train
 
 _CONNECT_SECONDS = 5
 
-# What the reader in this thread has warned of, which would otherwise stay in a worker's log.
-_heard: ContextVar[list[Warning] | None] = ContextVar("heard", default=None)
+# The warnings of this thread's task, which would otherwise reach only the worker's log.
+_captured: ContextVar[list[Warning] | None] = ContextVar("captured", default=None)
 
 
 def anchored(data: object) -> object:
@@ -42,25 +42,22 @@ def train_on_cluster(files: Source, task: Task, address: str) -> Model:
     """Train through the scheduler at `address`, whose workers see the files at the same paths."""
     if not isinstance(files, Files):
         raise NaivelyError(
-            "scheduler applies to files, and this data is not one. Leave it out: a Dask "
-            "DataFrame runs on the current dask.distributed.Client."
+            Message("{scheduler} applies to files, and this data is not one."),
+            "Leave it out: a Dask DataFrame runs on the current dask.distributed.Client.",
         )
     if not files.repeatable:
-        raise NaivelyError(
-            "The workers of a cluster cannot read a pipe. Give files, or leave out --scheduler."
-        )
+        fix = Message("Give files, or leave out {scheduler}.")
+        raise NaivelyError("The workers of a cluster cannot read a pipe.", fix)
     with _connect(address) as client:
         if not client.nthreads():
-            message = f"The scheduler at {address} has no workers yet. Waiting for one."
-            warn(message)
-        return train(_SpreadFiles(files, client), task)
+            warn(f"The scheduler at {address} has no workers yet.", "Waiting for one.")
+        return train(_DistributedFiles(files, client), task)
 
 
 def _connect(address: str) -> Any:
     if not isinstance(address, str) or not address.strip():
-        raise NaivelyError(
-            f"scheduler (--scheduler) is {address!r:.60}. Give an address such as tcp://HOST:8786."
-        )
+        problem = Message("{scheduler} is {:.60}.", repr(address))
+        raise NaivelyError(problem, "Give an address such as tcp://HOST:8786.")
     try:
         from distributed import Client
     except ImportError:
@@ -68,17 +65,17 @@ def _connect(address: str) -> Any:
     try:
         # In a thread of its own, since a notebook's thread already runs an event loop.
         with ThreadPoolExecutor(1) as thread:
-            thread.submit(asyncio.run, _greet(address)).result()
+            thread.submit(asyncio.run, _ping(address)).result()
         return Client(address, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError, TypeError) as error:
         cause = "nothing answers as one" if isinstance(error, OSError) else error
         raise NaivelyError(
-            f"Cannot reach a Dask scheduler at {address!r}: {cause}. Give the address that "
-            "'dask scheduler' prints, such as tcp://HOST:8786."
+            f"Cannot reach a Dask scheduler at {address!r}: {cause}.",
+            "Give the address that 'dask scheduler' prints, such as tcp://HOST:8786.",
         ) from error
 
 
-async def _greet(address: str) -> None:
+async def _ping(address: str) -> None:
     """Raise unless Dask answers in time. A Client waits for ever on a port that stays silent."""
     from distributed import Security, rpc
 
@@ -88,8 +85,8 @@ async def _greet(address: str) -> None:
         await scheduler.identity()
 
 
-class _SpreadFiles:
-    """Each file is a shard. The first look is taken on this machine."""
+class _DistributedFiles:
+    """Each file is a shard. Column kinds are inferred on this machine."""
 
     repeatable = True
 
@@ -113,8 +110,8 @@ class _SpreadFiles:
         read = partial(_read, job, parts[0].name, _columns_of(parts[0]))
         shards = [(part,) for part in parts]
         result: Folded
-        result, heard = fold_tree(read, partial(_merge, merge), shards, self._client)
-        for message in heard:
+        result, captured = fold_tree(read, partial(_merge, merge), shards, self._client)
+        for message in captured:
             if str(message) not in self._warned:
                 self._warned.add(str(message))
                 warnings.warn(message, stacklevel=2)
@@ -130,23 +127,21 @@ def _read(
     job: Callable[[Iterable[Batch]], Folded], first: str, columns: list[str], file: Files
 ) -> tuple[Folded, list[Warning]]:
     if not Path(file.name).exists():
-        raise NaivelyError(
-            f"A worker has no file {file.name!r}. Put the files where every worker sees them "
-            "under the same path."
-        )
+        fix = "Put the files where every worker sees them under the same path."
+        raise NaivelyError(f"A worker has no file {file.name!r}.", fix)
     # `catch_warnings` is not safe among a worker's threads, so one hook serves them all.
-    warnings.showwarning = _hear
+    warnings.showwarning = _capture
     warnings.simplefilter("always", NaivelyWarning)
-    heard: list[Warning] = []
-    token = _heard.set(heard)
+    captured: list[Warning] = []
+    token = _captured.set(captured)
     try:
-        return job(_held_to(first, columns, batch) for batch in file.batches()), heard
+        return job(_renamed_like(first, columns, batch) for batch in file.batches()), captured
     finally:
-        _heard.reset(token)
+        _captured.reset(token)
 
 
-def _held_to(first: str, columns: list[str], batch: Batch) -> Batch:
-    """The batch with the first file's spelling of each name, so that samples join."""
+def _renamed_like(first: str, columns: list[str], batch: Batch) -> Batch:
+    """The batch with the first file's spelling of each name, so that samples concatenate."""
     spelling = {own: name for name, own in match(columns, batch.columns).items()}
     if batch.first_row == 1 and (extra := [n for n in batch.columns if n not in spelling]):
         message = f"{batch.origin} does not have the same columns as {first}: it adds"
@@ -162,7 +157,7 @@ def _merge(
     return merge(one[0], other[0]), one[1] + other[1]
 
 
-def _hear(
+def _capture(
     message: Warning | str,
     category: type[Warning],
     filename: str,
@@ -170,9 +165,9 @@ def _hear(
     file: TextIO | None = None,
     line: str | None = None,
 ) -> None:
-    heard = _heard.get()
-    if heard is not None and isinstance(message, NaivelyWarning):
-        heard.append(message)
+    captured = _captured.get()
+    if captured is not None and isinstance(message, NaivelyWarning):
+        captured.append(message)
     else:
         (file or sys.stderr).write(
             warnings.formatwarning(message, category, filename, lineno, line)

@@ -14,12 +14,12 @@ from dask.delayed import delayed
 
 from naively.deciding.decider import Decider
 from naively.engines.dask_tree import fold_tree
-from naively.engines.partitions import batches_of, first_look, predictions
+from naively.engines.partitions import batches_of, fetch_head, predictions
 from naively.sources import Batch
 from naively.training.data import Folded
 
 _NAME = "the Dask DataFrame"
-# A prediction can be withheld, and NumPy's whole numbers and booleans have no empty value.
+# A prediction can be withheld, and NumPy's integers and booleans cannot be null.
 _DTYPES = {
     pa.int64(): pd.Int64Dtype(),
     pa.bool_(): pd.BooleanDtype(),
@@ -38,7 +38,7 @@ class DaskFrame:
         self.columns = [str(name) for name in frame.columns]
 
     def head(self) -> Batch:
-        return first_look(partial(_first_rows, self._frame.to_delayed()), _NAME)
+        return fetch_head(partial(_first_rows, self._frame.to_delayed()), _NAME)
 
     def fold(
         self, job: Callable[[Iterable[Batch]], Folded], merge: Callable[[Folded, Folded], Folded]
@@ -51,21 +51,21 @@ class DaskFrame:
         # As a task of its own, the model goes to each worker once.
         shipped = delayed(pickle.dumps(decider), traverse=False)
         predict = partial(_predict, kept, threads)
-        return self._frame.map_partitions(predict, shipped, meta=_beside(empty, kept, table))
+        return self._frame.map_partitions(predict, shipped, meta=_side_by_side(empty, kept, table))
 
 
 def _first_rows(partitions: list[Any], count: int) -> pd.DataFrame:
-    """The first rows, from ever more partitions while those before them hold too few."""
+    """The first `count` rows. Each round reads four times as many partitions, until it has them."""
     rows, start, step = None, 0, 1
     while start < len(partitions) and (rows is None or len(rows) < count):
         shards = [(partition,) for partition in partitions[start : start + step]]
-        more = fold_tree(partial(_joined, count), partial(_joined, count), shards)
-        rows = more if rows is None else _joined(count, rows, more)
+        more = fold_tree(partial(_concatenated, count), partial(_concatenated, count), shards)
+        rows = more if rows is None else _concatenated(count, rows, more)
         start, step = start + step, 4 * step
     return rows
 
 
-def _joined(count: int, *parts: pd.DataFrame) -> pd.DataFrame:
+def _concatenated(count: int, *parts: pd.DataFrame) -> pd.DataFrame:
     # Dask's concat keeps a column categorical when its parts have different categories.
     rows = concat([part for part in parts if len(part)] or [parts[0]])  # type: ignore[no-untyped-call]
     return rows.take(range(min(count, len(rows))))
@@ -83,10 +83,10 @@ def _predict(
     partition_info: dict[str, Any] | None = None,
 ) -> pd.DataFrame:
     origin = f"{_NAME}, partition {partition_info['number']}" if partition_info else _NAME
-    return _beside(rows, kept, predictions(shipped, batches_of(rows, origin), threads))
+    return _side_by_side(rows, kept, predictions(shipped, batches_of(rows, origin), threads))
 
 
-def _beside(rows: pd.DataFrame, kept: dict[str, str], table: pa.Table) -> pd.DataFrame:
+def _side_by_side(rows: pd.DataFrame, kept: dict[str, str], table: pa.Table) -> pd.DataFrame:
     own = {str(name): name for name in rows.columns}
     renamed = {own[old]: new for old, new in kept.items() if old != new}
     added = table.to_pandas(types_mapper=_DTYPES.get)

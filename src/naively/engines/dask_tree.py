@@ -1,7 +1,7 @@
-"""A fold as a Dask graph: one task a shard, then a tree of merges.
+"""A map-reduce as a Dask graph: one task for each shard, then a tree of merges.
 
-Dask keeps a task's result and hands the same object to a retry, while a merge uses its arguments
-up. So results travel pickled, and each merge opens copies of its own.
+Dask keeps a task's result and hands the same object to a retry, but a merge mutates its arguments.
+So results are passed pickled, and each merge unpickles its own copies.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ def fold_tree(
     client: Any = None,
 ) -> Folded:
     """Merge `job(*shard)` over the shards, in order. Without a client, Dask picks its scheduler."""
-    leaf = delayed(partial(_packed, job))
+    leaf = delayed(partial(_pickled, job))
     branch = delayed(partial(_merged, merge))
     level = [leaf(*shard) for shard in shards]
     while len(level) > 1:
@@ -35,7 +35,7 @@ def fold_tree(
     return result
 
 
-def _packed(job: Callable[..., object], *shard: object) -> bytes:
+def _pickled(job: Callable[..., object], *shard: object) -> bytes:
     return pickle.dumps(job(*shard), pickle.HIGHEST_PROTOCOL)
 
 

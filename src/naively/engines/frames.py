@@ -1,11 +1,11 @@
-"""Telling a frame that is spread over a cluster from data on this machine."""
+"""Recognising a distributed DataFrame, without importing Dask or Spark."""
 
 from __future__ import annotations
 
 import sys
 from typing import TYPE_CHECKING, Any, Protocol
 
-from naively.errors import NaivelyError, warn
+from naively.errors import Message, NaivelyError, warn
 from naively.names import match, shown, suggestion
 from naively.schema import Schema
 from naively.training.data import Data
@@ -28,7 +28,7 @@ class DistributedFrame(Data, Protocol):
 
 
 def as_distributed(data: object) -> DistributedFrame | None:
-    """The data as a Frame, if it is a Dask or a Spark DataFrame."""
+    """The data as a DistributedFrame, if it is a Dask or a Spark DataFrame."""
     if _is(data, "dask.dataframe", "DataFrame"):
         from naively.engines.dask_frame import DaskFrame
 
@@ -47,12 +47,12 @@ def target_columns(
     label = schema.label if schema and y is None else y
     if not isinstance(label, str) or not isinstance(sample_weight, str | None):
         raise NaivelyError(
-            f"Labels and weights must be columns of {frame.name}. Give their names, as in "
-            "y='team' and sample_weight='visits'."
+            f"Labels and weights must be columns of {frame.name}.",
+            Message("Name them, as in {y} and {sample_weight}.", y="team", sample_weight="visits"),
         )
     weight = sample_weight and column_of(frame, sample_weight, "weight").strip()
     if not weight and schema and (weight := schema.weight) and not match([weight], frame.columns):
-        # Said here, since a worker would say it only to its log.
+        # Warn on the driver, since a worker's warning reaches only its log.
         warn(f"{frame.name} has no column {shown(weight)} of weights, so each row weighs 1.")
         weight = None
     return column_of(frame, label, "label").strip(), weight
@@ -62,36 +62,34 @@ def column_of(frame: DistributedFrame, name: str, role: str) -> str:
     """The frame's own spelling of a column's name."""
     if found := match([name], frame.columns):
         return found[name]
-    raise NaivelyError(
-        f"{frame.name} has no column {shown(name)} for the {role}. "
-        f"{suggestion(name, frame.columns)}"
-    )
+    cause = f"{frame.name} has no column {shown(name)} for the {role}."
+    raise NaivelyError(cause, suggestion(name, frame.columns))
 
 
 def refuse_distributed(*given: object) -> None:
-    """Refuse what reading on this machine would silently collect from a cluster."""
+    """Refuse distributed data, which a local call would silently collect onto this machine."""
     for data in given:
         if _is(data, "pyspark.pandas", "DataFrame") or _is(data, "pyspark.pandas", "Series"):
-            raise NaivelyError("This is pandas on Spark. Pass frame.to_spark() instead.")
+            raise NaivelyError("This is pandas on Spark.", "Pass frame.to_spark() instead.")
         if _is(data, "dask.dataframe", "Series"):
             raise NaivelyError(
-                "A Dask Series would have to be collected. Pass the whole Dask DataFrame, and "
-                "the label and the weight as the names of its columns."
+                "A Dask Series would have to be collected.",
+                "Pass the whole Dask DataFrame, and the label and the weight as column names.",
             )
         if _is(data, "dask.dataframe", "DataFrame"):
-            raise _runs_here("Dask", "sample(frac=0.01).compute()")
+            raise _local_only("Dask", "sample(frac=0.01).compute()")
         if _is(data, "pyspark.sql", "DataFrame"):
-            raise _runs_here("Spark", "sample(0.01).toArrow()")
+            raise _local_only("Spark", "sample(0.01).toArrow()")
 
 
-def _runs_here(engine: str, sample: str) -> NaivelyError:
+def _local_only(engine: str, sample: str) -> NaivelyError:
     return NaivelyError(
-        f"This call runs on one machine, and would have to collect the whole {engine} DataFrame. "
+        f"This call runs on one machine, and would have to collect the whole {engine} DataFrame.",
         f"Pass a part that fits, such as frame.{sample}. On the cluster, use "
-        "naively.train, fit, partial_fit, forget, tune, predict, predict_proba or decide."
+        "naively.train, fit, partial_fit, forget, tune, predict, predict_proba or decide.",
     )
 
 
 def _is(data: object, module: str, name: str) -> bool:
-    # Nobody holds an instance of a class whose module is not loaded.
+    # If the module is not loaded, the data cannot be an instance of its class.
     return isinstance(data, getattr(sys.modules.get(module), name, ()))

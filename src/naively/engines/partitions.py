@@ -1,4 +1,4 @@
-"""What Dask and Spark do alike with the partitions of a frame."""
+"""The handling of partitions that Dask and Spark share."""
 
 from __future__ import annotations
 
@@ -20,13 +20,13 @@ _PROBE_ROWS = 100
 
 
 def batches_of(table: Any, origin: str, rows_before: int = 0) -> Iterator[Batch]:
-    """The batches of a pandas or an Arrow table, which messages place in `origin`."""
+    """The batches of a pandas or an Arrow table, with `origin` as their name in messages."""
     for batch in from_memory(table).batches():
         yield replace(batch, origin=origin, first_row=rows_before + batch.first_row)
 
 
-def first_look(first: Callable[[int], Any], origin: str) -> Batch:
-    """As many rows as one machine looks at, given a way to fetch the `first` so many."""
+def fetch_head(first: Callable[[int], Any], origin: str) -> Batch:
+    """The rows to infer column kinds from, as many as for local data. `first(n)` fetches n rows."""
     head = concatenate(list(batches_of(first(_PROBE_ROWS), origin)))
     if head.size < _PROBE_ROWS:
         return head
@@ -35,12 +35,12 @@ def first_look(first: Callable[[int], Any], origin: str) -> Batch:
 
 
 def predictions(shipped: bytes, batches: Iterable[Batch], threads: int) -> pa.Table:
-    """The table of predictions, from a pickled Decider that each process opens only once."""
-    return pa.Table.from_batches(_opened(shipped).tables(batches, threads))
+    """The table of predictions, from a pickled Decider that each process unpickles once."""
+    return pa.Table.from_batches(_unpickled(shipped).tables(batches, threads))
 
 
 @lru_cache(maxsize=2)
-def _opened(shipped: bytes) -> Decider:
+def _unpickled(shipped: bytes) -> Decider:
     decider: Decider = pickle.loads(shipped)
     return decider
 

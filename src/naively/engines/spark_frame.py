@@ -18,7 +18,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructType
 
 from naively.deciding.decider import Decider
-from naively.engines.partitions import batches_of, first_look, predictions
+from naively.engines.partitions import batches_of, fetch_head, predictions
 from naively.errors import NaivelyError
 from naively.sources import Batch
 from naively.training.data import Folded
@@ -36,15 +36,14 @@ class SparkFrame:
 
     def __init__(self, frame: Any) -> None:
         if frame.isStreaming:
-            raise NaivelyError(
-                "A streaming Spark DataFrame has no end. Pass each batch, from foreachBatch."
-            )
+            fix = "Pass each batch, from foreachBatch."
+            raise NaivelyError("A streaming Spark DataFrame has no end.", fix)
         self.columns: list[str] = frame.columns
         # mapInArrow looks columns up by name, and takes a dot for a field of a struct.
-        self._frame = frame.toDF(*_positions(len(self.columns)))
+        self._frame = frame.toDF(*(f"_{place}" for place in range(len(self.columns))))
 
     def head(self) -> Batch:
-        return first_look(self._first_rows, _NAME)
+        return fetch_head(self._first_rows, _NAME)
 
     def fold(
         self, job: Callable[[Iterable[Batch]], Folded], merge: Callable[[Folded, Folded], Folded]
@@ -74,10 +73,6 @@ class SparkFrame:
         return self._frame.coalesce(1).limit(count).toArrow().rename_columns(self.columns)
 
 
-def _positions(count: int) -> list[str]:
-    return [f"_{place}" for place in range(count)]
-
-
 def _read(
     names: list[str], tables: Iterable[pa.RecordBatch]
 ) -> Iterator[tuple[pa.RecordBatch, Iterator[Batch]]]:
@@ -91,7 +86,7 @@ def _read(
 def _run(
     job: Callable[[Iterable[Batch]], object], names: list[str], tables: Iterator[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
-    # A user's mistake is a result. Raised, it would be retried, and arrive as a stack trace.
+    # Return a user's error as the result: Spark would retry a raised one, and wrap it in a trace.
     try:
         result = job(batch for _, batches in _read(names, tables) for batch in batches)
     except NaivelyError as error:
@@ -105,20 +100,20 @@ def _combine(
     rows = (table.slice(row, 1) for table in tables for row in range(len(table)))
     first = list(islice(rows, 2))
     if len(first) < 2:
-        # Opening a large tally only to pack it again takes seconds.
+        # Unpickling a large tally only to pickle it again takes seconds.
         yield from first
     else:
-        yield _row(*reduce(partial(_merged, merge), map(_opened, chain(first, rows))))
+        yield _row(*reduce(partial(_merged, merge), map(_unpickled, chain(first, rows))))
 
 
-def _opened(row: pa.RecordBatch) -> tuple[int, object]:
+def _unpickled(row: pa.RecordBatch) -> tuple[int, object]:
     return row["partition"][0].as_py(), pickle.loads(row["packed"][0].as_buffer())
 
 
 def _merged(
     merge: Callable[[Any, Any], object], one: tuple[int, object], other: tuple[int, object]
 ) -> tuple[int, object]:
-    """Two results as one. Of two errors the earlier stands, whichever came in first."""
+    """Two results merged. Of two errors, the one from the lower partition wins."""
     if failed := [side for side in (one, other) if isinstance(side[1], NaivelyError)]:
         return min(failed, key=lambda side: side[0])
     try:

@@ -9,19 +9,19 @@ from fractions import Fraction
 
 from naively.display.blocks import Block, Table
 from naively.display.formatting import rounded, short, written
-from naively.errors import NaivelyError
+from naively.errors import Message, NaivelyError
 from naively.evidence.protocol import Part
 from naively.model import Model, prior_weights
-from naively.names import column_flag, shown
+from naively.names import shown
 
-# The digits of all classes' products together. Adding fractions takes time in their square.
+# A limit on the total digits of all classes' products: adding fractions takes quadratic time.
 _MAX_DIGITS = 100_000
-# A longer product is not written out.
+# A product with more factors than this is not written out.
 _WRITTEN_OUT = 12
 _LISTED = 40
-# Counts are kept in units of 2**-32. One that needs more than half of those bits was rounded.
-_FINEST = 2**16
-_LEAVE_OUT = "Leave out exact=True (--exact)."
+# Counts are kept in units of 2**-32. One with a larger denominator than this was rounded.
+_MAX_DENOMINATOR = 2**16
+_LEAVE_OUT = Message("Leave out {exact}.", exact=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,12 +33,12 @@ class Factor:
     total: Fraction
     smoothing: Fraction
     outcomes: int
-    # The repeats of a word. It is negative for a complement factor, whose counts are the others'.
+    # How often the word occurs. Negative in Complement NB, where counts are of the other classes.
     power: int
 
     @property
     def unreduced(self) -> tuple[Fraction, Fraction]:
-        """The two sides of the fraction. 0/0 is taken as 1/outcomes, its limit as α falls to 0."""
+        """The numerator and denominator. 0/0 is taken as 1/outcomes, its limit as α goes to 0."""
         below = self.total + self.smoothing * self.outcomes
         if not below:
             return Fraction(1), Fraction(self.outcomes)
@@ -56,10 +56,10 @@ class Factor:
 
 @dataclass(frozen=True, slots=True)
 class Working:
-    """Every number on the way from the counts to the posterior. Sequences go by class."""
+    """Every number on the way from the counts to the posterior. Sequences are by class."""
 
     classes: Sequence[str]
-    # In proportion to the prior.
+    # Proportional to the prior.
     weights: Sequence[Fraction]
     factors: Sequence[Sequence[Factor]]
     # For each bag of words: how often the row has each word.
@@ -92,7 +92,7 @@ class Working:
             lines.append([f"{len(rest):,} more factors", "", written(_product(rest))])
         terms = [str(factor) for factor in factors[: _WRITTEN_OUT + 1]]
         if self.draws:
-            orders = " × ".join(map(_orders, self.draws))
+            orders = " × ".join(map(_coefficient_formula, self.draws))
             lines.append(["multinomial coefficient", orders, written(self.coefficient)])
             terms.insert(0, written(self.coefficient))
         product = " × ".join(terms) if len(factors) <= _WRITTEN_OUT else "the product of the above"
@@ -106,13 +106,13 @@ def check_exact(model: Model) -> None:
     """Refuse a model whose numbers are not fractions of counts."""
     if not model.options.plain:
         raise NaivelyError(
-            "A tuned model's weights are not fractions of counts, so it has no exact working. "
-            "Train with plain=True (--plain) for the textbook classifier."
+            "A tuned model's weights are not fractions of counts, so it has no exact working.",
+            Message("Train with {plain} for the textbook classifier.", plain=True),
         )
 
 
 def work(model: Model, parts: Sequence[Part], draws: Sequence[Sequence[float]]) -> Working:
-    """The working for a row, from its parts that are evidence and its bags' repeats."""
+    """The working for a row, from its parts and the word counts of each multinomial column."""
     named = _single_factors(model, parts)
     classes = range(len(model.classes))
     factors = [[_factor(name, part, number) for name, part in named] for number in classes]
@@ -121,7 +121,7 @@ def work(model: Model, parts: Sequence[Part], draws: Sequence[Sequence[float]]) 
     for bag in repeats:
         coefficient *= Fraction(math.factorial(sum(bag)), math.prod(map(math.factorial, bag)))
 
-    read = _count if model.options.prior == "empirical" else _as_meant
+    read = _count if model.options.prior == "empirical" else _as_fraction
     given = prior_weights(model.options.prior, model.classes, model.tally.weights)
     weights = [read(weight) for weight in given.tolist()]
     whole = sum(weights)
@@ -137,7 +137,7 @@ def work(model: Model, parts: Sequence[Part], draws: Sequence[Sequence[float]]) 
 
 
 def _single_factors(model: Model, parts: Sequence[Part]) -> list[tuple[str, Part]]:
-    """The parts by name, with those that stand for many spelled out. Refuses too many."""
+    """The parts by name, with aggregates such as absent words expanded. Refuses too many."""
     if any(part.expand for part in parts):
         _check_size(len(model.classes) * sum(lexicon.size for lexicon in model.lexicons()))
     named: list[tuple[str, Part]] = []
@@ -149,8 +149,8 @@ def _single_factors(model: Model, parts: Sequence[Part]) -> list[tuple[str, Part
     digits = 0.0
     for _, part in named:
         if ratio := part.ratio:
-            below = (ratio.totals.max() + 1) * _as_meant(ratio.smoothing).denominator
-            below += _as_meant(ratio.smoothing).numerator * ratio.outcomes
+            below = (ratio.totals.max() + 1) * _as_fraction(ratio.smoothing).denominator
+            below += _as_fraction(ratio.smoothing).numerator * ratio.outcomes
             digits += part.times * len(model.classes) * math.log10(below + 1)
     _check_size(digits)
     return named
@@ -160,46 +160,49 @@ def _check_size(digits: float) -> None:
     if digits > _MAX_DIGITS:
         raise NaivelyError(
             f"The fractions for this row would have more than {_MAX_DIGITS:,} digits, as it has "
-            f"too many words, or the model too many words or classes. {_LEAVE_OUT}"
+            "too many words, or the model too many words or classes.",
+            _LEAVE_OUT,
         )
 
 
 def _factor(name: str, part: Part, number: int) -> Factor:
     ratio = part.ratio
     if ratio is None:
+        fix = "Leave it out of the row, train with {columns}, or leave out {exact}."
         raise NaivelyError(
-            f"Column {shown(part.column)} holds numbers, whose normal density is not a fraction. "
-            f"Leave it out of the row, train with {column_flag(part.column, 'category')}, or "
-            "leave out exact=True (--exact)."
+            f"Column {shown(part.column)} holds numbers, whose normal density is not a fraction.",
+            Message(fix, columns={part.column: "category"}, exact=True),
         )
     if not float(part.times).is_integer():
         raise NaivelyError(
             f"The row has {shown(part.value)} {part.times:g} times, and a power that is not whole "
-            f"is not a fraction. {_LEAVE_OUT}"
+            "is not a fraction.",
+            _LEAVE_OUT,
         )
     count, total = _count(ratio.counts[number]), _count(ratio.totals[number])
     power = ratio.power * int(part.times)
-    factor = Factor(name, count, total, _as_meant(ratio.smoothing), int(ratio.outcomes), power)
+    factor = Factor(name, count, total, _as_fraction(ratio.smoothing), int(ratio.outcomes), power)
     if power < 0 and not factor.unreduced[0]:
         raise NaivelyError(
             f"Only one class has {shown(part.value)}, so without smoothing its complement factor "
-            "divides by 0. Train with smoothing above 0, or leave out exact=True (--exact)."
+            "divides by 0.",
+            Message("Train with {smoothing} above 0, or leave out {exact}.", exact=True),
         )
     return factor
 
 
 def _count(count: float) -> Fraction:
     fraction = Fraction(count)
-    if fraction.denominator > _FINEST:
+    if fraction.denominator > _MAX_DENOMINATOR:
         raise NaivelyError(
             f"The model has a count of about {count:.6g}, and such counts are kept rounded, so "
-            "the fractions would not be exact. Train with whole weights and counts, or leave out "
-            "exact=True (--exact)."
+            "the fractions would not be exact.",
+            Message("Train with whole weights and counts, or leave out {exact}.", exact=True),
         )
     return fraction
 
 
-def _as_meant(number: float) -> Fraction:
+def _as_fraction(number: float) -> Fraction:
     """The fraction that a setting stands for: 0.1 is 1/10, and 0.3333333333333333 is 1/3."""
     simple = Fraction(number).limit_denominator(1000)
     return simple if float(simple) == number else Fraction(repr(number))
@@ -217,7 +220,7 @@ def _sums(factor: Factor) -> str:
     return f"({count} + {smoothing})/({total} + {added})"
 
 
-def _orders(repeats: Sequence[int]) -> str:
+def _coefficient_formula(repeats: Sequence[int]) -> str:
     if len(repeats) > _WRITTEN_OUT:
         return f"{sum(repeats)}!/(each word's repeats!)"
     return f"{sum(repeats)}!/({' '.join(f'{times}!' for times in repeats)})"
@@ -228,7 +231,7 @@ def _over(above: Fraction, below: Fraction) -> str:
 
 
 def _term(number: Fraction) -> str:
-    """One side of a fraction: 3, 3.1 or (10/3)."""
+    """A numerator or denominator: 3, 3.1 or (10/3)."""
     if number.denominator == 1:
         return written(number)
     decimal = repr(float(number))

@@ -1,4 +1,4 @@
-"""Taking one row's score apart, into the words and cells that it is the sum of."""
+"""Decomposing one row's score into a sum over its words and cells."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def explain(model: Model, row: Rows, *, exact: bool = False) -> Explanation:
     if exact:
         check_exact(model)
     posterior = model.posterior(row)
-    first, second = int(posterior.winners[0]), int(runners_up(posterior)[0])
+    first, second = posterior.winners.item(), runners_up(posterior.log, posterior.winners)[0].item()
     parts, draws, unused = _parts(model, row)
     logs = {f"{part.column}={part.value}": part.log for part in parts if part.log is not None}
 
@@ -41,7 +41,7 @@ def explain(model: Model, row: Rows, *, exact: bool = False) -> Explanation:
         coefficient: Number = working.coefficient
         numbers = working.prior, working.likelihood, working.posterior
     else:
-        log_coefficient = sum(map(_log_orders, draws))
+        log_coefficient = sum(map(_log_multinomial_coefficient, draws))
         with np.errstate(over="ignore"):
             coefficient = float(np.exp(log_coefficient))
             likelihood = np.exp(log_coefficient + table[1:].sum(axis=0))
@@ -70,8 +70,7 @@ def explain(model: Model, row: Rows, *, exact: bool = False) -> Explanation:
 
 
 def _parts(model: Model, row: Rows) -> tuple[list[Part], list[list[float]], list[Unused]]:
-    """A part for each word and cell that is evidence, the repeats in each multinomial bag, and
-    the rest of the row."""
+    """The parts that are evidence, each multinomial column's word counts, and what was unused."""
     merged: dict[tuple[str, str], Part] = {}
     draws: list[list[float]] = []
     unknown: list[Part] = []
@@ -86,12 +85,12 @@ def _parts(model: Model, row: Rows) -> tuple[list[Part], list[list[float]], list
             draws.append([part.times for part in parts])
         for part in parts:
             key = part.column, part.value
-            merged[key] = _together(merged[key], part) if key in merged else part
+            merged[key] = _summed(merged[key], part) if key in merged else part
     return list(merged.values()), draws, list(_unused(model, row, unknown, read))
 
 
-def _together(one: Part, other: Part) -> Part:
-    """Two sources' parts for one value. The counts shown are those of the first."""
+def _summed(one: Part, other: Part) -> Part:
+    """The sum of two sources' parts for one value. The counts shown are those of the first."""
     assert one.log is not None
     assert other.log is not None
     return replace(one, log=one.log + other.log)
@@ -103,19 +102,19 @@ def _reason(part: Part, log_odds: float, first: int, second: int) -> Reason:
     return Reason(part.column, part.value, log_odds, part.times, counts)
 
 
-def _log_orders(repeats: Sequence[float]) -> float:
-    """log n! / (n₁! n₂! …), the number of orders that the words could have come in."""
+def _log_multinomial_coefficient(repeats: Sequence[float]) -> float:
+    """log n! / (n₁! n₂! …), the number of possible orderings of the words."""
     return math.lgamma(sum(repeats) + 1) - math.fsum(math.lgamma(n + 1) for n in repeats)
 
 
 def _unused(model: Model, row: Rows, unknown: Sequence[Part], read: set[str]) -> Iterator[Unused]:
     """The unknown words, and the columns that are not among those `read` as evidence."""
-    thinned = model.options.min_count or model.compact or model.tally.pruned
+    pruned = model.options.min_count or model.compact or model.tally.pruned
     for part in unknown:
-        yield Unused(part.column, part.value, "unseen or rare" if thinned else "unseen")
-    said = read | {part.column for part in unknown}
+        yield Unused(part.column, part.value, "unseen or rare" if pruned else "unseen")
+    covered = read | {part.column for part in unknown}
     for column in model.schema.columns if model.schema.matrix_width is None else ():
-        if column.name not in said and (why := _why(model, row, column)):
+        if column.name not in covered and (why := _why(model, row, column)):
             value = row.cell(column.name, 0) if why == "unseen" else ""
             yield Unused(column.name, value, why)
     for name in row.extra:
@@ -131,7 +130,7 @@ def _why(model: Model, row: Rows, column: Column) -> str | None:
     if name in model.tuning.dropped:
         return "no weight"
     if kind == "counts":
-        # A count of 0 is as ordinary as a word that a text does not have.
+        # A count of 0 is like a word that a text lacks, and is not worth listing.
         return None
     if kind == "text":
         return "no words" if row.has_text(name)[0] else "empty"

@@ -11,7 +11,7 @@ import numpy as np
 
 from naively.arrays import Floats
 from naively.bayes_rule import Number
-from naively.display.blocks import Block, Printable, Table, as_json
+from naively.display.blocks import Block, Printable, Table, json_safe
 from naively.display.formatting import amount, short, some, written
 from naively.explaining.exact import Working
 from naively.explaining.reasons import Reason
@@ -19,13 +19,13 @@ from naively.options import Label
 from naively.tally.feature import EMPTY_CELL
 
 _REASONS = 15
-_RIVALS = 3
+_OTHER_CLASSES = 3
 _UNUSED = 8
 
 
 @dataclass(frozen=True, slots=True)
 class Unused:
-    """A word or cell of the row that was no evidence."""
+    """A word or cell of the row that gave no evidence, and why not."""
 
     column: str
     value: str
@@ -34,14 +34,15 @@ class Unused:
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Explanation(Printable):
-    """The answer for one row, and all that it rests on.
+    """The prediction for one row, and the evidence behind it. `NaiveBayes.explain` returns it.
 
-    The posterior is in proportion to prior × likelihood. The likelihood, P(row | class), is the
-    multinomial coefficient times the class's factors; as a float it is 0 for a long document.
+    The posterior is proportional to prior × likelihood. The likelihood, P(row | class), is the
+    multinomial coefficient times the class's factors; as a float it underflows to 0 for long text.
     A tuned model's factors are weighted, so only their ratios between classes mean anything.
 
     `log_odds` is that of `label` against `runner_up`: the sum of the prior's, the offsets' and
-    every reason's. If all classes have likelihood 0, it is 0.
+    every reason's. If all classes have likelihood 0, it is 0. `reasons` has the strongest first,
+    whichever class they favour. `runner_up` is None for a model with one class.
     """
 
     label: Label
@@ -51,12 +52,10 @@ class Explanation(Printable):
     coefficient: Number
     likelihood: dict[Label, Number]
     posterior: dict[Label, Number]
-    # None for a model with one class.
     runner_up: Label | None
     log_odds: float
     prior_log_odds: float
     offset_log_odds: float
-    # The strongest first, whichever class they favour.
     reasons: tuple[Reason, ...]
     unused: tuple[Unused, ...]
     _logs: dict[str, Floats]
@@ -76,9 +75,7 @@ class Explanation(Printable):
         }
 
     def to_dict(self) -> dict[str, Any]:
-        """As JSON can hold it: a fraction is text such as "125/611", and an infinity is "inf"."""
-        names = [name for name in self.__dataclass_fields__ if not name.startswith("_")]
-        return {name: as_json(getattr(self, name)) for name in [*names, "factors"]}
+        return super().to_dict() | {"factors": json_safe(self.factors)}
 
     def _blocks(self) -> list[Block]:
         blocks: list[Block] = [self._verdict()]
@@ -94,8 +91,8 @@ class Explanation(Printable):
         verdict = f"{short(self.label)}, with probability {_probability(self.probability)}"
         others = [label for label in self.posterior if label != self.label]
         others.sort(key=lambda label: (label != self.runner_up, -self.posterior[label]))
-        rivals = [f"{short(c)} {_probability(self.posterior[c])}" for c in others[:_RIVALS]]
-        verdict += f" (then {', '.join(rivals)})." if rivals else ": the model has no other class."
+        rest = [f"{short(c)} {_probability(self.posterior[c])}" for c in others[:_OTHER_CLASSES]]
+        verdict += f" (then {', '.join(rest)})." if rest else ": the model has no other class."
         return f"{verdict}\nNote: {self.note}." if self.note else verdict
 
     def _sum(self) -> Table:

@@ -9,28 +9,30 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from naively.arrays import Floats, Offsets, sums_by
+from naively.arrays import Floats, Ids, Offsets, sums_by
 from naively.display.formatting import short
 from naively.evidence.protocol import Evidence
 from naively.evidence.shapes import Lexicon
-from naively.model import Model, Posterior
+from naively.model import Model
 from naively.schema import Rows
 from naively.tally.feature import EMPTY_CELL, Feature
 
 _CELLS_AT_ONCE = 2**21
-# Less than this is what rounding leaves of evidence that is equal for two classes.
-_NOTHING = 1e-12
+# Smaller log odds are rounding error, from evidence that is equal for the two classes.
+_NEGLIGIBLE = 1e-12
 
 
 @dataclass(frozen=True, slots=True)
 class Reason:
-    """What one word or cell adds to the log odds of one class against another."""
+    """What one word or cell adds to the log odds of one class against another.
+
+    In an `Explanation`, `times` is how often a word occurs in the row (`log_odds` covers every
+    occurrence), and `counts` is how often each of the two classes had the value in training.
+    """
 
     column: str
     value: str
     log_odds: float
-    # An explanation also says how often a word is in the row (`log_odds` covers every time),
-    # and how often the two classes had the value in training.
     times: float = 1
     counts: tuple[float, float] | None = None
 
@@ -47,17 +49,21 @@ class _Found(NamedTuple):
     log_odds: Floats
 
 
-def runners_up(posterior: Posterior) -> Offsets:
-    """Each row's second class, which is the winner again only if the model has no other."""
-    # Classes that are ruled out still rank above the winner's own place.
-    log = posterior.log.clip(np.finfo(np.float64).min)
-    log[np.arange(len(log)), posterior.winners] = -np.inf
-    seconds: Offsets = log.argmax(axis=1)
-    return seconds
+def runners_up(log: Floats, first: Offsets | Ids, count: int = 1) -> list[Offsets]:
+    """Each row's `count` most probable classes other than `first`, in order.
+
+    A model with one class gives that class again.
+    """
+    # Clipping ranks a class of probability 0 above those that are already taken.
+    remaining, ranked = log.clip(np.finfo(np.float64).min), list[Offsets]()
+    for _ in range(count):
+        remaining[np.arange(len(log)), ranked[-1] if ranked else first] = -np.inf
+        ranked.append(remaining.argmax(axis=1))
+    return ranked
 
 
 def log_ratio(favoured: Floats, against: Floats) -> Floats:
-    """The difference of logarithms. What rules out both classes favours neither."""
+    """The difference of two log likelihoods. It is 0 where both are minus infinity."""
     with np.errstate(invalid="ignore"):
         return np.where(favoured == against, 0, favoured - against)
 
@@ -67,7 +73,7 @@ def reasons(
 ) -> list[list[Reason]]:
     """Each row's `most` strongest reasons for its class in `favoured` over that in `against`.
 
-    Under the Bernoulli model, a word's reason is for its being there instead of absent.
+    Under the Bernoulli model, a word's reason compares its presence with its absence.
     """
     lexicons = model.lexicons()
     # Sources that read the same columns give one reason together.
@@ -115,28 +121,28 @@ def _candidates(
         odds = np.empty(len(places))
         for start in range(0, len(terms), step):
             log = lexicon.log(terms[start : start + step])
-            its = np.flatnonzero(places // step == start // step)
-            line, of = places[its] - start, row[its]
-            odds[its] = log_ratio(log[line, favoured[of]], log[line, against[of]])
+            selected = np.flatnonzero(places // step == start // step)
+            line, of = places[selected] - start, row[selected]
+            odds[selected] = log_ratio(log[line, favoured[of]], log[line, against[of]])
         odds *= matrix.values
         entries, owners, fractions, names = lexicon.reader.attribute(rows, matrix)
         keys = row[entries] * len(names) + owners
         _, first, together = np.unique(keys, return_index=True, return_inverse=True)
-        # In the order of the text, which then settles ties.
+        # Keep the order of the text, which breaks ties between equally strong words.
         order = np.argsort(first)
         odds = sums_by(together, odds[entries] * fractions)[order]
         row, places = np.divmod(keys[first[order]], len(names))
-        its = np.flatnonzero(odds > _NOTHING)
-        words = np.array(names, object)[places[its]]
-        yield _Found(row[its], np.full(len(its), number), words, odds[its])
+        selected = np.flatnonzero(odds > _NEGLIGIBLE)
+        words = np.array(names, object)[places[selected]]
+        yield _Found(row[selected], np.full(len(selected), number), words, odds[selected])
 
     every = np.arange(rows.size)
     for number, group in enumerate(groups, len(lexicons)):
         log = np.sum([evidence.score(rows, threads)[0] for evidence in group], axis=0)
         odds = log_ratio(log[every, favoured], log[every, against])
-        its = np.flatnonzero(odds > _NOTHING)
-        source = np.full(len(its), number)
-        yield _Found(its, source, np.empty(len(its), object), odds[its])
+        selected = np.flatnonzero(odds > _NEGLIGIBLE)
+        source = np.full(len(selected), number)
+        yield _Found(selected, source, np.empty(len(selected), object), odds[selected])
 
 
 def _strongest(found: list[_Found], most: int) -> _Found:

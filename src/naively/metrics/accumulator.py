@@ -1,4 +1,4 @@
-"""Adding up how a model does on labelled rows, a batch at a time and in bounded memory."""
+"""Accumulating metrics over labelled rows, a batch at a time and in bounded memory."""
 
 from __future__ import annotations
 
@@ -28,24 +28,38 @@ _MISTAKES = 20
 
 
 def measure(model: Model, source: Source, threads: int = 1) -> Metrics:
-    """The figures of a model on labelled rows."""
-    card, unlabelled = MetricsAccumulator(model.classes), 0
+    """The metrics of a model on labelled rows."""
+    sums, unlabelled = MetricsAccumulator(model.classes), 0
     for rows in model.read(source.batches()):
         data = labelled(rows)
         unlabelled += data.unlabelled
         if data.rows.size:
-            posterior, truth = model.posterior(data.rows, threads), card.numbers(data.values)
-            card.add(
-                data.rows.batch, model.classes, posterior, truth[data.labels], data.weights_or_ones
-            )
-    if not card.total:
-        raise NaivelyError(f"{source.name} has no row to test on: one needs a label and a weight.")
+            posterior, truth = model.posterior(data.rows, threads), sums.numbers(data.values)
+            weights = data.weights_or_ones
+            sums.add(data.rows.batch, model.classes, posterior, truth[data.labels], weights)
+    if not sums.total:
+        cause = f"{source.name} has no row to test on."
+        raise NaivelyError(cause, "Give rows that have a label, and a weight above 0.")
     warn_of_unlabelled(source.name, unlabelled)
-    return card.metrics("Test")
+    return sums.metrics("Test")
+
+
+def reliability_sums(probability: Floats, weights: Floats, right: Floats) -> Floats:
+    """By bin of probability, the weighted sums of rows, probabilities and right answers."""
+    bins = np.minimum(probability * _BINS, _BINS - 1).astype(np.intp)
+    return np.array([np.bincount(bins, x, _BINS) for x in (weights, weights * probability, right)])
+
+
+def reliability_bins(sums: Floats) -> tuple[ReliabilityBin, ...]:
+    return tuple(
+        ReliabilityBin(at / _BINS, (at + 1) / _BINS, rows, claimed / rows, right / rows)
+        for at, (rows, claimed, right) in enumerate(sums.T.tolist())
+        if rows
+    )
 
 
 class MetricsAccumulator:
-    """Running sums over rows that models of these classes, or of some of them, have scored."""
+    """Running sums over scored rows. Each model that scores them may lack some of the classes."""
 
     def __init__(self, classes: Classes) -> None:
         self._classes = classes
@@ -55,12 +69,12 @@ class MetricsAccumulator:
         self.total = self._squares = self._loss = self._unseen = 0.0
         self._confusion: Counter[tuple[int, int]] = Counter()
         self._bins = np.zeros((3, _BINS))
-        self._cuts = np.zeros((len(_THRESHOLDS), 2))
+        self._answered = np.zeros((len(_THRESHOLDS), 2))
         self._ranking = RankingSample(len(classes))
         self._mistakes: list[tuple[float, Mistake]] = []
 
     def numbers(self, labels: Sequence[Label]) -> Ids:
-        """The number under which each label is scored."""
+        """Each label's class number. A label that is new gets the next number."""
         for label in labels:
             if self._numbers.setdefault(canonical(label), len(self._labels)) == len(self._labels):
                 self._labels.append(label)
@@ -69,7 +83,7 @@ class MetricsAccumulator:
     def add(
         self, batch: Batch, classes: Classes, posterior: Posterior, truth: Ids, weights: Floats
     ) -> None:
-        """Add the posterior of a model with `classes`. `truth` is in this scorecard's numbers."""
+        """Add the posterior of a model with `classes`. `truth` is as `numbers` gives it."""
         self._unseen += weights[~np.isin(truth, self._classes.find(classes))].sum()
         posterior = self.widened(posterior, classes)
         right = weights * (posterior.winners == truth)
@@ -81,16 +95,15 @@ class MetricsAccumulator:
         pairs, places = np.unique(posterior.winners << 32 | truth, return_inverse=True)
         for pair, rows in zip(pairs.tolist(), np.bincount(places, weights).tolist(), strict=True):
             self._confusion[pair & 0xFFFFFFFF, pair >> 32] += rows
-        bins = np.minimum(probability * _BINS, _BINS - 1).astype(np.intp)
-        self._bins += [np.bincount(bins, x, _BINS) for x in (weights, weights * probability, right)]
-        for sums, threshold in zip(self._cuts, _THRESHOLDS, strict=True):
+        self._bins += reliability_sums(probability, weights, right)
+        for sums, threshold in zip(self._answered, _THRESHOLDS, strict=True):
             answered = Rule(threshold).answers(posterior, probability)
             sums += weights @ answered, right @ answered
         self._ranking.add(log_odds(posterior), truth, weights)
         self._keep_mistakes(batch, posterior, truth, probability)
 
     def widened(self, posterior: Posterior, classes: Classes) -> Posterior:
-        """A posterior over `classes` as one over all of them, with no belief in the others."""
+        """A posterior over `classes`, extended to all classes with probability 0 for the rest."""
         if classes == self._classes:
             return posterior
         columns = self._classes.find(classes).astype(np.int64)
@@ -111,7 +124,7 @@ class MetricsAccumulator:
             method=method,
             rows=total,
             accuracy=accuracy,
-            # Kish's effective size: heavy rows make a mean less certain, in any unit.
+            # Kish's effective sample size: uneven weights widen the interval, at any scale.
             interval=interval(accuracy, total**2 / self._squares),
             baseline=majority.support / total,
             majority=majority.label,
@@ -122,21 +135,17 @@ class MetricsAccumulator:
             unseen=float(self._unseen),
             classes=classes,
             confusion=confusion,
-            reliability=tuple(
-                ReliabilityBin(at / _BINS, (at + 1) / _BINS, size, said / size, correct / size)
-                for at, (size, said, correct) in enumerate(self._bins.T.tolist())
-                if size
-            ),
+            reliability=reliability_bins(self._bins),
             coverage=tuple(
                 CoveragePoint(least, min(size / total, 1), correct / size)
-                for least, (size, correct) in zip(_THRESHOLDS, self._cuts.tolist(), strict=True)
+                for least, (size, correct) in zip(_THRESHOLDS, self._answered.tolist(), strict=True)
                 if size
             ),
             mistakes=tuple(mistake for _, mistake in self._mistakes),
         )
 
     def _by_class(self) -> tuple[ClassMetrics, ...]:
-        """The figures of each class that has rows, or was predicted."""
+        """The metrics of each class that has rows, or was predicted."""
         sums = np.zeros((len(self._labels), 2))
         for (actual, predicted), rows in self._confusion.items():
             sums[actual, 0] += rows
@@ -161,7 +170,7 @@ class MetricsAccumulator:
             wrong = wrong[margins[wrong] > self._mistakes[-1][0]]
         for row in wrong[np.argsort(-margins[wrong], kind="stable")[:_MISTAKES]].tolist():
             label, predicted = self._labels[truth[row]], self._labels[posterior.winners[row]]
-            place, sureness = batch.place(row), float(probability[row])
-            mistake = Mistake(place, label, predicted, sureness, batch.take([row]))
+            place, confidence = batch.place(row), float(probability[row])
+            mistake = Mistake(place, label, predicted, confidence, batch.take([row]))
             self._mistakes.append((margins[row], mistake))
         self._mistakes = sorted(self._mistakes, key=lambda kept: -kept[0])[:_MISTAKES]

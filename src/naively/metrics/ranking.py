@@ -29,7 +29,7 @@ def roc_auc(scores: Floats, positive: Mask, weights: Floats) -> float | None:
 
 
 class RankingSample:
-    """Keeps rows' scores. Each time that they outgrow the bound, a random half goes."""
+    """Keeps rows' scores. Whenever they outgrow the bound, a random half is dropped."""
 
     def __init__(self, classes: int) -> None:
         self._classes = classes
@@ -40,8 +40,8 @@ class RankingSample:
         self._parts: list[Floats] = []
 
     def add(self, scores: Floats, truth: Ids, weights: Floats) -> None:
-        lots = self._random.random(len(truth))
-        self._parts.append(np.column_stack([lots, truth, weights, scores])[lots < self._share])
+        draws = self._random.random(len(truth))
+        self._parts.append(np.column_stack([draws, truth, weights, scores])[draws < self._share])
         self._size += self._parts[-1].size
         while self._size > _MAX_SCORES:
             self._share /= 2

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 from naively.display.blocks import Block, Printable, Table
 from naively.display.formatting import amount, counted, inert, short
 from naively.options import Label
-from naively.sources import Batch
+from naively.sources import Batch, concatenate
 
 _LISTED_CLASSES = 40
 _MATRIX_CLASSES = 12
@@ -30,7 +29,7 @@ class ClassMetrics:
 
 @dataclass(frozen=True, slots=True)
 class ReliabilityBin:
-    """The answers given with a probability from `low` to `high`: its mean, and the share right."""
+    """One bin of a reliability diagram. `probability` is the mean of those predicted in it."""
 
     low: float
     high: float
@@ -59,7 +58,7 @@ class Mistake:
 
 @dataclass(frozen=True, slots=True)
 class Duplicates:
-    """The rows that had a copy in training, and the figures had no such copy been counted."""
+    """The rows that had a copy in training, and the metrics without those copies."""
 
     share: float
     accuracy: float
@@ -75,81 +74,66 @@ class Duplicates:
 
 @dataclass(frozen=True, repr=False)
 class Metrics(Printable):
-    """The result of `NaiveBayes.test` and `naively.evaluate`. docs/decisions.md defines each."""
+    """What `NaiveBayes.test` and `naively.evaluate` return. Rows count by their weights.
+
+    Attributes:
+        accuracy, interval: The share of right answers, and its 95% Wilson interval.
+        baseline, majority: The accuracy of always answering the most common class, and that class.
+        log_loss: The mean of -ln P(true class).
+        macro_f1, auc: F1 and one-vs-rest ROC AUC, averaged over the classes.
+        ece: The expected calibration error, over the bins in `reliability`.
+        unseen: The rows of a class that was not in training. They count as mistakes.
+        classes: Each class's `label`, `support`, `precision`, `recall`, `f1` and `auc`.
+        confusion: `{actual: {predicted: rows}}`, without the zeros.
+        reliability: By bin of predicted probability, its mean and the accuracy.
+        coverage: By `min_probability`, the share of rows answered and the precision on them.
+        mistakes: The wrong answers with the highest confidence, the highest first.
+        duplicates: From `evaluate`, the effect of rows that have a copy in training, if any do.
+    """
 
     method: str
     rows: float
     accuracy: float
     interval: tuple[float, float]
-    # The accuracy of always answering `majority`, the most common class of these rows.
     baseline: float
     majority: Label
     log_loss: float
     macro_f1: float
     auc: float | None
     ece: float
-    # Rows of a class that their model had never seen. They count as mistakes.
     unseen: float
     classes: tuple[ClassMetrics, ...]
-    # By actual class, then by predicted class, without the zeros.
     confusion: dict[Label, dict[Label, float]]
     reliability: tuple[ReliabilityBin, ...]
     coverage: tuple[CoveragePoint, ...]
-    # The surest first.
     mistakes: tuple[Mistake, ...]
     duplicates: Duplicates | None = None
-
-    def to_dict(self) -> dict[str, Any]:
-        return vars(self) | {
-            "interval": list(self.interval),
-            "classes": [asdict(each) for each in self.classes],
-            "confusion": {
-                str(actual): {str(predicted): rows for predicted, rows in line.items()}
-                for actual, line in self.confusion.items()
-            },
-            "reliability": [asdict(each) for each in self.reliability],
-            "coverage": [asdict(each) for each in self.coverage],
-            "mistakes": [
-                {key: getattr(each, key) for key in ("place", "label", "predicted", "probability")}
-                for each in self.mistakes
-            ],
-            "duplicates": self.duplicates and asdict(self.duplicates),
-        }
 
     def _blocks(self) -> Iterator[Block]:
         yield self._headline()
         if self.unseen:
-            yield f"Counted as wrong: {counted(self.unseen, 'row')} of a class not in training."
+            yield unseen_note(self)
         if self.duplicates:
             yield str(self.duplicates)
         yield self._by_class()
         if len(self.classes) <= _MATRIX_CLASSES:
             yield self._matrix()
         elif self.mistakes:
-            yield self._confusions()
-        yield Table(
-            ["probability", "rows", "claimed", "right"],
-            [
-                [
-                    f"{b.low:.1f} to {b.high:.1f}",
-                    amount(b.rows),
-                    *_shares(b.probability, b.accuracy),
-                ]
-                for b in self.reliability
-            ],
-            "<>",
-            "Reliability: how often an answer of each probability is right",
-        )
+            pairs = most_confused(self)[:_LISTED_CONFUSIONS]
+            rows = [[short(actual), short(predicted), amount(n)] for actual, predicted, n in pairs]
+            yield Table(["actual", "predicted", "rows"], rows, "<<>", "The most common confusions")
+        rows = [
+            [f"{b.low:.1f} to {b.high:.1f}", amount(b.rows), *_shares(b.probability, b.accuracy)]
+            for b in self.reliability
+        ]
+        title = "Reliability: how often an answer of each probability is right"
+        yield Table(["probability", "rows", "claimed", "right"], rows, "<>", title)
         if self.coverage:
-            yield Table(
-                ["min probability", "answered", "right"],
-                [
-                    [f"{c.min_probability:g}", *_shares(c.coverage, c.precision)]
-                    for c in self.coverage
-                ],
-                "<>",
-                "Precision against coverage",
-            )
+            rows = [
+                [f"{c.min_probability:g}", *_shares(c.coverage, c.precision)] for c in self.coverage
+            ]
+            title = "Precision against coverage"
+            yield Table(["min probability", "answered", "right"], rows, "<>", title)
 
     def _headline(self) -> str:
         low, high = self.interval
@@ -165,13 +149,12 @@ class Metrics(Printable):
         return "\n".join(lines)
 
     def _by_class(self) -> Table:
-        classes, title = list(self.classes), ""
-        if len(classes) > _LISTED_CLASSES:
-            title = f"The {_LISTED_CLASSES} of {len(classes):,} classes with the most rows missed"
-            classes.sort(key=lambda each: each.support * ((each.recall or 0) - 1))
+        classes, title = most_missed(self, _LISTED_CLASSES), ""
+        if len(classes) < len(self.classes):
+            title = f"The {len(classes)} of {len(self.classes):,} classes with the most rows missed"
         rows = [
             [short(c.label), amount(c.support), *map(_ratio, (c.precision, c.recall, c.f1, c.auc))]
-            for c in classes[:_LISTED_CLASSES]
+            for c in classes
         ]
         return Table(["class", "rows", "precision", "recall", "F1", "AUC"], rows, "<>", title)
 
@@ -187,16 +170,27 @@ class Metrics(Printable):
         ]
         return Table(["", *header], rows, "<>", "Confusion: actual down, predicted across")
 
-    def _confusions(self) -> Table:
-        wrong = [
-            (rows, actual, predicted)
-            for actual, line in self.confusion.items()
-            for predicted, rows in line.items()
-            if predicted != actual
-        ]
-        wrong.sort(key=lambda pair: -pair[0])
-        rows = [[short(a), short(p), amount(n)] for n, a, p in wrong[:_LISTED_CONFUSIONS]]
-        return Table(["actual", "predicted", "rows"], rows, "<<>", "The most common confusions")
+
+def most_missed(metrics: Metrics, most: int) -> Sequence[ClassMetrics]:
+    """Every class or, if there are more than `most`, those with the most false negatives."""
+    if len(metrics.classes) <= most:
+        return metrics.classes
+    return sorted(metrics.classes, key=lambda each: each.support * ((each.recall or 0) - 1))[:most]
+
+
+def most_confused(metrics: Metrics) -> list[tuple[Label, Label, float]]:
+    """The actual class, predicted class and rows of each kind of mistake, the most common first."""
+    cells = ((a, p, rows) for a, line in metrics.confusion.items() for p, rows in line.items())
+    return sorted((cell for cell in cells if cell[0] != cell[1]), key=lambda cell: -cell[2])
+
+
+def unseen_note(metrics: Metrics) -> str:
+    return f"Counted as wrong: {counted(metrics.unseen, 'row')} of a class not in training."
+
+
+def rows_of(mistakes: Sequence[Mistake]) -> Batch:
+    """The input rows on which these mistakes were made."""
+    return concatenate([mistake._row for mistake in mistakes])
 
 
 def _shares(*shares: float) -> list[str]:

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from naively.arrays import Floats, Ids, Mask
-from naively.errors import NaivelyError, warn
+from naively.errors import Message, NaivelyError, warn
 from naively.evidence.protocol import LeftOut
 from naively.metrics.accumulator import MetricsAccumulator
 from naively.metrics.results import Duplicates, Metrics
@@ -31,8 +31,9 @@ from naively.training.pipeline import (
 from naively.training.row_index import RowIndex, Subset, rereading
 from naively.tuning.leave_one_out import log_losses
 
-# Copies are worth a warning from this share of rows, and this gain in accuracy or in log loss.
-_COPIED, _MORE_ACCURATE, _LESS_LOSS = 0.01, 0.001, 0.95
+# Duplicates get a warning if this share of rows has one in training, and they either add this much
+# accuracy or multiply the log loss by less than this.
+_DUPLICATED, _ACCURACY_GAIN, _LOSS_RATIO = 0.01, 0.001, 0.95
 
 
 def cross_validate(
@@ -44,13 +45,13 @@ def cross_validate(
     time: str | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Metrics:
-    """The pooled figures of rows that are each scored by a model which never saw them."""
+    """The metrics of the out-of-fold predictions, pooled over all folds."""
     check_roles({"label": task.label, "weight": task.weight, "group": group, "time": time})
-    dividers = [name for name in (group, time) if name is not None]
-    task, kinds = _without_kinds(task, dividers)
+    split_by = [name for name in (group, time) if name is not None]
+    task, kinds = _without_kinds(task, split_by)
     splitting = Splitting(folds, group, time, kinds.get(time), task.options.missing)
     with rereading(source) as source:
-        features = Without(source, dividers)
+        features = Without(source, split_by)
         head, index = _indexed(features, task)
         warn_of_unlabelled(source.name, index.unlabelled)
         method, folds, splits = splitting.splits(source, index)
@@ -58,8 +59,8 @@ def cross_validate(
         for number, (training, test) in enumerate(splits, 1):
             if not training.any():
                 raise NaivelyError(
-                    f"Fold {number} has no rows to train on: every earlier row shares a group "
-                    "with it. Give group or time alone, or fewer folds."
+                    f"Fold {number} has no rows to train on: every earlier row shares its groups.",
+                    Message("Give {group} or {time} alone, or lower {folds}."),
                 )
             classes = Classes(index.classes[n] for n in np.unique(index.labels[training]))
             model = train(_Fold(Subset(features, training), head), _for_classes(task, classes))
@@ -70,7 +71,7 @@ def cross_validate(
 
 
 class _Fold(Local):
-    """Training rows, whose columns take their kinds from all the data so that test rows fit."""
+    """A fold's training rows. Column kinds come from all the data, so that test rows parse."""
 
     def __init__(self, source: Source, head: Batch) -> None:
         super().__init__(source)
@@ -81,11 +82,11 @@ class _Fold(Local):
 
 
 class _Pool:
-    """The scores of the folds' test rows, and what their copies in training added to them."""
+    """The scores of the folds' test rows, and what duplicates in training add to them."""
 
     def __init__(self, source: Source, index: RowIndex, threads: int) -> None:
         self._source, self._index, self._threads = source, index, threads
-        self._card = MetricsAccumulator(index.classes)
+        self._accumulator = MetricsAccumulator(index.classes)
         self._copied = 0.0
         self._gains = np.zeros(2)
 
@@ -95,46 +96,44 @@ class _Pool:
         for rows, positions in subset.numbered(model.read(subset.batches())):
             truth, weights = index.labels[positions], index.weights[positions]
             posterior = model.posterior(rows, self._threads)
-            self._card.add(rows.batch, model.classes, posterior, truth, weights)
+            self._accumulator.add(rows.batch, model.classes, posterior, truth, weights)
             left_out = leave_out(rows, positions)
             if len(some := np.flatnonzero(left_out.own.any(axis=1))):
                 rows = Rows(model.schema, rows.batch.take(some))
                 left_out = LeftOut(rows, left_out.labels[some], left_out.own[some])
-                alone = model.posterior_leave_one_out(left_out, self._threads)
-                gains = self._marks(model, posterior, truth)[:, some]
-                gains -= self._marks(model, alone, truth[some])
+                without_copies = model.posterior_leave_one_out(left_out, self._threads)
+                gains = self._right_and_loss(model, posterior, truth)[:, some]
+                gains -= self._right_and_loss(model, without_copies, truth[some])
                 self._gains += gains @ weights[some]
                 self._copied += weights[some].sum()
 
     def metrics(self, method: str) -> Metrics:
-        metrics = self._card.metrics(method)
+        metrics = self._accumulator.metrics(method)
         if not self._copied:
             return metrics
         accuracy, loss = np.array([metrics.accuracy, metrics.log_loss]) - self._gains / metrics.rows
         share = float(self._copied / metrics.rows)
         copies = Duplicates(share, float(np.clip(accuracy, 0, 1)), max(float(loss), 0))
-        if share >= _COPIED and (
-            metrics.accuracy - accuracy >= _MORE_ACCURATE or metrics.log_loss < _LESS_LOSS * loss
+        if share >= _DUPLICATED and (
+            metrics.accuracy - accuracy >= _ACCURACY_GAIN or metrics.log_loss < _LOSS_RATIO * loss
         ):
             warn(
-                f"Duplicate rows inflate the figures. {copies} Remove the repeats, or keep them in "
-                "one fold with group (--group)."
+                f"Duplicate rows inflate the metrics. {copies}",
+                Message("Remove the repeats, or keep them in one fold with {group}."),
             )
         return replace(metrics, duplicates=copies)
 
-    def _marks(self, model: Model, posterior: Posterior, truth: Ids) -> Floats:
+    def _right_and_loss(self, model: Model, posterior: Posterior, truth: Ids) -> Floats:
         """Whether each row is right, and its loss."""
-        posterior = self._card.widened(posterior, model.classes)
+        posterior = self._accumulator.widened(posterior, model.classes)
         return np.array([posterior.winners == truth, log_losses(posterior, truth)])
 
 
 def _without_kinds(task: Task, names: list[str]) -> tuple[Task, dict[str | None, str]]:
     """The task without the kinds that the user gave these columns, and those kinds."""
     if task.like and (used := match(names, task.like.schema.used)):
-        raise NaivelyError(
-            f"Column {min(used)!r} divides the rows, so it cannot be a feature, but the model in "
-            "like (--like) reads it. Train that model without it."
-        )
+        cause = "Column {!r} divides the rows, so it cannot be a feature, but {like} reads it."
+        raise NaivelyError(Message(cause, min(used)), "Train that model without it.")
     columns = task.options.columns
     if not isinstance(columns, dict):
         return task, {}
@@ -145,7 +144,7 @@ def _without_kinds(task: Task, names: list[str]) -> tuple[Task, dict[str | None,
 
 
 def _indexed(source: Source, task: Task) -> tuple[Batch, RowIndex]:
-    """Rows that show every column's kind, and the survey of all rows."""
+    """Enough rows to infer every column's kind, and the index of all rows."""
     data = Local(source)
 
     def work(schema: Schema, seen: Batch) -> tuple[Batch, RowIndex]:

@@ -14,7 +14,7 @@ from naively.training.row_index import RowIndex
 def by_group(index: RowIndex, groups: Offsets, folds: int) -> Ids:
     """Each row's fold, or -1 if it does not count. `groups` numbers the usable rows' groups.
 
-    Groups are dealt, the largest first and then class by class, to the fold with the fewest rows.
+    Each group is assigned to the fold with the fewest rows so far, in order of size and then class.
     When every row is its own group, that is stratification.
     """
     labels, sizes = index.labels[index.usable], np.bincount(groups)
@@ -26,21 +26,21 @@ def by_group(index: RowIndex, groups: Offsets, folds: int) -> Ids:
     order = np.lexsort((shuffled, rarest, -sizes))
 
     loads = [(0, fold) for fold in range(folds)]
-    dealt = np.empty(len(sizes), np.int32)
+    assigned = np.empty(len(sizes), np.int32)
     for group, size in zip(order.tolist(), sizes[order].tolist(), strict=True):
-        load, dealt[group] = loads[0]
+        load, assigned[group] = loads[0]
         heapq.heapreplace(loads, (load + size, loads[0][1]))
-    return _spread(index, dealt[groups])
+    return _for_all_rows(index, assigned[groups])
 
 
-def singly(index: RowIndex) -> Offsets:
-    """A group for each usable row, numbered by content so that the file's order plays no part."""
+def one_group_per_row(index: RowIndex) -> Offsets:
+    """A group for each usable row, numbered by content so that row order does not matter."""
     keys = [array[index.usable] for array in (index.weights, index.labels, index.hashes)]
     return np.argsort(np.lexsort(keys))
 
 
 def by_time(index: RowIndex, times: Floats, folds: int) -> Ids:
-    """Each row's period, from 0 to `folds`. Periods are about as large, and never part one time."""
+    """Each row's period, from 0 to `folds`. Sizes are near equal, and equal times stay together."""
     _, moments, sizes = np.unique(times, return_inverse=True, return_counts=True)
     before = np.cumsum(sizes) - sizes
     starts: list[int] = []
@@ -48,19 +48,19 @@ def by_time(index: RowIndex, times: Floats, folds: int) -> Ids:
         even = int(np.searchsorted(before, len(times) * period / (folds + 1)))
         earliest, latest = starts[-1] + 1 if starts else 1, len(sizes) - 1 - (folds - period)
         starts.append(min(max(even, earliest), latest))
-    return _spread(index, np.searchsorted(starts, moments, "right").astype(np.int32))
+    return _for_all_rows(index, np.searchsorted(starts, moments, "right").astype(np.int32))
 
 
-def each_against_the_rest(dealt: Ids, folds: int) -> Iterator[tuple[Mask, Mask]]:
+def k_fold_splits(assigned: Ids, folds: int) -> Iterator[tuple[Mask, Mask]]:
     """The training rows and the test rows of each fold."""
     for fold in range(folds):
-        yield (dealt >= 0) & (dealt != fold), dealt == fold
+        yield (assigned >= 0) & (assigned != fold), assigned == fold
 
 
-def each_after_the_past(
+def time_series_splits(
     periods: Ids, folds: int, groups: Offsets | None
 ) -> Iterator[tuple[Mask, Mask]]:
-    """Each period but the first, after the rows before it that share no group with it."""
+    """Tests each period but the first, training on earlier rows that share no group with it."""
     usable = periods >= 0
     for period in range(1, folds + 1):
         training, test = usable & (periods < period), periods == period
@@ -69,7 +69,7 @@ def each_after_the_past(
         yield training, test
 
 
-def _spread(index: RowIndex, of_usable: Ids) -> Ids:
+def _for_all_rows(index: RowIndex, of_usable: Ids) -> Ids:
     every = np.full(len(index.labels), -1, np.int32)
     every[index.usable] = of_usable
     return every

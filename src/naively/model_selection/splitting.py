@@ -11,8 +11,8 @@ import numpy as np
 
 from naively.arrays import Floats, Mask, Offsets
 from naively.display.formatting import counted
-from naively.errors import NaivelyError
-from naively.model_selection import folds as dealing
+from naively.errors import Message, NaivelyError
+from naively.model_selection import folds as assignment
 from naively.names import fold, match, shown
 from naively.options import checked_count
 from naively.schema import Rows, infer_schema
@@ -70,27 +70,25 @@ class Splitting:
             times = self._times(usable, self.time)
             moments = len(np.unique(times))
             folds = self._folds(moments - 1, 1, counted(moments, "different time"))
-            splits = dealing.each_after_the_past(
-                dealing.by_time(index, times, folds), folds, groups
-            )
+            periods = assignment.by_time(index, times, folds)
+            splits = assignment.time_series_splits(periods, folds, groups)
             return f"{method.format(folds)} in the order of {shown(self.time)}{by}", folds, splits
-        groups = dealing.singly(index) if groups is None else groups
+        groups = assignment.one_group_per_row(index) if groups is None else groups
         most = int(groups.max()) + 1
         folds = self._folds(most, 2, counted(most, "group" if by else "labelled row"))
-        splits = dealing.each_against_the_rest(dealing.by_group(index, groups, folds), folds)
+        splits = assignment.k_fold_splits(assignment.by_group(index, groups, folds), folds)
         return method.format(folds) + by, folds, splits
 
     def _folds(self, most: int, least: int, has: str) -> int:
         if most < least:
             raise NaivelyError(f"Cross-validation needs two or more, and the data has {has}.")
         if self.folds is not None and self.folds > most:
-            raise NaivelyError(
-                f"folds is {self.folds}, but the data has {has}. Give {most} or less."
-            )
+            cause = Message("{folds} is {}, but the data has {}.", self.folds, has)
+            raise NaivelyError(cause, f"Give {most} or less.")
         return int(self.folds or min(_FOLDS, most))
 
     def _groups(self, source: Source, name: str) -> Offsets:
-        """Groups numbered in the order of their names. A row with an empty cell is on its own."""
+        """Groups numbered in order of name. A row with an empty cell is its own group."""
         column = coded(_column(source, name, "group").columns[name], self.missing)
         ranks = np.argsort(np.argsort(np.array(column.values, object)))
         groups, empty = np.append(ranks, -1)[column.codes], column.codes < 0
@@ -105,21 +103,21 @@ class Splitting:
         kind = None if self.time_kind == "ignore" else self.time_kind
         schema = infer_schema(batch, label=None, columns=kind, missing=self.missing)
         if kind is None and schema.columns[0].kind != "date":
-            # Numbers that count up, or take few values, are not taken for numbers unasked.
+            # Inference reads a counter as an id, and few distinct numbers as a category.
             with suppress(NaivelyError):
                 numbers = infer_schema(batch, label=None, columns="number", missing=self.missing)
                 Rows(numbers, batch).numbers(name)
                 schema = numbers
         if schema.columns[0].kind not in ("date", "number"):
-            raise NaivelyError(
-                f"time (--time) needs dates or numbers, but column {shown(name)} holds values such "
-                f"as {shown(Rows(schema, batch).cell(name, 0))}. Write them as in 2024-12-31."
-            )
+            cause = "{time} needs dates or numbers, but column {} holds values such as {}."
+            example = shown(Rows(schema, batch).cell(name, 0))
+            raise NaivelyError(Message(cause, shown(name), example), "Write them as in 2024-12-31.")
         times = Rows(schema, batch).numbers(name)
         if np.isnan(times).any():
+            cause = "{}: column {} is empty, and {time} needs a time on every row."
             raise NaivelyError(
-                f"{batch.place(int(np.isnan(times).argmax()))}: column {shown(name)} is empty, "
-                "and time (--time) needs a time on every row. Fill it in, or delete the row."
+                Message(cause, batch.place(int(np.isnan(times).argmax())), shown(name)),
+                "Fill it in, or delete the row.",
             )
         return times
 
@@ -129,13 +127,12 @@ def check_roles(roles: dict[str, str | None]) -> None:
     taken: dict[str, str] = {}
     for role, name in roles.items():
         if name is not None and taken.setdefault(fold(name), role) != role:
-            raise NaivelyError(
-                f"Column {shown(name)} cannot be both the {taken[fold(name)]} and the {role}."
-            )
+            cause = f"Column {shown(name)} cannot be both the {taken[fold(name)]} and the {role}."
+            raise NaivelyError(cause, "Give each its own column.")
 
 
 def _column(source: Source, name: str, role: str) -> Batch:
-    """One column of every row. Only dicts may leave it out, and then not all of them."""
+    """One column of every row. If the rows are dicts, some may lack it, but not all."""
     parts, found = [], False
     for batch in source.batches():
         key = match([name], batch.columns).get(name) if batch.ragged else None

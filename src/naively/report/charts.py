@@ -1,4 +1,4 @@
-"""Small SVG charts. Which side a mark is on always says what its colour says."""
+"""Small SVG charts. Colour is never the only cue: a mark's side carries the same meaning."""
 
 from __future__ import annotations
 
@@ -7,8 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from naively.metrics.results import ReliabilityBin
-from naively.report.markup import Content, Html, at, joined, tag
-from naively.report.wording import DECISIVE, factor, percent
+from naively.report.markup import DECISIVE, Content, Html, at, factor, joined, percent, tag
 
 _REACHES = (2.25, 4, 9, 25, 100)
 
@@ -21,7 +20,7 @@ class Scale:
 
     @classmethod
     def holding(cls, log_odds: Iterable[float]) -> Scale:
-        """The shortest scale that holds these, of those with round numbers half way along."""
+        """The shortest scale that holds these. Every scale has round numbers at its ticks."""
         most = max(map(abs, log_odds), default=0)
         return cls(next((r for r in map(math.log, _REACHES) if r >= most), DECISIVE))
 
@@ -34,7 +33,7 @@ class Scale:
 
 
 def side(log_odds: float) -> str:
-    """The class that colours a mark."""
+    """The CSS class that colours a mark."""
     return "for" if log_odds > 0 else "against"
 
 
@@ -44,18 +43,18 @@ def meter(share: float) -> Html:
 
 
 def bars(scale: Scale, lines: Iterable[tuple[Content, float, str | None]]) -> Html:
-    """Bars to the left and right of no effect, from names, log odds and what to say on hover."""
+    """Bars to the left and right of no effect, from names, log odds and tooltips."""
     rows = []
     for label, log_odds, hint in lines:
         start, end = sorted((0.5, scale.place(log_odds)))
         bar = tag(f"rect.{side(log_odds)}", x=at(start), width=at(end - start), y=4, height=14)
-        chart = tag("svg", bar, _upright("axis", 0.5), aria_hidden="true")
+        chart = tag("svg", bar, _vertical("axis", 0.5), aria_hidden="true")
         rows.append(tag("li", tag("span", label), chart, tag("b", factor(log_odds)), title=hint))
     return tag("ul.bars", rows)
 
 
 def steps(scale: Scale, names: Sequence[str], log_odds: Sequence[float]) -> Html:
-    """Upright bars for values in order, with the first, the middle and the last named below."""
+    """Vertical bars for values in order, with the first, the middle and the last named below."""
     width, marks = 1 / len(names), []
     for number, (label, odds) in enumerate(zip(names, log_odds, strict=True)):
         top, bottom = sorted((0.5, 1 - scale.place(odds)))
@@ -65,8 +64,9 @@ def steps(scale: Scale, names: Sequence[str], log_odds: Sequence[float]) -> Html
         marks.append(tag("g", tag("title", f"{label}: {factor(odds)}"), target, bar))
     ticks = [(1 - scale.place(tick), factor(tick)) for tick in scale.ticks()]
     named = (0, len(names) // 2, len(names) - 1)
-    said = "; ".join(f"{names[n]}: {factor(log_odds[n])}" for n in named)
-    chart = tag("svg", _levels(ticks), marks, _level("axis", 0.5), role="img", aria_label=said)
+    summary = "; ".join(f"{names[n]}: {factor(log_odds[n])}" for n in named)
+    content = _gridlines(ticks), marks, _horizontal("axis", 0.5)
+    chart = tag("svg", content, role="img", aria_label=summary)
     return tag("div.steps", chart, tag("p", (tag("span", names[n]) for n in named)))
 
 
@@ -78,7 +78,7 @@ def ruler(scale: Scale) -> Html:
 
 def span(scale: Scale, names: Sequence[str], log_odds: Sequence[float]) -> Html:
     """One line of a nomogram: a dot for each value, and the names of those at its ends."""
-    marks = [_upright("grid" if tick else "axis", scale.place(tick)) for tick in scale.ticks()]
+    marks = [_vertical("grid" if tick else "axis", scale.place(tick)) for tick in scale.ticks()]
     low, high = min(0, *log_odds), max(0, *log_odds)
     reach = {"x1": at(scale.place(low)), "x2": at(scale.place(high))}
     marks.append(tag("line.reach", **reach, y1="50%", y2="50%"))
@@ -89,19 +89,18 @@ def span(scale: Scale, names: Sequence[str], log_odds: Sequence[float]) -> Html:
     def end(odds: float) -> Html:
         if factor(odds) == factor(0):
             return tag("span")
-        return tag(
-            "span", tag("bdi", names[log_odds.index(odds)]), " ", tag("b", f"({factor(odds)})")
-        )
+        value = tag("bdi", names[log_odds.index(odds)])
+        return tag("span", value, " ", tag("b", f"({factor(odds)})"))
 
     return joined([end(low), tag("svg", marks, aria_hidden="true"), end(high)])
 
 
 def reliability(bins: Sequence[ReliabilityBin]) -> Html:
-    """How often answers were right against how sure the model was. A dot's area is its rows."""
+    """A reliability diagram: accuracy against confidence. A dot's area is its rows."""
     ticks = (0, 0.25, 0.5, 0.75, 1)
-    marks: list[Content] = [_levels([(1 - tick, percent(tick)) for tick in ticks])]
+    marks: list[Content] = [_gridlines([(1 - tick, percent(tick)) for tick in ticks])]
     for tick in ticks:
-        marks += _upright("grid", tick), tag("text", percent(tick), x=at(tick), y="100%", dy=20)
+        marks += _vertical("grid", tick), tag("text", percent(tick), x=at(tick), y="100%", dy=20)
     marks.append(tag("line.ideal", x1=0, y1="100%", x2="100%", y2=0))
     marks.append(tag("text.aside", "too modest", x="24%", y="15%"))
     marks.append(tag("text.aside", "too sure", x="80%", y="90%"))
@@ -120,16 +119,17 @@ def reliability(bins: Sequence[ReliabilityBin]) -> Html:
     return tag("div.reliability", tag("svg", marks, role="img", aria_label="; ".join(hints)))
 
 
-def _upright(kind: str, x: float) -> Html:
+def _vertical(kind: str, x: float) -> Html:
     return tag(f"line.{kind}", x1=at(x), x2=at(x), y2="100%")
 
 
-def _level(kind: str, y: float) -> Html:
+def _horizontal(kind: str, y: float) -> Html:
     return tag(f"line.{kind}", x2="100%", y1=at(y), y2=at(y))
 
 
-def _levels(ticks: Iterable[tuple[float, str]]) -> Html:
+def _gridlines(ticks: Iterable[tuple[float, str]]) -> Html:
     """Lines across a chart, each with its number on the left."""
     return joined(
-        (_level("grid", y), tag("text.level", label, x=-7, y=at(y), dy=4)) for y, label in ticks
+        (_horizontal("grid", y), tag("text.level", label, x=-7, y=at(y), dy=4))
+        for y, label in ticks
     )

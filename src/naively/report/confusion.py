@@ -1,4 +1,4 @@
-"""Which classes are taken for which."""
+"""The confusion matrix and the metrics by class."""
 
 from __future__ import annotations
 
@@ -6,20 +6,20 @@ import math
 from collections.abc import Iterator
 
 from naively.display.formatting import amount
-from naively.metrics.results import Metrics
+from naively.metrics.results import Metrics, most_confused, most_missed
 from naively.options import Label
 from naively.report.charts import meter
-from naively.report.markup import Content, Html, card, clipped, name, note, table, tag
-from naively.report.wording import percent
+from naively.report.markup import Content, Html, card, clipped, name, note, percent, table, tag
 
 _CLASSES = 30
-_BESIDE = 6
+# A matrix of more classes than this takes the page's full width.
+_NARROW = 6
 _LISTED = 12
 _SHADES = 5
 
 
 def confusion_cards(metrics: Metrics) -> Iterator[Html]:
-    """The matrix, the figures by class and, where classes are many, the common mix-ups."""
+    """The matrix, the metrics by class and, with many classes, the most common confusions."""
     classes = metrics.classes
     largest = sorted(range(len(classes)), key=lambda at: -classes[at].support)[:_CLASSES]
     labels = [classes[at].label for at in sorted(largest)]
@@ -27,12 +27,10 @@ def confusion_cards(metrics: Metrics) -> Iterator[Html]:
         "What is taken for what",
         note("Each line is a true class, and each column an answer. Outlined cells are right."),
         tag("div.scroll", _matrix(metrics, labels), tabindex=0),
-        _cut(len(labels), len(classes), "the most rows"),
-        wide=len(labels) > _BESIDE,
+        _truncation_note(len(labels), len(classes), "the most rows"),
+        wide=len(labels) > _NARROW,
     )
-    listed = list(classes)
-    if len(listed) > _LISTED:
-        listed = sorted(listed, key=lambda each: each.support * ((each.recall or 0) - 1))[:_LISTED]
+    listed = most_missed(metrics, _LISTED)
     lines = (
         (name(c.label), amount(c.support), _share(c.recall), _share(c.precision)) for c in listed
     )
@@ -40,14 +38,14 @@ def confusion_cards(metrics: Metrics) -> Iterator[Html]:
         "Class by class",
         note("Found: how many of its rows it catches. Right: how often that answer is correct."),
         table(["Class", "Rows", "Found", "Right"], lines),
-        _cut(len(listed), len(classes), "the most rows missed"),
+        _truncation_note(len(listed), len(classes), "the most rows missed"),
     )
-    if len(labels) > _BESIDE and metrics.mistakes:
-        mix_ups = table(["True class", "Answer", "Rows"], _mix_ups(metrics))
-        yield card("The most common mix-ups", mix_ups)
+    if len(labels) > _NARROW and metrics.mistakes:
+        pairs = ((name(a), name(p), amount(n)) for a, p, n in most_confused(metrics)[:_LISTED])
+        yield card("The most common mix-ups", table(["True class", "Answer", "Rows"], pairs))
 
 
-def _cut(shown: int, classes: int, having: str) -> Html | None:
+def _truncation_note(shown: int, classes: int, having: str) -> Html | None:
     return note(f"The {shown} of {classes:,} classes with {having}.") if shown < classes else None
 
 
@@ -56,8 +54,8 @@ def _share(share: float | None) -> Content:
 
 
 def _matrix(metrics: Metrics, labels: list[Label]) -> Html:
-    upright = len(labels) > _BESIDE or sum(len(clipped(label)) for label in labels) > 40
-    across = upright and max(len(clipped(label)) for label in labels) > 3
+    crowded = len(labels) > _NARROW or sum(len(clipped(label)) for label in labels) > 40
+    rotated = crowded and max(len(clipped(label)) for label in labels) > 3
     head = (tag("th", tag("span", name(label)), scope="col") for label in labels)
     rows = [tag("tr", tag("td.corner", "answer →\ntrue ↓"), head)]
     for actual in labels:
@@ -70,15 +68,4 @@ def _matrix(metrics: Metrics, labels: list[Label]) -> Html:
             kind = "right" if answer == actual else "wrong"
             cells.append(tag(f"td.{kind}.shade{shade}", amount(count) if count else "·"))
         rows.append(tag("tr", tag("th", name(actual), scope="row"), cells))
-    return tag("table.matrix.upright" if across else "table.matrix", rows)
-
-
-def _mix_ups(metrics: Metrics) -> list[tuple[Content, ...]]:
-    wrong = [
-        (rows, actual, answer)
-        for actual, line in metrics.confusion.items()
-        for answer, rows in line.items()
-        if answer != actual
-    ]
-    wrong.sort(key=lambda each: -each[0])
-    return [(name(actual), name(answer), amount(rows)) for rows, actual, answer in wrong[:_LISTED]]
+    return tag("table.matrix.upright" if rotated else "table.matrix", rows)

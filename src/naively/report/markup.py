@@ -1,8 +1,9 @@
-"""HTML in which every string is text, unless it was built here."""
+"""HTML that escapes every plain string, and numbers worded for a non-statistician."""
 
 from __future__ import annotations
 
 import html
+import math
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
@@ -10,6 +11,10 @@ from naively.display.formatting import inert
 
 _NAME_WIDTH = 60
 _VOID = {"input", "meta"}
+# Evidence beyond a factor of 1,000 is clipped to that, in charts and in text.
+DECISIVE = math.log(1000)
+# Separates the columns or values of a feature cross. The usual × would read as a factor here.
+AND = " & "
 
 
 class Html(str):
@@ -51,7 +56,7 @@ def clipped(value: object) -> str:
 
 
 def name(value: object) -> Html:
-    """The same as an element, so that right-to-left text cannot reorder a sentence around it."""
+    """`clipped` in a <bdi>, so that right-to-left text cannot reorder a sentence around it."""
     return tag("bdi", clipped(value))
 
 
@@ -76,3 +81,23 @@ def table(header: Sequence[Content], rows: Iterable[Sequence[Content]]) -> Html:
 def at(share: float) -> str:
     """A position in a chart. Charts are laid out in percent, so their text never shrinks."""
     return f"{100 * share:.1f}%"
+
+
+def percent(share: float) -> str:
+    """A percentage that is never rounded to 0% or 100%."""
+    if 0 < share < 0.001:
+        return "<0.1%"
+    return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}".replace(".0%", "%")
+
+
+def chance(probability: float) -> str:
+    """A predicted probability. It is never shown as 100%, since it reaches 1 only by rounding."""
+    return percent(min(probability, 0.9999))
+
+
+def factor(log_odds: float) -> str:
+    """What evidence does to the odds: ×3 triples them, and ÷3 cuts them to a third."""
+    times = math.exp(min(abs(log_odds), DECISIVE))
+    size = f"{times:,.0f}" if times >= 9.95 else f"{times:.1f}".removesuffix(".0")
+    sign = "÷" if log_odds < 0 and size != "1" else "×"
+    return f"{sign}{size}{'+' if abs(log_odds) > DECISIVE else ''}"

@@ -1,4 +1,4 @@
-"""The section on mistakes: the surest wrong answers, and what led to them."""
+"""The section on mistakes: the most confident wrong answers, and what led to them."""
 
 from __future__ import annotations
 
@@ -10,23 +10,33 @@ import numpy as np
 
 from naively.display.formatting import counted, inert
 from naively.explaining.reasons import Reason, reasons, runners_up
-from naively.metrics.results import Metrics, Mistake
+from naively.metrics.results import Metrics, Mistake, rows_of
 from naively.model import Model
 from naively.report import charts
-from naively.report.markup import Content, Html, card, name, note, tag
-from naively.report.wording import AND, DECISIVE, chance, factor
+from naively.report.markup import (
+    AND,
+    DECISIVE,
+    Content,
+    Html,
+    card,
+    chance,
+    clipped,
+    factor,
+    name,
+    note,
+    tag,
+)
 from naively.schema import Rows
-from naively.sources.batch import concatenate
 from naively.tally.feature import CROSS, EMPTY_CELL
 from naively.text.tokenizer import Tokenizer
 
 _MISTAKES = 10
 _TEXT_COLUMNS = 3
 _CHARACTERS = 700
-# On each side. A document with more terms than this has its weakest left uncoloured.
+# For each of the two classes. A document with more terms has its weakest left uncoloured.
 _REASONS = 5000
 _LISTED = 6
-_ENDLESS = 2 * DECISIVE
+_MAX_LOG_ODDS = 2 * DECISIVE
 # A word's shade goes by its share of the strongest evidence in its row.
 _SHADES = (0.08, 0.25, 0.55)
 
@@ -36,11 +46,11 @@ def mistakes_section(model: Model, metrics: Metrics, threads: int) -> Iterator[C
     if not mistakes:
         yield tag("p", "The model got every one of these rows right.")
         return
-    rows = Rows(model.schema, concatenate([mistake._row for mistake in mistakes]))
+    rows = Rows(model.schema, rows_of(mistakes))
     posterior = model.posterior(rows, threads)
     truth = model.classes.find(mistake.label for mistake in mistakes).astype(np.int64)
     # A class that the model never saw has no evidence, so the runner-up stands in for it.
-    rivals = np.where(truth < 0, runners_up(posterior), truth)
+    rivals = np.where(truth < 0, runners_up(posterior.log, posterior.winners)[0], truth)
     misleading = reasons(model, rows, _REASONS, posterior.winners, rivals, threads)
     helping = reasons(model, rows, _REASONS, rivals, posterior.winners, threads)
     tokenizers = {
@@ -57,7 +67,7 @@ def mistakes_section(model: Model, metrics: Metrics, threads: int) -> Iterator[C
     )
     cards = []
     for row, mistake in enumerate(mistakes):
-        # Above 0 is for the label.
+        # Positive log odds favour the label.
         found = [Reason(r.column, r.value, -r.log_odds) for r in misleading[row]] + helping[row]
         texts = {column: rows.cell(column, row) for column in list(tokenizers)[:_TEXT_COLUMNS]}
         remark = posterior.note(row)
@@ -113,10 +123,9 @@ def _quoted(
     """The start of each text, with its words coloured."""
     for column, text in texts.items():
         shown = inert(" ".join(text[:_CHARACTERS].split()))
-        # Evidence may be infinite, both ways within one word.
-        terms = {
-            r.value: np.clip(r.log_odds, -_ENDLESS, _ENDLESS) for r in found if r.column == column
-        }
+        # Clipped, since one word's terms may have infinite log odds of both signs.
+        own = (r for r in found if r.column == column)
+        terms = {r.value: np.clip(r.log_odds, -_MAX_LOG_ODDS, _MAX_LOG_ODDS) for r in own}
         words = word_evidence(tokenizers[column], shown, terms)
         strongest = max((abs(odds) for *_, odds in words), default=0)
         pieces: list[Content] = []
@@ -127,15 +136,9 @@ def _quoted(
                 kind = f"mark.{charts.side(odds)}.shade{shade}"
                 pieces += shown[done:start], tag(kind, shown[start:end], title=factor(odds))
                 done = end
+        pieces += shown[done:], "…" * (len(text) > _CHARACTERS)
         if shown:
-            yield tag(
-                "blockquote",
-                pieces,
-                shown[done:],
-                "…" * (len(text) > _CHARACTERS),
-                dir="auto",
-                title=inert(column, 60),
-            )
+            yield tag("blockquote", pieces, dir="auto", title=clipped(column))
         if len(text) > _CHARACTERS:
             yield note(f"The first {_CHARACTERS} of {len(text):,} characters. All of them count.")
 
@@ -143,7 +146,7 @@ def _quoted(
 def word_evidence(
     tokenizer: Tokenizer, text: str, terms: Mapping[str, float]
 ) -> list[tuple[int, int, float]]:
-    """The start, end and log odds of each word. A term's are shared among the words it is from."""
+    """The start, end and log odds of each word. A term's log odds are split among its words."""
     words, spans = tokenizer.spans(text), tokenizer.term_spans(text)
     starts, odds = [start for start, _, _ in words], [0.0] * len(words)
     repeats = Counter(term for _, _, term in spans)

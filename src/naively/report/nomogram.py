@@ -8,12 +8,11 @@ from naively.display.formatting import counted, some
 from naively.model import Model
 from naively.report import charts
 from naively.report.charts import Scale
-from naively.report.markup import Content, Html, card, clipped, name, note, tag
+from naively.report.markup import Content, Html, card, clipped, name, note, percent, tag
 from naively.report.profiles import LINES, Profile
-from naively.report.wording import percent
 
 _COLUMNS = 16
-_JOINS = 4
+_CROSSES = 4
 _NAMED = 8
 
 
@@ -22,8 +21,8 @@ def columns_section(
 ) -> Iterator[Content]:
     """Nothing if no column but text is evidence. `classes` are the numbers of those to draw."""
     own = [profile for profile in profiles if len(profile.group.columns) == 1]
-    joins = [profile for profile in profiles if len(profile.group.columns) > 1]
-    if drawn := sorted(own[:_COLUMNS] + joins[:_JOINS], key=lambda profile: -profile.strength):
+    crosses = [profile for profile in profiles if len(profile.group.columns) > 1]
+    if drawn := sorted(own[:_COLUMNS] + crosses[:_CROSSES], key=lambda profile: -profile.strength):
         rival = "the other class" if len(model.classes) == 2 else "the average other class"
         yield tag(
             "p",
@@ -33,7 +32,7 @@ def columns_section(
             tag("b.against", "÷3"),
             " a third as high, and ×1 changes nothing. These are patterns in the data, not causes.",
         )
-        # With two classes, the rarer is usually the one that is looked for.
+        # With two classes, the rarer is usually the one of interest.
         order = classes[::-1] if len(model.classes) == 2 else classes
         options = (tag("option", clipped(model.classes[number])) for number in order)
         picker = tag("select", options, id="pick", autocomplete="off")
@@ -42,7 +41,7 @@ def columns_section(
             yield tag("div.panel", _panel(model, drawn, number), hidden=number != order[0])
         if len(classes) < len(model.classes):
             yield note(f"Drawn for the {len(classes)} largest of {len(model.classes):,} classes.")
-    if weaker := [profile.title for profile in own[_COLUMNS:] + joins[_JOINS:]]:
+    if weaker := [profile.title for profile in own[_COLUMNS:] + crosses[_CROSSES:]]:
         yield note(f"Weaker, and not drawn: {some(weaker, _NAMED)}.")
     if left_out:
         names = some([*map(clipped, left_out)], _NAMED)
@@ -73,18 +72,16 @@ def _panel(model: Model, drawn: Sequence[Profile], number: int) -> Iterator[Html
     )
     yield note("The same, value by value. Each chart has a scale of its own.")
     pairs = list(zip(drawn, odds, strict=True))
-    yield tag(
-        "div.cards.small", (_chart(model, p, o) for p, o in pairs if len(p.group.columns) == 1)
-    )
-    if joins := [_chart(model, p, o) for p, o in pairs if len(p.group.columns) > 1]:
+    singles = (_chart(model, p, o) for p, o in pairs if len(p.group.columns) == 1)
+    yield tag("div.cards.small", singles)
+    if crosses := [_chart(model, p, o) for p, o in pairs if len(p.group.columns) > 1]:
         yield note("Some columns say more together. This counts on top of what each says alone.")
-        yield tag("div.cards", joins)
+        yield tag("div.cards", crosses)
 
 
 def _chart(model: Model, profile: Profile, odds: list[float]) -> Html:
     names, ordered, content = profile.names, profile.ordered, []
     scale, lines = Scale.holding(odds), list(range(len(names)))
-    bell = ordered > LINES and model.options.plain
     if ordered > LINES:
         content.append(charts.steps(scale, names[:ordered], odds[:ordered]))
         lines = lines[ordered:]
@@ -93,10 +90,9 @@ def _chart(model: Model, profile: Profile, odds: list[float]) -> Html:
     if lines:
         hints = [f"{counted(rows, 'row')} in training" for rows in profile.rows.tolist()]
         content.append(charts.bars(scale, ((names[n], odds[n], hints[n]) for n in lines)))
-    if bell:
-        content.append(
-            note("From a bell curve for each class, which may reach past the real values.")
-        )
+    if ordered > LINES and model.options.plain:
+        caveat = "From a bell curve for each class, which may reach past the real values."
+        content.append(note(caveat))
     if profile.omitted:
         content.append(note(f"Not shown: {counted(profile.omitted, 'rarer or weaker value')}."))
     return card(profile.title, content)

@@ -38,19 +38,19 @@ function lookup({ axes, slots, log }, classes) {
   };
 }
 
-function bell({ field, means, spreads, low, high, weight }) {
-  const [mean, spread] = [means, spreads].map(unpacked);
+function normal({ field, means, deviations, low, high, weight }) {
+  const [mean, sd] = [means, deviations].map(unpacked);
   return (cell) => {
     const x = Math.min(Math.max(cell(field), low), high);
     if (Number.isNaN(x)) return null;
     // Halving first keeps the difference of two huge numbers finite.
-    return mean.map((m, c) => weight * (-2 * ((x / 2 - m / 2) / spread[c]) ** 2 - Math.log(spread[c])));
+    return mean.map((m, c) => weight * (-2 * ((x / 2 - m / 2) / sd[c]) ** 2 - Math.log(sd[c])));
   };
 }
 
 function scorer(model) {
   const [prior, start, offsets] = [model.prior, model.start, model.offsets].map(unpacked);
-  const sources = model.sources.map((s) => (s.axes ? lookup(s, prior.length) : bell(s)));
+  const sources = model.sources.map((s) => (s.axes ? lookup(s, prior.length) : normal(s)));
   const largest = (scores) => scores.reduce((a, b) => Math.max(a, b));
   return (cell) => {
     const logs = sources.map((source) => source(cell)).filter(Boolean);

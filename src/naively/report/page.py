@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import hashlib
 import os
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from importlib.resources import files
 
@@ -15,15 +14,14 @@ from naively.atomic import replacing
 from naively.display.formatting import counted, some
 from naively.metrics.results import Metrics
 from naively.model import Model
-from naively.report.groups import grouped
 from naively.report.markup import Content, Html, clipped, name, note, table, tag
 from naively.report.mistakes import mistakes_section
 from naively.report.nomogram import columns_section
-from naively.report.profiles import profiles
+from naively.report.profiles import grouped, profiles
 from naively.report.quality import quality_section
 from naively.report.top_terms import words_section
 from naively.report.what_if import what_if_section
-from naively.summarising.overview import Overview, overview
+from naively.summarising.overview import Overview, by_size, kind_counts, overview, why
 
 _CLASSES = 30
 _COLUMNS = 40
@@ -60,7 +58,7 @@ def _sections(
         largest = np.argsort(-model.tally.weights, kind="stable")[:_CLASSES].tolist()
         groups, left_out = grouped(model)
         found = profiles(model, groups)
-        yield "Telling words", words_section(model, largest)
+        yield "Most informative words", words_section(model, largest)
         yield "What the columns say", columns_section(model, found, left_out, largest)
         yield "What if", what_if_section(model, found, left_out)
     if metrics:
@@ -69,7 +67,7 @@ def _sections(
 
 
 def _introduction(about: Overview) -> Iterator[Html]:
-    largest = sorted(about.classes, key=lambda label: -about.classes[label])
+    largest = by_size(about)
     yield tag(
         "p",
         f"A {'plain' if about.plain else 'tuned'} Naive Bayes model that learned from "
@@ -80,18 +78,10 @@ def _introduction(about: Overview) -> Iterator[Html]:
 
 
 def _columns(about: Overview) -> Iterator[Html]:
-    lines = (
-        (
-            name(c.name),
-            c.kind,
-            "; ".join(filter(None, [c.reason, c.dropped and f"no weight: {c.dropped}"])),
-        )
-        for c in about.columns[:_COLUMNS]
-    )
+    lines = ((name(c.name), c.kind, why(c)) for c in about.columns[:_COLUMNS])
     yield tag("div.card", table(["Column", "Read as", "Why"], lines))
-    if rest := Counter(column.kind for column in about.columns[_COLUMNS:]):
-        kinds = ", ".join(f"{count:,} {kind}" for kind, count in rest.most_common())
-        yield note(f"Not listed: {counted(rest.total(), 'more column')} ({kinds}).")
+    if rest := about.columns[_COLUMNS:]:
+        yield note(f"Not listed: {counted(len(rest), 'more column')} ({kind_counts(rest)}).")
 
 
 def _document(title: str, body: Content) -> str:

@@ -1,27 +1,72 @@
-"""What each column, and each join of columns, says about the classes, in a few lines."""
+"""The evidence of each column and each feature cross, condensed to a few values."""
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Hashable, Sized
 from dataclasses import dataclass
 
 import numpy as np
 
 from naively.arrays import Floats, Offsets
-from naively.display.slot_names import axis_name, number_name, slot_names
+from naively.display.slot_names import axis_name, combination_names, number_name
 from naively.evidence.bins import rank_cuts
-from naively.evidence.shapes import EMPTY_SLOT, Lookup, Normal, Shape
+from naively.evidence.protocol import Evidence
+from naively.evidence.shapes import EMPTY_SLOT, Lookup, Normal, Shape, has_evidence
 from naively.model import Model
 from naively.options import Kind
-from naively.report.groups import Group, values_of
-from naively.report.markup import clipped
-from naively.report.wording import AND
+from naively.report.markup import AND, clipped
 from naively.summarising.informative import against_rest, lifts
 from naively.tally.feature import EMPTY_CELL, Distribution
 
 LINES = 12
 _COMBINATIONS = 8
-# Where a run of numbers is cut: more often towards both ends, as the model's own bins are.
+# The quantiles at which numbers are binned: denser in both tails, like the model's own bins.
 _RANKS = (1 - np.cos(np.pi * np.arange(1, 24) / 24)) / 2
+# A shape holds a number for each value and class: these bound one shape, and all together.
+_NUMBERS_AT_ONCE = 2**22
+_NUMBERS = 2**25
+_POINTS_ON_A_CURVE = 21
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    """Sources that are shown as one: all those of a single column, or of a feature cross."""
+
+    columns: tuple[str, ...]
+    crossed: bool
+    evidence: list[Evidence]
+
+    def shapes(self) -> list[Shape]:
+        """The shapes that can be evidence. They are not kept, since they may be large."""
+        return [shape for e in self.evidence if (shape := e.shape()) and has_evidence(shape)]
+
+
+def grouped(model: Model) -> tuple[list[Group], list[str]]:
+    """The groups that can be laid out in bounded time and memory, and the other groups' columns."""
+    found: dict[Hashable, Group] = {}
+    sizes: dict[Hashable, int] = defaultdict(int)
+    for feature, evidence in model.sources():
+        if not evidence.lexicon():
+            crossed, tally = feature.columns != (feature.name,), model.tally[feature]
+            key = feature if crossed else feature.columns
+            found.setdefault(key, Group(feature.columns, crossed, [])).evidence.append(evidence)
+            values = len(tally) if isinstance(tally, Sized) else _POINTS_ON_A_CURVE
+            sizes[key] = max(sizes[key], values * len(model.classes))
+    groups, left_out, room = [], list[str](), _NUMBERS
+    for group, size in zip(found.values(), sizes.values(), strict=True):
+        if size <= min(room, _NUMBERS_AT_ONCE) and all(e.shape() for e in group.evidence):
+            room -= size
+            groups.append(group)
+        else:
+            left_out += group.columns
+    return groups, list(dict.fromkeys(left_out))
+
+
+def values_of(model: Model, column: str) -> Distribution:
+    distribution = model.tally.distribution(column)
+    assert distribution is not None, "every column that is not text has a feature of its own"
+    return distribution
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,9 +78,9 @@ class Profile:
     names: list[str]
     rows: Floats
     lift: Floats  # log P(c | value) / P(c), as (values, classes)
-    # How much probability the group alone moves between classes, in the average training row.
+    # The total variation distance of its posterior from the prior, averaged over training rows.
     strength: float
-    # How many values, from the first, are numbers in order. An empty cell may follow them.
+    # How many of the leading values are in numeric order. An empty cell may follow them.
     ordered: int = 0
     omitted: int = 0
 
@@ -49,66 +94,59 @@ def profiles(model: Model, groups: list[Group]) -> list[Profile]:
     found = []
     for group in groups:
         if shapes := group.shapes():
-            found.append((_of_join if group.crossed else _of_column)(model, group, shapes))
+            found.append((_of_cross if group.crossed else _of_column)(model, group, shapes))
     return sorted(found, key=lambda profile: -profile.strength)
 
 
-def _of_join(model: Model, group: Group, shapes: list[Shape]) -> Profile:
+def _of_cross(model: Model, group: Group, shapes: list[Shape]) -> Profile:
     (shape,) = shapes
     assert isinstance(shape, Lookup)
     rows = shape.counts.sum(axis=1)
-    lift, moves = _lifts(model, shape.log, rows)
+    lift, strengths = _lifts(model, shape.log, rows)
     ordered = len(rows) if len(shape.axes) == 1 else 0
-    lines = _by_calendar(shape) if ordered else _most(moves, _COMBINATIONS)
-    by_axis = [slot_names(axis, model.schema) for axis in shape.axes]
-    names = [
-        AND.join(clipped(named[slot]) for named, slot in zip(by_axis, slots, strict=True))
-        for slots in shape.slots[lines].tolist()
-    ]
+    lines = _by_calendar(shape) if ordered else _strongest(strengths, _COMBINATIONS)
+    names = [AND.join(map(clipped, n)) for n in combination_names(shape, lines, model.schema)]
     title = AND.join(clipped(axis_name(axis)) for axis in shape.axes)
     ordered -= ordered and EMPTY_SLOT in shape.slots
-    omitted = len(rows) - len(lines)
-    return Profile(group, title, names, rows[lines], lift[lines], moves.sum(), ordered, omitted)
+    strength, omitted = strengths.sum(), len(rows) - len(lines)
+    return Profile(group, title, names, rows[lines], lift[lines], strength, ordered, omitted)
 
 
 def _of_column(model: Model, group: Group, shapes: list[Shape]) -> Profile:
     (column,) = group.columns
     values, kind = values_of(model, column), model.schema.by_name[column].kind
     log = np.sum([shape.log_at(values.values) for shape in shapes], axis=0)
-    lift, moves = _lifts(model, log, values.rows)
+    lift, strengths = _lifts(model, log, values.rows)
     if isinstance(values.values, list):
-        lines = _most(moves, LINES)
+        lines = _strongest(strengths, LINES)
         names = [clipped(values.values[line]) for line in lines]
         rows, lift, ordered = values.rows[lines], lift[lines], 0
         omitted = len(values.values) + values.omitted - len(lines)
     else:
-        names, rows, lift = _runs(values, lift, kind, bell=isinstance(shapes[0], Normal))
+        names, rows, lift = _binned(values, lift, kind, rough=isinstance(shapes[0], Normal))
         ordered, omitted = len(names), 0
-    strength = moves.sum()
+    strength = strengths.sum()
 
     if empties := [s for s in shapes if isinstance(s, Lookup) and EMPTY_SLOT in s.slots]:
         log = np.sum([s.log[s.slots[:, 0] == EMPTY_SLOT] for s in empties], axis=0)
         blank = empties[0].counts[empties[0].slots[:, 0] == EMPTY_SLOT].sum(axis=1)
-        its_lift, moves = _lifts(model, log, blank)
-        names, rows, lift = (
-            [*names, EMPTY_CELL],
-            np.append(rows, blank),
-            np.vstack([lift, its_lift]),
-        )
-        strength += moves.sum()
+        blank_lift, strengths = _lifts(model, log, blank)
+        names.append(EMPTY_CELL)
+        rows, lift = np.append(rows, blank), np.vstack([lift, blank_lift])
+        strength += strengths.sum()
     return Profile(group, clipped(column), names, rows, lift, strength, ordered, omitted)
 
 
-def _runs(
-    values: Distribution, lift: Floats, kind: Kind, *, bell: bool
+def _binned(
+    values: Distribution, lift: Floats, kind: Kind, *, rough: bool
 ) -> tuple[list[str], Floats, Floats]:
-    """Numbers in a few runs: the name and the rows of each, and its mean lift."""
+    """Numbers in a few bins: each bin's name, rows and mean lift."""
     starts = np.append(0, rank_cuts(values.rows, _RANKS))[: len(lift)]
     ends = np.append(starts[1:], len(lift))[: len(starts)] - 1
     numbers = np.asarray(values.values)
     names = []
     for low, high in zip(numbers[starts].tolist(), numbers[ends].tolist(), strict=True):
-        pair = (_number(number, numbers, kind, rough=bell) for number in (low, high))
+        pair = (_number(number, numbers, kind, rough=rough) for number in (low, high))
         names.append(" to ".join(dict.fromkeys(pair)))
     if len(starts) == len(lift):
         return names, values.rows, lift
@@ -117,10 +155,10 @@ def _runs(
 
 
 def _number(number: float, among: Floats, kind: Kind, *, rough: bool) -> str:
-    """A number's name. One of many, or one that no row had, loses the digits that say nothing."""
+    """A number as text, rounded if it is one of many or is `rough`: a point on a fitted normal."""
     span = float(among[-1] / 2 - among[0] / 2)
     if kind == "date":
-        # A bell's tail can lie outside the years 1 to 9999, which are all that have a name.
+        # A normal's tail can lie outside the years 1 to 9999, which `datetime` cannot hold.
         written = number_name(min(max(number, -6e10), 2.5e11), kind)
         return written[:10] if span > 15 * 86400 else written
     if span and (rough or (len(among) > LINES and not number.is_integer())):
@@ -137,8 +175,8 @@ def _lifts(model: Model, log: Floats, rows: Floats) -> tuple[Floats, Floats]:
     return lift, np.abs(np.expm1(lift)) @ shares / 2 * rows / weights.sum()
 
 
-def _most(moves: Floats, most: int) -> Offsets:
-    return np.argsort(-moves, kind="stable")[:most]
+def _strongest(strengths: Floats, most: int) -> Offsets:
+    return np.argsort(-strengths, kind="stable")[:most]
 
 
 def _by_calendar(shape: Lookup) -> Offsets:

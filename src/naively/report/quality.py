@@ -1,4 +1,4 @@
-"""The section on quality: from labelled rows, or else from what the model found in training."""
+"""The section on quality: from labelled rows, or else from the leave-one-out scores."""
 
 from __future__ import annotations
 
@@ -8,17 +8,16 @@ import numpy as np
 
 from naively.display.formatting import counted
 from naively.intervals import interval
-from naively.metrics.results import CoveragePoint, Metrics, ReliabilityBin
+from naively.metrics.accumulator import reliability_bins, reliability_sums
+from naively.metrics.results import CoveragePoint, Metrics, ReliabilityBin, unseen_note
 from naively.model import LeaveOneOutScores, Model
 from naively.report import charts
 from naively.report.confusion import confusion_cards
-from naively.report.markup import Content, Html, card, name, note, table, tag
-from naively.report.wording import percent
+from naively.report.markup import Content, Html, card, name, note, percent, table, tag
 
 _THRESHOLDS = (0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
-_BINS = 10
-# Probabilities that are off by less than this, on average, can be taken as they are.
-_HONEST = 0.05
+# A model with a smaller expected calibration error counts as well calibrated.
+_CALIBRATED = 0.05
 _FEW_ROWS = 100
 
 
@@ -27,7 +26,7 @@ def quality_section(model: Model, metrics: Metrics | None) -> Iterator[Content]:
         yield from _tested(model, metrics)
         return
     if held_out := model.held_out:
-        yield from _self_tested(model, held_out)
+        yield from _leave_one_out(model, held_out)
     else:
         yield tag("p.verdict", "The model holds no measure of its quality as it is now.")
     yield tag(
@@ -54,11 +53,9 @@ def _tested(model: Model, metrics: Metrics) -> Iterator[Content]:
         metrics.accuracy, metrics.interval, metrics.baseline, always, metrics.rows, "tested"
     )
     if metrics.unseen:
-        yield note(
-            f"Counted as wrong: {counted(metrics.unseen, 'row')} of a class not in training."
-        )
-    trust = _trust(metrics.reliability, metrics.coverage, metrics.rows)
-    yield tag("div.cards", confusion_cards(metrics), trust)
+        yield note(unseen_note(metrics))
+    calibration = _calibration_cards(metrics.reliability, metrics.coverage, metrics.rows)
+    yield tag("div.cards", confusion_cards(metrics), calibration)
     auc = "" if metrics.auc is None else f", ROC AUC {metrics.auc:.3f}"
     yield note(
         f"For specialists: log loss {metrics.log_loss:.3f}, macro F1 {metrics.macro_f1:.3f}{auc}, "
@@ -66,7 +63,7 @@ def _tested(model: Model, metrics: Metrics) -> Iterator[Content]:
     )
 
 
-def _self_tested(model: Model, held_out: LeaveOneOutScores) -> Iterator[Content]:
+def _leave_one_out(model: Model, held_out: LeaveOneOutScores) -> Iterator[Content]:
     rows, always = held_out.rows, "always answering the largest class"
     bounds = interval(held_out.accuracy, rows * held_out.independence)
     yield _headline(
@@ -79,27 +76,21 @@ def _self_tested(model: Model, held_out: LeaveOneOutScores) -> Iterator[Content]
         else None,
     )
     if held_out.curve:
-        yield tag("div.cards", _trust(*_from_curve(held_out), rows))
+        yield tag("div.cards", _from_curve(held_out))
 
 
-def _from_curve(held_out: LeaveOneOutScores) -> tuple[list[ReliabilityBin], list[CoveragePoint]]:
-    """Reliability and coverage, taking the rows between two points to be as sure as the second."""
+def _from_curve(held_out: LeaveOneOutScores) -> Iterator[Html]:
+    """Calibration from the stored curve. Rows between two thresholds take the lower confidence."""
     margins, reached, right = np.array(held_out.curve).T
-    sureness = np.exp(-np.logaddexp(0, -margins))
+    confidence = np.exp(-np.logaddexp(0, -margins))
     rows, hits = np.diff(reached, prepend=0), np.diff(right, prepend=0)
-    places = np.minimum(sureness * _BINS, _BINS - 1).astype(np.intp)
-    sums = np.array([np.bincount(places, x, _BINS) for x in (rows, rows * sureness, hits)])
-    bins = [
-        ReliabilityBin(at / _BINS, (at + 1) / _BINS, size, said / size, correct / size)
-        for at, (size, said, correct) in enumerate(sums.T.tolist())
-        if size
-    ]
-    cuts = [
-        CoveragePoint(least, min(size / held_out.rows, 1), hits[sureness >= least].sum() / size)
+    bins = reliability_bins(reliability_sums(confidence, rows, hits))
+    coverage = [
+        CoveragePoint(least, min(size / held_out.rows, 1), hits[confidence >= least].sum() / size)
         for least in _THRESHOLDS
-        if (size := rows[sureness >= least].sum())
+        if (size := rows[confidence >= least].sum())
     ]
-    return bins, cuts
+    return _calibration_cards(bins, coverage, held_out.rows)
 
 
 def _headline(
@@ -123,24 +114,19 @@ def _headline(
         (percent(baseline), ["are right by ", always]),
         (counted(rows, "row"), origin),
     ]
+    right = f"The model is right on {percent(accuracy)} of rows. "
     return [
-        tag(
-            "p.verdict",
-            f"The model is right on {percent(accuracy)} of rows. ",
-            verdict,
-            always,
-            ".",
-        ),
+        tag("p.verdict", right, verdict, always, "."),
         tag("div.tiles", (tag("p", tag("b", figure), meaning) for figure, meaning in tiles)),
     ]
 
 
-def _trust(
-    bins: Sequence[ReliabilityBin], cuts: Sequence[CoveragePoint], rows: float
+def _calibration_cards(
+    bins: Sequence[ReliabilityBin], coverage: Sequence[CoveragePoint], rows: float
 ) -> Iterator[Html]:
     yield card(
         "Can its probabilities be trusted?",
-        tag("p", _honesty(bins, rows)),
+        tag("p", _calibration_verdict(bins, rows)),
         charts.reliability(bins),
         note(
             "On the dashed line, 80% sure means right 80% of the time. Larger dots hold more rows."
@@ -148,34 +134,31 @@ def _trust(
     )
     lines = [
         [
-            percent(cut.min_probability),
-            *([percent(s), charts.meter(s)] for s in (cut.coverage, cut.precision)),
+            percent(point.min_probability),
+            *([percent(s), charts.meter(s)] for s in (point.coverage, point.precision)),
         ]
-        for cut in cuts
-        if cut.min_probability in _THRESHOLDS
+        for point in coverage
+        if point.min_probability in _THRESHOLDS
     ]
     if lines:
+        option = [tag("code", "--min-probability"), " or ", tag("code", "min_probability")]
         yield card(
             "If it answers only when sure",
-            note(
-                "The other rows can go to a person. ",
-                tag("code", "--min-probability"),
-                " sets the bar.",
-            ),
+            note("The other rows can go to a person. ", option, " sets the bar."),
             table(["At least this sure", "Rows answered", "Of those, right"], lines),
         )
 
 
-def _honesty(bins: Sequence[ReliabilityBin], rows: float) -> str:
+def _calibration_verdict(bins: Sequence[ReliabilityBin], rows: float) -> str:
     sizes, claimed, right = np.array([(b.rows, b.probability, b.accuracy) for b in bins]).T
     gap = float(np.average(np.abs(claimed - right), weights=sizes))
-    lean = float(np.average(claimed - right, weights=sizes))
+    bias = float(np.average(claimed - right, weights=sizes))
     if rows < _FEW_ROWS:
         verdict = "There are too few rows to tell."
-    elif gap < _HONEST:
+    elif gap < _CALIBRATED:
         verdict = "Yes."
-    elif abs(lean) < _HONEST:
+    elif abs(bias) < _CALIBRATED:
         verdict = "Roughly."
     else:
-        verdict = "No: it is too sure of itself." if lean > 0 else "It is too modest."
+        verdict = "No: it is too sure of itself." if bias > 0 else "It is too modest."
     return f"{verdict} On average they are off by {100 * gap:.1f} percentage points."

@@ -1,4 +1,4 @@
-"""The section on words: those that tell most about each class."""
+"""The section on words: the most informative terms of each class."""
 
 from __future__ import annotations
 
@@ -7,8 +7,7 @@ from collections.abc import Iterator, Sequence
 from naively.display.formatting import amount, counted, some
 from naively.model import Model
 from naively.report.charts import meter
-from naively.report.markup import Content, Html, card, clipped, name, note, tag
-from naively.report.wording import DECISIVE, factor
+from naively.report.markup import DECISIVE, Content, Html, card, clipped, factor, name, note, tag
 from naively.summarising.informative import InformativeTerm, informative_terms
 
 _COLUMNS = 5

@@ -9,7 +9,7 @@ from __future__ import annotations
 import base64
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
 import numpy as np
@@ -17,11 +17,10 @@ import numpy as np
 from naively.arrays import Floats
 from naively.display.formatting import some
 from naively.display.slot_names import number_name
-from naively.evidence.shapes import EMPTY_SLOT, Axis, Lookup, Normal, Shape
+from naively.evidence.shapes import EMPTY_SLOT, Axis, Lookup, Normal
 from naively.model import IMPOSSIBLE, NO_EVIDENCE, TIE, Model
-from naively.report.groups import Group, values_of
 from naively.report.markup import Content, Html, clipped, name, note, tag
-from naively.report.profiles import Profile
+from naively.report.profiles import Group, Profile, values_of
 from naively.schema import Rows
 from naively.schema.dates import date_readings
 from naively.sources import Batch
@@ -33,6 +32,9 @@ _NUMBERS = 750_000
 _NAMED = 8
 # A column whose most common value is in a smaller share of rows has no typical one.
 _TYPICAL = 0.05
+
+# How many numbers a source holds, and the source as page.js reads it.
+_Exported: TypeAlias = tuple[int, dict[str, Any]]
 
 
 def what_if_section(
@@ -50,20 +52,14 @@ def what_if_section(
         tag("button", "Clear all", type="button", id="clear"),
         tag("button", "Typical values", type="reset"),
     )
-    yield tag(
-        "div.what-if",
-        tag(
-            "div.card",
-            tag("noscript", "This form needs JavaScript."),
-            id="answer",
-            aria_live="polite",
-        ),
-        tag("form.card", controls, tag("p", buttons), id="row", autocomplete="off"),
-    )
+    no_script = tag("noscript", "This form needs JavaScript.")
+    answer = tag("div.card", no_script, id="answer", aria_live="polite")
+    form = tag("form.card", controls, tag("p", buttons), id="row", autocomplete="off")
+    yield tag("div.what-if", answer, form)
     unused = model.tuning.dropped
     if rest := [clipped(c) for c in model.schema.used if c not in fields and c not in unused]:
         yield note(f"Not on the form, and so left out of the row: {some(rest, _NAMED)}.")
-    # Without "<", no text can end the element.
+    # With "<" escaped, users' text cannot close the script element.
     data = msgspec.json.encode(_data(model, sources)).decode().replace("<", "\\u003c")
     yield tag("script", Html(data), type="application/json", id="model")
 
@@ -78,49 +74,39 @@ def _chosen(
     ranked = dict.fromkeys(c for group in groups for c in group.columns if c not in barred)
     for column in list(ranked)[:_FIELDS]:
         wider = fields | {column: values_of(model, column)}
-        shapes = [
-            _offered(shape, wider)
+        exported = [
+            _normal(model, shape) if isinstance(shape, Normal) else _lookup(model, shape, wider)
             for group in groups
             if column in group.columns and wider.keys() >= set(group.columns)
             for shape in group.shapes()
         ]
-        size = sum(
-            2 * len(s.means) if isinstance(s, Normal) else s.log.size + s.slots.size for s in shapes
-        )
-        if size <= left:
+        if (size := sum(numbers for numbers, _ in exported)) <= left:
             fields, left = wider, left - size
-            sources += [_source(model, shape, fields) for shape in shapes]
+            sources += [source for _, source in exported]
     return fields, sources
 
 
-def _offered(shape: Shape, fields: Mapping[str, Distribution]) -> Shape:
-    """The shape without the categories that the form does not list."""
-    if isinstance(shape, Normal):
-        return shape
+def _normal(model: Model, shape: Normal) -> _Exported:
+    return 2 * len(shape.means), {
+        "field": _field(model, shape.column),
+        "means": _packed(shape.means),
+        "deviations": _packed(shape.deviations),
+        "low": float(shape.low),
+        "high": float(shape.high),
+        "weight": float(shape.weight),
+    }
+
+
+def _lookup(model: Model, shape: Lookup, fields: Mapping[str, Distribution]) -> _Exported:
+    """Leaves out the categories that the form does not list."""
     kept = np.ones(len(shape.slots), bool)
     for axis, slots in zip(shape.axes, shape.slots.T, strict=True):
         if axis.values is not None:
-            kept &= (slots == EMPTY_SLOT) | np.isin(
-                slots, axis.slots_of(fields[axis.column].values)
-            )
-    return Lookup(shape.axes, shape.slots[kept], shape.log[kept], shape.counts[kept], shape.weight)
-
-
-def _source(model: Model, shape: Shape, fields: Mapping[str, Distribution]) -> dict[str, Any]:
-    if isinstance(shape, Normal):
-        return {
-            "field": _field(model, shape.column),
-            "means": _packed(shape.means),
-            "spreads": _packed(shape.deviations),
-            "low": float(shape.low),
-            "high": float(shape.high),
-            "weight": float(shape.weight),
-        }
-    return {
-        "axes": [_axis(model, axis, fields[axis.column]) for axis in shape.axes],
-        "slots": shape.slots.tolist(),
-        "log": _packed(shape.log),
-    }
+            listed = axis.slots_of(fields[axis.column].values)
+            kept &= (slots == EMPTY_SLOT) | np.isin(slots, listed)
+    slots, log = shape.slots[kept], shape.log[kept]
+    axes = [_axis(model, axis, fields[axis.column]) for axis in shape.axes]
+    return slots.size + log.size, {"axes": axes, "slots": slots.tolist(), "log": _packed(log)}
 
 
 def _axis(model: Model, axis: Axis, values: Distribution) -> dict[str, Any]:
@@ -156,7 +142,7 @@ def _data(model: Model, sources: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def _missing(texts: Sequence[str]) -> dict[str, list[float]]:
-    """The values that the user calls empty, by the type of the input that could hold them."""
+    """The user's missing-value markers, by the type of the input field that could hold them."""
     numbers = []
     for text in texts:
         with contextlib.suppress(ValueError):
@@ -188,8 +174,8 @@ def _control(model: Model, column: str, values: Distribution) -> Html:
             ),
             None if kind == "binary" else tag("option", "(never seen before)", value=len(names)),
         ]
-        cut = f"Top {len(names)} of {len(names) + values.omitted:,} values"
-        hint = tag("small", cut) if values.omitted else None
+        top = f"Top {len(names)} of {len(names) + values.omitted:,} values"
+        hint = tag("small", top) if values.omitted else None
         return tag("label", tag("span", name(column)), tag("select", options, id=field), hint)
     typical = None
     if len(cells):

@@ -27,7 +27,7 @@ class Dialect:
     char: str
     greatest: str
     least: str
-    # A cell of any type without its `spaces`: as text, and so that a number keeps every digit.
+    # A cell of any type, trimmed of `spaces`: as text, and in a form that keeps a number's digits.
     text: str
     numeric: str
     # Trimmed text, with 12.0 and +12 as 12.
@@ -37,18 +37,18 @@ class Dialect:
     seconds: str
     # The month, from seconds since 1970.
     month: str
-    # The query {x} as a step of a WITH clause, worked out once, however often its columns are used.
+    # The query {x} as a CTE that is evaluated once, however often its columns are used.
     step: str
-    # The table {t} beside each of its rows' winner and probability, which {steps} lead to.
-    beside: str
+    # The table {t}, joined laterally to each row's winner and probability from the CTEs {steps}.
+    lateral_join: str
     winner: str
     probability: str
-    # Where there are arrays: what encloses one as text, and how many {edges} are at most {x}.
+    # Only with arrays: an array literal's brackets, and the number of {edges} that are at most {x}.
     brackets: tuple[str, ...] = ()
     bucket: str = ""
 
     def string(self, text: str) -> str:
-        """A literal. Backslashes and controls go by number, as some settings interpret them."""
+        """A literal. Backslashes and controls use char(), since some settings interpret them."""
         _check_writable(text)
         pieces = []
         for plain, chars in itertools.groupby(text, lambda c: c.isprintable() and c != "\\"):
@@ -74,7 +74,7 @@ def identifier(name: str) -> str:
 
 def _check_writable(text: str) -> None:
     if "\0" in text:
-        raise NaivelyError(f"{shown(text)} has a NUL character, which SQL cannot hold. Remove it.")
+        raise NaivelyError(f"{shown(text)} has a NUL character, which SQL rejects.", "Remove it.")
 
 
 _LATERAL = (
@@ -95,7 +95,7 @@ SQLITE = Dialect(
         f"IN ({_AS_WHOLE} || '.', '+' || {_AS_WHOLE} || '.') THEN {_AS_WHOLE} ELSE {{x}} END"
     ),
     # SQLite would read any text as some number, and has no function that raises an error.
-    # A JSON path that is not one does, and the error quotes it.
+    # An invalid JSON path does raise one, and the error quotes it.
     number=(
         "CASE WHEN CAST({x} AS NUMERIC) = {x} THEN CAST({x} AS REAL) "
         "ELSE json_extract('0', {problem}) END"
@@ -107,8 +107,8 @@ SQLITE = Dialect(
     ),
     month="CAST(strftime('%m', {x}, 'unixepoch') AS INTEGER)",
     step="AS (\n{x}\nLIMIT -1 OFFSET 0\n)",
-    # SQLite has no LATERAL, but the argument of json_each may read the row beside it.
-    beside=(
+    # SQLite has no LATERAL, but the argument of json_each may refer to the joined row.
+    lateral_join=(
         "{t},\njson_each((\n{steps}\n"
         "SELECT json_object(CAST({winner} AS TEXT), {probability})\nFROM ranked\n)) AS answer"
     ),
@@ -133,7 +133,7 @@ DUCKDB = Dialect(
     ),
     month="month(make_timestamp(CAST(floor({x}) AS BIGINT) * 1000000))",
     step="AS (\n{x}\n)",
-    beside=_LATERAL,
+    lateral_join=_LATERAL,
     winner="answer.winner",
     probability="answer.probability",
     brackets=("[", "]"),
@@ -160,7 +160,7 @@ POSTGRES = Dialect(
     ),
     month="extract(month FROM to_timestamp({x}) AT TIME ZONE 'UTC')",
     step="AS MATERIALIZED (\n{x}\n)",
-    beside=_LATERAL,
+    lateral_join=_LATERAL,
     winner="answer.winner",
     probability="answer.probability",
     brackets=("{", "}"),

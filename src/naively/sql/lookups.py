@@ -88,7 +88,7 @@ class ArrayLookups:
         return f"least(1, {self._line(axes, slots)})"
 
     def _line(self, axes: Sequence[Axis], slots: Ids) -> str:
-        """Which line of `slots` the row has, from 1, or 0. Its slots are the digits of a key."""
+        """The row's line of `slots`, from 1, or 0 if it has none. Found by a mixed-radix key."""
         key, keys = "CAST(0 AS BIGINT)", [0] * len(slots)
         for axis, digits in zip(axes, (slots.T + 1).tolist(), strict=True):
             x, base = self._cells.name(axis.column, axis.calendar), max(digits) + 2

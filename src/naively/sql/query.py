@@ -1,4 +1,4 @@
-"""A model of categories and numbers as one SELECT that scores a table where it is.
+"""A model of categories and numbers as one SELECT that scores a table in the database.
 
 Each row gets one score for each class. A score of NULL stands for likelihood 0: like minus
 infinity, which SQL lacks, it survives every sum and is never the largest.
@@ -6,10 +6,10 @@ infinity, which SQL lacks, it survives every sum and is never the largest.
 
 from __future__ import annotations
 
-from naively.errors import NaivelyError
+from naively.errors import Either, Message, NaivelyError
 from naively.evidence.shapes import Normal, Shape, has_evidence
 from naively.model import TIE, Model
-from naively.names import column_flag, listed, shown
+from naively.names import listed, shown
 from naively.sql.dialects import BY_NAME, Dialect, identifier
 from naively.sql.lookups import ArrayLookups, CaseLookups
 from naively.sql.row_parsing import ParsedRow
@@ -20,20 +20,21 @@ DIALECTS = tuple(BY_NAME)
 _MAX_NUMBERS = 1_000_000
 # A long sum is a deep expression, and SQLite and DuckDB stop at a depth of 1,000.
 _TERMS_AT_ONCE = 50
-# PostgreSQL raises an error where a result would round to 0, so both stop short of that.
+# PostgreSQL raises an error on underflow, so exponents and z-scores are kept above these.
 _MIN_EXPONENT = -700
 _MIN_Z = 1e-100
+_PREDICT = Either("model.predict", "'naively predict'")
 
 
 def to_sql(model: Model, dialect: str, table: str) -> str:
     """A query that gives the columns of `table`, then `prediction` and `probability`.
 
-    A dot in `table` parts the name of a schema from that of the table.
+    A dot in `table` separates the name of a schema from that of the table.
     """
     if dialect not in DIALECTS:
-        raise NaivelyError(f"The dialect is {dialect!r}. Use one of: {', '.join(DIALECTS)}.")
+        raise NaivelyError(f"The dialect is {dialect!r}.", f"Use one of: {', '.join(DIALECTS)}.")
     if not isinstance(table, str) or not all(table.split(".")):
-        raise NaivelyError(f"The table is {table!r}. Give its name, as orders or shop.orders.")
+        raise NaivelyError(f"The table is {table!r}.", "Give its name, as orders or shop.orders.")
     return _Query(model, BY_NAME[dialect]).on(".".join(map(identifier, table.split("."))))
 
 
@@ -42,29 +43,27 @@ def _shapes(model: Model) -> list[Shape]:
     schema = model.schema
     if texts := schema.names("text"):
         raise NaivelyError(
-            f"The model reads text in {listed(texts)}, and SQL cannot split text into the same "
-            f"words. Train with {column_flag(texts[0], 'ignore')}, or score with predict."
+            f"The model reads text in {listed(texts)}, and SQL cannot tokenise it the same way.",
+            Message("Train with {columns}, or use {}.", _PREDICT, columns={texts[0]: "ignore"}),
         )
     if schema.names("counts"):
         raise NaivelyError(
-            "The model reads a bag of word counts, and only categories, numbers and dates can be "
-            "scored in SQL. Train with those columns as numbers, or score with predict."
+            "The model reads word counts, and SQL can score only categories, numbers and dates.",
+            Message("Train with those columns as numbers, or use {}.", _PREDICT),
         )
     shapes: list[Shape] = []
     numbers = 0
     for feature, evidence in model.sources():
         if (shape := evidence.shape()) is None:
-            raise NaivelyError(
-                f"The model's evidence from {shown(feature.name)} has no form in SQL.",
-                "Score with predict instead.",
-            )
+            cause = f"The model's evidence from {shown(feature.name)} has no form in SQL."
+            raise NaivelyError(cause, Message("Use {} instead.", _PREDICT))
         if has_evidence(shape):
             shapes.append(shape)
             numbers += shape.counts.size
         if numbers > _MAX_NUMBERS:
             raise NaivelyError(
-                f"The query would hold more than {_MAX_NUMBERS:,} numbers, one for each value "
-                "and class. Ignore the columns that have the most values, or score with predict."
+                f"The query would hold more than {_MAX_NUMBERS:,} numbers (values × classes).",
+                Message("Ignore the columns that have the most values, or use {}.", _PREDICT),
             )
     return shapes
 
@@ -93,7 +92,7 @@ class _Query:
         # If every class has likelihood 0, those that the prior allows tie.
         allowed = [n for n, number in enumerate(self._order) if model.prior[number] > 0]
         total = f"sum(CASE WHEN gap > {_MIN_EXPONENT} THEN exp(gap) END)"
-        source = dialect.beside.format(
+        source = dialect.lateral_join.format(
             t=f"{table} AS t",
             steps=f"WITH {written}",
             winner=f"coalesce(min(CASE WHEN gap >= {dialect.real(-TIE)} THEN n END), {allowed[0]})",
@@ -120,35 +119,32 @@ class _Query:
 
     def _scores(self) -> str:
         dialect, model, by_class = self._dialect, self._model, self._tables.by_class
-        terms = [by_class(model.log_prior[self._order]), *map(self._evidence, self._shapes)]
+        sources = [self._source(shape) for shape in self._shapes]
+        terms = [by_class(model.log_prior[self._order]), *(log for log, _ in sources)]
         if model.offsets.any():
-            known = _sum(["0", *map(self._has_evidence, self._shapes)])
+            known = _sum(["0", *(flag for _, flag in sources)])
             terms.append(f"{by_class(model.offsets[self._order])} * {dialect.least}(1, {known})")
         # DuckDB searches a sum for repeated parts, which is slow, but not inside a CASE.
         score = f"CASE WHEN n >= 0 THEN\n  {_sum(terms)}\nEND"
         return f"SELECT n, {score} AS score\nFROM cells CROSS JOIN classes"
 
-    def _has_evidence(self, shape: Shape) -> str:
+    def _source(self, shape: Shape) -> tuple[str, str]:
+        """Two expressions: the log evidence for class `n`, and 1 if the row has any or else 0."""
         if isinstance(shape, Normal):
-            return f"CASE WHEN {self._cells.name(shape.column)} IS NULL THEN 0 ELSE 1 END"
-        return self._tables.is_listed(shape.axes, shape.slots)
+            if_empty = f"CASE WHEN {self._cells.name(shape.column)} IS NULL THEN 0 ELSE"
+            return f"{if_empty} {self._log_density(shape)} END", f"{if_empty} 1 END"
+        log = self._tables.look_up(shape.axes, shape.slots, shape.log[:, self._order])
+        return log, self._tables.is_listed(shape.axes, shape.slots)
 
-    def _evidence(self, shape: Shape) -> str:
-        if isinstance(shape, Normal):
-            return self._bell(shape)
-        return self._tables.look_up(shape.axes, shape.slots, shape.log[:, self._order])
-
-    def _bell(self, bell: Normal) -> str:
-        """The log density, without the constant that all classes share."""
-        dialect, x = self._dialect, self._cells.name(bell.column)
+    def _log_density(self, normal: Normal) -> str:
+        """Weighted, and without the constant that all classes share."""
+        dialect, x = self._dialect, self._cells.name(normal.column)
         real, greatest = dialect.real, dialect.greatest
-        mean, spread = (
-            self._tables.by_class(a[self._order]) for a in (bell.means, bell.deviations)
-        )
-        clipped = f"{dialect.least}({greatest}({x}, {real(bell.low)}), {real(bell.high)})"
-        distance = f"{greatest}(abs({clipped} - {mean}), {real(bell.deviations.min() * _MIN_Z)})"
-        log = f"{real(-bell.weight)} * (ln({spread}) + power({distance} / {spread}, 2) / 2)"
-        return f"CASE WHEN {x} IS NULL THEN 0 ELSE {log} END"
+        mean = self._tables.by_class(normal.means[self._order])
+        sd = self._tables.by_class(normal.deviations[self._order])
+        clipped = f"{dialect.least}({greatest}({x}, {real(normal.low)}), {real(normal.high)})"
+        distance = f"{greatest}(abs({clipped} - {mean}), {real(normal.deviations.min() * _MIN_Z)})"
+        return f"{real(-normal.weight)} * (ln({sd}) + power({distance} / {sd}, 2) / 2)"
 
 
 def _sum(terms: list[str]) -> str:

@@ -41,7 +41,7 @@ class ParsedRow:
         layers = [
             ("trimmed", self._trimmed, spaces),
             ("parsed", self._parsed, "trimmed"),
-            ("cells", self._known, "parsed"),
+            ("cells", self._canonical, "parsed"),
         ]
         steps = {}
         for name, read, source in layers:
@@ -74,8 +74,8 @@ class ParsedRow:
             f"WHEN lower({x}) IN ({no}) THEN 0 ELSE {number} END"
         )
 
-    def _known(self, column: Column, x: str) -> str:
-        """The cell without what the user calls empty, and spelled as the model spells it."""
+    def _canonical(self, column: Column, x: str) -> str:
+        """The cell as the model spells it, or NULL if it is one of the user's missing values."""
         dialect, missing = self._dialect, self._schema.missing
         if column.kind != "category":
             numbers = [

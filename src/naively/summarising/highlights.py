@@ -1,15 +1,15 @@
-"""The most telling parts of a model's evidence, as plain data."""
+"""The most informative parts of a model's evidence, as plain data."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TypedDict
 
 import numpy as np
 
 from naively.arrays import Floats, Offsets
 from naively.display.formatting import counted, short
-from naively.display.slot_names import axis_name, slot_names
+from naively.display.slot_names import axis_name, combination_names
 from naively.evidence.shapes import Lexicon, Lookup, Normal, Shape, has_evidence
 from naively.model import Model
 from naively.options import Label
@@ -17,26 +17,26 @@ from naively.summarising.informative import (
     InformativeTerm,
     against_rest,
     informative_terms,
+    informativeness,
     lifts,
-    merits,
 )
 from naively.tally.feature import CROSS
 
 _TABLES = 10
 _LINES = 10
-_CLUES = 10
+_TOP_VALUES = 10
 _LEXICONS = 10
 _WORDS = 8
 
 
 @dataclass(frozen=True, slots=True)
 class SourceSummary:
-    """One source of evidence: a column read in one way, or several columns joined."""
+    """One source of evidence: a column read in one way, or a feature cross."""
 
     columns: tuple[str, ...]
     form: str
     weight: float
-    # How far it moves the classes' probabilities by itself, as a mean over the training rows.
+    # The KL divergence of its posterior from the prior, averaged over the training rows.
     bits: float
 
     @property
@@ -88,7 +88,7 @@ class TopTerms:
     telling: dict[Label, tuple[InformativeTerm, ...]]
 
 
-class Highlights(NamedTuple):
+class Highlights(TypedDict):
     sources: tuple[SourceSummary, ...]
     tables: tuple[CountsByValue | NormalsByClass, ...]
     strongest: tuple[TopValue, ...]
@@ -96,7 +96,7 @@ class Highlights(NamedTuple):
 
 
 def highlights(model: Model, across: list[int], down: list[int]) -> Highlights:
-    """Tables are for the classes numbered in `across`, and words for those in `down`."""
+    """Tables are for the classes numbered in `across`, and terms for those in `down`."""
     sources: list[SourceSummary] = []
     # Only the best shapes so far are kept, as all of them together may not fit in memory.
     best: list[tuple[SourceSummary, Shape]] = []
@@ -105,26 +105,32 @@ def highlights(model: Model, across: list[int], down: list[int]) -> Highlights:
             source = _source(model, shape, across)
             sources.append(source)
             best = sorted([*best, (source, shape)], key=lambda pair: -pair[0].bits)[:_TABLES]
-    lookups = [(source, shape) for source, shape in best if isinstance(shape, Lookup)]
-    clues = [clue for source, shape in lookups for clue in _clues(model, source, shape)]
-    return Highlights(
-        tuple(sorted(sources, key=lambda source: -source.bits)),
-        tuple(_table(model, source, shape, across) for source, shape in best),
-        tuple(clue for _, clue in sorted(clues, key=lambda pair: -pair[0])[:_CLUES]),
-        tuple(_words(model, lexicon, down) for lexicon in model.lexicons()[:_LEXICONS]),
-    )
+    tables: list[CountsByValue | NormalsByClass] = []
+    top: list[tuple[float, TopValue]] = []
+    for source, shape in best:
+        if isinstance(shape, Normal):
+            tables.append(_normals(model, source, shape, across))
+        else:
+            tables.append(_counts(model, source, shape, across))
+            top += _top_values(model, source, shape)
+    return {
+        "sources": tuple(sorted(sources, key=lambda source: -source.bits)),
+        "tables": tuple(tables),
+        "strongest": tuple(value for _, value in sorted(top, key=lambda p: -p[0])[:_TOP_VALUES]),
+        "words": tuple(_top_terms(model, each, down) for each in model.lexicons()[:_LEXICONS]),
+    }
 
 
-def _words(model: Model, lexicon: Lexicon, classes: list[int]) -> TopTerms:
+def _top_terms(model: Model, lexicon: Lexicon, classes: list[int]) -> TopTerms:
     found = zip(classes, informative_terms(lexicon, classes, _WORDS), strict=True)
-    telling = {model.classes[number]: tuple(terms) for number, terms in found}
-    return TopTerms(lexicon.column, lexicon.size, telling)
+    by_class = {model.classes[number]: tuple(terms) for number, terms in found}
+    return TopTerms(lexicon.column, lexicon.size, by_class)
 
 
 def _source(model: Model, shape: Shape, largest: list[int]) -> SourceSummary:
     prior = model.tally.weights / model.tally.weights.sum()
     if isinstance(shape, Normal):
-        # The rows of a class are stood in for by two points with its mean and spread.
+        # Approximate each class's rows by two points, one standard deviation from its mean.
         means, deviations = shape.means[largest], shape.deviations[largest]
         log = shape.log_at(np.append(means - deviations, means + deviations))
         bits = _bits(log, np.tile(prior[largest], 2), prior)
@@ -140,24 +146,24 @@ def _source(model: Model, shape: Shape, largest: list[int]) -> SourceSummary:
 
 
 def _bits(log: Floats, rows: Floats, prior: Floats) -> float:
-    """The mean over rows of the divergence of P(c | x) from P(c)."""
+    """The mean over rows of the KL divergence of P(c | x) from P(c), in bits."""
     lift = lifts(log, prior)
     return max(float(np.average((np.exp(lift) * lift) @ prior, weights=rows) / np.log(2)), 0.0)
 
 
-def _table(
-    model: Model, source: SourceSummary, shape: Shape, across: list[int]
-) -> CountsByValue | NormalsByClass:
-    if isinstance(shape, Normal):
-        counts, means, deviations = (
-            tuple(array[across].tolist()) for array in (shape.counts, shape.means, shape.deviations)
-        )
-        return NormalsByClass(
-            source, counts, means, deviations, shape.column in model.schema.names("date")
-        )
+def _normals(
+    model: Model, source: SourceSummary, shape: Normal, across: list[int]
+) -> NormalsByClass:
+    arrays = shape.counts, shape.means, shape.deviations
+    counts, means, deviations = (tuple(array[across].tolist()) for array in arrays)
+    dated = shape.column in model.schema.names("date")
+    return NormalsByClass(source, counts, means, deviations, dated)
+
+
+def _counts(model: Model, source: SourceSummary, shape: Lookup, across: list[int]) -> CountsByValue:
     size = len(shape.slots)
     if len(shape.axes) == 1 and shape.axes[0].edges is not None:
-        # Bins hold about as many rows each, so an even spread of them shows the whole curve.
+        # Bins hold about as many rows each, so evenly spaced ones show the whole curve.
         lines = np.linspace(0, size - 1, min(size, _LINES)).round().astype(np.int64)
     else:
         lines = np.sort(np.argsort(-shape.counts.sum(axis=1), kind="stable")[:_LINES])
@@ -172,24 +178,19 @@ def _table(
     )
 
 
-def _clues(model: Model, source: SourceSummary, shape: Lookup) -> list[tuple[float, TopValue]]:
-    """The most telling value for each class, of the classes that have the best, by merit."""
-    merit = merits(shape.log, shape.counts)
-    classes = np.argsort(-merit.max(axis=0), kind="stable")[:_CLUES]
-    lines = merit.argmax(axis=0)[classes]
-    clues = []
+def _top_values(model: Model, source: SourceSummary, shape: Lookup) -> list[tuple[float, TopValue]]:
+    """Each class's most informative value and its score, for the classes that score highest."""
+    scores = informativeness(shape.log, shape.counts)
+    classes = np.argsort(-scores.max(axis=0), kind="stable")[:_TOP_VALUES]
+    lines = scores.argmax(axis=0)[classes]
+    found = []
     for name, line, number in zip(_names(model, shape, lines), lines, classes, strict=True):
-        if merit[line, number] > 0:
+        if (score := float(scores[line, number])) > 0:
             odds = float(against_rest(shape.log[[line]], number)[0])
             count = float(shape.counts[line, number])
-            clue = TopValue(source.title, name, model.classes[number], odds, count)
-            clues.append((float(merit[line, number]), clue))
-    return clues
+            found.append((score, TopValue(source.title, name, model.classes[number], odds, count)))
+    return found
 
 
 def _names(model: Model, shape: Lookup, lines: Offsets) -> tuple[str, ...]:
-    names = [slot_names(axis, model.schema) for axis in shape.axes]
-    return tuple(
-        CROSS.join(short(of_axis[slot]) for of_axis, slot in zip(names, slots, strict=True))
-        for slots in shape.slots[lines].tolist()
-    )
+    return tuple(CROSS.join(map(short, n)) for n in combination_names(shape, lines, model.schema))

@@ -1,4 +1,4 @@
-"""The words and values that tell most about a class."""
+"""The terms and values that are most informative about a class."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from naively.arrays import Floats, Ids
 from naively.evidence.shapes import Lexicon
 from naively.text.tokenizer import is_derived, without_markers
 
-# Only the terms that a class uses most, and most exclusively, are estimated.
+# For each class, only this many terms are scored: those that it uses most, and most exclusively.
 _CANDIDATES = 500
 _TERMS_AT_ONCE = 2**16
 # Stands in for the logarithm of a factor of 0, so that sums and ranks stay finite.
@@ -30,39 +30,39 @@ class InformativeTerm:
 def informative_terms(
     lexicon: Lexicon, classes: Sequence[int], most: int
 ) -> list[list[InformativeTerm]]:
-    """For each of these classes, the terms that point to it most, of those that it often has."""
+    """For each of these classes, the `most` terms with the highest informativeness."""
     found = []
     for number, terms in zip(classes, _candidates(lexicon, classes), strict=True):
         log, counts = lexicon.log(terms), lexicon.counts(terms)[:, number]
-        merit = merits(log, counts[:, None])[:, number]
-        best = np.argsort(-merit, kind="stable")[: np.count_nonzero(merit > 0)]
+        score = informativeness(log, counts[:, None])[:, number]
+        best = np.argsort(-score, kind="stable")[: np.count_nonzero(score > 0)]
         reader = lexicon.reader
         best = best[~is_derived(reader.groups(terms[best]))]
         columns = against_rest(log[best], number).tolist(), counts[best].tolist()
         ranked = map(InformativeTerm, reader.names(terms[best]), *columns)
-        distinct = _of_new_words(ranked) if reader.feature.tokenizer else ranked
+        distinct = _without_overlaps(ranked) if reader.feature.tokenizer else ranked
         found.append(list(itertools.islice(distinct, most)))
     return found
 
 
-def _of_new_words(terms: Iterable[InformativeTerm]) -> Iterator[InformativeTerm]:
-    """Without the terms that repeat an earlier one's word, as the phrases around it all do."""
-    said: set[str] = set()
+def _without_overlaps(terms: Iterable[InformativeTerm]) -> Iterator[InformativeTerm]:
+    """Skips terms that repeat an earlier term's word, or one word's n-grams would fill the list."""
+    seen: set[str] = set()
     for term in terms:
-        if without_markers(term.term) == term.term and said.isdisjoint(words := term.term.split()):
-            said.update(words)
+        if without_markers(term.term) == term.term and seen.isdisjoint(words := term.term.split()):
+            seen.update(words)
             yield term
 
 
-def merits(log: Floats, counts: Floats) -> Floats:
-    """How telling evidence is for each class: its strength, more so the more often it was seen."""
+def informativeness(log: Floats, counts: Floats) -> Floats:
+    """For each class, the log lift under a uniform prior, times log(1 + count)."""
     strengths = lifts(log, np.full(log.shape[1], 1 / log.shape[1]))
-    merit: Floats = strengths.round(12) * np.log1p(counts)
-    return merit
+    score: Floats = strengths.round(12) * np.log1p(counts)
+    return score
 
 
 def lifts(log: Floats, prior: Floats) -> Floats:
-    """log P(c | x) / P(c), for each line of evidence taken alone."""
+    """The log lift, log P(c | x) / P(c), for each line of evidence taken alone."""
     log = (log - log.max(axis=1, keepdims=True, initial=-1e300)).clip(_RULED_OUT)
     lift: Floats = log - np.log((np.exp(log) @ prior).clip(1e-300))[:, None]
     return lift
@@ -88,8 +88,9 @@ def _candidates(lexicon: Lexicon, classes: Sequence[int]) -> list[Ids]:
         owners, values = counts.indices[wanted], counts.values[wanted]
         uses = values * (values / frequencies[terms])
         for place, number in enumerate(classes):
-            its = owners == number
-            ids, use = np.append(kept[place][0], terms[its]), np.append(kept[place][1], uses[its])
+            selected = owners == number
+            ids = np.append(kept[place][0], terms[selected])
+            use = np.append(kept[place][1], uses[selected])
             best = np.argsort(-use, kind="stable")[:_CANDIDATES]
             kept[place] = ids[best], use[best]
     return [terms for terms, _ in kept]

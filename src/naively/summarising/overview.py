@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from naively.display.blocks import Block, Printable, Table, as_json
+from naively.display.blocks import Block, Printable, Table
 from naively.display.formatting import amount, counted, inert, short, some
 from naively.model import Model
 from naively.options import Kind, Label
@@ -34,22 +33,18 @@ class Overview(Printable):
     rows: float
     classes: dict[Label, float]
     columns: tuple[ColumnSummary, ...]
-    # Leave-one-out, and that of always answering the largest class, on `rows_scored` rows.
+    # The leave-one-out accuracy and the majority-class baseline, on `rows_scored` rows.
     # They are None once the counts have changed.
     accuracy: float | None
     baseline: float | None
     rows_scored: float | None
-    # The rows that came and went since training or tuning.
+    # The rows added and removed since training or tuning.
     learned: float
     forgotten: float
     notes: tuple[str, ...]
 
-    def to_dict(self) -> dict[str, Any]:
-        return {name: as_json(getattr(self, name)) for name in self.__dataclass_fields__}
-
     def _blocks(self) -> list[Block]:
-        largest = sorted(self.classes, key=lambda label: -self.classes[label])
-        sizes = [f"{short(label)} ({amount(self.classes[label])})" for label in largest]
+        sizes = [f"{short(label)} ({amount(self.classes[label])})" for label in by_size(self)]
         head = (
             f"A {'plain' if self.plain else 'tuned'} model of {short(self.label)}, from "
             f"{counted(self.rows, 'row')}.\n"
@@ -63,20 +58,28 @@ class Overview(Printable):
         return [head, *self._column_blocks(), *(["\n".join(foot)] if foot else [])]
 
     def _column_blocks(self) -> Iterator[Block]:
-        lines = []
-        for column in self.columns[:_COLUMNS]:
-            why = [column.reason, column.dropped and f"no weight: {column.dropped}"]
-            lines.append(
-                [short(column.name), column.kind, inert("; ".join(filter(None, why)), 120)]
-            )
+        lines = [[short(c.name), c.kind, inert(why(c), 120)] for c in self.columns[:_COLUMNS]]
         yield Table(["column", "kind", "why"], lines, "<")
         if rest := self.columns[_COLUMNS:]:
-            kinds = Counter(column.kind for column in rest).most_common()
-            more = f"{len(rest):,} more: {', '.join(f'{n:,} {kind}' for kind, n in kinds)}."
-            unread = [short(c.name) for c in rest if c.dropped or c.kind == "ignore"]
-            yield more + (
-                f" Ignored or without weight: {some(unread, _CLASSES)}." if unread else ""
-            )
+            more = f"{len(rest):,} more: {kind_counts(rest)}."
+            if unread := [short(c.name) for c in rest if c.dropped or c.kind == "ignore"]:
+                more += f" Ignored or without weight: {some(unread, _CLASSES)}."
+            yield more
+
+
+def by_size(about: Overview) -> list[Label]:
+    """The classes, the largest first."""
+    return sorted(about.classes, key=lambda label: -about.classes[label])
+
+
+def why(column: ColumnSummary) -> str:
+    """Why the column has its kind and, if it has no weight, why not."""
+    dropped = column.dropped and f"no weight: {column.dropped}"
+    return "; ".join(filter(None, [column.reason, dropped]))
+
+
+def kind_counts(columns: Sequence[ColumnSummary]) -> str:
+    return ", ".join(f"{n:,} {kind}" for kind, n in Counter(c.kind for c in columns).most_common())
 
 
 def overview(model: Model) -> Overview:
@@ -101,6 +104,7 @@ def overview(model: Model) -> Overview:
 
 
 def _notes(model: Model) -> Iterator[str]:
+    """Python, the command line, JSON and the report share these, so none spells out an option."""
     tuning = model.tuning
     if not model.options.plain and not tuning.fitted:
         yield "It is not tuned yet, and has default weights. Run tune to fit them."
@@ -111,10 +115,10 @@ def _notes(model: Model) -> Iterator[str]:
         )
     elif model.options.plain and model.held_out is None and not model.compact:
         yield (
-            "It has no held-out scores, as a plain fit reads large or piecemeal input only once. "
-            "Run tune for its leave-one-out accuracy, and before using --precision."
+            "It has no leave-one-out scores, as a plain fit reads large or incremental input only "
+            "once. Run tune to measure its accuracy, and before asking for a precision."
         )
     if model.tally.pruned:
-        yield "max_terms has dropped rare terms, so the counts are no longer exact."
+        yield "Rare terms were dropped to cap the vocabulary, so the counts are no longer exact."
     if model.compact:
         yield "It is compact: it can predict, but not learn, forget or merge."

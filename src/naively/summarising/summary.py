@@ -10,7 +10,7 @@ from naively.display.blocks import Block, Table
 from naively.display.formatting import amount, counted, short, some
 from naively.display.slot_names import number_name
 from naively.model import Model
-from naively.options import Label
+from naively.options import Kind, Label
 from naively.summarising.highlights import (
     CountsByValue,
     NormalsByClass,
@@ -19,7 +19,7 @@ from naively.summarising.highlights import (
     TopValue,
     highlights,
 )
-from naively.summarising.overview import Overview, overview
+from naively.summarising.overview import Overview, by_size, overview
 
 _CLASSES_ACROSS = 6
 _CLASSES_DOWN = 20
@@ -28,13 +28,13 @@ _SOURCES = 30
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Summary(Overview):
-    """The overview, and the evidence. Tables and words are for the largest classes only."""
+    """What `NaiveBayes.show` returns. Its tables and terms cover only the largest classes."""
 
     prior: dict[Label, float]
     offsets: dict[Label, float]
     # Every source of evidence but words, the most informative first.
     sources: tuple[SourceSummary, ...]
-    # The counts of the first of those, for the classes in `shown`.
+    # The counts of the leading sources, for the classes in `shown`.
     tables: tuple[CountsByValue | NormalsByClass, ...]
     shown: tuple[Label, ...]
     strongest: tuple[TopValue, ...]
@@ -47,7 +47,7 @@ class Summary(Overview):
         if self.strongest:
             blocks.append(self._strongest())
         if self.tables:
-            blocks += [self._key(), *map(self._table, self.tables)]
+            blocks += [self._legend(), *map(self._table, self.tables)]
         return blocks + [self._words(words) for words in self.words]
 
     def _classes(self) -> Table:
@@ -55,7 +55,7 @@ class Summary(Overview):
         lines = [
             [short(c), amount(self.classes[c]), f"{self.prior[c]:.4f}"]
             + ([f"{self.offsets[c]:+.2f}"] if self.offsets else [])
-            for c in sorted(self.classes, key=lambda c: -self.classes[c])[:_CLASSES_DOWN]
+            for c in by_size(self)[:_CLASSES_DOWN]
         ]
         return Table(header, lines, "<>")
 
@@ -64,7 +64,7 @@ class Summary(Overview):
             [source.title, source.form, f"{source.weight:.2f}", f"{source.bits:.3f}"]
             for source in self.sources[:_SOURCES]
         ]
-        title = "Sources of evidence, by the bits that each alone tells about a row's class"
+        title = "Sources of evidence, by the bits of information that each alone gives on the class"
         blocks: list[Block] = [Table(["source", "read as", "weight", "bits"], lines, "<<>", title)]
         if rest := self.sources[_SOURCES:]:
             blocks.append(f"Weaker: {some([source.title for source in rest], 5)}.")
@@ -72,44 +72,30 @@ class Summary(Overview):
 
     def _strongest(self) -> Table:
         lines = [
-            [
-                clue.source,
-                clue.value,
-                short(clue.label),
-                f"{clue.log_odds:+.2f}",
-                amount(clue.count),
-            ]
-            for clue in self.strongest
+            [top.source, top.value, short(top.label), f"{top.log_odds:+.2f}", amount(top.count)]
+            for top in self.strongest
         ]
         header = ["source", "value", "points to", "log odds", "rows"]
         return Table(header, lines, "<<<>", "Strongest evidence")
 
-    def _key(self) -> str:
+    def _legend(self) -> str:
         brackets = (
             "P(value | class)" if self.plain else "the weighted log of P(class | value) / P(class)"
         )
-        key = f"Rows by value and class. In brackets: {brackets}."
+        legend = f"Rows by value and class. In brackets: {brackets}."
         if len(self.shown) < len(self.classes):
-            key += f" The {len(self.shown)} largest classes are shown."
-        return key
+            legend += f" The {len(self.shown)} largest classes are shown."
+        return legend
 
     def _table(self, table: CountsByValue | NormalsByClass) -> Table:
         header = [table.source.title, *map(short, self.shown)]
         if isinstance(table, NormalsByClass):
-            days = 86400 if table.dated else 1
+            kind: Kind = "date" if table.dated else "number"
+            unit, seconds = (" in days", 86400) if table.dated else ("", 1)
             lines = [
                 ["rows", *map(amount, table.counts)],
-                [
-                    "mean",
-                    *(
-                        number_name(mean, "date" if table.dated else "number")
-                        for mean in table.means
-                    ),
-                ],
-                [
-                    "spread" + " in days" * table.dated,
-                    *(f"{s / days:.6g}" for s in table.deviations),
-                ],
+                ["mean", *(number_name(mean, kind) for mean in table.means)],
+                [f"standard deviation{unit}", *(f"{s / seconds:.6g}" for s in table.deviations)],
             ]
             return Table(header, lines, "<>")
         style = ".3f" if self.plain else "+.2f"
@@ -129,21 +115,17 @@ class Summary(Overview):
             for label, terms in words.telling.items()
         ]
         title = f"{short(words.column)}: {counted(words.terms, 'term')}"
-        return Table(["class", "telling words, with their log odds"], lines, "<", title)
+        return Table(["class", "informative terms, with their log odds"], lines, "<", title)
 
 
 def summarise(model: Model) -> Summary:
     largest = np.argsort(-model.tally.weights, kind="stable").tolist()
     across = sorted(largest[:_CLASSES_ACROSS])
-    found = highlights(model, across, sorted(largest[:_CLASSES_DOWN]))
     offsets = dict(zip(model.classes, model.offsets.tolist(), strict=True))
     return Summary(
         **vars(overview(model)),
         prior=dict(zip(model.classes, model.prior.tolist(), strict=True)),
         offsets=offsets if model.offsets.any() else {},
-        sources=found.sources,
-        tables=found.tables,
         shown=tuple(model.classes[number] for number in across),
-        strongest=found.strongest,
-        words=found.words,
+        **highlights(model, across, sorted(largest[:_CLASSES_DOWN])),
     )
