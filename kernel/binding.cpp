@@ -51,7 +51,7 @@ size_t thread_count(int threads) {
   return threads;
 }
 
-// Every term of the text: alone, or after its start and end.
+// Every term of the text, as a string or as (start, end, term).
 template <bool kWithPlaces>
 nb::list list_terms(const Tokenizer& tokenizer, const nb::str& string) {
   const Text text = text_of(string);
@@ -180,7 +180,7 @@ void bind_counts(nb::module_& module) {
   module.def("sum_dense_rows", &sum_parts<Matrix>);
 }
 
-// The terms' bytes end to end, after the offsets of each.
+// The terms as (offsets, concatenated bytes).
 nb::tuple spell(const Shared<Terms>& self, const Ids& ids) {
   Buffer<int64_t> offsets{0};
   Buffer<uint8_t> bytes;

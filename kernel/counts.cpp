@@ -147,7 +147,7 @@ bool Counts::raise_sparse(int32_t key, int32_t column, double amount) {
 }
 
 void Counts::add_to_each(Span<int32_t> keys, int32_t label, double amount) {
-  // In a large table every key is a cache miss, and asking early lets the waits overlap.
+  // In a large table every key is a cache miss, and prefetching lets the waits overlap.
   if (!is_dense_) {
     for (const int32_t key : keys) prefetch(&sparse_[key]);
     for (const int32_t key : keys) prefetch(sparse_[key].data() + sparse_[key].size() / 2);
@@ -172,7 +172,7 @@ void Counts::add_to_each(Span<int32_t> keys, int32_t label, double amount) {
   } else {
     for (const int32_t key : keys) raise(key, label, amount);
   }
-  // Keys of one group come together, and their total is raised once for the run.
+  // Keys of one group are adjacent, so their total is updated once for all of them.
   for (size_t first = 0, last = 0; first < keys.size; first = last) {
     const uint8_t group = states_[keys[first]].group;
     if (sizes_.size() == 1) last = keys.size;

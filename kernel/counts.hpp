@@ -1,4 +1,4 @@
-// A table of keys by classes, whose memory follows its non-zero cells.
+// A table of keys by classes, in memory proportional to its non-zero cells.
 #pragma once
 
 #include <algorithm>

@@ -71,7 +71,7 @@ void collect(const Rows& rows, size_t width, Span<size_t> chosen, Labels labels,
   for (size_t key = 0; key < width; ++key) emit(key, sums[key]);
 }
 
-// Makes the lists one, in order of key, so that each sparse row is fetched from memory once.
+// Merges the lists, in order of key, so that each sparse row is fetched from memory once.
 void gather_by_key(std::vector<Buffer<Addend>>& lists, size_t total, size_t width) {
   std::vector<size_t> next(width + 1);
   for (const Buffer<Addend>& addends : lists) {
@@ -133,7 +133,7 @@ void sum_narrow(Span<int32_t> keys, Factor factor, const double* table, double* 
   std::copy(sums, sums + kWidth, out);
 }
 
-// A wide table's rows are out of the cache, so each is asked for a few keys early.
+// A wide table's rows are out of the cache, so each is prefetched a few keys early.
 template <class Factor>
 void sum_wide(Span<int32_t> keys, Factor factor, Dense table, double* sums) {
   constexpr size_t kAhead = 8, kLine = 8, kMostAsked = 4 * kLine;

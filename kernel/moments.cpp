@@ -67,7 +67,7 @@ void add_row(double value, double weight, uint64_t* sums, const Moments& layout)
   add_shifted(sums + 3 * layout.words, multiply(weighted, x.mantissa), 2 * shift + scale);
 }
 
-// The same four sums for the usual rows: those of weight 1 whose value is a whole number of some
+// The same four sums for the fast path: rows of weight 1 whose value is a whole number of some
 // unit, below 2^63. They need no shifting until the end.
 struct Usual {
   uint64_t rows = 0;
@@ -110,7 +110,7 @@ Moments sum_moments(Span<double> values, Labels labels, size_t classes) {
   for (size_t row = 0; labels.weights && row < values.size; ++row) {
     heaviest = std::max(heaviest, labels.weights[row]);
   }
-  // The usual rows' unit is that in which the largest value has 63 bits.
+  // The fast path's unit is that in which the largest value has 63 bits.
   const int top = Binary(largest).exponent, unit = top - kSpareBits;
   const int lowest = std::min(Binary(smallest).exponent, unit), highest = std::max(top, 0);
   const int weight_shift = std::max(Binary(heaviest).exponent, 0) + kWeightBits;

@@ -24,8 +24,8 @@ void parallel(size_t tasks, size_t threads, Run run) {
   for (auto& other : others) other.get();
 }
 
-// Cuts the items into runs that cost about `budget`: run i is from cuts[i] up to cuts[i + 1].
-// A small input is one run, and so starts no thread.
+// Splits the items into chunks that cost about `budget`: chunk i is from cuts[i] up to cuts[i + 1].
+// A small input is one chunk, and so starts no thread.
 template <class Cost>
 std::vector<size_t> cut(size_t items, size_t budget, Cost cost) {
   std::vector<size_t> cuts{0};

@@ -15,7 +15,7 @@ std::vector<size_t> cut_texts(Span<Text> texts) {
   return cut(texts.size, kBytesInTask, [&](size_t i) { return size_t{texts[i].units} + 16; });
 }
 
-// Python's strings lie apart in memory, where the processor cannot foresee the next.
+// Python's strings are scattered in memory, which defeats the hardware prefetcher.
 void prefetch_start(Text text) {
   const size_t size = std::min<size_t>(text.units, 1024);
   for (size_t at = 0; at < size; at += 64) prefetch(static_cast<const char*>(text.data) + at);
@@ -28,7 +28,7 @@ Strings whole_values(Span<Text> values) {
   return terms;
 }
 
-// Finds the repeats among one document's ids, at a cost that follows the document.
+// Finds the repeats among one document's ids, in time proportional to its length.
 class Repeats {
  public:
   // Moves the first of each id to the front, and returns how many there are. If `times` is given,
@@ -164,7 +164,7 @@ Buffer<int32_t> Terms::find(Span<Text> values) const {
   return ids;
 }
 
-// Works in rounds. All threads look terms up in the vocabulary, which stands still, while one of
+// Works in rounds. All threads look terms up in the vocabulary, which is read-only, while one of
 // them counts the round before. Between rounds, the new terms get their ids in document order.
 // So there is one table, no lock on it, and nothing to merge.
 void Terms::count_texts(const Reading& reading, Labels labels) {

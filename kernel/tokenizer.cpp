@@ -147,7 +147,7 @@ void Tokenizer::split_all(Text text, Document& document) const {
   }
 }
 
-// Classes 64 bytes at a time into bit masks, and reads the tokens' edges off the masks.
+// Classifies 64 bytes at a time into bit masks, and reads the tokens' edges off the masks.
 void Tokenizer::split_ascii(std::string_view text, Document& document) const {
   document.lowered_.resize(text.size() + 64 + Strings::kPadding);
   char* const lowered = document.lowered_.data();
@@ -198,7 +198,7 @@ void Tokenizer::split_ascii(std::string_view text, Document& document) const {
   document.starts_.resize(next_start - document.starts_.data());
 }
 
-// Folds and splits in one pass, with no branch on where tokens end. At a character that is not
+// Case-folds and splits in one pass, with no branch on where tokens end. At a character that is not
 // simple, it gives up and leaves the document as it was.
 template <class Unit>
 bool Tokenizer::split_simple(Span<Unit> text, Document& document) const {

@@ -27,7 +27,7 @@ class Document {
 
   size_t tokens() const { return tokens_; }
   const std::vector<Series>& series() const { return series_; }
-  // Padded as Vocabulary needs.
+  // Padded as Vocabulary requires.
   std::string_view term(Series series, size_t i) const {
     const size_t* start = &starts_[series.first + i];
     return {bytes_.data() + *start, start[series.words] - *start - 1};

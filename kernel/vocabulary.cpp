@@ -66,7 +66,7 @@ Buffer<int32_t> Vocabulary::sorted(Span<int32_t> ids) const {
   Buffer<int32_t> order(ids.begin(), ids.end());
   const auto by_text = [this](int32_t a, int32_t b) { return at(a) < at(b); };
   if (std::is_sorted(order.begin(), order.end(), by_text)) return order;
-  // The first 16 bytes travel with the id, which spares most comparisons a cache miss.
+  // The first 16 bytes are kept with the id, which spares most comparisons a cache miss.
   struct Entry {
     uint64_t first, second;
     int32_t id;

@@ -90,7 +90,7 @@ class Vocabulary {
             (load64(term.data() + 8) & load64(mask + 8)) | uint64_t{term.size()} << 56};
   }
 
-  // Calls use(i, key, hash) for each term, having asked for a block of their slots beforehand
+  // Calls use(i, key, hash) for each term, having prefetched a block of their slots
   // so that the waits for memory overlap.
   template <class Term, class Use>
   void visit(size_t count, Term term, Use use) const {

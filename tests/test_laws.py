@@ -188,7 +188,7 @@ def test_sparse_sums_equal_the_dense_table(rows, text_model, smoothing, min_coun
 
 
 @pytest.mark.parametrize("plain", [True, False])
-def test_columns_counted_side_by_side_count_as_one_by_one(plain):
+def test_columns_counted_in_parallel_equal_those_counted_in_turn(plain):
     random = np.random.default_rng(0)
     X, y = random.normal(size=(20_000, 4)).round(1), random.integers(3, size=20_000)
     one, two = (NaiveBayes(plain=plain, n_jobs=n).partial_fit(X, y) for n in (1, 2))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,11 +12,25 @@ Floats: TypeAlias = NDArray[np.float64]
 Ids: TypeAlias = NDArray[np.int32]
 Offsets: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
+Code = TypeVar("Code", bound=np.integer)
 
 
 def sums_by(keys: NDArray[np.integer], values: Floats, length: int = 0) -> Floats:
     """The sum of the values that have each key. It is floats even when there are no values."""
     return np.bincount(keys, values, length).astype(float, copy=False)
+
+
+def renumbered(codes: NDArray[Code], size: int) -> tuple[NDArray[Code], NDArray[Code]]:
+    """Codes below `size`, renumbered from 0 without gaps; and the code behind each new number."""
+    # Sorting costs about 16 times as much for each code as a lookup table does for each entry.
+    if size > 16 * len(codes) + 1024:
+        used, places = np.unique(codes, return_inverse=True)
+        return places.astype(codes.dtype, copy=False), used
+    occurs, index = np.zeros(size, bool), np.empty(size, codes.dtype)
+    occurs[codes] = True
+    used = np.flatnonzero(occurs).astype(codes.dtype, copy=False)
+    index[used] = np.arange(len(used))
+    return index.take(codes), used
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +61,7 @@ class Sparse:
         return self.with_entries(kept_before[self.offsets], keep)
 
     def between(self, start: int, stop: int) -> Sparse:
-        """A view of a run of rows."""
+        """A view of consecutive rows."""
         offsets = self.offsets[start : stop + 1]
         return self.with_entries(offsets - offsets[0], slice(offsets[0], offsets[-1]))
 

@@ -30,7 +30,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise NaivelyError(f"Cannot write {path}: {error.strerror or error}.") from error
+        fix = "Choose a path in a folder that exists, is writable and has room."
+        raise NaivelyError(f"Cannot write {path}: {error.strerror or error}.", fix) from error
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""A smaller model that only predicts: the same tuning over the terms most worth keeping."""
+"""A smaller, predict-only model: the same tuning over a pruned vocabulary."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from naively.model import Model
 from naively.tally.tally import Tally
 from naively.tally.term_tally import TermTally
 
-# Room is measured in non-zero counts, each a little over a byte of a file. A term's text takes
-# about as much as four.
+# The size budget is in non-zero counts, each a little over a byte of a file. A term's text costs
+# about as much as four of them.
 _ROOM, _TEXT_ROOM = 7_000_000, 4
 
 
@@ -29,14 +29,14 @@ def compact(model: Model, room: int = _ROOM) -> Model:
 
 
 def _sizes(terms: TermTally) -> Offsets:
-    """The room that each term takes. A forgotten one takes none."""
+    """What each term costs of the budget. A forgotten term costs nothing."""
     counts = np.diff(terms.rows().offsets)
     return np.where(counts > 0, counts + _TEXT_ROOM, 0)
 
 
 def _best(terms: TermTally, sizes: Offsets, room: int) -> TermTally:
-    """As many as fit of the terms that are met most often for the room that they take."""
-    # Terms are numbered as they came, so in a sorted file ties would all go to the first class.
+    """The terms with the highest frequency per unit of size, until the budget is spent."""
+    # Ids follow the input's order, so in a file sorted by class, ties would all favour the first.
     live = np.random.default_rng(0).permutation(np.flatnonzero(sizes).astype(np.int32))
     order = live[np.argsort(-terms.key_totals(live) / sizes[live], kind="stable")]
     return terms.select(order[sizes[order].cumsum() <= room])

@@ -120,5 +120,5 @@ def not_fitted() -> NotFittedError:
 @functools.cache
 def _not_fitted_subclass(base: type) -> type[NotFittedError]:
     # It pickles as the plain class, since a class made here cannot be imported by name.
-    reduce = {"__reduce__": lambda error: (NotFittedError, error.args)}
+    reduce = {"__reduce__": lambda error: (NotFittedError, (error.cause, error.fix))}
     return type("NotFittedError", (NotFittedError, base), reduce)

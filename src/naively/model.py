@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from naively.arrays import Floats, Mask, Offsets
-from naively.errors import NaivelyError, warn
+from naively.errors import Message, NaivelyError, Option, warn
 from naively.evidence.protocol import Evidence, Family, LeftOut
 from naively.evidence.shapes import Lexicon
 from naively.options import Amount, Label, Options, Prior
@@ -38,12 +38,12 @@ class Tuning(msgspec.Struct, frozen=True, kw_only=True):
     """All that a model holds beside its counts. A plain model's is set by its options alone."""
 
     estimators: tuple[Family, ...]
-    # By the canonical text of a class. A row with no evidence gets the prior, without these.
+    # Class intercepts, by canonical text. A row with no evidence gets the prior, without these.
     offsets: dict[str, LogOdds] = {}
     # Columns that tuning gave no weight, with the reason.
     dropped: dict[str, str] = {}
     fitted: bool = False
-    # The weight of the rows that came and went since training or tuning.
+    # The total weight of the rows learned, and of those forgotten, since training or tuning.
     learned: Amount = 0
     forgotten: Amount = 0
 
@@ -55,15 +55,15 @@ class LeaveOneOutScores(msgspec.Struct, frozen=True, kw_only=True):
     accuracy: Share
     baseline: Share
     log_loss: Amount
-    # From the surest rows down: a margin, the rows that reach it, and how many were right.
+    # By descending margin: the margin, the weight of the rows that reach it, and of the right ones.
     curve: tuple[tuple[LogOdds, Amount, Amount], ...]
-    # The share of `rows` that they are worth as evidence, when some weigh far more than others.
+    # The effective sample size as a share of `rows`. It is below 1 when row weights are uneven.
     independence: Share = 1
 
 
 @dataclass(frozen=True, slots=True)
 class Posterior:
-    """What the model believes about some rows."""
+    """Class probabilities and predicted classes, for some rows."""
 
     log: Floats  # log P(c | row), as (rows, classes)
     winners: Offsets
@@ -119,10 +119,10 @@ class Model:
 
     @cached_property
     def evidence(self) -> tuple[Evidence, ...]:
-        return tuple(estimator.estimate(self.tally) for estimator in self.tuning.estimators)
+        return tuple(family.estimate(self.tally) for family in self.tuning.estimators)
 
     def sources(self) -> Iterator[tuple[Feature[Any], Evidence]]:
-        """Each source of evidence, after the feature that it reads."""
+        """The feature and the evidence of each source."""
         features = (family.feature for family in self.tuning.estimators)
         return zip(features, self.evidence, strict=True)
 
@@ -153,18 +153,18 @@ class Model:
     def with_prior(self, prior: Prior) -> Model:
         """The same evidence under another prior."""
         if not isinstance(prior, str):
-            check_named("prior", (label for label, _ in prior), self.classes)
+            check_named(Option("prior"), (label for label, _ in prior), self.classes)
         prior_weights(prior, self.classes, self.tally.weights)
         options = msgspec.structs.replace(self.options, prior=prior)
         return Model(self.schema, options, self.tally, self.tuning, compact=self.compact)
 
     def reading_by(self, schema: Schema) -> Model:
-        """The same model, for data whose label, weight or empty cells are spelled otherwise."""
+        """The same model, for data with another label column, weight column or missing values."""
         options, tally, tuning = self.options, self.tally, self.tuning
         return Model(schema, options, tally, tuning, self._held_out, compact=self.compact)
 
     def read(self, batches: Iterable[Batch]) -> Iterator[Rows]:
-        """The batches as rows to score, in runs whose scores take bounded memory."""
+        """The batches as rows to score, in chunks whose scores take bounded memory."""
         step = max(_CELLS_AT_ONCE // len(self.classes), 1)
         for batch in batches:
             if batch.size <= step:
@@ -178,8 +178,7 @@ class Model:
         rows = Rows(self.schema, one_row(row), partial=True)
         for name in rows.extra if rows.absent else ():
             for near in difflib.get_close_matches(name, rows.absent, 1):
-                message = f"The model has no column {name!r}. Did you mean {near!r}?"
-                warn(message)
+                warn(f"The model has no column {name!r}.", f"Did you mean {near!r}?")
         return rows
 
     def posterior(self, rows: Rows, threads: int = 1) -> Posterior:
@@ -187,7 +186,7 @@ class Model:
         return self._combine(rows.size, self.log_prior, scores)
 
     def posterior_leave_one_out(self, left_out: LeftOut, threads: int = 1) -> Posterior:
-        """The posterior of counted rows, had each never been counted."""
+        """The posterior of training rows, each scored without its own counts."""
         log_prior = self.log_prior
         if self.options.prior == "empirical" and not self.tuning.fitted:
             with np.errstate(divide="ignore"):
@@ -198,7 +197,7 @@ class Model:
     def _combine(
         self, size: int, log_prior: Floats, scores: Iterable[tuple[Floats, Mask]]
     ) -> Posterior:
-        # By columns, since with few classes NumPy is far faster along the rows.
+        # Column-major, since with few classes NumPy is far faster along the rows.
         log_joint = np.empty((size, len(self.classes)), order="F")
         log_joint[:] = log_prior
         known = np.zeros(size, bool)
@@ -233,18 +232,20 @@ def prior_weights(prior: Prior, classes: Classes, seen: Floats) -> Floats:
     weights[classes.find(label for label, _ in prior)] = [weight for _, weight in prior]
     weights = weights[:-1]
     if np.isnan(weights).any():
-        lacking = classes[int(np.isnan(weights).argmax())]
-        raise NaivelyError(f"The prior has no weight for class {lacking!r}. Give every class one.")
+        cause = f"The prior has no weight for class {classes[int(np.isnan(weights).argmax())]!r}."
+        raise NaivelyError(cause, "Give every class one.")
     if not weights.any():
-        raise NaivelyError("The prior gives every class of the model weight 0. Raise one of them.")
+        cause = "The prior gives every class of the model weight 0."
+        raise NaivelyError(cause, "Raise one of them.")
     return weights
 
 
-def check_named(option: str, labels: Iterable[Label], classes: Classes) -> None:
-    """Refuse an option that names a class which does not exist."""
+def check_named(subject: str | Option | Message, labels: Iterable[Label], classes: Classes) -> None:
+    """Refuse a label that is not a class. `subject` is the option or the place that names it."""
     for label in labels:
         if classes.find([label])[0] < 0:
             near = difflib.get_close_matches(str(label), classes.texts, 1)
             listed = ", ".join(map(repr, classes.labels[:10]))
             hint = f"Did you mean {near[0]!r}?" if near else f"The classes include {listed}."
-            raise NaivelyError(f"{option} names {label!r}, which is not a class. {hint}")
+            cause = Message("{} names {!r}, which is not a class.", subject, label)
+            raise NaivelyError(cause, hint)

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar, get_args
 
 import msgspec
 
-from naively.errors import NaivelyError
+from naively.errors import Either, Message, NaivelyError, Option
 
 Kind: TypeAlias = Literal["text", "category", "binary", "number", "date", "counts", "ignore"]
 TextModel: TypeAlias = Literal["multinomial", "binarized", "bernoulli", "complement"]
@@ -29,7 +29,7 @@ _Choice = TypeVar("_Choice")
 
 
 class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """What the user asked for. None leaves a choice to the textbook or to tuning."""
+    """What the user asked for. None means the textbook default, or that tuning decides."""
 
     plain: bool = False
     columns: str | dict[str, str] | None = None
@@ -50,9 +50,8 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
             **{name: _CHECKS[name](value) for name, value in given.items() if value is not None}
         )
 
-    @property
-    def textbook_smoothing(self) -> float:
-        return 1.0 if self.smoothing is None else self.smoothing
+    def smoothing_or(self, default: float) -> float:
+        return default if self.smoothing is None else self.smoothing
 
     def chosen(self) -> list[str]:
         """The names of the options that differ from their defaults."""
@@ -68,7 +67,7 @@ def thread_count(n_jobs: int | None, *, distributed: bool = False) -> int:
         # Dask and Spark already run a task on each core.
         return 1 if distributed else cores
     if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise NaivelyError(f"n_jobs (--jobs) is {n_jobs!r}. Give a number of threads, or -1.")
+        raise _invalid("n_jobs", n_jobs, "Give a number of threads, or -1.")
     return min(int(n_jobs), cores) if n_jobs > 0 else max(cores + 1 + int(n_jobs), 1)
 
 
@@ -77,31 +76,37 @@ def checked_prior(prior: object) -> Prior:
     if not isinstance(prior, Mapping):
         return _one_of("prior", prior, get_args(PriorRule), "or a weight for each class")  # type: ignore[no-any-return]
     weights = tuple(
-        (_label("prior", label), _amount(f"The prior of {label!r}", weight))
+        (_label("prior", label), _amount(Message("The prior of {!r}", label), weight))
         for label, weight in prior.items()
     )
     if not any(weight for _, weight in weights):
-        raise NaivelyError("The prior gives no class a weight. Make one of them above 0.")
+        raise NaivelyError("The prior gives no class a weight.", "Make one of them above 0.")
     return weights
+
+
+def checked_count(name: str, value: object, least: int, most: int = 2**31 - 1) -> int:
+    """A whole number that the user gave for the option `name`."""
+    if isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most:
+        return int(value)
+    raise _invalid(name, value, f"Give a whole number from {least} to {most:,}.")
+
+
+def _invalid(option: str | Message, value: object, fix: str) -> NaivelyError:
+    subject = Option(option) if isinstance(option, str) else option
+    return NaivelyError(Message("{} is {}.", subject, repr(value)), fix)
 
 
 def _one_of(name: str, value: object, choices: tuple[_Choice, ...], more: str = "") -> _Choice:
     if isinstance(value, str) and value in choices:
         return choices[choices.index(value)]
     listed = ", ".join([*map(str, choices), *([more] if more else [])])
-    raise NaivelyError(f"{name} is {value!r}. Use one of: {listed}.")
+    raise _invalid(name, value, f"Use one of: {listed}.")
 
 
-def _amount(name: str, value: object) -> float:
+def _amount(name: str | Message, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or value < 0 or not value <= _LARGEST:
-        raise NaivelyError(f"{name} is {value!r}. Give a finite number, 0 or more.")
+        raise _invalid(name, value, "Give a finite number, 0 or more.")
     return float(value)
-
-
-def _whole(name: str, value: object, most: int = 2**31 - 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) <= most:
-        raise NaivelyError(f"{name} is {value!r}. Give a whole number from 1 to {most:,}.")
-    return int(value)
 
 
 def _unboxed(value: Any) -> object:
@@ -113,13 +118,14 @@ def _label(name: str, value: object) -> Label:
     value = _unboxed(value)
     if isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
         return value
-    raise NaivelyError(f"{name} names {value!r}, which cannot be a class.")
+    cause = Message("{} names {}, which cannot be a class.", Option(name), repr(value))
+    raise NaivelyError(cause, "Give a string, a finite number, True or False.")
 
 
 def _flag(value: object) -> bool:
     value = _unboxed(value)
     if not isinstance(value, bool):
-        raise NaivelyError(f"plain is {value!r}. Give True or False.")
+        raise _invalid("plain", value, "Give True or False.")
     return value
 
 
@@ -127,14 +133,14 @@ def _columns(value: object) -> str | dict[str, str]:
     if isinstance(value, Mapping):
         return {str(name): str(kind) for name, kind in value.items()}
     if not isinstance(value, str):
-        raise NaivelyError(f"columns is {value!r}. Give one kind, or a mapping of names to kinds.")
+        raise _invalid("columns", value, "Give one kind, or a mapping of names to kinds.")
     return value
 
 
 def _strings(name: str, values: object) -> tuple[str, ...]:
     # An iterator would be empty by the second fit.
     if not isinstance(values, Collection):
-        raise NaivelyError(f"{name} is {values!r}. Give a list.")
+        raise _invalid(name, values, "Give a list.")
     return tuple(sorted({str(value) for value in values}))
 
 
@@ -144,9 +150,10 @@ def _stop_words(value: object) -> tuple[str, ...]:
         try:
             value = path.read_text(encoding="utf-8-sig").replace(",", " ").split()
         except (OSError, UnicodeError) as error:
+            example = Either("stop_words=['the']", Option("stop_words", "the,").text(flags=True))
             raise NaivelyError(
-                f"The stop words in {str(path)!r} cannot be read ({error}). "
-                "Give a UTF-8 file of them, or a list such as ['the'] (--stop-words the,)."
+                f"The stop words in {str(path)!r} cannot be read ({error}).",
+                Message("Give a UTF-8 file of them, or a list such as {}.", example),
             ) from error
     return _strings("stop_words", value)
 
@@ -157,23 +164,12 @@ _CHECKS: dict[str, Any] = {
     "text_model": lambda value: _one_of("text_model", value, get_args(TextModel)),
     "smoothing": lambda value: _amount("smoothing", value),
     "prior": checked_prior,
-    "ngrams": lambda value: _whole("ngrams", value, MAX_NGRAMS),
+    "ngrams": lambda value: checked_count("ngrams", value, 1, MAX_NGRAMS),
     "stop_words": _stop_words,
-    "min_count": lambda value: _whole("min_count", value),
+    "min_count": lambda value: checked_count("min_count", value, 1),
     "tie": lambda value: _label("tie", value),
     "missing": lambda value: _strings(
         "missing", [value] if isinstance(value, str | Real) else value
     ),
-    "max_terms": lambda value: _whole("max_terms", value),
+    "max_terms": lambda value: checked_count("max_terms", value, 1),
 }
-
-
-def checked_count(name: str, value: object, least: int, most: int = 2**31 - 1) -> int:
-    """A whole number that the user gave for an option."""
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral)
-        or not least <= int(value) <= most
-    ):
-        raise NaivelyError(f"{name} is {value!r}. Give a whole number from {least} to {most:,}.")
-    return int(value)

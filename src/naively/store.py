@@ -19,7 +19,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from naively.atomic import replacing
-from naively.errors import NaivelyError
+from naively.errors import Either, Message, NaivelyError
 from naively.evidence import registry
 from naively.limits import MAX_CLASSES
 from naively.model import LeaveOneOutScores, Model, Tuning
@@ -97,8 +97,8 @@ def from_bytes(content: bytes, name: str = "The model") -> Model:
     if version > FORMAT_VERSION or tokenizer > TOKENIZER_VERSION:
         raise NaivelyError(
             f"{name} was saved by a newer naively (format version {version}, tokenizer version "
-            f"{tokenizer}; this one reads up to {FORMAT_VERSION} and {TOKENIZER_VERSION}). "
-            "Upgrade naively to open it."
+            f"{tokenizer}; this one reads up to {FORMAT_VERSION} and {TOKENIZER_VERSION}).",
+            "Upgrade naively to open it.",
         )
     signed = memoryview(content)[:-_DIGEST_SIZE]
     if hashlib.sha256(signed).digest() != content[-_DIGEST_SIZE:]:
@@ -128,26 +128,23 @@ def load(path: Path) -> Model:
             _check_magic(start, str(path))
             return from_bytes(start + file.read(), str(path))
     except OSError as error:
-        raise NaivelyError(f"The model {path} cannot be read: {error.strerror}.") from error
+        raise _inaccessible(path, "read", error.strerror) from error
 
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Wait for, and hold, the sole right to rewrite a model file."""
+    """Hold an exclusive lock on a model file, waiting for it if need be."""
     from filelock import FileLock
 
     real = path.resolve()
     if not real.parent.is_dir():
-        raise NaivelyError(f"The model {path} cannot be opened: its folder does not exist.")
-    lock = FileLock(real.with_name(f".{real.name}.lock"))
+        raise _inaccessible(path, "opened", "its folder does not exist")
     try:
-        lock.acquire()
+        lock = FileLock(real.with_name(f".{real.name}.lock")).acquire()
     except OSError as error:
-        raise NaivelyError(f"The model {path} cannot be locked: {error.strerror}.") from error
-    try:
+        raise _inaccessible(path, "locked", error.strerror) from error
+    with lock:
         yield
-    finally:
-        lock.release()
 
 
 def _decode(body: memoryview, header_size: int, version: int) -> Model:
@@ -200,17 +197,21 @@ def _check_sources(header: _Header) -> None:
         schema.by_name[column].kind not in kinds for column, kinds in read
     ):
         raise ValueError("the columns are not those that were counted")
-    estimators = header.tuning.estimators
-    if len({(type(getattr(each, "inner", each)), each.feature) for each in estimators}) < len(
-        estimators
-    ):
+    sources = [(type(getattr(f, "inner", f)), f.feature) for f in header.tuning.estimators]
+    if len(set(sources)) < len(sources):
         raise ValueError("a source of evidence is there twice")
 
 
 def _check_magic(content: bytes, name: str) -> None:
     if not content.startswith(_MAGIC):
-        raise NaivelyError(f"{name} is not a naively model. Give a file that `train` wrote.")
+        fix = Message("Give a file that `{}` wrote.", Either("save", "naively train"))
+        raise NaivelyError(f"{name} is not a naively model.", fix)
+
+
+def _inaccessible(path: Path, action: str, reason: str | None) -> NaivelyError:
+    cause = f"The model {path} cannot be {action}: {reason}."
+    return NaivelyError(cause, "Check the path and its permissions.")
 
 
 def _damaged(name: str, reason: str) -> NaivelyError:
-    return NaivelyError(f"{name} is damaged: {reason}. Restore it from a copy, or train again.")
+    return NaivelyError(f"{name} is damaged: {reason}.", "Restore it from a copy, or train again.")

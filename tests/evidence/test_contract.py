@@ -5,7 +5,9 @@ A new entry fails `test_every_entry_is_covered` until a model in tests/store/mod
 
 import copy
 import functools
+import re
 import sqlite3
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -68,6 +70,14 @@ def test_a_family_needs_only_its_entry_to_be_used(model):
     assert {Length, ByLength} <= entries(model)
 
 
+def test_the_architecture_page_quotes_the_toy_family():
+    here = Path(__file__).parent
+    page = (here.parents[1] / "docs" / "architecture.md").read_text(encoding="utf-8")
+    quoted = re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
+    source = (here / "text_length.py").read_text(encoding="utf-8")
+    assert "\n\n".join(quoted) == source[source.index("class ") :]
+
+
 def test_tallies_add_and_subtract(model):
     total = counted(model, ROWS[150:])
     total.add(counted(model, ROWS[:150]))
@@ -85,7 +95,7 @@ def test_leave_one_out_equals_a_refit(model):
         for family, evidence in zip(model.tuning.estimators, model.evidence, strict=True):
             found, known = evidence.leave_one_out(left_out, 1)
             expected, expected_known = family.estimate(rest).score(row, 1)
-            # Leave-one-out keeps the bins of a number, which a refit would move by one row.
+            # Leave-one-out keeps a number's bins, which a refit would move a little.
             tolerance = 0.05 if type(family.feature).__name__ == "Values" else 1e-9
             np.testing.assert_allclose(found, expected, atol=tolerance, err_msg=repr(family))
             assert known == expected_known

@@ -46,7 +46,7 @@ def counted(rows, **options):
     return NaiveBayes(**options).partial_fit(texts, labels, sample_weight=weights)._model
 
 
-def bent(model):
+def with_varied_slopes(model):
     """The model's curves, with a different slope everywhere."""
     (curves,) = model.tuning.estimators
     random = np.random.default_rng(0)
@@ -95,7 +95,7 @@ def by_the_equations(curves, model, rows, text):
 @given(ROWS, OPTIONS, st.lists(WORDS | st.just("new"), max_size=6).map(" ".join))
 def test_scores_parts_and_the_lexicon_follow_the_equations(rows, options, text):
     model = counted(rows, **options)
-    curves, row = bent(model), read(model, [text])
+    curves, row = with_varied_slopes(model), read(model, [text])
     evidence = curves.estimate(model.tally)
     expected = pytest.approx(by_the_equations(curves, model, rows, text), abs=1e-6)
 
@@ -108,9 +108,9 @@ def test_scores_parts_and_the_lexicon_follow_the_equations(rows, options, text):
 
 
 @given(ROWS, OPTIONS)
-def test_held_out_evidence_is_that_of_never_counting_the_row(rows, options):
+def test_leave_one_out_equals_a_refit(rows, options):
     model = counted(rows, **options)
-    curves, (texts, labels, weights) = bent(model), zip(*rows, strict=True)
+    curves, (texts, labels, weights) = with_varied_slopes(model), zip(*rows, strict=True)
     numbers = model.classes.find(labels)
     own = np.eye(len(model.classes))[numbers] * np.array(weights)[:, None]
     left_out = LeftOut(read(model, list(texts)), numbers, own)
@@ -126,7 +126,7 @@ def test_held_out_evidence_is_that_of_never_counting_the_row(rows, options):
 def test_every_route_to_a_sum_agrees(monkeypatch):
     texts, labels = corpus(200, shares=(0.6, 0.3, 0.1))
     model = NaiveBayes(min_count=2).partial_fit(texts, labels)._model
-    curves, rows = bent(model), read(model, corpus(50, seed=1)[0])
+    curves, rows = with_varied_slopes(model), read(model, corpus(50, seed=1)[0])
 
     monkeypatch.setattr(term_sums, "_LOOKUP_CELLS", 2**30)
     cached = curves.estimate(model.tally).score(rows, 1)[0]
@@ -138,7 +138,7 @@ def test_every_route_to_a_sum_agrees(monkeypatch):
 
 
 @pytest.mark.parametrize("text_model", [None, "multinomial", "bernoulli", "complement"])
-def test_weighted_sources_are_the_held_out_evidence_of_what_they_build(text_model):
+def test_weighted_sources_sum_to_the_leave_one_out_evidence_of_the_built_family(text_model):
     texts, labels = corpus(300, shares=(0.6, 0.3, 0.1))
     model = NaiveBayes(text_model=text_model).partial_fit(texts, labels)._model
     schema = replace(model.schema, label=None)

@@ -31,7 +31,7 @@ def test_every_view_agrees_with_a_dense_table(data, classes):
     assert np.array_equal(rows.indices, expected[asked].nonzero()[1])
     assert np.array_equal(counts.key_totals(asked), expected[asked].sum(axis=1))
     assert np.array_equal(counts.totals(), expected.sum(axis=0))
-    assert counts.nonzeros == np.count_nonzero(expected)
+    assert counts._native.nonzeros() == np.count_nonzero(expected)
 
 
 @pytest.mark.parametrize("presence", [False, True])
@@ -68,7 +68,7 @@ def test_a_rounding_residue_is_not_left_behind():
     both = Counts(1)
     both.count(ids([0]), ids([0]), np.array([np.nextafter(large + small, 0)]))
     counts.subtract(both)
-    assert (counts.nonzeros, counts.totals().tolist()) == (0, [0])
+    assert (counts._native.nonzeros(), counts.totals().tolist()) == (0, [0])
 
 
 @pytest.mark.parametrize("table_form", [np.asarray, compress])

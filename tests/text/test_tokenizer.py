@@ -1,10 +1,10 @@
 import sys
 import unicodedata
 
+import msgspec
 import pytest
 from hypothesis import given, settings
 
-from naively.errors import NaivelyError
 from naively.text.tokenizer import Tokenizer
 from tests.kernel.strategies import SAME_UNICODE, texts, tokenizers
 from tests.text import twin
@@ -66,8 +66,10 @@ def test_markers_openings_and_stems_have_their_places():
 
 @pytest.mark.parametrize("ngrams", [0, 9])
 def test_ngrams_out_of_range_are_refused(ngrams):
-    with pytest.raises(NaivelyError, match="from 1 to 8"):
-        Tokenizer(ngrams=ngrams)
+    with pytest.raises(ValueError, match="out of range"):
+        Tokenizer(ngrams=ngrams).terms("a b")
+    with pytest.raises(msgspec.ValidationError, match="ngrams"):
+        msgspec.convert({"ngrams": ngrams}, Tokenizer)
 
 
 @settings(max_examples=600)
@@ -89,8 +91,8 @@ def test_every_assigned_character_splits_like_the_twin():
 
 @pytest.mark.parametrize("punctuation", [True, False])
 @pytest.mark.parametrize("wide", ["", "😀" + " " * 40], ids=["two bytes", "UTF-8"])
-def test_each_character_splits_alone_as_it_does_when_located(punctuation, wide):
-    """Short texts take a quick path, which locating never does."""
+def test_each_character_gives_the_same_tokens_with_and_without_spans(punctuation, wide):
+    """Short texts take a fast path, which finding spans never does."""
     tokenizer = Tokenizer(punctuation=punctuation)
     for character in map(chr, range(0x10000)):
         text = wide + character.join(["я", "e'", "", "中", "가", ""])

@@ -25,7 +25,7 @@ def sample_of_a_quarter(monkeypatch):
 
 
 @pytest.mark.parametrize(("kept", "said"), [(2, "runs of up to 2"), (1, "single words")])
-def test_the_longest_runs_go_until_the_terms_fit(monkeypatch, sizes, kept, said):
+def test_the_longest_ngrams_are_dropped_until_the_terms_fit(monkeypatch, sizes, kept, said):
     monkeypatch.setattr(ngrams, "MAX_TERMS", sizes.sum() - sizes[kept:3].sum() + sizes[kept] // 2)
     with pytest.warns(NaivelyWarning, match=f"counts {said}"):
         tokenizer, found = fitted()
@@ -39,6 +39,6 @@ def test_copies_of_rows_cost_no_terms(monkeypatch, sizes):
 
 
 @pytest.mark.parametrize("options", [{"ngrams": 3}, {"max_terms": 5000}])
-def test_an_option_that_settles_the_size_is_kept_to(monkeypatch, options):
+def test_an_explicit_ngrams_or_max_terms_is_respected(monkeypatch, options):
     monkeypatch.setattr(ngrams, "MAX_TERMS", 1)
     assert fitted(**options)[0].ngrams == 3

@@ -31,7 +31,7 @@ class Bernoulli(Family, msgspec.Struct, frozen=True, tag="bernoulli"):
     def offer(cls, schema: Schema, options: Options) -> list[Bernoulli]:
         if not options.plain or options.text_model != "bernoulli":
             return []
-        settings = options.textbook_smoothing, options.min_count or 0
+        settings = options.smoothing_or(1.0), options.min_count or 0
         return [cls(feature, *settings) for feature in textbook_features(schema, options)]
 
     @property
@@ -72,14 +72,14 @@ class BernoulliEvidence(Evidence):
         documents = (self._documents - left_out.own * filled[:, None]).clip(0)
         log, zeros = self._all_absent_among(documents)
         known = np.zeros(len(log), bool)
-        for run, matrix, counts in vocabulary.leave_one_out(left_out, threads):
-            among = documents[run][matrix.row_of_entries()]
+        for chunk, matrix, counts in vocabulary.leave_one_out(left_out, threads):
+            among = documents[chunk][matrix.row_of_entries()]
             stays = vocabulary.scores(counts.sum(axis=1, keepdims=True))
             absent, impossible = self._absence(vocabulary.counts.dense(matrix.indices), among)
             present = np.where(stays, self._ratio(counts, among).log(), 0)
-            log[run] += sum_entries(matrix, present - absent)
-            zeros[run] -= sum_entries(matrix, impossible)
-            known[run] = sum_entries(matrix, stays.astype(float))[:, 0] > 0
+            log[chunk] += sum_entries(matrix, present - absent)
+            zeros[chunk] -= sum_entries(matrix, impossible)
+            known[chunk] = sum_entries(matrix, stays.astype(float))[:, 0] > 0
         log[zeros > 0] = -np.inf
         log[~filled] = 0
         return log, known
@@ -139,7 +139,7 @@ class BernoulliEvidence(Evidence):
         return log, required
 
     def _all_absent_among(self, documents: Floats) -> tuple[Floats, Floats]:
-        """`_absence` summed over the vocabulary, for each line of document counts by class."""
+        """`_absence` summed over the vocabulary, for each row of document counts by class."""
         log, required = np.empty_like(documents), np.empty_like(documents)
         for number, (counts, terms) in enumerate(self._vocabulary.counts_of_counts):
             distinct, places = np.unique(documents[:, number], return_inverse=True)

@@ -1,4 +1,4 @@
-"""Numbers and dates in a tuned model: a curve over bins, and what exact values add to it."""
+"""Numbers and dates in a tuned model: kernel-smoothed bins, and exact values."""
 
 from __future__ import annotations
 
@@ -8,24 +8,23 @@ from typing import ClassVar
 import msgspec
 import numpy as np
 
-from naively.arrays import Floats, Ids, Offsets
+from naively.arrays import Floats, Ids, Offsets, renumbered
 from naively.evidence.bins import Bins
 from naively.evidence.lift import CellLifts, LiftFamily, Weight, lift, shares, without
 from naively.evidence.shapes import Axis
 from naively.options import Amount
 from naively.schema import Rows
-from naively.tally.crosses import renumbered
 from naively.tally.histogram import Values
 from naively.tally.tally import Tally
 
-_NARROW, _WIDE = 0.05, 0.2
-# Real tails are heavier than a bell's, so its evidence against a class stops here.
-_MIN_BELL = -12
+_NARROW, _WIDE = 0.05, 0.2  # kernel bandwidths
+# Real data has heavier tails than a normal, so its log evidence against a class has this floor.
+_MIN_LOG_NORMAL = -12
 _MIN_VARIANCE = 1e-6
 
 
 class BinnedLift(LiftFamily, msgspec.Struct, frozen=True, tag="binned"):
-    """The weights are of a narrow blur, a wide blur, and bells that share one spread."""
+    """Three sources: bins under narrow and wide kernel smoothing, and pooled-variance normals."""
 
     feature: Values
     smoothing: Amount
@@ -53,7 +52,7 @@ def log_pooled_normals(
 ) -> Floats:
     """log P(c|z) / P(c) for normal classes of one variance, from Σw, Σwz and Σwz² by class.
 
-    `prior` is the weight of an imagined row with the whole column's mean and variance.
+    `prior` is the weight of a pseudo-row with the whole column's mean and variance.
     """
     present = weights > 0
     means = sums / np.where(present, weights + prior, 1)
@@ -65,11 +64,11 @@ def log_pooled_normals(
     log = np.where(present, log, 0)
     mixture = (shares(weights) * np.exp(log)).sum(axis=0)
     log -= np.log(np.where(mixture > 0, mixture, 1))
-    return np.where(present, np.maximum(log, _MIN_BELL), 0)
+    return np.where(present, np.maximum(log, _MIN_LOG_NORMAL), 0)
 
 
 class _Column:
-    """A column of numbers with its bins, which are cut when first needed."""
+    """A column of numbers with its bins, which are computed when first needed."""
 
     def __init__(self, settings: BinnedLift | ExactValueLift, tally: Tally) -> None:
         self._tally, self._smoothing = tally[settings.feature], settings.smoothing
@@ -81,7 +80,7 @@ class _Column:
 
     @cached_property
     def _narrow(self) -> Floats:
-        return self._bins.blurred(_NARROW)
+        return self._bins.smoothed(_NARROW)
 
 
 class BinSources(_Column):
@@ -89,7 +88,7 @@ class BinSources(_Column):
 
     @cached_property
     def _wide(self) -> Floats:
-        return self._bins.blurred(_WIDE)
+        return self._bins.smoothed(_WIDE)
 
     @cached_property
     def _moments(self) -> tuple[Floats, Floats, Floats]:
@@ -109,8 +108,8 @@ class BinSources(_Column):
         if own is not None:
             sums, squares = sums - own * z, squares - own * np.square(z)
         logs = [
-            np.log(lift(without(blurred.take(keys, axis=1), own), shares(totals), self._smoothing))
-            for blurred in (self._narrow, self._wide)
+            np.log(lift(without(smooth.take(keys, axis=1), own), shares(totals), self._smoothing))
+            for smooth in (self._narrow, self._wide)
         ]
         logs.append(log_pooled_normals(z, totals, sums, squares, self._smoothing))
         counts = without(bins.counts.take(keys, axis=1), own)

@@ -1,21 +1,21 @@
-"""Bins of about equal rank, cut afresh from value counts, and class counts blurred across them."""
+"""Quantile bins, computed from a column's value counts, and kernel smoothing across them."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from naively.arrays import Floats, Offsets
+from naively.arrays import Floats, Offsets, sums_by
 from naively.tally.histogram import Histogram
 
-# Closer together towards both ends, which is where a rare class usually lies.
+# The quantiles are denser towards both ends, which is where a rare class usually lies.
 _RANKS = (1 - np.cos(np.pi * np.arange(1, 64) / 64)) / 2
 _TAIL = 0.01
 
 
 def rank_cuts(weights: Floats, ranks: Floats) -> Offsets:
-    """Where to cut ascending values, of these weights, near the ranks: before each index.
+    """Cut points near the quantiles `ranks`, as indexes into ascending values of these weights.
 
-    A value that alone spans two of the ranks gets a bin to itself.
+    A value that alone spans two of the quantiles gets a bin to itself.
     """
     if len(weights) <= len(ranks) + 1:
         return np.arange(1, len(weights))
@@ -28,7 +28,7 @@ def rank_cuts(weights: Floats, ranks: Floats) -> Offsets:
 
 
 def edges_at(tally: Histogram, cuts: Offsets) -> Floats:
-    """For each cut, a number half way across the gap that it is made in."""
+    """The bin edge at each cut point: half way between the values on its two sides."""
     lowest, highest = tally.bounds()
     below, above = highest[cuts - 1], lowest[cuts]
     middle = below / 2 + above / 2
@@ -36,12 +36,11 @@ def edges_at(tally: Histogram, cuts: Offsets) -> Floats:
 
 
 def binned_counts(tally: Histogram, cuts: Offsets) -> Floats:
-    """The counts between cuts, as (classes, bins)."""
+    """The counts between cut points, as (classes, bins)."""
     counts, bins = tally.rows(), len(cuts) + 1
     of_entries = np.searchsorted(cuts, counts.row_of_entries(), "right")
     cells = counts.indices.astype(np.int64) * bins + of_entries
-    sums = np.bincount(cells, counts.values, tally.classes * bins)
-    return sums.astype(np.float64).reshape(-1, bins)
+    return sums_by(cells, counts.values, tally.classes * bins).reshape(-1, bins)
 
 
 class Bins:
@@ -60,15 +59,15 @@ class Bins:
     def __len__(self) -> int:
         return len(self.cuts) + 1
 
-    def blurred(self, width: float) -> Floats:
-        """Each bin's counts plus a part of its neighbours', falling off as a bell of `width`."""
+    def smoothed(self, width: float) -> Floats:
+        """The bins' counts, smoothed by a Gaussian kernel of bandwidth `width`."""
         # By rank alone, a value that most rows hold would push all the others together.
         places = (self._ranks + (np.arange(len(self)) + 0.5) / len(self)) / 2
-        blurred: Floats = self.counts @ np.exp(-np.square((places[:, None] - places) / width) / 2)
-        return blurred
+        smoothed: Floats = self.counts @ np.exp(-np.square((places[:, None] - places) / width) / 2)
+        return smoothed
 
     def standard_values(self) -> Floats:
-        """Each bin's median, with far outliers pulled in, scaled to mean 0 and variance 1."""
+        """Each bin's median, with far outliers clipped, standardised to mean 0 and variance 1."""
         if len(self) == 1:
             return np.zeros(1)
         through = np.cumsum(self._weights) / self._weights.sum()

@@ -23,7 +23,7 @@ class Categorical(Family, msgspec.Struct, frozen=True, tag="categorical"):
     @classmethod
     def offer(cls, schema: Schema, options: Options) -> list[Categorical]:
         return [
-            cls(Categories(column.name, column.kind == "binary"), options.textbook_smoothing)
+            cls(Categories(column.name, column.kind == "binary"), options.smoothing_or(1.0))
             for column in schema.columns
             if options.plain and column.kind in ("category", "binary")
         ]
@@ -37,7 +37,7 @@ def laid_out(feature: Categories, tally: TermTally) -> tuple[Axis, Ids, Ids]:
     if feature.binary:
         values, axis = ["0", "1"], Axis(feature.column, points=np.array([0.0, 1.0]))
     else:
-        values = sorted(tally.terms(np.flatnonzero(tally.key_totals()).astype(np.int32)))
+        values = sorted(tally.terms(tally.live()))
         axis = Axis(feature.column, values=values)
     return axis, np.arange(len(values), dtype=np.int32)[:, None], tally.find(values)
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import msgspec
 import numpy as np
 
@@ -30,10 +28,7 @@ class CategorySources:
     def __init__(self, settings: CategoryLift, tally: Tally) -> None:
         self._feature, self._smoothing = settings.feature, settings.smoothing
         self._tally = tally[self._feature]
-
-    @cached_property
-    def _totals(self) -> Floats:
-        return np.asarray(self._tally.totals().sum(axis=0)[:, None])
+        self._totals = self._tally.totals().sum(axis=0)[:, None]
 
     def locate(self, rows: Rows) -> tuple[Offsets, Ids]:
         cells = self._feature.read(rows)

@@ -1,24 +1,15 @@
-"""Joined columns in a tuned model: the lift of a combination, and of what is new in it."""
+"""Feature crosses in a tuned model: the lift of a combination, and of its interaction."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
 
 import msgspec
 import numpy as np
 
 from naively.arrays import Floats, Ids, Offsets
-from naively.evidence.lift import (
-    CellLifts,
-    LiftFamily,
-    Reals,
-    Weight,
-    lift,
-    shares,
-    without,
-)
+from naively.evidence.lift import CellLifts, LiftFamily, Reals, Weight, lift, shares, without
 from naively.evidence.shapes import Axis
 from naively.options import Amount
 from naively.schema import Rows
@@ -27,7 +18,7 @@ from naively.tally.tally import Tally
 
 
 class CrossLift(LiftFamily, msgspec.Struct, frozen=True, tag="joint"):
-    """The weights are of the lift over the class shares, and over what the margins foretell."""
+    """Two sources: the lift over the class shares, and over what independence would predict."""
 
     feature: FeatureCross
     smoothing: Amount
@@ -40,28 +31,24 @@ class CrossLift(LiftFamily, msgspec.Struct, frozen=True, tag="joint"):
 def cross_logs(
     cell: Reals, first: Reals, last: Reals, prior: Reals, smoothing: float
 ) -> list[Reals]:
-    """The two sources of a join, from the counts of its cells and of their two margins."""
+    """The two sources of a cross, from the counts of its cells and of their two marginals."""
     if_independent = shares(prior * lift(first, prior, smoothing) * lift(last, prior, smoothing))
     return [np.log(lift(cell, expected, smoothing)) for expected in (prior, if_independent)]
 
 
 class CrossSources:
-    """A key is the ids of three terms: a combination and its two margins."""
+    """A key is the ids of three terms: a combination and its two marginals."""
 
     def __init__(self, settings: CrossLift, tally: Tally) -> None:
         self._feature, self._smoothing = settings.feature, settings.smoothing
-        self._tally, self._whole = tally[self._feature], tally
-
-    @cached_property
-    def _totals(self) -> Floats:
-        return self._whole.weights[:, None]
+        self._tally, self._totals = tally[self._feature], tally.weights[:, None]
 
     def locate(self, rows: Rows) -> tuple[Offsets, Ids]:
-        # A column that the caller left out of a row is unknown, where an empty cell may tell.
+        # A column that the caller left out is unknown, whereas an empty cell can be evidence.
         if rows.partial and not set(rows.absent).isdisjoint(self._feature.columns):
             return np.zeros(rows.size, np.int64), np.full((1, 3), -1, np.int32)
-        cells = self._feature.read(rows)
-        return cells.codes, self._tally.find(cells.terms).reshape(-1, 3)
+        codes, terms = self._feature.read(rows)
+        return codes, self._tally.find(terms).reshape(-1, 3)
 
     def read(self, keys: Ids, own: Floats | None) -> CellLifts:
         cell, first, last = (
@@ -72,30 +59,31 @@ class CrossSources:
         return CellLifts(logs, cell, cell.sum(axis=0) > 0)
 
     def layout(self) -> tuple[tuple[Axis, ...], Ids, Ids]:
-        cuts = self._feature.cuts
-        terms = sorted(self._tally.terms(np.flatnonzero(self._tally.key_totals()).astype(np.int32)))
-        found = [slots for term in terms if (slots := _combination(term, cuts))]
-        columns = [[slots[at] for slots in found] for at in range(len(cuts))]
-        axes, numbers = zip(*map(_axis, cuts, columns), strict=True)
+        discretizers = self._feature.cuts
+        terms = sorted(self._tally.terms(self._tally.live()))
+        found = [slots for term in terms if (slots := _combination(term, discretizers))]
+        columns = [[slots[at] for slots in found] for at in range(len(discretizers))]
+        axes, numbers = zip(*map(_axis, discretizers, columns), strict=True)
         return axes, np.column_stack(numbers), self._tally.find(terms_of(columns)).reshape(-1, 3)
 
 
-def _combination(term: str, cuts: Sequence[Discretizer]) -> list[Slot]:
-    """The slots that a term stands for. There are none for a margin, or for what no row gives."""
+def _combination(term: str, discretizers: Sequence[Discretizer]) -> list[Slot]:
+    """The slots that a term stands for. There are none for a marginal or an invalid term."""
     with suppress(msgspec.DecodeError):
         slots: list[Slot] = msgspec.json.decode(term, type=list[Slot])
-        if len(slots) == len(cuts) and all(map(Discretizer.has, cuts, slots)):
+        if len(slots) == len(discretizers) and all(map(Discretizer.has, discretizers, slots)):
             return slots
     return []
 
 
-def _axis(cut: Discretizer, slots: Sequence[Slot]) -> tuple[Axis, Ids]:
-    """The axis of a cut, and the slots as its numbers."""
+def _axis(discretizer: Discretizer, slots: Sequence[Slot]) -> tuple[Axis, Ids]:
+    """A discretizer's axis, and the slots as positions on it."""
     values = sorted({slot for slot in slots if isinstance(slot, str)})
     numbers: dict[Slot, int] = {None: -1, **{value: at for at, value in enumerate(values)}}
     numbered = np.array([numbers.get(slot, slot) for slot in slots], np.int32)
-    if cut.by == "value":
-        return Axis(cut.column, values=values), numbered
-    if cut.by == "edges" or cut.by == "filled":
-        return Axis(cut.column, edges=np.array(cut.edges) if cut.edges else None), numbered
-    return Axis(cut.column, calendar=cut.by), numbered
+    column, by, edges = discretizer.column, discretizer.by, discretizer.edges
+    if by == "value":
+        return Axis(column, values=values), numbered
+    if by == "edges" or by == "filled":
+        return Axis(column, edges=np.array(edges) if edges else None), numbered
+    return Axis(column, calendar=by), numbered

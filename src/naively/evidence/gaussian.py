@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
+from typing import TypeAlias
 
 import msgspec
 import numpy as np
@@ -16,11 +17,13 @@ from naively.schema import Rows, Schema
 from naively.tally.moments import Numbers
 from naively.tally.tally import Tally
 
-# Both are in units of the column's own spread, so that its unit of measure does not matter.
+# Both are in standard deviations of the whole column, so that its unit does not matter.
 _NARROWEST = math.sqrt(1e-9)
 _FARTHEST = 1e6
 # Below this share of a variance, what a subtraction leaves is rounding error.
 _ROUNDING = 1e-9
+
+Stat: TypeAlias = Floats | float
 
 
 class Gaussian(Family, msgspec.Struct, frozen=True, tag="gaussian"):
@@ -36,13 +39,9 @@ class Gaussian(Family, msgspec.Struct, frozen=True, tag="gaussian"):
 
 
 def usable_normals(
-    weights: Floats,
-    means: Floats,
-    deviations: Floats,
-    centre: Floats | float,
-    deviation: Floats | float,
+    weights: Floats, means: Floats, deviations: Floats, centre: Stat, deviation: Stat
 ) -> tuple[Floats, Floats]:
-    """Means and spreads by class, where a class that lacks one borrows the whole column's."""
+    """Means and standard deviations by class. A class that lacks one gets the whole column's."""
     return (
         np.where(weights > 0, means, centre),
         np.where(deviations > 0, np.maximum(deviations, _NARROWEST * deviation), deviation),
@@ -50,13 +49,9 @@ def usable_normals(
 
 
 def _without(
-    x: Floats,
-    own: Floats,
-    weights: Floats | float,
-    means: Floats | float,
-    deviations: Floats | float,
+    x: Floats, own: Floats, weights: Stat, means: Stat, deviations: Stat
 ) -> tuple[Floats, Floats, Floats]:
-    """Weights, means and spreads once the value x, with weight `own`, is taken out."""
+    """Weights, means and standard deviations once the value x, of weight `own`, is removed."""
     left = np.maximum(weights - own, 0)
     share = np.divide(own, left, out=np.zeros_like(left), where=left > 0)
     variances = np.square(deviations) * (1 + share) - share * (1 + share) * np.square(x - means)
@@ -72,18 +67,19 @@ class GaussianEvidence(Evidence):
         self._weight, self._centre, deviation = moments.pooled()
         # A column that never varied cannot tell classes apart.
         self._varies = deviation > 0
+        weight = float(self._varies)
         self._deviation = deviation or 1.0
-        self._means, self._deviations = usable_normals(
-            *self._by_class, self._centre, self._deviation
-        )
+        normals = usable_normals(*self._by_class, self._centre, self._deviation)
         # Clipping keeps a far outlier's score finite, and still on the side that it lies on.
-        self._low = max(self._centre - _FARTHEST * self._deviation, -sys.float_info.max)
+        low = max(self._centre - _FARTHEST * self._deviation, -sys.float_info.max)
+        high = min(self._centre + _FARTHEST * self._deviation, sys.float_info.max)
+        self._normal = Normal(self._column, *normals, low, high, self._by_class[0], weight)
         self._high = min(self._centre + _FARTHEST * self._deviation, sys.float_info.max)
 
     def score(self, rows: Rows, threads: int) -> tuple[Floats, Mask]:
-        x = rows.numbers(self._column).clip(self._low, self._high)
+        x, normal = self._read(rows), self._normal
         known = ~np.isnan(x) & self._varies
-        log = log_density(x, self._means[:, None], self._deviations[:, None]).T
+        log = log_density(x, normal.means[:, None], normal.deviations[:, None]).T
         if not known.all():
             log[~known] = 0
         return log, known
@@ -93,7 +89,7 @@ class GaussianEvidence(Evidence):
         def standard(x: Floats) -> Floats:
             return (x / 2 - self._centre / 2) / self._deviation * 2
 
-        x = standard(left_out.rows.numbers(self._column).clip(self._low, self._high))[:, None]
+        x = standard(self._read(left_out.rows))[:, None]
         own = left_out.own * ~np.isnan(x)
         x = np.nan_to_num(x)
         weights, means, deviations = self._by_class
@@ -102,9 +98,8 @@ class GaussianEvidence(Evidence):
         known = (deviation[:, 0] > 0) & own.any(axis=1) & self._varies
         deviation[~known] = 1
         by_class = _without(x, own, weights, means, deviations / self._deviation)
-        log = log_density(x, *usable_normals(*by_class, centre, deviation)) - math.log(
-            self._deviation
-        )
+        log = log_density(x, *usable_normals(*by_class, centre, deviation))
+        log -= math.log(self._deviation)
         return np.where(known[:, None], log, 0), known
 
     def parts(self, row: Rows) -> list[Part]:
@@ -115,12 +110,7 @@ class GaussianEvidence(Evidence):
         return [Part(self._column, value, log, counts=self._by_class[0])]
 
     def shape(self) -> Normal:
-        return Normal(
-            self._column,
-            self._means,
-            self._deviations,
-            self._low,
-            self._high,
-            self._by_class[0],
-            weight=float(self._varies),
-        )
+        return self._normal
+
+    def _read(self, rows: Rows) -> Floats:
+        return rows.numbers(self._column).clip(self._normal.low, self._normal.high)

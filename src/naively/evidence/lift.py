@@ -1,4 +1,4 @@
-"""The tuned evidence of a cell: how much more often it held a class than was to be expected.
+"""Tuned evidence for tables: the log lift of a cell, its observed over its expected class count.
 
 Arrays here have the classes first, since with few classes NumPy is far faster along the cells.
 """
@@ -44,7 +44,7 @@ def shares(counts: Reals) -> Reals:
 
 
 def without(counts: Reals, own: Reals | None) -> Reals:
-    """What is left of counts once each cell's `own` weight is taken away."""
+    """The leave-one-out counts: each cell's, less its `own` weight."""
     if own is None:
         return counts
     left: Reals = counts - own
@@ -53,7 +53,7 @@ def without(counts: Reals, own: Reals | None) -> Reals:
 
 @dataclass(frozen=True, slots=True)
 class CellLifts:
-    """What the counts say of some cells."""
+    """The log lifts and the counts of some cells."""
 
     logs: Sequence[Floats]  # for each source, unweighted, as (classes, cells); 0 where unknown
     counts: Floats
@@ -61,20 +61,20 @@ class CellLifts:
 
 
 class LiftSources(Protocol):
-    """Sources of evidence that sort rows into the same cells. A key is what names a cell."""
+    """Sources of evidence that partition rows into the same cells. A key identifies a cell."""
 
     def locate(self, rows: Rows) -> tuple[Offsets, Ids]:
         """Each row's index into some keys, and those keys."""
 
     def read(self, keys: Ids, own: Floats | None) -> CellLifts:
-        """The evidence of the keys, each without its column of `own` if that is given."""
+        """The evidence of the keys. `own`, as (classes, keys), is first taken from the counts."""
 
     def layout(self) -> tuple[tuple[Axis, ...], Ids, Ids]:
         """The axes, the slots of every cell that is evidence, and their keys."""
 
 
 def read_leave_one_out(sources: LiftSources, left_out: LeftOut) -> CellLifts:
-    """Each row's evidence, had it never been counted."""
+    """Each row's evidence, computed without its own counts."""
     codes, keys = sources.locate(left_out.rows)
     return sources.read(keys[codes], np.ascontiguousarray(left_out.own.T))
 

@@ -35,7 +35,7 @@ class Multinomial(Family, msgspec.Struct, frozen=True, tag="multinomial"):
         if not options.plain or options.text_model == "bernoulli":
             return []
         complement = options.text_model == "complement"
-        settings = options.textbook_smoothing, options.min_count or 0, complement
+        settings = options.smoothing_or(1.0), options.min_count or 0, complement
         return [cls(feature, *settings) for feature in textbook_features(schema, options)]
 
     def estimate(self, tally: Tally) -> MultinomialEvidence:
@@ -49,7 +49,7 @@ class Multinomial(Family, msgspec.Struct, frozen=True, tag="multinomial"):
         overall: Floats,
         size: Floats | int,
     ) -> Ratio:
-        """The factor of terms, from their counts and all terms', in a class and in all classes."""
+        """The terms' factors. `frequencies` and `overall` are summed over the classes."""
         if self.complement:
             others, other_totals = frequencies - counts, overall - totals
             return Ratio(others.clip(0), other_totals.clip(0), self.smoothing, size, power=-1)
@@ -76,17 +76,17 @@ class MultinomialEvidence(Evidence):
     def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
         vocabulary = self._vocabulary
         sums = np.zeros((left_out.rows.size, vocabulary.classes + 1))
-        for run, matrix, counts in vocabulary.leave_one_out(left_out, threads):
+        for chunk, matrix, counts in vocabulary.leave_one_out(left_out, threads):
             row, repeats = matrix.row_of_entries(), matrix.values[:, None]
             frequencies = counts.sum(axis=1, keepdims=True)
             stays = vocabulary.scores(frequencies)
-            gone = sum_entries(matrix, left_out.own[run][row] * repeats + counts * ~stays)
+            gone = sum_entries(matrix, left_out.own[chunk][row] * repeats + counts * ~stays)
             totals = (vocabulary.totals - gone).clip(0)
             overall = totals.sum(axis=1, keepdims=True)
             size = vocabulary.size - sum_entries(matrix, (~stays).astype(float))
             ratio = self._settings.ratio(counts, frequencies, totals[row], overall[row], size[row])
             log = np.where(stays, _bounded(ratio.log()), 0) * repeats
-            sums[run] = sum_entries(matrix, np.column_stack([log, stays]))
+            sums[chunk] = sum_entries(matrix, np.column_stack([log, stays]))
         return sums[:, :-1], sums[:, -1] > 0
 
     def parts(self, row: Rows) -> list[Part]:

@@ -37,9 +37,9 @@ class Part:
 
 @dataclass(frozen=True, slots=True)
 class LeftOut:
-    """Rows that were counted, with the weight by class to take away before each is scored.
+    """Training rows to score by leave-one-out.
 
-    That is a row's own weight, and that of its copies. `own` is (rows, classes).
+    `own`, as (rows, classes), is the weight to subtract first: the row's and that of its copies.
     """
 
     rows: Rows
@@ -62,7 +62,7 @@ class Evidence:
 
     @abstractmethod
     def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
-        """What `score` would give each row, had it never been counted."""
+        """What `score` would give each row if its `own` weight had never been counted."""
 
     @abstractmethod
     def parts(self, row: Rows) -> list[Part]:
@@ -100,7 +100,7 @@ class Family:
 
     @classmethod
     def offer(cls, schema: Schema, options: Options) -> Sequence[Family]:
-        """Its sources of evidence for these columns.
+        """The instances of this family that should read these columns.
 
         A plain model takes each as it is, and a tuned model fits one weight to each. A family
         with more to tune offers nothing here, and has a module in `tuning/` instead.

@@ -32,7 +32,7 @@ REGISTRY: list[type[Any]] = [
 
 
 def offers(schema: Schema, options: Options) -> list[Family]:
-    """What the families offer for these columns, in the order of the columns, with counts last."""
+    """Every family's `offer`, in the order of the columns, with counts columns last."""
     families = (entry for entry in REGISTRY if issubclass(entry, Family))
     offered = [source for family in families for source in family.offer(schema, options)]
     places = {c.name: place for place, c in enumerate(schema.columns) if c.kind != "counts"}

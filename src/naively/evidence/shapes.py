@@ -76,9 +76,9 @@ class Lookup:
 
 @dataclass(frozen=True, slots=True)
 class Normal:
-    """weight × log N(x; mean, spread) for each class, after x is clipped to [low, high].
+    """weight × log N(x; mean, deviation) for each class, after x is clipped to [low, high].
 
-    An empty cell is no evidence, and at weight 0 nor is any other.
+    An empty cell is no evidence, and at weight 0 no cell is.
     """
 
     column: str
@@ -104,11 +104,11 @@ class Normal:
 
 @dataclass(frozen=True, slots=True)
 class Lexicon:
-    """Evidence for terms, which are too many to lay out and so are asked for by number."""
+    """Evidence for terms, which are too many to lay out and so are looked up by id."""
 
     column: str
     size: int
-    # The weight of every term number, over all classes. It is 0 for a number not in use.
+    # The weight of every term id, over all classes. It is 0 for an id not in use.
     frequencies: Callable[[], Floats]
     reader: WordReader | BagReader
     counts: Callable[[Ids], Floats]  # (terms, classes)
@@ -127,7 +127,7 @@ def has_evidence(shape: Shape) -> bool:
 
 
 def log_density(x: Floats, means: Floats, deviations: Floats) -> Floats:
-    """log N(x; mean, spread) = -z²/2 - log spread - log √(2π), over arrays that broadcast."""
+    """log N(x; μ, σ) = -z²/2 - log σ - log √(2π), over arrays that broadcast."""
     # Halving first keeps the difference of two huge numbers finite.
     log: Floats = x / 2 - means / 2
     log /= deviations

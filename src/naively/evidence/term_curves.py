@@ -1,4 +1,4 @@
-"""The tuned reading of term counts: a rising curve turns a term's log odds into evidence.
+"""Tuned evidence for text: a monotone piecewise-linear curve of each term's log odds.
 
 docs/method-text.md has the equations.
 """
@@ -17,7 +17,7 @@ import numpy as np
 from naively.arrays import Floats, Ids, Mask, Offsets, Sparse, sums_by
 from naively.evidence.protocol import Evidence, Family, LeftOut, Part
 from naively.evidence.shapes import Lexicon
-from naively.evidence.term_sums import RowSums, Vocabulary, runs
+from naively.evidence.term_sums import RowSums, Vocabulary, chunks
 from naively.options import Amount
 from naively.schema import Rows
 from naively.tally.bags import Bag, Words
@@ -25,10 +25,10 @@ from naively.tally.counts import sum_rows
 from naively.tally.tally import Tally
 from naively.text.tokenizer import GROUPS
 
-# A curve is straight between these log odds, and flat beyond them.
+# A curve is linear between these log odds, and constant beyond them. A *step* is one segment.
 KNOTS = np.array([-20, -2, -0.7, 0, 0.7, 2, 20])
 STEPS = len(KNOTS) - 1
-# There is a curve for terms seen once, ten times and a hundred times. Others blend two of them.
+# Frequency bands: terms seen 1, 10 and 100 times each have a curve, and others interpolate.
 BANDS = 3
 
 _CELLS_AT_ONCE = 2**17
@@ -58,10 +58,10 @@ class TermCurves(Family, msgspec.Struct, frozen=True, tag="curves"):
 
 
 def spans(counts: Floats, terms: Offsets, smoothing: float) -> Floats:
-    """How far each count lifts a class's log odds along each step, as (steps, counts).
+    """The curve's basis: how far each count moves its log odds in each step, as (steps, counts).
 
-    A count of 0 lifts nothing, so evidence is as sparse as the counts are. `terms` says which
-    counts belong to one term.
+    A count of 0 gives 0, so evidence is as sparse as the counts are. `terms` says which counts
+    belong to one term.
     """
     overall = sums_by(terms, counts)[terms]
     smoothing = max(smoothing, _TINY)
@@ -89,13 +89,13 @@ def balance(totals: Floats) -> Floats:
 
 
 def damping(lengths: Floats) -> Floats:
-    """The terms of one row repeat each other, so that twice the terms tell less than twice."""
+    """Length normalisation, 1 / √length, since the terms of one row are far from independent."""
     return np.where(lengths > 0, lengths, np.inf) ** -0.5
 
 
 @dataclass(frozen=True, slots=True)
 class LeaveOneOutCounts:
-    """The non-zero counts that a run of rows meets, each row's without that row."""
+    """The non-zero leave-one-out counts of the terms in a chunk of rows."""
 
     rows: slice
     known: Mask
@@ -121,10 +121,10 @@ class TermCurvesEvidence(Evidence):
     def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
         log, known = np.zeros(left_out.own.shape), np.zeros(left_out.rows.size, bool)
 
-        def add(run: LeaveOneOutCounts) -> None:
-            evidence = self._sums.along_curves(run.spans, run.groups, run.band, run.blend)
-            np.add.at(log[run.rows], (run.row, run.classes), evidence)
-            known[run.rows] = run.known
+        def add(chunk: LeaveOneOutCounts) -> None:
+            evidence = self._sums.along_curves(chunk.spans, chunk.groups, chunk.band, chunk.blend)
+            np.add.at(log[chunk.rows], (chunk.row, chunk.classes), evidence)
+            known[chunk.rows] = chunk.known
 
         self.each_leave_one_out(left_out, threads, add)
         return log, known
@@ -151,7 +151,7 @@ class TermCurvesEvidence(Evidence):
     def each_leave_one_out(
         self, left_out: LeftOut, threads: int, use: Callable[[LeaveOneOutCounts], None]
     ) -> None:
-        """Call `use` with the leave-one-out counts of each run of rows, on any thread."""
+        """Call `use` with the leave-one-out counts of each chunk of rows, on any thread."""
         matrix = self._vocabulary.reader.matrix(left_out.rows, threads)
         # Even an empty row takes memory, for its own class totals.
         before = matrix.offsets + GROUPS * np.arange(len(matrix) + 1)
@@ -160,7 +160,7 @@ class TermCurvesEvidence(Evidence):
             use(self._without(rows, matrix.between(rows.start, rows.stop), left_out.own[rows]))
 
         with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(work, runs(before, _CELLS_AT_ONCE // self._vocabulary.classes)))
+            list(pool.map(work, chunks(before, _CELLS_AT_ONCE // self._vocabulary.classes)))
 
     def _damped(self, rows: Rows, threads: int) -> Sparse:
         vocabulary = self._vocabulary
@@ -175,11 +175,11 @@ class TermCurvesEvidence(Evidence):
         totals = vocabulary.group_totals
         block = row * len(totals) + groups
         held = sums_by(block, matrix.values, size * len(totals)).reshape(size, -1, 1)
-        factors = balance(_less(totals, held * own[:, None])).reshape(-1, vocabulary.classes)
+        factors = balance(_subtract(totals, held * own[:, None])).reshape(-1, vocabulary.classes)
 
         table = vocabulary.counts.rows(matrix.indices)
         entry, classes = table.row_of_entries(), table.indices
-        counts = _less(table.values, own[row[entry], classes] * matrix.values[entry])
+        counts = _subtract(table.values, own[row[entry], classes] * matrix.values[entry])
         frequencies = sums_by(entry, counts, len(row))
         repeats = matrix.values * vocabulary.scores(frequencies)
         lengths = sums_by(row, repeats, size)
@@ -194,8 +194,8 @@ class TermCurvesEvidence(Evidence):
         )
 
 
-def _less(counts: Floats, taken: Floats) -> Floats:
-    """Counts are rounded to fixed point, so taking a fractional one away leaves a trace."""
+def _subtract(counts: Floats, taken: Floats) -> Floats:
+    """counts - taken, without the residue that fixed-point rounding leaves of a fraction."""
     left = counts - taken
     return np.where(left > 1e-7 * counts, left, 0)
 
@@ -203,7 +203,7 @@ def _less(counts: Floats, taken: Floats) -> Floats:
 class _CurveSums(RowSums):
     def __init__(self, vocabulary: Vocabulary, settings: TermCurves) -> None:
         super().__init__(vocabulary)
-        self._settings = settings
+        self._settings, self._balance = settings, balance(vocabulary.group_totals)
 
     def log(self, terms: Ids) -> Floats:
         evidence = self._non_zeros(terms)
@@ -229,10 +229,6 @@ class _CurveSums(RowSums):
             slopes[group] = curves
         return slopes.reshape(-1, STEPS).T.copy()
 
-    @cached_property
-    def _balance(self) -> Floats:
-        return balance(self._vocabulary.group_totals)
-
     def _non_zeros(self, terms: Ids) -> Sparse:
         """The evidence of terms for the classes that had them."""
         vocabulary, settings = self._vocabulary, self._settings
@@ -249,8 +245,8 @@ class _CurveSums(RowSums):
         scores = vocabulary.scores(vocabulary.counts.key_totals(terms))
         matrix = matrix if scores.all() else matrix.where(scores[matrix.indices])
         evidence = vocabulary.counts.rows(terms)
-        for run in runs(evidence.offsets, _CELLS_AT_ONCE):
-            place = slice(evidence.offsets[run.start], evidence.offsets[run.stop])
-            evidence.values[place] = self._non_zeros(terms[run]).values
+        for chunk in chunks(evidence.offsets, _CELLS_AT_ONCE):
+            place = slice(evidence.offsets[chunk.start], evidence.offsets[chunk.stop])
+            evidence.values[place] = self._non_zeros(terms[chunk]).values
         lengths = sum_rows(matrix, np.ones((len(terms), 1)), threads=threads)
         return np.column_stack([sum_rows(matrix, evidence, threads=threads), lengths])

@@ -1,4 +1,4 @@
-"""Sums of per-term evidence over rows, by whichever route is cheapest."""
+"""Sums of per-term evidence over the terms of each row."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from naively.arrays import Floats, Ids, Mask, Offsets, Sparse
+from naively.arrays import Floats, Ids, Mask, Offsets, Sparse, renumbered
 from naively.evidence.protocol import LeftOut, Part
 from naively.evidence.shapes import Lexicon
 from naively.schema import Rows
@@ -23,19 +23,17 @@ Formula: TypeAlias = Callable[[Floats, Floats, "Ids | slice"], Floats]
 
 _CACHE_CELLS = 2**24
 _WORKING_CELLS = 2**20
-# A table is filled in runs that stay in the processor's cache.
-_RUN_CELLS = 2**17
+# A table is filled in chunks that stay in the processor's cache.
+_CHUNK_CELLS = 2**17
 # A sparse lookup costs about as much as tabulating this many cells, before it does any work.
 _LOOKUP_CELLS = 4096
-# Sorting costs about this many times as much for each entry as a pass over the vocabulary does.
-_SORTING_COST = 16
 # With more classes than this, most of a term's counts are 0.
 _FEW_CLASSES = 8
 _EVERY_CLASS = slice(None)
 
 
 class Vocabulary:
-    """The terms of a feature that score: all of them, or those seen `min_count` times."""
+    """The terms of a feature that *score*: all of them, or those seen `min_count` times."""
 
     def __init__(
         self, feature: Words | Bag, tally: Tally, min_count: int, *, seen_only: bool = False
@@ -96,19 +94,19 @@ class Vocabulary:
     def leave_one_out(
         self, left_out: LeftOut, threads: int
     ) -> Iterator[tuple[slice, Sparse, Floats]]:
-        """Runs of rows, their terms that score, and those terms' counts without the row."""
+        """Chunks of rows, their terms that score, and those terms' leave-one-out counts."""
         matrix = self.reader.matrix(left_out.rows, threads)
         matrix = matrix.where(self.scores(self.counts.key_totals(matrix.indices)))
-        for rows in runs(matrix.offsets, _WORKING_CELLS // self.classes):
-            run = matrix.between(rows.start, rows.stop)
-            own = left_out.own[rows][run.row_of_entries()] * run.values[:, None]
-            counts = self.counts.dense(run.indices) - own
-            # Counts are rounded to fixed point, so a fractional one leaves a trace.
-            yield rows, run, np.where(counts > 1e-9, counts, 0)
+        for rows in chunks(matrix.offsets, _WORKING_CELLS // self.classes):
+            chunk = matrix.between(rows.start, rows.stop)
+            own = left_out.own[rows][chunk.row_of_entries()] * chunk.values[:, None]
+            counts = self.counts.dense(chunk.indices) - own
+            # Counts are rounded to fixed point, so subtracting a fraction leaves a residue.
+            yield rows, chunk, np.where(counts > 1e-9, counts, 0)
 
 
-def runs(before: Offsets, budget: int) -> Iterator[slice]:
-    """Runs of rows within the budget, or of a single row, given the cost `before` each row."""
+def chunks(before: Offsets, budget: int) -> Iterator[slice]:
+    """Slices of rows that fit the budget, or hold one row. `before` is the cumulative cost."""
     start = 0
     while start < len(before) - 1:
         fitting = np.searchsorted(before, before[start] + budget, "right")
@@ -125,10 +123,10 @@ def sum_entries(matrix: Sparse, entries: Floats) -> Floats:
 
 
 class RowSums(ABC):
-    """Σ repeats × evidence(term) for each row and class, by whichever route is cheapest.
+    """Σ repeats × evidence(term) for each row and class.
 
     Each call estimates only the terms that it meets, so a model that has just learned a row
-    answers at once. When calls have cost as much as a whole table would, one is made and kept.
+    answers at once. Once calls have cost as much as a dense table of all terms, one is cached.
     """
 
     def __init__(self, vocabulary: Vocabulary) -> None:
@@ -160,7 +158,9 @@ class RowSums(ABC):
         if self._cache is not None:
             sums = reader.sum(rows, self._cache, threads)
         else:
-            matrix, terms = _renumbered(reader.matrix(rows, threads))
+            matrix = reader.matrix(rows, threads)
+            places, terms = renumbered(matrix.indices, matrix.width)
+            matrix = Sparse(matrix.offsets, places, matrix.values, len(terms))
             if len(terms) <= self._step:
                 sums = sum_rows(matrix, self._table(terms), threads=threads)
             else:
@@ -189,10 +189,10 @@ class RowSums(ABC):
         """Evidence as (terms, classes), and a last column that is 1 for a term that scores."""
         vocabulary = self._vocabulary
         table = np.empty((len(terms), vocabulary.classes + 1))
-        step = max(_RUN_CELLS // vocabulary.classes, 1)
+        step = max(_CHUNK_CELLS // vocabulary.classes, 1)
         for start in range(0, len(terms), step):
-            run = slice(start, start + step)
-            table[run, :-1], table[run, -1] = self.log(terms[run]), 1
+            chunk = slice(start, start + step)
+            table[chunk, :-1], table[chunk, -1] = self.log(terms[chunk]), 1
         table[~vocabulary.scores(vocabulary.counts.key_totals(terms))] = 0
         return table
 
@@ -205,19 +205,6 @@ class RowSums(ABC):
             block = Sparse(block.offsets, block.indices - start, block.values, len(table))
             sums += sum_rows(block, table, threads=threads)
         return sums
-
-
-def _renumbered(matrix: Sparse) -> tuple[Sparse, Ids]:
-    """The matrix without its unused columns, and the terms that the remaining ones stand for."""
-    if len(matrix.indices) * _SORTING_COST < matrix.width:
-        terms, places = np.unique(matrix.indices, return_inverse=True)
-    else:
-        used = np.zeros(matrix.width, bool)
-        used[matrix.indices] = True
-        terms = np.flatnonzero(used).astype(np.int32)
-        places = used.cumsum(dtype=np.int32)[matrix.indices] - 1
-    renumbered = Sparse(matrix.offsets, places.astype(np.int32), matrix.values, len(terms))
-    return renumbered, terms
 
 
 class TermSums(RowSums):
@@ -259,8 +246,8 @@ class TermSums(RowSums):
 
         counts = vocabulary.counts.rows(terms)
         for start in range(0, len(counts.values), _WORKING_CELLS):
-            run = slice(start, start + _WORKING_CELLS)
-            values, classes = counts.values[run], counts.indices[run]
+            chunk = slice(start, start + _WORKING_CELLS)
+            values, classes = counts.values[chunk], counts.indices[chunk]
             term = np.searchsorted(counts.offsets, np.arange(start, start + len(values)), "right")
             values[:] = formula(values, frequencies[term - 1], classes)
             values -= of_term[term - 1] + of_class[classes]

@@ -1,4 +1,4 @@
-"""Summaries of a whole table that a small change to it can bring up to date."""
+"""Cached aggregates of a count table, which are updated incrementally as its counts change."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ class Totals:
         self.size, self.by_class = 0, np.zeros(classes)
 
     def change(self, rows: Sparse, sign: int) -> None:
-        """Take in these keys' counts, or with a sign of -1 take them out."""
+        """Add these keys' counts, or subtract them if `sign` is -1."""
         self.size += sign * len(rows)
         self.by_class = self.by_class + sign * sums_by(rows.indices, rows.values, rows.width)
 
@@ -28,7 +28,6 @@ class CountsOfCounts:
         self.by_class: list[tuple[Floats, Floats]] = [(np.zeros(0), np.zeros(0))] * classes
 
     def change(self, rows: Sparse, sign: int) -> None:
-        """Take in these keys' counts, or with a sign of -1 take them out."""
         sizes = np.bincount(rows.indices, minlength=rows.width)
         values, ends = rows.values[np.argsort(rows.indices, kind="stable")], sizes.cumsum()
         for number in sizes.nonzero()[0]:

@@ -19,7 +19,7 @@ from naively.text.tokenizer import Tokenizer, is_derived, without_markers
 
 
 class Attribution(NamedTuple):
-    """Parallel arrays: `fractions` of a matrix's `entries` go to `names[owners]`."""
+    """Parallel arrays: a share `fractions[i]` of `entries[i]` is credited to `names[owners[i]]`."""
 
     entries: Offsets
     owners: Offsets
@@ -28,7 +28,7 @@ class Attribution(NamedTuple):
 
 
 def to_own_terms(matrix: Sparse, names_of: Callable[[Ids], list[str]]) -> Attribution:
-    """Each entry goes whole to its own term."""
+    """The attribution that credits each entry wholly to its own term."""
     terms, owners = np.unique(matrix.indices, return_inverse=True)
     return Attribution(np.arange(len(owners)), owners, np.ones(len(owners)), names_of(terms))
 

@@ -34,19 +34,14 @@ class Words(ColumnFeature[TermTally], frozen=True, tag="words"):
         return WordReader(self, tally)
 
     def count(self, tally: TermTally, data: Labelled, threads: int) -> None:
-        texts = data.rows.texts(self.column)
+        texts, labels, weights = data.rows.texts(self.column), data.labels, data.weights
         tally.count_texts(
-            self.tokenizer,
-            texts,
-            data.labels,
-            data.weights,
-            presence=self.presence,
-            threads=threads,
+            self.tokenizer, texts, labels, weights, presence=self.presence, threads=threads
         )
 
 
 class Bag(Feature[Counts], msgspec.Struct, frozen=True, tag="bag"):
-    """Counts made elsewhere. `terms` names their columns in order; a matrix has no names.
+    """Ready-made counts. `terms` names their columns in order; a matrix has no names.
 
     All `width` columns are in the vocabulary, even one that is always 0. A sparse file states no
     width, so its vocabulary is the columns that were used, as with words.
@@ -105,7 +100,7 @@ class WordReader:
         self.feature, self.tally = feature, tally
 
     def span(self) -> int:
-        """How many numbers terms may have, in use or not."""
+        """One more than the largest term id, whether or not every id is in use."""
         return len(self.tally)
 
     def size(self) -> int:

@@ -15,7 +15,7 @@ _MAX_LISTED = 200
 
 
 class Categories(ColumnFeature[TermTally], frozen=True, tag="categories"):
-    """How often each value occurs. A binary column has the values 0 and 1, seen or not."""
+    """How often each value occurs. A binary column always has the values 0 and 1."""
 
     binary: bool = False
 

@@ -12,6 +12,8 @@ from naively.limits import MAX_CLASSES
 from naively.options import Label
 from naively.schema import canonical
 
+_NOT_FINITE = {"nan", "inf", "-inf"}
+
 
 class Classes:
     """An immutable, sorted set of labels, in which 1, 1.0 and "1" are one class."""
@@ -40,16 +42,17 @@ class Classes:
     def including(self, labels: Iterable[Label]) -> Classes:
         """These classes and any new ones among `labels`. The same object if none is new."""
         arrivals = {canonical(label): label for label in labels}
-        new = [self._alike(v, text) for text, v in arrivals.items() if text not in self._numbers]
+        new = [self._coerced(v, text) for text, v in arrivals.items() if text not in self._numbers]
         if len(self) + len(new) > MAX_CLASSES:
             raise NaivelyError(
                 f"The label has more than {MAX_CLASSES:,} different values, which is the limit "
-                "on classes. Check that the label is the column to predict."
+                "on classes.",
+                "Check that the label is the column to predict.",
             )
         return Classes([*self.labels, *new]) if new else self
 
-    def _alike(self, label: Label, text: str) -> Label:
-        """A new label in the type of the others, so that "3" from a file joins 1 and 2 as 3."""
+    def _coerced(self, label: Label, text: str) -> Label:
+        """A new label cast to the type of the others: beside 1 and 2, a file's "3" becomes 3."""
         kind = type(self.labels[0]) if self.labels else type(label)
         if kind is type(label) or kind is str:
             return kind(label)
@@ -58,6 +61,3 @@ class Classes:
         except ValueError:
             return label
         return converted if canonical(converted) == text and text not in _NOT_FINITE else label
-
-
-_NOT_FINITE = {"nan", "inf", "-inf"}

@@ -1,4 +1,4 @@
-"""Counts of keys by classes, in memory that follows the non-zero counts."""
+"""Counts of keys by classes, in memory proportional to the non-zero counts."""
 
 from __future__ import annotations
 
@@ -22,12 +22,12 @@ if TYPE_CHECKING:
 Native = TypeVar("Native", _kernel.Counts, _kernel.Terms)
 AggregateType = TypeVar("AggregateType", Totals, CountsOfCounts)
 
-# A census follows a change to at most this share of the keys, and while its sums are exact.
+# Aggregates are updated in place if at most this share of the keys change, and sums are exact.
 _SMALL_CHANGE, _EXACT_SUMS = 0.25, 2.0**53
 
 
 class CountTable(ABC, Generic[Native]):
-    """Keys by classes. Subclasses say what a key is, and so how two tables line up.
+    """A table of keys by classes. A key is an integer, unless a subclass maps it to a value.
 
     Where keys are asked for, None means all of them, and -1 or a key past the end is an empty row.
     """
@@ -46,10 +46,6 @@ class CountTable(ABC, Generic[Native]):
     def classes(self) -> int:
         return self._native.classes()
 
-    @property
-    def nonzeros(self) -> int:
-        return self._native.nonzeros()
-
     def rows(self, keys: Ids | None = None) -> Sparse:
         """The keys' non-zero counts, with each row's classes in ascending order."""
         return Sparse(*self._native.rows(self._chosen(keys)), self.classes)
@@ -63,8 +59,12 @@ class CountTable(ABC, Generic[Native]):
         """Each key's count over all classes."""
         return self._native.key_totals(self._chosen(keys))
 
+    def totals(self) -> Floats:
+        """Each class's count over all keys."""
+        return self._native.totals()
+
     def aggregate(self, kind: type[AggregateType], least: int) -> AggregateType:
-        """A summary of the keys with a count of `least` or more, which small changes then keep."""
+        """A cached aggregate over the keys whose total count is at least `least`."""
         if (kind, least) not in self._aggregates:
             aggregate = kind(self.classes)
             aggregate.change(self._frequent(self._chosen(None), least), 1)
@@ -73,14 +73,14 @@ class CountTable(ABC, Generic[Native]):
 
     def add(self, other: Self) -> None:
         """Add a table that has the same classes."""
-        theirs = other._live()
+        theirs = other.live()
         mine = self._matching(other, theirs, create=True)
         with self._writing(mine):
             self._native.add(mine, _parts(other.rows(theirs)))
 
     def shortfall(self, other: Self) -> tuple[str, int] | None:
         """The first key, as text, and class that `subtract` would take below zero."""
-        theirs = other._live()
+        theirs = other.live()
         mine = self._matching(other, theirs, create=False)
         found = self._native.shortfall(mine, _parts(other.rows(theirs)))
         return None if found is None else (other._name(int(theirs[found[0]])), found[1])
@@ -88,9 +88,9 @@ class CountTable(ABC, Generic[Native]):
     def subtract(self, other: Self) -> None:
         """Undo `add`. A shortfall raises ValueError and changes nothing.
 
-        Where a sum may have been rounded, what is left is zero if it is under 2**-48 of it.
+        A count that may have been rounded becomes zero if less than 2**-48 of it is left.
         """
-        theirs = other._live()
+        theirs = other.live()
         mine = self._matching(other, theirs, create=False)
         with self._writing(mine):
             self._native.subtract(mine, _parts(other.rows(theirs)))
@@ -104,13 +104,13 @@ class CountTable(ABC, Generic[Native]):
     def arrays(self) -> Arrays:
         """Flat arrays to save, which are equal for equal counts."""
 
-    @abstractmethod
     def _matching(self, other: Self, keys: Ids, *, create: bool) -> Ids:
         """This table's keys for some of another's."""
+        return keys
 
-    @abstractmethod
     def _name(self, key: int) -> str:
         """The key, for a message."""
+        return str(key)
 
     @cached_property
     def _aggregates(self) -> dict[tuple[type[Aggregate], int], Aggregate]:
@@ -124,7 +124,7 @@ class CountTable(ABC, Generic[Native]):
         """
         kept = dict(self._aggregates)
         self._aggregates.clear()
-        if not kept or keys is None or not self._can_follow(keys):
+        if not kept or keys is None or not self._is_incremental(keys):
             yield
             return
         for (_, least), aggregate in kept.items():
@@ -134,7 +134,7 @@ class CountTable(ABC, Generic[Native]):
             aggregate.change(self._frequent(keys, least), 1)
         self._aggregates.update(kept)
 
-    def _can_follow(self, keys: Ids) -> bool:
+    def _is_incremental(self, keys: Ids) -> bool:
         return len(keys) <= _SMALL_CHANGE * len(self) and self._native.totals().sum() < _EXACT_SUMS
 
     def _frequent(self, keys: Ids, least: int) -> Sparse:
@@ -144,7 +144,8 @@ class CountTable(ABC, Generic[Native]):
     def _chosen(self, keys: Ids | None) -> Ids:
         return np.arange(len(self), dtype=np.int32) if keys is None else keys
 
-    def _live(self) -> Ids:
+    def live(self) -> Ids:
+        """The keys that have any count."""
         return self.key_totals().nonzero()[0].astype(np.int32)
 
     def _pack(self, keys: Ids | None) -> Arrays:
@@ -200,13 +201,9 @@ class Counts(CountTable[_kernel.Counts]):
             else:
                 self._native.count_dense(matrix, labels, weights, presence, threads)
 
-    def totals(self) -> Floats:
-        """Each class's count over all keys."""
-        return self._native.totals()
-
     def arrays(self) -> Arrays:
         """Flat arrays to save, without the empty keys at the end."""
-        return self._pack(np.arange(self._live().max(initial=-1) + 1, dtype=np.int32))
+        return self._pack(np.arange(self.live().max(initial=-1) + 1, dtype=np.int32))
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], classes: int) -> Self:
@@ -214,12 +211,6 @@ class Counts(CountTable[_kernel.Counts]):
         counts = cls(classes)
         counts._unpack(arrays)
         return counts
-
-    def _matching(self, other: Self, keys: Ids, *, create: bool) -> Ids:
-        return keys
-
-    def _name(self, key: int) -> str:
-        return str(key)
 
 
 def sum_rows(matrix: Sparse | Floats, table: Sparse | Floats, *, threads: int) -> Floats:

@@ -1,17 +1,16 @@
-"""Columns counted together, so that what they say only in combination becomes evidence."""
+"""Feature crosses: discretized columns counted jointly, to capture their interactions."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Annotated, ClassVar, Literal, TypeAlias
 
 import msgspec
 import numpy as np
 
-from naively.arrays import Floats, Offsets
+from naively.arrays import Floats, Offsets, renumbered
 from naively.schema import Rows
 from naively.schema.labels import Labelled
 from naively.tally.feature import CROSS, Feature
@@ -31,10 +30,10 @@ _MAX_DENSE = 2**20
 
 
 class Discretizer(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A way to sort a column's cells into a few slots.
+    """Maps a column's cells to a few discrete *slots*.
 
-    A category goes by its `value`, or by whether it is `filled`. A number or date goes by
-    `edges`, and a date also by the calendar in UTC.
+    A category is split by its `value`, or by whether it is `filled`. A number or date is binned by
+    `edges`, and a date may instead be split by a calendar unit in UTC.
     """
 
     column: str
@@ -43,7 +42,7 @@ class Discretizer(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def __post_init__(self) -> None:
         if list(self.edges) != sorted(set(self.edges)):
-            raise ValueError("the edges of a joined column are not in order")
+            raise ValueError("the edges of a crossed column are not in order")
 
     def has(self, slot: Slot) -> bool:
         """Whether a cell can be in this slot."""
@@ -78,29 +77,10 @@ def _by_calendar(seconds: Floats, unit: str) -> Offsets:
     return np.asarray(rest // _HOUR if unit == "hour" else (days + _FIRST_WEEKDAY) % 7)
 
 
-def renumbered(codes: Offsets, size: int) -> tuple[Offsets, Offsets]:
-    """Codes below `size` as indexes into those that occur, and those that occur."""
-    if size > min(_MAX_DENSE, 16 * len(codes) + 1024):
-        used, codes = np.unique(codes, return_inverse=True)
-        return codes, used
-    used = np.flatnonzero(np.bincount(codes, minlength=size))
-    index = np.empty(size, np.int64)
-    index[used] = np.arange(len(used))
-    return index.take(codes), used
-
-
-@dataclass(frozen=True, slots=True)
-class Combinations:
-    """Each row's combination of slots, and the terms under which the combinations are counted."""
-
-    codes: Offsets
-    terms: list[str]
-
-
 class FeatureCross(Feature[TermTally], msgspec.Struct, frozen=True, tag="joined"):
     """How often each combination of slots occurs.
 
-    A combination is counted under its JSON text, such as `["red",2]`. Its two margins, all but
+    A combination is counted under its JSON text, such as `["red",2]`. Its two marginals, all but
     the last slot and the last slot alone, are counted too, as `<["red"]` and `>[2]`, so that
     scoring a row takes three look-ups and never a pass over the table.
     """
@@ -112,17 +92,17 @@ class FeatureCross(Feature[TermTally], msgspec.Struct, frozen=True, tag="joined"
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return tuple(cut.column for cut in self.cuts)
+        return tuple(each.column for each in self.cuts)
 
     @property
     def name(self) -> str:
         return CROSS.join(
-            f"{cut.column} ({cut.by})" if cut.by in CALENDARS else cut.column for cut in self.cuts
+            f"{d.column} ({d.by})" if d.by in CALENDARS else d.column for d in self.cuts
         )
 
-    def read(self, rows: Rows) -> Combinations:
-        """The rows' combinations. There are three terms for each, as `terms_of` gives them."""
-        read = [cut.read(rows) for cut in self.cuts]
+    def read(self, rows: Rows) -> tuple[Offsets, list[str]]:
+        """Each row's combination, and three terms for each combination: see `terms_of`."""
+        read = [discretizer.read(rows) for discretizer in self.cuts]
         codes, size = np.zeros(rows.size, np.int64), 1
         for own, slots in read:
             if size * len(slots) > _MAX_DENSE:
@@ -135,20 +115,20 @@ class FeatureCross(Feature[TermTally], msgspec.Struct, frozen=True, tag="joined"
         example = np.empty(len(used), np.int64)
         example[codes] = np.arange(rows.size)
         columns = [[slots[code] for code in own[example].tolist()] for own, slots in read]
-        return Combinations(codes, terms_of(columns))
+        return codes, terms_of(columns)
 
     def count(self, tally: TermTally, data: Labelled, threads: int) -> None:
-        cells, classes = self.read(data.rows), tally.classes
+        (codes, terms), classes = self.read(data.rows), tally.classes
         # Summing first saves two of three passes over the rows, and sums of weights are exact.
-        codes, pairs = renumbered(cells.codes * classes + data.labels, len(cells.terms) * classes)
+        codes, pairs = renumbered(codes * classes + data.labels, len(terms) * classes)
         weights = np.bincount(codes, data.weights).astype(np.float64).repeat(3)
         combinations, labels = np.divmod(pairs.astype(np.int64), classes)
-        terms = (3 * combinations[:, None] + np.arange(3)).ravel().astype(np.int32)
-        tally.count_values(cells.terms, terms, labels.astype(np.int32).repeat(3), weights)
+        keys = (3 * combinations[:, None] + np.arange(3)).ravel().astype(np.int32)
+        tally.count_values(terms, keys, labels.astype(np.int32).repeat(3), weights)
 
 
 def terms_of(columns: Sequence[Sequence[Slot]]) -> list[str]:
-    """For each combination, given by column: its own term, then those of its two margins."""
+    """For each combination, given by column: its own term, then those of its marginals."""
     terms: list[str] = []
     for texts in zip(*(map(_spelled, slots) for slots in columns), strict=True):
         terms += f"[{','.join(texts)}]", f"<[{','.join(texts[:-1])}]", f">[{texts[-1]}]"

@@ -1,4 +1,4 @@
-"""What it takes to be counted: a feature, and the tally that holds its counts."""
+"""The protocol for counting: a feature, and the tally that holds its counts."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Distribution:
 
 
 class Addable(Protocol):
-    """Counts by class that add and subtract in place, at a cost set by the other side."""
+    """Counts by class that add and subtract in place, in time proportional to the operand."""
 
     def __init__(self, classes: int) -> None: ...
 
@@ -64,9 +64,9 @@ class Feature(Generic[Held]):
 
     __slots__ = ()
 
-    # Whether `count` uses the threads it is given. Other features are counted side by side.
+    # Whether `count` uses the threads it is given. Other features are counted in parallel.
     threaded: ClassVar[bool] = False
-    # Whether its tally is a `TermTally` from which `max_terms` and `--compact` may drop terms.
+    # Whether its tally is a `TermTally` from which `max_terms` and compacting may drop terms.
     prunable: ClassVar[bool] = False
 
     @property

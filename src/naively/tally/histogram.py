@@ -1,8 +1,8 @@
-"""Counts of a column's numbers by class, in bounded memory, from which bins can be cut later.
+"""Counts of a column's numbers by class, in bounded memory, from which bins are made later.
 
-Values are counted exactly until there are too many. Then low bits of their order-preserving
-integer form are dropped until they fit. How many bits go, the level, depends only on the set of
-values, so any split of the rows gives one tally. A level never falls, not even on subtracting.
+Values are counted exactly until there are too many. Then they are quantised: low bits of their
+order-preserving integer form are dropped until they fit. The number of bits, the *level*, depends
+only on the set of values, so any split of the rows gives the same tally. It never falls.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ _LARGEST_KEY = 0x7FEF_FFFF_FFFF_FFFF
 
 
 def _mirrored(bits: Keys) -> Keys:
-    """A float's bits as an integer that sorts as the float does, and the way back."""
+    """A float's bits as an integer that sorts as the float does. It is its own inverse."""
     return bits ^ ((bits >> 63) & np.iinfo(np.int64).max)
 
 
@@ -49,7 +49,7 @@ def _without_repeats(ascending: Keys) -> Keys:
 
 
 def _bits_to_drop(keys: Keys) -> int:
-    """The fewest low bits without which distinct, ascending keys fit."""
+    """How many low bits to drop so that distinct, ascending keys number at most MAX_VALUES."""
     if len(keys) <= MAX_VALUES:
         return 0
     # Two neighbours become one when the highest bit in which they differ is dropped.
@@ -58,10 +58,7 @@ def _bits_to_drop(keys: Keys) -> int:
 
 
 class Histogram(CountTable[_kernel.Counts]):
-    """A table whose keys are the runs of numbers that occur, in ascending order.
-
-    At level 0 a run is one number.
-    """
+    """A table whose keys are *runs*, ascending ranges of numbers. At level 0 a run is one value."""
 
     def __init__(self, classes: int) -> None:
         self._native = _kernel.Counts(classes)
@@ -88,10 +85,6 @@ class Histogram(CountTable[_kernel.Counts]):
         lowest = self._runs << self.level
         return _values_of(lowest), _values_of(lowest + ((1 << self.level) - 1))
 
-    def totals(self) -> Floats:
-        """Each class's count over all values."""
-        return self._native.totals()
-
     def add(self, other: Self) -> None:
         self._admit(other._runs, other.level)
         super().add(other)
@@ -105,7 +98,7 @@ class Histogram(CountTable[_kernel.Counts]):
         if other.level > self.level:
             raise ValueError("these are more values than were counted")
         super().subtract(other._at(self.level))
-        self._lay_out(self._runs[self._live()], self.level)
+        self._lay_out(self._runs[self.live()], self.level)
 
     def arrays(self) -> Arrays:
         return {"level": np.array([self.level], np.uint8), "runs": self._runs, **self._pack(None)}
@@ -122,7 +115,7 @@ class Histogram(CountTable[_kernel.Counts]):
         largest = _LARGEST_KEY >> tally.level
         if (runs[1:] <= runs[:-1]).any() or (runs > largest).any() or (runs < ~largest).any():
             raise ValueError("the values are not finite numbers in order")
-        if not len(runs) == len(arrays["sizes"]) == len(tally._live()):
+        if not len(runs) == len(arrays["sizes"]) == len(tally.live()):
             raise ValueError("there is not one value for each row of counts")
         return tally
 
@@ -134,14 +127,14 @@ class Histogram(CountTable[_kernel.Counts]):
         return keys
 
     def _at(self, level: int) -> Self:
-        """These counts at a level that is no lower."""
+        """These counts, quantised to a level that is no lower."""
         coarser = type(self)(self.classes)
         coarser.level = level
         coarser.add(self)
         return coarser
 
     def _admit(self, ascending: Keys, level: int) -> None:
-        """Make room for runs of some level."""
+        """Add keys for these runs, which are of `level`, and quantise further if need be."""
         common = max(level, self.level)
         theirs = _without_repeats(ascending >> (common - level))
         both = np.concatenate([self._runs >> (common - self.level), theirs])

@@ -1,4 +1,4 @@
-"""The weight, mean and spread of a column of numbers in each class, kept without rounding."""
+"""The weight, mean and variance of a column of numbers in each class, as exact sums."""
 
 from __future__ import annotations
 
@@ -68,7 +68,7 @@ class Moments:
         self._places, self._sums = self._combined(other, 1)
 
     def shortfall(self, other: Moments) -> tuple[str, int] | None:
-        """The first class that `subtract` would leave with sums that no numbers have.
+        """The first class that `subtract` would leave with sums that no data could give.
 
         Moments have no keys, so the text that comes with the class is empty.
         """
@@ -107,7 +107,7 @@ class Moments:
         return _summary((weight, total, squares), self._places)
 
     def arrays(self) -> Arrays:
-        """Flat arrays to save, which are equal for equal moments: the fewest places that do."""
+        """Flat arrays to save, which are equal for equal moments: `places` is minimal."""
         spare = self._places
         for _, total, squares in self._sums:
             if total:
@@ -186,7 +186,7 @@ def _summary(sums: Sums, places: int) -> tuple[float, float, float]:
 
 
 class Numbers(ColumnFeature[Moments], frozen=True, tag="numbers"):
-    """The mean and spread of a column of numbers or dates."""
+    """The mean and standard deviation of a column of numbers or dates."""
 
     tally_type: ClassVar = Moments
     kinds: ClassVar = ("number", "date")

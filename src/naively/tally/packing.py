@@ -1,4 +1,4 @@
-"""Numbers in the narrowest arrays that hold them, for saving, and the way back."""
+"""Packing numbers into the narrowest arrays for saving, and checking such arrays on loading."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""All the counts of a model: the lasting state, which adds and subtracts."""
+"""All the counts of a model: its persistent state, which adds and subtracts."""
 
 from __future__ import annotations
 
@@ -18,9 +18,9 @@ from naively.tally.classes import Classes
 from naively.tally.counts import Counts
 from naively.tally.feature import Distribution, Feature, Held, Plan
 
-# From here on, the residue that a total may have is as large as the smallest count.
+# From this total on, its rounding error can be as large as the smallest possible count.
 _ROUNDING_FROM = 2**16
-# On fewer rows, threads spend their time waiting for the interpreter's lock.
+# On fewer rows, threads spend their time waiting for the GIL.
 _ROWS_FOR_THREADS = 2**14
 
 
@@ -58,7 +58,7 @@ class Tally:
         )
 
     def count(self, data: Labelled, threads: int) -> None:
-        """Count labelled rows, taking in any new class."""
+        """Count labelled rows, adding any new class."""
         if data.rows.size:
             self.admit(data.values)
             data = replace(data, labels=self.classes.find(data.values)[data.labels])
@@ -71,7 +71,7 @@ class Tally:
         return next(filter(None, found), None)
 
     def add(self, other: Tally) -> None:
-        """Add a tally with the same plan, using it up."""
+        """Add a tally with the same plan. `other` is consumed."""
         self.admit(other.classes)
         other._renumber(self.classes)
         self.rows.add(other.rows)
@@ -79,8 +79,8 @@ class Tally:
             part.add(other.parts[feature])
         self.pruned |= other.pruned
 
-    def lack_of(self, other: Tally) -> str | None:
-        """Why `other` cannot be a part of this tally, if it cannot. It gets these classes."""
+    def shortfall(self, other: Tally) -> str | None:
+        """Why `other` cannot be subtracted, or None if it can. It takes on this tally's classes."""
         for label, number in zip(other.classes, self.classes.find(other.classes), strict=True):
             if number < 0:
                 return f"the model has no class {label!r}"
@@ -98,15 +98,16 @@ class Tally:
 
     def classes_without(self, other: Tally) -> Classes:
         """The classes that subtracting `other` would leave. Raises if it cannot be subtracted."""
-        if reason := self.lack_of(other):
+        if reason := self.shortfall(other):
             raise _never_learned(reason)
-        emptied = _used_up(self.weights, other.weights)
+        emptied = _emptied(self.weights, other.weights)
         if not emptied.any():
             return self.classes
         if emptied.all():
-            raise NaivelyError("Forgetting these rows would leave the model with none.")
+            fix = "Keep some rows, or train a new model."
+            raise NaivelyError("Forgetting these rows would leave the model with none.", fix)
         for feature, part in self.parts.items():
-            left = emptied & _outlasts(part, other.parts[feature], emptied)
+            left = emptied & _left_over(part, other.parts[feature], emptied)
             if left.any():
                 raise _never_learned(
                     f"class {self.classes[int(left.argmax())]!r} would have no rows left, "
@@ -115,7 +116,7 @@ class Tally:
         return Classes(label for label, gone in zip(self.classes, emptied, strict=True) if not gone)
 
     def subtract(self, other: Tally, staying: Classes | None = None) -> None:
-        """Subtract a tally with the same plan, using it up. A refusal changes nothing here.
+        """Subtract a tally with the same plan, which is consumed. A refusal changes nothing here.
 
         A caller that has just asked `classes_without` passes its answer as `staying`.
         """
@@ -133,12 +134,12 @@ class Tally:
 
     def _count_features(self, data: Labelled, threads: int) -> None:
         """A threaded feature is counted by all threads, and any other by one of them."""
-        narrow = [feature for feature in self.parts if not feature.threaded]
+        serial = [feature for feature in self.parts if not feature.threaded]
         waiting = dict(self.parts)
-        if min(threads, len(narrow)) > 1 and data.rows.size >= _ROWS_FOR_THREADS:
-            parts = [waiting.pop(feature) for feature in narrow]
+        if min(threads, len(serial)) > 1 and data.rows.size >= _ROWS_FOR_THREADS:
+            parts = [waiting.pop(feature) for feature in serial]
             with ThreadPoolExecutor(threads) as pool:
-                list(pool.map(lambda feature, part: feature.count(part, data, 1), narrow, parts))
+                list(pool.map(lambda feature, part: feature.count(part, data, 1), serial, parts))
         for feature, part in waiting.items():
             feature.count(part, data, threads)
 
@@ -153,19 +154,19 @@ class Tally:
         self.classes = classes
 
 
-def _used_up(held: Floats, taken: Floats) -> Mask:
-    """For each class, whether all that is held is taken, to within rounding."""
+def _emptied(held: Floats, taken: Floats) -> Mask:
+    """For each class, whether subtracting `taken` leaves nothing, to within rounding."""
     is_exact = (held < 2**53) & (held % 1 == 0) & (taken % 1 == 0)
     residue = np.where(is_exact, 0, held * 2**-48)
     return np.asarray(np.atleast_2d(held - taken <= residue).all(axis=0))
 
 
-def _outlasts(part: Any, taken: Any, leaving: Mask) -> Mask:
+def _left_over(part: Any, taken: Any, leaving: Mask) -> Mask:
     """Which classes would keep some count in `part`."""
     held = part.totals()
     if held[..., leaving].max(initial=0) < _ROUNDING_FROM:
-        return ~_used_up(held, taken.totals())
-    # A small count can hide in the rounding of a large total, and only trying will show it.
+        return ~_emptied(held, taken.totals())
+    # Rounding in a large total can hide a small count, so subtract on a copy and see.
     trial = copy.deepcopy(part)
     trial.subtract(taken)
     positions = np.where(leaving, -1, np.cumsum(~leaving) - 1).astype(np.int32)
@@ -178,6 +179,6 @@ def _outlasts(part: Any, taken: Any, leaving: Mask) -> Mask:
 
 def _never_learned(reason: str) -> NaivelyError:
     return NaivelyError(
-        f"These rows cannot be forgotten: {reason}. Nothing was changed. "
-        "Give only rows that the model has learned, with the same labels and weights."
+        f"These rows cannot be forgotten: {reason}. Nothing was changed.",
+        "Give only rows that the model has learned, with the same labels and weights.",
     )

@@ -20,7 +20,7 @@ from naively.text.tokenizer import Tokenizer, compiled
 class TermTally(CountTable[_kernel.Terms]):
     """A table whose keys are the ids of terms, numbered as they arrived.
 
-    A term whose counts are all zero is dead: it keeps its id, but is otherwise unknown.
+    A term is *live* while it has any count. One that is not keeps its id, but reads as unknown.
     With `presence`, a term counts once in a document. No result depends on `threads`.
     """
 
@@ -107,11 +107,11 @@ class TermTally(CountTable[_kernel.Terms]):
     def prune(self, keep: int) -> bool:
         """Keep the `keep` most frequent terms, ties going by text, and say whether any went.
 
-        A tally with more than `keep` ids is renumbered, even if only dead terms go.
+        A tally with more than `keep` ids is renumbered, even if no live term goes.
         """
         if len(self) <= keep:
             return False
-        totals, kept = self.key_totals(), self._live()
+        totals, kept = self.key_totals(), self.live()
         too_many = len(kept) > keep
         if too_many:
             first_out = np.partition(totals, -keep - 1)[-keep - 1]
@@ -124,7 +124,7 @@ class TermTally(CountTable[_kernel.Terms]):
 
     def arrays(self) -> Arrays:
         """Flat arrays to save: the live terms, sorted."""
-        return self._pack_terms(self._native.sorted(self._live()))
+        return self._pack_terms(self._native.sorted(self.live()))
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], classes: int) -> Self:

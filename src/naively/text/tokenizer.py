@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -10,7 +11,6 @@ from numpy.typing import NDArray
 
 from naively import _kernel
 from naively.arrays import Mask
-from naively.errors import NaivelyError
 
 # A saved model records this. It goes up whenever any text would give other terms.
 TOKENIZER_VERSION = 1
@@ -24,35 +24,27 @@ GROUPS = STEM_GROUP + 1
 class Tokenizer(msgspec.Struct, frozen=True):
     """Splits text into tokens, drops the stop words, and forms terms from what is left."""
 
-    ngrams: int = 1
+    ngrams: Annotated[int, msgspec.Meta(ge=1, le=_kernel.MAX_NGRAMS)] = 1
     stop_words: tuple[str, ...] = ()
     punctuation: bool = False
     """Whether each punctuation mark or symbol is a token."""
     markers: bool = False
-    """Whether pairs and longer n-grams take in the text's start and end: `<s> who`, `? </s>`."""
-    opening: int = 0
+    """Whether bigrams and longer n-grams include the text's start and end: `<s> who`, `? </s>`."""
+    opening: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = 0
     """How many of the first tokens count once more, as in `^who`."""
-    stem: int = 0
+    stem: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = 0
     """How many characters of a longer token count as its stem, as in `walk-`; 0 for no stems."""
 
-    def __post_init__(self) -> None:
-        if not 1 <= self.ngrams <= _kernel.MAX_NGRAMS:
-            raise NaivelyError(
-                f"ngrams is {self.ngrams}, but must be from 1 to {_kernel.MAX_NGRAMS}."
-            )
-        if not (0 <= self.opening < 2**31 and 0 <= self.stem < 2**31):
-            raise NaivelyError(f"opening is {self.opening} and stem {self.stem}: out of range.")
-
     def terms(self, text: str) -> list[str]:
-        """Every term, with repeats: the tokens, the pairs and so on, the openings, the stems."""
+        """Every term, with repeats: the tokens, the longer n-grams, the openings, the stems."""
         return compiled(self).terms(text)
 
     def term_spans(self, text: str) -> list[tuple[int, int, str]]:
-        """Each of `terms`, after the start and end in `text` of the tokens that it comes from."""
+        """(start, end, term) for each of `terms`, where the span is that of its tokens."""
         return compiled(self).spans(text)
 
     def spans(self, text: str) -> list[tuple[int, int, str]]:
-        """Each token that is not a stop word, after its start and end in `text`."""
+        """(start, end, token) for each token that is not a stop word."""
         return self.words_only().term_spans(text)
 
     def words_only(self) -> Tokenizer:

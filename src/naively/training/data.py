@@ -1,10 +1,11 @@
-"""Training data, as the pipeline sees it: a first look, and passes that fold over its batches."""
+"""Training data, as the pipeline sees it: its first rows, and passes that fold over its batches."""
 
 from __future__ import annotations
 
 import pickle
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, closing, nullcontext
 from itertools import chain
 from typing import Protocol, TypeVar
 
@@ -33,12 +34,12 @@ class Data(Protocol):
     ) -> Folded:
         """Run `job` on each shard and merge the results, in any order.
 
-        Both functions and the results pickle. `merge` may use up its arguments.
+        Both functions and the results pickle. `merge` may consume its arguments.
         """
 
 
 def first_batches(batches: Iterator[Batch]) -> list[Batch]:
-    """Take batches until there are enough rows for a first look."""
+    """Take batches until there are enough rows to infer the columns' kinds."""
     taken, rows, size = [], 0, 0
     for batch in batches:
         taken.append(batch)
@@ -49,7 +50,7 @@ def first_batches(batches: Iterator[Batch]) -> list[Batch]:
 
 
 class Local:
-    """A source on this machine, as one shard. The first look does not cost a second reading."""
+    """A source on this machine, as one shard. The rows of `head` are not read twice."""
 
     def __init__(self, source: Source) -> None:
         self._source = source
@@ -59,7 +60,7 @@ class Local:
     def head(self) -> Batch | None:
         batches = self._batches()
         first = first_batches(batches)
-        self._started = chain(_handed_over(first), batches)
+        self._started = chain(_draining(first), batches)
         return concatenate(first) if first else None
 
     def fold(
@@ -72,10 +73,15 @@ class Local:
         return batches
 
 
-def _handed_over(batches: list[Batch]) -> Iterator[Batch]:
-    """The batches, each let go of once it is taken."""
+def _draining(batches: list[Batch]) -> Iterator[Batch]:
+    """The batches, each released from the list as it is yielded."""
     while batches:
         yield batches.pop(0)
+
+
+def spooled(source: Source) -> AbstractContextManager[Source]:
+    """The source, in a form that can be read more than once."""
+    return nullcontext(source) if source.repeatable else closing(Spool(source))
 
 
 class Spool:
@@ -108,5 +114,6 @@ class Spool:
         except OSError as error:
             raise NaivelyError(
                 f"{self.name} must be read twice, but cannot be copied to {tempfile.gettempdir()} "
-                f"({error.strerror}). Give a file instead, or set TMPDIR to a larger disk."
+                f"({error.strerror}).",
+                "Give a file instead, or set TMPDIR to a larger disk.",
             ) from error

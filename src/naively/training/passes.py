@@ -8,7 +8,7 @@ from functools import partial
 
 from naively.errors import NaivelyError, warn
 from naively.schema import Rows, Schema
-from naively.schema.labels import labelled
+from naively.schema.labels import Labelled, labelled
 from naively.sources.batch import Batch
 from naively.tally.classes import Classes
 from naively.tally.feature import Plan
@@ -44,16 +44,22 @@ def warn_of_unlabelled(name: str, rows: int) -> None:
 
 def draw(data: Data, schema: Schema, classes: Classes | None = None) -> Sample:
     """The tuning sample of the data."""
-    sample = data.fold(partial(_sample, schema), Sampler.merge).sample(classes)
+    sample = data.fold(partial(sampler_of, schema), Sampler.merge).sample(classes)
     if sample is None:
         raise nothing_to_learn(data)
     return sample
 
 
 def nothing_to_learn(data: Data) -> NaivelyError:
-    return NaivelyError(
-        f"{data.name} has no rows to learn from: a row needs a label and a weight above zero."
-    )
+    fix = "A row needs a label and a weight above zero."
+    return NaivelyError(f"{data.name} has no rows to learn from.", fix)
+
+
+def checked_rows(schema: Schema, batch: Batch) -> Labelled:
+    """A batch's labelled rows. Raises KindError if a cell does not fit its column's kind."""
+    rows = Rows(schema, batch)
+    rows.check_kinds()
+    return labelled(rows)
 
 
 def _count(
@@ -61,15 +67,12 @@ def _count(
 ) -> Counted:
     counted = Counted(Tally(plan))
     for batch in batches:
-        rows = Rows(schema, batch)
-        rows.check_kinds()
-        data = labelled(rows)
+        data = checked_rows(schema, batch)
         counted.tally.count(data, threads)
         counted.unlabelled += data.unlabelled
         if not counted.rows and schema.weight is not None and data.weights is None:
-            warn(
-                f"{batch.origin} has no column {schema.weight!r} of weights, so each row weighs 1."
-            )
+            cause = f"{batch.origin} has no column {schema.weight!r} of weights"
+            warn(f"{cause}, so each row weighs 1.", "To weight the rows, add that column.")
         counted.rows += batch.size
         _bound(counted.tally, max_terms)
     return counted
@@ -87,10 +90,8 @@ def _bound(tally: Tally, max_terms: int | None) -> None:
         tally.prune(2 * max_terms, above=4 * max_terms)
 
 
-def _sample(schema: Schema, batches: Iterable[Batch]) -> Sampler:
+def sampler_of(schema: Schema, batches: Iterable[Batch]) -> Sampler:
     sampler = Sampler(schema)
     for batch in batches:
-        rows = Rows(schema, batch)
-        rows.check_kinds()
-        sampler.add(labelled(rows))
+        sampler.add(checked_rows(schema, batch))
     return sampler

@@ -1,27 +1,25 @@
-"""Training a new model: settle the columns, plan, count, tune."""
+"""Training a new model: infer the columns' kinds, plan, count, tune."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 
 import msgspec
 import numpy as np
 
-from naively.errors import NaivelyError, warn
+from naively.errors import Message, NaivelyError, Option, warn
 from naively.evidence.registry import offers
 from naively.model import LeaveOneOutScores, Model, Tuning, check_named, prior_weights
 from naively.options import Options
 from naively.schema import KindError, Rows, Schema, check_labels, infer_schema, near_twins
-from naively.schema.labels import labelled, total_among
+from naively.schema.labels import total_among
 from naively.sources.batch import Batch, Source, concatenate
 from naively.tally.classes import Classes
-from naively.training.data import HEAD_BYTES, HEAD_ROWS, Data, Folded, Local, Spool
-from naively.training.passes import count, draw, nothing_to_learn
+from naively.training.data import HEAD_BYTES, HEAD_ROWS, Data, Folded, Local, spooled
+from naively.training.passes import count, draw, nothing_to_learn, sampler_of
 from naively.tuning.leave_one_out import summarise
-from naively.tuning.sample import Sampler
 
 _MAX_LEAVE_ONE_OUT_WORK = 2**26  # bytes of input × classes
 
@@ -43,10 +41,10 @@ class Task:
 
 def train_locally(source: Source, task: Task) -> Model:
     """Train on this machine. Input that cannot be reread is spooled if it must be."""
-    if source.repeatable or task.options.plain or task.like:
+    if task.options.plain or task.like:
         return train(Local(source), task)
-    with closing(Spool(source)) as spool:
-        return train(Local(spool), task)
+    with spooled(source) as repeatable:
+        return train(Local(repeatable), task)
 
 
 def train(data: Data, task: Task) -> Model:
@@ -59,8 +57,8 @@ def train(data: Data, task: Task) -> Model:
 def warn_of_twins(classes: Classes) -> None:
     for one, other in near_twins(list(classes)):
         warn(
-            f"The labels {one!r} and {other!r} are kept as two classes. "
-            "If they are one, spell them alike."
+            f"The labels {one!r} and {other!r} are kept as two classes.",
+            "If they are one, spell them alike.",
         )
 
 
@@ -93,9 +91,9 @@ def with_settled_kinds(
 
 def check_named_classes(options: Options, classes: Classes) -> None:
     """Refuse a `tie` or a `prior` that names a class which does not exist."""
-    check_named("tie", [] if options.tie is None else [options.tie], classes)
+    check_named(Option("tie"), [] if options.tie is None else [options.tie], classes)
     if not isinstance(options.prior, str):
-        check_named("prior", (label for label, _ in options.prior), classes)
+        check_named(Option("prior"), (label for label, _ in options.prior), classes)
 
 
 def _train_afresh(data: Data, task: Task) -> Model:
@@ -133,20 +131,18 @@ def _train_plain(data: Data, schema: Schema, task: Task, head: Batch) -> Model:
     plan = tuple(feature for family in tuning.estimators for feature in family.plan)
     counted = count(data, schema, plan, task.options.max_terms, task.threads)
     model = Model(schema, task.options, counted.tally, tuning)
-    # A plain fit is one pass, so only input that is small enough to hold gets held-out scores.
-    # They cost more than the fit does, and so wait until they are saved or asked for.
+    # A plain fit is one pass, so only input that is small enough to hold gets leave-one-out
+    # scores. They cost more than the fit, and so are computed only when saved or asked for.
     most_bytes = min(HEAD_BYTES, _MAX_LEAVE_ONE_OUT_WORK // max(len(model.classes), 1))
     if task.complete and counted.rows == head.size <= HEAD_ROWS and head.nbytes <= most_bytes:
-        copy = Rows(schema, head.take(np.arange(head.size)))
+        copy = head.take(np.arange(head.size))
         later = partial(_score_leave_one_out, model, copy, task.threads)
         return Model(schema, task.options, counted.tally, tuning, later)
     return model
 
 
-def _score_leave_one_out(model: Model, rows: Rows, threads: int) -> LeaveOneOutScores:
-    sampler = Sampler(model.schema)
-    sampler.add(labelled(rows))
-    sample = sampler.sample(model.classes)
+def _score_leave_one_out(model: Model, rows: Batch, threads: int) -> LeaveOneOutScores:
+    sample = sampler_of(model.schema, [rows]).sample(model.classes)
     assert sample is not None, "these rows gave the model its classes"
     return summarise(model.posterior_leave_one_out(sample.left_out, threads), sample)
 
@@ -166,12 +162,12 @@ def _train_tuned(data: Data, schema: Schema, task: Task) -> Model:
 
 def _train_like(data: Data, task: Task, like: Model) -> Model:
     if like.compact:
-        raise NaivelyError("A compact model can only predict. Give the full model as like.")
+        fix = Message("Give the full model as {like}.")
+        raise NaivelyError("A compact model can only predict.", fix)
     for name in task.options.chosen():
         if getattr(task.options, name) != getattr(like.options, name):
-            raise NaivelyError(
-                f"{name} cannot be set together with like (--like), whose model decides it."
-            )
+            cause = "{} cannot be set together with {like}, whose model decides it."
+            raise NaivelyError(Message(cause, Option(name)), "Leave one of them out.")
     schema = _schema_like(like, task)
     tally = count(data, schema, like.tally.plan, like.options.max_terms, task.threads).tally
     tuning = msgspec.structs.replace(
@@ -190,17 +186,18 @@ def _check_options(schema: Schema, options: Options) -> None:
     needs |= {name: ["text", "counts"] for name in ("text_model", "min_count")}
     for name in options.chosen():
         if name in needs and kinds.isdisjoint(needs[name]):
+            cause = "{} applies to {} columns, and there is none."
             raise NaivelyError(
-                f"{name} (--{name.replace('_', '-')}) applies to {' or '.join(needs[name])} "
-                "columns, and there is none. Leave it out, or name one with "
-                "--column NAME=text (columns= in Python)."
+                Message(cause, Option(name), " or ".join(needs[name])),
+                Message("Leave it out, or name one with {columns}.", columns={"NAME": "text"}),
             )
 
 
 def _check_classes(model: Model, task: Task) -> None:
     options, classes = model.options, model.classes
     if not classes:
-        raise NaivelyError("There are no rows to learn from: every weight is zero.")
+        cause = "There are no rows to learn from: every weight is zero."
+        raise NaivelyError(cause, "Give some rows a weight above zero.")
     if task.complete and not task.like:
         check_named_classes(options, classes)
     prior_weights(options.prior, classes, model.tally.weights)

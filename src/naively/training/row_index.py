@@ -1,10 +1,10 @@
-"""What is held in memory about every row, when the rows themselves are too many to hold."""
+"""An in-memory index of every row's label, weight and hash, for data too large to hold."""
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,20 +15,20 @@ from naively.errors import NaivelyError, NaivelyWarning
 from naively.evidence.protocol import LeftOut
 from naively.schema import Rows, Schema, row_hashes
 from naively.schema.hashing import Hashes
-from naively.schema.labels import labelled
 from naively.sources import Batch, Source
 from naively.tally.classes import Classes
-from naively.training.data import Spool
+from naively.training.data import spooled
+from naively.training.passes import checked_rows
 from naively.tuning.copies import Copies, weights_with_copies
 from naively.tuning.sample import Sampler
 
 
 @contextmanager
 def rereading(source: Source) -> Iterator[Source]:
-    """The source, to be read many times. What each reading would warn of is said once."""
-    with warnings.catch_warnings(record=True) as caught, ExitStack() as stack:
+    """The source, to be read many times. A warning that every pass repeats is given once."""
+    with warnings.catch_warnings(record=True) as caught, spooled(source) as repeatable:
         warnings.simplefilter("always", NaivelyWarning)
-        yield source if source.repeatable else stack.enter_context(closing(Spool(source)))
+        yield repeatable
     for warning in {str(each.message): each for each in caught}.values():
         warnings.warn(warning.message, stacklevel=3)
 
@@ -49,13 +49,11 @@ class RowIndex:
     def of(cls, schema: Schema, batches: Iterable[Batch]) -> RowIndex:
         classes, parts, unlabelled, sampler = Classes(), [], 0, Sampler(schema)
         for batch in batches:
-            rows = Rows(schema, batch)
-            rows.check_kinds()
-            data = labelled(rows)
+            data = checked_rows(schema, batch)
             sampler.add(data)
             classes, unlabelled = classes.including(data.values), unlabelled + data.unlabelled
-            codes, weights = np.full(rows.size, -1), np.zeros(rows.size)
-            hashes = np.zeros(rows.size, np.uint64)
+            codes, weights = np.full(batch.size, -1), np.zeros(batch.size)
+            hashes = np.zeros(batch.size, np.uint64)
             codes[data.kept], weights[data.kept] = data.labels, data.weights_or_ones
             hashes[data.kept] = row_hashes(data.rows)
             parts.append((data.values, codes, weights, hashes))
@@ -99,11 +97,11 @@ class Subset:
             if chosen.any():
                 yield batch if chosen.all() else batch.take(np.flatnonzero(chosen))
         if start != len(self.chosen):
-            raise NaivelyError(f"{self.name} changed while it was being read. Run this on a copy.")
+            raise NaivelyError(f"{self.name} changed while it was being read.", "Use a copy.")
 
-    def numbered(self, runs: Iterable[Rows]) -> Iterator[tuple[Rows, Offsets]]:
-        """Runs of these rows, each with its rows' positions in the whole source."""
+    def numbered(self, chunks: Iterable[Rows]) -> Iterator[tuple[Rows, Offsets]]:
+        """Chunks of these rows, each with its rows' positions in the whole source."""
         positions, start = np.flatnonzero(self.chosen), 0
-        for rows in runs:
+        for rows in chunks:
             yield rows, positions[start : start + rows.size]
             start += rows.size

@@ -1,6 +1,6 @@
-"""Changing a trained model. Each change is checked whole before any count moves.
+"""Changing a trained model. Each change is fully validated before any count changes.
 
-`add` and `subtract` change the tally in place, so the model that they were given is used up.
+`add` and `subtract` change the tally in place, so the model that they were given is consumed.
 """
 
 from __future__ import annotations
@@ -9,17 +9,17 @@ import copy
 import signal
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 import msgspec
 
-from naively.errors import NaivelyError, warn
+from naively.errors import Either, Message, NaivelyError, Option, warn
 from naively.model import Model, prior_weights
 from naively.schema import Schema
 from naively.sources.batch import Source
 from naively.tally.classes import Classes
 from naively.tally.tally import Tally
-from naively.training.data import Data, Local, Spool
+from naively.training.data import Data, Local, spooled
 from naively.training.passes import count, draw, nothing_to_learn
 from naively.training.pipeline import warn_of_twins
 from naively.tuning.leave_one_out import summarise
@@ -32,17 +32,17 @@ _FAIR_SAMPLE = 1000
 
 def to_learn(model: Model, data: Data, schema: Schema, threads: int) -> Tally:
     """The counts to `add` for rows whose label and weight `schema` names."""
-    _check_is_whole(model, "learn")
+    _check_not_compact(model, "learn")
     return count(data, schema, model.tally.plan, model.options.max_terms, threads).tally
 
 
 def to_forget(model: Model, data: Data, schema: Schema, threads: int) -> Tally:
     """The counts to `subtract` for rows whose label and weight `schema` names."""
-    _check_is_whole(model, "forget")
+    _check_not_compact(model, "forget")
     if model.tally.pruned:
         raise NaivelyError(
-            "This model cannot forget, because max_terms has thrown some of its counts away. "
-            "Train it again without those rows."
+            Message("This model cannot forget, because {max_terms} has thrown some counts away."),
+            "Train it again without those rows.",
         )
     return count(data, schema, model.tally.plan, None, threads).tally
 
@@ -56,15 +56,17 @@ def add(model: Model, more: Tally) -> Model:
         try:
             prior_weights(options.prior, classes, tally.weights)
         except NaivelyError as error:
-            raise NaivelyError(
-                f"{error} A model keeps its prior, so train it again, with these rows too. One "
-                "trained without prior (--prior) can learn any class, and take a prior to predict."
-            ) from None
-        _warn_of_new_twins(classes, more.classes)
+            fix = Message(
+                "A model keeps its prior, so train it again, with these rows too. One trained "
+                "without {prior} can learn any class, and take a prior to predict."
+            )
+            raise NaivelyError(error.cause, fix) from None
+        arrivals = {text.casefold() for text in more.classes.texts}
+        warn_of_twins(Classes(c for c in classes if str(c).casefold() in arrivals))
     learned = model.tuning.learned + float(more.weights.sum())
     tally.add(more)
     if options.max_terms:
-        # The room that is left spares the next small updates a pass over the vocabulary.
+        # Pruning to 90% of the cap spares the next small updates a pass over the vocabulary.
         tally.prune(options.max_terms - options.max_terms // 10, above=options.max_terms)
     tuning = msgspec.structs.replace(model.tuning, learned=learned)
     return Model(model.schema, options, tally, tuning)
@@ -90,11 +92,11 @@ def merge(models: Sequence[Model], names: Sequence[str]) -> Model:
     """The sum of models with one plan, under the first one's tuning. None of them changes."""
     first = models[0]
     for model, name in zip(models, names, strict=True):
-        _check_is_whole(model, "be merged")
+        _check_not_compact(model, "be merged")
         if difference := _difference(first, model):
             raise NaivelyError(
-                f"{names[0]} and {name} cannot be merged: {difference}. "
-                "Train one with like (--like) set to the other."
+                Message("{} and {} cannot be merged: {}.", names[0], name, difference),
+                Message("Train one with {like} set to the other."),
             )
     total = Model(
         first.schema, first.options, copy.deepcopy(first.tally), first.tuning, first.held_out
@@ -105,30 +107,28 @@ def merge(models: Sequence[Model], names: Sequence[str]) -> Model:
 
 
 def retune_locally(model: Model, source: Source, schema: Schema, threads: int) -> Model:
-    if source.repeatable:
-        return retune(model, Local(source), schema, threads)
-    with closing(Spool(source)) as spool:
-        return retune(model, Local(spool), schema, threads)
+    with spooled(source) as repeatable:
+        return retune(model, Local(repeatable), schema, threads)
 
 
 def retune(model: Model, data: Data, schema: Schema, threads: int) -> Model:
     """Fit the tuning again, to rows that the model has learned. A plain model only scores them."""
-    _check_is_whole(model, "be tuned")
+    _check_not_compact(model, "be tuned")
     # Where terms were pruned, only the classes can be checked.
     plan = () if model.tally.pruned else model.tally.plan
     counted = count(data, schema, plan, None, threads)
     given = counted.tally
     if not given.classes:
         raise nothing_to_learn(data)
-    if reason := model.tally.lack_of(given):
-        raise NaivelyError(
-            f"Tuning takes rows that the model has learned, but {reason}. Learn them first."
-        )
+    if reason := model.tally.shortfall(given):
+        fix = Message("Learn them first, with {}.", Either("partial_fit", "`naively learn`"))
+        raise NaivelyError(f"Tuning takes rows that the model has learned, but {reason}.", fix)
     share = given.weights.sum() / model.tally.weights.sum()
     if share < 0.5 and counted.rows < _FAIR_SAMPLE:
         warn(
             f"{data.name} holds only {share:.1%} of what the model has learned, so the tuning and "
-            "the held-out scores now rest on few rows. Tune again on all of them."
+            "the leave-one-out scores now rest on few rows.",
+            "Tune again on all of them.",
         )
     sample = draw(data, schema, model.classes)
     if not model.options.plain:
@@ -140,17 +140,12 @@ def retune(model: Model, data: Data, schema: Schema, threads: int) -> Model:
     return Model(model.schema, model.options, model.tally, tuning, held_out)
 
 
-def _warn_of_new_twins(classes: Classes, arrivals: Classes) -> None:
-    folded = {text.casefold() for text in arrivals.texts}
-    warn_of_twins(Classes(c for c in classes if str(c).casefold() in folded))
-
-
-def _check_is_whole(model: Model, action: str) -> None:
+def _check_not_compact(model: Model, action: str) -> None:
     if model.compact:
-        raise NaivelyError(f"A compact model can predict, but not {action}. Use the full model.")
+        raise NaivelyError(f"A compact model can predict, but not {action}.", "Use the full model.")
 
 
-def _difference(one: Model, other: Model) -> str | None:
+def _difference(one: Model, other: Model) -> str | Message | None:
     """Why two models' counts do not add, if they do not."""
     if difference := one.schema.difference(other.schema):
         return difference
@@ -159,7 +154,7 @@ def _difference(one: Model, other: Model) -> str | None:
             ours, theirs = getattr(one.options, name), getattr(other.options, name)
             if ours != theirs:
                 shown = "" if name == "stop_words" else f" ({ours!r} and {theirs!r})"
-                return f"they differ in {name}{shown}"
+                return Message("they differ in {}{}", Option(name), shown)
         return f"their plans differ in how they count {min(f.name for f in unshared)!r}"
     if one.options.plain != other.options.plain:
         return "one is plain and the other is tuned"

@@ -1,6 +1,6 @@
 """The one rule for which rows are left out together, in tuning, `evaluate` and `audit`.
 
-A row's copies are left out with it, since they would give its label away. The exception is a
+A row's copies are left out with it, since they would leak its label. The exception is a
 *pattern*: content that recurs by chance, as in a table of a few coarse columns. New rows will
 repeat a pattern too, so only one row of it is left out.
 """

@@ -1,11 +1,11 @@
-"""Finding the columns worth counting together, on a sample, before the full count.
+"""Forward selection of feature crosses, on a sample, before the full count.
 
-Each round adds the joins that best correct the model's errors, and fits all the weights again.
+Each round adds the crosses that best reduce the residuals, and fits all the weights again.
 """
 
 from __future__ import annotations
 
-from itertools import compress
+from itertools import chain, compress
 
 import numpy as np
 
@@ -19,39 +19,36 @@ from naively.tuning.discretizers import discretizers_of
 from naively.tuning.sample import Sample
 from naively.tuning.weights import FitTargets, fit_weights, penalties
 
-_ROUNDS, _A_ROUND = 6, 12
-_MAX_JOINS = _ROUNDS * _A_ROUND
-_MAX_ROWS, _MIN_ROWS_A_CLASS = 2**15, 5
+_ROUNDS, _PER_ROUND = 6, 12
+_MAX_CROSSES = _ROUNDS * _PER_ROUND
+_MAX_ROWS, _MIN_CLASS_ROWS = 2**15, 5
 _MAX_COLUMNS = 64
-_CAUTION = 0.7
+_DAMPING = 0.7
 
 
 def select_crosses(
     features: Plan, sample: Sample, options: Options, threads: int
 ) -> list[FeatureCross]:
-    """The joins that add to the single columns in `features`."""
+    """The crosses that add to the single columns in `features`."""
     classes = len(sample.classes)
-    sample = sample.first(min(_MAX_ROWS, table_sources.most_rows(features, classes, _MAX_JOINS)))
-    if not features or classes < 2 or sample.votes.sum() < _MIN_ROWS_A_CLASS * classes:
+    sample = sample.first(min(_MAX_ROWS, table_sources.most_rows(features, classes, _MAX_CROSSES)))
+    if not features or classes < 2 or sample.scaled_weights.sum() < _MIN_CLASS_ROWS * classes:
         return []
     tally = sample.counted(features, threads)
     offer = table_sources.offer(tally, sample, options)
     strongest = sorted(offer.strengths, key=lambda name: -offer.strengths[name])[:_MAX_COLUMNS]
-    cuts = [
-        cut for name in strongest for cut in discretizers_of(name, sample.rows, tally, sample.unit)
-    ]
-    search = CrossSearch(
-        cuts, sample, table_sources.smoothing_of(options, sample.unit), tally.weights
-    )
-    if not search.cuts:
+    by_column = (discretizers_of(name, sample.rows, tally, sample.unit) for name in strongest)
+    smoothing = options.smoothing_or(table_sources.SMOOTHING * sample.unit)
+    search = CrossSearch([*chain(*by_column)], sample, smoothing, tally.weights)
+    if not search.discretizers:
         return []
 
     targets, extra_ridge = sample.targets(tally), table_sources.ridge_of(sample, extra=True)
     singles = sum(len(candidate.default) for candidate in offer.candidates)
-    room = np.broadcast_to(np.float32(0), (_MAX_JOINS, classes, len(sample)))
+    room = np.broadcast_to(np.float32(0), (_MAX_CROSSES, classes, len(sample)))
     evidence = np.concatenate([*(candidate.evidence for candidate in offer.candidates), room])
-    default, ridge = (np.pad(part, (0, _MAX_JOINS)) for part in penalties(offer.candidates))
-    ridge[singles:, singles:] = extra_ridge * np.eye(_MAX_JOINS)
+    default, ridge = (np.pad(part, (0, _MAX_CROSSES)) for part in penalties(offer.candidates))
+    ridge[singles:, singles:] = extra_ridge * np.eye(_MAX_CROSSES)
     used = slice(singles)
     fit = fit_weights(evidence[used], targets, default[used], ridge[used, used])
     found: list[FeatureCross] = []
@@ -59,12 +56,12 @@ def select_crosses(
         p = np.exp(fit.log).astype(np.float32)
         starts: list[float] = []
         for proposal in search.proposals(p, targets):
-            if len(starts) < _A_ROUND and proposal.sureness(p, targets) >= search.bar:
-                # Taking part of the step at once keeps near-copies of this join out.
+            if len(starts) < _PER_ROUND and proposal.z_score(p, targets) >= search.threshold:
+                # Updating p at once keeps near-duplicates of this cross from passing too.
                 starts.append(_first_weight(proposal.log, p, targets, extra_ridge))
                 p = shares(p * np.exp(starts[-1] * proposal.log))
                 evidence[singles + len(found)] = proposal.log
-                found.append(search.keep(proposal.join))
+                found.append(search.keep(proposal.cross))
         if starts:
             used, start = slice(singles + len(found)), np.append(fit.weights, starts)
             fit = fit_weights(evidence[used], targets, default[used], ridge[used, used], start)
@@ -74,8 +71,8 @@ def select_crosses(
 
 
 def _first_weight(source: Reals, p: Reals, targets: FitTargets, ridge: float) -> float:
-    """A weight for one new source, with the others fixed: a Newton step, cut short for safety."""
+    """A weight for one new source, with the others fixed: a damped Newton step."""
     centred = source - (p * source).sum(axis=0)
-    slope = targets.votes @ centred[targets.labels, np.arange(source.shape[1])]
-    curvature = targets.votes @ (p * np.square(centred)).sum(axis=0) + ridge
-    return _CAUTION * min(float(slope / curvature), 1)
+    gradient = targets.sample_weights @ targets.at_labels(centred)
+    hessian = targets.sample_weights @ (p * np.square(centred)).sum(axis=0) + ridge
+    return _DAMPING * min(float(gradient / hessian), 1)

@@ -1,11 +1,14 @@
-"""The ways to cut a column into the few slots by which it can be joined with others."""
+"""The candidate discretizers of a column, from which feature crosses are built."""
 
 from __future__ import annotations
+
+from typing import get_args
 
 import numpy as np
 
 from naively.arrays import Floats, Offsets
 from naively.evidence.bins import binned_counts, edges_at, rank_cuts
+from naively.evidence.shapes import Calendar
 from naively.schema import Rows
 from naively.tally.categories import Categories
 from naively.tally.crosses import Discretizer
@@ -15,13 +18,13 @@ from naively.tally.tally import Tally
 _MAX_VALUES = 64
 _RANK_BINS = (3, 8)
 _SUPERVISED_BINS, _SUPERVISED_CHOICES = 4, 256
-# An edge chosen by the labels flatters its own leave-one-out evidence, so it must gain this much
-# log likelihood, which chance does not.
+# A supervised edge biases its own leave-one-out evidence upwards, so it must gain this much log
+# likelihood, which is more than chance gives.
 _MIN_GAIN = 10
 
 
 def discretizers_of(column: str, rows: Rows, tally: Tally, unit: float) -> list[Discretizer]:
-    """The cuts worth trying for a column, given the tally of `rows`."""
+    """The discretizers worth trying for a column, given the tally of `rows`."""
     kind = rows.schema.by_name[column].kind
     if kind == "binary":
         return [Discretizer(column, "edges", (0.5,))]
@@ -33,18 +36,13 @@ def discretizers_of(column: str, rows: Rows, tally: Tally, unit: float) -> list[
     choices = [rank_cuts(weights, np.arange(1, bins) / bins) for bins in _RANK_BINS]
     choices.append(_supervised_cuts(values, unit))
     edges = dict.fromkeys([(), *(tuple(edges_at(values, at).tolist()) for at in choices)])
-    cuts = [Discretizer(column, "edges", some) for some in edges]
-    if kind == "date":
-        cuts += [
-            Discretizer(column, "weekday"),
-            Discretizer(column, "hour"),
-            Discretizer(column, "month"),
-        ]
-    return cuts
+    calendars = get_args(Calendar) if kind == "date" else ()
+    binned = [Discretizer(column, "edges", some) for some in edges]
+    return binned + [Discretizer(column, by) for by in calendars]
 
 
 def _supervised_cuts(values: Histogram, unit: float) -> Offsets:
-    """Cuts made one at a time, each where it best parts the classes."""
+    """Cut points chosen greedily, each for the largest gain in log likelihood."""
     ranks = np.arange(1, _SUPERVISED_CHOICES) / _SUPERVISED_CHOICES
     choices = rank_cuts(values.key_totals(), ranks)
     before = np.pad(binned_counts(values, choices).cumsum(axis=1) / unit, ((0, 0), (1, 0)))

@@ -5,31 +5,34 @@ from __future__ import annotations
 import numpy as np
 
 from naively.arrays import Floats, sums_by
-from naively.errors import warn
+from naively.errors import Message, warn
 from naively.tally.term_tally import TermTally
 from naively.text.tokenizer import GROUPS, Tokenizer
 from naively.tuning.sample import Sample
 
 # From 1 GB with two classes to 3 GB with thousands.
 MAX_TERMS = 15_000_000
-_GLANCE = 16
+_PILOT = 16
 
 
 def affordable_ngrams(tokenizer: Tokenizer, sample: Sample, threads: int) -> int:
     """The tokenizer's `ngrams`, or fewer with a warning if the input would have too many terms."""
-    # A glance errs on the high side, so it can clear most inputs at little cost.
-    if expected_terms(tokenizer, sample.first(len(sample) // _GLANCE), threads).sum() <= MAX_TERMS:
+    # A small pilot sample overestimates, so it can clear most inputs at little cost.
+    if expected_terms(tokenizer, sample.first(len(sample) // _PILOT), threads).sum() <= MAX_TERMS:
         return tokenizer.ngrams
     terms, longest = expected_terms(tokenizer, sample, threads), tokenizer.ngrams
     while longest > 1 and terms.sum() - terms[longest : tokenizer.ngrams].sum() > MAX_TERMS:
         longest -= 1
     if longest < tokenizer.ngrams:
+        fix = (
+            "To keep the commonest runs instead, which is often more accurate, pass {max_terms}. "
+            "To keep all, pass {ngrams}."
+        )
         warn(
             f"Runs of up to {tokenizer.ngrams} words would come to about "
             f"{terms.sum() / 1e6:,.0f} million terms, so to bound memory the model counts "
-            f"{'single words' if longest == 1 else f'runs of up to {longest}'}. To keep the "
-            "commonest runs instead, which is often more accurate, pass --max-terms 2000000. "
-            f"To keep all, pass --ngrams {tokenizer.ngrams}."
+            f"{'single words' if longest == 1 else f'runs of up to {longest}'}.",
+            Message(fix, max_terms=2_000_000, ngrams=tokenizer.ngrams),
         )
     return longest
 

@@ -1,4 +1,4 @@
-"""A bounded sample that stands for the whole input: the rows with the smallest content hashes.
+"""The tuning sample, a bottom-k sample of the input: the rows with the smallest content hashes.
 
 It does not depend on the order of the rows, two samples merge, and a row's copies stay together.
 """
@@ -32,15 +32,16 @@ _MAX_SCORES = 2**22
 # Keeps the log prior finite for a class that is not among the rows.
 _MIN_SHARE = 1e-30
 _MIN_REPEATED, _NEARLY_ALL = 10, 0.9
-# A number with more values than this is a measurement, which is not the same again by chance.
-_MAX_GRADES = 10
-# A value that is spread over more patterns than this is still well known without one of them.
-_MAX_SPREAD = 20
+# A number with more distinct values than this is continuous, and does not repeat by chance.
+_MAX_LEVELS = 10
+# A value that occurs in more patterns than this is still well estimated without one of them.
+_MAX_PATTERNS = 20
+_ENTRY = np.dtype([("hash", "u8"), ("label", "i4"), ("weight", "f8"), ("bytes", "i8")])
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Distinct labelled rows in hash order, so that any first part of it is a sample too."""
+    """Distinct labelled rows in hash order, so that any prefix of it is a sample too."""
 
     rows: Rows
     classes: Classes
@@ -67,7 +68,7 @@ class Sample:
 
     @cached_property
     def pattern_weight(self) -> float:
-        """The weight from which identical rows are a pattern, rather than copies of one row."""
+        """The weight from which identical rows are a pattern, not copies: see `copies.py`."""
         if self._coarse():
             return 0
         frequent = max(10, 0.01 * self.total)
@@ -92,15 +93,15 @@ class Sample:
         for name, kind in ((c.name, c.kind) for c in schema.columns if c.kind != "ignore"):
             if kind in ("category", "binary"):
                 size = len(np.unique(Categories(name, kind == "binary").read(self.rows).codes))
-            elif (size := len(np.unique(self.rows.numbers(name)))) > _MAX_GRADES:
+            elif (size := len(np.unique(self.rows.numbers(name)))) > _MAX_LEVELS:
                 return False
             possible, widest = possible * size, max(widest, size)
             if possible >= 2 * patterns:
                 return False
-        return possible <= _MAX_SPREAD * widest
+        return possible <= _MAX_PATTERNS * widest
 
     def _repeated(self) -> bool:
-        """Whether this is a small table many times over, and not one of coarse columns.
+        """Whether this is a small table duplicated many times, rather than a coarse one.
 
         Then identical rows agree on the label, and hold text or a number that others lack.
         """
@@ -118,8 +119,8 @@ class Sample:
         return Copies(*rows, len(self.classes)).left_out(self.rows, *rows, self._is_pattern)
 
     @cached_property
-    def votes(self) -> Floats:
-        """Each row's say in a fit, in units of independent rows: copies add no certainty."""
+    def scaled_weights(self) -> Floats:
+        """Sample weights for a fit, scaled so that duplicating the data adds no confidence."""
         return self.weights / self.unit
 
     @cached_property
@@ -129,9 +130,9 @@ class Sample:
         return float(rare.mean()) if len(rare) else 1.0
 
     def targets(self, tally: Tally) -> FitTargets:
-        """What a fit to these rows aims at, starting from the class shares of `tally`."""
+        """The labels and weights to fit, with the class shares of `tally` as the prior."""
         shares = np.maximum(tally.weights / tally.weights.sum(), _MIN_SHARE)
-        return FitTargets(self.labels, self.votes, np.log(shares))
+        return FitTargets(self.labels, self.scaled_weights, np.log(shares))
 
     def counted(self, plan: Plan, threads: int) -> Tally:
         """The tally of these rows alone, with every class of the sample, even an empty one."""
@@ -168,7 +169,7 @@ class Sampler:
         self.merge(other)
 
     def merge(self, other: Sampler) -> Sampler:
-        """Take in another sampler's rows, using it up."""
+        """Add the rows of another sampler, which is consumed."""
         classes = self._classes.including(other._classes)
         for side in (self, other):
             side._entries["label"] = classes.find(side._classes)[side._entries["label"]]
@@ -202,7 +203,7 @@ class Sampler:
         return np.asarray(rows[~copies])
 
     def _keep(self, batch: Batch, entries: NDArray[np.void], rows: Offsets) -> None:
-        """Of these rows, fold copies together, and keep the smallest hashes that fit."""
+        """Of these rows, merge duplicates, and keep the smallest hashes that fit."""
         if not len(rows):
             self._batch, self._entries = None, entries[:0]
             return
@@ -217,9 +218,6 @@ class Sampler:
             self._ceiling = distinct["hash"][fitting]
         kept = distinct["hash"] <= self._ceiling
         self._batch, self._entries = batch.take(rows[starts][kept]), distinct[kept]
-
-
-_ENTRY = np.dtype([("hash", "u8"), ("label", "i4"), ("weight", "f8"), ("bytes", "i8")])
 
 
 def _sizes(rows: Rows) -> Offsets:

@@ -11,18 +11,18 @@ from naively.tally.tally import Tally
 from naively.tuning.sample import Sample
 from naively.tuning.weights import Candidate, Stack
 
-# The pull of each weight to its default, for one row. It falls with the root of their number.
+# L2 regularisation of each weight towards its default, before dividing by √rows.
 _RIDGE = 20.0
 # An unsmoothed model rules classes out, which a fit can only take as a large finite gap.
 _WIDEST_GAP = 1e4
 
 
 def ridge_for(sources: int, sample: Sample) -> Floats:
-    return np.full(sources, _RIDGE / np.sqrt(sample.votes.sum()))
+    return np.full(sources, _RIDGE / np.sqrt(sample.scaled_weights.sum()))
 
 
-def one_source(estimator: Family, tally: Tally, sample: Sample, threads: int) -> tuple[Stack, Mask]:
-    log, known = estimator.estimate(tally).leave_one_out(sample.left_out, threads)
+def one_source(family: Family, tally: Tally, sample: Sample, threads: int) -> tuple[Stack, Mask]:
+    log, known = family.estimate(tally).leave_one_out(sample.left_out, threads)
     log = log.clip(-1e300)
     gaps = (log - log.max(axis=1, keepdims=True)).clip(-_WIDEST_GAP)
     return np.ascontiguousarray(gaps.T[None], np.float32), known

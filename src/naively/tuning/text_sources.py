@@ -24,18 +24,18 @@ from naively.text.tokenizer import GROUPS, OPENING_GROUP, STEM_GROUP, Tokenizer
 from naively.tuning.ngrams import affordable_ngrams
 from naively.tuning.sample import Sample
 from naively.tuning.single_weight import candidate, one_source, ridge_for
-from naively.tuning.weights import Candidate, Stack, fit_weights
+from naively.tuning.weights import Candidate, FitTargets, Stack, fit_weights
 
 _NGRAMS, _OPENING, _STEM = 3, 6, 4
 _SMOOTHING = 0.5
-# Default curves that earn less than this weight are flattened, and held more firmly.
-_FULL_TRUST, _MIN_TRUST, _TRUST_RIDGE = 0.5, 0.1, 8.0
-# A fit takes time as the cube of its sources, so the slopes of many columns are fitted in runs.
+# Default curves whose fitted weight is under _FULL_WEIGHT are shrunk, and regularised harder.
+_FULL_WEIGHT, _MIN_SHRINKAGE, _SHRINKAGE_RIDGE = 0.5, 0.1, 8.0
+# A fit's time is cubic in its sources, so past this many, neighbouring slopes share a weight.
 _MAX_SOURCES = 400
-# The work of scoring a sample: its terms, and their non-zero counts.
+# Bounds on the work of scoring a sample: its terms, and their non-zero counts.
 _MAX_TERMS, _MAX_COUNTS = 5_000_000, 30_000_000
 _TRIAL_ROWS = 200
-# Counts are cut down to presence only if that gains this much log likelihood, on so many rows.
+# Counts are binarized only if that gains this much log likelihood, on at most this many rows.
 _PRESENCE_GAIN, _PRESENCE_ROWS = 2.0, 3000
 
 # For the text models that keep their textbook form.
@@ -62,15 +62,15 @@ def plan(schema: Schema, options: Options, sample: Sample, threads: int) -> Plan
 def defaults(options: Options, plan: Plan) -> list[Family]:
     """Settings that are sound before any tuning."""
     if options.text_model in _TEXTBOOK_MODELS:
-        return [_textbook(f, options, options.textbook_smoothing) for f in term_features(plan)]
-    return [*_straight_curves(options, plan)]
+        return [_textbook(f, options, options.smoothing_or(1.0)) for f in term_features(plan)]
+    return [*_linear_curves(options, plan)]
 
 
 def source_count(model: Model) -> int:
     """How many sources `candidates` gives."""
     if model.options.text_model in _TEXTBOOK_MODELS:
         return len(term_features(model.tally.plan))
-    untuned = _straight_curves(model.options, model.tally.plan)
+    untuned = _linear_curves(model.options, model.tally.plan)
     return _source_count(untuned, _tie(untuned))
 
 
@@ -78,7 +78,7 @@ def candidates(model: Model, sample: Sample, threads: int) -> list[Candidate]:
     """The sample's leave-one-out evidence: a candidate for each text, and one for all counts."""
     if model.options.text_model in _TEXTBOOK_MODELS:
         return [_weight(f, model, sample, threads) for f in term_features(model.tally.plan)]
-    untuned = _straight_curves(model.options, model.tally.plan)
+    untuned = _linear_curves(model.options, model.tally.plan)
     return [_slopes(curves, _tie(untuned), model, sample, threads) for curves in untuned]
 
 
@@ -103,25 +103,24 @@ def _textbook(feature: Words | Bag, options: Options, smoothing: float) -> Weigh
     return Weighted(Multinomial(feature, smoothing, min_count, complement=True), _TEXTBOOK_WEIGHT)
 
 
-def _straight_curves(options: Options, plan: Plan) -> list[TermCurves]:
+def _linear_curves(options: Options, plan: Plan) -> list[TermCurves]:
     features = term_features(plan)
-    return [_straight(feature, options, len(features)) for feature in features]
+    return [_linear(feature, options, len(features)) for feature in features]
 
 
-def _straight(feature: Words | Bag, options: Options, columns: int) -> TermCurves:
+def _linear(feature: Words | Bag, options: Options, columns: int) -> TermCurves:
     tokenizer = feature.tokenizer
     groups = [*range(tokenizer.ngrams), OPENING_GROUP, STEM_GROUP] if tokenizer else [0]
-    # Like the terms of a row, groups and columns tell much the same, and are damped by the root.
+    # Groups and columns are correlated, like the terms of a row, so they too are scaled by 1/√n.
     slopes = ((len(groups) * columns) ** -0.5,) * (BANDS * STEPS)
-    smoothing = _SMOOTHING if options.smoothing is None else options.smoothing
+    smoothing = options.smoothing_or(_SMOOTHING)
     return TermCurves(feature, dict.fromkeys(groups, slopes), smoothing, 1, options.min_count or 0)
 
 
 def _in_units(curves: TermCurves, options: Options, sample: Sample) -> TermCurves:
-    """The same curves for rows and cells of the sample's usual size."""
+    """The same curves, scaled to the sample's typical row weight and cell value."""
     unit = _unit(curves.feature, sample)
-    smoothing = _SMOOTHING * unit if options.smoothing is None else options.smoothing
-    return replace(curves, unit=unit, smoothing=smoothing)
+    return replace(curves, unit=unit, smoothing=options.smoothing_or(_SMOOTHING * unit))
 
 
 def _unit(feature: Words | Bag, sample: Sample) -> float:
@@ -155,9 +154,9 @@ def _slopes(untuned: TermCurves, tie: int, model: Model, sample: Sample, threads
     evidence = np.empty((len(default), classes, len(sample)), np.float32)
     known = np.empty(len(sample), bool)
 
-    def keep(run: LeaveOneOutCounts) -> None:
-        sources = _sources(run, groups, classes).reshape(len(default), tie, classes, -1)
-        evidence[:, :, run.rows], known[run.rows] = scale * sources.sum(axis=1), run.known
+    def keep(chunk: LeaveOneOutCounts) -> None:
+        sources = _sources(chunk, groups, classes).reshape(len(default), tie, classes, -1)
+        evidence[:, :, chunk.rows], known[chunk.rows] = scale * sources.sum(axis=1), chunk.known
 
     def build(weights: Floats) -> list[TermCurves]:
         slopes = map(tuple, (scale * weights).repeat(tie).reshape(len(groups), -1).tolist())
@@ -165,28 +164,30 @@ def _slopes(untuned: TermCurves, tie: int, model: Model, sample: Sample, threads
         return [tuned] if weights.any() else []
 
     curves.estimate(model.tally).each_leave_one_out(sample.left_out, threads, keep)
-    trust = _trust(np.tensordot(default.astype(np.float32), evidence, 1)[None], model, sample)
-    ridge = ridge_for(len(default), sample) / trust**2
-    return Candidate(evidence, known, trust * default, ridge, build)
+    at_default = np.tensordot(default.astype(np.float32), evidence, 1)[None]
+    shrinkage = _shrinkage(at_default, sample.targets(model.tally))
+    ridge = ridge_for(len(default), sample) / shrinkage**2
+    return Candidate(evidence, known, shrinkage * default, ridge, build)
 
 
-def _trust(untuned: Stack, model: Model, sample: Sample) -> float:
-    """Below 1 for a column that tells little, whose many slopes would otherwise fit noise."""
-    fit = fit_weights(untuned, sample.targets(model.tally), np.ones(1), np.array([_TRUST_RIDGE]))
-    return float(np.clip(fit.weights[0] / _FULL_TRUST, _MIN_TRUST, 1))
+def _shrinkage(untuned: Stack, targets: FitTargets) -> float:
+    """A factor below 1 for a weak column, whose many slopes would otherwise fit noise."""
+    fit = fit_weights(untuned, targets, np.ones(1), np.array([_SHRINKAGE_RIDGE]))
+    return float(np.clip(fit.weights[0] / _FULL_WEIGHT, _MIN_SHRINKAGE, 1))
 
 
-def _sources(run: LeaveOneOutCounts, groups: list[int], classes: int) -> Floats:
+def _sources(chunk: LeaveOneOutCounts, groups: list[int], classes: int) -> Floats:
     """What each slope multiplies, as (groups, bands, steps, classes, rows)."""
-    rows = len(run.known)
+    rows = len(chunk.known)
     places = np.zeros(GROUPS, np.int64)
     places[groups] = np.arange(len(groups))
-    cell = ((places[run.groups] * BANDS + run.band) * classes + run.classes) * rows + run.row
+    curve = places[chunk.groups] * BANDS + chunk.band
+    cell = (curve * classes + chunk.classes) * rows + chunk.row
     shape = len(groups), BANDS, classes, rows
     sources = np.empty((STEPS, *shape))
-    for step, lifts in zip(sources, run.spans, strict=True):
+    for step, lifts in zip(sources, chunk.spans, strict=True):
         whole = np.bincount(cell, lifts, step.size).reshape(shape)
-        above = np.bincount(cell, lifts * run.blend, step.size).reshape(shape)
+        above = np.bincount(cell, lifts * chunk.blend, step.size).reshape(shape)
         step[:] = whole - above
         step[:, 1:] += above[:, :-1]
     return np.moveaxis(sources, 0, 2)
@@ -205,13 +206,13 @@ def _weight(feature: Words | Bag, model: Model, sample: Sample, threads: int) ->
 
 
 def _presence_is_better(schema: Schema, options: Options, sample: Sample, threads: int) -> bool:
-    """Word counts mostly tell more as presence, and amounts do not, so both are tried."""
+    """Binarizing usually helps word counts and harms other amounts, so both are tried."""
     bags = bag_of(schema, presence=False), bag_of(schema, presence=True)
     tally = sample.counted(bags, threads)
     first = sample.first(min(_PRESENCE_ROWS, most_rows(tally, sample, threads)))
     likelihoods = []
     for bag in bags:
-        curves = _in_units(_straight(bag, options, 1), options, first)
+        curves = _in_units(_linear(bag, options, 1), options, first)
         evidence = one_source(curves, tally, first, threads)[0] * _usual_value(bag, first) ** -0.5
         likelihoods.append(_likelihood(evidence, tally, first))
     return likelihoods[1] > likelihoods[0] + _PRESENCE_GAIN
@@ -220,7 +221,7 @@ def _presence_is_better(schema: Schema, options: Options, sample: Sample, thread
 def _likelihood(source: Stack, tally: Tally, sample: Sample) -> float:
     """The log likelihood of the sample's labels from one source alone, at its best weight."""
     log = fit_weights(source, sample.targets(tally), np.ones(1), ridge_for(1, sample)).log
-    return float(sample.votes @ log[sample.labels, np.arange(len(sample))])
+    return float(sample.scaled_weights @ log[sample.labels, np.arange(len(sample))])
 
 
 def most_rows(tally: Tally, sample: Sample, threads: int) -> int:

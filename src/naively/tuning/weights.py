@@ -1,10 +1,9 @@
-"""One weight for each source of evidence, and one offset for each class, fitted to held-out rows.
+"""Logistic regression on leave-one-out evidence, for source weights and class offsets.
 
-    minimise  -Σ vote × log P(label | row)  +  dᵀ ridge d / 2  +  Σ offset² / 2
+    minimise  -Σ sample weight × log P(label | row)  +  dᵀ ridge d / 2  +  Σ offset² / 2
 
 where d = weights - defaults, with no weight below zero. The problem is convex, and sources are
-often close to copies of each other, which suits Newton's method far better than one that sees only
-gradients.
+often nearly collinear, which suits Newton's method far better than a first-order one.
 """
 
 from __future__ import annotations
@@ -28,13 +27,13 @@ MAX_EVIDENCE = 2**26
 
 _MAX_STEPS = 40
 # A fit ends when a step gains less log likelihood than this, in all and for each row.
-_MIN_GAIN, _MIN_GAIN_A_ROW = 0.02, 1e-5
+_MIN_GAIN, _MIN_GAIN_PER_ROW = 0.02, 1e-5
 _SHORTEST_STEP = 1e-6
 _PEER_RIDGE = 10
 # With more classes than this, a sample has too few rows of each to move its prior.
 _MAX_OFFSETS = 128
-# Curvature only steers the steps, so a draw of the rows and classes is enough for it.
-_MIN_PAIRS, _PAIRS_AN_UNKNOWN = 4096, 64
+# The Hessian only sets the steps' direction, so a sample of (row, class) pairs is enough for it.
+_MIN_PAIRS, _PAIRS_PER_UNKNOWN = 4096, 64
 _MIN_FREE = 1e-9
 _FLAT = 1e-5
 # The solver wants a lower bound on every unknown, and no offset comes near this one.
@@ -43,25 +42,29 @@ _LOWEST_OFFSET = -100.0
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
-    """Sources that await their weights, and the way from weights to estimators."""
+    """Sources whose weights are to be fitted. `build` turns those weights into families."""
 
     evidence: Stack
     known: Mask  # the rows that have any of this evidence
     default: Floats
     ridge: Floats
     build: Callable[[Floats], Sequence[Family]]
-    # Peers' weights rise and fall together more freely than they move apart, so that a few rows
-    # can settle how far to trust many columns.
+    # Peers are penalised more for changing their proportions than their common scale, so that a
+    # few rows can set the overall weight of many columns.
     peer: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class FitTargets:
-    """What the evidence should predict, and from where it starts."""
+    """The labels to predict, their sample weights, and the log prior."""
 
     labels: Ids
-    votes: Floats
+    sample_weights: Floats
     log_prior: Floats
+
+    def at_labels(self, values: Reals) -> Reals:
+        """Each row's value for its own class, from values as (classes, rows)."""
+        return values[self.labels, np.arange(len(self.labels))]
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,12 +90,12 @@ def fit_weights(
 ) -> Fit:
     """The best weights and offsets. The ridge is a positive definite matrix, or its diagonal."""
     problem = _Problem(evidence, targets, default, ridge)
-    # With no weight every class is still possible, so the first curvature is a sound one.
+    # With no weight every class is still possible, so the first Hessian is well conditioned.
     point = np.zeros(len(problem.centre))
     if start is not None:
         point[: len(start)] = start
     loss, log = problem.loss(point)
-    enough = max(_MIN_GAIN, _MIN_GAIN_A_ROW * len(targets.labels))
+    enough = max(_MIN_GAIN, _MIN_GAIN_PER_ROW * len(targets.labels))
     for _ in range(_MAX_STEPS if len(point) else 0):
         step, length = problem.newton_step(point, np.exp(log)), 1.0
         while (trial := problem.loss(point + length * step))[0] > loss and length > _SHORTEST_STEP:
@@ -111,7 +114,7 @@ def fit_candidates(
 ) -> tuple[Fit, list[Floats]]:
     """One fit over all the candidates' sources, and each candidate's share of the weights.
 
-    Each row's probabilities are without its own pull on the weights, so that they do not flatter.
+    Each row's probabilities exclude its own influence on the weights, which would inflate them.
     """
     none = np.empty((0, len(targets.log_prior), len(targets.labels)), np.float32)
     stacks = [candidate.evidence for candidate in candidates]
@@ -134,14 +137,15 @@ def penalties(candidates: Sequence[Candidate]) -> tuple[Floats, Floats]:
     return default, ridge
 
 
-def z_score(source: Reals, p: Reals, targets: FitTargets, doubt: float = 0) -> float:
-    """In standard errors, how surely some weight on a source would improve probabilities `p`.
+def z_score(source: Reals, p: Reals, targets: FitTargets, extra_variance: float = 0) -> float:
+    """The z-score of the gain from adding a source to the probabilities `p`: a score test.
 
-    `doubt` is variance that the rows' gains do not show.
+    `extra_variance` is added to the variance that the rows' gains show.
     """
-    gains = source[targets.labels, np.arange(source.shape[1])] - (p * source).sum(axis=0)
-    # The added 1 keeps a few tiny gains from seeming sure.
-    return float(targets.votes @ gains / np.sqrt(targets.votes @ np.square(gains) + doubt + 1))
+    gains = targets.at_labels(source) - (p * source).sum(axis=0)
+    # The added 1 keeps a few tiny gains from seeming significant.
+    variance = targets.sample_weights @ np.square(gains) + extra_variance + 1
+    return float(targets.sample_weights @ gains / np.sqrt(variance))
 
 
 class _Problem:
@@ -170,57 +174,58 @@ class _Problem:
         scores = (weights.astype(np.float32) @ self._flat).reshape(self._classes, -1)
         log = log_softmax(scores + (self._targets.log_prior + offsets)[:, None])
         penalty = (point - self.centre) @ self._ridge @ (point - self.centre) / 2
-        return float(penalty - self._targets.votes @ log[self._truth]), log
+        return float(penalty - self._targets.sample_weights @ log[self._truth]), log
 
     def newton_step(self, point: Floats, p: Floats) -> Floats:
-        """The way to the lowest allowed point of the objective's quadratic model."""
+        """The step to the minimum of the objective's quadratic model, within the bounds."""
         # Imported late, because SciPy is slow to load and only a fit needs it.
         from scipy.linalg import solve_triangular
         from scipy.optimize import nnls
 
-        errors = p * self._targets.votes
-        errors[self._truth] -= self._targets.votes
-        by_weight = self._flat @ errors.astype(np.float32).ravel()
-        slope = np.append(by_weight, errors.sum(axis=1)[: self._offsets])
-        slope += self._ridge @ (point - self.centre)
-        root, above = np.linalg.cholesky(self._curvature(p)), point - self._lowest
-        aim = root.T @ above - solve_triangular(root, slope, lower=True)
+        residuals = p * self._targets.sample_weights
+        residuals[self._truth] -= self._targets.sample_weights
+        by_weight = self._flat @ residuals.astype(np.float32).ravel()
+        gradient = np.append(by_weight, residuals.sum(axis=1)[: self._offsets])
+        gradient += self._ridge @ (point - self.centre)
+        root, above = np.linalg.cholesky(self._hessian(p)), point - self._lowest
+        aim = root.T @ above - solve_triangular(root, gradient, lower=True)
         step: Floats = nnls(root.T, aim, maxiter=30 * len(point))[0] - above
         return step
 
     def leave_one_out(self, fit: Fit) -> Floats:
         """Each row's log probabilities after one Newton step to the weights without that row."""
         p, free = np.exp(fit.log), np.flatnonzero(fit.weights > _MIN_FREE)
-        errors = -p.astype(np.float32)
-        errors[self._truth] += 1
-        pulls = np.einsum("scr,cr->sr", self._evidence, errors)[free]
+        residuals = -p.astype(np.float32)
+        residuals[self._truth] += 1
+        gradients = np.einsum("scr,cr->sr", self._evidence, residuals)[free]
         steps = np.zeros((self._sources, p.shape[1]), np.float32)
-        steps[free] = np.linalg.inv(self._curvature(p)[np.ix_(free, free)]) @ pulls
-        # A row pulls twice: by its own loss, and by its part in the other rows' evidence.
+        steps[free] = np.linalg.inv(self._hessian(p)[np.ix_(free, free)]) @ gradients
+        # A row counts twice: in its own loss, and in the other rows' evidence.
         return log_softmax(fit.log - 2 * np.einsum("scr,sr->cr", self._evidence, steps))
 
-    def _curvature(self, p: Floats) -> Floats:
-        """Σ vote × p (e - ē)(e - ē)ᵀ + ridge, from the rows and classes that matter most."""
-        votes = self._targets.votes
-        doubt = p * (1 - p)
-        most = _MIN_PAIRS + _PAIRS_AN_UNKNOWN * len(self.centre)
-        pairs, stands_for = thinned(np.where(doubt > _FLAT, doubt * votes, 0).ravel(), most)
-        classes, rows = np.divmod(pairs, len(votes))
+    def _hessian(self, p: Floats) -> Floats:
+        """Σ weight × p (e - ē)(e - ē)ᵀ + ridge, from the rows and classes that matter most."""
+        sample_weights = self._targets.sample_weights
+        variance = p * (1 - p)
+        most = _MIN_PAIRS + _PAIRS_PER_UNKNOWN * len(self.centre)
+        sizes = np.where(variance > _FLAT, variance * sample_weights, 0)
+        pairs, scale = systematic_sample(sizes.ravel(), most)
+        classes, rows = np.divmod(pairs, len(sample_weights))
         means = np.einsum("scr,cr->sr", self._evidence, p.astype(np.float32))
-        spread = np.empty((len(self.centre), len(pairs)))
-        spread[: self._sources] = self._flat.take(pairs, axis=1) - means.take(rows, axis=1)
+        centred = np.empty((len(self.centre), len(pairs)))
+        centred[: self._sources] = self._flat.take(pairs, axis=1) - means.take(rows, axis=1)
         if self._offsets:
-            spread[self._sources :] = -p.take(rows, axis=1)
-            spread[self._sources + classes, np.arange(len(pairs))] += 1
-        spread *= np.sqrt(p.ravel()[pairs] * votes[rows] * stands_for)
-        curvature: Floats = spread @ spread.T
-        # The slight excess outweighs rounding, which could make copies' curvature negative.
-        curvature += self._ridge + np.diag(1e-5 * curvature.diagonal())
-        return curvature
+            centred[self._sources :] = -p.take(rows, axis=1)
+            centred[self._sources + classes, np.arange(len(pairs))] += 1
+        centred *= np.sqrt(p.ravel()[pairs] * sample_weights[rows] * scale)
+        hessian: Floats = centred @ centred.T
+        # The jitter keeps it positive definite, despite rounding, when sources are collinear.
+        hessian += self._ridge + np.diag(1e-5 * hessian.diagonal())
+        return hessian
 
 
-def thinned(sizes: Floats, most: int) -> tuple[NDArray[np.intp], Floats]:
-    """At most `most` positions, drawn evenly by size, and how many each one stands for."""
+def systematic_sample(sizes: Floats, most: int) -> tuple[NDArray[np.intp], Floats]:
+    """Up to `most` positions, drawn in proportion to size, and 1 / each one's probability."""
     if np.count_nonzero(sizes) <= most:
         chosen = np.flatnonzero(sizes)
         return chosen, np.ones(len(chosen))

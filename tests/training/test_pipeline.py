@@ -1,4 +1,4 @@
-"""Cases in which Naive Bayes tools often go wrong, with the values worked out by hand."""
+"""Plain training from end to end, on cases that tools often get wrong, worked out by hand."""
 
 import math
 
@@ -55,7 +55,7 @@ def test_a_constant_number_is_no_evidence(x):
     assert chance(fit(column(5, 5, 5), "abb", "number"), [x], "b") == pytest.approx(2 / 3)
 
 
-def test_a_class_with_no_spread_borrows_the_columns():
+def test_a_class_with_zero_variance_gets_the_columns_variance():
     assert fit(column(1, 2, 3, 9), "aaab", "number").predict_one([8.9]).label == "b"
 
 

@@ -1,4 +1,4 @@
-"""A model file that is not whole gives a clear error, never a crash or a wrong answer."""
+"""A model file that is damaged gives a clear error, never a crash or a wrong answer."""
 
 import contextlib
 import hashlib
@@ -112,7 +112,7 @@ def test_changed_counts_under_a_right_checksum(content):
 
 
 @pytest.mark.parametrize("change", [{"name": "other"}, {"kind": "ignore"}, {"kind": "text"}])
-def test_a_column_that_was_not_counted_so_is_refused(content, change):
+def test_a_column_whose_kind_does_not_match_its_feature_is_refused(content, change):
     header, arrays = unpack(content)
     header["schema"]["columns"][-1] |= change
     assert is_refused(pack(header, arrays))

@@ -47,7 +47,7 @@ def batch_of(frame):
 SEEN, NEW = table(2500, 0), table(60, 1)
 SCHEMA = infer_schema(batch_of(SEEN), label="y")
 COLOUR, AGE = Discretizer("colour", "value"), Discretizer("age", "edges", (3.0, 7.5))
-ESTIMATORS = {
+FAMILIES = {
     "category": CategoryLift(Categories("colour"), 0.4, (0.7,)),
     "binary": CategoryLift(Categories("flag", binary=True), 0.4),
     "few numbers": BinnedLift(Values("age"), 0.4, (0.2, 0.3, 0.5)),
@@ -64,17 +64,17 @@ ESTIMATORS = {
         FeatureCross((Discretizer("when", "hour"), Discretizer("when", "month"))), 0
     ),
 }
-each_family = pytest.mark.parametrize("estimator", ESTIMATORS.values(), ids=ESTIMATORS)
+each_family = pytest.mark.parametrize("family", FAMILIES.values(), ids=FAMILIES)
 
 
 def rows_of(frame):
     return Rows(SCHEMA, batch_of(frame))
 
 
-def evidence_of(estimator, frame):
-    tally = Tally((estimator.feature,))
+def evidence_of(family, frame):
+    tally = Tally((family.feature,))
     tally.count(labelled(rows_of(frame)), 1)
-    return estimator.estimate(tally)
+    return family.estimate(tally)
 
 
 def slot_of(axis, cell):
@@ -91,8 +91,8 @@ def slot_of(axis, cell):
 
 
 @each_family
-def test_the_shape_and_the_parts_give_the_score(estimator):
-    evidence = evidence_of(estimator, SEEN)
+def test_the_shape_and_the_parts_give_the_score(family):
+    evidence = evidence_of(family, SEEN)
     scores, known = evidence.score(rows_of(NEW), 1)
     shape = evidence.shape()
     listed = dict(zip(map(tuple, shape.slots.tolist()), shape.log, strict=True))
@@ -105,20 +105,20 @@ def test_the_shape_and_the_parts_give_the_score(estimator):
         assert (part.log if known[at] else np.zeros(3)) == pytest.approx(scores[at])
 
 
-# Among many numbers, a row less would cut other bins, and there would be nothing to compare.
-@pytest.mark.parametrize("name", [name for name in ESTIMATORS if name != "many numbers"])
-def test_leaving_a_row_out_is_never_counting_it(name):
-    estimator = ESTIMATORS[name]
+# Among many numbers, one row fewer would give other bins, and there would be nothing to compare.
+@pytest.mark.parametrize("name", [name for name in FAMILIES if name != "many numbers"])
+def test_leave_one_out_equals_a_refit(name):
+    family = FAMILIES[name]
     labels = SEEN["y"][:8].map("abc".index).to_numpy(np.int32)
     left_out = LeftOut(rows_of(SEEN[:8]), labels, np.eye(3)[labels])
-    whole = evidence_of(estimator, SEEN)
+    whole = evidence_of(family, SEEN)
     scores, known = whole.leave_one_out(left_out, 1)
-    slow = [evidence_of(estimator, SEEN.drop(i)).score(rows_of(SEEN[:8]), 1) for i in range(8)]
+    slow = [evidence_of(family, SEEN.drop(i)).score(rows_of(SEEN[:8]), 1) for i in range(8)]
     assert known.tolist() == [had[i] for i, (_, had) in enumerate(slow)]
     expected = np.array([log[i] for i, (log, _) in enumerate(slow)])
     # Ranks stay as they are for a row that is left out, and move a little without it.
-    flattery = np.abs(whole.score(left_out.rows, 1)[0] - expected).mean()
-    slack = flattery / 3 if isinstance(estimator.feature, Values) else 1e-9
+    in_sample_bias = np.abs(whole.score(left_out.rows, 1)[0] - expected).mean()
+    slack = in_sample_bias / 3 if isinstance(family.feature, Values) else 1e-9
     assert np.abs(scores - expected).mean() < slack
 
 
@@ -136,23 +136,23 @@ def test_edges_out_of_order_are_refused():
 
 
 @pytest.fixture(scope="module")
-def joined():
+def crossed():
     X = SEEN[:1000].drop(columns="y")
     model = NaiveBayes().fit(X, np.where((X["colour"] == "red") ^ (X["age"] > 7), "a", "b"))
     assert any(isinstance(feature, FeatureCross) for feature in model._model.tally.plan)
     return model
 
 
-def test_a_new_class_arrives_and_leaves_without_trace(joined):
-    X, model = NEW.drop(columns="y").assign(colour="mauve"), copy.deepcopy(joined)
+def test_a_new_class_arrives_and_leaves_without_trace(crossed):
+    X, model = NEW.drop(columns="y").assign(colour="mauve"), copy.deepcopy(crossed)
     model.partial_fit(X, ["c"] * len(X))
     assert model.score(X, ["c"] * len(X)) > 0.9
     model.forget(X, ["c"] * len(X))
-    assert model._model.tally == joined._model.tally
-    assert np.array_equal(model.predict_proba(NEW), joined.predict_proba(NEW))
+    assert model._model.tally == crossed._model.tally
+    assert np.array_equal(model.predict_proba(NEW), crossed.predict_proba(NEW))
 
 
-def test_joins_survive_saving_and_pickling(joined, tmp_path):
-    joined.save(tmp_path / "model")
-    for again in (naively.load(tmp_path / "model"), pickle.loads(pickle.dumps(joined))):
-        assert np.array_equal(again.predict_proba(NEW), joined.predict_proba(NEW))
+def test_crosses_survive_saving_and_pickling(crossed, tmp_path):
+    crossed.save(tmp_path / "model")
+    for again in (naively.load(tmp_path / "model"), pickle.loads(pickle.dumps(crossed))):
+        assert np.array_equal(again.predict_proba(NEW), crossed.predict_proba(NEW))

@@ -1,4 +1,4 @@
-"""What holds for every tally, and for whatever a damaged file hands to it."""
+"""The laws of the `Addable` protocol, for every tally, and its checks of a damaged file."""
 
 import copy
 import pickle
@@ -44,7 +44,7 @@ def assert_same(first, second):
         assert np.array_equal(first.by_class(), second.by_class())
     else:
         assert np.array_equal(first.totals(), second.totals())
-        assert first.nonzeros == second.nonzeros
+        assert first._native.nonzeros() == second._native.nonzeros()
 
 
 @given(st.data(), class_counts)

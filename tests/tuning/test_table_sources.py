@@ -11,12 +11,11 @@ import threadpoolctl
 
 import naively
 from naively import NaiveBayes, NaivelyWarning
-from naively.tuning import sample
-from naively.tuning import table_sources as columns
+from naively.tuning import sample, table_sources
 
 
 def noisy(rows, seed=0):
-    """A number and a category that each tell something, and a number that tells nothing."""
+    """A number and a category that are each informative, and a number that is noise."""
     random = np.random.default_rng(seed)
     y = random.integers(2, size=rows)
     shop = np.where(random.random(rows) < 0.25 + 0.5 * y, "north", "south")
@@ -75,7 +74,7 @@ def test_a_constant_column_is_dropped_and_changes_nothing(value):
     )
 
 
-def test_a_column_of_ticks_and_empty_cells_tells():
+def test_a_column_of_ticks_and_empty_cells_is_informative():
     y = np.arange(200) % 2
     X = pd.DataFrame({"ticked": np.where(y, "x", None), "form": "A"})
     model = fitted(X, y)
@@ -84,7 +83,7 @@ def test_a_column_of_ticks_and_empty_cells_tells():
 
 
 @pytest.mark.parametrize("plain", [False, True])
-def test_the_held_out_accuracy_of_a_tiny_table_is_that_of_leaving_one_row_out(plain):
+def test_a_tiny_table_reports_its_exact_leave_one_out_accuracy(plain):
     X, y = [["u"]] * 6 + [["v"]] * 6, list("aaaaab" + "bbbbba")
     assert fitted(X, y, plain=plain)._model.held_out.accuracy == pytest.approx(10 / 12)
 
@@ -103,7 +102,7 @@ def test_rows_that_are_identical_by_chance_are_not_copies(plain, width):
 @pytest.mark.parametrize(
     ("shape", "copies"), [((150, 2), [3]), ((3, 3, 3, 3, 3), [1, 5]), ((300,), [3])]
 )
-def test_copies_in_a_table_of_categories_do_not_give_random_labels_away(shape, copies):
+def test_copies_in_a_table_of_categories_do_not_leak_random_labels(shape, copies):
     X = np.array(list(np.ndindex(shape)))
     y, times = np.random.default_rng(0).integers(2, size=len(X)), np.resize(copies, len(X))
     model = fitted(X.repeat(times, axis=0), y.repeat(times), columns="category")
@@ -152,14 +151,14 @@ def test_random_labels_give_about_the_prior(width):
     assert np.abs(p - y.mean()).mean() < 0.05
 
 
-def test_the_held_out_accuracy_is_not_flattered_by_many_weights():
+def test_many_weights_do_not_inflate_the_leave_one_out_accuracy():
     random = np.random.default_rng(0)
     model = fitted(random.normal(size=(300, 80)), random.integers(2, size=300))
     assert model._model.held_out.accuracy < 0.6
 
 
 @pytest.mark.parametrize("values", [["u", "v"], [1.5, 9.0], [-1e308, 1e308]])
-def test_two_rows_are_followed_without_certainty(values):
+def test_two_rows_are_fitted_without_certainty(values):
     X = [[value] for value in values]
     p = fitted(X, ["a", "b"]).predict_proba(X).diagonal()
     assert ((p > 0.6) & (p < 0.97)).all()
@@ -170,7 +169,7 @@ def test_one_class_is_certain():
     assert model.predict_proba([[9.0, "w"], [1.5, "u"]]).tolist() == [[1], [1]]
 
 
-def test_fourteen_rows_are_followed(request):
+def test_fourteen_rows_are_fitted(request):
     model = naively.train(request.config.rootpath / "examples" / "weather.csv", label="play")
     names = model._model.schema.used
     bad = model.predict_one(dict(zip(names, ["sunny", "hot", "high", True], strict=True)))
@@ -179,7 +178,7 @@ def test_fourteen_rows_are_followed(request):
     assert max(bad.probability, good.probability) < 0.97
 
 
-def test_columns_that_tell_only_together_are_joined():
+def test_columns_that_interact_are_crossed():
     X = np.random.default_rng(0).normal(size=(3000, 12))
     y = (X[:, 3] > 0) ^ (X[:, 7] > 0)
     assert fitted(X[:2000], y[:2000]).score(X[2000:], y[2000:]) > 0.95
@@ -207,7 +206,7 @@ def test_the_calendar_of_a_date_carries_over_to_later_years(rule):
     assert fitted(X[:1500], y[:1500]).score(X[1500:], y[1500:]) > 0.98
 
 
-def test_an_empty_cell_is_evidence_only_where_emptiness_told():
+def test_an_empty_cell_is_evidence_only_where_missingness_was_informative():
     X, y = noisy(1000)
     chance = np.random.default_rng(3).random((2, 1000))
     X = X.assign(size=X["size"].mask(chance[0] < 0.2), noise=X["noise"].mask(chance[1] < 0.6 * y))
@@ -224,8 +223,8 @@ def test_a_column_that_gives_the_label_away_is_named():
         fitted(X.assign(refund=np.where(y, "paid", "none")), y)
 
 
-def test_the_few_telling_columns_of_a_wide_table_are_found(monkeypatch):
-    monkeypatch.setattr(columns, "_MAX_APART", 10)
+def test_the_few_informative_columns_of_a_wide_table_are_found(monkeypatch):
+    monkeypatch.setattr(table_sources, "_MAX_UNPOOLED", 10)
     random = np.random.default_rng(0)
     X, y = random.normal(size=(1500, 150)), random.integers(2, size=1500)
     X[:, [5, 140]] += 2 * y[:, None]
@@ -256,7 +255,7 @@ def test_a_model_begun_with_one_row_can_be_tuned_later():
     assert log_loss(model, NEW, NEW_LABELS) < best + 0.005
 
 
-def test_adult_reaches_its_accuracy_with_honest_probabilities(public_data):
+def test_adult_reaches_its_accuracy_with_calibrated_probabilities(public_data):
     model = naively.train(public_data / "tables" / "adult_train.csv.gz", label="class")
     X = pd.read_csv(public_data / "tables" / "adult_test.csv.gz")
     y = X.pop("class")

@@ -11,8 +11,7 @@ import naively
 from naively import NaiveBayes
 from naively.classifier import classifier_of
 from naively.compact import compact
-from naively.tuning import sample
-from naively.tuning import text_sources as terms
+from naively.tuning import sample, text_sources
 from tests.tuning.corpora import as_matrix, corpus, log_loss
 
 TEXTS, LABELS = corpus(800)
@@ -28,13 +27,13 @@ def confidence(model, X=NEW):
     return model.predict_proba(X).max(axis=1).mean()
 
 
-def test_it_is_as_sure_as_it_is_right(tuned):
+def test_its_probabilities_are_calibrated(tuned):
     assert confidence(tuned) == pytest.approx(tuned.score(NEW, TRUTH), abs=0.03)
     plain = NaiveBayes(plain=True).fit(TEXTS, LABELS)
     assert log_loss(tuned, NEW, TRUTH) < log_loss(plain, NEW, TRUTH)
 
 
-def test_a_column_ten_times_tells_no_more_than_once(tuned):
+def test_ten_copies_of_a_column_count_as_one(tuned):
     def ten(texts):
         return [{f"copy{n}": text for n in range(10)} for text in texts]
 
@@ -53,7 +52,7 @@ def test_the_unit_of_row_weights_changes_nothing(tuned, weight):
     assert weighted.predict_proba(NEW) == pytest.approx(tuned.predict_proba(NEW), abs=1e-3)
 
 
-def test_a_weight_is_so_many_copies():
+def test_a_weight_is_that_many_copies():
     times = np.arange(len(TEXTS)) % 3
     weighted = NaiveBayes().fit(TEXTS, LABELS, sample_weight=times)
     copied = NaiveBayes().fit(np.repeat(TEXTS, times).tolist(), np.repeat(LABELS, times))
@@ -68,7 +67,7 @@ def test_a_sorted_file_larger_than_the_sample_does_as_well(tuned, monkeypatch):
 
 
 def test_the_sample_is_cut_to_a_bounded_number_of_terms(monkeypatch):
-    monkeypatch.setattr(terms, "_MAX_TERMS", 15_000)
+    monkeypatch.setattr(text_sources, "_MAX_TERMS", 15_000)
     assert 300 < NaiveBayes().fit(TEXTS, LABELS)._model.held_out.rows < 450
 
 
@@ -196,7 +195,7 @@ def test_a_compact_model_drops_rare_terms_evenly(tmp_path):
     small = naively.load(tmp_path / "small")
 
     (kept,) = small._model.tally.parts.values()
-    assert 31_900 < kept.nonzeros + 4 * len(kept) <= 32_000
+    assert 31_900 < kept._native.nonzeros() + 4 * len(kept) <= 32_000
     assert kept.totals()[2, 0] == pytest.approx(kept.totals()[2, 1], rel=0.2)
     assert small.score(NEW, TRUTH) > full.score(NEW, TRUTH) - 0.015
     assert np.array_equal(classifier_of(compact(full._model)).predict_proba(NEW), before)
@@ -204,7 +203,7 @@ def test_a_compact_model_drops_rare_terms_evenly(tmp_path):
         small.partial_fit(["w1"], ["c0"])
 
 
-def test_real_questions_are_classed_well(public_data):
+def test_real_questions_are_classified_well(public_data):
     with gzip.open(public_data / "text" / "trec_test.csv.gz", "rt", encoding="utf-8") as file:
         labels, texts = zip(*list(csv.reader(file))[1:], strict=True)
     model = naively.train(public_data / "text" / "trec_train.csv.gz", label="label")
