@@ -1,7 +1,7 @@
 """Each option is the same in every place that declares it.
 
 To add one, declare it in `NaiveBayes`, `NaiveBayes.decide` or `ReadOptions`. These tests, with
-test_help.py and test_docs.py, then name every other place that needs it.
+test_help.py and test_docs.py, then fail until every other place has it too.
 """
 
 import ast

@@ -1,7 +1,7 @@
 """The types and the help text of the options that `train`, `evaluate` and `audit` pass on.
 
 A model option is declared and documented in `NaiveBayes`, and a reading option is declared in
-`ReadOptions` and documented here. tests/test_keywords.py names each place that a new one lacks.
+`ReadOptions` and documented here. tests/test_keywords.py keeps the copies in step.
 """
 
 import inspect

@@ -22,7 +22,12 @@ def say(message: str) -> None:
 
 
 def show(result: Printable, *, as_json: bool) -> None:
-    print(json.dumps(result.to_dict(), indent=2, allow_nan=False) if as_json else result)
+    from naively.display.blocks import as_text
+
+    if as_json:
+        print(json.dumps(result.to_dict(), indent=2, allow_nan=False))
+    else:
+        print(as_text(result, flags=True))
 
 
 @contextmanager
