@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 import unicodedata
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
@@ -47,14 +46,3 @@ def suggestion(name: str, present: Iterable[str]) -> str:
     if near := get_close_matches(fold(name), names, n=1):
         return f"Did you mean {shown(names[near[0]])}?"
     return f"The columns are {listed(names.values())}." if names else "It has no named columns."
-
-
-def flag(option: str, value: str) -> str:
-    """An option as it can be typed into a shell."""
-    if not value.isprintable() or len(value) > 60:
-        return f"--{option} {shown(value)}"
-    return f"--{option}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}"
-
-
-def column_flag(name: str, kind: str) -> str:
-    return flag("column", f"{name}={kind}")

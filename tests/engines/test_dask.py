@@ -27,7 +27,7 @@ def test_a_killed_worker_costs_no_row_and_doubles_none(client, tmp_path):
     model = naively.train(frame.map_partitions(die_once, meta=frame), "team", like=expected)
     assert killed.exists()
     assert_alike(model, expected)
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=60)
 
 
 def test_a_retried_merge_gets_unmodified_arguments(client, tmp_path):
