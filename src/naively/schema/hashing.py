@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import zlib
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import TypeAlias
 
@@ -24,18 +25,24 @@ def row_hashes(rows: Rows) -> Hashes:
     return rows.cached("hashes", "", lambda _: _hashed(rows))
 
 
-def _hashed(rows: Rows) -> Hashes:
-    total = np.zeros(rows.size, np.uint64)
-    columns = [rows.schema.by_name[name] for name in rows.schema.used]
+def column_hashes(rows: Rows) -> Iterator[Hashes]:
+    """A hash of each cell, for each used column but the counts, in the order of their names."""
+    columns = [rows.schema.by_name[name] for name in sorted(rows.schema.used)]
     seeds = _mixed(_checksums([fold(column.name) for column in columns]))
     for column, seed in zip(columns, seeds, strict=True):
         if column.kind == "text":
-            total += _mixed(_checksums(rows.texts(column.name)) ^ seed)
+            yield _mixed(_checksums(rows.texts(column.name)) ^ seed)
         elif column.kind == "category":
             coded = rows.categories(column.name)
-            total += _mixed(_checksums([*coded.values, ""]) ^ seed)[coded.codes]
+            yield _mixed(_checksums([*coded.values, ""]) ^ seed)[coded.codes]
         elif column.kind != "counts":
-            total += _mixed(_bits(rows.numbers(column.name)) ^ seed)
+            yield _mixed(_bits(rows.numbers(column.name)) ^ seed)
+
+
+def _hashed(rows: Rows) -> Hashes:
+    total = np.zeros(rows.size, np.uint64)
+    for hashes in column_hashes(rows):
+        total += hashes
     if rows.schema.names("counts"):
         total += _bag_hashes(rows.bag())
     return _mixed(total)
