@@ -141,11 +141,49 @@ def test_a_bernoulli_reason_is_for_presence_instead_of_absence():
     assert (reason.value, reason.log_odds) == ("red", pytest.approx(present - absent))
 
 
-def test_a_tuned_model_has_one_reason_for_a_cell_and_names_feature_crosses(models):
+def test_a_tuned_model_has_one_reason_for_a_cell_and_its_crosses_underneath(models):
     found = models["tuned"].explain({"shop": "n", "gift": True, "price": 35})
-    columns = [reason.column for reason in found.reasons]
-    assert columns.count("price") == 1
-    assert any({"gift", "shop"} <= set(column.split(" × ")) for column in columns)
+    assert sorted(reason.column for reason in found.reasons) == ["gift", "price", "shop"]
+    assert any({"gift", "shop"} <= set(each.column.split(" × ")) for each in found.crosses)
+    assert "parts of these feature crosses" in str(found)
+
+
+def test_a_cross_is_credited_to_the_columns_that_make_the_difference():
+    random = np.random.default_rng(0)
+    X = random.integers(2, size=(4000, 3))
+    # The first column decides most, the second only beside it, and the third never.
+    y = random.random(4000) < np.array([[0.1, 0.1], [0.6, 0.95]])[X[:, 0], X[:, 1]]
+    model = NaiveBayes().fit(X, y)
+    found = model.explain([1, 1, 1])
+    odds = {reason.column: reason.log_odds for reason in found.reasons}
+    assert found.crosses
+    assert odds["x0"] > 2 * odds["x1"] > 0.5
+    assert abs(odds.get("x2", 0)) < 0.1
+
+
+def test_reasons_in_a_table_are_whole_and_share_no_word():
+    column, value = "a long name " * 5, "a long value " * 5
+    X = [{"note": "refund my card", column: value}, {"note": "late parcel", column: "other"}]
+    model = fit(X, ["a", "b"], ngrams=2, columns={"note": "text", column: "category"})
+    (read,) = model._model.read(from_memory(X[:1]).batches())
+    (found,) = fast.distinct_reasons(model._model, read, 9, np.array([0]), np.array([1]))
+    words = [word for r in found if r.column == "note" for word in r.value.split()]
+    assert sorted(words) == ["card", "my", "refund"]
+    assert any(column.strip() in str(r) and value.strip() in str(r) for r in found)
+
+
+def test_a_column_named_counts_is_not_the_bag_of_counts():
+    X = [{"counts": "red", "red": 3, "blue": 0}, {"counts": "blue", "red": 0, "blue": 2}]
+    model = fit(X, ["a", "b"], columns={"counts": "category", "red": "counts", "blue": "counts"})
+    for found in model.explain(X[0]), model.explain(X[0], exact=True):
+        assert found.factors["a"].keys() == {"counts=red", "(counts)=red"}
+        assert {r.column: r.times for r in found.reasons} == {"counts": 1, "(counts)": 3}
+
+
+@pytest.mark.parametrize(("cell", "unused"), [(2, ("2", "unseen")), (None, ("", "empty"))])
+def test_a_third_value_in_a_binary_column_is_unseen(cell, unused):
+    model = fit([{"gift": 0}, {"gift": 1}], ["a", "b"])
+    assert [(each.value, each.why) for each in model.explain({"gift": cell}).unused] == [unused]
 
 
 def test_a_reason_has_its_counts():

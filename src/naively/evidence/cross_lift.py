@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 
 import msgspec
 import numpy as np
 
 from naively.arrays import Floats, Ids, Offsets
-from naively.evidence.lift import CellLifts, LiftFamily, Reals, Weight, lift, shares, without
-from naively.evidence.shapes import Axis
+from naively.evidence.lift import (
+    CellLifts,
+    LiftEvidence,
+    LiftFamily,
+    Reals,
+    Weight,
+    lift,
+    shares,
+    without,
+)
+from naively.evidence.shapes import Axis, Lookup
+from naively.evidence.shapley import shapley_values
 from naively.options import Amount
 from naively.schema import Rows
 from naively.tally.crosses import Discretizer, FeatureCross, Slot, terms_of
@@ -26,6 +37,28 @@ class CrossLift(LiftFamily, msgspec.Struct, frozen=True, tag="joint"):
 
     def sources(self, tally: Tally) -> CrossSources:
         return CrossSources(self, tally)
+
+    def estimate(self, tally: Tally) -> CrossEvidence:
+        return CrossEvidence(self, tally)
+
+
+class CrossEvidence(LiftEvidence):
+    def by_column(self, rows: Rows, threads: int) -> Iterator[tuple[str, Floats]]:
+        codes, keys = self._sources.locate(rows)
+        terms, values = self._shapley_values
+        lines = np.searchsorted(terms, keys[:, 0])
+        lines[np.append(terms, -1)[lines] != keys[:, 0]] = len(terms)
+        return zip(self._family.feature.columns, values[:, lines[codes]], strict=True)
+
+    @cached_property
+    def _shapley_values(self) -> tuple[Ids, Floats]:
+        """The ids of the combinations in order, and their values, then zeros for an unseen one."""
+        axes, slots, keys = self._sources.layout()
+        order = np.argsort(keys[:, 0])
+        reading = self._sources.read(keys[order], None)
+        log, counts = self._sum(reading).T, reading.counts.T
+        values = shapley_values(Lookup(axes, slots[order], log, counts, sum(self._weights)))
+        return keys[order, 0], np.pad(values, [(0, 0), (0, 1), (0, 0)])
 
 
 def cross_logs(

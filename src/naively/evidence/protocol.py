@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -67,6 +67,10 @@ class Evidence:
     @abstractmethod
     def parts(self, row: Rows) -> list[Part]:
         """The parts of a single row, which sum to its score."""
+
+    def by_column(self, rows: Rows, threads: int) -> Iterable[tuple[str, Floats]] | None:
+        """Each column's part of the log evidence, if it reads several. None for equal parts."""
+        return None
 
     def shape(self) -> Shape | None:
         """The evidence laid out as data, to show, draw or export. None if it cannot be."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -47,6 +48,10 @@ class WeightedEvidence(Evidence):
 
     def parts(self, row: Rows) -> list[Part]:
         return [self._weigh(part) for part in self._inner.parts(row)]
+
+    def by_column(self, rows: Rows, threads: int) -> Iterable[tuple[str, Floats]] | None:
+        parts = self._inner.by_column(rows, threads)
+        return parts and ((column, self._weight * log) for column, log in parts)
 
     def shape(self) -> Shape | None:
         shape = self._inner.shape()

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from naively.bayes_rule import Number
 from naively.evidence.protocol import Part
+from naively.explaining.effects import by_column, terms_name
 from naively.explaining.exact import check_exact, work
 from naively.explaining.explanation import Explanation, Unused
 from naively.explaining.reasons import Reason, log_ratio, runners_up
@@ -24,14 +25,16 @@ def explain(model: Model, row: Rows, *, exact: bool = False) -> Explanation:
         check_exact(model)
     posterior = model.posterior(row)
     first, second = posterior.winners.item(), runners_up(posterior.log, posterior.winners)[0].item()
-    parts, draws, unused = _parts(model, row)
+    found = _parts(model, row)
+    parts, draws = list(found.by_source.values()), found.draws
     logs = {f"{part.column}={part.value}": part.log for part in parts if part.log is not None}
 
     table = np.array([part.log for part in parts]).reshape(-1, len(model.classes))
     offsets = model.offsets * posterior.known[0]
     table = np.vstack([model.log_prior, offsets, table])
-    prior_odds, offset_odds, *odds = log_ratio(table[:, first], table[:, second]).tolist()
-    reasons = [_reason(part, o, first, second) for part, o in zip(parts, odds, strict=True)]
+    prior_odds, offset_odds = log_ratio(table[:2, first], table[:2, second]).tolist()
+    reasons = _reasons(list(found.by_column.values()), first, second)
+    odds = [reason.log_odds for reason in reasons]
     if offsets.any():
         logs["(class offsets)"] = offsets
 
@@ -62,44 +65,74 @@ def explain(model: Model, row: Rows, *, exact: bool = False) -> Explanation:
         log_odds=0.0 if posterior.impossible[0] else math.fsum([prior_odds, offset_odds, *odds]),
         prior_log_odds=prior_odds,
         offset_log_odds=offset_odds,
-        reasons=tuple(sorted(reasons, key=lambda reason: -abs(reason.log_odds))),
-        unused=tuple(unused),
+        reasons=reasons,
+        crosses=_reasons(found.crosses, first, second),
+        unused=tuple(_unused(model, row, found.unknown, found.read)),
         _logs=logs,
         _working=working,
     )
 
 
-def _parts(model: Model, row: Rows) -> tuple[list[Part], list[list[float]], list[Unused]]:
-    """The parts that are evidence, each multinomial column's word counts, and what was unused."""
-    merged: dict[tuple[str, str], Part] = {}
-    draws: list[list[float]] = []
-    unknown: list[Part] = []
-    read: set[str] = set()
+@dataclass(slots=True)
+class _Parts:
+    """A row's evidence. The parts by source and the parts by column have the same sum."""
+
+    by_source: dict[tuple[str, str], Part] = field(default_factory=dict)
+    by_column: dict[tuple[str, str], Part] = field(default_factory=dict)
+    # The parts of the sources that read several columns.
+    crosses: list[Part] = field(default_factory=list)
+    # For each multinomial column, how often the row has each word.
+    draws: list[list[float]] = field(default_factory=list)
+    unknown: list[Part] = field(default_factory=list)
+    # The columns that gave evidence.
+    read: set[str] = field(default_factory=set)
+
+
+def _parts(model: Model, row: Rows) -> _Parts:
+    found, shared = _Parts(), []
     for feature, evidence in model.sources():
-        parts = evidence.parts(row)
-        if evidence.lexicon():
-            unknown += [part for part in parts if part.log is None and part.value]
-        if parts := [part for part in parts if part.log is not None]:
-            read.update(set(feature.columns) - set(row.absent))
-        if parts and evidence.multinomial:
-            draws.append([part.times for part in parts])
-        for part in parts:
-            key = part.column, part.value
-            merged[key] = _summed(merged[key], part) if key in merged else part
-    return list(merged.values()), draws, list(_unused(model, row, unknown, read))
+        parts, has_terms = evidence.parts(row), bool(evidence.lexicon())
+        if has_terms:
+            parts = [replace(part, column=terms_name(feature, model.schema)) for part in parts]
+            found.unknown += [part for part in parts if part.log is None and part.value]
+        if not (parts := [part for part in parts if part.log is not None]):
+            continue
+        found.read.update(set(feature.columns) - set(row.absent))
+        if evidence.multinomial:
+            found.draws.append([part.times for part in parts])
+        _add(found.by_source, parts)
+        if has_terms or feature.columns == (feature.name,):
+            _add(found.by_column, parts)
+        else:
+            found.crosses += parts
+            logs = by_column(feature, evidence, row)
+            shared += [Part(name, row.cell(name, 0), log[0]) for name, log in logs if log.any()]
+    _add(found.by_column, shared)
+    return found
 
 
-def _summed(one: Part, other: Part) -> Part:
-    """The sum of two sources' parts for one value. The counts shown are those of the first."""
-    assert one.log is not None
-    assert other.log is not None
-    return replace(one, log=one.log + other.log)
+def _add(sums: dict[tuple[str, str], Part], parts: Sequence[Part]) -> None:
+    """Sum the parts by column and value. The counts shown are those of the first."""
+    for part in parts:
+        key = part.column, part.value
+        if earlier := sums.get(key):
+            assert earlier.log is not None
+            assert part.log is not None
+            part = replace(earlier, log=earlier.log + part.log)
+        sums[key] = part
 
 
-def _reason(part: Part, log_odds: float, first: int, second: int) -> Reason:
-    seen = part.counts
-    counts = None if seen is None else (float(seen[first]), float(seen[second]))
-    return Reason(part.column, part.value, log_odds, part.times, counts)
+def _reasons(parts: Sequence[Part], first: int, second: int) -> tuple[Reason, ...]:
+    """The parts as reasons for one class against another, the strongest first."""
+    if not parts:
+        return ()
+    logs, reasons = np.array([part.log for part in parts]), []
+    odds = log_ratio(logs[:, first], logs[:, second]).tolist()
+    for part, log_odds in zip(parts, odds, strict=True):
+        seen = part.counts
+        counts = None if seen is None else (float(seen[first]), float(seen[second]))
+        reasons.append(Reason(part.column, part.value, log_odds, part.times, counts))
+    return tuple(sorted(reasons, key=lambda reason: -abs(reason.log_odds)))
 
 
 def _log_multinomial_coefficient(repeats: Sequence[float]) -> float:
@@ -134,7 +167,7 @@ def _why(model: Model, row: Rows, column: Column) -> str | None:
         return None
     if kind == "text":
         return "no words" if row.has_text(name)[0] else "empty"
-    if kind == "category":
+    if kind == "category" or (kind == "binary" and np.isnan(row.numbers(name)[0])):
         return "empty" if row.categories(name).codes[0] < 0 else "unseen"
     if np.isnan(row.numbers(name)[0]):
         return "empty"

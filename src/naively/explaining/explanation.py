@@ -12,13 +12,14 @@ import numpy as np
 from naively.arrays import Floats
 from naively.bayes_rule import Number
 from naively.display.blocks import Block, Printable, Table, json_safe
-from naively.display.formatting import amount, short, some, written
+from naively.display.formatting import amount, inert, short, some, written
 from naively.explaining.exact import Working
 from naively.explaining.reasons import Reason
 from naively.options import Label
 from naively.tally.feature import EMPTY_CELL
 
 _REASONS = 15
+_CROSSES, _CROSS_WIDTH = 5, 200
 _OTHER_CLASSES = 3
 _UNUSED = 8
 
@@ -43,6 +44,9 @@ class Explanation(Printable):
     `log_odds` is that of `label` against `runner_up`: the sum of the prior's, the offsets' and
     every reason's. If all classes have likelihood 0, it is 0. `reasons` has the strongest first,
     whichever class they favour. `runner_up` is None for a model with one class.
+
+    A cell's reason is its column's whole effect, with its part of the evidence that columns give
+    together. `crosses` lists that evidence by source; it is already in `reasons`.
     """
 
     label: Label
@@ -57,13 +61,14 @@ class Explanation(Printable):
     prior_log_odds: float
     offset_log_odds: float
     reasons: tuple[Reason, ...]
+    crosses: tuple[Reason, ...]
     unused: tuple[Unused, ...]
     _logs: dict[str, Floats]
     _working: Working | None
 
     @cached_property
     def factors(self) -> dict[Label, dict[str, Number]]:
-        """For each class, the factor of each word and cell, named as `column=value`."""
+        """For each class, the factor of each word, cell and cross, named as `column=value`."""
         if self._working:
             by_class = zip(self.prior, self._working.factors, strict=True)
             return {label: {f.name: f.value for f in factors} for label, factors in by_class}
@@ -82,7 +87,7 @@ class Explanation(Printable):
         if self._working:
             blocks += self._working.blocks()
         elif self.runner_up is not None:
-            blocks.append(self._sum())
+            blocks += [self._sum(), *([self._crosses()] if self.crosses else [])]
         if self.unused:
             blocks.append(self._no_evidence())
         return blocks
@@ -112,6 +117,16 @@ class Explanation(Printable):
         lines += [[name, "", f"{odds:+.3f}", "", ""] for name, odds in sums]
         header = ["column", "value", "log odds", f"seen in {label}", f"in {rival}"]
         return Table(header, lines, "<<>", f"Above 0 favours {label}, and below 0 {rival}.")
+
+    def _crosses(self) -> Table:
+        lines = [
+            [f"{each.log_odds:+.3f}", inert(f"{each.column} = {each.value}", _CROSS_WIDTH)]
+            for each in self.crosses[:_CROSSES]
+        ]
+        if rest := self.crosses[_CROSSES:]:
+            lines.append([f"{sum(each.log_odds for each in rest):+.3f}", f"({len(rest):,} weaker)"])
+        title = "The columns above include their parts of these feature crosses."
+        return Table(["log odds", "cross"], lines, "><", title)
 
     def _no_evidence(self) -> str:
         groups: dict[str, list[str]] = {}

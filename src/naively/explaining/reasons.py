@@ -2,30 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from naively.arrays import Floats, Ids, Offsets, sums_by
-from naively.display.formatting import short
-from naively.evidence.protocol import Evidence
+from naively.display.formatting import inert
 from naively.evidence.shapes import Lexicon
+from naively.explaining.effects import by_column, terms_name
 from naively.model import Model
 from naively.schema import Rows
-from naively.tally.feature import EMPTY_CELL, Feature
+from naively.tally.feature import EMPTY_CELL
 
 _CELLS_AT_ONCE = 2**21
 # Smaller log odds are rounding error, from evidence that is equal for the two classes.
 _NEGLIGIBLE = 1e-12
+# For each distinct reason that is wanted, this many are ranked, since phrases overlap.
+_OVERLAPS = 6
 
 
 @dataclass(frozen=True, slots=True)
 class Reason:
     """What one word or cell adds to the log odds of one class against another.
 
+    A cell's log odds include its part of any feature cross that reads its column.
     In an `Explanation`, `times` is how often a word occurs in the row (`log_odds` covers every
     occurrence), and `counts` is how often each of the two classes had the value in training.
     """
@@ -37,7 +41,7 @@ class Reason:
     counts: tuple[float, float] | None = None
 
     def __str__(self) -> str:
-        return f"{short(self.column)}={short(self.value) or EMPTY_CELL} ({self.log_odds:+.2f})"
+        return f"{inert(self.column)}={inert(self.value) or EMPTY_CELL} ({self.log_odds:+.2f})"
 
 
 class _Found(NamedTuple):
@@ -75,16 +79,12 @@ def reasons(
 
     Under the Bernoulli model, a word's reason compares its presence with its absence.
     """
-    lexicons = model.lexicons()
-    # Sources that read the same columns give one reason together.
-    cells: dict[tuple[str, tuple[str, ...]], list[tuple[Feature[Any], Evidence]]] = {}
-    for feature, evidence in model.sources():
-        if not evidence.lexicon():
-            cells.setdefault((feature.name, feature.columns), []).append((feature, evidence))
-    groups = [[evidence for _, evidence in group] for group in cells.values()]
+    lexicons, cells = model.lexicons(), _column_odds(model, rows, favoured, against, threads)
     kept: list[_Found] = []
     size, step = 0, max(_CELLS_AT_ONCE // len(model.classes), 1)
-    for found in _candidates(lexicons, groups, step, rows, favoured, against, threads):
+    terms = _term_reasons(lexicons, step, rows, favoured, against, threads)
+    columns = itertools.starmap(_cell_reasons, enumerate(cells.values(), len(lexicons)))
+    for found in itertools.chain(terms, columns):
         kept.append(found)
         size += len(found.rows)
         if size > 2 * most * rows.size + _CELLS_AT_ONCE:
@@ -94,26 +94,59 @@ def reasons(
     if not kept:
         return chosen
 
-    best, features = _strongest(kept, most), [group[0][0] for group in cells.values()]
-    for row, source, word, odds in zip(*(array.tolist() for array in best), strict=True):
-        if source < len(lexicons):
-            chosen[row].append(Reason(lexicons[source].column, word, odds))
-        else:
-            feature = features[source - len(lexicons)]
-            chosen[row].append(Reason(feature.name, feature.cell(rows, row), odds))
+    names = [*(terms_name(each.reader.feature, model.schema) for each in lexicons), *cells]
+    best = (array.tolist() for array in _strongest(kept, most))
+    for row, source, word, odds in zip(*best, strict=True):
+        value = word if source < len(lexicons) else rows.cell(names[source], row)
+        chosen[row].append(Reason(names[source], value, odds))
     return chosen
 
 
-def _candidates(
+def distinct_reasons(
+    model: Model, rows: Rows, most: int, favoured: Offsets, against: Offsets, threads: int = 1
+) -> list[list[Reason]]:
+    """As `reasons`, without the phrases that share a word with a stronger reason."""
+    texts = model.schema.names("text")
+    ranked = reasons(model, rows, most * _OVERLAPS if texts else most, favoured, against, threads)
+    return [list(itertools.islice(_without_overlaps(row, texts), most)) for row in ranked]
+
+
+def _without_overlaps(ranked: list[Reason], texts: Sequence[str]) -> Iterator[Reason]:
+    seen: set[tuple[str, str]] = set()
+    for reason in ranked:
+        words = [(reason.column, word) for word in reason.value.split() if reason.column in texts]
+        if seen.isdisjoint(words):
+            seen.update(words)
+            yield reason
+
+
+def _column_odds(
+    model: Model, rows: Rows, favoured: Offsets, against: Offsets, threads: int
+) -> dict[str, Floats]:
+    """The log odds that each column's cells give, in all the sources that are not terms."""
+    every, odds = np.arange(rows.size), dict[str, Floats]()
+    for feature, evidence in model.sources():
+        if not evidence.lexicon():
+            for column, log in by_column(feature, evidence, rows, threads):
+                ratio = log_ratio(log[every, favoured], log[every, against])
+                odds[column] = odds.get(column, 0) + ratio
+    return odds
+
+
+def _cell_reasons(source: int, odds: Floats) -> _Found:
+    rows = np.flatnonzero(odds > _NEGLIGIBLE)
+    return _Found(rows, np.full(len(rows), source), np.empty(len(rows), object), odds[rows])
+
+
+def _term_reasons(
     lexicons: list[Lexicon],
-    groups: list[list[Evidence]],
     step: int,
     rows: Rows,
     favoured: Offsets,
     against: Offsets,
     threads: int,
 ) -> Iterator[_Found]:
-    """Every reason in favour, estimating `step` terms at a time. Lexicons are numbered first."""
+    """Every word and phrase in favour, estimating `step` terms at a time."""
     for number, lexicon in enumerate(lexicons):
         matrix = lexicon.matrix(rows, threads)
         row = matrix.row_of_entries()
@@ -135,14 +168,6 @@ def _candidates(
         selected = np.flatnonzero(odds > _NEGLIGIBLE)
         words = np.array(names, object)[places[selected]]
         yield _Found(row[selected], np.full(len(selected), number), words, odds[selected])
-
-    every = np.arange(rows.size)
-    for number, group in enumerate(groups, len(lexicons)):
-        log = np.sum([evidence.score(rows, threads)[0] for evidence in group], axis=0)
-        odds = log_ratio(log[every, favoured], log[every, against])
-        selected = np.flatnonzero(odds > _NEGLIGIBLE)
-        source = np.full(len(selected), number)
-        yield _Found(selected, source, np.empty(len(selected), object), odds[selected])
 
 
 def _strongest(found: list[_Found], most: int) -> _Found:
