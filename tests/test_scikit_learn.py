@@ -1,20 +1,23 @@
 """Agreement with scikit-learn's classifiers, and life among its tools."""
 
+import pickle
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 from scipy import sparse
-from sklearn import naive_bayes
+from sklearn import config_context, naive_bayes
 from sklearn.base import clone
 from sklearn.datasets import load_iris, load_wine
+from sklearn.ensemble import VotingClassifier
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from naively import NaiveBayes
+from naively import NaiveBayes, NaivelyError
 
 random = np.random.default_rng(0)
 LABELS = np.arange(120) % 3
@@ -92,6 +95,64 @@ def test_grid_search_over_a_pipeline():
 def test_cross_validation():
     X, y = load_iris(return_X_y=True)
     assert cross_val_score(NaiveBayes(), X, y, cv=3).mean() > 0.9
+
+
+def test_predictions_are_the_values_of_y_even_when_padded():
+    y = np.array([" <=50K", " >50K", "none "])[LABELS]
+    scores = [cross_val_score(NaiveBayes(plain=True), TEXTS, each, cv=2) for each in (y, LABELS)]
+    accuracy = cross_val_score(NaiveBayes(plain=True), TEXTS, y, cv=2, scoring="accuracy")
+    assert accuracy.tolist() == scores[0].tolist() == scores[1].tolist()
+
+
+def test_metadata_routing_gives_the_weights_to_fit_and_score():
+    def pipeline(model):
+        return clone(make_pipeline(CountVectorizer(), model))
+
+    direct = NaiveBayes(plain=True).fit(TEXTS, LABELS, WEIGHTS)
+    with config_context(enable_metadata_routing=True):
+        routed = pipeline(NaiveBayes(plain=True)).fit(TEXTS, LABELS, sample_weight=WEIGHTS)
+        assert routed.score(TEXTS, LABELS) == direct.score(TEXTS, LABELS)
+        weighted = routed.score(TEXTS, LABELS, sample_weight=WEIGHTS)
+        assert weighted == pytest.approx(direct.score(TEXTS, LABELS, WEIGHTS))
+        aliased = pipeline(NaiveBayes(plain=True).set_fit_request(sample_weight="cost"))
+        aliased.fit(TEXTS, LABELS, cost=WEIGHTS)
+    np.testing.assert_allclose(aliased.predict_proba(TEXTS), direct.predict_proba(TEXTS))
+
+
+def test_declared_classes_keep_their_columns():
+    first = LABELS == 1
+    ours, theirs = NaiveBayes(plain=True, columns="counts"), naive_bayes.MultinomialNB()
+    model = clone(ours).partial_fit(COUNTS[first], LABELS[first], classes=[0, 1, 2])
+    assert model.classes_.tolist() == [0, 1, 2]
+    assert model.predict_proba(COUNTS[:1]).tolist() == [[0, 1, 0]]
+    assert model.fit(COUNTS[first], LABELS[first]).classes_.tolist() == [1]
+
+    ours, theirs = OneVsRestClassifier(ours), OneVsRestClassifier(theirs)
+    for rows in (LABELS < 2, LABELS == 2):
+        ours.partial_fit(COUNTS[rows], LABELS[rows], classes=[0, 1, 2])
+        theirs.partial_fit(COUNTS[rows], LABELS[rows], classes=[0, 1, 2])
+        with np.errstate(divide="ignore"):
+            np.testing.assert_allclose(ours.predict_proba(COUNTS), theirs.predict_proba(COUNTS))
+
+
+@pytest.mark.filterwarnings("ignore:divide by zero")
+def test_a_class_without_weight_keeps_its_column_in_a_vote():
+    voters = [("ours", NaiveBayes()), ("theirs", naive_bayes.MultinomialNB())]
+    vote = VotingClassifier(voters, voting="soft")
+    probabilities = vote.fit(COUNTS, LABELS, sample_weight=1.0 * (LABELS != 1)).predict_proba(
+        COUNTS
+    )
+    assert probabilities.any(axis=0).tolist() == [True, False, True]
+
+
+def test_the_default_prior_follows_like_and_a_chosen_one_must_match():
+    uniform = NaiveBayes(plain=True, prior="uniform").fit(TEXTS, LABELS)
+    default = NaiveBayes(like=uniform)
+    copies = clone(default), pickle.loads(pickle.dumps(default)), NaiveBayes(**default.get_params())
+    for model in copies:
+        assert model.fit(TEXTS[:4], LABELS[:4]).predict_one("").probability == pytest.approx(1 / 3)
+    with pytest.raises(NaivelyError, match="prior cannot be set together with like"):
+        clone(NaiveBayes(like=uniform, prior="empirical")).fit(TEXTS, LABELS)
 
 
 def test_a_clone_keeps_the_model_that_it_is_like():

@@ -8,21 +8,24 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, Self, TypedDict, TypeVar, Unpack, overload
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypedDict, TypeVar, Unpack, cast, overload
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from naively import fitting, inputs, scoring, store
+from naively import fitting, inputs, scikit_learn, scoring, store
 from naively.arrays import Floats
 from naively.engines.frames import as_distributed
 from naively.errors import NaivelyError, not_fitted
 from naively.model import Model, Row
-from naively.options import Options, PriorRule, TextModel, thread_count
+from naively.options import Label, Options, PriorRule, TextModel, thread_count
+from naively.scikit_learn import Request
 from naively.scoring import Prediction
+from naively.tally.classes import Classes
 from naively.training import updates
-from naively.training.pipeline import Task
+from naively.training.pipeline import Task, check_like
 
 if TYPE_CHECKING:
     from naively.deciding.costs import Costs
@@ -38,6 +41,8 @@ class _Partitioned(Protocol):
 
 
 _Frame = TypeVar("_Frame", bound=_Partitioned)
+# Equal to "empirical" but a separate object, so that `like` can tell the default from a choice.
+_DEFAULT_PRIOR = cast("PriorRule", "EMPIRICAL".lower())
 
 
 class DecideKeywords(TypedDict, total=False):
@@ -115,6 +120,9 @@ class NaiveBayes:
     """
 
     _fitted: Model | None = None
+    # Classes that keep their column in `predict_proba`, even while they have no rows.
+    _declared: tuple[Label, ...] = ()
+    _requests: Mapping[str, Request] = MappingProxyType({})
 
     def __init__(
         self,
@@ -123,7 +131,7 @@ class NaiveBayes:
         columns: str | Mapping[Any, str] | None = None,
         text_model: TextModel | None = None,
         smoothing: float | None = None,
-        prior: PriorRule | Mapping[Any, float] = "empirical",
+        prior: PriorRule | Mapping[Any, float] = _DEFAULT_PRIOR,
         ngrams: int | None = None,
         stop_words: Collection[str] | str | os.PathLike[str] | None = None,
         min_count: int | None = None,
@@ -162,7 +170,8 @@ class NaiveBayes:
         sample_weight : array-like or str, optional
             One weight for each row, or for Dask and Spark a column's name. By default, 1 each.
         """
-        self._fitted = fitting.fit(self._task(X, complete=True), X, y, sample_weight)
+        model = fitting.fit(self._task(X, complete=True), X, y, sample_weight)
+        self._fitted, self._declared = model, fitting.weightless_classes(model, y, sample_weight)
         return self
 
     def partial_fit(
@@ -171,15 +180,19 @@ class NaiveBayes:
         """Learn these rows too. `X`, `y` and `sample_weight` are as in `fit`.
 
         On an unfitted model, the first call fixes the columns, and leaves tuning to `tune`.
-        `classes` is only for scikit-learn's callers, since a new class may come at any time.
+        A new class may come at any time. Those listed in `classes` are in `classes_` from now on,
+        with probability 0 until they have rows.
         """
+        listed = () if classes is None else fitting.classes_in(classes, "classes")
         if self._fitted is None:
             self._fitted = fitting.fit(self._task(X, complete=False), X, y, sample_weight)
-            return self
-        data = fitting.update_data(self._model, X, y, sample_weight, self.n_jobs)
-        counts = updates.to_learn(self._model, *data)
-        with updates.uninterrupted():
-            self._fitted = updates.add(self._model, counts)
+        else:
+            data = fitting.update_data(self._model, X, y, sample_weight, self.n_jobs)
+            model, counts = updates.to_learn(self._model, *data)
+            with updates.uninterrupted():
+                self._fitted = updates.add(model, counts)
+        weightless = fitting.weightless_classes(self._model, y, sample_weight)
+        self._declared = tuple(dict.fromkeys((*self._declared, *listed, *weightless)))
         return self
 
     def forget(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -218,11 +231,11 @@ class NaiveBayes:
 
         A Dask or Spark DataFrame gives a lazy frame of its kind, with a column `p_CLASS` for each.
         """
-        return scoring.predict_proba(self._model, X, self.n_jobs)
+        return scoring.predict_proba(self._model, X, self._classes, self.n_jobs)
 
     def predict_log_proba(self, X: Any) -> Floats:
         """The natural logarithm of `predict_proba(X)`, computed without underflow."""
-        return scoring.predict_log_proba(self._model, X, self.n_jobs)
+        return scoring.predict_log_proba(self._model, X, self._classes, self.n_jobs)
 
     def predict_one(self, row: Row) -> Prediction:
         """The prediction for one `row`: a dict, a list, or a text for a model of one text column.
@@ -356,7 +369,7 @@ class NaiveBayes:
     @property
     def classes_(self) -> NDArray[Any]:
         """The labels, sorted, in the type that they were given in."""
-        return scoring.class_array(self._model)
+        return scoring.class_array(self._classes)
 
     @property
     def n_features_in_(self) -> int:
@@ -382,6 +395,22 @@ class NaiveBayes:
         vars(self).update(options)
         return self
 
+    def get_metadata_routing(self) -> Any:
+        """For scikit-learn's metadata routing. By default, every method requests the weights."""
+        return scikit_learn.metadata_routing(type(self).__name__, self._requests)
+
+    def set_fit_request(self, sample_weight: Request = True) -> Self:
+        """Say whether metadata routing gives `sample_weight` to `fit`, or under which name."""
+        return self._request("fit", sample_weight)
+
+    def set_partial_fit_request(self, sample_weight: Request = True) -> Self:
+        """As `set_fit_request`, for the `sample_weight` of `partial_fit`."""
+        return self._request("partial_fit", sample_weight)
+
+    def set_score_request(self, sample_weight: Request = True) -> Self:
+        """As `set_fit_request`, for the `sample_weight` of `score`."""
+        return self._request("score", sample_weight)
+
     def __repr__(self) -> str:
         changed = {n: v for n, v in self.get_params().items() if repr(v) != repr(DEFAULTS[n])}
         return f"{type(self).__name__}({', '.join(f'{n}={v!r}' for n, v in changed.items())})"
@@ -390,17 +419,13 @@ class NaiveBayes:
         # The default clone would replace the model in `like` with an unfitted copy.
         options = self.get_params()
         like = options.pop("like")
-        return type(self)(like=like, **copy.deepcopy(options))
+        clone = type(self)(like=like, **copy.deepcopy(options))
+        for method, alias in self._requests.items():
+            clone._request(method, alias)
+        return clone
 
     def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
-
-        return Tags(
-            estimator_type="classifier",
-            target_tags=TargetTags(required=True),
-            classifier_tags=ClassifierTags(),
-            input_tags=InputTags(sparse=True, string=True, allow_nan=True),
-        )
+        return scikit_learn.tags()
 
     def _repr_html_(self) -> str | None:
         # On None, a notebook falls back to the text repr.
@@ -412,7 +437,8 @@ class NaiveBayes:
     def __getstate__(self) -> dict[str, Any]:
         # The model is pickled in its file format, so that later releases can load it.
         saved = {} if self._fitted is None else {"_fitted": store.to_bytes(self._fitted)}
-        return vars(self) | saved
+        changed = {n: v for n, v in vars(self).items() if v is not _DEFAULT_PRIOR}
+        return changed | saved
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A pickle of an earlier release lacks the options that were added since.
@@ -425,6 +451,14 @@ class NaiveBayes:
         if self._fitted is None:
             raise not_fitted()
         return self._fitted
+
+    @property
+    def _classes(self) -> Classes:
+        return self._model.classes.including(self._declared)
+
+    def _request(self, method: str, alias: Request) -> Self:
+        self._requests = {**self._requests, method: alias}
+        return self
 
     def _task(self, X: Any, *, complete: bool) -> Task:
         task = task_of(self.get_params(), distributed=bool(as_distributed(X)))
@@ -440,7 +474,11 @@ def task_of(options: Mapping[str, Any], *, distributed: bool = False) -> Task:
     like = rest.pop("like", None)
     threads = thread_count(rest.pop("n_jobs", None), distributed=distributed)
     checked = Options.checked(rest)
-    return Task(None, None, checked, threads, None if like is None else model_of(like))
+    if like is not None:
+        like = model_of(like)
+        given = [n for n, value in rest.items() if value is not None and value is not DEFAULTS[n]]
+        check_like(like, checked, {*given, *checked.chosen()})
+    return Task(None, None, checked, threads, like)
 
 
 def classifier_of(model: Model) -> NaiveBayes:

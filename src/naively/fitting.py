@@ -1,17 +1,23 @@
 """Training and updating from `X` and `y`, on this machine or on the cluster that holds `X`."""
 
+from collections.abc import Sized
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from naively.engines.frames import as_distributed, refuse_distributed, target_columns
 from naively.errors import NaivelyError
 from naively.inputs import labelled_for
 from naively.model import Model
-from naively.options import thread_count
-from naively.schema import Schema
-from naively.sources import from_memory, with_target
+from naively.options import Label, thread_count
+from naively.schema import Rows, Schema
+from naively.schema.labels import distinct_labels
+from naively.sources import Batch, from_memory, with_target
+from naively.sources.cells import cut, simplified
+from naively.sources.targets import as_column
 from naively.training import updates
 from naively.training.data import Data, Local
 from naively.training.pipeline import Task, train, train_locally
@@ -29,6 +35,22 @@ def fit(task: Task, X: Any, y: Any, sample_weight: Any) -> Model:
             "For a file or a table with its labels in a column, call naively.train(data, label).",
         )
     return train_locally(with_target(from_memory(X), y, sample_weight), task)
+
+
+def weightless_classes(model: Model, y: Any, sample_weight: Any) -> tuple[Label, ...]:
+    """The classes in `y` that the model lacks, because all their rows weigh nothing."""
+    if sample_weight is None or isinstance(y, str) or not isinstance(y, Sized):
+        return ()
+    flat = np.asarray(y).ravel() if getattr(y, "ndim", 1) > 1 else y
+    labels = classes_in(flat, "y", model.schema.missing)
+    return tuple(compress(labels, model.classes.find(labels) < 0))
+
+
+def classes_in(labels: Any, name: str, missing: tuple[str, ...] = ()) -> list[Label]:
+    """The distinct values of `labels`, read as the labels of rows are."""
+    cells = as_column(labels, name)
+    batch = Batch({}, len(cells), ragged=True, labels=simplified(cut(cells, 0, len(cells))))
+    return distinct_labels(Rows(Schema((), None, missing=missing), batch))
 
 
 def tune(model: Model, X: Any, y: Any, sample_weight: Any, n_jobs: int | None) -> Model:

@@ -12,6 +12,7 @@ from naively.engines.frames import refuse_distributed
 from naively.errors import Message, NaivelyError, Option
 from naively.model import Model
 from naively.sources import Source, from_memory, with_target
+from naively.sources.targets import with_weights
 
 if TYPE_CHECKING:
     from naively.sources.files import Files
@@ -54,8 +55,8 @@ def rows_for(model: Model, X: Any) -> Source:
 def labelled_for(model: Model, X: Any, y: Any, sample_weight: Any = None) -> Source:
     """Rows with labels: those in `y`, or else those in the model's own label column."""
     refuse_distributed(y, sample_weight)
-    if y is None and sample_weight is None and model.schema.label is not None:
-        return _source(X, [model.schema.label])
+    if y is None and model.schema.label is not None:
+        return with_weights(_source(X, [model.schema.label]), sample_weight)
     return with_target(rows_for(model, X), y, sample_weight)
 
 

@@ -15,6 +15,7 @@ from naively.model import Model, Posterior, Row
 from naively.options import Label, thread_count
 from naively.schema.labels import labelled
 from naively.sources import Source
+from naively.tally.classes import Classes
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,19 +44,25 @@ def predict(model: Model, X: Any, n_jobs: int | None) -> Any:
     if as_distributed(X):
         return decide(model, X, n_jobs)
     winners = [posterior.winners for posterior in _posteriors(model, X, n_jobs)]
-    return class_array(model)[np.concatenate([np.empty(0, np.intp), *winners])]
+    return class_array(model.classes)[np.concatenate([np.empty(0, np.intp), *winners])]
 
 
-def predict_proba(model: Model, X: Any, n_jobs: int | None) -> Any:
+def predict_proba(model: Model, X: Any, classes: Classes, n_jobs: int | None) -> Any:
     if as_distributed(X):
         return decide(model, X, n_jobs, proba=True)
-    log = predict_log_proba(model, X, n_jobs)
+    log = predict_log_proba(model, X, classes, n_jobs)
     return np.exp(log, out=log)
 
 
-def predict_log_proba(model: Model, X: Any, n_jobs: int | None) -> Floats:
+def predict_log_proba(model: Model, X: Any, classes: Classes, n_jobs: int | None) -> Floats:
+    """One column for each of `classes`. Those that the model has not learned are impossible."""
     logs = [posterior.log for posterior in _posteriors(model, X, n_jobs)]
-    return np.concatenate([np.empty((0, len(model.classes))), *logs])
+    log = np.concatenate([np.empty((0, len(model.classes))), *logs])
+    if classes == model.classes:
+        return log
+    padded = np.full((len(log), len(classes)), -np.inf)
+    padded[:, classes.find(model.classes)] = log
+    return padded
 
 
 def predict_one(model: Model, row: Row) -> Prediction:
@@ -91,9 +98,9 @@ def accuracy(model: Model, source: Source, threads: int) -> float:
     return float(right / total)
 
 
-def class_array(model: Model) -> NDArray[Any]:
+def class_array(classes: Classes) -> NDArray[Any]:
     """The classes in a native dtype where that keeps their values, and otherwise as objects."""
-    labels = model.classes.labels
+    labels = classes.labels
     kinds = set(map(type, labels))
     array = np.array(labels, object if len(kinds) > 1 or str in kinds else None)
     return array if array.tolist() == list(labels) else np.array(labels, object)

@@ -52,8 +52,8 @@ def test_a_model_fitted_to_y_still_has_no_label_column(from_y):
 
 
 def test_a_model_still_knows_that_a_column_was_empty(from_y):
-    with pytest.raises(naively.NaivelyError, match="remark"):
-        from_y.partial_fit([X[0] | {"remark": "urgent"}], Y[:1])
+    assert "remark" not in from_y._model.schema.used
+    assert "remark" in from_y.partial_fit([X[0] | {"remark": "urgent"}], Y[:1])._model.schema.used
 
 
 def test_a_model_trained_on_a_label_column_learns_from_that_column():

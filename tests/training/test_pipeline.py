@@ -90,7 +90,7 @@ def test_a_row_with_no_label_is_skipped_and_counted():
 
 
 def test_near_twin_labels_are_named():
-    with pytest.warns(NaivelyWarning, match="'Billing' and 'billing'"):
+    with pytest.warns(NaivelyWarning, match="'Billing' and 'billing '"):
         fit(["x", "y"], ["Billing", "billing "], "text")
 
 

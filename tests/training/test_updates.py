@@ -215,3 +215,10 @@ def test_a_huge_weight_is_forgotten_exactly_or_not_at_all(plain, kept, heavy):
 def test_a_heavy_class_can_leave():
     model = NaiveBayes(plain=True).fit(["red", "blue"], ["a", "b"], sample_weight=[1e20, 1])
     assert model.forget(["red"], ["a"], sample_weight=[1e20]).classes_.tolist() == ["b"]
+
+
+@pytest.mark.parametrize("weight", [2, np.int64(2), np.float32(2), np.array(2), [2, 2]])
+def test_rows_that_hold_their_labels_take_weights(weight):
+    rows = [{"size": "small", "team": "a"}, {"size": "large", "team": "b"}]
+    model = naively.train(rows, "team", plain=True).partial_fit(rows, sample_weight=weight)
+    assert model._model.tally == naively.train(rows * 3, "team", plain=True)._model.tally

@@ -58,7 +58,7 @@ def _learn(given: Namespace) -> None:
     """Add rows to a model."""
 
     def change(model: Model, source: Source, schema: Schema, threads: int) -> Model:
-        return updates.add(model, updates.to_learn(model, Local(source), schema, threads))
+        return updates.add(*updates.to_learn(model, Local(source), schema, threads))
 
     _update(given, "Learning", change)
 

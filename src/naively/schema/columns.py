@@ -33,6 +33,11 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
     # True when the first rows held only empty cells or only zeros, so that the kind is a guess.
     blank: bool = False
 
+    @property
+    def is_awaited(self) -> bool:
+        """Whether the column is ignored only because it has had no value yet."""
+        return self.blank and self.kind == "ignore"
+
 
 class Schema(msgspec.Struct, frozen=True, dict=True):
     """The columns of the training data, in order, apart from the label and the weight."""
@@ -49,6 +54,8 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
     matrix_width: int | None = None
     # True when the user said that the label is a category, whatever it looks like.
     label_asked: bool = False
+    # True when the model was begun on the first rows of a stream, whose dicts may gain keys.
+    streamed: bool = False
 
     def names(self, kind: Kind) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns if column.kind == kind)

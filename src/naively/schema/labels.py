@@ -69,6 +69,11 @@ def labelled(rows: Rows) -> Labelled:
     return Labelled(rows, codes, weights, list(compress(values, used)), kept, unlabelled)
 
 
+def distinct_labels(rows: Rows) -> list[Label]:
+    """The labels of all the rows, even of those that weigh nothing."""
+    return _read_labels(rows)[1]
+
+
 def _read_labels(rows: Rows) -> tuple[Ids, list[Label]]:
     """Each row's index into the distinct labels, or -1; and those labels."""
     batch, (cells, name) = rows.batch, _label_cells(rows)
@@ -82,9 +87,11 @@ def _read_labels(rows: Rows) -> tuple[Ids, list[Label]]:
     texts = [canonical(value) for value in values]
     column = merged(codes, texts, rows.schema.missing)
     first = dict(zip(reversed(texts), reversed(values), strict=True))
-    # If a label occurs in several Unicode forms, NFC is kept, whatever the order of the rows.
-    first |= {v: v for v, text in zip(values, texts, strict=True) if v == text and not v.isascii()}
-    labels = [_as_label(first[text]) for text in column.values]
+    # Of a label's padded and Unicode forms, the canonical one is kept, whatever the row order.
+    for value, text in zip(values, texts, strict=True):
+        if value == text and (not text.isascii() or _is_padded(first[text])):
+            first[text] = value
+    labels = [_as_label(first[text], as_given=name is None) for text in column.values]
     for code, label in enumerate(labels):
         if isinstance(label, float) and math.isinf(label):
             raise NaivelyError(
@@ -181,8 +188,15 @@ def _describe(column: str | None, argument: str) -> str:
     return argument if column is None else f"column {shown(column)}"
 
 
-def _as_label(value: Any) -> Label:
-    return value if isinstance(value, bool | int | float) else spell(value).strip()
+def _is_padded(value: Any) -> bool:
+    return isinstance(value, str) and value != value.strip()
+
+
+def _as_label(value: Any, *, as_given: bool) -> Label:
+    """A string of `y` keeps its padding, so that predictions compare equal to `y`."""
+    if isinstance(value, bool | int | float):
+        return value
+    return spell(value) if as_given else spell(value).strip()
 
 
 def _missing_label(texts: list[str]) -> int | None:

@@ -97,7 +97,7 @@ class Rows:
 
     def cell(self, name: str, row: int) -> str:
         """A cell as text, for display."""
-        return text_at(self._cells(name), row)
+        return text_at(self.cells(name), row)
 
     def check_kinds(self) -> None:
         """Raises KindError for a cell that scoring can ignore, but that training must not lose.
@@ -115,16 +115,16 @@ class Rows:
             if isinstance(batch.matrix, Sparse) and self.schema.matrix_width is None:
                 late.check_width(batch.matrix, self.schema.width)
         except CellError as error:
-            raise self._kind_error(error) from None
+            raise self.kind_error(error) from None
 
     def _check_inferred(self, column: Column) -> None:
         name, missing = column.name, self.schema.missing
-        if column.blank and column.kind == "ignore":
-            late.check_empty(name, self._cells(name), missing)
+        if column.is_awaited:
+            late.check_empty(name, self.cells(name), missing)
         elif column.kind == "binary":
             self._read["numbers", name] = self._parse(column)
         elif column.kind == "number" and self.batch.matrix is None:
-            late.check_unpadded(name, self._cells(name), missing)
+            late.check_unpadded(name, self.cells(name), missing)
 
     def cached(self, form: str, name: str, read: Callable[[str], _Read]) -> _Read:
         """`read(name)`, computed once for each form and name."""
@@ -132,16 +132,16 @@ class Rows:
             try:
                 self._read[form, name] = read(name)
             except CellError as error:
-                raise self._kind_error(error) from None
+                raise self.kind_error(error) from None
         result: _Read = self._read[form, name]
         return result
 
-    def _kind_error(self, cell: CellError) -> KindError:
+    def kind_error(self, cell: CellError) -> KindError:
         error = KindError(*cell.located(self.batch))
         error.batch = self.batch.take([cell.row])
         return error
 
-    def _cells(self, name: str) -> Cells:
+    def cells(self, name: str) -> Cells:
         key = self._keys.get(name)
         if key is None:
             return [""] * self.size
@@ -155,7 +155,7 @@ class Rows:
 
     def _texts(self, name: str) -> Cells:
         try:
-            return as_texts(_flat(name, self._cells(name)), self.schema.missing)
+            return as_texts(_flat(name, self.cells(name)), self.schema.missing)
         except pa.ArrowInvalid as error:
             message = f"{self.batch.origin}: column {shown(name)} is damaged: {error}"
             raise NaivelyError(message) from None
@@ -175,10 +175,10 @@ class Rows:
         key, missing = self._keys.get(column.name), self.schema.missing
         if isinstance(key, int):
             return checked(without_missing(self._column(key), missing), column)
-        return parse(_flat(column.name, self._cells(column.name)), column, missing)
+        return parse(_flat(column.name, self.cells(column.name)), column, missing)
 
     def _categories(self, name: str) -> Coded:
-        return coded(_flat(name, self._cells(name)), self.schema.missing)
+        return coded(_flat(name, self.cells(name)), self.schema.missing)
 
     def _bag(self, _: str) -> Matrix:
         schema, matrix = self.schema, self.batch.matrix

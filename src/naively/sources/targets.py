@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -22,10 +23,19 @@ def with_target(source: Source, y: Any, sample_weight: Any = None) -> Source:
     """The source with `y` as the labels of its batches, and `sample_weight` as their weights."""
     if y is None:
         raise NaivelyError("NaiveBayes requires y to be passed, but the target y is None.")
-    labels = _as_column(y, "y")
-    if isinstance(sample_weight, int | float):
-        sample_weight = np.full(len(labels), sample_weight)
-    weights = None if sample_weight is None else _as_column(sample_weight, "sample_weight")
+    return _attach(source, as_column(y, "y"), sample_weight)
+
+
+def with_weights(source: Source, sample_weight: Any) -> Source:
+    """The source with `sample_weight` as the weights of rows that hold their own labels."""
+    return source if sample_weight is None else _attach(source, None, sample_weight)
+
+
+def _attach(source: Source, labels: Any, weights: Any) -> Source:
+    if isinstance(weights, Real | np.bool_) or getattr(weights, "shape", None) == ():
+        weights = float(weights)
+    elif weights is not None:
+        weights = as_column(weights, "sample_weight")
     attached = _Attached(source, labels, weights, source.name, source.repeatable)
     if hasattr(source, "size"):
         attached.check_length(source.size, at_end=True)
@@ -36,6 +46,7 @@ def with_target(source: Source, y: Any, sample_weight: Any = None) -> Source:
 class _Attached:
     source: Source
     labels: Any
+    # One weight for each row, or a float for them all.
     weights: Any
     name: str
     repeatable: bool
@@ -45,17 +56,14 @@ class _Attached:
         for batch in self.source.batches():
             stop = start + batch.size
             self.check_length(stop, at_end=False)
-            labels, weights = (
-                None if cells is None else simplified(cut(cells, start, stop))
-                for cells in (self.labels, self.weights)
-            )
+            labels, weights = (_part(cells, start, stop) for cells in (self.labels, self.weights))
             yield replace(batch, labels=labels, weights=weights)
             start = stop
         self.check_length(start, at_end=True)
 
     def check_length(self, rows: int, *, at_end: bool) -> None:
         for name, cells in ("y", self.labels), ("sample_weight", self.weights):
-            if cells is not None and (len(cells) < rows or (at_end and len(cells) > rows)):
+            if isinstance(cells, Sized) and (len(cells) < rows or (at_end and len(cells) > rows)):
                 raise NaivelyError(
                     f"X has {'' if at_end else 'at least '}{rows:,} rows but {name} has "
                     f"{len(cells):,} values: inconsistent numbers of samples.",
@@ -63,7 +71,13 @@ class _Attached:
                 )
 
 
-def _as_column(values: Any, name: str) -> Any:
+def _part(cells: Any, start: int, stop: int) -> Any:
+    if isinstance(cells, float):
+        return to_cells(np.full(stop - start, cells))
+    return None if cells is None else simplified(cut(cells, start, stop))
+
+
+def as_column(values: Any, name: str) -> Any:
     if hasattr(values, "__array__") and not hasattr(values, "__len__"):
         values = np.asarray(values)
     if isinstance(values, str | bytes | Mapping | set) or not isinstance(values, Iterable):

@@ -158,14 +158,15 @@ def _emptied(held: Floats, taken: Floats) -> Mask:
     """For each class, whether subtracting `taken` leaves nothing, to within rounding."""
     is_exact = (held < 2**53) & (held % 1 == 0) & (taken % 1 == 0)
     residue = np.where(is_exact, 0, held * 2**-48)
-    return np.asarray(np.atleast_2d(held - taken <= residue).all(axis=0))
+    return held - taken <= residue
 
 
 def _left_over(part: Any, taken: Any, leaving: Mask) -> Mask:
     """Which classes would keep some count in `part`."""
     held = part.totals()
     if held[..., leaving].max(initial=0) < _ROUNDING_FROM:
-        return ~_emptied(held, taken.totals())
+        # The tallies may differ in their groups of terms, so only their sums are compared.
+        return ~_emptied(*(np.atleast_2d(each).sum(axis=0) for each in (held, taken.totals())))
     # Rounding in a large total can hide a small count, so subtract on a copy and see.
     trial = copy.deepcopy(part)
     trial.subtract(taken)

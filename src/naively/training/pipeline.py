@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 
@@ -96,6 +96,17 @@ def check_named_classes(options: Options, classes: Classes) -> None:
         check_named(Option("prior"), (label for label, _ in options.prior), classes)
 
 
+def check_like(like: Model, options: Options, given: Collection[str]) -> None:
+    """Refuse a model that cannot be the `like` of a task with these `given` options."""
+    if like.compact:
+        fix = Message("Give the full model as {like}.")
+        raise NaivelyError("A compact model can only predict.", fix)
+    for name in sorted(given):
+        if getattr(options, name) != getattr(like.options, name):
+            cause = "{} cannot be set together with {like}, whose model decides it."
+            raise NaivelyError(Message(cause, Option(name)), "Leave one of them out.")
+
+
 def _train_afresh(data: Data, task: Task) -> Model:
     head = first_look(data)
 
@@ -112,7 +123,7 @@ def _schema(rows: Batch, task: Task) -> Schema:
     if task.like:
         return _schema_like(task.like, task)
     options = task.options
-    return infer_schema(
+    schema = infer_schema(
         rows,
         label=task.label,
         weight=task.weight,
@@ -120,6 +131,7 @@ def _schema(rows: Batch, task: Task) -> Schema:
         missing=options.missing,
         plain=options.plain,
     )
+    return msgspec.structs.replace(schema, streamed=not task.complete)
 
 
 def _schema_like(like: Model, task: Task) -> Schema:
@@ -161,13 +173,6 @@ def _train_tuned(data: Data, schema: Schema, task: Task) -> Model:
 
 
 def _train_like(data: Data, task: Task, like: Model) -> Model:
-    if like.compact:
-        fix = Message("Give the full model as {like}.")
-        raise NaivelyError("A compact model can only predict.", fix)
-    for name in task.options.chosen():
-        if getattr(task.options, name) != getattr(like.options, name):
-            cause = "{} cannot be set together with {like}, whose model decides it."
-            raise NaivelyError(Message(cause, Option(name)), "Leave one of them out.")
     schema = _schema_like(like, task)
     tally = count(data, schema, like.tally.plan, like.options.max_terms, task.threads).tally
     tuning = msgspec.structs.replace(

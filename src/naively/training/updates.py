@@ -20,6 +20,7 @@ from naively.sources.batch import Source
 from naively.tally.classes import Classes
 from naively.tally.tally import Tally
 from naively.training.data import Data, Local, spooled
+from naively.training.late_columns import extended, late_columns, with_columns
 from naively.training.passes import count, draw, nothing_to_learn
 from naively.training.pipeline import warn_of_twins
 from naively.tuning.leave_one_out import summarise
@@ -30,10 +31,17 @@ _COUNTING_OPTIONS = ("plain", "text_model", "ngrams", "stop_words")
 _FAIR_SAMPLE = 1000
 
 
-def to_learn(model: Model, data: Data, schema: Schema, threads: int) -> Tally:
-    """The counts to `add` for rows whose label and weight `schema` names."""
+def to_learn(model: Model, data: Data, schema: Schema, threads: int) -> tuple[Model, Tally]:
+    """The arguments of `add`, for rows whose label and weight `schema` names.
+
+    The model is extended by any column that has its first values in these rows.
+    """
     _check_not_compact(model, "learn")
-    return count(data, schema, model.tally.plan, model.options.max_terms, threads).tally
+    may_grow = schema.streamed or any(column.is_awaited for column in schema.columns)
+    if may_grow and (head := data.head()) and (late := late_columns(schema, head)):
+        schema = with_columns(schema, late)
+        model = extended(model, schema, head, threads)
+    return model, count(data, schema, model.tally.plan, model.options.max_terms, threads).tally
 
 
 def to_forget(model: Model, data: Data, schema: Schema, threads: int) -> Tally:
