@@ -86,9 +86,10 @@ void bind_tokenizer(nb::module_& module) {
   nb::class_<Tokenizer>(module, "Tokenizer")
       .def("__init__",
            [](Tokenizer* self, size_t ngrams, const nb::list& stop_words, bool punctuation,
-              bool markers, size_t opening, size_t stem) {
+              bool markers, size_t opening, size_t stem, bool fold_variants, bool unaccented) {
              new (self)
-                 Tokenizer({ngrams, punctuation, markers, opening, stem}, Texts(stop_words).all());
+                 Tokenizer({ngrams, punctuation, markers, opening, stem, fold_variants, unaccented},
+                           Texts(stop_words).all());
            })
       .def("terms", &list_terms<false>)
       .def("spans", &list_terms<true>);

@@ -120,6 +120,7 @@ void Tokenizer::split(Text text, Document& document) const {
 Tokenizer::Places Tokenizer::locate(Text text, Document& document) const {
   Places places(1);
   document.starts_.resize(2);
+  document.is_ascii_ = false;
   split_unicode(as_utf8(text, document.utf8_), document, &places);
   drop_stop_words(document, &places);
   form_terms(document, &places);
@@ -128,6 +129,7 @@ Tokenizer::Places Tokenizer::locate(Text text, Document& document) const {
 
 void Tokenizer::split_all(Text text, Document& document) const {
   document.starts_.resize(2);
+  document.is_ascii_ = text.encoding != Text::kUcs2;
   if (text.encoding == Text::kUcs2 && text.units <= kPiece) {
     const Span<uint16_t> units{static_cast<const uint16_t*>(text.data), text.units};
     if (split_simple(units, document)) return;
@@ -139,6 +141,7 @@ void Tokenizer::split_all(Text text, Document& document) const {
     while (start > 0 && !is_blank(rest[start - 1])) --start;
     if (start > 0) split_ascii(rest.substr(0, start), document);
     const size_t end = unicode_prefix(rest, ascii);
+    document.is_ascii_ = false;
     const std::string_view piece = rest.substr(start, end - start);
     if (!split_simple(Span<char>{piece.data(), piece.size()}, document)) {
       split_unicode(piece, document, nullptr);
@@ -202,7 +205,7 @@ void Tokenizer::split_ascii(std::string_view text, Document& document) const {
 // simple, it gives up and leaves the document as it was.
 template <class Unit>
 bool Tokenizer::split_simple(Span<Unit> text, Document& document) const {
-  const Simple* const simple = simple_characters();
+  const Simple* const simple = simple_characters(settings_.fold_variants);
   const size_t words = document.starts_.size();
   size_t used = document.starts_.back();
   document.bytes_.resize(used + 4 * text.size + Strings::kPadding);
@@ -239,7 +242,7 @@ bool Tokenizer::split_simple(Span<Unit> text, Document& document) const {
 }
 
 void Tokenizer::split_unicode(std::string_view text, Document& document, Places* places) const {
-  normalise(text, document.characters_);
+  normalise(text, settings_.fold_variants, document.characters_);
   const Span<Character> characters = view(document.characters_);
   const size_t used = document.starts_.back();
   document.bytes_.resize(used + 5 * characters.size + Strings::kPadding);
@@ -295,7 +298,8 @@ void Tokenizer::form_terms(Document& document, Places* places) const {
   for (size_t n = 2; n <= std::min(settings_.ngrams, words); ++n) {
     document.series_.push_back({first, words - n + 1, n});
   }
-  if (settings_.opening == 0 && settings_.stem == 0) return;
+  const bool unaccented = settings_.unaccented && !document.is_ascii_;
+  if (settings_.opening == 0 && settings_.stem == 0 && !unaccented) return;
 
   // Room for every term, so that a token does not move while it is being copied.
   document.bytes_.resize(4 * document.starts_.back() + Strings::kPadding);
@@ -309,6 +313,13 @@ void Tokenizer::form_terms(Document& document, Places* places) const {
     const size_t size = prefix_size(token, settings_.stem);
     if (size == token.size()) continue;
     document.append(token.substr(0, size), {&kStemSign, 1});
+    if (places) places->push_back((*places)[i]);
+  }
+  for (size_t i = 1; unaccented && i <= tokens; ++i) {
+    const std::string_view token = document.word(i);
+    Buffer<char>& bare = document.unaccented_;
+    if (ascii_prefix(token) == token.size() || !without_accents(token, bare)) continue;
+    document.append({bare.data(), bare.size()});
     if (places) places->push_back((*places)[i]);
   }
   document.series_.push_back({tokens + 2, document.words() - (tokens + 2), 1});

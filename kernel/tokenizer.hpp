@@ -14,7 +14,7 @@ constexpr char kStartMarker[] = "<s>", kEndMarker[] = "</s>";
 uint8_t group_of(std::string_view term);
 
 // One document as a row of words, each followed by a space, so that any term is a slice of them:
-// the start marker, the tokens, the end marker, the opening terms and the stems.
+// the start marker, the tokens, the end marker, the openings, the stems and the unaccented words.
 // It is reused from one document to the next, to keep its memory.
 class Document {
  public:
@@ -43,9 +43,10 @@ class Document {
   Buffer<char> bytes_;
   Buffer<size_t> starts_{0};  // the last is where the next word goes
   size_t tokens_ = 0;
+  bool is_ascii_ = true;
   std::vector<Series> series_;
   // Scratch space.
-  Buffer<char> utf8_, lowered_;
+  Buffer<char> utf8_, lowered_, unaccented_;
   Buffer<Character> characters_;
   Buffer<int32_t> stop_ids_;
 };
@@ -56,6 +57,7 @@ class Tokenizer {
     size_t ngrams;
     bool punctuation, markers;
     size_t opening, stem;
+    bool fold_variants, unaccented;
   };
   struct Place {
     uint32_t start, end;

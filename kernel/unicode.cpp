@@ -133,6 +133,90 @@ void compose(Buffer<Character>& text) {
   text.resize(kept);
 }
 
+bool is_accent(char32_t code) { return code >= 0x300 && code <= 0x36F; }
+
+// The letter that stands for all variants of this one.
+char32_t usual_variant(char32_t code) {
+  switch (code) {
+    case 0x131:  // Turkish dotless i, whose capital is I
+      return 'i';
+    case 0x671:  // Arabic alef wasla
+      return 0x627;
+    case 0x629:  // teh marbuta
+      return 0x647;
+    case 0x6A9:  // Persian kaf
+      return 0x643;
+    case 0x649:  // alef maksura
+    case 0x6CC:  // Persian yeh
+      return 0x64A;
+    case 0x901:  // Devanagari candrabindu
+      return 0x902;
+    default:
+      return code;
+  }
+}
+
+constexpr char32_t kBreve = 0x306, kDotAbove = 0x307, kTatweel = 0x640, kNukta = 0x93C;
+
+// Whether writers often leave this character out. `base` is the last one before it that is no mark.
+bool is_optional(char32_t code, Kind kind, char32_t base) {
+  if (is_accent(code)) {
+    const bool greek_or_cyrillic = base >= 0x370 && base <= 0x52F;
+    return greek_or_cyrillic ? code != kBreve : base == 'i' && code == kDotAbove;
+  }
+  const bool hebrew_arabic_or_syriac = code >= 0x590 && code <= 0x74F;
+  return (hebrew_arabic_or_syriac && kind == kMark) || code == kTatweel || code == kNukta;
+}
+
+// Drops the optional marks of decomposed text, and gives each letter its usual variant.
+void merge_variants(Buffer<Character>& text) {
+  size_t kept = 0;
+  char32_t base = ' ';
+  for (Character next : text) {
+    if (is_optional(next.code, next.kind, base)) continue;
+    next.code = usual_variant(next.code);
+    if (next.kind != kMark) base = next.code;
+    text[kept++] = next;
+  }
+  text.resize(kept);
+}
+
+template <bool kFoldVariants>
+const Simple* simple_table() {
+  static const std::vector<Simple> table = [] {
+    const Database& database = tables();
+    std::vector<Simple> simple(kSimpleCodes);
+    Buffer<Character> alone;
+    for (char32_t code = 0; code < kSimpleCodes; ++code) {
+      const uint16_t folding = database[code].folding;
+      const Properties first = database[folding ? kFoldings[folding + 1] : code];
+      if (first.combining_class || first.composes || is_surrogate(code)) continue;
+      char bytes[4] = {};
+      char* end = write_utf8(code, bytes);
+      if (folding || usual_variant(code) != code || code == kTatweel) {
+        normalise({bytes, static_cast<size_t>(end - bytes)}, kFoldVariants, alone);
+        if (alone.size() != 2 || alone[0].code >= kSimpleCodes) continue;
+        end = write_utf8(alone[0].code, bytes);
+      }
+      if (first.kind == kMark || first.kind > kPunctuation) continue;
+      simple[code] = {
+          {bytes[0], bytes[1], bytes[2]}, static_cast<uint8_t>(end - bytes), first.kind};
+    }
+    return simple;
+  }();
+  return table.data();
+}
+
+// What a keyboard without it types for a Latin letter that does not decompose, or nothing.
+std::string_view ascii_spelling(char32_t code) {
+  constexpr std::pair<char32_t, std::string_view> kSpellings[] = {
+      {0xE6, "ae"}, {0x153, "oe"}, {0xF8, "o"}, {0x111, "d"}, {0x127, "h"}, {0x142, "l"}};
+  for (const auto& [letter, spelling] : kSpellings) {
+    if (code == letter) return spelling;
+  }
+  return {};
+}
+
 }  // namespace
 
 std::string_view as_utf8(Text text, Buffer<char>& scratch) {
@@ -155,32 +239,28 @@ bool is_utf8(std::string_view bytes) {
   return true;
 }
 
-const Simple* simple_characters() {
-  static const std::vector<Simple> table = [] {
-    const Database& database = tables();
-    std::vector<Simple> simple(kSimpleCodes);
-    Buffer<Character> alone;
-    for (char32_t code = 0; code < kSimpleCodes; ++code) {
-      const uint16_t folding = database[code].folding;
-      const Properties first = database[folding ? kFoldings[folding + 1] : code];
-      if (first.combining_class || first.composes || is_surrogate(code)) continue;
-      char bytes[4] = {};
-      char* end = write_utf8(code, bytes);
-      if (folding) {
-        normalise({bytes, static_cast<size_t>(end - bytes)}, alone);
-        if (alone.size() != 2 || alone[0].code >= kSimpleCodes) continue;
-        end = write_utf8(alone[0].code, bytes);
-      }
-      if (first.kind == kMark || first.kind > kPunctuation) continue;
-      simple[code] = {
-          {bytes[0], bytes[1], bytes[2]}, static_cast<uint8_t>(end - bytes), first.kind};
-    }
-    return simple;
-  }();
-  return table.data();
+const Simple* simple_characters(bool fold_variants) {
+  return fold_variants ? simple_table<true>() : simple_table<false>();
 }
 
-void normalise(std::string_view text, Buffer<Character>& out) {
+bool without_accents(std::string_view word, Buffer<char>& out) {
+  const Database& database = tables();
+  out.clear();
+  for (const char *at = word.data(), *end = at + word.size(); at < end;) {
+    const char32_t code = read_utf8(at, end);
+    const Properties is = database[code];
+    if (out.empty() && is.kind != kLetter) return false;
+    if (is_accent(code)) continue;
+    const char32_t base = is.folding ? kFoldings[is.folding + 1] : code;
+    const char letter = static_cast<char>(base);
+    const auto spelling = base < 0x80 ? std::string_view(&letter, 1) : ascii_spelling(base);
+    if (spelling.empty()) return false;
+    std::copy(spelling.begin(), spelling.end(), extend(out, spelling.size()));
+  }
+  return true;
+}
+
+void normalise(std::string_view text, bool fold_variants, Buffer<Character>& out) {
   const Database& database = tables();
   // Only a folding can give more characters than it has bytes, and it makes its own room.
   out.resize(text.size() + 1);
@@ -213,6 +293,7 @@ void normalise(std::string_view text, Buffer<Character>& out) {
   }
   *next++ = {' ', origin, kSpace, 0, false};
   out.resize(next - out.data());
+  if (fold_variants) merge_variants(out);
   if (has_marks) {
     order_marks(out);
     compose(out);

@@ -94,10 +94,14 @@ struct Simple {
 };
 constexpr char32_t kSimpleCodes = 0x10000;
 // A table by code, of kSimpleCodes entries.
-const Simple* simple_characters();
+const Simple* simple_characters(bool fold_variants);
 
 // Sets `out` to the text in NFKC, case-folded, without invisible characters, and followed by one
-// space. Bytes that are not UTF-8 become U+FFFD.
-void normalise(std::string_view text, Buffer<Character>& out);
+// space. Bytes that are not UTF-8 become U+FFFD. With `fold_variants`, optional marks are dropped
+// and the variants of a letter become one.
+void normalise(std::string_view text, bool fold_variants, Buffer<Character>& out);
+
+// Sets `out` to a normalised Latin word without its accents. False if it is not such a word.
+bool without_accents(std::string_view word, Buffer<char>& out);
 
 }  // namespace naively

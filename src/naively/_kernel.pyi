@@ -28,6 +28,8 @@ class Tokenizer:
         markers: bool,
         opening: int,
         stem: int,
+        fold_variants: bool,
+        unaccented: bool,
         /,
     ) -> None: ...
     def terms(self, text: str, /) -> list[str]: ...

@@ -19,6 +19,7 @@ PIECES = [
     *"今天，。Ａｶﾞかがーกำ้๑한가\u1112\u1161\u11ab\u11a7ㄱ\U00020000\U0002f800\U00030000",
     *"👎❤👩🏽🇩🇪🏴\u200d\u200d\ufe0f\u200b\u200c\U000e0067\U000e007f",
     *"\ud800\udfff\ufffd\ufeff\ue000\U0010ffff\ufdfa",
+    *"ёйӧѓίΐộøǿœłأیکةـ\u064e\u05b8\u0306\u0307\u0483\u0901",
     "the",
     "Can't",
     "x" * 15,
@@ -37,6 +38,8 @@ tokenizers = st.builds(
     markers=st.booleans(),
     opening=st.sampled_from([0, 2, 100]),
     stem=st.sampled_from([0, 1, 4]),
+    version=st.sampled_from([1, 2]),
+    unaccented=st.booleans(),
 )
 
 # Both sides of the switch from full rows to sparse ones.

@@ -5,6 +5,7 @@ import msgspec
 import pytest
 from hypothesis import given, settings
 
+import naively
 from naively.text.tokenizer import Tokenizer
 from tests.kernel.strategies import SAME_UNICODE, texts, tokenizers
 from tests.text import twin
@@ -37,6 +38,48 @@ SCOTLAND = "🏴\U000e0067\U000e0062\U000e0073\U000e0063\U000e0074\U000e007f"
 )
 def test_tokens(text, expected):
     assert Tokenizer().terms(text) == expected
+
+
+SPELLINGS = [
+    ("iptal", "İptal"),
+    ("kırık", "KIRIK"),
+    ("ακύρωση", "ΑΚΥΡΩΣΗ"),
+    ("ещё", "ЕЩЕ"),
+    ("замок", "за\u0301мок"),
+    ("שלום", "שָׁלוֹם"),
+    ("مرحبا", "مَرْحَـــبًا"),
+    ("إلغاء", "الغاء"),
+    ("كيف", "کیف"),
+    ("خدمة", "خدمه"),
+    ("ज़रूर", "जरूर"),
+    ("हूँ", "हूं"),
+]
+ACCENTED = [("été", "ETE"), ("numero", "número"), ("łódź", "Lodz"), ("şi", "și"), ("cœur", "coeur")]
+
+
+@pytest.mark.parametrize(("one", "other"), SPELLINGS)
+def test_spellings_of_a_word_are_one_token_from_version_2(one, other):
+    assert Tokenizer(version=2).terms(one) == Tokenizer(version=2).terms(other)
+    assert Tokenizer().terms(one) != Tokenizer().terms(other)
+
+
+@pytest.mark.parametrize("words", ["ma má mạ", "año ano", "мой мои", "कम काम", "か が", "ดี ดู"])
+def test_marks_that_make_another_word_are_kept(words):
+    assert Tokenizer(version=2).terms(words) == words.split()
+
+
+def test_a_latin_word_also_counts_without_its_accents():
+    tokenizer = Tokenizer(punctuation=True, unaccented=True)
+    assert tokenizer.terms("Đường ≠ мой a") == ["đường", "≠", "мой", "a", "duong"]
+
+
+def test_a_tuned_model_finds_a_word_in_each_spelling_and_a_plain_one_does_not():
+    learned, asked = map(list, zip(*SPELLINGS, *ACCENTED, strict=True))
+    rows = [{"text": f"{word} x{i}", "y": word} for word in learned for i in range(4)]
+    new = [{"text": word} for word in asked]
+    assert list(naively.train(rows, "y", columns={"text": "text"}).predict(new)) == learned
+    plain = naively.train(rows, "y", columns={"text": "text"}, plain=True)
+    assert len(set(plain.predict(new))) == 1
 
 
 def test_punctuation_marks_are_tokens_on_request():
@@ -79,21 +122,22 @@ def test_kernel_splits_like_the_twin(tokenizer, text):
 
 
 @pytest.mark.skipif(not SAME_UNICODE, reason="this Python has another version of Unicode")
-def test_every_assigned_character_splits_like_the_twin():
+@pytest.mark.parametrize("version", [1, 2])
+def test_every_assigned_character_splits_like_the_twin(version):
     characters = map(chr, range(sys.maxunicode + 1))
     assigned = [each for each in characters if unicodedata.category(each) not in ("Cn", "Co")]
-    tokenizer = Tokenizer(punctuation=True)
-    text = "a".join(assigned)
+    tokenizer = Tokenizer(punctuation=True, version=version, unaccented=version == 2)
+    text = ("a" if version == 1 else "i ").join(assigned)
     expected = twin.terms(tokenizer, text)
     assert tokenizer.terms(text) == expected
     assert tokenizer.terms(unicodedata.normalize("NFD", text)) == expected
 
 
-@pytest.mark.parametrize("punctuation", [True, False])
+@pytest.mark.parametrize(("punctuation", "version"), [(True, 2), (False, 1)])
 @pytest.mark.parametrize("wide", ["", "😀" + " " * 40], ids=["two bytes", "UTF-8"])
-def test_each_character_gives_the_same_tokens_with_and_without_spans(punctuation, wide):
+def test_each_character_gives_the_same_tokens_with_and_without_spans(punctuation, version, wide):
     """Short texts take a fast path, which finding spans never does."""
-    tokenizer = Tokenizer(punctuation=punctuation)
+    tokenizer = Tokenizer(punctuation=punctuation, version=version)
     for character in map(chr, range(0x10000)):
         text = wide + character.join(["я", "e'", "", "中", "가", ""])
         assert tokenizer.terms(text) == [term for _, _, term in tokenizer.spans(text)], text

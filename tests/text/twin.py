@@ -26,6 +26,14 @@ UNSPACED = regex.compile(
 )
 WORDS = r"L[LM]*('L[LM]*)*|SM*|FF?|[ET][TGM]*(JE[TGM]*)*"
 PUNCTUATION = r"|[P']M*"
+OPTIONAL = regex.compile(
+    r"(?<=[\u0370-\u0482\u048a-\u052f]\p{M}*)[\u0300-\u0305\u0307-\u036f]|(?<=i\p{M}*)\u0307"
+    r"|(?=\p{M})[\u0590-\u074f]|\u093c"
+)
+VARIANTS = str.maketrans(
+    "\u0131\u0671\u0629\u06a9\u0649\u06cc\u0901", "i\u0627\u0647\u0643\u064a\u064a\u0902", "\u0640"
+)
+ASCII_SPELLINGS = str.maketrans({"æ": "ae", "œ": "oe", "ø": "o", "đ": "d", "ħ": "h", "ł": "l"})
 
 
 @cache
@@ -48,24 +56,34 @@ def folded(character):
     return unicodedata.normalize("NFKD", lower).replace("ʼ", "'")
 
 
-def normalised(text):
+def normalised(text, version):
     kept = [" "]
     for character in "".join(map(folded, text)):
         stray = kind(character) in "JG" and kind(kept[-1]) not in "ETG"
         if kind(character) != "-" and not stray:
             kept.append(character)
-    return unicodedata.normalize("NFC", "".join(kept))
+    text = "".join(kept)
+    if version >= 2:
+        text = OPTIONAL.sub("", text.translate(VARIANTS))
+    return unicodedata.normalize("NFC", text)
 
 
-def split(text, punctuation):
-    text = normalised(text)
-    found = regex.finditer(WORDS + PUNCTUATION * punctuation, "".join(map(kind, text)))
+def unaccented(token):
+    """The word without its accents if that leaves only ASCII, or else as it is."""
+    bare = regex.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFD", token))
+    bare = bare.translate(ASCII_SPELLINGS)
+    return bare if bare.isascii() and bare[:1].isalnum() else token
+
+
+def split(tokenizer: Tokenizer, text):
+    text = normalised(text, tokenizer.version)
+    found = regex.finditer(WORDS + PUNCTUATION * tokenizer.punctuation, "".join(map(kind, text)))
     return [text[match.start() : match.end()] for match in found]
 
 
 def tokens(tokenizer: Tokenizer, text):
-    stopped = set(split(" ".join(tokenizer.stop_words), tokenizer.punctuation))
-    return [token for token in split(text or "", tokenizer.punctuation) if token not in stopped]
+    stopped = set(split(tokenizer, " ".join(tokenizer.stop_words)))
+    return [token for token in split(tokenizer, text or "") if token not in stopped]
 
 
 def terms(tokenizer: Tokenizer, text):
@@ -78,7 +96,8 @@ def terms(tokenizer: Tokenizer, text):
     ]
     openings = [f"^{token}" for token in kept[: tokenizer.opening]]
     stems = [f"{token[: tokenizer.stem]}-" for token in kept if 0 < tokenizer.stem < len(token)]
-    return kept + ngrams + openings + stems
+    bare = [word for token in kept if tokenizer.unaccented and (word := unaccented(token)) != token]
+    return kept + ngrams + openings + stems + bare
 
 
 def bag(tokenizer: Tokenizer, text, presence):

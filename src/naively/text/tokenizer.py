@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from naively import _kernel
 from naively.arrays import Mask
 
-# A saved model records this. It goes up whenever any text would give other terms.
-TOKENIZER_VERSION = 1
+# The newest rules. Each Tokenizer names its own, so a saved model keeps splitting as it did.
+TOKENIZER_VERSION = 2
 
 # An n-gram is in group n - 1, and the other two kinds of term come after the longest.
 OPENING_GROUP = _kernel.OPENING_GROUP
@@ -34,9 +34,13 @@ class Tokenizer(msgspec.Struct, frozen=True):
     """How many of the first tokens count once more, as in `^who`."""
     stem: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = 0
     """How many characters of a longer token count as its stem, as in `walk-`; 0 for no stems."""
+    version: Annotated[int, msgspec.Meta(ge=1, le=TOKENIZER_VERSION)] = 1
+    """The rules of normalising. Version 2 drops optional marks and merges letter variants."""
+    unaccented: bool = False
+    """Whether a Latin word with accents also counts without them, as `café` does as `cafe`."""
 
     def terms(self, text: str) -> list[str]:
-        """Every term, with repeats: the tokens, the longer n-grams, the openings, the stems."""
+        """Every term, with repeats: tokens, longer n-grams, openings, stems, unaccented words."""
         return compiled(self).terms(text)
 
     def term_spans(self, text: str) -> list[tuple[int, int, str]]:
@@ -49,7 +53,7 @@ class Tokenizer(msgspec.Struct, frozen=True):
 
     def words_only(self) -> Tokenizer:
         """The tokenizer whose terms are just this one's tokens."""
-        return Tokenizer(stop_words=self.stop_words, punctuation=self.punctuation)
+        return Tokenizer(1, self.stop_words, self.punctuation, version=self.version)
 
 
 def is_derived(groups: NDArray[np.integer]) -> Mask:
@@ -72,4 +76,6 @@ def compiled(tokenizer: Tokenizer) -> _kernel.Tokenizer:
         tokenizer.markers,
         tokenizer.opening,
         tokenizer.stem,
+        tokenizer.version >= 2,
+        tokenizer.unaccented,
     )

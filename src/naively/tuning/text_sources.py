@@ -20,7 +20,7 @@ from naively.schema import Schema
 from naively.tally.bags import Bag, Words, bag_of, term_features
 from naively.tally.feature import Plan
 from naively.tally.tally import Tally
-from naively.text.tokenizer import GROUPS, OPENING_GROUP, STEM_GROUP, Tokenizer
+from naively.text.tokenizer import GROUPS, OPENING_GROUP, STEM_GROUP, TOKENIZER_VERSION, Tokenizer
 from naively.tuning.ngrams import affordable_ngrams
 from naively.tuning.sample import Sample
 from naively.tuning.single_weight import candidate, one_source, ridge_for
@@ -85,7 +85,7 @@ def candidates(model: Model, sample: Sample, threads: int) -> list[Candidate]:
 def _tokenizer(options: Options) -> Tokenizer:
     if options.text_model in _TEXTBOOK_MODELS:
         # One weight for all terms could not mute a kind of term that does harm.
-        return Tokenizer(options.ngrams or 1, options.stop_words)
+        return Tokenizer(options.ngrams or 1, options.stop_words, version=TOKENIZER_VERSION)
     return Tokenizer(
         options.ngrams or _NGRAMS,
         options.stop_words,
@@ -93,6 +93,8 @@ def _tokenizer(options: Options) -> Tokenizer:
         markers=True,
         opening=_OPENING,
         stem=_STEM,
+        version=TOKENIZER_VERSION,
+        unaccented=True,
     )
 
 
