@@ -171,3 +171,10 @@ def test_spans_are_the_tokens_in_order(tokenizer, text):
     assert [token for _, _, token in spans] == twin.tokens(tokenizer, text)
     assert all(0 <= start < end <= len(text) for start, end, _ in spans)
     assert [start for start, _, _ in spans] == sorted(start for start, _, _ in spans)
+
+
+def test_a_word_found_without_its_accents_is_explained_as_written():
+    rows = [{"text": "ete chaud", "y": "a"}, {"text": "hiver froid", "y": "b"}] * 5
+    explanation = naively.train(rows, "y").explain({"text": "Été xyz"})
+    assert [reason.value for reason in explanation.reasons] == ["été"]
+    assert [unused.value for unused in explanation.unused] == ["xyz"]

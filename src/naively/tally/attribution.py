@@ -44,7 +44,9 @@ def to_words(matrix: Sparse, texts: Strings, tokenizer: Tokenizer, tally: TermTa
     owners = numbered(map(without_markers, own.names))[own.owners]
     words, in_texts = _words(tokenizer, texts)
     derived, _ = tally.encode(tokenizer, words, presence=True, threads=1)
-    derived = derived.where(is_derived(tally.groups(derived.indices)))
+    groups = tally.groups(derived.indices)
+    # Beside the word itself, the single words that it gives include its unaccented spelling.
+    derived = derived.where(is_derived(groups) | (groups == 0))
     # One row for each word of each text, holding the terms that are derived from that word.
     pairs = Sparse.of(matrices.take(derived, in_texts.indices.astype(np.int64)))
     pair = pairs.row_of_entries()

@@ -119,9 +119,9 @@ class WordReader:
 
     def unknown(self, row: Rows, known: Ids) -> list[str]:
         """The words of a single row that are not among its `known` terms."""
-        words = self.feature.tokenizer.spans(row.cell(self.feature.column, 0))
-        skipped = set(self.names(known))
-        return list(dict.fromkeys(word for _, _, word in words if word not in skipped))
+        tokenizer, skipped = self.feature.tokenizer, set(self.names(known))
+        words = dict.fromkeys(w for _, _, w in tokenizer.spans(row.cell(self.feature.column, 0)))
+        return [word for word in words if skipped.isdisjoint(tokenizer.spellings(word))]
 
     def attribute(self, rows: Rows, matrix: Sparse) -> Attribution:
         """The words and phrases to which the entries of the rows' `matrix` belong."""

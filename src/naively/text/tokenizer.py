@@ -51,6 +51,10 @@ class Tokenizer(msgspec.Struct, frozen=True):
         """(start, end, token) for each token that is not a stop word."""
         return self.words_only().term_spans(text)
 
+    def spellings(self, token: str) -> list[str]:
+        """The token, and its unaccented spelling if that is counted too."""
+        return [token, *Tokenizer(unaccented=self.unaccented).terms(token)[1:]]
+
     def words_only(self) -> Tokenizer:
         """The tokenizer whose terms are just this one's tokens."""
         return Tokenizer(1, self.stop_words, self.punctuation, version=self.version)
