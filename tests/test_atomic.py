@@ -60,3 +60,21 @@ def test_a_named_pipe_is_written_to_and_not_replaced(tmp_path):
     replace(tmp_path / "pipe", b"new")
     assert os.read(reading, 10) == b"new"
     os.close(reading)
+
+
+@posix
+def test_the_owner_is_kept(saved):
+    if os.geteuid():
+        pytest.skip("only root can give a file to another user")
+    path = saved("old")
+    os.chown(path, 1234, 5678)
+    replace(path, b"new")
+    assert (path.stat().st_uid, path.stat().st_gid) == (1234, 5678)
+
+
+def test_a_read_only_file_is_refused(saved):
+    path = saved("old")
+    path.chmod(0o444)
+    with pytest.raises(NaivelyError, match="read-only"):
+        replace(path, b"new")
+    assert path.read_bytes() == b"old"

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import shutil
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,8 +18,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Give a file that takes the place of `path` once the block ends without an error.
 
     Until then the old file is untouched, and a failure leaves nothing else behind. The old
-    file's permissions are kept, and a symbolic link goes on pointing at the new contents.
+    file's owner and mode are kept, and a symbolic link goes on pointing at the new contents.
     """
+    check_writable(Path(path))
     try:
         if Path(path).exists() and not Path(path).is_file():
             # A device or a pipe has no contents to keep, and renaming would destroy it.
@@ -34,6 +36,12 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         raise NaivelyError(f"Cannot write {path}: {error.strerror or error}.", fix) from error
 
 
+def check_writable(path: Path) -> None:
+    """Refuse a read-only file, which a rename would replace regardless."""
+    if os.path.isfile(path) and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):  # noqa: PTH113
+        raise NaivelyError(f"{path} is read-only.", "Make it writable, or write to another path.")
+
+
 @contextmanager
 def _beside(target: Path) -> Iterator[BinaryIO]:
     # In the same folder, since a rename is only atomic within one file system.
@@ -41,6 +49,7 @@ def _beside(target: Path) -> Iterator[BinaryIO]:
     try:
         with draft.open("xb") as file:
             if target.exists():
+                _copy_owner(target.stat(), draft)
                 shutil.copymode(target, draft)
             yield file
             file.flush()
@@ -48,3 +57,11 @@ def _beside(target: Path) -> Iterator[BinaryIO]:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _copy_owner(old: os.stat_result, draft: Path) -> None:
+    """Only root may give a file to another user, but any member may give it to a group."""
+    if sys.platform != "win32":
+        for user, group in (-1, old.st_gid), (old.st_uid, -1):
+            with suppress(OSError):
+                os.chown(draft, user, group)

@@ -33,7 +33,7 @@ from naively.text.tokenizer import TOKENIZER_VERSION
 
 FORMAT_VERSION = 2
 
-_MAGIC = b"\x89naively"
+MAGIC = b"\x89naively"
 # Magic, format version, tokenizer version, and the sizes of the header and of the unpacked body.
 _PREAMBLE = struct.Struct("<8sIIQQ")
 _DIGEST_SIZE = hashlib.sha256().digest_size
@@ -84,7 +84,7 @@ def to_bytes(model: Model) -> bytes:
         for array in group.values():
             body += bytes(-len(body) % _ALIGNMENT)
             body += np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data
-    preamble = _PREAMBLE.pack(_MAGIC, FORMAT_VERSION, TOKENIZER_VERSION, len(header), len(body))
+    preamble = _PREAMBLE.pack(MAGIC, FORMAT_VERSION, TOKENIZER_VERSION, len(header), len(body))
     content: bytes = preamble + pa.compress(body, "zstd", asbytes=True)
     return content + hashlib.sha256(content).digest()
 
@@ -124,7 +124,7 @@ def load(path: Path) -> Model:
     try:
         with path.open("rb") as file:
             # Checked first, so that a huge file of another kind is not read.
-            start = file.read(len(_MAGIC))
+            start = file.read(len(MAGIC))
             _check_magic(start, str(path))
             return from_bytes(start + file.read(), str(path))
     except OSError as error:
@@ -140,7 +140,8 @@ def locked(path: Path) -> Iterator[None]:
     if not real.parent.is_dir():
         raise _inaccessible(path, "opened", "its folder does not exist")
     try:
-        lock = FileLock(real.with_name(f".{real.name}.lock")).acquire()
+        # Whoever may change the model next must be able to open the lock, whatever the umask.
+        lock = FileLock(real.with_name(f".{real.name}.lock"), mode=0o666).acquire()
     except OSError as error:
         raise _inaccessible(path, "locked", error.strerror) from error
     with lock:
@@ -203,7 +204,7 @@ def _check_sources(header: _Header) -> None:
 
 
 def _check_magic(content: bytes, name: str) -> None:
-    if not content.startswith(_MAGIC):
+    if not content.startswith(MAGIC):
         fix = Message("Give a file that `{}` wrote.", Either("save", "naively train"))
         raise NaivelyError(f"{name} is not a naively model.", fix)
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from naively import load
+from naively import load, store
 
 RED = pytest.approx(9 / 13)
 
@@ -182,3 +182,29 @@ def test_users_text_cannot_act_on_the_terminal(naively):
     for command in ("train odd.csv --label y -o m", "show m", "test m odd.csv"):
         assert "\x1b" not in naively(command).out
     assert "\x1b" not in naively("train odd.csv --label x -o m", status=2).err
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "report m -o weather.csv",
+        "report m -o other",
+        "export m --compact -o weather.csv",
+        "export m --sql sqlite --table t -o other",
+        "train colours.csv --label label -o weather.csv",
+        "learn m colours.csv -o weather.csv",
+        "merge m other -o weather.csv",
+        "predict m colours.csv -o other",
+    ],
+)
+def test_an_output_does_not_replace_a_file_of_another_kind(naively, colours, command):
+    Path("other").write_bytes(colours.read_bytes())
+    target = Path(command.split()[-1])
+    before = target.read_bytes()
+    assert "Choose another name" in naively(command, status=2).err
+    assert target.read_bytes() == before
+
+
+def test_the_lock_of_a_model_shuts_no_user_out(naively, colours):
+    with store.locked(colours):
+        assert Path(".m.lock").stat().st_mode & 0o666 == 0o666

@@ -252,3 +252,24 @@ def test_a_query_too_large_to_run_is_refused():
     model = fitted("x", [[name] for name in names], names, plain=True, columns="category")
     with pytest.raises(NaivelyError, match="more than 1,000,000 numbers"):
         model.to_sql("duckdb", "t")
+
+
+def test_a_duration_is_read_as_seconds(database):
+    if database.dialect == "sqlite":
+        pytest.skip("SQLite has no type for durations")
+    rows = [[timedelta(hours=7 * n, milliseconds=n)] for n in range(12)]
+    model = fitted(["wait"], rows, [n % 3 == 0 for n in range(12)], plain=True)
+    written = [[f"{wait.total_seconds()} seconds"] for (wait,) in rows]
+    found = scored(database, model, {"wait": "INTERVAL"}, written)
+    expected = model.predict_proba([{"wait": wait} for (wait,) in rows]).max(axis=1)
+    assert [float(row["probability"]) for row in found] == pytest.approx(expected, abs=1e-9)
+
+
+def test_the_added_columns_give_way_to_the_tables_own(database):
+    types = {"probability": DOUBLE, "Prediction": "TEXT"}
+    rows = [[0.1, "x"], [0.2, "x"], [0.8, "y"], [0.9, "y"]]
+    query = fitted(types, rows, list("aabb"), plain=True).to_sql(database.dialect, "orders")
+    outer = f"SELECT * FROM ({query}) AS scored ORDER BY probability"
+    found = database.run("orders", types, rows, outer)
+    assert list(found[0]) == [*types, "model_prediction", "model_probability"]
+    assert [row["model_prediction"] for row in found] == list("aabb")

@@ -45,7 +45,7 @@ def unpack(content):
 def pack(header, arrays, version=1, tokenizer=1):
     header = json.dumps(header).encode()
     body = header + bytes(-len(header) % 8) + arrays
-    preamble = store._PREAMBLE.pack(store._MAGIC, version, tokenizer, len(header), len(body))
+    preamble = store._PREAMBLE.pack(store.MAGIC, version, tokenizer, len(header), len(body))
     return signed(preamble + pa.compress(body, "zstd", asbytes=True))
 
 
@@ -119,7 +119,7 @@ def test_a_column_whose_kind_does_not_match_its_feature_is_refused(content, chan
 
 
 def test_a_claim_of_a_huge_body_is_refused_before_it_is_allocated(content):
-    preamble = store._PREAMBLE.pack(store._MAGIC, 1, 1, 10, 2**40)
+    preamble = store._PREAMBLE.pack(store.MAGIC, 1, 1, 10, 2**40)
     with pytest.raises(NaivelyError, match="sizes that it states are impossible"):
         store.from_bytes(signed(preamble + content[len(preamble) : -32]))
 

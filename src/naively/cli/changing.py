@@ -31,7 +31,7 @@ def _declare_train(parser: ArgumentParser) -> None:
 
 def _train(given: Namespace) -> None:
     """Train a model, and print the kind inferred for each column."""
-    paths.check_output(given.output, given.data)
+    paths.check_output(given.output, given.data, writes="model")
     with progress_bar("Training") as progress:
         if given.scheduler is None:
             model = train_locally(*paths.for_training(given, progress))
@@ -81,7 +81,7 @@ def _update(
     given: Namespace, doing: str, change: Callable[[Model, Source, Schema, int], Model]
 ) -> None:
     output = given.output or given.model
-    paths.check_output(output, given.data)
+    paths.check_output(output, given.data, writes="model")
     # The model is read under the lock, so that concurrent updates are not lost.
     with progress_bar(doing) as progress, store.locked(output):
         model = store.load(given.model)
@@ -99,7 +99,7 @@ def _declare_merge(parser: ArgumentParser) -> None:
 
 def _merge(given: Namespace) -> None:
     """Sum models that count the same features. The first one's tuning is kept."""
-    paths.check_output(given.output, [])
+    paths.check_output(given.output, [], writes="model")
     with progress_bar("Merging"), store.locked(given.output):
         model = model_of(api.merge(given.models))
         store.save(model, given.output)

@@ -110,7 +110,7 @@ def _report(given: Namespace) -> None:
 
     if not given.data and (given.label or given.weight or given.missing or flags.reading(given)):
         raise NaivelyError("The flags for reading need DATA.", "Name a file, or - for stdin.")
-    paths.check_output(given.output, [given.model, *given.data])
+    paths.check_output(given.output, [given.model, *given.data], writes="page")
     model, metrics, threads = store.load(given.model), None, thread_count(given.n_jobs)
     if given.data:
         with progress_bar("Testing") as progress:
@@ -135,7 +135,8 @@ def _export(given: Namespace) -> None:
         raise NaivelyError("--sql and --table go together.", "Give both, or --compact alone.")
     if given.compact and given.output is None:
         raise NaivelyError("--compact writes a model file.", "Name it with -o.")
-    paths.check_output(given.output, [given.model], piped=not given.compact)
+    writes = "model" if given.compact else "query"
+    paths.check_output(given.output, [given.model], piped=not given.compact, writes=writes)
     model = store.load(given.model)
     if given.compact:
         from naively.compact import compact

@@ -5,12 +5,14 @@ from __future__ import annotations
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 
 from naively import store
+from naively.atomic import check_writable
 from naively.classifier import task_of
 from naively.cli import flags
 from naively.errors import NaivelyError
@@ -22,6 +24,8 @@ from naively.schema.matching import find_column
 from naively.sources import Batch, Source
 from naively.sources.files import Files, ReadOptions, open_files
 from naively.sources.files.file_source import Progress
+from naively.sources.files.formats import FORMATS
+from naively.sources.files.stream import COMPRESSED_SUFFIXES
 from naively.training.pipeline import Task
 
 
@@ -63,10 +67,12 @@ def unlabelled(
     )
 
 
-def check_output(output: Path | None, inputs: Iterable[str | Path], *, piped: bool = False) -> None:
+def check_output(
+    output: Path | None, inputs: Iterable[str | Path], *, piped: bool = False, writes: str = "table"
+) -> None:
     """Refuse, before any long work, an output that cannot be written or would destroy an input.
 
-    With `piped`, `-` is standard output.
+    With `piped`, `-` is standard output. `writes` is what the file will hold, such as "model".
     """
     if output is None or (piped and str(output) == "-"):
         return
@@ -78,6 +84,24 @@ def check_output(output: Path | None, inputs: Iterable[str | Path], *, piped: bo
     for path in map(Path, inputs):
         if output.exists() and path.exists() and output.samefile(path):
             raise NaivelyError(f"-o is {output}, which is also an input.", "Choose another name.")
+    check_writable(output)
+    if (held := _held(output)) not in (None, writes):
+        raise NaivelyError(
+            f"-o is {output}, which holds a {held}, and this command writes a {writes}.",
+            "Choose another name, or delete that file first.",
+        )
+
+
+def _held(path: Path) -> str | None:
+    """Whether a file holds a "model" or a "table", which a slip of the hand must not replace."""
+    if not path.is_file() or not path.stat().st_size:
+        return None
+    with suppress(OSError), path.open("rb") as file:
+        if file.read(len(store.MAGIC)) == store.MAGIC:
+            return "model"
+    suffixes = {suffix for each in FORMATS.values() for suffix in each.suffixes}
+    name = path.with_suffix("") if path.suffix.lower() in COMPRESSED_SUFFIXES else path
+    return "table" if name.suffix.lower() in suffixes else None
 
 
 def load_model(given: Namespace) -> Model:

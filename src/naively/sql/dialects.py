@@ -16,6 +16,11 @@ _UNPADDED = (
     "CASE WHEN {is_decimal} AND CAST({{x}} AS TEXT) LIKE '%.%' "
     "THEN rtrim(rtrim(CAST({{x}} AS TEXT), '0'), '.') ELSE CAST({{x}} AS TEXT) END"
 )
+# A duration is its number of seconds. Going through text keeps the cast valid for every type.
+_IN_SECONDS = (
+    "CASE WHEN {is_interval} THEN CAST(extract(epoch FROM CAST(CAST({{x}} AS TEXT) AS INTERVAL)) "
+    "AS TEXT) ELSE CAST({{x}} AS TEXT) END"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,7 +128,7 @@ DUCKDB = Dialect(
     greatest="greatest",
     least="least",
     text="trim(" + _UNPADDED.format(is_decimal="typeof({x}) LIKE 'DECIMAL%'") + ", spaces)",
-    numeric="trim(CAST({x} AS TEXT), spaces)",
+    numeric="trim(" + _IN_SECONDS.format(is_interval="typeof({x}) = 'INTERVAL'") + ", spaces)",
     whole=rf"regexp_replace({{x}}, {_WHOLE}, '\1')",
     number="coalesce(TRY_CAST({x} AS DOUBLE), error({problem}))",
     seconds=(
@@ -149,7 +154,9 @@ POSTGRES = Dialect(
     text="btrim("
     + _UNPADDED.format(is_decimal="pg_typeof({x}) = 'numeric'::regtype")
     + ", spaces)",
-    numeric="btrim(CAST({x} AS TEXT), spaces)",
+    numeric="btrim("
+    + _IN_SECONDS.format(is_interval="pg_typeof({x}) = 'interval'::regtype")
+    + ", spaces)",
     whole=rf"regexp_replace({{x}}, {_WHOLE}, E'\\1')",
     number="CAST({x} AS DOUBLE PRECISION)",
     # PostgreSQL would guess the order of day and month. A cast that fails quotes its text.

@@ -9,7 +9,7 @@ from __future__ import annotations
 from naively.errors import Either, Message, NaivelyError
 from naively.evidence.shapes import Normal, Shape, has_evidence
 from naively.model import TIE, Model
-from naively.names import listed, shown
+from naively.names import fold, listed, shown
 from naively.sql.dialects import BY_NAME, Dialect, identifier
 from naively.sql.lookups import ArrayLookups, CaseLookups
 from naively.sql.row_parsing import ParsedRow
@@ -100,9 +100,17 @@ class _Query:
         )
         label = self._tables.pick(dialect.winner, self._labels())
         return (
-            f"SELECT\n  t.*,\n  {label} AS prediction,\n"
-            f"  {dialect.probability} AS probability\nFROM {source}"
+            f"SELECT\n  t.*,\n  {label} AS {self._unused('prediction')},\n"
+            f"  {dialect.probability} AS {self._unused('probability')}\nFROM {source}"
         )
+
+    def _unused(self, name: str) -> str:
+        """A name for an added column that no column of the training data has."""
+        schema = self._model.schema
+        taken = {fold(each) for each in (*schema.by_name, schema.label, schema.weight) if each}
+        while name in taken:
+            name = f"model_{name}"
+        return name
 
     def _labels(self) -> list[str]:
         """The labels as literals of one type, which is text if they have several."""
