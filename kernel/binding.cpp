@@ -83,13 +83,15 @@ void bind_tokenizer(nb::module_& module) {
   module.attr("STEM_GROUP") = kStemGroup;
   module.attr("START_MARKER") = kStartMarker;
   module.attr("END_MARKER") = kEndMarker;
+  module.attr("CHARACTERS_SIGN") = nb::str(&kCharactersSign, 1);
   nb::class_<Tokenizer>(module, "Tokenizer")
       .def("__init__",
            [](Tokenizer* self, size_t ngrams, const nb::list& stop_words, bool punctuation,
-              bool markers, size_t opening, size_t stem, bool fold_variants, bool unaccented) {
-             new (self)
-                 Tokenizer({ngrams, punctuation, markers, opening, stem, fold_variants, unaccented},
-                           Texts(stop_words).all());
+              bool markers, size_t opening, size_t stem, bool fold_variants, bool unaccented,
+              size_t characters, size_t min_characters) {
+             new (self) Tokenizer({ngrams, punctuation, markers, opening, stem, fold_variants,
+                                   unaccented, characters, min_characters},
+                                  Texts(stop_words).all());
            })
       .def("terms", &list_terms<false>)
       .def("spans", &list_terms<true>);

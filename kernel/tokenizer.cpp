@@ -78,6 +78,10 @@ size_t prefix_size(std::string_view token, size_t characters) {
 }  // namespace
 
 uint8_t group_of(std::string_view term) {
+  if (term.size() > 1 && term.front() == kCharactersSign) {
+    const size_t more = std::count_if(term.begin() + 2, term.end(), starts_character);
+    return static_cast<uint8_t>(std::min<size_t>(more, kMaxNgrams - 1));
+  }
   const size_t spaces = std::count(term.begin(), term.end(), ' ');
   if (spaces == 0 && term.size() > 1) {
     if (term.front() == kOpeningSign) return kOpeningGroup;
@@ -102,6 +106,8 @@ void Document::append(std::string_view head, std::string_view tail) {
 
 Tokenizer::Tokenizer(Settings settings, Span<Text> stop_words) : settings_(settings) {
   require(settings.ngrams >= 1 && settings.ngrams <= kMaxNgrams, "ngrams is out of range");
+  require(settings.min_characters >= 1 && settings.characters <= kMaxNgrams,
+          "characters is out of range");
   Document document;
   Strings words;
   for (const Text text : stop_words) {
@@ -285,6 +291,7 @@ void Tokenizer::drop_stop_words(Document& document, Places* places) const {
 }
 
 void Tokenizer::form_terms(Document& document, Places* places) const {
+  if (settings_.characters > 0) return form_characters(document, places);
   const size_t tokens = document.tokens_ = document.words() - 1;
   document.series_.assign({{1, tokens, 1}});
   if (tokens == 0) return;

@@ -10,11 +10,18 @@ namespace naively {
 constexpr uint8_t kMaxNgrams = 8, kOpeningGroup = 8, kStemGroup = 9;
 // The words that stand for the start and the end of a text in its n-grams.
 constexpr char kStartMarker[] = "<s>", kEndMarker[] = "</s>";
+// A character n-gram starts with this sign, which no token holds, and it too is in group n - 1.
+constexpr char kCharactersSign = '\x1f';
+// What stands for the start and the end of a token in its character n-grams.
+constexpr char kBoundary = '_';
+
+inline bool starts_character(char byte) { return (byte & 0xC0) != 0x80; }
 
 uint8_t group_of(std::string_view term);
 
 // One document as a row of words, each followed by a space, so that any term is a slice of them:
 // the start marker, the tokens, the end marker, the openings, the stems and the unaccented words.
+// For character n-grams, it is the start marker, the tokens and those n-grams.
 // It is reused from one document to the next, to keep its memory.
 class Document {
  public:
@@ -49,6 +56,7 @@ class Document {
   Buffer<char> utf8_, lowered_, unaccented_;
   Buffer<Character> characters_;
   Buffer<int32_t> stop_ids_;
+  Buffer<size_t> edges_;
 };
 
 class Tokenizer {
@@ -58,6 +66,7 @@ class Tokenizer {
     bool punctuation, markers;
     size_t opening, stem;
     bool fold_variants, unaccented;
+    size_t characters, min_characters;
   };
   struct Place {
     uint32_t start, end;
@@ -78,6 +87,7 @@ class Tokenizer {
   void split_unicode(std::string_view text, Document& document, Places* places) const;
   void drop_stop_words(Document& document, Places* places) const;
   void form_terms(Document& document, Places* places) const;
+  void form_characters(Document& document, Places* places) const;
 
   Settings settings_;
   Vocabulary stop_words_;

@@ -18,6 +18,7 @@ OPENING_GROUP: int
 STEM_GROUP: int
 START_MARKER: str
 END_MARKER: str
+CHARACTERS_SIGN: str
 
 class Tokenizer:
     def __init__(
@@ -30,6 +31,8 @@ class Tokenizer:
         stem: int,
         fold_variants: bool,
         unaccented: bool,
+        characters: int,
+        min_characters: int,
         /,
     ) -> None: ...
     def terms(self, text: str, /) -> list[str]: ...

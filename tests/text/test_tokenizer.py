@@ -93,6 +93,15 @@ def test_stop_words_go_before_ngrams_form():
     assert tokenizer.terms("The end isn't near") == ["end", "near", "end near"]
 
 
+def test_character_ngrams_stay_inside_their_token_and_have_its_place():
+    tokenizer = Tokenizer(stop_words=("the",), characters=3)
+    found = [(start, end, term[1:]) for start, end, term in tokenizer.term_spans("The Né, a")]
+    assert found == [
+        *((4, 6, run) for run in ["n", "é", "_n", "né", "é_", "_né", "né_"]),
+        *((8, 9, run) for run in ["a", "_a", "a_", "_a_"]),
+    ]
+
+
 def test_markers_openings_and_stems_have_their_places():
     tokenizer = Tokenizer(ngrams=2, markers=True, opening=1, stem=4)
     assert tokenizer.terms("...") == []

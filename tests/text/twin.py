@@ -86,8 +86,16 @@ def tokens(tokenizer: Tokenizer, text):
     return [token for token in split(tokenizer, text or "") if token not in stopped]
 
 
+def character_ngrams(tokenizer: Tokenizer, token):
+    for n in range(tokenizer.min_characters, tokenizer.characters + 1):
+        padded = f"_{token}_" if n > 1 else token
+        yield from (f"\x1f{padded[i : i + n]}" for i in range(len(padded) - n + 1))
+
+
 def terms(tokenizer: Tokenizer, text):
     kept = tokens(tokenizer, text)
+    if tokenizer.characters:
+        return [term for token in kept for term in character_ngrams(tokenizer, token)]
     marked = ["<s>", *kept, "</s>"] if tokenizer.markers and kept else kept
     ngrams = [
         " ".join(marked[i : i + n])
@@ -106,6 +114,8 @@ def bag(tokenizer: Tokenizer, text, presence):
 
 
 def group(term):
+    if term[0] == "\x1f":
+        return len(term) - 2
     if " " in term or len(term) == 1:
         return term.count(" ")
     return OPENING_GROUP if term[0] == "^" else STEM_GROUP if term[-1] == "-" else 0

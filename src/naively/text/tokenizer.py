@@ -38,6 +38,10 @@ class Tokenizer(msgspec.Struct, frozen=True):
     """The rules of normalising. Version 2 drops optional marks and merges letter variants."""
     unaccented: bool = False
     """Whether a Latin word with accents also counts without them, as `café` does as `cafe`."""
+    characters: Annotated[int, msgspec.Meta(ge=0, le=_kernel.MAX_NGRAMS)] = 0
+    """Above 0, the only terms are each token's character n-grams, up to this length."""
+    min_characters: Annotated[int, msgspec.Meta(ge=1, le=_kernel.MAX_NGRAMS)] = 1
+    """The length of the shortest of those."""
 
     def terms(self, text: str) -> list[str]:
         """Every term, with repeats: tokens, longer n-grams, openings, stems, unaccented words."""
@@ -82,4 +86,6 @@ def compiled(tokenizer: Tokenizer) -> _kernel.Tokenizer:
         tokenizer.stem,
         tokenizer.version >= 2,
         tokenizer.unaccented,
+        tokenizer.characters,
+        tokenizer.min_characters,
     )
