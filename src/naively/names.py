@@ -14,6 +14,11 @@ def fold(name: str) -> str:
     return unicodedata.normalize("NFC", name.strip().casefold())
 
 
+def squeeze(value: str) -> str:
+    """A key for comparing values: `fold`, with no white space at all."""
+    return "".join(fold(value).split())
+
+
 def listed(names: Collection[str]) -> str:
     first = ", ".join(shown(name) for name in list(names)[:_LISTED])
     return first if len(names) <= _LISTED else f"{first} and {len(names) - _LISTED:,} more"

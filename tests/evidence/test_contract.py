@@ -101,6 +101,27 @@ def test_leave_one_out_equals_a_refit(model):
             assert known == expected_known
 
 
+def novelty_scores(tuning, tally, row, own):
+    scores = [f.novelty(tally[f], row, own.sum(axis=1), 1, 1) for f in tally.plan]
+    scores += [family.estimate(tally).novelty(row, own, 1) for family in tuning.estimators]
+    return np.array([score[0] for score in scores if score is not None])
+
+
+def test_novelty_by_leave_one_out_equals_a_refit(model):
+    for number in range(0, len(ROWS), 133):
+        row, rest = rows_of(model, [ROWS[number]]), copy.deepcopy(model.tally)
+        rest.subtract(counted(model, [ROWS[number]]))
+        own = np.eye(len(model.classes))[model.classes.find([ROWS[number]["kind"]])]
+        found = novelty_scores(model.tuning, model.tally, row, own)
+        assert len(found)
+        np.testing.assert_allclose(found, novelty_scores(model.tuning, rest, row, 0 * own), 1e-6)
+
+
+def test_an_empty_row_has_no_novelty(model):
+    own = np.zeros((1, len(model.classes)))
+    assert np.isnan(novelty_scores(model.tuning, model.tally, model.read_one({}), own)).all()
+
+
 def test_parts_sum_to_the_score(model):
     for given in [*ROWS[:5], {}, {"note": "never seen", "right": "new", "size": 1e9}]:
         row = model.read_one(given)

@@ -72,6 +72,13 @@ class Evidence:
         """Each column's part of the log evidence, if it reads several. None for equal parts."""
         return None
 
+    def novelty(self, rows: Rows, own: Floats | None, threads: int) -> Floats | None:
+        """How unlike the training rows each row is, if that takes more than its feature knows.
+
+        It replaces `Feature.novelty`, and has the same scale. `own` is as in `LeftOut`.
+        """
+        return None
+
     def shape(self) -> Shape | None:
         """The evidence laid out as data, to show, draw or export. None if it cannot be."""
         return None

@@ -53,6 +53,9 @@ class WeightedEvidence(Evidence):
         parts = self._inner.by_column(rows, threads)
         return parts and ((column, self._weight * log) for column, log in parts)
 
+    def novelty(self, rows: Rows, own: Floats | None, threads: int) -> Floats | None:
+        return self._inner.novelty(rows, own, threads)
+
     def shape(self) -> Shape | None:
         shape = self._inner.shape()
         return shape and shape.times(self._weight)

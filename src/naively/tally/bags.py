@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Annotated, ClassVar
 
 import msgspec
 import numpy as np
 
-from naively.arrays import Floats, Ids, Sparse
+from naively.arrays import Floats, Ids, Offsets, Sparse, sums_by
 from naively.limits import MAX_FEATURES
 from naively.options import Options
 from naively.schema import MATRIX, Rows, Schema
@@ -15,6 +16,7 @@ from naively.schema.labels import Labelled
 from naively.tally.attribution import Attribution, to_own_terms, to_words
 from naively.tally.counts import Counts, sum_rows
 from naively.tally.feature import ColumnFeature, Feature, Plan
+from naively.tally.term_novelty import mean_rarity, unseen_words, words_and_pairs
 from naively.tally.term_tally import TermTally
 from naively.text.tokenizer import Tokenizer
 
@@ -38,6 +40,17 @@ class Words(ColumnFeature[TermTally], frozen=True, tag="words"):
         tally.count_texts(
             self.tokenizer, texts, labels, weights, presence=self.presence, threads=threads
         )
+
+    def novelty(
+        self, tally: TermTally, rows: Rows, own: Floats, unit: float, threads: int
+    ) -> Floats:
+        known, lengths = words_and_pairs(tally, self.tokenizer, rows.texts(self.column), threads)
+        taken = own[known.row_of_entries()] * (1 if self.presence else known.values)
+        return mean_rarity(known, tally.key_totals(known.indices) - taken, lengths, unit)
+
+    def unseen(self, tally: TermTally, rows: Rows, picks: Offsets) -> tuple[list[str], int]:
+        texts = [rows.cell(self.column, row) for row in picks.tolist()]
+        return unseen_words(tally, self.tokenizer, texts)
 
 
 class Bag(Feature[Counts], msgspec.Struct, frozen=True, tag="bag"):
@@ -67,6 +80,14 @@ class Bag(Feature[Counts], msgspec.Struct, frozen=True, tag="bag"):
     def count(self, tally: Counts, data: Labelled, threads: int) -> None:
         bag = self.to_add(data.rows)
         tally.count_matrix(bag, data.labels, data.weights, presence=self.presence, threads=threads)
+
+    def novelty(self, tally: Counts, rows: Rows, own: Floats, unit: float, threads: int) -> Floats:
+        bag = Sparse.of(rows.bag())
+        if self.presence:
+            bag = replace(bag, values=(bag.values > 0).astype(np.float64))
+        row = bag.row_of_entries()
+        counts = tally.key_totals(bag.indices) - own[row] * bag.values
+        return mean_rarity(bag, counts, sums_by(row, bag.values, len(bag)), unit)
 
     def to_add(self, rows: Rows) -> Sparse | Floats:
         """The matrix for the kernel to add up. Presence needs each column once in a row."""

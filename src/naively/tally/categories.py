@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from itertools import compress
 from typing import ClassVar
 
 import numpy as np
 
+from naively.arrays import Floats, Offsets
 from naively.schema import Coded, Rows
 from naively.schema.labels import Labelled
-from naively.tally.feature import ColumnFeature, Distribution
+from naively.tally.feature import ColumnFeature, Distribution, rarity
+from naively.tally.term_novelty import rarely_repeats, respelled
 from naively.tally.term_tally import TermTally
 
 _MAX_LISTED = 200
@@ -42,3 +45,28 @@ class Categories(ColumnFeature[TermTally], frozen=True, tag="categories"):
         live = int(np.count_nonzero(rows))
         keys = np.argsort(-rows, kind="stable")[: min(live, _MAX_LISTED)].astype(np.int32)
         return Distribution(tally.terms(keys), rows[keys], live - len(keys))
+
+    def novelty(
+        self, tally: TermTally, rows: Rows, own: Floats, unit: float, threads: int
+    ) -> Floats:
+        cells = self.read(rows)
+        counts = np.append(tally.key_totals(tally.find(cells.values)), 0)[cells.codes]
+        return np.where(cells.codes < 0, np.nan, rarity(counts - own, unit))
+
+    def unseen(self, tally: TermTally, rows: Rows, picks: Offsets) -> tuple[list[str], int]:
+        if self.binary:
+            # A third value reads as NaN, as an empty cell does.
+            gaps = picks[np.isnan(rows.numbers(self.column)[picks])]
+            others = _values(rows.categories(self.column), gaps) if len(gaps) else []
+            return others, len(picks) - len(gaps) + len(others)
+        values = [] if rarely_repeats(tally) else _values(self.read(rows), picks)
+        return list(compress(values, tally.find(values) < 0)), len(values)
+
+    def respelled(self, tally: TermTally, new: Rows | TermTally) -> tuple[str, str] | None:
+        if self.binary:
+            return None
+        return respelled(tally, self.read(new).values if isinstance(new, Rows) else new.terms())
+
+
+def _values(cells: Coded, picks: Offsets) -> list[str]:
+    return [cells.values[code] for code in cells.codes[picks].tolist() if code >= 0]

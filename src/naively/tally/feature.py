@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Protocol, Self, TypeAlias, TypeVar
 
 import msgspec
+import numpy as np
 from numpy.typing import NDArray
 
-from naively.arrays import Floats, Ids
+from naively.arrays import Floats, Ids, Offsets
 from naively.schema import Rows
 from naively.schema.labels import Labelled
 
@@ -28,6 +29,15 @@ class Distribution:
     rows: Floats
     # How many rarer categories are not listed.
     omitted: int = 0
+    # The mean and standard deviation, if only those were kept. The values then trace a normal.
+    moments: tuple[float, float] | None = None
+
+
+def rarity(counts: Floats, unit: float) -> Floats:
+    """1 for a value that was never seen, 1/2 for one that one row had, 1/3 for two, and so on."""
+    # Counts are in fixed point, so subtracting a fractional weight can leave a residue.
+    rarities: Floats = 1 / (1 + np.where(counts > 1e-6 * unit, counts / unit, 0))
+    return rarities
 
 
 class Addable(Protocol):
@@ -99,6 +109,28 @@ class Feature(Generic[Held]):
 
     def distribution(self, tally: Held) -> Distribution | None:
         """The values of its one column over all classes, if the tally can tell."""
+        return None
+
+    def novelty(
+        self, tally: Held, rows: Rows, own: Floats, unit: float, threads: int
+    ) -> Floats | None:
+        """How unlike the counted rows each row is, whatever its class. None if it cannot tell.
+
+        It is near 0 for a common value, 1 or more for one never seen, and NaN for an empty cell.
+        Each row's `own` weight is first taken from the counts. `unit` is the weight of one row.
+        """
+        return None
+
+    def unseen(self, tally: Held, rows: Rows, picks: Offsets) -> tuple[list[str], int]:
+        """The values or words of the picked rows that were never counted, and how many they hold.
+
+        It gives nothing for an identifier, whose values are expected to be new. Every prediction
+        calls it, so its cost must not grow with the tally.
+        """
+        return [], 0
+
+    def respelled(self, tally: Held, new: Rows | Held) -> tuple[str, str] | None:
+        """An unseen value in `new`, and a counted one that differs only in case or spacing."""
         return None
 
     @classmethod

@@ -14,10 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from naively import _kernel
-from naively.arrays import Floats, Ids
+from naively.arrays import Floats, Ids, Offsets
+from naively.schema import Rows
 from naively.schema.labels import Labelled
 from naively.tally.counts import CountTable
-from naively.tally.feature import ColumnFeature, Distribution
+from naively.tally.feature import ColumnFeature, Distribution, rarity
 from naively.tally.packing import Arrays, stored
 
 Keys: TypeAlias = NDArray[np.int64]
@@ -170,3 +171,30 @@ class Values(ColumnFeature[Histogram], frozen=True, tag="values"):
 
     def distribution(self, tally: Histogram) -> Distribution:
         return Distribution(tally.bounds()[0], tally.key_totals())
+
+    def novelty(
+        self, tally: Histogram, rows: Rows, own: Floats, unit: float, threads: int
+    ) -> Floats:
+        """The rarity of a number this far out, plus the log of its distance beyond the range."""
+        x = rows.numbers(self.column)
+        if not len(tally):
+            return np.where(np.isnan(x), np.nan, 1)
+        lowest, highest = tally.bounds()
+        before = np.append(0, np.cumsum(tally.key_totals()))
+        start, stop = np.searchsorted(highest, x), np.searchsorted(lowest, x, "right")
+        low, high = rarity(before[stop] - own, unit), rarity(before[-1] - before[start] - own, unit)
+        # The range of the other rows. Quartering keeps the differences finite.
+        first = lowest[np.where(low < 1, 0, stop).clip(max=len(tally) - 1)] / 4
+        last = highest[np.where(high < 1, len(tally) - 1, start - 1).clip(0)] / 4
+        beyond = np.maximum(first - x / 4, x / 4 - last).clip(0)
+        with np.errstate(over="ignore"):
+            ranges = beyond / np.where(last > first, last - first, np.inf)
+        novelty: Floats = np.maximum(low, high) + np.log1p(ranges.clip(max=1e6))
+        return novelty
+
+    def unseen(self, tally: Histogram, rows: Rows, picks: Offsets) -> tuple[list[str], int]:
+        """The numbers outside the range."""
+        x, (lowest, highest) = rows.numbers(self.column)[picks], tally.bounds()
+        outside = (x < lowest.min(initial=np.inf)) | (x > highest.max(initial=-np.inf))
+        cells = [rows.cell(self.column, row) for row in picks[outside].tolist()]
+        return cells, int(np.count_nonzero(~np.isnan(x)))

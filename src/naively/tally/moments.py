@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from naively import _kernel
-from naively.arrays import Floats, Ids
+from naively.arrays import Floats, Ids, Offsets
+from naively.schema import Rows
 from naively.schema.labels import Labelled
 from naively.tally.feature import ColumnFeature, Distribution
 from naively.tally.packing import Arrays, narrow, same_arrays, stored, stored_offsets, stored_whole
@@ -24,6 +25,8 @@ _EMPTY: Sums = (0, 0, 0)
 _WEIGHT_UNITS = 2**32
 _MAX_PLACES = 1074  # of the smallest double
 _LARGEST = int(sys.float_info.max)
+# Moments keep no range, so a number counts as out of range from this many standard deviations.
+_FAR = 4
 
 
 class Moments:
@@ -201,4 +204,22 @@ class Numbers(ColumnFeature[Moments], frozen=True, tag="numbers"):
         heights = np.exp(-np.square(z) / 2)
         with np.errstate(over="ignore"):
             points = (mean + deviation * z).clip(-sys.float_info.max, sys.float_info.max)
-        return Distribution(points, total * heights / heights.sum())
+        return Distribution(points, total * heights / heights.sum(), moments=(mean, deviation))
+
+    def novelty(self, tally: Moments, rows: Rows, own: Floats, unit: float, threads: int) -> Floats:
+        """log₂(1 + (z / 4)²), for a number z standard deviations from the other rows' mean."""
+        x, (total, mean, deviation) = rows.numbers(self.column), tally.pooled()
+        if not deviation:
+            return np.where(np.isnan(x), np.nan, (x != mean) | (total <= own))
+        with np.errstate(over="ignore"):
+            z = ((x / 2 - mean / 2) / deviation * 2).clip(-1e6, 1e6)
+        share = own / np.maximum(total - own, 1e-9 * total)
+        squares = (1 + share) * np.square(z) / np.maximum(1 - share * np.square(z), 1e-9)
+        novelty: Floats = np.log2(1 + squares / _FAR**2)
+        return novelty
+
+    def unseen(self, tally: Moments, rows: Rows, picks: Offsets) -> tuple[list[str], int]:
+        x, (_, mean, deviation) = rows.numbers(self.column)[picks], tally.pooled()
+        far = np.abs(x / 2 - mean / 2) / _FAR > deviation / 2
+        cells = [rows.cell(self.column, row) for row in picks[far].tolist()]
+        return cells, int(np.count_nonzero(~np.isnan(x)))
