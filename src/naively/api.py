@@ -82,6 +82,7 @@ def evaluate(
     folds: int | None = None,
     group: str | None = None,
     time: str | None = None,
+    positive: Any = None,
     weight: str | None = None,
     **options: Unpack[Keywords],
 ) -> Metrics:
@@ -98,6 +99,8 @@ def evaluate(
     time : str, optional
         A column of dates or numbers. Each fold is tested on rows later than its training rows.
         Neither this column nor `group` is used as a feature.
+    positive : label, optional
+        The class that matters, as in `NaiveBayes.test`. By default the rare class, if there is one.
 
     Returns
     -------
@@ -115,7 +118,7 @@ def evaluate(
 
     source, task = _job(data, label, weight, options)
     group, time = _name("group", group), _name("time", time)
-    return cross_validate(source, task, folds=folds, group=group, time=time)
+    return cross_validate(source, task, folds=folds, group=group, time=time, positive=positive)
 
 
 @with_options_help

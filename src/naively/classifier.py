@@ -45,13 +45,20 @@ _Frame = TypeVar("_Frame", bound=_Partitioned)
 _DEFAULT_PRIOR = cast("PriorRule", "EMPIRICAL".lower())
 
 
-class DecideKeywords(TypedDict, total=False):
+class RowKeywords(TypedDict, total=False):
+    """The options of `decide` that apply to a single row."""
+
     min_probability: float | None
     precision: float | None
+    recall: float | None
+    positive: Any
     costs: Costs | None
     prior: PriorRule | Mapping[Any, float] | None
-    top: int | None
     explain: int | None
+
+
+class DecideKeywords(RowKeywords, total=False):
+    top: int | None
     proba: bool
     keep: str | Sequence[str] | None
 
@@ -237,11 +244,17 @@ class NaiveBayes:
         """The natural logarithm of `predict_proba(X)`, computed without underflow."""
         return scoring.predict_log_proba(self._model, X, self._classes, self.n_jobs)
 
-    def predict_one(self, row: Row) -> Prediction:
+    def predict_one(self, row: Row, **options: Unpack[RowKeywords]) -> Prediction:
         """The prediction for one `row`: a dict, a list, or a text for a model of one text column.
 
-        A dict may leave columns out.
+        A dict may leave columns out. `options` are those of `decide`, except for the ones that
+        only lay out its table: `top`, `proba` and `keep`.
         """
+        if options:
+            for name in options.keys() - RowKeywords.__annotations__.keys():
+                fix = f"Its options are {', '.join(RowKeywords.__annotations__)}."
+                raise NaivelyError(f"predict_one has no option {name!r}.", fix)
+            return scoring.decide_one(self._model, row, **options)
         return scoring.predict_one(self._model, row)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -249,15 +262,23 @@ class NaiveBayes:
         source = inputs.labelled_for(self._model, X, y, sample_weight)
         return scoring.accuracy(self._model, source, thread_count(self.n_jobs))
 
-    def test(self, X: Any, y: Any = None, sample_weight: Any = None) -> Metrics:
+    def test(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, positive: Any = None
+    ) -> Metrics:
         """Accuracy, log loss, the confusion matrix and other metrics, on labelled rows.
 
-        `X`, `y` and `sample_weight` are as in `fit`.
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`.
+        positive : label, optional
+            The class that matters, for average precision, lift, and precision and recall by
+            threshold. By default the rare class, if there is one.
         """
         from naively.metrics.accumulator import measure
 
         source = inputs.labelled_for(self._model, X, y, sample_weight)
-        return measure(self._model, source, thread_count(self.n_jobs))
+        return measure(self._model, source, thread_count(self.n_jobs), positive)
 
     @overload
     def decide(self, X: _Frame, **options: Unpack[DecideKeywords]) -> _Frame: ...
@@ -269,6 +290,8 @@ class NaiveBayes:
         *,
         min_probability: float | None = None,
         precision: float | None = None,
+        recall: float | None = None,
+        positive: Any = None,
         costs: Costs | None = None,
         prior: PriorRule | Mapping[Any, float] | None = None,
         top: int | None = None,
@@ -287,6 +310,12 @@ class NaiveBayes:
         precision : float, optional
             Choose the threshold so that at least this share of the predictions made are right.
             It cannot be combined with `min_probability`, `costs` or a changed `prior`.
+        recall : float, optional
+            Choose the threshold so that at least this share of the `positive` class is found.
+        positive : label, optional
+            The class that matters. Its probability gets a column `p_CLASS`. `min_probability`,
+            `precision` and `recall` are then about this class: a row that reaches the threshold
+            is answered with it, and any other row with the best other class.
         costs : mapping or path, optional
             Predict the class of least expected cost, given {actual: {predicted: cost}} or a file.
             A pair that is left out costs 1 if it is a mistake, and otherwise 0.

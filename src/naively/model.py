@@ -6,6 +6,7 @@ import difflib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Annotated, Any, TypeAlias
 
 import msgspec
@@ -48,6 +49,20 @@ class Tuning(msgspec.Struct, frozen=True, kw_only=True):
     forgotten: Amount = 0
 
 
+class ClassRanking(msgspec.Struct, frozen=True, kw_only=True):
+    """How well the held-out scores rank one class above the rest."""
+
+    # The points of a thinned `Curve`. The two figures are of the whole curve.
+    curve: Annotated[tuple[tuple[LogOdds, Amount, Amount], ...], msgspec.Meta(min_length=1)]
+    auc: Share
+    average_precision: Share
+    independence: Share
+
+    def __post_init__(self) -> None:
+        if not min(self.curve[-1][1:]) > 0:
+            raise ValueError("a class's curve has no rows")
+
+
 class LeaveOneOutScores(msgspec.Struct, frozen=True, kw_only=True):
     """How the model does on a sample of its own rows, each scored without its own counts."""
 
@@ -59,6 +74,8 @@ class LeaveOneOutScores(msgspec.Struct, frozen=True, kw_only=True):
     curve: tuple[tuple[LogOdds, Amount, Amount], ...]
     # The effective sample size as a share of `rows`. It is below 1 when row weights are uneven.
     independence: Share = 1
+    # By canonical text.
+    by_class: dict[str, ClassRanking] = {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -238,6 +255,17 @@ def prior_weights(prior: Prior, classes: Classes, seen: Floats) -> Floats:
         cause = "The prior gives every class of the model weight 0."
         raise NaivelyError(cause, "Raise one of them.")
     return weights
+
+
+def positive_class(positive: Any, classes: Classes) -> int | None:
+    """The number of the class that the option `positive` names, if it is set."""
+    if positive is None:
+        return None
+    if not isinstance(positive, str | Real | np.bool_):
+        raise NaivelyError(Message("{positive} is {:.60}.", repr(positive)), "Give one class.")
+    named: list[Any] = [positive]
+    check_named(Option("positive"), named, classes)
+    return int(classes.find(named)[0])
 
 
 def check_named(subject: str | Option | Message, labels: Iterable[Label], classes: Classes) -> None:

@@ -24,20 +24,26 @@ class Prediction:
 
     Attributes
     ----------
-    label : str, bool, int or float
-        The most probable class.
+    label : str, bool, int, float or None
+        The predicted class, or None if an option withheld it.
     probability : float
-        That class's probability.
+        That class's probability, also if it was withheld.
     probabilities : dict
         Every class's probability.
     note : str
-        Empty, unless the prediction rests on no evidence.
+        Empty, unless the prediction rests on no evidence or was withheld.
+    reasons : tuple of str
+        With `explain`, the strongest reasons, as `decide` writes them.
+    expected_cost : float or None
+        With `costs`, the expected cost of the prediction.
     """
 
-    label: Label
+    label: Label | None
     probability: float
     probabilities: dict[Label, float]
     note: str
+    reasons: tuple[str, ...] = ()
+    expected_cost: float | None = None
 
 
 def predict(model: Model, X: Any, n_jobs: int | None) -> Any:
@@ -71,6 +77,21 @@ def predict_one(model: Model, row: Row) -> Prediction:
     probabilities = posterior.probabilities[0].tolist()
     by_class = dict(zip(labels, probabilities, strict=True))
     return Prediction(labels[winner], probabilities[winner], by_class, posterior.note(0))
+
+
+def decide_one(model: Model, row: Row, **options: Any) -> Prediction:
+    from naively.deciding.decider import Decider
+
+    cells, classes = Decider(model, proba=True, **options).one(model.read_one(row)), model.classes
+    answer = cells["prediction"]
+    return Prediction(
+        None if answer is None else classes[int(classes.find([answer])[0])],
+        cells["probability"],
+        {label: cells[f"p_{label}"] for label in classes},
+        cells["note"],
+        tuple(text for name, text in cells.items() if name.startswith("reason_") and text),
+        cells.get("expected_cost"),
+    )
 
 
 def decide(model: Model, X: Any, n_jobs: int | None, keep: object = None, **options: Any) -> Any:

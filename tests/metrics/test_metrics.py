@@ -100,6 +100,36 @@ def test_past_its_bound_auc_comes_from_a_sample(desk, monkeypatch):
     assert 0 < abs(measure(desk._model, InPieces(rows, 100)).auc - exact) < 0.03
 
 
+def test_a_named_class_is_measured_as_scikit_learn_and_decide_do(desk):
+    result, positive = desk.test(NEW, positive=TEAMS[1]), TEAMS[1] == TRUTH
+    p = desk.predict_proba(NEW)[:, 1]
+    assert result.average_precision == pytest.approx(metrics.average_precision_score(positive, p))
+    assert len(result.thresholds) > 9
+    for cut in result.thresholds:
+        decided = desk.decide(NEW, positive=TEAMS[1], min_probability=cut.min_probability)
+        flags = np.array(decided.predictions) == TEAMS[1]
+        assert (cut.flagged, cut.caught) == (flags.sum(), positive[flags].sum())
+        assert cut.precision == pytest.approx(metrics.precision_score(positive, flags))
+        assert cut.recall == pytest.approx(metrics.recall_score(positive, flags))
+    top = positive[np.argsort(-p)].cumsum()[19::20]
+    assert [d.caught for d in result.lift] == pytest.approx(top)
+    assert result.lift[0].lift == pytest.approx(top[0] / 20 / positive.mean())
+    assert desk.test(NEW).average_precision is None
+    with pytest.raises(NaivelyError, match="nothing to find"):
+        desk.test([row for row in NEW if row["team"] != TEAMS[1]], positive=TEAMS[1])
+
+
+def test_the_sample_keeps_a_rare_class_whole(monkeypatch):
+    y = np.arange(5000) % 100 == 0
+    rows = [{"x": x, "y": bool(n)} for x, n in zip(np.cos(np.arange(5000)) + y, y, strict=True)]
+    model = naively.train(rows, "y", plain=True)
+    exact = model.test(rows)
+    monkeypatch.setattr(ranking, "_MAX_SCORES", 4000)
+    sampled = measure(model._model, InPieces(rows, 500))
+    assert [t.caught for t in sampled.thresholds] == [t.caught for t in exact.thresholds]
+    assert (sampled.positive, sampled.lift[-1].flagged) == (True, pytest.approx(5000))
+
+
 def test_auc_ranks_rows_whose_probabilities_round_to_one():
     model = NaiveBayes(plain=True).fit(["red red", "blue"], ["a", "b"])
     assert model.test(["red " * 200, "red " * 100], ["a", "b"]).auc == 1

@@ -12,7 +12,7 @@ from naively.auditing.suspects import Audit, Suspect
 from naively.deciding.rule import MAX_REASONS
 from naively.errors import Message, NaivelyError
 from naively.evidence.protocol import LeftOut
-from naively.explaining.reasons import Reason, reasons, runners_up
+from naively.explaining.reasons import Reason, distinct_reasons, runners_up
 from naively.model import TIE, Model
 from naively.options import checked_count
 from naively.schema import Rows
@@ -112,7 +112,7 @@ def _reasons(
         # A class that had only these rows has no evidence left to compare.
         gone = (rivals < 0) | (labels < 0)
         rivals[gone] = labels[gone] = 0
-        return reasons(reduced, left_out.rows, most, rivals, labels, threads)
+        return distinct_reasons(reduced, left_out.rows, most, rivals, labels, threads)
 
 
 def _tally_of(model: Model, left_out: LeftOut, hashes: Hashes, threads: int) -> Tally:

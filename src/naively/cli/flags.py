@@ -37,6 +37,10 @@ def add_prior(add: Callable[..., object]) -> None:
     add("--prior", action="append", metavar="PRIOR", help=_PRIOR_HELP)
 
 
+def add_positive(add: Callable[..., object]) -> None:
+    add("--positive", metavar="CLASS", help="the class that matters, such as fraud")
+
+
 def add_missing(add: Callable[..., object]) -> None:
     add("--missing", action="append", metavar="TEXT", help="another spelling of a missing value")
 

@@ -31,6 +31,7 @@ def _declare_evaluate(parser: ArgumentParser) -> None:
     add("--folds", type=int, metavar="K", help="how many folds (default: 5)")
     add("--group", metavar="COL", help="keep rows with one value of this column in one fold")
     add("--time", metavar="COL", help="test only on rows later than those trained on")
+    flags.add_positive(add)
     flags.add_json(parser)
     flags.add_options(parser)
     flags.add_data(parser)
@@ -43,7 +44,13 @@ def _evaluate(given: Namespace) -> None:
     with progress_bar("Evaluating") as progress:
         source, task = paths.for_training(given, None)
         metrics = cross_validate(
-            source, task, folds=given.folds, group=given.group, time=given.time, progress=progress
+            source,
+            task,
+            folds=given.folds,
+            group=given.group,
+            time=given.time,
+            positive=given.positive,
+            progress=progress,
         )
     show(metrics, as_json=given.json)
 
@@ -51,6 +58,7 @@ def _evaluate(given: Namespace) -> None:
 def _declare_test(parser: ArgumentParser) -> None:
     flags.add_model(parser)
     flags.add_labels(parser)
+    flags.add_positive(parser.add_argument)
     flags.add_missing(parser.add_argument)
     flags.add_json(parser)
     flags.add_data(parser)
@@ -63,7 +71,8 @@ def _test(given: Namespace) -> None:
     model = store.load(given.model)
     with progress_bar("Testing") as progress:
         source, schema = paths.labelled(given, model, progress)
-        metrics = measure(model.reading_by(schema), source, thread_count(given.n_jobs))
+        threads = thread_count(given.n_jobs)
+        metrics = measure(model.reading_by(schema), source, threads, given.positive)
     show(metrics, as_json=given.json)
 
 

@@ -25,8 +25,10 @@ def _declare_predict(parser: ArgumentParser) -> None:
     add("--explain", type=int, metavar="N", help="add each row's N strongest reasons")
     flags.add_missing(add)
     add = parser.add_argument_group("deciding").add_argument
-    add("--min-probability", type=flags.number, metavar="P", help="abstain below this probability")
-    add("--precision", type=flags.number, metavar="P", help="abstain to reach this precision")
+    add("--min-probability", type=flags.number, metavar="P", help="answer from this probability")
+    add("--precision", type=flags.number, metavar="P", help="answer so as to reach this precision")
+    flags.add_positive(add)
+    add("--recall", type=flags.number, metavar="R", help="flag enough rows to find this share")
     add("--costs", metavar="FILE", help="decide by least expected cost")
     flags.add_prior(add)
     flags.add_data(parser)
@@ -48,6 +50,8 @@ def _predict(given: Namespace) -> None:
         explain=given.explain,
         min_probability=given.min_probability,
         precision=given.precision,
+        recall=given.recall,
+        positive=given.positive,
         costs=given.costs,
         prior=flags.prior(given.prior),
     )

@@ -12,12 +12,13 @@ import pyarrow as pa
 from naively import store
 from naively.arrays import Mask, Offsets
 from naively.deciding.costs import Costs
+from naively.deciding.flagging import ClassPromise
 from naively.deciding.precision import Promise
-from naively.deciding.rule import MAX_REASONS, Rule
+from naively.deciding.rule import MAX_REASONS, checked_rule
 from naively.display.result_tables import label_array, reason_arrays, text_array
-from naively.errors import Message, NaivelyError
-from naively.explaining.reasons import reasons, runners_up
-from naively.model import IMPOSSIBLE, NO_EVIDENCE, Model, Posterior
+from naively.errors import Message, NaivelyError, Option
+from naively.explaining.reasons import distinct_reasons, runners_up
+from naively.model import IMPOSSIBLE, NO_EVIDENCE, Model, Posterior, positive_class
 from naively.names import fold, match
 from naively.options import checked_count, checked_prior
 from naively.schema import Rows
@@ -40,23 +41,31 @@ class Decider:
         explain: int | None = None,
         min_probability: float | None = None,
         precision: float | None = None,
+        recall: float | None = None,
+        positive: object = None,
         costs: Costs | None = None,
         prior: object = None,
     ) -> None:
         self._model = model if prior is None else model.with_prior(checked_prior(prior))
-        if precision is not None and not np.allclose(self._model.prior, model.prior, atol=0):
+        is_promised = precision is not None or recall is not None
+        if is_promised and not np.allclose(self._model.prior, model.prior, atol=0):
+            target = Option("precision" if recall is None else "recall")
             raise NaivelyError(
-                Message("{precision} was measured without {prior}, which would invalidate it."),
+                Message("{} was measured without {prior}, which would invalidate it.", target),
                 Message("Train on rows with the new mix of classes, or set {min_probability}."),
             )
-        self._rule = Rule.checked(model, min_probability, precision, costs)
+        number = positive_class(positive, model.classes)
+        levels = {"min_probability": min_probability, "precision": precision, "recall": recall}
+        self._rule = checked_rule(model, number, costs, **levels)
+        self._has_costs = costs is not None
         self._keep = tuple(dict.fromkeys(keep))
-        self._proba = proba
+        # The classes whose probabilities have columns of their own.
+        self._proba = range(len(model.classes)) if proba else [] if number is None else [number]
         self._top = min(1 if top is None else checked_count("top", top, 1), len(model.classes))
         self._reasons = 0 if explain is None else checked_count("explain", explain, 0, MAX_REASONS)
 
     @property
-    def promise(self) -> Promise | None:
+    def promise(self) -> Promise | ClassPromise | None:
         return self._rule.promise
 
     def schema(self, source: pa.Schema | None = None) -> pa.Schema:
@@ -79,6 +88,11 @@ class Decider:
             # Some dicts may lack a kept column, but if all do then its name is misspelt.
             find_column(last, min(unseen), "output")
 
+    def one(self, row: Rows) -> dict[str, Any]:
+        """The values for a single row, by column, without the kept columns."""
+        cells = zip(self._fields, self._columns(row, 1), strict=True)
+        return {name: column[0].as_py() for (name, _), column in cells}
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_model": store.to_bytes(self._model)}
 
@@ -98,10 +112,9 @@ class Decider:
     def _fields(self) -> list[tuple[str, pa.DataType]]:
         label, number = self._labels.type, pa.float64()
         fields = [("prediction", label), ("probability", number)]
-        if self._rule.costs is not None:
+        if self._has_costs:
             fields.append(("expected_cost", number))
-        if self._proba:
-            fields += [(f"p_{label}", number) for label in self._model.classes]
+        fields += [(f"p_{self._model.classes[each]}", number) for each in self._proba]
         for place in range(2, self._top + 1):
             fields += [(f"prediction_{place}", label), (f"probability_{place}", number)]
         fields += [(f"reason_{place + 1}", pa.string()) for place in range(self._reasons)]
@@ -147,8 +160,7 @@ class Decider:
         columns = [self._labels.take(from_numpy(chosen, ~answered)), from_numpy(probability)]
         if cost is not None:
             columns.append(from_numpy(cost))
-        if self._proba:
-            columns += map(from_numpy, posterior.probabilities.T)
+        columns += (from_numpy(np.exp(posterior.log[:, each])) for each in self._proba)
         # Reasons are against the first runner-up, so they need one too.
         needed = max(self._top - 1, min(self._reasons, 1))
         others = runners_up(posterior.log, chosen, needed) if needed else []
@@ -156,7 +168,7 @@ class Decider:
             columns.append(self._labels.take(from_numpy(other)))
             columns.append(from_numpy(np.exp(posterior.log[each, other])))
         if self._reasons:
-            found = reasons(self._model, rows, self._reasons, chosen, others[0], threads)
+            found = distinct_reasons(self._model, rows, self._reasons, chosen, others[0], threads)
             columns += reason_arrays(found, self._reasons)
         return [*columns, self._note_column(posterior, chosen, answered)]
 

@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from naively.deciding.decider import Decider
+from naively.deciding.flagging import ClassPromise
 from naively.deciding.precision import Promise
 from naively.display.blocks import Block, Printable
 from naively.display.formatting import counted
@@ -25,7 +26,7 @@ class Decisions(Printable):
     """What `NaiveBayes.decide` returns. `table` has the columns that `naively predict` writes."""
 
     table: pa.Table
-    promise: Promise | None
+    promise: Promise | ClassPromise | None
 
     @property
     def predictions(self) -> list[Label | None]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from naively.errors import Either, Message, NaivelyError
+from naively.errors import Either, Message, NaivelyError, Option
 from naively.intervals import lower_bound
 from naively.model import LeaveOneOutScores, Model
 
@@ -19,6 +19,10 @@ _SPARE_COVERAGE, _SAFE_CONFIDENCE = 0.03, 1 - 1e-6
 # Thresholds with less coverage than this are many and noisy, so one often passes by chance.
 # They must pass at the safe level.
 _LOW_COVERAGE = 0.1
+
+RUN_TUNE = Message(
+    "Run {} on rows that it has learned.", Either("model.tune", "'naively tune MODEL DATA'")
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +48,7 @@ class Promise:
 
 def precision_threshold(model: Model, precision: float) -> Promise:
     """A threshold at which the held-out rows support `precision`. Raises if none does."""
-    held_out = _held_out(model)
+    held_out = held_out_scores(model, "precision")
     margins, reached, right = np.array(held_out.curve).reshape(-1, 3).T
     precisions = (right / np.maximum(reached, 1e-300)).clip(0, 1)
     effective_rows = reached * held_out.independence
@@ -69,27 +73,29 @@ def precision_threshold(model: Model, precision: float) -> Promise:
 
 
 def written_probability(margin: float) -> str:
-    """The probability that has these log odds, with enough digits to distinguish it from 1."""
+    """The probability that has these log odds, with enough digits to tell it from 0 and 1."""
+    if margin < 0:
+        return f"{math.exp(margin - float(np.logaddexp(0, margin))):.3g}"
     log_error = -float(np.logaddexp(0, margin)) / math.log(10)
     if log_error > -5:
         return f"{1 - 10**log_error:.{2 + math.ceil(-log_error)}f}"
     return f"1 - {10**log_error:.1e}" if log_error > -300 else "1"
 
 
-def _held_out(model: Model) -> LeaveOneOutScores:
+def held_out_scores(model: Model, option: str) -> LeaveOneOutScores:
+    """The scores that a promise rests on. Raises, naming the `option`, if there are none."""
     if model.held_out is not None:
         return model.held_out
     if model.compact:
         raise NaivelyError(
-            Message("{precision} needs leave-one-out scores, and this compact model has none."),
+            Message("{} needs leave-one-out scores, and a compact model has none.", Option(option)),
             Message("Use the full model, or set {min_probability}."),
         )
     if model.tuning.learned or model.tuning.forgotten:
         why = "rows were learned, forgotten or merged since they were measured"
     else:
         why = "this model has none, as it learned incrementally, or in one pass over a large input"
-    tune = Either("model.tune", "'naively tune MODEL DATA'")
     raise NaivelyError(
-        Message("{precision} needs leave-one-out scores, but {}.", why),
-        Message("Run {} on rows that it has learned.", tune),
+        Message("{} needs leave-one-out scores, but {}.", Option(option), why),
+        RUN_TUNE,
     )

@@ -1,16 +1,21 @@
-"""The decision rule: the class of least expected cost, or no answer below a threshold."""
+"""The decision rule: the class of least cost, a flagged class, or no answer when unsure."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from numbers import Real
+from typing import cast
 
 import numpy as np
 
 from naively.arrays import Floats, Mask, Offsets
+from naively.curves import ROUNDING, log_odds, rare_class
 from naively.deciding.costs import Costs, cost_matrix
+from naively.deciding.flagging import ClassPromise, Target, class_threshold
 from naively.deciding.precision import Promise, precision_threshold
-from naively.errors import Message, NaivelyError, Option
+from naively.display.formatting import short
+from naively.errors import Message, NaivelyError, Option, warn
+from naively.explaining.reasons import runners_up
 from naively.model import Model, Posterior
 
 MAX_REASONS = 100
@@ -25,24 +30,6 @@ class Rule:
     min_probability: float | None = None
     promise: Promise | None = None
     costs: Floats | None = None  # (actual, predicted)
-
-    @classmethod
-    def checked(
-        cls, model: Model, min_probability: object, precision: object, costs: Costs | None
-    ) -> Rule:
-        """The rule for a user's options, which are validated here."""
-        if precision is None:
-            least = None if min_probability is None else _share("min_probability", min_probability)
-            return cls(least, None, None if costs is None else cost_matrix(costs, model.classes))
-        if min_probability is not None:
-            cause = Message("{precision} and {min_probability} both set the threshold.")
-            raise NaivelyError(cause, "Give one.")
-        if costs is not None:
-            raise NaivelyError(
-                Message("{precision} is for the most probable class, and {costs} chooses another."),
-                Message("Give one of them, or use {min_probability} with {costs}."),
-            )
-        return cls(promise=precision_threshold(model, _share("precision", precision)))
 
     def choose(self, posterior: Posterior) -> tuple[Offsets, Floats | None]:
         """Each row's class and, with costs, its expected cost. The most probable wins a tie."""
@@ -63,6 +50,70 @@ class Rule:
         else:
             return np.ones(len(probability), bool)
         return reaches & posterior.known & ~posterior.impossible
+
+
+@dataclass(frozen=True, slots=True)
+class FlaggingRule:
+    """Answers the class numbered `positive` from a threshold on, and below it the best other."""
+
+    positive: int
+    min_probability: float = 0
+    promise: ClassPromise | None = None
+
+    def choose(self, posterior: Posterior) -> tuple[Offsets, None]:
+        if self.promise:
+            flagged = log_odds(posterior.log)[:, self.positive] >= self.promise.margin - ROUNDING
+        else:
+            probability = np.exp(posterior.log[:, self.positive])
+            flagged = probability >= self.min_probability * (1 - _ROUNDING)
+        (others,) = runners_up(posterior.log, np.full(len(flagged), self.positive))
+        others = np.where(posterior.winners == self.positive, others, posterior.winners)
+        return np.where(flagged, self.positive, others), None
+
+    def answers(self, posterior: Posterior, probability: Floats) -> Mask:
+        return np.ones(len(probability), bool)
+
+
+def checked_rule(
+    model: Model, positive: int | None, costs: Costs | None, **thresholds: object
+) -> Rule | FlaggingRule:
+    """The rule for a user's options. `thresholds` are min_probability, precision and recall."""
+    given = [(name, _share(name, level)) for name, level in thresholds.items() if level is not None]
+    matrix = None if costs is None else cost_matrix(costs, model.classes)
+    if not given:
+        return Rule(costs=matrix)
+    (name, level), *others = given
+    for other, _ in others:
+        cause = Message("{} and {} both set the threshold.", Option(other), Option(name))
+        raise NaivelyError(cause, "Give one.")
+    if name == "min_probability" and positive is None:
+        return Rule(level, costs=matrix)
+    if costs is not None:
+        raise NaivelyError(
+            Message("{} is for one class, and {costs} chooses another.", Option(name)),
+            Message("Give one of them, or use {min_probability} with {costs} and no {positive}."),
+        )
+    if positive is None:
+        return _overall_rule(model, name, level)
+    if name == "min_probability":
+        return FlaggingRule(positive, level)
+    promise = class_threshold(model, positive, cast("Target", name), level)
+    return FlaggingRule(positive, promise=promise)
+
+
+def _overall_rule(model: Model, name: str, level: float) -> Rule:
+    """The rule for a promise that names no class."""
+    rows = model.tally.weights
+    if name == "recall":
+        fix = Message("Name it, as in {positive}.", positive=model.classes[int(rows.argmin())])
+        raise NaivelyError(Message("{recall} is the share of one class that is found."), fix)
+    promise = precision_threshold(model, level)
+    if (rare := rare_class(rows)) is not None and 0 < level <= 1 - rows[rare] / rows.sum():
+        label = model.classes[rare]
+        cause = "{precision} is over all answers, and can be met without ever answering {}."
+        fix = Message("For a promise about that rare class, add {positive}.", positive=label)
+        warn(Message(cause, short(label)), fix)
+    return Rule(promise=promise)
 
 
 def _share(name: str, value: object) -> float:

@@ -8,12 +8,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from naively.arrays import Floats, Ids
+from naively.curves import Curve, log_odds, rare_class
 from naively.deciding.rule import Rule
-from naively.errors import NaivelyError
+from naively.display.formatting import short
+from naively.errors import Message, NaivelyError
 from naively.intervals import interval
-from naively.metrics.ranking import RankingSample, log_odds
+from naively.metrics.positive import by_decile, by_threshold
+from naively.metrics.ranking import RankingSample
 from naively.metrics.results import ClassMetrics, CoveragePoint, Metrics, Mistake, ReliabilityBin
-from naively.model import Model, Posterior
+from naively.model import Model, Posterior, positive_class
 from naively.options import Label
 from naively.schema import canonical
 from naively.schema.labels import labelled
@@ -25,11 +28,13 @@ from naively.tuning.leave_one_out import log_losses
 _BINS = 10
 _THRESHOLDS = (0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 0.999, 0.9999)
 _MISTAKES = 20
+# The points in each class's curve, for the report.
+_CURVE_POINTS = 150
 
 
-def measure(model: Model, source: Source, threads: int = 1) -> Metrics:
+def measure(model: Model, source: Source, threads: int = 1, positive: object = None) -> Metrics:
     """The metrics of a model on labelled rows."""
-    sums, unlabelled = MetricsAccumulator(model.classes), 0
+    sums, unlabelled = MetricsAccumulator(model.classes, positive), 0
     for rows in model.read(source.batches()):
         data = labelled(rows)
         unlabelled += data.unlabelled
@@ -41,7 +46,7 @@ def measure(model: Model, source: Source, threads: int = 1) -> Metrics:
         cause = f"{source.name} has no row to test on."
         raise NaivelyError(cause, "Give rows that have a label, and a weight above 0.")
     warn_of_unlabelled(source.name, unlabelled)
-    return sums.metrics("Test")
+    return sums.metrics("Test", rare_class(model.tally.weights))
 
 
 def reliability_sums(probability: Floats, weights: Floats, right: Floats) -> Floats:
@@ -61,8 +66,8 @@ def reliability_bins(sums: Floats) -> tuple[ReliabilityBin, ...]:
 class MetricsAccumulator:
     """Running sums over scored rows. Each model that scores them may lack some of the classes."""
 
-    def __init__(self, classes: Classes) -> None:
-        self._classes = classes
+    def __init__(self, classes: Classes, positive: object = None) -> None:
+        self._classes, self._positive = classes, positive_class(positive, classes)
         # Labels that no model knows are numbered after the classes.
         self._labels = list(classes)
         self._numbers = {text: number for number, text in enumerate(classes.texts)}
@@ -99,7 +104,7 @@ class MetricsAccumulator:
         for sums, threshold in zip(self._answered, _THRESHOLDS, strict=True):
             answered = Rule(threshold).answers(posterior, probability)
             sums += weights @ answered, right @ answered
-        self._ranking.add(log_odds(posterior), truth, weights)
+        self._ranking.add(log_odds(posterior.log), truth, weights)
         self._keep_mistakes(batch, posterior, truth, probability)
 
     def widened(self, posterior: Posterior, classes: Classes) -> Posterior:
@@ -111,8 +116,12 @@ class MetricsAccumulator:
         log[:, columns] = posterior.log
         return Posterior(log, columns[posterior.winners], posterior.known, posterior.impossible)
 
-    def metrics(self, method: str) -> Metrics:
-        labels, total, classes = self._labels, float(self.total), self._by_class()
+    def metrics(self, method: str, rare: int | None = None) -> Metrics:
+        """`rare` is the number of the class that was rare in training, if one was."""
+        curves = dict(self._ranking.curves())
+        labels, total, classes = self._labels, float(self.total), self._by_class(curves)
+        positive = self._class_of_interest(curves, rare)
+        curve = None if positive is None else curves[positive]
         confusion: dict[Label, dict[Label, float]] = {}
         for (actual, predicted), rows in sorted(self._confusion.items()):
             confusion.setdefault(labels[actual], {})[labels[predicted]] = rows
@@ -142,15 +151,30 @@ class MetricsAccumulator:
                 if size
             ),
             mistakes=tuple(mistake for _, mistake in self._mistakes),
+            positive=None if positive is None else labels[positive],
+            average_precision=curve.average_precision() if curve else None,
+            thresholds=by_threshold(curve) if curve else (),
+            lift=by_decile(curve) if curve else (),
+            _curves={labels[n]: each.thinned(_CURVE_POINTS) for n, each in curves.items()},
         )
 
-    def _by_class(self) -> tuple[ClassMetrics, ...]:
+    def _class_of_interest(self, curves: dict[int, Curve], rare: int | None) -> int | None:
+        """The class that the user named, or else one that is rare in training or in these rows."""
+        if self._positive is not None and self._positive not in curves:
+            cause = "No tested row is of class {}, so there is nothing to find."
+            fix = Message("Test on rows that include it, or leave out {positive}.")
+            raise NaivelyError(Message(cause, short(self._labels[self._positive])), fix)
+        here = rare_class(np.array([curve.positives for curve in curves.values()] or [0]))
+        candidates = self._positive, rare, None if here is None else list(curves)[here]
+        return next((number for number in candidates if number in curves), None)
+
+    def _by_class(self, curves: dict[int, Curve]) -> tuple[ClassMetrics, ...]:
         """The metrics of each class that has rows, or was predicted."""
         sums = np.zeros((len(self._labels), 2))
         for (actual, predicted), rows in self._confusion.items():
             sums[actual, 0] += rows
             sums[predicted, 1] += rows
-        aucs = dict(enumerate(self._ranking.aucs()))
+        aucs = {number: curve.auc() for number, curve in curves.items()}
         metrics = []
         for number, (support, answers) in enumerate(sums.tolist()):
             if support or answers:

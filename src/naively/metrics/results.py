@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from naively.curves import Curve
+from naively.deciding.flagging import how_to_flag
 from naively.display.blocks import Block, Printable, Table
 from naively.display.formatting import amount, counted, inert, short
+from naively.metrics.positive import Decile, ThresholdPoint, decile_table, threshold_table
 from naively.options import Label
 from naively.sources import Batch, concatenate
 
@@ -88,6 +91,12 @@ class Metrics(Printable):
         reliability: By bin of predicted probability, its mean and the accuracy.
         coverage: By `min_probability`, the share of rows answered and the precision on them.
         mistakes: The wrong answers with the highest confidence, the highest first.
+        positive: The class that was named, or else the rare class. If there is neither, it and
+            `average_precision` are None, and `thresholds` and `lift` are empty.
+        average_precision: The area under its precision-recall curve, as scikit-learn computes it.
+        thresholds: By `min_probability` of that class: `flagged`, `caught`, `precision`, `recall`.
+        lift: For the top tenth of rows, the top two tenths, and so on: `share`, `flagged`,
+            `caught`, `gain` and `lift`.
         duplicates: From `evaluate`, the effect of rows that have a copy in training, if any do.
     """
 
@@ -107,10 +116,21 @@ class Metrics(Printable):
     reliability: tuple[ReliabilityBin, ...]
     coverage: tuple[CoveragePoint, ...]
     mistakes: tuple[Mistake, ...]
+    positive: Label | None
+    average_precision: float | None
+    thresholds: tuple[ThresholdPoint, ...]
+    lift: tuple[Decile, ...]
+    _curves: dict[Label, Curve] = field(compare=False)
     duplicates: Duplicates | None = None
 
     def _blocks(self) -> Iterator[Block]:
-        yield self._headline()
+        title = f"{self.method}, {counted(self.rows, 'row')}"
+        if self.positive is None:
+            yield f"{title}\n{self._headline()}"
+        else:
+            yield title
+            yield from self._finding(self.positive)
+            yield self._headline()
         if self.unseen:
             yield unseen_note(self)
         if self.duplicates:
@@ -135,10 +155,24 @@ class Metrics(Printable):
             title = "Precision against coverage"
             yield Table(["min probability", "answered", "right"], rows, "<>", title)
 
+    def _finding(self, positive: Label) -> Iterator[Block]:
+        name, (found,) = short(positive), (c for c in self.classes if c.label == positive)
+        share, top = found.support / self.rows, self.lift[0]
+        lines = [
+            f"Finding {name}: {counted(found.support, 'row')} ({share:.1%})",
+            f"Average precision  {self.average_precision:.3f} (guessing gives {share:.3f})",
+            *([] if found.auc is None else [f"ROC AUC            {found.auc:.3f}"]),
+            f"The top 10% hold   {top.gain:.1%} of them (a lift of {top.lift:.2f})",
+        ]
+        yield "\n".join(lines)
+        yield decile_table(name, self.lift)
+        if self.thresholds:
+            yield threshold_table(name, self.thresholds)
+        yield how_to_flag(positive)
+
     def _headline(self) -> str:
         low, high = self.interval
         lines = [
-            f"{self.method}, {counted(self.rows, 'row')}",
             f"Accuracy  {self.accuracy:.2%} (95% interval {low:.2%} to {high:.2%})",
             f"Baseline  {self.baseline:.2%} (always {short(self.majority)})",
             f"Log loss  {self.log_loss:.3f}",

@@ -43,6 +43,7 @@ def cross_validate(
     folds: int | None = None,
     group: str | None = None,
     time: str | None = None,
+    positive: object = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Metrics:
     """The metrics of the out-of-fold predictions, pooled over all folds."""
@@ -55,7 +56,7 @@ def cross_validate(
         head, index = _indexed(features, task)
         warn_of_unlabelled(source.name, index.unlabelled)
         method, folds, splits = splitting.splits(source, index)
-        pool = _Pool(features, index, task.threads)
+        pool = _Pool(features, index, task.threads, positive)
         for number, (training, test) in enumerate(splits, 1):
             if not training.any():
                 raise NaivelyError(
@@ -84,9 +85,9 @@ class _Fold(Local):
 class _Pool:
     """The scores of the folds' test rows, and what duplicates in training add to them."""
 
-    def __init__(self, source: Source, index: RowIndex, threads: int) -> None:
+    def __init__(self, source: Source, index: RowIndex, threads: int, positive: object) -> None:
         self._source, self._index, self._threads = source, index, threads
-        self._accumulator = MetricsAccumulator(index.classes)
+        self._accumulator = MetricsAccumulator(index.classes, positive)
         self._copied = 0.0
         self._gains = np.zeros(2)
 

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from naively.curves import Curve, rare_class
+from naively.deciding.flagging import how_to_flag
 from naively.display.blocks import Block, Printable, Table
 from naively.display.formatting import amount, counted, inert, short, some
 from naively.model import Model
@@ -24,6 +26,26 @@ class ColumnSummary:
     dropped: str | None
 
 
+@dataclass(frozen=True, slots=True)
+class RareClass:
+    """How well the held-out scores rank a rare class. `gain` is its share in the top tenth."""
+
+    label: Label
+    share: float
+    average_precision: float
+    auc: float
+    gain: float
+
+    def __str__(self) -> str:
+        return (
+            f"Class {short(self.label)} is rare ({self.share:.1%} of rows), so judge the model by "
+            "how it ranks that class, and not by accuracy.\n"
+            f"On held-out rows: average precision {self.average_precision:.3f}, ROC AUC "
+            f"{self.auc:.3f}, and the top 10% of rows hold {self.gain:.1%} of the class (a lift "
+            f"of {10 * self.gain:.1f})."
+        )
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Overview(Printable):
     """What training made of the data. Rows are summed weights, if rows were weighted."""
@@ -38,6 +60,7 @@ class Overview(Printable):
     accuracy: float | None
     baseline: float | None
     rows_scored: float | None
+    rare: RareClass | None
     # The rows added and removed since training or tuning.
     learned: float
     forgotten: float
@@ -55,7 +78,8 @@ class Overview(Printable):
             scored = f"{self.accuracy:.1%} on {counted(self.rows_scored, 'row')}"
             baseline = f"always answering the largest class gives {self.baseline:.1%}"
             foot.insert(0, f"Leave-one-out accuracy {scored}; {baseline}.")
-        return [head, *self._column_blocks(), *(["\n".join(foot)] if foot else [])]
+        rare: list[Block] = [str(self.rare), how_to_flag(self.rare.label)] if self.rare else []
+        return [head, *self._column_blocks(), *rare, *(["\n".join(foot)] if foot else [])]
 
     def _column_blocks(self) -> Iterator[Block]:
         lines = [[short(c.name), c.kind, inert(why(c), 120)] for c in self.columns[:_COLUMNS]]
@@ -97,10 +121,21 @@ def overview(model: Model) -> Overview:
         accuracy=held_out.accuracy if held_out else None,
         baseline=held_out.baseline if held_out else None,
         rows_scored=held_out.rows if held_out else None,
+        rare=_rare(model),
         learned=tuning.learned,
         forgotten=tuning.forgotten,
         notes=tuple(_notes(model)),
     )
+
+
+def _rare(model: Model) -> RareClass | None:
+    weights, held_out = model.tally.weights, model.held_out
+    if held_out is None or (number := rare_class(weights)) is None:
+        return None
+    if (ranking := held_out.by_class.get(model.classes.texts[number])) is None:
+        return None
+    share, gain = float(weights[number] / weights.sum()), Curve.from_points(ranking.curve).gain(0.1)
+    return RareClass(model.classes[number], share, ranking.average_precision, ranking.auc, gain)
 
 
 def _notes(model: Model) -> Iterator[str]:

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from naively.arrays import Floats, Ids
-from naively.model import LeaveOneOutScores, Posterior
+from naively.arrays import Floats, Ids, Mask
+from naively.curves import Curve, log_odds
+from naively.model import ClassRanking, LeaveOneOutScores, Posterior
 from naively.tuning.sample import Sample
 
 _CURVE_POINTS = 200
+# The points in the curve of one class, and in those of all classes together.
+_CLASS_POINTS, _ALL_CLASS_POINTS = 250, 6000
+MAX_RANKED_CLASSES = 300
 _LOG_LEAST = np.log(1e-15)
 
 
@@ -32,6 +38,7 @@ def summarise(posterior: Posterior, sample: Sample) -> LeaveOneOutScores:
         log_loss=float(np.average(losses, weights=weights)),
         curve=tuple(zip(*(column[ends].tolist() for column in columns), strict=True)),
         independence=_independence(sample),
+        by_class=dict(_rankings(posterior, sample)),
     )
 
 
@@ -43,8 +50,27 @@ def log_losses(posterior: Posterior, truth: Ids) -> Floats:
     return losses
 
 
-def _independence(sample: Sample) -> float:
+def _rankings(posterior: Posterior, sample: Sample) -> Iterator[tuple[str, ClassRanking]]:
+    """The canonical text and the ranking of each class that has some of the rows, but not all."""
+    classes = posterior.log.shape[1]
+    if classes > MAX_RANKED_CLASSES:
+        return
+    points, overall = min(_CLASS_POINTS, _ALL_CLASS_POINTS // classes), _independence(sample)
+    for number, scores in enumerate(log_odds(posterior.log).T):
+        positive = sample.labels == number
+        curve = Curve.of(scores, positive, sample.scaled_weights)
+        if (auc := curve.auc()) is not None:
+            ranking = ClassRanking(
+                curve=curve.thinned(points).points(),
+                auc=auc,
+                average_precision=curve.average_precision(),
+                independence=min(_independence(sample, positive), overall),
+            )
+            yield sample.classes.texts[number], ranking
+
+
+def _independence(sample: Sample, rows: Mask | slice = slice(None)) -> float:
     """Kish's effective sample size, as a share. Rows left out together count as one draw."""
     together = sample.left_out.own[np.arange(len(sample)), sample.labels]
-    draws = sample.weights.sum() / np.average(together, weights=sample.weights)
-    return min(float(draws / sample.scaled_weights.sum()), 1)
+    draws = sample.weights[rows].sum() / np.average(together[rows], weights=sample.weights[rows])
+    return min(float(draws / sample.scaled_weights[rows].sum()), 1)
