@@ -6,9 +6,12 @@ Only DataFrame methods are used, since Spark Connect has neither RDDs nor a Spar
 from __future__ import annotations
 
 import pickle
+import tempfile
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial, reduce
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -25,7 +28,11 @@ from naively.training.data import Folded
 
 _NAME = "the Spark DataFrame"
 _PACKED = "partition int, packed binary"
+_PIECES = "piece binary"
 _BRANCHES = 32
+_CONNECT = "pyspark.sql.connect"
+# Spark Connect refuses a message of over 128 MB, so anything larger than this travels in pieces.
+_MESSAGE_BYTES = 2**25
 
 
 class SparkFrame:
@@ -52,9 +59,12 @@ class SparkFrame:
         leaves = self._frame.mapInArrow(partial(_run, job, self.columns), _PACKED)
         # With no number of tasks given, Spark chooses it by the size of the results.
         branches = leaves.repartition(functions.col("partition") % _BRANCHES)
-        root = branches.mapInArrow(combine, _PACKED).repartition(1).mapInArrow(combine, _PACKED)
-        rows = root.collect()
-        result: Folded | NaivelyError = pickle.loads(rows[0].packed) if rows else job(())
+        root = branches.mapInArrow(combine, _PACKED).repartition(1)
+        rows = root.mapInArrow(
+            partial(_combine_in_pieces, merge, _MESSAGE_BYTES), _PIECES
+        ).collect()
+        packed = b"".join(row.piece for row in rows)
+        result: Folded | NaivelyError = pickle.loads(packed) if rows else job(())
         if isinstance(result, NaivelyError):
             raise result
         return result
@@ -64,9 +74,20 @@ class SparkFrame:
         added = from_arrow_schema(next(decider.tables(empty)).schema)
         places = [self.columns.index(name) for name in kept]
         schema = StructType([*(self._frame.schema[place] for place in places), *added])
-        # Spark broadcasts a large function, and so the model goes to each worker once.
-        predict = partial(_predict, pickle.dumps(decider), self.columns, places, threads)
+        predict = partial(_predict, self._ship(decider), self.columns, places, threads)
         return self._frame.mapInArrow(predict, schema).toDF(*kept.values(), *added.names)
+
+    def _ship(self, decider: Decider) -> bytes | str:
+        """The pickled decider, or the name of the file in which the workers will find it."""
+        shipped, session = pickle.dumps(decider), self._frame.sparkSession
+        # Classic Spark broadcasts a large function. Spark Connect sends it in one message.
+        if len(shipped) <= _MESSAGE_BYTES or not type(session).__module__.startswith(_CONNECT):
+            return shipped
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, f"naively-{uuid.uuid4().hex}")
+            path.write_bytes(shipped)
+            session.addArtifact(str(path), file=True)
+        return path.name
 
     def _first_rows(self, count: int) -> pa.Table:
         # One task stops when it has enough. A bare limit would take as many from each partition.
@@ -106,6 +127,15 @@ def _combine(
         yield _row(*reduce(partial(_merged, merge), map(_unpickled, chain(first, rows))))
 
 
+def _combine_in_pieces(
+    merge: Callable[[Any, Any], object], size: int, tables: Iterator[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    for row in _combine(merge, tables):
+        packed = memoryview(row["packed"][0].as_buffer())
+        for start in range(0, len(packed), size):
+            yield pa.record_batch({"piece": pa.array([packed[start : start + size]], pa.binary())})
+
+
 def _unpickled(row: pa.RecordBatch) -> tuple[int, object]:
     return row["partition"][0].as_py(), pickle.loads(row["packed"][0].as_buffer())
 
@@ -130,12 +160,17 @@ def _row(partition: int, result: object) -> pa.RecordBatch:
 
 
 def _predict(
-    shipped: bytes,
+    shipped: bytes | str,
     names: list[str],
     places: list[int],
     threads: int,
     tables: Iterator[pa.RecordBatch],
 ) -> Iterator[pa.RecordBatch]:
+    if isinstance(shipped, str):
+        # Not at the top, since the client-only package of Spark Connect lacks it.
+        from pyspark import SparkFiles
+
+        shipped = Path(SparkFiles.get(shipped)).read_bytes()
     for table, batches in _read(names, tables):
         both = pa.Table.from_batches([table.select(places)])
         added = predictions(shipped, batches, threads)
