@@ -28,6 +28,8 @@ class ReadKeywords(TypedDict, total=False):
         The column names, for a file that has no header.
     skip : int, default 0
         How many lines to skip at the top of a file.
+    header_rows : int, optional
+        How many rows the header takes. The first holds the names. Detected by default.
     sheet : str, optional
         The sheet of an Excel workbook. By default, the first that has the wanted columns.
     delimiter : str, optional
@@ -46,6 +48,7 @@ class ReadKeywords(TypedDict, total=False):
     encoding: str | None
     names: Sequence[str] | None
     skip: int
+    header_rows: int | None
     sheet: str | None
     delimiter: str | None
     quotes: bool | None

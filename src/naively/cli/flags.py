@@ -63,6 +63,7 @@ def add_reading(parser: ArgumentParser) -> None:
     add("--encoding", metavar="NAME", help="of text that is not UTF-8, such as cp1252")
     add("--names", metavar="A,B,C", help="column names, for a table with no header")
     add("--skip", type=int, metavar="N", help="lines to skip above the header")
+    add("--header-rows", type=int, metavar="N", help="rows in the header; the first has the names")
     add("--sheet", metavar="NAME", help="the sheet of an Excel workbook")
     add("--delimiter", metavar="CHAR", help="the character between cells, or tab")
     add("--quotes", action=BooleanOptionalAction, help="trust quotes, or read them as text")

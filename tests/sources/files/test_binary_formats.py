@@ -56,9 +56,10 @@ def test_a_list_of_labels_is_one_label_or_needs_an_option(saved, kind):
 
 
 @KINDS
-def test_duplicate_names_are_refused(saved, kind):
-    with pytest.raises(NaivelyError, match="2 columns are named 'a'"):
-        table(saved(stored(TYPED.rename_columns(["a", "a", "b"]), kind)))
+def test_repeated_names_are_numbered(saved, kind):
+    with pytest.warns(NaivelyWarning, match=r"read as 'a\.1'"):
+        read = table(saved(stored(TYPED.rename_columns(["a", "a", "b"]), kind)))
+    assert read == TYPED.rename_columns(["a", "a.1", "b"]).to_pydict()
 
 
 def test_the_row_numbers_that_pandas_saves_are_not_a_column(saved):
@@ -142,6 +143,54 @@ def test_the_sheet_is_chosen_by_the_user_or_by_the_expected_names(workbook):
         assert table(path) == {"about": ["this"]}
     with pytest.raises(NaivelyError, match=r"no sheet 'x'.*'Notes', 'Data'"):
         table(path, sheet="x")
+
+
+@pytest.mark.parametrize(
+    ("code", "value", "shown"),
+    [
+        ("00000", 2134, "02134"),
+        ("00000", 1234567, "1234567"),
+        ("00000", 21.5, "21.5"),
+        ("000\\-00\\-0000", 12345678, "012-34-5678"),
+        ('"ID-"0000', 7, "ID-0007"),
+        ("hh:mm", 0.5, "12:00"),
+        (20, 9.5 / 24, "9:30"),
+        ("[$-409]h:mm:ss\\ AM/PM;@", 45557.75, "6:00:00 PM"),
+        ("[h]:mm", 1.5, "36:00"),
+        ("[mm]:ss.0", 3725.5 / 86400, "62:05.5"),
+        ("yyyy-mm-dd hh:mm", 45557.5, "2024-09-22 12:00:00"),
+        ("mmm-yy", 45557, "2024-09-22"),
+        ("0.0", 1.26, "1.26"),
+        ("0%", 0.12, "0.12"),
+        ('0 "hours"', 3, "3"),
+    ],
+)
+def test_codes_times_and_durations_are_read_as_the_sheet_shows_them(tmp_path, code, value, shown):
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+        book.add_worksheet()
+        sheet = book.add_worksheet()
+        sheet.write_row("C2", ["label", "x"], book.add_format({"num_format": code}))
+        sheet.write("C3", "a")
+        sheet.write("D3", value, book.add_format({"num_format": code}))
+    assert table(tmp_path / "book.xlsx") == {"label": ["a"], "x": [shown]}
+
+
+def test_a_hidden_sheet_is_read_only_by_name(tmp_path):
+    path = tmp_path / "book.xlsx"
+    with xlsxwriter.Workbook(path) as book:
+        for name in ["Old", "New"]:
+            book.add_worksheet(name).write_column("A1", ["label", name])
+        book.worksheets()[1].activate()
+        book.worksheets()[0].hide()
+    assert table(path) == table(path, expect=["label"]) == {"label": ["New"]}
+    assert table(path, sheet="Old") == {"label": ["Old"]}
+
+
+def test_a_sheet_may_have_several_header_rows(workbook):
+    ids = ['{"ImportId":"QID1"}', '{"ImportId":"QID2"}']
+    path = workbook(Data=[[], ["Q1", "Q2"], ["Why?", "Who?"], ids, ["so", "me"]])
+    with pytest.warns(NaivelyWarning, match="row 3: 2 rows"):
+        assert table(path) == table(path, header_rows=3) == {"Q1": ["so"], "Q2": ["me"]}
 
 
 def test_a_damaged_workbook_is_refused(workbook, saved):

@@ -1,5 +1,6 @@
 import csv
 import io
+import tracemalloc
 import warnings
 
 import pytest
@@ -157,11 +158,36 @@ def test_a_misspelt_label_is_not_taken_for_a_missing_header(saved):
     assert list(table(saved("2023,2024,label\n1,2,a\n"), expect=["lable"]))[2] == "label"
 
 
-def test_duplicate_names_are_refused_and_the_fix_works(saved):
-    path = saved("a,b, a\n1,2,3\n")
-    with pytest.raises(NaivelyError, match=r"2 columns are named 'a'.*skip=1 and names="):
-        table(path)
-    assert table(path, skip=1, names="a,b,c") == {"a": ["1"], "b": ["2"], "c": ["3"]}
+@pytest.mark.parametrize(
+    ("header", "names"),
+    [("a,b, a,a", ["a", "b", "a.1", "a.2"]), ("a,a,a.1,a.1", ["a", "a.2", "a.1", "a.1.1"])],
+)
+def test_repeated_names_are_numbered(saved, header, names):
+    with pytest.warns(NaivelyWarning, match="repeat (a name|the header)"):
+        read = table(saved(f"{header}\n1,2,3,4\n" * 2))
+    assert read == {name: [cell] * 2 for name, cell in zip(names, "1234", strict=True)}
+
+
+@given(
+    rows=st.lists(st.tuples(st.text('a,"\\\n', max_size=6), st.text('b,"\\', max_size=6))),
+    size=st.sampled_from([7, 2**20]),
+)
+def test_quotes_escaped_as_spark_does_are_read_back(tmp_path_factory, rows, size):
+    def written(cell):
+        escaped = cell.replace("\\", "\\\\").replace('"', '\\"')
+        return f'"{escaped}"' if {",", '"', "\n"} & set(cell) else cell
+
+    rows = [('say "hi", ok', "C:\\"), *rows]
+    path = tmp_path_factory.mktemp("csv") / "data.csv"
+    path.write_text("x,y,label\n" + "".join(f"{written(x)},{written(y)},k\n" for x, y in rows))
+    with in_blocks_of(size):
+        read = table(path, expect=["label"], quotes=True)
+    assert list(zip(read["x"], read["y"], strict=True)) == rows
+
+
+def test_a_backslash_before_a_closing_quote_is_text_in_an_ordinary_file(saved):
+    read = table(saved('x,y\n"C:\\",a\n"\\\\host, \\""q\n""",b\n'))
+    assert read["x"] == ["C:\\", '\\\\host, \\"q\n"']
 
 
 def test_an_unnamed_column_with_values_is_reported(saved):
@@ -175,8 +201,12 @@ def test_a_repeated_header_in_concatenated_files_is_not_a_row(saved, second):
         assert table(saved(CLEAN + second))["label"] == ["a", "b", "a", "b"]
 
 
-def test_one_column_keeps_an_empty_cell_but_not_a_blank_line(saved):
-    assert table(saved('text\na\n\n  \n""\nb;c\n')) == {"text": ["a", "", "b;c"]}
+@pytest.mark.parametrize("quotes", [None, False])
+@pytest.mark.parametrize("size", [1, 2**20])
+def test_a_blank_line_between_rows_of_one_column_is_an_empty_cell(saved, size, quotes):
+    with in_blocks_of(size):
+        read = table(saved('\ntext\nred\n\n \n5" nail\nblue\n\n \n'), quotes=quotes)
+    assert read == {"text": ["red", "", " ", '5" nail', "blue"]}
 
 
 @pytest.mark.parametrize(
@@ -226,5 +256,21 @@ def test_thousands_of_columns_are_read_and_too_many_are_refused(saved):
         return saved(",".join(f"c{at}" for at in range(width)) + "\n" + "1," * (width - 1) + "2\n")
 
     assert table(wide(6000))["c5999"] == ["2"]
-    with pytest.raises(NaivelyError, match="100,001 columns"):
+    with pytest.raises(NaivelyError, match="limit of 100,000 columns"):
         table(wide(MAX_COLUMNS + 1))
+
+
+@pytest.mark.parametrize("cell", ["", "a", '"a"'])
+@pytest.mark.parametrize("above", ["", "x,y\n"])
+def test_an_endless_row_is_refused_without_being_split(saved, monkeypatch, above, cell):
+    for module in ("csv_dialect", "csv_rows", "header"):
+        monkeypatch.setattr(f"naively.sources.files.{module}.MAX_COLUMNS", 50)
+    monkeypatch.setattr("naively.sources.files.file_source.BLOCK_BYTES", 0)
+    path = saved(above + f"{cell}," * 300_000 + "z\n")
+    tracemalloc.start()
+    try:
+        with in_blocks_of(2**12), pytest.raises(NaivelyError, match=r"(over|limit of) 50"):
+            table(path)
+        assert tracemalloc.get_traced_memory()[1] < 8 * path.stat().st_size
+    finally:
+        tracemalloc.stop()

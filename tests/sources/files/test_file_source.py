@@ -8,7 +8,9 @@ import os
 import pickle
 import subprocess
 import sys
+import tarfile
 import zipfile
+from contextlib import suppress
 
 import pyarrow as pa
 import pytest
@@ -30,6 +32,16 @@ def zipped(*contents):
     return archive.getvalue()
 
 
+def tarred(*contents):
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w:gz") as out:
+        for name, member in [("._0", b"metadata"), *enumerate(contents)]:
+            entry = tarfile.TarInfo(f"folder/{name}")
+            entry.size = len(member)
+            out.addfile(entry, io.BytesIO(member))
+    return archive.getvalue()
+
+
 COMPRESSORS = {
     "gz": gzip.compress,
     "bz2": bz2.compress,
@@ -37,6 +49,7 @@ COMPRESSORS = {
     "zst": lambda data: pa.compress(data, "zstd", asbytes=True),
     "lz4": lambda data: pa.compress(data, "lz4", asbytes=True),
     "zip": zipped,
+    "tar.gz": tarred,
 }
 CONTENTS = {
     "csv": CSV,
@@ -62,6 +75,28 @@ def test_a_compressed_file_that_is_cut_short_is_refused(saved, suffix):
 def test_a_zip_of_several_files_is_refused(saved):
     with pytest.raises(NaivelyError, match="holds 2 files"):
         table(saved(zipped(CSV, CSV), "data.zip"))
+
+
+def test_a_tar_of_several_files_is_refused(saved):
+    with pytest.raises(NaivelyError, match="tar archive of several files"):
+        table(saved(tarred(CSV, CSV), "data.tgz"))
+
+
+@pytest.mark.parametrize("padding", [0, 4, 20_000])
+@pytest.mark.parametrize("suffix", ["gz", "bz2", "xz"])
+def test_every_stream_of_a_compressed_file_is_read(saved, suffix, padding):
+    streams = [COMPRESSORS[suffix](part) + bytes(padding) for part in (CSV[:12], b"", CSV[12:])]
+    assert table(saved(b"".join(streams))) == CELLS
+
+
+@pytest.mark.parametrize("suffix", ["gz", "bz2", "xz"])
+def test_damage_to_a_later_stream_never_loses_rows_in_silence(saved, suffix):
+    first, second = (COMPRESSORS[suffix](part) for part in (CSV[:12], CSV[12:]))
+    for at in range(len(second)):
+        flipped = second[:at] + bytes([second[at] ^ 0x40]) + second[at + 1 :]
+        for damaged in (flipped, second[: at or 1]):
+            with suppress(NaivelyError):
+                assert table(saved(first + damaged)) == CELLS
 
 
 @pytest.mark.parametrize("live", [False, True])
@@ -156,6 +191,8 @@ def test_the_format_overrides_the_extension(saved):
         ("a.csv", {"delimiter": "::"}, "one ASCII punctuation character"),
         ("a.csv", {"skip": -1}, "0 or more"),
         ("a.csv", {"skip": 10**30}, "fewer lines"),
+        ("a.csv", {"header_rows": 0}, "1 or more"),
+        ("a.csv", {"header_rows": 2, "names": "a,b"}, "header_rows cannot apply"),
         ("a.csv", {"ragged": "yes"}, "'skip' or 'fit'"),
         ("a.json", {"multilabel": "all"}, "'first' or 'skip'"),
     ],
@@ -169,7 +206,7 @@ def test_an_option_that_cannot_apply_is_refused(saved, name, reading, message):
     ("contents", "options", "keywords", "flags"),
     [
         (b"Title\n" + CSV, {"expect": ["label"]}, "Pass skip=1 ", "Pass --skip 1 "),
-        (b"a,a\n1,2\n", {}, "skip=1 and names='a,b,c'", "--skip 1 and --names a,b,c"),
+        (b"1,2\n", {"expect": ["y"]}, "names='a,b,c'", "--names a,b,c"),
         (CSV, {"names": "a,a"}, "names: 2 columns", "--names: 2 columns"),
         (CSV, {"format": "json", "quotes": False}, "quotes=False does", "--no-quotes does"),
     ],

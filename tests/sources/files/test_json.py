@@ -1,10 +1,11 @@
 import json
 
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from naively.errors import NaivelyError
+from naively.errors import NaivelyError, NaivelyWarning
 from tests.sources.files.reader import batches, in_blocks_of, table
 
 ROWS = [{"text": "red, [ripe]", "label": "a"}, {"text": 'café "}', "label": "b"}]
@@ -39,6 +40,28 @@ def test_any_layout_and_block_size_gives_the_rows(tmp_path_factory, rows, layout
 )
 def test_a_table_inside_one_object_is_found(saved, whole):
     assert table(saved(json.dumps(whole), "data.json"), expect=["label"]) == CELLS
+
+
+@pytest.mark.parametrize("index", [[0, 1], ["x", "y"]])
+@pytest.mark.parametrize("orient", ["split", "index", "columns", "records", "table"])
+def test_each_layout_of_pandas_gives_the_frame(saved, orient, index):
+    path = saved(pd.DataFrame(ROWS, index).to_json(orient=orient), "data.json")
+    assert table(path, expect=["label"]) == CELLS
+
+
+def test_one_row_of_objects_is_not_taken_for_a_layout(saved):
+    path = saved('{"user": {"age": "old"}, "shop": {"age": "new"}}', "data.json")
+    assert table(path, expect=["user.age"]) == {"user.age": ["old"], "shop.age": ["new"]}
+
+
+def test_a_new_key_in_every_row_does_not_make_a_column_for_each(saved, monkeypatch):
+    path = saved("".join(f'{{"label": "a", "k{n}": "v"}}\n' for n in range(2000)), "data.jsonl")
+    with pytest.warns(NaivelyWarning, match="2,001 keys.*left out: 'k0'"):
+        read = table(path, expect=["K7"])
+    assert read == {"label": ["a"] * 2000, "k7": [None] * 7 + ["v"] + [None] * 1992}
+    monkeypatch.setattr("naively.sources.tables.MAX_COLUMNS", 1000)
+    with pytest.raises(NaivelyError, match="limit is 1,000"):
+        table(path)
 
 
 def test_values_stay_as_written(saved):

@@ -29,6 +29,29 @@ def test_arff_rows_dense_and_sparse(saved, size):
         }
 
 
+@pytest.mark.parametrize(
+    ("pattern", "cell", "date"),
+    [
+        ("yy-MM-dd", "05-06-07", "2005-06-07"),
+        ("MM/dd/yy", "05/06/2007", "2007-05-06"),
+        ("yyyy", "1999", "1999-01-01"),
+        ("yyyyMMdd'T'HHmm", "20240102T0304", "2024-01-02 03:04:00"),
+        ("EEE, d MMMM yyyy h:mm a z", "Sat, 8 April 2023 8:11 PM EST", "2023-04-09 01:11:00"),
+        ("HH:mm", "12:30", "12:30"),
+    ],
+)
+def test_an_arff_date_is_read_by_its_declared_pattern(saved, pattern, cell, date):
+    path = saved(f'@relation r\n@attribute day date "{pattern}"\n@data\n"{cell}"\n?\n')
+    assert table(path, format="arff") == {"day": [date, None]}
+
+
+def test_an_arff_comment_needs_no_space_before_it(saved):
+    contents = (
+        "@relation r%n\n@attribute x real%cm\n@attribute y string\n@data%n\n1,a% note, more\n"
+    )
+    assert table(saved(contents, "data.arff")) == {"x": [1], "y": ["a"]}
+
+
 def test_arff_declares_its_label_and_its_categories(saved):
     source = open_files([saved(ARFF, "no-ending")], ReadOptions())
     assert source.label == "class"
@@ -45,7 +68,8 @@ def test_arff_declares_its_label_and_its_categories(saved):
         (ARFF + "x,1,?,0,{2}\n", "weight"),
         (ARFF.replace("@data", ""), "no @data"),
         (ARFF.replace("REAL", "relational"), "line 4"),
-        (ARFF.replace("day", "size"), "2 columns are named 'size'"),
+        (ARFF + "x,1,02/01/2024,0\n", "line 8.*not a date in its pattern"),
+        pytest.param(ARFF + "1," * 600_000, "over 100,000 values", id="endless row"),
     ],
 )
 def test_bad_arff_is_explained(saved, contents, message):
@@ -117,12 +141,6 @@ def test_a_folder_names_the_file_that_is_not_utf8(saved, tmp_path):
     with pytest.raises(NaivelyError, match=r"bad\.txt, line 1.*encoding="):
         table(tmp_path)
     assert table(tmp_path, encoding="latin-1")["text"] == ["café"]
-
-
-def test_a_folder_of_tables_is_not_read_as_texts(saved, tmp_path):
-    saved("x,y\n1,a\n", "part-0.csv")
-    with pytest.raises(NaivelyError, match=r"\*\.csv"):
-        table(tmp_path)
 
 
 def test_a_blank_line_is_a_row_of_plain_lines(saved):

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 
 from naively.errors import Message, NaivelyError
+from naively.limits import MAX_COLUMNS
 from naively.names import shown
 from naively.sources.batch import Batch
 from naively.sources.buffers import from_numpy, from_utf8
+from naively.sources.files.date_patterns import date_reader
 from naively.sources.files.decoding import CELLS_PER_BATCH, DecodedText
 from naively.sources.files.header import checked_names
 from naively.sources.files.opened import OpenFile
@@ -20,7 +23,8 @@ from naively.sources.files.read_options import FIX_OR_SET_FORMAT
 from naively.sources.tables import check_width
 
 # As in Weka, commas and spaces both separate words, and % starts a comment.
-_WORD = re.compile(rb"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+"|[{}]|%.*|[^\s,{}]+""")
+_WORD = re.compile(rb"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+"|[{}]|%.*|[^\s,{}%]+""")
+_LONG_LINE = 2**20
 _ESCAPE = re.compile(rb"\\(.)")
 _ESCAPED = {b"n": b"\n", b"r": b"\r", b"t": b"\t"}
 _DATA_LINE = re.compile(rb"^[ \t]*@data\b.*\n", re.IGNORECASE | re.MULTILINE)
@@ -32,6 +36,8 @@ class _Attribute:
     numeric: bool = False
     # The values of a nominal attribute.
     values: tuple[bytes, ...] | None = None
+    # The declared pattern of a date attribute.
+    pattern: str | None = None
 
     @property
     def zero(self) -> bytes:
@@ -43,14 +49,14 @@ class _Attribute:
 
 def arff_label(file: OpenFile) -> str:
     """The last attribute, which is the class by Weka's convention."""
-    attributes, header = _header(file.text)
+    attributes, header = _header(file)
     file.text.unread(header)
     return attributes[-1].name
 
 
 def read_arff(file: OpenFile) -> Iterator[Batch]:
     text = file.text
-    attributes, _ = _header(text)
+    attributes, _ = _header(file)
     zeros = [attribute.zero for attribute in attributes]
     step = CELLS_PER_BATCH // len(attributes)
     for first, lines in text.lines():
@@ -67,8 +73,9 @@ def read_arff(file: OpenFile) -> Iterator[Batch]:
         yield file.batch({a.name: _column(text, a, [], []) for a in attributes})
 
 
-def _header(text: DecodedText) -> tuple[list[_Attribute], bytes]:
+def _header(file: OpenFile) -> tuple[list[_Attribute], bytes]:
     """The attributes, and the header's bytes, so that a caller can put them back."""
+    text = file.text
     attributes = []
     blocks = []
     data_line = None
@@ -87,7 +94,8 @@ def _header(text: DecodedText) -> tuple[list[_Attribute], bytes]:
         check_width(text.name, len(attributes))
     if not attributes:
         raise NaivelyError(f"{text.name} declares no @attribute before its @data line.")
-    checked_names(text.name, [attribute.name for attribute in attributes])
+    names = checked_names(file, [attribute.name for attribute in attributes])
+    attributes = [replace(each, name=name) for each, name in zip(attributes, names, strict=True)]
     return attributes, b"".join(blocks)
 
 
@@ -98,6 +106,8 @@ def _attribute(place: str, words: list[bytes]) -> _Attribute:
             return _Attribute(name, values=tuple(dict.fromkeys(map(_unquoted, words[3:-1]))))
         if kind in (b"numeric", b"real", b"integer"):
             return _Attribute(name, numeric=True)
+        if kind == b"date" and len(words) > 3:
+            return _Attribute(name, pattern=b" ".join(map(_unquoted, words[3:])).decode())
         if kind in (b"string", b"date"):
             return _Attribute(name)
     raise NaivelyError(
@@ -107,7 +117,12 @@ def _attribute(place: str, words: list[bytes]) -> _Attribute:
 
 
 def _words(line: bytes) -> list[bytes]:
-    words: list[bytes] = _WORD.findall(line)
+    words: list[bytes]
+    if len(line) < _LONG_LINE or line.lstrip()[:1] == b"@":
+        words = _WORD.findall(line)
+    else:
+        # Enough for the widest sparse row, so that an endless one is refused at once.
+        words = [word[0] for word in islice(_WORD.finditer(line), 2 * MAX_COLUMNS + 4)]
     return words[:-1] if words and words[-1].startswith(b"%") else words
 
 
@@ -127,9 +142,10 @@ def _row(place: str, words: list[bytes], zeros: list[bytes]) -> list[bytes]:
     if words[0] == b"{":
         return _sparse_row(place, words, zeros)
     if len(words) != len(zeros):
+        count = len(words) if len(words) <= MAX_COLUMNS else f"over {MAX_COLUMNS:,}"
         raise NaivelyError(
-            f"{place}: there are {len(zeros)} attributes, but this row has {len(words)} values.",
-            "Write ? for a missing value, and quote any value that has a space or a comma.",
+            f"{place}: there are {len(zeros)} attributes, but this row has {count} values.",
+            "Write ? for a missing value, and quote any value that has a space, a comma or a %.",
         )
     return words
 
@@ -148,9 +164,31 @@ def _sparse_row(place: str, words: list[bytes], zeros: list[bytes]) -> list[byte
     return row
 
 
+def _dates(
+    text: DecodedText,
+    attribute: _Attribute,
+    lines: Sequence[int],
+    words: Sequence[bytes],
+    read: Callable[[str], str | None],
+) -> pa.Array:
+    dates: dict[bytes, bytes] = {}
+    for line, word in zip(lines, words, strict=True):
+        if word != b"?" and word not in dates:
+            if (date := read(_unquoted(word).decode())) is None:
+                raise NaivelyError(
+                    f"{text.place(line)}: attribute {shown(attribute.name)} is {shown(word)}, "
+                    f"which is not a date in its pattern, {attribute.pattern!r}.",
+                    "Correct it, or write ? for a missing value.",
+                )
+            dates[word] = date.encode()
+    return from_utf8([dates.get(word) for word in words])
+
+
 def _column(
     text: DecodedText, attribute: _Attribute, lines: Sequence[int], words: Sequence[bytes]
 ) -> pa.Array:
+    if attribute.pattern and (read := date_reader(attribute.pattern)):
+        return _dates(text, attribute, lines, words, read)
     if not attribute.numeric and attribute.values is None:
         return from_utf8([None if word == b"?" else _unquoted(word) for word in words])
     codes = {value: code for code, value in enumerate(attribute.values or ())}

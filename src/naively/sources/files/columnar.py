@@ -44,7 +44,7 @@ def _typed_batches(file: OpenFile, rows: pa.RecordBatch) -> Iterator[Batch]:
     """Stored rows as batches of a few megabytes; one empty batch if there are none."""
     # Only full validation catches offsets that point outside their buffer.
     rows.validate(full=True)
-    names = checked_names(file.name, rows.schema.names)
+    names = checked_names(file, rows.schema.names)
     columns = {
         name: _single_labels(file, column) if _is_list(column) and is_label(file, name) else column
         for name, column in zip(names, rows.columns, strict=True)
@@ -111,7 +111,7 @@ def read_parquet(file: OpenFile) -> Iterator[Batch]:
         parquet = ParquetFile(
             file.seekable, buffer_size=2**16, pre_buffer=False, page_checksum_verification=True
         )
-        checked_names(file.name, parquet.schema_arrow.names)
+        checked_names(file, parquet.schema_arrow.names)
         for number in range(parquet.num_row_groups):
             group = parquet.metadata.row_group(number)
             # The stored size is that of encoded values, which are often a few bits each.

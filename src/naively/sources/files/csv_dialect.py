@@ -8,6 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from naively.limits import MAX_COLUMNS
+
+_ESCAPE = re.compile(rb'\\(["\\])|"(")')
 _QUOTE = ord('"')
 _LINE_FEED = ord("\n")
 
@@ -26,34 +29,40 @@ class CsvDialect:
     """A delimiter, with or without quoting, over text in which every line ends with a line feed.
 
     A cell is quoted if, spaces aside, it starts with a quote and ends with the first quote that
-    is not doubled. Any other quote is text.
+    is not doubled. Any other quote is text. If `escaped`, a backslash in a quoted cell also
+    protects a quote or a backslash, as in Spark's files.
     """
 
-    def __init__(self, delimiter: str, quoted: bool) -> None:
+    def __init__(self, delimiter: str, quoted: bool, escaped: bool = False) -> None:
         self.delimiter = delimiter.encode()
         self.quoted = quoted
+        self.escaped = escaped
         mark = re.escape(self.delimiter)
         spaces = b"" if delimiter == " " else b" *+"
-        inside = rb'[^"]*+(?:""[^"]*+)*+'
+        inside = rb'(?:[^"\\]++|""|\\["\\]?)*+' if escaped else rb'[^"]*+(?:""[^"]*+)*+'
         self._opening = re.compile(spaces + b'"')
         self._quoted = re.compile(rb'(%s)(?:"%s(?=[%s\n])|(\Z))' % (inside, spaces, mark))
         self._plain = re.compile(rb"[^%s\n]*+" % mark)
-        one_line = rb'"[^"\n]*+(?:""[^"\n]*+)*+"'
+        ordinary = rb'[^"\\\n]*+' if escaped else rb'[^"\n]*+'
+        one_line = rb'"%s(?:""%s)*+"' % (ordinary, ordinary)
         self._regular_cell = rb'(?:%s|(?!%s")%s)' % (one_line, spaces, self._plain.pattern)
 
     def record(self, data: bytes, start: int, more: bool) -> Record | None:
-        """The row at `start`, or None if a quote is open where `data` ends and `more` follows."""
+        """The row at `start`, or None if a quote is open where `data` ends and `more` follows.
+
+        A row with more cells than any table may have gets the rest of its line as one last cell.
+        """
         end = data.index(b"\n", start)
         if not self.quoted or data.find(b'"', start, end) < 0:
-            return Record(data[start:end].split(self.delimiter), end + 1)
-        cells = []
+            return Record(data[start:end].split(self.delimiter, MAX_COLUMNS), end + 1)
+        cells: list[bytes] = []
         stray = False
         at = start
-        while True:
+        while len(cells) < MAX_COLUMNS:
             opening = self._opening.match(data, at)
             quoted = self._quoted.match(data, opening.end()) if opening else None
             if quoted and quoted[2] is None:
-                cells.append(quoted[1].replace(b'""', b'"'))
+                cells.append(self._unescaped(quoted[1]))
                 at = quoted.end()
             elif quoted and more:
                 return None
@@ -66,6 +75,11 @@ class CsvDialect:
             at += 1
             if data[at - 1] == _LINE_FEED:
                 return Record(cells, at, stray)
+        end = data.index(b"\n", at)
+        return Record([*cells, data[at:end]], end + 1, stray)
+
+    def _unescaped(self, cell: bytes) -> bytes:
+        return _ESCAPE.sub(rb"\1\2", cell) if self.escaped else cell.replace(b'""', b'"')
 
     def line(self, line: bytes) -> list[bytes]:
         """The cells of a line on its own, without its line feed."""
@@ -86,6 +100,8 @@ class CsvDialect:
         """Whether every quote opens a cell, closes it on the same line, or is doubled in one."""
         if not self.quoted or b'"' not in data:
             return True
+        if self.escaped and b"\\" in data:
+            return False
         # A huge cell of many lines comes first in its block, and is not worth indexing.
         if data.count(b'"', 0, data.index(b"\n")) % 2:
             return False

@@ -13,9 +13,11 @@ import pyarrow as pa
 from pyarrow import csv
 
 from naively.errors import Message, NaivelyError, Option
+from naively.limits import MAX_COLUMNS
 from naively.names import shown
 from naively.sources.buffers import from_utf8
 from naively.sources.files.csv_dialect import CsvDialect, Record
+from naively.sources.files.decoding import count_lines
 from naively.sources.files.opened import OpenFile
 
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"000000000")
@@ -51,6 +53,8 @@ class RowParser:
         self._min_width = max((at + 1 for at, name in enumerate(names) if name), default=1)
         # Rewritten rows are quoted, so in a file without quoting every row must be rewritten.
         self._writer = CsvDialect(dialect.delimiter.decode(), quoted=True)
+        # For a row that is broken in the file's dialect, but whole with or without escapes.
+        self._other = CsvDialect(dialect.delimiter.decode(), dialect.quoted, escaped=True)
         self._regular = dialect.regular_rows(self._width)
         self._ragged_rows = 0
         self._first_ragged = 0
@@ -62,7 +66,7 @@ class RowParser:
         while more:
             line = self._text.line
             block, more = self._text.read_past(left)
-            columns, used = self._parse(block, line, more)
+            columns, used = self._parse(self._without_blank_end(block), line, more)
             left = self._text.keep(block[used:])
             # The block may be one huge cell, which should not be held twice while it is counted.
             del block
@@ -78,13 +82,23 @@ class RowParser:
                 f"{self._ragged_rows:,}, the first on line {self._first_ragged}.",
             )
 
+    def _without_blank_end(self, block: bytes) -> bytes:
+        """In a table of one column a blank line is an empty cell, unless no row follows it."""
+        if self._width > 1:
+            return block
+        end = len(block.rstrip())
+        return block[: block.index(b"\n", end) + 1] if end else b""
+
     def _parse(self, block: bytes, line: int, more: bool) -> tuple[list[pa.Array], int]:
         """The block's whole rows, and how many bytes they take."""
-        if self._dialect.is_strict(block):
+        if not self._has_endless_row(block) and self._dialect.is_strict(block):
             try:
                 return self._arrow(block, self._dialect), len(block)
             except pa.ArrowInvalid:
                 pass  # Some row has another width; the slow path below finds it.
+        if not self._dialect.escaped and self._needs_escapes(block, more):
+            self._dialect, self._other = self._other, self._dialect
+            self._regular = self._dialect.regular_rows(self._width)
         pieces, ambiguous, used = self._rewrite(block, line, more)
         columns = self._arrow(b"".join(pieces), self._writer)
         values = _ColumnValues(columns)
@@ -95,6 +109,26 @@ class RowParser:
                 for number, text in enumerate(row.text.split(b"\n"), row.line)
             )
         return self._arrow(b"".join(pieces), self._writer) if merged else columns, used
+
+    def _has_endless_row(self, block: bytes) -> bool:
+        """Whether a row may have so many cells that Arrow would run out of memory on it."""
+        return len(block) > 2 * self._text.block_bytes and block.count(
+            self._dialect.delimiter
+        ) > MAX_COLUMNS + self._width * count_lines(block)
+
+    def _needs_escapes(self, block: bytes, more: bool) -> bool:
+        """Whether some row is whole only if a backslash protects the quote that follows it."""
+        at, last = 0, block.rfind(b'\\"') if self._dialect.quoted else -1
+        while (run := self._regular.match(block, at)) and (at := run.end()) <= last:
+            if (record := self._dialect.record(block, at, more)) is None:
+                return False
+            if not self._is_whole(record) and self._is_whole(self._other.record(block, at, more)):
+                return True
+            at = record.end
+        return False
+
+    def _is_whole(self, record: Record | None) -> bool:
+        return record is not None and not record.stray and self._fits(record.cells)
 
     def _is_merged(self, row: _AmbiguousRow, values: _ColumnValues) -> bool:
         """Whether stray quotes joined several rows into this one. Warns if there is any sign."""
@@ -139,6 +173,9 @@ class RowParser:
 
     def _record(self, block: bytes, at: int, more: bool) -> Record | None:
         record = self._dialect.record(block, at, more)
+        if self._dialect.escaped and record and not self._is_whole(record):
+            other = self._other.record(block, at, more)
+            record = other if self._is_whole(other) else record
         if record and not self._fits(record.cells):
             # A stray quote may have paired up with one in another column, further down.
             end = block.index(b"\n", at)
@@ -172,8 +209,6 @@ class RowParser:
                 return b""
             if len(cells) > width:
                 cells = [*cells[: width - 1], self._dialect.delimiter.join(cells[width - 1 :])]
-        elif cells == [b""] and not self._dialect.quoted:
-            return b""
         if stray:
             cause = f"{self._text.place(line)}: a cell starts with a stray quote, kept as text."
             self._file.warn_once("stray", cause, Message(_NO_QUOTES + ".", quotes=False))
@@ -182,9 +217,10 @@ class RowParser:
     def _note_ragged(self, cells: list[bytes], line: int, stray: bool) -> None:
         if self._file.options.ragged is None:
             cause = " It has a stray quote; a quote inside a quoted cell is written twice."
+            count = len(cells) if len(cells) <= MAX_COLUMNS else f"over {MAX_COLUMNS:,}"
             raise NaivelyError(
                 f"{self._text.place(line)}: the table has {self._width} columns, but this row has "
-                f"{len(cells)}: {shown(self._dialect.delimiter.join(cells))}."
+                f"{count}: {shown(self._dialect.delimiter.join(cells))}."
                 f"{cause if stray else ''}",
                 Message(
                     "Pass {} to leave such rows out, or {} to pad short rows and keep extra cells "
@@ -207,6 +243,7 @@ class RowParser:
                 delimiter=dialect.delimiter.decode(),
                 quote_char='"' if dialect.quoted else False,
                 newlines_in_values=True,
+                ignore_empty_lines=self._width > 1,
             ),
             csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
         )

@@ -9,10 +9,12 @@ from naively.sources.batch import Batch
 from naively.sources.files import header
 from naively.sources.files.csv_dialect import CsvDialect
 from naively.sources.files.csv_rows import RowParser
-from naively.sources.files.decoding import BLOCK_BYTES
+from naively.sources.files.decoding import BLOCK_BYTES, DecodedText
+from naively.sources.files.extra_headers import MOST_HEADER_ROWS
 from naively.sources.files.opened import OpenFile
 
 _TOP_BYTES = 2**16
+_HEADER_BYTES = 2**20
 _BLANK = b" \t\n,;|"
 # Each column of each batch has a fixed cost, so a wide table is read in larger blocks.
 _BYTES_PER_COLUMN = 2**11
@@ -30,11 +32,26 @@ def read_csv(file: OpenFile, delimiters: str = ",;\t|") -> Iterator[Batch]:
     names = header.header_names(file, top, "line")
     if file.options.names is None:
         text.skip(after_first - text.line)
+        if file.options.header_rows:
+            _skip_rows(text, dialect, file.options.header_rows - 1)
+        elif (last := header.last_header_line(file, top, "line")) >= after_first:
+            text.skip(last - text.line)
+            _skip_rows(text, dialect, 1)
     elif top and len(top[0][1]) != len(names) and not file.options.ragged:
         _check_names_fit(file, top, len(names))
     text.block_bytes = min(max(BLOCK_BYTES, len(names) * _BYTES_PER_COLUMN), 16 * BLOCK_BYTES)
     for columns in RowParser(file, dialect, names).columns():
         yield header.table_batch(file, names, columns)
+
+
+def _skip_rows(text: DecodedText, dialect: CsvDialect, count: int) -> None:
+    left, more = 0, True
+    while count and more:
+        block, more = text.read_past(left)
+        at = 0
+        while count and at < len(block) and (record := dialect.record(block, at, more)):
+            at, count = record.end, count - 1
+        left = text.keep(block[at:])
 
 
 def _choose(file: OpenFile, delimiters: str) -> tuple[CsvDialect, header.TopRows, int]:
@@ -60,10 +77,8 @@ def _top(data: bytes, line: int, dialect: CsvDialect) -> tuple[header.TopRows, i
     top: list[tuple[int, list[str]]] = []
     after_first = line
     at = 0
-    # This runs once per dialect, so rows after the first are split only if they end early.
-    near = data[: data.rfind(b"\n", 0, _TOP_BYTES) + 1]
-    while at < len(near if top else data) and len(top) < header.TOP_ROWS:
-        record = dialect.record(near if top else data, at, more=bool(top))
+    while at < len(data) and len(top) < header.TOP_ROWS:
+        record = dialect.record(data, at, more=bool(top))
         if record is None:
             break
         lines = data.count(b"\n", at, record.end)
@@ -72,6 +87,11 @@ def _top(data: bytes, line: int, dialect: CsvDialect) -> tuple[header.TopRows, i
             top.append((line, [cell[:_TOP_BYTES].decode(errors="ignore") for cell in record.cells]))
         line += lines
         at = record.end
+        # This runs once per dialect, so rows are split only if they end early. The rows of a
+        # header may be long.
+        if len(top) in (1, MOST_HEADER_ROWS):
+            near = _HEADER_BYTES if len(top) == 1 else _TOP_BYTES
+            data = data[: data.rfind(b"\n", 0, near) + 1]
     return top, after_first
 
 

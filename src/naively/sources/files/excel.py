@@ -7,6 +7,7 @@ import re
 import zipfile
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal
+from xml.etree.ElementTree import ParseError
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,9 +21,10 @@ from naively.sources.files.columnar import rows_per_batch
 from naively.sources.files.decoding import BLOCK_BYTES
 from naively.sources.files.opened import OpenFile
 from naively.sources.files.read_options import FIX_OR_SET_FORMAT
+from naively.sources.files.sheet_formats import column_number, shown_cells
 
 if TYPE_CHECKING:
-    from fastexcel import ExcelReader
+    from fastexcel import ExcelReader, ExcelSheet
 
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,10})"[^/>]*>')
 _DATE = r"\d{4}-\d\d-\d\d"
@@ -34,7 +36,7 @@ def read_excel(file: OpenFile) -> Iterator[Batch]:
     names = header.header_names(file, top, "row")
     if len(names) != cells.num_columns:
         raise header.name_count_error(file, len(names), cells.num_columns)
-    rows = cells.slice(file.options.skip if file.options.names else top[0][0])
+    rows = cells.slice(min(_rows_above_data(file, top), len(cells)))
     step = rows_per_batch(len(rows), rows.get_total_buffer_size(), len(names))
     empty = from_utf8([b""])[0]
     for start in range(0, max(len(rows), 1), step):
@@ -43,26 +45,42 @@ def read_excel(file: OpenFile) -> Iterator[Batch]:
         file.report_fraction(min(1, (start + step) / max(len(rows), 1)))
 
 
+def _rows_above_data(file: OpenFile, top: header.TopRows) -> int:
+    if file.options.names:
+        return file.options.skip
+    if file.options.header_rows:
+        return top[0][0] + file.options.header_rows - 1
+    return header.last_header_line(file, top, "row")
+
+
 def _cells(file: OpenFile) -> pa.RecordBatch:
     try:
         import fastexcel
     except ImportError:
         raise missing_extra("excel", f"Reading {file.name}") from None
     try:
-        book = fastexcel.read_excel(_within_limit(file, file.stream.read()))
+        workbook = _within_limit(file, file.stream.read())
+        book = fastexcel.read_excel(workbook)
         if file.options.sheet is None:
-            sheet, texts = _likeliest_sheet(file, book)
+            sheet = _likeliest_sheet(file, book)
         else:
-            sheet = _named_sheet(file, book.sheet_names, str(file.options.sheet))
-            texts = _load(book, sheet, "string")
-        numbers = _load(book, sheet, "float")
-    except fastexcel.FastExcelError as error:
+            name = _named_sheet(file, book.sheet_names, str(file.options.sheet))
+            sheet = _load(book, name, "string")
+        texts, numbers = sheet.to_arrow(), _load(book, sheet.name, "float").to_arrow()
+        formatted = shown_cells(workbook, sheet.name)
+    except NaivelyError:
+        raise
+    except (fastexcel.FastExcelError, ParseError, KeyError, ValueError) as error:
         cause = str(error).partition("\n")[0]
         raise NaivelyError(
             f"{file.name} is damaged, locked with a password, or not a workbook ({cause!r}).",
             FIX_OR_SET_FORMAT,
         ) from error
     columns = list(map(_as_saved, texts.columns, numbers.columns))
+    for at, column in enumerate(sheet.selected_columns):
+        if cells := formatted.get(column.absolute_index):
+            shown = from_utf8([cells.get(row) for row in range(len(texts))])
+            columns[at] = pc.coalesce(shown.cast(columns[at].type), columns[at])
     return pa.RecordBatch.from_arrays(columns, texts.schema.names)
 
 
@@ -82,7 +100,7 @@ def _within_limit(file: OpenFile, workbook: bytes) -> bytes:
                     chunk = chunk[-200:] + more
                     if cells := _FILLED_CELL.findall(chunk):
                         rows = max(rows, int(cells[-1][1]))
-                        columns = max(columns, *map(_column_number, {at for at, _ in cells}))
+                        columns = max(columns, *map(column_number, {at for at, _ in cells}))
             if rows * columns > MAX_SHEET_CELLS:
                 raise NaivelyError(
                     f"A sheet of {file.name} has values as far as row {rows:,} and column "
@@ -92,13 +110,9 @@ def _within_limit(file: OpenFile, workbook: bytes) -> bytes:
     return workbook
 
 
-def _column_number(letters: bytes) -> int:
-    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
-
-
-def _load(book: ExcelReader, sheet: str, kind: Literal["string", "float"]) -> pa.RecordBatch:
+def _load(book: ExcelReader, sheet: str, kind: Literal["string", "float"]) -> ExcelSheet:
     # With skip_rows, empty rows at the top are kept, so rows are numbered as on the screen.
-    return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind).to_arrow()
+    return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind)
 
 
 def _as_saved(texts: pa.Array, numbers: pa.Array) -> pa.Array:
@@ -110,6 +124,8 @@ def _as_saved(texts: pa.Array, numbers: pa.Array) -> pa.Array:
         # Excel shows 15 digits, which hides the noise in a sum such as 0.1 + 0.2.
         digits = [b"%.15g" % number for number in to_floats(numbers)[lost]]
         texts = pc.replace_with_mask(texts, from_numpy(lost), from_utf8(digits).cast(texts.type))
+    # A time of day is stored as a time on the calendar's day 0.
+    texts = pc.replace_substring_regex(texts, r"^1899-12-3[01] (\d\d:)", r"\1")
     if not pc.match_substring_regex(texts, rf"^{_DATE} [0:]*[1-9]").true_count:
         texts = pc.replace_substring_regex(texts, rf"^({_DATE}) 00:00:00$", r"\1")
     return texts
@@ -128,23 +144,26 @@ def _choose_one_of(sheets: list[str]) -> Message:
     return Message("Set {sheet} to one of: {}.", ", ".join(map(repr, sheets)))
 
 
-def _likeliest_sheet(file: OpenFile, book: ExcelReader) -> tuple[str, pa.RecordBatch]:
-    """The sheet with the most expected column names. On a tie, the first, with a warning."""
+def _likeliest_sheet(file: OpenFile, book: ExcelReader) -> ExcelSheet:
+    """The visible sheet with the most expected names. On a tie, the first, with a warning."""
     best, best_found, tied = None, -1, []
     for sheet in book.sheet_names:
         cells = _load(book, sheet, "string")
-        top = _top(cells, file.options.skip)
+        top = _top(cells.to_arrow(), file.options.skip) if cells.visible == "visible" else []
         found = max((header.count_expected(row, file.request.expect) for _, row in top), default=-1)
         if found > best_found:
             best, best_found, tied = cells, found, [sheet]
         elif found == best_found:
             tied.append(sheet)
     if best is None:
-        raise NaivelyError(f"{file.name} is empty.")
+        if len(book.sheet_names) == 1:
+            raise NaivelyError(f"{file.name} is empty.")
+        cause = f"{file.name}: every visible sheet is empty."
+        raise NaivelyError(cause, _choose_one_of(book.sheet_names))
     if len(tied) > 1:
         cause = f"{file.name}: only the sheet {tied[0]!r} is read."
         file.warn_once("sheets", cause, _choose_one_of(tied))
-    return tied[0], best
+    return best
 
 
 def _top(cells: pa.RecordBatch, skip: int) -> header.TopRows:

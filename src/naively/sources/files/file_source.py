@@ -13,6 +13,7 @@ from pathlib import Path
 from naively.errors import NaivelyError, warn
 from naively.names import fold, listed
 from naively.sources.batch import Batch
+from naively.sources.files.datasets import matching_paths, table_files
 from naively.sources.files.decoding import BLOCK_BYTES
 from naively.sources.files.formats import format_of
 from naively.sources.files.opened import STANDARD_INPUT, OpenFile, Request
@@ -31,7 +32,7 @@ def open_files(
     progress: Progress | None = None,
     threads: int = 1,
 ) -> Files:
-    """A source over files, folders and pipes. "-", or no path at all, is standard input.
+    """A source over files, folders, patterns and pipes. "-", or no path at all, is standard input.
 
     `expect` holds names that the caller will look for, which help to find the header.
     `text_column` means that the caller needs only that text column, so a file of plain lines is
@@ -39,14 +40,11 @@ def open_files(
     bytes read so far and the total, which is None for pipes. With more than one of `threads`, the
     next batch is prefetched while the caller works on the current one.
     """
-    names = [os.fspath(path) for path in paths] or [STANDARD_INPUT]
-    for name in names:
-        if name != STANDARD_INPUT and not os.path.exists(name):  # noqa: PTH110 (never raises)
-            raise NaivelyError(f"There is no file {name!r}.")
+    names = [name for path in paths or [STANDARD_INPUT] for name in matching_paths(os.fspath(path))]
     if names.count(STANDARD_INPUT) > 1:
         raise NaivelyError("Standard input can be read only once.", "Give '-' once.")
     requests = [Request(name, options, tuple(expect), text_column, live) for name in names]
-    return Files(requests, progress, threads)
+    return Files(table_files(requests), progress, threads)
 
 
 class Files:

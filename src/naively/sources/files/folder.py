@@ -15,10 +15,11 @@ from naively.sources.buffers import from_utf8
 from naively.sources.files.decoding import BLOCK_BYTES, PAST_CELL_LIMIT
 from naively.sources.files.label_lists import LABEL
 from naively.sources.files.opened import OpenFile
+from naively.sources.files.stream import plain_name
 
 # System files that, unlike most, do not start with a dot.
 _SYSTEM_FILES = ("thumbs.db", "desktop.ini", "__macosx")
-_TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".arrow", ".jsonl", ".xlsx", ".arff")
+TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".arrow", ".feather", ".jsonl", ".xlsx", ".arff")
 
 
 def read_folder(file: OpenFile) -> Iterator[Batch]:
@@ -47,13 +48,16 @@ def read_folder(file: OpenFile) -> Iterator[Batch]:
 def _documents(file: OpenFile, root: Path) -> list[Path]:
     entries = _entries(root)
     loose = [path for path in entries if path.is_file()]
-    labelled = [path for folder in entries if folder.is_dir() for path in _files_under(folder)]
+    labelled = [path for folder in entries if folder.is_dir() for path in files_under(folder)]
     paths = labelled or loose
     if not paths:
         raise NaivelyError(f"The folder {root} has no files.", "Add a subfolder for each class.")
-    if file.options.format is None and (suffix := paths[0].suffix).lower() in _TABLE_SUFFIXES:
+    suffix = plain_name(paths[0]).suffix
+    if file.options.format is None and suffix.lower() in TABLE_SUFFIXES:
         fix = "Give the files themselves, as in {}, or pass {format} to read each as a text."
-        advice = Message(fix, paths[0].with_name("*" + suffix), format="folder")
+        ending = suffix if suffix == paths[0].suffix else suffix + paths[0].suffix
+        pattern = root.joinpath(*["*"] * (len(paths[0].relative_to(root).parts) - 1), "*" + ending)
+        advice = Message(fix, pattern, format="folder")
         raise NaivelyError(f"The folder {root} holds {suffix} files.", advice)
     if labelled and loose:
         file.warn_once(
@@ -70,13 +74,14 @@ def _entries(folder: Path) -> list[Path]:
     return [folder / name for name in sorted(shown)]
 
 
-def _files_under(folder: Path) -> Iterator[Path]:
+def files_under(folder: Path) -> Iterator[Path]:
+    """The files at any depth, in order, without hidden ones."""
     for path in _entries(folder):
         if path.is_file():
             yield path
         # A symbolic link to an ancestor would recurse forever.
         elif path.is_dir() and not folder.resolve().is_relative_to(path.resolve()):
-            yield from _files_under(path)
+            yield from files_under(path)
 
 
 def _document(folder: OpenFile, path: Path) -> bytes:

@@ -21,7 +21,6 @@ from naively.sources.files.label_lists import LABEL
 from naively.sources.files.lines import read_fasttext, read_lines
 from naively.sources.files.opened import STANDARD_INPUT, OpenFile
 from naively.sources.files.read_options import invalid_option
-from naively.sources.files.stream import COMPRESSED_SUFFIXES
 from naively.sources.files.svmlight import read_svmlight
 
 
@@ -37,9 +36,9 @@ class Format:
 
 
 _TEXT = ("encoding", "skip")
-_DELIMITED = (*_TEXT, "names", "delimiter", "quotes", "ragged")
+_DELIMITED = (*_TEXT, "names", "header_rows", "delimiter", "quotes", "ragged")
 _LABELLED = (*_TEXT, "multilabel")
-_SHEET = ("sheet", "skip", "names")
+_SHEET = ("sheet", "skip", "names", "header_rows")
 
 FORMATS = {
     "csv": Format(read_csv, (".csv",), _DELIMITED),
@@ -98,10 +97,7 @@ def _by_signature(file: OpenFile) -> str | None:
 
 
 def _by_suffix(file: OpenFile) -> str | None:
-    path = Path(file.request.path)
-    if path.suffix.lower() in COMPRESSED_SUFFIXES:
-        path = path.with_suffix("")
-    suffix = path.suffix.lower()
+    suffix = file.suffix
     return next((name for name, format in FORMATS.items() if suffix in format.suffixes), None)
 
 

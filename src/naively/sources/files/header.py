@@ -12,9 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from naively.errors import Message, NaivelyError, Option
-from naively.names import fold, shown
+from naively.limits import MAX_COLUMNS
+from naively.names import fold, listed, shown
 from naively.sources.batch import Batch
 from naively.sources.buffers import from_utf8
+from naively.sources.files.extra_headers import extra_header_rows
 from naively.sources.files.opened import OpenFile
 from naively.sources.tables import check_width
 
@@ -30,17 +32,32 @@ def count_expected(cells: Sequence[str], expect: Sequence[str]) -> int:
     return len({fold(name) for name in expect} & {fold(cell) for cell in cells})
 
 
-def checked_names(
-    place: str | Option, names: Sequence[str], fix: str | Message = "Rename one."
-) -> list[str]:
-    """The trimmed names. Refuses too many, and duplicates other than the empty name."""
-    check_width(place, len(names))
+def checked_names(file: OpenFile, names: Sequence[str]) -> list[str]:
+    """The trimmed names, with repeats numbered as pandas does: a, a.1, a.2. Refuses too many."""
+    check_width(file.name, len(names))
+    unique = [name.strip() for name in names]
+    keys = [unicodedata.normalize("NFC", name) for name in unique]
+    taken, uses, numbered = set(keys), Counter[str](), []
+    for at, key in enumerate(keys):
+        if key and uses[key]:
+            while f"{key}.{uses[key]}" in taken:
+                uses[key] += 1
+            unique[at] = f"{key}.{uses[key]}"
+            numbered.append(unique[at])
+        uses[key] += 1
+    if numbered:
+        cause = f"{file.name}: columns that repeat a name are read as {listed(numbered)}."
+        file.warn_once("repeated names", cause)
+    return unique
+
+
+def _given_names(names: Sequence[str]) -> list[str]:
+    check_width(Option("names"), len(names))
     stripped = [name.strip() for name in names]
-    uses = Counter(unicodedata.normalize("NFC", name) for name in stripped if name)
-    for name, count in uses.items():
-        if count > 1:
-            cause = Message("{}: {} columns are named {}.", place, count, shown(name))
-            raise NaivelyError(cause, fix)
+    for name, count in Counter(unicodedata.normalize("NFC", name) for name in stripped).items():
+        if name and count > 1:
+            cause = Message("{names}: {} columns are named {}.", count, shown(name))
+            raise NaivelyError(cause, "Rename one.")
     return stripped
 
 
@@ -54,12 +71,16 @@ def name_count_error(file: OpenFile, names: int, width: int) -> NaivelyError:
 def header_names(file: OpenFile, top: TopRows, unit: str) -> list[str]:
     """The names that the user gave, or else those in the first row, if it is a header."""
     if file.options.names is not None:
-        return checked_names(Option("names"), file.options.names)
+        return _given_names(file.options.names)
     if not top:
         raise NaivelyError(f"{file.name} is empty.")
     line, cells = top[0]
     place = f"{file.name}, {unit} {line}"
-    check_width(place, len(cells))
+    if len(cells) > MAX_COLUMNS:
+        raise NaivelyError(
+            f"{place} has more than the limit of {MAX_COLUMNS:,} columns.",
+            "Give data this wide as an svmlight file.",
+        )
     expect = file.request.expect
     if not count_expected(cells, expect):
         if header_line := _later_header(top, expect):
@@ -75,8 +96,22 @@ def header_names(file: OpenFile, top: TopRows, unit: str) -> list[str]:
                 f"not a header: {shown(', '.join(cells))}.",
                 Message(advice, len(cells), names="a,b,c"),
             )
-    fix = "Rename one, or replace the header with {skip} and {names}."
-    return checked_names(place, cells, Message(fix, skip=line, names="a,b,c"))
+    return checked_names(file, cells)
+
+
+def last_header_line(file: OpenFile, top: TopRows, unit: str) -> int:
+    """Where the header's last row starts. Warns if that is below the row of names."""
+    extra = extra_header_rows([cells for _, cells in top[1:]], tab_file=file.suffix == ".tab")
+    if extra:
+        line, cells = top[1]
+        rows = "the row below the header is" if extra == 1 else f"{extra} rows below the header are"
+        file.warn_once(
+            "header rows",
+            f"{file.name}, {unit} {line}: {rows} taken to describe the columns, and left out: "
+            f"{shown(', '.join(cells))}.",
+            Message("If that is data, pass {header_rows}.", header_rows=1),
+        )
+    return top[extra][0]
 
 
 def _later_header(top: TopRows, expect: Sequence[str]) -> int | None:
@@ -136,8 +171,8 @@ def _is_blank(column: pa.Array) -> pa.Array:
 
 def _blank_rows(columns: Sequence[pa.Array]) -> pa.Array:
     if len(columns) == 1:
-        # The parser has dropped blank lines, so "" was written on purpose, as an empty cell.
-        return pc.utf8_is_space(columns[0])
+        # A blank row is how a spreadsheet saves an empty cell of a table with one column.
+        return pc.is_null(columns[0])
     blank = _is_blank(columns[0])
     for column in columns[1:]:
         if not blank.true_count:
@@ -151,7 +186,8 @@ def _header_rows(columns: Sequence[tuple[str, pa.Array]]) -> pa.Array:
     for name, column in columns:
         # In concatenated files, each repeated header may start with a byte-order mark.
         cells = pc.utf8_trim(column, characters=" \ufeff")
-        named = pc.equal(cells, from_utf8([name.encode()])[0])
+        spellings = {name, re.sub(r"\.\d+$", "", name)}
+        named = pc.is_in(cells, from_utf8([spelling.encode() for spelling in spellings]))
         same = named if same is None else pc.and_(same, named)
         if not same.true_count:
             break

@@ -5,76 +5,94 @@ from __future__ import annotations
 import itertools
 import pickle
 import tempfile
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import pyarrow as pa
-
 from naively.errors import NaivelyError
 from naively.limits import MAX_NESTING
-from naively.names import shown
+from naively.names import fold, listed, shown
 from naively.sources.batch import Batch
 from naively.sources.buffers import from_utf8
 from naively.sources.files.decoding import BLOCK_BYTES, CELLS_PER_BATCH
-from naively.sources.files.header import count_expected
+from naively.sources.files.header import checked_names, count_expected
 from naively.sources.files.json_values import json_values, too_deep
 from naively.sources.files.label_lists import is_label, one_label
 from naively.sources.files.opened import OpenFile
 from naively.sources.tables import check_width
 
 FlatRow = dict[str, bytes | None]
-Columns = dict[str, pa.Array]
+
+# A table of more cells than this, in which under one cell in `_RARE` is filled, loses its rare
+# keys. They are usually ids, and their columns would make the work quadratic in the rows.
+_SMALL_TABLE_CELLS = 2**19
+_RARE = 100
 
 
 def read_json(file: OpenFile) -> Iterator[Batch]:
     """Every batch has a column for every key in the file, unless it is read live."""
-    names: dict[str, None] = {}
-    blocks = _columns(file, names)
-    for columns in blocks if file.live else _spooled(blocks):
-        gaps = pa.nulls(len(next(iter(columns.values()))), pa.string())
+    uses = Counter[str]()
+    blocks = _flat_rows(file, uses)
+    names: list[str] = []
+    for rows, total in blocks if file.live else _spooled(blocks):
+        if file.live or not names:
+            # Rows that are all {} still need a column, to carry the row count.
+            names = _column_keys(file, uses, total) or [""]
         unseen = _unseen_keys(file, names) if file.live else []
-        yield file.batch({name: columns.get(name, gaps) for name in [*names, *unseen]})
+        step = CELLS_PER_BATCH // len(names)
+        for start in range(0, len(rows), step):
+            some = rows[start : start + step]
+            yield file.batch({k: from_utf8([row.get(k) for row in some]) for k in names + unseen})
 
 
-def _spooled(blocks: Iterable[Columns]) -> Iterator[Columns]:
-    """The same blocks, spooled to disk until all have been read and so every key is known."""
+def _spooled(blocks: Iterable[tuple[list[FlatRow], int]]) -> Iterator[tuple[list[FlatRow], int]]:
+    """The same blocks, spooled to disk until every key and the total of rows are known."""
     with tempfile.SpooledTemporaryFile(4 * BLOCK_BYTES) as spool:
-        count = 0
-        for columns in blocks:
-            pickle.dump(columns, spool)
-            count += 1
+        totals = []
+        for rows, total in blocks:
+            pickle.dump(rows, spool)
+            totals.append(total)
         spool.seek(0)
-        for _ in range(count):
-            yield pickle.load(spool)
+        for _ in totals:
+            yield pickle.load(spool), totals[-1]
 
 
-def _unseen_keys(file: OpenFile, names: dict[str, None]) -> list[str]:
+def _column_keys(file: OpenFile, uses: Counter[str], rows: int) -> list[str]:
+    """The keys that become columns."""
+    if rows * len(uses) <= max(_SMALL_TABLE_CELLS, _RARE * uses.total()):
+        return list(uses)
+    expected = {fold(name) for name in file.request.expect}
+    rare = {key: n for key, n in uses.items() if n * _RARE < rows and fold(key) not in expected}
+    if rare:
+        file.warn_once(
+            "rare keys",
+            f"{file.name} has {len(uses):,} keys, and those in under 1 row in {_RARE} are left "
+            f"out: {listed(rare)}.",
+            "To use them, write them as words of a text, or as features of an svmlight file.",
+        )
+    return [key for key in uses if key not in rare]
+
+
+def _unseen_keys(file: OpenFile, names: list[str]) -> list[str]:
     """The expected keys that no row has had yet, provided that at least one has appeared."""
-    expect, known = file.request.expect, list(names)
-    if not 0 < count_expected(known, expect) < len(expect):
+    expect = file.request.expect
+    if not 0 < count_expected(names, expect) < len(expect):
         return []
-    unseen = [name for name in expect if name not in names and not count_expected(known, [name])]
+    unseen = [name for name in expect if name not in names and not count_expected(names, [name])]
     for name in unseen:
         file.warn_once(name, f"{file.name}: no row so far has the key {name!r}, so it is empty.")
     return unseen
 
 
-def _columns(file: OpenFile, names: dict[str, None]) -> Iterator[Columns]:
-    """Blocks of rows, as columns. Each new key is added to `names`."""
-    number = 0
+def _flat_rows(file: OpenFile, uses: Counter[str]) -> Iterator[tuple[list[FlatRow], int]]:
+    """Blocks of rows, each with the number of rows so far. `uses` counts the rows with each key."""
+    total = 0
     for values in _row_values(file):
-        rows: list[FlatRow] = []
-        keys: dict[str, Any] = {}
-        for count, value in enumerate(values, 1):
-            number += 1
-            rows.append(_Flattener(file, number).row(value))
-            keys |= rows[-1]
-            if count == len(values) or len(rows) * len(keys) > CELLS_PER_BATCH:
-                names |= dict.fromkeys(keys)
-                check_width(file.name, len(names))
-                # Rows that are all {} still need a column, to carry the row count.
-                yield {key: from_utf8([row.get(key) for row in rows]) for key in keys or [""]}
-                rows, keys = [], {}
+        rows = [_Flattener(file, at).row(value) for at, value in enumerate(values, total + 1)]
+        total += len(rows)
+        uses.update(itertools.chain.from_iterable(rows))
+        check_width(f"{file.name}, up to row {total:,},", len(uses))
+        yield rows, total
 
 
 def _row_values(file: OpenFile) -> Iterator[list[Any]]:
@@ -88,22 +106,51 @@ def _row_values(file: OpenFile) -> Iterator[list[Any]]:
 
 
 def _rows_inside(file: OpenFile, whole: dict[str, Any]) -> list[Any]:
-    """The rows of a file that is one object: a wrapped array, a set of columns, or one row."""
-    tables = [
-        value
-        for value in whole.values()
-        if isinstance(value, list) and value and all(isinstance(row, dict) for row in value)
-    ]
-    if len(tables) == 1 and not count_expected(list(whole), file.request.expect):
-        return tables[0]
-    # pandas writes each column as an object keyed by row number, unless told otherwise.
-    columns = [
-        list(value.values()) if isinstance(value, dict) and all(map(str.isdigit, value)) else value
-        for value in whole.values()
-    ]
-    if all(isinstance(column, list) for column in columns) and len(set(map(len, columns))) == 1:
+    """The rows of a file that is one object: a wrapped array, a layout of pandas, or one row."""
+    expect = file.request.expect
+    named = count_expected(list(whole), expect)
+    tables = [value for value in whole.values() if _is_list_of(value, dict)]
+    if len(tables) == 1 and not named:
+        # pandas' "table" layout adds the row numbers as a column.
+        if isinstance(schema := whole.get("schema"), dict) and schema.get("primaryKey") == [
+            "index"
+        ]:
+            return [{k: cell for k, cell in row.items() if k != "index"} for row in tables[0]]
+        return list(tables[0])
+    if _is_split(whole):
+        names = checked_names(file, [str(name) for name in whole["columns"]])
+        return [dict(zip(names, row, strict=True)) for row in whole["data"]]
+    columns = list(whole.values())
+    if _is_list_of(columns, dict):
+        # Keyed by column and then by row, or the other way round. Failing names, rows have numbers.
+        inner = list(dict.fromkeys(key for column in columns for key in column))
+        if not named and (
+            count_expected(inner, expect) or (_are_numbers(whole) and not _are_numbers(inner))
+        ):
+            return columns
+        if _are_numbers(inner) or (named and all(len(column) == len(inner) for column in columns)):
+            columns = [[column.get(key) for key in inner] for column in columns]
+    if _is_list_of(columns, list) and len(set(map(len, columns))) == 1:
         return [dict(zip(whole, row, strict=True)) for row in zip(*columns, strict=True)]
     return [whole]
+
+
+def _is_split(whole: dict[str, Any]) -> bool:
+    """Whether it has the names under "columns", and a list of cells for each row under "data"."""
+    names, rows = whole.get("columns"), whole.get("data")
+    return (
+        isinstance(names, list)
+        and _is_list_of(rows, list)
+        and {*map(len, whole["data"])} == {len(names)}
+    )
+
+
+def _is_list_of(value: object, kind: type) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(v, kind) for v in value)
+
+
+def _are_numbers(keys: Iterable[str]) -> bool:
+    return all(map(str.isdigit, keys))
 
 
 class _Flattener:

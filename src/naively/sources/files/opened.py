@@ -8,19 +8,29 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import cast
 
 import pyarrow as pa
 
 from naively.arrays import Sparse
 from naively.errors import Message, NaivelyError, warn
+from naively.names import match
 from naively.sources.batch import TEXT, Batch
+from naively.sources.buffers import from_utf8
 from naively.sources.files.decoding import DecodedText
 from naively.sources.files.read_options import ReadOptions
-from naively.sources.files.stream import READ_ERRORS, ProgressReader, decompressed, only_member
+from naively.sources.files.stream import (
+    READ_ERRORS,
+    ProgressReader,
+    copy_tar_member,
+    decompressed,
+    is_tar,
+    plain_name,
+    zip_member,
+)
 
 STANDARD_INPUT = "-"
 
@@ -34,6 +44,8 @@ class Request:
     expect: tuple[str, ...]
     text_column: str | None
     live: bool
+    # Columns that the file's `key=value` folders give, each with its value for every row.
+    partition: Mapping[str, str | None] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -76,12 +88,15 @@ class OpenFile:
     def close(self) -> None:
         self._resources.close()
 
-    @cached_property
+    @property
     def stream(self) -> io.BufferedReader:
-        """The bytes, decompressed."""
-        if self.request.path.lower().endswith(".zip"):
-            return only_member(self._open(), self.name)
-        return decompressed(self._stored)
+        """The bytes, decompressed. For an archive, those of its one file."""
+        return self._contents[1]
+
+    @property
+    def suffix(self) -> str:
+        """The extension of the contents, in lower case."""
+        return self._contents[0].suffix.lower()
 
     @cached_property
     def seekable(self) -> io.BufferedReader:
@@ -110,6 +125,15 @@ class OpenFile:
         if not columns:
             raise NaivelyError(f"{self.name} has no named columns.")
         size = len(next(iter(columns.values())))
+        if partition := self.request.partition:
+            stored = match(partition, columns)
+            columns = dict(columns) | {
+                key: pa.repeat(
+                    from_utf8([None if value is None else value.encode(errors="replace")])[0], size
+                )
+                for key, value in partition.items()
+                if key not in stored
+            }
         self.rows += size
         return Batch(columns, size, self.name, self.rows - size + 1, matrix)
 
@@ -121,6 +145,21 @@ class OpenFile:
 
     def _open(self) -> io.BufferedReader:
         return self._resources.enter_context(Path(self.request.path).open("rb"))
+
+    @cached_property
+    def _contents(self) -> tuple[PurePath, io.BufferedReader]:
+        name = self.request.path
+        if name.lower().endswith(".zip"):
+            member, stream = zip_member(self._open(), self.name)
+            name = name if plain_name(name).suffix else member
+        elif is_tar(stream := decompressed(self._stored)):
+            copy = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            name = copy_tar_member(stream, self.name, copy)
+            copy.seek(0)
+            stream = cast("io.BufferedReader", copy)
+        else:
+            return plain_name(name), stream
+        return plain_name(name), decompressed(stream)
 
     @cached_property
     def _stored(self) -> io.BufferedReader:

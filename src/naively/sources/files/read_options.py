@@ -28,6 +28,8 @@ class ReadOptions:
     ragged: str | None = None
     # For a row with several labels: keep the "first", or "skip" the row.
     multilabel: str | None = None
+    # Rows that the header takes. The first holds the names, and the others are left out.
+    header_rows: int | None = None
 
     def __post_init__(self) -> None:
         if self.names is not None:
@@ -40,6 +42,7 @@ class ReadOptions:
             raise invalid_option("delimiter", self.delimiter, fix)
         if not isinstance(self.skip, int) or self.skip < 0:
             raise invalid_option("skip", self.skip, "Give a number of lines, 0 or more.")
+        self._check_header_rows()
         if self.ragged not in (None, "skip", "fit"):
             raise invalid_option("ragged", self.ragged, "Give 'skip' or 'fit'.")
         if self.multilabel not in (None, "first", "skip"):
@@ -50,12 +53,22 @@ class ReadOptions:
             fix = "Give a known text encoding, such as cp1252, latin-1 or utf-16."
             raise invalid_option("encoding", self.encoding, fix) from None
 
+    def _check_header_rows(self) -> None:
+        if self.header_rows is None:
+            return
+        if not isinstance(self.header_rows, int) or self.header_rows < 1:
+            fix = Message("Give 1 or more. For a table without a header, pass {names}.")
+            raise invalid_option("header_rows", self.header_rows, fix)
+        if self.names is not None:
+            cause = Message("{names} is for a table with no header, so {header_rows} cannot apply.")
+            raise NaivelyError(cause, Message("Pass {skip} to leave out the rows above the data."))
+
     def given(self) -> list[str]:
         """The names of the fields that are set."""
         return [field.name for field in fields(self) if getattr(self, field.name) != field.default]
 
 
-def invalid_option(name: str, value: object, fix: str) -> NaivelyError:
+def invalid_option(name: str, value: object, fix: str | Message) -> NaivelyError:
     return NaivelyError(Message("{} cannot be {!r}.", Option(name), value), fix)
 
 
