@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
 from typing import Annotated, Any, TypeAlias
 
@@ -63,8 +63,35 @@ class ClassRanking(msgspec.Struct, frozen=True, kw_only=True):
             raise ValueError("a class's curve has no rows")
 
 
+class NearCopyScores(msgspec.Struct, frozen=True):
+    """The share of rows that have a near copy, and their accuracy with it and without it."""
+
+    share: Share
+    with_copy: Share
+    without: Share
+    # Whether many lie outside the sample, and so were not left out.
+    missed: bool = False
+    # Whether they follow a few templates, as new rows will, and so were not left out.
+    recur: bool = False
+
+    @property
+    def gain(self) -> float:
+        """What near copies would add to the accuracy on all rows."""
+        return self.share * (self.with_copy - self.without)
+
+
+class NeighbourScores(msgspec.Struct, frozen=True):
+    """Dates and counters that predict only through neighbours, and the accuracy on later rows."""
+
+    columns: tuple[str, ...]
+    later: Share
+
+
 class LeaveOneOutScores(msgspec.Struct, frozen=True, kw_only=True):
-    """How the model does on a sample of its own rows, each scored without its own counts."""
+    """How the model does on a sample of its own rows, each scored without its own counts.
+
+    `rows` is 0 if they are too few to measure it.
+    """
 
     rows: Amount
     accuracy: Share
@@ -76,6 +103,13 @@ class LeaveOneOutScores(msgspec.Struct, frozen=True, kw_only=True):
     independence: Share = 1
     # By canonical text.
     by_class: dict[str, ClassRanking] = {}
+    near_copies: NearCopyScores | None = None
+    neighbours: NeighbourScores | None = None
+
+    @property
+    def new_row_accuracy(self) -> float:
+        """The accuracy to print: that on later rows, if it is lower."""
+        return min(self.accuracy, self.neighbours.later if self.neighbours else 1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -175,6 +209,15 @@ class Model:
         options = msgspec.structs.replace(self.options, prior=prior)
         return Model(self.schema, options, self.tally, self.tuning, compact=self.compact)
 
+    def with_tally(self, tally: Tally) -> Model:
+        """The same tuning and scores over other counts."""
+        return Model(self.schema, self.options, tally, self.tuning, self._held_out)
+
+    def with_near_copies(self, near_copies: NearCopyScores) -> Model:
+        """The same model, whose leave-one-out scores also hold these. They stay lazy."""
+        scores = partial(_with_near_copies, self, near_copies)
+        return Model(self.schema, self.options, self.tally, self.tuning, scores)
+
     def reading_by(self, schema: Schema) -> Model:
         """The same model, for data with another label column, weight column or missing values."""
         options, tally, tuning = self.options, self.tally, self.tuning
@@ -239,6 +282,11 @@ class Model:
             winners[tied[:, self.tie]] = self.tie
         log_joint -= np.log(np.exp(log_joint).sum(axis=1, keepdims=True))
         return Posterior(log_joint, winners, known, impossible)
+
+
+def _with_near_copies(model: Model, near_copies: NearCopyScores) -> LeaveOneOutScores:
+    assert model.held_out is not None, "the model was just measured"
+    return msgspec.structs.replace(model.held_out, near_copies=near_copies)
 
 
 def prior_weights(prior: Prior, classes: Classes, seen: Floats) -> Floats:

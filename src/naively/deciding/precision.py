@@ -84,6 +84,9 @@ def written_probability(margin: float) -> str:
 
 def held_out_scores(model: Model, option: str) -> LeaveOneOutScores:
     """The scores that a promise rests on. Raises, naming the `option`, if there are none."""
+    if model.held_out is not None and not model.held_out.rows:
+        cause = "{} needs leave-one-out scores, but the rows are too few to measure them."
+        raise NaivelyError(Message(cause, Option(option)), "Train on more rows of each class.")
     if model.held_out is not None:
         return model.held_out
     if model.compact:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from naively.arrays import Floats, Ids, Mask
+from naively.arrays import Floats, Ids, Mask, Offsets
 from naively.evidence.ratio import Ratio
 from naively.evidence.shapes import Lexicon, Shape
 from naively.options import Options
@@ -45,6 +45,10 @@ class LeftOut:
     rows: Rows
     labels: Ids
     own: Floats
+
+    def take(self, positions: Offsets) -> LeftOut:
+        rows = Rows(self.rows.schema, self.rows.batch.take(positions))
+        return LeftOut(rows, self.labels[positions], self.own[positions])
 
 
 class Evidence:

@@ -25,7 +25,7 @@ def quality_section(model: Model, metrics: Metrics | None) -> Iterator[Content]:
     if metrics:
         yield from _tested(model, metrics)
         return
-    if held_out := model.held_out:
+    if (held_out := model.held_out) and held_out.rows:
         yield from _leave_one_out(model, held_out)
     else:
         yield tag("p.verdict", "The model holds no measure of its quality as it is now.")
@@ -65,10 +65,9 @@ def _tested(model: Model, metrics: Metrics) -> Iterator[Content]:
 
 def _leave_one_out(model: Model, held_out: LeaveOneOutScores) -> Iterator[Content]:
     rows, always = held_out.rows, "always answering the largest class"
-    bounds = interval(held_out.accuracy, rows * held_out.independence)
-    yield _headline(
-        held_out.accuracy, bounds, held_out.baseline, always, rows, "from training, each different"
-    )
+    accuracy, which = held_out.new_row_accuracy, "from training, each different"
+    bounds = interval(accuracy, rows * held_out.independence)
+    yield _headline(accuracy, bounds, held_out.baseline, always, rows, which)
     yield note(
         "Each was scored as if the model had never counted it, or any copy of it.",
         " The model was also tuned on these rows, so new ones may do a little worse."

@@ -10,11 +10,12 @@ from naively.curves import Curve, rare_class
 from naively.deciding.flagging import how_to_flag
 from naively.display.blocks import Block, Printable, Table
 from naively.display.formatting import amount, counted, inert, short, some
-from naively.model import Model
+from naively.model import LeaveOneOutScores, Model
 from naively.options import Kind, Label
 
 _COLUMNS = 40
 _CLASSES = 10
+_NOTABLE_GAIN = 0.01
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +109,8 @@ def kind_counts(columns: Sequence[ColumnSummary]) -> str:
 
 def overview(model: Model) -> Overview:
     """It estimates no evidence, and so is quick for a model of any size."""
-    held_out, tuning, weights = model.held_out, model.tuning, model.tally.weights
+    tuning, weights = model.tuning, model.tally.weights
+    held_out = model.held_out if model.held_out and model.held_out.rows else None
     return Overview(
         label="y" if model.schema.label is None else model.schema.label,
         plain=model.options.plain,
@@ -118,7 +120,7 @@ def overview(model: Model) -> Overview:
             ColumnSummary(column.name, column.kind, column.reason, tuning.dropped.get(column.name))
             for column in model.schema.columns
         ),
-        accuracy=held_out.accuracy if held_out else None,
+        accuracy=held_out.new_row_accuracy if held_out else None,
         baseline=held_out.baseline if held_out else None,
         rows_scored=held_out.rows if held_out else None,
         rare=_rare(model),
@@ -138,9 +140,43 @@ def _rare(model: Model) -> RareClass | None:
     return RareClass(model.classes[number], share, ranking.average_precision, ranking.auc, gain)
 
 
+def caveats(held_out: LeaveOneOutScores) -> Iterator[str]:
+    """Which rows the leave-one-out accuracy describes, where it does not describe all."""
+    if not held_out.rows:
+        yield "The rows are too few to measure its accuracy: most are the only one of their class."
+    elif (copies := held_out.near_copies) and copies.missed:
+        yield (
+            "Some rows have near copies, and the input is too large to leave them all out, so the "
+            "accuracy may be too high. Run evaluate, or test on new rows."
+        )
+    elif copies and copies.gain >= _NOTABLE_GAIN and copies.recur:
+        yield (
+            f"{copies.share:.0%} of rows follow a few templates, and new rows are assumed to. A "
+            f"row of another template is right about {copies.without:.0%} of the time."
+        )
+    elif copies and copies.gain >= _NOTABLE_GAIN:
+        yield (
+            f"{copies.share:.0%} of rows have a near copy, and were left out together with it. So "
+            "the accuracy, and any precision promise, is for a new row that has none. A row with a "
+            f"near copy in training is right {copies.with_copy:.1%} of the time."
+        )
+    if held_out.rows and (neighbours := held_out.neighbours):
+        yield (
+            f"Neighbours in {some([*map(short, neighbours.columns)], _CLASSES)} share a label, "
+            "which will not help with later rows, and the accuracy is for those. Within the "
+            f"training period it is {held_out.accuracy:.1%}, and only there does a precision "
+            "promise hold."
+        )
+
+
 def _notes(model: Model) -> Iterator[str]:
     """Python, the command line, JSON and the report share these, so none spells out an option."""
     tuning = model.tuning
+    yield from caveats(model.held_out) if model.held_out else ()
+    if len(model.classes) == 1:
+        yield "It has one class, and so gives every row the same answer."
+    if tuning.fitted and (new := [c for c in model.classes.texts if c not in tuning.offsets]):
+        yield f"It was tuned without {some([*map(short, new)], _CLASSES)}. Run tune again."
     if not model.options.plain and not tuning.fitted:
         yield "It is not tuned yet, and has default weights. Run tune to fit them."
     if tuning.learned or tuning.forgotten:

@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import partial
 
 import msgspec
 import numpy as np
 
-from naively.errors import Message, NaivelyError, Option, warn
+from naively.errors import Either, Message, NaivelyError, Option, warn
 from naively.evidence.registry import offers
 from naively.model import LeaveOneOutScores, Model, Tuning, check_named, prior_weights
-from naively.options import Options
+from naively.names import shown
+from naively.options import Label, Options
 from naively.schema import KindError, Rows, Schema, check_labels, infer_schema, near_twins
 from naively.schema.labels import total_among
 from naively.sources.batch import Batch, Source, concatenate
 from naively.tally.classes import Classes
 from naively.training.data import HEAD_BYTES, HEAD_ROWS, Data, Folded, Local, spooled
+from naively.training.deduplication import NearCopies, without_near_copies
 from naively.training.passes import count, draw, nothing_to_learn, sampler_of
-from naively.tuning.leave_one_out import summarise
+from naively.tuning.leave_one_out import score_leave_one_out
 
 _MAX_LEAVE_ONE_OUT_WORK = 2**26  # bytes of input × classes
+_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,11 @@ def train(data: Data, task: Task) -> Model:
     model = _train_like(data, task, task.like) if task.like else _train_afresh(data, task)
     _check_classes(model, task)
     _warn_of_odd_classes(model)
+    if len(model.classes) == 1 and task.complete and not task.like:
+        warn(
+            f"Every row has the class {model.classes[0]!r}, so the model can give no other answer.",
+            "Add rows of the other classes, or check that the right column is the label.",
+        )
     return model
 
 
@@ -59,6 +67,19 @@ def warn_of_twins(classes: Classes) -> None:
         warn(
             f"The labels {one!r} and {other!r} are kept as two classes.",
             "If they are one, spell them alike.",
+        )
+
+
+def warn_of_untuned(tuning: Tuning, arrivals: Iterable[Label]) -> None:
+    """Warn if a tuned model gains classes that its weights and offsets were not fitted to."""
+    new = Classes(arrivals)
+    names = [shown(text) for text in new.texts if text not in tuning.offsets]
+    if tuning.fitted and names:
+        fix = "A new class can be far less accurate until you run {} on all the rows learned."
+        warn(
+            f"The model was tuned without the {'class' if len(names) == 1 else 'classes'} "
+            f"{', '.join(names[:_NAMED])}{' and more' if names[_NAMED:] else ''}, so tune is due.",
+            Message(fix, Either("model.tune", "'naively tune MODEL DATA'")),
         )
 
 
@@ -156,7 +177,12 @@ def _train_plain(data: Data, schema: Schema, task: Task, head: Batch) -> Model:
 def _score_leave_one_out(model: Model, rows: Batch, threads: int) -> LeaveOneOutScores:
     sample = sampler_of(model.schema, [rows]).sample(model.classes)
     assert sample is not None, "these rows gave the model its classes"
-    return summarise(model.posterior_leave_one_out(sample.left_out, threads), sample)
+    copies = NearCopies.among(sample, threads)
+    held_out = without_near_copies(
+        score_leave_one_out, model, None, sample, copies, threads
+    ).held_out
+    assert held_out is not None
+    return held_out
 
 
 def _train_tuned(data: Data, schema: Schema, task: Task) -> Model:
@@ -165,22 +191,23 @@ def _train_tuned(data: Data, schema: Schema, task: Task) -> Model:
 
     options = task.options
     sample = draw(data, schema)
-    plan = tuner.plan(schema, options, sample, task.threads)
+    copies = NearCopies.among(sample, task.threads)
+    plan = tuner.plan(
+        schema, options, copies.merged() if copies and not copies.recur else sample, task.threads
+    )
     tally = count(data, schema, plan, options.max_terms, task.threads).tally
     model = Model(schema, options, tally, tuner.defaults(schema, options, plan))
     _check_classes(model, task)
-    return tuner.tune(model, sample, task.threads) if task.complete else model
+    if not task.complete:
+        return model
+    return without_near_copies(tuner.tune, model, data, sample, copies, task.threads, shared=False)
 
 
 def _train_like(data: Data, task: Task, like: Model) -> Model:
     schema = _schema_like(like, task)
     tally = count(data, schema, like.tally.plan, like.options.max_terms, task.threads).tally
-    tuning = msgspec.structs.replace(
-        like.tuning,
-        offsets={c: x for c, x in like.tuning.offsets.items() if c in tally.classes.texts},
-        learned=float(tally.weights.sum()),
-        forgotten=0,
-    )
+    tuning = msgspec.structs.replace(like.tuning, learned=float(tally.weights.sum()), forgotten=0)
+    warn_of_untuned(tuning, tally.classes)
     return Model(schema, like.options, tally, tuning)
 
 

@@ -20,10 +20,11 @@ from naively.sources.batch import Source
 from naively.tally.classes import Classes
 from naively.tally.tally import Tally
 from naively.training.data import Data, Local, spooled
+from naively.training.deduplication import NearCopies, without_near_copies
 from naively.training.late_columns import extended, late_columns, with_columns
 from naively.training.passes import count, draw, nothing_to_learn
-from naively.training.pipeline import warn_of_twins
-from naively.tuning.leave_one_out import summarise
+from naively.training.pipeline import warn_of_twins, warn_of_untuned
+from naively.tuning.leave_one_out import score_leave_one_out
 
 # Options that change the counts. The others only change how counts are read.
 _COUNTING_OPTIONS = ("plain", "text_model", "ngrams", "stop_words")
@@ -71,6 +72,9 @@ def add(model: Model, more: Tally) -> Model:
             raise NaivelyError(error.cause, fix) from None
         arrivals = {text.casefold() for text in more.classes.texts}
         warn_of_twins(Classes(c for c in classes if str(c).casefold() in arrivals))
+        known = set(tally.classes.texts)
+        new = zip(more.classes, more.classes.texts, strict=True)
+        warn_of_untuned(model.tuning, (label for label, text in new if text not in known))
     learned = model.tuning.learned + float(more.weights.sum())
     tally.add(more)
     if options.max_terms:
@@ -87,12 +91,7 @@ def subtract(model: Model, gone: Tally) -> Model:
     staying = tally.classes_without(gone)
     prior_weights(model.options.prior, staying, tally.weights)
     tally.subtract(gone, staying)
-    live = set(staying.texts)
-    tuning = msgspec.structs.replace(
-        model.tuning,
-        offsets={text: x for text, x in model.tuning.offsets.items() if text in live},
-        forgotten=model.tuning.forgotten + weight,
-    )
+    tuning = msgspec.structs.replace(model.tuning, forgotten=model.tuning.forgotten + weight)
     return Model(model.schema, model.options, tally, tuning)
 
 
@@ -139,13 +138,14 @@ def retune(model: Model, data: Data, schema: Schema, threads: int) -> Model:
             "Tune again on all of them.",
         )
     sample = draw(data, schema, model.classes)
+    copies = NearCopies.among(sample, threads)
     if not model.options.plain:
         from naively.tuning import tuner
 
-        return tuner.tune(model, sample, threads)
-    held_out = summarise(model.posterior_leave_one_out(sample.left_out, threads), sample)
+        return without_near_copies(tuner.tune, model, data, sample, copies, threads)
     tuning = msgspec.structs.replace(model.tuning, learned=0, forgotten=0)
-    return Model(model.schema, model.options, model.tally, tuning, held_out)
+    model = Model(model.schema, model.options, model.tally, tuning)
+    return without_near_copies(score_leave_one_out, model, data, sample, copies, threads)
 
 
 def _check_not_compact(model: Model, action: str) -> None:

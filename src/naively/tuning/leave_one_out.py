@@ -8,18 +8,29 @@ import numpy as np
 
 from naively.arrays import Floats, Ids, Mask
 from naively.curves import Curve, log_odds
-from naively.model import ClassRanking, LeaveOneOutScores, Posterior
+from naively.model import ClassRanking, LeaveOneOutScores, Model, Posterior
 from naively.tuning.sample import Sample
 
 _CURVE_POINTS = 200
 # The points in the curve of one class, and in those of all classes together.
 _CLASS_POINTS, _ALL_CLASS_POINTS = 250, 6000
 MAX_RANKED_CLASSES = 300
+# If this share of the rows are alone in their class, the rows are too few to measure the model.
+_MAX_ALONE = 0.5
 _LOG_LEAST = np.log(1e-15)
 
 
-def summarise(posterior: Posterior, sample: Sample) -> LeaveOneOutScores:
+def score_leave_one_out(model: Model, sample: Sample, threads: int) -> Model:
+    """The model as it is, with its scores on a sample of its rows."""
+    posterior = model.posterior_leave_one_out(sample.left_out, threads)
+    held_out = summarise(posterior, sample, model.tally.weights)
+    return Model(model.schema, model.options, model.tally, model.tuning, held_out)
+
+
+def summarise(posterior: Posterior, sample: Sample, class_weights: Floats) -> LeaveOneOutScores:
     """The summary of a sample's leave-one-out posterior. It holds no row."""
+    if np.average(sample.is_whole_class(class_weights), weights=sample.weights) >= _MAX_ALONE:
+        return LeaveOneOutScores(rows=0, accuracy=0, baseline=0, log_loss=0, curve=())
     weights, right = sample.scaled_weights, posterior.winners == sample.labels
     losses = log_losses(posterior, sample.labels)
 

@@ -62,8 +62,20 @@ class Sample:
         labels, weights, hashes = self.labels[:size], self.weights[:size], self.hashes[:size]
         return Sample(rows, self.classes, labels, weights, hashes, self.total)
 
+    def take(self, positions: Offsets) -> Sample:
+        """The rows at these ascending positions, as a sample of the same input."""
+        rows = Rows(self.rows.schema, self.rows.batch.take(positions))
+        labels, weights = self.labels[positions], self.weights[positions]
+        return Sample(rows, self.classes, labels, weights, self.hashes[positions], self.total)
+
+    @property
+    def fraction(self) -> float:
+        """The share of the input's weight that is in the sample."""
+        return min(float(self.weights.sum()) / self.total, 1)
+
     @cached_property
-    def _groups(self) -> Offsets:
+    def groups(self) -> Offsets:
+        """A number for each row, which only rows of the same content share."""
         return np.unique(self.hashes, return_inverse=True)[1]
 
     @cached_property
@@ -72,11 +84,11 @@ class Sample:
         if self._coarse():
             return 0
         frequent = max(10, 0.01 * self.total)
-        recurs = np.bincount(self._groups, self.weights).max() >= frequent
+        recurs = np.bincount(self.groups, self.weights).max() >= frequent
         return math.inf if recurs and self._repeated() else frequent
 
     @cached_property
-    def _is_pattern(self) -> Mask:
+    def is_pattern(self) -> Mask:
         return weights_with_copies(self.hashes, self.weights) >= self.pattern_weight
 
     def _coarse(self) -> bool:
@@ -84,7 +96,7 @@ class Sample:
 
         Then most patterns occur, and their weights are counts with no factor in common.
         """
-        schema, patterns = self.rows.schema, int(self._groups.max()) + 1
+        schema, patterns = self.rows.schema, int(self.groups.max()) + 1
         if schema.names("text") or schema.names("counts") or (self.weights % 1).any():
             return False
         if len(self) >= _MIN_REPEATED and math.gcd(*map(int, np.unique(self.weights))) > 1:
@@ -106,7 +118,7 @@ class Sample:
         Then identical rows agree on the label, and hold text or a number that others lack.
         """
         schema, nearly_all = self.rows.schema, _NEARLY_ALL * len(self)
-        if len(self) < _MIN_REPEATED or self._groups.max() + 1 < nearly_all:
+        if len(self) < _MIN_REPEATED or self.groups.max() + 1 < nearly_all:
             return False
         numbers = map(self.rows.numbers, (*schema.names("number"), *schema.names("date")))
         varied = any(len(np.unique(column)) >= nearly_all for column in numbers)
@@ -116,7 +128,7 @@ class Sample:
     def left_out(self) -> LeftOut:
         """What to subtract before scoring each row."""
         rows = self.hashes, self.labels, self.weights
-        return Copies(*rows, len(self.classes)).left_out(self.rows, *rows, self._is_pattern)
+        return Copies(*rows, len(self.classes)).left_out(self.rows, *rows, self.is_pattern)
 
     @cached_property
     def scaled_weights(self) -> Floats:
@@ -126,13 +138,19 @@ class Sample:
     @cached_property
     def unit(self) -> float:
         """The mean weight of a distinct row: 3 if every row is there three times."""
-        rare = self.weights[~self._is_pattern]
+        rare = self.weights[~self.is_pattern]
         return float(rare.mean()) if len(rare) else 1.0
 
     def targets(self, tally: Tally) -> FitTargets:
         """The labels and weights to fit, with the class shares of `tally` as the prior."""
         shares = np.maximum(tally.weights / tally.weights.sum(), _MIN_SHARE)
-        return FitTargets(self.labels, self.scaled_weights, np.log(shares))
+        weights = self.scaled_weights * ~self.is_whole_class(tally.weights)
+        return FitTargets(self.labels, weights, np.log(shares))
+
+    def is_whole_class(self, class_weights: Floats) -> Mask:
+        """The rows that take their whole class with them when left out, and so cannot be right."""
+        own = self.left_out.own[np.arange(len(self)), self.labels]
+        return np.asarray(own >= class_weights[self.labels] * (1 - 1e-9))
 
     def counted(self, plan: Plan, threads: int) -> Tally:
         """The tally of these rows alone, with every class of the sample, even an empty one."""

@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
@@ -41,6 +42,9 @@ _MIN_WEIGHT = 1e-6
 # Among fewer rows, a column can look like a constant, an identifier or a copy by chance.
 _ROWS_TO_DROP = 20
 _IDENTIFIER_REPEATS = 0.02
+
+# For a column: the columns that say the same, itself included, and which split its weight.
+_Copies: TypeAlias = dict[LiftFamily, list[LiftFamily]]
 
 
 def plan(schema: Schema) -> Plan:
@@ -102,12 +106,13 @@ def offer(tally: Tally, sample: Sample, options: Options) -> Offer:
     """The sources of every category, number, date and cross, for a sample that was counted."""
     result, targets = Offer(), sample.targets(tally)
     singles = defaults(sample.rows.schema, options, sample.unit)
-    blocks = _informative(singles, tally, sample, result)
+    copies: _Copies = {}
+    blocks = _informative(singles, tally, sample, result, copies)
     unpooled, pools = _strongest(blocks, targets, len(singles))
-    weight = 1 / math.sqrt(len(singles) - len(result.dropped) or 1)
+    weight = 1 / math.sqrt(len(copies) or 1)
     ridge = ridge_of(sample, extra=False)
     for block in (*(block for _, block in unpooled), *pools):
-        result.candidates.append(_candidate(block, weight / len(block.evidence), ridge))
+        result.candidates.append(_candidate(block, weight / len(block.evidence), ridge, copies))
 
     smoothing = options.smoothing_or(SMOOTHING * sample.unit)
     crosses = (CrossLift(feature, smoothing) for feature in FeatureCross.among(tally.plan))
@@ -122,7 +127,8 @@ def offer(tally: Tally, sample: Sample, options: Options) -> Offer:
             by_bins = np.exp(log_softmax(block.evidence[0] + targets.log_prior[:, None]))
             if z_score(exact.evidence[0], by_bins, targets) >= _MIN_EXACT_Z:
                 extras.append(exact)
-    result.candidates += [_candidate(block, 0, ridge_of(sample, extra=True)) for block in extras]
+    ridge = ridge_of(sample, extra=True)
+    result.candidates += [_candidate(block, 0, ridge, copies) for block in extras]
     return result
 
 
@@ -132,9 +138,12 @@ def _block(family: LiftFamily, tally: Tally, sample: Sample) -> _Block:
 
 
 def _informative(
-    singles: Iterable[LiftFamily], tally: Tally, sample: Sample, result: Offer
+    singles: Iterable[LiftFamily], tally: Tally, sample: Sample, result: Offer, copies: _Copies
 ) -> Iterator[_Block]:
-    """The evidence of all but constants, identifiers and copies, which are noted as dropped."""
+    """The evidence of all but constants, identifiers and copies, which are noted as dropped.
+
+    Among rows too few to drop a column, its copies are noted in `copies` instead.
+    """
     may_drop = len(sample.rows.schema.used) > 1 and sample.scaled_weights.sum() >= _ROWS_TO_DROP
     first_with: dict[bytes, LiftFamily] = {}
     for single in singles:
@@ -146,10 +155,13 @@ def _informative(
             result.strengths[feature.name] = 0
         elif may_drop and _is_identifier(feature.name, block, sample):
             result.dropped[feature.name] = "an identifier: its values hardly ever repeat"
-        elif may_drop and first is not single and _same_partition(first, single, tally, sample):
+        elif first is single or not _same_partition(first, single, tally, sample):
+            copies[single] = [single]
+            yield block
+        elif may_drop:
             result.dropped[feature.name] = f"it says the same as {first.feature.name!r}"
         else:
-            yield block
+            copies[first].append(single)
 
 
 def _same_partition(one: LiftFamily, other: LiftFamily, tally: Tally, sample: Sample) -> bool:
@@ -192,15 +204,16 @@ def _strongest(
 def _accuracy(block: _Block, targets: FitTargets) -> float:
     winners = (block.evidence + targets.log_prior[:, None]).argmax(axis=1)
     right = winners == targets.labels
-    return float(np.average(right, axis=1, weights=targets.sample_weights).max())
+    return float((right @ targets.sample_weights).max() / (targets.sample_weights.sum() or 1))
 
 
-def _candidate(block: _Block, default: float, ridge: float) -> Candidate:
-    ones, build = np.ones(len(block.evidence)), partial(_weighted, block.families)
+def _candidate(block: _Block, default: float, ridge: float, copies: _Copies) -> Candidate:
+    ones, build = np.ones(len(block.evidence)), partial(_weighted, block.families, copies)
     return Candidate(block.evidence, block.known, default * ones, ridge * ones, build, default > 0)
 
 
-def _weighted(families: Sequence[LiftFamily], weights: Floats) -> list[LiftFamily]:
+def _weighted(families: Sequence[LiftFamily], copies: _Copies, weights: Floats) -> list[LiftFamily]:
     if weights.max() < _MIN_WEIGHT:
         return []
-    return [family.with_weights(weights.tolist()) for family in families]
+    groups = (copies.get(family, [family]) for family in families)
+    return [each.with_weights((weights / len(same)).tolist()) for same in groups for each in same]

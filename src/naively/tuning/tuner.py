@@ -5,25 +5,30 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that it is found)
+from msgspec.structs import replace
 from threadpoolctl import ThreadpoolController
 
+from naively.arrays import Floats
 from naively.errors import Message, warn
 from naively.evidence.protocol import Family
 from naively.evidence.registry import offers
 from naively.evidence.weighted import Weighted
-from naively.model import Model, Tuning
+from naively.model import LeaveOneOutScores, Model, NeighbourScores, Posterior, Tuning
 from naively.names import shown
 from naively.options import Options
 from naively.schema import Schema
+from naively.tally.crosses import FeatureCross
 from naively.tally.feature import Plan
-from naively.tuning import single_weight, table_sources, text_sources
+from naively.tuning import nested, single_weight, table_sources, text_sources
 from naively.tuning.cross_selection import select_crosses
 from naively.tuning.leave_one_out import summarise
 from naively.tuning.sample import Sample
+from naively.tuning.time_order import neighbour_scores
 from naively.tuning.weights import fit_candidates
 
 # Target leakage: a column that alone corrects this share of the baseline's mistakes, if the
@@ -65,13 +70,59 @@ def _offered(schema: Schema, options: Options, plan: Plan) -> list[Weighted]:
 @one_blas_thread()
 def tune(model: Model, sample: Sample, threads: int) -> Model:
     """The same counts under the tuning that best predicts a sample of the rows behind them."""
+    fitted = _fit(model, sample, threads)
+    _warn_of_leakage(fitted.accuracies, fitted.sample)
+    neighbours = neighbour_scores(fitted.model, fitted.sample, threads)
+    # Nested folds take longer than the fit did, so they wait until the scores are asked for.
+    is_nested = nested.is_needed(model, sample)
+    scores = partial(_scores, fitted, model.tally.weights, neighbours, is_nested, threads)
+    tuning = fitted.model.tuning
+    return Model(
+        model.schema, model.options, model.tally, tuning, scores if is_nested else scores()
+    )
+
+
+@dataclass(frozen=True)
+class _Fitted:
+    """A tuned model, the rows that it was fitted to, and their leave-one-out posterior."""
+
+    model: Model
+    sample: Sample
+    posterior: Posterior
+    # The share of the rows that each column gets right alone.
+    accuracies: dict[str, float]
+
+
+@one_blas_thread()
+def _scores(
+    fitted: _Fitted,
+    class_weights: Floats,
+    neighbours: NeighbourScores | None,
+    is_nested: bool,
+    threads: int,
+) -> LeaveOneOutScores:
+    posterior, sample = fitted.posterior, fitted.sample
+    if is_nested:
+        search = partial(_searched, fitted.model, threads=threads)
+        posterior = nested.nested_posterior(posterior, sample, search, threads)
+    return replace(summarise(posterior, sample, class_weights), neighbours=neighbours)
+
+
+def _searched(model: Model, sample: Sample, threads: int) -> Model:
+    """A model of these rows alone, whose crosses and weights are chosen afresh."""
+    crosses = select_crosses(table_sources.plan(model.schema), sample, model.options, threads)
+    former = set(FeatureCross.among(model.tally.plan))
+    features = (*(feature for feature in model.tally.plan if feature not in former), *crosses)
+    return _fit(model.with_tally(sample.counted(features, threads)), sample, threads).model
+
+
+def _fit(model: Model, sample: Sample, threads: int) -> _Fitted:
     tally, offered = model.tally, _offered(model.schema, model.options, model.tally.plan)
     affordable = table_sources.most_rows(
         tally.plan, len(tally.classes), text_sources.source_count(model) + len(offered)
     )
     sample = sample.first(min(affordable, text_sources.most_rows(tally, sample, threads)))
     offer = table_sources.offer(tally, sample, model.options)
-    _warn_of_leakage(offer.accuracies, sample)
     candidates = [*offer.candidates, *text_sources.candidates(model, sample, threads)]
     candidates += [single_weight.candidate(each, tally, sample, threads) for each in offered]
     targets = sample.targets(tally)
@@ -89,8 +140,8 @@ def tune(model: Model, sample: Sample, threads: int) -> Model:
         fitted=True,
     )
     log_joint = np.where(known, fit.log - targets.log_prior[:, None], 0).T + model.log_prior
-    held_out = summarise(model.normalise(log_joint, known), sample)
-    return Model(model.schema, model.options, tally, tuning, held_out)
+    tuned = Model(model.schema, model.options, tally, tuning)
+    return _Fitted(tuned, sample, model.normalise(log_joint, known), offer.accuracies)
 
 
 def _dropped(schema: Schema, families: list[Family], reasons: dict[str, str]) -> dict[str, str]:

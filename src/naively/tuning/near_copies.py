@@ -1,0 +1,191 @@
+"""Finding near copies: rows that are one row again, but for a prefix, a signature or a column.
+
+docs/held-out.md has the rules, and `copies.py` says what is done with the groups found here.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from naively.arrays import Code, Floats, Ids, Mask, Offsets, Sparse, sums_by
+from naively.schema import Rows
+from naively.schema.hashing import Hashes, column_hashes
+from naively.sources.matrices import take
+from naively.tally.term_tally import TermTally
+from naively.text.tokenizer import Tokenizer
+
+# The positions of the two rows of each pair, as (2, pairs).
+Pairs: TypeAlias = Offsets
+
+# A group with this share of the rows is a pattern, which new rows will follow too.
+_PATTERN_SHARE, _MIN_PATTERN = 0.05, 12
+# Rows that are alike leak nothing unless their labels agree more than chance, by Cohen's kappa.
+_MIN_KAPPA = 0.2
+
+# MinHash: rows are compared if they agree in both hashes of a band, and in a third of all hashes.
+_BANDS, _MIN_AGREEMENT = 6, 4
+# The first search reads only words that this few rows have, and so sees past boilerplate.
+_RARE_SHARE, _MIN_RARE = 0.01, 10
+_MIN_SHARED_WORDS, _LONE_WORD = 4, 0.25
+# What a word costs if only the shorter text has it, and if only the longer does, as a reply would.
+_COST_IN_SHORTER, _COST_IN_LONGER = 2.0, 0.5
+
+_CELL_BANDS, _BAND_SHARE, _PAIRS_A_BAND, _MAX_CELLS = 8, 0.4, 1000, 2**21
+_MIN_PAIRS, _MAX_CHANCE = 10, 0.1
+
+
+def near_copy_groups(rows: Rows, labels: Ids, threads: int) -> Offsets:
+    """For each row, the position of the first row of its group. Give distinct rows only."""
+    groups = np.arange(rows.size)
+    if rows.size < 2:
+        return groups
+    same_by_chance = np.square(np.bincount(labels) / rows.size).sum()
+    for pairs in (*_alike_in_words(rows, threads), *_alike_in_cells(rows)):
+        pairs = pairs[:, groups[pairs[0]] != groups[pairs[1]]]
+        joined = _connected(groups, pairs)
+        is_pattern = np.bincount(joined)[joined] >= max(_MIN_PATTERN, _PATTERN_SHARE * rows.size)
+        one, other = labels[pairs[:, ~is_pattern[pairs[0]]]]
+        least = same_by_chance + _MIN_KAPPA * (1 - same_by_chance)
+        if len(one) and np.mean(one == other) >= least:
+            groups = np.where(is_pattern, groups, joined)
+    return groups
+
+
+def _connected(groups: Offsets, pairs: Pairs) -> Offsets:
+    """The groups, joined wherever a pair spans two of them."""
+    groups = groups.copy()
+    while (groups[pairs[0]] != groups[pairs[1]]).any():
+        ends = groups[pairs]
+        np.minimum.at(groups, ends.max(axis=0), ends.min(axis=0))
+        while (groups[groups] != groups).any():
+            groups = groups[groups]
+    return groups
+
+
+def _neighbours(keys: Hashes | Offsets) -> Pairs:
+    """Pairs that chain together the rows of each key."""
+    order = np.argsort(keys)
+    same = keys[order[1:]] == keys[order[:-1]]
+    # Only the rows that share a key pay for a stable sort, which is several times slower.
+    shared = np.sort(order[np.append(same, False) | np.append(False, same)])
+    order = shared[np.argsort(keys[shared], kind="stable")]
+    pairs = np.array([order[:-1], order[1:]])
+    return pairs[:, keys[pairs[0]] == keys[pairs[1]]]
+
+
+def _distinct(pairs: list[Pairs], rows: int) -> Pairs:
+    one, other = np.concatenate(pairs, axis=1)
+    return np.array(np.divmod(_unique(one * rows + other), rows))
+
+
+def _unique(values: NDArray[Code]) -> NDArray[Code]:
+    """`np.unique`, which hashes integers, and takes ten times as long as sorting them does."""
+    values = np.sort(values)
+    return np.delete(values, np.flatnonzero(values[1:] == values[:-1]))
+
+
+def _alike_in_words(rows: Rows, threads: int) -> Iterator[Pairs]:
+    """Pairs that share most of their rare words, and then pairs that share most of all words."""
+    for words in _word_matrices(rows, threads):
+        frequencies = np.bincount(words.indices, minlength=words.width)
+        information = np.log(rows.size / frequencies.clip(1))
+        # A word of one row alone, such as an id, is no evidence when that row is left out.
+        worth = information * np.where(frequencies > 1, 1, _LONE_WORD)
+        is_rare = frequencies <= max(_MIN_RARE, _RARE_SHARE * rows.size)
+        for matrix in (words.where(is_rare[words.indices]), words):
+            pairs = _min_hash_pairs(matrix, information * (frequencies > 1))
+            yield pairs[:, _share_enough(matrix, worth, pairs)]
+
+
+def _word_matrices(rows: Rows, threads: int) -> Iterator[Sparse]:
+    """Which words each row has: in all its text columns together, and in its counts."""
+    if names := sorted(rows.schema.names("text")):
+        tally, tokenizer, parts = TermTally(1), Tokenizer(), []
+        for texts in map(rows.texts, names):
+            labels = np.zeros(rows.size, np.int32)
+            tally.count_texts(tokenizer, texts, labels, None, presence=True, threads=threads)
+            parts.append(tally.encode(tokenizer, texts, presence=True, threads=threads)[0])
+        yield parts[0] if len(parts) == 1 else _union(parts, len(tally))
+    if rows.schema.names("counts"):
+        bag = Sparse.of(rows.bag())
+        bag = bag.where(bag.values > 0)
+        used, indices = np.unique(bag.indices, return_inverse=True)
+        yield Sparse(bag.offsets, indices.astype(np.int32), bag.values, len(used))
+
+
+def _union(parts: list[Sparse], width: int) -> Sparse:
+    entries = _unique(np.concatenate([p.row_of_entries() * width + p.indices for p in parts]))
+    rows, words = np.divmod(entries, max(width, 1))
+    offsets = np.searchsorted(rows, np.arange(len(parts[0]) + 1))
+    return Sparse(offsets, words.astype(np.int32), np.ones(len(words)), width)
+
+
+def _min_hash_pairs(words: Sparse, weights: Floats) -> Pairs:
+    """Pairs of rows whose words probably have a high weighted Jaccard similarity."""
+    words = words.where((weights > 0)[words.indices])
+    filled = np.flatnonzero(np.diff(words.offsets))
+    if not len(filled):
+        return np.empty((2, 0), np.int64)
+    # The legacy generator's numbers are the same in every release of NumPy.
+    random, used = np.random.RandomState(0), np.flatnonzero(weights)
+    entries, ranks = words.indices.astype(np.intp), np.zeros(words.width, np.float32)
+    hashes = np.empty((2 * _BANDS, len(filled)), np.int32)
+    for least in hashes:
+        # A word has the least of a row's ranks with a chance in proportion to its weight.
+        ranks[used] = random.standard_exponential(len(used)) / weights[used]
+        np.minimum.reduceat(ranks.view(np.int32).take(entries), words.offsets[filled], out=least)
+    keys = hashes[::2].astype(np.int64) << 32 | hashes[1::2]
+    pairs = _distinct([*map(_neighbours, keys)], len(filled))
+    agreement = (hashes[:, pairs[0]] == hashes[:, pairs[1]]).sum(axis=0)
+    return filled[pairs[:, agreement >= _MIN_AGREEMENT]]
+
+
+def _share_enough(words: Sparse, information: Floats, pairs: Pairs) -> Mask:
+    """Whether the words of both rows tell more than chance would, after paying for the others."""
+    size, sides = pairs.shape[1], [Sparse.of(take(words, side)) for side in pairs]
+    owners = [side.row_of_entries() for side in sides]
+    keys = np.concatenate([o * words.width + s.indices for o, s in zip(owners, sides, strict=True)])
+    keys.sort()
+    pair, word = np.divmod(keys[1:][keys[1:] == keys[:-1]], max(words.width, 1))
+    shared = sums_by(pair, information[word], size)
+    wholes = [sums_by(o, information[s.indices], size) for o, s in zip(owners, sides, strict=True)]
+    shorter, longer = np.sort(wholes, axis=0) - shared
+    surplus = shared - _COST_IN_SHORTER * shorter - _COST_IN_LONGER * longer
+    several = np.bincount(pair, None, size) >= _MIN_SHARED_WORDS
+    return np.asarray(several & (surplus >= math.log(len(words))))
+
+
+def _alike_in_cells(rows: Rows) -> Iterator[Pairs]:
+    """Pairs that are equal in all but a few columns, which are the same few for every pair."""
+    columns = len(rows.schema.used) - len(rows.schema.names("counts"))
+    if columns < 3 or columns * rows.size > _MAX_CELLS:
+        return
+    cells = np.array([*column_hashes(rows)])
+    differing = _usual_difference(cells)
+    if differing is None:
+        return
+    keys = cells[~differing].sum(axis=0)
+    distinct = len(_unique(keys))
+    # Where rows are equal by chance, many more are equal if one more column is disregarded.
+    most = _MAX_CHANCE * min(distinct, rows.size - distinct)
+    if all(distinct - len(_unique(keys - column)) <= most for column in cells[~differing]):
+        yield _neighbours(keys)
+
+
+def _usual_difference(cells: Hashes) -> Mask | None:
+    """The columns in which rows that are nearly equal most often differ, if enough pairs do."""
+    chosen = np.random.RandomState(0).rand(_CELL_BANDS, len(cells)).argsort(axis=1)
+    bands = (cells[band].sum(axis=0) for band in chosen[:, : math.ceil(_BAND_SHARE * len(cells))])
+    one, other = _distinct([_neighbours(keys)[:, :_PAIRS_A_BAND] for keys in bands], len(cells[0]))
+    differences = np.array([column[one] != column[other] for column in cells])
+    differences = differences[:, np.isin(differences.sum(axis=0), range(1, len(cells) // 3 + 1))]
+    signs = cells[:, 0] @ differences.astype(np.uint64)
+    _, examples, counts = np.unique(signs, return_index=True, return_counts=True)
+    if counts.max(initial=0) < _MIN_PAIRS:
+        return None
+    return np.asarray(differences[:, examples[counts.argmax()]])
