@@ -32,7 +32,9 @@ def index_of(labels):
     size = len(labels)
     hashes = np.arange(size, dtype=np.uint64)
     labels = np.array(labels, np.int32)
-    return RowIndex(Classes(range(4)), labels, np.ones(size), hashes, 0, hashes[:0])
+    return RowIndex(
+        Classes(range(4)), labels, np.ones(size), hashes, 0, hashes[:0], np.full(size, -1)
+    )
 
 
 @pytest.fixture

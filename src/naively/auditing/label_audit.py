@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 
-from naively.arrays import Floats, Offsets
+from naively.arrays import Floats, Ids, Offsets
 from naively.auditing.suspects import Audit, Suspect
 from naively.deciding.rule import MAX_REASONS
 from naively.errors import Message, NaivelyError
@@ -21,12 +21,14 @@ from naively.schema.labels import Labelled
 from naively.sources import Source, concatenate
 from naively.tally.tally import Tally
 from naively.training.data import Local
+from naively.training.deduplication import subtracted
+from naively.training.passes import checked_rows
 from naively.training.pipeline import Task, train
 from naively.training.row_index import RowIndex, Subset, rereading
 
 _MAX_SUSPECTS, _SHOWN = 1000, 20
-# To find reasons, suspects are subtracted from the counts in this many rounds and not one by one,
-# since each round estimates the model again.
+# Groups of near copies, and suspects that need reasons, are subtracted from the counts in this
+# many rounds and not one by one, since each round estimates the model again.
 _ROUNDS = 8
 _CELLS_AT_ONCE = 2**21
 
@@ -45,10 +47,10 @@ def audit(source: Source, task: Task, *, top: int | None = None, explain: int = 
                 f"{source.name} has the one class {model.classes[0]!r}, so no label can be wrong.",
                 Message("Check that {label} names the column to predict."),
             )
-        index = RowIndex.of(model.schema, source.batches())
+        index = RowIndex.of(model.schema, source, task.threads)
         leave_out = index.leaving_out(index.usable, model.classes)
-        usable, subset = np.flatnonzero(index.usable), Subset(source, index.usable)
-        likely, log_likely, log_label = _leave_one_out(model, subset, leave_out, task.threads)
+        usable = np.flatnonzero(index.usable)
+        likely, log_likely, log_label = _leave_one_out(model, source, index, task.threads)
         disputed = log_likely > log_label + TIE
         order = np.lexsort((log_label, ~disputed))
         order = order[: top or min(int(disputed.sum()), _MAX_SUSPECTS)]
@@ -57,18 +59,24 @@ def audit(source: Source, task: Task, *, top: int | None = None, explain: int = 
         chosen = np.zeros(len(index.labels), bool)
         chosen[usable[order]] = True
         batch = concatenate(list(Subset(source, chosen).batches()))
-    batch = batch.take(np.argsort(np.argsort(order)))
-    labels, rivals = index.labels[usable[order]], likely[order]
+        batch = batch.take(np.argsort(np.argsort(order)))
+        labels, rivals = index.labels[usable[order]], likely[order].astype(np.int64)
 
-    found: list[list[Reason]] = [[] for _ in order]
-    rounds = max(min(_ROUNDS, len(order)), len(order) * len(model.classes) // _CELLS_AT_ONCE)
-    for first in range(rounds if explain else 0):
-        some = np.arange(first, len(order), rounds)
-        left_out = leave_out(Rows(model.schema, batch.take(some)), usable[order[some]])
-        hashes = index.hashes[usable[order[some]]]
-        found[first::rounds] = _reasons(
-            model, left_out, hashes, rivals[some], explain, task.threads
-        )
+        found: list[list[Reason]] = [[] for _ in order]
+        rounds = max(min(_ROUNDS, len(order)), len(order) * len(model.classes) // _CELLS_AT_ONCE)
+        for first in range(rounds if explain else 0):
+            some = np.arange(first, len(order), rounds)
+            positions = usable[order[some]]
+            left_out = leave_out(Rows(model.schema, batch.take(some)), positions)
+            groups = index.groups[positions]
+            copies = Subset(source, np.isin(index.groups, groups[groups >= 0]))
+            gone, alone = _counted(model, copies, task.threads), np.flatnonzero(groups < 0)
+            gone.add(
+                _tally_of(model, left_out.take(alone), index.hashes[positions[alone]], task.threads)
+            )
+            found[first::rounds] = _reasons(
+                model, left_out, gone, rivals[some], explain, task.threads
+            )
 
     assert batch.row_numbers is not None, "rows that were taken remember their numbers"
     suspects = tuple(
@@ -87,31 +95,51 @@ def audit(source: Source, task: Task, *, top: int | None = None, explain: int = 
     return Audit(len(usable), int(disputed.sum()), suspects, top or _SHOWN)
 
 
-def _leave_one_out(
-    model: Model, subset: Subset, leave_out: Callable[[Rows, Offsets], LeftOut], threads: int
-) -> tuple[Offsets, Floats, Floats]:
-    """Each row's likeliest class other than its label, and log P of that class and of the label."""
-    parts = []
+def _leave_one_out(model: Model, source: Source, index: RowIndex, threads: int) -> Floats:
+    """For each usable row: its likeliest other class, and log P of that class and of its label."""
+    scores, leave_out = (
+        np.empty((3, len(index.labels))),
+        index.leaving_out(index.usable, model.classes),
+    )
+    subset = Subset(source, index.usable & (index.groups < 0))
     for rows, positions in subset.numbered(model.read(subset.batches())):
-        left_out, each = leave_out(rows, positions), np.arange(rows.size)
+        left_out = leave_out(rows, positions)
         log = model.posterior_leave_one_out(left_out, threads).log
-        (rivals,) = runners_up(log, left_out.labels)
-        parts.append((rivals, log[each, rivals], log[each, left_out.labels]))
-    likely, log_likely, log_label = map(np.concatenate, zip(*parts, strict=True))
-    return likely, log_likely, log_label
+        scores[:, positions] = _against_rivals(log, left_out.labels)
+    rounds = np.where(index.groups < 0, -1, index.groups % _ROUNDS)
+    for number in np.unique(rounds[rounds >= 0]):
+        subset = Subset(source, rounds == number)
+        with _without(model, _counted(model, subset, threads)) as reduced:
+            for rows, positions in subset.numbered(model.read(subset.batches())):
+                log = np.full((rows.size, len(model.classes)), -np.inf)
+                log[:, model.classes.find(reduced.classes)] = reduced.posterior(rows, threads).log
+                scores[:, positions] = _against_rivals(log, index.labels[positions])
+    return scores[:, index.usable]
+
+
+def _against_rivals(log: Floats, labels: Ids) -> Floats:
+    (rivals,), each = runners_up(log, labels), np.arange(len(log))
+    return np.array([rivals, log[each, rivals], log[each, labels]])
+
+
+def _counted(model: Model, subset: Subset, threads: int) -> Tally:
+    tally = Tally(model.tally.plan)
+    for batch in subset.batches() if subset.chosen.any() else ():
+        tally.count(checked_rows(model.schema, batch), threads)
+    return tally
 
 
 def _reasons(
-    model: Model, left_out: LeftOut, hashes: Hashes, rivals: Offsets, most: int, threads: int
+    model: Model, left_out: LeftOut, gone: Tally, rivals: Offsets, most: int, threads: int
 ) -> list[list[Reason]]:
     """Reasons for each row's rival against its label, from counts that lack these rows."""
     classes = model.classes
-    with _without(model, _tally_of(model, left_out, hashes, threads)) as reduced:
+    with _without(model, gone) as reduced:
         numbers = reduced.classes.find(classes).astype(np.int64)
         rivals, labels = numbers[rivals], numbers[left_out.labels]
         # A class that had only these rows has no evidence left to compare.
-        gone = (rivals < 0) | (labels < 0)
-        rivals[gone] = labels[gone] = 0
+        emptied = (rivals < 0) | (labels < 0)
+        rivals[emptied] = labels[emptied] = 0
         return distinct_reasons(reduced, left_out.rows, most, rivals, labels, threads)
 
 
@@ -131,13 +159,6 @@ def _tally_of(model: Model, left_out: LeftOut, hashes: Hashes, threads: int) -> 
 
 @contextmanager
 def _without(model: Model, gone: Tally) -> Iterator[Model]:
-    """The model with these counts subtracted inside the block, or unchanged if that fails."""
-    tally = model.tally
-    try:
-        tally.subtract(gone)
-    except NaivelyError:
-        # max_terms threw some of these counts away, or they are all that the model has.
-        yield model
-        return
-    yield Model(model.schema, model.options, tally, model.tuning)
-    tally.add(gone)
+    """The model with these counts subtracted inside the block."""
+    with subtracted(model.tally, gone):
+        yield model.with_tally(model.tally)

@@ -75,6 +75,21 @@ class Duplicates:
         )
 
 
+@dataclass(frozen=True, slots=True)
+class NearCopyMetrics:
+    """The rows that have a near copy, and their accuracy when it is in training."""
+
+    share: float
+    accuracy: float
+
+    def __str__(self) -> str:
+        return (
+            f"{self.share:.1%} of rows have a near copy, and share a fold with it, so the figures "
+            "are for new rows that have none. With a near copy in training, accuracy is "
+            f"{self.accuracy:.2%}."
+        )
+
+
 @dataclass(frozen=True, repr=False)
 class Metrics(Printable):
     """What `NaiveBayes.test` and `naively.evaluate` return. Rows count by their weights.
@@ -98,6 +113,8 @@ class Metrics(Printable):
         lift: For the top tenth of rows, the top two tenths, and so on: `share`, `flagged`,
             `caught`, `gain` and `lift`.
         duplicates: From `evaluate`, the effect of rows that have a copy in training, if any do.
+        near_copies: From `evaluate`, the `share` of rows that were kept in one fold with a near
+            copy, and their `accuracy` with it in training.
     """
 
     method: str
@@ -122,6 +139,7 @@ class Metrics(Printable):
     lift: tuple[Decile, ...]
     _curves: dict[Label, Curve] = field(compare=False)
     duplicates: Duplicates | None = None
+    near_copies: NearCopyMetrics | None = None
 
     def _blocks(self) -> Iterator[Block]:
         title = f"{self.method}, {counted(self.rows, 'row')}"
@@ -133,8 +151,7 @@ class Metrics(Printable):
             yield self._headline()
         if self.unseen:
             yield unseen_note(self)
-        if self.duplicates:
-            yield str(self.duplicates)
+        yield from (str(copies) for copies in (self.duplicates, self.near_copies) if copies)
         yield self._by_class()
         if len(self.classes) <= _MATRIX_CLASSES:
             yield self._matrix()

@@ -10,13 +10,12 @@ import numpy as np
 
 from naively.arrays import Floats, Ids, Mask
 from naively.errors import Message, NaivelyError, warn
-from naively.evidence.protocol import LeftOut
 from naively.metrics.accumulator import MetricsAccumulator
-from naively.metrics.results import Duplicates, Metrics
+from naively.metrics.results import Duplicates, Metrics, NearCopyMetrics
 from naively.model import Model, Posterior
 from naively.model_selection.splitting import Splitting, Without, check_roles
 from naively.names import match
-from naively.schema import Rows, Schema
+from naively.schema import Schema
 from naively.sources import Batch, Source
 from naively.tally.classes import Classes
 from naively.training.data import Local
@@ -34,6 +33,7 @@ from naively.tuning.leave_one_out import log_losses
 # Duplicates get a warning if this share of rows has one in training, and they either add this much
 # accuracy or multiply the log loss by less than this.
 _DUPLICATED, _ACCURACY_GAIN, _LOSS_RATIO = 0.01, 0.001, 0.95
+_ROWS_BESIDE_COPIES = 300
 
 
 def cross_validate(
@@ -56,6 +56,9 @@ def cross_validate(
         head, index = _indexed(features, task)
         warn_of_unlabelled(source.name, index.unlabelled)
         method, folds, splits = splitting.splits(source, index)
+        if split_by:
+            # The user's columns divide the rows, and so may part near copies.
+            index = replace(index, groups=np.full_like(index.groups, -1))
         pool = _Pool(features, index, task.threads, positive)
         for number, (training, test) in enumerate(splits, 1):
             if not training.any():
@@ -90,6 +93,8 @@ class _Pool:
         self._accumulator = MetricsAccumulator(index.classes, positive)
         self._copied = 0.0
         self._gains = np.zeros(2)
+        # The weight of the training rows scored beside a near copy, and of the right ones.
+        self._beside_copies = np.zeros(2)
 
     def add(self, model: Model, training: Mask, test: Mask) -> None:
         index, subset = self._index, Subset(self._source, test)
@@ -100,16 +105,25 @@ class _Pool:
             self._accumulator.add(rows.batch, model.classes, posterior, truth, weights)
             left_out = leave_out(rows, positions)
             if len(some := np.flatnonzero(left_out.own.any(axis=1))):
-                rows = Rows(model.schema, rows.batch.take(some))
-                left_out = LeftOut(rows, left_out.labels[some], left_out.own[some])
-                without_copies = model.posterior_leave_one_out(left_out, self._threads)
+                without_copies = model.posterior_leave_one_out(left_out.take(some), self._threads)
                 gains = self._right_and_loss(model, posterior, truth)[:, some]
                 gains -= self._right_and_loss(model, without_copies, truth[some])
                 self._gains += gains @ weights[some]
                 self._copied += weights[some].sum()
+        if (grouped := training & (index.groups >= 0)).any():
+            step = max(int(grouped.sum()) // _ROWS_BESIDE_COPIES, 1)
+            subset = Subset(self._source, grouped & (index.hashes % np.uint64(step) == 0))
+            for rows, positions in subset.numbered(model.read(subset.batches())):
+                left_out, weights = leave_out(rows, positions), index.weights[positions]
+                winners = model.posterior_leave_one_out(left_out, self._threads).winners
+                self._beside_copies += weights.sum(), weights @ (winners == left_out.labels)
 
     def metrics(self, method: str) -> Metrics:
         metrics = self._accumulator.metrics(method)
+        scored, right = self._beside_copies
+        if scored:
+            share = float(np.average(self._index.groups >= 0, weights=self._index.weights))
+            metrics = replace(metrics, near_copies=NearCopyMetrics(share, float(right / scored)))
         if not self._copied:
             return metrics
         accuracy, loss = np.array([metrics.accuracy, metrics.log_loss]) - self._gains / metrics.rows
@@ -149,7 +163,7 @@ def _indexed(source: Source, task: Task) -> tuple[Batch, RowIndex]:
     data = Local(source)
 
     def work(schema: Schema, seen: Batch) -> tuple[Batch, RowIndex]:
-        return seen, RowIndex.of(schema, source.batches())
+        return seen, RowIndex.of(schema, source, task.threads)
 
     head, index = with_settled_kinds(data, first_look(data), task, work)
     if not index.classes:

@@ -33,10 +33,11 @@ def by_group(index: RowIndex, groups: Offsets, folds: int) -> Ids:
     return _for_all_rows(index, assigned[groups])
 
 
-def one_group_per_row(index: RowIndex) -> Offsets:
-    """A group for each usable row, numbered by content so that row order does not matter."""
+def by_content(index: RowIndex) -> Offsets:
+    """A group for each usable row and its near copies, numbered whatever the order of the rows."""
     keys = [array[index.usable] for array in (index.weights, index.labels, index.hashes)]
-    return np.argsort(np.lexsort(keys))
+    ranks, copies = np.argsort(np.lexsort(keys)), index.groups[index.usable]
+    return np.unique(np.where(copies < 0, ranks, len(ranks) + copies), return_inverse=True)[1]
 
 
 def by_time(index: RowIndex, times: Floats, folds: int) -> Ids:

@@ -73,7 +73,7 @@ class Splitting:
             periods = assignment.by_time(index, times, folds)
             splits = assignment.time_series_splits(periods, folds, groups)
             return f"{method.format(folds)} in the order of {shown(self.time)}{by}", folds, splits
-        groups = assignment.one_group_per_row(index) if groups is None else groups
+        groups = assignment.by_content(index) if groups is None else groups
         most = int(groups.max()) + 1
         folds = self._folds(most, 2, counted(most, "group" if by else "labelled row"))
         splits = assignment.k_fold_splits(assignment.by_group(index, groups, folds), folds)

@@ -147,7 +147,7 @@ def caveats(held_out: LeaveOneOutScores) -> Iterator[str]:
     elif (copies := held_out.near_copies) and copies.missed:
         yield (
             "Some rows have near copies, and the input is too large to leave them all out, so the "
-            "accuracy may be too high. Run evaluate, or test on new rows."
+            "accuracy may be too high. Test it on new rows."
         )
     elif copies and copies.gain >= _NOTABLE_GAIN and copies.recur:
         yield (

@@ -16,7 +16,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from naively.arrays import Floats, Ids, Mask, Offsets, sums_by
-from naively.errors import warn
+from naively.errors import NaivelyError, warn
 from naively.model import Model, NearCopyScores
 from naively.schema import Rows, row_hashes
 from naively.schema.labels import Labelled
@@ -33,7 +33,7 @@ from naively.tuning.sample import Sample
 _MIN_SHARE = 0.03
 # The input is read again only if this share of its rows has near copies that the sample lacks,
 # and the sample is this fraction of it: a larger input would take several times as long to train.
-_MIN_SHARE_OUTSIDE, _MIN_FRACTION = 0.08, 0.08
+_MIN_SHARE_OUTSIDE, MIN_FRACTION = 0.08, 0.08
 # A large sample is searched only if a pilot of this part of it has near copies enough.
 _PILOT, _MIN_PILOT = 4, 1000
 _PATTERN_SHARE, _MIN_PATTERN, _EQUAL_SIZES = 0.01, 4, 0.4
@@ -47,9 +47,8 @@ class NearCopies:
     """The groups of near copies in a sample."""
 
     sample: Sample
-    # For each row of the sample, the first row that has its group and its class.
-    firsts: Offsets
-    has_copy: Mask
+    # For each row of the sample, the position of the first row of its group.
+    groups: Offsets
 
     @classmethod
     def among(cls, sample: Sample, threads: int) -> NearCopies | None:
@@ -64,8 +63,16 @@ class NearCopies:
     @classmethod
     def _found(cls, sample: Sample, threads: int) -> NearCopies:
         groups = near_copy_groups(sample.rows, sample.labels, threads)
-        firsts = _firsts(np.where(sample.is_pattern, np.arange(len(sample)), groups), sample.labels)
-        return cls(sample, firsts, np.bincount(firsts)[firsts] > 1)
+        return cls(sample, np.where(sample.is_pattern, np.arange(len(sample)), groups))
+
+    @cached_property
+    def firsts(self) -> Offsets:
+        """For each row, the first that has its group and its class."""
+        return _firsts(self.groups, self.sample.labels)
+
+    @cached_property
+    def has_copy(self) -> Mask:
+        return np.asarray(np.bincount(self.firsts)[self.firsts] > 1)
 
     @property
     def share(self) -> float:
@@ -117,7 +124,7 @@ def without_near_copies(
     merging = np.flatnonzero(copies.firsts != np.arange(len(sample)))
     gone, outside = sample.take(merging).counted(plan, threads), np.zeros(len(sample))
     missed = copies.share * (1 - sample.fraction) >= _MIN_SHARE_OUTSIDE and not copies.recur
-    if missed and data and sample.fraction >= _MIN_FRACTION:
+    if missed and data and sample.fraction >= MIN_FRACTION:
         # A fresh `Sample` has cached nothing, and so is smaller to send to a cluster.
         search = partial(_outside, sample.take(np.arange(len(sample))), plan, threads)
         (more, outside), missed = data.fold(search, _added), False
@@ -129,10 +136,12 @@ def without_near_copies(
 
     merged, tally = copies.merged(outside), copy.deepcopy(model.tally) if shared else model.tally
     measured = measure(model, sample, threads) if copies.recur else None
-    with _exchanged(tally, gone, come):
+    tally.add(come)
+    with subtracted(tally, gone):
         measured = measured or measure(model.with_tally(tally), merged, threads)
         groups = np.flatnonzero(np.isin(merged.hashes, sample.hashes[standing]))
         without = _accuracy(measured.with_tally(tally), merged, groups, threads)
+    tally.subtract(come)
     measured = measured.with_tally(model.tally)
     with_copy = _accuracy(measured, sample, np.flatnonzero(copies.has_copy), threads)
     scores = NearCopyScores(copies.share, with_copy, without, missed, copies.recur)
@@ -190,15 +199,16 @@ def _rebatched(batches: Iterable[Batch], size: int) -> Iterator[Batch]:
 
 
 @contextmanager
-def _exchanged(tally: Tally, gone: Tally, come: Tally) -> Iterator[None]:
-    """Inside the block, the tally has the counts of `come` in place of those of `gone`."""
-    tally.add(come)
+def subtracted(tally: Tally, gone: Tally) -> Iterator[None]:
+    """Inside the block, the tally lacks these counts, unless they are all that it has."""
     for feature in filter(lambda feature: feature.prunable and tally.pruned, tally.plan):
         gone.parts[feature] = _still_counted(gone[feature], tally[feature])
-    tally.subtract(gone)
+    try:
+        tally.subtract(gone)
+    except NaivelyError:
+        gone = Tally(tally.plan)
     yield
     tally.add(gone)
-    tally.subtract(come)
 
 
 def _still_counted(terms: TermTally, pruned: TermTally) -> TermTally:

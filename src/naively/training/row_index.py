@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,11 +15,13 @@ from naively.errors import NaivelyError, NaivelyWarning
 from naively.evidence.protocol import LeftOut
 from naively.schema import Rows, Schema, row_hashes
 from naively.schema.hashing import Hashes
-from naively.sources import Batch, Source
+from naively.sources import Batch, Source, concatenate
 from naively.tally.classes import Classes
 from naively.training.data import spooled
+from naively.training.deduplication import MIN_FRACTION, NearCopies
 from naively.training.passes import checked_rows
 from naively.tuning.copies import Copies, weights_with_copies
+from naively.tuning.near_copies import near_copy_groups
 from naively.tuning.sample import Sampler
 
 
@@ -44,11 +46,13 @@ class RowIndex:
     unlabelled: int
     # Whether the row's content recurs by chance, so that identical rows are not its copies.
     is_pattern: Mask
+    # A number that a row shares with its near copies, or -1 if it has none.
+    groups: Offsets
 
     @classmethod
-    def of(cls, schema: Schema, batches: Iterable[Batch]) -> RowIndex:
+    def of(cls, schema: Schema, source: Source, threads: int) -> RowIndex:
         classes, parts, unlabelled, sampler = Classes(), [], 0, Sampler(schema)
-        for batch in batches:
+        for batch in source.batches():
             data = checked_rows(schema, batch)
             sampler.add(data)
             classes, unlabelled = classes.including(data.values), unlabelled + data.unlabelled
@@ -61,7 +65,26 @@ class RowIndex:
         numbers, weights, hashes = map(np.concatenate, zip(*numbered, strict=True))
         least = sample.pattern_weight if (sample := sampler.sample()) else 0
         is_pattern = weights_with_copies(hashes, weights) >= least
-        return cls(classes, numbers, weights, hashes, unlabelled, is_pattern)
+        groups = np.full(len(numbers), -1)
+        index = cls(classes, numbers, weights, hashes, unlabelled, is_pattern, groups)
+        copies = NearCopies.among(sample, threads) if sample else None
+        if copies is None or copies.recur or copies.sample.fraction < MIN_FRACTION:
+            return index
+        return replace(index, groups=index._near_copy_groups(source, copies, threads))
+
+    def _near_copy_groups(self, source: Source, copies: NearCopies, threads: int) -> Offsets:
+        sample, searched = copies.sample, np.flatnonzero(self.usable & ~self.is_pattern)
+        hashes, firsts, numbers = np.unique(self.hashes[searched], True, True)
+        if self.hashes.max() <= sample.hashes[-1]:
+            found = copies.groups[np.searchsorted(sample.hashes, hashes)]
+        else:
+            chosen = np.isin(np.arange(len(self.hashes)), searched[firsts])
+            batch = concatenate(list(Subset(source, chosen).batches()))
+            rows = Rows(sample.rows.schema, batch.take(np.argsort(np.argsort(firsts))))
+            found = near_copy_groups(rows, self.labels[searched[firsts]], threads)
+        groups = self.groups.copy()
+        groups[searched] = np.where(np.bincount(found)[found] > 1, found, -1)[numbers]
+        return groups
 
     @cached_property
     def usable(self) -> Mask:
