@@ -14,6 +14,8 @@ from naively.sources.batch import Batch
 
 # The decimal separator of a column of numbers, or the order of day and month in one of dates.
 ValueFormat: TypeAlias = Literal["point", "comma", "dmy", "mdy"]
+# How a bank marks a credit and a debit.
+Mark: TypeAlias = Literal["CR", "DR"]
 
 # The one column that stands for a whole matrix of counts.
 MATRIX = "matrix"
@@ -32,6 +34,12 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
     unit: str | None = None
     # True when the first rows held only empty cells or only zeros, so that the kind is a guess.
     blank: bool = False
+    # Which mark makes a number negative, if the training data had any.
+    minus: Mark | None = None
+    # How the user said that dates are written: "excel", "unix" or a pattern for `strptime`.
+    layout: str | None = None
+    # Set when the kind is doubtful: the other kind that the user may want.
+    alternative: Kind | None = None
 
     @property
     def is_awaited(self) -> bool:
@@ -98,6 +106,8 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
                     f"column {column.name!r} is in {mine[key].unit!r} in the first "
                     f"and in {column.unit!r} in the second"
                 )
+            if mine[key].minus != column.minus:
+                return f"they differ in which of CR and DR is negative in column {column.name!r}"
             if mine[key].name != column.name:
                 return f"the first has column {mine[key].name!r}, the second {column.name!r}"
         if not self.named and not other.named and self.width != other.width:

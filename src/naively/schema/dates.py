@@ -6,6 +6,10 @@ import re
 from datetime import UTC, datetime
 
 from naively.schema.numbers import Readings
+from naively.schema.zones import seconds_ahead
+
+# Layouts that count time: the seconds in their unit, and the count at the start of 1970.
+COUNTED_LAYOUTS = {"excel": (86_400, 25_569), "unix": (1, 0)}
 
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
@@ -16,9 +20,19 @@ _MONTHS = {
     for length in (3, 4, len(name))
 }
 _TIME = (
-    r"(?:(?:T|,? +)(?P<hour>\d\d?)(?::(?P<minute>\d\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?)?"
-    r" ?(?P<half>[ap]m)? ?(?:Z|UTC|GMT|(?P<zone>[-+]\d\d):?(?P<zone_minute>\d\d)?)?)?"
+    r"(?:(?:T|(?:,| at| -)? |:(?=\d\d:\d\d:))"
+    r"(?P<hour>\d\d?)(?::(?P<minute>\d\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?)?(?!\d)"
+    r" ?(?:(?P<half>[ap])\.? ?m\.?(?![a-y]))? ?(?P<zone>.*))?"
 )
+# A time that comes before the year, as in "Tue Mar 5 13:00:00 EST 2024" or "8:11 PM 04/08/2023".
+_EARLY_TIME = re.compile(
+    r"(?P<start>(?:.* )?)(?P<time>\d\d?:\d\d\S*?(?: ?[AaPp]\.?[Mm]\.?)?(?: [A-Z]{1,4}| [-+]\d{4})?)"
+    r",? (?P<end>.*\d)"
+)
+_COUNT = re.compile(r"-?[0-9]{1,13}(?:[.,][0-9]+)?")
+_LONGEST = 100
+# A count of seconds this large would be past the year 5000, so it is of milliseconds.
+_MILLISECONDS = 1e11
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
 _FORMS = [
@@ -41,6 +55,55 @@ _EITHER_ORDER = re.compile(
 
 def date_readings(text: str) -> Readings:
     """The seconds since 1970 that a trimmed text can mean, day first or month first."""
+    if len(text) > _LONGEST:
+        return {}
+    text = " ".join(text.split())
+    readings = _readings(text)
+    if not readings and (early := _EARLY_TIME.fullmatch(text)):
+        return _readings(f"{early['start']}{early['end']} {early['time']}")
+    return readings
+
+
+def layout_readings(text: str, layout: str) -> Readings:
+    """The seconds since 1970 of a text in this layout, or in one that cannot be misread."""
+    seconds = _counted(text, layout) if layout in COUNTED_LAYOUTS else _patterned(text, layout)
+    if seconds is not None:
+        return {"dmy": seconds, "mdy": seconds}
+    return {} if _EITHER_ORDER.fullmatch(text) else date_readings(text)
+
+
+def is_layout(layout: str) -> bool:
+    """Whether this is the name of a layout, or a pattern that `strptime` accepts."""
+    if layout in COUNTED_LAYOUTS:
+        return True
+    if "%" not in layout or not layout.isprintable():
+        return False
+    return _patterned(datetime(2001, 2, 3, tzinfo=UTC).strftime(layout), layout) is not None
+
+
+def likely_layout(text: str) -> str | None:
+    """The layout in which a cell that is only a number could be a date."""
+    if not _COUNT.fullmatch(text):
+        return None
+    return "excel" if float(text.replace(",", ".")) < 1e6 else "unix"
+
+
+def _counted(text: str, layout: str) -> float | None:
+    if likely_layout(text) != layout:
+        return None
+    (unit, epoch), count = COUNTED_LAYOUTS[layout], float(text.replace(",", "."))
+    return count / 1000 if count >= _MILLISECONDS else round((count - epoch) * unit, 3)
+
+
+def _patterned(text: str, pattern: str) -> float | None:
+    try:
+        moment = datetime.strptime(text, pattern)
+    except (ValueError, re.error):
+        return None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def _readings(text: str) -> Readings:
     for form in _FORMS:
         if found := form.fullmatch(text):
             month = found["month"]
@@ -62,11 +125,12 @@ def _seconds(found: re.Match[str], month: int, day: int) -> float | None:
     if len(found["year"]) == 2:
         year += 1900 if year >= 69 else 2000  # The POSIX rule.
     if found["half"]:
-        hour = hour % 12 + (12 if found["half"].lower() == "pm" else 0)
+        hour = hour % 12 + (12 if found["half"].lower() == "p" else 0)
     try:
         moment = datetime(year, month, day, hour, int(found["minute"] or 0), tzinfo=UTC)
     except ValueError:
         return None
-    zone = found["zone"] or "+00"
-    ahead = int(zone) * 3600 + int(zone[0] + (found["zone_minute"] or "0")) * 60
+    ahead = seconds_ahead(found["zone"] or "", moment.replace(tzinfo=None))
+    if ahead is None:
+        return None
     return moment.timestamp() - ahead + float((found["second"] or "0").replace(",", "."))

@@ -3,32 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import get_args
 
 from naively.arrays import Sparse
 from naively.errors import Message, NaivelyError
 from naively.limits import MAX_COLUMNS
-from naively.names import match, shortened, shown, suggestion
-from naively.options import Kind
+from naively.names import match, shortened, shown
 from naively.schema.coding import canonical, text_at
-from naively.schema.columns import MATRIX, CellError, Column, Schema, ValueFormat
-from naively.schema.kinds import infer_float_kind, infer_kind, is_row_id, with_unit
+from naively.schema.columns import MATRIX, CellError, Column, Schema
+from naively.schema.identifiers import (
+    IDENTIFIER,
+    NAMES,
+    Repeats,
+    confirmed,
+    is_unnamed,
+    numbers_or_ids,
+    unless_serial,
+)
+from naively.schema.kinds import infer_float_kind, infer_kind, with_unit
 from naively.schema.matching import find_column
 from naively.schema.parsing import without_missing
-from naively.schema.string_kinds import IDENTIFIER
+from naively.schema.user_kinds import user_kinds
 from naively.schema.value_formats import with_formats
 from naively.sources import matrices
 from naively.sources.batch import TEXT, Batch
+from naively.sources.cells import Cells
 from naively.sources.matrices import Matrix, MatrixColumns, tidied
-
-# The values that the `columns` option accepts, each as a kind and a format.
-KINDS: dict[str, tuple[Kind, ValueFormat | None]] = {
-    **{kind: (kind, None) for kind in get_args(Kind)},
-    "number:point": ("number", "point"),
-    "number:comma": ("number", "comma"),
-    "date:dmy": ("date", "dmy"),
-    "date:mdy": ("date", "mdy"),
-}
 
 
 def infer_schema(
@@ -39,10 +38,12 @@ def infer_schema(
     columns: str | Mapping[str, str] | None = None,
     missing: Sequence[str] = (),
     plain: bool = False,
+    repeats: Mapping[str, Repeats] | None = None,
 ) -> Schema:
     """Infer the kind of each column. `columns` overrides them: one for all, or some by name.
 
     With `plain`, a column of row numbers is kept, unless its name marks it as an id.
+    `repeats` describes, for some columns, all the data of which this is a sample.
     """
     if sample.size == 0:
         raise NaivelyError(
@@ -62,7 +63,7 @@ def infer_schema(
     columns, label_asked = _without_label(columns, label or "y", names)
     matrix = sample.matrix
     if matrix is None:
-        found = _infer_table(sample, names, _user_kinds(columns, names), gaps, plain)
+        found = _infer_table(sample, names, user_kinds(columns, names), gaps, plain, repeats or {})
     elif _is_bag(matrix, columns):
         bag = Column(MATRIX, "counts", "a matrix of counts", asked=columns is not None)
         return Schema(
@@ -98,24 +99,6 @@ def _without_label(
     return kinds or None, True
 
 
-def _user_kinds(columns: str | Mapping[str, str] | None, names: list[str]) -> dict[str, Column]:
-    if columns is None:
-        return {}
-    kinds = dict.fromkeys(names, columns) if isinstance(columns, str) else columns
-    found = match(kinds, dict.fromkeys(names))
-    asked = {}
-    for name, written in kinds.items():
-        if name not in found:
-            raise NaivelyError(
-                f"There is no column {shown(name)} to read as {written}.", suggestion(name, names)
-            )
-        if written not in KINDS:
-            raise NaivelyError(f"{written!r} is not a kind.", f"The kinds are {', '.join(KINDS)}.")
-        kind, value_format = KINDS[written]
-        asked[found[name]] = Column(found[name], kind, "as asked", value_format, asked=True)
-    return asked
-
-
 def _is_bag(matrix: Matrix, columns: str | Mapping[str, str] | None) -> bool:
     if columns is not None or not isinstance(matrix, Sparse):
         return columns == "counts"
@@ -133,7 +116,7 @@ def _infer_matrix(
             Message("Pass {columns}, with no negative values.", columns="counts"),
         )
     names = [matrices.position_name(position) for position in range(width)]
-    asked = _user_kinds(columns, names)
+    asked = user_kinds(columns, names)
     if isinstance(matrix, Sparse):
         return [asked.get(name) or Column(name, "number", "0 where absent") for name in names]
     values = MatrixColumns(matrix)
@@ -144,7 +127,12 @@ def _infer_matrix(
 
 
 def _infer_table(
-    sample: Batch, names: list[str], asked: dict[str, Column], missing: tuple[str, ...], plain: bool
+    sample: Batch,
+    names: list[str],
+    asked: dict[str, Column],
+    missing: tuple[str, ...],
+    plain: bool,
+    repeats: Mapping[str, Repeats],
 ) -> list[Column]:
     if names == [TEXT] and not sample.named and not asked:
         return [Column(TEXT, "text", "a list of strings")]
@@ -156,19 +144,34 @@ def _infer_table(
         if name in asked:
             found.append(with_unit(asked[name], cells))
             continue
+        if sample.named and not alone and is_unnamed(name):
+            found.append(_unnamed(name, cells, missing))
+            continue
         try:
             column = infer_kind(name, cells, missing, alone=alone)
         except CellError as error:
             errors[name] = error
             continue
-        if column.kind == "number" and sample.named:
-            by_run = not plain and not alone
-            if is_row_id(name, cells, missing, by_run=by_run):
-                column = Column(name, "ignore", IDENTIFIER)
+        if column.reason == IDENTIFIER:
+            column = confirmed(column, cells, missing, repeats.get(name))
+        elif column.reason == NAMES:
+            column = unless_serial(column, cells, missing)
+        elif column.kind == "number" and sample.named:
+            tuned = not plain and not alone
+            column = numbers_or_ids(column, cells, missing, repeats.get(name), tuned=tuned)
         found.append(column)
     if errors:
         raise _first_error(sample, errors)
     return with_formats(found, sample)
+
+
+def _unnamed(name: str, cells: Cells, missing: tuple[str, ...]) -> Column:
+    """A column without a header, which is left out as it is when read from a file."""
+    try:
+        kind = infer_kind(name, cells, missing, alone=True).kind
+    except CellError:
+        kind = "category"
+    return Column(name, "ignore", "it has no name", alternative=None if kind == "ignore" else kind)
 
 
 def _first_error(sample: Batch, errors: dict[str, CellError]) -> NaivelyError:

@@ -11,9 +11,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from naively.arrays import Floats, Offsets
+from naively.schema.amounts import (
+    MAX_LEVELS,
+    amount_readings,
+    may_be_amounts,
+    unless_unit_is_partial,
+    with_signs_and_unit,
+)
 from naively.schema.coding import Coded, coded
 from naively.schema.columns import CellError, Column
 from naively.schema.dates import date_readings
+from naively.schema.identifiers import ENOUGH_ROWS, are_unique, identifier
 from naively.schema.numbers import (
     GAPS,
     PADDED,
@@ -21,40 +29,21 @@ from naively.schema.numbers import (
     Readings,
     commonest_unit,
     number_readings,
-    without_unit,
 )
-from naively.schema.parsing import is_date_type, leading_zeros_error, mismatch_error, quick_floats
-from naively.schema.string_kinds import (
-    ENOUGH_ROWS,
-    IDENTIFIER,
-    are_unique,
-    infer_string_kind,
-    is_id_name,
+from naively.schema.parsing import (
+    is_date_type,
+    leading_zeros_error,
+    mismatch_error,
+    quick_floats,
 )
+from naively.schema.probing import probe_rows
+from naively.schema.signs import minus_mark, split_sign
+from naively.schema.string_kinds import infer_string_kind
 from naively.sources.buffers import to_mask
 from naively.sources.cells import Cells, as_array, is_nested, is_strings, take
 
-_SCATTERED_ROWS = 1024
-_END_ROWS = 64
-# The most levels of an ordinal scale such as 1, 2, 3, "more", in which words are not mistakes.
-_MAX_LEVELS = 12
 # Floats stop holding every integer exactly at about this size.
 _LONG = 1e15
-
-
-def probe_rows(size: int) -> Offsets:
-    """A bounded number of rows from all over a sample, in order.
-
-    The first and last rows are always among them: units and totals are there, and so are rows
-    that were appended because they contradicted an earlier inference.
-    """
-    if size <= _SCATTERED_ROWS + 2 * _END_ROWS:
-        return np.arange(size)
-    # Golden-ratio steps do not alias with periodic data, as even steps would.
-    scattered = np.arange(_SCATTERED_ROWS) * 0.6180339887498949 % 1 * size
-    # A set, because np.unique would load numpy.ma, which adds 5% to a short command's time.
-    rows = {*range(_END_ROWS), *scattered.astype(int).tolist(), *range(size - _END_ROWS, size)}
-    return np.array(sorted(rows), np.int64)
 
 
 def infer_kind(name: str, cells: Cells, missing: Collection[str], *, alone: bool) -> Column:
@@ -63,7 +52,9 @@ def infer_kind(name: str, cells: Cells, missing: Collection[str], *, alone: bool
         if cells.null_count == len(cells):
             return _empty(name)
         if is_nested(cells):
-            return Column(name, "ignore", "lists or objects, which cannot be counted")
+            return Column(
+                name, "ignore", "lists or objects, which cannot be counted", alternative="ignore"
+            )
         if is_date_type(cells.type):
             return Column(name, "date", "dates")
         if pa.types.is_boolean(cells.type):
@@ -79,11 +70,12 @@ def infer_kind(name: str, cells: Cells, missing: Collection[str], *, alone: bool
 
 
 def with_unit(column: Column, cells: Cells) -> Column:
-    """A column whose kind the user set, with the unit that its numbers are written with."""
+    """A column whose kind the user set, with the unit and signs that its numbers have."""
     if column.kind != "number" or not is_strings(cells):
         return column
-    unit, _ = commonest_unit(coded(take(cells, probe_rows(len(cells))), ()).values)
-    return msgspec.structs.replace(column, unit=unit)
+    signed = [split_sign(text) for text in coded(take(cells, probe_rows(len(cells))), ()).values]
+    unit, _ = commonest_unit(cell.amount for cell in signed)
+    return msgspec.structs.replace(column, unit=unit, minus=minus_mark(signed))
 
 
 def infer_float_kind(name: str, values: Floats) -> Column:
@@ -96,21 +88,6 @@ def infer_float_kind(name: str, values: Floats) -> Column:
         zeros = not present.any()
         return Column(name, "binary", "only 0" if zeros else "only 0 and 1", blank=zeros)
     return Column(name, "number", "numbers")
-
-
-def is_row_id(name: str, cells: Cells, missing: Collection[str], *, by_run: bool) -> bool:
-    """Whether these are unique integers named like an id or, if `by_run`, nearly consecutive."""
-    if len(cells) < ENOUGH_ROWS or not (by_run or is_id_name(name)):
-        return False
-    for part in (take(cells, probe_rows(len(cells))), cells):
-        values = quick_floats(part, Column(name, "number"), missing)
-        if values is None or not (np.isfinite(values) & (values == np.floor(values))).all():
-            return False
-        low, high = values.min(), values.max()
-        is_run = high - low < 2 * len(cells) and not 1800 <= low <= high <= 2200  # Not years.
-        if not (is_id_name(name) or is_run) or not are_unique(len(np.unique(values)), len(values)):
-            return False
-    return True
 
 
 def _empty(name: str) -> Column:
@@ -174,18 +151,16 @@ def _infer_from_strings(name: str, column: Coded, alone: bool) -> Column:
     numbers = _readable(present, number_readings)
     if reason := _why_codes(name, column, present, numbers):
         if are_unique(len(counts), sum(counts)):
-            return Column(name, "ignore", IDENTIFIER)
+            return identifier(name)
         if len(numbers) > len(present) / 2:
             return Column(name, "category", reason)
     else:
         guess = Column(name, "number", "numbers")
-        unit, times = commonest_unit(present)
-        # A few values, such as "36 months" and "60 months", do as well as categories.
-        if times > _MAX_LEVELS:
-            guess = Column(name, "number", f"numbers in {unit}", unit=unit)
-            numbers = _readable(present, lambda text: number_readings(without_unit(text, unit)))
+        if len(numbers) < len(present) and may_be_amounts(present.keys() - set(numbers)):
+            guess = with_signs_and_unit(guess, present)
+            numbers = _readable(present, lambda text: amount_readings(text, guess))
         if _all_fit(guess, column, present, numbers):
-            return guess
+            return unless_unit_is_partial(guess, present)
     if _all_fit(Column(name, "date"), column, present, _readable(present, date_readings)):
         return Column(name, "date", "dates")
     return infer_string_kind(name, column.values, sum(counts), alone=alone)
@@ -199,7 +174,7 @@ def _why_codes(name: str, column: Coded, present: dict[str, int], numbers: list[
     """Why these numbers are codes, or None. Raises CellError if only one cell suggests it."""
     padded = [text for text in numbers if re.match(PADDED, text)]
     if padded:
-        is_lone = len(padded) == 1 and present[padded[0]] == 1 and len(numbers) > _MAX_LEVELS
+        is_lone = len(padded) == 1 and present[padded[0]] == 1 and len(numbers) > MAX_LEVELS
         if is_lone and len(numbers) == len(present) and len(set(map(len, numbers))) > 1:
             row = column.first_row(column.values.index(padded[0]))
             raise leading_zeros_error(row, name, padded[0])
@@ -216,7 +191,7 @@ def _all_fit(guess: Column, column: Coded, present: dict[str, int], fitting: lis
     fit = sum(present[text] for text in fitting)
     unfit = sum(present.values()) - fit
     words = len(present) - len(fitting)
-    if len(fitting) > _MAX_LEVELS:
+    if len(fitting) > MAX_LEVELS:
         are_typos = unfit <= fit / 10 or (words <= 3 and unfit < fit)
     else:
         # The words of an ordinal scale recur, so words that each occur once are likelier typos.

@@ -25,7 +25,13 @@ from naively.schema.rows import Rows
 from naively.sources.buffers import to_mask
 from naively.sources.cells import Cells, as_array, is_nested, spell
 
-_BETWEEN_LABELS = re.compile(r"\s*[,;|]\s*")
+# What stands between several labels in one cell. Only the first is never part of a class's name.
+_BETWEEN_LABELS = [
+    re.compile(pattern)
+    for pattern in (r"\s*[,;|]\s*", r"\s*[,;|/\\+&\n]+\s*", r"\s+and\s+", r"[\s,;|/+&]+")
+]
+# The share of the classes that must be made of others for that to be more than a coincidence.
+_COMBINED_SHARE = 0.1
 _TOTAL = re.compile(r"(?:grand )?totals?:?|sum:?", re.IGNORECASE)
 _MAX_WEIGHT = 1e30
 
@@ -129,15 +135,25 @@ def check_labels(sample: Rows) -> None:
             "totals.",
             Message("Delete the row, or pass {} to make it a class.", as_classes),
         )
+    if combined := _combined(texts):
+        code, sure = combined[0], len(combined) >= _COMBINED_SHARE * len(texts)
+        where = place(int((codes == code).argmax()))
+        cause = f"{where}: {shown(texts[code])} looks like several labels, and a row has one."
+        advice = Message("Keep one, or pass {} to make each combination a class.", as_classes)
+        if sure or _combined(texts, _BETWEEN_LABELS[:1]):
+            raise NaivelyError(cause, advice)
+        warn(f"{cause} It is kept as a class of its own.", advice)
+
+
+def _combined(texts: list[str], separators: list[re.Pattern[str]] = _BETWEEN_LABELS) -> list[int]:
+    """The labels that are several of the other labels, with one kind of separator between them."""
     known = set(texts)
-    for code, text in enumerate(texts):
-        parts = _BETWEEN_LABELS.split(text)
-        if len(set(parts)) > 1 and known.issuperset(parts) and not number_readings(text):
-            raise NaivelyError(
-                f"{place(int((codes == code).argmax()))}: {shown(text)} looks like several "
-                "labels, and a row has one.",
-                Message("Keep one, or pass {} to make each combination a class.", as_classes),
-            )
+    return [
+        code
+        for code, text in enumerate(texts)
+        if any(len(set(parts := s.split(text))) > 1 and known.issuperset(parts) for s in separators)
+        and not number_readings(text)
+    ]
 
 
 def total_among(texts: Sequence[str], rows: Floats) -> int | None:

@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Collection
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from naively.arrays import Sparse
 from naively.errors import Message
 from naively.names import shown
 from naively.schema.coding import coded, text_at
-from naively.schema.columns import CellError
+from naively.schema.columns import CellError, Column
 from naively.schema.numbers import GAPS, PADDED
 from naively.schema.parsing import kind_option, leading_zeros_error
+from naively.schema.signs import split_sign
 from naively.sources.buffers import from_numpy, to_floats, to_mask
 from naively.sources.cells import Cells, as_array, is_nested, is_strings
 
@@ -33,17 +35,41 @@ def check_empty(name: str, cells: Cells, missing: Collection[str]) -> None:
             )
 
 
-def check_unpadded(name: str, cells: Cells, missing: Collection[str]) -> None:
-    """Raises CellError for a code such as 02134 in a column of numbers."""
-    if not is_strings(cells):
+def check_numbers(column: Column, cells: Cells, missing: Collection[str]) -> None:
+    """Raises CellError for a code such as 02134 among numbers, or for their first CR or DR."""
+    if is_strings(cells):
+        texts = as_array(cells)
+        if not column.asked:
+            _check_unpadded(column.name, texts, missing)
+        if column.minus is None:
+            _check_unmarked(column, texts)
+
+
+def _check_unmarked(column: Column, texts: pa.Array) -> None:
+    _, offsets, data = texts.buffers()
+    ends = np.frombuffer(offsets, np.int32 if texts.type == pa.string() else np.int64)
+    start, stop = ends[texts.offset], ends[texts.offset + len(texts)]
+    # Numbers seldom hold a letter, and this finds that far sooner than a search does.
+    if np.frombuffer(data or b"", np.uint8)[start:stop].max(initial=0) < ord("A"):
         return
-    texts = as_array(cells)
+    for row in np.flatnonzero(to_mask(pc.match_substring_regex(texts, "(?i)[cd]r"))).tolist():
+        sign = split_sign(text := text_at(texts, row)).sign
+        if sign.isalpha() and sign != (column.unit or "").upper():
+            raise CellError(
+                row,
+                f"column {shown(column.name)} had no CR or DR in earlier rows, so the sign of "
+                f"{shown(text)} is unknown.",
+                "Write it as a positive or negative number, or train on all the rows from a file.",
+            )
+
+
+def _check_unpadded(name: str, texts: pa.Array, missing: Collection[str]) -> None:
     starts_with_zero = to_mask(pc.starts_with(texts, "0"))
     rows = np.flatnonzero(starts_with_zero & (to_floats(pc.binary_length(texts)) > 1))
     if len(rows) == 0:
         return
     for row in rows[to_mask(pc.match_substring_regex(texts.take(from_numpy(rows)), PADDED))]:
-        if (text := text_at(cells, row)) not in missing:
+        if (text := text_at(texts, row)) not in missing:
             raise leading_zeros_error(int(row), name, text)
 
 

@@ -20,11 +20,12 @@ ANSWERS = TRUTHS | {"yes": 1.0, "no": 0.0, "y": 1.0, "n": 0.0, "t": 1.0, "f": 0.
 
 # So that no integer overflows a float, and long text is rejected at once.
 _LONGEST = 300
-_CURRENCY = r"(?:[$€£¥₹]\s?)?"
+_CURRENCY_SIGNS = r"$£¥฿\u20a0-\u20c0"
+_CURRENCY = rf"(?:[{_CURRENCY_SIGNS}]\s?)?"
 _FORMATTED = re.compile(
     rf"(?P<open>\()?{_CURRENCY}(?P<sign>[-+−])?{_CURRENCY}"
     r"(?P<digits>[0-9.,](?:[0-9.,'’ \u00a0\u202f]*[0-9.])?)(?P<power>[eE][-+]?[0-9]+)?"
-    r"(?:\s?(?P<unit>[$€£¥₹%]))?(?(open)\))"
+    rf"(?:\s?(?P<unit>[{_CURRENCY_SIGNS}%]))?(?(open)\))"
 )
 # Currencies that are written with a decimal point, so that $1,200 is not ambiguous.
 _POINT_CURRENCY = re.compile(r"[-+−(]?[$£¥₹]")

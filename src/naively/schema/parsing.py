@@ -15,7 +15,7 @@ from naively.errors import Message, Option
 from naively.names import shortened, shown
 from naively.schema.coding import canonical, distinct
 from naively.schema.columns import CellError, Column, ValueFormat
-from naively.schema.dates import date_readings
+from naively.schema.dates import date_readings, layout_readings, likely_layout
 from naively.schema.numbers import (
     ANSWERS,
     GAPS,
@@ -24,8 +24,17 @@ from naively.schema.numbers import (
     number_readings,
     without_unit,
 )
+from naively.schema.signs import split_sign
 from naively.sources.buffers import from_strings, to_floats, to_mask, to_numpy
-from naively.sources.cells import Cells, as_array, is_strings, spell
+from naively.sources.cells import (
+    Cells,
+    Numeral,
+    as_array,
+    has_numerals,
+    is_strings,
+    spell,
+    without_numerals,
+)
 
 # Below this many rows, reading each cell in Python is faster than calling Arrow.
 _FEW_ROWS = 16
@@ -37,7 +46,13 @@ _HOLDS = {"binary": "true or false", "date": "dates", "counts": "counts"}
 def parse(cells: Cells, column: Column, missing: Collection[str]) -> Floats:
     """The cells as finite floats, NaN where empty. Raises CellError."""
     values = quick_floats(cells, column, missing)
-    return _read_distinct(cells, column, missing) if values is None else checked(values, column)
+    if values is not None:
+        return checked(values, column)
+    if column.kind not in ("number", "counts") or not has_numerals(cells):
+        return _read_distinct(cells, column, missing)
+    typed = np.array([float(cell) if type(cell) is Numeral else np.nan for cell in cells])
+    written = _read_distinct(without_numerals(cells), column, missing)
+    return checked(np.fmax(without_missing(typed, missing), written), column)
 
 
 def checked(values: Floats, column: Column) -> Floats:
@@ -74,6 +89,14 @@ def mismatch_error(row: int, column: Column, text: str) -> CellError:
     kind = "number" if column.kind == "binary" and number_readings(text) else "category"
     other = "" if column.asked else Message(", or train with {}", kind_option(column.name, kind))
     fix = Message("Pass {missing} to treat it as empty{}.", other, missing=shortened(text))
+    if column.kind == "date" and text.lower() not in GAPS and any(map(str.isdigit, text)):
+        if layout := likely_layout(text):
+            meaning = "Excel's day numbers" if layout == "excel" else "Unix times"
+            option = kind_option(column.name, f"date:{layout}")
+            fix = Message("Pass {} if such cells are {}. {}", option, meaning, fix)
+        else:
+            option = kind_option(column.name, "date:PATTERN")
+            fix = Message("{} If it is a date, pass {}, such as %d%b%Y for 05Mar2024.", fix, option)
     return CellError(row, cause, fix)
 
 
@@ -88,10 +111,10 @@ def ambiguity_error(row: int, column: Column, text: str) -> CellError:
     """The error for a cell that has different values in the two formats."""
     if column.kind == "date":
         cause = f"dates, but {shown(text)} could have the day or the month first."
-        fix, formats = "Train with {} for day first, or {} for month first.", ("dmy", "mdy")
+        fix, formats = "Pass {} for day first, or {} for month first.", ("dmy", "mdy")
     else:
         cause = f"numbers, but the separator in {shown(text)} could mark decimals or thousands."
-        fix, formats = "Train with {} for 1,234.5, or {} for 1.234,5.", ("point", "comma")
+        fix, formats = "Pass {} for 1,234.5, or {} for 1.234,5.", ("point", "comma")
     kind = "date" if column.kind == "date" else "number"
     options = (kind_option(column.name, f"{kind}:{each}") for each in formats)
     return CellError(row, f"column {shown(column.name)} holds {cause}", Message(fix, *options))
@@ -113,11 +136,14 @@ def is_date_type(kind: pa.DataType) -> bool:
 def quick_floats(cells: Cells, column: Column, missing: Collection[str]) -> Floats | None:
     """The cells as floats, if they are typed or Arrow can cast them. Otherwise None."""
     if is_strings(cells):
-        if len(cells) < _FEW_ROWS or column.spelling == "comma" or column.kind == "binary":
+        is_special = column.spelling == "comma" or column.layout or column.kind == "binary"
+        if len(cells) < _FEW_ROWS or is_special:
             return None
         typed = _cast(as_array(cells), column, missing)
         return None if typed is None else quick_floats(typed, column, missing)
     cells = as_array(cells)
+    if pa.types.is_dictionary(cells.type) and not is_strings(cells.dictionary):
+        cells = cells.dictionary_decode()
     if column.kind == "date":
         return _seconds(cells) if is_date_type(cells.type) else None
     if pa.types.is_duration(cells.type):
@@ -171,11 +197,18 @@ def _interval_seconds(cells: pa.Array) -> Floats:
 
 def readings_of(text: str, column: Column) -> Readings:
     if column.kind == "date":
-        return date_readings(text)
+        return layout_readings(text, column.layout) if column.layout else date_readings(text)
     if column.kind != "binary" and text.lower() not in ("true", "false"):
-        return number_readings(without_unit(text, column.unit))
+        return number_readings(without_unit(text, column.unit)) or _signed_readings(text, column)
     answer = ANSWERS.get(canonical(text).lower())
     return {} if answer is None else {"point": answer, "comma": answer}
+
+
+def _signed_readings(text: str, column: Column) -> Readings:
+    cell = split_sign(text)
+    readings = number_readings(without_unit(cell.amount, column.unit)) if cell.sign else {}
+    sign = -1 if cell.is_negative(column.minus) else 1
+    return {value_format: sign * value for value_format, value in readings.items()}
 
 
 def _read_distinct(cells: Cells, column: Column, missing: Collection[str]) -> Floats:
@@ -218,5 +251,7 @@ def _parse_error(row: int, column: Column, text: str, readings: Readings) -> Cel
     if len(readings) > 1:
         return ambiguity_error(row, column, text)
     first = "day" if "dmy" in readings else "month"
+    option = kind_option(column.name, f"date:{next(iter(readings))}")
+    fix = "Write all dates one way, such as 2024-12-31, or pass {} if all of these are like it."
     cause = f"in column {shown(column.name)}, {shown(text)} has the {first} first, unlike others."
-    return CellError(row, cause, "Write all dates one way, such as 2024-12-31.")
+    return CellError(row, cause, Message(fix, option))

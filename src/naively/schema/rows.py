@@ -108,7 +108,7 @@ class Rows:
         batch, missing = self.batch, self.schema.missing
         try:
             for column in self.schema.columns:
-                if not column.asked:
+                if not column.asked or column.kind == "number":
                     self._check_inferred(column)
             for name in self.extra if batch.ragged else ():
                 late.check_empty(name, batch.columns[name], missing)
@@ -124,7 +124,7 @@ class Rows:
         elif column.kind == "binary":
             self._read["numbers", name] = self._parse(column)
         elif column.kind == "number" and self.batch.matrix is None:
-            late.check_unpadded(name, self.cells(name), missing)
+            late.check_numbers(column, self.cells(name), missing)
 
     def cached(self, form: str, name: str, read: Callable[[str], _Read]) -> _Read:
         """`read(name)`, computed once for each form and name."""

@@ -3,31 +3,21 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 
 from naively.names import fold
 from naively.schema.columns import Column
-
-# With fewer rows than this, cells may all differ by chance.
-ENOUGH_ROWS = 20
-IDENTIFIER = "an identifier: every row has its own value"
+from naively.schema.identifiers import ENOUGH_ROWS, NAMES, are_unique, identifier, is_id_name
 
 _SAMPLED_VALUES = 200
-_ID_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid|guid|key|index))$|[a-z]I[dD]$|^Unnamed: 0$|^$")
 _TEXT_NAME = re.compile(
     r"(?:^|[\W_])(?:text|body|message|subject|review|comment|description|sentence|document|note)s?$"
 )
 # Thai, Lao, Burmese, Khmer, kana and Han: scripts that put no spaces between words.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _LETTER = re.compile(r"[^\W\d_]")
-
-
-def is_id_name(name: str) -> bool:
-    return _ID_NAME.search(name) is not None
-
-
-def are_unique(values: int, rows: int) -> bool:
-    """Whether nearly every row has its own value, allowing for a few duplicate rows."""
-    return rows >= ENOUGH_ROWS and values >= 0.98 * rows
+_WORD = re.compile(r"(?<![^\W_])[^\W\d_]{2,}(?![^\W_])")
+_QUANTITY = re.compile(r"[\d.,]+ ?[^\W\d_]{1,2}")
 
 
 def infer_string_kind(name: str, values: list[str], filled: int, *, alone: bool) -> Column:
@@ -52,11 +42,27 @@ def infer_string_kind(name: str, values: list[str], filled: int, *, alone: bool)
     # With one cell, as when learning row by row, the name is the better evidence.
     if fold(name) == "text" or (named and filled == 1):
         return Column(name, "text", "named like a text")
-    if not are_unique(len(values), filled):
+    unique = are_unique(len(values), filled)
+    if varied and filled >= ENOUGH_ROWS and _are_names(name, values, unique=unique):
+        return Column(name, "text", NAMES)
+    if not unique:
         return Column(name, "category", "a set of values" if varied else "values that repeat")
     if alone and not is_id_name(name):
         return Column(name, "text", "the only column, with values that never repeat")
-    return Column(name, "ignore", IDENTIFIER)
+    return identifier(name)
+
+
+def _are_names(name: str, values: list[str], *, unique: bool) -> bool:
+    """Whether words sort the values into groups, as a shop's name does in `FRESHCO #77`.
+
+    A word that nearly every value has, as in `Order 1001`, tells nothing.
+    """
+    if is_id_name(name) or (not unique and all(map(_QUANTITY.fullmatch, values))):
+        return False
+    words = [set(_WORD.findall(text.casefold())) for text in values]
+    counts = Counter(word for some in words for word in some)
+    telling = {word for word, count in counts.items() if 1 < count < 0.98 * len(values)}
+    return sum(not telling.isdisjoint(some) for some in words) >= len(values) / 2
 
 
 def _words(text: str) -> float:

@@ -8,27 +8,32 @@ from collections.abc import Mapping
 import msgspec
 import pyarrow.compute as pc
 
-from naively.errors import NaivelyError
+from naively.errors import Message, NaivelyError
+from naively.names import shown
 from naively.schema.coding import distinct
-from naively.schema.columns import Column, ValueFormat
-from naively.schema.kinds import probe_rows
+from naively.schema.columns import CellError, Column, ValueFormat
+from naively.schema.dates import layout_readings
 from naively.schema.numbers import Readings, evident_format, is_ambiguous, without_unit
-from naively.schema.parsing import ambiguity_error, readings_of
+from naively.schema.parsing import ambiguity_error, kind_option, readings_of
+from naively.schema.probing import probe_rows
 from naively.sources.batch import Batch
 from naively.sources.buffers import to_mask
-from naively.sources.cells import Cells, as_array, is_strings, take
+from naively.sources.cells import Cells, as_array, is_strings, take, without_numerals
 
 # Cells such as 0.5 or 12.25, in which the point cannot be a thousands separator.
 _DECIMAL_POINT = r"\.([0-9]{1,2}|[0-9]{4,})$|^-?0\."
+_THREE_PAIRS = re.compile(r"\d\d([-/.])\d\d\1\d\d")
+_YEAR = 365 * 86_400
 
 
 def with_formats(columns: list[Column], sample: Batch) -> list[Column]:
     """The columns with their formats set. One whose cells do not show it follows the others."""
     written = {
-        column.name: _readings(column, sample.columns[column.name])
+        column.name: _readings(column, without_numerals(sample.columns[column.name]))
         for column in columns
         if column.kind in ("number", "counts", "date")
         and column.spelling is None
+        and column.layout is None
         and column.name in sample.columns
         and is_strings(sample.columns[column.name])
     }
@@ -37,6 +42,7 @@ def with_formats(columns: list[Column], sample: Batch) -> list[Column]:
     settled = []
     for column in columns:
         if column.name in written:
+            _check_year_is_last(column, written[column.name], sample)
             form = own[column.name] or _fallback_format(column, written[column.name], seen, sample)
             column = msgspec.structs.replace(column, spelling=form)
         settled.append(column)
@@ -62,6 +68,29 @@ def _readings(column: Column, cells: Cells) -> dict[str, Readings]:
 
 def _read(column: Column, cells: Cells) -> dict[str, Readings]:
     return {text: readings_of(text.strip(), column) for text in distinct(cells)[1]}
+
+
+def _check_year_is_last(column: Column, cells: Mapping[str, Readings], sample: Batch) -> None:
+    """Refuse dates such as 24-05-06 that span decades, but far less if the year comes first."""
+    dates = {text.strip(): readings for text, readings in cells.items() if readings}
+    found = column.kind == "date" and dates and _THREE_PAIRS.fullmatch(next(iter(dates)))
+    if not found:
+        return
+    layout = found[1].join(["%y", "%m", "%d"])
+    year_first = [layout_readings(text, layout).get("dmy") for text in dates]
+    if None in year_first:
+        return
+    spans = [
+        max(seconds) - min(seconds)
+        for seconds in ([s or 0 for s in year_first], [max(r.values()) for r in dates.values()])
+    ]
+    if spans[1] > max(10 * _YEAR, 2 * spans[0]):
+        cause = f"column {shown(column.name)} holds dates, but {shown(found[0])} could start with "
+        options = (kind_option(column.name, f"date:{each}") for each in (layout, "dmy", "mdy"))
+        fix = Message("Pass {} for year first, {} for day first, or {} for month first.", *options)
+        codes, values = distinct(sample.columns[column.name])
+        row = int((codes == [text.strip() for text in values].index(found[0])).argmax())
+        raise NaivelyError(*CellError(row, f"{cause}the year.", fix).located(sample))
 
 
 def _ambiguous_cells(column: Column, cells: Mapping[str, Readings]) -> list[str]:

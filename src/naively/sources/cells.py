@@ -14,8 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from naively.arrays import Mask
 from naively.errors import NaivelyError
-from naively.sources.buffers import from_numpy, from_strings
+from naively.sources.buffers import from_numpy, from_strings, to_mask
 
 # Python strings stay in a list: the kernel reads them in place, and one row costs no conversion.
 Cells: TypeAlias = "pa.Array | list[str]"
@@ -29,6 +30,38 @@ _SIMPLER = {
     pa.float16().id: pa.float32(),
 }
 _COMPLEX = "Complex data not supported.", "Pass the real and imaginary parts as two columns."
+
+
+class Numeral(str):
+    """The text of a number that its source stores as a number, among cells of text.
+
+    Its point is a decimal point, however the column's other cells are written.
+    """
+
+    __slots__ = ()
+
+
+_FRACTIONS = (Numeral, float, np.floating, Decimal, datetime.timedelta)
+
+
+def with_numerals(texts: pa.Array, is_number: Mask) -> Cells:
+    """Cells of text, of which some were stored as numbers. Only a fraction needs to say so."""
+    fractions = is_number & to_mask(pc.match_substring(texts, "."))
+    if not fractions.any():
+        return texts
+    pairs = zip(texts.to_pylist(), fractions.tolist(), strict=True)
+    return [Numeral(text) if typed else text or "" for text, typed in pairs]
+
+
+def has_numerals(cells: Cells) -> bool:
+    return isinstance(cells, list) and Numeral in set(map(type, cells))
+
+
+def without_numerals(cells: Cells) -> Cells:
+    """The cells that were written as text, with the others empty."""
+    return (
+        ["" if type(cell) is Numeral else cell for cell in cells] if has_numerals(cells) else cells
+    )
 
 
 def to_cells(values: Any) -> Cells | pa.ChunkedArray:
@@ -124,6 +157,9 @@ def join(pieces: Sequence[Cells]) -> Cells:
     """Concatenate cells. Integers mixed with floats become floats; any other mix becomes text."""
     if all(isinstance(piece, list) for piece in pieces):
         return [cell for piece in pieces for cell in piece]
+    if any(map(has_numerals, pieces)):
+        lists = (piece if isinstance(piece, list) else piece.to_pylist() for piece in pieces)
+        return _from_objects([value for values in lists for value in values])
     arrays = [as_array(piece) for piece in pieces]
     encoded = [pa.types.is_dictionary(array.type) for array in arrays]
     if any(encoded):
@@ -216,7 +252,12 @@ def _from_objects(values: list[Any]) -> Cells:
     typed = _typed(values, {kind for kind in types if kind.__name__ not in _EMPTY_TYPES})
     if typed is not None:
         return typed
-    return [value if type(value) is str else spell(value) for value in values]
+    return [value if type(value) is str else _as_text(value) for value in values]
+
+
+def _as_text(value: object) -> str:
+    text = spell(value)
+    return Numeral(text) if isinstance(value, _FRACTIONS) and "." in text else text
 
 
 def _typed(values: list[Any], types: set[type]) -> pa.Array | None:

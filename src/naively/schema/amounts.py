@@ -1,0 +1,69 @@
+"""Inferring the unit and the marks of sign that a column's numbers are written with."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from naively.schema.columns import Column
+from naively.schema.numbers import Readings, commonest_unit, number_readings, without_unit
+from naively.schema.parsing import readings_of
+from naively.schema.signs import has_cents, minus_mark, split_sign
+
+# The most levels of an ordinal scale such as 1, 2, 3, "more", in which words are not mistakes.
+MAX_LEVELS = 12
+# The share of cells that may leave out the unit of the others.
+_BARE_SHARE = 0.05
+_FEW_TEXTS = 32
+
+
+def may_be_amounts(texts: Collection[str]) -> bool:
+    """Whether any of a few of these texts is a number with a sign or a unit. It is quick."""
+    some = sorted(texts)[:: max(len(texts) // _FEW_TEXTS, 1)]
+    amounts = [split_sign(text).amount for text in some]
+    return any(map(number_readings, amounts)) or commonest_unit(amounts)[1] > 0
+
+
+def with_signs_and_unit(guess: Column, texts: Collection[str]) -> Column:
+    """A column of numbers, with the unit and the marks of sign that these texts have."""
+    signed = [split_sign(text) for text in texts]
+    marked = [cell for cell in signed if cell.sign.isalpha()]
+    # A few values, as "36 months" and "60 months", or "2dr" and "4dr", do as well as categories.
+    has_marks = len(marked) > MAX_LEVELS or any(map(has_cents, marked))
+    # On every cell, Cr may be the Indian crore.
+    if has_marks and {cell.sign for cell in signed} != {"CR"}:
+        minus = minus_mark(marked)
+        guess = replace(guess, reason=f"numbers, negative with {minus}", minus=minus)
+        texts = [cell.amount for cell in signed]
+    else:
+        texts = [
+            text if c.sign.isalpha() else c.amount for text, c in zip(texts, signed, strict=True)
+        ]
+    unit, times = commonest_unit(texts)
+    if times <= MAX_LEVELS:
+        return guess
+    reason = guess.reason.replace("numbers", f"numbers in {unit}")
+    return replace(guess, reason=reason, unit=unit)
+
+
+def amount_readings(text: str, guess: Column) -> Readings:
+    """The numbers that a text can mean, counting neither true and false nor a stray CR or DR."""
+    if text in ("true", "false") or (not guess.minus and split_sign(text).sign.isalpha()):
+        return number_readings(without_unit(text, guess.unit))
+    return readings_of(text, guess)
+
+
+def unless_unit_is_partial(column: Column, present: dict[str, int]) -> Column:
+    """The column, or text if many cells lack its unit, which may then tell classes apart."""
+    if column.unit is None:
+        return column
+    unitless = replace(column, unit=None)
+    bare = sum(n for text, n in present.items() if any(amount_readings(text, unitless).values()))
+    if bare > _BARE_SHARE * sum(present.values()):
+        reason = f"numbers, of which only some have {column.unit!r}"
+        return Column(column.name, "text", reason, alternative="number")
+    if bare:
+        reason = f"{column.reason}, which a few of them lack"
+        return replace(column, reason=reason, alternative="text")
+    return column

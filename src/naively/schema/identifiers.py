@@ -1,0 +1,176 @@
+"""Whether a column only identifies its rows, decided so that their order plays no part."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from naively.arrays import Floats
+from naively.schema.columns import Column
+from naively.schema.parsing import quick_floats
+from naively.schema.probing import probe_rows
+from naively.schema.texts import as_texts
+from naively.sources.buffers import from_strings
+from naively.sources.cells import Cells, as_array, is_nested, take
+
+# With fewer rows than this, cells may all differ by chance.
+ENOUGH_ROWS = 20
+IDENTIFIER = "an identifier: every row has its own value"
+NAMES = "words that recur, beside numbers or codes"
+
+_SAMPLED_VALUES = 1024
+# Serial numbers have gaps, but not this many for each row.
+_SERIAL_SPREAD = 10
+_KEY_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid|guid|key))$|[a-z]I[dD]$")
+_INDEX_NAME = re.compile(r"(?:^|[\W_])index$", re.IGNORECASE)
+# What pandas and Arrow call a column whose header is empty, which is usually a saved index.
+_NO_NAME = re.compile(r"Unnamed: \d+(?:\.\d+)*|__index_level_\d+__|")
+
+
+def is_id_name(name: str) -> bool:
+    return bool(_KEY_NAME.search(name) or _INDEX_NAME.search(name))
+
+
+def is_unnamed(name: str) -> bool:
+    return _NO_NAME.fullmatch(name) is not None
+
+
+def are_unique(values: int, rows: int) -> bool:
+    """Whether nearly every row has its own value, allowing for a few duplicate rows."""
+    return rows >= ENOUGH_ROWS and values >= 0.98 * rows
+
+
+def identifier(name: str, *, numeric: bool = False) -> Column:
+    """A column left out as an identifier. That is doubtful unless its name says so too."""
+    if is_id_name(name):
+        return Column(name, "ignore", IDENTIFIER)
+    return Column(name, "ignore", IDENTIFIER, alternative="number" if numeric else "text")
+
+
+@dataclass
+class Repeats:
+    """How often a column's values repeat in all the data, in bounded memory.
+
+    It counts the values that sort first when written backwards. Which those are does not depend
+    on the order of the rows or on their shards, and they are spread over a counter's whole range.
+    """
+
+    rows: int = 0
+    low: float = np.inf
+    high: float = -np.inf
+    counts: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def unique(self) -> bool:
+        return are_unique(len(self.counts), self.counts.total())
+
+    def add(self, cells: Cells, missing: Collection[str]) -> None:
+        if is_nested(cells):
+            return
+        values = pc.utf8_reverse(_filled(cells, missing))
+        more = Repeats(len(values))
+        if (numbers := _integers(cells, missing)) is not None:
+            more.low, more.high = numbers.min(), numbers.max()
+        if len(self.counts) == _SAMPLED_VALUES:
+            last = from_strings([max(self.counts)]).cast(values.type)[0]
+            values = values.filter(pc.less_equal(values, last))
+        if len(values):
+            found = values.value_counts()
+            found = found.take(pc.bottom_k_unstable(found.field(0), _SAMPLED_VALUES))
+            more.counts = Counter({each["values"]: each["counts"] for each in found.to_pylist()})
+        self.merge(more)
+
+    def merge(self, other: Repeats) -> None:
+        self.rows += other.rows
+        self.low, self.high = min(self.low, other.low), max(self.high, other.high)
+        self.counts = Counter(dict(sorted((self.counts + other.counts).items())[:_SAMPLED_VALUES]))
+
+
+def may_identify(column: Column, cells: Cells, missing: Collection[str]) -> bool:
+    """Whether rows after these cells could change whether the column is an identifier."""
+    if column.kind == "number" and not column.asked:
+        return _unique_integers(cells, missing) is not None
+    return column.reason == IDENTIFIER
+
+
+def confirmed(
+    column: Column, cells: Cells, missing: Collection[str], whole: Repeats | None
+) -> Column:
+    """A column that seemed an identifier in some of its `cells`, judged by all and by `whole`."""
+    filled = _filled(cells, missing)
+    if are_unique(pc.count_distinct(filled).as_py(), len(filled)) and (not whole or whole.unique):
+        return column
+    return Column(column.name, "category", "values that repeat")
+
+
+def unless_serial(column: Column, cells: Cells, missing: Collection[str]) -> Column:
+    """A column of names, unless they are serial numbers with a prefix, as in `AB-1001`.
+
+    Read as text, their digits would give away how the file was sorted.
+    """
+    filled = _filled(cells, missing)
+    found = pc.extract_regex(filled, r"^(?:\S*[^\s0-9])?(?P<number>[0-9]{1,15})[^\s0-9]*$")
+    numbers = None if found.null_count else _unique_integers(found.field(0), ())
+    if numbers is None or np.ptp(numbers) > _SERIAL_SPREAD * len(numbers):
+        return column
+    return identifier(column.name)
+
+
+def numbers_or_ids(
+    column: Column, cells: Cells, missing: Collection[str], whole: Repeats | None, *, tuned: bool
+) -> Column:
+    """A column of numbers, or what it is instead if they are ids.
+
+    Unique integers are an identifier under a name such as `id`. In a `tuned` model, they are also
+    one if they are nearly consecutive, and ids that repeat are categories, since their order says
+    no more than how the file was sorted.
+    """
+    name = column.name
+    if not (tuned or is_id_name(name)):
+        return column
+    values = _unique_integers(cells, missing)
+    if values is not None and (not whole or whole.unique):
+        span = whole or Repeats(len(values), values.min(), values.max())
+        are_years = 1800 <= span.low <= span.high <= 2200
+        if is_id_name(name) or (span.high - span.low < 2 * span.rows and not are_years):
+            return identifier(name, numeric=True)
+    elif tuned and _KEY_NAME.search(name) and _integers(cells, missing) is not None:
+        return Column(name, "category", "ids that repeat")
+    return column
+
+
+def _filled(cells: Cells, missing: Collection[str]) -> pa.Array:
+    """The cells that are not empty, as trimmed text."""
+    if not isinstance(cells, list) and pa.types.is_integer(cells.type):
+        cells = cells.cast(pa.string())
+    texts = pc.utf8_trim_whitespace(as_array(as_texts(cells, missing)))
+    return texts.filter(pc.binary_length(texts).cast(pa.bool_()))
+
+
+def _integers(cells: Cells, missing: Collection[str]) -> Floats | None:
+    """The cells that are not empty, if there are some and they are all whole numbers."""
+    values = quick_floats(cells, Column("", "number"), missing)
+    if values is None:
+        return None
+    values = values[~np.isnan(values)]
+    return (
+        values
+        if len(values) and (np.isfinite(values) & (values == np.floor(values))).all()
+        else None
+    )
+
+
+def _unique_integers(cells: Cells, missing: Collection[str]) -> Floats | None:
+    values = None
+    # Most columns are settled by the few rows of the probe.
+    for part in (take(cells, probe_rows(len(cells))), cells):
+        values = _integers(part, missing)
+        if values is None or not are_unique(len(np.unique(values)), len(values)):
+            return None
+    return values
