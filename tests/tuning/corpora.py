@@ -15,6 +15,17 @@ def corpus(rows, *, seed=0, shares=(0.5, 0.5), length=12, lean=0.15, words=600):
     return texts, [f"c{label}" for label in labels]
 
 
+def names(rows, *, seed=0):
+    """Made-up surnames, nearly all distinct, and the language that their endings give away."""
+    random, endings = np.random.default_rng(seed), {"it": "elli", "pl": "ski", "sv": "berg"}
+    languages = random.choice(list(endings), rows).tolist()
+    consonants, vowels = (random.choice(list(each), (rows, 3)) for each in ("dfghmnptvz", "aeiou"))
+    stems = map("".join, np.char.add(consonants, vowels))
+    return [
+        stem.title() + endings[of] for stem, of in zip(stems, languages, strict=True)
+    ], languages
+
+
 def as_matrix(texts, words=600):
     """How often each text has each word."""
     matrix = np.zeros((len(texts), words))

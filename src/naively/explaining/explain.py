@@ -10,6 +10,7 @@ import numpy as np
 
 from naively.bayes_rule import Number
 from naively.evidence.protocol import Part
+from naively.evidence.shapes import Lexicon
 from naively.explaining.effects import by_column, terms_name
 from naively.explaining.exact import check_exact, work
 from naively.explaining.explanation import Explanation, Unused
@@ -17,6 +18,7 @@ from naively.explaining.reasons import Reason, log_ratio, runners_up
 from naively.model import Model
 from naively.options import Label
 from naively.schema import Column, Rows
+from naively.text.tokenizer import displayed
 
 
 def explain(model: Model, row: Rows, *, exact: bool = False) -> Explanation:
@@ -91,8 +93,8 @@ class _Parts:
 def _parts(model: Model, row: Rows) -> _Parts:
     found, shared = _Parts(), []
     for feature, evidence in model.sources():
-        parts, has_terms = evidence.parts(row), bool(evidence.lexicon())
-        if has_terms:
+        parts, lexicon = evidence.parts(row), evidence.lexicon()
+        if lexicon:
             parts = [replace(part, column=terms_name(feature, model.schema)) for part in parts]
             found.unknown += [part for part in parts if part.log is None and part.value]
         if not (parts := [part for part in parts if part.log is not None]):
@@ -101,14 +103,35 @@ def _parts(model: Model, row: Rows) -> _Parts:
         if evidence.multinomial:
             found.draws.append([part.times for part in parts])
         _add(found.by_source, parts)
-        if has_terms or feature.columns == (feature.name,):
+        if lexicon:
+            _add(found.by_column, _by_word(parts, lexicon, row))
+        elif feature.columns == (feature.name,):
             _add(found.by_column, parts)
         else:
             found.crosses += parts
             logs = by_column(feature, evidence, row)
             shared += [Part(name, row.cell(name, 0), log[0]) for name, log in logs if log.any()]
     _add(found.by_column, shared)
+    # A new word is evidence if another source knows its characters.
+    unknown = {(part.column, part.value): part for part in found.unknown}
+    found.unknown = [part for key, part in unknown.items() if key not in found.by_column]
     return found
+
+
+def _by_word(parts: list[Part], lexicon: Lexicon, row: Rows) -> list[Part]:
+    """The parts, with each character n-gram shared equally among the words that hold it."""
+    tokenizer = lexicon.reader.feature.tokenizer
+    if tokenizer is None or not tokenizer.characters:
+        return parts
+    holders: dict[str, list[str]] = {}
+    for word in dict.fromkeys(tokenizer.words_only().terms(row.cell(lexicon.column, 0))):
+        for term in set(tokenizer.terms(word)):
+            holders.setdefault(displayed(term), []).append(word)
+    credited = [part for part in parts if part.value not in holders]
+    for part in parts:
+        if part.log is not None and (words := holders.get(part.value)):
+            credited += [Part(part.column, word, part.log / len(words)) for word in words]
+    return credited
 
 
 def _add(sums: dict[tuple[str, str], Part], parts: Sequence[Part]) -> None:

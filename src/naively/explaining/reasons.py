@@ -79,10 +79,16 @@ def reasons(
 
     Under the Bernoulli model, a word's reason compares its presence with its absence.
     """
-    lexicons, cells = model.lexicons(), _column_odds(model, rows, favoured, against, threads)
+    lexicons: dict[str, list[Lexicon]] = {}
+    for lexicon in model.lexicons():
+        lexicons.setdefault(terms_name(lexicon.reader.feature, model.schema), []).append(lexicon)
+    cells = _column_odds(model, rows, favoured, against, threads)
     kept: list[_Found] = []
     size, step = 0, max(_CELLS_AT_ONCE // len(model.classes), 1)
-    terms = _term_reasons(lexicons, step, rows, favoured, against, threads)
+    terms = (
+        _term_reasons(source, of_column, step, rows, favoured, against, threads)
+        for source, of_column in enumerate(lexicons.values())
+    )
     columns = itertools.starmap(_cell_reasons, enumerate(cells.values(), len(lexicons)))
     for found in itertools.chain(terms, columns):
         kept.append(found)
@@ -94,7 +100,7 @@ def reasons(
     if not kept:
         return chosen
 
-    names = [*(terms_name(each.reader.feature, model.schema) for each in lexicons), *cells]
+    names = [*lexicons, *cells]
     best = (array.tolist() for array in _strongest(kept, most))
     for row, source, word, odds in zip(*best, strict=True):
         value = word if source < len(lexicons) else rows.cell(names[source], row)
@@ -139,15 +145,18 @@ def _cell_reasons(source: int, odds: Floats) -> _Found:
 
 
 def _term_reasons(
+    source: int,
     lexicons: list[Lexicon],
     step: int,
     rows: Rows,
     favoured: Offsets,
     against: Offsets,
     threads: int,
-) -> Iterator[_Found]:
-    """Every word and phrase in favour, estimating `step` terms at a time."""
-    for number, lexicon in enumerate(lexicons):
+) -> _Found:
+    """Every word and phrase of one column in favour, estimating `step` terms at a time."""
+    numbers: dict[str, int] = {}
+    credits = []
+    for lexicon in lexicons:
         matrix = lexicon.matrix(rows, threads)
         row = matrix.row_of_entries()
         terms, places = np.unique(matrix.indices, return_inverse=True)
@@ -159,15 +168,18 @@ def _term_reasons(
             odds[selected] = log_ratio(log[line, favoured[of]], log[line, against[of]])
         odds *= matrix.values
         entries, owners, fractions, names = lexicon.reader.attribute(rows, matrix)
-        keys = row[entries] * len(names) + owners
-        _, first, together = np.unique(keys, return_index=True, return_inverse=True)
-        # Keep the order of the text, which breaks ties between equally strong words.
-        order = np.argsort(first)
-        odds = sums_by(together, odds[entries] * fractions)[order]
-        row, places = np.divmod(keys[first[order]], len(names))
-        selected = np.flatnonzero(odds > _NEGLIGIBLE)
-        words = np.array(names, object)[places[selected]]
-        yield _Found(row[selected], np.full(len(selected), number), words, odds[selected])
+        numbered = np.array([numbers.setdefault(name, len(numbers)) for name in names], np.int64)
+        credits.append((row[entries], numbered[owners], odds[entries] * fractions))
+    row, owners, odds = map(np.concatenate, zip(*credits, strict=True))
+    keys = row * len(numbers) + owners
+    _, first, together = np.unique(keys, return_index=True, return_inverse=True)
+    # Keep the order of the text, which breaks ties between equally strong words.
+    order = np.argsort(first)
+    odds = sums_by(together, odds)[order]
+    row, places = np.divmod(keys[first[order]], len(numbers))
+    selected = np.flatnonzero(odds > _NEGLIGIBLE)
+    words = np.array(list(numbers), object)[places[selected]]
+    return _Found(row[selected], np.full(len(selected), source), words, odds[selected])
 
 
 def _strongest(found: list[_Found], most: int) -> _Found:

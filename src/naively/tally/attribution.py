@@ -1,7 +1,7 @@
 """Crediting each term's evidence to the words and phrases that the user wrote.
 
-A term derived from a word, such as its stem, belongs to the words of the row that give that term,
-in equal parts. An n-gram that includes the start or the end of the text belongs to its phrase.
+A term derived from a word, such as its stem or a character n-gram, belongs in equal parts to the
+words of the row that give it. An n-gram with the start or the end of the text goes to its phrase.
 """
 
 from __future__ import annotations
@@ -44,9 +44,10 @@ def to_words(matrix: Sparse, texts: Strings, tokenizer: Tokenizer, tally: TermTa
     owners = numbered(map(without_markers, own.names))[own.owners]
     words, in_texts = _words(tokenizer, texts)
     derived, _ = tally.encode(tokenizer, words, presence=True, threads=1)
-    groups = tally.groups(derived.indices)
-    # Beside the word itself, the single words that it gives include its unaccented spelling.
-    derived = derived.where(is_derived(groups) | (groups == 0))
+    if not tokenizer.characters:
+        groups = tally.groups(derived.indices)
+        # Beside the word itself, the single words that it gives include its unaccented spelling.
+        derived = derived.where(is_derived(groups) | (groups == 0))
     # One row for each word of each text, holding the terms that are derived from that word.
     pairs = Sparse.of(matrices.take(derived, in_texts.indices.astype(np.int64)))
     pair = pairs.row_of_entries()

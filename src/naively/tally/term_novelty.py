@@ -30,7 +30,16 @@ def mean_rarity(known: Sparse, counts: Floats, lengths: Floats, unit: float) -> 
 def words_and_pairs(
     tally: TermTally, tokenizer: Tokenizer, texts: Strings, threads: int
 ) -> tuple[Sparse, Floats]:
-    """Each text's known words and, if they were counted, word pairs; and how many it has in all."""
+    """Each text's known words and, if they were counted, word pairs; and how many it has in all.
+
+    Where the terms are character n-grams, those stand in for the words.
+    """
+    if tokenizer.characters:
+        every, labels = TermTally(1), np.zeros(len(texts), np.int32)
+        every.count_texts(tokenizer, texts, labels, None, presence=False, threads=threads)
+        ones = np.ones((len(every), 1))
+        lengths = every.sum(tokenizer, texts, ones, presence=False, threads=threads)[1]
+        return tally.encode(tokenizer, texts, presence=False, threads=threads)[0], lengths
     ngrams = min(tokenizer.ngrams, 2)
     tokenizer = replace(tokenizer.words_only(), ngrams=ngrams)
     known, words = tally.encode(tokenizer, texts, presence=False, threads=threads)
@@ -39,7 +48,7 @@ def words_and_pairs(
 
 def unseen_words(tally: TermTally, tokenizer: Tokenizer, texts: list[str]) -> tuple[list[str], int]:
     """The unseen words near the start of the texts, and how many words are there."""
-    if rarely_repeats(tally):
+    if tokenizer.characters or rarely_repeats(tally):
         return [], 0
     openings = (
         text if len(text) <= _OPENING else text[:_OPENING].rsplit(" ", 1)[0] for text in texts

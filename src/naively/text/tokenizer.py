@@ -43,6 +43,14 @@ class Tokenizer(msgspec.Struct, frozen=True):
     min_characters: Annotated[int, msgspec.Meta(ge=1, le=_kernel.MAX_NGRAMS)] = 1
     """The length of the shortest of those."""
 
+    @property
+    def groups(self) -> list[int]:
+        """The groups that its terms can be in."""
+        if self.characters:
+            return list(range(self.min_characters - 1, self.characters))
+        derived = {OPENING_GROUP: self.opening, STEM_GROUP: self.stem}
+        return [*range(self.ngrams), *(group for group, used in derived.items() if used)]
+
     def terms(self, text: str) -> list[str]:
         """Every term, with repeats: tokens, longer n-grams, openings, stems, unaccented words."""
         return compiled(self).terms(text)
@@ -56,7 +64,9 @@ class Tokenizer(msgspec.Struct, frozen=True):
         return self.words_only().term_spans(text)
 
     def spellings(self, token: str) -> list[str]:
-        """The token, and its unaccented spelling if that is counted too."""
+        """The terms that spell the token: itself, with and without accents, or its characters."""
+        if self.characters:
+            return self.terms(token)
         return [token, *Tokenizer(unaccented=self.unaccented).terms(token)[1:]]
 
     def words_only(self) -> Tokenizer:
@@ -72,6 +82,11 @@ def is_derived(groups: NDArray[np.integer]) -> Mask:
 def without_markers(term: str) -> str:
     """An n-gram without the markers of the start and the end of the text."""
     return term.removeprefix(f"{_kernel.START_MARKER} ").removesuffix(f" {_kernel.END_MARKER}")
+
+
+def displayed(term: str) -> str:
+    """A term as the user sees it. A character n-gram is in brackets, as in `[ing_]`."""
+    return f"[{term[1:]}]" if term.startswith(_kernel.CHARACTERS_SIGN) else term
 
 
 @lru_cache(maxsize=64)

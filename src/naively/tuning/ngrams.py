@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from naively.arrays import Floats, sums_by
@@ -18,9 +20,10 @@ _PILOT = 16
 def affordable_ngrams(tokenizer: Tokenizer, sample: Sample, threads: int) -> int:
     """The tokenizer's `ngrams`, or fewer with a warning if the input would have too many terms."""
     # A small pilot sample overestimates, so it can clear most inputs at little cost.
-    if expected_terms(tokenizer, sample.first(len(sample) // _PILOT), threads).sum() <= MAX_TERMS:
+    pilot, columns = sample.first(len(sample) // _PILOT), sample.rows.schema.names("text")
+    if expected_terms(tokenizer, pilot, threads, columns).sum() <= MAX_TERMS:
         return tokenizer.ngrams
-    terms, longest = expected_terms(tokenizer, sample, threads), tokenizer.ngrams
+    terms, longest = expected_terms(tokenizer, sample, threads, columns), tokenizer.ngrams
     while longest > 1 and terms.sum() - terms[longest : tokenizer.ngrams].sum() > MAX_TERMS:
         longest -= 1
     if longest < tokenizer.ngrams:
@@ -37,15 +40,17 @@ def affordable_ngrams(tokenizer: Tokenizer, sample: Sample, threads: int) -> int
     return longest
 
 
-def expected_terms(tokenizer: Tokenizer, sample: Sample, threads: int) -> Floats:
-    """How many terms of each group the whole input has, by Heaps' law.
+def expected_terms(
+    tokenizer: Tokenizer, sample: Sample, threads: int, columns: Sequence[str]
+) -> Floats:
+    """How many terms of each group these columns of the whole input have, by Heaps' law.
 
     Terms grow as rows ** β, where β is the share of them that only one row has.
     """
     # The sample is the smallest hashes, so its last one tells what share of the rows it is.
     growth = max((1 - 1 / len(sample)) * 2.0**64 / (float(sample.hashes[-1]) + 1), 1)
     expected, labels = np.zeros(GROUPS), np.zeros(len(sample), np.int32)
-    for name in sample.rows.schema.names("text"):
+    for name in columns:
         tally, texts = TermTally(1), sample.rows.texts(name)
         tally.count_texts(tokenizer, texts, labels, None, presence=True, threads=threads)
         groups = tally.groups()

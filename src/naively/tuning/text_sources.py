@@ -20,7 +20,7 @@ from naively.schema import Schema
 from naively.tally.bags import Bag, Words, bag_of, term_features
 from naively.tally.feature import Plan
 from naively.tally.tally import Tally
-from naively.text.tokenizer import GROUPS, OPENING_GROUP, STEM_GROUP, TOKENIZER_VERSION, Tokenizer
+from naively.text.tokenizer import GROUPS, TOKENIZER_VERSION, Tokenizer
 from naively.tuning.ngrams import affordable_ngrams
 from naively.tuning.sample import Sample
 from naively.tuning.single_weight import candidate, one_source, ridge_for
@@ -33,13 +33,13 @@ _FULL_WEIGHT, _MIN_SHRINKAGE, _SHRINKAGE_RIDGE = 0.5, 0.1, 8.0
 # A fit's time is cubic in its sources, so past this many, neighbouring slopes share a weight.
 _MAX_SOURCES = 400
 # Bounds on the work of scoring a sample: its terms, and their non-zero counts.
-_MAX_TERMS, _MAX_COUNTS = 5_000_000, 30_000_000
+_MAX_TERMS, _MAX_COUNTS = 5_000_000, 50_000_000
 _TRIAL_ROWS = 200
 # Counts are binarized only if that gains this much log likelihood, on at most this many rows.
 _PRESENCE_GAIN, _PRESENCE_ROWS = 2.0, 3000
 
 # For the text models that keep their textbook form.
-_TEXTBOOK_MODELS = ("bernoulli", "complement")
+TEXTBOOK_MODELS = ("bernoulli", "complement")
 _TEXTBOOK_SMOOTHINGS = (0.03, 0.1, 0.3, 1.0)
 _TEXTBOOK_WEIGHT = 0.3
 
@@ -61,14 +61,14 @@ def plan(schema: Schema, options: Options, sample: Sample, threads: int) -> Plan
 
 def defaults(options: Options, plan: Plan) -> list[Family]:
     """Settings that are sound before any tuning."""
-    if options.text_model in _TEXTBOOK_MODELS:
+    if options.text_model in TEXTBOOK_MODELS:
         return [_textbook(f, options, options.smoothing_or(1.0)) for f in term_features(plan)]
     return [*_linear_curves(options, plan)]
 
 
 def source_count(model: Model) -> int:
     """How many sources `candidates` gives."""
-    if model.options.text_model in _TEXTBOOK_MODELS:
+    if model.options.text_model in TEXTBOOK_MODELS:
         return len(term_features(model.tally.plan))
     untuned = _linear_curves(model.options, model.tally.plan)
     return _source_count(untuned, _tie(untuned))
@@ -76,14 +76,14 @@ def source_count(model: Model) -> int:
 
 def candidates(model: Model, sample: Sample, threads: int) -> list[Candidate]:
     """The sample's leave-one-out evidence: a candidate for each text, and one for all counts."""
-    if model.options.text_model in _TEXTBOOK_MODELS:
+    if model.options.text_model in TEXTBOOK_MODELS:
         return [_weight(f, model, sample, threads) for f in term_features(model.tally.plan)]
     untuned = _linear_curves(model.options, model.tally.plan)
     return [_slopes(curves, _tie(untuned), model, sample, threads) for curves in untuned]
 
 
 def _tokenizer(options: Options) -> Tokenizer:
-    if options.text_model in _TEXTBOOK_MODELS:
+    if options.text_model in TEXTBOOK_MODELS:
         # One weight for all terms could not mute a kind of term that does harm.
         return Tokenizer(options.ngrams or 1, options.stop_words, version=TOKENIZER_VERSION)
     return Tokenizer(
@@ -112,7 +112,7 @@ def _linear_curves(options: Options, plan: Plan) -> list[TermCurves]:
 
 def _linear(feature: Words | Bag, options: Options, columns: int) -> TermCurves:
     tokenizer = feature.tokenizer
-    groups = [*range(tokenizer.ngrams), OPENING_GROUP, STEM_GROUP] if tokenizer else [0]
+    groups = tokenizer.groups if tokenizer else [0]
     # Groups and columns are correlated, like the terms of a row, so they too are scaled by 1/√n.
     slopes = ((len(groups) * columns) ** -0.5,) * (BANDS * STEPS)
     smoothing = options.smoothing_or(_SMOOTHING)
@@ -204,7 +204,7 @@ def _weight(feature: Words | Bag, model: Model, sample: Sample, threads: int) ->
     if model.options.smoothing is not None:
         return smoothed(model.options.smoothing)
     choices = (smoothed(_unit(feature, sample) * each) for each in _TEXTBOOK_SMOOTHINGS)
-    return max(choices, key=lambda choice: _likelihood(choice.evidence, model.tally, sample))
+    return max(choices, key=lambda choice: log_likelihood(choice.evidence, model.tally, sample))
 
 
 def _presence_is_better(schema: Schema, options: Options, sample: Sample, threads: int) -> bool:
@@ -212,17 +212,27 @@ def _presence_is_better(schema: Schema, options: Options, sample: Sample, thread
     bags = bag_of(schema, presence=False), bag_of(schema, presence=True)
     tally = sample.counted(bags, threads)
     first = sample.first(min(_PRESENCE_ROWS, most_rows(tally, sample, threads)))
-    likelihoods = []
-    for bag in bags:
-        curves = _in_units(_linear(bag, options, 1), options, first)
-        evidence = one_source(curves, tally, first, threads)[0] * _usual_value(bag, first) ** -0.5
-        likelihoods.append(_likelihood(evidence, tally, first))
-    return likelihoods[1] > likelihoods[0] + _PRESENCE_GAIN
+    counted, binarized = (
+        log_likelihood(untuned_evidence(bag, options, tally, first, threads), tally, first)
+        for bag in bags
+    )
+    return binarized > counted + _PRESENCE_GAIN
 
 
-def _likelihood(source: Stack, tally: Tally, sample: Sample) -> float:
-    """The log likelihood of the sample's labels from one source alone, at its best weight."""
-    log = fit_weights(source, sample.targets(tally), np.ones(1), ridge_for(1, sample)).log
+def untuned_evidence(
+    feature: Words | Bag, options: Options, tally: Tally, sample: Sample, threads: int
+) -> Stack:
+    """The sample's leave-one-out evidence under the default curves, as one source."""
+    curves = _in_units(_linear(feature, options, 1), options, sample)
+    evidence = one_source(curves, tally, sample, threads)[0]
+    evidence *= _usual_value(feature, sample) ** -0.5
+    return evidence
+
+
+def log_likelihood(sources: Stack, tally: Tally, sample: Sample) -> float:
+    """The log likelihood of the sample's labels from these sources alone, at their best weights."""
+    default = np.full(len(sources), max(len(sources), 1) ** -0.5)
+    log = fit_weights(sources, sample.targets(tally), default, ridge_for(len(sources), sample)).log
     return float(sample.scaled_weights @ log[sample.labels, np.arange(len(sample))])
 
 

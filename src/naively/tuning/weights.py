@@ -31,7 +31,7 @@ _MIN_GAIN, _MIN_GAIN_PER_ROW = 0.02, 1e-5
 _SHORTEST_STEP = 1e-6
 _PEER_RIDGE = 10
 # With more classes than this, a sample has too few rows of each to move its prior.
-_MAX_OFFSETS = 128
+_MAX_OFFSETS = 256
 # The Hessian only sets the steps' direction, so a sample of (row, class) pairs is enough for it.
 _MIN_PAIRS, _PAIRS_PER_UNKNOWN = 4096, 64
 _MIN_FREE = 1e-9
