@@ -48,7 +48,7 @@ def models(monkeypatch):
 @given(LABELS, st.integers(2, 5))
 def test_folds_are_stratified(labels, count):
     index = index_of(labels)
-    assigned = folds.by_group(index, folds.one_group_per_row(index), count)
+    assigned = folds.by_group(index, folds.by_content(index), count)
     assert ((assigned >= 0) == index.usable).all()
     for rows in (index.usable, *(index.labels == label for label in range(4))):
         assert np.ptp(np.bincount(assigned[rows], minlength=count)) <= 1
