@@ -15,6 +15,7 @@ import pytest
 
 from naively import NaiveBayes
 from naively.evidence.shapes import Lookup
+from tests.evidence.measurements import joint_shape, measurements
 
 CHROMIUM = shutil.which("chromium")
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="chromium is not on PATH")
@@ -144,6 +145,16 @@ def test_the_form_agrees_with_predict(browse, plain):
         assert any(axis.points is not None for axis in axes)
         edges = [(a.column, a.edges) for a in axes if a.edges is not None and a.column != "when"]
         rows += [rows[2] | {c: repr(float(e[0]))} for c, e in edges if c != "gift" and len(e)]
+    assert_agrees(browse, model, rows)
+
+
+@pytest.mark.slow
+def test_the_form_agrees_on_numbers_read_together(browse):
+    model = NaiveBayes().fit(*measurements(400, 0, gaps=0.05))
+    assert joint_shape(model).covariances.axes
+    rows = measurements(30, 1, gaps=0.3)[0]
+    rows += [dict.fromkeys(rows[0]), rows[0] | {"part1": 1e300}]
+    rows = [{name: "" if x is None else repr(x) for name, x in row.items()} for row in rows]
     assert_agrees(browse, model, rows)
 
 

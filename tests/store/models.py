@@ -7,11 +7,13 @@ import naively
 from naively.compact import compact
 
 COLUMNS = {"note": "text", "apples": "counts", "pears": "counts", "when": "date"}
+COLUMNS |= dict.fromkeys(["width", "height"], "ignore")
 TABLE = COLUMNS | dict.fromkeys(["note", "apples", "pears"], "ignore")
 KINDS = {
     "tuned": {"columns": COLUMNS},
     "tuned-table": {"columns": TABLE},
     "tuned-complement": {"columns": COLUMNS, "text_model": "complement", "prior": "uniform"},
+    "tuned-measurements": {"columns": TABLE | {"width": "number", "height": "number"}},
     "compact": {"columns": COLUMNS},
     "plain": {"columns": COLUMNS, "plain": True, "ngrams": 2, "min_count": 2},
     "plain-table": {"columns": TABLE, "plain": True, "smoothing": 0},
@@ -39,8 +41,16 @@ def made_up_row(dice):
     }
 
 
+def measured(row, dice):
+    """The row with two related numbers, whose difference tells the class."""
+    width = round(20 * dice.random(), 2)
+    height = round(width + "abc".index(row["kind"]) + dice.random(), 2)
+    return {"width": width, "height": height if dice.random() < 0.9 else None} | row
+
+
 _dice = random.Random(0)
 ROWS = [made_up_row(_dice) for _ in range(400)]
+ROWS = [measured(row, _dice) for row in ROWS]
 
 
 def trained(kind):

@@ -234,7 +234,8 @@ def test_the_few_informative_columns_of_a_wide_table_are_found(monkeypatch):
 @pytest.mark.parametrize("smoothing", [0, 7, 1e100])
 def test_a_chosen_smoothing_is_kept(smoothing):
     model = fitted(*noisy(300), smoothing=smoothing)
-    assert {e.smoothing for e in model._model.tuning.estimators} == {smoothing}
+    estimators = model._model.tuning.estimators
+    assert {e.smoothing for e in estimators if hasattr(e, "smoothing")} == {smoothing}
     assert np.isfinite(model.predict_proba(NEW)).all()
 
 

@@ -13,6 +13,7 @@ from naively.evidence.category_lift import CategoryLift
 from naively.evidence.cross_lift import CrossLift
 from naively.evidence.gaussian import Gaussian
 from naively.evidence.multinomial import Multinomial
+from naively.evidence.multivariate import MultivariateNormal
 from naively.evidence.protocol import Family
 from naively.evidence.term_curves import TermCurves
 from naively.evidence.weighted import Weighted
@@ -23,11 +24,13 @@ from naively.tally.categories import Categories
 from naively.tally.crosses import FeatureCross
 from naively.tally.histogram import Values
 from naively.tally.moments import Numbers
+from naively.tally.vectors import NumberColumns
 
 REGISTRY: list[type[Any]] = [
     *(Bag, Categories, Documents, FeatureCross, Numbers, Values, Words),
     *(Bernoulli, Categorical, Gaussian, Multinomial),
     *(BinnedLift, CategoryLift, CrossLift, ExactValueLift, TermCurves, Weighted),
+    *(NumberColumns, MultivariateNormal),
 ]
 
 

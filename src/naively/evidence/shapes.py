@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from naively.arrays import Floats, Ids, Offsets, Sparse
+from naively.arrays import Floats, Ids, Mask, Offsets, Sparse
+from naively.evidence.covariances import Covariances
 from naively.schema import Rows
 from naively.tally.bags import BagReader, WordReader
+from naively.tally.vectors import Grid
 
 EMPTY_SLOT, NO_SLOT = -1, -2
 
@@ -103,6 +105,82 @@ class Normal:
 
 
 @dataclass(frozen=True, slots=True)
+class Multivariate:
+    """weight × share × (constant + `log_kernel`(scale × distance)) for each class, less its mean.
+
+    `grid` turns a row's cells into a point, and gives the share of them that are filled.
+    `covariances` gives the point's distance from each class.
+    """
+
+    columns: tuple[str, ...]
+    grid: Grid
+    centres: Floats  # (classes, columns): the classes' mean points
+    covariances: Covariances
+    scales: Floats
+    constants: Floats
+    freedom: float
+    counts: Floats
+    weight: float = 1
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        return tuple(map(Axis, self.columns))
+
+    @property
+    def size(self) -> int:
+        """About how many numbers an export of it holds."""
+        ranks = sum(axes.shape[1] for axes in self.covariances.axes.values())
+        return len(self.columns) * (len(self.columns) + len(self.counts) + ranks)
+
+    def times(self, weight: float) -> Multivariate:
+        return replace(self, weight=weight * self.weight)
+
+    def log_alone(self, column: str, cells: Floats) -> Floats:
+        """The evidence of rows that have only this column, as (cells, classes)."""
+        vectors = np.full((len(cells), len(self.columns)), np.nan)
+        vectors[:, self.columns.index(column)] = cells
+        points, shares = self.grid.points(vectors)
+        log: Floats = shares[:, None] * self.log_at_points(points)
+        return log
+
+    def log_at_points(self, points: Floats) -> Floats:
+        """The evidence of points with no gaps, as (points, classes)."""
+        log = self.constants + self._kernel(self.covariances.distances(points).T)
+        centred: Floats = self.weight * (log - log.mean(axis=1, keepdims=True))
+        return centred
+
+    def by_column(self, cells: Floats) -> Iterator[tuple[str, Floats]]:
+        """Each column's part of the evidence of cells, which are (rows, columns).
+
+        A distance vᵀPv is the sum of the terms v_j (Pv)_j, and the kernel is split in proportion.
+        The filled cells get equal parts of the rest: the constant, and the terms of the gaps.
+        """
+        (points, shares), filled = self.grid.points(cells), ~np.isnan(cells)
+        covariances, whitened = self.covariances, points @ self.covariances.whitening
+        distances = covariances.distances(points).T.clip(1e-300)
+        rates = self._kernel(distances) / distances
+
+        def part(place: int, rows: Mask | slice) -> Floats:
+            precisions = covariances.precision_rows(place)
+            pulls = whitened[rows] @ precisions.T - (covariances.means * precisions).sum(axis=1)
+            terms: Floats = rates[rows] * (points[rows, place, None] - self.centres[:, place])
+            terms *= pulls
+            return terms
+
+        rest = np.tile(self.constants, (len(points), 1))
+        for place in np.flatnonzero(~filled.all(axis=0)).tolist():
+            rest[~filled[:, place]] += part(place, ~filled[:, place])
+        rest /= filled.sum(axis=1, keepdims=True).clip(1)
+        for place, column in enumerate(self.columns):
+            log = part(place, slice(None)) + rest
+            log -= log.mean(axis=1, keepdims=True)
+            yield column, self.weight * (shares * filled[:, place])[:, None] * log
+
+    def _kernel(self, distances: Floats) -> Floats:
+        return log_kernel(self.scales * distances, self.freedom, len(self.columns))
+
+
+@dataclass(frozen=True, slots=True)
 class Lexicon:
     """Evidence for terms, which are too many to lay out and so are looked up by id."""
 
@@ -118,7 +196,7 @@ class Lexicon:
     matrix: Callable[[Rows, int], Sparse]
 
 
-Shape: TypeAlias = Lookup | Normal
+Shape: TypeAlias = Lookup | Normal | Multivariate
 
 
 def has_evidence(shape: Shape) -> bool:
@@ -134,4 +212,10 @@ def log_density(x: Floats, means: Floats, deviations: Floats) -> Floats:
     log *= log
     log *= -2
     log -= np.log(deviations) + _LOG_ROOT_TAU
+    return log
+
+
+def log_kernel(distances: Floats, freedom: float, width: int) -> Floats:
+    """-(ν + d)/2 × log(1 + distance/ν): how Student's t falls with the Mahalanobis distance."""
+    log: Floats = -(freedom + width) / 2 * np.log1p(distances.clip(0) / freedom)
     return log

@@ -48,9 +48,45 @@ function normal({ field, means, deviations, low, high, weight }) {
   };
 }
 
+// Number columns read together. A field of null is a column that is not on the form.
+function multivariate(source) {
+  const { fields, middle, surrogates, freedom, weight } = source;
+  const [low, high, step] = source.bounds.map(unpacked);
+  const [scales, constants] = [source.scales, source.constants].map(unpacked);
+  const width = fields.length;
+  const matrix = (text) => {
+    const flat = unpacked(text);
+    const length = flat.length / width;
+    return Array.from({ length }, (_, row) => flat.slice(row * width, (row + 1) * width));
+  };
+  const [whitening, means] = [source.whitening, source.means].map(matrix);
+  const principal = source.principal.map(matrix);
+  const dot = (a, b) => a.reduce((sum, x, at) => sum + x * b[at], 0);
+  return (cell) => {
+    const steps = fields.map((field, j) => {
+      const x = Math.min(Math.max(field ? cell(field) : NaN, low[j]), high[j]);
+      return Math.floor((x - low[j]) / step[j] + 0.5) - middle;
+    });
+    const share = steps.filter(Number.isFinite).length / width;
+    if (!share) return null;
+    const guess = ([other, slope]) => Math.floor(slope * steps[other] + 0.5);
+    const point = steps.map((z, j) => [z, ...surrogates[j].map(guess), 0].find(Number.isFinite));
+    const whitened = whitening.map((axis) => dot(axis, point));
+    return means.map((mean, c) => {
+      const v = whitened.map((w, j) => w - mean[j]);
+      const distance = principal[c].reduce((sum, axis) => sum - dot(axis, v) ** 2, dot(v, v));
+      const kernel = Math.log1p((scales[c] * Math.max(distance, 0)) / freedom);
+      return weight * share * (constants[c] - ((freedom + width) / 2) * kernel);
+    });
+  };
+}
+
 function scorer(model) {
   const [prior, start, offsets] = [model.prior, model.start, model.offsets].map(unpacked);
-  const sources = model.sources.map((s) => (s.axes ? lookup(s, prior.length) : normal(s)));
+  const sources = model.sources.map((source) => {
+    if (source.axes) return lookup(source, prior.length);
+    return source.fields ? multivariate(source) : normal(source);
+  });
   const largest = (scores) => scores.reduce((a, b) => Math.max(a, b));
   return (cell) => {
     const logs = sources.map((source) => source(cell)).filter(Boolean);

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,12 +12,13 @@ from naively.arrays import Floats, Offsets
 from naively.display.slot_names import axis_name, combination_names, number_name
 from naively.evidence.bins import rank_cuts
 from naively.evidence.protocol import Evidence
-from naively.evidence.shapes import EMPTY_SLOT, Lookup, Normal, Shape, has_evidence
+from naively.evidence.shapes import EMPTY_SLOT, Lookup, Multivariate, Normal, has_evidence
 from naively.model import Model
 from naively.options import Kind
 from naively.report.markup import AND, clipped
 from naively.summarising.informative import against_rest, lifts
 from naively.tally.feature import EMPTY_CELL, Distribution
+from naively.tally.vectors import VectorFeature
 
 LINES = 12
 _COMBINATIONS = 8
@@ -36,18 +37,29 @@ class Group:
     columns: tuple[str, ...]
     crossed: bool
     evidence: list[Evidence]
+    # The number columns read together, if this column is among them.
+    joint: Multivariate | None = None
 
-    def shapes(self) -> list[Shape]:
+    def shapes(self) -> list[Lookup | Normal]:
         """The shapes that can be evidence. They are not kept, since they may be large."""
-        return [shape for e in self.evidence if (shape := e.shape()) and has_evidence(shape)]
+        shapes = (evidence.shape() for evidence in self.evidence)
+        return [s for s in shapes if isinstance(s, Lookup | Normal) and has_evidence(s)]
 
 
 def grouped(model: Model) -> tuple[list[Group], list[str]]:
     """The groups that can be laid out in bounded time and memory, and the other groups' columns."""
     found: dict[Hashable, Group] = {}
     sizes: dict[Hashable, int] = defaultdict(int)
+    key: Hashable
     for feature, evidence in model.sources():
-        if not evidence.lexicon():
+        if isinstance(feature, VectorFeature) and isinstance(
+            joint := evidence.shape(), Multivariate
+        ):
+            for column in joint.columns:
+                key = (column,)
+                found[key] = replace(found.get(key, Group((column,), False, [])), joint=joint)
+                sizes[key] = max(sizes[key], joint.size // len(joint.columns))
+        elif not evidence.lexicon():
             crossed, tally = feature.columns != (feature.name,), model.tally[feature]
             key = feature if crossed else feature.columns
             found.setdefault(key, Group(feature.columns, crossed, [])).evidence.append(evidence)
@@ -93,12 +105,12 @@ def profiles(model: Model, groups: list[Group]) -> list[Profile]:
     """A profile of each group that is evidence, the strongest first."""
     found = []
     for group in groups:
-        if shapes := group.shapes():
+        if (shapes := group.shapes()) or group.joint:
             found.append((_of_cross if group.crossed else _of_column)(model, group, shapes))
     return sorted(found, key=lambda profile: -profile.strength)
 
 
-def _of_cross(model: Model, group: Group, shapes: list[Shape]) -> Profile:
+def _of_cross(model: Model, group: Group, shapes: list[Lookup | Normal]) -> Profile:
     (shape,) = shapes
     assert isinstance(shape, Lookup)
     rows = shape.counts.sum(axis=1)
@@ -112,10 +124,12 @@ def _of_cross(model: Model, group: Group, shapes: list[Shape]) -> Profile:
     return Profile(group, title, names, rows[lines], lift[lines], strength, ordered, omitted)
 
 
-def _of_column(model: Model, group: Group, shapes: list[Shape]) -> Profile:
+def _of_column(model: Model, group: Group, shapes: list[Lookup | Normal]) -> Profile:
     (column,) = group.columns
     values, kind = values_of(model, column), model.schema.by_name[column].kind
     log = np.sum([shape.log_at(values.values) for shape in shapes], axis=0)
+    if group.joint:
+        log = log + group.joint.log_alone(column, np.asarray(values.values))
     lift, strengths = _lifts(model, log, values.rows)
     if isinstance(values.values, list):
         lines = _strongest(strengths, LINES)
@@ -123,7 +137,7 @@ def _of_column(model: Model, group: Group, shapes: list[Shape]) -> Profile:
         rows, lift, ordered = values.rows[lines], lift[lines], 0
         omitted = len(values.values) + values.omitted - len(lines)
     else:
-        names, rows, lift = _binned(values, lift, kind, rough=isinstance(shapes[0], Normal))
+        names, rows, lift = _binned(values, lift, kind, rough=values.moments is not None)
         ordered, omitted = len(names), 0
     strength = strengths.sum()
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import base64
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import msgspec
@@ -17,7 +17,7 @@ import numpy as np
 from naively.arrays import Floats
 from naively.display.formatting import some
 from naively.display.slot_names import number_name
-from naively.evidence.shapes import EMPTY_SLOT, Axis, Lookup, Normal
+from naively.evidence.shapes import EMPTY_SLOT, Axis, Lookup, Multivariate, Normal
 from naively.model import IMPOSSIBLE, NO_EVIDENCE, TIE, Model
 from naively.report.markup import Content, Html, clipped, name, note, tag
 from naively.report.profiles import Group, Profile, values_of
@@ -71,6 +71,11 @@ def _chosen(
     fields: dict[str, Distribution] = {}
     sources: list[dict[str, Any]] = []
     left, barred = _NUMBERS, set(left_out)
+    joint = next((group.joint for group in groups if group.joint), None)
+    if joint and joint.size > left:
+        barred.update(joint.columns)
+    elif joint:
+        left -= joint.size
     ranked = dict.fromkeys(c for group in groups for c in group.columns if c not in barred)
     for column in list(ranked)[:_FIELDS]:
         wider = fields | {column: values_of(model, column)}
@@ -83,7 +88,26 @@ def _chosen(
         if (size := sum(numbers for numbers, _ in exported)) <= left:
             fields, left = wider, left - size
             sources += [source for _, source in exported]
+    if joint and not fields.keys().isdisjoint(joint.columns):
+        sources.append(_multivariate(model, joint, fields))
     return fields, sources
+
+
+def _multivariate(model: Model, shape: Multivariate, fields: Container[str]) -> dict[str, Any]:
+    grid, covariances, none = shape.grid, shape.covariances, np.empty(0)
+    return {
+        "fields": [_field(model, c) if c in fields else None for c in shape.columns],
+        "bounds": [*map(_packed, grid.bounds)],
+        "middle": grid.middle,
+        "surrogates": grid.surrogates,
+        "whitening": _packed(covariances.whitening.T),
+        "means": _packed(covariances.means),
+        "principal": [_packed(covariances.axes.get(n, none).T) for n in range(len(shape.counts))],
+        "scales": _packed(shape.scales),
+        "constants": _packed(shape.constants),
+        "freedom": shape.freedom,
+        "weight": shape.weight,
+    }
 
 
 def _normal(model: Model, shape: Normal) -> _Exported:

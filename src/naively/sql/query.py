@@ -7,19 +7,18 @@ infinity, which SQL lacks, it survives every sum and is never the largest.
 from __future__ import annotations
 
 from naively.errors import Either, Message, NaivelyError
-from naively.evidence.shapes import Normal, Shape, has_evidence
+from naively.evidence.shapes import Lookup, Multivariate, Normal, Shape, has_evidence
 from naively.model import TIE, Model
 from naively.names import fold, listed, shown
 from naively.sql.dialects import BY_NAME, Dialect, identifier
 from naively.sql.lookups import ArrayLookups, CaseLookups
+from naively.sql.multivariate import Distances, summed
 from naively.sql.row_parsing import ParsedRow
 
 DIALECTS = tuple(BY_NAME)
 
 # About 30 MB of SQL.
 _MAX_NUMBERS = 1_000_000
-# A long sum is a deep expression, and SQLite and DuckDB stop at a depth of 1,000.
-_TERMS_AT_ONCE = 50
 # PostgreSQL raises an error on underflow, so exponents and z-scores are kept above these.
 _MIN_EXPONENT = -700
 _MIN_Z = 1e-100
@@ -59,7 +58,7 @@ def _shapes(model: Model) -> list[Shape]:
             raise NaivelyError(cause, Message("Use {} instead.", _PREDICT))
         if has_evidence(shape):
             shapes.append(shape)
-            numbers += shape.counts.size
+            numbers += shape.size if isinstance(shape, Multivariate) else shape.counts.size
         if numbers > _MAX_NUMBERS:
             raise NaivelyError(
                 f"The query would hold more than {_MAX_NUMBERS:,} numbers (values × classes).",
@@ -79,11 +78,16 @@ class _Query:
         self._tables = (ArrayLookups if dialect.brackets else CaseLookups)(dialect, self._cells)
         # Classes are numbered in the order in which they win a tie.
         self._order = sorted(range(len(model.classes)), key=lambda number: number != model.tie)
+        joint = (shape for shape in self._shapes if isinstance(shape, Multivariate))
+        self._distances = [Distances(shape, k, dialect) for k, shape in enumerate(joint, 1)]
 
     def on(self, table: str) -> str:
         dialect, model = self._dialect, self._model
         numbers = ", ".join(f"({n})" for n in range(len(self._order)))
-        steps = self._cells.steps() | {
+        steps = self._cells.steps()
+        for distances in self._distances:
+            steps |= distances.steps(self._cells, self._order)
+        steps |= {
             "classes(n)": f"SELECT * FROM (VALUES {numbers}) AS numbers",
             "scores": self._scores(),
             "ranked": "SELECT n, score - max(score) OVER () AS gap FROM scores",
@@ -127,16 +131,18 @@ class _Query:
 
     def _scores(self) -> str:
         dialect, model, by_class = self._dialect, self._model, self._tables.by_class
-        sources = [self._source(shape) for shape in self._shapes]
+        sources = [self._source(s) for s in self._shapes if not isinstance(s, Multivariate)]
+        sources += [each.source(lambda x: by_class(x[self._order])) for each in self._distances]
         terms = [by_class(model.log_prior[self._order]), *(log for log, _ in sources)]
         if model.offsets.any():
-            known = _sum(["0", *(flag for _, flag in sources)])
+            known = summed(["0", *(flag for _, flag in sources)])
             terms.append(f"{by_class(model.offsets[self._order])} * {dialect.least}(1, {known})")
         # DuckDB searches a sum for repeated parts, which is slow, but not inside a CASE.
-        score = f"CASE WHEN n >= 0 THEN\n  {_sum(terms)}\nEND"
-        return f"SELECT n, {score} AS score\nFROM cells CROSS JOIN classes"
+        score = f"CASE WHEN n >= 0 THEN\n  {summed(terms)}\nEND"
+        joins = "".join(f" JOIN {each.name} USING (n)" for each in self._distances)
+        return f"SELECT n, {score} AS score\nFROM cells CROSS JOIN classes{joins}"
 
-    def _source(self, shape: Shape) -> tuple[str, str]:
+    def _source(self, shape: Lookup | Normal) -> tuple[str, str]:
         """Two expressions: the log evidence for class `n`, and 1 if the row has any or else 0."""
         if isinstance(shape, Normal):
             if_empty = f"CASE WHEN {self._cells.name(shape.column)} IS NULL THEN 0 ELSE"
@@ -153,10 +159,3 @@ class _Query:
         clipped = f"{dialect.least}({greatest}({x}, {real(normal.low)}), {real(normal.high)})"
         distance = f"{greatest}(abs({clipped} - {mean}), {real(normal.deviations.min() * _MIN_Z)})"
         return f"{real(-normal.weight)} * (ln({sd}) + power({distance} / {sd}, 2) / 2)"
-
-
-def _sum(terms: list[str]) -> str:
-    while len(terms) > _TERMS_AT_ONCE:
-        starts = range(0, len(terms), _TERMS_AT_ONCE)
-        terms = [f"({_sum(terms[start : start + _TERMS_AT_ONCE])})" for start in starts]
-    return "\n  + ".join(terms)

@@ -10,7 +10,7 @@ import numpy as np
 from naively.arrays import Floats, Offsets
 from naively.display.formatting import counted, short
 from naively.display.slot_names import axis_name, combination_names
-from naively.evidence.shapes import Lexicon, Lookup, Normal, Shape, has_evidence
+from naively.evidence.shapes import Lexicon, Lookup, Multivariate, Normal, Shape, has_evidence
 from naively.model import Model
 from naively.options import Label
 from naively.summarising.informative import (
@@ -21,17 +21,19 @@ from naively.summarising.informative import (
     lifts,
 )
 from naively.tally.feature import CROSS
+from naively.tally.vectors import together
 
 _TABLES = 10
 _LINES = 10
 _TOP_VALUES = 10
 _LEXICONS = 10
 _WORDS = 8
+_MULTIVARIATE = "a multivariate normal"
 
 
 @dataclass(frozen=True, slots=True)
 class SourceSummary:
-    """One source of evidence: a column read in one way, or a feature cross."""
+    """One source of evidence: a column read in one way, a feature cross, or several numbers."""
 
     columns: tuple[str, ...]
     form: str
@@ -41,7 +43,8 @@ class SourceSummary:
 
     @property
     def title(self) -> str:
-        return CROSS.join(map(short, self.columns))
+        columns = tuple(map(short, self.columns))
+        return together(columns) if self.form == _MULTIVARIATE else CROSS.join(columns)
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,12 +102,13 @@ def highlights(model: Model, across: list[int], down: list[int]) -> Highlights:
     """Tables are for the classes numbered in `across`, and terms for those in `down`."""
     sources: list[SourceSummary] = []
     # Only the best shapes so far are kept, as all of them together may not fit in memory.
-    best: list[tuple[SourceSummary, Shape]] = []
+    best: list[tuple[SourceSummary, Lookup | Normal]] = []
     for evidence in model.evidence:
         if (shape := evidence.shape()) and has_evidence(shape):
             source = _source(model, shape, across)
             sources.append(source)
-            best = sorted([*best, (source, shape)], key=lambda pair: -pair[0].bits)[:_TABLES]
+            if not isinstance(shape, Multivariate):
+                best = sorted([*best, (source, shape)], key=lambda pair: -pair[0].bits)[:_TABLES]
     tables: list[CountsByValue | NormalsByClass] = []
     top: list[tuple[float, TopValue]] = []
     for source, shape in best:
@@ -135,6 +139,10 @@ def _source(model: Model, shape: Shape, largest: list[int]) -> SourceSummary:
         log = shape.log_at(np.append(means - deviations, means + deviations))
         bits = _bits(log, np.tile(prior[largest], 2), prior)
         return SourceSummary((shape.column,), "a normal curve", float(shape.weight), bits)
+    if isinstance(shape, Multivariate):
+        # Approximate each class's rows by its mean.
+        bits = _bits(shape.log_at_points(shape.centres[largest]), prior[largest], prior)
+        return SourceSummary(shape.columns, _MULTIVARIATE, float(shape.weight), bits)
     if len(shape.axes) > 1:
         form = counted(len(shape.slots), "combination")
     else:

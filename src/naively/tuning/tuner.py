@@ -24,7 +24,8 @@ from naively.options import Options
 from naively.schema import Schema
 from naively.tally.crosses import FeatureCross
 from naively.tally.feature import Plan
-from naively.tuning import nested, single_weight, table_sources, text_sources
+from naively.tally.vectors import NumberColumns
+from naively.tuning import nested, single_weight, table_sources, text_sources, vector_sources
 from naively.tuning.cross_selection import select_crosses
 from naively.tuning.leave_one_out import summarise
 from naively.tuning.sample import Sample
@@ -111,20 +112,24 @@ def _scores(
 def _searched(model: Model, sample: Sample, threads: int) -> Model:
     """A model of these rows alone, whose crosses and weights are chosen afresh."""
     crosses = select_crosses(table_sources.plan(model.schema), sample, model.options, threads)
-    former = set(FeatureCross.among(model.tally.plan))
+    former: Plan = (*FeatureCross.among(model.tally.plan), *NumberColumns.among(model.tally.plan))
     features = (*(feature for feature in model.tally.plan if feature not in former), *crosses)
     return _fit(model.with_tally(sample.counted(features, threads)), sample, threads).model
 
 
 def _fit(model: Model, sample: Sample, threads: int) -> _Fitted:
     tally, offered = model.tally, _offered(model.schema, model.options, model.tally.plan)
+    vectors = vector_sources.among(tally.plan)
     affordable = table_sources.most_rows(
-        tally.plan, len(tally.classes), text_sources.source_count(model) + len(offered)
+        tally.plan,
+        len(tally.classes),
+        text_sources.source_count(model) + len(offered) + len(vectors),
     )
     sample = sample.first(min(affordable, text_sources.most_rows(tally, sample, threads)))
     offer = table_sources.offer(tally, sample, model.options)
     candidates = [*offer.candidates, *text_sources.candidates(model, sample, threads)]
     candidates += [single_weight.candidate(each, tally, sample, threads) for each in offered]
+    candidates += [vector_sources.candidate(each, tally, sample, threads) for each in vectors]
     targets = sample.targets(tally)
     fit, weights = fit_candidates(candidates, targets)
 

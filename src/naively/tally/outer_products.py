@@ -1,0 +1,211 @@
+"""The weight, sum and sum of outer products of each class's vectors."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from naively.arrays import Floats, Ids, Mask
+from naively.tally.packing import Arrays, same_arrays, stored
+
+# Past this many numbers (128 MB), the outer products of all classes are summed into one matrix.
+MAX_PRODUCTS = 2**24
+_POOLED = -1
+# An encoder may round a vector differently on another processor, so forgetting may take a class's
+# scatter below zero by this share of its sum of squares.
+_ROUNDING = 1e-3
+_LARGEST = 1e100
+
+
+def fits_by_class(classes: int, width: int) -> bool:
+    """Whether each class may have its own sum of outer products."""
+    return classes * _triangle(width) <= MAX_PRODUCTS
+
+
+class OuterProducts:
+    """Σw, Σwx and Σwxxᵀ by class, for vectors x of small whole numbers.
+
+    With whole weights the sums are exact up to 2⁵³, so they do not depend on the order of the rows.
+    Matrices are symmetric, and are held as their upper triangles.
+    """
+
+    def __init__(self, classes: int) -> None:
+        self.weights: Floats = np.zeros(classes)
+        # The width is 0 until a vector is counted.
+        self.sums: Floats = np.zeros((classes, 0))
+        # For each class that has vectors, or for _POOLED alone.
+        self._products: dict[int, Floats] = {}
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, OuterProducts):
+            return NotImplemented
+        return same_arrays(self.arrays(), other.arrays())
+
+    @property
+    def width(self) -> int:
+        return int(self.sums.shape[1])
+
+    @property
+    def is_pooled(self) -> bool:
+        """Whether the classes' own outer products were given up, to bound memory."""
+        return _POOLED in self._products
+
+    def count(self, vectors: Floats, labels: Ids, weights: Floats | None) -> None:
+        """Add vectors, given as (rows, width)."""
+        if not len(vectors):
+            return
+        self._make_room(vectors.shape[1], labels)
+        order = np.argsort(labels, kind="stable")
+        weighted = vectors if weights is None else vectors * weights[:, None]
+        self.weights += np.bincount(labels, weights, len(self.weights))
+        pooled, upper = self.is_pooled, _upper(self.width)
+        for rows in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
+            number, own = int(labels[rows[0]]), weighted[rows]
+            self.sums[number] += np.ones(len(rows)) @ own
+            if not pooled:
+                self._add(number, (own.T @ (own if weights is None else vectors[rows]))[upper])
+        if pooled:
+            self._add(_POOLED, (weighted.T @ vectors)[upper])
+
+    def totals(self) -> Floats:
+        return self.weights
+
+    def means(self) -> Floats:
+        """Each class's mean, as (classes, width). It is the origin for a class with no vectors."""
+        return self.sums / np.where(self.weights > 0, self.weights, np.inf)[:, None]
+
+    def scatter(self, number: int) -> Floats | None:
+        """Σ w (x - mean)(x - mean)ᵀ over one class. None if it is empty, or was not kept."""
+        if (products := self._products.get(number)) is None:
+            return None
+        sums = self.sums[number]
+        scatter: Floats = self._unpacked(products) - np.outer(sums, sums / self.weights[number])
+        return scatter
+
+    def pooled_scatter(self) -> Floats:
+        """The sum of the classes' scatter matrices."""
+        return self._unpacked(self._total()) - self.sums.T @ self.means()
+
+    def add(self, other: OuterProducts) -> None:
+        if other.width:
+            self._make_room(other.width, np.flatnonzero(other.weights), pool=other.is_pooled)
+            self._combine(other, 1)
+
+    def shortfall(self, other: OuterProducts) -> tuple[str, int] | None:
+        """The first class that `subtract` would leave with sums that no vectors could give."""
+        left = self.weights - other.weights
+        short = left < -self._residue()
+        if other.width and not short.any() and not other.is_pooled:
+            diagonal = np.eye(self.width, dtype=bool)[_upper(self.width)]
+            for number in other._products.keys() & self._products.keys():
+                held, taken = (side._products[number][diagonal].sum() for side in (self, other))
+                sums = self.sums[number] - other.sums[number]
+                least = sums @ sums / left[number] if left[number] > 0 else 0
+                short[number] = held - taken < least - _ROUNDING * held
+        return ("", int(short.argmax())) if short.any() else None
+
+    def subtract(self, other: OuterProducts) -> None:
+        """Undo `add`. A shortfall raises ValueError and changes nothing."""
+        if self.shortfall(other):
+            raise ValueError("subtracting would leave sums that no vectors have")
+        if not other.width:
+            return
+        residue = self._residue()
+        self._make_room(other.width, np.empty(0, np.int32), pool=other.is_pooled)
+        self._combine(other, -1)
+        emptied = self.weights <= residue
+        self.weights[emptied], self.sums[emptied] = 0, 0
+        self._products = {n: p for n, p in self._products.items() if n < 0 or not emptied[n]}
+        if emptied.all():
+            self.sums, self._products = self.sums[:, :0], {}
+
+    def move_classes(self, positions: Ids, classes: int) -> None:
+        """Class i becomes `positions[i]` of `classes`. A position of -1 drops an empty class."""
+        kept = positions >= 0
+        if self.weights[~kept].any():
+            raise ValueError("a class that has counts cannot be dropped")
+        weights, sums = np.zeros(classes), np.zeros((classes, self.width))
+        weights[positions[kept]], sums[positions[kept]] = self.weights[kept], self.sums[kept]
+        self.weights, self.sums = weights, sums
+        self._products = {n if n < 0 else int(positions[n]): p for n, p in self._products.items()}
+
+    def arrays(self) -> Arrays:
+        matrices = [_narrowed(self._products[number]) for number in sorted(self._products)]
+        return {
+            "weights": self.weights.copy(),
+            "sums": _narrowed(self.sums.ravel()),
+            "products": np.concatenate([np.empty(0, np.int32), *matrices]),
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], classes: int) -> Self:
+        weights = stored(arrays, "weights", np.float64)
+        sums, products = (stored(arrays, n, np.int32, np.float64) for n in ("sums", "products"))
+        for array in (weights, sums, products):
+            if not -_LARGEST <= array.min(initial=0) <= array.max(initial=0) <= _LARGEST:
+                raise ValueError("the sums of vectors are out of range")
+        tally = cls(classes)
+        tally.weights, tally.sums = weights.copy(), sums.reshape(classes, -1).astype(np.float64)
+        owners, size = np.flatnonzero(weights).tolist(), _triangle(tally.width)
+        if len(owners) > 1 and len(products) == size:
+            owners = [_POOLED]
+        if len(weights) != classes or weights.min() < 0 or bool(owners) != bool(size):
+            raise ValueError("the weights of the vectors do not fit their sums")
+        matrices = products.reshape(len(owners), size)
+        tally._products = {n: p.astype(np.float64) for n, p in zip(owners, matrices, strict=True)}
+        return tally
+
+    def _make_room(self, width: int, arriving: NDArray[np.integer], *, pool: bool = False) -> None:
+        if not self.width:
+            self.sums = np.zeros((len(self.weights), width))
+        classes = self.weights > 0
+        classes[arriving] = True
+        if not self.is_pooled and (pool or not fits_by_class(int(classes.sum()), width)):
+            self._products = {_POOLED: self._total()}
+
+    def _combine(self, other: OuterProducts, sign: int) -> None:
+        self.weights += sign * other.weights
+        self.sums += sign * other.sums
+        for number, products in other._products.items():
+            self._add(_POOLED if self.is_pooled else number, sign * products)
+
+    def _add(self, number: int, products: Floats) -> None:
+        """Add to a class's products. `products` is consumed."""
+        if number in self._products:
+            products += self._products[number]
+        self._products[number] = products
+
+    def _total(self) -> Floats:
+        total = np.zeros(_triangle(self.width))
+        for number in sorted(self._products):
+            total += self._products[number]
+        return total
+
+    def _residue(self) -> Floats:
+        """How far rounding may have moved each weight."""
+        return self.weights * 2**-48
+
+    def _unpacked(self, triangle: Floats) -> Floats:
+        matrix, upper = np.empty((self.width, self.width)), _upper(self.width)
+        matrix[upper] = matrix.T[upper] = triangle
+        return matrix
+
+
+def _triangle(width: int) -> int:
+    return width * (width + 1) // 2
+
+
+@lru_cache(4)
+def _upper(width: int) -> Mask:
+    return np.triu(np.ones((width, width), bool))
+
+
+def _narrowed(numbers: Floats) -> NDArray[Any]:
+    """The numbers as 32-bit integers, if that loses nothing."""
+    whole = numbers.clip(-(2**31), 2**31 - 1).astype(np.int32)
+    # Adding 0 turns -0.0 into 0.0.
+    return whole if np.array_equal(whole, numbers) else numbers + 0.0
