@@ -52,7 +52,7 @@ def _unlike_the_data(rows: Sequence[Row]) -> int:
 def _describes(row: Row, data: Sequence[Row]) -> bool:
     """Whether a row fits none of the columns that hold numbers, dates or a few recurring values.
 
-    It must miss in two, of which one has a word above numbers, or a question.
+    One must have a word above numbers, or a question, and another must miss too or be blank.
     """
     misfits, clear = 0, False
     for at, cell in enumerate(row):
@@ -69,4 +69,4 @@ def _describes(row: Row, data: Sequence[Row]) -> bool:
             # A cell such as "<5" or "12 kg" is a value that is written another way.
             clear |= numeric and not re.match(r"\W*\d", cell)
             clear |= cell.endswith("?") and len(set(below)) <= len(below) // 3 and misfits > 2
-    return misfits > 1 and clear
+    return clear and (misfits > 1 or (len(row) > 2 and sum(map(bool, row)) == 1))

@@ -44,6 +44,9 @@ class Request:
     expect: tuple[str, ...]
     text_column: str | None
     live: bool
+    # True for a model of mail, False for one that reads a message as one text, None to detect.
+    mail: bool | None = None
+    threads: int = 1
     # Columns that the file's `key=value` folders give, each with its value for every row.
     partition: Mapping[str, str | None] = field(default_factory=dict)
 
@@ -55,6 +58,10 @@ class Request:
     def text_name(self) -> str:
         """The name of the text column, for formats that do not name it."""
         return self.text_column or TEXT
+
+    @property
+    def is_folder(self) -> bool:
+        return self.path != STANDARD_INPUT and Path(self.path).is_dir()
 
     @property
     def is_pipe(self) -> bool:
