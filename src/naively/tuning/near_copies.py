@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import TypeAlias
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,12 +32,41 @@ _MIN_KAPPA = 0.2
 _BANDS, _MIN_AGREEMENT = 6, 4
 # The first search reads only words that this few rows have, and so sees past boilerplate.
 _RARE_SHARE, _MIN_RARE = 0.01, 10
-_MIN_SHARED_WORDS, _LONE_WORD = 4, 0.25
-# What a word costs if only the shorter text has it, and if only the longer does, as a reply would.
-_COST_IN_SHORTER, _COST_IN_LONGER = 2.0, 0.5
+# A word of one row alone, such as an id, is no evidence once that row is out. It costs this share.
+_LONE_WORD = 0.25
+# Where this share of the rows has a near copy, a doubtful pair is probably one too.
+_COMMON = 1 / 3
 
 _CELL_BANDS, _BAND_SHARE, _PAIRS_A_BAND, _MAX_CELLS = 8, 0.4, 1000, 2**21
-_MIN_PAIRS, _MAX_CHANCE = 10, 0.1
+_MIN_PAIRS, _MAX_CHANCE = 10, 0.14
+
+
+class _Rule(NamedTuple):
+    """The fewest words that two texts must share, and the cost of a word that only one has."""
+
+    words: int
+    in_shorter: float
+    # This is less, since a reply or a signature adds words.
+    in_longer: float
+
+
+_STRICT, _LENIENT = _Rule(4, 2, 0.5), _Rule(3, 0.5, 0.15)
+
+
+@dataclass(frozen=True, slots=True)
+class _Overlaps:
+    """Pairs of texts, with the information in their shared words and in the others, in nats."""
+
+    pairs: Pairs
+    words: Offsets
+    # That of the shared words, less the log of the rows: what a text can share by chance.
+    beyond_chance: Floats
+    in_shorter: Floats
+    in_longer: Floats
+
+    def passing(self, rule: _Rule) -> Pairs:
+        cost = rule.in_shorter * self.in_shorter + rule.in_longer * self.in_longer
+        return self.pairs[:, (self.words >= rule.words) & (self.beyond_chance >= cost)]
 
 
 def near_copy_groups(rows: Rows, labels: Ids, threads: int) -> Offsets:
@@ -44,15 +74,24 @@ def near_copy_groups(rows: Rows, labels: Ids, threads: int) -> Offsets:
     groups = np.arange(rows.size)
     if rows.size < 2:
         return groups
-    same_by_chance = np.square(np.bincount(labels) / rows.size).sum()
-    for pairs in (*_alike_in_words(rows, threads), *_alike_in_cells(rows)):
-        pairs = pairs[:, groups[pairs[0]] != groups[pairs[1]]]
-        joined = _connected(groups, pairs)
-        is_pattern = np.bincount(joined)[joined] >= max(_MIN_PATTERN, _PATTERN_SHARE * rows.size)
-        one, other = labels[pairs[:, ~is_pattern[pairs[0]]]]
-        least = same_by_chance + _MIN_KAPPA * (1 - same_by_chance)
-        if len(one) and np.mean(one == other) >= least:
-            groups = np.where(is_pattern, groups, joined)
+    overlaps = [*_overlaps(rows, threads)]
+    for pairs in (*(each.passing(_STRICT) for each in overlaps), *_alike_in_cells(rows)):
+        groups = _joined(groups, pairs, labels)
+    if np.mean(np.bincount(groups)[groups] > 1) >= _COMMON:
+        for each in overlaps:
+            groups = _joined(groups, each.passing(_LENIENT), labels)
+    return groups
+
+
+def _joined(groups: Offsets, pairs: Pairs, labels: Ids) -> Offsets:
+    """The groups with these pairs too, unless they form a pattern or have unrelated labels."""
+    pairs = pairs[:, groups[pairs[0]] != groups[pairs[1]]]
+    joined = _connected(groups, pairs)
+    is_pattern = np.bincount(joined)[joined] >= max(_MIN_PATTERN, _PATTERN_SHARE * len(labels))
+    one, other = labels[pairs[:, ~is_pattern[pairs[0]]]]
+    chance = np.square(np.bincount(labels) / len(labels)).sum()
+    if len(one) and np.mean(one == other) >= chance + _MIN_KAPPA * (1 - chance):
+        return np.where(is_pattern, groups, joined)
     return groups
 
 
@@ -89,17 +128,16 @@ def _unique(values: NDArray[Code]) -> NDArray[Code]:
     return np.delete(values, np.flatnonzero(values[1:] == values[:-1]))
 
 
-def _alike_in_words(rows: Rows, threads: int) -> Iterator[Pairs]:
-    """Pairs that share most of their rare words, and then pairs that share most of all words."""
+def _overlaps(rows: Rows, threads: int) -> Iterator[_Overlaps]:
+    """Pairs that are alike in their rare words, and then pairs that are alike in all words."""
     for words in _word_matrices(rows, threads):
         frequencies = np.bincount(words.indices, minlength=words.width)
         information = np.log(rows.size / frequencies.clip(1))
-        # A word of one row alone, such as an id, is no evidence when that row is left out.
         worth = information * np.where(frequencies > 1, 1, _LONE_WORD)
         is_rare = frequencies <= max(_MIN_RARE, _RARE_SHARE * rows.size)
         for matrix in (words.where(is_rare[words.indices]), words):
             pairs = _min_hash_pairs(matrix, information * (frequencies > 1))
-            yield pairs[:, _share_enough(matrix, worth, pairs)]
+            yield _compared(matrix, worth, pairs)
 
 
 def _word_matrices(rows: Rows, threads: int) -> Iterator[Sparse]:
@@ -145,8 +183,7 @@ def _min_hash_pairs(words: Sparse, weights: Floats) -> Pairs:
     return filled[pairs[:, agreement >= _MIN_AGREEMENT]]
 
 
-def _share_enough(words: Sparse, information: Floats, pairs: Pairs) -> Mask:
-    """Whether the words of both rows tell more than chance would, after paying for the others."""
+def _compared(words: Sparse, information: Floats, pairs: Pairs) -> _Overlaps:
     size, sides = pairs.shape[1], [Sparse.of(take(words, side)) for side in pairs]
     owners = [side.row_of_entries() for side in sides]
     keys = np.concatenate([o * words.width + s.indices for o, s in zip(owners, sides, strict=True)])
@@ -155,9 +192,8 @@ def _share_enough(words: Sparse, information: Floats, pairs: Pairs) -> Mask:
     shared = sums_by(pair, information[word], size)
     wholes = [sums_by(o, information[s.indices], size) for o, s in zip(owners, sides, strict=True)]
     shorter, longer = np.sort(wholes, axis=0) - shared
-    surplus = shared - _COST_IN_SHORTER * shorter - _COST_IN_LONGER * longer
-    several = np.bincount(pair, None, size) >= _MIN_SHARED_WORDS
-    return np.asarray(several & (surplus >= math.log(len(words))))
+    counts = np.bincount(pair, minlength=size)
+    return _Overlaps(pairs, counts, shared - math.log(len(words)), shorter, longer)
 
 
 def _alike_in_cells(rows: Rows) -> Iterator[Pairs]:
