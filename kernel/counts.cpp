@@ -133,6 +133,16 @@ void Counts::grow(size_t keys, uint8_t group) {
   while (size() < keys) states_.push_back({group, 0});
 }
 
+void Counts::inherit(Buffer<int64_t> sizes, std::vector<Total> totals) {
+  sizes_ = std::move(sizes);
+  totals_ = std::move(totals);
+}
+
+void Counts::adopt(int32_t key, Sparse::Row row) {
+  for (size_t i = 0; i < row.size; ++i) raise_cell(key, row.indices[i], row.values[i]);
+  states_[key].live = row.size > 0;
+}
+
 bool Counts::raise_sparse(int32_t key, int32_t column, double amount) {
   std::vector<Cell>& row = sparse_[key];
   const bool is_last = row.empty() || row.back().column < column;

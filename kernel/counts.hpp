@@ -15,6 +15,12 @@ class Counts {
   // Up to here, a full row is no larger than the bookkeeping of a sparse one.
   static constexpr size_t kFewClasses = 8;
 
+  // Of one group and class.
+  struct Total {
+    double sum = 0;
+    uint64_t nonzeros = 0;
+  };
+
   explicit Counts(size_t classes);
 
   size_t size() const { return states_.size(); }
@@ -24,6 +30,7 @@ class Counts {
   // The live keys of each group, and the sums of each group by class.
   const Buffer<int64_t>& sizes() const { return sizes_; }
   Buffer<double> totals() const;
+  const std::vector<Total>& group_totals() const { return totals_; }
 
   SparseBuffers rows(Span<int32_t> keys) const;
   Buffer<double> dense(Span<int32_t> keys) const;
@@ -43,6 +50,10 @@ class Counts {
 
   // The rest trust their arguments: keys exist, labels are classes and amounts are above zero.
   void grow(size_t keys, uint8_t group = 0);
+  // An empty table takes over the sizes and totals of keys that are held elsewhere. It can then
+  // adopt such a key's row, which they already include, in order to change it.
+  void inherit(Buffer<int64_t> sizes, std::vector<Total> totals);
+  void adopt(int32_t key, Sparse::Row row);
   void add_to_each(Span<int32_t> keys, int32_t label, double amount);
   void add_to(int32_t key, int32_t label, double amount) {
     raise(key, label, amount);
@@ -58,10 +69,6 @@ class Counts {
 #pragma pack(pop)
   struct State {
     uint8_t group : 7, live : 1;
-  };
-  struct Total {
-    double sum = 0;
-    size_t nonzeros = 0;
   };
 
   bool has(int32_t key) const { return static_cast<size_t>(key) < size(); }

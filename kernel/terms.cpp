@@ -1,95 +1,24 @@
 #include "terms.hpp"
 
-#include <numeric>
-
-#include "matrix.hpp"
-#include "parallel.hpp"
+#include "documents.hpp"
 
 namespace naively {
 namespace {
 
-constexpr size_t kBytesInTask = 1 << 15, kTasksInRound = 96;
-constexpr int32_t kUnknown = Vocabulary::kUnknown;
+constexpr size_t kTasksInRound = 96;
 
-std::vector<size_t> cut_texts(Span<Text> texts) {
-  return cut(texts.size, kBytesInTask, [&](size_t i) { return size_t{texts[i].units} + 16; });
-}
+// The vocabulary without the terms whose counts are all zero.
+struct LiveTerms {
+  using Hit = int32_t;
+  const Terms& terms;
+  bool all_live = std::accumulate(terms.sizes().begin(), terms.sizes().end(), size_t{0}) == size();
 
-// Python's strings are scattered in memory, which defeats the hardware prefetcher.
-void prefetch_start(Text text) {
-  const size_t size = std::min<size_t>(text.units, 1024);
-  for (size_t at = 0; at < size; at += 64) prefetch(static_cast<const char*>(text.data) + at);
-}
-
-Strings whole_values(Span<Text> values) {
-  Strings terms;
-  Buffer<char> scratch;
-  for (const Text value : values) terms.push_back(as_utf8(value, scratch));
-  return terms;
-}
-
-// Finds the repeats among one document's ids, in time proportional to its length.
-class Repeats {
- public:
-  // Moves the first of each id to the front, and returns how many there are. If `times` is given,
-  // it gets how often each came, and must start as zeros. Ids are below `limit`.
-  size_t drop(int32_t* ids, size_t count, size_t limit, double* times = nullptr) {
-    unsigned bits = 4;
-    while (bits < 32 && (size_t{1} << bits) < 8 * std::min(count, limit)) ++bits;
-    seen_.resize(size_t{1} << bits);
-    std::fill(seen_.begin(), seen_.end(), kUnknown);
-    if (times) places_.resize(seen_.size());
-    int32_t* const seen = seen_.data();
-    const size_t mask = seen_.size() - 1;
-    size_t kept = 0;
-    for (size_t i = 0; i < count; ++i) {
-      const int32_t id = ids[i];
-      size_t at = id * uint64_t{0x9E3779B97F4A7C15} >> (64 - bits);
-      // One test for "another id is here": whether an id is new cannot be predicted.
-      while (std::min<uint32_t>(seen[at] ^ id, ~seen[at]) != 0) at = (at + 1) & mask;
-      const bool is_new = seen[at] == kUnknown;
-      seen[at] = id;
-      if (times) {
-        if (is_new) places_[at] = static_cast<uint32_t>(kept);
-        ++times[places_[at]];
-      }
-      ids[kept] = id;
-      kept += is_new;
-    }
-    return kept;
-  }
-
- private:
-  Buffer<int32_t> seen_;
-  Buffer<uint32_t> places_;
-};
-
-// One thread's working memory, on cache lines of its own.
-struct alignas(128) Reader {
-  Document document;
-  Repeats repeats;
-  Buffer<int32_t> ids;
-
-  // Appends the ids of the document's known terms to `known`, and gives the others to `unknown`.
-  template <class Unknown>
-  void read(const Tokenizer& tokenizer, Text text, const Vocabulary& vocabulary,
-            Buffer<int32_t>& known, Unknown unknown) {
-    tokenizer.split(text, document);
-    for (const Document::Series series : document.series()) {
-      const size_t count = series.count;
-      const auto term = [this, series](size_t i) { return document.term(series, i); };
-      int32_t* const found = extend(known, count);
-      vocabulary.find(count, term, found);
-      size_t kept = std::find(found, found + count, kUnknown) - found;
-      for (size_t i = kept; i < count; ++i) {
-        if (found[i] == kUnknown) {
-          unknown(term(i));
-        } else {
-          found[kept++] = found[i];
-        }
-      }
-      known.resize(known.size() - count + kept);
-    }
+  size_t size() const { return terms.size(); }
+  template <class Term>
+  void find(size_t count, Term term, int32_t* ids) const {
+    terms.vocabulary().find(count, term, ids);
+    if (all_live) return;
+    for (size_t i = 0; i < count; ++i) ids[i] = terms.is_live(ids[i]) ? ids[i] : kUnknown;
   }
 };
 
@@ -104,7 +33,7 @@ struct alignas(128) Pending {
   Strings fresh_terms;
 
   void read(const Reading& reading, size_t first, size_t last, Labels labels,
-            const Vocabulary& vocabulary, Reader& reader) {
+            const Vocabulary& vocabulary, Reader<int32_t>& reader) {
     documents.clear();
     known.clear();
     fresh_terms.clear();
@@ -140,6 +69,31 @@ struct alignas(128) Pending {
 
 }  // namespace
 
+Strings whole_values(Span<Text> values) {
+  Strings terms;
+  Buffer<char> scratch;
+  for (const Text value : values) terms.push_back(as_utf8(value, scratch));
+  return terms;
+}
+
+Strings checked_terms(Span<Text> values) {
+  Strings terms = whole_values(values);
+  for (size_t i = 0; i < terms.size(); ++i) require(is_utf8(terms[i]), "a term is not UTF-8");
+  return terms;
+}
+
+Buffer<int32_t> Terms::pattern_keys() const {
+  Buffer<int32_t> ids(size());
+  std::iota(ids.begin(), ids.end(), 0);
+  return ids;
+}
+
+Strings Terms::spell(Span<int32_t> ids) const {
+  Strings terms;
+  for (const int32_t id : ids) terms.push_back(vocabulary_.at(id));
+  return terms;
+}
+
 void Terms::intern(const Strings& terms, Buffer<int32_t>& ids) {
   ids.resize(terms.size());
   vocabulary_.intern(terms, ids.data());
@@ -147,8 +101,7 @@ void Terms::intern(const Strings& terms, Buffer<int32_t>& ids) {
 }
 
 Buffer<int32_t> Terms::intern(Span<Text> values) {
-  const Strings terms = whole_values(values);
-  for (size_t i = 0; i < terms.size(); ++i) require(is_utf8(terms[i]), "a term is not UTF-8");
+  const Strings terms = checked_terms(values);
   // Whole values are mostly distinct, as when a model is loaded.
   vocabulary_.reserve(terms.size());
   Buffer<int32_t> ids;
@@ -159,8 +112,7 @@ Buffer<int32_t> Terms::intern(Span<Text> values) {
 Buffer<int32_t> Terms::find(Span<Text> values) const {
   const Strings terms = whole_values(values);
   Buffer<int32_t> ids(terms.size());
-  vocabulary_.find(terms.size(), [&](size_t i) { return terms[i]; }, ids.data());
-  for (int32_t& id : ids) id = is_live(id) ? id : kUnknown;
+  LiveTerms{*this}.find(terms.size(), [&](size_t i) { return terms[i]; }, ids.data());
   return ids;
 }
 
@@ -171,9 +123,9 @@ void Terms::count_texts(const Reading& reading, Labels labels) {
   labels.check(reading.texts.size, classes());
   const std::vector<size_t> cuts = cut_texts(reading.texts);
   const size_t tasks = cuts.size() - 1;
-  std::vector<Reader> readers(std::min(reading.threads, tasks));
+  std::vector<Reader<int32_t>> readers(std::min(reading.threads, tasks));
   std::vector<Pending> current, previous;
-  const auto count_previous = [&](Reader& reader) {
+  const auto count_previous = [&](Reader<int32_t>& reader) {
     for (Pending& each : previous) each.add_to(*this, labels, reading.presence, reader.repeats);
   };
   for (size_t first = 0; first < tasks; first += current.size(), current.swap(previous)) {
@@ -190,75 +142,13 @@ void Terms::count_texts(const Reading& reading, Labels labels) {
   if (tasks > 0) count_previous(readers[0]);
 }
 
-// Calls use(task, row, reader) with the ids of the document's live terms in reader.ids.
-template <class Use>
-void Terms::each_document(const Reading& reading, const std::vector<size_t>& cuts, Use use) const {
-  const size_t live = std::accumulate(sizes().begin(), sizes().end(), size_t{0});
-  std::vector<Reader> readers(std::min(reading.threads, cuts.size() - 1));
-  parallel(cuts.size() - 1, readers.size(), [&](size_t task, size_t worker) {
-    Reader& reader = readers[worker];
-    Buffer<int32_t>& ids = reader.ids;
-    for (size_t row = cuts[task]; row < cuts[task + 1]; ++row) {
-      ids.clear();
-      if (row + 1 < cuts[task + 1]) prefetch_start(reading.texts[row + 1]);
-      reader.read(reading.tokenizer, reading.texts[row], vocabulary_, ids, [](std::string_view) {});
-      if (live < vocabulary_.size()) {
-        const auto is_dead = [this](int32_t id) { return !is_live(id); };
-        ids.erase(std::remove_if(ids.begin(), ids.end(), is_dead), ids.end());
-      }
-      if (reading.presence) ids.resize(reader.repeats.drop(ids.data(), ids.size(), size()));
-      use(task, row, reader);
-    }
-  });
+Encoded Terms::encode(const Reading& reading) const {
+  return encode_documents(reading, LiveTerms{*this});
 }
 
-Terms::Encoded Terms::encode(const Reading& reading) const {
-  struct alignas(128) Part {
-    Buffer<int32_t> ids;
-    Buffer<double> times;
-  };
-  const std::vector<size_t> cuts = cut_texts(reading.texts);
-  std::vector<Part> parts(cuts.size() - 1);
-  Encoded out{{}, Buffer<double>(reading.texts.size)};
-  Buffer<int64_t>& offsets = out.counts.offsets;
-  offsets.resize(reading.texts.size + 1);
-  each_document(reading, cuts, [&](size_t task, size_t row, Reader& reader) {
-    Part& part = parts[task];
-    size_t count = reader.ids.size();
-    if (!reading.presence) {
-      const size_t start = part.times.size();
-      part.times.resize(start + std::min(count, size()), 0.0);
-      count = reader.repeats.drop(reader.ids.data(), count, size(), part.times.data() + start);
-      part.times.resize(start + count);
-    }
-    std::copy_n(reader.ids.data(), count, extend(part.ids, count));
-    offsets[row + 1] = count;
-    out.lengths[row] = static_cast<double>(reader.document.tokens());
-  });
-  std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
-  out.counts.indices.resize(offsets.back());
-  out.counts.values.resize(offsets.back());
-  parallel(parts.size(), reading.threads, [&](size_t task, size_t) {
-    const Part part = std::move(parts[task]);
-    const int64_t start = offsets[cuts[task]];
-    std::copy(part.ids.begin(), part.ids.end(), out.counts.indices.data() + start);
-    std::copy(part.times.begin(), part.times.end(), out.counts.values.data() + start);
-    if (reading.presence) std::fill_n(out.counts.values.data() + start, part.ids.size(), 1.0);
-  });
-  return out;
-}
-
-Terms::Summed Terms::sum(const Reading& reading, Dense table) const {
+Summed Terms::sum(const Reading& reading, Dense table) const {
   require(table.rows == size(), "the table must have a row for each term");
-  const size_t rows = reading.texts.size;
-  require(table.width == 0 || rows <= SIZE_MAX / table.width, "the sums are too many");
-  Summed out{Buffer<double>(rows * table.width), Buffer<double>(rows), Buffer<double>(rows)};
-  each_document(reading, cut_texts(reading.texts), [&](size_t, size_t row, Reader& reader) {
-    sum_keys(view(reader.ids), table, out.sums.data() + row * table.width);
-    out.known[row] = static_cast<double>(reader.ids.size());
-    out.lengths[row] = static_cast<double>(reader.document.tokens());
-  });
-  return out;
+  return sum_documents(reading, LiveTerms{*this}, table);
 }
 
 }  // namespace naively

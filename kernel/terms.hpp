@@ -14,22 +14,31 @@ struct Reading {
   size_t threads;
 };
 
+struct Encoded {
+  SparseBuffers counts;  // each document's terms, in the order it first has them
+  Buffer<double> lengths;
+};
+struct Summed {
+  Buffer<double> sums, known, lengths;
+};
+
+// Each value as one whole term. The second also requires them to be valid UTF-8.
+Strings whole_values(Span<Text> values);
+Strings checked_terms(Span<Text> values);
+
 // A term whose counts are all zero is unknown to find, encode and sum. No result depends on the
 // number of threads.
 class Terms : public Counts {
  public:
-  struct Encoded {
-    SparseBuffers counts;  // each document's terms, in the order it first has them
-    Buffer<double> lengths;
-  };
-  struct Summed {
-    Buffer<double> sums, known, lengths;
-  };
-
   using Counts::Counts;
 
   const Vocabulary& vocabulary() const { return vocabulary_; }
-  Buffer<int32_t> sorted(Span<int32_t> ids) const { return vocabulary_.sorted(ids); }
+  // The key behind each row of the table that `sum` takes. Here every term has its own.
+  Buffer<int32_t> pattern_keys() const;
+  size_t patterns() const { return size(); }
+  Strings spell(Span<int32_t> ids) const;
+  Buffer<int32_t> sorted(Span<int32_t> ids) const { return vocabulary_.terms().sorted(ids); }
+  void intern(const Strings& terms, Buffer<int32_t>& ids);
   // In these two, each value is one whole term.
   Buffer<int32_t> intern(Span<Text> values);
   Buffer<int32_t> find(Span<Text> values) const;
@@ -40,10 +49,6 @@ class Terms : public Counts {
   Summed sum(const Reading& reading, Dense table) const;
 
  private:
-  void intern(const Strings& terms, Buffer<int32_t>& ids);
-  template <class Use>
-  void each_document(const Reading& reading, const std::vector<size_t>& cuts, Use use) const;
-
   Vocabulary vocabulary_;
 };
 

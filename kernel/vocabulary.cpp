@@ -3,6 +3,8 @@
 #include <limits>
 #include <random>
 
+#include "sparse.hpp"
+
 namespace naively {
 namespace {
 
@@ -62,9 +64,11 @@ void Vocabulary::reserve(size_t terms) {
   slots_.swap(larger);
 }
 
-Buffer<int32_t> Vocabulary::sorted(Span<int32_t> ids) const {
+Buffer<int32_t> Strings::sorted(Span<int32_t> ids) const {
+  require(all_below(ids, size()), "no term has this id");
+  const auto at = [this](size_t id) { return (*this)[id]; };
   Buffer<int32_t> order(ids.begin(), ids.end());
-  const auto by_text = [this](int32_t a, int32_t b) { return at(a) < at(b); };
+  const auto by_text = [&](int32_t a, int32_t b) { return at(a) < at(b); };
   if (std::is_sorted(order.begin(), order.end(), by_text)) return order;
   // The first 16 bytes are kept with the id, which spares most comparisons a cache miss.
   struct Entry {
@@ -77,9 +81,9 @@ Buffer<int32_t> Vocabulary::sorted(Span<int32_t> ids) const {
     const std::string_view term = at(id);
     entries.push_back({sortable(term, 0), sortable(term, 8), id});
   }
-  const auto before = [this](const Entry& a, const Entry& b) {
+  const auto before = [&](const Entry& a, const Entry& b) {
     if (a.first != b.first) return a.first < b.first;
-    return a.second != b.second ? a.second < b.second : terms_[a.id] < terms_[b.id];
+    return a.second != b.second ? a.second < b.second : at(a.id) < at(b.id);
   };
   std::sort(entries.begin(), entries.end(), before);
   for (size_t i = 0; i < ids.size; ++i) order[i] = entries[i].id;

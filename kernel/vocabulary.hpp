@@ -27,6 +27,15 @@ class Strings {
   }
   void clear() { ends_.clear(); }
 
+  // The numbers in the order of their strings' bytes.
+  Buffer<int32_t> sorted(Span<int32_t> ids) const;
+  // Where each string ends, and their bytes without the padding.
+  const Buffer<size_t>& ends() const { return ends_; }
+  Buffer<char> release_bytes() {
+    bytes_.resize(ends_.empty() ? 0 : ends_.back());
+    return std::move(bytes_);
+  }
+
  private:
   Buffer<char> bytes_;
   Buffer<size_t> ends_;
@@ -38,6 +47,7 @@ class Vocabulary {
   static constexpr int32_t kUnknown = -1;
 
   size_t size() const { return terms_.size(); }
+  const Strings& terms() const { return terms_; }
   std::string_view at(size_t id) const {
     require(id < size(), "no term has this id");
     return terms_[id];
@@ -56,9 +66,6 @@ class Vocabulary {
 
   // Makes room for this many terms in all.
   void reserve(size_t terms);
-
-  // The ids in the order of their terms' bytes.
-  Buffer<int32_t> sorted(Span<int32_t> ids) const;
 
  private:
   // A short term's bytes and length, so that one cache line settles most look-ups. A long term

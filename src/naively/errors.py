@@ -92,6 +92,14 @@ class NaivelyError(Notice, ValueError):
     """A mistake in the data, the options or a model file. The message says how to fix it."""
 
 
+class DamagedError(NaivelyError):
+    """A model file fails a check. The kernel raises this too, for a page that it reads late."""
+
+    @classmethod
+    def of(cls, name: str, reason: str) -> NaivelyError:
+        return cls(f"{name} is damaged: {reason}.", "Restore it from a copy, or train again.")
+
+
 class NaivelyWarning(Notice, UserWarning):
     """Something that was handled, but may not be what the user meant."""
 

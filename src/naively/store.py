@@ -1,25 +1,24 @@
-"""The model file: data only, checked whole when read, and replaced atomically.
+"""The model file: data only, checked as it is read, and replaced atomically.
 
 docs/model-format.md describes the layout.
 """
 
 from __future__ import annotations
 
-import hashlib
-import struct
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, BinaryIO
 
 import msgspec
 import numpy as np
-import pyarrow as pa
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from naively import container
 from naively.atomic import replacing
-from naively.errors import Either, Message, NaivelyError
+from naively.errors import DamagedError, NaivelyError
 from naively.evidence import registry
 from naively.limits import MAX_CLASSES
 from naively.model import LeaveOneOutScores, Model, Tuning
@@ -27,19 +26,13 @@ from naively.options import Label, Options
 from naively.schema import Schema
 from naively.tally.classes import Classes
 from naively.tally.counts import Counts
-from naively.tally.feature import Plan
+from naively.tally.feature import Addable, Indexable, Plan
+from naively.tally.packing import Arrays
 from naively.tally.tally import Tally
-from naively.text.tokenizer import TOKENIZER_VERSION
 
-FORMAT_VERSION = 2
-
-MAGIC = b"\x89naively"
-# Magic, format version, tokenizer version, and the sizes of the header and of the unpacked body.
-_PREAMBLE = struct.Struct("<8sIIQQ")
-_DIGEST_SIZE = hashlib.sha256().digest_size
 _ALIGNMENT = 8
-# Counts do not compress this well, so a file that claims more is refused before any allocation.
-_MAX_EXPANSION, _EXPANSION_SLACK = 1000, 2**26
+# The one array of a tally that is saved as an index.
+_CHECKSUMS = "page_checksums"
 
 
 class _Array(msgspec.Struct, frozen=True, array_like=True):
@@ -61,72 +54,25 @@ class _Header(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
 
 
 def to_bytes(model: Model) -> bytes:
-    tally = model.tally
-    groups = [part.arrays() for part in (tally.rows, *tally.parts.values())]
-    header = msgspec.json.encode(
-        _Header(
-            schema=model.schema,
-            options=model.options,
-            classes=model.classes.labels,
-            plan=tally.plan,
-            pruned=tally.pruned,
-            compact=model.compact,
-            tuning=model.tuning,
-            held_out=model.held_out,
-            arrays=tuple(
-                {name: _Array(array.dtype.str[1:], array.size) for name, array in group.items()}
-                for group in groups
-            ),
-        )
-    )
-    body = bytearray(header)
-    for group in groups:
-        for array in group.values():
-            body += bytes(-len(body) % _ALIGNMENT)
-            body += np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data
-    preamble = _PREAMBLE.pack(MAGIC, FORMAT_VERSION, TOKENIZER_VERSION, len(header), len(body))
-    content: bytes = preamble + pa.compress(body, "zstd", asbytes=True)
-    return content + hashlib.sha256(content).digest()
+    file = io.BytesIO()
+    _write(model, file, 1)
+    return file.getvalue()
 
 
 def from_bytes(content: bytes, name: str = "The model") -> Model:
-    _check_magic(content, name)
-    if len(content) < _PREAMBLE.size + _DIGEST_SIZE:
-        raise _damaged(name, "it is cut short")
-    _, version, tokenizer, header_size, body_size = _PREAMBLE.unpack_from(content)
-    if version > FORMAT_VERSION or tokenizer > TOKENIZER_VERSION:
-        raise NaivelyError(
-            f"{name} was saved by a newer naively (format version {version}, tokenizer version "
-            f"{tokenizer}; this one reads up to {FORMAT_VERSION} and {TOKENIZER_VERSION}).",
-            "Upgrade naively to open it.",
-        )
-    signed = memoryview(content)[:-_DIGEST_SIZE]
-    if hashlib.sha256(signed).digest() != content[-_DIGEST_SIZE:]:
-        raise _damaged(name, "its checksum does not match, so it was cut short or altered")
-    if not version or not tokenizer:
-        raise _damaged(name, "it has no version")
-    if not header_size <= body_size <= _MAX_EXPANSION * len(content) + _EXPANSION_SLACK:
-        raise _damaged(name, "the sizes that it states are impossible")
-    try:
-        body = pa.decompress(signed[_PREAMBLE.size :], body_size, "zstd")
-        return _decode(memoryview(body), header_size, version)
-    except (ValueError, LookupError, ArithmeticError, OSError, RecursionError) as error:
-        raise _damaged(name, f"its parts do not fit together: {error}") from error
+    return _read(io.BytesIO(content), name)
 
 
-def save(model: Model, path: Path) -> None:
-    content = to_bytes(model)
+def save(model: Model, path: Path, threads: int = 1) -> None:
     with replacing(path) as file:
-        file.write(content)
+        _write(model, file, threads)
 
 
 def load(path: Path) -> Model:
+    """The model in a file. A large vocabulary is read later, as far as it is needed."""
     try:
         with path.open("rb") as file:
-            # Checked first, so that a huge file of another kind is not read.
-            start = file.read(len(MAGIC))
-            _check_magic(start, str(path))
-            return from_bytes(start + file.read(), str(path))
+            return _read(file, str(path))
     except OSError as error:
         raise _inaccessible(path, "read", error.strerror) from error
 
@@ -148,9 +94,53 @@ def locked(path: Path) -> Iterator[None]:
         yield
 
 
-def _decode(body: memoryview, header_size: int, version: int) -> Model:
+def _write(model: Model, file: BinaryIO, threads: int) -> None:
+    tally = model.tally
+    groups: list[Arrays] = []
+    indexes: list[NDArray[np.uint8]] = []
+    for part in (tally.rows, *tally.parts.values()):
+        # A compact model is there to be small, and an index is not compressed.
+        index = part.index(threads) if isinstance(part, Indexable) and not model.compact else None
+        groups.append(part.arrays() if index is None else {_CHECKSUMS: container.checksums(index)})
+        indexes += [] if index is None else [index]
+    header = msgspec.json.encode(
+        _Header(
+            schema=model.schema,
+            options=model.options,
+            classes=model.classes.labels,
+            plan=tally.plan,
+            pruned=tally.pruned,
+            compact=model.compact,
+            tuning=model.tuning,
+            held_out=model.held_out,
+            arrays=tuple(
+                {name: _Array(array.dtype.str[1:], array.size) for name, array in group.items()}
+                for group in groups
+            ),
+        )
+    )
+    body = bytearray(header)
+    for group in groups:
+        for array in group.values():
+            body += bytes(-len(body) % _ALIGNMENT)
+            body += np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data
+    container.write(file, body, len(header), indexes)
+
+
+def _read(file: BinaryIO, name: str) -> Model:
+    opened = container.Container(file, name)
+    try:
+        return _decode(opened)
+    except (ValueError, LookupError, ArithmeticError, RecursionError) as error:
+        if isinstance(error, DamagedError):
+            raise
+        raise DamagedError.of(name, f"its parts do not fit together: {error}") from error
+
+
+def _decode(opened: container.Container) -> Model:
+    body, header_size = opened.body, opened.header_size
     header = msgspec.json.decode(body[:header_size], type=_Header, dec_hook=registry.decode)
-    if version == 1:
+    if opened.version == 1:
         header = replace(header, schema=_schema_from_version_1(header.schema))
     groups: list[dict[str, NDArray[Any]]] = []
     position = header_size
@@ -172,7 +162,8 @@ def _decode(body: memoryview, header_size: int, version: int) -> Model:
     if not tally.weights.all():
         raise ValueError("a class has no rows")
     for feature, arrays in zip(tally.plan, groups[1:], strict=True):
-        tally.parts[feature] = feature.tally_type.from_arrays(arrays, size)
+        tally.parts[feature] = _part(feature.tally_type, arrays, size, opened)
+    opened.check_end()
 
     model = Model(
         header.schema, header.options, tally, header.tuning, header.held_out, compact=header.compact
@@ -182,6 +173,12 @@ def _decode(body: memoryview, header_size: int, version: int) -> Model:
     if np.isnan(model.posterior(model.read_one({})).log).any():
         raise ValueError("it gives no probabilities")
     return model
+
+
+def _part(kind: type[Addable], arrays: Arrays, classes: int, opened: container.Container) -> Any:
+    if _CHECKSUMS in arrays and issubclass(kind, Indexable):
+        return kind.from_index(opened.next_index(arrays[_CHECKSUMS]), classes)
+    return kind.from_arrays(arrays, classes)
 
 
 def _schema_from_version_1(schema: Schema) -> Schema:
@@ -203,16 +200,6 @@ def _check_sources(header: _Header) -> None:
         raise ValueError("a source of evidence is there twice")
 
 
-def _check_magic(content: bytes, name: str) -> None:
-    if not content.startswith(MAGIC):
-        fix = Message("Give a file that `{}` wrote.", Either("save", "naively train"))
-        raise NaivelyError(f"{name} is not a naively model.", fix)
-
-
 def _inaccessible(path: Path, action: str, reason: str | None) -> NaivelyError:
     cause = f"The model {path} cannot be {action}: {reason}."
     return NaivelyError(cause, "Check the path and its permissions.")
-
-
-def _damaged(name: str, reason: str) -> NaivelyError:
-    return NaivelyError(f"{name} is damaged: {reason}.", "Restore it from a copy, or train again.")

@@ -12,7 +12,9 @@ import pytest
 import naively
 from naively import store
 from naively.classifier import classifier_of
+from naively.container import FORMAT_VERSION
 from naively.evidence.registry import REGISTRY
+from naively.tally import term_tally
 from tests.store import models
 
 RELEASED = Path(__file__).parent / "released"
@@ -46,18 +48,21 @@ def test_it_holds_the_counts_of_its_rows(path):
 
 
 def test_the_current_format_has_files_with_every_tally_and_evidence():
-    current = [store.load(path) for path in RELEASED.glob(f"v{store.FORMAT_VERSION}/*.naively")]
+    current = [store.load(path) for path in RELEASED.glob(f"v{FORMAT_VERSION}/*.naively")]
     held = {type(part) for m in current for part in (*m.tally.plan, *m.tuning.estimators)}
     assert held == set(REGISTRY)
 
 
 if __name__ == "__main__":
-    folder = RELEASED / f"v{store.FORMAT_VERSION}"
+    folder = RELEASED / f"v{FORMAT_VERSION}"
     folder.mkdir(parents=True)
     answers = {}
     for kind in models.KINDS:
         model = classifier_of(models.trained(kind))
         model.save(folder / f"{kind}.naively")
         answers[kind] = model.predict_proba(models.ROWS[:ASKED]).tolist()
+    term_tally._INDEX_FROM = 1
+    naively.load(folder / "tuned.naively").save(folder / "indexed.naively")
+    answers["indexed"] = answers["tuned"]
     (folder / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in models.ROWS))
     (folder / "answers.json").write_text(json.dumps(answers, indent=1) + "\n")

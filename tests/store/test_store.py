@@ -2,8 +2,10 @@
 
 import contextlib
 import hashlib
+import io
 import json
 import random
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,7 @@ import pyarrow as pa
 import pytest
 
 import naively
-from naively import NaivelyError, store
+from naively import NaivelyError, container, store
 from naively.classifier import classifier_of
 from tests.store.models import KINDS, ROWS, trained
 
@@ -37,16 +39,17 @@ def signed(unsigned):
 
 
 def unpack(content):
-    *_, header_size, body_size = store._PREAMBLE.unpack_from(content)
-    body = pa.decompress(content[store._PREAMBLE.size : -32], body_size, "zstd", asbytes=True)
-    return json.loads(body[:header_size]), bytearray(body[header_size + -header_size % 8 :])
+    opened = container.Container(io.BytesIO(content), "model")
+    body, size = bytes(opened.body), opened.header_size
+    return json.loads(body[:size]), bytearray(body[size + -size % 8 :])
 
 
-def pack(header, arrays, version=1, tokenizer=1):
+def pack(header, arrays, version=2, tokenizer=1, claimed=None):
     header = json.dumps(header).encode()
     body = header + bytes(-len(header) % 8) + arrays
-    preamble = store._PREAMBLE.pack(store.MAGIC, version, tokenizer, len(header), len(body))
-    return signed(preamble + pa.compress(body, "zstd", asbytes=True))
+    packed = pa.compress(body, "zstd", asbytes=True)
+    sizes = len(header), claimed or len(body), len(packed)
+    return signed(struct.pack("<8sIIQQQ", container.MAGIC, version, tokenizer, *sizes) + packed)
 
 
 def is_refused(content):
@@ -119,9 +122,8 @@ def test_a_column_whose_kind_does_not_match_its_feature_is_refused(content, chan
 
 
 def test_a_claim_of_a_huge_body_is_refused_before_it_is_allocated(content):
-    preamble = store._PREAMBLE.pack(store.MAGIC, 1, 1, 10, 2**40)
     with pytest.raises(NaivelyError, match="sizes that it states are impossible"):
-        store.from_bytes(signed(preamble + content[len(preamble) : -32]))
+        store.from_bytes(pack(*unpack(content), claimed=2**40))
 
 
 @pytest.mark.parametrize("newer", [{"version": 99}, {"tokenizer": 99}])

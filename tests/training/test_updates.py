@@ -1,4 +1,5 @@
 import copy
+import io
 import signal
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 
 import naively
 from naively import NaiveBayes, NaivelyError, store
+from naively.container import Container
 from naively.tally.term_tally import TermTally
 
 
@@ -15,11 +17,7 @@ def fit(X, y, **options):
 
 def unpacked(model):
     """The header and arrays of the model's file, uncompressed."""
-    import pyarrow as pa
-
-    content = store.to_bytes(model._model)
-    size = store._PREAMBLE.unpack_from(content)[-1]
-    return pa.decompress(content[store._PREAMBLE.size : -32], size, "zstd").to_pybytes()
+    return bytes(Container(io.BytesIO(store.to_bytes(model._model)), "model").body)
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from naively import store
+from naively import container, store
 from naively.atomic import check_writable
 from naively.classifier import task_of
 from naively.cli import flags
@@ -97,7 +97,7 @@ def _held(path: Path) -> str | None:
     if not path.is_file() or not path.stat().st_size:
         return None
     with suppress(OSError), path.open("rb") as file:
-        if file.read(len(store.MAGIC)) == store.MAGIC:
+        if file.read(len(container.MAGIC)) == container.MAGIC:
             return "model"
     suffixes = {suffix for each in FORMATS.values() for suffix in each.suffixes}
     name = path.with_suffix("") if path.suffix.lower() in COMPRESSED_SUFFIXES else path

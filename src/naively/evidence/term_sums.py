@@ -127,11 +127,12 @@ class RowSums(ABC):
 
     Each call estimates only the terms that it meets, so a model that has just learned a row
     answers at once. Once calls have cost as much as a dense table of all terms, one is cached.
+    Evidence depends only on a term's group and counts, so terms that share those may share a row.
     """
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
-        self._cells = vocabulary.reader.span() * vocabulary.classes
+        self._cells = vocabulary.reader.patterns() * vocabulary.classes
         self._step = max(_WORKING_CELLS // vocabulary.classes, 1)
         # With few classes, a table is smaller than its tally, and so may be large.
         room = _CACHE_CELLS * (8 if vocabulary.classes <= _FEW_CLASSES else 1)
@@ -154,7 +155,7 @@ class RowSums(ABC):
         if self._cache is None and self._has_room:
             self._spent += _LOOKUP_CELLS + rows.batch.nbytes
             if self._spent >= self._cells:
-                self._cache = self._table(self._vocabulary.numbers())
+                self._cache = self._table(reader.pattern_keys())
         if self._cache is not None:
             sums = reader.sum(rows, self._cache, threads)
         else:

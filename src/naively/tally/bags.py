@@ -124,6 +124,13 @@ class WordReader:
         """One more than the largest term id, whether or not every id is in use."""
         return len(self.tally)
 
+    def patterns(self) -> int:
+        return self.tally.patterns()
+
+    def pattern_keys(self) -> Ids:
+        """The keys of the rows of the table that `sum` takes. Terms with equal counts may share."""
+        return self.tally.pattern_keys()
+
     def size(self) -> int:
         """How many terms the vocabulary has."""
         return int(self.tally.sizes().sum())
@@ -159,7 +166,7 @@ class WordReader:
         )[0]
 
     def sum(self, rows: Rows, table: Floats, threads: int) -> Floats:
-        """`matrix(rows) @ table`, without making the matrix."""
+        """Each row's sum of its terms' rows in a table, which has one for each pattern."""
         feature = self.feature
         texts = rows.texts(feature.column)
         return self.tally.sum(
@@ -175,6 +182,12 @@ class BagReader:
 
     def span(self) -> int:
         return self.feature.width or len(self.tally)
+
+    def patterns(self) -> int:
+        return self.span()
+
+    def pattern_keys(self) -> Ids:
+        return np.arange(self.span(), dtype=np.int32)
 
     def size(self) -> int:
         return self.feature.width or int(np.count_nonzero(self.tally.key_totals()))

@@ -19,7 +19,7 @@ from naively.tally.packing import Arrays, narrow, same_arrays, stored, stored_of
 if TYPE_CHECKING:
     from naively._kernel import SparseParts
 
-Native = TypeVar("Native", _kernel.Counts, _kernel.Terms)
+Native = TypeVar("Native", bound="_kernel._Table")
 AggregateType = TypeVar("AggregateType", Totals, CountsOfCounts)
 
 # Aggregates are updated in place if at most this share of the keys change, and sums are exact.

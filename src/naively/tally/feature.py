@@ -5,12 +5,13 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Protocol, Self, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeAlias, TypeVar, runtime_checkable
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from naively._kernel import Pages
 from naively.arrays import Floats, Ids, Offsets
 from naively.schema import Rows
 from naively.schema.labels import Labelled
@@ -64,6 +65,21 @@ class Addable(Protocol):
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], classes: int) -> Self:
         """The inverse of `arrays`. Raises ValueError on arrays that it cannot have given."""
+
+
+@runtime_checkable
+class Indexable(Protocol):
+    """A tally that can be saved as an index, which is used in place and read only as needed."""
+
+    def index(self, threads: int) -> NDArray[np.uint8] | None:
+        """Whole pages, which are equal for equal counts. None if `arrays` serve better."""
+
+    @classmethod
+    def from_index(cls, pages: Pages, classes: int) -> Self:
+        """The inverse of `index`, in a time that does not grow with the tally."""
+
+    def read_for(self, other: Self) -> None:
+        """Read the pages that adding `other` will need."""
 
 
 Held = TypeVar("Held", bound=Addable)

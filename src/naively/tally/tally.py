@@ -72,6 +72,10 @@ class Tally:
 
     def add(self, other: Tally) -> None:
         """Add a tally with the same plan. `other` is consumed."""
+        # Reading comes first, so that a damaged file is found before anything has changed.
+        for feature, part in self.parts.items():
+            if hasattr(part, "read_for"):
+                part.read_for(other.parts[feature])
         self.admit(other.classes)
         other._renumber(self.classes)
         self.rows.add(other.rows)

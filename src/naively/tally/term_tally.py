@@ -16,12 +16,18 @@ from naively.tally.packing import Arrays, narrow, stored, stored_offsets
 from naively.text.strings import Strings, in_place
 from naively.text.tokenizer import Tokenizer, compiled
 
+# Fewer terms are rebuilt from compressed arrays in a few hundredths of a second.
+_INDEX_FROM = 200_000
 
-class TermTally(CountTable[_kernel.Terms]):
+
+class TermTally(CountTable["_kernel._TermTable"]):
     """A table whose keys are the ids of terms, numbered as they arrived.
 
     A term is *live* while it has any count. One that is not keeps its id, but reads as unknown.
     With `presence`, a term counts once in a document. No result depends on `threads`.
+
+    A large tally that was loaded stays in its file's index, where ids follow no useful order. A
+    look-up reads a few pages of it, and anything over all the keys reads them all.
     """
 
     def __init__(self, classes: int) -> None:
@@ -91,10 +97,24 @@ class TermTally(CountTable[_kernel.Terms]):
         rows, lengths = self._native.encode(compiled(tokenizer), in_place(texts), presence, threads)
         return Sparse(*rows, len(self)), lengths
 
+    def patterns(self) -> int:
+        """How many `pattern_keys` there are."""
+        return self._native.patterns()
+
+    def pattern_keys(self) -> Ids:
+        """A key for each *pattern*: a group with a row of counts, which many terms may share.
+
+        These keys give counts and groups, but no text. In memory, they are just the terms' ids.
+        """
+        return self._native.pattern_keys()
+
     def sum(
         self, tokenizer: Tokenizer, texts: Strings, table: Floats, *, presence: bool, threads: int
     ) -> tuple[Floats, Floats, Floats]:
-        """For each document: the sum of its known terms' rows, their number, and its tokens'."""
+        """For each document: the sum of its known terms' rows, their number, and its tokens'.
+
+        The table has a row for each of `pattern_keys`.
+        """
         sums, known, lengths = self._native.sum(
             compiled(tokenizer), in_place(texts), table, presence, threads
         )
@@ -134,6 +154,23 @@ class TermTally(CountTable[_kernel.Terms]):
         if not arrays["sizes"].all() or not np.array_equal(tally._native.sorted(ids), ids):
             raise ValueError("the terms are not the live ones in order")
         return tally
+
+    def index(self, threads: int) -> NDArray[np.uint8] | None:
+        """The live terms as a hash table, if they are many, and fit in one."""
+        if self.sizes().sum() < _INDEX_FROM:
+            return None
+        index = self._native.write_index(threads)
+        return index if len(index) else None
+
+    @classmethod
+    def from_index(cls, pages: _kernel.Pages, classes: int) -> Self:
+        tally = cls(classes)
+        tally._native = _kernel.StoredTerms(pages, classes)
+        return tally
+
+    def read_for(self, other: Self) -> None:
+        if isinstance(self._native, _kernel.StoredTerms):
+            self.key_totals(self._matching(other, other.live(), create=False))
 
     @classmethod
     def _from_packed(cls, arrays: Mapping[str, NDArray[Any]], classes: int) -> Self:

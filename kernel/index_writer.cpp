@@ -1,0 +1,297 @@
+#include "index_writer.hpp"
+
+#include <numeric>
+
+#include "parallel.hpp"
+
+namespace naively {
+namespace {
+
+using layout::Bucket;
+using layout::kLong;
+using Term = TermIndex::Term;
+using UseTerms = std::function<void(Span<Term>)>;
+using EachTerm = std::function<void(const UseTerms&)>;
+
+constexpr size_t kTermsInBucket = 4, kBlock = 128, kKeysAtOnce = 4096, kBucketsInTask = 1 << 14;
+
+void append_varint(uint64_t value, Buffer<char>& bytes) {
+  for (; value >= 0x80; value >>= 7) bytes.push_back(static_cast<char>(value | 0x80));
+  bytes.push_back(static_cast<char>(value));
+}
+
+// A group, and then for each count the classes skipped and the count. One that is large or not
+// whole is a 0 and a double.
+void append_pattern(uint8_t group, const SparseBuffers& rows, size_t row, Buffer<char>& bytes) {
+  bytes.push_back(static_cast<char>(group));
+  int32_t next = 0;
+  for (int64_t i = rows.offsets[row]; i < rows.offsets[row + 1]; next = rows.indices[i++] + 1) {
+    append_varint(rows.indices[i] - next, bytes);
+    const double count = rows.values[i];
+    const bool is_small = count < 0x1p32 && static_cast<uint32_t>(count) == count;
+    append_varint(is_small ? static_cast<uint32_t>(count) : 0, bytes);
+    if (!is_small) std::memcpy(extend(bytes, sizeof count), &count, sizeof count);
+  }
+}
+
+// The distinct patterns, and the number among them of each of a table's own, or -1 if it is empty.
+struct Patterns {
+  Vocabulary distinct;
+  Buffer<int32_t> numbers;
+
+  template <class Table>
+  explicit Patterns(const Table& table) : numbers(table.pattern_keys()) {
+    Strings block;
+    Buffer<char> bytes;
+    for (size_t first = 0; first < numbers.size(); first += kKeysAtOnce, block.clear()) {
+      const Span<int32_t> keys{&numbers[first], std::min(kKeysAtOnce, numbers.size() - first)};
+      const SparseBuffers rows = table.rows(keys);
+      const Buffer<uint8_t> groups = table.groups(keys);
+      for (size_t i = 0; i < keys.size; ++i, bytes.clear()) {
+        append_pattern(groups[i], rows, i, bytes);
+        block.push_back({bytes.data(), bytes.size()});
+      }
+      distinct.intern(block, &numbers[first]);
+      for (size_t i = 0; i < keys.size; ++i) {
+        if (rows.offsets[i] == rows.offsets[i + 1]) numbers[first + i] = -1;
+      }
+    }
+  }
+};
+
+size_t text_bytes(std::string_view text) {
+  return text.size() + (text.size() < kLong ? 0 : sizeof(uint32_t));
+}
+
+// Counts the terms of each bucket, puts each term in its bucket, and then arranges every bucket.
+class Writer {
+ public:
+  Writer(Patterns patterns, EachTerm each_term, size_t terms)
+      : patterns_(std::move(patterns)), each_term_(std::move(each_term)) {
+    header_.buckets = terms / kTermsInBucket + 1;
+  }
+
+  Buffer<uint8_t> write(Span<int64_t> sizes, Span<Counts::Total> totals, size_t threads) {
+    const size_t classes = totals.size / sizes.size;
+    // Only terms that were written to collide overfill a bucket, and not under every seed.
+    while (!measure()) ++header_.seed;
+    const Buffer<int32_t> order = number_patterns();
+    header_.record_bytes += header_.terms * (2 + width());
+    if (header_.record_bytes > UINT32_MAX) return {};
+    header_.groups = sizes.size;
+    while (header_.groups > 1 && sizes[header_.groups - 1] == 0) --header_.groups;
+
+    const layout::Sections at(header_, classes);
+    Buffer<uint8_t> out((at.end + Pages::kSize - 1) / Pages::kSize * Pages::kSize);
+    std::fill(out.begin() + at.records + header_.record_bytes, out.end(), 0);
+    std::memcpy(&out[0], &header_, sizeof header_);
+    std::memcpy(&out[at.sizes], sizes.data, at.totals - at.sizes);
+    std::copy_n(reinterpret_cast<const uint8_t*>(totals.data), at.pattern_starts - at.totals,
+                &out[at.totals]);
+    write_patterns(order, &out[at.pattern_starts], &out[at.patterns]);
+    Bucket next{0, 0};
+    for (Bucket& bucket : directory_) {
+      const Bucket size = std::exchange(bucket, next);
+      next.first += size.first;
+      next.offset += size.offset + size.first * static_cast<uint32_t>(2 + width());
+    }
+    std::memcpy(&out[at.directory], directory_.data(), at.patterns - at.directory);
+    scatter(&out[at.records]);
+    std::memcpy(directory_.data(), &out[at.directory], at.patterns - at.directory);
+    arrange(&out[at.records], threads);
+    return out;
+  }
+
+ private:
+  struct Placed {
+    Term term;
+    Bucket* bucket;
+    uint8_t tag;
+  };
+
+  size_t width() const { return layout::pattern_width(header_.patterns); }
+
+  // Calls use(block) with the live terms, whose buckets are on their way to the cache.
+  template <class Use>
+  void each_block(Use use) {
+    each_term_([&](Span<Term> terms) {
+      Placed block[kBlock];
+      for (size_t next = 0; next < terms.size;) {
+        size_t count = 0;
+        for (; next < terms.size && count < kBlock; ++next) {
+          const Term term{terms[next].text, patterns_.numbers[terms[next].pattern]};
+          if (term.pattern < 0) continue;
+          const uint64_t hash = layout::hash_of(term.text, header_.seed);
+          Bucket* bucket = &directory_[layout::bucket_of(hash, header_.buckets)];
+          prefetch(bucket);
+          block[count++] = {term, bucket, layout::tag_of(hash)};
+        }
+        use(Span<Placed>{block, count});
+      }
+    });
+  }
+
+  // Leaves each bucket's number of terms and bytes of text in the directory. False if too many.
+  bool measure() {
+    require(header_.seed < 256, "the terms are not distinct");
+    directory_.assign(header_.buckets + 1, {0, 0});
+    final_numbers_.assign(patterns_.distinct.size(), -1);
+    size_t terms = 0, bytes = 0;
+    uint32_t fullest = 0;
+    each_block([&](Span<Placed> block) {
+      for (const auto& [term, bucket, tag] : block) {
+        fullest = std::max(fullest, ++bucket->first);
+        bucket->offset += static_cast<uint32_t>(text_bytes(term.text));
+        bytes += text_bytes(term.text);
+        final_numbers_[term.pattern] = 0;
+      }
+      terms += block.size;
+    });
+    header_.terms = terms;
+    header_.record_bytes = bytes;
+    return fullest <= layout::kMostInBucket;
+  }
+
+  // The patterns that some term has, in the order of their bytes.
+  Buffer<int32_t> number_patterns() {
+    Buffer<int32_t> used;
+    for (size_t i = 0; i < final_numbers_.size(); ++i) {
+      if (final_numbers_[i] == 0) used.push_back(static_cast<int32_t>(i));
+    }
+    used = patterns_.distinct.terms().sorted(view(used));
+    for (const int32_t pattern : used) {
+      final_numbers_[pattern] = static_cast<int32_t>(header_.patterns++);
+      header_.pattern_bytes += patterns_.distinct.at(pattern).size();
+    }
+    return used;
+  }
+
+  void write_patterns(const Buffer<int32_t>& order, uint8_t* starts, uint8_t* bytes) const {
+    uint64_t start = 0;
+    for (size_t i = 0;; ++i) {
+      std::memcpy(starts + i * sizeof start, &start, sizeof start);
+      if (i == order.size()) return;
+      const std::string_view pattern = patterns_.distinct.at(order[i]);
+      std::memcpy(bytes + start, pattern.data(), pattern.size());
+      start += pattern.size();
+    }
+  }
+
+  // Appends each term's tag, length, pattern and text to its bucket, whose offset moves along.
+  void scatter(uint8_t* records) {
+    const size_t width = this->width();
+    each_block([&](Span<Placed> block) {
+      uint8_t* places[kBlock];
+      for (size_t i = 0; i < block.size; ++i) {
+        const size_t size = 2 + width + text_bytes(block[i].term.text);
+        places[i] = records + block[i].bucket->offset;
+        block[i].bucket->offset += static_cast<uint32_t>(size);
+        prefetch(places[i]);
+        prefetch(places[i] + size - 1);
+      }
+      for (size_t i = 0; i < block.size; ++i) {
+        const auto [text, pattern] = block[i].term;
+        const auto length = static_cast<uint32_t>(text.size());
+        uint8_t* out = places[i];
+        *out++ = block[i].tag;
+        *out++ = static_cast<uint8_t>(std::min(text.size(), kLong));
+        for (size_t byte = 0; byte < width; ++byte) *out++ = final_numbers_[pattern] >> 8 * byte;
+        if (length >= kLong) std::memcpy(std::exchange(out, out + 4), &length, sizeof length);
+        std::memcpy(out, text.data(), length);
+      }
+    });
+  }
+
+  void arrange(uint8_t* records, size_t threads) const {
+    const size_t buckets = header_.buckets;
+    parallel((buckets + kBucketsInTask - 1) / kBucketsInTask, threads, [&](size_t task, size_t) {
+      const size_t first = task * kBucketsInTask, end = std::min(first + kBucketsInTask, buckets);
+      const size_t start = directory_[first].offset, size = directory_[end].offset - start;
+      // Copies are of 32 bytes at least, so they work on padded memory of the task's own.
+      Buffer<uint8_t> scattered(size + 32), arranged(size + 32);
+      std::memcpy(scattered.data(), records + start, size);
+      for (size_t bucket = first; bucket < end; ++bucket) {
+        const size_t offset = directory_[bucket].offset - start;
+        const size_t terms = directory_[bucket + 1].first - directory_[bucket].first;
+        arrange_bucket(&scattered[offset], terms, &arranged[offset]);
+      }
+      std::memcpy(records + start, arranged.data(), size);
+    });
+  }
+
+  // Sorts the terms, the short ones first, by tag and then by text, and groups their fields.
+  void arrange_bucket(const uint8_t* in, size_t terms, uint8_t* out) const {
+    const size_t head = 2 + width();
+    const uint8_t* starts[layout::kMostInBucket];
+    uint32_t sizes[layout::kMostInBucket], ranks[layout::kMostInBucket];
+    for (size_t i = 0; i < terms; in += head + sizes[i++]) {
+      starts[i] = in;
+      sizes[i] = in[1] < kLong ? in[1] : static_cast<uint32_t>(load64(in + head)) + 4;
+      ranks[i] = (in[1] == kLong) << 8 | in[0];
+    }
+    const auto text = [&](size_t i) {
+      return std::string_view(reinterpret_cast<const char*>(starts[i] + head), sizes[i]);
+    };
+    // Counting the terms that come before each has no branch to mispredict.
+    uint8_t order[layout::kMostInBucket];
+    for (size_t i = 0; i < terms; ++i) {
+      size_t before = 0, tied = 0;
+      for (size_t j = 0; j < terms; ++j) {
+        before += ranks[j] < ranks[i];
+        tied += ranks[j] == ranks[i];
+      }
+      for (size_t j = 0; tied > 1 && j < terms; ++j) {
+        before += ranks[j] == ranks[i] && std::pair(text(j), j) < std::pair(text(i), i);
+      }
+      order[before] = static_cast<uint8_t>(i);
+    }
+    for (size_t i = 0; i < terms; ++i) {
+      out[i] = starts[order[i]][0];
+      out[terms + i] = starts[order[i]][1];
+      std::memcpy(out + 2 * terms + i * (head - 2), starts[order[i]] + 2, 4);
+    }
+    out += terms * head;
+    for (size_t i = 0; i < terms; out += sizes[order[i++]]) {
+      std::memcpy(out, starts[order[i]] + head, 32);
+      if (sizes[order[i]] > 32) std::memcpy(out, starts[order[i]] + head, sizes[order[i]]);
+    }
+  }
+
+  Patterns patterns_;
+  EachTerm each_term_;
+  layout::Header header_{};
+  Buffer<Bucket> directory_;
+  // For each distinct pattern, its number in the index, or -1 if no term has it.
+  Buffer<int32_t> final_numbers_;
+};
+
+template <class Table>
+Buffer<uint8_t> write_table(const Table& table, EachTerm each_term, size_t threads) {
+  const Span<int64_t> sizes = view(table.sizes());
+  const std::vector<Counts::Total>& totals = table.group_totals();
+  const size_t terms = std::accumulate(sizes.begin(), sizes.end(), size_t{0});
+  return Writer(Patterns(table), std::move(each_term), terms)
+      .write(sizes, {totals.data(), totals.size()}, threads);
+}
+
+}  // namespace
+
+Buffer<uint8_t> write_index(const Terms& terms, size_t threads) {
+  const auto each_term = [&](const UseTerms& use) {
+    Term block[kBlock];
+    for (size_t first = 0; first < terms.size(); first += kBlock) {
+      const size_t count = std::min(kBlock, terms.size() - first);
+      for (size_t i = 0; i < count; ++i) {
+        block[i] = {terms.vocabulary().at(first + i), static_cast<int32_t>(first + i)};
+      }
+      use({block, count});
+    }
+  };
+  return write_table(terms, each_term, threads);
+}
+
+Buffer<uint8_t> write_index(const StoredTerms& terms, size_t threads) {
+  return write_table(terms, [&](const UseTerms& use) { terms.each_term(use); }, threads);
+}
+
+}  // namespace naively
