@@ -207,7 +207,7 @@ def _job(
     if task.like:
         schema = task.like.schema.with_targets(label, weight)
         label, weight = schema.label, schema.weight
-    source, label = inputs.table_and_label(data, label, reading, task.threads)
+    source, label = inputs.table_and_label(data, label, reading, task.threads, task.like)
     return source, replace(task, label=label, weight=weight)
 
 

@@ -182,19 +182,26 @@ class NaiveBayes:
         return self
 
     def partial_fit(
-        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        classes: Any = None,
+        sample_weight: Any = None,
+        *,
+        as_: Any = None,
     ) -> Self:
         """Learn these rows too. `X`, `y` and `sample_weight` are as in `fit`.
 
         On an unfitted model, the first call fixes the columns, and leaves tuning to `tune`.
         A new class may come at any time. Those listed in `classes` are in `classes_` from now on,
-        with probability 0 until they have rows.
+        with probability 0 until they have rows. On a fitted model, `as_` gives every row that one
+        class, in place of `y`.
         """
         listed = () if classes is None else fitting.classes_in(classes, "classes")
-        if self._fitted is None:
+        if self._fitted is None and as_ is None:
             self._fitted = fitting.fit(self._task(X, complete=False), X, y, sample_weight)
         else:
-            data = fitting.update_data(self._model, X, y, sample_weight, self.n_jobs)
+            data = fitting.update_data(self._model, X, y, sample_weight, self.n_jobs, as_)
             model, counts = updates.to_learn(self._model, *data)
             with updates.uninterrupted():
                 self._fitted = updates.add(model, counts)
@@ -202,9 +209,9 @@ class NaiveBayes:
         self._declared = tuple(dict.fromkeys((*self._declared, *listed, *weightless)))
         return self
 
-    def forget(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Subtract learned rows from the counts. `X`, `y` and `sample_weight` are as in `fit`."""
-        data = fitting.update_data(self._model, X, y, sample_weight, self.n_jobs)
+    def forget(self, X: Any, y: Any = None, sample_weight: Any = None, *, as_: Any = None) -> Self:
+        """Subtract learned rows. `X`, `y`, `sample_weight` and `as_` are as in `partial_fit`."""
+        data = fitting.update_data(self._model, X, y, sample_weight, self.n_jobs, as_)
         counts = updates.to_forget(self._model, *data)
         with updates.uninterrupted():
             self._fitted = updates.subtract(self._model, counts)
@@ -259,7 +266,7 @@ class NaiveBayes:
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The accuracy on labelled rows. `X`, `y` and `sample_weight` are as in `fit`."""
-        source = inputs.labelled_for(self._model, X, y, sample_weight)
+        source = inputs.labelled_for(self._model, X, y, sample_weight, self.n_jobs)
         return scoring.accuracy(self._model, source, thread_count(self.n_jobs))
 
     def test(
@@ -277,7 +284,7 @@ class NaiveBayes:
         """
         from naively.metrics.accumulator import measure
 
-        source = inputs.labelled_for(self._model, X, y, sample_weight)
+        source = inputs.labelled_for(self._model, X, y, sample_weight, self.n_jobs)
         return measure(self._model, source, thread_count(self.n_jobs), positive)
 
     @overload

@@ -56,16 +56,19 @@ def classes_in(labels: Any, name: str, missing: tuple[str, ...] = ()) -> list[La
 def tune(model: Model, X: Any, y: Any, sample_weight: Any, n_jobs: int | None) -> Model:
     if as_distributed(X):
         return updates.retune(model, *update_data(model, X, y, sample_weight, n_jobs))
-    source = labelled_for(model, X, y, sample_weight)
+    source = labelled_for(model, X, y, sample_weight, n_jobs)
     return updates.retune_locally(model, source, model.schema, thread_count(n_jobs))
 
 
 def update_data(
-    model: Model, X: Any, y: Any, sample_weight: Any, n_jobs: int | None
+    model: Model, X: Any, y: Any, sample_weight: Any, n_jobs: int | None, as_: Any = None
 ) -> tuple[Data, Schema, int]:
     """The rows of an update, the schema that names their label and weight, and the threads."""
     if frame := as_distributed(X):
+        if as_ is not None:
+            raise NaivelyError("as_ does not apply on a cluster.", "Add the class as a column.")
         label, weight = target_columns(frame, model.schema, y, sample_weight)
         schema = msgspec.structs.replace(model.schema, label=label, weight=weight)
         return frame, schema, thread_count(n_jobs, distributed=True)
-    return Local(labelled_for(model, X, y, sample_weight)), model.schema, thread_count(n_jobs)
+    source = labelled_for(model, X, y, sample_weight, n_jobs, as_)
+    return Local(source), model.schema, thread_count(n_jobs)

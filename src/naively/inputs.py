@@ -11,22 +11,28 @@ from typing import TYPE_CHECKING, Any
 from naively.engines.frames import refuse_distributed
 from naively.errors import Message, NaivelyError, Option
 from naively.model import Model
+from naively.options import thread_count
 from naively.sources import Source, from_memory, with_target
-from naively.sources.targets import with_weights
+from naively.sources.messages import are_mail_columns, is_message, message_cells
+from naively.sources.targets import with_label, with_weights
 
 if TYPE_CHECKING:
     from naively.sources.files import Files
 
 
 def table_and_label(
-    data: Any, label: str | None, reading: dict[str, Any], threads: int = 1
+    data: Any,
+    label: str | None,
+    reading: dict[str, Any],
+    threads: int = 1,
+    like: Model | None = None,
 ) -> tuple[Source | Files, str]:
     """A source that includes its labels, and their column's name. Strings in `data` are paths."""
     refuse_distributed(data)
     paths = [data] if isinstance(data, str | os.PathLike) else data
     source: Source
     if _is_list_of(paths, str | os.PathLike):
-        source = files = _open(paths, [label] if label else [], reading, threads=threads)
+        source = files = _open(paths, [label] if label else [], reading, like=like, threads=threads)
         label = label or files.label
     else:
         refuse_reading(reading)
@@ -47,17 +53,30 @@ def required(label: str | None) -> str:
     return str(label)
 
 
-def rows_for(model: Model, X: Any) -> Source:
+def rows_for(model: Model, X: Any, n_jobs: int | None = 1) -> Source:
     """The rows to predict. A list of strings is read as texts; a single string may be a path."""
-    return _source(X, model.schema.used, only_text_column(model))
+    return _source(model, X, model.schema.used, only_text_column(model), n_jobs)
 
 
-def labelled_for(model: Model, X: Any, y: Any, sample_weight: Any = None) -> Source:
-    """Rows with labels: those in `y`, or else those in the model's own label column."""
+def labelled_for(
+    model: Model, X: Any, y: Any, sample_weight: Any = None, n_jobs: int | None = 1, as_: Any = None
+) -> Source:
+    """Rows with labels: `as_` for all, those in `y`, or else those in the model's label column."""
     refuse_distributed(y, sample_weight)
+    if as_ is not None:
+        if y is not None:
+            raise NaivelyError("y and as_ both give the labels.", "Leave one of them out.")
+        return with_label(rows_for(model, X, n_jobs), as_, sample_weight)
     if y is None and model.schema.label is not None:
-        return with_weights(_source(X, [model.schema.label]), sample_weight)
-    return with_target(rows_for(model, X), y, sample_weight)
+        return with_weights(_source(model, X, [model.schema.label], None, n_jobs), sample_weight)
+    return with_target(rows_for(model, X, n_jobs), y, sample_weight)
+
+
+def reads_mail(model: Model | None) -> bool | None:
+    """True for a model of mail, False for one that takes a message as a text, and else None."""
+    if model is not None and are_mail_columns(model.schema.by_name):
+        return True
+    return False if model is not None and only_text_column(model) else None
 
 
 def only_text_column(model: Model) -> str | None:
@@ -66,11 +85,18 @@ def only_text_column(model: Model) -> str | None:
     return used[0] if len(used) == 1 and used == model.schema.names("text") else None
 
 
-def _source(X: Any, expect: Sequence[str], text_column: str | None = None) -> Source:
+def _source(
+    model: Model, X: Any, expect: Sequence[str], text_column: str | None, n_jobs: int | None
+) -> Source:
     refuse_distributed(X)
     if isinstance(X, os.PathLike) or (isinstance(X, str) and _is_path(X)):
         X = [Path(X)]
-    return _open(X, expect, {}, text_column) if _is_list_of(X, os.PathLike) else from_memory(X)
+    mail = reads_mail(model)
+    if _is_list_of(X, os.PathLike):
+        return _open(X, expect, {}, text_column, model, thread_count(n_jobs) if mail else 1)
+    if mail and isinstance(X, list | tuple) and X and all(map(is_message, X)):
+        X = [message_cells(message) for message in X]
+    return from_memory(X)
 
 
 def _is_path(text: str) -> bool:
@@ -87,10 +113,16 @@ def _open(
     expect: Sequence[str],
     reading: dict[str, Any],
     text_column: str | None = None,
+    like: Model | None = None,
     threads: int = 1,
 ) -> Files:
     from naively.sources.files import ReadOptions, open_files
 
     return open_files(
-        paths, ReadOptions(**reading), expect=expect, text_column=text_column, threads=threads
+        paths,
+        ReadOptions(**reading),
+        expect=expect,
+        text_column=text_column,
+        mail=reads_mail(like),
+        threads=threads,
     )

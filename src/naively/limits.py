@@ -8,5 +8,10 @@ MAX_FEATURES = 2**24
 # Rows times columns of one sheet, which is held in memory whole, empty cells included.
 MAX_SHEET_CELLS = 100_000_000
 MAX_CLASSES = 100_000
-# Levels of objects and lists inside one JSON row.
+# Levels of objects and lists inside one JSON row, or of parts inside a message.
 MAX_NESTING = 32
+
+# No message is refused, since it would stop a whole mailbox. What is past these is not parsed.
+MAX_MESSAGE_BYTES = 8 * 2**20
+MAX_MESSAGE_PARTS = 1000
+MAX_HEADER_CHARS = 2000

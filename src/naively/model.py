@@ -19,6 +19,7 @@ from naively.evidence.shapes import Lexicon
 from naively.options import Amount, Label, Options, Prior
 from naively.schema import Rows, Schema
 from naively.sources import Batch, one_row
+from naively.sources.messages import are_mail_columns, is_message, message_cells
 from naively.tally.classes import Classes
 from naively.tally.feature import Feature
 from naively.tally.tally import Tally
@@ -235,6 +236,8 @@ class Model:
 
     def read_one(self, row: Row) -> Rows:
         """A single row, which may leave columns out."""
+        if is_message(row) and are_mail_columns(self.schema.by_name):
+            row = message_cells(row)
         rows = Rows(self.schema, one_row(row), partial=True)
         for name in rows.extra if rows.absent else ():
             for near in difflib.get_close_matches(name, rows.absent, 1):

@@ -104,7 +104,7 @@ def decide(model: Model, X: Any, n_jobs: int | None, keep: object = None, **opti
     if frame := as_distributed(X):
         return predict_lazily(frame, model, thread_count(n_jobs, distributed=True), **options)
     rule = decider.Decider(model, **options)
-    return decisions.decide(rule, rows_for(model, X).batches(), thread_count(n_jobs))
+    return decisions.decide(rule, rows_for(model, X, n_jobs).batches(), thread_count(n_jobs))
 
 
 def accuracy(model: Model, source: Source, threads: int) -> float:
@@ -129,5 +129,5 @@ def class_array(classes: Classes) -> NDArray[Any]:
 
 def _posteriors(model: Model, X: Any, n_jobs: int | None) -> Iterator[Posterior]:
     threads = thread_count(n_jobs)
-    for rows in model.read(rows_for(model, X).batches()):
+    for rows in model.read(rows_for(model, X, n_jobs).batches()):
         yield model.posterior(rows, threads)

@@ -28,6 +28,7 @@ from naively.sources import matrices
 from naively.sources.batch import TEXT, Batch
 from naively.sources.cells import Cells
 from naively.sources.matrices import Matrix, MatrixColumns, tidied
+from naively.sources.messages import are_mail_columns
 
 
 def infer_schema(
@@ -126,6 +127,13 @@ def _infer_matrix(
     ]
 
 
+def _known_texts(sample: Batch, names: list[str], asked: dict[str, Column]) -> str | None:
+    """Why every column is text whatever its cells, if that is so."""
+    if names == [TEXT] and not sample.named and not asked:
+        return "a list of strings"
+    return "a part of a message" if are_mail_columns(names) else None
+
+
 def _infer_table(
     sample: Batch,
     names: list[str],
@@ -134,8 +142,8 @@ def _infer_table(
     plain: bool,
     repeats: Mapping[str, Repeats],
 ) -> list[Column]:
-    if names == [TEXT] and not sample.named and not asked:
-        return [Column(TEXT, "text", "a list of strings")]
+    if texts := _known_texts(sample, names, asked):
+        return [asked.get(name) or Column(name, "text", texts) for name in names]
     found: list[Column] = []
     errors: dict[str, CellError] = {}
     alone = len(names) == 1

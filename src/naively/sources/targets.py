@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from naively.errors import NaivelyError, NaivelyWarning
+from naively.errors import Either, Message, NaivelyError, NaivelyWarning
 from naively.sources.batch import Batch, Source
-from naively.sources.cells import cut, simplified, to_cells
+from naively.sources.cells import cut, simplified, spell, to_cells
 
 
 class DataConversionWarning(NaivelyWarning):
@@ -24,6 +24,14 @@ def with_target(source: Source, y: Any, sample_weight: Any = None) -> Source:
     if y is None:
         raise NaivelyError("NaiveBayes requires y to be passed, but the target y is None.")
     return _attach(source, as_column(y, "y"), sample_weight)
+
+
+def with_label(source: Source, label: Any, sample_weight: Any = None) -> Source:
+    """The source with one label for every row, whatever its rows hold."""
+    if not isinstance(label, str | Real | np.bool_) or not spell(label).strip():
+        cause = Message("{} is {!r:.40}.", Either("as_", "--as"), label)
+        raise NaivelyError(cause, "Give one class.")
+    return _attach(source, _Repeated(label), sample_weight)
 
 
 def with_weights(source: Source, sample_weight: Any) -> Source:
@@ -40,6 +48,13 @@ def _attach(source: Source, labels: Any, weights: Any) -> Source:
     if hasattr(source, "size"):
         attached.check_length(source.size, at_end=True)
     return attached
+
+
+@dataclass(frozen=True, slots=True)
+class _Repeated:
+    """One value for every row."""
+
+    value: Any
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +87,8 @@ class _Attached:
 
 
 def _part(cells: Any, start: int, stop: int) -> Any:
+    if isinstance(cells, _Repeated):
+        return to_cells([cells.value] * (stop - start))
     if isinstance(cells, float):
         return to_cells(np.full(stop - start, cells))
     return None if cells is None else simplified(cut(cells, start, stop))

@@ -68,7 +68,7 @@ def _is_filler(path: Path) -> bool:
 def _parts(request: Request) -> list[str]:
     """The data files of a folder that is one table. Any other path stands for itself."""
     root = Path(request.path)
-    if request.path == STANDARD_INPUT or request.options.format == "folder" or not root.is_dir():
+    if not request.is_folder or request.options.format in ("folder", "mail"):
         return [request.path]
     for log, kind in _TABLE_LOGS.items():
         if (root / log).is_dir():

@@ -29,6 +29,7 @@ def open_files(
     expect: Sequence[str] = (),
     text_column: str | None = None,
     live: bool = False,
+    mail: bool | None = None,
     progress: Progress | None = None,
     threads: int = 1,
 ) -> Files:
@@ -38,12 +39,16 @@ def open_files(
     `text_column` means that the caller needs only that text column, so a file of plain lines is
     accepted. With `live`, a pipe's rows are yielded as they arrive. `progress` is called with the
     bytes read so far and the total, which is None for pipes. With more than one of `threads`, the
-    next batch is prefetched while the caller works on the current one.
+    next batch is prefetched while the caller works on the current one, and mail is parsed in that
+    many processes. `mail` is True if input of no known format is mail, and False if a message is
+    to be read as one text.
     """
     names = [name for path in paths or [STANDARD_INPUT] for name in matching_paths(os.fspath(path))]
     if names.count(STANDARD_INPUT) > 1:
         raise NaivelyError("Standard input can be read only once.", "Give '-' once.")
-    requests = [Request(name, options, tuple(expect), text_column, live) for name in names]
+    requests = [
+        Request(name, options, tuple(expect), text_column, live, mail, threads) for name in names
+    ]
     return Files(table_files(requests), progress, threads)
 
 
@@ -83,7 +88,7 @@ class Files:
 
     def parts(self) -> list[Files]:
         """A source for each file, which can be pickled and read in another process."""
-        return [Files([request]) for request in self._requests]
+        return [Files([dataclasses.replace(request, threads=1)]) for request in self._requests]
 
     def batches(self) -> Iterator[Batch]:
         # A thread that is blocked on a pipe cannot be stopped, so pipes are not prefetched.

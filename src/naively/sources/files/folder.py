@@ -36,19 +36,19 @@ def read_folder(file: OpenFile) -> Iterator[Batch]:
         inside = [each.relative_to(root) for each in paths[done - len(texts) : done]]
         columns = {file.request.text_name: from_utf8(texts)}
         if len(inside[0].parts) > 1:
-            columns = {LABEL: from_utf8([_utf8(each.parts[0]) for each in inside]), **columns}
+            columns = {LABEL: from_utf8([utf8_name(each.parts[0]) for each in inside]), **columns}
         # Only on request, as when predictions keep it: the path would leak the label into training.
         if "file" in file.request.expect:
-            columns["file"] = from_utf8([_utf8(each.as_posix()) for each in inside])
+            columns["file"] = from_utf8([utf8_name(each.as_posix()) for each in inside])
         file.report_fraction(done / len(paths))
         yield file.batch(columns)
         texts, size = [], 0
 
 
 def _documents(file: OpenFile, root: Path) -> list[Path]:
-    entries = _entries(root)
-    loose = [path for path in entries if path.is_file()]
-    labelled = [path for folder in entries if folder.is_dir() for path in files_under(folder)]
+    inside = entries(root)
+    loose = [path for path in inside if path.is_file()]
+    labelled = [path for folder in inside if folder.is_dir() for path in files_under(folder)]
     paths = labelled or loose
     if not paths:
         raise NaivelyError(f"The folder {root} has no files.", "Add a subfolder for each class.")
@@ -68,7 +68,8 @@ def _documents(file: OpenFile, root: Path) -> list[Path]:
     return paths
 
 
-def _entries(folder: Path) -> list[Path]:
+def entries(folder: Path) -> list[Path]:
+    """A folder's files and subfolders, in order, without hidden ones."""
     names = (path.name for path in folder.iterdir())
     shown = (name for name in names if name[0] != "." and name.lower() not in _SYSTEM_FILES)
     return [folder / name for name in sorted(shown)]
@@ -76,7 +77,7 @@ def _entries(folder: Path) -> list[Path]:
 
 def files_under(folder: Path) -> Iterator[Path]:
     """The files at any depth, in order, without hidden ones."""
-    for path in _entries(folder):
+    for path in entries(folder):
         if path.is_file():
             yield path
         # A symbolic link to an ancestor would recurse forever.
@@ -96,5 +97,5 @@ def _document(folder: OpenFile, path: Path) -> bytes:
     return b"".join(blocks).removesuffix(b"\n")
 
 
-def _utf8(name: str) -> bytes:
+def utf8_name(name: str) -> bytes:
     return os.fsencode(name).decode(errors="backslashreplace").encode()

@@ -1,0 +1,128 @@
+"""One message as a row of text. Nothing in it is fetched, opened or run, and no input raises."""
+
+from __future__ import annotations
+
+import re
+from email.message import Message
+from email.parser import BytesParser
+from email.policy import Compat32
+from itertools import count, islice
+from typing import Any
+
+from naively.limits import MAX_HEADER_CHARS, MAX_MESSAGE_BYTES, MAX_MESSAGE_PARTS, MAX_NESTING
+from naively.sources.mail.charsets import decoded, header_text
+from naively.sources.mail.markup import link_hosts, unescaped, visible_text
+
+# Only these are read, so no filter's verdict is, whatever its header is called. The sender or a
+# mailing list writes them, and they stay the same when a message is delivered, filed or flagged.
+_TELLING_HEADERS = frozenset(
+    {"to", "cc", "reply-to", "sender", "organization", "x-mailer", "user-agent", "x-priority"}
+    | {"importance", "list-id", "list-unsubscribe", "precedence", "auto-submitted"}
+)
+_MOST_HEADERS = 50
+# What a filter puts before the subject, such as [SPAM] or *****SPAM(7.2)*****.
+_VERDICT = re.compile(
+    r"(?:[\[{(]|(?<!\*)\*++) ?(?:(?:possible|probable|suspected|likely)[ -])?(?:spam|junk)"
+    r"[ ?!:=(\d.)]*+(?:[\]}]|\*++|(?<=\))) ?",
+    re.IGNORECASE,
+)
+_QUOTED_FROM = re.compile(rb"\n>+From ")
+
+
+class _PastLimitError(Exception):
+    """A message has too many parts, or they are nested too deeply."""
+
+
+class _Policy(Compat32):
+    """Headers as they were written, up to a length. Parsing parameters is quadratic in it."""
+
+    def header_fetch_parse(self, name: str, value: str) -> str:
+        return value[:MAX_HEADER_CHARS]
+
+
+class _Part(Message):
+    """Stops the parser at the limits. The parser attaches each part before it reads it."""
+
+    def __init__(self, policy: Any = None) -> None:
+        super().__init__(policy)
+        self.depth, self.numbers = 0, count(1)
+
+    def attach(self, payload: Any) -> None:
+        payload.depth, payload.numbers = self.depth + 1, self.numbers
+        if payload.depth > MAX_NESTING or next(self.numbers) > MAX_MESSAGE_PARTS:
+            raise _PastLimitError
+        super().attach(payload)
+
+
+_PARSER = BytesParser(_Part, policy=_Policy())
+
+
+def message_row(raw: bytes, charset: str | None = None) -> tuple[str, ...]:
+    """A cell for each of `sources.messages.COLUMNS`. `charset` is for text that declares none.
+
+    The row is the same whether the message comes from a file, a mailbox or a pipe.
+    """
+    raw = raw[:MAX_MESSAGE_BYTES].removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n").strip()
+    raw = _QUOTED_FROM.sub(b"\nFrom ", raw)
+    try:
+        return _row(_without_report(_PARSER.parsebytes(raw)), charset)
+    except (_PastLimitError, ValueError, TypeError, LookupError):
+        # Without its MIME headers, the body is one plain text.
+        message = _PARSER.parsebytes(raw, headersonly=True)
+        for name in ("content-type", "content-disposition", "content-transfer-encoding"):
+            del message[name]
+        return _row(message, charset)
+
+
+def whole_text(raw: bytes, charset: str | None) -> str:
+    """A message unparsed, as a file in a folder of texts is read."""
+    text = raw.decode(charset or "utf-8", "replace").encode(errors="replace").decode("utf-8-sig")
+    return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n")
+
+
+def _without_report(message: Message) -> Message:
+    """The original message, if SpamAssassin has wrapped it in a report."""
+    for part in message.walk():
+        if part.is_multipart() and "x-spam-type=original" in part.get("content-type", ""):
+            return next(islice(part.walk(), 1, None), message)
+    return message
+
+
+def _row(message: Message, charset: str | None) -> tuple[str, ...]:
+    texts, hosts, attachments, forms = [], [], [], []
+    declared = None
+    for part in message.walk():
+        kind, name = part.get_content_type(), part.get_filename()
+        own = part.get_content_charset()
+        declared = declared or own
+        forms += [kind, own or ""]
+        if part.is_multipart():
+            continue
+        is_text = part.get_content_maintype() in ("text", "multipart")
+        if not is_text or (part is not message and part.get_content_disposition() == "attachment"):
+            attachments.append(header_text(f"{kind} {name or ''}", declared or charset))
+            continue
+        payload = part.get_payload(decode=True)
+        text = decoded(payload if isinstance(payload, bytes) else b"", own or charset)
+        is_html = kind == "text/html"
+        hosts += link_hosts(unescaped(text) if is_html else text)
+        texts.append(visible_text(text) if is_html else text.strip())
+    charset = declared or charset
+    cells = (
+        _VERDICT.sub("", header_text(message.get("subject", ""), charset)),
+        header_text(message.get("from", ""), charset),
+        "\n".join([*_headers(message, charset), header_text(" ".join(forms), None)]),
+        "\n\n".join(filter(None, texts)),
+        " ".join(dict.fromkeys(hosts)),
+        "\n".join(attachments),
+    )
+    # UTF-7 can hold an unpaired surrogate, which is no character.
+    return tuple(c if c.isascii() else c.encode(errors="replace").decode() for c in cells)
+
+
+def _headers(message: Message, charset: str | None) -> list[str]:
+    telling = ((k, value) for k, value in message.items() if k.lower() in _TELLING_HEADERS)
+    lines = [f"{k.lower()}: {header_text(v, charset)}" for k, v in islice(telling, _MOST_HEADERS)]
+    if "@" in (identifier := message.get("message-id", "")):
+        lines.append(f"message-id: {header_text(identifier.rpartition('@')[2], None).rstrip('>')}")
+    return lines + [name for name in ("in-reply-to", "references") if name in message]
