@@ -31,17 +31,19 @@ _DATE = r"\d{4}-\d\d-\d\d"
 
 
 def read_excel(file: OpenFile) -> Iterator[Batch]:
-    cells = _cells(file)
+    cells, typed = _cells(file)
     top = _top(cells, file.options.skip)
     names = header.header_names(file, top, "row")
     if len(names) != cells.num_columns:
         raise header.name_count_error(file, len(names), cells.num_columns)
-    rows = cells.slice(min(_rows_above_data(file, top), len(cells)))
+    above = min(_rows_above_data(file, top), len(cells))
+    rows = cells.slice(above)
     step = rows_per_batch(len(rows), rows.get_total_buffer_size(), len(names))
     empty = from_utf8([b""])[0]
     for start in range(0, max(len(rows), 1), step):
-        columns = rows.slice(start, step).columns
-        yield header.table_batch(file, names, [pc.coalesce(column, empty) for column in columns])
+        columns = [pc.coalesce(column, empty) for column in rows.slice(start, step).columns]
+        are_numbers = [each.slice(above + start, step) for each in typed]
+        yield header.table_batch(file, names, columns, are_numbers)
         file.report_fraction(min(1, (start + step) / max(len(rows), 1)))
 
 
@@ -53,7 +55,8 @@ def _rows_above_data(file: OpenFile, top: header.TopRows) -> int:
     return header.last_header_line(file, top, "row")
 
 
-def _cells(file: OpenFile) -> pa.RecordBatch:
+def _cells(file: OpenFile) -> tuple[pa.RecordBatch, list[pa.Array]]:
+    """The cells as text and, if any has a fraction, which of each column's are numbers."""
     try:
         import fastexcel
     except ImportError:
@@ -67,6 +70,7 @@ def _cells(file: OpenFile) -> pa.RecordBatch:
             name = _named_sheet(file, book.sheet_names, str(file.options.sheet))
             sheet = _load(book, name, "string")
         texts, numbers = sheet.to_arrow(), _load(book, sheet.name, "float").to_arrow()
+        typed = _stored_as_numbers(book, sheet.name, numbers)
         formatted = shown_cells(workbook, sheet.name)
     except NaivelyError:
         raise
@@ -81,7 +85,16 @@ def _cells(file: OpenFile) -> pa.RecordBatch:
         if cells := formatted.get(column.absolute_index):
             shown = from_utf8([cells.get(row) for row in range(len(texts))])
             columns[at] = pc.coalesce(shown.cast(columns[at].type), columns[at])
-    return pa.RecordBatch.from_arrays(columns, texts.schema.names)
+            if typed:
+                typed[at] = pc.and_(typed[at], shown.is_null())
+    return pa.RecordBatch.from_arrays(columns, texts.schema.names), typed
+
+
+def _stored_as_numbers(book: ExcelReader, sheet: str, numbers: pa.RecordBatch) -> list[pa.Array]:
+    if not any(pc.not_equal(column, pc.floor(column)).true_count for column in numbers.columns):
+        return []
+    # fastexcel parses text into a float too, but makes a boolean only of a number or a boolean.
+    return [column.is_valid() for column in _load(book, sheet, "boolean").to_arrow().columns]
 
 
 def _within_limit(file: OpenFile, workbook: bytes) -> bytes:
@@ -110,7 +123,7 @@ def _within_limit(file: OpenFile, workbook: bytes) -> bytes:
     return workbook
 
 
-def _load(book: ExcelReader, sheet: str, kind: Literal["string", "float"]) -> ExcelSheet:
+def _load(book: ExcelReader, sheet: str, kind: Literal["string", "float", "boolean"]) -> ExcelSheet:
     # With skip_rows, empty rows at the top are kept, so rows are numbered as on the screen.
     return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind)
 

@@ -15,7 +15,8 @@ from naively.errors import Message, NaivelyError, Option
 from naively.limits import MAX_COLUMNS
 from naively.names import fold, listed, shown
 from naively.sources.batch import Batch
-from naively.sources.buffers import from_utf8
+from naively.sources.cells import with_numerals
+from naively.sources.buffers import to_mask, from_utf8
 from naively.sources.files.extra_headers import extra_header_rows
 from naively.sources.files.opened import OpenFile
 from naively.sources.tables import check_width
@@ -142,8 +143,13 @@ def _is_misspelt(cells: Sequence[str], expect: Sequence[str]) -> bool:
     return bool(difflib.get_close_matches(fold(expect[0]), keys, cutoff=0.75))
 
 
-def table_batch(file: OpenFile, names: Sequence[str], columns: Sequence[pa.Array]) -> Batch:
-    """Columns of text as a batch, without blank rows, repeated headers and unnamed columns."""
+def table_batch(
+    file: OpenFile, names: Sequence[str], columns: Sequence[pa.Array], typed: Sequence[pa.Array] = ()
+) -> Batch:
+    """Columns of text as a batch, without blank rows, repeated headers and unnamed columns.
+
+    `typed` says of each column which of its cells the file stores as numbers.
+    """
     # Smallest columns first: the checks stop as soon as one shows that no row is dropped.
     order = sorted(range(len(names)), key=lambda at: columns[at].get_total_buffer_size())
     drop = _blank_rows([columns[at] for at in order])
@@ -154,7 +160,7 @@ def table_batch(file: OpenFile, names: Sequence[str], columns: Sequence[pa.Array
             drop = pc.or_(drop, headers)
     if drop.true_count:
         keep = pc.invert(drop)
-        columns = [column.filter(keep) for column in columns]
+        columns, typed = ([each.filter(keep) for each in some] for some in (columns, typed))
     for at, (name, column) in enumerate(zip(names, columns, strict=True)):
         if not name and _is_blank(column).false_count and not file.options.names:
             file.warn_once(
@@ -162,6 +168,8 @@ def table_batch(file: OpenFile, names: Sequence[str], columns: Sequence[pa.Array
                 f"{file.name}: column {at + 1} has values but no name, so it is left out.",
                 Message("To use it, name it in the header, or pass {skip} and {names}."),
             )
+    if typed:
+        columns = list(map(with_numerals, columns, map(to_mask, typed)))
     return file.batch({name: column for name, column in zip(names, columns, strict=True) if name})
 
 

@@ -9,11 +9,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
 from naively.errors import NaivelyError
 from naively.limits import MAX_NESTING
 from naively.names import fold, listed, shown
 from naively.sources.batch import Batch
 from naively.sources.buffers import from_utf8
+from naively.sources.cells import Cells, Numeral, with_numerals
 from naively.sources.files.decoding import BLOCK_BYTES, CELLS_PER_BATCH
 from naively.sources.files.header import checked_names, count_expected
 from naively.sources.files.json_values import json_values, too_deep
@@ -22,6 +25,13 @@ from naively.sources.files.opened import OpenFile
 from naively.sources.tables import check_width
 
 FlatRow = dict[str, bytes | None]
+
+
+class _Fraction(bytes):
+    """The text of a JSON number that is not an integer."""
+
+    __slots__ = ()
+
 
 # A table of more cells than this, in which under one cell in `_RARE` is filled, loses its rare
 # keys. They are usually ids, and their columns would make the work quadratic in the rows.
@@ -42,7 +52,14 @@ def read_json(file: OpenFile) -> Iterator[Batch]:
         step = CELLS_PER_BATCH // len(names)
         for start in range(0, len(rows), step):
             some = rows[start : start + step]
-            yield file.batch({k: from_utf8([row.get(k) for row in some]) for k in names + unseen})
+            yield file.batch({k: _column([row.get(k) for row in some]) for k in names + unseen})
+
+
+def _column(cells: list[bytes | None]) -> Cells:
+    texts = from_utf8(cells)
+    if _Fraction not in set(map(type, cells)):
+        return texts
+    return with_numerals(texts, np.array([type(cell) is _Fraction for cell in cells]))
 
 
 def _spooled(blocks: Iterable[tuple[list[FlatRow], int]]) -> Iterator[tuple[list[FlatRow], int]]:
@@ -185,7 +202,8 @@ class _Flattener:
             if name in self._cells:
                 raise NaivelyError(f"{self._place} has the key {shown(name)} twice.", "Rename one.")
             if isinstance(value, str):
-                self._cells[name] = _utf8(value)
+                is_number = type(value) is Numeral
+                self._cells[name] = _Fraction(value, "ascii") if is_number else _utf8(value)
             elif isinstance(value, dict):
                 self._add(f"{name}.", value, depth + 1)
             elif isinstance(value, list) and is_label(self._file, name):

@@ -11,6 +11,7 @@ from typing import Any
 from naively.errors import NaivelyError
 from naively.limits import MAX_NESTING
 from naively.names import shown
+from naively.sources.cells import Numeral
 from naively.sources.files.decoding import DecodedText
 from naively.sources.files.read_options import FIX_OR_SET_FORMAT
 
@@ -31,7 +32,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 # Numbers stay as they are written, so that no id is rounded.
 _DECODER = json.JSONDecoder(
-    parse_int=str, parse_float=str, parse_constant=str, object_pairs_hook=_object
+    parse_int=str, parse_float=Numeral, parse_constant=str, object_pairs_hook=_object
 )
 
 
