@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,11 +15,14 @@ from naively.model import LeaveOneOutScores, Model, Tuning, check_named, prior_w
 from naively.names import shown
 from naively.options import Label, Options
 from naively.schema import KindError, Rows, Schema, check_labels, infer_schema, near_twins
+from naively.schema.doubts import check_some_column, warn_of_doubts
+from naively.schema.identifiers import Repeats
 from naively.schema.labels import total_among
 from naively.sources.batch import Batch, Source, concatenate
 from naively.tally.classes import Classes
 from naively.training.data import HEAD_BYTES, HEAD_ROWS, Data, Folded, Local, spooled
 from naively.training.deduplication import NearCopies, without_near_copies
+from naively.training.identifier_check import with_checked_identifiers
 from naively.training.passes import count, draw, nothing_to_learn, sampler_of
 from naively.tuning.leave_one_out import score_leave_one_out
 
@@ -131,16 +134,23 @@ def check_like(like: Model, options: Options, given: Collection[str]) -> None:
 def _train_afresh(data: Data, task: Task) -> Model:
     head = first_look(data)
 
-    def work(schema: Schema, _: Batch) -> Model:
+    def fit(data: Data, schema: Schema) -> Model:
         _check_options(schema, task.options)
         if task.options.plain:
             return _train_plain(data, schema, task, head)
         return _train_tuned(data, schema, task)
 
-    return with_settled_kinds(data, head, task, work)
+    def work(schema: Schema, seen: Batch) -> Model:
+        return with_checked_identifiers(data, seen, schema, partial(_schema, seen, task), fit)
+
+    model = with_settled_kinds(data, head, task, work)
+    if task.complete:
+        check_some_column(model.schema, data.name)
+    warn_of_doubts(model.schema)
+    return model
 
 
-def _schema(rows: Batch, task: Task) -> Schema:
+def _schema(rows: Batch, task: Task, repeats: Mapping[str, Repeats] | None = None) -> Schema:
     if task.like:
         return _schema_like(task.like, task)
     options = task.options
@@ -151,6 +161,7 @@ def _schema(rows: Batch, task: Task) -> Schema:
         columns=options.columns,
         missing=options.missing,
         plain=options.plain,
+        repeats=repeats,
     )
     return msgspec.structs.replace(schema, streamed=not task.complete)
 

@@ -15,8 +15,8 @@ from naively.errors import Message, NaivelyError, Option
 from naively.limits import MAX_COLUMNS
 from naively.names import fold, listed, shown
 from naively.sources.batch import Batch
+from naively.sources.buffers import from_utf8, to_mask
 from naively.sources.cells import with_numerals
-from naively.sources.buffers import to_mask, from_utf8
 from naively.sources.files.extra_headers import extra_header_rows
 from naively.sources.files.opened import OpenFile
 from naively.sources.tables import check_width
@@ -144,7 +144,10 @@ def _is_misspelt(cells: Sequence[str], expect: Sequence[str]) -> bool:
 
 
 def table_batch(
-    file: OpenFile, names: Sequence[str], columns: Sequence[pa.Array], typed: Sequence[pa.Array] = ()
+    file: OpenFile,
+    names: Sequence[str],
+    columns: Sequence[pa.Array],
+    typed: Sequence[pa.Array] = (),
 ) -> Batch:
     """Columns of text as a batch, without blank rows, repeated headers and unnamed columns.
 
