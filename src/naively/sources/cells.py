@@ -41,6 +41,12 @@ class Numeral(str):
     __slots__ = ()
 
 
+class _Null(str):
+    """An empty text that stands for a null in a list of cells."""
+
+    __slots__ = ()
+
+
 _FRACTIONS = (Numeral, float, np.floating, Decimal, datetime.timedelta)
 
 
@@ -50,7 +56,7 @@ def with_numerals(texts: pa.Array, is_number: Mask) -> Cells:
     if not fractions.any():
         return texts
     pairs = zip(texts.to_pylist(), fractions.tolist(), strict=True)
-    return [Numeral(text) if typed else text or "" for text, typed in pairs]
+    return [Numeral(text) if typed else _Null() if text is None else text for text, typed in pairs]
 
 
 def has_numerals(cells: Cells) -> bool:
@@ -131,7 +137,13 @@ def spell(value: object) -> str:
 
 
 def as_array(cells: Cells) -> pa.Array:
-    return from_strings(cells) if isinstance(cells, list) else cells
+    if not isinstance(cells, list):
+        return cells
+    array = from_strings(cells)
+    if "" in cells and _Null in set(map(type, cells)):
+        nulls = np.array([type(cell) is _Null for cell in cells])
+        return array.take(from_numpy(np.arange(len(cells)), nulls))
+    return array
 
 
 def cut(cells: Cells | pa.ChunkedArray, start: int, stop: int) -> Cells:

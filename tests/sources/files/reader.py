@@ -4,6 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from naively.sources.cells import as_array
 from naively.sources.files import ReadOptions, open_files
 
 
@@ -17,7 +18,7 @@ def table(*paths, **options):
     columns = {}
     for batch in batches(*paths, **options):
         for name, cells in batch.columns.items():
-            columns.setdefault(name, []).extend(cells.to_pylist())
+            columns.setdefault(name, []).extend(as_array(cells).to_pylist())
     return columns
 
 
