@@ -194,8 +194,12 @@ class NaiveBayes:
 
         On an unfitted model, the first call fixes the columns, and leaves tuning to `tune`.
         A new class may come at any time. Those listed in `classes` are in `classes_` from now on,
-        with probability 0 until they have rows. On a fitted model, `as_` gives every row that one
-        class, in place of `y`.
+        with probability 0 until they have rows.
+
+        Parameters
+        ----------
+        as_ : label, optional
+            One class for every row, in place of `y`. The model must be fitted.
         """
         listed = () if classes is None else fitting.classes_in(classes, "classes")
         if self._fitted is None and as_ is None:
@@ -210,7 +214,13 @@ class NaiveBayes:
         return self
 
     def forget(self, X: Any, y: Any = None, sample_weight: Any = None, *, as_: Any = None) -> Self:
-        """Subtract learned rows. `X`, `y`, `sample_weight` and `as_` are as in `partial_fit`."""
+        """Subtract learned rows from the counts. `X`, `y` and `sample_weight` are as in `fit`.
+
+        Parameters
+        ----------
+        as_ : label, optional
+            The class that every row was learned as, in place of `y`.
+        """
         data = fitting.update_data(self._model, X, y, sample_weight, self.n_jobs, as_)
         counts = updates.to_forget(self._model, *data)
         with updates.uninterrupted():

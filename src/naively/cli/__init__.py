@@ -11,9 +11,9 @@ import os
 import signal
 import sys
 import warnings
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from typing import NoReturn
 
@@ -59,9 +59,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.simplefilter("always", NaivelyWarning)
             warnings.showwarning = lambda what, *_, **__: once(f"warning: {_for_terminal(what)}")
-            if arguments is None:
-                _load_verbs()
-            _run(list(sys.argv[1:] if arguments is None else arguments))
+            _run(list(sys.argv[1:] if arguments is None else arguments), fresh=arguments is None)
         sys.stdout.flush()
     except BrokenPipeError:
         # Otherwise Python reports the broken pipe again when it flushes stdout at exit.
@@ -86,16 +84,28 @@ def _load_verbs() -> None:
     gc.enable()
 
 
-def _run(arguments: list[str]) -> None:
+def _run(arguments: list[str], *, fresh: bool) -> None:
+    parse = partial(_parse, arguments, fresh=fresh)
+    if arguments[:1] == ["predict"] and "--passthrough" in arguments:
+        from naively.cli.passthrough import pass_through
+
+        pass_through(parse)
+    else:
+        given = parse()
+        given.run(given)
+
+
+def _parse(arguments: list[str], *, fresh: bool) -> Namespace:
+    """The arguments, with the function to `run`. A `fresh` process has not loaded the verbs."""
+    if fresh:
+        _load_verbs()
     root, verbs = parsers(arguments[0] if arguments else None)
     if arguments and arguments[0] in verbs:
         # Flags may come between file names, which argparse allows only without subparsers.
-        given = verbs[arguments[0]].parse_intermixed_args(arguments[1:])
-        given.run(given)
-    elif root.parse_args(arguments).version:
-        print(f"naively {naively.__version__}")
-    else:
-        root.print_help()
+        return verbs[arguments[0]].parse_intermixed_args(arguments[1:])
+    if root.parse_args(arguments).version:
+        return Namespace(run=lambda _: print(f"naively {naively.__version__}"))
+    return Namespace(run=lambda _: root.print_help())
 
 
 def _for_terminal(problem: object) -> str:

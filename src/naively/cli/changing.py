@@ -54,6 +54,11 @@ def _declare_update(parser: ArgumentParser) -> None:
     flags.add_data(parser)
 
 
+def _declare_correction(parser: ArgumentParser) -> None:
+    _declare_update(parser)
+    parser.add_argument("--as", dest="as_", metavar="CLASS", help="give every row this class")
+
+
 def _learn(given: Namespace) -> None:
     """Add rows to a model."""
 
@@ -85,7 +90,8 @@ def _update(
     # The model is read under the lock, so that concurrent updates are not lost.
     with progress_bar(doing) as progress, store.locked(output):
         model = store.load(given.model)
-        source, schema = paths.labelled(given, model, progress)
+        opened = paths.labelled if getattr(given, "as_", None) is None else paths.labelled_alike
+        source, schema = opened(given, model, progress)
         model = change(model, source, schema, thread_count(given.n_jobs))
         store.save(model, output)
     _describe(model, given)
@@ -114,8 +120,8 @@ def _describe(model: Model, given: Namespace) -> None:
 
 VERBS: dict[str, flags.Verb] = {
     "train": (_declare_train, _train),
-    "learn": (_declare_update, _learn),
-    "forget": (_declare_update, _forget),
+    "learn": (_declare_correction, _learn),
+    "forget": (_declare_correction, _forget),
     "tune": (_declare_update, _tune),
     "merge": (_declare_merge, _merge),
 }

@@ -16,7 +16,7 @@ from naively.atomic import check_writable
 from naively.classifier import task_of
 from naively.cli import flags
 from naively.errors import NaivelyError
-from naively.inputs import only_text_column, required
+from naively.inputs import only_text_column, reads_mail, required
 from naively.model import Model
 from naively.options import thread_count
 from naively.schema import Schema, canonical
@@ -26,6 +26,7 @@ from naively.sources.files import Files, ReadOptions, open_files
 from naively.sources.files.file_source import Progress
 from naively.sources.files.formats import FORMATS
 from naively.sources.files.stream import COMPRESSED_SUFFIXES
+from naively.sources.targets import with_label
 from naively.training.pipeline import Task
 
 
@@ -42,10 +43,23 @@ def for_training(given: Namespace, progress: Progress | None) -> tuple[Source, T
 def labelled(given: Namespace, model: Model, progress: Progress | None) -> tuple[Source, Schema]:
     """Labelled data for a model, and its schema with the label and weight that were named."""
     label = given.label or model.schema.label
-    files = _open(given, [label] if label else [], progress)
+    files = _open(given, [label] if label else [], progress, model)
     label = required(given.label or files.label or label)
     schema = _schema(given, model).with_targets(label, given.weight)
     return _Weighted(files, given.weight) if given.weight else files, schema
+
+
+def labelled_alike(
+    given: Namespace, model: Model, progress: Progress | None
+) -> tuple[Source, Schema]:
+    """As `labelled`, for rows that all have the class in --as."""
+    if given.label:
+        raise NaivelyError("--label and --as both give the labels.", "Leave one of them out.")
+    files = _open(given, model.schema.used, progress, model, only_text_column(model))
+    source = with_label(
+        _Weighted(files, given.weight) if given.weight else files, given.as_.strip()
+    )
+    return source, _schema(given, model).with_targets(None, given.weight)
 
 
 def unlabelled(
@@ -62,6 +76,7 @@ def unlabelled(
         expect=[*model.schema.used, *keep],
         text_column=only_text_column(model),
         live=True,
+        mail=reads_mail(model),
         progress=progress,
         threads=threads,
     )
@@ -122,10 +137,24 @@ def _paths(given: Namespace) -> list[str]:
     return paths
 
 
-def _open(given: Namespace, expect: Sequence[str], progress: Progress | None) -> Files:
+def _open(
+    given: Namespace,
+    expect: Sequence[str],
+    progress: Progress | None,
+    model: Model | None = None,
+    text_column: str | None = None,
+) -> Files:
     reading = ReadOptions(**flags.reading(given))
     threads = thread_count(given.n_jobs)
-    return open_files(_paths(given), reading, expect=expect, progress=progress, threads=threads)
+    return open_files(
+        _paths(given),
+        reading,
+        expect=expect,
+        text_column=text_column,
+        mail=reads_mail(model),
+        progress=progress,
+        threads=threads,
+    )
 
 
 class _Weighted:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
 
 from naively.cli import flags, paths
 from naively.cli.terminal import progress_bar, say, show
@@ -14,6 +15,9 @@ from naively.names import fold, suggestion
 from naively.options import thread_count
 from naively.schema import Rows
 
+if TYPE_CHECKING:
+    from naively.deciding.decider import Decider
+
 
 def _declare_predict(parser: ArgumentParser) -> None:
     flags.add_model(parser)
@@ -23,6 +27,7 @@ def _declare_predict(parser: ArgumentParser) -> None:
     add("--proba", action="store_true", help="add each class's probability")
     add("--top", type=int, metavar="K", help="give the K most probable classes")
     add("--explain", type=int, metavar="N", help="add each row's N strongest reasons")
+    add("--passthrough", action="store_true", help="write a message back, its class in a header")
     flags.add_missing(add)
     add = parser.add_argument_group("deciding").add_argument
     add("--min-probability", type=flags.number, metavar="P", help="answer from this probability")
@@ -36,13 +41,27 @@ def _declare_predict(parser: ArgumentParser) -> None:
 
 def _predict(given: Namespace) -> None:
     """Write a prediction for each row, in order."""
-    from naively.deciding.decider import Decider
     from naively.writers import open_writer
 
     inputs = [*given.data, given.model, *filter(None, [given.costs])]
     paths.check_output(given.output, inputs, piped=True)
     model = paths.load_model(given)
-    decider = Decider(
+    decider = decider_of(given, model)
+    if decider.promise:
+        say(str(decider.promise))
+    threads = thread_count(given.n_jobs)
+    redirected = given.output is not None or not sys.stdout.isatty()
+    with progress_bar("Predicting", wanted=redirected and bool(given.data)) as progress:
+        source = paths.unlabelled(given, model, progress, given.keep, threads)
+        with open_writer(given.output) as writer:
+            for table in decider.tables(source.batches(), threads):
+                writer.write(table)
+
+
+def decider_of(given: Namespace, model: Model) -> Decider:
+    from naively.deciding.decider import Decider
+
+    return Decider(
         model,
         keep=given.keep,
         proba=given.proba,
@@ -55,15 +74,6 @@ def _predict(given: Namespace) -> None:
         costs=given.costs,
         prior=flags.prior(given.prior),
     )
-    if decider.promise:
-        say(str(decider.promise))
-    threads = thread_count(given.n_jobs)
-    redirected = given.output is not None or not sys.stdout.isatty()
-    with progress_bar("Predicting", wanted=redirected and bool(given.data)) as progress:
-        source = paths.unlabelled(given, model, progress, given.keep, threads)
-        with open_writer(given.output) as writer:
-            for table in decider.tables(source.batches(), threads):
-                writer.write(table)
 
 
 def _declare_explain(parser: ArgumentParser) -> None:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Collection
 from typing import Any
 
-from naively.sources.mail.mbox import is_mail
+from naively.mail.mbox import is_mail
 
 COLUMNS = ("subject", "from", "headers", "body", "links", "attachments")
 
@@ -26,7 +26,7 @@ def is_message(value: object) -> bool:
 
 def message_cells(message: Any) -> dict[str, str]:
     """A message's cell for each column. A string without mail headers is a body."""
-    from naively.sources.mail.message import message_row
+    from naively.mail.message import message_row
 
     if isinstance(message, str):
         raw = message.encode(errors="replace")

@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 from naively.errors import Message, NaivelyError, Option
 from naively.sources.batch import Batch
@@ -19,7 +18,9 @@ from naively.sources.files.header import count_expected
 from naively.sources.files.json_rows import read_json
 from naively.sources.files.label_lists import LABEL
 from naively.sources.files.lines import read_fasttext, read_lines
-from naively.sources.files.opened import STANDARD_INPUT, OpenFile
+from naively.sources.files.mail import read_mail
+from naively.sources.files.mailboxes import MAIL_SUFFIXES, holds_mail
+from naively.sources.files.opened import OpenFile
 from naively.sources.files.read_options import invalid_option
 from naively.sources.files.svmlight import read_svmlight
 
@@ -54,6 +55,7 @@ FORMATS = {
         read_svmlight, (".svm", ".svmlight", ".libsvm"), _LABELLED, lambda file: LABEL
     ),
     "folder": Format(read_folder, (), ("encoding",), lambda file: LABEL),
+    "mail": Format(read_mail, MAIL_SUFFIXES, ("encoding",), lambda file: LABEL),
     "lines": Format(read_lines, (), _TEXT),
 }
 
@@ -90,8 +92,8 @@ def format_of(file: OpenFile) -> Format:
 
 
 def _by_signature(file: OpenFile) -> str | None:
-    if file.request.path != STANDARD_INPUT and Path(file.request.path).is_dir():
-        return "folder"
+    if file.request.is_folder:
+        return "mail" if holds_mail(file) else "folder"
     start = file.stream.peek(8)
     return next((name for name, marks in _SIGNATURES.items() if start.startswith(marks)), None)
 
@@ -102,6 +104,8 @@ def _by_suffix(file: OpenFile) -> str | None:
 
 
 def _by_content(file: OpenFile) -> str:
+    if _accepts_options("mail", file) and holds_mail(file):
+        return "mail"
     start = file.text.peek()
     for name, opening in _FIRST_LINES.items():
         if opening.match(start) and _accepts_options(name, file):

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from naively.errors import Either, Message, NaivelyError
+from naively.mail.mbox import is_mail, is_mbox, messages
 from naively.sources.batch import Batch
 from naively.sources.buffers import from_utf8
 from naively.sources.files.folder import utf8_name
 from naively.sources.files.label_lists import LABEL, wants_label
 from naively.sources.files.mailboxes import MAIL_SUFFIXES, MailFile, mail_files, mailbox_name
 from naively.sources.files.opened import OpenFile
-from naively.sources.mail.mbox import is_mail, is_mbox, messages
 from naively.sources.messages import COLUMNS
 
 # What one worker parses at a time.
@@ -31,8 +31,8 @@ class _Message(NamedTuple):
 
 def read_mail(file: OpenFile) -> Iterator[Batch]:
     # Importing the parser takes 20 ms, which a command that reads CSV should not pay.
-    from naively.sources.mail import workers
-    from naively.sources.mail.message import whole_text
+    from naively.mail import workers
+    from naively.mail.message import whole_text
 
     request = file.request
     found = _in_folder(file) if request.is_folder else _in_file(file)

@@ -8,11 +8,11 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from naively.mail.mbox import is_mail, is_mbox
 from naively.sources.files.folder import entries
 from naively.sources.files.header import count_expected
 from naively.sources.files.opened import OpenFile
 from naively.sources.files.stream import plain_name
-from naively.sources.mail.mbox import is_mail, is_mbox
 
 MAIL_SUFFIXES = (".eml", ".mbox", ".mbx")
 # Thunderbird keeps a mailbox's subfolders in NAME.sbd.

@@ -16,13 +16,13 @@ from contextlib import ExitStack, suppress
 from itertools import chain, islice
 from queue import Empty, SimpleQueue
 
-from naively.sources.mail.message import message_row
+from naively.mail.message import message_row
 
 Rows = list[tuple[bytes, ...]]
 
 # Starting the workers takes about as long as parsing this many chunks.
 _CHUNKS_IN_PROCESS = 3
-_START = "import sys; sys.path[:] = sys.argv[1:]; from naively.sources.mail.workers import serve; serve()"  # noqa: E501
+_START = "import sys; sys.path[:] = sys.argv[1:]; from naively.mail.workers import serve; serve()"
 
 
 def parsed(chunks: Iterable[Sequence[bytes]], charset: str | None, workers: int) -> Iterator[Rows]:
