@@ -390,17 +390,24 @@ class NaiveBayes:
 
         return summarise(self._model)
 
-    def report(self, path: str | os.PathLike[str], X: Any = None, y: Any = None) -> None:
+    def report(
+        self, path: str | os.PathLike[str], X: Any = None, y: Any = None, *, positive: Any = None
+    ) -> None:
         """Write a self-contained HTML report on the model to `path`.
 
-        Given labelled rows in `X` and `y`, as in `fit`, it also shows the model's metrics on them.
+        Parameters
+        ----------
+        X, y
+            Labelled rows, as in `fit`. With them, it also shows the model's metrics on them.
+        positive : label, optional
+            The class that matters, which it leads with. By default the rare class, if there is one.
         """
         from naively.report.page import write_report
 
         if X is None and y is not None:
             raise NaivelyError("y was given without X.", "Pass both, or neither.")
-        metrics = None if X is None else self.test(X, y)
-        write_report(self._model, path, metrics, thread_count(self.n_jobs))
+        metrics = None if X is None else self.test(X, y, positive=positive)
+        write_report(self._model, path, metrics, thread_count(self.n_jobs), positive)
 
     def to_sql(self, dialect: str, table: str) -> str:
         """A query that scores the rows of `table`. `dialect` is sqlite, duckdb or postgres."""

@@ -104,6 +104,8 @@ class LeaveOneOutScores(msgspec.Struct, frozen=True, kw_only=True):
     independence: Share = 1
     # By canonical text.
     by_class: dict[str, ClassRanking] = {}
+    # Evenly spaced quantiles of each column whose counts keep only moments, for the report.
+    quantiles: dict[str, tuple[float, ...]] = {}
     near_copies: NearCopyScores | None = None
     neighbours: NeighbourScores | None = None
 

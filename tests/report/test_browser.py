@@ -54,7 +54,8 @@ return given.map((row) => {
 """
 
 INSPECT = """
-const shown = () => [...document.querySelectorAll(".panel")].filter((p) => p.offsetHeight);
+const panels = [...document.querySelectorAll("#what-the-columns-say .panel")];
+const shown = () => panels.filter((p) => p.offsetHeight);
 const before = shown().map((p) => p.querySelector("h3").textContent);
 const pick = document.getElementById("pick");
 pick.selectedIndex = 1;
@@ -186,7 +187,7 @@ def test_html_in_the_data_stays_text_and_fits_a_phone(browse):
     ]
     model = NaiveBayes(plain=True, columns={"note": "text"}).fit(rows, labels * 20)
     found = browse(model, INSPECT, data=(rows, labels[::-1] * 20))
-    assert (found["planted"], found["scripts"], found["fetched"]) == (0, 3, 0)
+    assert (found["planted"], found["scripts"], found["fetched"]) == (0, 4, 0)
     for written in *labels[:2], column, value, "</blockquote><i>word0</i>", "The model answers":
         assert written in found["text"]
     assert found["panels"] == [[f"What points to {label}"] for label in found["options"][:2]]

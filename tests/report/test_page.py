@@ -3,19 +3,23 @@
 import math
 import re
 from html.parser import HTMLParser
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from naively import NaiveBayes, NaivelyError
+from naively import NaiveBayes, NaivelyError, train
 from naively.cli import main
 from naively.report import what_if
+from naively.report.groups import grouped
 from naively.report.markup import chance, factor, percent, tag
 from naively.report.mistakes import word_evidence
-from naively.report.profiles import grouped, profiles
+from naively.report.names import distinct
+from naively.report.profiles import profiles
 from naively.text.tokenizer import Tokenizer
+from tests.deciding.test_flagging import claims
 
 SKIES = [{"sky": sky} for sky in ["sun"] * 6 + ["rain"] * 2 + ["sun"] + ["rain"] * 3]
 PLAYS = ["yes"] * 8 + ["no"] * 4
@@ -86,6 +90,113 @@ def test_testing_on_the_training_rows_is_pointed_out(report, weather):
     assert "rows that the model was trained on" in report(weather, SKIES, PLAYS).text
 
 
+def test_a_part_of_the_training_rows_gets_both_figures(report):
+    random = np.random.default_rng(0)
+    texts = [" ".join(f"w{n}" for n in random.integers(2000, size=9)) for _ in range(300)]
+    labels = random.choice(["a", "b"], 300)
+    model = NaiveBayes(plain=True).fit(texts, labels)
+    tested, held_out = model.test(texts[:80], labels[:80]).accuracy, model.show().accuracy
+    both = f"trained on. It gets {percent(tested)} of them right, and {percent(held_out)} held out"
+    assert both in report(model, texts[:80], labels[:80]).text
+
+
+def test_the_share_to_automate_is_that_of_the_flag(report):
+    X, y = claims(1500, 0)
+    model = NaiveBayes(plain=True).fit(X, y == "error")
+    text = report(model).text
+    share = percent(model.decide(X, precision=0.8).promise.coverage)
+    assert f"At 80% precision, it can answer {share} of rows by itself" in text
+    assert "The data cannot promise 99% precision" in text
+    assert text.count("80% precision") == 1
+
+
+@pytest.mark.parametrize("tested", [False, True])
+def test_it_leads_with_the_ranking_of_a_rare_or_named_class(tmp_path, report, tested):
+    model, data = NaiveBayes(plain=True).fit(*claims(2000, 0)), claims(2000, 1) if tested else ()
+    gain = model.test(*data).lift[0].gain if tested else model.show().rare.gain
+    lead = "are fraud . The model ranks them better than chance: the 10% of rows that it puts first"
+    text = report(model, *data).text
+    assert f"{lead} hold {percent(gain)} of them" in text
+    assert "not clearly better" not in text
+    model.report(tmp_path / "named.html", *data, positive="error")
+    named = Page((tmp_path / "named.html").read_text("utf-8")).text
+    assert "are error . The model ranks" in named
+    assert re.search(r"What points to (\w+)", named)[1] == "error"
+
+
+def test_a_random_ranking_is_not_called_better_than_chance(report):
+    (X, y), (_, other) = claims(600, 0), claims(600, 1)
+    text = report(NaiveBayes(plain=True).fit(X, y), X, other).text
+    assert "ranks them not clearly better than chance" in text
+
+
+def test_a_column_is_drawn_with_its_part_of_the_crosses():
+    random = np.random.default_rng(0)
+    X = random.integers(2, size=(4000, 3))
+    y = random.random(4000) < np.array([[0.1, 0.1], [0.6, 0.95]])[X[:, 0], X[:, 1]]
+    model = NaiveBayes().fit(X, y)
+    first, second, *_ = profiles(model._model, grouped(model._model)[0])
+    assert (first.title, second.title) == ("x0", "x1")
+    # It is the mean, over the rows with a value, of the reason that `explain` gives them.
+    reasons = [model.explain([1, other, 0]) for other in (0, 1)]
+    assert all(why.crosses and why.label for why in reasons)
+    odds = [next(r.log_odds for r in why.reasons if r.column == "x0") for why in reasons]
+    assert first.log_odds(1)[first.names.index("true")] == pytest.approx(np.mean(odds), abs=0.05)
+
+
+def test_a_plain_model_is_drawn_at_values_that_occur():
+    random = np.random.default_rng(0)
+    X = np.column_stack([random.choice([1, 2, 3], 200), random.exponential(20, 200).round()])
+    model = NaiveBayes(plain=True).fit(X, X[:, 1] + 9 * X[:, 0] > 35)
+    for profile in profiles(model._model, grouped(model._model)[0]):
+        drawn = {float(n) for name in profile.names for n in name.split(" to ")}
+        assert len(drawn) > 2
+        assert drawn <= set(X[:, int(profile.column[1])])
+    changed = model.partial_fit(X[:1], [True])._model
+    names = [name for each in profiles(changed, grouped(changed)[0]) for name in each.names]
+    assert len(names) == 4
+    assert all(name.startswith("a mean of ") for name in names)
+
+
+def test_bare_classes_are_named_with_their_column(report):
+    rows = [row | {"Played": int(play == "yes")} for row, play in zip(SKIES, PLAYS, strict=True)]
+    assert "What points to Played = 0" in report(train(rows, "Played", plain=True)).text
+
+
+@given(st.lists(st.text("ab", max_size=3).map(lambda t: "-".join(c * 70 for c in t)), unique=True))
+def test_names_that_start_alike_are_told_apart(texts):
+    names = distinct(texts)
+    assert len(set(names)) == len(texts)
+    assert all(len(name) < 70 for name in names)
+    long = "Support > Accounts and billing > Invoices and receipts > Europe > "
+    assert [name[-5:] for name in distinct([long + "Spain", long + "Italy"])] == ["Spain", "Italy"]
+
+
+def test_the_commonest_mix_up_is_stated_and_darkest(report):
+    model = NaiveBayes(plain=True).fit(["red", "green", "blue"], ["r", "g", "b"])
+    page = report(model, ["red"] * 11, ["g"] * 9 + ["b", "r"])
+    assert "The most common mix-up is g taken for r : 9 of 10 mistakes" in page.text
+    assert re.findall(r'wrong shade([1-5])">(\d)', page.source) == [("1", "1"), ("5", "9")]
+
+
+def test_misleading_words_far_into_a_text_are_shown(report):
+    model = NaiveBayes(plain=True).fit(["the jackpot jackpot", "the lunch"], ["spam", "ham"])
+    page = report(model, ["of it " * 900 + "jackpot " + "of it " * 900], ["ham"])
+    assert re.search(r'class="against[^>]*>jackpot<', page.source)
+    assert len(re.search("<blockquote.*</blockquote>", page.source)[0]) < 1200
+
+
+def test_informative_words_are_those_that_a_reader_would_pick(report):
+    desk = train(Path(__file__).parents[2] / "examples" / "tickets.csv", "team")
+    words = {
+        label: [t.term for t in terms] for label, terms in desk.show().words[0].telling.items()
+    }
+    assert {"invoice", "refund"} <= set(words["billing"][:4])
+    assert all(term[0].isalpha() for terms in words.values() for term in terms)
+    model = NaiveBayes(plain=True, ngrams=2).fit(["差评"] * 3 + ["好吃"] * 3, list("aaabbb"))
+    assert " 差评 ×" in report(model).text
+
+
 def test_without_data_it_shows_the_leave_one_out_scores(report):
     X = np.random.default_rng(0).normal(size=(40, 2))
     y = X.sum(axis=1) + np.cos(np.arange(40)) > 0
@@ -94,10 +205,8 @@ def test_without_data_it_shows_the_leave_one_out_scores(report):
         for n in range(40)
     ]
     right = np.array([answer.label for answer in answers]) == y
-    sure = np.array([answer.probability for answer in answers]) >= 0.8
     text = report(NaiveBayes(plain=True).fit(X, y)).text
     assert f"right on {percent(right.mean())} of rows" in text
-    assert f"80% {percent(sure.mean())} {percent(right[sure].mean())} 90%" in text
     assert "With labelled rows" in text
     assert "Worst mistakes" not in text
 
@@ -123,7 +232,7 @@ def test_a_column_sums_its_own_sources(plain):
     model = NaiveBayes(plain=plain, columns=kind).fit([{"size": int(s)} for s in sizes], labels)
     groups, _ = grouped(model._model)
     (profile,) = profiles(model._model, groups)
-    assert plain or len(profile.group.evidence) > 1
+    assert plain or len(groups[0].evidence) > 1
     assert sorted(profile.names) == [*"012345678"]
     for name, odds in zip(profile.names, profile.log_odds(1), strict=True):
         why = model.explain({"size": name})
@@ -155,8 +264,8 @@ def test_a_mistake_has_its_words_coloured_by_side(report, smoothing):
 def test_a_huge_document_is_truncated(report):
     model = NaiveBayes(plain=True).fit(["win cash", "lunch soon"], ["spam", "ham"])
     page = report(model, ["win cash " * 100_000], ["ham"])
-    assert "The first 700 of 899,999 characters" in page.text
-    assert len(page.source) < 60_000
+    assert "From 899,999 characters" in page.text
+    assert len(page.source) < 80_000
 
 
 def test_many_classes_are_truncated(report):
@@ -176,7 +285,7 @@ def test_many_columns_are_truncated_to_the_strongest(report):
     assert re.search(r"for \w+ → x277 ", page.text)
     assert re.search(r"Weaker, and not drawn: .* and 276 more", page.text)
     assert re.search(r"Not on the form.* and 252 more", page.text)
-    assert page.count("input") == 40
+    assert sum(name == "input" and a.get("type") != "range" for name, a in page.elements) == 40
 
 
 def test_many_categories_are_truncated(report, monkeypatch):
@@ -187,7 +296,7 @@ def test_many_categories_are_truncated(report, monkeypatch):
     assert "Top 200 of 1,000 values" in text
     monkeypatch.setattr(what_if, "_NUMBERS", 100)
     assert "left out of the row: town." in report(model).text
-    monkeypatch.setattr("naively.report.profiles._NUMBERS_AT_ONCE", 100)
+    monkeypatch.setattr("naively.report.groups._NUMBERS_AT_ONCE", 100)
     assert "too large or complex to lay out: town." in report(model).text
 
 
@@ -219,7 +328,7 @@ def test_a_feature_cross_names_its_values(report):
     gifts, skies = random.random(400) < 0.5, random.choice(["sun", "rain"], 400)
     rows = [{"gift": bool(gift), "sky": str(sky)} for gift, sky in zip(gifts, skies, strict=True)]
     text = report(NaiveBayes().fit(rows, gifts == (skies == "sun"))).text
-    assert re.search(r"true & sun ×|sun & true ×|true & rain ×|rain & true ×", text)
+    assert re.search(r"(true sun|sun true) \d+ (100|0)% ", text)
     assert "or more" not in text
 
 

@@ -108,6 +108,7 @@ def _declare_report(parser: ArgumentParser) -> None:
     flags.add_model(parser)
     flags.add_output(parser, "the HTML file to write", required=True)
     flags.add_labels(parser)
+    flags.add_positive(parser.add_argument)
     flags.add_missing(parser.add_argument)
     flags.add_data(parser, "labelled rows to test on, if any; - is standard input")
 
@@ -125,8 +126,8 @@ def _report(given: Namespace) -> None:
         with progress_bar("Testing") as progress:
             source, schema = paths.labelled(given, model, progress)
             model = model.reading_by(schema)
-            metrics = measure(model, source, threads)
-    write_report(model, given.output, metrics, threads)
+            metrics = measure(model, source, threads, given.positive)
+    write_report(model, given.output, metrics, threads, given.positive)
 
 
 def _declare_export(parser: ArgumentParser) -> None:

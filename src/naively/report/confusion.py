@@ -3,36 +3,44 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from naively.display.formatting import amount
+from naively.display.formatting import amount, counted
 from naively.metrics.results import Metrics, most_confused, most_missed
 from naively.options import Label
 from naively.report.charts import meter
-from naively.report.markup import Content, Html, card, clipped, name, note, percent, table, tag
+from naively.report.markup import Content, Html, card, name, note, percent, table, tag
+from naively.report.names import Names
 
 _CLASSES = 30
 # A matrix of more classes than this takes the page's full width.
 _NARROW = 6
+# One of more than this is printed in smaller type.
+_DENSE = 14
 _LISTED = 12
 _SHADES = 5
 
 
-def confusion_cards(metrics: Metrics) -> Iterator[Html]:
+def confusion_cards(metrics: Metrics, names: Names) -> Iterator[Html]:
     """The matrix, the metrics by class and, with many classes, the most common confusions."""
-    classes = metrics.classes
+    classes, confused = metrics.classes, most_confused(metrics)
     largest = sorted(range(len(classes)), key=lambda at: -classes[at].support)[:_CLASSES]
     labels = [classes[at].label for at in sorted(largest)]
     yield card(
         "What is taken for what",
-        note("Each line is a true class, and each column an answer. Outlined cells are right."),
-        tag("div.scroll", _matrix(metrics, labels), tabindex=0),
+        _commonest(confused, names),
+        note(
+            "Each line is a true class, and each column an answer. Outlined cells are right, and "
+            "darker orange marks more mistakes."
+        ),
+        tag("div.scroll", _matrix(metrics, labels, names), tabindex=0),
         _truncation_note(len(labels), len(classes), "the most rows"),
         wide=len(labels) > _NARROW,
     )
     listed = most_missed(metrics, _LISTED)
     lines = (
-        (name(c.label), amount(c.support), _share(c.recall), _share(c.precision)) for c in listed
+        (name(names[c.label]), amount(c.support), _share(c.recall), _share(c.precision))
+        for c in listed
     )
     yield card(
         "Class by class",
@@ -40,9 +48,20 @@ def confusion_cards(metrics: Metrics) -> Iterator[Html]:
         table(["Class", "Rows", "Found", "Right"], lines),
         _truncation_note(len(listed), len(classes), "the most rows missed"),
     )
-    if len(labels) > _NARROW and metrics.mistakes:
-        pairs = ((name(a), name(p), amount(n)) for a, p, n in most_confused(metrics)[:_LISTED])
+    if len(labels) > _NARROW and confused:
+        pairs = ((name(names[a]), name(names[p]), amount(n)) for a, p, n in confused[:_LISTED])
         yield card("The most common mix-ups", table(["True class", "Answer", "Rows"], pairs))
+
+
+def _commonest(confused: Sequence[tuple[Label, Label, float]], names: Names) -> Html | None:
+    if not confused:
+        return None
+    (actual, answer, rows), total = confused[0], sum(rows for *_, rows in confused)
+    return tag(
+        "p",
+        ["The most common mix-up is ", name(names[actual]), " taken for ", name(names[answer])],
+        f": {amount(rows)} of {counted(total, 'mistake')}.",
+    )
 
 
 def _truncation_note(shown: int, classes: int, having: str) -> Html | None:
@@ -53,19 +72,21 @@ def _share(share: float | None) -> Content:
     return "–" if share is None else [percent(share), meter(share)]
 
 
-def _matrix(metrics: Metrics, labels: list[Label]) -> Html:
-    crowded = len(labels) > _NARROW or sum(len(clipped(label)) for label in labels) > 40
-    rotated = crowded and max(len(clipped(label)) for label in labels) > 3
-    head = (tag("th", tag("span", name(label)), scope="col") for label in labels)
+def _matrix(metrics: Metrics, labels: list[Label], names: Names) -> Html:
+    lengths = [len(names[label]) for label in labels]
+    rotated = (len(labels) > _NARROW or sum(lengths) > 40) and max(lengths) > 3
+    head = (tag("th", tag("span", name(names[label])), scope="col") for label in labels)
     rows = [tag("tr", tag("td.corner", "answer →\ntrue ↓"), head)]
+    worst = max((n for a, p, n in most_confused(metrics) if {a, p} <= set(labels)), default=0)
     for actual in labels:
         line = metrics.confusion.get(actual, {})
         total, cells = sum(line.values()), []
         for answer in labels:
             count = line.get(answer, 0)
-            # By the square root, so that a few mistakes still show beside many right answers.
-            shade = math.ceil(_SHADES * math.sqrt(count / total)) if count else 0
-            kind = "right" if answer == actual else "wrong"
+            # A right cell is shaded by its share of its line, and a wrong one against the worst.
+            kind, full = ("right", total) if answer == actual else ("wrong", worst)
+            shade = math.ceil(_SHADES * count / full) if count else 0
             cells.append(tag(f"td.{kind}.shade{shade}", amount(count) if count else "·"))
-        rows.append(tag("tr", tag("th", name(actual), scope="row"), cells))
-    return tag("table.matrix.upright" if rotated else "table.matrix", rows)
+        rows.append(tag("tr", tag("th", name(names[actual]), scope="row"), cells))
+    kinds = ".upright" * rotated + ".dense" * (len(labels) > _DENSE)
+    return tag(f"table.matrix{kinds}", rows)

@@ -7,9 +7,11 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
-from naively.display.formatting import inert
+import msgspec
 
-_NAME_WIDTH = 60
+from naively.display.formatting import amount, inert
+
+NAME_WIDTH = 60
 _VOID = {"input", "meta"}
 # Evidence beyond a factor of 1,000 is clipped to that, in charts and in text.
 DECISIVE = math.log(1000)
@@ -23,18 +25,24 @@ class Html(str):
     __slots__ = ()
 
 
+class Name(str):
+    """Users' text that is already short enough to show. It is still escaped."""
+
+    __slots__ = ()
+
+
 Content: TypeAlias = "str | Iterable[Content] | None"
 
 
 def tag(element: str, /, *content: Content, **attributes: object) -> Html:
     """An element. `"p.note"` has the class note, and `aria_label=` is written aria-label.
 
-    An attribute that is None or False is left out.
+    `for_=` is written for. An attribute that is None or False is left out.
     """
     element, *classes = element.split(".")
     attributes = {"class": " ".join(classes) or None, **attributes}
     written = "".join(
-        f' {key.replace("_", "-")}="{"" if value is True else html.escape(str(value))}"'
+        f' {key.rstrip("_").replace("_", "-")}="{"" if value is True else html.escape(str(value))}"'
         for key, value in attributes.items()
         if value is not None and value is not False
     )
@@ -52,12 +60,18 @@ def joined(content: Content) -> Html:
 
 def clipped(value: object) -> str:
     """A user's label, column or value as one line of bounded length."""
-    return inert(value, _NAME_WIDTH)
+    return inert(value, NAME_WIDTH)
 
 
 def name(value: object) -> Html:
     """`clipped` in a <bdi>, so that right-to-left text cannot reorder a sentence around it."""
-    return tag("bdi", clipped(value))
+    return tag("bdi", value if isinstance(value, Name) else clipped(value))
+
+
+def data(value: object, *, id: str) -> Html:
+    """JSON for a script to read. With "<" escaped, users' text cannot close the element."""
+    text = msgspec.json.encode(value).decode().replace("<", "\\u003c")
+    return tag("script", Html(text), type="application/json", id=id)
 
 
 def note(*content: Content) -> Html:
@@ -66,6 +80,19 @@ def note(*content: Content) -> Html:
 
 def card(title: Content, *content: Content, wide: bool = False) -> Html:
     return tag("div.card.wide" if wide else "div.card", tag("h3", title), content)
+
+
+def tiles(*figures: tuple[str, Content] | None) -> Html:
+    """Large figures side by side, each above its meaning."""
+    return tag("div.tiles", (tag("p", tag("b", each[0]), each[1]) for each in figures if each))
+
+
+def picker(prompt: str, panels: Sequence[tuple[str, Content]], start: int = 0, *, key: str) -> Html:
+    """Named panels, of which the reader sees the one that they choose."""
+    options = (tag("option", title, selected=at == start) for at, (title, _) in enumerate(panels))
+    choice = tag("label.pick", prompt, " ", tag("select", options, id=key, autocomplete="off"))
+    shown = (tag("div.panel", panel, hidden=at != start) for at, (_, panel) in enumerate(panels))
+    return tag("div.picker", choice, shown)
 
 
 def table(header: Sequence[Content], rows: Iterable[Sequence[Content]]) -> Html:
@@ -88,6 +115,11 @@ def percent(share: float) -> str:
     if 0 < share < 0.001:
         return "<0.1%"
     return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}".replace(".0%", "%")
+
+
+def whole(rows: float) -> str:
+    """A number of rows, rounded unless weights make it less than one."""
+    return amount(round(rows) if rows >= 1 else rows)
 
 
 def chance(probability: float) -> str:

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import bisect
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from naively.display.formatting import counted, inert
+from naively.display.formatting import counted, inert, some
+from naively.display.terms import as_written
 from naively.explaining.reasons import Reason, reasons, runners_up
 from naively.metrics.results import Metrics, Mistake, rows_of
 from naively.model import Model
 from naively.report import charts
 from naively.report.markup import (
-    AND,
     DECISIVE,
     Content,
     Html,
@@ -26,13 +27,16 @@ from naively.report.markup import (
     note,
     tag,
 )
+from naively.report.names import Names
 from naively.schema import Rows
-from naively.tally.feature import CROSS, EMPTY_CELL
+from naively.tally.feature import EMPTY_CELL
 from naively.text.tokenizer import Tokenizer
 
 _MISTAKES = 10
 _TEXT_COLUMNS = 3
-_CHARACTERS = 700
+# A longer text is cut to its opening and the passages that misled most, within its searched start.
+_PASSAGE, _PASSAGES, _SEARCHED = 175, 4, 200_000
+_NAMED_WORDS = 5
 # For each of the two classes. A document with more terms has its weakest left uncoloured.
 _REASONS = 5000
 _LISTED = 6
@@ -41,7 +45,9 @@ _MAX_LOG_ODDS = 2 * DECISIVE
 _SHADES = (0.08, 0.25, 0.55)
 
 
-def mistakes_section(model: Model, metrics: Metrics, threads: int) -> Iterator[Content]:
+def mistakes_section(
+    model: Model, metrics: Metrics, names: Names, threads: int
+) -> Iterator[Content]:
     mistakes = metrics.mistakes[:_MISTAKES]
     if not mistakes:
         yield tag("p", "The model got every one of these rows right.")
@@ -73,27 +79,28 @@ def mistakes_section(model: Model, metrics: Metrics, threads: int) -> Iterator[C
         remark = posterior.note(row)
         remarks = [
             remark and note(f"This answer does not rest on the row: {remark}."),
-            None if truth[row] >= 0 else _never_seen(model, int(rivals[row])),
+            None if truth[row] >= 0 else _never_seen(names[model.classes[rivals[row]]]),
         ]
-        cards.append(
-            _card(mistake, _quoted(texts, tokenizers, found), _cells(found, tokenizers), remarks)
+        quotes = (
+            _quoted(column, text, tokenizers[column], found) for column, text in texts.items()
         )
+        cards.append(_card(mistake, names, quotes, _cells(found, tokenizers), remarks))
     yield tag("div.cards", cards)
     if len(tokenizers) > _TEXT_COLUMNS:
         yield note(f"Shown: {_TEXT_COLUMNS} of the {len(tokenizers):,} text columns.")
 
 
-def _never_seen(model: Model, rival: int) -> Html:
+def _never_seen(rival: str) -> Html:
     said = "This label was not in training, so the answer is compared with "
-    return note(said, name(model.classes[rival]), ".")
+    return note(said, name(rival), ".")
 
 
-def _card(mistake: Mistake, *content: Content) -> Html:
+def _card(mistake: Mistake, names: Names, *content: Content) -> Html:
     title = [
         "Answered ",
-        tag("span.against", name(mistake.predicted)),
+        tag("span.against", name(names[mistake.predicted])),
         ", labelled ",
-        tag("span.for", name(mistake.label)),
+        tag("span.for", name(names[mistake.label])),
     ]
     # The folders above a file are of no use to a reader, and may be private.
     place = mistake.place.replace("\\", "/").rpartition("/")[2]
@@ -104,43 +111,61 @@ def _cells(found: Sequence[Reason], texts: Mapping[str, Tokenizer]) -> Iterator[
     """The strongest reasons that are not words."""
     cells = sorted((r for r in found if r.column not in texts), key=lambda r: -abs(r.log_odds))
     if listed := [r for r in cells[:_LISTED] if factor(r.log_odds) != factor(0)]:
-        lines = ((_cell(r), r.log_odds, None) for r in listed)
+        lines = (
+            ([name(r.column), ": ", name(r.value or EMPTY_CELL)], r.log_odds, None) for r in listed
+        )
         yield charts.bars(charts.Scale.holding(r.log_odds for r in found), lines)
     if rest := cells[_LISTED:]:
         yield note(f"Not shown: {counted(len(rest), 'weaker reason')}.")
 
 
-def _cell(reason: Reason) -> Content:
-    column, value = reason.column, reason.value or EMPTY_CELL
-    if CROSS in column:
-        column, value = column.replace(CROSS, AND), value.replace(CROSS, AND)
-    return name(column), ": ", name(value)
-
-
-def _quoted(
-    texts: Mapping[str, str], tokenizers: Mapping[str, Tokenizer], found: Sequence[Reason]
-) -> Iterator[Html]:
-    """The start of each text, with its words coloured."""
-    for column, text in texts.items():
-        shown = inert(" ".join(text[:_CHARACTERS].split()))
-        # Clipped, since one word's terms may have infinite log odds of both signs.
-        own = (r for r in found if r.column == column)
-        terms = {r.value: np.clip(r.log_odds, -_MAX_LOG_ODDS, _MAX_LOG_ODDS) for r in own}
-        words = word_evidence(tokenizers[column], shown, terms)
-        strongest = max((abs(odds) for *_, odds in words), default=0)
-        pieces: list[Content] = []
-        done = 0
-        for start, end, odds in words:
+def _quoted(column: str, text: str, tokenizer: Tokenizer, found: Sequence[Reason]) -> Content:
+    """A text with its words coloured. Of a long one, only some passages."""
+    own = [r for r in found if r.column == column]
+    # Clipped, since one word's terms may have infinite log odds of both signs.
+    terms = {r.value: min(max(r.log_odds, -_MAX_LOG_ODDS), _MAX_LOG_ODDS) for r in own}
+    line = inert(" ".join(text[:_SEARCHED].split()))
+    words = word_evidence(tokenizer, line, terms)
+    passages = _passages(len(line), words)
+    shown = [word for word in words if any(start <= word[0] < end for start, end in passages)]
+    strongest = max((abs(odds) for *_, odds in shown), default=0)
+    pieces: list[Content] = []
+    done = 0
+    for first, last in passages:
+        pieces.append(" … " * (first > done))
+        done = max(done, first)
+        for start, end, odds in shown:
             shade = bisect.bisect(_SHADES, abs(odds) / (strongest or 1))
-            if shade and start >= done:
+            if shade and done <= start < last:
                 kind = f"mark.{charts.side(odds)}.shade{shade}"
-                pieces += shown[done:start], tag(kind, shown[start:end], title=factor(odds))
+                pieces += line[done:start], tag(kind, line[start:end], title=factor(odds))
                 done = end
-        pieces += shown[done:], "…" * (len(text) > _CHARACTERS)
-        if shown:
-            yield tag("blockquote", pieces, dir="auto", title=clipped(column))
-        if len(text) > _CHARACTERS:
-            yield note(f"The first {_CHARACTERS} of {len(text):,} characters. All of them count.")
+        pieces.append(line[done:last])
+        done = max(done, last)
+    quote = tag("blockquote", pieces, " …" * (done < len(line)), dir="auto", title=clipped(column))
+    if passages == [(0, len(line))] and len(text) <= _SEARCHED:
+        return quote if line else None
+    worst = [clipped(as_written(r.value)) for r in own if r.log_odds < 0][:_NAMED_WORDS]
+    return quote, note(
+        f"From {len(text):,} characters, all of which count.",
+        [" The most misleading: ", tag("bdi", some(worst, _NAMED_WORDS)), "."] if worst else None,
+    )
+
+
+def _passages(length: int, words: Sequence[tuple[int, int, float]]) -> list[tuple[int, int]]:
+    """The start and end of the opening, and of the passages that pull hardest the wrong way."""
+    if length <= _PASSAGE * (_PASSAGES + 1):
+        return [(0, length)]
+    starts, pulls = [0], [0.0]
+    for start, _, odds in words:
+        if start >= starts[-1] + _PASSAGE:
+            starts.append(start)
+            pulls.append(0)
+        pulls[-1] += min(odds, 0)
+    # A text with few spaces, or one huge word, must not make a passage long.
+    ends = [min(end, start + 2 * _PASSAGE) for start, end in itertools.pairwise([*starts, length])]
+    worst = sorted(range(1, len(starts)), key=pulls.__getitem__)[: _PASSAGES - 1]
+    return [(starts[at], ends[at]) for at in [0, *sorted(worst)]]
 
 
 def word_evidence(

@@ -8,21 +8,26 @@ from naively.display.formatting import counted, some
 from naively.model import Model
 from naively.report import charts
 from naively.report.charts import Scale
-from naively.report.markup import Content, Html, card, clipped, name, note, percent, tag
+from naively.report.crosses import cross_cards, strongest_crosses
+from naively.report.groups import Group
+from naively.report.markup import Content, Html, card, clipped, name, note, percent, picker, tag
+from naively.report.names import Names
 from naively.report.profiles import LINES, Profile
 
 _COLUMNS = 16
-_CROSSES = 4
 _NAMED = 8
 
 
 def columns_section(
-    model: Model, profiles: Sequence[Profile], left_out: Sequence[str], classes: Sequence[int]
+    model: Model,
+    profiles: Sequence[Profile],
+    groups: Sequence[Group],
+    left_out: Sequence[str],
+    classes: Sequence[int],
+    names: Names,
 ) -> Iterator[Content]:
     """Nothing if no column but text is evidence. `classes` are the numbers of those to draw."""
-    own = [profile for profile in profiles if len(profile.group.columns) == 1]
-    crosses = [profile for profile in profiles if len(profile.group.columns) > 1]
-    if drawn := sorted(own[:_COLUMNS] + crosses[:_CROSSES], key=lambda profile: -profile.strength):
+    if drawn := profiles[:_COLUMNS]:
         rival = "the other class" if len(model.classes) == 2 else "the average other class"
         yield tag(
             "p",
@@ -31,26 +36,26 @@ def columns_section(
             " makes the odds three times as high, ",
             tag("b.against", "÷3"),
             " a third as high, and ×1 changes nothing. These are patterns in the data, not causes.",
+            " Columns that say the same thing share the credit." if model.tuning.fitted else None,
         )
-        # With two classes, the rarer is usually the one of interest.
-        order = classes[::-1] if len(model.classes) == 2 else classes
-        options = (tag("option", clipped(model.classes[number])) for number in order)
-        picker = tag("select", options, id="pick", autocomplete="off")
-        yield tag("label.pick", "Show the evidence for ", picker)
-        for number in order:
-            yield tag("div.panel", _panel(model, drawn, number), hidden=number != order[0])
+        crosses, panels = strongest_crosses(model, groups), list[tuple[str, Content]]()
+        for number in classes:
+            label = names[model.classes[number]]
+            panel = _panel(model, drawn, number, label), cross_cards(model, crosses, number, label)
+            panels.append((label, panel))
+        yield picker("Show the evidence for", panels, key="pick")
         if len(classes) < len(model.classes):
             yield note(f"Drawn for the {len(classes)} largest of {len(model.classes):,} classes.")
-    if weaker := [profile.title for profile in own[_COLUMNS:] + crosses[_CROSSES:]]:
+    if weaker := [profile.title for profile in profiles[_COLUMNS:]]:
         yield note(f"Weaker, and not drawn: {some(weaker, _NAMED)}.")
     if left_out:
-        names = some([*map(clipped, left_out)], _NAMED)
-        yield note(f"Left out, as their evidence is too large or complex to lay out: {names}.")
+        listed = some([*map(clipped, left_out)], _NAMED)
+        yield note(f"Left out, as their evidence is too large or complex to lay out: {listed}.")
 
 
-def _panel(model: Model, drawn: Sequence[Profile], number: int) -> Iterator[Html]:
+def _panel(model: Model, drawn: Sequence[Profile], number: int, label: str) -> Iterator[Html]:
     odds = [profile.log_odds(number).tolist() for profile in drawn]
-    scale, label = Scale.holding(each for line in odds for each in line), model.classes[number]
+    scale = Scale.holding(each for line in odds for each in line)
     head = tag(
         "li.head",
         tag("strong"),
@@ -71,15 +76,10 @@ def _panel(model: Model, drawn: Sequence[Profile], number: int) -> Iterator[Html
         tag("ul.nomogram", head, lines),
     )
     yield note("The same, value by value. Each chart has a scale of its own.")
-    pairs = list(zip(drawn, odds, strict=True))
-    singles = (_chart(model, p, o) for p, o in pairs if len(p.group.columns) == 1)
-    yield tag("div.cards.small", singles)
-    if crosses := [_chart(model, p, o) for p, o in pairs if len(p.group.columns) > 1]:
-        yield note("Some columns say more together. This counts on top of what each says alone.")
-        yield tag("div.cards", crosses)
+    yield tag("div.cards.small", map(_chart, drawn, odds))
 
 
-def _chart(model: Model, profile: Profile, odds: list[float]) -> Html:
+def _chart(profile: Profile, odds: list[float]) -> Html:
     names, ordered, content = profile.names, profile.ordered, []
     scale, lines = Scale.holding(odds), list(range(len(names)))
     if ordered > LINES:
@@ -90,9 +90,8 @@ def _chart(model: Model, profile: Profile, odds: list[float]) -> Html:
     if lines:
         hints = [f"{counted(rows, 'row')} in training" for rows in profile.rows.tolist()]
         content.append(charts.bars(scale, ((names[n], odds[n], hints[n]) for n in lines)))
-    if ordered > LINES and model.options.plain:
-        caveat = "From a bell curve for each class, which may reach past the real values."
-        content.append(note(caveat))
+    if profile.means:
+        content.append(note("The model keeps no single value, so this shows each class's mean."))
     if profile.omitted:
         content.append(note(f"Not shown: {counted(profile.omitted, 'rarer or weaker value')}."))
     return card(profile.title, content)

@@ -163,12 +163,6 @@ function startForm(form, model) {
   update();
 }
 
-document.getElementById("pick")?.addEventListener("input", ({ target }) => {
-  document.querySelectorAll(".panel").forEach((panel, at) => {
-    panel.hidden = at !== target.selectedIndex;
-  });
-});
-
 if (document.getElementById("row")) {
   startForm(document.getElementById("row"), JSON.parse(document.getElementById("model").textContent));
 }

@@ -14,11 +14,16 @@ from naively.atomic import replacing
 from naively.display.formatting import counted, some
 from naively.metrics.results import Metrics
 from naively.model import Model
+from naively.options import Label
+from naively.report.groups import grouped
 from naively.report.markup import Content, Html, clipped, name, note, table, tag
 from naively.report.mistakes import mistakes_section
+from naively.report.names import Names, class_names
 from naively.report.nomogram import columns_section
-from naively.report.profiles import grouped, profiles
-from naively.report.quality import quality_section
+from naively.report.profiles import profiles
+from naively.report.quality import answers_section, quality_section
+from naively.report.ranking import class_of_interest
+from naively.report.thresholds import threshold_section
 from naively.report.top_terms import words_section
 from naively.report.what_if import what_if_section
 from naively.summarising.overview import Overview, by_size, kind_counts, overview, why
@@ -29,20 +34,28 @@ _NAMED = 6
 
 
 def write_report(
-    model: Model, path: str | os.PathLike[str], metrics: Metrics | None, threads: int = 1
+    model: Model,
+    path: str | os.PathLike[str],
+    metrics: Metrics | None,
+    threads: int = 1,
+    positive: object = None,
 ) -> None:
-    """Write the page. `metrics` are the model's own on labelled rows, if there are any."""
-    about = overview(model)
+    """Write the page. `metrics` are the model's own on labelled rows, if there are any.
+
+    Without them, `positive` names the class that matters.
+    """
+    about, label = overview(model), class_of_interest(model, metrics, positive)
+    names = class_names(model, (each.label for each in metrics.classes) if metrics else ())
     title = "Model report" if model.schema.label is None else f"Predicting {clipped(about.label)}"
     sections = {
         heading: content
-        for heading, parts in _sections(model, about, metrics, threads)
+        for heading, parts in _sections(model, about, metrics, label, names, threads)
         if (content := list(parts))
     }
     anchors = {heading: heading.lower().replace(" ", "-") for heading in sections}
     links = (tag("a", heading, href=f"#{anchor}") for heading, anchor in anchors.items())
     body = [
-        tag("header", tag("h1", title), _introduction(about), tag("nav", links)),
+        tag("header", tag("h1", title), _introduction(about, names), tag("nav", links)),
         tag("main", (tag("section", tag("h2", h), sections[h], id=anchors[h]) for h in sections)),
     ]
     with replacing(path) as file:
@@ -50,29 +63,43 @@ def write_report(
 
 
 def _sections(
-    model: Model, about: Overview, metrics: Metrics | None, threads: int
+    model: Model,
+    about: Overview,
+    metrics: Metrics | None,
+    positive: Label | None,
+    names: Names,
+    threads: int,
 ) -> Iterator[tuple[str, Iterable[Content]]]:
-    yield "Quality", quality_section(model, metrics)
+    yield "Quality", quality_section(model, metrics, positive, names)
+    yield "Where to draw the line", threshold_section(model, metrics, positive, names)
+    yield "Right and wrong answers", answers_section(model, metrics, names)
     # Evidence is for one class against others, so a single class has none to show.
     if len(model.classes) > 1:
-        largest = np.argsort(-model.tally.weights, kind="stable")[:_CLASSES].tolist()
+        drawn = _drawn_classes(model, positive)
         groups, left_out = grouped(model)
         found = profiles(model, groups)
-        yield "Most informative words", words_section(model, largest)
-        yield "What the columns say", columns_section(model, found, left_out, largest)
-        yield "What if", what_if_section(model, found, left_out)
+        yield "Most informative words", words_section(model, drawn, names)
+        yield "What the columns say", columns_section(model, found, groups, left_out, drawn, names)
+        yield "What if", what_if_section(model, found, groups, left_out, names)
     if metrics:
-        yield "Worst mistakes", mistakes_section(model, metrics, threads)
+        yield "Worst mistakes", mistakes_section(model, metrics, names, threads)
     yield "What the model reads", _columns(about)
 
 
-def _introduction(about: Overview) -> Iterator[Html]:
+def _drawn_classes(model: Model, positive: Label | None) -> list[int]:
+    """The numbers of `positive` and of the largest classes. Of two, the smaller matters more."""
+    numbers = np.argsort(-model.tally.weights, kind="stable").tolist()
+    numbers = numbers[::-1] if len(numbers) == 2 else numbers
+    return sorted(numbers, key=lambda number: model.classes[number] != positive)[:_CLASSES]
+
+
+def _introduction(about: Overview, names: Names) -> Iterator[Html]:
     largest = by_size(about)
     yield tag(
         "p",
         f"A {'plain' if about.plain else 'tuned'} Naive Bayes model that learned from "
         f"{counted(about.rows, 'row')} to choose among {counted(len(largest), 'class', 'classes')}",
-        f": {some([*map(clipped, largest)], _NAMED)}.",
+        f": {some([names[label] for label in largest], _NAMED)}.",
     )
     yield from map(note, about.notes)
 
@@ -85,9 +112,7 @@ def _columns(about: Overview) -> Iterator[Html]:
 
 
 def _document(title: str, body: Content) -> str:
-    style, script = (
-        files("naively.report").joinpath(n).read_text("utf-8") for n in ("page.css", "page.js")
-    )
+    style, script = _shipped("page.css"), _shipped("page.js") + _shipped("controls.js")
     # Only this style and this script may run, and nothing may be fetched or sent.
     policy = (
         f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; "
@@ -103,6 +128,10 @@ def _document(title: str, body: Content) -> str:
     )
     page = tag("html", head, tag("body", body, tag("script", Html(script))), lang="en")
     return f"<!doctype html>\n{page}\n"
+
+
+def _shipped(file: str) -> str:
+    return files("naively.report").joinpath(file).read_text("utf-8")
 
 
 def _digest(source: str) -> str:

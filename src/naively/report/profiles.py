@@ -1,91 +1,36 @@
-"""The evidence of each column and each feature cross, condensed to a few values."""
+"""Each column's whole effect, with its part of every feature cross, condensed to a few values."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Sized
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from naively.arrays import Floats, Offsets
-from naively.display.slot_names import axis_name, combination_names, number_name
+from naively.arrays import Floats, sums_by
+from naively.display.slot_names import axis_name, number_name, slot_names
 from naively.evidence.bins import rank_cuts
-from naively.evidence.protocol import Evidence
-from naively.evidence.shapes import EMPTY_SLOT, Lookup, Multivariate, Normal, has_evidence
+from naively.evidence.shapes import EMPTY_SLOT, Axis, Lookup, Multivariate, Normal
+from naively.evidence.shapley import by_axis
 from naively.model import Model
 from naively.options import Kind
-from naively.report.markup import AND, clipped
+from naively.report.groups import Group, values_of
+from naively.report.markup import clipped
+from naively.report.names import distinct
 from naively.summarising.informative import against_rest, lifts
 from naively.tally.feature import EMPTY_CELL, Distribution
-from naively.tally.vectors import VectorFeature
 
 LINES = 12
-_COMBINATIONS = 8
 # The quantiles at which numbers are binned: denser in both tails, like the model's own bins.
 _RANKS = (1 - np.cos(np.pi * np.arange(1, 24) / 24)) / 2
-# A shape holds a number for each value and class: these bound one shape, and all together.
-_NUMBERS_AT_ONCE = 2**22
-_NUMBERS = 2**25
-_POINTS_ON_A_CURVE = 21
-
-
-@dataclass(frozen=True, slots=True)
-class Group:
-    """Sources that are shown as one: all those of a single column, or of a feature cross."""
-
-    columns: tuple[str, ...]
-    crossed: bool
-    evidence: list[Evidence]
-    # The number columns read together, if this column is among them.
-    joint: Multivariate | None = None
-
-    def shapes(self) -> list[Lookup | Normal]:
-        """The shapes that can be evidence. They are not kept, since they may be large."""
-        shapes = (evidence.shape() for evidence in self.evidence)
-        return [s for s in shapes if isinstance(s, Lookup | Normal) and has_evidence(s)]
-
-
-def grouped(model: Model) -> tuple[list[Group], list[str]]:
-    """The groups that can be laid out in bounded time and memory, and the other groups' columns."""
-    found: dict[Hashable, Group] = {}
-    sizes: dict[Hashable, int] = defaultdict(int)
-    key: Hashable
-    for feature, evidence in model.sources():
-        if isinstance(feature, VectorFeature) and isinstance(
-            joint := evidence.shape(), Multivariate
-        ):
-            for column in joint.columns:
-                key = (column,)
-                found[key] = replace(found.get(key, Group((column,), False, [])), joint=joint)
-                sizes[key] = max(sizes[key], joint.size // len(joint.columns))
-        elif not evidence.lexicon():
-            crossed, tally = feature.columns != (feature.name,), model.tally[feature]
-            key = feature if crossed else feature.columns
-            found.setdefault(key, Group(feature.columns, crossed, [])).evidence.append(evidence)
-            values = len(tally) if isinstance(tally, Sized) else _POINTS_ON_A_CURVE
-            sizes[key] = max(sizes[key], values * len(model.classes))
-    groups, left_out, room = [], list[str](), _NUMBERS
-    for group, size in zip(found.values(), sizes.values(), strict=True):
-        if size <= min(room, _NUMBERS_AT_ONCE) and all(e.shape() for e in group.evidence):
-            room -= size
-            groups.append(group)
-        else:
-            left_out += group.columns
-    return groups, list(dict.fromkeys(left_out))
-
-
-def values_of(model: Model, column: str) -> Distribution:
-    distribution = model.tally.distribution(column)
-    assert distribution is not None, "every column that is not text has a feature of its own"
-    return distribution
 
 
 @dataclass(frozen=True, slots=True)
 class Profile:
-    """Some values of a group, each with its training rows and its summed evidence."""
+    """Some values of a column, each with its training rows and its summed evidence."""
 
-    group: Group
+    column: str
     title: str
     names: list[str]
     rows: Floats
@@ -95,60 +40,102 @@ class Profile:
     # How many of the leading values are in numeric order. An empty cell may follow them.
     ordered: int = 0
     omitted: int = 0
+    # Whether the values are the classes' means, as the model knows no value that occurred.
+    means: bool = False
 
     def log_odds(self, number: int) -> Floats:
         """What each value adds to the log odds of a class, against the average other class."""
         return against_rest(self.lift, number)
 
 
-def profiles(model: Model, groups: list[Group]) -> list[Profile]:
-    """A profile of each group that is evidence, the strongest first."""
-    found = []
-    for group in groups:
-        if (shapes := group.shapes()) or group.joint:
-            found.append((_of_cross if group.crossed else _of_column)(model, group, shapes))
+def profiles(model: Model, groups: Sequence[Group]) -> list[Profile]:
+    """A profile of each column and calendar unit that is evidence, the strongest first."""
+    parts, by_calendar = defaultdict[str, list[Lookup]](list), defaultdict[Axis, list[Lookup]](list)
+    for table in _parts_of_crosses(groups):
+        (axis,) = table.axes
+        (by_calendar[axis] if axis.calendar else parts[axis.column]).append(table)
+    own = {group.columns[0]: group for group in groups if not group.crossed}
+    found = [_of_calendar(model, axis, tables) for axis, tables in by_calendar.items()]
+    columns = [*(own | parts)]
+    for column, title in zip(columns, distinct(columns), strict=True):
+        group = own.get(column, Group((column,), False, []))
+        if (shapes := [*group.shapes(), *parts.get(column, ())]) or group.joint:
+            found.append(_of_column(model, column, title, shapes, group.joint))
     return sorted(found, key=lambda profile: -profile.strength)
 
 
-def _of_cross(model: Model, group: Group, shapes: list[Lookup | Normal]) -> Profile:
-    (shape,) = shapes
-    assert isinstance(shape, Lookup)
-    rows = shape.counts.sum(axis=1)
-    lift, strengths = _lifts(model, shape.log, rows)
-    ordered = len(rows) if len(shape.axes) == 1 else 0
-    lines = _by_calendar(shape) if ordered else _strongest(strengths, _COMBINATIONS)
-    names = [AND.join(map(clipped, n)) for n in combination_names(shape, lines, model.schema)]
-    title = AND.join(clipped(axis_name(axis)) for axis in shape.axes)
-    ordered -= ordered and EMPTY_SLOT in shape.slots
-    strength, omitted = strengths.sum(), len(rows) - len(lines)
-    return Profile(group, title, names, rows[lines], lift[lines], strength, ordered, omitted)
+def lifts_and_strengths(model: Model, log: Floats, rows: Floats) -> tuple[Floats, Floats]:
+    """Each value's lifts, and its part of the strength."""
+    weights = model.tally.weights
+    shares = weights / weights.sum()
+    lift = lifts(log, shares)
+    return lift, np.abs(np.expm1(lift)) @ shares / 2 * rows / weights.sum()
 
 
-def _of_column(model: Model, group: Group, shapes: list[Lookup | Normal]) -> Profile:
-    (column,) = group.columns
+def _parts_of_crosses(groups: Sequence[Group]) -> Iterator[Lookup]:
+    for group in groups:
+        for shape in group.shapes() if group.crossed else ():
+            assert isinstance(shape, Lookup)
+            yield from by_axis(shape)
+
+
+def _of_calendar(model: Model, axis: Axis, tables: Sequence[Lookup]) -> Profile:
+    """Weekdays, hours or months in their order, and then an empty cell."""
+    names = slot_names(axis, model.schema)
+    log, rows = np.zeros((len(names), len(model.classes))), np.zeros(len(names))
+    for table in tables:
+        log[table.slots[:, 0]] += table.log
+        rows[table.slots[:, 0]] = table.counts.sum(axis=1)
+    seen = np.flatnonzero(rows)
+    lift, strengths = lifts_and_strengths(model, log[seen], rows[seen])
+    shown, ordered = [names[at] for at in seen], int(np.count_nonzero(rows[:-1]))
+    title = clipped(axis_name(axis))
+    return Profile(axis.column, title, shown, rows[seen], lift, strengths.sum(), ordered)
+
+
+def _of_column(
+    model: Model,
+    column: str,
+    title: str,
+    shapes: Sequence[Lookup | Normal],
+    joint: Multivariate | None,
+) -> Profile:
+    def read(values: Distribution) -> tuple[Floats, Floats]:
+        logs = [shape.log_at(values.values) for shape in shapes]
+        logs += [joint.log_alone(column, np.asarray(values.values))] if joint else []
+        return lifts_and_strengths(model, np.sum(logs, axis=0), values.rows)
+
     values, kind = values_of(model, column), model.schema.by_name[column].kind
-    log = np.sum([shape.log_at(values.values) for shape in shapes], axis=0)
-    if group.joint:
-        log = log + group.joint.log_alone(column, np.asarray(values.values))
-    lift, strengths = _lifts(model, log, values.rows)
+    lift, strengths = read(values)
+    strength, means = strengths.sum(), values.moments is not None
+    if means:
+        values = _class_means(shapes)
+        lift, _ = read(values)
     if isinstance(values.values, list):
-        lines = _strongest(strengths, LINES)
-        names = [clipped(values.values[line]) for line in lines]
+        lines = np.argsort(-strengths, kind="stable")[:LINES]
+        names = distinct([values.values[line] for line in lines])
         rows, lift, ordered = values.rows[lines], lift[lines], 0
         omitted = len(values.values) + values.omitted - len(lines)
     else:
-        names, rows, lift = _binned(values, lift, kind, rough=values.moments is not None)
+        names, rows, lift = _binned(values, lift, kind, rough=means)
+        names = [f"a mean of {name}" for name in names] if means else names
         ordered, omitted = len(names), 0
-    strength = strengths.sum()
 
     if empties := [s for s in shapes if isinstance(s, Lookup) and EMPTY_SLOT in s.slots]:
         log = np.sum([s.log[s.slots[:, 0] == EMPTY_SLOT] for s in empties], axis=0)
         blank = empties[0].counts[empties[0].slots[:, 0] == EMPTY_SLOT].sum(axis=1)
-        blank_lift, strengths = _lifts(model, log, blank)
+        blank_lift, strengths = lifts_and_strengths(model, log, blank)
         names.append(EMPTY_CELL)
         rows, lift = np.append(rows, blank), np.vstack([lift, blank_lift])
         strength += strengths.sum()
-    return Profile(group, clipped(column), names, rows, lift, strength, ordered, omitted)
+    return Profile(column, title, names, rows, lift, strength, ordered, omitted, means)
+
+
+def _class_means(shapes: Sequence[Lookup | Normal]) -> Distribution:
+    """The only numbers that are sure to lie within a column's range, given its moments alone."""
+    normal = next(shape for shape in shapes if isinstance(shape, Normal))
+    means, places = np.unique(normal.means[normal.counts > 0], return_inverse=True)
+    return Distribution(means, sums_by(places, normal.counts[normal.counts > 0]))
 
 
 def _binned(
@@ -169,31 +156,12 @@ def _binned(
 
 
 def _number(number: float, among: Floats, kind: Kind, *, rough: bool) -> str:
-    """A number as text, rounded if it is one of many or is `rough`: a point on a fitted normal."""
+    """A number as text, rounded if it is one of many or is `rough`, as a mean is."""
     span = float(among[-1] / 2 - among[0] / 2)
     if kind == "date":
-        # A normal's tail can lie outside the years 1 to 9999, which `datetime` cannot hold.
-        written = number_name(min(max(number, -6e10), 2.5e11), kind)
+        written = number_name(number, kind)
         return written[:10] if span > 15 * 86400 else written
     if span and (rough or (len(among) > LINES and not number.is_integer())):
         digits = (1 if rough else 3) - int(np.floor(np.log10(span)))
         number = round(number, digits) + 0.0 if abs(number) < 1e300 else number
     return number_name(number, kind)
-
-
-def _lifts(model: Model, log: Floats, rows: Floats) -> tuple[Floats, Floats]:
-    """Each value's lifts, and its part of the strength."""
-    weights = model.tally.weights
-    shares = weights / weights.sum()
-    lift = lifts(log, shares)
-    return lift, np.abs(np.expm1(lift)) @ shares / 2 * rows / weights.sum()
-
-
-def _strongest(strengths: Floats, most: int) -> Offsets:
-    return np.argsort(-strengths, kind="stable")[:most]
-
-
-def _by_calendar(shape: Lookup) -> Offsets:
-    """The lines of weekdays, hours or months in their order, and then that of an empty cell."""
-    slots = shape.slots[:, 0]
-    return np.lexsort((slots, slots == EMPTY_SLOT))

@@ -1,35 +1,106 @@
-"""The section on quality: from labelled rows, or else from the leave-one-out scores."""
+"""The sections on quality: from labelled rows, or else from the leave-one-out scores."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from naively.display.formatting import counted
 from naively.intervals import interval
 from naively.metrics.accumulator import reliability_bins, reliability_sums
-from naively.metrics.results import CoveragePoint, Metrics, ReliabilityBin, unseen_note
+from naively.metrics.results import Metrics, ReliabilityBin, unseen_note
 from naively.model import LeaveOneOutScores, Model
+from naively.options import Label
 from naively.report import charts
 from naively.report.confusion import confusion_cards
-from naively.report.markup import Content, Html, card, name, note, percent, table, tag
+from naively.report.markup import Content, Html, card, name, note, percent, tag, tiles
+from naively.report.names import Names
+from naively.report.ranking import (
+    Ranking,
+    gains_card,
+    held_out_ranking,
+    ranking_lead,
+    tested_ranking,
+)
+from naively.report.thresholds import automation_card, promises_card
 
-_THRESHOLDS = (0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
 # A model with a smaller expected calibration error counts as well calibrated.
 _CALIBRATED = 0.05
 _FEW_ROWS = 100
+# Tested rows are suspect if they beat the held-out accuracy by this many standard errors.
+_SUSPECT = 1.96
 
 
-def quality_section(model: Model, metrics: Metrics | None) -> Iterator[Content]:
+@dataclass(frozen=True, slots=True)
+class _Accuracy:
+    share: float
+    bounds: tuple[float, float]
+    baseline: float
+    # The words for what the baseline does, and for where the rows are from.
+    always: Content
+    origin: str
+    rows: float
+
+
+def quality_section(
+    model: Model, metrics: Metrics | None, positive: Label | None, names: Names
+) -> Iterator[Content]:
+    """It leads with how `positive` is ranked, if there is such a class, and else with accuracy."""
+    held_out = model.held_out if model.held_out and model.held_out.rows else None
+    stored = held_out_ranking(model, positive)
     if metrics:
-        yield from _tested(model, metrics)
-        return
-    if (held_out := model.held_out) and held_out.rows:
-        yield from _leave_one_out(model, held_out)
+        yield _training_rows_warning(model, metrics, held_out)
+        always = ["always answering ", name(names[metrics.majority])]
+        figures = metrics.accuracy, metrics.interval, metrics.baseline
+        accuracy = _Accuracy(*figures, always, "tested", metrics.rows)
+        ranking = tested_ranking(metrics)
+        remarks = [held_out and _beside(held_out, stored), metrics.unseen and unseen_note(metrics)]
+    elif held_out:
+        share, always = held_out.new_row_accuracy, ["always answering the largest class"]
+        figures = share, interval(share, held_out.rows * held_out.independence), held_out.baseline
+        accuracy = _Accuracy(*figures, always, "from training", held_out.rows)
+        ranking = stored
+        remarks = ["Each row was scored as if the model had never counted it, or any copy of it."]
     else:
         yield tag("p.verdict", "The model holds no measure of its quality as it is now.")
-    yield tag(
+        yield _ask_for_data()
+        return
+
+    notes = [note(remark) for remark in remarks if isinstance(remark, str)]
+    if ranking and positive is not None:
+        shown = names[positive]
+        yield ranking_lead(ranking, shown, accuracy.origin)
+        yield note(
+            f"Its most probable answer is right on {percent(accuracy.share)} of rows, against ",
+            [f"{percent(accuracy.baseline)} for ", accuracy.always, "."],
+        )
+        cards = promises_card(model, positive, shown), gains_card(ranking, shown)
+        yield notes, tag("div.cards", cards)
+    else:
+        yield _headline(accuracy), notes
+        yield automation_card(model) if len(model.classes) > 1 else None
+    yield None if metrics else _ask_for_data()
+
+
+def answers_section(model: Model, metrics: Metrics | None, names: Names) -> Iterator[Content]:
+    """The confusion of the classes, and calibration."""
+    if metrics:
+        calibration = _calibration_card(metrics.reliability, metrics.rows)
+        yield tag("div.cards", confusion_cards(metrics, names), calibration)
+        auc = "" if metrics.auc is None else f", ROC AUC {metrics.auc:.3f}"
+        yield note(
+            f"For specialists: log loss {metrics.log_loss:.3f}, macro F1 {metrics.macro_f1:.3f}"
+            f"{auc}, expected calibration error {metrics.ece:.3f}."
+        )
+    elif (held_out := model.held_out) and held_out.curve:
+        yield tag("div.cards", _calibration_card(_stored_bins(held_out), held_out.rows))
+
+
+def _ask_for_data() -> Html:
+    return tag(
         "p.callout",
         "With labelled rows that the model has not seen, this page also shows a fair test, which "
         "classes are mixed up, and the worst mistakes: ",
@@ -40,90 +111,62 @@ def quality_section(model: Model, metrics: Metrics | None) -> Iterator[Content]:
     )
 
 
-def _tested(model: Model, metrics: Metrics) -> Iterator[Content]:
+def _beside(held_out: LeaveOneOutScores, ranking: Ranking | None) -> str:
+    """The held-out figures, to compare the tested ones with."""
+    accuracy = percent(held_out.new_row_accuracy)
+    said = f"For comparison, it is right on {accuracy} of held-out training rows"
+    if ranking is None:
+        return f"{said}."
+    return f"{said}, with an average precision of {ranking.average_precision:.2f}."
+
+
+def _training_rows_warning(
+    model: Model, metrics: Metrics, held_out: LeaveOneOutScores | None
+) -> Html | None:
+    """A warning if the classes have their training sizes, or the accuracy is suspiciously high."""
     sizes = {each.label: each.support for each in metrics.classes if each.support}
-    if sizes == dict(zip(model.classes, model.tally.weights.tolist(), strict=True)):
-        yield tag(
-            "p.callout",
-            "These look like the rows that the model was trained on. If they are, the figures "
-            "below flatter it: test on rows that it has not seen.",
-        )
-    always = ["always answering ", name(metrics.majority)]
-    yield _headline(
-        metrics.accuracy, metrics.interval, metrics.baseline, always, metrics.rows, "tested"
-    )
-    if metrics.unseen:
-        yield note(unseen_note(metrics))
-    calibration = _calibration_cards(metrics.reliability, metrics.coverage, metrics.rows)
-    yield tag("div.cards", confusion_cards(metrics), calibration)
-    auc = "" if metrics.auc is None else f", ROC AUC {metrics.auc:.3f}"
-    yield note(
-        f"For specialists: log loss {metrics.log_loss:.3f}, macro F1 {metrics.macro_f1:.3f}{auc}, "
-        f"expected calibration error {metrics.ece:.3f}."
+    suspect, both = sizes == dict(zip(model.classes, model.tally.weights.tolist(), strict=True)), ""
+    if held_out:
+        usual = held_out.new_row_accuracy
+        error = math.sqrt(usual * (1 - usual) * (1 / metrics.rows + 1 / held_out.rows))
+        suspect |= metrics.accuracy - usual > _SUSPECT * error
+        both = f" It gets {percent(metrics.accuracy)} of them right, and {percent(usual)} held out."
+    if not suspect:
+        return None
+    return tag(
+        "p.callout",
+        f"These may be rows that the model was trained on.{both} If they are, the figures below "
+        "flatter it: test on rows that it has not seen.",
     )
 
 
-def _leave_one_out(model: Model, held_out: LeaveOneOutScores) -> Iterator[Content]:
-    rows, always = held_out.rows, "always answering the largest class"
-    accuracy, which = held_out.new_row_accuracy, "from training, each different"
-    bounds = interval(accuracy, rows * held_out.independence)
-    yield _headline(accuracy, bounds, held_out.baseline, always, rows, which)
-    yield note(
-        "Each was scored as if the model had never counted it, or any copy of it.",
-        " The model was also tuned on these rows, so new ones may do a little worse."
-        if model.tuning.fitted
-        else None,
-    )
-    if held_out.curve:
-        yield tag("div.cards", _from_curve(held_out))
-
-
-def _from_curve(held_out: LeaveOneOutScores) -> Iterator[Html]:
+def _stored_bins(held_out: LeaveOneOutScores) -> Sequence[ReliabilityBin]:
     """Calibration from the stored curve. Rows between two thresholds take the lower confidence."""
     margins, reached, right = np.array(held_out.curve).T
     confidence = np.exp(-np.logaddexp(0, -margins))
     rows, hits = np.diff(reached, prepend=0), np.diff(right, prepend=0)
-    bins = reliability_bins(reliability_sums(confidence, rows, hits))
-    coverage = [
-        CoveragePoint(least, min(size / held_out.rows, 1), hits[confidence >= least].sum() / size)
-        for least in _THRESHOLDS
-        if (size := rows[confidence >= least].sum())
-    ]
-    return _calibration_cards(bins, coverage, held_out.rows)
+    return reliability_bins(reliability_sums(confidence, rows, hits))
 
 
-def _headline(
-    accuracy: float,
-    bounds: tuple[float, float],
-    baseline: float,
-    always: Content,
-    rows: float,
-    origin: str,
-) -> list[Html]:
-    low, high = bounds
+def _headline(accuracy: _Accuracy) -> list[Html]:
+    (low, high), share, baseline = accuracy.bounds, accuracy.share, accuracy.baseline
     if low > baseline:
-        spared = (accuracy - baseline) / (1 - baseline)
-        verdict = f"It makes {percent(spared)} fewer mistakes than "
+        verdict = f"It makes {percent((share - baseline) / (1 - baseline))} fewer mistakes than "
     else:
         verdict = "It does worse than " if high < baseline else "It is not clearly better than "
     digits = int(high - low < 0.02 or high > 0.99)
-    tiles = [
-        (percent(accuracy), "of answers are right"),
+    figures = tiles(
+        (percent(share), "of answers are right"),
         (f"{100 * low:.{digits}f}–{high:.{digits}%}", "is what to expect on more rows like these"),
-        (percent(baseline), ["are right by ", always]),
-        (counted(rows, "row"), origin),
-    ]
-    right = f"The model is right on {percent(accuracy)} of rows. "
-    return [
-        tag("p.verdict", right, verdict, always, "."),
-        tag("div.tiles", (tag("p", tag("b", figure), meaning) for figure, meaning in tiles)),
-    ]
+        (percent(baseline), ["are right by ", accuracy.always]),
+        (counted(accuracy.rows, "row"), accuracy.origin),
+    )
+    right = f"The model is right on {percent(share)} of rows. "
+    return [tag("p.verdict", right, verdict, accuracy.always, "."), figures]
 
 
-def _calibration_cards(
-    bins: Sequence[ReliabilityBin], coverage: Sequence[CoveragePoint], rows: float
-) -> Iterator[Html]:
-    yield card(
+def _calibration_card(bins: Sequence[ReliabilityBin], rows: float) -> Html:
+    return card(
         "Can its probabilities be trusted?",
         tag("p", _calibration_verdict(bins, rows)),
         charts.reliability(bins),
@@ -131,21 +174,6 @@ def _calibration_cards(
             "On the dashed line, 80% sure means right 80% of the time. Larger dots hold more rows."
         ),
     )
-    lines = [
-        [
-            percent(point.min_probability),
-            *([percent(s), charts.meter(s)] for s in (point.coverage, point.precision)),
-        ]
-        for point in coverage
-        if point.min_probability in _THRESHOLDS
-    ]
-    if lines:
-        option = [tag("code", "--min-probability"), " or ", tag("code", "min_probability")]
-        yield card(
-            "If it answers only when sure",
-            note("The other rows can go to a person. ", option, " sets the bar."),
-            table(["At least this sure", "Rows answered", "Of those, right"], lines),
-        )
 
 
 def _calibration_verdict(bins: Sequence[ReliabilityBin], rows: float) -> str:

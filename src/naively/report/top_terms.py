@@ -8,13 +8,14 @@ from naively.display.formatting import amount, counted, some
 from naively.model import Model
 from naively.report.charts import meter
 from naively.report.markup import DECISIVE, Content, Html, card, clipped, factor, name, note, tag
+from naively.report.names import Names
 from naively.summarising.informative import InformativeTerm, informative_terms
 
 _COLUMNS = 5
 _WORDS = 8
 
 
-def words_section(model: Model, classes: Sequence[int]) -> Iterator[Content]:
+def words_section(model: Model, classes: Sequence[int], names: Names) -> Iterator[Content]:
     """Nothing if the model reads no words. `classes` are the numbers of those to list."""
     lexicons = model.lexicons()
     if not lexicons:
@@ -31,7 +32,7 @@ def words_section(model: Model, classes: Sequence[int]) -> Iterator[Content]:
         longest = min(max((t.log_odds for terms in found for t in terms), default=1), DECISIVE)
         yield note("In ", name(lexicon.column), f", of {counted(lexicon.size, 'term')}:")
         cards = (
-            card(name(model.classes[number]), _listed(terms, longest))
+            card(name(names[model.classes[number]]), _listed(terms, longest))
             for number, terms in zip(classes, found, strict=True)
         )
         yield tag("div.cards.words", cards)

@@ -11,7 +11,6 @@ import contextlib
 from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
-import msgspec
 import numpy as np
 
 from naively.arrays import Floats
@@ -19,8 +18,10 @@ from naively.display.formatting import some
 from naively.display.slot_names import number_name
 from naively.evidence.shapes import EMPTY_SLOT, Axis, Lookup, Multivariate, Normal
 from naively.model import IMPOSSIBLE, NO_EVIDENCE, TIE, Model
-from naively.report.markup import Content, Html, clipped, name, note, tag
-from naively.report.profiles import Group, Profile, values_of
+from naively.report.groups import Group, values_of
+from naively.report.markup import Content, Html, clipped, data, name, note, tag
+from naively.report.names import Names
+from naively.report.profiles import Profile
 from naively.schema import Rows
 from naively.schema.dates import date_readings
 from naively.sources import Batch
@@ -38,10 +39,14 @@ _Exported: TypeAlias = tuple[int, dict[str, Any]]
 
 
 def what_if_section(
-    model: Model, profiles: Sequence[Profile], left_out: Sequence[str]
+    model: Model,
+    profiles: Sequence[Profile],
+    groups: Sequence[Group],
+    left_out: Sequence[str],
+    names: Names,
 ) -> Iterator[Content]:
     """Nothing if the model has no column that a form could hold."""
-    fields, sources = _chosen(model, [profile.group for profile in profiles], left_out)
+    fields, sources = _chosen(model, [profile.column for profile in profiles], groups, left_out)
     if not fields:
         return
     yield tag("p", "Change a value, and see what the model answers. It starts from typical values.")
@@ -59,13 +64,11 @@ def what_if_section(
     unused = model.tuning.dropped
     if rest := [clipped(c) for c in model.schema.used if c not in fields and c not in unused]:
         yield note(f"Not on the form, and so left out of the row: {some(rest, _NAMED)}.")
-    # With "<" escaped, users' text cannot close the script element.
-    data = msgspec.json.encode(_data(model, sources)).decode().replace("<", "\\u003c")
-    yield tag("script", Html(data), type="application/json", id="model")
+    yield data(_data(model, sources, names), id="model")
 
 
 def _chosen(
-    model: Model, groups: Sequence[Group], left_out: Sequence[str]
+    model: Model, strongest: Sequence[str], groups: Sequence[Group], left_out: Sequence[str]
 ) -> tuple[dict[str, Distribution], list[dict[str, Any]]]:
     """The strongest columns that fit in the page, and every source that reads only those."""
     fields: dict[str, Distribution] = {}
@@ -76,7 +79,7 @@ def _chosen(
         barred.update(joint.columns)
     elif joint:
         left -= joint.size
-    ranked = dict.fromkeys(c for group in groups for c in group.columns if c not in barred)
+    ranked = dict.fromkeys(column for column in strongest if column not in barred)
     for column in list(ranked)[:_FIELDS]:
         wider = fields | {column: values_of(model, column)}
         exported = [
@@ -144,7 +147,7 @@ def _axis(model: Model, axis: Axis, values: Distribution) -> dict[str, Any]:
     return described
 
 
-def _data(model: Model, sources: list[dict[str, Any]]) -> dict[str, Any]:
+def _data(model: Model, sources: list[dict[str, Any]], names: Names) -> dict[str, Any]:
     # Counts that are left out are 0, which the Bernoulli model takes as evidence.
     nothing = Rows(model.schema, Batch({}, 1), partial=True)
     start, known = model.log_prior, False
@@ -153,7 +156,7 @@ def _data(model: Model, sources: list[dict[str, Any]]) -> dict[str, Any]:
             log, had_evidence = evidence.score(nothing, 1)
             start, known = start + log[0], known or bool(had_evidence[0])
     return {
-        "classes": [*map(clipped, model.classes)],
+        "classes": [str(names[label]) for label in model.classes],
         "prior": _packed(model.prior),
         "start": _packed(start),
         "known": known,

@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from naively.arrays import Floats, Ids
+from naively.display.terms import as_written
 from naively.evidence.shapes import Lexicon
 from naively.text.tokenizer import is_derived, without_markers
 
 # For each class, only this many terms are scored: those that it uses most, and most exclusively.
 _CANDIDATES = 500
 _TERMS_AT_ONCE = 2**16
+# For ranking terms: the letters in a long word, those that a sign of an unspaced script counts as,
+# and what each further word of a phrase multiplies its score by.
+_LONG_WORD, _LETTERS_IN_A_SIGN, _PHRASE = 5, 2.5, 0.7
+_PRIOR_COUNT = 2
 # Stands in for the logarithm of a factor of 0, so that sums and ranks stay finite.
 _RULED_OUT = -1e3
 
@@ -30,28 +35,56 @@ class InformativeTerm:
 def informative_terms(
     lexicon: Lexicon, classes: Sequence[int], most: int
 ) -> list[list[InformativeTerm]]:
-    """For each of these classes, the `most` terms with the highest informativeness."""
-    found = []
+    """For each of these classes, the `most` terms that best mark it, and that are evidence for it.
+
+    They are chosen by their counts, since a tuned weight also depends on the phrases around a word.
+    """
+    found, reader, totals = [], lexicon.reader, lexicon.reader.totals()
     for number, terms in zip(classes, _candidates(lexicon, classes), strict=True):
-        log, counts = lexicon.log(terms), lexicon.counts(terms)[:, number]
-        score = informativeness(log, counts[:, None])[:, number]
+        terms = terms[~is_derived(reader.groups(terms))]
+        odds, counts = against_rest(lexicon.log(terms), number), lexicon.counts(terms)
+        names, own = reader.names(terms), counts[:, number]
+        score = _distinctiveness(own, counts.sum(axis=1), totals[number] / (totals.sum() or 1))
+        if reader.feature.tokenizer:
+            score *= np.array([*map(_readability, names)])
+        score[~(odds > 1e-12)] = 0
         best = np.argsort(-score, kind="stable")[: np.count_nonzero(score > 0)]
-        reader = lexicon.reader
-        best = best[~is_derived(reader.groups(terms[best]))]
-        columns = against_rest(log[best], number).tolist(), counts[best].tolist()
-        ranked = map(InformativeTerm, reader.names(terms[best]), *columns)
+        columns = odds[best].tolist(), own[best].tolist()
+        ranked = map(InformativeTerm, (names[at] for at in best), *columns)
         distinct = _without_overlaps(ranked) if reader.feature.tokenizer else ranked
         found.append(list(itertools.islice(distinct, most)))
     return found
+
+
+def _distinctiveness(own: Floats, everywhere: Floats, share: float) -> Floats:
+    """The squared log lift times √count, of terms in a class that has this share of all terms."""
+    lift = (own + _PRIOR_COUNT * share) / (everywhere + _PRIOR_COUNT) / (share or 1)
+    score: Floats = np.square(np.log(lift.clip(1))) * np.sqrt(own)
+    return score
+
+
+def _readability(term: str) -> float:
+    """From 0 to 1. Readers look for long words: in most languages the short ones are grammar.
+
+    A phrase with punctuation, or with a marker of the text's start or end, gets 0.
+    """
+    tokens = term.split()
+    is_wordy = all(any(map(str.isalnum, token)) for token in tokens)
+    if without_markers(term) != term or (len(tokens) > 1 and not is_wordy):
+        return 0
+    words = as_written(term).split()
+    letters = min(map(len, words)) * (_LETTERS_IN_A_SIGN if len(words) < len(tokens) else 1)
+    parts = max(len(words), len(tokens) - 1)
+    return min(letters / _LONG_WORD, 1) * _PHRASE ** (parts - 1)
 
 
 def _without_overlaps(terms: Iterable[InformativeTerm]) -> Iterator[InformativeTerm]:
     """Skips terms that repeat an earlier term's word, or one word's n-grams would fill the list."""
     seen: set[str] = set()
     for term in terms:
-        if without_markers(term.term) == term.term and seen.isdisjoint(words := term.term.split()):
+        if seen.isdisjoint(words := term.term.split()):
             seen.update(words)
-            yield term
+            yield replace(term, term=as_written(term.term))
 
 
 def informativeness(log: Floats, counts: Floats) -> Floats:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import msgspec
 import numpy as np
 
 from naively.arrays import Floats, Ids, Mask
 from naively.curves import Curve, log_odds
 from naively.model import ClassRanking, LeaveOneOutScores, Model, Posterior
+from naively.tally.moments import Numbers
 from naively.tuning.sample import Sample
 
 _CURVE_POINTS = 200
@@ -17,6 +19,7 @@ _CLASS_POINTS, _ALL_CLASS_POINTS = 250, 6000
 MAX_RANKED_CLASSES = 300
 # If this share of the rows are alone in their class, the rows are too few to measure the model.
 _MAX_ALONE = 0.5
+_QUANTILES, _COLUMNS_WITH_QUANTILES = np.linspace(0.02, 0.98, 25), 1000
 _LOG_LEAST = np.log(1e-15)
 
 
@@ -24,6 +27,7 @@ def score_leave_one_out(model: Model, sample: Sample, threads: int) -> Model:
     """The model as it is, with its scores on a sample of its rows."""
     posterior = model.posterior_leave_one_out(sample.left_out, threads)
     held_out = summarise(posterior, sample, model.tally.weights)
+    held_out = msgspec.structs.replace(held_out, quantiles=dict(_quantiles(model, sample)))
     return Model(model.schema, model.options, model.tally, model.tuning, held_out)
 
 
@@ -59,6 +63,16 @@ def log_losses(posterior: Posterior, truth: Ids) -> Floats:
     log = np.where(known, posterior.log[np.arange(len(truth)), truth * known], -np.inf)
     losses: Floats = np.abs(log.clip(_LOG_LEAST, 0))
     return losses
+
+
+def _quantiles(model: Model, sample: Sample) -> Iterator[tuple[str, tuple[float, ...]]]:
+    """Values that occur, since a mean and a deviation do not say which can."""
+    for feature in Numbers.among(model.tally.plan)[:_COLUMNS_WITH_QUANTILES]:
+        x = sample.rows.numbers(feature.column)
+        if (filled := ~np.isnan(x)).any():
+            weights = sample.weights[filled]
+            found = np.quantile(x[filled], _QUANTILES, method="inverted_cdf", weights=weights)
+            yield feature.column, tuple(found.tolist())
 
 
 def _rankings(posterior: Posterior, sample: Sample) -> Iterator[tuple[str, ClassRanking]]:
