@@ -47,6 +47,8 @@ def test_labels_keep_their_type(y, values, codes):
         ([1.0, np.inf], "row 2: y is inf"),
         ([["a", "b"], ["a"]], "row 1: y holds a list"),
         (["a", "b", "a; b"], "row 3: 'a; b' looks like several labels"),
+        *((["a", "b", f"b{between}a"], "several labels") for between in ["/", " ", " + ", "&"]),
+        (["lost card", "new pin", "lost card / new pin"], "several labels"),
         (
             ["0", "1", "NA", "1"],
             "row 3: the label 'NA' looks like an empty cell. Pass missing='NA'",
@@ -72,6 +74,7 @@ def test_what_is_not_a_label_is_refused(y, message):
         ([0.5, 1, 1.5, 2, 2.5] * 5, {}),
         (range(2000), {}),
         (["Food, drink", "Travel"], {}),
+        (["A", "A+", "A/V", "A B C"], {}),
         (["NA", "EU", "none", "-"], {}),
         (["date", "total", "date", "total"], {}),
         ([0] * 8 + [1, 1, 2], {}),
@@ -84,6 +87,11 @@ def test_unusual_classes_are_accepted(y, options):
     rows = with_labels(y, **options)
     check_labels(rows)
     assert len(labelled(rows).values) == len(set(y))
+
+
+def test_one_class_among_many_that_is_made_of_two_others_is_only_a_warning():
+    with pytest.warns(NaivelyWarning, match="'Science Fiction' looks like several labels"):
+        check_labels(with_labels([*"abcdefghij", "Science", "Fiction", "Science Fiction"]))
 
 
 def test_y_must_be_given_and_as_long_as_the_data():
