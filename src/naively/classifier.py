@@ -85,6 +85,9 @@ class NaiveBayes:
         {class: weight} for every class.
     ngrams : int, optional
         The longest word n-gram, from 1 to 8. By default 3, or less on a large corpus; 1 when plain.
+    char_ngrams : int, optional
+        The longest character n-gram, from 1 to 8, or 0 for none. By default 5 on short texts
+        where they help. A plain model counts them in place of words, unless `ngrams` is set too.
     stop_words : collection of str, or path, optional
         Words to leave out, or a file of them. None by default.
     min_count : int, optional
@@ -140,6 +143,7 @@ class NaiveBayes:
         smoothing: float | None = None,
         prior: PriorRule | Mapping[Any, float] = _DEFAULT_PRIOR,
         ngrams: int | None = None,
+        char_ngrams: int | None = None,
         stop_words: Collection[str] | str | os.PathLike[str] | None = None,
         min_count: int | None = None,
         tie: Any = None,
@@ -155,6 +159,7 @@ class NaiveBayes:
         self.smoothing = smoothing
         self.prior = prior
         self.ngrams = ngrams
+        self.char_ngrams = char_ngrams
         self.stop_words = stop_words
         self.min_count = min_count
         self.tie = tie

@@ -65,6 +65,7 @@ class Keywords(ReadKeywords, total=False):
     smoothing: float | None
     prior: PriorRule | Mapping[Any, float]
     ngrams: int | None
+    char_ngrams: int | None
     stop_words: Collection[str] | str | os.PathLike[str] | None
     min_count: int | None
     tie: Any

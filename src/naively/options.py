@@ -37,6 +37,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     smoothing: Amount | None = None
     prior: Prior = "empirical"
     ngrams: Annotated[int, msgspec.Meta(ge=1, le=MAX_NGRAMS)] | None = None
+    char_ngrams: Annotated[int, msgspec.Meta(ge=0, le=MAX_NGRAMS)] | None = None
     stop_words: tuple[str, ...] = ()
     min_count: Annotated[int, msgspec.Meta(ge=1)] | None = None
     tie: Label | None = None
@@ -165,6 +166,7 @@ _CHECKS: dict[str, Any] = {
     "smoothing": lambda value: _amount("smoothing", value),
     "prior": checked_prior,
     "ngrams": lambda value: checked_count("ngrams", value, 1, MAX_NGRAMS),
+    "char_ngrams": lambda value: checked_count("char_ngrams", value, 0, MAX_NGRAMS),
     "stop_words": _stop_words,
     "min_count": lambda value: checked_count("min_count", value, 1),
     "tie": lambda value: _label("tie", value),

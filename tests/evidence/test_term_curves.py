@@ -43,7 +43,11 @@ OPTIONS = st.fixed_dictionaries(
 
 def counted(rows, **options):
     texts, labels, weights = map(list, zip(*rows, strict=True))
-    return NaiveBayes(**options).partial_fit(texts, labels, sample_weight=weights)._model
+    return (
+        NaiveBayes(char_ngrams=0, **options)
+        .partial_fit(texts, labels, sample_weight=weights)
+        ._model
+    )
 
 
 def with_varied_slopes(model):
@@ -125,7 +129,7 @@ def test_leave_one_out_equals_a_refit(rows, options):
 
 def test_every_route_to_a_sum_agrees(monkeypatch):
     texts, labels = corpus(200, shares=(0.6, 0.3, 0.1))
-    model = NaiveBayes(min_count=2).partial_fit(texts, labels)._model
+    model = NaiveBayes(min_count=2, char_ngrams=0).partial_fit(texts, labels)._model
     curves, rows = with_varied_slopes(model), read(model, corpus(50, seed=1)[0])
 
     monkeypatch.setattr(term_sums, "_LOOKUP_CELLS", 2**30)
@@ -140,7 +144,7 @@ def test_every_route_to_a_sum_agrees(monkeypatch):
 @pytest.mark.parametrize("text_model", [None, "multinomial", "bernoulli", "complement"])
 def test_weighted_sources_sum_to_the_leave_one_out_evidence_of_the_built_family(text_model):
     texts, labels = corpus(300, shares=(0.6, 0.3, 0.1))
-    model = NaiveBayes(text_model=text_model).partial_fit(texts, labels)._model
+    model = NaiveBayes(text_model=text_model, char_ngrams=0).partial_fit(texts, labels)._model
     schema = replace(model.schema, label=None)
     sample = draw(Local(with_target(from_memory(texts), labels, None)), schema)
     (candidate,) = terms.candidates(model, sample, 2)

@@ -125,8 +125,9 @@ def test_reasons_are_words_and_phrases_of_the_text_and_lose_nothing(texts):
         assert listed == pytest.approx(odds)
 
 
-def test_new_words_share_the_stem_that_is_known(models):
-    found = models["tuned"].explain({"note": "refunds refunded today"})
+def test_new_words_share_the_stem_that_is_known():
+    model = NaiveBayes(columns=KINDS, char_ngrams=0).fit(*tickets(600))
+    found = model.explain({"note": "refunds refunded today"})
     one, other = (reason for reason in found.reasons if reason.column == "note")
     assert {one.value, other.value} == {"refunds", "refunded"}
     assert (one.log_odds, one.counts) == (other.log_odds, None)

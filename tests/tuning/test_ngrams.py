@@ -10,7 +10,8 @@ TEXTS, LABELS = corpus(4000)
 
 def fitted(texts=TEXTS, labels=LABELS, **options):
     """The tokenizer of a default model, and how many terms each of its groups has."""
-    ((feature, tally),) = NaiveBayes(**options).fit(texts, labels)._model.tally.parts.items()
+    model = NaiveBayes(char_ngrams=0, **options).fit(texts, labels)
+    ((feature, tally),) = model._model.tally.parts.items()
     return feature.tokenizer, tally.sizes()
 
 

@@ -68,7 +68,7 @@ def test_a_sorted_file_larger_than_the_sample_does_as_well(tuned, monkeypatch):
 
 def test_the_sample_is_cut_to_a_bounded_number_of_terms(monkeypatch):
     monkeypatch.setattr(text_sources, "_MAX_TERMS", 15_000)
-    assert 300 < NaiveBayes().fit(TEXTS, LABELS)._model.held_out.rows < 450
+    assert 300 < NaiveBayes(char_ngrams=0).fit(TEXTS, LABELS)._model.held_out.rows < 450
 
 
 @pytest.mark.parametrize(("shares", "length"), [((0.5, 0.5), 12), ((0.95, 0.05), 200)])
@@ -145,7 +145,7 @@ def test_a_new_class_comes_and_goes_under_the_same_tuning(tuned):
 
 
 def test_options_are_respected():
-    options = {"ngrams": 1, "stop_words": ["w0"], "min_count": 5, "smoothing": 2}
+    options = {"ngrams": 1, "stop_words": ["w0"], "min_count": 5, "smoothing": 2, "char_ngrams": 0}
     model = NaiveBayes(**options).fit(TEXTS, LABELS)._model
     (curves,), (evidence,) = model.tuning.estimators, model.evidence
     lexicon = evidence.lexicon()
@@ -189,7 +189,7 @@ def test_counts_become_presence_only_where_amounts_mislead():
 
 def test_a_compact_model_drops_rare_terms_evenly(tmp_path):
     labels, texts = map(list, zip(*sorted(zip(LABELS, TEXTS, strict=True)), strict=True))
-    full = NaiveBayes().fit(texts, labels)
+    full = NaiveBayes(char_ngrams=0).fit(texts, labels)
     before = full.predict_proba(NEW)
     classifier_of(compact(full._model, 32_000)).save(tmp_path / "small")
     small = naively.load(tmp_path / "small")

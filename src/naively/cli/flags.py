@@ -80,6 +80,7 @@ def add_options(parser: ArgumentParser) -> None:
     add("--smoothing", type=number, metavar="A", help="added to each count (plain default: 1)")
     add_prior(add)
     add("--ngrams", type=int, metavar="N", help="the longest word n-gram")
+    add("--char-ngrams", type=int, metavar="N", help="the longest character n-gram; 0 for none")
     add("--stop-words", metavar="WORDS", help="a file of words to leave out, or A,B,C")
     add("--min-count", type=int, metavar="N", help="ignore terms seen fewer times than this")
     add("--max-terms", type=int, metavar="N", help="the largest size of a vocabulary")

@@ -59,9 +59,12 @@ def mistakes_section(
     rivals = np.where(truth < 0, runners_up(posterior.log, posterior.winners)[0], truth)
     misleading = reasons(model, rows, _REASONS, posterior.winners, rivals, threads)
     helping = reasons(model, rows, _REASONS, rivals, posterior.winners, threads)
-    tokenizers = {
-        each.column: t for each in model.lexicons() if (t := each.reader.feature.tokenizer)
-    }
+    tokenizers: dict[str, Tokenizer] = {}
+    for lexicon in model.lexicons():
+        if tokenizer := lexicon.reader.feature.tokenizer:
+            # Reasons name words, also where the terms are character n-grams.
+            words = tokenizer.words_only() if tokenizer.characters else tokenizer
+            tokenizers.setdefault(lexicon.column, words)
     yield tag(
         "p",
         "The wrong answers that the model was surest of. Check their labels too. "

@@ -9,7 +9,7 @@ from naively.model import Model
 from naively.report.charts import meter
 from naively.report.markup import DECISIVE, Content, Html, card, clipped, factor, name, note, tag
 from naively.report.names import Names
-from naively.summarising.informative import InformativeTerm, informative_terms
+from naively.summarising.informative import InformativeTerm, informative_terms, listed_lexicons
 
 _COLUMNS = 5
 _WORDS = 8
@@ -17,7 +17,7 @@ _WORDS = 8
 
 def words_section(model: Model, classes: Sequence[int], names: Names) -> Iterator[Content]:
     """Nothing if the model reads no words. `classes` are the numbers of those to list."""
-    lexicons = model.lexicons()
+    lexicons = listed_lexicons(model)
     if not lexicons:
         return
     yield tag(

@@ -19,6 +19,7 @@ from naively.summarising.informative import (
     informative_terms,
     informativeness,
     lifts,
+    listed_lexicons,
 )
 from naively.tally.feature import CROSS
 from naively.tally.vectors import together
@@ -121,7 +122,9 @@ def highlights(model: Model, across: list[int], down: list[int]) -> Highlights:
         "sources": tuple(sorted(sources, key=lambda source: -source.bits)),
         "tables": tuple(tables),
         "strongest": tuple(value for _, value in sorted(top, key=lambda p: -p[0])[:_TOP_VALUES]),
-        "words": tuple(_top_terms(model, each, down) for each in model.lexicons()[:_LEXICONS]),
+        "words": tuple(
+            _top_terms(model, each, down) for each in listed_lexicons(model)[:_LEXICONS]
+        ),
     }
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from naively.arrays import Floats, Ids
 from naively.display.terms import as_written
 from naively.evidence.shapes import Lexicon
+from naively.model import Model
 from naively.text.tokenizer import is_derived, without_markers
 
 # For each class, only this many terms are scored: those that it uses most, and most exclusively.
@@ -22,6 +23,7 @@ _LONG_WORD, _LETTERS_IN_A_SIGN, _PHRASE = 5, 2.5, 0.7
 _PRIOR_COUNT = 2
 # Stands in for the logarithm of a factor of 0, so that sums and ranks stay finite.
 _RULED_OUT = -1e3
+_ONE_WORD = 1.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +32,17 @@ class InformativeTerm:
     # For the class, against the mean of the other classes.
     log_odds: float
     count: float
+
+
+def listed_lexicons(model: Model) -> list[Lexicon]:
+    """A lexicon for each column: its words, or its character n-grams if a row is about one word."""
+    listed: dict[tuple[str, ...], Lexicon] = {}
+    for lexicon in model.lexicons():
+        first = listed.setdefault(lexicon.reader.feature.columns, lexicon)
+        words = np.atleast_2d(first.reader.tally.totals())[0].sum()
+        if words < _ONE_WORD * model.tally.weights.sum():
+            listed[lexicon.reader.feature.columns] = lexicon
+    return list(listed.values())
 
 
 def informative_terms(
@@ -51,7 +64,9 @@ def informative_terms(
         best = np.argsort(-score, kind="stable")[: np.count_nonzero(score > 0)]
         columns = odds[best].tolist(), own[best].tolist()
         ranked = map(InformativeTerm, (names[at] for at in best), *columns)
-        distinct = _without_overlaps(ranked) if reader.feature.tokenizer else ranked
+        distinct: Iterable[InformativeTerm] = ranked
+        if tokenizer := reader.feature.tokenizer:
+            distinct = (_without_nested if tokenizer.characters else _without_overlaps)(ranked)
         found.append(list(itertools.islice(distinct, most)))
     return found
 
@@ -85,6 +100,16 @@ def _without_overlaps(terms: Iterable[InformativeTerm]) -> Iterator[InformativeT
         if seen.isdisjoint(words := term.term.split()):
             seen.update(words)
             yield replace(term, term=as_written(term.term))
+
+
+def _without_nested(terms: Iterable[InformativeTerm]) -> Iterator[InformativeTerm]:
+    """Skips character n-grams that hold an earlier one, or are part of one."""
+    seen: list[str] = []
+    for term in terms:
+        run = term.term[1:-1]
+        if not any(run in other or other in run for other in seen):
+            seen.append(run)
+            yield term
 
 
 def informativeness(log: Floats, counts: Floats) -> Floats:

@@ -18,7 +18,7 @@ from naively.tally.counts import Counts, sum_rows
 from naively.tally.feature import ColumnFeature, Feature, Plan
 from naively.tally.term_novelty import mean_rarity, unseen_words, words_and_pairs
 from naively.tally.term_tally import TermTally
-from naively.text.tokenizer import Tokenizer
+from naively.text.tokenizer import Tokenizer, displayed
 
 
 class Words(ColumnFeature[TermTally], frozen=True, tag="words"):
@@ -101,9 +101,14 @@ def term_features(plan: Plan) -> list[Words | Bag]:
 def textbook_features(schema: Schema, options: Options) -> list[Words | Bag]:
     """What a plain model counts for its text and counts columns."""
     presence = options.text_model in ("binarized", "bernoulli")
-    tokenizer = Tokenizer(ngrams=options.ngrams or 1, stop_words=options.stop_words)
+    tokenizers = []
+    if options.ngrams or not options.char_ngrams:
+        tokenizers.append(Tokenizer(options.ngrams or 1, options.stop_words))
+    if options.char_ngrams:
+        tokenizers.append(Tokenizer(1, options.stop_words, characters=options.char_ngrams))
+    texts = [Words(name, each, presence) for name in schema.names("text") for each in tokenizers]
     bags = [bag_of(schema, presence=presence)] if schema.names("counts") else []
-    return [*(Words(name, tokenizer, presence) for name in schema.names("text")), *bags]
+    return [*texts, *bags]
 
 
 def bag_of(schema: Schema, *, presence: bool) -> Bag:
@@ -140,21 +145,22 @@ class WordReader:
         return totals
 
     def names(self, terms: Ids) -> list[str]:
-        return self.tally.terms(terms)
+        names = self.tally.terms(terms)
+        return list(map(displayed, names)) if self.feature.tokenizer.characters else names
 
     def groups(self, terms: Ids) -> Ids:
         return self.tally.groups(terms).astype(np.int32)
 
     def unknown(self, row: Rows, known: Ids) -> list[str]:
         """The words of a single row that are not among its `known` terms."""
-        tokenizer, skipped = self.feature.tokenizer, set(self.names(known))
+        tokenizer, skipped = self.feature.tokenizer, set(self.tally.terms(known))
         words = dict.fromkeys(w for _, _, w in tokenizer.spans(row.cell(self.feature.column, 0)))
         return [word for word in words if skipped.isdisjoint(tokenizer.spellings(word))]
 
     def attribute(self, rows: Rows, matrix: Sparse) -> Attribution:
         """The words and phrases to which the entries of the rows' `matrix` belong."""
         tokenizer = self.feature.tokenizer
-        if not (tokenizer.markers or tokenizer.opening or tokenizer.stem):
+        if not (tokenizer.markers or tokenizer.opening or tokenizer.stem or tokenizer.characters):
             return to_own_terms(matrix, self.names)
         return to_words(matrix, rows.texts(self.feature.column), tokenizer, self.tally)
 

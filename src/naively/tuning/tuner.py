@@ -25,7 +25,14 @@ from naively.schema import Schema
 from naively.tally.crosses import FeatureCross
 from naively.tally.feature import Plan
 from naively.tally.vectors import NumberColumns
-from naively.tuning import nested, single_weight, table_sources, text_sources, vector_sources
+from naively.tuning import (
+    characters,
+    nested,
+    single_weight,
+    table_sources,
+    text_sources,
+    vector_sources,
+)
 from naively.tuning.cross_selection import select_crosses
 from naively.tuning.leave_one_out import summarise
 from naively.tuning.sample import Sample
@@ -54,6 +61,7 @@ def plan(schema: Schema, options: Options, sample: Sample, threads: int) -> Plan
     crosses = select_crosses(singles, sample, options, threads)
     offered = (feature for family in offers(schema, options) for feature in family.plan)
     terms = text_sources.plan(schema, options, sample, threads)
+    terms += characters.plan(terms, options, sample, threads)
     return tuple(dict.fromkeys((*singles, *crosses, *terms, *offered)))
 
 
