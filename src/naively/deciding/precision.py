@@ -11,8 +11,9 @@ from naively.errors import Either, Message, NaivelyError, Option
 from naively.intervals import lower_bound
 from naively.model import LeaveOneOutScores, Model
 
-# The confidence level at which the true precision must reach the target.
-_CONFIDENCE = 0.975
+# The confidence level at which the true precision must reach the target. It is high because
+# the best of many thresholds is taken.
+_CONFIDENCE = 0.99
 # Users judge the target on a batch of new rows, which adds its own sampling error. To allow for
 # that, up to this much coverage is traded for the far higher, "safe" confidence level.
 _SPARE_COVERAGE, _SAFE_CONFIDENCE = 0.03, 1 - 1e-6

@@ -10,12 +10,13 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
-from naively.arrays import Floats, Ids, Mask, Offsets, sums_by
+from naively.arrays import Floats, Mask
 from naively.errors import NaivelyError, warn
 from naively.model import Model, NearCopyScores
 from naively.schema import Rows, row_hashes
@@ -26,157 +27,123 @@ from naively.tally.tally import Tally
 from naively.tally.term_tally import TermTally
 from naively.training.data import Data
 from naively.training.passes import checked_rows
+from naively.tuning.copy_groups import CopyGroups
+from naively.tuning.leave_one_out import score_leave_one_out
 from naively.tuning.near_copies import near_copy_groups
 from naively.tuning.sample import Sample
 
-# Near copies in a smaller share of the rows than this move the accuracy by about a point at most.
-_MIN_SHARE = 0.03
 # The input is read again only if this share of its rows has near copies that the sample lacks,
 # and the sample is this fraction of it: a larger input would take several times as long to train.
 _MIN_SHARE_OUTSIDE, MIN_FRACTION = 0.08, 0.08
-# A large sample is searched only if a pilot of this part of it has near copies enough.
-_PILOT, _MIN_PILOT = 4, 1000
-_PATTERN_SHARE, _MIN_PATTERN, _EQUAL_SIZES = 0.01, 4, 0.4
-_ROWS_SCORED = 300
-# How much near copies must add to the accuracy on all rows, for a warning.
-_WARNING_GAIN = 0.05
+# If this share of the rows has a near copy, about this many are scored with it and without it.
+_SHARE_TO_COMPARE, _ROWS_COMPARED = 0.1, 300
+# Near copies get a warning if they add this much to the accuracy, or this share of rows has one.
+_WARNING_GAIN, _WARNING_SHARE = 0.05, 0.5
+# The most accuracy that a tuning may lose on rows with a near copy, times the size of a group.
+_MAX_LOSS = 0.6
 
-
-@dataclass(frozen=True)
-class NearCopies:
-    """The groups of near copies in a sample."""
-
-    sample: Sample
-    # For each row of the sample, the position of the first row of its group.
-    groups: Offsets
-
-    @classmethod
-    def among(cls, sample: Sample, threads: int) -> NearCopies | None:
-        """None if there are too few to matter."""
-        if len(sample) >= _PILOT * _MIN_PILOT:
-            pilot = cls._found(sample.first(len(sample) // _PILOT), threads)
-            if pilot.share < _MIN_SHARE:
-                return None
-        found = cls._found(sample, threads)
-        return found if found.share >= _MIN_SHARE else None
-
-    @classmethod
-    def _found(cls, sample: Sample, threads: int) -> NearCopies:
-        groups = near_copy_groups(sample.rows, sample.labels, threads)
-        return cls(sample, np.where(sample.is_pattern, np.arange(len(sample)), groups))
-
-    @cached_property
-    def firsts(self) -> Offsets:
-        """For each row, the first that has its group and its class."""
-        return _firsts(self.groups, self.sample.labels)
-
-    @cached_property
-    def has_copy(self) -> Mask:
-        return np.asarray(np.bincount(self.firsts)[self.firsts] > 1)
-
-    @property
-    def share(self) -> float:
-        """The share of the input's rows that have a near copy, if they come in pairs."""
-        return min(float(self.has_copy.mean()) / self.sample.fraction, 1)
-
-    @cached_property
-    def recur(self) -> bool:
-        """Whether the groups are patterns: a few templates, which new rows will follow too.
-
-        Then the typical group is large, and sizes vary, as they do when rows arrive by chance.
-        """
-        sample = self.sample
-        sizes = sums_by(self.firsts, sample.weights)[self.firsts] / sample.weights.min()
-        commonest = np.unique(sizes[self.has_copy].round(), return_counts=True)[1].max()
-        is_large = np.median(sizes) >= max(_MIN_PATTERN, _PATTERN_SHARE * len(sample))
-        return bool(is_large and commonest < _EQUAL_SIZES * self.has_copy.sum())
-
-    def merged(self, more_weights: Floats | float = 0) -> Sample:
-        """The sample with one row for each group and class, which has the weight of them all."""
-        weights = sums_by(self.firsts, self.sample.weights + more_weights, len(self.sample))
-        kept = np.flatnonzero(weights)
-        return replace(self.sample.take(kept), weights=weights[kept])
-
-
-def _firsts(groups: Offsets, labels: Ids) -> Offsets:
-    keys = groups * (int(labels.max()) + 1) + labels
-    _, firsts, numbers = np.unique(keys, return_index=True, return_inverse=True)
-    return np.asarray(firsts[numbers])
+Measure: TypeAlias = Callable[[Model, Sample, int], Model]
 
 
 def without_near_copies(
-    measure: Callable[[Model, Sample, int], Model],
+    measure: Measure,
     model: Model,
     data: Data | None,
     sample: Sample,
-    copies: NearCopies | None,
+    copies: CopyGroups | None,
     threads: int,
     *,
     shared: bool = True,
 ) -> Model:
-    """What `measure` makes of the model, with near copies left out together.
+    """What `measure` makes of the model and its sample, with near copies left out together.
 
     The counts change meanwhile, so they are copied first if they are `shared` with the user.
     """
     if copies is None:
         return measure(model, sample, threads)
-    plan = model.tally.plan
-    merging = np.flatnonzero(copies.firsts != np.arange(len(sample)))
-    gone, outside = sample.take(merging).counted(plan, threads), np.zeros(len(sample))
-    missed = copies.share * (1 - sample.fraction) >= _MIN_SHARE_OUTSIDE and not copies.recur
-    if missed and data and sample.fraction >= MIN_FRACTION:
-        # A fresh `Sample` has cached nothing, and so is smaller to send to a cluster.
-        search = partial(_outside, sample.take(np.arange(len(sample))), plan, threads)
-        (more, outside), missed = data.fold(search, _added), False
-        gone.add(more)
-    gained = sums_by(copies.firsts[merging], sample.weights[merging], len(sample))
-    gained += sums_by(copies.firsts, outside, len(sample))
-    standing = np.flatnonzero(gained)
-    come = replace(sample.take(standing), weights=gained[standing]).counted(plan, threads)
-
-    merged, tally = copies.merged(outside), copy.deepcopy(model.tally) if shared else model.tally
-    measured = measure(model, sample, threads) if copies.recur else None
-    tally.add(come)
-    with subtracted(tally, gone):
-        measured = measured or measure(model.with_tally(tally), merged, threads)
-        groups = np.flatnonzero(np.isin(merged.hashes, sample.hashes[standing]))
-        without = _accuracy(measured.with_tally(tally), merged, groups, threads)
-    tally.subtract(come)
-    measured = measured.with_tally(model.tally)
-    with_copy = _accuracy(measured, sample, np.flatnonzero(copies.has_copy), threads)
-    scores = NearCopyScores(copies.share, with_copy, without, missed, copies.recur)
-    if scores.gain >= _WARNING_GAIN and not copies.recur:
+    own = model.with_tally(copy.deepcopy(model.tally)) if shared else model
+    merging = _Merging.of(copies, model.tally.plan, data, threads)
+    if copies.are_templates:
+        measured = measure(own, sample, threads)
+        without = merging.measure(lambda same, *_: same, measured)[1]
+    else:
+        measured, without = merging.measure(measure, own)
+    if copies.share < _SHARE_TO_COMPARE:
+        return measured.with_tally(model.tally)
+    with_copy = _accuracy(measured, sample, copies.has_copy, threads)
+    loss = (copies.agreement - with_copy) * np.median(copies.sizes[copies.has_copy])
+    if measured.tuning.fitted and loss > _MAX_LOSS and not copies.are_templates:
+        # What tells groups apart, such as a customer, tells nothing of a new group and so got no
+        # weight. But groups recur, so tune for them after all, and only measure without them.
+        measured, without = merging.measure(score_leave_one_out, measure(own, sample, threads))
+        with_copy = _accuracy(measured, sample, copies.has_copy, threads)
+    scores = NearCopyScores(copies.share, with_copy, without, merging.missed, copies.are_templates)
+    if (scores.gain >= _WARNING_GAIN or scores.share >= _WARNING_SHARE) and not scores.recur:
         warn(
             "Many rows have a near copy, such as a reply or the same text with another id.",
             "Accuracy and precision are measured for a new row, which has none.",
         )
-    return measured.with_near_copies(scores)
+    return measured.with_tally(model.tally).with_near_copies(scores)
+
+
+@dataclass(frozen=True)
+class _Merging:
+    """The counts that go and those that come when near copies are made exact."""
+
+    copies: CopyGroups
+    merged: Sample
+    gone: Tally
+    come: Tally
+    # Whether many near copies lie outside the sample, and stay as they are.
+    missed: bool
+    threads: int
+
+    @classmethod
+    def of(cls, copies: CopyGroups, plan: Plan, data: Data | None, threads: int) -> _Merging:
+        sample, merged, moved = copies.sample, copies.merged, copies.weights_of(copies.is_copy)
+        gone = sample.take(np.flatnonzero(copies.is_copy)).counted(plan, threads)
+        outside = 0 if copies.are_templates else copies.share * (1 - sample.fraction)
+        missed = outside >= _MIN_SHARE_OUTSIDE
+        if missed and data and sample.fraction >= MIN_FRACTION:
+            # A fresh `Sample` has cached nothing, and so is smaller to send to a cluster.
+            fresh = CopyGroups(sample.take(np.arange(len(sample))), copies.firsts)
+            more, weights = data.fold(partial(_outside, fresh, plan, threads), _added)
+            gone.add(more)
+            merged = copies.with_weights(copies.weights_of() + weights)
+            moved, missed = moved + weights, False
+        come = copies.with_weights(moved).counted(plan, threads)
+        return cls(copies, merged, gone, come, missed, threads)
+
+    def measure(self, measure: Measure, model: Model) -> tuple[Model, float]:
+        """What `measure` gives meanwhile, and its accuracy on the groups, if they are many."""
+        tally, copies, merged = model.tally, self.copies, self.merged
+        tally.add(self.come)
+        with subtracted(tally, self.gone):
+            measured = measure(model.with_tally(tally), merged, self.threads)
+            groups = np.isin(merged.hashes, copies.sample.hashes[copies.has_copy])
+            are_many = copies.share >= _SHARE_TO_COMPARE
+            without = _accuracy(measured, merged, groups, self.threads) if are_many else 0
+        tally.subtract(self.come)
+        return measured, without
 
 
 def _outside(
-    sample: Sample, plan: Plan, threads: int, batches: Iterable[Batch]
+    copies: CopyGroups, plan: Plan, threads: int, batches: Iterable[Batch]
 ) -> tuple[Tally, Floats]:
-    """The counts of the near copies that the sample lacks, and their weight for each row."""
-    schema, size, tally, weights = (
-        sample.rows.schema,
-        len(sample),
-        Tally(plan),
-        np.zeros(len(sample)),
-    )
-    tally.admit(sample.classes)
+    """The counts of the near copies that the sample lacks, and their weights by group and class."""
+    sample, schema, size = copies.sample, copies.sample.rows.schema, len(copies.sample)
+    tally, weights = Tally(plan), np.zeros((size, len(sample.classes)))
     for batch in _rebatched(batches, size):
         data = checked_rows(schema, batch)
+        labels = sample.classes.find(data.values)[data.labels]
         rest = np.flatnonzero(row_hashes(data.rows) > sample.hashes[-1])
-        both = concatenate([sample.rows.batch, data.rows.batch.take(rest)])
-        labels = np.append(sample.labels, sample.classes.find(data.values)[data.labels[rest]])
-        firsts = _firsts(near_copy_groups(Rows(schema, both), labels, threads), labels)[size:]
+        both = Rows(schema, concatenate([sample.rows.batch, data.rows.batch.take(rest)]))
+        firsts = near_copy_groups(both, np.append(sample.labels, labels[rest]), threads)[size:]
         found = (firsts < size) & ~sample.is_pattern.take(firsts, mode="clip")
-        rows, own = (
-            Rows(schema, data.rows.batch.take(rest[found])),
-            data.weights_or_ones[rest[found]],
-        )
-        tally.count(Labelled(rows, data.labels[rest[found]], own, data.values), threads)
-        weights += sums_by(firsts[found], own, size)
+        rest, own = rest[found], data.weights_or_ones[rest[found]]
+        rows = Rows(schema, data.rows.batch.take(rest))
+        tally.count(Labelled(rows, data.labels[rest], own, data.values), threads)
+        np.add.at(weights, (copies.firsts[firsts[found]], labels[rest]), own)
     return tally, weights
 
 
@@ -218,8 +185,9 @@ def _still_counted(terms: TermTally, pruned: TermTally) -> TermTally:
     return terms.select(kept[(terms.dense(kept) <= pruned.dense(ids[kept])).all(axis=1)])
 
 
-def _accuracy(model: Model, sample: Sample, rows: Offsets, threads: int) -> float:
-    """The leave-one-out accuracy on some of these rows of the sample."""
-    rows = rows[:: max(len(rows) // _ROWS_SCORED, 1)]
-    winners = model.posterior_leave_one_out(sample.left_out.take(rows), threads).winners
+def _accuracy(model: Model, sample: Sample, chosen: Mask, threads: int) -> float:
+    """The leave-one-out accuracy on some of these rows, by the counts as they are now."""
+    rows = np.flatnonzero(chosen)[:: max(int(chosen.sum()) // _ROWS_COMPARED, 1)]
+    afresh = model.with_tally(model.tally)
+    winners = afresh.posterior_leave_one_out(sample.left_out.take(rows), threads).winners
     return min(float(np.average(winners == sample.labels[rows], weights=sample.weights[rows])), 1)

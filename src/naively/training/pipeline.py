@@ -21,9 +21,10 @@ from naively.schema.labels import total_among
 from naively.sources.batch import Batch, Source, concatenate
 from naively.tally.classes import Classes
 from naively.training.data import HEAD_BYTES, HEAD_ROWS, Data, Folded, Local, spooled
-from naively.training.deduplication import NearCopies, without_near_copies
+from naively.training.deduplication import without_near_copies
 from naively.training.identifier_check import with_checked_identifiers
 from naively.training.passes import count, draw, nothing_to_learn, sampler_of
+from naively.tuning.copy_groups import CopyGroups
 from naively.tuning.leave_one_out import score_leave_one_out
 
 _MAX_LEAVE_ONE_OUT_WORK = 2**26  # bytes of input × classes
@@ -188,7 +189,7 @@ def _train_plain(data: Data, schema: Schema, task: Task, head: Batch) -> Model:
 def _score_leave_one_out(model: Model, rows: Batch, threads: int) -> LeaveOneOutScores:
     sample = sampler_of(model.schema, [rows]).sample(model.classes)
     assert sample is not None, "these rows gave the model its classes"
-    copies = NearCopies.among(sample, threads)
+    copies = CopyGroups.among(sample, threads)
     held_out = without_near_copies(
         score_leave_one_out, model, None, sample, copies, threads
     ).held_out
@@ -202,9 +203,12 @@ def _train_tuned(data: Data, schema: Schema, task: Task) -> Model:
 
     options = task.options
     sample = draw(data, schema)
-    copies = NearCopies.among(sample, task.threads)
+    copies = CopyGroups.among(sample, task.threads)
     plan = tuner.plan(
-        schema, options, copies.merged() if copies and not copies.recur else sample, task.threads
+        schema,
+        options,
+        copies.merged if copies and not copies.are_templates else sample,
+        task.threads,
     )
     tally = count(data, schema, plan, options.max_terms, task.threads).tally
     model = Model(schema, options, tally, tuner.defaults(schema, options, plan))

@@ -18,9 +18,10 @@ from naively.schema.hashing import Hashes
 from naively.sources import Batch, Source, concatenate
 from naively.tally.classes import Classes
 from naively.training.data import spooled
-from naively.training.deduplication import MIN_FRACTION, NearCopies
+from naively.training.deduplication import MIN_FRACTION
 from naively.training.passes import checked_rows
 from naively.tuning.copies import Copies, weights_with_copies
+from naively.tuning.copy_groups import CopyGroups
 from naively.tuning.near_copies import near_copy_groups
 from naively.tuning.sample import Sampler
 
@@ -67,16 +68,16 @@ class RowIndex:
         is_pattern = weights_with_copies(hashes, weights) >= least
         groups = np.full(len(numbers), -1)
         index = cls(classes, numbers, weights, hashes, unlabelled, is_pattern, groups)
-        copies = NearCopies.among(sample, threads) if sample else None
-        if copies is None or copies.recur or copies.sample.fraction < MIN_FRACTION:
+        copies = CopyGroups.among(sample, threads) if sample else None
+        if copies is None or copies.are_templates or copies.sample.fraction < MIN_FRACTION:
             return index
         return replace(index, groups=index._near_copy_groups(source, copies, threads))
 
-    def _near_copy_groups(self, source: Source, copies: NearCopies, threads: int) -> Offsets:
+    def _near_copy_groups(self, source: Source, copies: CopyGroups, threads: int) -> Offsets:
         sample, searched = copies.sample, np.flatnonzero(self.usable & ~self.is_pattern)
         hashes, firsts, numbers = np.unique(self.hashes[searched], True, True)
         if self.hashes.max() <= sample.hashes[-1]:
-            found = copies.groups[np.searchsorted(sample.hashes, hashes)]
+            found = copies.firsts[np.searchsorted(sample.hashes, hashes)]
         else:
             chosen = np.isin(np.arange(len(self.hashes)), searched[firsts])
             batch = concatenate(list(Subset(source, chosen).batches()))

@@ -20,10 +20,11 @@ from naively.sources.batch import Source
 from naively.tally.classes import Classes
 from naively.tally.tally import Tally
 from naively.training.data import Data, Local, spooled
-from naively.training.deduplication import NearCopies, without_near_copies
+from naively.training.deduplication import without_near_copies
 from naively.training.late_columns import extended, late_columns, with_columns
 from naively.training.passes import count, draw, nothing_to_learn
 from naively.training.pipeline import warn_of_twins, warn_of_untuned
+from naively.tuning.copy_groups import CopyGroups
 from naively.tuning.leave_one_out import score_leave_one_out
 
 # Options that change the counts. The others only change how counts are read.
@@ -138,7 +139,7 @@ def retune(model: Model, data: Data, schema: Schema, threads: int) -> Model:
             "Tune again on all of them.",
         )
     sample = draw(data, schema, model.classes)
-    copies = NearCopies.among(sample, threads)
+    copies = CopyGroups.among(sample, threads)
     if not model.options.plain:
         from naively.tuning import tuner
 

@@ -101,12 +101,18 @@ class Sample:
             return False
         if len(self) >= _MIN_REPEATED and math.gcd(*map(int, np.unique(self.weights))) > 1:
             return False
-        possible = widest = 1
+        possible, widest, partitions = 1, 1, set()
         for name, kind in ((c.name, c.kind) for c in schema.columns if c.kind != "ignore"):
             if kind in ("category", "binary"):
-                size = len(np.unique(Categories(name, kind == "binary").read(self.rows).codes))
-            elif (size := len(np.unique(self.rows.numbers(name)))) > _MAX_LEVELS:
-                return False
+                cells = Categories(name, kind == "binary").read(self.rows).codes
+                firsts, numbers = np.unique(cells, True, True)[1:]
+            else:
+                firsts, numbers = np.unique(self.rows.numbers(name), True, True)[1:]
+                if len(firsts) > _MAX_LEVELS:
+                    return False
+            # A copy of another column allows no more patterns.
+            size = 1 if (partition := firsts[numbers].tobytes()) in partitions else len(firsts)
+            partitions.add(partition)
             possible, widest = possible * size, max(widest, size)
             if possible >= 2 * patterns:
                 return False
@@ -144,8 +150,7 @@ class Sample:
     def targets(self, tally: Tally) -> FitTargets:
         """The labels and weights to fit, with the class shares of `tally` as the prior."""
         shares = np.maximum(tally.weights / tally.weights.sum(), _MIN_SHARE)
-        weights = self.scaled_weights * ~self.is_whole_class(tally.weights)
-        return FitTargets(self.labels, weights, np.log(shares))
+        return FitTargets(self.labels, self.scaled_weights, np.log(shares))
 
     def is_whole_class(self, class_weights: Floats) -> Mask:
         """The rows that take their whole class with them when left out, and so cannot be right."""

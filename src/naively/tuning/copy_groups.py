@@ -1,0 +1,94 @@
+"""A sample's groups of near copies, and the sample in which they are exact copies."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from naively.arrays import Floats, Mask, Offsets, sums_by
+from naively.tuning.near_copies import near_copy_groups
+from naively.tuning.sample import Sample
+
+# Near copies in a smaller share of the rows than this move the accuracy by about a point at most.
+_MIN_SHARE = 0.03
+# A large sample is searched only if a pilot of this part of it has near copies enough.
+_PILOT, _MIN_PILOT = 4, 1000
+# Groups are templates if the typical one has this share of the rows, and at least this many,
+_TEMPLATE_SHARE, _MIN_TEMPLATE = 0.01, 4
+# unless this share of their rows is in groups of one size, which chance would not give.
+_EQUAL_SIZES = 0.4
+
+
+@dataclass(frozen=True)
+class CopyGroups:
+    sample: Sample
+    # For each row of the sample, the position of the first row of its group.
+    firsts: Offsets
+
+    @classmethod
+    def among(cls, sample: Sample, threads: int) -> CopyGroups | None:
+        """None if there are too few near copies to matter."""
+        if len(sample) >= _PILOT * _MIN_PILOT:
+            pilot = cls._found(sample.first(len(sample) // _PILOT), threads)
+            if pilot.share < _MIN_SHARE:
+                return None
+        found = cls._found(sample, threads)
+        return found if found.share >= _MIN_SHARE else None
+
+    @classmethod
+    def _found(cls, sample: Sample, threads: int) -> CopyGroups:
+        firsts = near_copy_groups(sample.rows, sample.labels, threads)
+        is_pattern = sample.is_pattern | sample.is_pattern[firsts]
+        return cls(sample, np.where(is_pattern, np.arange(len(sample)), firsts))
+
+    @cached_property
+    def is_copy(self) -> Mask:
+        """The rows that differ from the first of their group."""
+        return np.asarray(self.sample.hashes != self.sample.hashes[self.firsts])
+
+    @cached_property
+    def has_copy(self) -> Mask:
+        return np.asarray(np.bincount(self.firsts, self.is_copy)[self.firsts] > 0)
+
+    @property
+    def share(self) -> float:
+        """The share of the input's rows that have a near copy, if they come in pairs."""
+        return min(float(self.has_copy.mean()) / self.sample.fraction, 1)
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """For each row, the rows in its group."""
+        weights = self.sample.weights
+        return np.asarray(sums_by(self.firsts, weights)[self.firsts] / weights.min())
+
+    @cached_property
+    def are_templates(self) -> bool:
+        """Whether the rows follow a few templates, which new rows will follow too."""
+        commonest = np.unique(self.sizes[self.has_copy].round(), return_counts=True)[1].max()
+        is_large = np.median(self.sizes) >= max(_MIN_TEMPLATE, _TEMPLATE_SHARE * len(self.sample))
+        return bool(is_large and commonest < _EQUAL_SIZES * self.has_copy.sum())
+
+    @property
+    def agreement(self) -> float:
+        """How often a near copy has the label of its group's first row."""
+        labels = self.sample.labels
+        return float(np.mean((labels == labels[self.firsts])[self.is_copy]))
+
+    def weights_of(self, rows: Mask | slice = slice(None)) -> Floats:
+        """The weight of these rows, by the first row of their group and by class."""
+        sample, classes = self.sample, len(self.sample.classes)
+        cells = self.firsts[rows] * classes + sample.labels[rows]
+        return sums_by(cells, sample.weights[rows], len(sample) * classes).reshape(-1, classes)
+
+    def with_weights(self, weights: Floats) -> Sample:
+        """The sample's rows, each in every class where it has some of these weights."""
+        rows, labels = np.nonzero(weights)
+        taken = self.sample.take(rows)
+        return replace(taken, labels=labels.astype(np.int32), weights=weights[rows, labels])
+
+    @cached_property
+    def merged(self) -> Sample:
+        """The sample in which the first row of each group stands for all of them."""
+        return self.with_weights(self.weights_of())

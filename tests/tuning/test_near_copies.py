@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+
+from naively.schema import Rows, infer_schema
+from naively.sources import concatenate, from_memory
+from naively.tuning.near_copies import near_copy_groups
+from tests.tuning.phrases import CHANGES, SIGNATURE, changed, phrases, with_noise
+
+ROWS = phrases(200)
+
+
+def groups_of(rows, columns=None):
+    batch = concatenate(list(from_memory(rows).batches()))
+    labels = np.unique([row["y"] for row in rows], return_inverse=True)[1]
+    return near_copy_groups(Rows(infer_schema(batch, label="y", columns=columns), batch), labels, 1)
+
+
+def paired(groups):
+    """The share of the second half that is grouped with its original in the first."""
+    return np.mean(groups[len(groups) // 2 :] == np.arange(len(groups) // 2))
+
+
+def table(count, dice):
+    cells = dice.integers(30, size=(count, 6)).tolist()
+    return [{"y": int(dice.integers(2))} | dict(zip("abcdef", row, strict=True)) for row in cells]
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_changed_text_is_grouped_with_its_original(change):
+    assert paired(groups_of(ROWS + changed(ROWS, change))) > 0.97
+
+
+def test_texts_are_compared_whatever_the_other_columns_hold():
+    assert paired(groups_of(with_noise(ROWS * 2))) == 1
+
+
+def test_the_words_of_several_text_columns_are_pooled():
+    rows = [row | {"subject": row["text"][:20]} for row in ROWS]
+    assert paired(groups_of(rows + changed(rows, "signature"))) > 0.97
+
+
+def test_counts_are_compared_as_words_are():
+    counts = np.random.default_rng(0).poisson(0.05, (60, 300))
+    rows = [
+        {"y": n % 2} | {f"w{at}": v for at, v in enumerate(row)} for n, row in enumerate(counts)
+    ]
+    assert paired(groups_of(rows + [row | {"w0": 3} for row in rows], "counts")) > 0.95
+
+
+@pytest.mark.parametrize("signatures", [0, 1, 25])
+def test_a_shared_signature_does_not_make_near_copies(signatures):
+    endings = [
+        " ".join(f"s{n}y{word}" for word in range(60)) + SIGNATURE for n in range(signatures)
+    ]
+    endings = endings or [""]
+    rows = [r | {"text": f"{r['text']} {endings[n % len(endings)]}"} for n, r in enumerate(ROWS)]
+    assert (groups_of(rows) == np.arange(len(rows))).all()
+
+
+@pytest.mark.parametrize("columns", [1, 2])
+def test_table_rows_that_differ_only_in_noise_columns_are_grouped(columns):
+    dice = np.random.default_rng(0)
+    rows = [
+        row | {f"n{at}": dice.random() for at in range(columns)} for row in table(100, dice) * 2
+    ]
+    assert paired(groups_of(rows)) == 1
+
+
+def test_table_rows_that_are_equal_by_chance_are_not():
+    dice = np.random.default_rng(0)
+    coarse = [{name: value % 3 for name, value in row.items()} for row in table(1000, dice)]
+    rows = with_noise([row | {"y": row["a"]} for row in coarse])
+    assert (groups_of(rows) == np.arange(len(rows))).all()
