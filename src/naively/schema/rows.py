@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from naively.arrays import Floats, Mask, Sparse
-from naively.errors import Message, NaivelyError
+from naively.errors import Either, Message, NaivelyError
 from naively.names import fold, shown
 from naively.schema import late_cells as late
 from naively.schema.coding import Coded, coded, text_at
@@ -137,7 +138,11 @@ class Rows:
         return result
 
     def kind_error(self, cell: CellError) -> KindError:
-        error = KindError(*cell.located(self.batch))
+        cause, fix = cell.located(self.batch)
+        if fix.options:
+            how = " A trained model takes a format or a missing value through its method read_as."
+            fix = Message("{}{}", fix, Either(how, ""))
+        error = KindError(cause, fix)
         error.batch = self.batch.take([cell.row])
         return error
 
@@ -175,6 +180,8 @@ class Rows:
         key, missing = self._keys.get(column.name), self.schema.missing
         if isinstance(key, int):
             return checked(without_missing(self._column(key), missing), column)
+        if key in self.batch.numeric and column.kind != "date":
+            column = replace(column, spelling="point")
         return parse(_flat(column.name, self.cells(column.name)), column, missing)
 
     def _categories(self, name: str) -> Coded:

@@ -34,6 +34,7 @@ def with_formats(columns: list[Column], sample: Batch) -> list[Column]:
         if column.kind in ("number", "counts", "date")
         and column.spelling is None
         and column.layout is None
+        and (column.kind == "date" or column.name not in sample.numeric)
         and column.name in sample.columns
         and is_strings(sample.columns[column.name])
     }

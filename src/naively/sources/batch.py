@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
-from naively.arrays import Offsets
+from naively.arrays import Mask, Offsets
 from naively.errors import NaivelyError
 from naively.sources import cells, matrices
 from naively.sources.cells import Cells
@@ -40,6 +40,8 @@ class Batch:
     # Labels and weights that were passed separately, as `y` and `sample_weight`.
     labels: Cells | None = None
     weights: Cells | None = None
+    # Columns of text in which every point is that of a number which the file stores as a number.
+    numeric: frozenset[str] = frozenset()
 
     def __post_init__(self) -> None:
         simpler = {
@@ -73,7 +75,17 @@ class Batch:
 
     def with_columns(self, columns: Mapping[str, Cells]) -> Batch:
         """This batch with columns added or replaced."""
-        return replace(self, columns={**self.columns, **columns})
+        return replace(self, columns={**self.columns, **columns}, numeric=self.numeric - {*columns})
+
+    def with_stored_numbers(self, are_numbers: Mapping[str, Mask]) -> Batch:
+        """This batch, knowing which cells of some columns of text its file stores as numbers."""
+        mixed = {
+            name: cells.with_numerals(self.columns[name], mask)
+            for name, mask in are_numbers.items()
+            if (cells.has_separator(self.columns[name]) & ~mask).any()
+        }
+        numeric = frozenset(are_numbers) - {*mixed}
+        return replace(self.with_columns(mixed), numeric=numeric) if are_numbers else self
 
     def slice(self, start: int, stop: int | None = None) -> Batch:
         """A view of the rows from `start` up to `stop`, as in `rows[start:stop]`."""
@@ -116,10 +128,12 @@ def concatenate(batches: Sequence[Batch]) -> Batch:
     if 0 < len(parts) < len(batches):
         raise NaivelyError("A matrix and a table cannot be read together.", "Pass only one kind.")
     names = dict.fromkeys(name for batch in batches for name in batch.columns)
+    numeric = first.numeric.intersection(*(batch.numeric for batch in batches))
     one_origin = all(batch.origins is None and batch.origin == first.origin for batch in batches)
     return replace(
         first,
-        columns={name: cells.join([_column(batch, name) for batch in batches]) for name in names},
+        columns={name: cells.join([_column(b, name, numeric) for b in batches]) for name in names},
+        numeric=numeric,
         size=sum(batch.size for batch in batches),
         labels=None if first.labels is None else cells.join([b.labels for b in batches]),
         weights=None if first.weights is None else cells.join([b.weights for b in batches]),
@@ -129,7 +143,9 @@ def concatenate(batches: Sequence[Batch]) -> Batch:
     )
 
 
-def _column(batch: Batch, name: str) -> Cells:
+def _column(batch: Batch, name: str, numeric: frozenset[str]) -> Cells:
+    if name in batch.numeric and name not in numeric:
+        return cells.with_numerals(batch.columns[name], np.ones(batch.size, np.bool_))
     return batch.columns[name] if name in batch.columns else pa.nulls(batch.size)
 
 

@@ -59,6 +59,11 @@ def with_numerals(texts: pa.Array, is_number: Mask) -> Cells:
     return [Numeral(text) if typed else _Null() if text is None else text for text, typed in pairs]
 
 
+def has_separator(texts: pa.Array) -> Mask:
+    """Which cells hold a point or a comma."""
+    return to_mask(pc.match_substring(texts, ".")) | to_mask(pc.match_substring(texts, ","))
+
+
 def has_numerals(cells: Cells) -> bool:
     return isinstance(cells, list) and Numeral in set(map(type, cells))
 

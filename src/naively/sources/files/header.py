@@ -16,7 +16,6 @@ from naively.limits import MAX_COLUMNS
 from naively.names import fold, listed, shown
 from naively.sources.batch import Batch
 from naively.sources.buffers import from_utf8, to_mask
-from naively.sources.cells import with_numerals
 from naively.sources.files.extra_headers import extra_header_rows
 from naively.sources.files.opened import OpenFile
 from naively.sources.tables import check_width
@@ -171,9 +170,9 @@ def table_batch(
                 f"{file.name}: column {at + 1} has values but no name, so it is left out.",
                 Message("To use it, name it in the header, or pass {skip} and {names}."),
             )
-    if typed:
-        columns = list(map(with_numerals, columns, map(to_mask, typed)))
-    return file.batch({name: column for name, column in zip(names, columns, strict=True) if name})
+    batch = file.batch({name: column for name, column in zip(names, columns, strict=True) if name})
+    numbers = {name: to_mask(each) for name, each in zip(names, typed, strict=False) if name}
+    return batch.with_stored_numbers(numbers)
 
 
 def _is_blank(column: pa.Array) -> pa.Array:

@@ -7,7 +7,7 @@ import pickle
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from naively.limits import MAX_NESTING
 from naively.names import fold, listed, shown
 from naively.sources.batch import Batch
 from naively.sources.buffers import from_utf8
-from naively.sources.cells import Cells, Numeral, with_numerals
+from naively.sources.cells import spell
 from naively.sources.files.decoding import BLOCK_BYTES, CELLS_PER_BATCH
 from naively.sources.files.header import checked_names, count_expected
 from naively.sources.files.json_values import json_values, too_deep
@@ -24,13 +24,8 @@ from naively.sources.files.label_lists import is_label, one_label
 from naively.sources.files.opened import OpenFile
 from naively.sources.tables import check_width
 
+# A number that is not an integer stays a bytearray, as the decoder gives it.
 FlatRow = dict[str, bytes | None]
-
-
-class _Fraction(bytes):
-    """The text of a JSON number that is not an integer."""
-
-    __slots__ = ()
 
 
 # A table of more cells than this, in which under one cell in `_RARE` is filled, loses its rare
@@ -52,14 +47,17 @@ def read_json(file: OpenFile) -> Iterator[Batch]:
         step = CELLS_PER_BATCH // len(names)
         for start in range(0, len(rows), step):
             some = rows[start : start + step]
-            yield file.batch({k: _column([row.get(k) for row in some]) for k in names + unseen})
+            yield _batch(file, {k: [row.get(k) for row in some] for k in names + unseen})
 
 
-def _column(cells: list[bytes | None]) -> Cells:
-    texts = from_utf8(cells)
-    if _Fraction not in set(map(type, cells)):
-        return texts
-    return with_numerals(texts, np.array([type(cell) is _Fraction for cell in cells]))
+def _batch(file: OpenFile, columns: dict[str, list[Any]]) -> Batch:
+    fractions = {
+        name: np.array([type(cell) is bytearray for cell in cells])
+        for name, cells in columns.items()
+        if bytearray in set(map(type, cells))
+    }
+    batch = file.batch({name: from_utf8(cells) for name, cells in columns.items()})
+    return batch.with_stored_numbers(fractions)
 
 
 def _spooled(blocks: Iterable[tuple[list[FlatRow], int]]) -> Iterator[tuple[list[FlatRow], int]]:
@@ -67,7 +65,7 @@ def _spooled(blocks: Iterable[tuple[list[FlatRow], int]]) -> Iterator[tuple[list
     with tempfile.SpooledTemporaryFile(4 * BLOCK_BYTES) as spool:
         totals = []
         for rows, total in blocks:
-            pickle.dump(rows, spool)
+            pickle.dump(rows, spool, pickle.HIGHEST_PROTOCOL)
             totals.append(total)
         spool.seek(0)
         for _ in totals:
@@ -135,7 +133,13 @@ def _rows_inside(file: OpenFile, whole: dict[str, Any]) -> list[Any]:
             return [{k: cell for k, cell in row.items() if k != "index"} for row in tables[0]]
         return list(tables[0])
     if _is_split(whole):
-        names = checked_names(file, [str(name) for name in whole["columns"]])
+        names = checked_names(
+            file,
+            [
+                spell(bytes(name) if isinstance(name, bytearray) else name)
+                for name in whole["columns"]
+            ],
+        )
         return [dict(zip(names, row, strict=True)) for row in whole["data"]]
     columns = list(whole.values())
     if _is_list_of(columns, dict):
@@ -202,8 +206,9 @@ class _Flattener:
             if name in self._cells:
                 raise NaivelyError(f"{self._place} has the key {shown(name)} twice.", "Rename one.")
             if isinstance(value, str):
-                is_number = type(value) is Numeral
-                self._cells[name] = _Fraction(value, "ascii") if is_number else _utf8(value)
+                self._cells[name] = _utf8(value)
+            elif isinstance(value, bytearray):
+                self._cells[name] = cast("bytes", value)
             elif isinstance(value, dict):
                 self._add(f"{name}.", value, depth + 1)
             elif isinstance(value, list) and is_label(self._file, name):
@@ -216,6 +221,8 @@ class _Flattener:
         """A value as one cell. The items of a list are joined with commas."""
         if value is None or isinstance(value, str):
             return value if value is None else _utf8(value)
+        if isinstance(value, bytearray):
+            return bytes(value)
         if isinstance(value, bool):
             return b"true" if value else b"false"
         if depth >= MAX_NESTING:

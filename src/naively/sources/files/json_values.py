@@ -6,12 +6,12 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from naively.errors import NaivelyError
 from naively.limits import MAX_NESTING
 from naively.names import shown
-from naively.sources.cells import Numeral
 from naively.sources.files.decoding import DecodedText
 from naively.sources.files.read_options import FIX_OR_SET_FORMAT
 
@@ -30,9 +30,13 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-# Numbers stay as they are written, so that no id is rounded.
+# Numbers stay as they are written, so that no id is rounded. A fraction is a bytearray, which tells
+# it from a string at far less cost than a subclass of `str` would.
 _DECODER = json.JSONDecoder(
-    parse_int=str, parse_float=Numeral, parse_constant=str, object_pairs_hook=_object
+    parse_int=str,
+    parse_float=partial(bytearray, encoding="ascii"),
+    parse_constant=str,
+    object_pairs_hook=_object,
 )
 
 
