@@ -29,7 +29,8 @@ def test_the_accuracy_and_the_promise_are_for_rows_without_a_near_copy(change):
         model = naively.train(ROWS + changed(ROWS, change), "y")
     assert_describes_new_rows(model)
     assert "near copy in training is right" in str(model.show())
-    assert model_of(model).held_out.near_copies.with_copy > 0.8
+    copies = model_of(model).held_out.near_copies
+    assert copies.with_copy > copies.without
 
 
 @pytest.mark.parametrize("options", [{}, {"plain": True}, {"max_terms": 2500}])

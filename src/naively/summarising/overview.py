@@ -154,7 +154,7 @@ def caveats(held_out: LeaveOneOutScores) -> Iterator[str]:
             f"{copies.share:.0%} of rows follow a few templates, and new rows are assumed to. A "
             f"row of another template is right about {copies.without:.0%} of the time."
         )
-    elif copies and copies.gain >= _NOTABLE_GAIN:
+    elif copies and not copies.recur and (copies.gain >= _NOTABLE_GAIN or copies.share >= 0.5):
         yield (
             f"{copies.share:.0%} of rows have a near copy, and were left out together with it. So "
             "the accuracy, and any precision promise, is for a new row that has none. A row with a "

@@ -5,6 +5,8 @@ docs/method-text.md has the equations.
 
 from __future__ import annotations
 
+from itertools import combinations
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -64,6 +66,15 @@ def defaults(options: Options, plan: Plan) -> list[Family]:
     if options.text_model in TEXTBOOK_MODELS:
         return [_textbook(f, options, options.smoothing_or(1.0)) for f in term_features(plan)]
     return [*_linear_curves(options, plan)]
+
+
+def copied_columns(sample: Sample) -> dict[str, str]:
+    """The text columns that repeat another cell for cell, each with the reason to drop it."""
+    rows, copied = sample.rows, {}
+    for first, other in combinations(sorted(rows.schema.names("text")), 2):
+        if other not in copied and rows.texts(first) == rows.texts(other):
+            copied[other] = f"it says the same as {first!r}"
+    return copied
 
 
 def source_count(model: Model) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -126,7 +127,12 @@ def _searched(model: Model, sample: Sample, threads: int) -> Model:
 
 
 def _fit(model: Model, sample: Sample, threads: int) -> _Fitted:
-    tally, offered = model.tally, _offered(model.schema, model.options, model.tally.plan)
+    whole, copied = model.tally, text_sources.copied_columns(sample)
+    tally = copy.copy(whole)
+    tally.parts = {
+        f: part for f, part in whole.parts.items() if copied.keys().isdisjoint(f.columns)
+    }
+    model, offered = model.with_tally(tally), _offered(model.schema, model.options, tally.plan)
     vectors = vector_sources.among(tally.plan)
     affordable = table_sources.most_rows(
         tally.plan,
@@ -149,11 +155,11 @@ def _fit(model: Model, sample: Sample, threads: int) -> _Fitted:
     tuning = Tuning(
         estimators=tuple(families),
         offsets=dict(zip(tally.classes.texts, fit.offsets.tolist(), strict=True)),
-        dropped=_dropped(model.schema, families, offer.dropped),
+        dropped=_dropped(model.schema, families, offer.dropped | copied),
         fitted=True,
     )
     log_joint = np.where(known, fit.log - targets.log_prior[:, None], 0).T + model.log_prior
-    tuned = Model(model.schema, model.options, tally, tuning)
+    tuned = Model(model.schema, model.options, whole, tuning)
     return _Fitted(tuned, sample, model.normalise(log_joint, known), offer.accuracies)
 
 
