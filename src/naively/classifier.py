@@ -21,6 +21,7 @@ from naively.engines.frames import as_distributed
 from naively.errors import NaivelyError, not_fitted
 from naively.model import Model, Row
 from naively.options import Label, Options, PriorRule, TextModel, thread_count
+from naively.schema.user_kinds import read_as
 from naively.scikit_learn import Request
 from naively.scoring import Prediction
 from naively.tally.classes import Classes
@@ -238,6 +239,30 @@ class NaiveBayes:
         `X`, `y` and `sample_weight` are as in `fit`. The counts do not change.
         """
         self._fitted = fitting.tune(self._model, X, y, sample_weight, self.n_jobs)
+        return self
+
+    def read_as(
+        self,
+        *,
+        columns: str | Mapping[Any, str] | None = None,
+        missing: Collection[str] | str | None = None,
+    ) -> Self:
+        """From now on, read data that is written differently from the training rows.
+
+        The counts do not change, and `save` keeps the new formats.
+
+        Parameters
+        ----------
+        columns : str or mapping, optional
+            Formats of numbers and dates, as {name: kind}: "number:point", "number:comma",
+            "date:dmy", "date:mdy", "date:excel", "date:unix", or a pattern for `strptime` such as
+            "date:%y-%m-%d". By default they stay as they are.
+        missing : str or collection of str, optional
+            More spellings of a missing value. None by default.
+        """
+        given = Options.checked({"columns": columns, "missing": missing})
+        schema = read_as(self._model.schema, given.columns, given.missing)
+        self._fitted = self._model.reading_by(schema)
         return self
 
     @overload

@@ -48,7 +48,7 @@ def _train(given: Namespace) -> None:
 def _declare_update(parser: ArgumentParser) -> None:
     flags.add_model(parser)
     flags.add_labels(parser)
-    flags.add_missing(parser.add_argument)
+    flags.add_cell_formats(parser.add_argument)
     flags.add_output(parser, "write here, and leave MODEL as it is")
     flags.add_json(parser)
     flags.add_data(parser)

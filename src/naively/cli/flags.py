@@ -41,7 +41,14 @@ def add_positive(add: Callable[..., object]) -> None:
     add("--positive", metavar="CLASS", help="the class that matters, such as fraud")
 
 
-def add_missing(add: Callable[..., object]) -> None:
+def add_cell_formats(add: Callable[..., object]) -> None:
+    """The flags that say how cells are written in the data of a trained model."""
+    _add_missing(add)
+    formats = "how a column's numbers or dates are written, such as when=date:dmy"
+    add("--column", dest="columns", action="append", metavar="NAME=KIND", help=formats)
+
+
+def _add_missing(add: Callable[..., object]) -> None:
     add("--missing", action="append", metavar="TEXT", help="another spelling of a missing value")
 
 
@@ -85,7 +92,7 @@ def add_options(parser: ArgumentParser) -> None:
     add("--min-count", type=int, metavar="N", help="ignore terms seen fewer times than this")
     add("--max-terms", type=int, metavar="N", help="the largest size of a vocabulary")
     add("--tie", metavar="CLASS", help="the class that wins a tie")
-    add_missing(add)
+    _add_missing(add)
     add("--like", type=Path, metavar="MODEL", help="a model whose features and tuning to reuse")
 
 
@@ -106,7 +113,7 @@ def reading(given: Namespace) -> dict[str, Any]:
 def options(given: Namespace) -> dict[str, Any]:
     """The options of `NaiveBayes` that were given."""
     values = {name: getattr(given, name) for name in DEFAULTS}
-    values |= {"prior": prior(given.prior), "columns": _columns(given.columns)}
+    values |= {"prior": prior(given.prior), "columns": columns(given.columns)}
     if given.stop_words and "," in given.stop_words and not Path(given.stop_words).exists():
         values["stop_words"] = [word for word in given.stop_words.split(",") if word.strip()]
     return {name: value for name, value in values.items() if value is not None}
@@ -129,7 +136,7 @@ def prior(texts: list[str] | None) -> str | dict[str, float] | None:
     return _once_each("--prior", weights)
 
 
-def _columns(texts: list[str] | None) -> str | dict[str, str] | None:
+def columns(texts: list[str] | None) -> str | dict[str, str] | None:
     if not texts or (len(texts) == 1 and "=" not in texts[0]):
         return texts[0] if texts else None
     for text in texts:

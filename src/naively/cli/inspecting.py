@@ -59,7 +59,7 @@ def _declare_test(parser: ArgumentParser) -> None:
     flags.add_model(parser)
     flags.add_labels(parser)
     flags.add_positive(parser.add_argument)
-    flags.add_missing(parser.add_argument)
+    flags.add_cell_formats(parser.add_argument)
     flags.add_json(parser)
     flags.add_data(parser)
 
@@ -109,7 +109,7 @@ def _declare_report(parser: ArgumentParser) -> None:
     flags.add_output(parser, "the HTML file to write", required=True)
     flags.add_labels(parser)
     flags.add_positive(parser.add_argument)
-    flags.add_missing(parser.add_argument)
+    flags.add_cell_formats(parser.add_argument)
     flags.add_data(parser, "labelled rows to test on, if any; - is standard input")
 
 
@@ -118,7 +118,8 @@ def _report(given: Namespace) -> None:
     from naively.metrics.accumulator import measure
     from naively.report.page import write_report
 
-    if not given.data and (given.label or given.weight or given.missing or flags.reading(given)):
+    cells = given.missing or given.columns
+    if not given.data and (given.label or given.weight or cells or flags.reading(given)):
         raise NaivelyError("The flags for reading need DATA.", "Name a file, or - for stdin.")
     paths.check_output(given.output, [given.model, *given.data], writes="page")
     model, metrics, threads = store.load(given.model), None, thread_count(given.n_jobs)

@@ -9,8 +9,6 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-import msgspec
-
 from naively import container, store
 from naively.atomic import check_writable
 from naively.classifier import task_of
@@ -19,8 +17,9 @@ from naively.errors import NaivelyError
 from naively.inputs import only_text_column, reads_mail, required
 from naively.model import Model
 from naively.options import thread_count
-from naively.schema import Schema, canonical
+from naively.schema import Schema
 from naively.schema.matching import find_column
+from naively.schema.user_kinds import read_as
 from naively.sources import Batch, Source
 from naively.sources.files import Files, ReadOptions, open_files
 from naively.sources.files.file_source import Progress
@@ -120,14 +119,13 @@ def _held(path: Path) -> str | None:
 
 
 def load_model(given: Namespace) -> Model:
-    """The model in MODEL, with any spellings from --missing added to its schema."""
+    """The model in MODEL, reading cells as --column and --missing say."""
     model = store.load(given.model)
     return model.reading_by(_schema(given, model))
 
 
 def _schema(given: Namespace, model: Model) -> Schema:
-    missing = {*model.schema.missing, *map(canonical, given.missing or ())} - {""}
-    return msgspec.structs.replace(model.schema, missing=tuple(sorted(missing)))
+    return read_as(model.schema, flags.columns(given.columns), given.missing or ())
 
 
 def _paths(given: Namespace) -> list[str]:

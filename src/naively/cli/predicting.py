@@ -28,7 +28,7 @@ def _declare_predict(parser: ArgumentParser) -> None:
     add("--top", type=int, metavar="K", help="give the K most probable classes")
     add("--explain", type=int, metavar="N", help="add each row's N strongest reasons")
     add("--passthrough", action="store_true", help="write a message back, its class in a header")
-    flags.add_missing(add)
+    flags.add_cell_formats(add)
     add = parser.add_argument_group("deciding").add_argument
     add("--min-probability", type=flags.number, metavar="P", help="answer from this probability")
     add("--precision", type=flags.number, metavar="P", help="answer so as to reach this precision")
@@ -83,7 +83,7 @@ def _declare_explain(parser: ArgumentParser) -> None:
     add("--data", action="append", metavar="DATA", help="take the row from this file")
     add("--row", type=int, metavar="N", help="which row of --data; the first is 1")
     add("--exact", action="store_true", help="show a plain model's calculation in fractions")
-    flags.add_missing(add)
+    flags.add_cell_formats(add)
     flags.add_json(parser)
     flags.add_reading(parser)
 
