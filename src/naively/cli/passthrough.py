@@ -14,13 +14,14 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from naively.cli.terminal import say
-from naively.errors import NaivelyError, Notice
+from naively.errors import Message, NaivelyError, Notice, Option
 from naively.limits import MAX_MESSAGE_BYTES
 
 FLAG = "--passthrough"
 HEADER = "X-Naively"
 # What the header says where the options withhold an answer.
 UNSURE = "unsure"
+_FOR_TABLES = ("output", "keep", "proba", "top", "explain")
 
 
 def pass_through(parse: Callable[[], Namespace]) -> None:
@@ -66,18 +67,12 @@ def _verdict(given: Namespace, message: bytes) -> str:
     from naively.mail.message import message_row, whole_text
     from naively.sources.messages import COLUMNS
 
-    unused = [
-        name for name in ("output", "keep", "proba", "top", "explain") if getattr(given, name)
-    ]
-    unused += [
-        name
-        for name in flags.reading(given)
-        if getattr(given, name) not in ("mail", given.encoding)
-    ]
-    if unused:
-        raise NaivelyError(f"--{unused[0].replace('_', '-')} does not apply with {FLAG}.")
+    options = {name: getattr(given, name) for name in _FOR_TABLES} | flags.reading(given)
+    for name, value in options.items():
+        if value and name != "encoding" and (name, value) != ("format", "mail"):
+            raise NaivelyError(Message("{} does not apply with {}.", Option(name), FLAG))
     model = paths.load_model(given)
-    raw = next(messages(io.BytesIO(message), one=True), b"")
+    raw = next(messages(io.BytesIO(message), one=True))
     if reads_mail(model) is False:
         cells = {only_text_column(model): whole_text(raw, given.encoding)}
     else:

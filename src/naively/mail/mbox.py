@@ -47,12 +47,12 @@ def is_mail(start: bytes, *, delivered: bool = False) -> bool:
 def messages(stream: IO[bytes], *, one: bool = False) -> Iterator[bytes]:
     """Each message of an mbox without its envelope line, or the whole of any other file.
 
-    With `one`, the file is a single message even if it has an envelope line. Whatever a message
-    has past the limit on size is dropped.
+    With `one`, the file is a single message even if it is empty or has envelope lines. Whatever
+    a message has past the limit on size is dropped.
     """
     held = stream.read(_BLOCK_BYTES)
     if not (envelope := _ENVELOPE.match(held.lstrip())):
-        if held.strip():
+        if one or held.strip():
             yield (held + stream.read(MAX_MESSAGE_BYTES))[:MAX_MESSAGE_BYTES]
         return
     # From the envelope's own line feed, so that an empty message ends at the next envelope.

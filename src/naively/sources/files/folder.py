@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 
 from naively.errors import Message, NaivelyError
@@ -88,7 +86,7 @@ def files_under(folder: Path) -> Iterator[Path]:
 def _document(folder: OpenFile, path: Path) -> bytes:
     blocks = []
     size = 0
-    with closing(OpenFile(replace(folder.request, path=str(path)))) as file, file.naming_errors():
+    with folder.member(path) as file:
         while block := file.text.read():
             blocks.append(block)
             size += len(block)

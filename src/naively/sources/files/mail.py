@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -103,18 +102,14 @@ def _is_mailbox(file: OpenFile) -> bool:
 
 def _in_folder(folder: OpenFile) -> Iterator[_Message]:
     root = Path(folder.request.path)
-    files = list(mail_files(root))
+    files = [_with_own_label(folder, found) for found in mail_files(root)]
     # Where nothing else gives a class, the folder is itself a mailbox.
-    has_classes = any(each.label or _is_named_mailbox(each) for each in files)
+    default = None if any(found.label for found in files) else mailbox_name(root)
     left_out = []
     for done, found in enumerate(files, 1):
-        name = found.path.relative_to(root).as_posix()
-        request = replace(folder.request, path=str(_current(found)))
-        with closing(OpenFile(request)) as file, file.naming_errors():
+        name, label = found.path.relative_to(root).as_posix(), found.label or default
+        with folder.member(_current(found)) as file:
             one = found.in_maildir or file.suffix == ".eml"
-            label = found.label or (None if has_classes else mailbox_name(root))
-            if label is None and not one and _is_mailbox(file):
-                label = mailbox_name(found.path)
             is_known = one or file.suffix in MAIL_SUFFIXES or folder.options.format
             if (label or not wants_label(folder)) and (is_known or is_mail(file.stream.peek(1))):
                 yield from (_Message(raw, label, name) for raw in messages(file.stream, one=one))
@@ -130,10 +125,19 @@ def _in_folder(folder: OpenFile) -> Iterator[_Message]:
         )
 
 
-def _is_named_mailbox(found: MailFile) -> bool:
-    """Whether its name is that of an mbox. A file for one message has a number, or is an .eml."""
-    name = mailbox_name(found.path)
-    return not name[:1].isdigit() and ".eml" not in found.path.name.lower()
+def _with_own_label(folder: OpenFile, found: MailFile) -> MailFile:
+    """A mailbox that is in no subfolder is a class.
+
+    A file of one message may have an envelope line too, but then has a number or an extension.
+    """
+    if found.label is None:
+        with folder.member(found.path) as file:
+            is_named = file.suffix in MAIL_SUFFIXES or not (
+                file.suffix or found.path.name[0].isdigit()
+            )
+            if is_named and _is_mailbox(file):
+                return replace(found, label=mailbox_name(found.path))
+    return found
 
 
 def _current(found: MailFile) -> Path:

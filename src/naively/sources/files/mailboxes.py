@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from naively.mail.mbox import is_mail, is_mbox
@@ -19,6 +18,7 @@ MAIL_SUFFIXES = (".eml", ".mbox", ".mbx")
 _NOT_IN_A_LABEL = (*MAIL_SUFFIXES, ".sbd")
 # The indexes that mail programs keep beside their mailboxes.
 _INDEX = re.compile(r".*\.(?:msf|dat|plist|lock)|table_of_contents|cmds|dovecot.*")
+_MAILDIR = {"cur", "new", "tmp"}
 # How many of a folder's first files may show that it holds mail.
 _FILES_TO_TRY = 5
 
@@ -42,10 +42,7 @@ def holds_mail(file: OpenFile) -> bool:
     for _, found in zip(range(_FILES_TO_TRY), mail_files(Path(request.path)), strict=False):
         if found.in_maildir:
             return True
-        with (
-            closing(OpenFile(replace(request, path=str(found.path)))) as each,
-            each.naming_errors(),
-        ):
+        with file.member(found.path) as each:
             start, suffix = each.stream.peek(1), each.suffix
         if suffix in (".mbox", ".mbx") or (not suffix and is_mbox(start) and is_mail(start)):
             return True
@@ -93,11 +90,11 @@ def _files(path: Path, label: str | None) -> Iterator[MailFile]:
 
 
 def _is_maildir(path: Path) -> bool:
-    """Archives and version control lose empty folders, so `cur` is enough, or `new` with `tmp`."""
+    """Archives and version control lose empty folders, so `cur` alone is enough."""
     if not path.is_dir():
         return False
-    names = {each.name for each in path.iterdir() if each.is_dir()}
-    return "cur" in names or {"new", "tmp"} <= names
+    names = {each.name for each in entries(path) if each.is_dir()}
+    return names >= _MAILDIR or (names <= _MAILDIR and names not in (set(), {"new"}, {"tmp"}))
 
 
 def _maildir_folders(maildir: Path) -> list[Path]:

@@ -7,8 +7,8 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path, PurePath
 from typing import cast
@@ -91,6 +91,12 @@ class OpenFile:
         except READ_ERRORS as error:
             cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
             raise NaivelyError(f"Cannot read {self.name}: {cause}.") from error
+
+    @contextmanager
+    def member(self, path: Path) -> Iterator[OpenFile]:
+        """A file of this folder, to be read in the same way."""
+        with closing(OpenFile(replace(self.request, path=str(path)))) as file, file.naming_errors():
+            yield file
 
     def close(self) -> None:
         self._resources.close()
