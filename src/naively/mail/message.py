@@ -83,7 +83,7 @@ def whole_text(raw: bytes, charset: str | None) -> str:
 def _without_report(message: Message) -> Message:
     """The original message, if SpamAssassin has wrapped it in a report."""
     for part in message.walk():
-        if part.is_multipart() and "x-spam-type=original" in part.get("content-type", ""):
+        if part.is_multipart() and part.get_param("x-spam-type") == "original":
             return next(islice(part.walk(), 1, None), message)
     return message
 
