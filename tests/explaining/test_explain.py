@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from naively import NaiveBayes, NaivelyError
+from naively.explaining import effects
 from naively.explaining import reasons as fast
 from naively.sources import from_memory
 from naively.text.tokenizer import Tokenizer
@@ -160,6 +161,29 @@ def test_a_cross_is_credited_to_the_columns_that_make_the_difference():
     assert found.crosses
     assert odds["x0"] > 2 * odds["x1"] > 0.5
     assert abs(odds.get("x2", 0)) < 0.1
+
+
+def test_no_cell_is_blamed_for_taking_back_what_others_count_twice():
+    random = np.random.default_rng(1)
+    online, extras = random.random(5000) < 0.7, random.random((5000, 4)) < 0.5
+    # Every extra is "none" for just the customers who are not online, and who seldom leave.
+    X = np.where(online[:, None], np.where(extras, "yes", "no"), "none").tolist()
+    y = random.random(5000) < np.where(online, 0.7 - 0.15 * extras @ [2, 1, 0.5, 0.2], 0.05)
+    model = NaiveBayes(columns="category").fit(X, y)
+    found = model.explain(["none"] * 4)
+    assert found.label is False
+    assert found.crosses
+    assert min(reason.log_odds for reason in found.reasons) > -1e-9
+    assert found.log_odds == pytest.approx(math.log(found.probability / found.posterior[True]))
+
+
+@given(st.lists(st.tuples(*[st.integers(-9, 9).map(float)] * 3), min_size=1))
+def test_passing_on_corrections_keeps_the_sum_and_only_shrinks_effects(columns):
+    whole, shared, marginal = np.array(columns).T[:, :, None]
+    result = effects._passed_on(whole, effects.double_counting(whole, shared, marginal))
+    assert result.sum() == pytest.approx(whole.sum())
+    assert (result * whole >= -1e-9).all()
+    assert (np.abs(result) <= np.abs(whole) + 1e-9).all()
 
 
 def test_reasons_in_a_table_are_whole_and_share_no_word():

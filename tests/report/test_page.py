@@ -128,6 +128,7 @@ def test_a_random_ranking_is_not_called_better_than_chance(report):
     (X, y), (_, other) = claims(600, 0), claims(600, 1)
     text = report(NaiveBayes(plain=True).fit(X, y), X, other).text
     assert "ranks them not clearly better than chance" in text
+    assert "What it promises below may not hold" in text
 
 
 def test_a_column_is_drawn_with_its_part_of_the_crosses():

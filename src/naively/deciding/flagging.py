@@ -59,9 +59,9 @@ def class_threshold(model: Model, number: int, target: Target, level: float) -> 
     bounds = _bounds(curve, independence, target)
     supported = np.flatnonzero(bounds >= level)
     if not len(supported):
-        best = best_supported(model, number, target)
+        best, name = math.floor(float(bounds.max()) * 1000) / 1000, short(model.classes[number])
         raise NaivelyError(
-            f"The data cannot support a {target} of {level:g} for {short(model.classes[number])}: "
+            f"The data cannot support a {target} of {level:g} for class {name}: "
             f"the {counted(round(curve.rows), 'held-out row')}, {curve.positives:,.0f} of them in "
             "that class, do not show it at any threshold.",
             f"{f'Ask for {best:g} or less, or train' if best else 'Train'} on more rows.",
@@ -77,12 +77,6 @@ def class_threshold(model: Model, number: int, target: Target, level: float) -> 
         at = supported[curve.caught[supported].argmax()]
     measured = curve.thresholds, curve.flagged / curve.rows, curve.recalls, curve.precisions
     return ClassPromise(model.classes[number], target, level, *(float(x[at]) for x in measured))
-
-
-def best_supported(model: Model, number: int, target: Target) -> float:
-    """The highest level, to three decimals, that `class_threshold` grants."""
-    bounds = _bounds(*_held_out(model, number, target), target)
-    return math.floor(float(bounds.max()) * 1000) / 1000
 
 
 def how_to_flag(label: Label) -> Message:

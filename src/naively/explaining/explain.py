@@ -11,10 +11,10 @@ import numpy as np
 from naively.bayes_rule import Number
 from naively.evidence.protocol import Part
 from naively.evidence.shapes import Lexicon
-from naively.explaining.effects import by_column, terms_name
+from naively.explaining.effects import column_odds, is_shared, log_ratio, terms_name
 from naively.explaining.exact import check_exact, work
 from naively.explaining.explanation import Explanation, Unused
-from naively.explaining.reasons import Reason, log_ratio, runners_up
+from naively.explaining.reasons import Reason, runners_up
 from naively.model import Model
 from naively.options import Label
 from naively.schema import Column, Rows
@@ -35,7 +35,8 @@ def explain(model: Model, row: Rows, *, exact: bool = False) -> Explanation:
     offsets = model.offsets * posterior.known[0]
     table = np.vstack([model.log_prior, offsets, table])
     prior_odds, offset_odds = log_ratio(table[:2, first], table[:2, second]).tolist()
-    reasons = _reasons(list(found.by_column.values()), first, second)
+    reasons = _reasons(list(found.words.values()), first, second)
+    reasons = _by_strength([*reasons, *_cell_reasons(model, row, found, first, second)])
     odds = [reason.log_odds for reason in reasons]
     if offsets.any():
         logs["(class offsets)"] = offsets
@@ -68,7 +69,7 @@ def explain(model: Model, row: Rows, *, exact: bool = False) -> Explanation:
         prior_log_odds=prior_odds,
         offset_log_odds=offset_odds,
         reasons=reasons,
-        crosses=_reasons(found.crosses, first, second),
+        crosses=_by_strength(_reasons(found.crosses, first, second)),
         unused=tuple(_unused(model, row, found.unknown, found.read)),
         _logs=logs,
         _working=working,
@@ -77,10 +78,11 @@ def explain(model: Model, row: Rows, *, exact: bool = False) -> Explanation:
 
 @dataclass(slots=True)
 class _Parts:
-    """A row's evidence. The parts by source and the parts by column have the same sum."""
+    """A row's evidence. Its words, cells and crosses have the same sum as its parts by source."""
 
     by_source: dict[tuple[str, str], Part] = field(default_factory=dict)
-    by_column: dict[tuple[str, str], Part] = field(default_factory=dict)
+    words: dict[tuple[str, str], Part] = field(default_factory=dict)
+    cells: dict[tuple[str, str], Part] = field(default_factory=dict)
     # The parts of the sources that read several columns.
     crosses: list[Part] = field(default_factory=list)
     # For each multinomial column, how often the row has each word.
@@ -91,7 +93,7 @@ class _Parts:
 
 
 def _parts(model: Model, row: Rows) -> _Parts:
-    found, shared = _Parts(), []
+    found = _Parts()
     for feature, evidence in model.sources():
         parts, lexicon = evidence.parts(row), evidence.lexicon()
         if lexicon:
@@ -104,17 +106,14 @@ def _parts(model: Model, row: Rows) -> _Parts:
             found.draws.append([part.times for part in parts])
         _add(found.by_source, parts)
         if lexicon:
-            _add(found.by_column, _by_word(parts, lexicon, row))
-        elif feature.columns == (feature.name,):
-            _add(found.by_column, parts)
-        else:
+            _add(found.words, _by_word(parts, lexicon, row))
+        elif is_shared(feature):
             found.crosses += parts
-            logs = by_column(feature, evidence, row)
-            shared += [Part(name, row.cell(name, 0), log[0]) for name, log in logs if log.any()]
-    _add(found.by_column, shared)
+        else:
+            _add(found.cells, parts)
     # A new word is evidence if another source knows its characters.
     unknown = {(part.column, part.value): part for part in found.unknown}
-    found.unknown = [part for key, part in unknown.items() if key not in found.by_column]
+    found.unknown = [part for key, part in unknown.items() if key not in found.words]
     return found
 
 
@@ -145,8 +144,8 @@ def _add(sums: dict[tuple[str, str], Part], parts: Sequence[Part]) -> None:
         sums[key] = part
 
 
-def _reasons(parts: Sequence[Part], first: int, second: int) -> tuple[Reason, ...]:
-    """The parts as reasons for one class against another, the strongest first."""
+def _reasons(parts: Sequence[Part], first: int, second: int) -> Sequence[Reason]:
+    """The parts as reasons for one class against another."""
     if not parts:
         return ()
     logs, reasons = np.array([part.log for part in parts]), []
@@ -155,6 +154,23 @@ def _reasons(parts: Sequence[Part], first: int, second: int) -> tuple[Reason, ..
         seen = part.counts
         counts = None if seen is None else (float(seen[first]), float(seen[second]))
         reasons.append(Reason(part.column, part.value, log_odds, part.times, counts))
+    return reasons
+
+
+def _cell_reasons(
+    model: Model, row: Rows, found: _Parts, first: int, second: int
+) -> Sequence[Reason]:
+    """A reason for each cell, with its column's whole effect."""
+    own = _reasons(list(found.cells.values()), first, second)
+    if not found.crosses:
+        return own
+    effects = column_odds(model, row, np.array([first]), np.array([second]))
+    whole = {column: float(odds[0]) for column, odds in effects.items()}
+    reasons = [replace(reason, log_odds=whole.pop(reason.column)) for reason in own]
+    return reasons + [Reason(name, row.cell(name, 0), odds) for name, odds in whole.items() if odds]
+
+
+def _by_strength(reasons: Sequence[Reason]) -> tuple[Reason, ...]:
     return tuple(sorted(reasons, key=lambda reason: -abs(reason.log_odds)))
 
 

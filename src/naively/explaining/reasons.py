@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from naively.arrays import Floats, Ids, Offsets, sums_by
 from naively.display.formatting import inert
+from naively.display.terms import as_written
 from naively.evidence.shapes import Lexicon
-from naively.explaining.effects import by_column, terms_name
+from naively.explaining.effects import column_odds, log_ratio, terms_name
 from naively.model import Model
 from naively.schema import Rows
 from naively.tally.feature import EMPTY_CELL
@@ -66,12 +67,6 @@ def runners_up(log: Floats, first: Offsets | Ids, count: int = 1) -> list[Offset
     return ranked
 
 
-def log_ratio(favoured: Floats, against: Floats) -> Floats:
-    """The difference of two log likelihoods. It is 0 where both are minus infinity."""
-    with np.errstate(invalid="ignore"):
-        return np.where(favoured == against, 0, favoured - against)
-
-
 def reasons(
     model: Model, rows: Rows, most: int, favoured: Offsets, against: Offsets, threads: int = 1
 ) -> list[list[Reason]]:
@@ -82,7 +77,7 @@ def reasons(
     lexicons: dict[str, list[Lexicon]] = {}
     for lexicon in model.lexicons():
         lexicons.setdefault(terms_name(lexicon.reader.feature, model.schema), []).append(lexicon)
-    cells = _column_odds(model, rows, favoured, against, threads)
+    cells = column_odds(model, rows, favoured, against, threads)
     kept: list[_Found] = []
     size, step = 0, max(_CELLS_AT_ONCE // len(model.classes), 1)
     terms = (
@@ -100,11 +95,13 @@ def reasons(
     if not kept:
         return chosen
 
-    names = [*lexicons, *cells]
+    names, features = [*lexicons, *cells], {each.name: each for each, _ in model.sources()}
     best = (array.tolist() for array in _strongest(kept, most))
     for row, source, word, odds in zip(*best, strict=True):
-        value = word if source < len(lexicons) else rows.cell(names[source], row)
-        chosen[row].append(Reason(names[source], value, odds))
+        name = names[source]
+        if source >= len(lexicons):
+            word = features[name].cell(rows, row) if name in features else rows.cell(name, row)
+        chosen[row].append(Reason(name, word, odds))
     return chosen
 
 
@@ -123,20 +120,7 @@ def _without_overlaps(ranked: list[Reason], texts: Sequence[str]) -> Iterator[Re
         words = [(reason.column, word) for word in reason.value.split() if reason.column in texts]
         if seen.isdisjoint(words):
             seen.update(words)
-            yield reason
-
-
-def _column_odds(
-    model: Model, rows: Rows, favoured: Offsets, against: Offsets, threads: int
-) -> dict[str, Floats]:
-    """The log odds that each column's cells give, in all the sources that are not terms."""
-    every, odds = np.arange(rows.size), dict[str, Floats]()
-    for feature, evidence in model.sources():
-        if not evidence.lexicon():
-            for column, log in by_column(feature, evidence, rows, threads):
-                ratio = log_ratio(log[every, favoured], log[every, against])
-                odds[column] = odds.get(column, 0) + ratio
-    return odds
+            yield replace(reason, value=as_written(reason.value)) if words else reason
 
 
 def _cell_reasons(source: int, odds: Floats) -> _Found:

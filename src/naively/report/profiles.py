@@ -13,6 +13,7 @@ from naively.display.slot_names import axis_name, number_name, slot_names
 from naively.evidence.bins import rank_cuts
 from naively.evidence.shapes import EMPTY_SLOT, Axis, Lookup, Multivariate, Normal
 from naively.evidence.shapley import by_axis
+from naively.explaining.effects import double_counting, marginals
 from naively.model import Model
 from naively.options import Kind
 from naively.report.groups import Group, values_of
@@ -42,10 +43,15 @@ class Profile:
     omitted: int = 0
     # Whether the values are the classes' means, as the model knows no value that occurred.
     means: bool = False
+    # As `lift`, if crosses have a part in it: that part, and what each value says by itself.
+    shared: tuple[Floats, Floats] | None = None
 
     def log_odds(self, number: int) -> Floats:
         """What each value adds to the log odds of a class, against the average other class."""
-        return against_rest(self.lift, number)
+        odds = against_rest(self.lift, number)
+        if self.shared is None:
+            return odds
+        return odds - double_counting(odds, *(against_rest(log, number) for log in self.shared))
 
 
 def profiles(model: Model, groups: Sequence[Group]) -> list[Profile]:
@@ -59,8 +65,8 @@ def profiles(model: Model, groups: Sequence[Group]) -> list[Profile]:
     columns = [*(own | parts)]
     for column, title in zip(columns, distinct(columns), strict=True):
         group = own.get(column, Group((column,), False, []))
-        if (shapes := [*group.shapes(), *parts.get(column, ())]) or group.joint:
-            found.append(_of_column(model, column, title, shapes, group.joint))
+        if (shapes := group.shapes()) or column in parts or group.joint:
+            found.append(_of_column(model, column, title, shapes, parts[column], group.joint))
     return sorted(found, key=lambda profile: -profile.strength)
 
 
@@ -97,38 +103,51 @@ def _of_column(
     model: Model,
     column: str,
     title: str,
-    shapes: Sequence[Lookup | Normal],
+    own: Sequence[Lookup | Normal],
+    parts: Sequence[Lookup],
     joint: Multivariate | None,
 ) -> Profile:
-    def read(values: Distribution) -> tuple[Floats, Floats]:
-        logs = [shape.log_at(values.values) for shape in shapes]
-        logs += [joint.log_alone(column, np.asarray(values.values))] if joint else []
-        return lifts_and_strengths(model, np.sum(logs, axis=0), values.rows)
+    marginal = marginals(model)[column].shape() if parts or joint else None
+
+    def read(cells: list[str] | Floats, rows: Floats) -> tuple[Floats, Floats]:
+        """Strengths, and as (values, 3, classes): the lifts, their shared part and the marginal."""
+        zeros = np.zeros((len(cells), len(model.classes)))
+        shared = sum((part.log_at(cells) for part in parts), zeros)
+        shared = shared + (joint.log_alone(column, np.asarray(cells)) if joint else 0)
+        whole = sum((shape.log_at(cells) for shape in own), shared)
+        alone = marginal.log_at(cells) if isinstance(marginal, Lookup) else zeros
+        lift, strengths = lifts_and_strengths(model, whole, rows)
+        return strengths, np.stack([lift, shared, alone], axis=1)
 
     values, kind = values_of(model, column), model.schema.by_name[column].kind
-    lift, strengths = read(values)
+    strengths, logs = read(values.values, values.rows)
     strength, means = strengths.sum(), values.moments is not None
     if means:
-        values = _class_means(shapes)
-        lift, _ = read(values)
+        values = _class_means(own)
+        _, logs = read(values.values, values.rows)
     if isinstance(values.values, list):
         lines = np.argsort(-strengths, kind="stable")[:LINES]
         names = distinct([values.values[line] for line in lines])
-        rows, lift, ordered = values.rows[lines], lift[lines], 0
+        rows, logs, ordered = values.rows[lines], logs[lines], 0
         omitted = len(values.values) + values.omitted - len(lines)
     else:
-        names, rows, lift = _binned(values, lift, kind, rough=means)
+        names, rows, logs = _binned(values, logs, kind, rough=means)
         names = [f"a mean of {name}" for name in names] if means else names
         ordered, omitted = len(names), 0
 
-    if empties := [s for s in shapes if isinstance(s, Lookup) and EMPTY_SLOT in s.slots]:
-        log = np.sum([s.log[s.slots[:, 0] == EMPTY_SLOT] for s in empties], axis=0)
+    if empties := [s for s in (*own, *parts) if isinstance(s, Lookup) and EMPTY_SLOT in s.slots]:
         blank = empties[0].counts[empties[0].slots[:, 0] == EMPTY_SLOT].sum(axis=1)
-        blank_lift, strengths = lifts_and_strengths(model, log, blank)
+        strengths, log = read([""] if kind == "category" else np.array([np.nan]), blank)
         names.append(EMPTY_CELL)
-        rows, lift = np.append(rows, blank), np.vstack([lift, blank_lift])
-        strength += strengths.sum()
-    return Profile(column, title, names, rows, lift, strength, ordered, omitted, means)
+        rows, logs, strength = (
+            np.append(rows, blank),
+            np.vstack([logs, log]),
+            strength + strengths[0],
+        )
+    shared = (logs[:, 1], logs[:, 2]) if marginal else None
+    return Profile(
+        column, title, names, rows, logs[:, 0], strength, ordered, omitted, means, shared
+    )
 
 
 def _class_means(shapes: Sequence[Lookup | Normal]) -> Distribution:
@@ -141,7 +160,7 @@ def _class_means(shapes: Sequence[Lookup | Normal]) -> Distribution:
 def _binned(
     values: Distribution, lift: Floats, kind: Kind, *, rough: bool
 ) -> tuple[list[str], Floats, Floats]:
-    """Numbers in a few bins: each bin's name, rows and mean lift."""
+    """Numbers in a few bins: each bin's name, its rows and the mean of their `lift`."""
     starts = np.append(0, rank_cuts(values.rows, _RANKS))[: len(lift)]
     ends = np.append(starts[1:], len(lift))[: len(starts)] - 1
     numbers = np.asarray(values.values)
@@ -152,7 +171,11 @@ def _binned(
     if len(starts) == len(lift):
         return names, values.rows, lift
     rows = np.add.reduceat(values.rows, starts)
-    return names, rows, np.add.reduceat(lift * values.rows[:, None], starts) / rows[:, None]
+    return (
+        names,
+        rows,
+        np.add.reduceat(lift * values.rows[:, None, None], starts) / rows[:, None, None],
+    )
 
 
 def _number(number: float, among: Floats, kind: Kind, *, rough: bool) -> str:

@@ -30,8 +30,8 @@ from naively.report.thresholds import automation_card, promises_card
 # A model with a smaller expected calibration error counts as well calibrated.
 _CALIBRATED = 0.05
 _FEW_ROWS = 100
-# Tested rows are suspect if they beat the held-out accuracy by this many standard errors.
-_SUSPECT = 1.96
+# The tested and the held-out accuracy differ if they are this far apart.
+_STANDARD_ERRORS = 1.96
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,11 +52,11 @@ def quality_section(
     held_out = model.held_out if model.held_out and model.held_out.rows else None
     stored = held_out_ranking(model, positive)
     if metrics:
-        yield _training_rows_warning(model, metrics, held_out)
         always = ["always answering ", name(names[metrics.majority])]
         figures = metrics.accuracy, metrics.interval, metrics.baseline
         accuracy = _Accuracy(*figures, always, "tested", metrics.rows)
         ranking = tested_ranking(metrics)
+        yield _warning(model, metrics, ranking, stored)
         remarks = [held_out and _beside(held_out, stored), metrics.unseen and unseen_note(metrics)]
     elif held_out:
         share, always = held_out.new_row_accuracy, ["always answering the largest class"]
@@ -120,24 +120,32 @@ def _beside(held_out: LeaveOneOutScores, ranking: Ranking | None) -> str:
     return f"{said}, with an average precision of {ranking.average_precision:.2f}."
 
 
-def _training_rows_warning(
-    model: Model, metrics: Metrics, held_out: LeaveOneOutScores | None
+def _warning(
+    model: Model, metrics: Metrics, tested: Ranking | None, stored: Ranking | None
 ) -> Html | None:
-    """A warning if the classes have their training sizes, or the accuracy is suspiciously high."""
+    """A warning if the tested rows seem to be training rows, or to be harder than those."""
     sizes = {each.label: each.support for each in metrics.classes if each.support}
-    suspect, both = sizes == dict(zip(model.classes, model.tally.weights.tolist(), strict=True)), ""
-    if held_out:
+    seen = sizes == dict(zip(model.classes, model.tally.weights.tolist(), strict=True))
+    harder, both = bool(tested and stored and tested.compared_with(stored.auc or 0) < 0), ""
+    if (held_out := model.held_out) and held_out.rows:
         usual = held_out.new_row_accuracy
-        error = math.sqrt(usual * (1 - usual) * (1 / metrics.rows + 1 / held_out.rows))
-        suspect |= metrics.accuracy - usual > _SUSPECT * error
+        chance = _STANDARD_ERRORS * math.sqrt(
+            usual * (1 - usual) * (1 / metrics.rows + 1 / held_out.rows)
+        )
+        seen |= metrics.accuracy > usual + chance
+        harder |= metrics.accuracy < usual - chance
         both = f" It gets {percent(metrics.accuracy)} of them right, and {percent(usual)} held out."
-    if not suspect:
-        return None
-    return tag(
-        "p.callout",
+    if harder and not seen:
+        return tag(
+            "p.callout",
+            "The model does worse on these rows than on held-out training rows, as happens when "
+            "data changes over time. What it promises below may not hold for rows like these.",
+        )
+    said = (
         f"These may be rows that the model was trained on.{both} If they are, the figures below "
-        "flatter it: test on rows that it has not seen.",
+        "flatter it: test on rows that it has not seen."
     )
+    return tag("p.callout", said) if seen else None
 
 
 def _stored_bins(held_out: LeaveOneOutScores) -> Sequence[ReliabilityBin]:

@@ -25,11 +25,13 @@ class Ranking:
     average_precision: float
     deciles: Sequence[Decile]
 
-    @property
-    def beats_chance(self) -> bool:
-        """Whether the AUC is two standard errors above that of a random order."""
-        pairs = self.positives * (self.rows - self.positives)
-        return self.auc is not None and self.auc > 0.5 + math.sqrt((self.rows + 1) / (3 * pairs))
+    def compared_with(self, auc: float) -> int:
+        """1 or -1 if its AUC is two standard errors above or below this one, and otherwise 0."""
+        if self.auc is None:
+            return 0
+        # The standard error of a random order's AUC, which is the largest.
+        error = math.sqrt((self.rows + 1) / (12 * self.positives * (self.rows - self.positives)))
+        return 0 if abs(self.auc - auc) <= 2 * error else 1 if self.auc > auc else -1
 
 
 def class_of_interest(model: Model, metrics: Metrics | None, positive: object) -> Label | None:
@@ -63,15 +65,15 @@ def held_out_classes(model: Model) -> dict[Label, ClassRanking]:
 
 def ranking_lead(ranking: Ranking, label: str, origin: str) -> Iterator[Content]:
     top, share = ranking.deciles[0], ranking.positives / ranking.rows
-    verdict = "better than chance" if ranking.beats_chance else "not clearly better than chance"
+    verdict = "better" if ranking.compared_with(0.5) > 0 else "not clearly better"
     yield tag(
         "p.verdict",
-        [f"{percent(share)} of rows are ", name(label), f". The model ranks them {verdict}: "],
-        f"the 10% of rows that it puts first hold {percent(top.gain)} of them.",
+        [f"{percent(share)} of rows are ", name(label), f". The model ranks them {verdict} "],
+        f"than chance: the 10% of rows that it puts first hold {percent(top.gain)} of them.",
     )
     precision = f"is the average precision, where guessing gives {share:.2g}"
     yield tiles(
-        (f"×{top.lift:.1f}", "as many are in the first 10% as in a random 10%"),
+        (f"×{top.lift:.1f}", "as many are caught in the first 10% as in a random 10%"),
         (f"{ranking.average_precision:.2f}", precision),
         None if ranking.auc is None else (f"{ranking.auc:.2f}", _AUC),
         (
