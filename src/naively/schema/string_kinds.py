@@ -9,6 +9,8 @@ from naively.names import fold
 from naively.schema.columns import Column
 from naively.schema.identifiers import ENOUGH_ROWS, NAMES, are_unique, identifier, is_id_name
 
+VARIED = "a set of values"
+
 _SAMPLED_VALUES = 200
 _TEXT_NAME = re.compile(
     r"(?:^|[\W_])(?:text|body|message|subject|review|comment|description|sentence|document|note)s?$"
@@ -46,7 +48,7 @@ def infer_string_kind(name: str, values: list[str], filled: int, *, alone: bool)
     if varied and filled >= ENOUGH_ROWS and _are_names(name, values, unique=unique):
         return Column(name, "text", NAMES)
     if not unique:
-        return Column(name, "category", "a set of values" if varied else "values that repeat")
+        return Column(name, "category", VARIED if varied else "values that repeat")
     if alone and not is_id_name(name):
         return Column(name, "text", "the only column, with values that never repeat")
     return identifier(name)

@@ -23,6 +23,7 @@ from naively.tally.classes import Classes
 from naively.training.data import HEAD_BYTES, HEAD_ROWS, Data, Folded, Local, spooled
 from naively.training.deduplication import without_near_copies
 from naively.training.identifier_check import with_checked_identifiers
+from naively.training.name_columns import with_names_as_text
 from naively.training.passes import count, draw, nothing_to_learn, sampler_of
 from naively.tuning.copy_groups import CopyGroups
 from naively.tuning.leave_one_out import score_leave_one_out
@@ -164,6 +165,7 @@ def _schema(rows: Batch, task: Task, repeats: Mapping[str, Repeats] | None = Non
         plain=options.plain,
         repeats=repeats,
     )
+    schema = with_names_as_text(schema, rows, options, task.threads)
     return msgspec.structs.replace(schema, streamed=not task.complete)
 
 
@@ -231,6 +233,8 @@ def _check_options(schema: Schema, options: Options) -> None:
     kinds = {column.kind for column in schema.columns}
     needs = {name: ["text"] for name in ("ngrams", "stop_words", "max_terms")}
     needs |= {name: ["text", "counts"] for name in ("text_model", "min_count")}
+    if options.char_ngrams:
+        needs["char_ngrams"] = ["text"]
     for name in options.chosen():
         if name in needs and kinds.isdisjoint(needs[name]):
             cause = "{} applies to {} columns, and there is none."

@@ -28,7 +28,7 @@ from naively.tuning.copy_groups import CopyGroups
 from naively.tuning.leave_one_out import score_leave_one_out
 
 # Options that change the counts. The others only change how counts are read.
-_COUNTING_OPTIONS = ("plain", "text_model", "ngrams", "stop_words")
+_COUNTING_OPTIONS = ("plain", "text_model", "ngrams", "char_ngrams", "stop_words")
 # Tuning on under half of a model's rows is a fair sample only if they are at least this many.
 _FAIR_SAMPLE = 1000
 

@@ -14,9 +14,14 @@ from naively.tally.bags import Words
 from naively.tally.feature import Plan
 from naively.tuning.ngrams import MAX_TERMS, expected_terms
 from naively.tuning.sample import Sample
-from naively.tuning.text_sources import TEXTBOOK_MODELS, log_likelihood, untuned_evidence
+from naively.tuning.text_sources import (
+    TEXTBOOK_MODELS,
+    log_likelihood,
+    untuned_evidence,
+    word_tokenizer,
+)
 
-LONGEST = 5
+_LONGEST = 5
 # Pairs of letters say much about a name or a code, and nothing more about a phrase.
 _NAME_TOKENS, _SHORTEST_IN_NAMES, _SHORTEST_IN_PHRASES = 3, 2, 3
 # Longer rows have words enough, and are never slowed down.
@@ -26,31 +31,53 @@ _MEASURED_ROWS = 200
 _FREE_CHARACTERS = 250_000
 # A trial counts this many characters, and scores more of those rows when classes are few.
 _TRIAL_CHARACTERS, _TRIAL_SCORES, _TRIAL_ROWS = 1_000_000, 40_000, (500, 2000)
-# The share of the log loss that they must remove.
-MIN_GAIN = 0.04
+# The share of the log loss that they must remove, and a gain that chance seldom gives.
+_MIN_GAIN, _SIGNIFICANT = 0.04, 5.0
 
 
 def plan(terms: Plan, options: Options, sample: Sample, threads: int) -> Plan:
     """A feature of character n-grams for each feature of words in `terms` that should have one."""
     asked = options.char_ngrams
-    # A second vocabulary would undo a cap on the first, and a textbook model has no additions.
-    ruled_out = options.max_terms or options.text_model in TEXTBOOK_MODELS
-    if asked == 0 or (asked is None and ruled_out):
+    if not _are_allowed(options):
         return ()
     chosen = []
     for words in Words.among(terms):
-        tokens, size = row_length(words, sample)
-        characters = characters_of(words, asked or LONGEST, tokens)
+        tokens, size = _row_length(words, sample)
+        characters = _characters_of(words, asked or _LONGEST, tokens)
         if asked or (tokens <= _MAX_TOKENS and size * len(sample) <= _FREE_CHARACTERS):
             chosen.append(characters)
         elif tokens <= _MAX_TOKENS:
             trial = sample.first(int(_TRIAL_CHARACTERS / size))
-            if _pay(words, characters, options, trial, threads):
+            before, after = _losses([words, characters], options, trial, threads)
+            if before - after >= _MIN_GAIN * before:
                 chosen += _affordable(characters, trial, threads)
     return tuple(chosen)
 
 
-def row_length(words: Words, sample: Sample) -> tuple[float, float]:
+def gain(sample: Sample, options: Options, threads: int) -> float:
+    """The share of the prior's log loss that the characters of the one text column remove.
+
+    It is 0 if chance could explain it, or if the options rule characters out.
+    """
+    if not _are_allowed(options):
+        return 0
+    (name,) = sample.rows.schema.names("text")
+    words = Words(name, word_tokenizer(options), presence=True)
+    tokens, size = _row_length(words, sample)
+    characters = _characters_of(words, options.char_ngrams or _LONGEST, tokens)
+    trial = sample.first(int(_TRIAL_CHARACTERS / max(size, 1)))
+    before, after = _losses([characters], options, trial, threads)
+    return 1 - after / before if before - after >= _SIGNIFICANT else 0
+
+
+def _are_allowed(options: Options) -> bool:
+    if options.char_ngrams is not None:
+        return options.char_ngrams > 0
+    # A second vocabulary would undo a cap on the first, and a textbook model has no additions.
+    return not options.max_terms and options.text_model not in TEXTBOOK_MODELS
+
+
+def _row_length(words: Words, sample: Sample) -> tuple[float, float]:
     """The mean number of tokens in a row, and of the characters in those."""
     rows, splitter = sample.first(_MEASURED_ROWS).rows, words.tokenizer.words_only()
     tokens = size = 0
@@ -62,21 +89,21 @@ def row_length(words: Words, sample: Sample) -> tuple[float, float]:
     return tokens / rows.size, size / rows.size
 
 
-def characters_of(words: Words, longest: int, tokens: float) -> Words:
+def _characters_of(words: Words, longest: int, tokens: float) -> Words:
     """The feature that counts the character n-grams of rows with so many `tokens`."""
     shortest = min(_SHORTEST_IN_NAMES if tokens <= _NAME_TOKENS else _SHORTEST_IN_PHRASES, longest)
     tokenizer = replace(words.tokenizer.words_only(), characters=longest, min_characters=shortest)
     return replace(words, tokenizer=tokenizer)
 
 
-def _pay(words: Words, characters: Words, options: Options, sample: Sample, threads: int) -> bool:
-    """Whether the two features together have clearly less log loss than the words alone."""
-    features = words, characters
-    tally = sample.counted(features, threads)
+def _losses(
+    features: list[Words], options: Options, sample: Sample, threads: int
+) -> tuple[float, float]:
+    """The leave-one-out log loss of some of the rows, without the last feature and with it."""
+    tally = sample.counted(tuple(features), threads)
     scored = sample.first(int(np.clip(_TRIAL_SCORES // len(sample.classes), *_TRIAL_ROWS)))
-    both = np.concatenate([untuned_evidence(f, options, tally, scored, threads) for f in features])
-    before, after = (-log_likelihood(sources, tally, scored) for sources in (both[:1], both))
-    return after <= (1 - MIN_GAIN) * before
+    every = np.concatenate([untuned_evidence(f, options, tally, scored, threads) for f in features])
+    return -log_likelihood(every[:-1], tally, scored), -log_likelihood(every, tally, scored)
 
 
 def _affordable(characters: Words, sample: Sample, threads: int) -> list[Words]:

@@ -50,7 +50,7 @@ def plan(schema: Schema, options: Options, sample: Sample, threads: int) -> Plan
     """What to count for the text and counts columns."""
     texts, model = schema.names("text"), options.text_model
     presence = model not in ("multinomial", "complement")
-    tokenizer = _tokenizer(options)
+    tokenizer = word_tokenizer(options)
     if texts and tokenizer.ngrams > 1 and not (options.ngrams or options.max_terms):
         tokenizer = replace(tokenizer, ngrams=affordable_ngrams(tokenizer, sample, threads))
     features: Plan = tuple(Words(name, tokenizer, presence) for name in texts)
@@ -93,7 +93,7 @@ def candidates(model: Model, sample: Sample, threads: int) -> list[Candidate]:
     return [_slopes(curves, _tie(untuned), model, sample, threads) for curves in untuned]
 
 
-def _tokenizer(options: Options) -> Tokenizer:
+def word_tokenizer(options: Options) -> Tokenizer:
     if options.text_model in TEXTBOOK_MODELS:
         # One weight for all terms could not mute a kind of term that does harm.
         return Tokenizer(options.ngrams or 1, options.stop_words, version=TOKENIZER_VERSION)
