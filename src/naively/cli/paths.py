@@ -22,6 +22,7 @@ from naively.schema.matching import find_column
 from naively.schema.user_kinds import read_as
 from naively.sources import Batch, Source
 from naively.sources.files import Files, ReadOptions, open_files
+from naively.sources.files.datasets import reads_file
 from naively.sources.files.file_source import Progress
 from naively.sources.files.formats import FORMATS
 from naively.sources.files.stream import COMPRESSED_SUFFIXES
@@ -95,9 +96,8 @@ def check_output(
     if output.is_dir() or not output.parent.is_dir():
         problem = "it is a folder" if output.is_dir() else "its folder does not exist"
         raise NaivelyError(f"{output} cannot be written: {problem}.", "Choose another path.")
-    for path in map(Path, inputs):
-        if output.exists() and path.exists() and output.samefile(path):
-            raise NaivelyError(f"-o is {output}, which is also an input.", "Choose another name.")
+    if output.exists() and any(reads_file(str(name), output) for name in inputs):
+        raise NaivelyError(f"-o is {output}, which is also an input.", "Choose another name.")
     check_writable(output)
     if (held := _held(output)) not in (None, writes):
         raise NaivelyError(

@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import naively
+from naively.cli.paths import check_output
 from naively.errors import NaivelyError
 from naively.sources.files import ReadOptions, open_files
 from tests.sources.files.reader import table
@@ -53,6 +54,15 @@ def test_a_partition_can_be_the_label(tmp_path):
     assert list(model.predict(["sky", "wine"])) == ["weather", "food"]
 
 
+@pytest.mark.parametrize("order", ["01", "10"])
+def test_a_part_of_json_may_lack_a_key(saved, tmp_path, order):
+    saved('{"x": "p", "y": "a"}\n{"x": "q", "y": "b"}\n', f"part-{order[0]}.json")
+    saved('{"y": "a"}\n{"y": "b"}\n', f"part-{order[1]}.json")
+    model = naively.train(tmp_path, label="y", plain=True)
+    assert list(model.predict([{"x": "q"}, {"x": "p"}])) == ["b", "a"]
+    assert len(model.predict(tmp_path)) == 4
+
+
 def test_parts_without_a_header_need_names_for_their_own_columns(saved, tmp_path):
     saved("1,red\n2,blue\n", "label=a/part-0.csv")
     with pytest.raises(NaivelyError, match=r"name its 2 columns.*names="):
@@ -74,6 +84,12 @@ def test_tables_in_ordinary_subfolders_are_refused_and_both_fixes_work(saved, tm
         table(tmp_path)
     assert table(re.search(r"as in (\S+),", str(caught.value))[1])["x"] == ["1", "2"]
     assert table(tmp_path, format="folder")["label"] == ["2023", "2024"]
+
+
+@pytest.mark.parametrize("pattern", ["", "*/*/*.csv"])
+def test_a_part_of_the_input_is_not_overwritten(out, pattern):
+    with pytest.raises(NaivelyError, match="also an input"):
+        check_output(out / "label=a%2Fb/day=01/part-0.csv", [out / pattern])
 
 
 def test_a_table_with_a_log_is_refused_by_name(out, saved):

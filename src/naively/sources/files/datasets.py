@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
@@ -14,6 +15,7 @@ from naively.errors import NaivelyError
 from naively.names import fold
 from naively.sources.files.folder import TABLE_SUFFIXES, files_under
 from naively.sources.files.opened import STANDARD_INPUT, Request
+from naively.sources.files.read_options import ReadOptions
 from naively.sources.files.stream import plain_name
 
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
@@ -30,6 +32,15 @@ def matching_paths(name: str) -> list[str]:
     if not (paths := sorted(glob.glob(name, recursive=True))):  # noqa: PTH207 (may be absolute)
         raise NaivelyError(f"There is no file {name!r}, and none matches it as a pattern.")
     return paths
+
+
+def reads_file(name: str, file: Path) -> bool:
+    """Whether a path or a pattern names this file, or a folder of which it is one table's part."""
+    with suppress(NaivelyError):
+        requests = (Request(path, ReadOptions(), (), None, False) for path in matching_paths(name))
+        parts = (Path(part) for request in requests for part in _parts(request))
+        return any(part.exists() and part.samefile(file) for part in parts)
+    return False
 
 
 def table_files(requests: Sequence[Request]) -> list[Request]:
@@ -49,7 +60,12 @@ def table_files(requests: Sequence[Request]) -> list[Request]:
             if key not in named or partitions[0].get(key, value) != value
         }
     return [
-        replace(request, path=path, partition={k: v for k, v in found.items() if fold(k) in wanted})
+        replace(
+            request,
+            path=path,
+            partition={k: v for k, v in found.items() if fold(k) in wanted},
+            is_part=len(files) > 1 and Path(path).name.startswith("part-"),
+        )
         for (request, path), found in zip(files, partitions, strict=True)
     ]
 

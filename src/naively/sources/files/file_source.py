@@ -145,7 +145,7 @@ class _Columns:
         columns = {self._first_name(name, batch): cells for name, cells in batch.columns.items()}
         absent = [name for name in self._names if name not in columns]
         extra = [name for name in columns if name not in self._names]
-        if (absent or extra) and batch.first_row == 1:
+        if (absent or extra) and batch.first_row == 1 and not batch.ragged:
             differences = [f"lacks {listed(absent)}"] if absent else []
             differences += [f"adds {listed(extra)}"] if extra else []
             warn(

@@ -7,6 +7,7 @@ import pickle
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -47,7 +48,9 @@ def read_json(file: OpenFile) -> Iterator[Batch]:
         step = CELLS_PER_BATCH // len(names)
         for start in range(0, len(rows), step):
             some = rows[start : start + step]
-            yield _batch(file, {k: [row.get(k) for row in some] for k in names + unseen})
+            batch = _batch(file, {k: [row.get(k) for row in some] for k in names + unseen})
+            # Spark omits null values, so one of its parts may lack a key that the others have.
+            yield replace(batch, ragged=file.request.is_part)
 
 
 def _batch(file: OpenFile, columns: dict[str, list[Any]]) -> Batch:

@@ -49,6 +49,8 @@ class Request:
     threads: int = 1
     # Columns that the file's `key=value` folders give, each with its value for every row.
     partition: Mapping[str, str | None] = field(default_factory=dict)
+    # True for one of the several `part-` files that a cluster wrote.
+    is_part: bool = False
 
     @property
     def name(self) -> str:
