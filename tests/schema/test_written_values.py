@@ -96,6 +96,12 @@ def test_a_mark_after_the_sample_is_not_lost():
     assert "CR and DR" in rows.schema.difference(refunds)
 
 
+def test_a_suffix_that_ends_after_the_sample_is_a_warning():
+    rows = Rows(schema_of({"c": [f"{amount} R" for amount in AMOUNTS]}), labelled({"c": AMOUNTS}))
+    with pytest.warns(NaivelyWarning, match="Later rows lack it"):
+        rows.check_kinds()
+
+
 def test_a_suffix_on_only_some_cells_is_kept():
     cells, labels = [*AMOUNTS, *(f"{amount} R" for amount in AMOUNTS)], ["a"] * 30 + ["b"] * 30
     with pytest.warns(NaivelyWarning, match="only some have 'R'"):

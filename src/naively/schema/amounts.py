@@ -14,7 +14,7 @@ from naively.schema.signs import has_cents, minus_mark, split_sign
 # The most levels of an ordinal scale such as 1, 2, 3, "more", in which words are not mistakes.
 MAX_LEVELS = 12
 # The share of cells that may leave out the unit of the others.
-_BARE_SHARE = 0.05
+BARE_SHARE = 0.05
 _FEW_TEXTS = 32
 
 
@@ -60,7 +60,7 @@ def unless_unit_is_partial(column: Column, present: dict[str, int]) -> Column:
         return column
     unitless = replace(column, unit=None)
     bare = sum(n for text, n in present.items() if any(amount_readings(text, unitless).values()))
-    if bare > _BARE_SHARE * sum(present.values()):
+    if bare > BARE_SHARE * sum(present.values()):
         reason = f"numbers, of which only some have {column.unit!r}"
         return Column(column.name, "text", reason, alternative="number")
     if bare:

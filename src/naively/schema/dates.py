@@ -22,7 +22,7 @@ _MONTHS = {
 _TIME = (
     r"(?:(?:T|(?:,| at| -)? |:(?=\d\d:\d\d:))"
     r"(?P<hour>\d\d?)(?::(?P<minute>\d\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?)?(?!\d)"
-    r" ?(?:(?P<half>[ap])\.? ?m\.?(?![a-y]))? ?(?P<zone>.*))?"
+    r" ?(?:(?P<half>[ap])\.? ?m\.?)? ?(?P<zone>.*))?"
 )
 # A time that comes before the year, as in "Tue Mar 5 13:00:00 EST 2024" or "8:11 PM 04/08/2023".
 _EARLY_TIME = re.compile(

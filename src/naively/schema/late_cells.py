@@ -9,10 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from naively.arrays import Sparse
-from naively.errors import Message
+from naively.errors import Message, warn
 from naively.names import shown
+from naively.schema.amounts import BARE_SHARE
 from naively.schema.coding import coded, text_at
 from naively.schema.columns import CellError, Column
+from naively.schema.identifiers import ENOUGH_ROWS
 from naively.schema.numbers import GAPS, PADDED
 from naively.schema.parsing import kind_option, leading_zeros_error
 from naively.schema.signs import split_sign
@@ -41,8 +43,20 @@ def check_numbers(column: Column, cells: Cells, missing: Collection[str]) -> Non
         texts = as_array(cells)
         if not column.asked:
             _check_unpadded(column.name, texts, missing)
+        if column.unit and not (column.asked or column.alternative):
+            _warn_of_bare(column, texts)
         if column.minus is None:
             _check_unmarked(column, texts)
+
+
+def _warn_of_bare(column: Column, texts: pa.Array) -> None:
+    bare = pc.match_substring_regex(texts, r"^[-+(\s0.,]*[1-9][0-9.,)\s]*$").true_count
+    if bare >= max(ENOUGH_ROWS, BARE_SHARE * len(texts)):
+        warn(
+            f"In earlier rows, column {shown(column.name)} has {shown(column.unit or '')} after "
+            "or before every number. Later rows lack it, and are read as if they had it.",
+            Message("If it tells rows apart, train with {}.", kind_option(column.name, "text")),
+        )
 
 
 def _check_unmarked(column: Column, texts: pa.Array) -> None:
