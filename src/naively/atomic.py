@@ -55,6 +55,7 @@ def _beside(target: Path) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
+        _sync_folder(target.parent)
     finally:
         draft.unlink(missing_ok=True)
 
@@ -65,3 +66,13 @@ def _copy_owner(old: os.stat_result, draft: Path) -> None:
         for user, group in (-1, old.st_gid), (old.st_uid, -1):
             with suppress(OSError):
                 os.chown(draft, user, group)
+
+
+def _sync_folder(folder: Path) -> None:
+    """Make a rename survive a power cut, where the file system allows."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -13,7 +13,7 @@ import sys
 import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import lru_cache, partial
 from importlib import import_module
 from typing import NoReturn
 
@@ -31,12 +31,12 @@ class _Parser(ArgumentParser):
 
 def parsers(only: str | None = None) -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
     """The root parser, and each verb's parser by name. With `only`, just that verb is built."""
-    from naively.cli import changing, inspecting, predicting
+    from naively.cli import changing, inspecting, listening, predicting
 
     root = _Parser(prog="naively", description="A Naive Bayes classifier for text and tables.")
     root.add_argument("--version", action="store_true", help="print the version")
     verbs = root.add_subparsers(title="verbs", metavar="VERB")
-    known = changing.VERBS | predicting.VERBS | inspecting.VERBS
+    known = changing.VERBS | predicting.VERBS | inspecting.VERBS | listening.VERBS
     for name in [only] if only in known else known:
         declare, run = known[name]
         # Abbreviated flags would stop working whenever a release adds a flag.
@@ -54,7 +54,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # SIGTERM then raises KeyboardInterrupt, so that partial files are removed.
     former = signal.signal(signal.SIGTERM, signal.default_int_handler)
     # A second pass over the data, or another fold, would repeat each warning.
-    once = cache(say)
+    once = lru_cache(maxsize=1024)(say)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", NaivelyWarning)

@@ -1,0 +1,140 @@
+"""The endpoints of `naively serve`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import Any
+
+import msgspec
+from starlette.concurrency import run_in_threadpool
+
+from naively import fitting
+from naively.deciding.decider import Decider
+from naively.deciding.decisions import decide
+from naively.errors import NaivelyError
+from naively.explaining.explain import explain
+from naively.inputs import rows_for
+from naively.model import Model
+from naively.names import fold, shown, suggestion
+from naively.serving import messages
+from naively.serving.coalescing import Coalescer
+from naively.serving.messages import ExplainBody, PredictBody, Row, UpdateBody
+from naively.serving.model_file import ModelFile
+from naively.serving.openapi import Endpoint, describe
+from naively.summarising.summary import summarise
+from naively.training import updates
+
+# Rows that take more bytes than this are scored on a thread, so that they hold up no others.
+_INLINE_BYTES = 2**14
+
+
+class PredictionService:
+    def __init__(self, file: ModelFile, *, learn: bool) -> None:
+        self._file, self._coalescer = file, Coalescer()
+        self._model: Model | None = None
+        self.endpoints = {
+            "/predict": Endpoint(self.predict, PredictBody, messages.RowsReply),
+            "/explain": Endpoint(self.explain, ExplainBody, messages.RowsReply),
+            "/model": Endpoint(self.model),
+            "/health": Endpoint(self.health, gives=messages.HealthReply),
+            "/openapi.json": Endpoint(self.openapi),
+        }
+        if learn:
+            self.endpoints["/learn"] = Endpoint(self.learn, UpdateBody, writes=True)
+            self.endpoints["/forget"] = Endpoint(self.forget, UpdateBody, writes=True)
+
+    async def predict(self, body: PredictBody) -> object:
+        """Predict each row. The answers have the columns of `decide`."""
+        model = await self._current()
+        keep = [body.keep] if isinstance(body.keep, str) else body.keep or []
+        options = msgspec.json.encode(msgspec.structs.replace(body, rows=[], keep=keep))
+        decider, rows = _decider(model, options), _checked(model, body.rows, keep)
+        job = partial(_predictions, model, decider)
+        # A kept column takes its type from all the rows of a batch, so it is not shared.
+        if keep or len(msgspec.json.encode(rows)) > _INLINE_BYTES:
+            return {"rows": await run_in_threadpool(job, rows)}
+        return {"rows": await self._coalescer.run(decider, job, rows) if rows else []}
+
+    async def explain(self, body: ExplainBody) -> object:
+        """Explain each row, as `naively explain --json` does."""
+        model = await self._current()
+        rows = map(model.read_one, _checked(model, body.rows))
+        found = (explain(model, row, exact=body.exact).to_dict() for row in rows)
+        return {"rows": await run_in_threadpool(list, found)}
+
+    async def model(self) -> object:
+        """Describe the model, as `naively show --json` does."""
+        return (await run_in_threadpool(summarise, await self._current())).to_dict()
+
+    async def health(self) -> object:
+        """Say that a model is loaded."""
+        await self._current()
+        return messages.HealthReply("ok", self._file.problem)
+
+    async def openapi(self) -> object:
+        """Give this description."""
+        return describe(self.endpoints)
+
+    async def learn(self, body: UpdateBody) -> object:
+        """Add labelled rows to the model's file, and give the weight of each class."""
+        return await self._update(body, lambda *data: updates.add(*updates.to_learn(*data)))
+
+    async def forget(self, body: UpdateBody) -> object:
+        """Remove learned rows from the model's file, and give the weight of each class."""
+        return await self._update(
+            body, lambda model, *data: updates.subtract(model, updates.to_forget(model, *data))
+        )
+
+    async def _update(self, body: UpdateBody, apply: Callable[..., Model]) -> object:
+        def change(model: Model) -> Model:
+            rows = _checked(model, body.rows)
+            if body.labels is None and model.schema.label is None:
+                raise NaivelyError("The model has no label column.", 'Send "labels" too.')
+            return apply(model, *fitting.update_data(model, rows, body.labels, body.weights, 1))
+
+        model = await run_in_threadpool(self._file.update, change)
+        weights = model.tally.weights.tolist()
+        return {"classes": dict(zip(model.classes.texts, weights, strict=True))}
+
+    async def _current(self) -> Model:
+        model = await self._file.current()
+        if model is not self._model:
+            _decider.cache_clear()
+            self._model = model
+        return model
+
+
+@lru_cache(maxsize=32)
+def _decider(model: Model, options: bytes) -> Decider:
+    given = msgspec.json.decode(options)
+    del given["rows"]
+    return Decider(model, **given)
+
+
+def _predictions(model: Model, decider: Decider, rows: list[Row]) -> list[dict[str, Any]]:
+    found: list[dict[str, Any]] = decide(
+        decider, rows_for(model, rows).batches(), 1
+    ).table.to_pylist()
+    return found
+
+
+def _checked(model: Model, rows: list[Row], keep: Sequence[str] = ()) -> list[Row]:
+    """The rows without the keys that the model does not know.
+
+    Such a key is refused in a row that also lacks a column, since it is then likely misspelt.
+    """
+    schema = model.schema
+    if schema.matrix_width is not None:
+        return rows
+    known = {fold(name) for name in (*schema.by_name, schema.label, schema.weight, *keep) if name}
+    result: list[Row] = []
+    for number, row in enumerate(rows, 1):
+        if isinstance(row, dict) and (unknown := [key for key in row if fold(key) not in known]):
+            given = set(map(fold, row))
+            if absent := [name for name in schema.used if fold(name) not in given]:
+                cause = f"Row {number}: the model has no column {shown(unknown[0])}."
+                raise NaivelyError(cause, suggestion(unknown[0], absent))
+            row = {key: value for key, value in row.items() if fold(key) in known}
+        result.append(row)
+    return result

@@ -1,0 +1,35 @@
+// What both pages need: calls to the server, and elements that hold users' text as text.
+
+// The token arrives in the fragment, which a browser never sends, and is kept for this tab.
+const given = new URLSearchParams(location.hash.slice(1)).get("token");
+if (given) {
+  sessionStorage.setItem("token", given);
+  history.replaceState(null, "", location.pathname);
+}
+
+/** GET a path, or POST a body to it. A refusal throws an Error with the server's message. */
+export async function call(path, body) {
+  const token = sessionStorage.getItem("token");
+  const response = await fetch(path, {
+    method: body === undefined ? "GET" : "POST",
+    headers: token ? { authorization: `Bearer ${token}` } : {},
+    body: body === undefined ? undefined : JSON.stringify(body),
+  }).catch(() => {
+    throw new Error("The server does not answer. Is the command still running?");
+  });
+  if (response.status === 401) {
+    throw new Error("Open the address that the command printed, with its token.");
+  }
+  const content = await response.json();
+  if (!response.ok) throw new Error(content.error);
+  return content;
+}
+
+/** An element with these properties and children. Strings become text nodes, never markup. */
+export function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+export const percent = (share) => `${(100 * share).toFixed(1)}%`;
