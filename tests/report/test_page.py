@@ -193,6 +193,7 @@ def test_informative_words_are_those_that_a_reader_would_pick(report):
         label: [t.term for t in terms] for label, terms in desk.show().words[0].telling.items()
     }
     assert {"invoice", "refund"} <= set(words["billing"][:4])
+    assert "did" not in words["billing"]
     assert all(term[0].isalpha() for terms in words.values() for term in terms)
     model = NaiveBayes(plain=True, ngrams=2).fit(["差评"] * 3 + ["好吃"] * 3, list("aaabbb"))
     assert " 差评 ×" in report(model).text

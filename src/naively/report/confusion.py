@@ -13,8 +13,8 @@ from naively.report.markup import Content, Html, card, name, note, percent, tabl
 from naively.report.names import Names
 
 _CLASSES = 30
-# A matrix of more classes than this takes the page's full width.
-_NARROW = 6
+# A matrix of more classes than this, or with a longer name, takes the page's full width.
+_NARROW, _SHORT = 6, 14
 # One of more than this is printed in smaller type.
 _DENSE = 14
 _LISTED = 12
@@ -35,7 +35,7 @@ def confusion_cards(metrics: Metrics, names: Names) -> Iterator[Html]:
         ),
         tag("div.scroll", _matrix(metrics, labels, names), tabindex=0),
         _truncation_note(len(labels), len(classes), "the most rows"),
-        wide=len(labels) > _NARROW,
+        wide=len(labels) > _NARROW or any(len(names[label]) > _SHORT for label in labels),
     )
     listed = most_missed(metrics, _LISTED)
     lines = (
@@ -74,7 +74,7 @@ def _share(share: float | None) -> Content:
 
 def _matrix(metrics: Metrics, labels: list[Label], names: Names) -> Html:
     lengths = [len(names[label]) for label in labels]
-    rotated = (len(labels) > _NARROW or sum(lengths) > 40) and max(lengths) > 3
+    rotated = (len(labels) > _NARROW or sum(lengths) + max(lengths) > 36) and max(lengths) > 3
     head = (tag("th", tag("span", name(names[label])), scope="col") for label in labels)
     rows = [tag("tr", tag("td.corner", "answer →\ntrue ↓"), head)]
     worst = max((n for a, p, n in most_confused(metrics) if {a, p} <= set(labels)), default=0)

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import heapq
+import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from naively.display.formatting import amount, counted
-from naively.display.slot_names import axis_name, combination_names
-from naively.evidence.shapes import Lookup
+from naively.display.slot_names import axis_name, slot_names
+from naively.evidence.shapes import Axis, Lookup
 from naively.model import Model
 from naively.report.charts import meter
-from naively.report.groups import Group
+from naively.report.groups import Group, values_of
 from naively.report.markup import AND, Html, card, clipped, name, note, percent, table, tag
+from naively.report.names import distinct, range_name
 from naively.report.profiles import lifts_and_strengths
 
 _CROSSES = 4
@@ -40,16 +42,33 @@ def cross_cards(model: Model, crosses: Sequence[Lookup], number: int, label: str
         yield tag("div.cards", (_card(model, cross, number, label, overall) for cross in crosses))
 
 
+def _slot_names(model: Model, axis: Axis) -> list[str]:
+    """A bin is named by the numbers that it held, since its edges lie between them."""
+    names = slot_names(axis, model.schema)
+    if axis.edges is not None:
+        numbers = np.asarray(values_of(model, axis.column).values)
+        bounds = [0, *np.searchsorted(numbers, axis.edges).tolist(), len(numbers)]
+        for slot, (start, end) in enumerate(itertools.pairwise(bounds)):
+            if end > start:
+                kind = model.schema.by_name[axis.column].kind
+                names[slot] = range_name(numbers, start, end - 1, kind)
+    return distinct(names)
+
+
 def _card(model: Model, cross: Lookup, number: int, label: str, overall: float) -> Html:
     rows = cross.counts.sum(axis=1)
     shares = cross.counts[:, number] / rows
     # The combinations that are furthest from the overall share, in standard errors.
     lines = np.argsort(-np.abs(shares - overall) * np.sqrt(rows), kind="stable")[:_COMBINATIONS]
     lines = lines[np.argsort(-shares[lines], kind="stable")]
-    values = combination_names(cross, lines, model.schema)
+    by_axis = [_slot_names(model, axis) for axis in cross.axes]
     body = (
-        [*map(name, names), amount(rows[line]), [percent(shares[line]), meter(shares[line])]]
-        for names, line in zip(values, lines, strict=True)
+        [
+            *(name(names[slot]) for names, slot in zip(by_axis, cross.slots[line], strict=True)),
+            amount(rows[line]),
+            [percent(shares[line]), meter(shares[line])],
+        ]
+        for line in lines
     )
     columns, omitted = [axis_name(axis) for axis in cross.axes], len(rows) - len(lines)
     return card(

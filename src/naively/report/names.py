@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import takewhile
 from typing import TypeAlias
 
+from naively.arrays import Floats
 from naively.display.formatting import inert
+from naively.display.slot_names import number_name
 from naively.model import Model
-from naively.options import Label
+from naively.options import Kind, Label
 from naively.report.markup import NAME_WIDTH, Name, clipped
 from naively.schema import canonical
 from naively.schema.numbers import ANSWERS, number_readings
@@ -19,6 +22,7 @@ Names: TypeAlias = Mapping[Label, Name]
 # Of names that start alike, this many characters of the start are kept, and of the text before the
 # first difference.
 _START, _BEFORE = 20, 12
+_FEW_NUMBERS = 12
 
 
 def class_names(model: Model, others: Iterable[Label] = ()) -> Names:
@@ -43,6 +47,24 @@ def distinct(texts: Sequence[str]) -> list[str]:
         for number, at in enumerate(alike, 1):
             names[at] = f"({number}) {names[at]}"
     return names
+
+
+def range_name(numbers: Floats, first: int, last: int, kind: Kind, *, rough: bool = False) -> str:
+    """A run of a column's ascending numbers, by its ends. Means and the like are `rough`."""
+    ends = (_number(float(numbers[at]), numbers, kind, rough=rough) for at in (first, last))
+    return " to ".join(dict.fromkeys(ends))
+
+
+def _number(number: float, among: Floats, kind: Kind, *, rough: bool) -> str:
+    """A number as text, rounded if it is rough or one of many."""
+    span = float(among[-1] / 2 - among[0] / 2)
+    if kind == "date":
+        written = number_name(number, kind)
+        return written[:10] if span > 15 * 86400 else written
+    if span and (rough or (len(among) > _FEW_NUMBERS and not number.is_integer())):
+        digits = (1 if rough else 3) - math.floor(math.log10(span))
+        number = round(number, digits) + 0.0 if abs(number) < 1e300 else number
+    return number_name(number, kind)
 
 
 def _alike(names: Sequence[str]) -> list[list[int]]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from naively.arrays import Floats, sums_by
-from naively.display.slot_names import axis_name, number_name, slot_names
+from naively.display.slot_names import axis_name, slot_names
 from naively.evidence.bins import rank_cuts
 from naively.evidence.shapes import EMPTY_SLOT, Axis, Lookup, Multivariate, Normal
 from naively.evidence.shapley import by_axis
@@ -18,7 +18,7 @@ from naively.model import Model
 from naively.options import Kind
 from naively.report.groups import Group, values_of
 from naively.report.markup import clipped
-from naively.report.names import distinct
+from naively.report.names import distinct, range_name
 from naively.summarising.informative import against_rest, lifts
 from naively.tally.feature import EMPTY_CELL, Distribution
 
@@ -164,27 +164,8 @@ def _binned(
     starts = np.append(0, rank_cuts(values.rows, _RANKS))[: len(lift)]
     ends = np.append(starts[1:], len(lift))[: len(starts)] - 1
     numbers = np.asarray(values.values)
-    names = []
-    for low, high in zip(numbers[starts].tolist(), numbers[ends].tolist(), strict=True):
-        pair = (_number(number, numbers, kind, rough=rough) for number in (low, high))
-        names.append(" to ".join(dict.fromkeys(pair)))
+    names = [range_name(numbers, *run, kind, rough=rough) for run in zip(starts, ends, strict=True)]
     if len(starts) == len(lift):
         return names, values.rows, lift
-    rows = np.add.reduceat(values.rows, starts)
-    return (
-        names,
-        rows,
-        np.add.reduceat(lift * values.rows[:, None, None], starts) / rows[:, None, None],
-    )
-
-
-def _number(number: float, among: Floats, kind: Kind, *, rough: bool) -> str:
-    """A number as text, rounded if it is one of many or is `rough`, as a mean is."""
-    span = float(among[-1] / 2 - among[0] / 2)
-    if kind == "date":
-        written = number_name(number, kind)
-        return written[:10] if span > 15 * 86400 else written
-    if span and (rough or (len(among) > LINES and not number.is_integer())):
-        digits = (1 if rough else 3) - int(np.floor(np.log10(span)))
-        number = round(number, digits) + 0.0 if abs(number) < 1e300 else number
-    return number_name(number, kind)
+    rows, weights = np.add.reduceat(values.rows, starts), values.rows[:, None, None]
+    return names, rows, np.add.reduceat(lift * weights, starts) / rows[:, None, None]

@@ -56,7 +56,6 @@ def quality_section(
         figures = metrics.accuracy, metrics.interval, metrics.baseline
         accuracy = _Accuracy(*figures, always, "tested", metrics.rows)
         ranking = tested_ranking(metrics)
-        yield _warning(model, metrics, ranking, stored)
         remarks = [held_out and _beside(held_out, stored), metrics.unseen and unseen_note(metrics)]
     elif held_out:
         share, always = held_out.new_row_accuracy, ["always answering the largest class"]
@@ -70,6 +69,7 @@ def quality_section(
         return
 
     notes = [note(remark) for remark in remarks if isinstance(remark, str)]
+    warning = _warning(model, metrics, ranking, stored) if metrics else None
     if ranking and positive is not None:
         shown = names[positive]
         yield ranking_lead(ranking, shown, accuracy.origin)
@@ -78,9 +78,9 @@ def quality_section(
             [f"{percent(accuracy.baseline)} for ", accuracy.always, "."],
         )
         cards = promises_card(model, positive, shown), gains_card(ranking, shown)
-        yield notes, tag("div.cards", cards)
+        yield notes, warning, tag("div.cards", cards)
     else:
-        yield _headline(accuracy), notes
+        yield _headline(accuracy), notes, warning
         yield automation_card(model) if len(model.classes) > 1 else None
     yield None if metrics else _ask_for_data()
 
@@ -142,7 +142,7 @@ def _warning(
             "data changes over time. What it promises below may not hold for rows like these.",
         )
     said = (
-        f"These may be rows that the model was trained on.{both} If they are, the figures below "
+        f"These may be rows that the model was trained on.{both} If they are, these figures "
         "flatter it: test on rows that it has not seen."
     )
     return tag("p.callout", said) if seen else None

@@ -14,6 +14,7 @@ from naively.options import Label
 from naively.report.charts import meter
 from naively.report.markup import Content, card, name, note, percent, table, tag, tiles, whole
 
+_LIFT = "The lift says how many times more are caught than in as many random rows."
 _AUC = "is the ROC AUC, where 0.5 is chance and 1 is perfect"
 
 
@@ -95,6 +96,11 @@ def gains_card(ranking: Ranking, label: str) -> Content:
     )
     return card(
         "Working down the list",
-        note("With the rows sorted by their chance of ", name(label), ", the likeliest first."),
-        table(["Check the first", "Rows", "Caught", "Share caught", "Against random"], lines),
+        note(
+            "With the rows sorted by their chance of ",
+            name(label),
+            ", the likeliest first. ",
+            _LIFT,
+        ),
+        tag("div.figures", table(["First", "Rows", "Caught", "Share", "Lift"], lines)),
     )

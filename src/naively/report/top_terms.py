@@ -22,7 +22,7 @@ def words_section(model: Model, classes: Sequence[int], names: Names) -> Iterato
         return
     yield tag(
         "p",
-        "Words and phrases that a class uses often, and the others seldom. ",
+        "Words and phrases that a class uses often, and the others seldom, most typical first. ",
         tag("b.for", "×3"),
         " means that this one alone makes the odds of the class three times as high.",
         " In a longer text each counts for less." if model.tuning.fitted else None,
@@ -51,6 +51,6 @@ def _listed(terms: list[InformativeTerm], longest: float) -> Html:
             tag("b", factor(term.log_odds)),
             title=f"Counted {amount(term.count)} times in this class",
         )
-        for term in sorted(terms, key=lambda term: -term.log_odds)
+        for term in terms
     ]
     return tag("ul.bars", lines) if lines else note("No word points to this class.")

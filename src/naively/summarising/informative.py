@@ -20,6 +20,14 @@ _TERMS_AT_ONCE = 2**16
 # For ranking terms: the letters in a long word, those that a sign of an unspaced script counts as,
 # and what each further word of a phrase multiplies its score by.
 _LONG_WORD, _LETTERS_IN_A_SIGN, _PHRASE = 5, 2.5, 0.7
+# In a small corpus one class can own a word of grammar by chance. These rank lower, in lists only.
+_ENGLISH_GRAMMAR = """
+a about again all also an and any are as at be been but by can could did do does for from had has
+have here i if in into is it its just me my of on or our should since so still than that the their
+them then there these they this to us very was we were will with would you your
+"""
+_GRAMMAR = frozenset(_ENGLISH_GRAMMAR.split())
+_GRAMMAR_WEIGHT = 0.5
 _PRIOR_COUNT = 2
 # Stands in for the logarithm of a factor of 0, so that sums and ranks stay finite.
 _RULED_OUT = -1e3
@@ -90,7 +98,8 @@ def _readability(term: str) -> float:
     words = as_written(term).split()
     letters = min(map(len, words)) * (_LETTERS_IN_A_SIGN if len(words) < len(tokens) else 1)
     parts = max(len(words), len(tokens) - 1)
-    return min(letters / _LONG_WORD, 1) * _PHRASE ** (parts - 1)
+    grammar = 1 if _GRAMMAR.isdisjoint(words) else _GRAMMAR_WEIGHT
+    return grammar * min(letters / _LONG_WORD, 1) * _PHRASE ** (parts - 1)
 
 
 def _without_overlaps(terms: Iterable[InformativeTerm]) -> Iterator[InformativeTerm]:
