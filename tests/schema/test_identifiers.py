@@ -2,6 +2,7 @@ import dataclasses
 import random
 import warnings
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -45,6 +46,26 @@ def test_payees_with_numbers_are_text(stores):
 def test_ids_are_left_out_in_any_order(cells):
     for order in (cells, random.Random(0).sample(cells, len(cells))):
         assert kinds({"ref": order, "other": ["u"] * 200})["ref"] == "ignore"
+
+
+@pytest.mark.filterwarnings("ignore:Column 'ref' is left out")
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [f"Support case {10_000 + n}" for n in range(200)],
+        [f"{'Web' if n % 2 else 'App'} order {10_000 + n}" for n in range(200)],
+        [f"T-{1000 + n - (n % 10 == 0)}" for n in range(200)],
+    ],
+)
+def test_ids_in_a_file_sorted_by_class_get_no_weight(cells):
+    model = naively.train({"ref": cells, "x": ["u"] * 200, "y": ["a"] * 100 + ["b"] * 100}, "y")
+    found = model.predict_proba({"ref": [f"{cells[5]}1", f"{cells[-5]}1"], "x": ["u"] * 2})
+    np.testing.assert_allclose(found, 0.5, atol=0.1)
+
+
+def test_several_codes_in_a_cell_are_text():
+    cells = [f"w{n % 7} w{n % 11} w{n % 13}" for n in range(200)]
+    assert kinds({"c": cells, "other": ["u"] * 200})["c"] == "text"
 
 
 def test_integer_ids_that_repeat_have_no_order_in_a_tuned_model():

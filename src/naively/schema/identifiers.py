@@ -114,12 +114,19 @@ def unless_serial(column: Column, cells: Cells, missing: Collection[str]) -> Col
 
     Read as text, their digits would give away how the file was sorted.
     """
-    filled = _filled(cells, missing)
-    found = pc.extract_regex(filled, r"^(?:\S*[^\s0-9])?(?P<number>[0-9]{1,15})[^\s0-9]*$")
-    numbers = None if found.null_count else _unique_integers(found.field(0), ())
-    if numbers is None or np.ptp(numbers) > _SERIAL_SPREAD * len(numbers):
-        return column
-    return identifier(column.name)
+    return identifier(column.name) if are_serial(cells, missing, words=1) else column
+
+
+def are_serial(cells: Cells, missing: Collection[str], *, words: int) -> bool:
+    """Whether the values, of at most so many words, end in numbers that count them."""
+    pattern = rf"^(?:\S+\s+){{0,{words - 1}}}(?:\S*[^\s0-9])?(?P<number>[0-9]{{1,15}})[^\s0-9]*$"
+    # A few cells settle most columns, and long texts are then not searched.
+    for part in (cells[:ENOUGH_ROWS], cells):
+        found = pc.extract_regex(_filled(part, missing).unique(), pattern)
+        if found.null_count:
+            return False
+    numbers = _unique_integers(found.field(0), ())
+    return numbers is not None and bool(np.ptp(numbers) <= _SERIAL_SPREAD * len(numbers))
 
 
 def numbers_or_ids(

@@ -16,6 +16,7 @@ from naively.tuning.ngrams import MAX_TERMS, expected_terms
 from naively.tuning.sample import Sample
 from naively.tuning.text_sources import (
     TEXTBOOK_MODELS,
+    is_numbered,
     log_likelihood,
     untuned_evidence,
     word_tokenizer,
@@ -42,6 +43,8 @@ def plan(terms: Plan, options: Options, sample: Sample, threads: int) -> Plan:
         return ()
     chosen = []
     for words in Words.among(terms):
+        if not asked and is_numbered(words.column, sample):
+            continue
         tokens, size = _row_length(words, sample)
         characters = _characters_of(words, asked or _LONGEST, tokens)
         if asked or (tokens <= _MAX_TOKENS and size * len(sample) <= _FREE_CHARACTERS):

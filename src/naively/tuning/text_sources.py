@@ -19,6 +19,7 @@ from naively.evidence.weighted import Weighted
 from naively.model import Model
 from naively.options import Options
 from naively.schema import Schema
+from naively.schema.identifiers import are_serial
 from naively.tally.bags import Bag, Words, bag_of, term_features
 from naively.tally.feature import Plan
 from naively.tally.tally import Tally
@@ -37,6 +38,7 @@ _MAX_SOURCES = 400
 # Bounds on the work of scoring a sample: its terms, and their non-zero counts.
 _MAX_TERMS, _MAX_COUNTS = 5_000_000, 50_000_000
 _TRIAL_ROWS = 200
+_NUMBERED_WORDS = 4
 # Counts are binarized only if that gains this much log likelihood, on at most this many rows.
 _PRESENCE_GAIN, _PRESENCE_ROWS = 2.0, 3000
 
@@ -53,7 +55,12 @@ def plan(schema: Schema, options: Options, sample: Sample, threads: int) -> Plan
     tokenizer = word_tokenizer(options)
     if texts and tokenizer.ngrams > 1 and not (options.ngrams or options.max_terms):
         tokenizer = replace(tokenizer, ngrams=affordable_ngrams(tokenizer, sample, threads))
-    features: Plan = tuple(Words(name, tokenizer, presence) for name in texts)
+    features: Plan = tuple(
+        Words(
+            name, replace(tokenizer, stem=0) if is_numbered(name, sample) else tokenizer, presence
+        )
+        for name in texts
+    )
     if schema.names("counts"):
         if model is None:
             presence = _presence_is_better(schema, options, sample, threads)
@@ -91,6 +98,14 @@ def candidates(model: Model, sample: Sample, threads: int) -> list[Candidate]:
         return [_weight(f, model, sample, threads) for f in term_features(model.tally.plan)]
     untuned = _linear_curves(model.options, model.tally.plan)
     return [_slopes(curves, _tie(untuned), model, sample, threads) for curves in untuned]
+
+
+def is_numbered(name: str, sample: Sample) -> bool:
+    """Whether a text column holds a few words and a serial number, as in `Web order 1001`.
+
+    It is read by whole words alone, since part of the number tells how the file was sorted.
+    """
+    return are_serial(sample.rows.texts(name), (), words=_NUMBERED_WORDS)
 
 
 def word_tokenizer(options: Options) -> Tokenizer:
