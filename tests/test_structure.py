@@ -1,6 +1,7 @@
 """Rules of the source tree that no linter holds."""
 
 import ast
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -22,3 +23,24 @@ def test_no_two_classes_share_a_name():
     nodes = (node for tree in MODULES.values() for node in tree.body)
     names = (node.name for node in nodes if isinstance(node, ast.ClassDef))
     assert repeated(name for name in names if not name.startswith("_")) == []
+
+
+def test_only_the_command_line_spells_a_flag_in_a_message():
+    """Elsewhere a message names an option as data, so that Python can show its keyword."""
+    calls = (
+        node
+        for path, tree in MODULES.items()
+        if path.parent.name != "cli"
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Call)
+        and getattr(node.func, "id", "") in ("Message", "NaivelyError", "CellError", "warn")
+    )
+    texts = [
+        part.value
+        for call in calls
+        for argument in call.args
+        for part in getattr(argument, "values", [argument])
+        if isinstance(part, ast.Constant) and isinstance(part.value, str)
+    ]
+    assert texts
+    assert [text for text in texts if re.search(r"(?<!\w)--[a-z]", text)] == []
