@@ -20,6 +20,7 @@ _EXPORTS = {
     "bayes_rule": ("bayes",),
     "classifier": ("NaiveBayes",),
     "deciding.decisions": ("Decisions",),
+    "drift.findings": ("Drift",),
     "errors": ("NaivelyError", "NaivelyWarning"),
     "explaining.explanation": ("Explanation",),
     "explaining.reasons": ("Reason",),
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from naively.bayes_rule import bayes as bayes
     from naively.classifier import NaiveBayes as NaiveBayes
     from naively.deciding.decisions import Decisions as Decisions
+    from naively.drift.findings import Drift as Drift
     from naively.errors import NaivelyError as NaivelyError, NaivelyWarning as NaivelyWarning
     from naively.explaining.explanation import Explanation as Explanation
     from naively.explaining.reasons import Reason as Reason

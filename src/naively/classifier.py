@@ -31,6 +31,7 @@ from naively.training.pipeline import Task, check_like
 if TYPE_CHECKING:
     from naively.deciding.costs import Costs
     from naively.deciding.decisions import Decisions
+    from naively.drift.findings import Drift
     from naively.explaining.explanation import Explanation
     from naively.metrics.results import Metrics
     from naively.summarising.summary import Summary
@@ -53,6 +54,7 @@ class RowKeywords(TypedDict, total=False):
     precision: float | None
     recall: float | None
     positive: Any
+    min_familiarity: float | None
     costs: Costs | None
     prior: PriorRule | Mapping[Any, float] | None
     explain: int | None
@@ -339,6 +341,7 @@ class NaiveBayes:
         precision: float | None = None,
         recall: float | None = None,
         positive: Any = None,
+        min_familiarity: float | None = None,
         costs: Costs | None = None,
         prior: PriorRule | Mapping[Any, float] | None = None,
         top: int | None = None,
@@ -356,13 +359,17 @@ class NaiveBayes:
             Withhold a prediction whose probability is below this. By default none is withheld.
         precision : float, optional
             Choose the threshold so that at least this share of the predictions made are right.
-            It cannot be combined with `min_probability`, `costs` or a changed `prior`.
+            It cannot be combined with `min_probability`, `costs` or a changed `prior`. Without
+            `positive`, it also withholds rows that are plainly unlike the training rows.
         recall : float, optional
             Choose the threshold so that at least this share of the `positive` class is found.
         positive : label, optional
             The class that matters. Its probability gets a column `p_CLASS`. `min_probability`,
             `precision` and `recall` are then about this class: a row that reaches the threshold
             is answered with it, and any other row with the best other class.
+        min_familiarity : float, optional
+            Withhold a row whose `familiarity` is below this, and add that column. At 0.05, about
+            5% of ordinary rows are withheld.
         costs : mapping or path, optional
             Predict the class of least expected cost, given {actual: {predicted: cost}} or a file.
             A pair that is left out costs 1 if it is a mistake, and otherwise 0.
@@ -392,6 +399,25 @@ class NaiveBayes:
         given = locals()
         options = {name: given[name] for name in DecideKeywords.__annotations__}
         return scoring.decide(self._model, X, self.n_jobs, **options)
+
+    @overload
+    def familiarity(self, X: _Frame) -> _Frame: ...
+    @overload
+    def familiarity(self, X: Any) -> Floats: ...
+    def familiarity(self, X: Any) -> Any:
+        """How like the training rows each row of `X` is, whatever its class, from 0 to 1.
+
+        It is the share of held-out training rows that were no more familiar. A Dask or Spark
+        DataFrame gives a lazy frame of predictions, with a column `familiarity`.
+        """
+        return scoring.familiarity(self._model, X, self.n_jobs)
+
+    def drift(self, X: Any) -> Drift:
+        """How the rows of `X` differ from the training rows, column by column. No label is needed.
+
+        Only a difference that is both significant and large counts as drift.
+        """
+        return scoring.drift(self._model, X, self.n_jobs)
 
     def explain(self, row: Row, *, exact: bool = False) -> Explanation:
         """How much each word and cell of one row adds to its prediction.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from msgspec.structs import replace
 
 from naively.arrays import Offsets
 from naively.model import Model
@@ -22,10 +23,13 @@ def compact(model: Model, room: int = _ROOM) -> Model:
     tally.parts = dict(whole.parts)
     sizes = {feature: _sizes(whole[feature]) for feature in whole.plan if feature.prunable}
     needed = sum(int(each.sum()) for each in sizes.values())
+    tuning = replace(model.tuning, reference=model.reference)
     if needed > room:
+        # Ordinary rows would look unfamiliar without the rare terms.
+        tuning = replace(tuning, reference=None)
         for feature, each in sizes.items():
             tally.parts[feature] = _best(whole[feature], each, int(each.sum()) * room // needed)
-    return Model(model.schema, model.options, tally, model.tuning, compact=True)
+    return Model(model.schema, model.options, tally, tuning, compact=True)
 
 
 def _sizes(terms: TermTally) -> Offsets:

@@ -17,6 +17,7 @@ from naively.errors import Message, NaivelyError, Option, warn
 from naively.evidence.protocol import Evidence, Family, LeftOut
 from naively.evidence.shapes import Lexicon
 from naively.options import Amount, Label, Options, Prior
+from naively.reference import Reference
 from naively.schema import Rows, Schema
 from naively.sources import Batch, one_row
 from naively.sources.messages import are_mail_columns, is_message, message_cells
@@ -48,6 +49,7 @@ class Tuning(msgspec.Struct, frozen=True, kw_only=True):
     # The total weight of the rows learned, and of those forgotten, since training or tuning.
     learned: Amount = 0
     forgotten: Amount = 0
+    reference: Reference | None = None
 
 
 class ClassRanking(msgspec.Struct, frozen=True, kw_only=True):
@@ -104,6 +106,8 @@ class LeaveOneOutScores(msgspec.Struct, frozen=True, kw_only=True):
     independence: Share = 1
     # By canonical text.
     by_class: dict[str, ClassRanking] = {}
+    # A plain model's, which is measured only when these scores are.
+    reference: Reference | None = None
     # Evenly spaced quantiles of each column whose counts keep only moments, for the report.
     quantiles: dict[str, tuple[float, ...]] = {}
     near_copies: NearCopyScores | None = None
@@ -170,6 +174,13 @@ class Model:
         if callable(self._held_out):
             self._held_out = self._held_out()
         return self._held_out
+
+    @property
+    def reference(self) -> Reference | None:
+        """What held-out rows looked like. A tuned model keeps it through updates."""
+        if self.tuning.reference is None and self.held_out is not None:
+            return self.held_out.reference
+        return self.tuning.reference
 
     @cached_property
     def evidence(self) -> tuple[Evidence, ...]:

@@ -1,8 +1,10 @@
 """A model's predictions for `X`, as arrays, as result objects or as a lazy distributed frame."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,12 +12,18 @@ from numpy.typing import NDArray
 from naively.arrays import Floats
 from naively.engines.frames import as_distributed
 from naively.errors import NaivelyError
+from naively.familiarity.novelty import judge, reference_for
+from naively.familiarity.unseen import watched
 from naively.inputs import rows_for
 from naively.model import Model, Posterior, Row
 from naively.options import Label, thread_count
 from naively.schema.labels import labelled
 from naively.sources import Source
 from naively.tally.classes import Classes
+from naively.training.data import Local
+
+if TYPE_CHECKING:
+    from naively.drift.findings import Drift
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,11 +80,30 @@ def predict_log_proba(model: Model, X: Any, classes: Classes, n_jobs: int | None
 
 
 def predict_one(model: Model, row: Row) -> Prediction:
-    posterior = model.posterior(model.read_one(row))
+    (posterior,) = map(model.posterior, watched(model, [model.read_one(row)]))
     labels, winner = model.classes.labels, posterior.winners[0]
     probabilities = posterior.probabilities[0].tolist()
     by_class = dict(zip(labels, probabilities, strict=True))
     return Prediction(labels[winner], probabilities[winner], by_class, posterior.note(0))
+
+
+def familiarity(model: Model, X: Any, n_jobs: int | None) -> Any:
+    reference, threads = reference_for(model, "familiarity"), thread_count(n_jobs)
+    if as_distributed(X):
+        return decide(model, X, n_jobs, min_familiarity=0)
+    found = [
+        judge(model, reference, rows, model.posterior(rows, threads), threads)[0]
+        for rows in model.read(rows_for(model, X, n_jobs).batches())
+    ]
+    return np.concatenate([np.empty(0), *found])
+
+
+def drift(model: Model, X: Any, n_jobs: int | None) -> Drift:
+    from naively.drift.comparison import compare
+
+    if frame := as_distributed(X):
+        return compare(model, frame, thread_count(n_jobs, distributed=True), distributed=True)
+    return compare(model, Local(rows_for(model, X, n_jobs)), thread_count(n_jobs))
 
 
 def decide_one(model: Model, row: Row, **options: Any) -> Prediction:
@@ -109,7 +136,7 @@ def decide(model: Model, X: Any, n_jobs: int | None, keep: object = None, **opti
 
 def accuracy(model: Model, source: Source, threads: int) -> float:
     right = total = 0.0
-    for rows in model.read(source.batches()):
+    for rows in watched(model, model.read(source.batches())):
         data = labelled(rows)
         truth = model.classes.find(data.values)[data.labels]
         right += data.weights_or_ones @ (model.posterior(data.rows, threads).winners == truth)
@@ -129,5 +156,5 @@ def class_array(classes: Classes) -> NDArray[Any]:
 
 def _posteriors(model: Model, X: Any, n_jobs: int | None) -> Iterator[Posterior]:
     threads = thread_count(n_jobs)
-    for rows in model.read(rows_for(model, X, n_jobs).batches()):
+    for rows in watched(model, model.read(rows_for(model, X, n_jobs).batches())):
         yield model.posterior(rows, threads)

@@ -208,3 +208,20 @@ def test_an_output_does_not_replace_a_file_of_another_kind(naively, colours, com
 def test_the_lock_of_a_model_shuts_no_user_out(naively, colours):
     with store.locked(colours):
         assert Path(".m.lock").stat().st_mode & 0o666 == 0o666
+
+
+def test_familiarity_is_written_beside_each_prediction(naively):
+    naively("train tickets.csv --label team -o m")
+    Path("new.csv").write_text("id,subject,channel,plan,months\nT-1,bake a cake,fax,pro,900\n")
+    (row,) = naively("familiarity m new.csv --keep id").rows
+    assert (row["id"], float(row["familiarity"]), bool(row["prediction"])) == ("T-1", 0, True)
+    (row,) = naively("predict m new.csv --min-familiarity 0.05").rows
+    assert (row["prediction"], row["note"][:10]) == ("", "unfamiliar")
+
+
+def test_drift_exits_with_1(naively):
+    naively("train tickets.csv --label team -o m")
+    assert naively("drift m tickets.csv").out.startswith("No drift")
+    Path("new.csv").write_text(Path("tickets.csv").read_text().replace(",chat,", ",fax,"))
+    found = json.loads(naively("drift m new.csv --json", status=1).out)
+    assert [column["name"] for column in found["columns"] if column["drifted"]] == ["channel"]

@@ -123,3 +123,13 @@ def test_calls_for_one_machine_do_not_collect_a_frame(engine):
     for call in (model.score, model.predict_log_proba, lambda y: model.fit(TRAIN, y)):
         with pytest.raises(NaivelyError, match=r"would have to collect.*frame\.sample"):
             call(frame)
+
+
+def test_familiarity_and_drift_are_those_of_one_machine(engine):
+    model, rows = plain(TRAIN), TEST[TEST["team"] != TEAMS[0]].sort_values("team")
+    frame = engine.distribute(*by_class(rows))
+    found = engine.collect(model.familiarity(frame))["familiarity"]
+    np.testing.assert_allclose(sorted(found), sorted(model.familiarity(rows)))
+    drift = model.drift(frame)
+    assert drift.drifted
+    assert (drift.rows, drift.predictions) == (len(rows), model.drift(rows).predictions)

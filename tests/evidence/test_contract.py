@@ -157,6 +157,12 @@ def test_sql_agrees_or_refuses_by_name(model):
     np.testing.assert_allclose(found["probability"], classifier.predict_proba(frame).max(axis=1))
 
 
+def test_its_own_rows_are_familiar_and_have_not_drifted(model):
+    classifier = classifier_of(model)
+    assert np.mean(classifier.familiarity(ROWS) < 0.05) <= 0.06
+    assert not classifier.drift(ROWS).drifted
+
+
 def test_it_is_summarised_explained_and_reported(model, tmp_path):
     classifier = classifier_of(model)
     classifier.report(tmp_path / "page.html", ROWS)

@@ -80,3 +80,9 @@ def test_models_inside_other_objects():
         max(EXPECTED["answers"]["from_column"][0])
     )
     assert_predicts_as(held["models"][0].partial_fit(X[:4], Y[:4]), "from_y, updated")
+
+
+def test_it_gains_familiarity_through_tune(from_y):
+    with pytest.raises(naively.NaivelyError, match="tune"):
+        from_y.familiarity(X)
+    assert np.median(from_y.tune(X, Y).familiarity(X)) > 0.3

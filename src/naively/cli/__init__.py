@@ -55,11 +55,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     former = signal.signal(signal.SIGTERM, signal.default_int_handler)
     # A second pass over the data, or another fold, would repeat each warning.
     once = lru_cache(maxsize=1024)(say)
+    status = 0
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", NaivelyWarning)
             warnings.showwarning = lambda what, *_, **__: once(f"warning: {_for_terminal(what)}")
-            _run(list(sys.argv[1:] if arguments is None else arguments), fresh=arguments is None)
+            words = list(sys.argv[1:] if arguments is None else arguments)
+            status = _run(words, fresh=arguments is None)
         sys.stdout.flush()
     except BrokenPipeError:
         # Otherwise Python reports the broken pipe again when it flushes stdout at exit.
@@ -71,7 +73,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _INTERRUPTED
     finally:
         signal.signal(signal.SIGTERM, former)
-    return 0
+    return status
 
 
 def _load_verbs() -> None:
@@ -84,15 +86,15 @@ def _load_verbs() -> None:
     gc.enable()
 
 
-def _run(arguments: list[str], *, fresh: bool) -> None:
+def _run(arguments: list[str], *, fresh: bool) -> int:
     parse = partial(_parse, arguments, fresh=fresh)
     if arguments[:1] == ["predict"] and "--passthrough" in arguments:
         from naively.cli.passthrough import pass_through
 
         pass_through(parse)
-    else:
-        given = parse()
-        given.run(given)
+        return 0
+    given = parse()
+    return given.run(given) or 0
 
 
 def _parse(arguments: list[str], *, fresh: bool) -> Namespace:

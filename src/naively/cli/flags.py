@@ -15,8 +15,9 @@ from naively.options import TextModel
 from naively.schema import KINDS
 from naively.sources.files import FORMATS, ReadOptions
 
-# One function declares a verb's flags, and the other runs it. The second's docstring is its help.
-Verb: TypeAlias = tuple[Callable[[ArgumentParser], None], Callable[[Namespace], None]]
+# One function declares a verb's flags, and the other runs it. The second's docstring is its help,
+# and it may return an exit status.
+Verb: TypeAlias = tuple[Callable[[ArgumentParser], None], Callable[[Namespace], int | None]]
 
 _PRIOR_HELP = "empirical, uniform, or CLASS=WEIGHT,CLASS=WEIGHT,..."
 

@@ -1,4 +1,4 @@
-"""The verbs that classify rows: predict and explain."""
+"""The verbs that classify rows: predict, familiarity, drift and explain."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
+from naively.classifier import DecideKeywords
 from naively.cli import flags, paths
 from naively.cli.terminal import progress_bar, say, show
 from naively.errors import NaivelyError
@@ -14,26 +15,33 @@ from naively.model import Model
 from naively.names import fold, suggestion
 from naively.options import thread_count
 from naively.schema import Rows
+from naively.training.data import Local
 
 if TYPE_CHECKING:
     from naively.deciding.decider import Decider
 
 
-def _declare_predict(parser: ArgumentParser) -> None:
+def _declare_table(parser: ArgumentParser) -> None:
     flags.add_model(parser)
     flags.add_output(parser, "a .csv, .tsv, .jsonl, .json, .parquet or .xlsx file")
     add = parser.add_argument
     add("--keep", action="append", default=[], metavar="COL", help="copy a column to the output")
+    flags.add_cell_formats(add)
+
+
+def _declare_predict(parser: ArgumentParser) -> None:
+    _declare_table(parser)
+    add = parser.add_argument
     add("--proba", action="store_true", help="add each class's probability")
     add("--top", type=int, metavar="K", help="give the K most probable classes")
     add("--explain", type=int, metavar="N", help="add each row's N strongest reasons")
     add("--passthrough", action="store_true", help="write a message back, its class in a header")
-    flags.add_cell_formats(add)
     add = parser.add_argument_group("deciding").add_argument
     add("--min-probability", type=flags.number, metavar="P", help="answer from this probability")
     add("--precision", type=flags.number, metavar="P", help="answer so as to reach this precision")
     flags.add_positive(add)
     add("--recall", type=flags.number, metavar="R", help="flag enough rows to find this share")
+    add("--min-familiarity", type=flags.number, metavar="F", help="answer from this familiarity")
     add("--costs", metavar="FILE", help="decide by least expected cost")
     flags.add_prior(add)
     flags.add_data(parser)
@@ -61,19 +69,41 @@ def _predict(given: Namespace) -> None:
 def decider_of(given: Namespace, model: Model) -> Decider:
     from naively.deciding.decider import Decider
 
-    return Decider(
-        model,
-        keep=given.keep,
-        proba=given.proba,
-        top=given.top,
-        explain=given.explain,
-        min_probability=given.min_probability,
-        precision=given.precision,
-        recall=given.recall,
-        positive=given.positive,
-        costs=given.costs,
-        prior=flags.prior(given.prior),
-    )
+    options = {
+        name: getattr(given, name) for name in DecideKeywords.__annotations__ if name in given
+    }
+    options["prior"] = flags.prior(options.get("prior"))
+    return Decider(model, **options)
+
+
+def _declare_familiarity(parser: ArgumentParser) -> None:
+    _declare_table(parser)
+    flags.add_data(parser)
+    parser.set_defaults(min_familiarity=0, costs=None)
+
+
+def _familiarity(given: Namespace) -> None:
+    """Write how like the training rows each row is, from 0 to 1, beside its prediction."""
+    _predict(given)
+
+
+def _declare_drift(parser: ArgumentParser) -> None:
+    flags.add_model(parser)
+    flags.add_cell_formats(parser.add_argument)
+    flags.add_json(parser)
+    flags.add_data(parser)
+
+
+def _drift(given: Namespace) -> int:
+    """Compare rows with the training rows, column by column, and exit with 1 if they differ."""
+    from naively.drift.comparison import compare
+
+    model, threads = paths.load_model(given), thread_count(given.n_jobs)
+    with progress_bar("Comparing") as progress:
+        source = paths.unlabelled(given, model, progress, threads=threads)
+        found = compare(model, Local(source), threads)
+    show(found, as_json=given.json)
+    return int(found.drifted)
 
 
 def _declare_explain(parser: ArgumentParser) -> None:
@@ -135,5 +165,7 @@ def _row_of_cells(arguments: list[str], model: Model) -> Rows:
 
 VERBS: dict[str, flags.Verb] = {
     "predict": (_declare_predict, _predict),
+    "familiarity": (_declare_familiarity, _familiarity),
+    "drift": (_declare_drift, _drift),
     "explain": (_declare_explain, _explain),
 }

@@ -15,9 +15,11 @@ from naively.deciding.costs import Costs
 from naively.deciding.flagging import ClassPromise
 from naively.deciding.precision import Promise
 from naively.deciding.rule import MAX_REASONS, checked_rule
+from naively.deciding.screen import checked_screen
 from naively.display.result_tables import label_array, reason_arrays, text_array
 from naively.errors import Message, NaivelyError, Option
 from naively.explaining.reasons import distinct_reasons, runners_up
+from naively.familiarity.unseen import watched
 from naively.model import IMPOSSIBLE, NO_EVIDENCE, Model, Posterior, positive_class
 from naively.names import fold, match
 from naively.options import checked_count, checked_prior
@@ -43,6 +45,7 @@ class Decider:
         precision: float | None = None,
         recall: float | None = None,
         positive: object = None,
+        min_familiarity: float | None = None,
         costs: Costs | None = None,
         prior: object = None,
     ) -> None:
@@ -57,6 +60,7 @@ class Decider:
         number = positive_class(positive, model.classes)
         levels = {"min_probability": min_probability, "precision": precision, "recall": recall}
         self._rule = checked_rule(model, number, costs, **levels)
+        self._screen = checked_screen(model, self._rule, min_familiarity, recall)
         self._has_costs = costs is not None
         self._keep = tuple(dict.fromkeys(keep))
         # The classes whose probabilities have columns of their own.
@@ -78,7 +82,7 @@ class Decider:
     def tables(self, batches: Iterable[Batch], threads: int = 1) -> Iterator[pa.RecordBatch]:
         """The table of each batch, or of each slice of one that is too large to score at once."""
         unseen, last = set(self._keep), None
-        for rows in self._model.read(batches):
+        for rows in watched(self._model, self._model.read(batches)):
             last = rows.batch
             unseen -= match(unseen, last.columns).keys()
             kept = self._kept(rows.batch)
@@ -90,7 +94,8 @@ class Decider:
 
     def one(self, row: Rows) -> dict[str, Any]:
         """The values for a single row, by column, without the kept columns."""
-        cells = zip(self._fields, self._columns(row, 1), strict=True)
+        (columns,) = (self._columns(each, 1) for each in watched(self._model, [row]))
+        cells = zip(self._fields, columns, strict=True)
         return {name: column[0].as_py() for (name, _), column in cells}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -106,12 +111,15 @@ class Decider:
     @cached_property
     def _notes(self) -> pa.Array:
         unsure = (f"unsure; best guess: {label}" for label in self._model.classes)
-        return text_array([*unsure, "", NO_EVIDENCE, IMPOSSIBLE])
+        unfamiliar = (f"unfamiliar; best guess: {label}" for label in self._model.classes)
+        return text_array([*unsure, *unfamiliar, "", NO_EVIDENCE, IMPOSSIBLE])
 
     @cached_property
     def _fields(self) -> list[tuple[str, pa.DataType]]:
         label, number = self._labels.type, pa.float64()
         fields = [("prediction", label), ("probability", number)]
+        if self._screen and self._screen.least is not None:
+            fields.append(("familiarity", number))
         if self._has_costs:
             fields.append(("expected_cost", number))
         fields += [(f"p_{self._model.classes[each]}", number) for each in self._proba]
@@ -156,10 +164,12 @@ class Decider:
         posterior, each = self._model.posterior(rows, threads), np.arange(rows.size)
         chosen, cost = self._rule.choose(posterior)
         probability = np.exp(posterior.log[each, chosen])
-        answered = self._rule.answers(posterior, probability)
+        familiar, familiarity = np.ones(rows.size, bool), None
+        if self._screen:
+            familiar, familiarity = self._screen.passes(self._model, rows, posterior, threads)
+        answered = self._rule.answers(posterior, probability) & familiar
         columns = [self._labels.take(from_numpy(chosen, ~answered)), from_numpy(probability)]
-        if cost is not None:
-            columns.append(from_numpy(cost))
+        columns += (from_numpy(each) for each in (familiarity, cost) if each is not None)
         columns += (from_numpy(np.exp(posterior.log[:, each])) for each in self._proba)
         # Reasons are against the first runner-up, so they need one too.
         needed = max(self._top - 1, min(self._reasons, 1))
@@ -170,10 +180,12 @@ class Decider:
         if self._reasons:
             found = distinct_reasons(self._model, rows, self._reasons, chosen, others[0], threads)
             columns += reason_arrays(found, self._reasons)
-        return [*columns, self._note_column(posterior, chosen, answered)]
+        return [*columns, self._note_column(posterior, chosen, answered, familiar)]
 
-    def _note_column(self, posterior: Posterior, chosen: Offsets, answered: Mask) -> pa.Array:
-        none = len(self._model.classes)
-        conditions = [posterior.impossible, ~posterior.known, answered]
-        notes = np.select(conditions, [none + 2, none + 1, none], chosen)
+    def _note_column(
+        self, posterior: Posterior, chosen: Offsets, answered: Mask, familiar: Mask
+    ) -> pa.Array:
+        classes = len(self._model.classes)
+        conditions, none = [posterior.impossible, ~posterior.known, answered], 2 * classes
+        notes = np.select(conditions, [none + 2, none + 1, none], chosen + classes * ~familiar)
         return self._notes.take(from_numpy(notes))

@@ -20,6 +20,8 @@ _SPARE_COVERAGE, _SAFE_CONFIDENCE = 0.03, 1 - 1e-6
 # Thresholds with less coverage than this are many and noisy, so one often passes by chance.
 # They must pass at the safe level.
 _LOW_COVERAGE = 0.1
+# No row is answered at a probability below this share of the target precision.
+_LEAST_PROBABILITY = 0.5
 
 RUN_TUNE = Message(
     "Run {} on rows that it has learned.", Either("model.tune", "'naively tune MODEL DATA'")
@@ -56,6 +58,8 @@ def precision_threshold(model: Model, precision: float) -> Promise:
     safe = lower_bound(precisions, effective_rows, _SAFE_CONFIDENCE)
     usual = lower_bound(precisions, effective_rows, _CONFIDENCE)
     bounds = np.where(reached < _LOW_COVERAGE * held_out.rows, safe, usual)
+    # The sure rows could carry the average for mere guesses, which are not worth answering.
+    bounds = np.minimum(bounds, np.exp(-np.logaddexp(0, -margins)) / _LEAST_PROBABILITY)
     supported = np.flatnonzero(bounds >= precision)
     if not len(supported):
         best = math.floor(bounds.max(initial=0) * 1000) / 1000

@@ -78,7 +78,11 @@ def checked_rule(
     model: Model, positive: int | None, costs: Costs | None, **thresholds: object
 ) -> Rule | FlaggingRule:
     """The rule for a user's options. `thresholds` are min_probability, precision and recall."""
-    given = [(name, _share(name, level)) for name, level in thresholds.items() if level is not None]
+    given = [
+        (name, checked_share(name, level))
+        for name, level in thresholds.items()
+        if level is not None
+    ]
     matrix = None if costs is None else cost_matrix(costs, model.classes)
     if not given:
         return Rule(costs=matrix)
@@ -116,7 +120,7 @@ def _overall_rule(model: Model, name: str, level: float) -> Rule:
     return Rule(promise=promise)
 
 
-def _share(name: str, value: object) -> float:
+def checked_share(name: str, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= 1:
         cause = Message("{} is {}.", Option(name), repr(value))
         raise NaivelyError(cause, "Give a number from 0 to 1, such as 0.95.")

@@ -12,6 +12,7 @@ from naively.curves import Curve, log_odds, rare_class
 from naively.deciding.rule import Rule
 from naively.display.formatting import short
 from naively.errors import Message, NaivelyError
+from naively.familiarity.unseen import watched
 from naively.intervals import interval
 from naively.metrics.positive import by_decile, by_threshold
 from naively.metrics.ranking import RankingSample
@@ -35,7 +36,7 @@ _CURVE_POINTS = 150
 def measure(model: Model, source: Source, threads: int = 1, positive: object = None) -> Metrics:
     """The metrics of a model on labelled rows."""
     sums, unlabelled = MetricsAccumulator(model.classes, positive), 0
-    for rows in model.read(source.batches()):
+    for rows in watched(model, model.read(source.batches())):
         data = labelled(rows)
         unlabelled += data.unlabelled
         if data.rows.size:

@@ -43,12 +43,17 @@ class Words(ColumnFeature[TermTally], frozen=True, tag="words"):
 
     def novelty(
         self, tally: TermTally, rows: Rows, own: Floats, unit: float, threads: int
-    ) -> Floats:
+    ) -> Floats | None:
+        # Character n-grams are counted beside the words of the same column, which speak for it.
+        if self.tokenizer.characters:
+            return None
         known, lengths = words_and_pairs(tally, self.tokenizer, rows.texts(self.column), threads)
         taken = own[known.row_of_entries()] * (1 if self.presence else known.values)
         return mean_rarity(known, tally.key_totals(known.indices) - taken, lengths, unit)
 
     def unseen(self, tally: TermTally, rows: Rows, picks: Offsets) -> tuple[list[str], int]:
+        if self.tokenizer.characters:
+            return [], 0
         texts = [rows.cell(self.column, row) for row in picks.tolist()]
         return unseen_words(tally, self.tokenizer, texts)
 

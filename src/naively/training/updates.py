@@ -14,8 +14,9 @@ from contextlib import contextmanager
 import msgspec
 
 from naively.errors import Either, Message, NaivelyError, Option, warn
+from naively.familiarity.unseen import check_update
 from naively.model import Model, prior_weights
-from naively.schema import Schema
+from naively.schema import Rows, Schema
 from naively.sources.batch import Source
 from naively.tally.classes import Classes
 from naively.tally.tally import Tally
@@ -39,11 +40,14 @@ def to_learn(model: Model, data: Data, schema: Schema, threads: int) -> tuple[Mo
     The model is extended by any column that has its first values in these rows.
     """
     _check_not_compact(model, "learn")
+    head = data.head()
     may_grow = schema.streamed or any(column.is_awaited for column in schema.columns)
-    if may_grow and (head := data.head()) and (late := late_columns(schema, head)):
+    if may_grow and head and (late := late_columns(schema, head)):
         schema = with_columns(schema, late)
         model = extended(model, schema, head, threads)
-    return model, count(data, schema, model.tally.plan, model.options.max_terms, threads).tally
+    more = count(data, schema, model.tally.plan, model.options.max_terms, threads).tally
+    check_update(model, Rows(schema, head) if head else None, more)
+    return model, more
 
 
 def to_forget(model: Model, data: Data, schema: Schema, threads: int) -> Tally:

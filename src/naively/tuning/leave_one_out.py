@@ -6,11 +6,13 @@ from collections.abc import Iterator
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from naively.arrays import Floats, Ids, Mask
 from naively.curves import Curve, log_odds
 from naively.model import ClassRanking, LeaveOneOutScores, Model, Posterior
 from naively.tally.moments import Numbers
+from naively.tuning.held_out_reference import measure_reference
 from naively.tuning.sample import Sample
 
 _CURVE_POINTS = 200
@@ -26,7 +28,8 @@ _LOG_LEAST = np.log(1e-15)
 def score_leave_one_out(model: Model, sample: Sample, threads: int) -> Model:
     """The model as it is, with its scores on a sample of its rows."""
     posterior = model.posterior_leave_one_out(sample.left_out, threads)
-    held_out = summarise(posterior, sample, model.tally.weights)
+    reference = measure_reference(model, sample, posterior, threads)
+    held_out = replace(summarise(posterior, sample, model.tally.weights), reference=reference)
     held_out = msgspec.structs.replace(held_out, quantiles=dict(_quantiles(model, sample)))
     return Model(model.schema, model.options, model.tally, model.tuning, held_out)
 

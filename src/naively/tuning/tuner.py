@@ -35,6 +35,7 @@ from naively.tuning import (
     vector_sources,
 )
 from naively.tuning.cross_selection import select_crosses
+from naively.tuning.held_out_reference import measure_reference
 from naively.tuning.leave_one_out import summarise
 from naively.tuning.sample import Sample
 from naively.tuning.time_order import neighbour_scores
@@ -86,7 +87,8 @@ def tune(model: Model, sample: Sample, threads: int) -> Model:
     # Nested folds take longer than the fit did, so they wait until the scores are asked for.
     is_nested = nested.is_needed(model, sample)
     scores = partial(_scores, fitted, model.tally.weights, neighbours, is_nested, threads)
-    tuning = fitted.model.tuning
+    reference = measure_reference(fitted.model, fitted.sample, fitted.posterior, threads)
+    tuning = replace(fitted.model.tuning, reference=reference)
     return Model(
         model.schema, model.options, model.tally, tuning, scores if is_nested else scores()
     )

@@ -1,0 +1,1 @@
+"""Comparing a batch of new rows with the training rows, column by column."""

@@ -1,0 +1,1 @@
+"""How like the training rows new rows are."""
