@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -194,7 +195,11 @@ def merge(models: Iterable[NaiveBayes | str | os.PathLike[str]]) -> NaiveBayes:
         f"model {number}" if isinstance(model, NaiveBayes) else str(model)
         for number, model in enumerate(given, 1)
     ]
-    return classifier_of(updates.merge([model_of(model) for model in given], names))
+    with ExitStack() as locks:
+        for model in given:
+            if isinstance(model, NaiveBayes):
+                locks.enter_context(model._lock.reading())
+        return classifier_of(updates.merge([model_of(model) for model in given], names))
 
 
 def _job(

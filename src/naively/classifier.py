@@ -19,6 +19,7 @@ from naively import fitting, inputs, scikit_learn, scoring, store
 from naively.arrays import Floats
 from naively.engines.frames import as_distributed
 from naively.errors import NaivelyError, not_fitted
+from naively.locking import ReadWriteLock, reads
 from naively.model import Model, Row
 from naively.options import Label, Options, PriorRule, TextModel, thread_count
 from naively.schema.user_kinds import read_as
@@ -170,6 +171,7 @@ class NaiveBayes:
         self.max_terms = max_terms
         self.like = like
         self.n_jobs = n_jobs
+        self._lock = ReadWriteLock()
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on these rows, discarding anything learned before, and tune unless `plain`.
@@ -186,7 +188,9 @@ class NaiveBayes:
             One weight for each row, or for Dask and Spark a column's name. By default, 1 each.
         """
         model = fitting.fit(self._task(X, complete=True), X, y, sample_weight)
-        self._fitted, self._declared = model, fitting.weightless_classes(model, y, sample_weight)
+        weightless = fitting.weightless_classes(model, y, sample_weight)
+        with self._lock.writing():
+            self._fitted, self._declared = model, weightless
         return self
 
     def partial_fit(
@@ -210,15 +214,16 @@ class NaiveBayes:
             One class for every row, in place of `y`. The model must be fitted.
         """
         listed = () if classes is None else fitting.classes_in(classes, "classes")
-        if self._fitted is None and as_ is None:
-            self._fitted = fitting.fit(self._task(X, complete=False), X, y, sample_weight)
-        else:
-            data = fitting.update_data(self._model, X, y, sample_weight, self.n_jobs, as_)
-            model, counts = updates.to_learn(self._model, *data)
-            with updates.uninterrupted():
-                self._fitted = updates.add(model, counts)
-        weightless = fitting.weightless_classes(self._model, y, sample_weight)
-        self._declared = tuple(dict.fromkeys((*self._declared, *listed, *weightless)))
+        with self._lock.updating:
+            if self._fitted is None and as_ is None:
+                self._fitted = fitting.fit(self._task(X, complete=False), X, y, sample_weight)
+            else:
+                data = fitting.update_data(self._model, X, y, sample_weight, self.n_jobs, as_)
+                model, counts = updates.to_learn(self._model, *data)
+                with self._lock.writing(), updates.uninterrupted():
+                    self._fitted = updates.add(model, counts)
+            weightless = fitting.weightless_classes(self._model, y, sample_weight)
+            self._declared = tuple(dict.fromkeys((*self._declared, *listed, *weightless)))
         return self
 
     def forget(self, X: Any, y: Any = None, sample_weight: Any = None, *, as_: Any = None) -> Self:
@@ -229,10 +234,11 @@ class NaiveBayes:
         as_ : label, optional
             The class that every row was learned as, in place of `y`.
         """
-        data = fitting.update_data(self._model, X, y, sample_weight, self.n_jobs, as_)
-        counts = updates.to_forget(self._model, *data)
-        with updates.uninterrupted():
-            self._fitted = updates.subtract(self._model, counts)
+        with self._lock.updating:
+            data = fitting.update_data(self._model, X, y, sample_weight, self.n_jobs, as_)
+            counts = updates.to_forget(self._model, *data)
+            with self._lock.writing(), updates.uninterrupted():
+                self._fitted = updates.subtract(self._model, counts)
         return self
 
     def tune(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -240,7 +246,8 @@ class NaiveBayes:
 
         `X`, `y` and `sample_weight` are as in `fit`. The counts do not change.
         """
-        self._fitted = fitting.tune(self._model, X, y, sample_weight, self.n_jobs)
+        with self._lock.updating:
+            self._fitted = fitting.tune(self._model, X, y, sample_weight, self.n_jobs)
         return self
 
     def read_as(
@@ -263,14 +270,16 @@ class NaiveBayes:
             More spellings of a missing value. None by default.
         """
         given = Options.checked({"columns": columns, "missing": missing})
-        schema = read_as(self._model.schema, given.columns, given.missing)
-        self._fitted = self._model.reading_by(schema)
+        with self._lock.updating:
+            schema = read_as(self._model.schema, given.columns, given.missing)
+            self._fitted = self._model.reading_by(schema)
         return self
 
     @overload
     def predict(self, X: _Frame) -> _Frame: ...
     @overload
     def predict(self, X: Any) -> NDArray[Any]: ...
+    @reads
     def predict(self, X: Any) -> Any:
         """The most probable class of each row of `X`, as an array.
 
@@ -282,6 +291,7 @@ class NaiveBayes:
     def predict_proba(self, X: _Frame) -> _Frame: ...
     @overload
     def predict_proba(self, X: Any) -> Floats: ...
+    @reads
     def predict_proba(self, X: Any) -> Any:
         """P(class | row) for `X`, as an array of (rows, classes) in the order of `classes_`.
 
@@ -289,10 +299,12 @@ class NaiveBayes:
         """
         return scoring.predict_proba(self._model, X, self._classes, self.n_jobs)
 
+    @reads
     def predict_log_proba(self, X: Any) -> Floats:
         """The natural logarithm of `predict_proba(X)`, computed without underflow."""
         return scoring.predict_log_proba(self._model, X, self._classes, self.n_jobs)
 
+    @reads
     def predict_one(self, row: Row, **options: Unpack[RowKeywords]) -> Prediction:
         """The prediction for one `row`: a dict, a list, or a text for a model of one text column.
 
@@ -306,11 +318,13 @@ class NaiveBayes:
             return scoring.decide_one(self._model, row, **options)
         return scoring.predict_one(self._model, row)
 
+    @reads
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The accuracy on labelled rows. `X`, `y` and `sample_weight` are as in `fit`."""
         source = inputs.labelled_for(self._model, X, y, sample_weight, self.n_jobs)
         return scoring.accuracy(self._model, source, thread_count(self.n_jobs))
 
+    @reads
     def test(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, positive: Any = None
     ) -> Metrics:
@@ -333,6 +347,7 @@ class NaiveBayes:
     def decide(self, X: _Frame, **options: Unpack[DecideKeywords]) -> _Frame: ...
     @overload
     def decide(self, X: Any, **options: Unpack[DecideKeywords]) -> Decisions: ...
+    @reads
     def decide(
         self,
         X: Any,
@@ -404,6 +419,7 @@ class NaiveBayes:
     def familiarity(self, X: _Frame) -> _Frame: ...
     @overload
     def familiarity(self, X: Any) -> Floats: ...
+    @reads
     def familiarity(self, X: Any) -> Any:
         """How like the training rows each row of `X` is, whatever its class, from 0 to 1.
 
@@ -412,6 +428,7 @@ class NaiveBayes:
         """
         return scoring.familiarity(self._model, X, self.n_jobs)
 
+    @reads
     def drift(self, X: Any) -> Drift:
         """How the rows of `X` differ from the training rows, column by column. No label is needed.
 
@@ -419,6 +436,7 @@ class NaiveBayes:
         """
         return scoring.drift(self._model, X, self.n_jobs)
 
+    @reads
     def explain(self, row: Row, *, exact: bool = False) -> Explanation:
         """How much each word and cell of one row adds to its prediction.
 
@@ -440,12 +458,14 @@ class NaiveBayes:
 
         return explain(self._model, self._model.read_one(row), exact=exact)
 
+    @reads
     def show(self) -> Summary:
         """A summary of the model: its columns, count tables and most informative features."""
         from naively.summarising.summary import summarise
 
         return summarise(self._model)
 
+    @reads
     def report(
         self, path: str | os.PathLike[str], X: Any = None, y: Any = None, *, positive: Any = None
     ) -> None:
@@ -465,17 +485,20 @@ class NaiveBayes:
         metrics = None if X is None else self.test(X, y, positive=positive)
         write_report(self._model, path, metrics, thread_count(self.n_jobs), positive)
 
+    @reads
     def to_sql(self, dialect: str, table: str) -> str:
         """A query that scores the rows of `table`. `dialect` is sqlite, duckdb or postgres."""
         from naively.sql.query import to_sql
 
         return to_sql(self._model, dialect, table)
 
+    @reads
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to `path` for `naively.load`. If that fails, an old file is unchanged."""
-        store.save(self._model, Path(path))
+        store.save(self._model, Path(path), thread_count(self.n_jobs))
 
     @property
+    @reads
     def classes_(self) -> NDArray[Any]:
         """The labels, sorted, in the type that they were given in."""
         return scoring.class_array(self._classes)
@@ -543,15 +566,17 @@ class NaiveBayes:
     def __sklearn_is_fitted__(self) -> bool:
         return self._fitted is not None
 
+    @reads
     def __getstate__(self) -> dict[str, Any]:
         # The model is pickled in its file format, so that later releases can load it.
         saved = {} if self._fitted is None else {"_fitted": store.to_bytes(self._fitted)}
         changed = {n: v for n, v in vars(self).items() if v is not _DEFAULT_PRIOR}
+        del changed["_lock"]
         return changed | saved
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A pickle of an earlier release lacks the options that were added since.
-        vars(self).update(DEFAULTS | state)
+        vars(self).update(DEFAULTS | state, _lock=ReadWriteLock())
         if "_fitted" in state:
             self._fitted = store.from_bytes(state["_fitted"])
 

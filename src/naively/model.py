@@ -1,10 +1,9 @@
-"""Score: log prior + Σ evidence, normalised once."""
+"""A model: its counts, the tuning that reads them, and how well it does."""
 
 from __future__ import annotations
 
 import difflib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property, partial
 from numbers import Real
 from typing import Annotated, Any, TypeAlias
@@ -12,24 +11,24 @@ from typing import Annotated, Any, TypeAlias
 import msgspec
 import numpy as np
 
-from naively.arrays import Floats, Mask, Offsets
+from naively.arrays import Floats, Mask
 from naively.errors import Message, NaivelyError, Option, warn
 from naively.evidence.protocol import Evidence, Family, LeftOut
 from naively.evidence.shapes import Lexicon
 from naively.options import Amount, Label, Options, Prior
 from naively.reference import Reference
 from naively.schema import Rows, Schema
+from naively.scorer import IMPOSSIBLE as IMPOSSIBLE
+from naively.scorer import NO_EVIDENCE as NO_EVIDENCE
+from naively.scorer import TIE as TIE
+from naively.scorer import Posterior as Posterior
+from naively.scorer import Scorer
 from naively.sources import Batch, one_row
 from naively.sources.messages import are_mail_columns, is_message, message_cells
 from naively.tally.classes import Classes
 from naively.tally.feature import Feature
 from naively.tally.tally import Tally
 
-NO_EVIDENCE = "no known evidence"
-IMPOSSIBLE = "every class has likelihood 0"
-
-# Scores that are equal as fractions can differ by this much as floats.
-TIE = 1e-10
 _CELLS_AT_ONCE = 2**21
 
 Row: TypeAlias = str | Mapping[Any, Any] | Sequence[Any]
@@ -119,33 +118,6 @@ class LeaveOneOutScores(msgspec.Struct, frozen=True, kw_only=True):
         return min(self.accuracy, self.neighbours.later if self.neighbours else 1)
 
 
-@dataclass(frozen=True, slots=True)
-class Posterior:
-    """Class probabilities and predicted classes, for some rows."""
-
-    log: Floats  # log P(c | row), as (rows, classes)
-    winners: Offsets
-    known: Mask
-    impossible: Mask
-
-    @property
-    def probabilities(self) -> Floats:
-        return np.exp(self.log)
-
-    def margins(self) -> Floats:
-        """The log odds of each winner, which still rank rows whose probability rounds to 1."""
-        rows, others = np.arange(len(self.log)), self.log.copy()
-        others[rows, self.winners] = -np.inf
-        margins: Floats = self.log[rows, self.winners] - np.logaddexp.reduce(others, axis=1)
-        return margins.clip(-1e300, 1e300)
-
-    def note(self, row: int) -> str:
-        """Why a row's answer does not rest on evidence, or nothing if it does."""
-        if self.impossible[row]:
-            return IMPOSSIBLE
-        return "" if self.known[row] else NO_EVIDENCE
-
-
 class Model:
     """Counts and a tuning. It caches what it estimates, so new counts need a new Model."""
 
@@ -183,13 +155,19 @@ class Model:
         return self.tuning.reference
 
     @cached_property
-    def evidence(self) -> tuple[Evidence, ...]:
-        return tuple(family.estimate(self.tally) for family in self.tuning.estimators)
+    def scorer(self) -> Scorer:
+        sources = tuple((f.feature, f.estimate(self.tally)) for f in self.tuning.estimators)
+        return Scorer(
+            self.schema, self.classes, self.prior, self.log_prior, self.offsets, self.tie, sources
+        )
 
-    def sources(self) -> Iterator[tuple[Feature[Any], Evidence]]:
+    @property
+    def evidence(self) -> tuple[Evidence, ...]:
+        return tuple(evidence for _, evidence in self.sources())
+
+    def sources(self) -> Sequence[tuple[Feature[Any], Evidence]]:
         """The feature and the evidence of each source."""
-        features = (family.feature for family in self.tuning.estimators)
-        return zip(features, self.evidence, strict=True)
+        return self.scorer.sources
 
     def lexicons(self) -> list[Lexicon]:
         return [lexicon for evidence in self.evidence if (lexicon := evidence.lexicon())]
@@ -258,8 +236,7 @@ class Model:
         return rows
 
     def posterior(self, rows: Rows, threads: int = 1) -> Posterior:
-        scores = (evidence.score(rows, threads) for evidence in self.evidence)
-        return self._combine(rows.size, self.log_prior, scores)
+        return self.scorer.posterior(rows, threads)
 
     def posterior_leave_one_out(self, left_out: LeftOut, threads: int = 1) -> Posterior:
         """The posterior of training rows, each scored without its own counts."""
@@ -268,36 +245,10 @@ class Model:
             with np.errstate(divide="ignore"):
                 log_prior = np.log((self.tally.weights - left_out.own).clip(0))
         scores = (evidence.leave_one_out(left_out, threads) for evidence in self.evidence)
-        return self._combine(left_out.rows.size, log_prior, scores)
-
-    def _combine(
-        self, size: int, log_prior: Floats, scores: Iterable[tuple[Floats, Mask]]
-    ) -> Posterior:
-        # Column-major, since with few classes NumPy is far faster along the rows.
-        log_joint = np.empty((size, len(self.classes)), order="F")
-        log_joint[:] = log_prior
-        known = np.zeros(size, bool)
-        for log, had_evidence in scores:
-            log_joint += log
-            known |= had_evidence
-        if self.tuning.offsets:
-            log_joint += known[:, None] * self.offsets
-        return self.normalise(log_joint, known)
+        return self.scorer.combine(left_out.rows.size, log_prior, scores)
 
     def normalise(self, log_joint: Floats, known: Mask) -> Posterior:
-        """The posterior from log P(c) + Σ evidence, which it overwrites."""
-        best = log_joint.max(axis=1, keepdims=True)
-        impossible = best[:, 0] == -np.inf
-        if impossible.any():
-            log_joint[impossible] = np.where(self.prior > 0, 0, -np.inf)
-            best[impossible] = 0
-        log_joint -= best
-        tied = log_joint >= -TIE
-        winners = tied.argmax(axis=1)
-        if self.tie is not None:
-            winners[tied[:, self.tie]] = self.tie
-        log_joint -= np.log(np.exp(log_joint).sum(axis=1, keepdims=True))
-        return Posterior(log_joint, winners, known, impossible)
+        return self.scorer.normalise(log_joint, known)
 
 
 def _with_near_copies(model: Model, near_copies: NearCopyScores) -> LeaveOneOutScores:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Annotated
 
@@ -13,6 +14,7 @@ from naively.evidence.protocol import Evidence, Family, LeftOut, Part
 from naively.evidence.ratio import Ratio
 from naively.evidence.shapes import Lexicon
 from naively.evidence.term_sums import TermSums, Vocabulary, sum_entries
+from naively.evidence.term_table import TermTable
 from naively.options import Amount, Options
 from naively.schema import Rows, Schema
 from naively.tally.bags import Bag, Documents, Words, textbook_features
@@ -101,6 +103,11 @@ class BernoulliEvidence(Evidence):
             expand=lambda: self._parts(np.setdiff1d(vocabulary.terms(), terms), present=False),
         )
         return [*present, others, *(part for part in unknown if part.value)]
+
+    def table(self) -> TermTable | None:
+        """None if a class requires some term, which only an unsmoothed model can."""
+        all_absent, required = self._all_absent
+        return None if required.any() else replace(self._corrections.table(), baseline=all_absent)
 
     def lexicon(self) -> Lexicon:
         return self._corrections.lexicon()

@@ -12,6 +12,7 @@ from naively.evidence.protocol import Evidence, Family, LeftOut, Part
 from naively.evidence.ratio import Ratio
 from naively.evidence.shapes import Lexicon
 from naively.evidence.term_sums import TermSums, Vocabulary, sum_entries
+from naively.evidence.term_table import TermTable
 from naively.options import Amount, Options
 from naively.schema import Rows, Schema
 from naively.tally.bags import Bag, Words, textbook_features
@@ -98,6 +99,9 @@ class MultinomialEvidence(Evidence):
             log = times * _bounded(ratio.log())
             parts.append(Part(vocabulary.name, name, log, float(times), counts, ratio))
         return parts + unknown
+
+    def table(self) -> TermTable:
+        return self._sums.table()
 
     def lexicon(self) -> Lexicon:
         return self._sums.lexicon()

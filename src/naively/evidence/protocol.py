@@ -5,15 +5,18 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from naively.arrays import Floats, Ids, Mask, Offsets
 from naively.evidence.ratio import Ratio
 from naively.evidence.shapes import Lexicon, Shape
+from naively.evidence.term_table import TermTable
 from naively.options import Options
 from naively.schema import Rows, Schema
 from naively.tally.feature import Feature, Plan
 from naively.tally.tally import Tally
+
+Table: TypeAlias = Shape | TermTable
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +89,10 @@ class Evidence:
     def shape(self) -> Shape | None:
         """The evidence laid out as data, to show, draw or export. None if it cannot be."""
         return None
+
+    def table(self) -> Table | None:
+        """All the evidence as plain data, to export: the `shape`, or a whole vocabulary."""
+        return self.shape()
 
     def lexicon(self) -> Lexicon | None:
         """The evidence term by term, if it is a sum over the terms of a row."""

@@ -18,6 +18,7 @@ from naively.arrays import Floats, Ids, Mask, Offsets, Sparse, sums_by
 from naively.evidence.protocol import Evidence, Family, LeftOut, Part
 from naively.evidence.shapes import Lexicon
 from naively.evidence.term_sums import RowSums, Vocabulary, chunks
+from naively.evidence.term_table import TermTable
 from naively.options import Amount
 from naively.schema import Rows
 from naively.tally.bags import Bag, Words
@@ -145,6 +146,9 @@ class TermCurvesEvidence(Evidence):
         parts = [Part(vocabulary.name, w, log, *own.get(w, (1, None))) for w, log in words.items()]
         return parts + [part for part in unknown if part.value not in words]
 
+    def table(self) -> TermTable:
+        return replace(self._sums.table(), damped=True)
+
     def lexicon(self) -> Lexicon:
         return replace(self._sums.lexicon(), matrix=self._damped)
 
@@ -240,13 +244,17 @@ class _CurveSums(RowSums):
         evidence = self.along_curves(lifts, groups, band, blend)
         return Sparse(table.offsets, table.indices, evidence, table.width)
 
+    def _sparse(self, terms: Ids) -> tuple[Sparse, Floats]:
+        evidence = self._vocabulary.counts.rows(terms)
+        for chunk in chunks(evidence.offsets, _CELLS_AT_ONCE):
+            place = slice(evidence.offsets[chunk.start], evidence.offsets[chunk.stop])
+            evidence.values[place] = self._non_zeros(terms[chunk]).values
+        return evidence, np.zeros(evidence.width)
+
     def _sum_many(self, matrix: Sparse, terms: Ids, threads: int) -> Floats:
         vocabulary = self._vocabulary
         scores = vocabulary.scores(vocabulary.counts.key_totals(terms))
         matrix = matrix if scores.all() else matrix.where(scores[matrix.indices])
-        evidence = vocabulary.counts.rows(terms)
-        for chunk in chunks(evidence.offsets, _CELLS_AT_ONCE):
-            place = slice(evidence.offsets[chunk.start], evidence.offsets[chunk.stop])
-            evidence.values[place] = self._non_zeros(terms[chunk]).values
+        evidence = self._sparse(terms)[0]
         lengths = sum_rows(matrix, np.ones((len(terms), 1)), threads=threads)
         return np.column_stack([sum_rows(matrix, evidence, threads=threads), lengths])

@@ -12,6 +12,7 @@ import numpy as np
 from naively.arrays import Floats, Ids, Mask, Offsets, Sparse, renumbered
 from naively.evidence.protocol import LeftOut, Part
 from naively.evidence.shapes import Lexicon
+from naively.evidence.term_table import TermTable
 from naively.schema import Rows
 from naively.tally.aggregates import CountsOfCounts, Totals
 from naively.tally.bags import Bag, Words
@@ -38,7 +39,7 @@ class Vocabulary:
     def __init__(
         self, feature: Words | Bag, tally: Tally, min_count: int, *, seen_only: bool = False
     ) -> None:
-        self.reader = feature.reader(tally.parts[feature])
+        self.feature, self.reader = feature, feature.reader(tally.parts[feature])
         self.name, self.classes = feature.name, len(tally.classes)
         self.counts = self.reader.tally
         self._min_count = min_count
@@ -186,6 +187,16 @@ class RowSums(ABC):
             vocabulary.reader.matrix,
         )
 
+    def table(self) -> TermTable:
+        vocabulary = self._vocabulary
+        terms = vocabulary.terms()
+        log, unlisted = self._sparse(terms)
+        return TermTable.of(vocabulary.feature, vocabulary.reader.texts(terms), log, unlisted)
+
+    def _sparse(self, terms: Ids) -> tuple[Sparse, Floats]:
+        """`log`, up to a constant for each term, as a sparse matrix plus a row that all share."""
+        return Sparse.of(self.log(terms)), np.zeros(self._vocabulary.classes)
+
     def _table(self, terms: Ids) -> Floats:
         """Evidence as (terms, classes), and a last column that is 1 for a term that scores."""
         vocabulary = self._vocabulary
@@ -236,15 +247,12 @@ class TermSums(RowSums):
         of_term = formula(np.zeros(len(frequencies)), frequencies, slice(1))
         return of_term, formula(zero, zero, _EVERY_CLASS) - formula(zero, zero, slice(1))
 
-    def _sum_many(self, matrix: Sparse, terms: Ids, threads: int) -> Floats:
+    def _sparse(self, terms: Ids) -> tuple[Sparse, Floats]:
         if not self._separable:
-            return super()._sum_many(matrix, terms, threads)
+            return super()._sparse(terms)
         vocabulary, formula = self._vocabulary, self._formula
         frequencies = vocabulary.counts.key_totals(terms)
-        matrix = matrix.where(vocabulary.scores(frequencies)[matrix.indices])
         of_term, of_class = self._unseen(frequencies)
-        shared = sum_rows(matrix, np.column_stack([of_term, np.ones(len(terms))]), threads=threads)
-
         counts = vocabulary.counts.rows(terms)
         for start in range(0, len(counts.values), _WORKING_CELLS):
             chunk = slice(start, start + _WORKING_CELLS)
@@ -252,5 +260,16 @@ class TermSums(RowSums):
             term = np.searchsorted(counts.offsets, np.arange(start, start + len(values)), "right")
             values[:] = formula(values, frequencies[term - 1], classes)
             values -= of_term[term - 1] + of_class[classes]
+        return counts, of_class
+
+    def _sum_many(self, matrix: Sparse, terms: Ids, threads: int) -> Floats:
+        if not self._separable:
+            return super()._sum_many(matrix, terms, threads)
+        vocabulary = self._vocabulary
+        frequencies = vocabulary.counts.key_totals(terms)
+        matrix = matrix.where(vocabulary.scores(frequencies)[matrix.indices])
+        of_term, of_class = self._unseen(frequencies)
+        shared = sum_rows(matrix, np.column_stack([of_term, np.ones(len(terms))]), threads=threads)
+        counts = self._sparse(terms)[0]
         sums = sum_rows(matrix, counts, threads=threads) + shared[:, :1] + shared[:, 1:] * of_class
         return np.column_stack([sums, shared[:, 1]])

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import msgspec
 
 from naively.arrays import Floats, Mask
-from naively.evidence.protocol import Evidence, Family, LeftOut, Part
+from naively.evidence.protocol import Evidence, Family, LeftOut, Part, Table
 from naively.evidence.shapes import Lexicon, Shape
 from naively.schema import Rows
 from naively.tally.feature import Feature, Plan
@@ -59,6 +59,10 @@ class WeightedEvidence(Evidence):
     def shape(self) -> Shape | None:
         shape = self._inner.shape()
         return shape and shape.times(self._weight)
+
+    def table(self) -> Table | None:
+        table = self._inner.table()
+        return table and table.times(self._weight)
 
     def lexicon(self) -> Lexicon | None:
         if not (lexicon := self._inner.lexicon()):

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 from naively.errors import Either, Message, NaivelyError
 from naively.evidence.shapes import Lookup, Multivariate, Normal, Shape, has_evidence
-from naively.model import TIE, Model
+from naively.model import Model
 from naively.names import fold, listed, shown
+from naively.scorer import TIE, Scorer
 from naively.sql.dialects import BY_NAME, Dialect, identifier
 from naively.sql.lookups import ArrayLookups, CaseLookups
 from naively.sql.multivariate import Distances, summed
@@ -34,12 +35,12 @@ def to_sql(model: Model, dialect: str, table: str) -> str:
         raise NaivelyError(f"The dialect is {dialect!r}.", f"Use one of: {', '.join(DIALECTS)}.")
     if not isinstance(table, str) or not all(table.split(".")):
         raise NaivelyError(f"The table is {table!r}.", "Give its name, as orders or shop.orders.")
-    return _Query(model, BY_NAME[dialect]).on(".".join(map(identifier, table.split("."))))
+    return _Query(model.scorer, BY_NAME[dialect]).on(".".join(map(identifier, table.split("."))))
 
 
-def _shapes(model: Model) -> list[Shape]:
+def _shapes(scorer: Scorer) -> list[Shape]:
     """The evidence that has weight. Refuses what a query cannot hold."""
-    schema = model.schema
+    schema = scorer.schema
     if texts := schema.names("text"):
         raise NaivelyError(
             f"The model reads text in {listed(texts)}, and SQL cannot tokenise it the same way.",
@@ -52,8 +53,8 @@ def _shapes(model: Model) -> list[Shape]:
         )
     shapes: list[Shape] = []
     numbers = 0
-    for feature, evidence in model.sources():
-        if (shape := evidence.shape()) is None:
+    for feature, shape in scorer.tables():
+        if not isinstance(shape, Shape):
             cause = f"The model's evidence from {shown(feature.name)} has no form in SQL."
             raise NaivelyError(cause, Message("Use {} instead.", _PREDICT))
         if has_evidence(shape):
@@ -68,21 +69,21 @@ def _shapes(model: Model) -> list[Shape]:
 
 
 class _Query:
-    def __init__(self, model: Model, dialect: Dialect) -> None:
-        self._model, self._dialect, self._shapes = model, dialect, _shapes(model)
+    def __init__(self, scorer: Scorer, dialect: Dialect) -> None:
+        self._scorer, self._dialect, self._shapes = scorer, dialect, _shapes(scorer)
         values: dict[str, list[str]] = {}
         for shape in self._shapes:
             for axis in shape.axes:
                 values.setdefault(axis.column, []).extend(axis.values or ())
-        self._cells = ParsedRow(model.schema, dialect, values)
+        self._cells = ParsedRow(scorer.schema, dialect, values)
         self._tables = (ArrayLookups if dialect.brackets else CaseLookups)(dialect, self._cells)
         # Classes are numbered in the order in which they win a tie.
-        self._order = sorted(range(len(model.classes)), key=lambda number: number != model.tie)
+        self._order = sorted(range(len(scorer.classes)), key=lambda number: number != scorer.tie)
         joint = (shape for shape in self._shapes if isinstance(shape, Multivariate))
         self._distances = [Distances(shape, k, dialect) for k, shape in enumerate(joint, 1)]
 
     def on(self, table: str) -> str:
-        dialect, model = self._dialect, self._model
+        dialect, scorer = self._dialect, self._scorer
         numbers = ", ".join(f"({n})" for n in range(len(self._order)))
         steps = self._cells.steps()
         for distances in self._distances:
@@ -94,7 +95,7 @@ class _Query:
         }
         written = ",\n".join(f"{name} {dialect.step.format(x=sql)}" for name, sql in steps.items())
         # If every class has likelihood 0, those that the prior allows tie.
-        allowed = [n for n, number in enumerate(self._order) if model.prior[number] > 0]
+        allowed = [n for n, number in enumerate(self._order) if scorer.prior[number] > 0]
         total = f"sum(CASE WHEN gap > {_MIN_EXPONENT} THEN exp(gap) END)"
         source = dialect.lateral_join.format(
             t=f"{table} AS t",
@@ -110,7 +111,7 @@ class _Query:
 
     def _unused(self, name: str) -> str:
         """A name for an added column that no column of the training data has."""
-        schema = self._model.schema
+        schema = self._scorer.schema
         taken = {fold(each) for each in (*schema.by_name, schema.label, schema.weight) if each}
         while name in taken:
             name = f"model_{name}"
@@ -118,7 +119,7 @@ class _Query:
 
     def _labels(self) -> list[str]:
         """The labels as literals of one type, which is text if they have several."""
-        classes = self._model.classes
+        classes = self._scorer.classes
         kinds = set(map(type, classes))
         if kinds == {bool}:
             return [classes.texts[number].upper() for number in self._order]
@@ -130,13 +131,13 @@ class _Query:
         return [self._dialect.string(str(classes[number])) for number in self._order]
 
     def _scores(self) -> str:
-        dialect, model, by_class = self._dialect, self._model, self._tables.by_class
+        dialect, scorer, by_class = self._dialect, self._scorer, self._tables.by_class
         sources = [self._source(s) for s in self._shapes if not isinstance(s, Multivariate)]
         sources += [each.source(lambda x: by_class(x[self._order])) for each in self._distances]
-        terms = [by_class(model.log_prior[self._order]), *(log for log, _ in sources)]
-        if model.offsets.any():
+        terms = [by_class(scorer.log_prior[self._order]), *(log for log, _ in sources)]
+        if scorer.offsets.any():
             known = summed(["0", *(flag for _, flag in sources)])
-            terms.append(f"{by_class(model.offsets[self._order])} * {dialect.least}(1, {known})")
+            terms.append(f"{by_class(scorer.offsets[self._order])} * {dialect.least}(1, {known})")
         # DuckDB searches a sum for repeated parts, which is slow, but not inside a CASE.
         score = f"CASE WHEN n >= 0 THEN\n  {summed(terms)}\nEND"
         joins = "".join(f" JOIN {each.name} USING (n)" for each in self._distances)

@@ -149,8 +149,12 @@ class WordReader:
         totals: Floats = self.tally.totals().sum(axis=0)
         return totals
 
+    def texts(self, terms: Ids) -> list[str]:
+        """The terms as the tokenizer gives them, where `names` gives them for display."""
+        return self.tally.terms(terms)
+
     def names(self, terms: Ids) -> list[str]:
-        names = self.tally.terms(terms)
+        names = self.texts(terms)
         return list(map(displayed, names)) if self.feature.tokenizer.characters else names
 
     def groups(self, terms: Ids) -> Ids:
@@ -209,6 +213,8 @@ class BagReader:
     def names(self, terms: Ids) -> list[str]:
         named = self.feature.terms
         return [named[term] if named else f"x{term}" for term in terms.tolist()]
+
+    texts = names
 
     def groups(self, terms: Ids) -> Ids:
         return np.zeros_like(terms)
