@@ -7,6 +7,8 @@ MAX_COLUMNS = 100_000
 MAX_FEATURES = 2**24
 # Rows times columns of one sheet, which is held in memory whole, empty cells included.
 MAX_SHEET_CELLS = 100_000_000
+# The numbers in one vector. Its covariance matrix holds the square of this.
+MAX_VECTOR_WIDTH = 4096
 MAX_CLASSES = 100_000
 # Levels of objects and lists inside one JSON row, or of parts inside a message.
 MAX_NESTING = 32

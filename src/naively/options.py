@@ -13,7 +13,9 @@ import msgspec
 
 from naively.errors import Either, Message, NaivelyError, Option
 
-Kind: TypeAlias = Literal["text", "category", "binary", "number", "date", "counts", "ignore"]
+Kind: TypeAlias = Literal[
+    "text", "category", "binary", "number", "date", "counts", "vector", "ignore"
+]
 TextModel: TypeAlias = Literal["multinomial", "binarized", "bernoulli", "complement"]
 PriorRule: TypeAlias = Literal["empirical", "uniform"]
 Label: TypeAlias = str | bool | int | float

@@ -7,13 +7,16 @@ import naively
 from naively.compact import compact
 
 COLUMNS = {"note": "text", "apples": "counts", "pears": "counts", "when": "date"}
-COLUMNS |= dict.fromkeys(["width", "height"], "ignore")
+COLUMNS |= dict.fromkeys(["width", "height", "corner"], "ignore")
 TABLE = COLUMNS | dict.fromkeys(["note", "apples", "pears"], "ignore")
 KINDS = {
     "tuned": {"columns": COLUMNS},
     "tuned-table": {"columns": TABLE},
     "tuned-complement": {"columns": COLUMNS, "text_model": "complement", "prior": "uniform"},
     "tuned-measurements": {"columns": TABLE | {"width": "number", "height": "number"}},
+    "tuned-vectors": {
+        "columns": TABLE | {"note": "text", "corner": "vector", "when": "ignore"},
+    },
     "compact": {"columns": COLUMNS},
     "plain": {"columns": COLUMNS, "plain": True, "ngrams": 2, "min_count": 2},
     "plain-table": {"columns": TABLE, "plain": True, "smoothing": 0},
@@ -45,7 +48,9 @@ def measured(row, dice):
     """The row with two related numbers, whose difference tells the class."""
     width = round(20 * dice.random(), 2)
     height = round(width + "abc".index(row["kind"]) + dice.random(), 2)
-    return {"width": width, "height": height if dice.random() < 0.9 else None} | row
+    corner = f"[{width}, {height}]"
+    height = height if dice.random() < 0.9 else None
+    return {"width": width, "height": height, "corner": corner} | row
 
 
 _dice = random.Random(0)

@@ -49,7 +49,8 @@ def test_it_holds_the_counts_of_its_rows(path):
 
 def test_the_current_format_has_files_with_every_tally_and_evidence():
     current = [store.load(path) for path in RELEASED.glob(f"v{FORMAT_VERSION}/*.naively")]
-    held = {type(part) for m in current for part in (*m.tally.plan, *m.tuning.estimators)}
+    parts = [part for m in current for part in (*m.tally.plan, *m.tuning.estimators)]
+    held = {type(each) for part in parts for each in (part, getattr(part, "inner", part))}
     assert held == set(REGISTRY)
 
 

@@ -27,9 +27,12 @@ _SMALLEST_RATIO = 1e-12
 class Whitened:
     """A tally's means and scatter matrices, in coordinates where B is the identity."""
 
-    def __init__(self, tally: OuterProducts, diagonal: float) -> None:
+    def __init__(
+        self, tally: OuterProducts, diagonal: float, pooled: tuple[Floats, Floats] | None = None
+    ) -> None:
+        """`pooled` is the eigendecomposition of the pooled scatter, if that is at hand."""
         self._tally = tally
-        values, vectors = np.linalg.eigh(tally.pooled_scatter())
+        values, vectors = pooled or np.linalg.eigh(tally.pooled_scatter())
         self.whitening: Floats = vectors / np.sqrt(values.clip(0) + diagonal)
         self.means: Floats = tally.means() @ self.whitening
 

@@ -45,9 +45,6 @@ class MultivariateNormal(Family, msgspec.Struct, frozen=True, tag="multivariate_
     def estimate(self, tally: Tally) -> MultivariateEvidence:
         return MultivariateEvidence(self, tally[self.feature])
 
-    def whitened(self, tally: OuterProducts) -> Whitened:
-        return Whitened(tally, self.ridge * self.variance)
-
 
 class MultivariateEvidence(Evidence):
     """The log density less its mean over the classes, times the share of components filled."""
@@ -76,6 +73,17 @@ class MultivariateEvidence(Evidence):
         if (shape := self.shape()) is None:
             return None
         return shape.by_column(np.array([*map(rows.numbers, shape.columns)]).T)
+
+    def novelty(self, rows: Rows, own: Floats | None, threads: int) -> Floats | None:
+        if self._feature.layout():
+            # Number columns each say how new their own cells are.
+            return None
+        points, found = self._feature.points(rows, threads), np.full(rows.size, np.nan)
+        for chunk, distances, _, left in self._distances(points, own):
+            found[chunk] = np.where(left > 0, distances, np.inf).min(axis=0)
+        # A typical row's distance is about the width.
+        found /= 4 * self._feature.width
+        return found
 
     def shape(self) -> Multivariate | None:
         if (grid := self._feature.layout()) is None:
@@ -108,30 +116,42 @@ class MultivariateEvidence(Evidence):
 
     @cached_property
     def _covariances(self) -> Covariances:
-        whitened = self._whitened or self._settings.whitened(self._counted)
-        pooling = None if self._tally.is_pooled else self._settings.pooling
+        settings = self._settings
+        whitened = self._whitened or Whitened(self._counted, settings.ridge * settings.variance)
+        pooling = None if self._tally.is_pooled else settings.pooling
         return Covariances.of(whitened, pooling or np.inf)
 
     def _score(self, points: Points, own: Floats | None) -> tuple[Floats, Mask]:
+        size = len(points.filled)
+        log, known = np.zeros((len(self._tally.weights), size)), np.zeros(size, bool)
+        for rows, distances, constants, _ in self._distances(points, own):
+            density = constants + log_kernel(distances, self._freedom, self._feature.width)
+            log[:, rows] = (density - density.mean(axis=0)) * points.filled[rows]
+            known[rows] = True
+        return log.T, known
+
+    def _distances(
+        self, points: Points, own: Floats | None
+    ) -> Iterator[tuple[Offsets, Floats, Floats, Floats]]:
+        """For some rows at a time: distances under Σ_c, -log det Σ_c / 2, and the class weights.
+
+        They are (classes, rows). Rows that have no vector, or leave none counted, are skipped.
+        """
         weights = self._tally.weights[:, None]
-        known = points.filled > 0
-        known &= weights.any() if own is None else (own < weights.T).any(axis=1)
-        log = np.zeros((len(weights), len(known)))
-        for rows in self._chunks(known):
-            covariances, left = self._covariances, weights
+        some_left = weights.any() if own is None else (own < weights.T).any(axis=1)
+        known = np.flatnonzero((points.filled > 0) & some_left)
+        step = max(_NUMBERS_AT_ONCE // (len(weights) + self._feature.width), 1)
+        for rows in (known[start : start + step] for start in range(0, len(known), step)):
+            covariances, values = self._covariances, points.values[rows]
             if own is None:
-                distances = covariances.distances(points.values[rows])
-                determinants = covariances.log_determinants[:, None]
+                left, determinants = weights, covariances.log_determinants[:, None]
+                distances = covariances.distances(values)
             else:
                 taken = np.minimum(own[rows].T, weights)
-                distances, determinants = covariances.without(
-                    points.values[rows], taken, weights[:, 0]
-                )
                 left = weights - taken
+                distances, determinants = covariances.without(values, taken, weights[:, 0])
             scales, constants = self._normalisers(left, determinants)
-            density = constants + log_kernel(scales * distances, self._freedom, self._feature.width)
-            log[:, rows] = (density - density.mean(axis=0)) * points.filled[rows]
-        return log.T, known
+            yield rows, scales * distances, constants, left
 
     def _normalisers(self, weights: Floats, determinants: Floats) -> tuple[Floats, Floats]:
         """What turns a distance under M_c into one under Σ_c, and -log det Σ_c / 2."""
@@ -142,8 +162,3 @@ class MultivariateEvidence(Evidence):
         # The mean of n rows is itself uncertain, which makes a new row seem 1 + 1/n times as far.
         uncertainty = 1 + unit / np.maximum(weights, unit) * (weights > 0)
         return scales / uncertainty, constants
-
-    def _chunks(self, known: Mask) -> Iterator[Offsets]:
-        rows = np.flatnonzero(known)
-        step = max(_NUMBERS_AT_ONCE // (len(self._tally.weights) + self._feature.width), 1)
-        return (rows[start : start + step] for start in range(0, len(rows), step))

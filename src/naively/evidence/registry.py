@@ -24,13 +24,13 @@ from naively.tally.categories import Categories
 from naively.tally.crosses import FeatureCross
 from naively.tally.histogram import Values
 from naively.tally.moments import Numbers
-from naively.tally.vectors import NumberColumns
+from naively.tally.vectors import NumberColumns, VectorColumn
 
 REGISTRY: list[type[Any]] = [
     *(Bag, Categories, Documents, FeatureCross, Numbers, Values, Words),
     *(Bernoulli, Categorical, Gaussian, Multinomial),
     *(BinnedLift, CategoryLift, CrossLift, ExactValueLift, TermCurves, Weighted),
-    *(NumberColumns, MultivariateNormal),
+    *(NumberColumns, VectorColumn, MultivariateNormal),
 ]
 
 

@@ -206,6 +206,8 @@ def _why(model: Model, row: Rows, column: Column) -> str | None:
         return None
     if kind == "text":
         return "no words" if row.has_text(name)[0] else "empty"
+    if kind == "vector":
+        return "unseen" if row.cell(name, 0) else "empty"
     if kind == "category" or (kind == "binary" and np.isnan(row.numbers(name)[0])):
         return "empty" if row.categories(name).codes[0] < 0 else "unseen"
     if np.isnan(row.numbers(name)[0]):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 import msgspec
 
 from naively.errors import Message, NaivelyError, Notice
+from naively.limits import MAX_VECTOR_WIDTH
 from naively.names import fold
 from naively.options import Kind
 from naively.sources.batch import Batch
@@ -40,6 +41,8 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
     layout: str | None = None
     # Set when the kind is doubtful: the other kind that the user may want.
     alternative: Kind | None = None
+    # How many numbers each cell of a vector column holds.
+    width: Annotated[int, msgspec.Meta(ge=0, le=MAX_VECTOR_WIDTH)] = 0
 
     @property
     def is_awaited(self) -> bool:
@@ -108,6 +111,11 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
                 )
             if mine[key].minus != column.minus:
                 return f"they differ in which of CR and DR is negative in column {column.name!r}"
+            if mine[key].width != column.width:
+                return (
+                    f"the vectors of column {column.name!r} have {mine[key].width} numbers in the "
+                    f"first and {column.width} in the second"
+                )
             if mine[key].name != column.name:
                 return f"the first has column {mine[key].name!r}, the second {column.name!r}"
         if not self.named and not other.named and self.width != other.width:

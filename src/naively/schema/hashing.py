@@ -35,6 +35,9 @@ def column_hashes(rows: Rows) -> Iterator[Hashes]:
         elif column.kind == "category":
             coded = rows.categories(column.name)
             yield _mixed(_checksums([*coded.values, ""]) ^ seed)[coded.codes]
+        elif column.kind == "vector":
+            places = _mixed(np.arange(1, column.width + 1, dtype=np.uint64))
+            yield _mixed(_mixed(_bits(rows.vectors(column.name)) ^ places).sum(axis=1) ^ seed)
         elif column.kind != "counts":
             yield _mixed(_bits(rows.numbers(column.name)) ^ seed)
 

@@ -24,6 +24,7 @@ from naively.schema.matching import find_column
 from naively.schema.parsing import without_missing
 from naively.schema.user_kinds import user_kinds
 from naively.schema.value_formats import with_formats
+from naively.schema.vectors import infer_vector, with_width
 from naively.sources import matrices
 from naively.sources.batch import TEXT, Batch
 from naively.sources.cells import Cells
@@ -118,6 +119,11 @@ def _infer_matrix(
         )
     names = [matrices.position_name(position) for position in range(width)]
     asked = user_kinds(columns, names)
+    if any(column.kind == "vector" for column in asked.values()):
+        raise NaivelyError(
+            "The columns of a matrix hold single numbers, not vectors.",
+            "To read each row as one vector, pass {'vector': list(X)} and no kind.",
+        )
     if isinstance(matrix, Sparse):
         return [asked.get(name) or Column(name, "number", "0 where absent") for name in names]
     values = MatrixColumns(matrix)
@@ -150,13 +156,14 @@ def _infer_table(
     for name in names:
         cells = sample.columns[name]
         if name in asked:
-            found.append(with_unit(asked[name], cells))
+            found.append(_as_asked(asked[name], sample, missing))
             continue
         if sample.named and not alone and is_unnamed(name):
             found.append(_unnamed(name, cells, missing))
             continue
         try:
-            column = infer_kind(name, cells, missing, alone=alone)
+            vector = None if plain else infer_vector(name, cells, missing)
+            column = vector or infer_kind(name, cells, missing, alone=alone)
         except CellError as error:
             errors[name] = error
             continue
@@ -171,6 +178,17 @@ def _infer_table(
     if errors:
         raise _first_error(sample, errors)
     return with_formats(found, sample)
+
+
+def _as_asked(column: Column, sample: Batch, missing: tuple[str, ...]) -> Column:
+    """A column whose kind the user set, with what only its cells can tell."""
+    cells = sample.columns[column.name]
+    if column.kind != "vector":
+        return with_unit(column, cells)
+    try:
+        return with_width(column, cells, missing)
+    except CellError as error:
+        raise NaivelyError(*error.located(sample)) from None
 
 
 def _unnamed(name: str, cells: Cells, missing: tuple[str, ...]) -> Column:

@@ -21,6 +21,7 @@ from naively.schema.matching import absent_error, locate, matrix_positions
 from naively.schema.numbers import ANSWERS
 from naively.schema.parsing import checked, kind_option, parse, without_missing
 from naively.schema.texts import as_texts, not_blank
+from naively.schema.vectors import as_vectors, vector_text
 from naively.sources.batch import Batch
 from naively.sources.buffers import from_numpy, to_mask
 from naively.sources.cells import Cells, is_nested
@@ -82,6 +83,11 @@ class Rows:
     def categories(self, name: str) -> Coded:
         return self.cached("categories", name, self._categories)
 
+    def vectors(self, name: str) -> Floats:
+        """The cells as (rows, width), with NaN for a gap and for all of an empty cell."""
+        column, missing = self.schema.by_name[name], self.schema.missing
+        return self.cached("vectors", name, lambda _: as_vectors(column, self.cells(name), missing))
+
     def bag(self) -> Matrix:
         """The matrix, or the counts columns in the order of their sorted names; 0 where empty."""
         return self.cached("bag", MATRIX, self._bag)
@@ -98,6 +104,8 @@ class Rows:
 
     def cell(self, name: str, row: int) -> str:
         """A cell as text, for display."""
+        if name in self.schema.by_name and self.schema.by_name[name].kind == "vector":
+            return vector_text(self.vectors(name)[row])
         return text_at(self.cells(name), row)
 
     def check_kinds(self) -> None:

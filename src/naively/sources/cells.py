@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from naively.arrays import Mask
 from naively.errors import NaivelyError
-from naively.sources.buffers import from_numpy, from_strings, to_mask
+from naively.sources.buffers import from_numpy, from_strings, offsets_of, to_mask
 
 # Python strings stay in a list: the kernel reads them in place, and one row costs no conversion.
 Cells: TypeAlias = "pa.Array | list[str]"
@@ -261,8 +261,13 @@ def _from_objects(values: list[Any]) -> Cells:
         return values
     if any(issubclass(kind, complex | np.complexfloating) for kind in types):
         raise NaivelyError(*_COMPLEX)
+    if any(hasattr(kind, "toArray") for kind in types):
+        # Spark's vectors, as `toPandas` and `collect` give them.
+        return _from_objects([v.toArray() if hasattr(v, "toArray") else v for v in values])
     if any(issubclass(kind, _NESTED) for kind in types):
-        # Nested cells are never parsed, so only their text is kept, for error messages.
+        if (lists := _lists_of_numbers(values)) is not None:
+            return lists
+        # Other nested cells are never parsed, so only their text is kept, for error messages.
         texts = from_strings([spell(value) for value in values])
         empty = from_numpy(np.array([is_empty(value) for value in values]))
         return pa.StructArray.from_arrays([texts], ["nested"], mask=empty)
@@ -270,6 +275,22 @@ def _from_objects(values: list[Any]) -> Cells:
     if typed is not None:
         return typed
     return [value if type(value) is str else _as_text(value) for value in values]
+
+
+def _lists_of_numbers(values: list[Any]) -> pa.Array | None:
+    """The values as an array of lists, if each is empty or is a flat sequence of numbers."""
+    empty, lists = np.array([is_empty(value) for value in values]), []
+    for value, gap in zip(values, empty, strict=True):
+        if isinstance(value, list | tuple) and set(map(type, value)) - {int, float}:
+            if not all(item is None or isinstance(item, _NUMBERS) for item in value):
+                return None
+            value = [np.nan if item is None else item for item in value]
+        lists.append(np.asarray(() if gap else value))
+        if lists[-1].ndim != 1 or lists[-1].dtype.kind not in "iuf":
+            return None
+    offsets = offsets_of(np.array([*map(len, lists)], np.int64))
+    numbers = from_numpy(np.concatenate([each for each in lists if len(each)] or [np.empty(0)]))
+    return pa.LargeListArray.from_arrays(from_numpy(offsets), numbers, mask=from_numpy(empty))
 
 
 def _as_text(value: object) -> str:

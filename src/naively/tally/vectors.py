@@ -153,6 +153,25 @@ class NumberColumns(VectorFeature, msgspec.Struct, frozen=True, tag="number_colu
         return self.grid
 
 
+class VectorColumn(VectorFeature, msgspec.Struct, frozen=True, tag="vector"):
+    """A column whose cells are vectors."""
+
+    column: str
+    grid: Grid
+    kinds: ClassVar = ("vector",)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.column,)
+
+    @property
+    def width(self) -> int:
+        return len(self.grid.centres)
+
+    def points(self, rows: Rows, threads: int) -> Points:
+        return self.grid.points(rows.vectors(self.column))
+
+
 def together(columns: tuple[str, ...]) -> str:
     """What to call columns that are read as one vector."""
     more = f" and {len(columns) - _NAMED:,} more" if len(columns) > _NAMED else ""

@@ -97,7 +97,7 @@ class Sample:
         Then most patterns occur, and their weights are counts with no factor in common.
         """
         schema, patterns = self.rows.schema, int(self.groups.max()) + 1
-        if schema.names("text") or schema.names("counts") or (self.weights % 1).any():
+        if _has_rich_columns(schema) or (self.weights % 1).any():
             return False
         if len(self) >= _MIN_REPEATED and math.gcd(*map(int, np.unique(self.weights))) > 1:
             return False
@@ -128,7 +128,7 @@ class Sample:
             return False
         numbers = map(self.rows.numbers, (*schema.names("number"), *schema.names("date")))
         varied = any(len(np.unique(column)) >= nearly_all for column in numbers)
-        return varied or bool(schema.names("text") or schema.names("counts"))
+        return varied or _has_rich_columns(schema)
 
     @cached_property
     def left_out(self) -> LeftOut:
@@ -243,11 +243,16 @@ class Sampler:
         self._batch, self._entries = batch.take(rows[starts][kept]), distinct[kept]
 
 
+def _has_rich_columns(schema: Schema) -> bool:
+    """Whether some column holds so much that two rows would not share it by chance."""
+    return any(column.kind in ("text", "counts", "vector") for column in schema.columns)
+
+
 def _sizes(rows: Rows) -> Offsets:
     """Roughly the memory that each row takes, whatever form it came in."""
     schema = rows.schema
     cells = sum(column.kind not in ("ignore", "counts") for column in schema.columns)
-    sizes = np.full(rows.size, 8 * cells)
+    sizes = np.full(rows.size, 8 * (cells + sum(column.width for column in schema.columns)))
     for name in schema.names("text"):
         texts = rows.texts(name)
         if isinstance(texts, list):

@@ -64,13 +64,15 @@ def plan(schema: Schema, options: Options, sample: Sample, threads: int) -> Plan
     offered = (feature for family in offers(schema, options) for feature in family.plan)
     terms = text_sources.plan(schema, options, sample, threads)
     terms += characters.plan(terms, options, sample, threads)
-    return tuple(dict.fromkeys((*singles, *crosses, *terms, *offered)))
+    vectors = vector_sources.plan(schema, options, sample)
+    return tuple(dict.fromkeys((*singles, *crosses, *terms, *vectors, *offered)))
 
 
 def defaults(schema: Schema, options: Options, plan: Plan) -> Tuning:
     """A sound tuning that needs no rows."""
     tables, texts = table_sources.defaults(schema, options), text_sources.defaults(options, plan)
-    return Tuning(estimators=(*tables, *texts, *_offered(schema, options, plan)))
+    vectors = vector_sources.defaults(plan)
+    return Tuning(estimators=(*tables, *texts, *vectors, *_offered(schema, options, plan)))
 
 
 def _offered(schema: Schema, options: Options, plan: Plan) -> list[Weighted]:
@@ -166,9 +168,10 @@ def _fit(model: Model, sample: Sample, threads: int) -> _Fitted:
 
 
 def _dropped(schema: Schema, families: list[Family], reasons: dict[str, str]) -> dict[str, str]:
-    """The categories, numbers, dates and texts that no family reads, each with the reason."""
+    """The columns, apart from counts, that no family reads, each with the reason."""
     read = {column for family in families for column in family.feature.columns}
     names = [*(feature.name for feature in table_sources.plan(schema)), *schema.names("text")]
+    names += schema.names("vector")
     return {
         n: reasons.get(n, "it adds nothing to the other columns") for n in names if n not in read
     }

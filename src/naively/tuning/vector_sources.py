@@ -11,17 +11,20 @@ import numpy as np
 from msgspec.structs import replace
 
 from naively.arrays import Floats, Mask
+from naively.evidence.covariances import Whitened
 from naively.evidence.multivariate import MultivariateEvidence, MultivariateNormal
 from naively.evidence.weighted import Weighted
+from naively.options import Options
+from naively.schema import Schema
 from naively.tally.feature import Plan
 from naively.tally.tally import Tally
-from naively.tally.vectors import STEPS, NumberColumns, VectorFeature
-from naively.tuning.grids import standard_grid, with_surrogates
+from naively.tally.vectors import STEPS, NumberColumns, VectorColumn, VectorFeature
+from naively.tuning.grids import standard_grid, vector_grid, with_surrogates
 from naively.tuning.sample import Sample
 from naively.tuning.weights import Candidate, Stack, log_softmax
 
 # The ridge, as a multiple of the degrees of freedom.
-_RIDGES = (0.01, 0.1, 1.0, 10.0)
+_RIDGES = (10.0, 1.0, 0.1, 0.01)
 # What the pooled covariance counts for in a class's own, in rows for each component.
 _POOLED_ROWS = (0.25, 1.0, 4.0)
 # Settings are compared on at most this many rows, and this many multiplications.
@@ -31,8 +34,27 @@ _MIN_TRIAL_ROWS = 300
 _MAX_COLUMNS, _MAX_AXES = 512, 2**18
 # The variance within a class is taken to be at least this share of one unit of scale squared.
 _MIN_VARIANCE = 1e-3
+_DEFAULT_VARIANCE = STEPS**2 / 2
 _WEIGHT_RIDGE = 1.0
 _TEMPERATURE_STEPS = 8
+
+
+def plan(schema: Schema, options: Options, sample: Sample) -> Plan:
+    """What to count for the columns of vectors and, with an encoder, for the texts."""
+    rows = sample.first(_TRIAL_ROWS).rows
+    features: Plan = tuple(
+        VectorColumn(name, vector_grid(rows.vectors(name))) for name in schema.names("vector")
+    )
+    return features
+
+
+def defaults(plan: Plan) -> list[Weighted]:
+    """Settings that are sound before any tuning: a wide ridge, and one covariance."""
+    return [
+        Weighted(MultivariateNormal(f, _DEFAULT_VARIANCE, f.width), _scale(f))
+        for f in among(plan)
+        if f.layout() is None
+    ]
 
 
 def number_columns(sample: Sample, strengths: Mapping[str, float]) -> NumberColumns | None:
@@ -53,8 +75,7 @@ def candidate(feature: VectorFeature, tally: Tally, sample: Sample, threads: int
     """The leave-one-out evidence of a vector, under the shrinkage that predicts best alone."""
     family, evidence = _shrunk(feature, tally, sample, threads)
     log, known = _held_out(evidence, tally[feature].weights, sample, threads)
-    # A log density grows with the width, so this scale makes a weight of 1 about right for any.
-    scale = feature.width**-0.5
+    scale = _scale(feature)
     stack: Stack = (scale * log[None]).astype(np.float32)
 
     def build(weights: Floats) -> list[Weighted]:
@@ -65,6 +86,11 @@ def candidate(feature: VectorFeature, tally: Tally, sample: Sample, threads: int
     return Candidate(stack, known, default, np.array([_WEIGHT_RIDGE]), build)
 
 
+def _scale(feature: VectorFeature) -> float:
+    """The default weight. A log density's noise grows with the root of the width."""
+    return float(feature.width**-0.5)
+
+
 def _shrunk(
     feature: VectorFeature, tally: Tally, sample: Sample, threads: int
 ) -> tuple[MultivariateNormal, MultivariateEvidence]:
@@ -72,7 +98,11 @@ def _shrunk(
     sums, unit, width = tally[feature], sample.unit, feature.width
     freedom = (sums.weights - unit).clip(0)
     total = float(freedom.sum())
-    variance = float(sums.pooled_scatter().trace()) / (total * width) if total else STEPS**2 / 2
+    spectrum = np.linalg.eigh(sums.pooled_scatter()) if sums.width else None
+    if spectrum is None or not total:
+        untuned = MultivariateNormal(feature, _DEFAULT_VARIANCE, width * unit, None, unit)
+        return untuned, untuned.estimate(tally)
+    variance = float(spectrum.eigenvalues.mean()) / total
     variance = max(variance, _MIN_VARIANCE * STEPS**2)
     axes = int(np.minimum(freedom / unit, width).sum()) * width
     rows = _TRIAL_WORK // (axes + width * (width + len(freedom)))
@@ -88,13 +118,14 @@ def _shrunk(
             ),
         )
 
-    # With nothing to choose by, as with one row a class, the first and widest ridge wins.
-    ridges = [ridge * max(total, unit) for ridge in reversed(_RIDGES)]
-    families = (MultivariateNormal(feature, variance, ridge, None, unit) for ridge in ridges)
-    pooled, evidence = best((family, family.estimate(tally)) for family in families)
-    if not total or sums.is_pooled or (feature.layout() and axes > _MAX_AXES):
+    def whitened_for(family: MultivariateNormal) -> Whitened:
+        return Whitened(sums, family.ridge * variance, spectrum)
+
+    families = (MultivariateNormal(feature, variance, r * total, None, unit) for r in _RIDGES)
+    pooled, evidence = best((f, MultivariateEvidence(f, sums, whitened_for(f))) for f in families)
+    if sums.is_pooled or (feature.layout() and axes > _MAX_AXES):
         return pooled, evidence
-    whitened, prior = pooled.whitened(sums), total + pooled.ridge
+    whitened, prior = whitened_for(pooled), total + pooled.ridge
     poolings = (None, *(rows * width * unit / prior for rows in _POOLED_ROWS))
     families = (replace(pooled, pooling=pooling) for pooling in poolings)
     return best((family, MultivariateEvidence(family, sums, whitened)) for family in families)

@@ -1,0 +1,181 @@
+"""Columns whose cells are vectors: lists of numbers, Spark's vectors, or either one as text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec.structs import replace
+
+from naively.arrays import Floats, Offsets
+from naively.errors import Message
+from naively.limits import MAX_VECTOR_WIDTH
+from naively.names import shown
+from naively.schema.coding import coded, text_at
+from naively.schema.columns import CellError, Column
+from naively.schema.numbers import GAPS
+from naively.schema.parsing import kind_option
+from naively.sources.buffers import to_floats, to_mask
+from naively.sources.cells import Cells, is_nested, is_strings, take
+
+_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
+# How a list starts in brackets, or as the items of a JSON list are joined.
+_STARTS_A_LIST = re.compile(rf"\[\s*{_NUMBER}[,\s]|{_NUMBER}, {_NUMBER}(,|$)")
+_SPARK_FIELDS = ["type", "size", "indices", "values"]
+_ROWS_TO_INFER, _ROWS_TO_GLANCE = 200, 20
+# If this share of the lists has one length, the others are mistakes.
+_NEARLY_ALL = 0.9
+# Text with no more values than this, each repeated, is better read as categories.
+_FEW_VALUES = 12
+_SHOWN = 3
+
+
+def infer_vector(name: str, cells: Cells, missing: Collection[str]) -> Column | None:
+    """The column as vectors, if it holds lists of numbers of one length."""
+    if not is_nested(cells) and not (is_strings(cells) and _starts_a_list(cells)):
+        return None
+    cells = _first_filled(cells)
+    if is_strings(cells) and len(coded(cells, ()).values) <= min(_FEW_VALUES, len(cells) / 2):
+        return None
+    try:
+        width, share = _usual_width(_lengths(name, cells, missing))
+    except CellError:
+        return None
+    if width < 2 or share < _NEARLY_ALL:
+        return None
+    if width > MAX_VECTOR_WIDTH:
+        return Column(name, "ignore", f"lists of over {MAX_VECTOR_WIDTH:,} numbers")
+    return Column(name, "vector", f"lists of {width:,} numbers", width=width)
+
+
+def with_width(column: Column, cells: Cells, missing: Collection[str]) -> Column:
+    """A column that the user said holds vectors, with their length. Raises CellError."""
+    lengths = _lengths(column.name, cells, missing)
+    width = _usual_width(lengths)[0]
+    if not 1 < width <= MAX_VECTOR_WIDTH:
+        other = "number" if width == 1 and not is_nested(cells) else "ignore"
+        raise CellError(
+            int((lengths == width).argmax()),
+            f"column {shown(column.name)} holds vectors, which have from 2 to "
+            f"{MAX_VECTOR_WIDTH:,} numbers, but this cell has {width:,}.",
+            Message("Give it such lists, or train with {}.", kind_option(column.name, other)),
+        )
+    return replace(column, width=width)
+
+
+def as_vectors(column: Column, cells: Cells, missing: Collection[str]) -> Floats:
+    """The cells as (rows, width), with NaN for a gap or an empty cell. Raises CellError."""
+    lengths, values, places = _parsed(column.name, cells, missing)
+    if len(odd := np.flatnonzero((lengths > 0) & (lengths != column.width))):
+        raise CellError(
+            int(odd[0]),
+            f"column {shown(column.name)} holds vectors of {column.width:,} numbers, but this one "
+            f"has {lengths[odd[0]]:,}.",
+            "Give every row a vector of the same length, or an empty cell.",
+        )
+    vectors = np.full((len(lengths), column.width), np.nan)
+    if places is None:
+        vectors[lengths > 0] = values.reshape(-1, column.width)
+    else:
+        vectors[lengths > 0] = 0
+        vectors[places] = values
+    if len(infinite := np.flatnonzero(np.isinf(vectors).any(axis=1))):
+        cause = f"column {shown(column.name)} has an infinite number in this vector."
+        raise CellError(int(infinite[0]), cause, "Make it a finite number, or NaN for a gap.")
+    return vectors
+
+
+def vector_text(vector: Floats) -> str:
+    """The start of a vector, for display."""
+    if np.isnan(vector).all():
+        return ""
+    numbers = [f"{x:.3g}" for x in vector[:_SHOWN].tolist()]
+    return f"[{', '.join(numbers + ['…'] * (len(vector) > _SHOWN))}]"
+
+
+def _starts_a_list(cells: Cells) -> bool:
+    texts = (text_at(cells, row) for row in range(min(len(cells), _ROWS_TO_GLANCE)))
+    return any(map(_STARTS_A_LIST.match, texts))
+
+
+def _first_filled(cells: Cells) -> Cells:
+    filled = to_mask(cells.is_valid()) if not isinstance(cells, list) else [*map(bool, cells)]
+    return take(cells, np.flatnonzero(filled)[:_ROWS_TO_INFER])
+
+
+def _usual_width(lengths: Offsets) -> tuple[int, float]:
+    """The commonest length of the lists that are not empty, and their share that has it."""
+    widths, counts = np.unique(lengths[lengths > 0], return_counts=True)
+    return (int(widths[counts.argmax()]), counts.max() / counts.sum()) if len(widths) else (0, 0)
+
+
+def _lengths(name: str, cells: Cells, missing: Collection[str]) -> Offsets:
+    return _parsed(name, cells, missing)[0]
+
+
+def _parsed(
+    name: str, cells: Cells, missing: Collection[str]
+) -> tuple[Offsets, Floats, tuple[Offsets, Offsets] | None]:
+    """Each cell's length, all the numbers and, if some are left out as 0, their rows and places."""
+    if is_nested(cells) and not isinstance(cells, list):
+        kind = cells.type
+        if pa.types.is_struct(kind) and [field.name for field in kind] == _SPARK_FIELDS:
+            return _from_spark(name, cells)
+        item = getattr(kind, "value_type", pa.string())
+        is_number = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_null
+        if any(test(item) for test in is_number):
+            return (*_flattened(cells), None)
+        # Lists that came mixed with other values were kept as their text.
+        if pa.types.is_struct(kind) and kind.num_fields == 1:
+            cells = cells.flatten()[0]
+    return (*_from_texts(name, cells, missing), None)
+
+
+def _flattened(lists: pa.Array) -> tuple[Offsets, Floats]:
+    lengths = np.nan_to_num(to_floats(pc.list_value_length(lists))).astype(np.int64)
+    return lengths, to_floats(pc.list_flatten(lists))
+
+
+def _from_spark(name: str, cells: pa.Array) -> tuple[Offsets, Floats, tuple[Offsets, Offsets]]:
+    """A sparse vector has a size and indices, and a dense one only its values."""
+    _, sizes, indices, lists = cells.flatten()
+    stored, values = _flattened(lists)
+    listed, positions = _flattened(indices)
+    is_sparse = ~np.isnan(sizes := to_floats(sizes))
+    lengths = np.where(is_sparse, sizes, stored).astype(np.int64)
+    rows = np.repeat(np.arange(len(cells)), stored)
+    places = np.arange(len(rows)) - (np.cumsum(stored) - stored)[rows]
+    damaged = listed != stored * is_sparse
+    if not damaged.any():
+        places[is_sparse[rows]] = np.nan_to_num(positions, nan=-1)
+        damaged[rows[(places < 0) | (places >= lengths[rows])]] = True
+    if damaged.any():
+        cause = f"column {shown(name)} has a sparse vector whose indices do not fit it."
+        raise CellError(
+            int(damaged.argmax()), cause, "Give one index below its size for each value."
+        )
+    return lengths, values, (rows, places)
+
+
+def _from_texts(name: str, cells: Cells, missing: Collection[str]) -> tuple[Offsets, Floats]:
+    vectors = []
+    for row in range(len(cells)):
+        text = text_at(cells, row)
+        items = [] if text in missing or text.lower() in GAPS else _items(text)
+        try:
+            vectors.append(np.array(items, np.float64))
+        except ValueError:
+            raise CellError(
+                row,
+                f"column {shown(name)} holds vectors, but this cell is {shown(text)}.",
+                "Write every number of the vector, as in [0.1, 0.2], or leave the cell empty.",
+            ) from None
+    return np.array([*map(len, vectors)], np.int64), np.concatenate([[], *vectors])
+
+
+def _items(text: str) -> list[str]:
+    inner = text.strip("[](){}").replace("null", "nan").replace("None", "nan")
+    return inner.split(",") if "," in inner else inner.split()
