@@ -1,7 +1,7 @@
 """Tuning and measuring a model with each group of near copies left out together.
 
 Leave-one-out already leaves a row's exact copies out with it. So, for as long as it takes, near
-copies are made exact: in the sample and in the counts, a group's first row stands for all of them.
+copies are made exact: in the sample and in the counts, one row of a group stands for all of them.
 No source of evidence has to know of this.
 """
 
@@ -27,6 +27,7 @@ from naively.tally.tally import Tally
 from naively.tally.term_tally import TermTally
 from naively.training.data import Data
 from naively.training.passes import checked_rows
+from naively.tuning import text_sources
 from naively.tuning.copy_groups import CopyGroups
 from naively.tuning.leave_one_out import score_leave_one_out
 from naively.tuning.near_copies import near_copy_groups
@@ -35,7 +36,7 @@ from naively.tuning.sample import Sample
 # The input is read again only if this share of its rows has near copies that the sample lacks,
 # and the sample is this fraction of it: a larger input would take several times as long to train.
 _MIN_SHARE_OUTSIDE, MIN_FRACTION = 0.08, 0.08
-# If this share of the rows has a near copy, about this many are scored with it and without it.
+# If this share of the rows has a near copy, that share of this many is scored with it and without.
 _SHARE_TO_COMPARE, _ROWS_COMPARED = 0.1, 300
 # Near copies get a warning if they add this much to the accuracy, or this share of rows has one.
 _WARNING_GAIN, _WARNING_SHARE = 0.05, 0.5
@@ -62,7 +63,7 @@ def without_near_copies(
     if copies is None:
         return measure(model, sample, threads)
     own = model.with_tally(copy.deepcopy(model.tally)) if shared else model
-    merging = _Merging.of(copies, model.tally.plan, data, threads)
+    merging = _Merging.of(copies, model, data, threads)
     if copies.are_templates:
         measured = measure(own, sample, threads)
         without = merging.measure(lambda same, *_: same, measured)[1]
@@ -70,13 +71,13 @@ def without_near_copies(
         measured, without = merging.measure(measure, own)
     if copies.share < _SHARE_TO_COMPARE:
         return measured.with_tally(model.tally)
-    with_copy = _accuracy(measured, sample, copies.has_copy, threads)
+    with_copy = _accuracy(measured, sample, copies.has_copy, copies.share, threads)
     loss = (copies.agreement - with_copy) * np.median(copies.sizes[copies.has_copy])
     if measured.tuning.fitted and loss > _MAX_LOSS and not copies.are_templates:
         # What tells groups apart, such as a customer, tells nothing of a new group and so got no
         # weight. But groups recur, so tune for them after all, and only measure without them.
         measured, without = merging.measure(score_leave_one_out, measure(own, sample, threads))
-        with_copy = _accuracy(measured, sample, copies.has_copy, threads)
+        with_copy = _accuracy(measured, sample, copies.has_copy, copies.share, threads)
     scores = NearCopyScores(copies.share, with_copy, without, merging.missed, copies.are_templates)
     if (scores.gain >= _WARNING_GAIN or scores.share >= _WARNING_SHARE) and not scores.recur:
         warn(
@@ -99,17 +100,22 @@ class _Merging:
     threads: int
 
     @classmethod
-    def of(cls, copies: CopyGroups, plan: Plan, data: Data | None, threads: int) -> _Merging:
-        sample, merged, moved = copies.sample, copies.merged, copies.weights_of(copies.is_copy)
-        gone = sample.take(np.flatnonzero(copies.is_copy)).counted(plan, threads)
+    def of(cls, copies: CopyGroups, model: Model, data: Data | None, threads: int) -> _Merging:
+        sample, merged, plan = copies.sample, copies.merged, model.tally.plan
+        if not model.options.plain:
+            # Tuning scores no more rows than these, so only their groups need to be merged.
+            merged = merged.first(text_sources.most_rows(model.tally, merged, threads))
+        moving = copies.is_copy & (sample.hashes[copies.leaders] <= merged.hashes[-1])
+        gone = sample.take(np.flatnonzero(moving)).counted(plan, threads)
+        moved = copies.weights_of(moving)
         outside = 0 if copies.are_templates else copies.share * (1 - sample.fraction)
         missed = outside >= _MIN_SHARE_OUTSIDE
         if missed and data and sample.fraction >= MIN_FRACTION:
             # A fresh `Sample` has cached nothing, and so is smaller to send to a cluster.
-            fresh = CopyGroups(sample.take(np.arange(len(sample))), copies.firsts)
+            fresh = CopyGroups(sample.take(np.arange(len(sample))), copies.leaders)
             more, weights = data.fold(partial(_outside, fresh, plan, threads), _added)
             gone.add(more)
-            merged = copies.with_weights(copies.weights_of() + weights)
+            merged = copies.with_weights(copies.weights_of() + weights).first(len(merged))
             moved, missed = moved + weights, False
         come = copies.with_weights(moved).counted(plan, threads)
         return cls(copies, merged, gone, come, missed, threads)
@@ -121,8 +127,9 @@ class _Merging:
         with subtracted(tally, self.gone):
             measured = measure(model.with_tally(tally), merged, self.threads)
             groups = np.isin(merged.hashes, copies.sample.hashes[copies.has_copy])
-            are_many = copies.share >= _SHARE_TO_COMPARE
-            without = _accuracy(measured, merged, groups, self.threads) if are_many else 0
+            without = 0.0
+            if copies.share >= _SHARE_TO_COMPARE and groups.any():
+                without = _accuracy(measured, merged, groups, copies.share, self.threads)
         tally.subtract(self.come)
         return measured, without
 
@@ -143,7 +150,7 @@ def _outside(
         rest, own = rest[found], data.weights_or_ones[rest[found]]
         rows = Rows(schema, data.rows.batch.take(rest))
         tally.count(Labelled(rows, data.labels[rest], own, data.values), threads)
-        np.add.at(weights, (copies.firsts[firsts[found]], labels[rest]), own)
+        np.add.at(weights, (copies.leaders[firsts[found]], labels[rest]), own)
     return tally, weights
 
 
@@ -185,9 +192,9 @@ def _still_counted(terms: TermTally, pruned: TermTally) -> TermTally:
     return terms.select(kept[(terms.dense(kept) <= pruned.dense(ids[kept])).all(axis=1)])
 
 
-def _accuracy(model: Model, sample: Sample, chosen: Mask, threads: int) -> float:
+def _accuracy(model: Model, sample: Sample, chosen: Mask, share: float, threads: int) -> float:
     """The leave-one-out accuracy on some of these rows, by the counts as they are now."""
-    rows = np.flatnonzero(chosen)[:: max(int(chosen.sum()) // _ROWS_COMPARED, 1)]
+    rows = np.flatnonzero(chosen)[:: max(int(chosen.sum() / (share * _ROWS_COMPARED)), 1)]
     afresh = model.with_tally(model.tally)
     winners = afresh.posterior_leave_one_out(sample.left_out.take(rows), threads).winners
     return min(float(np.average(winners == sample.labels[rows], weights=sample.weights[rows])), 1)

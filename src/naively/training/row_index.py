@@ -77,7 +77,7 @@ class RowIndex:
         sample, searched = copies.sample, np.flatnonzero(self.usable & ~self.is_pattern)
         hashes, firsts, numbers = np.unique(self.hashes[searched], True, True)
         if self.hashes.max() <= sample.hashes[-1]:
-            found = copies.firsts[np.searchsorted(sample.hashes, hashes)]
+            found = copies.leaders[np.searchsorted(sample.hashes, hashes)]
         else:
             chosen = np.isin(np.arange(len(self.hashes)), searched[firsts])
             batch = concatenate(list(Subset(source, chosen).batches()))

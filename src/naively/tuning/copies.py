@@ -3,6 +3,9 @@
 A row's copies are left out with it, since they would leak its label. The exception is a
 *pattern*: content that recurs by chance, as in a table of a few coarse columns. New rows will
 repeat a pattern too, so only one row of it is left out.
+
+Near copies, which `near_copies.py` finds, are left out together too: `copy_groups.py` makes them
+exact copies for tuning, and `evaluate` and `audit` keep each group whole.
 """
 
 from __future__ import annotations

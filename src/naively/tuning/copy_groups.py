@@ -11,8 +11,8 @@ from naively.arrays import Floats, Mask, Offsets, sums_by
 from naively.tuning.near_copies import near_copy_groups
 from naively.tuning.sample import Sample
 
-# Near copies in a smaller share of the rows than this move the accuracy by about a point at most.
-_MIN_SHARE = 0.03
+# Near copies in a smaller share of the rows than this move the accuracy by under two points.
+_MIN_SHARE = 0.05
 # A large sample is searched only if a pilot of this part of it has near copies enough.
 _PILOT, _MIN_PILOT = 4, 1000
 # Groups are templates if the typical one has this share of the rows, and at least this many,
@@ -24,8 +24,8 @@ _EQUAL_SIZES = 0.4
 @dataclass(frozen=True)
 class CopyGroups:
     sample: Sample
-    # For each row of the sample, the position of the first row of its group.
-    firsts: Offsets
+    # For each row of the sample, the position of the row that stands for its group.
+    leaders: Offsets
 
     @classmethod
     def among(cls, sample: Sample, threads: int) -> CopyGroups | None:
@@ -41,16 +41,20 @@ class CopyGroups:
     def _found(cls, sample: Sample, threads: int) -> CopyGroups:
         firsts = near_copy_groups(sample.rows, sample.labels, threads)
         is_pattern = sample.is_pattern | sample.is_pattern[firsts]
-        return cls(sample, np.where(is_pattern, np.arange(len(sample)), firsts))
+        firsts = np.where(is_pattern, np.arange(len(sample)), firsts)
+        # The low bits of the hash choose the leader. Were it the first row, large groups would
+        # crowd the start of the merged sample, and a prefix of that would be no fair sample.
+        order = np.lexsort((sample.hashes.astype(np.uint32), firsts))
+        return cls(sample, order[np.searchsorted(firsts[order], firsts)])
 
     @cached_property
     def is_copy(self) -> Mask:
-        """The rows that differ from the first of their group."""
-        return np.asarray(self.sample.hashes != self.sample.hashes[self.firsts])
+        """The rows that differ from their group's leader."""
+        return np.asarray(self.sample.hashes != self.sample.hashes[self.leaders])
 
     @cached_property
     def has_copy(self) -> Mask:
-        return np.asarray(np.bincount(self.firsts, self.is_copy)[self.firsts] > 0)
+        return np.asarray(np.bincount(self.leaders, self.is_copy)[self.leaders] > 0)
 
     @property
     def share(self) -> float:
@@ -61,7 +65,7 @@ class CopyGroups:
     def sizes(self) -> Floats:
         """For each row, the rows in its group."""
         weights = self.sample.weights
-        return np.asarray(sums_by(self.firsts, weights)[self.firsts] / weights.min())
+        return np.asarray(sums_by(self.leaders, weights)[self.leaders] / weights.min())
 
     @cached_property
     def are_templates(self) -> bool:
@@ -72,14 +76,14 @@ class CopyGroups:
 
     @property
     def agreement(self) -> float:
-        """How often a near copy has the label of its group's first row."""
+        """How often a near copy has the label of its group's leader."""
         labels = self.sample.labels
-        return float(np.mean((labels == labels[self.firsts])[self.is_copy]))
+        return float(np.mean((labels == labels[self.leaders])[self.is_copy]))
 
     def weights_of(self, rows: Mask | slice = slice(None)) -> Floats:
-        """The weight of these rows, by the first row of their group and by class."""
+        """The weight of these rows, by leader and by class."""
         sample, classes = self.sample, len(self.sample.classes)
-        cells = self.firsts[rows] * classes + sample.labels[rows]
+        cells = self.leaders[rows] * classes + sample.labels[rows]
         return sums_by(cells, sample.weights[rows], len(sample) * classes).reshape(-1, classes)
 
     def with_weights(self, weights: Floats) -> Sample:
@@ -90,5 +94,5 @@ class CopyGroups:
 
     @cached_property
     def merged(self) -> Sample:
-        """The sample in which the first row of each group stands for all of them."""
+        """The sample in which each group's leader stands for all of its rows."""
         return self.with_weights(self.weights_of())
