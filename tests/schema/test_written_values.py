@@ -166,6 +166,15 @@ def test_a_trained_model_reads_another_layout_by_following_the_advice(cell):
         np.testing.assert_array_equal(model.predict_proba({"when": [written] * 20})[:1], expected)
 
 
+def test_a_model_like_another_takes_a_format():
+    model, label = iso_model(), {"y": [True]}
+    serial = naively.train(
+        {"when": ["45448"]} | label, "y", like=model, columns={"when": "date:excel"}
+    )
+    written = naively.train({"when": ["2024-06-05"]} | label, "y", like=model)
+    assert serial._model.tally == written._model.tally
+
+
 def test_a_trained_model_takes_a_pattern_and_missing_values_but_no_other_kind():
     model = iso_model().read_as(columns={"WHEN": "date:%d%b%Y"}, missing="ask")
     found = model.predict_proba({"when": ["05Jun2024", "ask"]})

@@ -18,6 +18,7 @@ from naively.schema import KindError, Rows, Schema, check_labels, infer_schema, 
 from naively.schema.doubts import check_some_column, warn_of_doubts
 from naively.schema.identifiers import Repeats
 from naively.schema.labels import total_among
+from naively.schema.user_kinds import read_as
 from naively.sources.batch import Batch, Source, concatenate
 from naively.tally.classes import Classes
 from naively.training.data import HEAD_BYTES, HEAD_ROWS, Data, Folded, Local, spooled
@@ -128,6 +129,8 @@ def check_like(like: Model, options: Options, given: Collection[str]) -> None:
         fix = Message("Give the full model as {like}.")
         raise NaivelyError("A compact model can only predict.", fix)
     for name in sorted(given):
+        if name == "columns" and _formats(options):
+            continue
         if getattr(options, name) != getattr(like.options, name):
             cause = "{} cannot be set together with {like}, whose model decides it."
             raise NaivelyError(Message(cause, Option(name)), "Leave one of them out.")
@@ -170,7 +173,15 @@ def _schema(rows: Batch, task: Task, repeats: Mapping[str, Repeats] | None = Non
 
 
 def _schema_like(like: Model, task: Task) -> Schema:
-    return msgspec.structs.replace(like.schema, label=task.label, weight=task.weight)
+    formats = None if task.options.columns == like.options.columns else _formats(task.options)
+    schema = read_as(like.schema, formats, ())
+    return msgspec.structs.replace(schema, label=task.label, weight=task.weight)
+
+
+def _formats(options: Options) -> dict[str, str] | None:
+    """The `columns` option, if it only says how cells are written, as "date:dmy" does."""
+    kinds = options.columns
+    return kinds if isinstance(kinds, dict) and all(":" in k for k in kinds.values()) else None
 
 
 def _train_plain(data: Data, schema: Schema, task: Task, head: Batch) -> Model:
