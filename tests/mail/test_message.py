@@ -27,13 +27,12 @@ def with_parts():
 def test_a_message_is_one_row_of_what_its_reader_sees():
     assert cells(with_parts()) == {
         "subject": "Grüße",
-        "from": "Ann <ann@example.org>",
-        "headers": "to: bo@example.net\nx-mailer: Pine\nmessage-id: mx.example.org\n"
+        "headers": "from: Ann <ann@example.org>\nto: bo@example.net\nx-mailer: Pine\n"
+        "message-id: mx.example.org\n"
         "multipart/mixed multipart/alternative text/plain utf-8 text/html utf-8 "
-        "application/zip text/plain utf-8",
+        "application/zip text/plain utf-8\n"
+        "shop.example\napplication/zip résumé.zip\ntext/plain notes.txt",
         "body": "plain words\n\nViagra & café nexthere",
-        "links": "shop.example",
-        "attachments": "application/zip résumé.zip\ntext/plain notes.txt",
     }
 
 

@@ -74,6 +74,11 @@ def message_row(raw: bytes, charset: str | None = None) -> tuple[str, ...]:
         return _row(message, charset)
 
 
+def sender(headers: bytes) -> bytes:
+    """The `From` header, from a row's cell of headers."""
+    return headers.partition(b"\n")[0].removeprefix(b"from: ")
+
+
 def whole_text(raw: bytes, charset: str | None) -> str:
     """A message unparsed, as a file in a folder of texts is read."""
     text = raw.decode(charset or "utf-8", "replace").encode(errors="replace").decode("utf-8-sig")
@@ -108,13 +113,17 @@ def _row(message: Message, charset: str | None) -> tuple[str, ...]:
         hosts += link_hosts(unescaped(text) if is_html else text)
         texts.append(visible_text(text) if is_html else text.strip())
     charset = declared or charset
+    headers = [
+        f"from: {header_text(message.get('from', ''), charset)}",
+        *_headers(message, charset),
+        header_text(" ".join(forms), None),
+        " ".join(dict.fromkeys(hosts)),
+        *attachments,
+    ]
     cells = (
         _VERDICT.sub("", header_text(message.get("subject", ""), charset)),
-        header_text(message.get("from", ""), charset),
-        "\n".join([*_headers(message, charset), header_text(" ".join(forms), None)]),
+        "\n".join(filter(None, headers)),
         "\n\n".join(filter(None, texts)),
-        " ".join(dict.fromkeys(hosts)),
-        "\n".join(attachments),
     )
     # UTF-7 can hold an unpaired surrogate, which is no character.
     return tuple(c if c.isascii() else c.encode(errors="replace").decode() for c in cells)

@@ -8,7 +8,9 @@ from typing import Any
 
 from naively.mail.mbox import is_mail
 
-COLUMNS = ("subject", "from", "headers", "body", "links", "attachments")
+# Each column has its own weights to tune, and a mailbox has few hard messages to tune them on. So
+# the sender, link hosts and attachments share the column of the headers.
+COLUMNS = ("subject", "headers", "body")
 
 
 def are_mail_columns(names: Collection[str]) -> bool:

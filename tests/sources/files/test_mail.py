@@ -68,6 +68,10 @@ def test_other_files_are_left_out_with_a_warning_and_the_option_reads_them(saved
     assert table(tmp_path, format="mail")["body"] == ["a", "no headers"]
 
 
+def test_the_sender_is_a_column_on_request(saved):
+    assert table(saved(A, "1.eml"), expect=["from"])["from"] == ["Ann <ann@example.org>"]
+
+
 def test_documents_that_only_start_with_a_sender_and_a_subject_stay_texts(saved, tmp_path):
     saved("From: a\nSubject: b\n\nc", "news/1")
     assert list(table(tmp_path)) == ["label", "text"]

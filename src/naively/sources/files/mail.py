@@ -71,6 +71,10 @@ def _batch(
                 ),
             )
         columns = {LABEL: from_utf8([utf8_name(m.label or "") for m in found]), **columns}
+    if "from" in file.request.expect and "headers" in columns:
+        from naively.mail.message import sender
+
+        columns["from"] = from_utf8([sender(row[names.index("headers")]) for row in rows])
     # Only on request, as when predictions keep it: the path would leak the label into training.
     if "file" in file.request.expect:
         columns["file"] = from_utf8([utf8_name(message.file) for message in found])
