@@ -11,7 +11,7 @@ import naively
 from naively.classifier import DecideKeywords
 from naively.cli import main
 from naively.limits import MAX_BODY_BYTES
-from naively.serving.messages import PredictBody
+from naively.serving.payloads import PredictBody
 
 TICKETS = Path(__file__).parents[2] / "examples" / "tickets.csv"
 ROWS = [

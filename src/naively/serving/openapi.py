@@ -13,7 +13,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from naively.serving.bodies import read, reply
-from naively.serving.messages import ErrorReply
+from naively.serving.payloads import ErrorReply
 
 
 @dataclass(frozen=True, slots=True)

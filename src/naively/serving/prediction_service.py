@@ -17,11 +17,11 @@ from naively.explaining.explain import explain
 from naively.inputs import rows_for
 from naively.model import Model
 from naively.names import fold, shown, suggestion
-from naively.serving import messages
+from naively.serving import payloads
 from naively.serving.coalescing import Coalescer
-from naively.serving.messages import ExplainBody, PredictBody, Row, UpdateBody
 from naively.serving.model_file import ModelFile
 from naively.serving.openapi import Endpoint, describe
+from naively.serving.payloads import ExplainBody, PredictBody, Row, UpdateBody
 from naively.summarising.summary import summarise
 from naively.training import updates
 
@@ -34,10 +34,10 @@ class PredictionService:
         self._file, self._coalescer = file, Coalescer()
         self._model: Model | None = None
         self.endpoints = {
-            "/predict": Endpoint(self.predict, PredictBody, messages.RowsReply),
-            "/explain": Endpoint(self.explain, ExplainBody, messages.RowsReply),
+            "/predict": Endpoint(self.predict, PredictBody, payloads.RowsReply),
+            "/explain": Endpoint(self.explain, ExplainBody, payloads.RowsReply),
             "/model": Endpoint(self.model),
-            "/health": Endpoint(self.health, gives=messages.HealthReply),
+            "/health": Endpoint(self.health, gives=payloads.HealthReply),
             "/openapi.json": Endpoint(self.openapi),
         }
         if learn:
@@ -70,7 +70,7 @@ class PredictionService:
     async def health(self) -> object:
         """Say that a model is loaded."""
         await self._current()
-        return messages.HealthReply("ok", self._file.problem)
+        return payloads.HealthReply("ok", self._file.problem)
 
     async def openapi(self) -> object:
         """Give this description."""
