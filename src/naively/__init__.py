@@ -26,6 +26,7 @@ _EXPORTS = {
     "explaining.reasons": ("Reason",),
     "metrics.results": ("ClassMetrics", "Metrics"),
     "scoring": ("Prediction",),
+    "suggesting.suggestions": ("Suggestions",),
     "summarising.summary": ("Summary",),
 }
 
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from naively.explaining.reasons import Reason as Reason
     from naively.metrics.results import ClassMetrics as ClassMetrics, Metrics as Metrics
     from naively.scoring import Prediction as Prediction
+    from naively.suggesting.suggestions import Suggestions as Suggestions
     from naively.summarising.summary import Summary as Summary
 
     __version__: str

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from naively.drift.findings import Drift
     from naively.explaining.explanation import Explanation
     from naively.metrics.results import Metrics
+    from naively.suggesting.suggestions import Suggestions
     from naively.summarising.summary import Summary
 
 
@@ -457,6 +458,24 @@ class NaiveBayes:
         from naively.explaining.explain import explain
 
         return explain(self._model, self._model.read_one(row), exact=exact)
+
+    @reads
+    def suggest(self, X: Any, top: int = 20) -> Suggestions:
+        """The `top` rows of `X` to label next: unsure, typical, and unlike each other.
+
+        `X` is as in `predict`. Rows that have a label in the model's label column are skipped.
+
+        Examples
+        --------
+        >>> from naively import NaiveBayes
+        >>> model = NaiveBayes().fit(["win cash", "lunch today?"], ["spam", "ham"])
+        >>> model.suggest(["win more cash", "cheap pills", "lunch?"], top=1).positions
+        [1]
+        """
+        from naively.suggesting.selection import suggest
+
+        batches = inputs.rows_for(self._model, X).batches()
+        return suggest(self._model, batches, top, thread_count(self.n_jobs))
 
     @reads
     def show(self) -> Summary:

@@ -31,12 +31,14 @@ class _Parser(ArgumentParser):
 
 def parsers(only: str | None = None) -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
     """The root parser, and each verb's parser by name. With `only`, just that verb is built."""
-    from naively.cli import changing, inspecting, listening, predicting
+    from naively.cli import changing, inspecting, listening, predicting, suggesting
 
     root = _Parser(prog="naively", description="A Naive Bayes classifier for text and tables.")
     root.add_argument("--version", action="store_true", help="print the version")
     verbs = root.add_subparsers(title="verbs", metavar="VERB")
-    known = changing.VERBS | predicting.VERBS | inspecting.VERBS | listening.VERBS
+    known = (
+        changing.VERBS | predicting.VERBS | inspecting.VERBS | listening.VERBS | suggesting.VERBS
+    )
     for name in [only] if only in known else known:
         declare, run = known[name]
         # Abbreviated flags would stop working whenever a release adds a flag.

@@ -1,0 +1,108 @@
+"""Short texts and few labels: the default model, rows without labels, and suggested labels.
+
+    python benchmarks/short.py DATA [--only PART]...
+
+DATA is the folder that docs/data.md describes. PART is `accuracy`, `unlabelled` or `suggest`, and
+docs/few-labels.md gives the protocol of each.
+"""
+
+from __future__ import annotations
+
+import argparse
+import time
+import warnings
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from accuracy import Split, figures, header, line, measure, read
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.svm import LinearSVC
+
+import naively
+
+INTENTS = ("banking77", "clinc150")
+SETS = (*(f"{name}_train{size}" for name in INTENTS for size in (5, 10, "")), "surnames_train")
+# Labelling starts from this many random rows, and adds a step of rows in each round.
+START, STEP, ROUNDS = 50, 60, 12
+MORE_RANDOM, SEEDS = 1.5, 3
+
+
+def split(folder: Path, name: str) -> Split:
+    return read(folder / f"{name}.csv.gz"), read(folder / f"{name.split('_')[0]}_test.csv.gz")
+
+
+def svm_accuracy(train: pd.DataFrame, test: pd.DataFrame) -> float:
+    """A linear SVM on sublinear TF-IDF of word 1-2-grams and character 2-5-grams."""
+    words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
+    characters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True)
+    svm = make_pipeline(make_union(words, characters), LinearSVC(random_state=0))
+    return 100 * float(svm.fit(train["text"], train["label"]).score(test["text"], test["label"]))
+
+
+def accuracy(folder: Path) -> None:
+    header(["short", "accuracy", "log loss", "ECE", "fit (s)", "SVM", "SVM (s)"])
+    results = []
+    for name in SETS:
+        rows = split(folder, name)
+        ours, start = measure([rows], "label"), time.perf_counter()
+        results.append(ours | {"svm": svm_accuracy(*rows), "spent": time.perf_counter() - start})
+        line([name, *_cells(results[-1])])
+    line([f"mean of {len(SETS)}", *_cells(pd.DataFrame(results).mean())])
+
+
+def _cells(result: dict[str, float] | pd.Series) -> list[str]:
+    others = f"{result['seconds']:.1f}", f"{result['svm']:.2f}", f"{result['spent']:.1f}"
+    return [*figures(result), *others]
+
+
+def unlabelled(folder: Path) -> None:
+    header(["5 a class", "unlabelled", "accuracy", "log loss", "ECE", "fit (s)"])
+    for name in INTENTS:
+        (few, test), every = split(folder, f"{name}_train5"), read(folder / f"{name}_train.csv.gz")
+        rest = every.loc[~every["text"].isin(few["text"]), ["text"]]
+        for rows in (None, rest):
+            result = measure([(few, test)], "label", partial(naively.train, unlabelled=rows))
+            size = 0 if rows is None else len(rows)
+            line([name, f"{size:,}", *figures(result), f"{result['seconds']:.1f}"])
+
+
+def suggest(folder: Path) -> None:
+    labels = START + STEP * ROUNDS
+    more = round(MORE_RANDOM * labels)
+    header(["labels", f"{labels} suggested", f"{labels} random", f"{more} random"])
+    for name in INTENTS:
+        (rows, test), results = split(folder, f"{name}_train"), []
+        for seed in range(SEEDS):
+            rows = rows.sample(frac=1, random_state=seed, ignore_index=True)
+            choices = _suggested(rows), rows[:labels], rows[:more]
+            results.append([100 * naively.train(each, "label").score(test) for each in choices])
+        line([name, *map("{:.2f}".format, np.mean(results, axis=0))])
+
+
+def _suggested(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows that are labelled after all rounds. Each round trains a new model."""
+    known = np.arange(len(rows)) < START
+    for _ in range(ROUNDS):
+        model = naively.train(rows[known], "label")
+        known[model.suggest(rows.assign(label=rows["label"].where(known)), STEP).positions] = True
+    return rows[known]
+
+
+PARTS = {"accuracy": accuracy, "unlabelled": unlabelled, "suggest": suggest}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path, help="the folder of public data")
+    parser.add_argument("--only", action="append", choices=PARTS, metavar="PART")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore", naively.NaivelyWarning)
+    for part in arguments.only or PARTS:
+        PARTS[part](arguments.data / "short")
+
+
+if __name__ == "__main__":
+    main()
