@@ -3,10 +3,12 @@ import re
 import msgspec
 import numpy as np
 import pytest
+from scipy.stats import binom
 
 import naively
 from naively import NaiveBayes, NaivelyError, NaivelyWarning
 from naively.cli import main
+from naively.intervals import exceeds
 from naively.model import Model
 
 
@@ -77,7 +79,26 @@ def test_heavy_weights_on_few_rows_add_no_confidence():
     rows, y = claims(600, 0)
     heavy = NaiveBayes(plain=True).fit(rows, y, np.where(y == "fraud", 20, 1))
     with pytest.raises(NaivelyError, match="cannot support"):
-        heavy.decide(rows, positive="fraud", recall=0.92)
+        heavy.decide(rows, positive="fraud", recall=0.95)
+
+
+def test_nothing_is_promised_from_a_date_that_predicts_only_through_neighbours():
+    days = np.datetime64("2024-01-01") + np.arange(900) // 3
+    rows = [{"when": str(day), "x": np.cos(n), "y": n // 100 % 2} for n, day in enumerate(days)]
+    with pytest.warns(NaivelyWarning):
+        model = naively.train(rows, "y")
+    with pytest.raises(NaivelyError, match=r"Train with columns=\{'when': 'ignore'\}"):
+        model.decide(rows, positive=1, recall=0.5)
+    assert naively.train(rows, "y", columns={"when": "ignore"}).decide(rows, positive=1, recall=0.5)
+
+
+@pytest.mark.parametrize("confidence", [0.95, 0.9998])
+@pytest.mark.parametrize("level", [0.2, 0.8, 0.95])
+def test_the_test_of_a_share_is_near_the_exact_binomial_one(level, confidence):
+    for rows in 60, 200, 1000:
+        right = np.arange(rows + 1)
+        exact = binom.sf(right - 1, rows, level) <= 1 - confidence
+        assert np.count_nonzero(exceeds(right / rows, rows, level, confidence) != exact) <= 1
 
 
 def test_a_precision_that_ignoring_the_rare_class_meets_is_warned_of(model):

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import math
+import bisect
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from naively.arrays import Floats
+from naively.arrays import Mask
 from naively.curves import Curve
 from naively.deciding.precision import RUN_TUNE, held_out_scores, written_probability
 from naively.display.formatting import counted, short
 from naively.errors import Either, Message, NaivelyError, Option
-from naively.intervals import lower_bound
+from naively.intervals import exceeds
 from naively.model import Model
+from naively.names import listed
 from naively.options import Label
 from naively.tuning.leave_one_out import MAX_RANKED_CLASSES
 
@@ -25,7 +26,7 @@ Target: TypeAlias = Literal["recall", "precision"]
 _CONFIDENCE = 0.9998
 # The last rows of a class can lie far down the ranking. So a recall is granted at a lower level,
 # and at most this share of all rows is then flagged in addition, to come near the level above.
-_RECALL_CONFIDENCE, _SPARE_ROWS = 0.99, 0.025
+_RECALL_CONFIDENCE, _SPARE_ROWS = 0.95, 0.04
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,10 +57,18 @@ class ClassPromise:
 def class_threshold(model: Model, number: int, target: Target, level: float) -> ClassPromise:
     """A threshold at which the held-out rows support the target. Raises if none does."""
     curve, independence = _held_out(model, number, target)
-    bounds = _bounds(curve, independence, target)
-    supported = np.flatnonzero(bounds >= level)
+
+    def reaches(level: float) -> Mask:
+        if target == "recall":
+            return exceeds(curve.recalls, curve.positives * independence, level, _RECALL_CONFIDENCE)
+        return exceeds(curve.precisions, curve.flagged * independence, level, _CONFIDENCE)
+
+    supported = np.flatnonzero(reaches(level))
     if not len(supported):
-        best, name = math.floor(float(bounds.max()) * 1000) / 1000, short(model.classes[number])
+        best = (
+            bisect.bisect(range(1, 1000), False, key=lambda n: not reaches(n / 1000).any()) / 1000
+        )
+        name = short(model.classes[number])
         raise NaivelyError(
             f"The data cannot support a {target} of {level:g} for class {name}: "
             f"the {counted(round(curve.rows), 'held-out row')}, {curve.positives:,.0f} of them in "
@@ -69,9 +78,9 @@ def class_threshold(model: Model, number: int, target: Target, level: float) -> 
     if target == "recall":
         most = curve.flagged[supported[0]] + _SPARE_ROWS * curve.rows
         near = supported[curve.flagged[supported] <= most]
-        safe = lower_bound(curve.recalls[near], curve.positives * independence, _CONFIDENCE)
+        safe = exceeds(curve.recalls[near], curve.positives * independence, level, _CONFIDENCE)
         # The highest threshold that passes at the safe level or, if none does, the lowest of all.
-        at = near[np.append(safe[:-1] >= level, True).argmax()]
+        at = near[np.append(safe[:-1], True).argmax()]
     else:
         # Of those that catch the most, the one that flags the fewest.
         at = supported[curve.caught[supported].argmax()]
@@ -84,15 +93,15 @@ def how_to_flag(label: Label) -> Message:
     return Message(advice, Either("decide", "predict"), positive=label)
 
 
-def _bounds(curve: Curve, independence: float, target: Target) -> Floats:
-    if target == "recall":
-        return lower_bound(curve.recalls, curve.positives * independence, _RECALL_CONFIDENCE)
-    return lower_bound(curve.precisions, curve.flagged * independence, _CONFIDENCE)
-
-
 def _held_out(model: Model, number: int, target: Target) -> tuple[Curve, float]:
     """A class's curve, and the effective sample size as a share of its rows."""
     scores = held_out_scores(model, target)
+    if scores.neighbours:
+        # Unlike a promise over all answers, this one withholds no row from a later period.
+        ignored = dict.fromkeys(scores.neighbours.columns, "ignore")
+        cause = "{} cannot be promised for later rows, as neighbours in {} share a label."
+        fix = Message("Train with {columns}, or set {min_probability}.", columns=ignored)
+        raise NaivelyError(Message(cause, Option(target), listed(list(ignored))), fix)
     if ranking := scores.by_class.get(model.classes.texts[number]):
         return Curve.from_points(ranking.curve), ranking.independence
     cause = "{} needs held-out scores for {}, and the model has none: {}."
