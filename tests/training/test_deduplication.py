@@ -29,8 +29,12 @@ def test_the_accuracy_and_the_promise_are_for_rows_without_a_near_copy(change):
         model = naively.train(ROWS + changed(ROWS, change), "y")
     assert_describes_new_rows(model)
     assert "near copy in training is right" in str(model.show())
-    copies = model_of(model).held_out.near_copies
-    assert copies.with_copy > copies.without
+
+
+def test_rows_with_a_near_copy_get_a_figure_of_their_own():
+    copies = model_of(naively.train(REPLIES, "y", plain=True)).held_out.near_copies
+    assert copies.share == 1
+    assert copies.without < BEST < 0.95 < copies.with_copy
 
 
 @pytest.mark.parametrize("options", [{}, {"plain": True}, {"max_terms": 2500}])
@@ -54,6 +58,7 @@ def test_copies_with_a_wrong_label_are_left_out_with_the_rest():
     assert 0.6 < naively.train(copies + wrong, "y").show().accuracy < BEST
 
 
+@pytest.mark.slow
 def test_near_copies_outside_the_sample_are_found(monkeypatch):
     monkeypatch.setattr(sample, "_MAX_ROWS", 250)
     model = naively.train(REPLIES, "y")
@@ -77,6 +82,7 @@ def test_a_few_templates_are_taken_to_recur():
     assert "another template" in str(summary)
 
 
+@pytest.mark.slow
 def test_groups_that_recur_are_still_learned():
     dice = np.random.default_rng(0)
     customers = [

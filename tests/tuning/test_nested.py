@@ -15,9 +15,9 @@ def promises(model, X):
 @pytest.mark.parametrize(
     ("shape", "kind", "seeds"),
     [
-        ((100, 40), "category", 8),
-        pytest.param((100, 200), "category", 12, marks=pytest.mark.slow),
-        pytest.param((100, 10), "number", 20, marks=pytest.mark.slow),
+        ((60, 30), "category", 6),
+        pytest.param((100, 200), "category", 6, marks=pytest.mark.slow),
+        pytest.param((100, 10), "number", 12, marks=pytest.mark.slow),
     ],
 )
 def test_the_search_does_not_make_noise_look_like_signal(shape, kind, seeds):

@@ -82,7 +82,9 @@ def without_near_copies(
     if (scores.gain >= _WARNING_GAIN or scores.share >= _WARNING_SHARE) and not scores.recur:
         warn(
             "Many rows have a near copy, such as a reply or the same text with another id.",
-            "Accuracy and precision are measured for a new row, which has none.",
+            "The input is too large to leave them all out, so test the model on new rows."
+            if scores.missed
+            else "Accuracy and precision are measured for a new row, which has none.",
         )
     return measured.with_tally(model.tally).with_near_copies(scores)
 

@@ -14,7 +14,7 @@ from naively.tuning.sample import Sample
 # Near copies in a smaller share of the rows than this move the accuracy by under two points.
 _MIN_SHARE = 0.05
 # A large sample is searched only if a pilot of this part of it has near copies enough.
-_PILOT, _MIN_PILOT = 4, 1000
+_PILOT, _MIN_PILOT = 4, 2000
 # Groups are templates if the typical one has this share of the rows, and at least this many,
 _TEMPLATE_SHARE, _MIN_TEMPLATE = 0.01, 4
 # unless this share of their rows is in groups of one size, which chance would not give.

@@ -164,7 +164,7 @@ def _fit(model: Model, sample: Sample, threads: int) -> _Fitted:
     )
     log_joint = np.where(known, fit.log - targets.log_prior[:, None], 0).T + model.log_prior
     tuned = Model(model.schema, model.options, whole, tuning)
-    return _Fitted(tuned, sample, model.normalise(log_joint, known), offer.accuracies)
+    return _Fitted(tuned, sample, tuned.normalise(log_joint, known), offer.accuracies)
 
 
 def _dropped(schema: Schema, families: list[Family], reasons: dict[str, str]) -> dict[str, str]:
