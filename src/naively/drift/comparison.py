@@ -77,6 +77,8 @@ def _column(
 ) -> ColumnDrift:
     read = {c for o in seen.features.values() if o.feature.name == name for c in o.feature.columns}
     importance = min(sum(reference.importance.get(column, 0) for column in sorted(read)), 1)
+    # Two features of one column can find the same thing.
+    changes = list({change.kind: change for change in reversed(changes)}.values())[::-1]
     # Dates always move on, and a scheduled job should not fail for that alone.
     excused = name in model.schema.names("date") and not reference.relies_on(name)
     if excused:
@@ -116,7 +118,7 @@ def _changes(
         shares = np.append(training.rows, max(total - training.rows.sum(), 0)) / total
         if signal.unusual < _MIN_LOST:
             names = [*map(shown, training.values), "rarer values"]
-            what = _most_moved(names, shares, observed.counts)
+            what = f"among known values: {_most_moved(names, shares, observed.counts)}"
             yield Change("mix", what, *two_sample.mix(shares, size, observed.counts))
     else:
         yield from _shift(training, size, observed, is_date=kind == "date")

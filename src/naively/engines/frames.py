@@ -86,7 +86,8 @@ def _local_only(engine: str, sample: str) -> NaivelyError:
     return NaivelyError(
         f"This call runs on one machine, and would have to collect the whole {engine} DataFrame.",
         f"Pass a part that fits, such as frame.{sample}. On the cluster, use "
-        "naively.train, fit, partial_fit, forget, tune, predict, predict_proba or decide.",
+        "naively.train, fit, partial_fit, forget, tune, predict, predict_proba, decide, "
+        "familiarity or drift.",
     )
 
 

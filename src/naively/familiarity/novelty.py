@@ -17,6 +17,8 @@ from naively.tally.feature import Feature
 
 # Stands in for the logarithm of a likelihood of 0.
 RULED_OUT = -1e3
+# Keeps the square of a distance finite.
+_MAX_NOVELTY = 1e6
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +55,7 @@ def novelties(
         if scores is None:
             scores = feature.novelty(model.tally[feature], rows, weights, unit, threads)
         if scores is not None:
-            yield Novelty(feature, scores)
+            yield Novelty(feature, scores.clip(max=_MAX_NOVELTY))
     # Common words can make up a text of no class. In a table, a row between classes is ordinary.
     if model.lexicons():
         yield Novelty(None, _weakness(model, posterior))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import compress
 from typing import ClassVar
 
 import numpy as np
@@ -11,7 +10,7 @@ from naively.arrays import Floats, Offsets
 from naively.schema import Coded, Rows
 from naively.schema.labels import Labelled
 from naively.tally.feature import ColumnFeature, Distribution, rarity
-from naively.tally.term_novelty import rarely_repeats, respelled
+from naively.tally.term_novelty import respelled, unseen_terms
 from naively.tally.term_tally import TermTally
 
 _MAX_LISTED = 200
@@ -59,8 +58,7 @@ class Categories(ColumnFeature[TermTally], frozen=True, tag="categories"):
             gaps = picks[np.isnan(rows.numbers(self.column)[picks])]
             others = _values(rows.categories(self.column), gaps) if len(gaps) else []
             return others, len(picks) - len(gaps) + len(others)
-        values = [] if rarely_repeats(tally) else _values(self.read(rows), picks)
-        return list(compress(values, tally.find(values) < 0)), len(values)
+        return unseen_terms(tally, _values(self.read(rows), picks))
 
     def respelled(self, tally: TermTally, new: Rows | TermTally) -> tuple[str, str] | None:
         if self.binary:

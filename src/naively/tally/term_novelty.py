@@ -30,16 +30,7 @@ def mean_rarity(known: Sparse, counts: Floats, lengths: Floats, unit: float) -> 
 def words_and_pairs(
     tally: TermTally, tokenizer: Tokenizer, texts: Strings, threads: int
 ) -> tuple[Sparse, Floats]:
-    """Each text's known words and, if they were counted, word pairs; and how many it has in all.
-
-    Where the terms are character n-grams, those stand in for the words.
-    """
-    if tokenizer.characters:
-        every, labels = TermTally(1), np.zeros(len(texts), np.int32)
-        every.count_texts(tokenizer, texts, labels, None, presence=False, threads=threads)
-        ones = np.ones((len(every), 1))
-        lengths = every.sum(tokenizer, texts, ones, presence=False, threads=threads)[1]
-        return tally.encode(tokenizer, texts, presence=False, threads=threads)[0], lengths
+    """Each text's known words and, if they were counted, word pairs; and how many it has in all."""
     ngrams = min(tokenizer.ngrams, 2)
     tokenizer = replace(tokenizer.words_only(), ngrams=ngrams)
     known, words = tally.encode(tokenizer, texts, presence=False, threads=threads)
@@ -48,17 +39,21 @@ def words_and_pairs(
 
 def unseen_words(tally: TermTally, tokenizer: Tokenizer, texts: list[str]) -> tuple[list[str], int]:
     """The unseen words near the start of the texts, and how many words are there."""
-    if tokenizer.characters or rarely_repeats(tally):
-        return [], 0
     openings = (
         text if len(text) <= _OPENING else text[:_OPENING].rsplit(" ", 1)[0] for text in texts
     )
     # Punctuation is known in any language.
     words = replace(tokenizer.words_only(), punctuation=False).terms("\n".join(openings))
-    return list(compress(words, tally.find(words) < 0)), len(words)
+    return unseen_terms(tally, words)
 
 
-def rarely_repeats(tally: TermTally) -> bool:
+def unseen_terms(tally: TermTally, terms: list[str]) -> tuple[list[str], int]:
+    """As `Feature.unseen`, for these words or values."""
+    unseen = list(compress(terms, (tally.find(terms) < 0).tolist()))
+    return ([], 0) if unseen and _rarely_repeats(tally) else (unseen, len(terms))
+
+
+def _rarely_repeats(tally: TermTally) -> bool:
     """Whether most words or values were seen only once, as an identifier's are."""
     return bool(tally.sizes()[0] > max(_FEW_TERMS, _MOSTLY_DISTINCT * tally.totals()[0].sum()))
 
@@ -67,8 +62,8 @@ def respelled(tally: TermTally, values: list[str]) -> tuple[str, str] | None:
     """The first unknown value that is a known one but for case or spacing, and that one."""
     if len(tally) > _RESPELLED_TERMS + _TERMS_PER_VALUE * len(values):
         return None
-    unknown = tally.find(values) < 0
-    if not unknown.any():
+    unknown = [term < 0 for term in tally.find(values).tolist()]
+    if not any(unknown):
         return None
     known = {squeeze(term): term for term in tally.terms(tally.live())}
     pairs = ((value, known.get(squeeze(value))) for value in compress(values, unknown))
