@@ -75,7 +75,7 @@ def test_the_table_is_one_to_fill_in_and_learn():
 
 
 def test_order_and_batches_do_not_change_the_choice(monkeypatch):
-    monkeypatch.setattr(selection, "POOL_ROWS", 100)
+    monkeypatch.setattr(selection, "_POOL_ROWS", 100)
     monkeypatch.setattr(selection, "_AT_ONCE", 2)
     model = NaiveBayes().fit(TEXTS[:50], LABELS[:50])
     (batch,) = from_memory(TEXTS[::-1]).batches()

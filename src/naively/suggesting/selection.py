@@ -20,11 +20,13 @@ from naively.tally.bags import Words
 from naively.training.pool import Pool, draw_pool
 
 # No more rows than this are scored, unless many are wanted.
-POOL_ROWS = 20_000
+_POOL_ROWS = 20_000
 # How many rows are compared for each one wanted, and how many of those are not the least sure.
 _CANDIDATES, _SURER = 15, 3
 # Comparing takes quadratic memory, so rows are chosen this many at a time.
 _AT_ONCE = 200
+# A shorter list is the start of one this long, since few rows cannot show what is typical.
+_MIN_WANTED = 20
 _FEW_LABELS = 20
 
 
@@ -33,11 +35,11 @@ def suggest(model: Model, batches: Iterable[Batch], top: int, threads: int) -> S
     top = checked_count("top", top, 1)
     # The sample changes with each label learned, so that every row of a large input gets a turn.
     seed = int(model.tally.weights.sum())
-    pool = draw_pool(model.schema, batches, max(POOL_ROWS, _CANDIDATES * top), seed)
+    pool = draw_pool(model.schema, batches, max(_POOL_ROWS, _CANDIDATES * top), seed)
     if len(pool.positions):
         chunks = model.read([pool.batch])
         doubts = np.concatenate([_doubts(model, rows, threads) for rows in chunks])
-        unsure = np.argsort(-doubts, kind="stable")[_ranks(len(doubts), top)]
+        unsure = np.argsort(-doubts, kind="stable")[_ranks(len(doubts), max(top, _MIN_WANTED))]
         pool = pool.take(unsure)
         pool = pool.take(_varied(model, pool, doubts[unsure], top, threads))
     return suggestions_of(model, pool, threads)
@@ -75,7 +77,7 @@ def _varied(model: Model, pool: Pool, doubts: Floats, top: int, threads: int) ->
     vectors = content_vectors(Rows(model.schema, pool.batch), threads)
     chosen, left = np.empty(0, np.int64), np.arange(len(doubts))
     while wanted := min(top - len(chosen), len(left), _AT_ONCE):
-        near, earlier = left[: _CANDIDATES * wanted], chosen[-_AT_ONCE:]
+        near, earlier = left[: _CANDIDATES * _AT_ONCE], chosen[-_AT_ONCE:]
         rows = np.append(near, earlier)
         # Rows are alike if they share content, and also the classes that they may belong to.
         posterior = model.posterior(Rows(model.schema, pool.batch.take(rows)), threads)
