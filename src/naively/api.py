@@ -6,10 +6,11 @@ import os
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from naively import inputs, store
+from naively import fitting, inputs, store
 from naively.classifier import DEFAULTS, NaiveBayes, classifier_of, model_of, task_of
 from naively.engines.frames import as_distributed
 from naively.errors import Message, NaivelyError, Option
@@ -29,6 +30,7 @@ def train(
     label: str | None = None,
     *,
     weight: str | None = None,
+    unlabelled: Any = None,
     scheduler: str | None = None,
     **options: Unpack[Keywords],
 ) -> NaiveBayes:
@@ -43,6 +45,9 @@ def train(
         The column to predict. It is needed unless the file's format or `like` defines it.
     weight : str, optional
         A column of row weights. By default each row weighs 1.
+    unlabelled : path, table or list of str, optional
+        Rows without labels, to learn from by guessing theirs. They are left out, with a warning,
+        if held-out labels show harm. None by default.
     scheduler : str, optional
         The address of a Dask cluster to count the files on. By default, this machine counts them.
     **options
@@ -62,16 +67,20 @@ def train(
     'no'
     """
     classifier, reading = _split(options)
+    more = None if unlabelled is None else partial(inputs.unlabelled_for, unlabelled, reading)
     if as_distributed(data):
         inputs.refuse_reading(reading | {"scheduler": scheduler})
-        return classifier.fit(data, label if classifier.like else inputs.required(label), weight)
-    if scheduler is None:
-        classifier._fitted = train_locally(*_job(data, label, weight, options))
+        task = replace(task_of(classifier.get_params(), distributed=True), unlabelled=more)
+        label = label if classifier.like else inputs.required(label)
+        classifier._fitted = fitting.fit(task, data, label, weight)
+    elif scheduler is None:
+        source, task = _job(data, label, weight, options)
+        classifier._fitted = train_locally(source, replace(task, unlabelled=more))
     else:
         from naively.engines.dask_files import anchored, train_on_cluster
 
-        job = _job(anchored(data), label, weight, options, distributed=True)
-        classifier._fitted = train_on_cluster(*job, scheduler)
+        source, task = _job(anchored(data), label, weight, options, distributed=True)
+        classifier._fitted = train_on_cluster(source, replace(task, unlabelled=more), scheduler)
     return classifier
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from naively.engines.frames import refuse_distributed
+from naively.engines.frames import as_distributed, refuse_distributed
 from naively.errors import Message, NaivelyError, Option
 from naively.model import Model
 from naively.options import thread_count
@@ -56,6 +56,17 @@ def required(label: str | None) -> str:
 def rows_for(model: Model, X: Any, n_jobs: int | None = 1) -> Source:
     """The rows to predict. A list of strings is read as texts; a single string may be a path."""
     return _source(model, X, model.schema.used, only_text_column(model), n_jobs)
+
+
+def unlabelled_for(data: Any, reading: dict[str, Any], model: Model) -> Source:
+    """The rows of the option `unlabelled`: files to read by `reading`, or as in `predict`."""
+    if as_distributed(data):
+        cause = Message("{unlabelled} is a distributed frame, but guessing runs on this machine.")
+        raise NaivelyError(cause, "Give up to 50,000 of its rows as a pandas DataFrame.")
+    paths = [data] if isinstance(data, str | os.PathLike) else data
+    if _is_list_of(paths, os.PathLike) or isinstance(data, str):
+        return _open(paths, model.schema.used, reading, only_text_column(model), model)
+    return rows_for(model, data)
 
 
 def labelled_for(

@@ -25,6 +25,7 @@ from naively.scorer import Posterior as Posterior
 from naively.scorer import Scorer
 from naively.sources import Batch, one_row
 from naively.sources.messages import are_mail_columns, is_message, message_cells
+from naively.tally.bags import guessed_features
 from naively.tally.classes import Classes
 from naively.tally.feature import Feature
 from naively.tally.tally import Tally
@@ -34,6 +35,16 @@ _CELLS_AT_ONCE = 2**21
 Row: TypeAlias = str | Mapping[Any, Any] | Sequence[Any]
 Share: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1)]
 LogOdds: TypeAlias = Annotated[float, msgspec.Meta(ge=-1e300, le=1e300)]
+
+
+class Guesses(msgspec.Struct, frozen=True):
+    """What self-training did to a tuning: see `training/self_training.py`."""
+
+    rows: Annotated[int, msgspec.Meta(ge=0)]
+    # What the evidence of terms was multiplied by.
+    scale: Annotated[float, msgspec.Meta(gt=0, le=100)]
+    # The families as they were, which read the labelled counts alone.
+    labelled: tuple[Family, ...]
 
 
 class Tuning(msgspec.Struct, frozen=True, kw_only=True):
@@ -48,6 +59,16 @@ class Tuning(msgspec.Struct, frozen=True, kw_only=True):
     # The total weight of the rows learned, and of those forgotten, since training or tuning.
     learned: Amount = 0
     forgotten: Amount = 0
+    guesses: Guesses | None = None
+
+    @property
+    def guessed_rows(self) -> int:
+        return self.guesses.rows if self.guesses else 0
+
+    def with_guessed_rows(self, rows: int) -> Tuning:
+        guesses = self.guesses and msgspec.structs.replace(self.guesses, rows=rows)
+        return msgspec.structs.replace(self, guesses=guesses)
+
     reference: Reference | None = None
 
 
@@ -204,6 +225,21 @@ class Model:
     def with_tally(self, tally: Tally) -> Model:
         """The same tuning and scores over other counts."""
         return Model(self.schema, self.options, tally, self.tuning, self._held_out)
+
+    def with_tuning(self, tuning: Tuning) -> Model:
+        """The same counts and scores under another tuning."""
+        schema, options, tally = self.schema, self.options, self.tally
+        return Model(schema, options, tally, tuning, self._held_out, compact=self.compact)
+
+    @cached_property
+    def without_guesses(self) -> Model:
+        """The model of the labelled rows alone, which `held_out` measures. It shares the counts."""
+        if (guesses := self.tuning.guesses) is None:
+            return self
+        tuning = msgspec.structs.replace(self.tuning, estimators=guesses.labelled, guesses=None)
+        model = self.with_tuning(tuning)
+        model.tally = self.tally.without(guessed_features(self.tally.plan))
+        return model
 
     def with_near_copies(self, near_copies: NearCopyScores) -> Model:
         """The same model, whose leave-one-out scores also hold these. They stay lazy."""

@@ -89,6 +89,11 @@ def test_a_plain_model_is_the_textbook_language_identifier():
     assert model.predict_proba(NEW) == pytest.approx(peer.predict_proba(counter.transform(NEW)))
 
 
+def test_a_model_of_characters_alone_knows_what_is_unfamiliar():
+    model = NaiveBayes(plain=True, char_ngrams=3).fit(NAMES, LANGUAGES)
+    assert np.median(model.familiarity(NEW)) > 0.3 > 0.01 > model.familiarity(["Xyq Wucj"])[0]
+
+
 def test_the_exact_working_has_a_factor_for_each_ngram():
     model = NaiveBayes(plain=True, char_ngrams=2).fit(["ab", "b"], ["x", "y"])
     found = model.explain("a", exact=True)

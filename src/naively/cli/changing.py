@@ -5,12 +5,15 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from naively import api, store
 from naively.classifier import model_of
 from naively.cli import flags, paths
 from naively.cli.terminal import progress_bar, show
+from naively.inputs import unlabelled_for
 from naively.model import Model
 from naively.options import thread_count
 from naively.schema import Schema
@@ -23,6 +26,8 @@ from naively.training.pipeline import train_locally
 def _declare_train(parser: ArgumentParser) -> None:
     flags.add_labels(parser)
     flags.add_output(parser, "the model file to write", required=True)
+    more = "also learn from this file, whose rows have no labels; repeat it for several"
+    parser.add_argument("--unlabelled", action="append", type=Path, metavar="DATA", help=more)
     parser.add_argument("--scheduler", metavar="ADDRESS", help="count on this Dask cluster")
     flags.add_json(parser)
     flags.add_options(parser)
@@ -31,13 +36,18 @@ def _declare_train(parser: ArgumentParser) -> None:
 
 def _train(given: Namespace) -> None:
     """Train a model, and print the kind inferred for each column."""
-    paths.check_output(given.output, given.data, writes="model")
+    paths.check_output(given.output, [*given.data, *(given.unlabelled or ())], writes="model")
     with progress_bar("Training") as progress:
         if given.scheduler is None:
-            model = train_locally(*paths.for_training(given, progress))
+            source, task = paths.for_training(given, progress)
+            if given.unlabelled:
+                more = partial(unlabelled_for, given.unlabelled, flags.reading(given))
+                task = replace(task, unlabelled=more)
+            model = train_locally(source, task)
         else:
             options = flags.options(given) | flags.reading(given)
             options |= {"weight": given.weight, "scheduler": given.scheduler}
+            options |= {"unlabelled": given.unlabelled}
             model = model_of(api.train(given.data or ["-"], given.label, **options))
         # No other command can be rewriting a file that does not exist.
         with store.locked(given.output) if given.output.exists() else nullcontext():

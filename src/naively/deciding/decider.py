@@ -49,8 +49,10 @@ class Decider:
         costs: Costs | None = None,
         prior: object = None,
     ) -> None:
-        self._model = model if prior is None else model.with_prior(checked_prior(prior))
         is_promised = precision is not None or recall is not None
+        # A promise was measured on the labelled rows alone, and so only their model can keep it.
+        model = model.without_guesses if is_promised else model
+        self._model = model if prior is None else model.with_prior(checked_prior(prior))
         if is_promised and not np.allclose(self._model.prior, model.prior, atol=0):
             target = Option("precision" if recall is None else "recall")
             raise NaivelyError(

@@ -37,7 +37,7 @@ _DAY = 86_400
 
 
 def compare(model: Model, data: Data, threads: int, *, distributed: bool = False) -> Drift:
-    reference = reference_for(model, _NAME)
+    model, reference = model.without_guesses, reference_for(model, _NAME)
     if distributed:
         job = partial(_observe_on_worker, store.to_bytes(model), threads)
     else:

@@ -28,6 +28,11 @@ def explain(model: Model, row: Rows, *, exact: bool = False) -> Explanation:
     posterior = model.posterior(row)
     first, second = posterior.winners.item(), runners_up(posterior.log, posterior.winners)[0].item()
     found = _parts(model, row)
+    if model.tuning.guesses:
+        # The counts shown are those of labelled rows.
+        labelled = _parts(model.without_guesses, row).words
+        for key, part in found.words.items():
+            found.words[key] = replace(part, counts=labelled.get(key, Part(*key)).counts)
     parts, draws = list(found.by_source.values()), found.draws
     logs = {f"{part.column}={part.value}": part.log for part in parts if part.log is not None}
 

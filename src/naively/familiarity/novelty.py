@@ -50,7 +50,11 @@ def novelties(
     refined = {
         feature: evidence.novelty(rows, own, threads) for feature, evidence in model.sources()
     }
+    firsts: dict[tuple[type, str], Feature[Any]] = {}
     for feature in model.tally.plan:
+        # A column's words speak for it, and its character n-grams only if it has no words.
+        if firsts.setdefault((type(feature), feature.name), feature) is not feature:
+            continue
         scores = refined.get(feature)
         if scores is None:
             scores = feature.novelty(model.tally[feature], rows, weights, unit, threads)
@@ -90,6 +94,10 @@ def judge(
     model: Model, reference: Reference, rows: Rows, posterior: Posterior, threads: int
 ) -> tuple[Floats, Mask]:
     """Each row's familiarity, and which rows are plainly unfamiliar."""
+    if model.tuning.guesses:
+        # The reference is of the labelled rows alone.
+        model = model.without_guesses
+        posterior = model.posterior(rows, threads)
     found = novelties(model, rows, posterior, reference.unit, threads)
     total, relevant = totals(found, reference, rows.size)
     points, shares = np.array(reference.scale).T

@@ -17,7 +17,7 @@ _WORDS = 8
 
 def words_section(model: Model, classes: Sequence[int], names: Names) -> Iterator[Content]:
     """Nothing if the model reads no words. `classes` are the numbers of those to list."""
-    lexicons = listed_lexicons(model)
+    lexicons = listed_lexicons(model.without_guesses)
     if not lexicons:
         return
     yield tag(

@@ -179,6 +179,11 @@ def _notes(model: Model) -> Iterator[str]:
         yield f"It was tuned without {some([*map(short, new)], _CLASSES)}. Run tune again."
     if not model.options.plain and not tuning.fitted:
         yield "It is not tuned yet, and has default weights. Run tune to fit them."
+    if tuning.guessed_rows:
+        yield (
+            f"It also learned from {counted(tuning.guessed_rows, 'row')} whose labels it guessed. "
+            "Its counts, its held-out accuracy and any promised precision leave those out."
+        )
     if tuning.learned or tuning.forgotten:
         yield (
             f"Since {'tuning' if tuning.fitted else 'training'}: "

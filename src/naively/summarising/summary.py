@@ -127,5 +127,5 @@ def summarise(model: Model) -> Summary:
         prior=dict(zip(model.classes, model.prior.tolist(), strict=True)),
         offsets=offsets if model.offsets.any() else {},
         shown=tuple(model.classes[number] for number in across),
-        **highlights(model, across, sorted(largest[:_CLASSES_DOWN])),
+        **highlights(model.without_guesses, across, sorted(largest[:_CLASSES_DOWN])),
     )

@@ -26,6 +26,7 @@ class Words(ColumnFeature[TermTally], frozen=True, tag="words"):
 
     tokenizer: Tokenizer
     presence: bool = False
+    guessed: bool = False
 
     tally_type: ClassVar = TermTally
     kinds: ClassVar = ("text",)
@@ -44,16 +45,11 @@ class Words(ColumnFeature[TermTally], frozen=True, tag="words"):
     def novelty(
         self, tally: TermTally, rows: Rows, own: Floats, unit: float, threads: int
     ) -> Floats | None:
-        # Character n-grams are counted beside the words of the same column, which speak for it.
-        if self.tokenizer.characters:
-            return None
         known, lengths = words_and_pairs(tally, self.tokenizer, rows.texts(self.column), threads)
         taken = own[known.row_of_entries()] * (1 if self.presence else known.values)
         return mean_rarity(known, tally.key_totals(known.indices) - taken, lengths, unit)
 
     def unseen(self, tally: TermTally, rows: Rows, picks: Offsets) -> tuple[list[str], int]:
-        if self.tokenizer.characters:
-            return [], 0
         texts = [rows.cell(self.column, row) for row in picks.tolist()]
         return unseen_words(tally, self.tokenizer, texts)
 
@@ -68,6 +64,7 @@ class Bag(Feature[Counts], msgspec.Struct, frozen=True, tag="bag"):
     terms: tuple[str, ...] = ()
     width: Annotated[int, msgspec.Meta(ge=0, le=MAX_FEATURES)] = 0
     presence: bool = False
+    guessed: bool = False
 
     name: ClassVar = "counts"
     tally_type: ClassVar = Counts
@@ -101,6 +98,11 @@ class Bag(Feature[Counts], msgspec.Struct, frozen=True, tag="bag"):
 
 def term_features(plan: Plan) -> list[Words | Bag]:
     return [*Words.among(plan), *Bag.among(plan)]
+
+
+def guessed_features(plan: Plan) -> list[Words | Bag]:
+    """The copies of features whose tallies also hold rows with guessed labels."""
+    return [feature for feature in term_features(plan) if feature.guessed]
 
 
 def textbook_features(schema: Schema, options: Options) -> list[Words | Bag]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, cast
@@ -69,6 +69,12 @@ class Tally:
         """The values that a column had, if any feature keeps them."""
         found = (f.distribution(part) for f, part in self.parts.items() if f.columns == (column,))
         return next(filter(None, found), None)
+
+    def without(self, features: Collection[Feature[Any]]) -> Tally:
+        """A tally of the other features, which shares their counts with this one."""
+        rest = copy.copy(self)
+        rest.parts = {f: part for f, part in self.parts.items() if f not in features}
+        return rest
 
     def add(self, other: Tally) -> None:
         """Add a tally with the same plan. `other` is consumed."""

@@ -46,6 +46,8 @@ class Task:
     like: Model | None = None
     # False when more rows will follow, so that tuning waits and classes may be yet to come.
     complete: bool = True
+    # Opens the rows without labels, given the model that is to read them.
+    unlabelled: Callable[[Model], Source] | None = None
 
 
 def train_locally(source: Source, task: Task) -> Model:
@@ -57,6 +59,9 @@ def train_locally(source: Source, task: Task) -> Model:
 
 
 def train(data: Data, task: Task) -> Model:
+    if task.like and task.unlabelled:
+        cause = Message("{unlabelled} would change the tuning that {like} is to keep.")
+        raise NaivelyError(cause, "Leave one of them out.")
     model = _train_like(data, task, task.like) if task.like else _train_afresh(data, task)
     _check_classes(model, task)
     _warn_of_odd_classes(model)
@@ -141,6 +146,10 @@ def _train_afresh(data: Data, task: Task) -> Model:
 
     def fit(data: Data, schema: Schema) -> Model:
         _check_options(schema, task.options)
+        if task.unlabelled:
+            from naively.training.self_training import check_self_training
+
+            check_self_training(schema, task.options)
         if task.options.plain:
             return _train_plain(data, schema, task, head)
         return _train_tuned(data, schema, task)
@@ -228,13 +237,19 @@ def _train_tuned(data: Data, schema: Schema, task: Task) -> Model:
     _check_classes(model, task)
     if not task.complete:
         return model
-    return without_near_copies(tuner.tune, model, data, sample, copies, task.threads, shared=False)
+    model = without_near_copies(tuner.tune, model, data, sample, copies, task.threads, shared=False)
+    if task.unlabelled is None:
+        return model
+    from naively.training.self_training import self_trained
+
+    return self_trained(model, sample, task.unlabelled(model), task.threads)
 
 
 def _train_like(data: Data, task: Task, like: Model) -> Model:
     schema = _schema_like(like, task)
     tally = count(data, schema, like.tally.plan, like.options.max_terms, task.threads).tally
     tuning = msgspec.structs.replace(like.tuning, learned=float(tally.weights.sum()), forgotten=0)
+    tuning = tuning.with_guessed_rows(0)
     warn_of_untuned(tuning, tally.classes)
     return Model(schema, like.options, tally, tuning)
 

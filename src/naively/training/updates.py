@@ -18,6 +18,7 @@ from naively.familiarity.unseen import check_update
 from naively.model import Model, prior_weights
 from naively.schema import Rows, Schema
 from naively.sources.batch import Source
+from naively.tally.bags import guessed_features
 from naively.tally.classes import Classes
 from naively.tally.tally import Tally
 from naively.training.data import Data, Local, spooled
@@ -92,12 +93,26 @@ def add(model: Model, more: Tally) -> Model:
 def subtract(model: Model, gone: Tally) -> Model:
     if not gone.classes:
         return model
+    if model.tuning.guesses and _leaves_guesses(model, gone):
+        model = subtract(model.without_guesses, gone.without(guessed_features(gone.plan)))
+        cause = "Some rows without labels were guessed to be of a class that is now gone"
+        warn(f"{cause}, so all guesses were dropped.", Message("Train again with {unlabelled}."))
+        return model
     weight, tally = float(gone.weights.sum()), model.tally
     staying = tally.classes_without(gone)
     prior_weights(model.options.prior, staying, tally.weights)
     tally.subtract(gone, staying)
     tuning = msgspec.structs.replace(model.tuning, forgotten=model.tuning.forgotten + weight)
     return Model(model.schema, model.options, tally, tuning)
+
+
+def _leaves_guesses(model: Model, gone: Tally) -> bool:
+    """Whether a class would keep guessed counts and no rows, or the rows were never learned."""
+    try:
+        model.tally.classes_without(gone)
+    except NaivelyError:
+        return True
+    return False
 
 
 def merge(models: Sequence[Model], names: Sequence[str]) -> Model:
@@ -115,7 +130,8 @@ def merge(models: Sequence[Model], names: Sequence[str]) -> Model:
     )
     for model in models[1:]:
         total = add(total, copy.deepcopy(model.tally))
-    return total
+    guessed = sum(model.tuning.guessed_rows for model in models)
+    return total.with_tuning(total.tuning.with_guessed_rows(guessed))
 
 
 def retune_locally(model: Model, source: Source, schema: Schema, threads: int) -> Model:
@@ -126,6 +142,11 @@ def retune_locally(model: Model, source: Source, schema: Schema, threads: int) -
 def retune(model: Model, data: Data, schema: Schema, threads: int) -> Model:
     """Fit the tuning again, to rows that the model has learned. A plain model only scores them."""
     _check_not_compact(model, "be tuned")
+    if guesses := model.tuning.guesses:
+        from naively.training.self_training import reading_guesses
+
+        tuned = retune(model.without_guesses, data, schema, threads).with_tally(model.tally)
+        return reading_guesses(tuned, guesses.rows, guesses.scale)
     # Where terms were pruned, only the classes can be checked.
     plan = () if model.tally.pruned else model.tally.plan
     counted = count(data, schema, plan, None, threads)
@@ -162,6 +183,8 @@ def _difference(one: Model, other: Model) -> str | Message | None:
     """Why two models' counts do not add, if they do not."""
     if difference := one.schema.difference(other.schema):
         return difference
+    if bool(one.tuning.guesses) != bool(other.tuning.guesses):
+        return Message("only one of them learned from {unlabelled} rows")
     if unshared := set(one.tally.plan) ^ set(other.tally.plan):
         for name in _COUNTING_OPTIONS:
             ours, theirs = getattr(one.options, name), getattr(other.options, name)
