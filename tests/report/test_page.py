@@ -131,6 +131,13 @@ def test_a_random_ranking_is_not_called_better_than_chance(report):
     assert "What it promises below may not hold" in text
 
 
+def test_the_scale_of_the_weights_does_not_change_the_verdict(tmp_path):
+    X, y = claims(600, 0)
+    rows = [{"x": x, "y": str(label), "w": 1 / 600} for x, label in zip(X[:, 0], y, strict=True)]
+    train(rows, "y", weight="w", plain=True).report(tmp_path / "w.html", rows, positive="fraud")
+    assert "ranks them better than chance" in Page((tmp_path / "w.html").read_text("utf-8")).text
+
+
 def test_a_column_is_drawn_with_its_part_of_the_crosses():
     random = np.random.default_rng(0)
     X = random.integers(2, size=(4000, 3))

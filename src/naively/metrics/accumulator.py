@@ -129,13 +129,13 @@ class MetricsAccumulator:
         sizes, claimed, right = self._bins
         accuracy = float(right.sum() / sizes.sum())
         majority = max(classes, key=lambda each: each.support)
+        effective_rows = total**2 / self._squares
         aucs = [each.auc for each in classes if each.auc is not None]
         return Metrics(
             method=method,
             rows=total,
             accuracy=accuracy,
-            # Kish's effective sample size: uneven weights widen the interval, at any scale.
-            interval=interval(accuracy, total**2 / self._squares),
+            interval=interval(accuracy, effective_rows),
             baseline=majority.support / total,
             majority=majority.label,
             log_loss=float(self._loss / total),
@@ -156,6 +156,7 @@ class MetricsAccumulator:
             average_precision=curve.average_precision() if curve else None,
             thresholds=by_threshold(curve) if curve else (),
             lift=by_decile(curve) if curve else (),
+            _effective_rows=effective_rows,
             _curves={labels[n]: each.thinned(_CURVE_POINTS) for n, each in curves.items()},
         )
 

@@ -137,6 +137,8 @@ class Metrics(Printable):
     average_precision: float | None
     thresholds: tuple[ThresholdPoint, ...]
     lift: tuple[Decile, ...]
+    # Kish's effective sample size: uneven weights lower it, at any scale.
+    _effective_rows: float
     _curves: dict[Label, Curve] = field(compare=False)
     duplicates: Duplicates | None = None
     near_copies: NearCopyMetrics | None = None

@@ -81,6 +81,8 @@ def quality_section(
         yield notes, warning, tag("div.cards", cards)
     else:
         yield _headline(accuracy), notes, warning
+        if positive is not None:
+            yield note("To see how ", name(names[positive]), " is ranked, give labelled rows.")
         yield automation_card(model) if len(model.classes) > 1 else None
     yield None if metrics else _ask_for_data()
 
@@ -129,9 +131,8 @@ def _warning(
     harder, both = bool(tested and stored and tested.compared_with(stored.auc or 0) < 0), ""
     if (held_out := model.held_out) and held_out.rows:
         usual = held_out.new_row_accuracy
-        chance = _STANDARD_ERRORS * math.sqrt(
-            usual * (1 - usual) * (1 / metrics.rows + 1 / held_out.rows)
-        )
+        spread = 1 / metrics._effective_rows + 1 / held_out.rows
+        chance = _STANDARD_ERRORS * math.sqrt(usual * (1 - usual) * spread)
         seen |= metrics.accuracy > usual + chance
         harder |= metrics.accuracy < usual - chance
         both = f" It gets {percent(metrics.accuracy)} of them right, and {percent(usual)} held out."

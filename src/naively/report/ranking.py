@@ -22,6 +22,7 @@ _AUC = "is the ROC AUC, where 0.5 is chance and 1 is perfect"
 class Ranking:
     rows: float
     positives: float
+    effective_rows: float
     auc: float | None
     average_precision: float
     deciles: Sequence[Decile]
@@ -31,7 +32,8 @@ class Ranking:
         if self.auc is None:
             return 0
         # The standard error of a random order's AUC, which is the largest.
-        error = math.sqrt((self.rows + 1) / (12 * self.positives * (self.rows - self.positives)))
+        share = self.positives / self.rows
+        error = 1 / math.sqrt(max(12 * self.effective_rows * share * (1 - share), 1))
         return 0 if abs(self.auc - auc) <= 2 * error else 1 if self.auc > auc else -1
 
 
@@ -48,14 +50,16 @@ def tested_ranking(metrics: Metrics) -> Ranking | None:
     if metrics.average_precision is None:
         return None
     (found,) = (each for each in metrics.classes if each.label == metrics.positive)
-    return Ranking(metrics.rows, found.support, found.auc, metrics.average_precision, metrics.lift)
+    sizes = metrics.rows, found.support, metrics._effective_rows
+    return Ranking(*sizes, found.auc, metrics.average_precision, metrics.lift)
 
 
 def held_out_ranking(model: Model, label: Label | None) -> Ranking | None:
     if label is None or not (held := held_out_classes(model).get(label)):
         return None
     curve = Curve.from_points(held.curve)
-    return Ranking(curve.rows, curve.positives, held.auc, held.average_precision, by_decile(curve))
+    sizes = curve.rows, curve.positives, curve.rows * held.independence
+    return Ranking(*sizes, held.auc, held.average_precision, by_decile(curve))
 
 
 def held_out_classes(model: Model) -> dict[Label, ClassRanking]:
