@@ -16,7 +16,7 @@ from naively.report import what_if
 from naively.report.groups import grouped
 from naively.report.markup import chance, factor, percent, tag
 from naively.report.mistakes import word_evidence
-from naively.report.names import distinct
+from naively.report.naming import distinct
 from naively.report.profiles import profiles
 from naively.text.tokenizer import Tokenizer
 from tests.deciding.test_flagging import claims

@@ -10,7 +10,7 @@ from naively.metrics.results import Metrics, most_confused, most_missed
 from naively.options import Label
 from naively.report.charts import meter
 from naively.report.markup import Content, Html, card, name, note, percent, table, tag
-from naively.report.names import Names
+from naively.report.naming import Names
 
 _CLASSES = 30
 # A matrix of more classes than this, or with a longer name, takes the page's full width.

@@ -27,7 +27,7 @@ from naively.report.markup import (
     note,
     tag,
 )
-from naively.report.names import Names
+from naively.report.naming import Names
 from naively.schema import Rows
 from naively.tally.feature import EMPTY_CELL
 from naively.text.tokenizer import Tokenizer

@@ -8,10 +8,10 @@ from naively.display.formatting import counted, some
 from naively.model import Model
 from naively.report import charts
 from naively.report.charts import Scale
-from naively.report.crosses import cross_cards, strongest_crosses
+from naively.report.combinations import cross_cards, strongest_crosses
 from naively.report.groups import Group
 from naively.report.markup import Content, Html, card, clipped, name, note, percent, picker, tag
-from naively.report.names import Names
+from naively.report.naming import Names
 from naively.report.profiles import LINES, Profile
 
 _COLUMNS = 16

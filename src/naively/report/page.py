@@ -15,14 +15,14 @@ from naively.display.formatting import counted, some
 from naively.metrics.results import Metrics
 from naively.model import Model
 from naively.options import Label
+from naively.report.gains import class_of_interest
 from naively.report.groups import grouped
 from naively.report.markup import Content, Html, clipped, name, note, table, tag
 from naively.report.mistakes import mistakes_section
-from naively.report.names import Names, class_names
+from naively.report.naming import Names, class_names
 from naively.report.nomogram import columns_section
 from naively.report.profiles import profiles
 from naively.report.quality import answers_section, quality_section
-from naively.report.ranking import class_of_interest
 from naively.report.thresholds import threshold_section
 from naively.report.top_terms import words_section
 from naively.report.what_if import what_if_section

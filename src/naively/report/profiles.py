@@ -18,7 +18,7 @@ from naively.model import Model
 from naively.options import Kind
 from naively.report.groups import Group, values_of
 from naively.report.markup import clipped
-from naively.report.names import distinct, range_name
+from naively.report.naming import distinct, range_name
 from naively.summarising.informative import against_rest, lifts
 from naively.tally.feature import EMPTY_CELL, Distribution
 

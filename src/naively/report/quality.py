@@ -16,15 +16,15 @@ from naively.model import LeaveOneOutScores, Model
 from naively.options import Label
 from naively.report import charts
 from naively.report.confusion import confusion_cards
-from naively.report.markup import Content, Html, card, name, note, percent, tag, tiles
-from naively.report.names import Names
-from naively.report.ranking import (
+from naively.report.gains import (
     Ranking,
     gains_card,
     held_out_ranking,
     ranking_lead,
     tested_ranking,
 )
+from naively.report.markup import Content, Html, card, name, note, percent, tag, tiles
+from naively.report.naming import Names
 from naively.report.thresholds import automation_card, promises_card
 
 # A model with a smaller expected calibration error counts as well calibrated.

@@ -14,9 +14,9 @@ from naively.errors import NaivelyError, Option
 from naively.metrics.results import Metrics
 from naively.model import Model
 from naively.options import Label
+from naively.report.gains import held_out_classes
 from naively.report.markup import Content, Html, card, data, name, note, percent, picker, tag
-from naively.report.names import Names
-from naively.report.ranking import held_out_classes
+from naively.report.naming import Names
 
 _CLASSES = 30
 _PRECISIONS = (0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99)

@@ -8,7 +8,7 @@ from naively.display.formatting import amount, counted, some
 from naively.model import Model
 from naively.report.charts import meter
 from naively.report.markup import DECISIVE, Content, Html, card, clipped, factor, name, note, tag
-from naively.report.names import Names
+from naively.report.naming import Names
 from naively.summarising.informative import InformativeTerm, informative_terms, listed_lexicons
 
 _COLUMNS = 5

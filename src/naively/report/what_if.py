@@ -20,7 +20,7 @@ from naively.evidence.shapes import EMPTY_SLOT, Axis, Lookup, Multivariate, Norm
 from naively.model import IMPOSSIBLE, NO_EVIDENCE, TIE, Model
 from naively.report.groups import Group, values_of
 from naively.report.markup import Content, Html, clipped, data, name, note, tag
-from naively.report.names import Names
+from naively.report.naming import Names
 from naively.report.profiles import Profile
 from naively.schema import Rows
 from naively.schema.dates import date_readings

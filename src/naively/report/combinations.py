@@ -15,7 +15,7 @@ from naively.model import Model
 from naively.report.charts import meter
 from naively.report.groups import Group, values_of
 from naively.report.markup import AND, Html, card, clipped, name, note, percent, table, tag
-from naively.report.names import distinct, range_name
+from naively.report.naming import distinct, range_name
 from naively.report.profiles import lifts_and_strengths
 
 _CROSSES = 4
