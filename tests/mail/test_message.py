@@ -13,7 +13,8 @@ def cells(raw, charset=None):
 
 
 def with_parts():
-    mail = message("plain words", "Grüße", X_Mailer="Pine", Message_ID="<1@mx.example.org>")
+    mail = message("plain words", "Grüße", X_Mailer="Pine", Message_ID="<12.ab@mx.example.org>")
+    mail["Date"] = "Mon, 01 Jan 2024 09:00:00 -0500"
     page = (
         "<style>p {color: red}</style><p>V<b>ia</b><!-- x -->gra &amp; caf&eacute;</p>next"
         '<a href="http://bank.example@Shop.&#101;xample:80/buy?a=1">here</a><script>run()</script>'
@@ -28,9 +29,9 @@ def test_a_message_is_one_row_of_what_its_reader_sees():
     assert cells(with_parts()) == {
         "subject": "Grüße",
         "headers": "from: Ann <ann@example.org>\nto: bo@example.net\nx-mailer: Pine\n"
-        "message-id: mx.example.org\n"
-        "multipart/mixed multipart/alternative text/plain utf-8 text/html utf-8 "
-        "application/zip text/plain utf-8\n"
+        "message-id: id0xa mx.example.org\ndate: zoneminus0500\nmime-version\n"
+        "multipart/mixed multipart/alternative text/plain utf-8 7bit text/html utf-8 base64 "
+        "application/zip base64 text/plain utf-8 7bit\n"
         "shop.example\napplication/zip résumé.zip\ntext/plain notes.txt",
         "body": "plain words\n\nViagra & café nexthere",
     }

@@ -19,7 +19,16 @@ _TELLING_HEADERS = frozenset(
     {"to", "cc", "reply-to", "sender", "organization", "x-mailer", "user-agent", "x-priority"}
     | {"importance", "list-id", "list-unsubscribe", "precedence", "auto-submitted"}
 )
+_TELLING_IF_PRESENT = (
+    "in-reply-to",
+    "references",
+    "mime-version",
+    "x-mimeole",
+    "x-msmail-priority",
+)
 _MOST_HEADERS = 50
+_ZONE = re.compile(r":\d\d ([-+]?\w+)")
+_RUN = re.compile(r"([A-Za-z]+)|([0-9]+)|[^A-Za-z0-9]+")
 # What a filter puts before the subject, such as [SPAM] or *****SPAM(7.2)*****.
 _VERDICT = re.compile(
     r"(?:[\[{(]|(?<!\*)\*++) ?(?:(?:possible|probable|suspected|likely)[ -])?(?:spam|junk)"
@@ -100,7 +109,7 @@ def _row(message: Message, charset: str | None) -> tuple[str, ...]:
         kind, name = part.get_content_type(), part.get_filename()
         own = part.get_content_charset()
         declared = declared or own
-        forms += [kind, own or ""]
+        forms += [kind, own or "", part.get("content-transfer-encoding", "")]
         if part.is_multipart():
             continue
         is_text = part.get_content_maintype() in ("text", "multipart")
@@ -132,6 +141,15 @@ def _row(message: Message, charset: str | None) -> tuple[str, ...]:
 def _headers(message: Message, charset: str | None) -> list[str]:
     telling = ((k, value) for k, value in message.items() if k.lower() in _TELLING_HEADERS)
     lines = [f"{k.lower()}: {header_text(v, charset)}" for k, v in islice(telling, _MOST_HEADERS)]
-    if "@" in (identifier := message.get("message-id", "")):
-        lines.append(f"message-id: {header_text(identifier.rpartition('@')[2], None).rstrip('>')}")
-    return lines + [name for name in ("in-reply-to", "references") if name in message]
+    if identifier := header_text(message.get("message-id", ""), None):
+        unique, _, host = identifier.strip("<>").partition("@")
+        lines.append(f"message-id: {_pattern(unique)} {host}")
+    if zone := _ZONE.search(header_text(message.get("date", ""), None)):
+        lines.append(f"date: zone{zone[1].replace('-', 'minus').replace('+', 'plus')}")
+    return lines + [name for name in _TELLING_IF_PRESENT if name in message]
+
+
+def _pattern(identifier: str) -> str:
+    """The order of its letters (a), digits (0) and marks (x), which tells the sender's program."""
+    runs = islice(_RUN.finditer(identifier), 7)
+    return "id" + "".join("a" if run[1] else "0" if run[2] else "x" for run in runs)
