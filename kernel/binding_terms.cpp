@@ -11,11 +11,11 @@ namespace {
 // The terms as (offsets, concatenated bytes).
 template <class Table>
 nb::tuple spell(const Shared<Table>& self, const Ids& ids) {
-  Strings terms = self.read([&](const Table& table) { return table.spell(span(ids)); });
+  const Strings terms = self.read([&](const Table& table) { return table.spell(span(ids)); });
   Buffer<int64_t> offsets{0};
   offsets.insert(offsets.end(), terms.ends().begin(), terms.ends().end());
   return nb::make_tuple(to_numpy(std::move(offsets)),
-                        to_numpy(terms.release_bytes()).attr("view")("u1"));
+                        to_numpy(Buffer<uint8_t>(terms.bytes().begin(), terms.bytes().end())));
 }
 
 template <class Table>

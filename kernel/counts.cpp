@@ -65,12 +65,36 @@ Buffer<double> Counts::totals() const {
   return sums;
 }
 
+// Every cell is written, and then kept if it is not zero, since that cannot be predicted.
+SparseBuffers Counts::dense_rows(Span<int32_t> keys) const {
+  constexpr size_t kAhead = 16;
+  const size_t width = classes();
+  SparseBuffers out;
+  out.offsets.resize(keys.size + 1);
+  out.indices.resize(keys.size * width);
+  out.values.resize(keys.size * width);
+  size_t used = 0;
+  for (size_t i = 0; i < keys.size; out.offsets[++i] = used) {
+    if (i + kAhead < keys.size && has(keys[i + kAhead]))
+      prefetch(dense_.data() + keys[i + kAhead] * width);
+    if (!has(keys[i])) continue;
+    for (size_t label = 0; label < width; ++label) {
+      out.indices[used] = static_cast<int32_t>(label);
+      out.values[used] = dense_[keys[i] * width + label];
+      used += out.values[used] != 0;
+    }
+  }
+  out.indices.resize(used);
+  out.values.resize(used);
+  return out;
+}
+
 SparseBuffers Counts::rows(Span<int32_t> keys) const {
+  if (is_dense_) return dense_rows(keys);
   SparseBuffers out;
   out.offsets.reserve(keys.size + 1);
   size_t room = 0;
-  for (const int32_t key : keys)
-    room += !has(key) ? 0 : is_dense_ ? classes() : sparse_[key].size();
+  for (const int32_t key : keys) room += has(key) ? sparse_[key].size() : 0;
   out.indices.reserve(room);
   out.values.reserve(room);
   for (const int32_t key : keys) {
@@ -79,7 +103,7 @@ SparseBuffers Counts::rows(Span<int32_t> keys) const {
       out.values.push_back(count);
     });
     const size_t start = out.offsets.back();
-    if (!is_dense_ && !std::is_sorted(out.indices.begin() + start, out.indices.end())) {
+    if (!std::is_sorted(out.indices.begin() + start, out.indices.end())) {
       std::sort(out.indices.begin() + start, out.indices.end());
       for (size_t i = start; i < out.indices.size(); ++i) out.values[i] = get(key, out.indices[i]);
     }
@@ -125,12 +149,20 @@ void Counts::grow(size_t keys, uint8_t group) {
     sizes_.resize(group + 1, 0);
   }
   if (is_dense_) {
-    const size_t added = keys * classes() - dense_.size();
-    std::fill_n(extend(dense_, added), added, 0.0);
+    const size_t before = dense_.size();
+    dense_.resize(keys * classes());
+    std::fill(dense_.data() + before, dense_.data() + dense_.size(), 0.0);
   } else {
     sparse_.resize(keys);
   }
   while (size() < keys) states_.push_back({group, 0});
+}
+
+void Counts::add_keys(Span<uint8_t> groups) {
+  if (groups.size == 0) return;
+  const size_t first = size();
+  grow(first + groups.size, *std::max_element(groups.begin(), groups.end()));
+  for (size_t i = 0; i < groups.size; ++i) states_[first + i].group = groups[i];
 }
 
 void Counts::inherit(Buffer<int64_t> sizes, std::vector<Total> totals) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "growing.hpp"
 #include "sparse.hpp"
 
 namespace naively {
@@ -50,6 +51,7 @@ class Counts {
 
   // The rest trust their arguments: keys exist, labels are classes and amounts are above zero.
   void grow(size_t keys, uint8_t group = 0);
+  void add_keys(Span<uint8_t> groups);
   // An empty table takes over the sizes and totals of keys that are held elsewhere. It can then
   // adopt such a key's row, which they already include, in order to change it.
   void inherit(Buffer<int64_t> sizes, std::vector<Total> totals);
@@ -73,6 +75,7 @@ class Counts {
 
   bool has(int32_t key) const { return static_cast<size_t>(key) < size(); }
   Total& total(size_t group, int32_t label) { return totals_[group * classes() + label]; }
+  SparseBuffers dense_rows(Span<int32_t> keys) const;
   double get(int32_t key, int32_t label) const;
   void lower(int32_t key, int32_t label, double amount);
   void check(Span<int32_t> keys, const Sparse& amounts) const;
@@ -98,11 +101,11 @@ class Counts {
   bool raise_sparse(int32_t key, int32_t column, double amount);
 
   bool is_dense_;
-  Buffer<double> dense_;
+  Growing<double> dense_;
   // Rows sorted by column. A class keeps its column when the classes are renumbered.
   std::vector<std::vector<Cell>> sparse_;
   std::vector<int32_t> column_of_class_, class_of_column_;
-  Buffer<State> states_;
+  Growing<State> states_;
   std::vector<Total> totals_;
   Buffer<int64_t> sizes_{0};
 };

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "counts.hpp"
-#include "processor.hpp"
+#include "vocabulary.hpp"
 
 namespace naively::layout {
 
@@ -41,13 +41,6 @@ struct Sections {
 // The bytes that a pattern's number takes.
 inline size_t pattern_width(uint64_t patterns) {
   return size_t{1} + (patterns > 1 << 8) + (patterns > 1 << 16) + (patterns > 1 << 24);
-}
-
-// Sixteen bytes of a mask whose first `bytes` bytes, at most 16, are ones.
-inline const int8_t* first_bytes(size_t bytes) {
-  static constexpr int8_t kMask[32] = {-1, -1, -1, -1, -1, -1, -1, -1,
-                                       -1, -1, -1, -1, -1, -1, -1, -1};
-  return kMask + 16 - bytes;
 }
 
 // The term must be padded as in Strings. Up to 32 bytes, no branch depends on its length.

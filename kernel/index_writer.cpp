@@ -13,7 +13,10 @@ using Term = TermIndex::Term;
 using UseTerms = std::function<void(Span<Term>)>;
 using EachTerm = std::function<void(const UseTerms&)>;
 
-constexpr size_t kTermsInBucket = 4, kBlock = 128, kKeysAtOnce = 4096, kBucketsInTask = 1 << 14;
+constexpr size_t kTermsInBucket = 4, kBlock = 128, kKeysAtOnce = 4096, kBucketsInTask = 1 << 12;
+constexpr size_t kSingles = 1024;
+// Each thread hashes every term, so more than this many gain little.
+constexpr size_t kMostScattering = 4;
 
 void append_varint(uint64_t value, Buffer<char>& bytes) {
   for (; value >= 0x80; value >>= 7) bytes.push_back(static_cast<char>(value | 0x80));
@@ -40,22 +43,38 @@ struct Patterns {
   Buffer<int32_t> numbers;
 
   template <class Table>
-  explicit Patterns(const Table& table) : numbers(table.pattern_keys()) {
-    Strings block;
-    Buffer<char> bytes;
-    for (size_t first = 0; first < numbers.size(); first += kKeysAtOnce, block.clear()) {
-      const Span<int32_t> keys{&numbers[first], std::min(kKeysAtOnce, numbers.size() - first)};
+  Patterns(const Table& table, size_t threads) : numbers(table.pattern_keys()) {
+    std::mutex mutex;
+    parallel((numbers.size() + kKeysAtOnce - 1) / kKeysAtOnce, threads, [&](size_t task, size_t) {
+      int32_t* const first = &numbers[task * kKeysAtOnce];
+      const Span<int32_t> keys{first, std::min(kKeysAtOnce, numbers.size() - task * kKeysAtOnce)};
       const SparseBuffers rows = table.rows(keys);
       const Buffer<uint8_t> groups = table.groups(keys);
-      for (size_t i = 0; i < keys.size; ++i, bytes.clear()) {
-        append_pattern(groups[i], rows, i, bytes);
-        block.push_back({bytes.data(), bytes.size()});
-      }
-      distinct.intern(block, &numbers[first]);
+      // Most rows are a single count of 1, and so like one that came a little earlier.
+      Buffer<int32_t> of_singles(kSingles, -1);
+      Strings block;
+      Buffer<char> bytes;
       for (size_t i = 0; i < keys.size; ++i) {
-        if (rows.offsets[i] == rows.offsets[i + 1]) numbers[first + i] = -1;
+        const int64_t start = rows.offsets[i], size = rows.offsets[i + 1] - start;
+        const bool is_single = size == 1 && rows.values[start] == 1 && groups[i] < 16 &&
+                               static_cast<size_t>(rows.indices[start]) < kSingles / 16;
+        int32_t unshared = -1;
+        int32_t& place = is_single ? of_singles[rows.indices[start] * 16 + groups[i]] : unshared;
+        if (size > 0 && place < 0) {
+          bytes.clear();
+          append_pattern(groups[i], rows, i, bytes);
+          place = static_cast<int32_t>(block.size());
+          block.push_back({bytes.data(), bytes.size()});
+        }
+        first[i] = place;
       }
-    }
+      Buffer<int32_t> ids(block.size());
+      {
+        const std::lock_guard lock(mutex);
+        distinct.intern(block, ids.data());
+      }
+      for (size_t i = 0; i < keys.size; ++i) first[i] = first[i] < 0 ? -1 : ids[first[i]];
+    });
   }
 };
 
@@ -66,12 +85,12 @@ size_t text_bytes(std::string_view text) {
 // Counts the terms of each bucket, puts each term in its bucket, and then arranges every bucket.
 class Writer {
  public:
-  Writer(Patterns patterns, EachTerm each_term, size_t terms)
-      : patterns_(std::move(patterns)), each_term_(std::move(each_term)) {
+  Writer(Patterns patterns, EachTerm each_term, size_t terms, size_t threads)
+      : patterns_(std::move(patterns)), each_term_(std::move(each_term)), threads_(threads) {
     header_.buckets = terms / kTermsInBucket + 1;
   }
 
-  Buffer<uint8_t> write(Span<int64_t> sizes, Span<Counts::Total> totals, size_t threads) {
+  Buffer<uint8_t> write(Span<int64_t> sizes, Span<Counts::Total> totals) {
     const size_t classes = totals.size / sizes.size;
     // Only terms that were written to collide overfill a bucket, and not under every seed.
     while (!measure()) ++header_.seed;
@@ -98,7 +117,7 @@ class Writer {
     std::memcpy(&out[at.directory], directory_.data(), at.patterns - at.directory);
     scatter(&out[at.records]);
     std::memcpy(directory_.data(), &out[at.directory], at.patterns - at.directory);
-    arrange(&out[at.records], threads);
+    arrange(&out[at.records]);
     return out;
   }
 
@@ -111,23 +130,30 @@ class Writer {
 
   size_t width() const { return layout::pattern_width(header_.patterns); }
 
-  // Calls use(block) with the live terms, whose buckets are on their way to the cache.
+  size_t parts() const { return std::min(threads_, kMostScattering); }
+
+  // Calls use(part, block) with the live terms, whose buckets are on their way to the cache. Each
+  // part is a range of buckets, and has a thread of its own.
   template <class Use>
   void each_block(Use use) {
-    each_term_([&](Span<Term> terms) {
-      Placed block[kBlock];
-      for (size_t next = 0; next < terms.size;) {
-        size_t count = 0;
-        for (; next < terms.size && count < kBlock; ++next) {
-          const Term term{terms[next].text, patterns_.numbers[terms[next].pattern]};
-          if (term.pattern < 0) continue;
-          const uint64_t hash = layout::hash_of(term.text, header_.seed);
-          Bucket* bucket = &directory_[layout::bucket_of(hash, header_.buckets)];
-          prefetch(bucket);
-          block[count++] = {term, bucket, layout::tag_of(hash)};
+    parallel(parts(), threads_, [&](size_t part, size_t) {
+      const size_t buckets = header_.buckets, low = buckets * part / parts();
+      const size_t range = buckets * (part + 1) / parts() - low;
+      each_term_([&](Span<Term> terms) {
+        Placed block[kBlock];
+        for (size_t next = 0; next < terms.size;) {
+          size_t count = 0;
+          for (; next < terms.size && count < kBlock; ++next) {
+            const Term term{terms[next].text, patterns_.numbers[terms[next].pattern]};
+            const uint64_t hash = layout::hash_of(term.text, header_.seed);
+            const size_t bucket = layout::bucket_of(hash, buckets);
+            block[count] = {term, &directory_[bucket], layout::tag_of(hash)};
+            count += (term.pattern >= 0) & (bucket - low < range);
+          }
+          for (size_t i = 0; i < count; ++i) prefetch(block[i].bucket);
+          use(part, Span<Placed>{block, count});
         }
-        use(Span<Placed>{block, count});
-      }
+      });
     });
   }
 
@@ -135,20 +161,31 @@ class Writer {
   bool measure() {
     require(header_.seed < 256, "the terms are not distinct");
     directory_.assign(header_.buckets + 1, {0, 0});
-    final_numbers_.assign(patterns_.distinct.size(), -1);
-    size_t terms = 0, bytes = 0;
-    uint32_t fullest = 0;
-    each_block([&](Span<Placed> block) {
+    std::vector<std::vector<uint8_t>> used(parts(),
+                                           std::vector<uint8_t>(patterns_.distinct.size()));
+    std::atomic<size_t> all_bytes{0};
+    each_block([&](size_t part, Span<Placed> block) {
+      size_t bytes = 0;
       for (const auto& [term, bucket, tag] : block) {
-        fullest = std::max(fullest, ++bucket->first);
+        ++bucket->first;
         bucket->offset += static_cast<uint32_t>(text_bytes(term.text));
         bytes += text_bytes(term.text);
-        final_numbers_[term.pattern] = 0;
+        used[part][term.pattern] = true;
       }
-      terms += block.size;
+      all_bytes += bytes;
     });
-    header_.terms = terms;
-    header_.record_bytes = bytes;
+    final_numbers_.assign(patterns_.distinct.size(), -1);
+    for (const std::vector<uint8_t>& in_part : used) {
+      for (size_t i = 0; i < in_part.size(); ++i)
+        final_numbers_[i] = in_part[i] ? 0 : final_numbers_[i];
+    }
+    header_.record_bytes = all_bytes;
+    header_.terms = 0;
+    uint32_t fullest = 0;
+    for (const Bucket bucket : directory_) {
+      header_.terms += bucket.first;
+      fullest = std::max(fullest, bucket.first);
+    }
     return fullest <= layout::kMostInBucket;
   }
 
@@ -180,7 +217,7 @@ class Writer {
   // Appends each term's tag, length, pattern and text to its bucket, whose offset moves along.
   void scatter(uint8_t* records) {
     const size_t width = this->width();
-    each_block([&](Span<Placed> block) {
+    each_block([&](size_t, Span<Placed> block) {
       uint8_t* places[kBlock];
       for (size_t i = 0; i < block.size; ++i) {
         const size_t size = 2 + width + text_bytes(block[i].term.text);
@@ -202,9 +239,9 @@ class Writer {
     });
   }
 
-  void arrange(uint8_t* records, size_t threads) const {
+  void arrange(uint8_t* records) const {
     const size_t buckets = header_.buckets;
-    parallel((buckets + kBucketsInTask - 1) / kBucketsInTask, threads, [&](size_t task, size_t) {
+    parallel((buckets + kBucketsInTask - 1) / kBucketsInTask, threads_, [&](size_t task, size_t) {
       const size_t first = task * kBucketsInTask, end = std::min(first + kBucketsInTask, buckets);
       const size_t start = directory_[first].offset, size = directory_[end].offset - start;
       // Copies are of 32 bytes at least, so they work on padded memory of the task's own.
@@ -259,6 +296,7 @@ class Writer {
 
   Patterns patterns_;
   EachTerm each_term_;
+  size_t threads_;
   layout::Header header_{};
   Buffer<Bucket> directory_;
   // For each distinct pattern, its number in the index, or -1 if no term has it.
@@ -270,8 +308,8 @@ Buffer<uint8_t> write_table(const Table& table, EachTerm each_term, size_t threa
   const Span<int64_t> sizes = view(table.sizes());
   const std::vector<Counts::Total>& totals = table.group_totals();
   const size_t terms = std::accumulate(sizes.begin(), sizes.end(), size_t{0});
-  return Writer(Patterns(table), std::move(each_term), terms)
-      .write(sizes, {totals.data(), totals.size()}, threads);
+  return Writer(Patterns(table, threads), std::move(each_term), terms, threads)
+      .write(sizes, {totals.data(), totals.size()});
 }
 
 }  // namespace
@@ -291,6 +329,7 @@ Buffer<uint8_t> write_index(const Terms& terms, size_t threads) {
 }
 
 Buffer<uint8_t> write_index(const StoredTerms& terms, size_t threads) {
+  terms.read_all(threads);
   return write_table(terms, [&](const UseTerms& use) { terms.each_term(use); }, threads);
 }
 

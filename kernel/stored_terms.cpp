@@ -273,7 +273,6 @@ void StoredTerms::each_term(const std::function<void(Span<TermIndex::Term>)>& us
   Buffer<int32_t> replaced = ids_;
   std::sort(replaced.begin(), replaced.end());
   auto next = replaced.begin();
-  index_.pages().expect(index_.pages().size(), 1);
   Buffer<TermIndex::Term> terms;
   for (size_t bucket = 0, id = 0; bucket < index_.buckets(); terms.clear()) {
     while (terms.size() < kBlock && bucket < index_.buckets()) index_.terms_of(bucket++, terms);

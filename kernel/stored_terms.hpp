@@ -46,6 +46,7 @@ class StoredTerms {
   Encoded encode(const Reading& reading) const;
   Summed sum(const Reading& reading, Dense table) const;
 
+  void read_all(size_t threads) const { index_.pages().expect(index_.pages().size(), threads); }
   // Calls use(terms) with blocks of all terms, whose `pattern` is a place in `pattern_keys`.
   void each_term(const std::function<void(Span<TermIndex::Term>)>& use) const;
 

@@ -4,7 +4,6 @@ namespace naively {
 namespace {
 
 using layout::Bucket;
-using layout::first_bytes;
 using layout::kLong;
 
 constexpr uint64_t kEachByte = 0x0101010101010101;
@@ -24,18 +23,6 @@ size_t sum_of_bytes(const uint8_t* bytes, size_t count) {
   for (; count > 8; --count) sum += bytes[count - 1];
   const uint64_t eight = load64(bytes) & load64(first_bytes(count));
   return sum + (((eight & kEven) + (eight >> 8 & kEven)) * 0x0001000100010001 >> 48);
-}
-
-// Whether two padded texts of this size are equal.
-bool same_text(const void* one, const void* other, size_t size) {
-  if (size > 32) return std::memcmp(one, other, size) == 0;
-  const auto differ = [&](size_t at) {
-    return load64(static_cast<const char*>(one) + at) ^
-           load64(static_cast<const char*>(other) + at);
-  };
-  const size_t head = std::min<size_t>(size, 16), last = size - head;
-  return (((differ(0) | differ(last)) & load64(first_bytes(head))) |
-          ((differ(8) | differ(last + 8)) & load64(first_bytes(head) + 8))) == 0;
 }
 
 }  // namespace
@@ -92,19 +79,21 @@ inline int32_t TermIndex::pattern_in(Record record, size_t i) const {
   return static_cast<int32_t>(pattern);
 }
 
-TermIndex::Term TermIndex::term_in(Record record, size_t i) const {
-  const uint8_t* const lengths = record.bytes + record.terms;
-  size_t start = record.terms * (2 + pattern_width_), size = 0;
-  for (size_t passed = 0; passed <= i; ++passed) {
-    start += size;
-    size = lengths[passed];
-    if (size == kLong) {
-      size = static_cast<uint32_t>(load64(record.bytes + start));
-      start += sizeof(uint32_t);
-    }
-    pages_->check(start + size <= record.size);
+// The text of term i, given where it starts. That is moved to the start of the next.
+inline std::string_view TermIndex::next_text(Record record, size_t i, size_t& start) const {
+  size_t size = record.bytes[record.terms + i];
+  if (size == kLong) {
+    size = static_cast<uint32_t>(load64(record.bytes + start));
+    start += sizeof(uint32_t);
   }
-  return {{reinterpret_cast<const char*>(record.bytes) + start, size}, pattern_in(record, i)};
+  pages_->check(start + size <= record.size);
+  return {reinterpret_cast<const char*>(record.bytes) + std::exchange(start, start + size), size};
+}
+
+TermIndex::Term TermIndex::term_in(Record record, size_t i) const {
+  size_t start = record.terms * (2 + pattern_width_);
+  for (size_t passed = 0; passed < i; ++passed) next_text(record, passed, start);
+  return {next_text(record, i, start), pattern_in(record, i)};
 }
 
 inline Found TermIndex::search(Record record, uint8_t tag, std::string_view term) const {
@@ -123,7 +112,8 @@ inline Found TermIndex::search(Record record, uint8_t tag, std::string_view term
         // Long terms come last, so the lengths before a short one are true.
         const size_t start = record.terms * (2 + pattern_width_) + sum_of_bytes(lengths, i);
         pages_->check(start + length <= record.size);
-        if (!same_text(record.bytes + start, term.data(), length)) continue;
+        if (!same_text({reinterpret_cast<const char*>(record.bytes) + start, term.size()}, term))
+          continue;
       }
       return {static_cast<int32_t>(record.first + i), pattern_in(record, i)};
     }
@@ -178,7 +168,9 @@ TermIndex::Term TermIndex::term(size_t id, size_t& bucket) const {
 
 void TermIndex::terms_of(size_t bucket, Buffer<Term>& terms) const {
   const Record all = record(pages_->at(directory_at(bucket), 2 * sizeof(Bucket)));
-  for (size_t i = 0; i < all.terms; ++i) terms.push_back(term_in(all, i));
+  Term* const out = extend(terms, all.terms);
+  size_t start = all.terms * (2 + pattern_width_);
+  for (size_t i = 0; i < all.terms; ++i) out[i] = {next_text(all, i, start), pattern_in(all, i)};
 }
 
 Span<uint8_t> TermIndex::pattern(size_t number) const {

@@ -5,7 +5,7 @@
 namespace naively {
 namespace {
 
-constexpr size_t kTasksInRound = 96;
+constexpr size_t kTasksInRound = 96, kFewNewTerms = 16;
 
 // The vocabulary without the terms whose counts are all zero.
 struct LiveTerms {
@@ -42,7 +42,7 @@ struct alignas(128) Pending {
       if (row + 1 < last) prefetch_start(reading.texts[row + 1]);
       const size_t start = known.size();
       reader.read(reading.tokenizer, reading.texts[row], vocabulary, known,
-                  [this](std::string_view term) { fresh_terms.push_back(term); });
+                  [this](std::string_view term) { fresh_terms.push_padded(term); });
       if (reading.presence) {
         const size_t count = known.size() - start;
         known.resize(start + reader.repeats.drop(known.data() + start, count, vocabulary.size()));
@@ -90,14 +90,20 @@ Buffer<int32_t> Terms::pattern_keys() const {
 
 Strings Terms::spell(Span<int32_t> ids) const {
   Strings terms;
-  for (const int32_t id : ids) terms.push_back(vocabulary_.at(id));
+  for (const int32_t id : ids) terms.push_padded(vocabulary_.at(id));
   return terms;
 }
 
 void Terms::intern(const Strings& terms, Buffer<int32_t>& ids) {
   ids.resize(terms.size());
   vocabulary_.intern(terms, ids.data());
-  while (size() < vocabulary_.size()) grow(size() + 1, group_of(vocabulary_.at(size())));
+  add_new_keys();
+}
+
+void Terms::add_new_keys() {
+  Buffer<uint8_t> groups(vocabulary_.size() - size());
+  for (size_t i = 0; i < groups.size(); ++i) groups[i] = group_of(vocabulary_.at(size() + i));
+  add_keys(view(groups));
 }
 
 Buffer<int32_t> Terms::intern(Span<Text> values) {
@@ -116,9 +122,9 @@ Buffer<int32_t> Terms::find(Span<Text> values) const {
   return ids;
 }
 
-// Works in rounds. All threads look terms up in the vocabulary, which is read-only, while one of
-// them counts the round before. Between rounds, the new terms get their ids in document order.
-// So there is one table, no lock on it, and nothing to merge.
+// Works in rounds. All threads look terms up in the vocabulary, which is read-only. Then one gives
+// the new terms their ids, in document order, while another counts the round before. So there is
+// one table, no lock on it, and nothing to merge.
 void Terms::count_texts(const Reading& reading, Labels labels) {
   labels.check(reading.texts.size, classes());
   const std::vector<size_t> cuts = cut_texts(reading.texts);
@@ -132,12 +138,29 @@ void Terms::count_texts(const Reading& reading, Labels labels) {
     // While the vocabulary is small most terms are new, and so the rounds are short.
     const size_t each = std::min(2 + vocabulary_.size() / 512, kTasksInRound);
     current.resize(std::min(tasks - first, each * readers.size()));
+    // With few new terms, the counting is better done beside the reading.
+    size_t fresh = 0, known = 0;
+    for (const Pending& read : previous) {
+      fresh += read.fresh.size();
+      known += read.known.size();
+    }
+    const bool count_first = kFewNewTerms * fresh <= known;
     parallel(1 + current.size(), readers.size(), [&](size_t task, size_t worker) {
-      if (task == 0) return count_previous(readers[worker]);
-      current[task - 1].read(reading, cuts[first + task - 1], cuts[first + task], labels,
-                             vocabulary_, readers[worker]);
+      if (task > 0) {
+        current[task - 1].read(reading, cuts[first + task - 1], cuts[first + task], labels,
+                               vocabulary_, readers[worker]);
+      } else if (count_first) {
+        count_previous(readers[worker]);
+      }
     });
-    for (Pending& read : current) intern(read.fresh_terms, read.fresh);
+    parallel(count_first ? 1 : 2, readers.size(), [&](size_t task, size_t worker) {
+      if (task == 1) return count_previous(readers[worker]);
+      for (Pending& read : current) {
+        read.fresh.resize(read.fresh_terms.size());
+        vocabulary_.intern(read.fresh_terms, read.fresh.data());
+      }
+    });
+    add_new_keys();
   }
   if (tasks > 0) count_previous(readers[0]);
 }

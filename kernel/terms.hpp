@@ -49,6 +49,9 @@ class Terms : public Counts {
   Summed sum(const Reading& reading, Dense table) const;
 
  private:
+  // Gives the terms that the vocabulary has gained their rows of counts.
+  void add_new_keys();
+
   Vocabulary vocabulary_;
 };
 

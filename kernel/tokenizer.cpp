@@ -1,5 +1,7 @@
 #include "tokenizer.hpp"
 
+#include <bitset>
+
 namespace naively {
 namespace {
 
@@ -82,7 +84,14 @@ uint8_t group_of(std::string_view term) {
     const size_t more = std::count_if(term.begin() + 2, term.end(), starts_character);
     return static_cast<uint8_t>(std::min<size_t>(more, kMaxNgrams - 1));
   }
-  const size_t spaces = std::count(term.begin(), term.end(), ' ');
+  size_t spaces = 0;
+  for (size_t at = 0; at < term.size(); at += 16) {
+    // The last 16 bytes may overlap those before, and a short term's run into its padding.
+    const size_t start = std::min(at, std::max<size_t>(term.size(), 16) - 16);
+    const uint64_t inside = (uint64_t{1} << std::min<size_t>(term.size(), 16)) - 1;
+    spaces +=
+        std::bitset<16>((within16(term.data() + start, ' ', ' ') & inside) >> (at - start)).count();
+  }
   if (spaces == 0 && term.size() > 1) {
     if (term.front() == kOpeningSign) return kOpeningGroup;
     if (term.back() == kStemSign) return kStemGroup;

@@ -37,21 +37,67 @@ Vocabulary::Key Vocabulary::long_key(std::string_view term) {
 
 void Vocabulary::intern(const Strings& terms, int32_t* ids) {
   require(size() + terms.size() <= size_t{std::numeric_limits<int32_t>::max()}, "too many terms");
-  const auto term = [&](size_t i) { return terms[i]; };
-  visit(terms.size(), term, [&](size_t i, Key key, uint64_t hash) {
-    if (size() >= room(slots_.size())) reserve(size() + 1);
-    Slot& slot = slots_[probe(key, hash, [&] { return terms[i]; })];
-    if (slot.id == kUnknown) {
-      terms_.push_back(terms[i]);
-      slot = {key, static_cast<int32_t>(size() - 1)};
+  Block block;
+  for (size_t first = 0; first < terms.size(); first += kBlock, ids += kBlock) {
+    const size_t count = std::min(kBlock, terms.size() - first);
+    look_up(count, [&](size_t i) { return terms[first + i]; }, block, ids);
+    for (size_t i = 0; i < count; ++i) {
+      if (ids[i] == kUnknown) ids[i] = insert(terms[first + i], block.keys[i], block.hashes[i]);
     }
-    ids[i] = slot.id;
-  });
+  }
+}
+
+// The term's id. It is new, unless it came earlier in the same block.
+int32_t Vocabulary::insert(std::string_view term, Key key, uint64_t hash) {
+  const auto id = static_cast<int32_t>(size());
+  if (size() < kMostWide + kBlock) {
+    if (size() >= room(slots_.size())) reserve(size() + 1);
+    Slot& slot = slots_[probe(key, hash, [&] { return term; })];
+    if (slot.id != kUnknown) return slot.id;
+    if (size() < kMostWide) {
+      terms_.push_padded(term);
+      slot = {key, id};
+      return id;
+    }
+  }
+  if (size() - kMostWide >= narrow_.size() / 8 * 5) double_narrow();
+  const auto is_it = [&](int32_t other) { return same_text(terms_[other], term); };
+  NarrowSlot& slot = narrow_[probe_narrow(hash, is_it)];
+  if (slot.id == kUnknown) {
+    terms_.push_padded(term);
+    slot = {static_cast<uint32_t>(hash >> 32), id};
+  }
+  return slot.id;
+}
+
+// In place, from the top down. An entry's new home is about twice its old one, and so lies in the
+// part that is done. The few that would land below that part, or wrap around, wait until the end.
+void Vocabulary::double_narrow() {
+  const size_t before = narrow_.size();
+  narrow_.resize(std::max<size_t>(2 * before, 1 << 16));
+  narrow_shift_ = 64 - lowest_bit(narrow_.size());
+  const NarrowSlot empty{0, kUnknown};
+  std::fill(narrow_.data() + before, narrow_.data() + narrow_.size(), empty);
+  std::vector<NarrowSlot> waiting;
+  for (size_t from = before; from-- > 0;) {
+    const NarrowSlot slot = std::exchange(narrow_[from], empty);
+    if (slot.id == kUnknown) continue;
+    size_t to = uint64_t{slot.hash} << 32 >> narrow_shift_;
+    while (to >= from && to < narrow_.size() && narrow_[to].id != kUnknown) ++to;
+    if (to >= from && to < narrow_.size()) {
+      narrow_[to] = slot;
+    } else {
+      waiting.push_back(slot);
+    }
+  }
+  for (const NarrowSlot slot : waiting) {
+    narrow_[probe_narrow(uint64_t{slot.hash} << 32, [](int32_t) { return false; })] = slot;
+  }
 }
 
 void Vocabulary::reserve(size_t terms) {
   unsigned doublings = 0;
-  while (room(slots_.size() << doublings) < terms) ++doublings;
+  while (room(slots_.size() << doublings) < std::min(terms, kMostWide)) ++doublings;
   if (doublings == 0) return;
   Buffer<Slot> larger(slots_.size() << doublings, Slot{{0, 0}, kUnknown});
   shift_ -= doublings;

@@ -158,3 +158,14 @@ def test_prune_keeps_the_most_frequent_and_breaks_ties_by_text():
 def test_select_numbers_the_terms_as_asked():
     chosen = counted(["a b b c"]).select(ids([2, 1]))
     assert (chosen.terms(), chosen.key_totals().tolist()) == (["c", "b"], [1, 2])
+
+
+def test_ids_follow_arrival_past_the_wide_slots():
+    numbers = np.random.default_rng(0).integers(400_000, size=600_000)
+    numbers[1::50] = numbers[::50]
+    values, tally = [f"{n:0{n % 40}}" for n in numbers.tolist()], TermTally(1)
+    codes = np.arange(len(values), dtype=np.int32)
+    tally.count_values(values, codes, np.zeros_like(codes), None)
+    expected = Counter(values)
+    assert tally.terms() == list(expected)
+    assert tally.key_totals(tally.find([*expected, "x"])).tolist() == [*expected.values(), 0]

@@ -51,7 +51,7 @@ def _train(given: Namespace) -> None:
             model = model_of(api.train(given.data or ["-"], given.label, **options))
         # No other command can be rewriting a file that does not exist.
         with store.locked(given.output) if given.output.exists() else nullcontext():
-            store.save(model, given.output)
+            store.save(model, given.output, thread_count(given.n_jobs))
     _describe(model, given)
 
 
@@ -103,7 +103,7 @@ def _update(
         opened = paths.labelled if getattr(given, "as_", None) is None else paths.labelled_alike
         source, schema = opened(given, model, progress)
         model = change(model, source, schema, thread_count(given.n_jobs))
-        store.save(model, output)
+        store.save(model, output, thread_count(given.n_jobs))
     _describe(model, given)
 
 
@@ -118,7 +118,7 @@ def _merge(given: Namespace) -> None:
     paths.check_output(given.output, [], writes="model")
     with progress_bar("Merging"), store.locked(given.output):
         model = model_of(api.merge(given.models))
-        store.save(model, given.output)
+        store.save(model, given.output, thread_count(None))
     _describe(model, given)
 
 
