@@ -66,7 +66,7 @@ def split_results(frame, label, plain, seed):
     size = min(len(frame) // 2, TRAINING_ROWS)
     model, fresh = naively.train(frame[:size], label, plain=plain), frame[size:]
     alarms = [model.drift(fresh.sample(size or len(fresh), random_state=seed)) for size in BATCHES]
-    # The most important column is written backwards or, for numbers, in tenths, in a fifth of rows.
+    # The most important column is written backwards or, for numbers, times 10, in a fifth of rows.
     name, changed = alarms[0].columns[0].name, fresh[:300].copy()
     cells, numbers = changed[name][::5], pd.to_numeric(changed[name][::5], errors="coerce")
     is_number = model.show().columns[list(frame.columns.drop(label)).index(name)].kind == "number"
@@ -93,7 +93,7 @@ def print_alarms(folder, plain, splits):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path, help="the folder of public data")
-    parser.add_argument("--splits", type=int, default=7, help="random splits of each set")
+    parser.add_argument("--splits", type=int, default=4, help="random splits of each set")
     parser.add_argument("--only", choices=("familiarity", "drift"), help="one table")
     parser.add_argument("--plain", action="store_true", help="measure the plain model")
     given = parser.parse_args()
