@@ -12,6 +12,7 @@ from naively.classifier import DecideKeywords
 from naively.cli import main
 from naively.limits import MAX_BODY_BYTES
 from naively.serving.payloads import PredictBody
+from tests.servers import running
 
 TICKETS = Path(__file__).parents[2] / "examples" / "tickets.csv"
 ROWS = [
@@ -34,8 +35,8 @@ def model(path):
 
 
 @pytest.fixture(scope="module")
-def desk(serving, path):
-    with serving("serve", path) as server:
+def desk(path):
+    with running("serve", path) as server:
         yield server
 
 
@@ -140,11 +141,11 @@ def test_nothing_is_written_without_learn(desk):
     assert desk.send("/predict")[0] == 405
 
 
-def test_a_new_file_is_taken_up_and_a_bad_one_is_not(serving, colours):
+def test_a_new_file_is_taken_up_and_a_bad_one_is_not(colours):
     def answer(_=None):
         return server.ask("/predict", {"rows": ["red"]})["rows"][0]["prediction"]
 
-    with serving("serve", colours) as server, ThreadPoolExecutor(4) as pool:
+    with running("serve", colours) as server, ThreadPoolExecutor(4) as pool:
         during = pool.map(answer, range(100))
         naively.NaiveBayes(plain=True).fit(["red", "blue"], ["x", "y"]).save(colours)
         assert answer() == "x"
@@ -156,9 +157,9 @@ def test_a_new_file_is_taken_up_and_a_bad_one_is_not(serving, colours):
         assert answer() == "x"
 
 
-def test_corrections_need_the_token_and_are_saved_beside_another_writer(serving, colours, saved):
+def test_corrections_need_the_token_and_are_saved_beside_another_writer(colours, saved):
     more = saved("text,kind\nyellow,d\n")
-    with serving("serve", colours, "--learn") as server:
+    with running("serve", colours, "--learn") as server:
         body = {"rows": [{"text": "green", "kind": "c"}]}
         assert [server.send("/learn", body, token)[0] for token in (None, "guess")] == [401, 401]
         assert server.send("/predict", {"rows": ["red"]})[0] == 200
@@ -173,14 +174,14 @@ def test_corrections_need_the_token_and_are_saved_beside_another_writer(serving,
         assert server.send("/forget", forgotten, server.token)[0] == 422
 
 
-def test_a_token_that_is_given_guards_all_but_health(serving, colours):
-    with serving("serve", colours, "--token", "s3cret") as server:
+def test_a_token_that_is_given_guards_all_but_health(colours):
+    with running("serve", colours, "--token", "s3cret") as server:
         assert [server.send(path)[0] for path in ("/model", "/health")] == [401, 200]
         assert server.send("/model", token="s3cret")[0] == 200
 
 
-def test_an_address_that_is_not_loopback_gets_a_token(serving, colours):
-    with serving("serve", colours, "--host", "0.0.0.0") as server:
+def test_an_address_that_is_not_loopback_gets_a_token(colours):
+    with running("serve", colours, "--host", "0.0.0.0") as server:
         assert server.send("/predict", {"rows": ["red"]})[0] == 401
         assert server.send("/model", token=server.token, host="desk.example")[0] == 200
 

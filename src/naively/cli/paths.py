@@ -82,6 +82,11 @@ def unlabelled(
     )
 
 
+def to_label(given: Namespace, progress: Progress | None) -> Files:
+    """Rows that may have a label column or not."""
+    return _open(given, [], progress)
+
+
 def check_output(
     output: Path | None, inputs: Iterable[str | Path], *, piped: bool = False, writes: str = "table"
 ) -> None:

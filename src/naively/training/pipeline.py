@@ -46,6 +46,8 @@ class Task:
     like: Model | None = None
     # False when more rows will follow, so that tuning waits and classes may be yet to come.
     complete: bool = True
+    # The columns' kinds, where they were inferred from more rows than are labelled.
+    schema: Schema | None = None
     # Opens the rows without labels, given the model that is to read them.
     unlabelled: Callable[[Model], Source] | None = None
 
@@ -168,7 +170,7 @@ def _schema(rows: Batch, task: Task, repeats: Mapping[str, Repeats] | None = Non
     if task.like:
         return _schema_like(task.like, task)
     options = task.options
-    schema = infer_schema(
+    schema = task.schema or infer_schema(
         rows,
         label=task.label,
         weight=task.weight,

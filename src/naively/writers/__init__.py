@@ -18,7 +18,7 @@ from naively.writers.excel_writer import excel_writer
 from naively.writers.json_writer import JsonLinesWriter, json_array_writer
 from naively.writers.parquet_writer import ParquetWriter
 
-__all__ = ["Writer", "open_writer"]
+__all__ = ["Writer", "check_format", "open_writer"]
 
 
 class Writer(Protocol):
@@ -44,11 +44,14 @@ def open_writer(path: str | os.PathLike[str] | None) -> Iterator[Writer]:
         sys.stdout.flush()
         yield DelimitedWriter(sys.stdout.buffer, ",")
         return
-    opener = _WRITERS.get(Path(path).suffix.lower())
-    if opener is None:
+    check_format(path)
+    with replacing(path) as file, _WRITERS[Path(path).suffix.lower()](file) as writer:
+        yield writer
+
+
+def check_format(path: str | os.PathLike[str]) -> None:
+    if Path(path).suffix.lower() not in _WRITERS:
         raise NaivelyError(
             f"Cannot tell which format to write from the name {os.fspath(path)!r}.",
             f"End it with one of: {', '.join(_WRITERS)}.",
         )
-    with replacing(path) as file, opener(file) as writer:
-        yield writer

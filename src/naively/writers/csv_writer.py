@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import BinaryIO
 
 import numpy as np
@@ -70,6 +71,11 @@ class DelimitedWriter:
             raise
         except OSError as error:
             raise NaivelyError(f"Cannot write the output: {error.strerror}.") from error
+
+
+def unescaped(text: str) -> str:
+    """A cell that was read back, without the quote that kept it from being a formula."""
+    return text[1:] if text.startswith("'") and re.match(_FORMULA, text[1:]) else text
 
 
 def as_text(column: pa.Array) -> pa.Array:

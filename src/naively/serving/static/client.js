@@ -33,3 +33,13 @@ export function element(tag, properties, ...children) {
 }
 
 export const percent = (share) => `${(100 * share).toFixed(1)}%`;
+
+/** A user's text, kept from changing the direction of the words around it. */
+export const name = (text) => element("bdi", {}, String(text));
+
+/** Show an error at the top of the page, or take it away. */
+export function report(error) {
+  const problem = document.getElementById("problem");
+  problem.hidden = !error;
+  problem.textContent = error?.message ?? "";
+}

@@ -1,11 +1,10 @@
 // The front page of `naively serve`: a form for one row, and its explanation.
-import { call, element, percent } from "./client.js";
+import { call, element, name, percent, report } from "./client.js";
 
 const SHOWN_CLASSES = 5;
 const SHOWN_REASONS = 8;
 const SHOWN_COLUMNS = 200;
 const byId = (id) => document.getElementById(id);
-const name = (text) => element("bdi", {}, String(text));
 const fields = new Map();
 let latest = 0;
 
@@ -36,11 +35,6 @@ function show(found) {
     parts.push(element("p", { className: "note" }, ...sides, "."));
   }
   byId("result").replaceChildren(...parts);
-}
-
-function report(error) {
-  byId("problem").hidden = !error;
-  byId("problem").textContent = error?.message ?? "";
 }
 
 async function explain() {

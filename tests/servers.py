@@ -54,8 +54,3 @@ def running(*arguments):
         finally:
             process.terminate()
         assert "Traceback" not in process.stderr.read()
-
-
-@pytest.fixture(scope="session")
-def serving():
-    return running

@@ -1,0 +1,1 @@
+"""Labelling rows one at a time, with a model that learns from each answer."""
