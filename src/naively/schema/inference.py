@@ -24,7 +24,7 @@ from naively.schema.matching import find_column
 from naively.schema.parsing import without_missing
 from naively.schema.user_kinds import user_kinds
 from naively.schema.value_formats import with_formats
-from naively.schema.vectors import infer_vector, with_width
+from naively.schema.vector_cells import infer_vector, with_width
 from naively.sources import matrices
 from naively.sources.batch import TEXT, Batch
 from naively.sources.cells import Cells

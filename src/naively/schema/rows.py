@@ -21,7 +21,7 @@ from naively.schema.matching import absent_error, locate, matrix_positions
 from naively.schema.numbers import ANSWERS
 from naively.schema.parsing import checked, kind_option, parse, without_missing
 from naively.schema.texts import as_texts, not_blank
-from naively.schema.vectors import as_vectors, vector_text
+from naively.schema.vector_cells import as_vectors, vector_text
 from naively.sources.batch import Batch
 from naively.sources.buffers import from_numpy, to_mask
 from naively.sources.cells import Cells, is_nested

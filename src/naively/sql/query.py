@@ -12,8 +12,8 @@ from naively.model import Model
 from naively.names import fold, listed, shown
 from naively.scorer import TIE, Scorer
 from naively.sql.dialects import BY_NAME, Dialect, identifier
+from naively.sql.distances import Distances, summed
 from naively.sql.lookups import ArrayLookups, CaseLookups
-from naively.sql.multivariate import Distances, summed
 from naively.sql.row_parsing import ParsedRow
 
 DIALECTS = tuple(BY_NAME)
