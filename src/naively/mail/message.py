@@ -11,7 +11,7 @@ from typing import Any
 
 from naively.limits import MAX_HEADER_CHARS, MAX_MESSAGE_BYTES, MAX_MESSAGE_PARTS, MAX_NESTING
 from naively.mail.charsets import decoded, header_text
-from naively.mail.markup import link_hosts, unescaped, visible_text
+from naively.mail.html_text import link_hosts, unescaped, visible_text
 
 # Only these are read, so no filter's verdict is, whatever its header is called. The sender or a
 # mailing list writes them, and they stay the same when a message is delivered, filed or flagged.
