@@ -77,3 +77,9 @@ def test_a_third_value_of_a_binary_column_is_unseen():
     rows = [{"on": n % 2 == 0, "y": n % 2} for n in range(40)]
     (warning,) = said("predict", naively.train(rows, "y", plain=True), [{"on": "maybe"}] * 20)
     assert "'maybe'" in warning
+
+
+def test_known_words_are_not_new_to_a_model_that_also_counts_characters():
+    texts = ["my card was declined", "where is my parcel"] * 20
+    model = naively.NaiveBayes(char_ngrams=5).fit(texts, ["bank", "post"] * 20)
+    assert said("predict", model, texts) == []

@@ -50,6 +50,9 @@ class Words(ColumnFeature[TermTally], frozen=True, tag="words"):
         return mean_rarity(known, tally.key_totals(known.indices) - taken, lengths, unit)
 
     def unseen(self, tally: TermTally, rows: Rows, picks: Offsets) -> tuple[list[str], int]:
+        # A tally of characters holds no words, so every word would seem new.
+        if self.tokenizer.characters:
+            return [], 0
         texts = [rows.cell(self.column, row) for row in picks.tolist()]
         return unseen_words(tally, self.tokenizer, texts)
 
