@@ -80,7 +80,7 @@ export function curveView(curve) {
   const points = (key) => curve.map((point) => `${x(point)},${y(point[key])}`);
   const rules = [0, 0.5, 1].flatMap((share) => [
     shape("line", { x1: left, x2: left + width, y1: y(share), y2: y(share) }),
-    shape("text", { x: left - 4, y: y(share) + 4, "text-anchor": "end" }, `${100 * share}%`),
+    shape("text", { x: left - 4, y: y(share) + 4 }, `${100 * share}%`),
   ]);
   const chart = shape(
     "svg",
@@ -88,8 +88,8 @@ export function curveView(curve) {
     ...rules,
     shape("polygon", { points: [...points("high"), ...points("low").reverse()].join(" ") }),
     shape("polyline", { points: points("accuracy").join(" ") }),
-    shape("text", { x: left, y: 123 }, "0"),
-    shape("text", { x: left + width, y: 123, "text-anchor": "end" }, counted(last.labels, "label")),
+    shape("text", { x: left + 4, y: 123 }, "0"),
+    shape("text", { x: left + width, y: 123 }, counted(last.labels, "label")),
   );
   const whole = (share) => `${Math.round(100 * share)}%`;
   return [

@@ -14,11 +14,17 @@ function table(header, rows) {
   return element("table", {}, element("thead", {}, line("th", header)), body);
 }
 
+function bar(share) {
+  const made = element("div", { className: "bar" });
+  made.style.width = percent(share);
+  return made;
+}
+
 function show(found) {
   const classes = Object.entries(found.posterior).sort((a, b) => b[1] - a[1]);
   const bars = classes
     .slice(0, SHOWN_CLASSES)
-    .map(([label, p]) => [name(label), element("meter", { value: p }), percent(p)]);
+    .map(([label, p]) => [name(label), bar(p), percent(p)]);
   const reasons = found.reasons.slice(0, SHOWN_REASONS).map(({ column, value, log_odds }) => {
     // An infinite number arrives as "inf" or "-inf".
     const odds = Number(String(log_odds).replace("inf", "Infinity"));
