@@ -80,7 +80,8 @@ class NaiveBayes:
         Use the textbook classifier, with no tuning.
     columns : str or mapping, optional
         The kinds of columns, as {name: kind}, or one kind for all. The kinds are "text",
-        "category", "binary", "number", "date", "counts" and "ignore". Inferred by default.
+        "category", "binary", "number", "date", "counts", "vector" and "ignore". Inferred by
+        default.
     text_model : {"multinomial", "binarized", "bernoulli", "complement"}, optional
         The event model for text and counts. Tuned by default; "multinomial" when plain.
     smoothing : float, optional
@@ -104,6 +105,10 @@ class NaiveBayes:
     max_terms : int, optional
         Keep at most this many terms in each vocabulary, the most frequent ones. A model that has
         dropped terms cannot `forget`. No limit by default.
+    encoder : str or path, optional
+        A pretrained sentence encoder that reads the text columns too: a folder, or a Hugging Face
+        name such as "Xenova/all-MiniLM-L6-v2", which is then downloaded. It needs the extra
+        `encoder`. None by default.
     like : NaiveBayes or path, optional
         A fitted model whose columns, options and tuning to reuse, so that the two can be merged.
         None by default.
@@ -154,6 +159,7 @@ class NaiveBayes:
         tie: Any = None,
         missing: Collection[str] | str | None = None,
         max_terms: int | None = None,
+        encoder: str | os.PathLike[str] | None = None,
         like: NaiveBayes | str | os.PathLike[str] | None = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -170,6 +176,7 @@ class NaiveBayes:
         self.tie = tie
         self.missing = missing
         self.max_terms = max_terms
+        self.encoder = encoder
         self.like = like
         self.n_jobs = n_jobs
         self._lock = ReadWriteLock()

@@ -71,6 +71,7 @@ class Keywords(ReadKeywords, total=False):
     tie: Any
     missing: Collection[str] | str | None
     max_terms: int | None
+    encoder: str | os.PathLike[str] | None
     like: NaiveBayes | str | os.PathLike[str] | None
     n_jobs: int | None
 

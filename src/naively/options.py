@@ -45,6 +45,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     tie: Label | None = None
     missing: tuple[str, ...] = ()
     max_terms: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    encoder: str | None = None
 
     @classmethod
     def checked(cls, given: Mapping[str, Any]) -> Options:
@@ -147,6 +148,12 @@ def _strings(name: str, values: object) -> tuple[str, ...]:
     return tuple(sorted({str(value) for value in values}))
 
 
+def _encoder(value: object) -> str:
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value):
+        raise _invalid("encoder", value, "Give a Hugging Face name or a folder.")
+    return os.fsdecode(value)
+
+
 def _stop_words(value: object) -> tuple[str, ...]:
     if isinstance(value, str | os.PathLike):
         path = Path(value)
@@ -170,6 +177,7 @@ _CHECKS: dict[str, Any] = {
     "ngrams": lambda value: checked_count("ngrams", value, 1, MAX_NGRAMS),
     "char_ngrams": lambda value: checked_count("char_ngrams", value, 0, MAX_NGRAMS),
     "stop_words": _stop_words,
+    "encoder": _encoder,
     "min_count": lambda value: checked_count("min_count", value, 1),
     "tie": lambda value: _label("tie", value),
     "missing": lambda value: _strings(

@@ -1,10 +1,18 @@
 """Small models of made-up rows that, between them, hold every kind of tally and of evidence."""
 
+import os
 import random
+import tempfile
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import naively
 from naively.compact import compact
+from tests.text import tiny_encoder
+
+# Saved models name an encoder whose folder is long gone, and find this copy by its hash.
+_folder = tempfile.TemporaryDirectory()
+ENCODER = os.environ["NAIVELY_ENCODER"] = str(tiny_encoder.build(Path(_folder.name)))
 
 COLUMNS = {"note": "text", "apples": "counts", "pears": "counts", "when": "date"}
 COLUMNS |= dict.fromkeys(["width", "height", "corner"], "ignore")
@@ -16,6 +24,7 @@ KINDS = {
     "tuned-measurements": {"columns": TABLE | {"width": "number", "height": "number"}},
     "tuned-vectors": {
         "columns": TABLE | {"note": "text", "corner": "vector", "when": "ignore"},
+        "encoder": ENCODER,
     },
     "compact": {"columns": COLUMNS},
     "plain": {"columns": COLUMNS, "plain": True, "ngrams": 2, "min_count": 2},

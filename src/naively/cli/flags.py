@@ -92,6 +92,7 @@ def add_options(parser: ArgumentParser) -> None:
     add("--stop-words", metavar="WORDS", help="a file of words to leave out, or A,B,C")
     add("--min-count", type=int, metavar="N", help="ignore terms seen fewer times than this")
     add("--max-terms", type=int, metavar="N", help="the largest size of a vocabulary")
+    add("--encoder", metavar="NAME", help="a sentence encoder: a Hugging Face name or a folder")
     add("--tie", metavar="CLASS", help="the class that wins a tie")
     _add_missing(add)
     add("--like", type=Path, metavar="MODEL", help="a model whose features and tuning to reuse")

@@ -22,6 +22,7 @@ from naively.schema import Schema
 from naively.tally.bags import Bag, Documents, Words
 from naively.tally.categories import Categories
 from naively.tally.crosses import FeatureCross
+from naively.tally.embeddings import Embedding
 from naively.tally.histogram import Values
 from naively.tally.moments import Numbers
 from naively.tally.vectors import NumberColumns, VectorColumn
@@ -30,7 +31,7 @@ REGISTRY: list[type[Any]] = [
     *(Bag, Categories, Documents, FeatureCross, Numbers, Values, Words),
     *(Bernoulli, Categorical, Gaussian, Multinomial),
     *(BinnedLift, CategoryLift, CrossLift, ExactValueLift, TermCurves, Weighted),
-    *(NumberColumns, VectorColumn, MultivariateNormal),
+    *(Embedding, NumberColumns, VectorColumn, MultivariateNormal),
 ]
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from naively.arrays import Floats, Ids, Mask
 from naively.tally.packing import Arrays, same_arrays, stored
 
-# Past this many numbers (128 MB), the outer products of all classes are summed into one matrix.
+# Past this many numbers (64 to 128 MB), all classes share one sum of outer products.
 MAX_PRODUCTS = 2**24
 _POOLED = -1
 # An encoder may round a vector differently on another processor, so forgetting may take a class's
@@ -37,8 +37,8 @@ class OuterProducts:
         self.weights: Floats = np.zeros(classes)
         # The width is 0 until a vector is counted.
         self.sums: Floats = np.zeros((classes, 0))
-        # For each class that has vectors, or for _POOLED alone.
-        self._products: dict[int, Floats] = {}
+        # For each class that has vectors, or for _POOLED alone. None is ever written to.
+        self._products: dict[int, NDArray[Any]] = {}
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, OuterProducts):
@@ -102,7 +102,9 @@ class OuterProducts:
         if other.width and not short.any() and not other.is_pooled:
             diagonal = np.eye(self.width, dtype=bool)[_upper(self.width)]
             for number in other._products.keys() & self._products.keys():
-                held, taken = (side._products[number][diagonal].sum() for side in (self, other))
+                held, taken = (
+                    side._products[number][diagonal].sum(dtype=float) for side in (self, other)
+                )
                 sums = self.sums[number] - other.sums[number]
                 least = sums @ sums / left[number] if left[number] > 0 else 0
                 short[number] = held - taken < least - _ROUNDING * held
@@ -134,7 +136,7 @@ class OuterProducts:
         self._products = {n if n < 0 else int(positions[n]): p for n, p in self._products.items()}
 
     def arrays(self) -> Arrays:
-        matrices = [_narrowed(self._products[number]) for number in sorted(self._products)]
+        matrices = [self._products[number] for number in sorted(self._products)]
         return {
             "weights": self.weights.copy(),
             "sums": _narrowed(self.sums.ravel()),
@@ -156,7 +158,7 @@ class OuterProducts:
         if len(weights) != classes or weights.min() < 0 or bool(owners) != bool(size):
             raise ValueError("the weights of the vectors do not fit their sums")
         matrices = products.reshape(len(owners), size)
-        tally._products = {n: p.astype(np.float64) for n, p in zip(owners, matrices, strict=True)}
+        tally._products = dict(zip(owners, matrices, strict=True))
         return tally
 
     def _make_room(self, width: int, arriving: NDArray[np.integer], *, pool: bool = False) -> None:
@@ -165,19 +167,19 @@ class OuterProducts:
         classes = self.weights > 0
         classes[arriving] = True
         if not self.is_pooled and (pool or not fits_by_class(int(classes.sum()), width)):
-            self._products = {_POOLED: self._total()}
+            self._products = {_POOLED: _narrowed(self._total())}
 
     def _combine(self, other: OuterProducts, sign: int) -> None:
         self.weights += sign * other.weights
         self.sums += sign * other.sums
         for number, products in other._products.items():
-            self._add(_POOLED if self.is_pooled else number, sign * products)
+            self._add(_POOLED if self.is_pooled else number, float(sign) * products)
 
     def _add(self, number: int, products: Floats) -> None:
         """Add to a class's products. `products` is consumed."""
         if number in self._products:
             products += self._products[number]
-        self._products[number] = products
+        self._products[number] = _narrowed(products)
 
     def _total(self) -> Floats:
         total = np.zeros(_triangle(self.width))
@@ -189,7 +191,7 @@ class OuterProducts:
         """How far rounding may have moved each weight."""
         return self.weights * 2**-48
 
-    def _unpacked(self, triangle: Floats) -> Floats:
+    def _unpacked(self, triangle: NDArray[Any]) -> Floats:
         matrix, upper = np.empty((self.width, self.width)), _upper(self.width)
         matrix[upper] = matrix.T[upper] = triangle
         return matrix

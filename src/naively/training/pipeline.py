@@ -263,10 +263,13 @@ def _check_options(schema: Schema, options: Options) -> None:
     needs |= {name: ["text", "counts"] for name in ("text_model", "min_count")}
     if options.char_ngrams:
         needs["char_ngrams"] = ["text"]
-    if options.plain and "vector" in kinds:
+    needs["encoder"] = ["text"]
+    if options.plain and (options.encoder or "vector" in kinds):
         raise NaivelyError(
             Message("{plain} is the textbook classifier, which reads no vectors.", plain=True),
-            Message("Leave out either that or {}.", "them"),
+            Message(
+                "Leave out either that or {}.", Option("encoder") if options.encoder else "them"
+            ),
         )
     for name in options.chosen():
         if name in needs and kinds.isdisjoint(needs[name]):

@@ -89,7 +89,7 @@ def source_count(model: Model) -> int:
     if model.options.text_model in TEXTBOOK_MODELS:
         return len(term_features(model.tally.plan))
     untuned = _linear_curves(model.options, model.tally.plan)
-    return _source_count(untuned, _tie(untuned))
+    return _source_count(untuned, _tie(untuned, model.options))
 
 
 def candidates(model: Model, sample: Sample, threads: int) -> list[Candidate]:
@@ -97,7 +97,9 @@ def candidates(model: Model, sample: Sample, threads: int) -> list[Candidate]:
     if model.options.text_model in TEXTBOOK_MODELS:
         return [_weight(f, model, sample, threads) for f in term_features(model.tally.plan)]
     untuned = _linear_curves(model.options, model.tally.plan)
-    return [_slopes(curves, _tie(untuned), model, sample, threads) for curves in untuned]
+    return [
+        _slopes(curves, _tie(untuned, model.options), model, sample, threads) for curves in untuned
+    ]
 
 
 def is_numbered(name: str, sample: Sample) -> bool:
@@ -163,9 +165,11 @@ def _usual_value(feature: Words | Bag, sample: Sample) -> float:
     return float(np.median(values[values > 0])) if values.any() else 1
 
 
-def _tie(untuned: list[TermCurves]) -> int:
+def _tie(untuned: list[TermCurves], options: Options) -> int:
     """How many neighbouring slopes share a weight: one, a curve's, or a group's."""
-    fitting = (tie for tie in (1, STEPS) if _source_count(untuned, tie) <= _MAX_SOURCES)
+    # Beside an encoder the terms matter less, and it needs the memory.
+    ties = (STEPS,) if options.encoder else (1, STEPS)
+    fitting = (tie for tie in ties if _source_count(untuned, tie) <= _MAX_SOURCES)
     return next(fitting, BANDS * STEPS)
 
 

@@ -143,6 +143,7 @@ def _fit(model: Model, sample: Sample, threads: int) -> _Fitted:
         len(tally.classes),
         text_sources.source_count(model) + len(offered) + len(vectors),
     )
+    affordable = min([affordable, *(vector_sources.most_rows(f, tally, sample) for f in vectors)])
     sample = sample.first(min(affordable, text_sources.most_rows(tally, sample, threads)))
     offer = table_sources.offer(tally, sample, model.options)
     candidates = [*offer.candidates, *text_sources.candidates(model, sample, threads)]

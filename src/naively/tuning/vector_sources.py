@@ -5,10 +5,12 @@ docs/method-vectors.md has the equations.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from itertools import chain
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
 from naively.arrays import Floats, Mask
 from naively.evidence.covariances import Whitened
@@ -16,9 +18,11 @@ from naively.evidence.multivariate import MultivariateEvidence, MultivariateNorm
 from naively.evidence.weighted import Weighted
 from naively.options import Options
 from naively.schema import Schema
+from naively.tally.embeddings import Embedding
 from naively.tally.feature import Plan
 from naively.tally.tally import Tally
 from naively.tally.vectors import STEPS, NumberColumns, VectorColumn, VectorFeature
+from naively.text import encoder, encoder_files
 from naively.tuning.grids import standard_grid, vector_grid, with_surrogates
 from naively.tuning.sample import Sample
 from naively.tuning.weights import Candidate, Stack, log_softmax
@@ -26,10 +30,10 @@ from naively.tuning.weights import Candidate, Stack, log_softmax
 # The ridge, as a multiple of the degrees of freedom.
 _RIDGES = (10.0, 1.0, 0.1, 0.01)
 # What the pooled covariance counts for in a class's own, in rows for each component.
-_POOLED_ROWS = (0.25, 1.0, 4.0)
-# Settings are compared on at most this many rows, and this many multiplications.
-_TRIAL_ROWS, _TRIAL_WORK = 3000, 2**33
-_MIN_TRIAL_ROWS = 300
+# None gives every class the pooled covariance.
+_POOLED_ROWS = (1.0, 0.25, 4.0, None)
+# A fit scores as many rows as this many multiplications allow. Settings are compared on fewer.
+_MAX_WORK, _MIN_ROWS, _TRIAL_ROWS = 2**34, 1000, 3000
 # Number columns go into a query or a page, which these bound: the columns, and the axes' numbers.
 _MAX_COLUMNS, _MAX_AXES = 512, 2**18
 # The variance within a class is taken to be at least this share of one unit of scale squared.
@@ -39,12 +43,25 @@ _WEIGHT_RIDGE = 1.0
 _TEMPERATURE_STEPS = 8
 
 
+class _Trial(NamedTuple):
+    """Settings, what they estimate, and their leave-one-out log loss."""
+
+    family: MultivariateNormal
+    evidence: MultivariateEvidence
+    whitened: Whitened | None = None
+    loss: float = 0
+
+
 def plan(schema: Schema, options: Options, sample: Sample) -> Plan:
     """What to count for the columns of vectors and, with an encoder, for the texts."""
     rows = sample.first(_TRIAL_ROWS).rows
     features: Plan = tuple(
         VectorColumn(name, vector_grid(rows.vectors(name))) for name in schema.names("vector")
     )
+    if options.encoder is not None:
+        identity, files = encoder_files.named(options.encoder)
+        width = encoder.load(identity, files).width
+        features += tuple(Embedding(n, identity, width) for n in schema.names("text"))
     return features
 
 
@@ -73,7 +90,7 @@ def among(plan: Plan) -> list[VectorFeature]:
 
 def candidate(feature: VectorFeature, tally: Tally, sample: Sample, threads: int) -> Candidate:
     """The leave-one-out evidence of a vector, under the shrinkage that predicts best alone."""
-    family, evidence = _shrunk(feature, tally, sample, threads)
+    family, evidence, *_ = _shrunk(feature, tally, sample, threads)
     log, known = _held_out(evidence, tally[feature].weights, sample, threads)
     scale = _scale(feature)
     stack: Stack = (scale * log[None]).astype(np.float32)
@@ -91,44 +108,41 @@ def _scale(feature: VectorFeature) -> float:
     return float(feature.width**-0.5)
 
 
-def _shrunk(
-    feature: VectorFeature, tally: Tally, sample: Sample, threads: int
-) -> tuple[MultivariateNormal, MultivariateEvidence]:
-    """Chooses the ridge with one covariance for all classes, and then the pooling."""
+def most_rows(feature: VectorFeature, tally: Tally, sample: Sample) -> int:
+    """How many rows there is time to score."""
+    work = _axes(feature, tally, sample) + feature.width * (feature.width + len(tally.classes))
+    return max(_MAX_WORK // work, _MIN_ROWS)
+
+
+def _axes(feature: VectorFeature, tally: Tally, sample: Sample) -> int:
+    """About how many numbers the classes' principal axes hold."""
+    ranks = (tally[feature].weights / sample.unit - 1).clip(0, feature.width)
+    return 0 if tally[feature].is_pooled else int(ranks.sum()) * feature.width
+
+
+def _shrunk(feature: VectorFeature, tally: Tally, sample: Sample, threads: int) -> _Trial:
+    """Chooses the ridge at a middling pooling, and then the pooling."""
     sums, unit, width = tally[feature], sample.unit, feature.width
-    freedom = (sums.weights - unit).clip(0)
-    total = float(freedom.sum())
-    spectrum = np.linalg.eigh(sums.pooled_scatter()) if sums.width else None
-    if spectrum is None or not total:
+    if not (freedom := float((sums.weights - unit).clip(0).sum())):
         untuned = MultivariateNormal(feature, _DEFAULT_VARIANCE, width * unit, None, unit)
-        return untuned, untuned.estimate(tally)
-    variance = float(spectrum.eigenvalues.mean()) / total
-    variance = max(variance, _MIN_VARIANCE * STEPS**2)
-    axes = int(np.minimum(freedom / unit, width).sum()) * width
-    rows = _TRIAL_WORK // (axes + width * (width + len(freedom)))
-    trial = sample.first(min(max(rows, _MIN_TRIAL_ROWS), _TRIAL_ROWS))
+        return _Trial(untuned, untuned.estimate(tally))
+    spectrum = np.linalg.eigh(sums.pooled_scatter())
+    variance = max(float(spectrum.eigenvalues.mean()) / freedom, _MIN_VARIANCE * STEPS**2)
+    rows = sample.first(min(most_rows(feature, tally, sample) // 2, _TRIAL_ROWS))
 
-    def best(
-        options: Iterable[tuple[MultivariateNormal, MultivariateEvidence]],
-    ) -> tuple[MultivariateNormal, MultivariateEvidence]:
-        return min(
-            options,
-            key=lambda pair: _loss(
-                _held_out(pair[1], sums.weights, trial, threads)[0], tally, trial
-            ),
-        )
+    def trial(ridge: float, pooled_rows: float | None, whitened: Whitened | None = None) -> _Trial:
+        pooling = pooled_rows and pooled_rows * width * unit / (freedom + ridge)
+        family = MultivariateNormal(feature, variance, ridge, pooling, unit)
+        whitened = whitened or Whitened(sums, ridge * variance, spectrum)
+        evidence = MultivariateEvidence(family, sums, whitened)
+        loss = _loss(_held_out(evidence, sums.weights, rows, threads)[0], tally, rows)
+        return _Trial(family, evidence, whitened, loss)
 
-    def whitened_for(family: MultivariateNormal) -> Whitened:
-        return Whitened(sums, family.ridge * variance, spectrum)
-
-    families = (MultivariateNormal(feature, variance, r * total, None, unit) for r in _RIDGES)
-    pooled, evidence = best((f, MultivariateEvidence(f, sums, whitened_for(f))) for f in families)
-    if sums.is_pooled or (feature.layout() and axes > _MAX_AXES):
-        return pooled, evidence
-    whitened, prior = whitened_for(pooled), total + pooled.ridge
-    poolings = (None, *(rows * width * unit / prior for rows in _POOLED_ROWS))
-    families = (replace(pooled, pooling=pooling) for pooling in poolings)
-    return best((family, MultivariateEvidence(family, sums, whitened)) for family in families)
+    too_large = feature.layout() and _axes(feature, tally, sample) > _MAX_AXES
+    first, *others = (None,) if sums.is_pooled or too_large else _POOLED_ROWS
+    best = min((trial(ridge * freedom, first) for ridge in _RIDGES), key=attrgetter("loss"))
+    more = (trial(best.family.ridge, pooled_rows, best.whitened) for pooled_rows in others)
+    return min(chain([best], more), key=attrgetter("loss"))
 
 
 def _held_out(
