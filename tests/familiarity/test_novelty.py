@@ -168,3 +168,10 @@ def test_off_topic_queries_rank_below_real_ones(public_data):
     model = naively.train(public_data / "short" / "clinc150_train10.csv.gz", "label")
     found = model.familiarity([*test["text"], *off_topic["text"]])
     assert roc_auc_score(np.arange(len(found)) < len(test), found) >= 0.9
+
+
+def test_a_model_of_characters_alone_knows_another_script():
+    texts = [f"the {a} and the {b}" for a in ("cat", "hat", "mat", "rat") for b in "stand"]
+    model = NaiveBayes(plain=True, char_ngrams=3).fit(texts, [0, 1] * 10)
+    half_known, known = model.familiarity(["the cat и его шляпа", "the cat and the t"])
+    assert half_known < 0.1 < known

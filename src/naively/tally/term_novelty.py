@@ -30,7 +30,18 @@ def mean_rarity(known: Sparse, counts: Floats, lengths: Floats, unit: float) -> 
 def words_and_pairs(
     tally: TermTally, tokenizer: Tokenizer, texts: Strings, threads: int
 ) -> tuple[Sparse, Floats]:
-    """Each text's known words and, if they were counted, word pairs; and how many it has in all."""
+    """Each text's known words and, if they were counted, word pairs; and how many it has in all.
+
+    A tally of character n-grams has no words, and gives its own terms instead.
+    """
+    if tokenizer.characters:
+        every, labels = TermTally(1), np.zeros(len(texts), np.int32)
+        every.count_texts(tokenizer, texts, labels, None, presence=False, threads=threads)
+        known, own = (
+            each.encode(tokenizer, texts, presence=False, threads=threads)[0]
+            for each in (tally, every)
+        )
+        return known, sums_by(own.row_of_entries(), own.values, len(own))
     ngrams = min(tokenizer.ngrams, 2)
     tokenizer = replace(tokenizer.words_only(), ngrams=ngrams)
     known, words = tally.encode(tokenizer, texts, presence=False, threads=threads)
