@@ -44,9 +44,9 @@ void bind_tokenizer(nb::module_& module) {
       .def("__init__",
            [](Tokenizer* self, size_t ngrams, const nb::list& stop_words, bool punctuation,
               bool markers, size_t opening, size_t stem, bool fold_variants, bool unaccented,
-              size_t characters, size_t min_characters) {
+              size_t characters, size_t min_characters, size_t pair_window) {
              new (self) Tokenizer({ngrams, punctuation, markers, opening, stem, fold_variants,
-                                   unaccented, characters, min_characters},
+                                   unaccented, characters, min_characters, pair_window},
                                   Texts(stop_words).all());
            })
       .def("terms", &list_terms<false>)

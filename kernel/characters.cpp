@@ -1,4 +1,4 @@
-// The character n-grams of a document's tokens, by the rules in docs/tokens.md.
+// A document's character n-grams and pairs of stems, by the rules in docs/tokens.md.
 #include "tokenizer.hpp"
 
 namespace naively {
@@ -27,7 +27,28 @@ void Tokenizer::form_characters(Document& document, Places* places) const {
     }
     if (places) places->resize(document.words(), Place((*places)[word]));
   }
+  if (settings_.pair_window > 0) form_pairs(document, places);
   document.series_.assign({{tokens + 1, document.words() - (tokens + 1), 1}});
+}
+
+void Tokenizer::form_pairs(Document& document, Places* places) const {
+  const auto stem = [&](size_t word) {
+    const std::string_view token = document.word(word);
+    return token.substr(0, prefix_size(token, settings_.stem));
+  };
+  Buffer<char>& pair = document.lowered_;
+  for (size_t word = 1; word <= document.tokens_; ++word) {
+    const size_t last = std::min(word + settings_.pair_window, document.tokens_);
+    for (size_t other = word + 1; other <= last; ++other) {
+      std::string_view low = stem(word), high = stem(other);
+      if (high < low) std::swap(low, high);
+      pair.assign(low.size() + 1 + high.size(), ' ');
+      std::copy(low.begin(), low.end(), pair.begin());
+      std::copy(high.begin(), high.end(), pair.begin() + low.size() + 1);
+      document.append({&kCharactersSign, 1}, {pair.data(), pair.size()});
+      if (places) places->push_back({(*places)[word].start, (*places)[other].end});
+    }
+  }
 }
 
 }  // namespace naively

@@ -67,7 +67,8 @@ inline const Character* token_end(const Character* at, bool punctuation) {
   }
 }
 
-// The bytes in the token's first `characters` characters.
+}  // namespace
+
 size_t prefix_size(std::string_view token, size_t characters) {
   size_t size = 0;
   for (; size < token.size() && characters > 0; --characters) {
@@ -77,10 +78,9 @@ size_t prefix_size(std::string_view token, size_t characters) {
   return size;
 }
 
-}  // namespace
-
 uint8_t group_of(std::string_view term) {
   if (term.size() > 1 && term.front() == kCharactersSign) {
+    if (term.find(' ') != term.npos) return kStemGroup;
     const size_t more = std::count_if(term.begin() + 2, term.end(), starts_character);
     return static_cast<uint8_t>(std::min<size_t>(more, kMaxNgrams - 1));
   }

@@ -11,17 +11,21 @@ constexpr uint8_t kMaxNgrams = 8, kOpeningGroup = 8, kStemGroup = 9;
 // The words that stand for the start and the end of a text in its n-grams.
 constexpr char kStartMarker[] = "<s>", kEndMarker[] = "</s>";
 // A character n-gram starts with this sign, which no token holds, and it too is in group n - 1.
+// So does a pair of stems, which has a space, and is in the group of stems.
 constexpr char kCharactersSign = '\x1f';
 // What stands for the start and the end of a token in its character n-grams.
 constexpr char kBoundary = '_';
 
 inline bool starts_character(char byte) { return (byte & 0xC0) != 0x80; }
 
+// The bytes in the token's first `characters` characters.
+size_t prefix_size(std::string_view token, size_t characters);
+
 uint8_t group_of(std::string_view term);
 
 // One document as a row of words, each followed by a space, so that any term is a slice of them:
 // the start marker, the tokens, the end marker, the openings, the stems and the unaccented words.
-// For character n-grams, it is the start marker, the tokens and those n-grams.
+// For character n-grams, it is the start marker, the tokens, the n-grams and the pairs.
 // It is reused from one document to the next, to keep its memory.
 class Document {
  public:
@@ -66,7 +70,7 @@ class Tokenizer {
     bool punctuation, markers;
     size_t opening, stem;
     bool fold_variants, unaccented;
-    size_t characters, min_characters;
+    size_t characters, min_characters, pair_window;
   };
   struct Place {
     uint32_t start, end;
@@ -88,6 +92,7 @@ class Tokenizer {
   void drop_stop_words(Document& document, Places* places) const;
   void form_terms(Document& document, Places* places) const;
   void form_characters(Document& document, Places* places) const;
+  void form_pairs(Document& document, Places* places) const;
 
   Settings settings_;
   Vocabulary stop_words_;

@@ -34,6 +34,7 @@ class Tokenizer:
         unaccented: bool,
         characters: int,
         min_characters: int,
+        pair_window: int,
         /,
     ) -> None: ...
     def terms(self, text: str, /) -> list[str]: ...

@@ -39,6 +39,7 @@ tokenizers = st.builds(
     opening=st.sampled_from([0, 2, 100]),
     stem=st.sampled_from([0, 1, 4]),
     characters=st.sampled_from([0, 0, 0, 3, 8]),
+    pair_window=st.sampled_from([0, 2]),
     min_characters=st.sampled_from([1, 3]),
     version=st.sampled_from([1, 2]),
     unaccented=st.booleans(),

@@ -92,10 +92,18 @@ def character_ngrams(tokenizer: Tokenizer, token):
         yield from (f"\x1f{padded[i : i + n]}" for i in range(len(padded) - n + 1))
 
 
+def stem_pairs(tokenizer: Tokenizer, kept):
+    stems = [token[: tokenizer.stem] for token in kept]
+    for i, stem in enumerate(stems):
+        for other in stems[i + 1 : i + 1 + tokenizer.pair_window]:
+            yield f"\x1f{min(stem, other)} {max(stem, other)}"
+
+
 def terms(tokenizer: Tokenizer, text):
     kept = tokens(tokenizer, text)
     if tokenizer.characters:
-        return [term for token in kept for term in character_ngrams(tokenizer, token)]
+        runs = [term for token in kept for term in character_ngrams(tokenizer, token)]
+        return [*runs, *stem_pairs(tokenizer, kept)]
     marked = ["<s>", *kept, "</s>"] if tokenizer.markers and kept else kept
     ngrams = [
         " ".join(marked[i : i + n])
@@ -115,7 +123,7 @@ def bag(tokenizer: Tokenizer, text, presence):
 
 def group(term):
     if term[0] == "\x1f":
-        return len(term) - 2
+        return STEM_GROUP if " " in term else len(term) - 2
     if " " in term or len(term) == 1:
         return term.count(" ")
     return OPENING_GROUP if term[0] == "^" else STEM_GROUP if term[-1] == "-" else 0

@@ -69,6 +69,21 @@ def test_reasons_are_whole_words_in_one_row_and_in_bulk(options):
     assert [row[f"reason_{n}"] for n in (1, 2, 3)] == [*map(str, found.reasons), ""]
 
 
+def test_pairs_of_stems_learn_what_no_phrase_says_and_are_credited_to_words():
+    def rows(seed):
+        picks = np.random.default_rng(seed).integers([2, 2, 10**6, 10**6, 10**6], size=(200, 5))
+        things, events = ["cards", "parcels"], ["missing", "damaged"]
+        texts = [f"{things[a]} {x} {y} {z} {events[b]}" for a, b, x, y, z in picks]
+        return texts, (picks[:, 0] ^ picks[:, 1]).tolist()
+
+    model = NaiveBayes().fit(*rows(0))
+    assert model.score(*rows(1)) > 0.95
+    found = model.explain("Missed my card, miss!")
+    odds = {reason.value: reason.log_odds for reason in found.reasons}
+    assert (found.label, set(odds)) == (0, {"missed", "miss", "card"})
+    assert odds["card"] == pytest.approx(odds["missed"] + odds["miss"], rel=0.2)
+
+
 def test_a_model_of_names_shows_their_parts(model):
     (listed,) = model.show().words
     assert listed.telling["pl"][0].term.strip("[]") in "ski_"

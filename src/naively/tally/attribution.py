@@ -52,17 +52,46 @@ def to_words(matrix: Sparse, texts: Strings, tokenizer: Tokenizer, tally: TermTa
     pairs = Sparse.of(matrices.take(derived, in_texts.indices.astype(np.int64)))
     pair = pairs.row_of_entries()
     keys = in_texts.row_of_entries()[pair] * matrix.width + pairs.indices
-    wanted, order = matrix.row_of_entries() * matrix.width + matrix.indices, np.argsort(keys)
+    wanted = matrix.row_of_entries() * matrix.width + matrix.indices
+    entries, matches, fractions = _shares(wanted, keys)
+    word = in_texts.indices[pair[matches]]
+    if tokenizer.pair_window:
+        halves = _halves_of_pairs(matrix, own, [w[: tokenizer.stem] for w in words], in_texts)
+        entries, word = np.append(entries, halves[0]), np.append(word, halves[1])
+        fractions = np.append(fractions, halves[2])
+    whole = np.flatnonzero(np.bincount(entries, minlength=len(owners)) == 0)
+    return Attribution(
+        np.append(whole, entries),
+        np.append(owners[whole], numbered(words)[word]),
+        np.append(np.ones(len(whole)), fractions),
+        list(numbers),
+    )
+
+
+def _halves_of_pairs(
+    matrix: Sparse, own: Attribution, stems: list[str], in_texts: Sparse
+) -> tuple[Offsets, Ids, Floats]:
+    """The entries, words and fractions that give half of a pair to the words of each stem."""
+    numbers = {stem: number for number, stem in enumerate(stems)}
+    split = (name[1:].split(" ") if " " in name else ["", ""] for name in own.names)
+    of_terms = np.array([[numbers.get(stem, -1) for stem in two] for two in split], np.int64)
+    of_entries = of_terms.reshape(-1, 2)[own.owners]
+    entries, sides = np.nonzero(of_entries >= 0)
+    of_words = np.array([numbers[stem] for stem in stems], np.int64)[in_texts.indices]
+    halves, matches, fractions = _shares(
+        matrix.row_of_entries()[entries] * len(stems) + of_entries[entries, sides],
+        in_texts.row_of_entries() * len(stems) + of_words,
+    )
+    return entries[halves], in_texts.indices[matches], fractions / 2
+
+
+def _shares(wanted: Offsets, keys: Offsets) -> tuple[Offsets, Offsets, Floats]:
+    """Every match: its position in `wanted`, that in `keys`, and 1 / the former's matches."""
+    order = np.argsort(keys)
     first, last = (np.searchsorted(keys[order], wanted, side) for side in ("left", "right"))
     many = last - first
     matches = order[np.repeat(last - np.cumsum(many), many) + np.arange(many.sum())]
-    whole = np.flatnonzero(many == 0)
-    return Attribution(
-        np.append(whole, np.repeat(own.entries, many)),
-        np.append(owners[whole], numbered(words)[in_texts.indices[pair[matches]]]),
-        np.append(np.ones(len(whole)), 1 / np.repeat(many, many)),
-        list(numbers),
-    )
+    return np.repeat(np.arange(len(wanted)), many), matches, 1 / np.repeat(many, many)
 
 
 def _words(tokenizer: Tokenizer, texts: Strings) -> tuple[list[str], Sparse]:

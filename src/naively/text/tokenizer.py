@@ -39,15 +39,18 @@ class Tokenizer(msgspec.Struct, frozen=True):
     unaccented: bool = False
     """Whether a Latin word with accents also counts without them, as `café` does as `cafe`."""
     characters: Annotated[int, msgspec.Meta(ge=0, le=_kernel.MAX_NGRAMS)] = 0
-    """Above 0, the only terms are each token's character n-grams, up to this length."""
+    """Above 0, the terms are instead each token's character n-grams, up to this length."""
     min_characters: Annotated[int, msgspec.Meta(ge=1, le=_kernel.MAX_NGRAMS)] = 1
     """The length of the shortest of those."""
+    pair_window: Annotated[int, msgspec.Meta(ge=0, le=100)] = 0
+    """With `characters`: each token's stem is also paired with those of this many after it."""
 
     @property
     def groups(self) -> list[int]:
         """The groups that its terms can be in."""
         if self.characters:
-            return list(range(self.min_characters - 1, self.characters))
+            pairs = [STEM_GROUP] if self.pair_window else []
+            return [*range(self.min_characters - 1, self.characters), *pairs]
         derived = {OPENING_GROUP: self.opening, STEM_GROUP: self.stem}
         return [*range(self.ngrams), *(group for group, used in derived.items() if used)]
 
@@ -103,4 +106,5 @@ def compiled(tokenizer: Tokenizer) -> _kernel.Tokenizer:
         tokenizer.unaccented,
         tokenizer.characters,
         tokenizer.min_characters,
+        tokenizer.pair_window,
     )

@@ -25,6 +25,7 @@ from naively.tuning.text_sources import (
 _LONGEST = 5
 # Pairs of letters say much about a name or a code, and nothing more about a phrase.
 _NAME_TOKENS, _SHORTEST_IN_NAMES, _SHORTEST_IN_PHRASES = 3, 2, 3
+_PAIR_WINDOW = 10
 # Longer rows have words enough, and are never slowed down.
 _MAX_TOKENS = 40
 _MEASURED_ROWS = 200
@@ -96,6 +97,8 @@ def _characters_of(words: Words, longest: int, tokens: float) -> Words:
     """The feature that counts the character n-grams of rows with so many `tokens`."""
     shortest = min(_SHORTEST_IN_NAMES if tokens <= _NAME_TOKENS else _SHORTEST_IN_PHRASES, longest)
     tokenizer = replace(words.tokenizer.words_only(), characters=longest, min_characters=shortest)
+    if tokens > _NAME_TOKENS and (stem := words.tokenizer.stem):
+        tokenizer = replace(tokenizer, stem=stem, pair_window=_PAIR_WINDOW)
     return replace(words, tokenizer=tokenizer)
 
 
@@ -110,9 +113,11 @@ def _losses(
 
 
 def _affordable(characters: Words, sample: Sample, threads: int) -> list[Words]:
-    """The feature without the lengths that would give the whole input too many terms."""
+    """The feature without the pairs, and then the lengths, that would give it too many terms."""
     tokenizer = characters.tokenizer
     terms = expected_terms(tokenizer, sample, threads, characters.columns)
+    if terms.sum() <= MAX_TERMS:
+        return [characters]
     longest = int(np.count_nonzero(terms[: tokenizer.characters].cumsum() <= MAX_TERMS))
-    shortened = replace(characters, tokenizer=replace(tokenizer, characters=longest))
+    shortened = replace(characters, tokenizer=replace(tokenizer, characters=longest, pair_window=0))
     return [shortened] if longest >= tokenizer.min_characters else []
