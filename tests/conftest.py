@@ -15,6 +15,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# Many tests start a process, and each would otherwise compile every module that it imports.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 
 def pytest_xdist_auto_num_workers(config):
     """Run in this process when only files are named, since each worker takes seconds to start."""
