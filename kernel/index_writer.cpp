@@ -145,7 +145,7 @@ class Writer {
           size_t count = 0;
           for (; next < terms.size && count < kBlock; ++next) {
             const Term term{terms[next].text, patterns_.numbers[terms[next].pattern]};
-            const uint64_t hash = layout::hash_of(term.text, header_.seed);
+            const uint64_t hash = hash_of(term.text, header_.seed);
             const size_t bucket = layout::bucket_of(hash, buckets);
             block[count] = {term, &directory_[bucket], layout::tag_of(hash)};
             count += (term.pattern >= 0) & (bucket - low < range);

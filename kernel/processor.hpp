@@ -73,6 +73,21 @@ inline uint64_t within16(const char* bytes, char low, char high) {
 #endif
 }
 
+// Bit i says whether numbers[i] == number, for 8 numbers.
+inline uint64_t equal8(const uint32_t* numbers, uint32_t number) {
+#if defined(NAIVELY_SSE2)
+  const auto equal4 = [wanted = _mm_set1_epi32(static_cast<int>(number))](const uint32_t* four) {
+    const __m128i block = _mm_loadu_si128(reinterpret_cast<const __m128i*>(four));
+    return static_cast<uint64_t>(_mm_movemask_ps(_mm_castsi128_ps(_mm_cmpeq_epi32(block, wanted))));
+  };
+  return equal4(numbers) | equal4(numbers + 4) << 4;
+#else
+  uint64_t bits = 0;
+  for (int i = 0; i < 8; ++i) bits |= uint64_t{numbers[i] == number} << i;
+  return bits;
+#endif
+}
+
 inline uint64_t within64(const char* bytes, char low, char high) {
   uint64_t bits = 0;
   for (int i = 0; i < 64; i += 16) bits |= within16(bytes + i, low, high) << i;

@@ -130,7 +130,7 @@ void TermIndex::find(Span<std::string_view> terms, Found* found) const {
   for (size_t first = 0; first < terms.size; first += kBlock) {
     const size_t block = std::min(kBlock, terms.size - first);
     for (size_t i = 0; i < block; ++i) {
-      const uint64_t hash = layout::hash_of(terms[first + i], header_.seed);
+      const uint64_t hash = hash_of(terms[first + i], header_.seed);
       tags[i] = layout::tag_of(hash);
       entries[i] = pages_->at(directory_at(layout::bucket_of(hash, buckets())), 2 * sizeof(Bucket));
       prefetch(entries[i]);

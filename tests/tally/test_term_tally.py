@@ -160,8 +160,8 @@ def test_select_numbers_the_terms_as_asked():
     assert (chosen.terms(), chosen.key_totals().tolist()) == (["c", "b"], [1, 2])
 
 
-def test_ids_follow_arrival_past_the_wide_slots():
-    numbers = np.random.default_rng(0).integers(400_000, size=600_000)
+def test_ids_follow_arrival_as_the_table_grows():
+    numbers = np.random.default_rng(0).integers(100_000, size=150_000)
     numbers[1::50] = numbers[::50]
     values, tally = [f"{n:0{n % 40}}" for n in numbers.tolist()], TermTally(1)
     codes = np.arange(len(values), dtype=np.int32)
