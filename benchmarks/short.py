@@ -26,8 +26,8 @@ import naively
 INTENTS = ("banking77", "clinc150")
 SETS = (*(f"{name}_train{size}" for name in INTENTS for size in (5, 10, "")), "surnames_train")
 # Labelling starts from this many random rows, and adds a step of rows in each round.
-START, STEP, ROUNDS = 50, 60, 12
-MORE_RANDOM, SEEDS = 1.5, 3
+START, STEP, ROUNDS = 50, 90, 8
+MORE_RANDOM, SEEDS = 1.5, 2
 
 
 def split(folder: Path, name: str) -> Split:

@@ -9,7 +9,7 @@ def test_the_suggested_file_is_filled_in_and_learned(naively, colours):
     assert json.loads(naively("suggest m pool.csv --top 1 --json").out)["positions"] == [1]
     naively("suggest m pool.csv --top 1 -o todo.csv")
     (row,) = csv.DictReader(Path("todo.csv").read_text().splitlines())
-    assert (row["id"], row["text"], row["label"]) == ("8", "green", "")
+    assert row == {"id": "8", "text": "green", "label": ""}
     Path("todo.csv").write_text(Path("todo.csv").read_text().rstrip() + "c\n")
     naively("learn m todo.csv")
     assert naively("predict m pool.csv").rows[1]["prediction"] == "c"

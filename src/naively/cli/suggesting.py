@@ -5,8 +5,6 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from contextlib import nullcontext
 
-import pyarrow as pa
-
 from naively.cli import flags, paths
 from naively.cli.terminal import progress_bar, show
 from naively.options import thread_count
@@ -24,6 +22,7 @@ def _declare_suggest(parser: ArgumentParser) -> None:
 def _suggest(given: Namespace) -> None:
     """List the rows whose labels would teach a model most."""
     from naively.suggesting.selection import suggest
+    from naively.suggesting.suggestions import form_of
     from naively.writers import open_writer
 
     paths.check_output(given.output, [*given.data, given.model], piped=not given.json)
@@ -34,8 +33,7 @@ def _suggest(given: Namespace) -> None:
             source = paths.unlabelled(given, model, progress, threads=threads)
             found = suggest(model, source.batches(), given.top, threads)
         if writer:
-            columns = [column.combine_chunks() for column in found.table.columns]
-            writer.write(pa.RecordBatch.from_arrays(columns, schema=found.table.schema))
+            writer.write(form_of(found))
     if given.json or not given.output:
         show(found, as_json=given.json)
 

@@ -20,6 +20,8 @@ from naively.sources.cells import as_array
 from naively.training.pool import Pool
 from naively.writers.json_writer import as_json
 
+_ADDED = ("position", "prediction", "probability")
+
 
 @dataclass(frozen=True, repr=False)
 class Suggestions(Printable):
@@ -32,6 +34,8 @@ class Suggestions(Printable):
     positions: list[int]
     table: pa.Table
     rows: int
+    # The names of the columns that the input did not have, apart from the label.
+    _added: tuple[str, ...]
 
     def to_dict(self) -> dict[str, Any]:
         table = json.loads(as_json(self.table.to_pylist()))
@@ -43,6 +47,13 @@ class Suggestions(Printable):
     def _blocks(self) -> Iterator[Block]:
         yield first_rows(self.table)
         yield f"{len(self):,} to label next, of {counted(self.rows, 'row')} without a label."
+
+
+def form_of(found: Suggestions) -> pa.RecordBatch:
+    """The rows to fill in and then train on, so without the guesses, which would leak the label."""
+    table = found.table.drop_columns(list(found._added))
+    columns = [column.combine_chunks() for column in table.columns]
+    return pa.RecordBatch.from_arrays(columns, schema=table.schema)
 
 
 def suggestions_of(model: Model, chosen: Pool, threads: int) -> Suggestions:
@@ -57,15 +68,16 @@ def suggestions_of(model: Model, chosen: Pool, threads: int) -> Suggestions:
         """The input keeps its names, so that the filled table can be learned."""
         return free(f"suggested_{name}") if name in taken else name
 
+    position, prediction, probability = added = tuple(map(free, _ADDED))
     columns = {
-        free("position"): from_numpy(chosen.positions),
+        position: from_numpy(chosen.positions),
         **{name: column for name, column in cells.items() if fold(name) != fold(label or "")},
-        free("prediction"): label_array(model.classes.labels).take(from_numpy(winners)),
-        free("probability"): from_numpy(np.exp(logs)),
+        prediction: label_array(model.classes.labels).take(from_numpy(winners)),
+        probability: from_numpy(np.exp(logs)),
         **({label: pa.nulls(batch.size, pa.string())} if label else {}),
     }
     table = pa.Table.from_arrays(list(columns.values()), list(columns))
-    return Suggestions(chosen.positions.tolist(), table, chosen.total)
+    return Suggestions(chosen.positions.tolist(), table, chosen.total, added)
 
 
 def _decoded(cells: pa.Array) -> pa.Array:

@@ -35,6 +35,8 @@ _SHARES = (0.25, 0.45, 0.65, 0.85)
 _WEIGHT, _TOTAL_WEIGHT = 0.3, 2.0
 # The check holds out a fold of the labels at a time, until it has this many rows.
 _FOLDS, _CHECKED_ROWS = 4, 500
+# A smaller rise in the log loss of few labels is mostly chance.
+_HARM = 1.03
 _SCALES = np.geomspace(1 / 8, 2, 17)
 # How strongly a scale is held near 1, which matters when few rows are held out.
 _RIDGE = 2.0
@@ -141,7 +143,7 @@ def _checked_scale(model: Model, sample: Sample, rows: Rows, threads: int) -> fl
     rest, before, after = map(np.concatenate, zip(*scores, strict=True))
     checked = sample.take(held)
     (_, loss), (scale, new_loss) = (_calibrated(rest, terms, checked) for terms in (before, after))
-    if new_loss > loss:
+    if new_loss > _HARM * loss:
         warn(
             "The rows without labels were left out, since guessing their labels did harm: on "
             f"{len(held):,} held-out labels, the log loss rose from {loss:.3f} to {new_loss:.3f}.",
