@@ -29,8 +29,8 @@ import naively
 from naively.tally.term_tally import TermTally
 
 CORES = 2
-TARGET = 3
 MLLIB, PLAIN, TUNED = "MLlib", "naively, plain", "naively, tuned"
+TARGETS = {PLAIN: 3, TUNED: 2}
 TRAINERS = {
     MLLIB: lambda frame: Pipeline(
         stages=[
@@ -65,11 +65,13 @@ def main():
                 f"{name:16}{seconds:7.2f} s{size / seconds / CORES:13.1f}"
                 f"{medians[MLLIB] / seconds:9.1f}x{accuracy(models[name], unseen):10.1%}"
             )
-    ratio = medians[MLLIB] / medians[PLAIN]
-    print(f"\nThe same classifier trains {ratio:.1f} times as fast. The target is {TARGET}.\n")
+    ratios = {name: medians[MLLIB] / medians[name] for name in TARGETS}
+    for name, target in TARGETS.items():
+        print(f"\n{name} trains {ratios[name]:.1f} times as fast. The target is {target}.")
+    print()
     for name in (PLAIN, TUNED):
         print_growth(name, models[name], pa.concat_tables([train, test]))
-    sys.exit(ratio < TARGET)
+    sys.exit(any(ratios[name] < target for name, target in TARGETS.items()))
 
 
 def reviews(data, part):

@@ -1,9 +1,9 @@
 """Time and memory beside the peers, and as the data grows.
 
-    python benchmarks/speed.py DATA [--only NAME]... [--repeats N]
+    python benchmarks/speed.py DATA [--peer COMMAND] [--headline | --only NAME...] [--repeats N]
 
 DATA is the folder that docs/data.md describes, and docs/speed.md gives the method. It needs Linux
-or macOS, 4 GB of temporary files, and the `bench` group of dependencies.
+or macOS, 4 GB of temporary files, the `bench` group of dependencies and the `fasttext` command.
 """
 
 from __future__ import annotations
@@ -15,14 +15,15 @@ import warnings
 from importlib.metadata import version
 from pathlib import Path
 
-from timing import growth, peers
+from timing import commands, growth, peers
 from timing.inputs import Inputs
 from timing.measure import Clock, cache_bytecode, print_header
 
 import naively
 from naively.options import thread_count
 
-BENCHMARKS = peers.BENCHMARKS | growth.BENCHMARKS
+BENCHMARKS = commands.BENCHMARKS | peers.BENCHMARKS | growth.BENCHMARKS
+HEADLINE = ["commands", "fit", "predict", "matrices"]
 LIBRARIES = ["numpy", "pyarrow", "pandas", "scikit-learn", "lightgbm", "river"]
 
 
@@ -30,6 +31,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="the folder of public data")
     parser.add_argument("--only", action="append", choices=BENCHMARKS, help="one benchmark")
+    parser.add_argument(
+        "--headline", dest="only", action="store_const", const=HEADLINE, help="the main ones"
+    )
+    parser.add_argument("--peer", type=Path, help="the `naively` command of another version")
     parser.add_argument("--repeats", type=int, default=7, help="the most runs of each side")
     parser.add_argument(
         "--patience", type=float, default=10, help="seconds after which a side is not run again"
@@ -44,7 +49,8 @@ def main() -> None:
     missed = []
     with tempfile.TemporaryDirectory() as scratch:
         cache_bytecode(Path(scratch))
-        inputs, clock = Inputs(given.data, Path(scratch)), Clock(given.repeats, given.patience)
+        inputs = Inputs(given.data, Path(scratch), thread_count(None), given.peer)
+        clock = Clock(given.repeats, given.patience)
         for name in given.only or BENCHMARKS:
             for line in BENCHMARKS[name](inputs, clock):
                 print(line, flush=True)

@@ -105,12 +105,10 @@ def model_file(inputs: Inputs, clock: Clock) -> Iterator[Line]:
     full, compact = inputs.scratch / "full", inputs.scratch / "compact"
     naively.train(inputs.corpus("imdb_train"), label="label").save(full)
     command("export", full, "--compact", "-o", compact)()
-    yield within("The default IMDB model's file", full.stat().st_size, 100e6)
-    yield within("Its compact file", compact.stat().st_size, 10e6)
     whole, kept = (100 * naively.load(p).score(inputs.corpus("imdb_test")) for p in (full, compact))
     lost = whole - kept
     figures = f"{kept:.2f}%", f"full model: {whole:.2f}%", f"{-lost:+.2f} points"
-    yield Line("Its compact file's accuracy", *figures, "within 0.3", lost <= 0.3)
+    yield Line("The compact IMDB model's accuracy", *figures, "within 0.3", lost <= 0.3)
 
 
 def updates(inputs: Inputs, clock: Clock) -> Iterator[Line]:

@@ -21,6 +21,9 @@ CLASSES, TERMS, NONZEROS = 2_000, 500_000, 20_000_000
 class Inputs:
     data: Path
     scratch: Path
+    cores: int
+    # The command of another version of naively.
+    peer: Path | None = None
 
     def corpus(self, name: str) -> pa.Table:
         parsing = pyarrow.csv.ParseOptions(newlines_in_values=True)
@@ -39,6 +42,10 @@ class Inputs:
                     header = pyarrow.csv.WriteOptions(include_header=number == 0)
                     pyarrow.csv.write_csv(table, file, header)
         return path
+
+    def corpus_file(self, name: str) -> Path:
+        """The corpus as a CSV file that is not compressed."""
+        return self.csv(name, map(self.corpus, [name]))
 
     def repeated_reviews(self, copies: int) -> Path:
         return self.csv(f"reviews{copies}", [self.reviews] * copies)

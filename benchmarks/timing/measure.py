@@ -51,17 +51,21 @@ def call(work: Callable[[Any], object], prepare: Callable[[], Any] = lambda: Non
     return trial
 
 
-def python(*arguments: object) -> Trial:
-    """A trial of a new Python process, from its start to its exit."""
+def process(*arguments: object) -> Trial:
+    """A trial of a new process, from its start to its exit."""
 
     def trial() -> Cost:
-        command = [sys.executable, "-S", "-c", _LAUNCHER, sys.executable, *map(str, arguments)]
+        command = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, arguments)]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         if done.returncode:
             raise RuntimeError(f"{arguments} failed:\n{done.stderr}")
         return Cost(*map(float, done.stdout.split()))
 
     return trial
+
+
+def python(*arguments: object) -> Trial:
+    return process(sys.executable, *arguments)
 
 
 def command(*arguments: object) -> Trial:

@@ -38,6 +38,11 @@ with open(sys.argv[2], "wb") as file:
     pickle.dump(model, file)
 """
 
+_MATRIX_GAINS = {
+    "Plain `predict_proba`, sparse 20news": 1.5,
+    "Plain fit, dense 10,000 × 1,000": 1.5,
+}
+
 plain = partial(NaiveBayes, plain=True)
 
 
@@ -63,8 +68,8 @@ def fit(inputs: Inputs, clock: Clock) -> Iterator[Line]:
     data, work = partial(lists, inputs.reviews), "Plain fit, 50,000 reviews"
     makers = plain, partial(plain, n_jobs=1), pipeline
     ours, alone, theirs = (c.seconds for c in clock.medians(*(fitting(m, data) for m in makers)))
-    yield gain(work, ours, "pipeline", theirs, 40)
-    yield gain("… gain from threads", ours, "one thread", alone)
+    yield gain(work, ours, "pipeline", theirs, 70)
+    yield gain("… gain from threads", ours, "one thread", alone, 1.8)
     yield rise("… one thread, over the floor", alone, "C sketch (quoted)", C_SKETCH_SECONDS)
 
 
@@ -84,8 +89,8 @@ def predict(inputs: Inputs, clock: Clock) -> Iterator[Line]:
         predicting(partial(plain, n_jobs=1), data),
         call(peer.predict_proba, lambda: data()[0]),
     )
-    yield gain("Plain `predict_proba`, the reviews", ours.seconds, "pipeline", theirs.seconds, 40)
-    yield gain("… gain from threads", ours.seconds, "one thread", alone.seconds)
+    yield gain("Plain `predict_proba`, the reviews", ours.seconds, "pipeline", theirs.seconds, 70)
+    yield gain("… gain from threads", ours.seconds, "one thread", alone.seconds, 1.8)
 
 
 def chinese(inputs: Inputs, clock: Clock) -> Iterator[Line]:
@@ -156,11 +161,15 @@ def matrices(inputs: Inputs, clock: Clock) -> Iterator[Line]:
         ("sparse reviews", MultinomialNB, CountVectorizer().fit_transform(texts), labels),
         ("sparse 20news", MultinomialNB, CountVectorizer().fit_transform(news), groups),
         ("dense 200,000 × 100", GaussianNB, dense, classes),
+        ("dense 10,000 × 1,000", GaussianNB, dense.reshape(-1, 1000)[:10_000], classes[:10_000]),
     ):
         data = partial(tuple, (X, np.unique(y, return_inverse=True)[1]))
         for work, trial in (("fit", fitting), ("`predict_proba`", predicting)):
             ours, theirs = clock.medians(trial(plain, data), trial(peer, data))
-            yield gain(f"Plain {work}, {name}", ours.seconds, peer.__name__, theirs.seconds, 1)
+            what = f"Plain {work}, {name}"
+            yield gain(
+                what, ours.seconds, peer.__name__, theirs.seconds, _MATRIX_GAINS.get(what, 1)
+            )
 
 
 def one_row(inputs: Inputs, clock: Clock) -> Iterator[Line]:
