@@ -24,6 +24,7 @@ _EXPORTS = {
     "errors": ("NaivelyError", "NaivelyWarning"),
     "explaining.explanation": ("Explanation",),
     "explaining.reasons": ("Reason",),
+    "metrics.label_metrics": ("MultilabelMetrics",),
     "metrics.results": ("ClassMetrics", "Metrics"),
     "scoring": ("Prediction",),
     "suggesting.suggestions": ("Suggestions",),
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
     from naively.errors import NaivelyError as NaivelyError, NaivelyWarning as NaivelyWarning
     from naively.explaining.explanation import Explanation as Explanation
     from naively.explaining.reasons import Reason as Reason
+    from naively.metrics.label_metrics import MultilabelMetrics as MultilabelMetrics
     from naively.metrics.results import ClassMetrics as ClassMetrics, Metrics as Metrics
     from naively.scoring import Prediction as Prediction
     from naively.suggesting.suggestions import Suggestions as Suggestions

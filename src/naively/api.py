@@ -70,7 +70,8 @@ def train(
     more = None if unlabelled is None else partial(inputs.unlabelled_for, unlabelled, reading)
     if as_distributed(data):
         inputs.refuse_reading(reading | {"scheduler": scheduler})
-        task = replace(task_of(classifier.get_params(), distributed=True), unlabelled=more)
+        task = task_of(classifier.get_params(), distributed=True)
+        task = replace(task, unlabelled=more, multilabel=inputs.label_form(reading))
         label = label if classifier.like else inputs.required(label)
         classifier._fitted = fitting.fit(task, data, label, weight)
     elif scheduler is None:
@@ -95,7 +96,7 @@ def evaluate(
     positive: Any = None,
     weight: str | None = None,
     **options: Unpack[Keywords],
-) -> Metrics:
+) -> Metrics | Any:
     """Cross-validate the model that `train` would make. Each fold is trained and tuned anew.
 
     Parameters
@@ -115,6 +116,7 @@ def evaluate(
     Returns
     -------
     Metrics
+        Or `MultilabelMetrics`, with several labels a row.
 
     Examples
     --------
@@ -222,7 +224,7 @@ def _job(
         schema = task.like.schema.with_targets(label, weight)
         label, weight = schema.label, schema.weight
     source, label = inputs.table_and_label(data, label, reading, task.threads, task.like)
-    return source, replace(task, label=label, weight=weight)
+    return source, replace(task, label=label, weight=weight, multilabel=inputs.label_form(reading))
 
 
 def _name(role: str, column: object) -> str | None:

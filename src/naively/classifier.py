@@ -190,7 +190,8 @@ class NaiveBayes:
             A list of texts, of dicts or of lists; a pandas, Polars, Dask or Spark DataFrame; an
             Arrow table; an array; or a sparse matrix. The other methods also take a file's path.
         y : array-like or str
-            One label for each row. For a Dask or Spark DataFrame, the name of the label column.
+            One label for each row; or for several labels a row, a list or set for each, or a
+            matrix of 0 and 1. For a Dask or Spark DataFrame, the name of the label column.
             The other methods do not need it if `X` has the column that `naively.train` was given.
         sample_weight : array-like or str, optional
             One weight for each row, or for Dask and Spark a column's name. By default, 1 each.
@@ -291,6 +292,7 @@ class NaiveBayes:
     def predict(self, X: Any) -> Any:
         """The most probable class of each row of `X`, as an array.
 
+        A model of several labels gives a list of them for each row, or a matrix if `y` was one.
         A Dask or Spark DataFrame gives a lazy frame of its kind, with the prediction columns added.
         """
         return scoring.predict(self._model, X, self.n_jobs)
@@ -335,8 +337,10 @@ class NaiveBayes:
     @reads
     def test(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, positive: Any = None
-    ) -> Metrics:
+    ) -> Metrics | Any:
         """Accuracy, log loss, the confusion matrix and other metrics, on labelled rows.
+
+        A model of several labels gives `MultilabelMetrics`.
 
         Parameters
         ----------
@@ -346,10 +350,10 @@ class NaiveBayes:
             The class that matters, for average precision, lift, and precision and recall by
             threshold. By default the rare class, if there is one.
         """
-        from naively.metrics.accumulator import measure
+        from naively.metrics.measuring import metrics_of
 
         source = inputs.labelled_for(self._model, X, y, sample_weight, self.n_jobs)
-        return measure(self._model, source, thread_count(self.n_jobs), positive)
+        return metrics_of(self._model, source, thread_count(self.n_jobs), positive)
 
     @overload
     def decide(self, X: _Frame, **options: Unpack[DecideKeywords]) -> _Frame: ...
@@ -445,7 +449,7 @@ class NaiveBayes:
         return scoring.drift(self._model, X, self.n_jobs)
 
     @reads
-    def explain(self, row: Row, *, exact: bool = False) -> Explanation:
+    def explain(self, row: Row, *, exact: bool = False, positive: Any = None) -> Explanation:
         """How much each word and cell of one row adds to its prediction.
 
         Parameters
@@ -454,6 +458,8 @@ class NaiveBayes:
             As in `predict_one`.
         exact : bool, default False
             Show the calculation in fractions. Only a plain model can.
+        positive : label, optional
+            The class or label to explain. By default, the most probable.
 
         Examples
         --------
@@ -464,7 +470,7 @@ class NaiveBayes:
         """
         from naively.explaining.explain import explain
 
-        return explain(self._model, self._model.read_one(row), exact=exact)
+        return explain(self._model, self._model.read_one(row), exact=exact, positive=positive)
 
     @reads
     def suggest(self, X: Any, top: int = 20) -> Suggestions:
@@ -527,7 +533,10 @@ class NaiveBayes:
     @reads
     def classes_(self) -> NDArray[Any]:
         """The labels, sorted, in the type that they were given in."""
-        return scoring.class_array(self._classes)
+        model = self._model
+        return scoring.class_array(
+            model.label_columns if model.schema.multilabel else self._classes
+        )
 
     @property
     def n_features_in_(self) -> int:

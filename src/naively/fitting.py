@@ -10,13 +10,15 @@ import numpy as np
 
 from naively.engines.frames import as_distributed, refuse_distributed, target_columns
 from naively.errors import NaivelyError
-from naively.inputs import labelled_for
+from naively.inputs import labelled_for, labels_for
 from naively.model import Model
 from naively.options import Label, thread_count
 from naively.schema import Rows, Schema
+from naively.schema.columns import LabelForm
 from naively.schema.labels import distinct_labels
 from naively.sources import Batch, from_memory, with_target
 from naively.sources.cells import cut, simplified
+from naively.sources.label_forms import is_lists, new_labels
 from naively.sources.targets import as_column
 from naively.training import updates
 from naively.training.data import Data, Local
@@ -34,12 +36,23 @@ def fit(task: Task, X: Any, y: Any, sample_weight: Any) -> Model:
             f"y is {y!r:.40}, but should hold one label for each row.",
             "For a file or a table with its labels in a column, call naively.train(data, label).",
         )
-    return train_locally(with_target(from_memory(X), y, sample_weight), task)
+    source = from_memory(X)
+    if task.like and task.like.schema.multilabel:
+        y = labels_for(task.like, y)
+    elif y is not None:
+        y, columns = new_labels(y)
+        task = replace(task, multilabel=LabelForm(None, columns) if is_lists(y) else None)
+    return train_locally(with_target(source, y, sample_weight), task)
 
 
 def weightless_classes(model: Model, y: Any, sample_weight: Any) -> tuple[Label, ...]:
     """The classes in `y` that the model lacks, because all their rows weigh nothing."""
-    if sample_weight is None or isinstance(y, str) or not isinstance(y, Sized):
+    if (
+        sample_weight is None
+        or isinstance(y, str)
+        or not isinstance(y, Sized)
+        or model.schema.multilabel
+    ):
         return ()
     flat = np.asarray(y).ravel() if getattr(y, "ndim", 1) > 1 else y
     labels = classes_in(flat, "y", model.schema.missing)

@@ -12,7 +12,9 @@ from naively.engines.frames import as_distributed, refuse_distributed
 from naively.errors import Message, NaivelyError, Option
 from naively.model import Model
 from naively.options import thread_count
+from naively.schema.columns import LabelForm
 from naively.sources import Source, from_memory, with_target
+from naively.sources.label_forms import label_sets
 from naively.sources.messages import are_mail_columns, is_message, message_cells
 from naively.sources.targets import with_label, with_weights
 
@@ -42,7 +44,8 @@ def table_and_label(
 
 def refuse_reading(reading: dict[str, Any]) -> None:
     """Raise if any option for reading files is set. For data that is not a file."""
-    if given := [name for name, value in reading.items() if value is not None]:
+    general = ("multilabel", "label_separator") if label_form(reading) else ()
+    if given := [n for n, value in reading.items() if value is not None and n not in general]:
         cause = Message("{} applies to files, and this data is not one.", Option(given[0]))
         raise NaivelyError(cause, "Leave it out.")
 
@@ -80,7 +83,28 @@ def labelled_for(
         return with_label(rows_for(model, X, n_jobs), as_, sample_weight)
     if y is None and model.schema.label is not None:
         return with_weights(_source(model, X, [model.schema.label], None, n_jobs), sample_weight)
-    return with_target(rows_for(model, X, n_jobs), y, sample_weight)
+    return with_target(rows_for(model, X, n_jobs), labels_for(model, y), sample_weight)
+
+
+def labels_for(model: Model, y: Any) -> Any:
+    """`y`, with a list for each row if the model gives a row several labels."""
+    if (form := model.schema.multilabel) is None:
+        return y
+    return label_sets(y, model.label_columns, is_matrix=bool(form.matrix))
+
+
+def label_form(reading: dict[str, Any]) -> LabelForm | None:
+    """How rows give their labels, if the options for reading say that they have several."""
+    if reading.get("multilabel") != "all" and reading.get("label_separator") is None:
+        return None
+    from naively.sources.files import ReadOptions
+
+    return LabelForm(ReadOptions(**reading).label_separator)
+
+
+def reading_for(model: Model | None, reading: dict[str, Any]) -> dict[str, Any]:
+    """The options for reading a model's data. One of several labels keeps them all by default."""
+    return {"multilabel": "all"} | reading if model and model.schema.multilabel else reading
 
 
 def reads_mail(model: Model | None) -> bool | None:
@@ -131,7 +155,7 @@ def _open(
 
     return open_files(
         paths,
-        ReadOptions(**reading),
+        ReadOptions(**reading_for(like, reading)),
         expect=expect,
         text_column=text_column,
         mail=reads_mail(like),

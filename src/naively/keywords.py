@@ -40,8 +40,11 @@ class ReadKeywords(TypedDict, total=False):
     ragged : {"skip", "fit"}, optional
         Skip a row with too few or too many cells, or fit it to the columns. By default it is an
         error.
-    multilabel : {"first", "skip"}, optional
-        Keep the first of a row's several labels, or skip the row. By default it is an error.
+    multilabel : {"all", "first", "skip"}, optional
+        For a row of several labels: train a model that gives any number, keep the first, or skip
+        the row. By default it is an error. "all" also applies to a table in memory.
+    label_separator : str, optional
+        What stands between the labels in a cell, such as ";". It implies `multilabel="all"`.
     """
 
     format: str | None
@@ -54,6 +57,7 @@ class ReadKeywords(TypedDict, total=False):
     quotes: bool | None
     ragged: str | None
     multilabel: str | None
+    label_separator: str | None
 
 
 class Keywords(ReadKeywords, total=False):

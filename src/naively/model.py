@@ -12,12 +12,13 @@ import msgspec
 import numpy as np
 
 from naively.arrays import Floats, Mask
-from naively.errors import Message, NaivelyError, Option, warn
+from naively.errors import Either, Message, NaivelyError, Option, warn
 from naively.evidence.protocol import Evidence, Family, LeftOut
 from naively.evidence.shapes import Lexicon
 from naively.options import Amount, Label, Options, Prior
 from naively.reference import Reference
 from naively.schema import Rows, Schema
+from naively.schema.label_sets import EVERY_ROW
 from naively.scorer import IMPOSSIBLE as IMPOSSIBLE
 from naively.scorer import NO_EVIDENCE as NO_EVIDENCE
 from naively.scorer import TIE as TIE
@@ -53,6 +54,11 @@ class Tuning(msgspec.Struct, frozen=True, kw_only=True):
     estimators: tuple[Family, ...]
     # Class intercepts, by canonical text. A row with no evidence gets the prior, without these.
     offsets: dict[str, LogOdds] = {}
+    # With several labels a row: the probability from which a row gets each, by canonical text.
+    # The cut under EVERY_ROW is for the labels that have none of their own.
+    cuts: dict[str, Share] = {}
+    # And the knots of the curve that calibrates a label's log odds: see `Scorer`.
+    calibration: tuple[tuple[LogOdds, LogOdds], ...] = ()
     # Columns that tuning gave no weight, with the reason.
     dropped: dict[str, str] = {}
     fitted: bool = False
@@ -132,6 +138,8 @@ class LeaveOneOutScores(msgspec.Struct, frozen=True, kw_only=True):
     quantiles: dict[str, tuple[float, ...]] = {}
     near_copies: NearCopyScores | None = None
     neighbours: NeighbourScores | None = None
+    # With several labels a row. `accuracy` is then the precision at 1.
+    micro_f1: Share | None = None
 
     @property
     def new_row_accuracy(self) -> float:
@@ -161,6 +169,24 @@ class Model:
     def classes(self) -> Classes:
         return self.tally.classes
 
+    @cached_property
+    def labels(self) -> Classes:
+        """What it can answer: the classes, without the one that counts every row."""
+        return Classes(self.classes.labels[:-1]) if self.schema.multilabel else self.classes
+
+    @cached_property
+    def label_columns(self) -> tuple[Label, ...]:
+        """The labels in the order of `classes_`: those of a matrix `y`, and then any others."""
+        first = self.schema.multilabel.matrix if self.schema.multilabel else ()
+        rest = np.setdiff1d(np.arange(len(self.labels)), self.labels.find(first))
+        return (*first, *(self.labels[number] for number in rest.tolist()))
+
+    @cached_property
+    def cuts(self) -> Floats:
+        """With several labels a row, the probability from which a row gets each."""
+        shared = self.tuning.cuts.get(EVERY_ROW, 0.5)
+        return np.array([self.tuning.cuts.get(text, shared) for text in self.labels.texts])
+
     @property
     def held_out(self) -> LeaveOneOutScores | None:
         """None when no rows were scored, or the counts have changed since."""
@@ -178,8 +204,17 @@ class Model:
     @cached_property
     def scorer(self) -> Scorer:
         sources = tuple((f.feature, f.estimate(self.tally)) for f in self.tuning.estimators)
+        cuts = self.cuts if self.schema.multilabel else None
+        priors = self.prior, self.log_prior
         return Scorer(
-            self.schema, self.classes, self.prior, self.log_prior, self.offsets, self.tie, sources
+            self.schema,
+            self.classes,
+            *priors,
+            self.offsets,
+            self.tie,
+            sources,
+            cuts,
+            self.tuning.calibration,
         )
 
     @property
@@ -197,10 +232,14 @@ class Model:
     def prior(self) -> Floats:
         """P(c), which smoothing does not touch."""
         weights = prior_weights(self.options.prior, self.classes, self.tally.weights)
-        return weights / float(weights.sum())
+        return weights / float(weights[-1] if self.schema.multilabel else weights.sum())
 
     @cached_property
     def log_prior(self) -> Floats:
+        if self.schema.multilabel:
+            # Log odds, which stay finite for a label that every row has.
+            shares = self.prior[:-1]
+            return np.append(np.log(shares) - np.log(np.maximum(1 - shares, 1e-9)), 0)
         with np.errstate(divide="ignore"):
             return np.log(self.prior)
 
@@ -306,6 +345,22 @@ def prior_weights(prior: Prior, classes: Classes, seen: Floats) -> Floats:
         cause = "The prior gives every class of the model weight 0."
         raise NaivelyError(cause, "Raise one of them.")
     return weights
+
+
+def not_for_multilabel(
+    subject: str | Option | Either | Message, fix: str | Message
+) -> NaivelyError:
+    return NaivelyError(Message("{} does not apply to a model of several labels.", subject), fix)
+
+
+def refuse_multilabel(
+    schema: Schema,
+    subject: str | Option | Either,
+    fix: str = "It needs a model of one label a row.",
+) -> None:
+    """Raise if the schema is for several labels a row."""
+    if schema.multilabel:
+        raise not_for_multilabel(subject, fix)
 
 
 def positive_class(positive: Any, classes: Classes) -> int | None:

@@ -23,7 +23,10 @@ TIE = 1e-10
 
 @dataclass(frozen=True, slots=True)
 class Posterior:
-    """Class probabilities and predicted classes, for some rows."""
+    """Class probabilities and predicted classes, for some rows.
+
+    With several labels a row, each label has a probability of its own, and the likeliest wins.
+    """
 
     log: Floats  # log P(c | row), as (rows, classes)
     winners: Offsets
@@ -65,6 +68,12 @@ class Scorer:
     # The class that wins a tie. If None, or not among the tied, the first of them wins.
     tie: int | None
     sources: tuple[tuple[Feature[Any], Evidence], ...]
+    # Set if a row may have several labels: the probability from which it gets each. The last class
+    # then stands for every row, and a label's log odds are its score less that class's.
+    cuts: Floats | None = None
+    # The knots (x, y) of a piecewise-linear curve, through which the log odds of a row with some
+    # evidence then pass. It is constant beyond its ends. Without knots they stay as they are.
+    calibration: tuple[tuple[float, float], ...] = ()
 
     def posterior(self, rows: Rows, threads: int = 1) -> Posterior:
         scores = (evidence.score(rows, threads) for _, evidence in self.sources)
@@ -91,6 +100,14 @@ class Scorer:
 
     def normalise(self, log_joint: Floats, known: Mask) -> Posterior:
         """The posterior from log P(c) + Σ evidence, which it overwrites."""
+        if self.cuts is not None:
+            odds = np.subtract(log_joint[:, :-1], log_joint[:, -1:], order="C")
+            if self.calibration:
+                odds = np.where(
+                    known[:, None], np.interp(odds, *np.transpose(self.calibration)), odds
+                )
+            log = np.minimum(odds, 0) - np.log1p(np.exp(-np.abs(odds)))
+            return Posterior(log, odds.argmax(axis=1), known, np.zeros_like(known))
         best = log_joint.max(axis=1, keepdims=True)
         impossible = best[:, 0] == -np.inf
         if impossible.any():

@@ -44,6 +44,8 @@ class Prediction:
         With `explain`, the strongest reasons, as `decide` writes them.
     expected_cost : float or None
         With `costs`, the expected cost of the prediction.
+    labels : tuple or None
+        For a model of several labels, all that the row gets. `label` is the first, if any.
     """
 
     label: Label | None
@@ -52,11 +54,16 @@ class Prediction:
     note: str
     reasons: tuple[str, ...] = ()
     expected_cost: float | None = None
+    labels: tuple[Label, ...] | None = None
 
 
 def predict(model: Model, X: Any, n_jobs: int | None) -> Any:
     if as_distributed(X):
         return decide(model, X, n_jobs)
+    if model.schema.multilabel:
+        from naively import label_scoring
+
+        return label_scoring.predict(model, X, n_jobs)
     winners = [posterior.winners for posterior in _posteriors(model, X, n_jobs)]
     return class_array(model.classes)[np.concatenate([np.empty(0, np.intp), *winners])]
 
@@ -70,6 +77,10 @@ def predict_proba(model: Model, X: Any, classes: Classes, n_jobs: int | None) ->
 
 def predict_log_proba(model: Model, X: Any, classes: Classes, n_jobs: int | None) -> Floats:
     """One column for each of `classes`. Those that the model has not learned are impossible."""
+    if model.schema.multilabel:
+        from naively import label_scoring
+
+        return label_scoring.predict_log_proba(model, X, n_jobs)
     logs = [posterior.log for posterior in _posteriors(model, X, n_jobs)]
     log = np.concatenate([np.empty((0, len(model.classes))), *logs])
     if classes == model.classes:
@@ -80,6 +91,8 @@ def predict_log_proba(model: Model, X: Any, classes: Classes, n_jobs: int | None
 
 
 def predict_one(model: Model, row: Row) -> Prediction:
+    if model.schema.multilabel:
+        return decide_one(model, row)
     (posterior,) = map(model.posterior, watched(model, [model.read_one(row)]))
     labels, winner = model.classes.labels, posterior.winners[0]
     probabilities = posterior.probabilities[0].tolist()
@@ -107,22 +120,29 @@ def drift(model: Model, X: Any, n_jobs: int | None) -> Drift:
 
 
 def decide_one(model: Model, row: Row, **options: Any) -> Prediction:
-    from naively.deciding.decider import Decider
+    from naively.deciding.tagging import decider_for
 
-    cells, classes = Decider(model, proba=True, **options).one(model.read_one(row)), model.classes
-    answer = cells["prediction"]
+    cells = decider_for(model, proba=True, **options).one(model.read_one(row))
+    answer, classes = cells["prediction"], model.labels
+    answers = answer if isinstance(answer, list) else [] if answer is None else [answer]
+    labels = tuple(classes[number] for number in classes.find(answers).tolist())
+    probabilities = {label: cells[f"p_{label}"] for label in classes}
+    probability = cells["probability"]
+    if isinstance(probability, list):
+        probability = probability[0] if labels else max(probabilities.values())
     return Prediction(
-        None if answer is None else classes[int(classes.find([answer])[0])],
-        cells["probability"],
-        {label: cells[f"p_{label}"] for label in classes},
+        labels[0] if labels else None,
+        probability,
+        probabilities,
         cells["note"],
         tuple(text for name, text in cells.items() if name.startswith("reason_") and text),
         cells.get("expected_cost"),
+        labels if model.schema.multilabel else None,
     )
 
 
 def decide(model: Model, X: Any, n_jobs: int | None, keep: object = None, **options: Any) -> Any:
-    from naively.deciding import decider, decisions
+    from naively.deciding import decisions, tagging
     from naively.engines.partitions import predict_lazily
 
     if isinstance(keep, str) or not isinstance(keep, Iterable):
@@ -130,11 +150,15 @@ def decide(model: Model, X: Any, n_jobs: int | None, keep: object = None, **opti
     options["keep"] = [str(name) for name in keep]
     if frame := as_distributed(X):
         return predict_lazily(frame, model, thread_count(n_jobs, distributed=True), **options)
-    rule = decider.Decider(model, **options)
+    rule = tagging.decider_for(model, **options)
     return decisions.decide(rule, rows_for(model, X, n_jobs).batches(), thread_count(n_jobs))
 
 
 def accuracy(model: Model, source: Source, threads: int) -> float:
+    if model.schema.multilabel:
+        from naively.metrics.label_metrics import measure_labels
+
+        return measure_labels(model, source, threads).accuracy
     right = total = 0.0
     for rows in watched(model, model.read(source.batches())):
         data = labelled(rows)
@@ -146,9 +170,9 @@ def accuracy(model: Model, source: Source, threads: int) -> float:
     return float(right / total)
 
 
-def class_array(classes: Classes) -> NDArray[Any]:
+def class_array(classes: Iterable[Label]) -> NDArray[Any]:
     """The classes in a native dtype where that keeps their values, and otherwise as objects."""
-    labels = classes.labels
+    labels = tuple(classes)
     kinds = set(map(type, labels))
     array = np.array(labels, object if len(kinds) > 1 or str in kinds else None)
     return array if array.tolist() == list(labels) else np.array(labels, object)

@@ -24,6 +24,7 @@ from naively.limits import MAX_CLASSES
 from naively.model import LeaveOneOutScores, Model, Tuning
 from naively.options import Label, Options
 from naively.schema import Schema
+from naively.schema.label_sets import EVERY_ROW
 from naively.tally.classes import Classes
 from naively.tally.counts import Counts
 from naively.tally.feature import Addable, Indexable, Plan
@@ -163,6 +164,8 @@ def _decode(opened: container.Container) -> Model:
         raise ValueError("a class has no rows")
     for feature, arrays in zip(tally.plan, groups[1:], strict=True):
         tally.parts[feature] = _part(feature.tally_type, arrays, size, opened)
+    if (header.classes[-1] == EVERY_ROW and size > 1) != bool(header.schema.multilabel):
+        raise ValueError("the classes do not fit the form of the labels")
     opened.check_end()
 
     model = Model(

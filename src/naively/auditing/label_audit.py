@@ -9,6 +9,7 @@ import numpy as np
 
 from naively.arrays import Floats, Ids, Offsets
 from naively.auditing.suspects import Audit, Suspect
+from naively.auditing.tag_audit import audit_tags
 from naively.deciding.rule import MAX_REASONS
 from naively.errors import Message, NaivelyError
 from naively.evidence.protocol import LeftOut
@@ -42,6 +43,9 @@ def audit(source: Source, task: Task, *, top: int | None = None, explain: int = 
     top = None if top is None else checked_count("top", top, 1)
     with rereading(source) as source:
         model = train(Local(source), task)
+        if model.schema.multilabel:
+            found_tags = audit_tags(model, source, task.threads, top, _MAX_SUSPECTS, explain)
+            return Audit(*found_tags, top or _SHOWN)
         if len(model.classes) < 2:
             raise NaivelyError(
                 f"{source.name} has the one class {model.classes[0]!r}, so no label can be wrong.",

@@ -76,7 +76,8 @@ def add_reading(parser: ArgumentParser) -> None:
     add("--delimiter", metavar="CHAR", help="the character between cells, or tab")
     add("--quotes", action=BooleanOptionalAction, help="trust quotes, or read them as text")
     add("--ragged", choices=["skip", "fit"], help="what to do with a row of the wrong length")
-    add("--multilabel", choices=["first", "skip"], help="what to do with a row of several labels")
+    add("--multilabel", choices=["all", "first", "skip"], help="which of a row's labels to keep")
+    add("--label-separator", metavar="TEXT", help="between the labels in a cell; all are kept")
 
 
 def add_options(parser: ArgumentParser) -> None:

@@ -66,13 +66,13 @@ def _declare_test(parser: ArgumentParser) -> None:
 
 def _test(given: Namespace) -> None:
     """Measure a model on labelled rows that it has not seen."""
-    from naively.metrics.accumulator import measure
+    from naively.metrics.measuring import metrics_of
 
     model = store.load(given.model)
     with progress_bar("Testing") as progress:
         source, schema = paths.labelled(given, model, progress)
         threads = thread_count(given.n_jobs)
-        metrics = measure(model.reading_by(schema), source, threads, given.positive)
+        metrics = metrics_of(model.reading_by(schema), source, threads, given.positive)
     show(metrics, as_json=given.json)
 
 
@@ -115,7 +115,7 @@ def _declare_report(parser: ArgumentParser) -> None:
 
 def _report(given: Namespace) -> None:
     """Write a page that shows a model's quality, evidence and mistakes."""
-    from naively.metrics.accumulator import measure
+    from naively.metrics.measuring import metrics_of
     from naively.report.page import write_report
 
     cells = given.missing or given.columns
@@ -127,7 +127,7 @@ def _report(given: Namespace) -> None:
         with progress_bar("Testing") as progress:
             source, schema = paths.labelled(given, model, progress)
             model = model.reading_by(schema)
-            metrics = measure(model, source, threads, given.positive)
+            metrics = metrics_of(model, source, threads, given.positive)
     write_report(model, given.output, metrics, threads, given.positive)
 
 

@@ -65,6 +65,7 @@ def _verdict(given: Namespace, message: bytes) -> str:
     from naively.inputs import only_text_column, reads_mail
     from naively.mail.mbox import messages
     from naively.mail.message import message_row, whole_text
+    from naively.model import refuse_multilabel
     from naively.sources.messages import COLUMNS
 
     options = {name: getattr(given, name) for name in _FOR_TABLES} | flags.reading(given)
@@ -72,6 +73,7 @@ def _verdict(given: Namespace, message: bytes) -> str:
         if value and name != "encoding" and (name, value) != ("format", "mail"):
             raise NaivelyError(Message("{} does not apply with {}.", Option(name), FLAG))
     model = paths.load_model(given)
+    refuse_multilabel(model.schema, FLAG)
     raw = next(messages(io.BytesIO(message), one=True))
     if reads_mail(model) is False:
         cells = {only_text_column(model): whole_text(raw, given.encoding)}

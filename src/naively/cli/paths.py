@@ -14,7 +14,7 @@ from naively.atomic import check_writable
 from naively.classifier import task_of
 from naively.cli import flags
 from naively.errors import NaivelyError
-from naively.inputs import only_text_column, reads_mail, required
+from naively.inputs import label_form, only_text_column, reading_for, reads_mail, required
 from naively.model import Model
 from naively.options import thread_count
 from naively.schema import Schema
@@ -32,7 +32,7 @@ from naively.training.pipeline import Task
 
 def for_training(given: Namespace, progress: Progress | None) -> tuple[Source, Task]:
     """The data and the task of a verb that trains."""
-    task = task_of(flags.options(given))
+    task = replace(task_of(flags.options(given)), multilabel=label_form(flags.reading(given)))
     if task.like:
         source, schema = labelled(given, task.like, progress)
         return source, replace(task, label=schema.label, weight=schema.weight)
@@ -130,7 +130,8 @@ def load_model(given: Namespace) -> Model:
 
 
 def _schema(given: Namespace, model: Model) -> Schema:
-    return read_as(model.schema, flags.columns(given.columns), given.missing or ())
+    schema = read_as(model.schema, flags.columns(given.columns), given.missing or ())
+    return schema.with_label_form(label_form(flags.reading(given)))
 
 
 def _paths(given: Namespace) -> list[str]:
@@ -147,7 +148,7 @@ def _open(
     model: Model | None = None,
     text_column: str | None = None,
 ) -> Files:
-    reading = ReadOptions(**flags.reading(given))
+    reading = ReadOptions(**reading_for(model, flags.reading(given)))
     threads = thread_count(given.n_jobs)
     return open_files(
         _paths(given),

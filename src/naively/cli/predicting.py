@@ -11,7 +11,7 @@ from naively.cli import flags, paths
 from naively.cli.terminal import progress_bar, say, show
 from naively.errors import NaivelyError
 from naively.inputs import only_text_column
-from naively.model import Model
+from naively.model import Model, refuse_multilabel
 from naively.names import fold, suggestion
 from naively.options import thread_count
 from naively.schema import Rows
@@ -54,6 +54,8 @@ def _predict(given: Namespace) -> None:
     inputs = [*given.data, given.model, *filter(None, [given.costs])]
     paths.check_output(given.output, inputs, piped=True)
     model = paths.load_model(given)
+    if given.run is _familiarity:
+        refuse_multilabel(model.schema, "familiarity")
     decider = decider_of(given, model)
     if decider.promise:
         say(str(decider.promise))
@@ -67,13 +69,13 @@ def _predict(given: Namespace) -> None:
 
 
 def decider_of(given: Namespace, model: Model) -> Decider:
-    from naively.deciding.decider import Decider
+    from naively.deciding.tagging import decider_for
 
     options = {
         name: getattr(given, name) for name in DecideKeywords.__annotations__ if name in given
     }
     options["prior"] = flags.prior(options.get("prior"))
-    return Decider(model, **options)
+    return decider_for(model, **options)
 
 
 def _declare_familiarity(parser: ArgumentParser) -> None:
@@ -113,6 +115,11 @@ def _declare_explain(parser: ArgumentParser) -> None:
     add("--data", action="append", metavar="DATA", help="take the row from this file")
     add("--row", type=int, metavar="N", help="which row of --data; the first is 1")
     add("--exact", action="store_true", help="show a plain model's calculation in fractions")
+    add(
+        "--positive",
+        metavar="CLASS",
+        help="the class or label to explain; by default the likeliest",
+    )
     flags.add_cell_formats(add)
     flags.add_json(parser)
     flags.add_reading(parser)
@@ -129,7 +136,7 @@ def _explain(given: Namespace) -> None:
     if not from_file and (unused := flags.reading(given)):
         raise NaivelyError(f"--{next(iter(unused))} applies to a file.", "Give one with --data.")
     row = _row_of_file(given, model) if from_file else _row_of_cells(given.cells, model)
-    show(explain(model, row, exact=given.exact), as_json=given.json)
+    show(explain(model, row, exact=given.exact, positive=given.positive), as_json=given.json)
 
 
 def _row_of_file(given: Namespace, model: Model) -> Rows:

@@ -29,8 +29,8 @@ class Decisions(Printable):
     promise: Promise | ClassPromise | None
 
     @property
-    def predictions(self) -> list[Label | None]:
-        """Each row's class, or None where it was withheld."""
+    def predictions(self) -> list[Label | Any | None]:
+        """Each row's class, or None where it was withheld; or each row's list of labels."""
         return self._column("prediction")
 
     @property

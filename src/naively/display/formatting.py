@@ -39,6 +39,11 @@ def short(value: object) -> str:
     return inert(value, _NAME_WIDTH)
 
 
+def negated(label: object) -> str:
+    """What to call the rows that lack a label, where a row may have several."""
+    return f"not {label}"
+
+
 def amount(count: float) -> str:
     """A count, which has a fraction only if rows were weighted."""
     if not 0.01 <= count < 1e15:

@@ -11,6 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from naively.deciding.decider import Decider
+from naively.deciding.tagging import decider_for
 from naively.engines.frames import DistributedFrame, column_of
 from naively.model import Model
 from naively.sources import Batch, concatenate, from_memory
@@ -52,6 +53,6 @@ def predict_lazily(
     kept = list(dict.fromkeys(column_of(frame, name, "output") for name in keep))
     kept = kept or frame.columns
     # Kept columns never pass through the Decider, and so keep their types. It only names them.
-    names = Decider(model, keep=kept, **options).schema().names
+    names = decider_for(model, keep=kept, **options).schema().names
     renamed = dict(zip(kept, names, strict=False))
-    return frame.with_predictions(Decider(model, **options), renamed, threads)
+    return frame.with_predictions(decider_for(model, **options), renamed, threads)

@@ -19,7 +19,7 @@ from naively.tally.tally import Tally
 
 # Both are in standard deviations of the whole column, so that its unit does not matter.
 _NARROWEST = math.sqrt(1e-9)
-_FARTHEST = 1e6
+FARTHEST = 1e6
 # Below this share of a variance, what a subtraction leaves is rounding error.
 _ROUNDING = 1e-9
 
@@ -71,10 +71,10 @@ class GaussianEvidence(Evidence):
         self._deviation = deviation or 1.0
         normals = usable_normals(*self._by_class, self._centre, self._deviation)
         # Clipping keeps a far outlier's score finite, and still on the side that it lies on.
-        low = max(self._centre - _FARTHEST * self._deviation, -sys.float_info.max)
-        high = min(self._centre + _FARTHEST * self._deviation, sys.float_info.max)
+        low = max(self._centre - FARTHEST * self._deviation, -sys.float_info.max)
+        high = min(self._centre + FARTHEST * self._deviation, sys.float_info.max)
         self._normal = Normal(self._column, *normals, low, high, self._by_class[0], weight)
-        self._high = min(self._centre + _FARTHEST * self._deviation, sys.float_info.max)
+        self._high = min(self._centre + FARTHEST * self._deviation, sys.float_info.max)
 
     def score(self, rows: Rows, threads: int) -> tuple[Floats, Mask]:
         x, normal = self._read(rows), self._normal

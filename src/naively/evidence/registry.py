@@ -8,12 +8,15 @@ import msgspec
 
 from naively.evidence.bernoulli import Bernoulli
 from naively.evidence.binned_lift import BinnedLift, ExactValueLift
+from naively.evidence.by_label import ByLabel
 from naively.evidence.categorical import Categorical
 from naively.evidence.category_lift import CategoryLift
 from naively.evidence.cross_lift import CrossLift
 from naively.evidence.gaussian import Gaussian
+from naively.evidence.label_curves import LabelCurves
 from naively.evidence.multinomial import Multinomial
 from naively.evidence.multivariate import MultivariateNormal
+from naively.evidence.one_vs_rest import OneVsRest
 from naively.evidence.protocol import Family
 from naively.evidence.term_curves import TermCurves
 from naively.evidence.weighted import Weighted
@@ -33,6 +36,8 @@ REGISTRY: list[type[Any]] = [
     *(BinnedLift, CategoryLift, CrossLift, ExactValueLift, TermCurves, Weighted),
     *(Embedding, NumberColumns, VectorColumn, MultivariateNormal),
 ]
+# The families that read each label against the class of every row. They offer nothing.
+_MULTILABEL: list[type[Any]] = [ByLabel, LabelCurves, OneVsRest]
 
 
 def offers(schema: Schema, options: Options) -> list[Family]:
@@ -46,7 +51,7 @@ def offers(schema: Schema, options: Options) -> list[Family]:
 def decode(base: type, value: Any) -> Any:
     """The msgspec hook that builds a feature or a family from its tagged JSON."""
     tag = value.get("type") if isinstance(value, dict) else None
-    for entry in REGISTRY:
+    for entry in (*REGISTRY, *_MULTILABEL):
         if entry.__struct_config__.tag == tag:
             return msgspec.convert(value, entry, dec_hook=decode, str_keys=True)
     raise ValueError(f"there is no feature or family called {tag!r}")

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Annotated, TypeAlias
 
 import msgspec
@@ -94,6 +94,29 @@ def damping(lengths: Floats) -> Floats:
     return np.where(lengths > 0, lengths, np.inf) ** -0.5
 
 
+def damped_parts(vocabulary: Vocabulary, evidence: RowSums, row: Rows) -> list[Part]:
+    """A part for each word and phrase. Its repeats and counts are those of its own term."""
+    reader = vocabulary.reader
+    terms, repeats, unknown = vocabulary.split(row)
+    logs = evidence.log(terms) * (repeats * damping(repeats.sum(keepdims=True)))[:, None]
+    found = reader.attribute(row, Sparse(np.array([0, len(terms)]), terms, repeats, reader.span()))
+    sums = np.zeros((len(found.names), vocabulary.classes))
+    np.add.at(sums, found.owners, found.fractions[:, None] * logs[found.entries])
+    seen = zip(repeats.tolist(), vocabulary.counts.dense(terms), strict=True)
+    own = dict(zip(reader.names(terms), seen, strict=True))
+    words = {found.names[owner]: sums[owner] for owner in found.owners.tolist()}
+    parts = [Part(vocabulary.name, w, log, *own.get(w, (1, None))) for w, log in words.items()]
+    return parts + [part for part in unknown if part.value not in words]
+
+
+def damped_matrix(vocabulary: Vocabulary, rows: Rows, threads: int) -> Sparse:
+    """The rows' terms that score, each with what its evidence is multiplied by."""
+    matrix = vocabulary.reader.matrix(rows, threads)
+    matrix = matrix.where(vocabulary.scores(vocabulary.counts.key_totals(matrix.indices)))
+    row = matrix.row_of_entries()
+    return replace(matrix, values=matrix.values * damping(sums_by(row, matrix.values))[row])
+
+
 @dataclass(frozen=True, slots=True)
 class LeaveOneOutCounts:
     """The non-zero leave-one-out counts of the terms in a chunk of rows."""
@@ -131,26 +154,13 @@ class TermCurvesEvidence(Evidence):
         return log, known
 
     def parts(self, row: Rows) -> list[Part]:
-        """A part for each word and phrase. Its repeats and counts are those of its own term."""
-        vocabulary, reader = self._vocabulary, self._vocabulary.reader
-        terms, repeats, unknown = vocabulary.split(row)
-        logs = self._sums.log(terms) * (repeats * damping(repeats.sum(keepdims=True)))[:, None]
-        found = reader.attribute(
-            row, Sparse(np.array([0, len(terms)]), terms, repeats, reader.span())
-        )
-        sums = np.zeros((len(found.names), vocabulary.classes))
-        np.add.at(sums, found.owners, found.fractions[:, None] * logs[found.entries])
-        seen = zip(repeats.tolist(), vocabulary.counts.dense(terms), strict=True)
-        own = dict(zip(reader.names(terms), seen, strict=True))
-        words = {found.names[owner]: sums[owner] for owner in found.owners.tolist()}
-        parts = [Part(vocabulary.name, w, log, *own.get(w, (1, None))) for w, log in words.items()]
-        return parts + [part for part in unknown if part.value not in words]
+        return damped_parts(self._vocabulary, self._sums, row)
 
     def table(self) -> TermTable:
         return replace(self._sums.table(), damped=True)
 
     def lexicon(self) -> Lexicon:
-        return replace(self._sums.lexicon(), matrix=self._damped)
+        return replace(self._sums.lexicon(), matrix=partial(damped_matrix, self._vocabulary))
 
     def each_leave_one_out(
         self, left_out: LeftOut, threads: int, use: Callable[[LeaveOneOutCounts], None]
@@ -165,13 +175,6 @@ class TermCurvesEvidence(Evidence):
 
         with ThreadPoolExecutor(threads) as pool:
             list(pool.map(work, chunks(before, _CELLS_AT_ONCE // self._vocabulary.classes)))
-
-    def _damped(self, rows: Rows, threads: int) -> Sparse:
-        vocabulary = self._vocabulary
-        matrix = vocabulary.reader.matrix(rows, threads)
-        matrix = matrix.where(vocabulary.scores(vocabulary.counts.key_totals(matrix.indices)))
-        row = matrix.row_of_entries()
-        return replace(matrix, values=matrix.values * damping(sums_by(row, matrix.values))[row])
 
     def _without(self, rows: slice, matrix: Sparse, own: Floats) -> LeaveOneOutCounts:
         vocabulary, settings, size = self._vocabulary, self._settings, len(matrix)

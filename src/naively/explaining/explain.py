@@ -8,26 +8,35 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from naively.arrays import Floats
 from naively.bayes_rule import Number
+from naively.display.formatting import negated
+from naively.errors import Option
 from naively.evidence.protocol import Part
 from naively.evidence.shapes import Lexicon
 from naively.explaining.effects import column_odds, is_shared, log_ratio, terms_name
 from naively.explaining.exact import check_exact, work
 from naively.explaining.explanation import Explanation, Unused
 from naively.explaining.reasons import Reason, runners_up
-from naively.model import Model
+from naively.model import Model, Posterior, positive_class, refuse_multilabel
 from naively.options import Label
 from naively.schema import Column, Rows
 from naively.text.tokenizer import displayed
 
 
-def explain(model: Model, row: Rows, *, exact: bool = False) -> Explanation:
-    """The explanation of a single row. With `exact`, its probabilities are Fractions."""
+def explain(
+    model: Model, row: Rows, *, exact: bool = False, positive: object = None
+) -> Explanation:
+    """Why a single row has its likeliest class, or `positive`. With `exact`, in Fractions."""
     if exact:
+        refuse_multilabel(model.schema, Option("exact"), "Leave it out.")
         check_exact(model)
     posterior = model.posterior(row)
-    first, second = posterior.winners.item(), runners_up(posterior.log, posterior.winners)[0].item()
-    found = _parts(model, row)
+    found, named = _parts(model, row), positive_class(positive, model.labels)
+    first = posterior.winners.item() if named is None else named
+    if model.schema.multilabel:
+        return _one_label(model, row, found, first, posterior)
+    second = runners_up(posterior.log, np.array([first]))[0].item()
     if model.tuning.guesses:
         # The counts shown are those of labelled rows.
         labelled = _parts(model.without_guesses, row).words
@@ -78,6 +87,54 @@ def explain(model: Model, row: Rows, *, exact: bool = False) -> Explanation:
         unused=tuple(_unused(model, row, found.unknown, found.read)),
         _logs=logs,
         _working=working,
+    )
+
+
+def _one_label(
+    model: Model, row: Rows, found: _Parts, label: int, posterior: Posterior
+) -> Explanation:
+    """A label against its absence, in a model of several labels."""
+    every, names = len(model.labels), (model.labels[label], negated(model.labels[label]))
+
+    def odds(log: Floats) -> float:
+        return float(log[label] - log[every])
+
+    def by_side(has: float, lacks: float) -> dict[Label, Number]:
+        return dict(zip(names, (has, lacks), strict=True))
+
+    reasons = [
+        replace(each, counts=each.counts and (each.counts[0], each.counts[1] - each.counts[0]))
+        for each in _reasons([*found.words.values(), *found.cells.values()], label, every)
+    ]
+    prior, offset = odds(model.log_prior), odds(model.offsets * posterior.known[0])
+    evidence, p = math.fsum(each.log_odds for each in reasons), math.exp(posterior.log[0, label])
+    total = prior + offset + evidence
+    knots = model.tuning.calibration if posterior.known[0] else ()
+    calibration = float(np.interp(total, *np.transpose(knots))) - total if knots else 0.0
+    logs = {f"{each.column}={each.value}": np.array([each.log_odds, 0]) for each in reasons}
+    return Explanation(
+        label=names[0],
+        probability=p,
+        note=posterior.note(0),
+        prior=by_side(float(model.prior[label]), 1 - float(model.prior[label])),
+        coefficient=1.0,
+        likelihood=by_side(math.exp(min(offset + evidence + calibration, 700)), 1.0),
+        posterior=by_side(p, 1 - p),
+        runner_up=names[1],
+        log_odds=total + calibration,
+        calibration_log_odds=calibration,
+        prior_log_odds=prior,
+        offset_log_odds=offset,
+        reasons=_by_strength(reasons),
+        crosses=(),
+        unused=tuple(_unused(model, row, found.unknown, found.read)),
+        _logs=logs
+        | {
+            name: np.array([x, 0])
+            for name, x in (("(class offsets)", offset), ("(calibration)", calibration))
+            if x
+        },
+        _working=None,
     )
 
 

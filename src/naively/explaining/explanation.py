@@ -47,6 +47,9 @@ class Explanation(Printable):
 
     A cell's reason is its column's whole effect, with its part of the evidence that columns give
     together. `crosses` lists that evidence by source; it is already in `reasons`.
+
+    With several labels a row, the two classes are the label and "not LABEL", and the sum also has
+    `calibration_log_odds`.
     """
 
     label: Label
@@ -60,6 +63,7 @@ class Explanation(Printable):
     log_odds: float
     prior_log_odds: float
     offset_log_odds: float
+    calibration_log_odds: float = 0.0
     reasons: tuple[Reason, ...]
     crosses: tuple[Reason, ...]
     unused: tuple[Unused, ...]
@@ -113,6 +117,8 @@ class Explanation(Printable):
         sums.append(("(prior)", self.prior_log_odds))
         if self.offset_log_odds:
             sums.append(("(class offsets)", self.offset_log_odds))
+        if self.calibration_log_odds:
+            sums.append(("(calibration)", self.calibration_log_odds))
         sums.append(("(total)", self.log_odds))
         lines += [[name, "", f"{odds:+.3f}", "", ""] for name, odds in sums]
         header = ["column", "value", "log odds", f"seen in {label}", f"in {rival}"]

@@ -10,7 +10,7 @@ import numpy as np
 
 from naively.arrays import Floats, Mask
 from naively.errors import Either, Message, NaivelyError, Option
-from naively.model import Model, Posterior
+from naively.model import Model, Posterior, refuse_multilabel
 from naively.reference import Reference
 from naively.schema import Rows
 from naively.tally.feature import Feature
@@ -106,6 +106,7 @@ def judge(
 
 def reference_for(model: Model, need: str | Option | Either) -> Reference:
     """The model's reference, or an error that names what needs it and says how to get one."""
+    refuse_multilabel(model.schema, need)
     if model.reference is not None:
         return model.reference
     cause = "{} compares rows with held-out training rows, and this {}model has no record of those."

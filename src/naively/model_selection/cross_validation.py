@@ -9,10 +9,11 @@ import msgspec
 import numpy as np
 
 from naively.arrays import Floats, Ids, Mask
-from naively.errors import Message, NaivelyError, warn
+from naively.errors import Message, NaivelyError, Option, warn
 from naively.metrics.accumulator import MetricsAccumulator
+from naively.metrics.label_metrics import LabelAccumulator, MultilabelMetrics
 from naively.metrics.results import Duplicates, Metrics, NearCopyMetrics
-from naively.model import Model, Posterior
+from naively.model import Model, Posterior, not_for_multilabel
 from naively.model_selection.splitting import Splitting, Without, check_roles
 from naively.names import match
 from naively.schema import Schema
@@ -45,7 +46,7 @@ def cross_validate(
     time: str | None = None,
     positive: object = None,
     progress: Callable[[int, int], None] | None = None,
-) -> Metrics:
+) -> Metrics | MultilabelMetrics:
     """The metrics of the out-of-fold predictions, pooled over all folds."""
     check_roles({"label": task.label, "weight": task.weight, "group": group, "time": time})
     split_by = [name for name in (group, time) if name is not None]
@@ -59,7 +60,8 @@ def cross_validate(
         if split_by:
             # The user's columns divide the rows, and so may part near copies.
             index = replace(index, groups=np.full_like(index.groups, -1))
-        pool = _Pool(features, index, task.threads, positive)
+        is_multilabel = task.multilabel or (task.like and task.like.schema.multilabel)
+        pool = (_LabelPool if is_multilabel else _Pool)(features, index, task.threads, positive)
         for number, (training, test) in enumerate(splits, 1):
             if not training.any():
                 raise NaivelyError(
@@ -67,7 +69,8 @@ def cross_validate(
                     Message("Give {group} or {time} alone, or lower {folds}."),
                 )
             classes = Classes(index.classes[n] for n in np.unique(index.labels[training]))
-            model = train(_Fold(Subset(features, training), head), _for_classes(task, classes))
+            of_fold = task if is_multilabel else _for_classes(task, classes)
+            model = train(_Fold(Subset(features, training), head), of_fold)
             pool.add(model, training, test)
             if progress:
                 progress(number, folds)
@@ -83,6 +86,21 @@ class _Fold(Local):
 
     def head(self) -> Batch:
         return self._head
+
+
+class _LabelPool:
+    """The scores of the folds' test rows, where a row may have several labels."""
+
+    def __init__(self, source: Source, index: RowIndex, threads: int, positive: object) -> None:
+        if positive is not None:
+            raise not_for_multilabel(Option("positive"), "Leave it out: every label is listed.")
+        self._source, self._threads, self._sums = source, threads, LabelAccumulator()
+
+    def add(self, model: Model, training: Mask, test: Mask) -> None:
+        self._sums.add(model, Subset(self._source, test).batches(), self._threads)
+
+    def metrics(self, method: str) -> MultilabelMetrics:
+        return self._sums.metrics(method)
 
 
 class _Pool:
@@ -168,7 +186,8 @@ def _indexed(source: Source, task: Task) -> tuple[Batch, RowIndex]:
     head, index = with_settled_kinds(data, first_look(data), task, work)
     if not index.classes:
         raise nothing_to_learn(data)
-    check_named_classes(task.options, index.classes)
+    if not task.multilabel:
+        check_named_classes(task.options, index.classes)
     return head, index
 
 

@@ -12,11 +12,14 @@ import numpy as np
 
 from naively.atomic import replacing
 from naively.display.formatting import counted, some
+from naively.errors import Option
+from naively.metrics.label_metrics import MultilabelMetrics
 from naively.metrics.results import Metrics
-from naively.model import Model
+from naively.model import Model, refuse_multilabel
 from naively.options import Label
 from naively.report.gains import class_of_interest
 from naively.report.groups import grouped
+from naively.report.label_sections import label_sections
 from naively.report.markup import Content, Html, clipped, name, note, table, tag
 from naively.report.mistakes import mistakes_section
 from naively.report.naming import Names, class_names
@@ -36,7 +39,7 @@ _NAMED = 6
 def write_report(
     model: Model,
     path: str | os.PathLike[str],
-    metrics: Metrics | None,
+    metrics: Metrics | MultilabelMetrics | None,
     threads: int = 1,
     positive: object = None,
 ) -> None:
@@ -44,12 +47,20 @@ def write_report(
 
     Without them, `positive` names the class that matters.
     """
-    about, label = overview(model), class_of_interest(model, metrics, positive)
-    names = class_names(model, (each.label for each in metrics.classes) if metrics else ())
+    about = overview(model)
+    if isinstance(metrics, Metrics) or not model.schema.multilabel:
+        assert not isinstance(metrics, MultilabelMetrics), "the metrics are the model's own"
+        label = class_of_interest(model, metrics, positive)
+        names = class_names(model, (each.label for each in metrics.classes) if metrics else ())
+        found = _sections(model, metrics, label, names, threads)
+    else:
+        if positive is not None:
+            refuse_multilabel(model.schema, Option("positive"), "Leave it out.")
+        names, found = class_names(model, ()), label_sections(model, metrics)
     title = "Model report" if model.schema.label is None else f"Predicting {clipped(about.label)}"
     sections = {
         heading: content
-        for heading, parts in _sections(model, about, metrics, label, names, threads)
+        for heading, parts in [*found, ("What the model reads", _columns(about))]
         if (content := list(parts))
     }
     anchors = {heading: heading.lower().replace(" ", "-") for heading in sections}
@@ -64,7 +75,6 @@ def write_report(
 
 def _sections(
     model: Model,
-    about: Overview,
     metrics: Metrics | None,
     positive: Label | None,
     names: Names,
@@ -83,7 +93,6 @@ def _sections(
         yield "What if", what_if_section(model, found, groups, left_out, names)
     if metrics:
         yield "Worst mistakes", mistakes_section(model, metrics, names, threads)
-    yield "What the model reads", _columns(about)
 
 
 def _drawn_classes(model: Model, positive: Label | None) -> list[int]:

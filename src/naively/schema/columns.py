@@ -10,7 +10,7 @@ import msgspec
 from naively.errors import Message, NaivelyError, Notice
 from naively.limits import MAX_VECTOR_WIDTH
 from naively.names import fold
-from naively.options import Kind
+from naively.options import Kind, Label
 from naively.sources.batch import Batch
 
 # The decimal separator of a column of numbers, or the order of day and month in one of dates.
@@ -50,6 +50,15 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
         return self.blank and self.kind == "ignore"
 
 
+class LabelForm(msgspec.Struct, frozen=True, omit_defaults=True):
+    """How rows give their labels, where each may have any number of them."""
+
+    # What stands between the labels in a cell of text.
+    separator: Annotated[str, msgspec.Meta(min_length=1)] | None = None
+    # If `y` was a matrix of 0 and 1, the labels of its columns.
+    matrix: tuple[Label, ...] = ()
+
+
 class Schema(msgspec.Struct, frozen=True, dict=True):
     """The columns of the training data, in order, apart from the label and the weight."""
 
@@ -67,6 +76,8 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
     label_asked: bool = False
     # True when the model was begun on the first rows of a stream, whose dicts may gain keys.
     streamed: bool = False
+    # Set when a row may have any number of labels.
+    multilabel: LabelForm | None = None
 
     def names(self, kind: Kind) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns if column.kind == kind)
@@ -89,6 +100,18 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
         """The schema for data whose label or weight column, where given, has another name."""
         label = self.label if label is None else label
         return msgspec.structs.replace(self, label=label, weight=weight or self.weight)
+
+    def with_label_form(self, form: LabelForm | None) -> Schema:
+        """The schema for data that was said to have several labels a row, if it was."""
+        if form is None:
+            return self
+        if self.multilabel is None:
+            fix = Message("Train a new model with {multilabel}.", multilabel="all")
+            raise NaivelyError("The model gives a row one label, and cannot take several.", fix)
+        separator = form.separator or self.multilabel.separator
+        return msgspec.structs.replace(
+            self, multilabel=LabelForm(separator, self.multilabel.matrix)
+        )
 
     def difference(self, other: Schema) -> str | None:
         """Why counts made with the two schemas cannot be added, or None if they can."""

@@ -61,7 +61,7 @@ def labelled(rows: Rows) -> Labelled:
     Labels keep their type, with one value for each canonical text. Labels and weights that were
     passed as `y` and `sample_weight` take precedence over the schema's columns.
     """
-    (codes, values), weights = _read_labels(rows), _read_weights(rows)
+    (codes, values), weights = _read_labels(rows), read_weights(rows)
     kept = codes >= 0
     unlabelled = rows.size - int(np.count_nonzero(kept))
     if weights is not None:
@@ -82,12 +82,12 @@ def distinct_labels(rows: Rows) -> list[Label]:
 
 def _read_labels(rows: Rows) -> tuple[Ids, list[Label]]:
     """Each row's index into the distinct labels, or -1; and those labels."""
-    batch, (cells, name) = rows.batch, _label_cells(rows)
+    batch, (cells, name) = rows.batch, label_cells(rows)
     if is_nested(cells):
         row = int(to_mask(as_array(cells).is_valid()).argmax())
         raise NaivelyError(
             f"{batch.place(row)}: {_describe(name, 'y')} holds a list or an object, not one label.",
-            "Keep each row's first label, or train one model for each label.",
+            Message("To give rows several labels, train with {multilabel}.", multilabel="all"),
         )
     codes, values = distinct(cells)
     texts = [canonical(value) for value in values]
@@ -109,7 +109,7 @@ def _read_labels(rows: Rows) -> tuple[Ids, list[Label]]:
 
 def check_labels(sample: Rows) -> None:
     """Refuse labels that look continuous, missing, like a total, or like several in one cell."""
-    (codes, values), name = _read_labels(sample), _label_cells(sample)[1]
+    (codes, values), name = _read_labels(sample), label_cells(sample)[1]
     if sample.schema.label_asked:
         return
     texts, place = [canonical(value) for value in values], sample.batch.place
@@ -135,17 +135,21 @@ def check_labels(sample: Rows) -> None:
             "totals.",
             Message("Delete the row, or pass {} to make it a class.", as_classes),
         )
-    if combined := _combined(texts):
+    if combined := combined_labels(texts):
         code, sure = combined[0], len(combined) >= _COMBINED_SHARE * len(texts)
         where = place(int((codes == code).argmax()))
         cause = f"{where}: {shown(texts[code])} looks like several labels, and a row has one."
-        advice = Message("Keep one, or pass {} to make each combination a class.", as_classes)
-        if sure or _combined(texts, _BETWEEN_LABELS[:1]):
+        mark = re.search(r"[,;|/\\+&\n]| and ", texts[code])
+        fix = "Keep one, or pass {} to make each combination a class, or {} to train on them all."
+        advice = Message(fix, as_classes, Option("label_separator", mark[0] if mark else " "))
+        if sure or combined_labels(texts, _BETWEEN_LABELS[:1]):
             raise NaivelyError(cause, advice)
         warn(f"{cause} It is kept as a class of its own.", advice)
 
 
-def _combined(texts: list[str], separators: list[re.Pattern[str]] = _BETWEEN_LABELS) -> list[int]:
+def combined_labels(
+    texts: list[str], separators: list[re.Pattern[str]] = _BETWEEN_LABELS
+) -> list[int]:
     """The labels that are several of the other labels, with one kind of separator between them."""
     known = set(texts)
     return [
@@ -188,7 +192,7 @@ def near_twins(labels: list[Label]) -> list[tuple[str, str]]:
     return twins
 
 
-def _label_cells(rows: Rows) -> tuple[Cells, str | None]:
+def label_cells(rows: Rows) -> tuple[Cells, str | None]:
     """The labels as given, and their column, which is None if they were passed as `y`."""
     batch, label = rows.batch, rows.schema.label
     if batch.labels is not None:
@@ -235,7 +239,7 @@ def _is_continuous(texts: list[str], rows: int) -> bool:
     return seldom_repeated and len(numbers) >= 100 and max(numbers) - min(numbers) > 4 * rows
 
 
-def _read_weights(rows: Rows) -> Floats | None:
+def read_weights(rows: Rows) -> Floats | None:
     batch, wanted = rows.batch, rows.schema.weight
     cells, name = batch.weights, None
     if cells is None:

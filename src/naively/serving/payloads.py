@@ -36,6 +36,7 @@ class ExplainBody(Struct, forbid_unknown_fields=True):
 
     rows: Annotated[list[Row], Meta(max_length=100, description=_ROWS)]
     exact: bool = False
+    positive: Label | None = None
 
 
 class UpdateBody(Struct, forbid_unknown_fields=True):

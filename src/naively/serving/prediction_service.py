@@ -12,6 +12,7 @@ from starlette.concurrency import run_in_threadpool
 from naively import fitting
 from naively.deciding.decider import Decider
 from naively.deciding.decisions import decide
+from naively.deciding.tagging import decider_for
 from naively.errors import NaivelyError
 from naively.explaining.explain import explain
 from naively.inputs import rows_for
@@ -60,7 +61,9 @@ class PredictionService:
         """Explain each row, as `naively explain --json` does."""
         model = await self._current()
         rows = map(model.read_one, _checked(model, body.rows))
-        found = (explain(model, row, exact=body.exact).to_dict() for row in rows)
+        found = (
+            explain(model, row, exact=body.exact, positive=body.positive).to_dict() for row in rows
+        )
         return {"rows": await run_in_threadpool(list, found)}
 
     async def model(self) -> object:
@@ -94,8 +97,8 @@ class PredictionService:
             return apply(model, *fitting.update_data(model, rows, body.labels, body.weights, 1))
 
         model = await run_in_threadpool(self._file.update, change)
-        weights = model.tally.weights.tolist()
-        return {"classes": dict(zip(model.classes.texts, weights, strict=True))}
+        weights = model.tally.weights[: len(model.labels)].tolist()
+        return {"classes": dict(zip(model.labels.texts, weights, strict=True))}
 
     async def _current(self) -> Model:
         model = await self._file.current()
@@ -109,7 +112,7 @@ class PredictionService:
 def _decider(model: Model, options: bytes) -> Decider:
     given = msgspec.json.decode(options)
     del given["rows"]
-    return Decider(model, **given)
+    return decider_for(model, **given)
 
 
 def _predictions(model: Model, decider: Decider, rows: list[Row]) -> list[dict[str, Any]]:

@@ -267,6 +267,8 @@ def _from_objects(values: list[Any]) -> Cells:
     if any(issubclass(kind, _NESTED) for kind in types):
         if (lists := _lists_of_numbers(values)) is not None:
             return lists
+        if (lists := _lists_of_values(values)) is not None:
+            return lists
         # Other nested cells are never parsed, so only their text is kept, for error messages.
         texts = from_strings([spell(value) for value in values])
         empty = from_numpy(np.array([is_empty(value) for value in values]))
@@ -291,6 +293,24 @@ def _lists_of_numbers(values: list[Any]) -> pa.Array | None:
     offsets = offsets_of(np.array([*map(len, lists)], np.int64))
     numbers = from_numpy(np.concatenate([each for each in lists if len(each)] or [np.empty(0)]))
     return pa.LargeListArray.from_arrays(from_numpy(offsets), numbers, mask=from_numpy(empty))
+
+
+def _lists_of_values(values: list[Any]) -> pa.Array | None:
+    """The values as an array of lists, if each is empty or is a flat collection, such as labels."""
+    items, sizes = list[Any](), []
+    for value in values:
+        is_flat = isinstance(value, list | tuple | set | frozenset) or np.ndim(value) == 1
+        if not is_flat and not is_empty(value):
+            return None
+        items += [*value] if is_flat else []
+        sizes.append(len(value) if is_flat else 0)
+    types = set(map(type, items))
+    # Fractions beside text are vectors with a bad cell, which an error must be able to point to.
+    if any(issubclass(kind, _NESTED) for kind in types) or types >= {float, str}:
+        return None
+    offsets, empty = offsets_of(np.array(sizes, np.int64)), np.array([*map(is_empty, values)])
+    flat = as_array(_from_objects(items))
+    return pa.LargeListArray.from_arrays(from_numpy(offsets), flat, mask=from_numpy(empty))
 
 
 def _as_text(value: object) -> str:

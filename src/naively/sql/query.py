@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from naively.errors import Either, Message, NaivelyError
 from naively.evidence.shapes import Lookup, Multivariate, Normal, Shape, has_evidence
-from naively.model import Model
+from naively.model import Model, refuse_multilabel
 from naively.names import fold, listed, shown
 from naively.scorer import TIE, Scorer
 from naively.sql.dialects import BY_NAME, Dialect, identifier
@@ -31,6 +31,7 @@ def to_sql(model: Model, dialect: str, table: str) -> str:
 
     A dot in `table` separates the name of a schema from that of the table.
     """
+    refuse_multilabel(model.schema, Either("to_sql", "--sql"))
     if dialect not in DIALECTS:
         raise NaivelyError(f"The dialect is {dialect!r}.", f"Use one of: {', '.join(DIALECTS)}.")
     if not isinstance(table, str) or not all(table.split(".")):

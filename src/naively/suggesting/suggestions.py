@@ -72,7 +72,7 @@ def suggestions_of(model: Model, chosen: Pool, threads: int) -> Suggestions:
     columns = {
         position: from_numpy(chosen.positions),
         **{name: column for name, column in cells.items() if fold(name) != fold(label or "")},
-        prediction: label_array(model.classes.labels).take(from_numpy(winners)),
+        prediction: label_array(model.labels.labels).take(from_numpy(winners)),
         probability: from_numpy(np.exp(logs)),
         **({label: pa.nulls(batch.size, pa.string())} if label else {}),
     }

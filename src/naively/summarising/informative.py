@@ -48,7 +48,7 @@ def listed_lexicons(model: Model) -> list[Lexicon]:
     for lexicon in model.lexicons():
         first = listed.setdefault(lexicon.reader.feature.columns, lexicon)
         words = np.atleast_2d(first.reader.tally.totals())[0].sum()
-        if words < _ONE_WORD * model.tally.weights.sum():
+        if words < _ONE_WORD * model.tally.total:
             listed[lexicon.reader.feature.columns] = lexicon
     return list(listed.values())
 

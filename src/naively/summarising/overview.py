@@ -62,6 +62,9 @@ class Overview(Printable):
     baseline: float | None
     rows_scored: float | None
     rare: RareClass | None
+    # Whether a row may have several labels. The accuracy is then the precision at 1.
+    multilabel: bool
+    micro_f1: float | None
     # The rows added and removed since training or tuning.
     learned: float
     forgotten: float
@@ -69,13 +72,20 @@ class Overview(Printable):
 
     def _blocks(self) -> list[Block]:
         sizes = [f"{short(label)} ({amount(self.classes[label])})" for label in by_size(self)]
+        nouns = ("label", "labels") if self.multilabel else ("class", "classes")
+        any_number = ", of which a row may have any number" if self.multilabel else ""
         head = (
             f"A {'plain' if self.plain else 'tuned'} model of {short(self.label)}, from "
             f"{counted(self.rows, 'row')}.\n"
-            f"{counted(len(sizes), 'class', 'classes')}: {some(sizes, _CLASSES)}"
+            f"{counted(len(sizes), *nouns)}{any_number}: {some(sizes, _CLASSES)}"
         )
         foot = list(self.notes)
-        if self.rows_scored:
+        if self.rows_scored and self.multilabel:
+            scored = f"{self.micro_f1:.1%}, and precision at 1 {self.accuracy:.1%}"
+            foot.insert(
+                0, f"Leave-one-out micro F1 {scored}, on {counted(self.rows_scored, 'row')}."
+            )
+        elif self.rows_scored:
             scored = f"{self.accuracy:.1%} on {counted(self.rows_scored, 'row')}"
             baseline = f"always answering the largest class gives {self.baseline:.1%}"
             foot.insert(0, f"Leave-one-out accuracy {scored}; {baseline}.")
@@ -114,8 +124,8 @@ def overview(model: Model) -> Overview:
     return Overview(
         label="y" if model.schema.label is None else model.schema.label,
         plain=model.options.plain,
-        rows=float(weights.sum()),
-        classes=dict(zip(model.classes, weights.tolist(), strict=True)),
+        rows=model.tally.total,
+        classes=dict(zip(model.labels, weights.tolist(), strict=False)),
         columns=tuple(
             ColumnSummary(column.name, column.kind, column.reason, tuning.dropped.get(column.name))
             for column in model.schema.columns
@@ -123,7 +133,9 @@ def overview(model: Model) -> Overview:
         accuracy=held_out.new_row_accuracy if held_out else None,
         baseline=held_out.baseline if held_out else None,
         rows_scored=held_out.rows if held_out else None,
-        rare=_rare(model),
+        rare=None if model.schema.multilabel else _rare(model),
+        multilabel=model.schema.multilabel is not None,
+        micro_f1=held_out.micro_f1 if held_out else None,
         learned=tuning.learned,
         forgotten=tuning.forgotten,
         notes=tuple(_notes(model)),
@@ -189,7 +201,7 @@ def _notes(model: Model) -> Iterator[str]:
             f"Since {'tuning' if tuning.fitted else 'training'}: "
             f"{counted(tuning.learned, 'row')} learned and {amount(tuning.forgotten)} forgotten."
         )
-    elif model.options.plain and model.held_out is None and not model.compact:
+    elif model.options.plain and not (model.held_out or model.compact or model.schema.multilabel):
         yield (
             "It has no leave-one-out scores, as a plain fit reads large or incremental input only "
             "once. Run tune to measure its accuracy, and before asking for a precision."

@@ -19,6 +19,7 @@ from naively.summarising.highlights import (
     TopValue,
     highlights,
 )
+from naively.summarising.label_terms import commonest, top_terms
 from naively.summarising.overview import Overview, by_size, overview
 
 _CLASSES_ACROSS = 6
@@ -119,6 +120,17 @@ class Summary(Overview):
 
 
 def summarise(model: Model) -> Summary:
+    if model.schema.multilabel:
+        return Summary(
+            **vars(overview(model)),
+            prior=dict(zip(model.labels, model.prior[:-1].tolist(), strict=True)),
+            offsets={},
+            shown=(),
+            sources=(),
+            tables=(),
+            strongest=(),
+            words=tuple(top_terms(model, commonest(model, _CLASSES_DOWN))),
+        )
     largest = np.argsort(-model.tally.weights, kind="stable").tolist()
     across = sorted(largest[:_CLASSES_ACROSS])
     offsets = dict(zip(model.classes, model.offsets.tolist(), strict=True))

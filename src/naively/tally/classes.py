@@ -19,7 +19,7 @@ class Classes:
     """An immutable, sorted set of labels, in which 1, 1.0 and "1" are one class."""
 
     def __init__(self, labels: Iterable[Label] = ()) -> None:
-        self.labels = tuple(sorted(labels, key=lambda label: (isinstance(label, str), label)))
+        self.labels = tuple(sorted(labels, key=_rank))
         self.texts = tuple(canonical(label) for label in self.labels)
         self._numbers = {text: number for number, text in enumerate(self.texts)}
 
@@ -53,7 +53,7 @@ class Classes:
 
     def _coerced(self, label: Label, text: str) -> Label:
         """A new label cast to the type of the others: beside 1 and 2, a file's "3" becomes 3."""
-        kind = type(self.labels[0]) if self.labels else type(label)
+        kind = type(self.labels[0]) if self.labels and self.texts[0] else type(label)
         if kind is type(label) or kind is str:
             return kind(label)
         try:
@@ -61,3 +61,8 @@ class Classes:
         except ValueError:
             return label
         return converted if canonical(converted) == text and text not in _NOT_FINITE else label
+
+
+def _rank(label: Label) -> tuple[bool, bool, Label]:
+    """Numbers come first, then strings, and last the empty class that counts every row."""
+    return label == "", isinstance(label, str), label

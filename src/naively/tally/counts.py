@@ -85,6 +85,17 @@ class CountTable(ABC, Generic[Native]):
         found = self._native.shortfall(mine, _parts(other.rows(theirs)))
         return None if found is None else (other._name(int(theirs[found[0]])), found[1])
 
+    def above_last(self, other: Self) -> int | None:
+        """A class that `subtract` would leave with more of some key than the last class has."""
+        theirs = other.live()
+        mine, step = self._matching(other, theirs, create=False), 2**20 // self.classes + 1
+        for some in (slice(start, start + step) for start in range(0, len(theirs), step)):
+            held = self.dense(mine[some])
+            left = held - other.dense(theirs[some])
+            if (above := (left > left[:, -1:] + 1e-9 * held[:, -1:]).any(axis=0)).any():
+                return int(above.argmax())
+        return None
+
     def subtract(self, other: Self) -> None:
         """Undo `add`. A shortfall raises ValueError and changes nothing.
 

@@ -104,6 +104,16 @@ class Moments:
         weight, mean, deviation = np.array(summaries).reshape(-1, 3).T.copy()
         return weight, mean, deviation
 
+    def last_less_each(self) -> tuple[Floats, Floats, Floats]:
+        """`by_class` of the last class's numbers without each class's, which are among them."""
+        last = self._sums[-1]
+        rests = ((last[0] - w, last[1] - x, last[2] - xx) for w, x, xx in self._sums)
+        summaries = [
+            _summary(r if _possible(r, self._places) else _EMPTY, self._places) for r in rests
+        ]
+        weight, mean, deviation = np.array(summaries).T.copy()
+        return weight, mean, deviation
+
     def pooled(self) -> tuple[float, float, float]:
         """The weight, mean and population standard deviation of all classes together."""
         weight, total, squares = map(sum, zip(_EMPTY, *self._sums, strict=True))

@@ -13,9 +13,10 @@ import numpy as np
 from naively.arrays import Floats, Mask
 from naively.errors import NaivelyError
 from naively.options import Label
+from naively.schema.label_sets import EVERY_ROW
 from naively.schema.labels import Labelled
 from naively.tally.classes import Classes
-from naively.tally.counts import Counts
+from naively.tally.counts import Counts, CountTable
 from naively.tally.feature import Distribution, Feature, Held, Plan
 
 # From this total on, its rounding error can be as large as the smallest possible count.
@@ -45,6 +46,15 @@ class Tally:
     def weights(self) -> Floats:
         """The weight of each class, which is its number of rows unless rows were weighted."""
         return self.rows.totals()
+
+    @property
+    def total(self) -> float:
+        """The weight of all rows, of which each counts once, however many labels it has."""
+        return float(self.weights[-1] if self._is_multilabel else self.weights.sum())
+
+    @property
+    def _is_multilabel(self) -> bool:
+        return self.classes.texts[-1:] == (EVERY_ROW,)
 
     def __getitem__(self, feature: Feature[Held]) -> Held:
         return cast("Held", self.parts[feature])
@@ -111,6 +121,8 @@ class Tally:
         if reason := self.shortfall(other):
             raise _never_learned(reason)
         emptied = _emptied(self.weights, other.weights)
+        if self._is_multilabel:
+            self._check_labels_left(other, emptied)
         if not emptied.any():
             return self.classes
         if emptied.all():
@@ -141,6 +153,20 @@ class Tally:
         for feature, part in self.parts.items():
             if feature.prunable and part.sizes().sum() > above:
                 self.pruned |= part.prune(keep)
+
+    def _check_labels_left(self, other: Tally, emptied: Mask) -> None:
+        """Refuse to forget rows with fewer labels than they were learned with, or every label."""
+        for mine, theirs in [
+            (self.rows, other.rows),
+            *((p, other[f]) for f, p in self.parts.items()),
+        ]:
+            if isinstance(mine, CountTable) and (number := mine.above_last(theirs)) is not None:
+                raise _never_learned(
+                    f"the model learned them with the label {self.classes[number]!r}"
+                )
+        if emptied[:-1].all() and not emptied[-1]:
+            fix = "Keep some rows that have one, or train a new model."
+            raise NaivelyError("Forgetting these rows would leave the model with no label.", fix)
 
     def _count_features(self, data: Labelled, threads: int) -> None:
         """A threaded feature is counted by all threads, and any other by one of them."""

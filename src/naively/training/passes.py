@@ -8,6 +8,7 @@ from functools import partial
 
 from naively.errors import NaivelyError, warn
 from naively.schema import Rows, Schema
+from naively.schema.label_sets import tagged
 from naively.schema.labels import Labelled, labelled
 from naively.sources.batch import Batch
 from naively.tally.classes import Classes
@@ -56,10 +57,18 @@ def nothing_to_learn(data: Data) -> NaivelyError:
 
 
 def checked_rows(schema: Schema, batch: Batch) -> Labelled:
-    """A batch's labelled rows. Raises KindError if a cell does not fit its column's kind."""
+    """A batch's labelled rows. Raises KindError if a cell does not fit its column's kind.
+
+    With several labels a row, each set of them is a class.
+    """
+    rows = _checked(schema, batch)
+    return tagged(rows).by_set() if schema.multilabel else labelled(rows)
+
+
+def _checked(schema: Schema, batch: Batch) -> Rows:
     rows = Rows(schema, batch)
     rows.check_kinds()
-    return labelled(rows)
+    return rows
 
 
 def _count(
@@ -67,7 +76,8 @@ def _count(
 ) -> Counted:
     counted = Counted(Tally(plan))
     for batch in batches:
-        data = checked_rows(schema, batch)
+        rows = _checked(schema, batch)
+        data = tagged(rows).to_count() if schema.multilabel else labelled(rows)
         counted.tally.count(data, threads)
         counted.unlabelled += data.unlabelled
         if not counted.rows and schema.weight is not None and data.weights is None:

@@ -11,16 +11,26 @@ import numpy as np
 
 from naively.errors import Either, Message, NaivelyError, Option, warn
 from naively.evidence.registry import offers
-from naively.model import LeaveOneOutScores, Model, Tuning, check_named, prior_weights
+from naively.model import (
+    LeaveOneOutScores,
+    Model,
+    Tuning,
+    check_named,
+    prior_weights,
+    refuse_multilabel,
+)
 from naively.names import shown
 from naively.options import Label, Options
 from naively.schema import KindError, Rows, Schema, check_labels, infer_schema, near_twins
+from naively.schema.columns import LabelForm
 from naively.schema.doubts import check_some_column, warn_of_doubts
 from naively.schema.identifiers import Repeats
+from naively.schema.label_sets import check_label_sets
 from naively.schema.labels import total_among
 from naively.schema.user_kinds import read_as
 from naively.sources.batch import Batch, Source, concatenate
 from naively.tally.classes import Classes
+from naively.training import multilabel
 from naively.training.data import HEAD_BYTES, HEAD_ROWS, Data, Folded, Local, spooled
 from naively.training.deduplication import without_near_copies
 from naively.training.identifier_check import with_checked_identifiers
@@ -50,6 +60,8 @@ class Task:
     schema: Schema | None = None
     # Opens the rows without labels, given the model that is to read them.
     unlabelled: Callable[[Model], Source] | None = None
+    # Set when a row may have any number of labels.
+    multilabel: LabelForm | None = None
 
 
 def train_locally(source: Source, task: Task) -> Model:
@@ -112,7 +124,7 @@ def with_settled_kinds(
     """
     schema = _schema(head, task)
     if not task.like:
-        check_labels(Rows(schema, head))
+        (check_label_sets if schema.multilabel else check_labels)(Rows(schema, head))
     while True:
         try:
             return work(schema, head)
@@ -149,9 +161,12 @@ def _train_afresh(data: Data, task: Task) -> Model:
     def fit(data: Data, schema: Schema) -> Model:
         _check_options(schema, task.options)
         if task.unlabelled:
+            refuse_multilabel(schema, Option("unlabelled"), "Leave it out.")
             from naively.training.self_training import check_self_training
 
             check_self_training(schema, task.options)
+        if schema.multilabel:
+            return multilabel.train(data, schema, task.options, task.threads, tune=task.complete)
         if task.options.plain:
             return _train_plain(data, schema, task, head)
         return _train_tuned(data, schema, task)
@@ -179,13 +194,16 @@ def _schema(rows: Batch, task: Task, repeats: Mapping[str, Repeats] | None = Non
         plain=options.plain,
         repeats=repeats,
     )
-    schema = with_names_as_text(schema, rows, options, task.threads)
+    if task.multilabel:
+        schema = msgspec.structs.replace(schema, multilabel=task.multilabel)
+    else:
+        schema = with_names_as_text(schema, rows, options, task.threads)
     return msgspec.structs.replace(schema, streamed=not task.complete)
 
 
 def _schema_like(like: Model, task: Task) -> Schema:
     formats = None if task.options.columns == like.options.columns else _formats(task.options)
-    schema = read_as(like.schema, formats, ())
+    schema = read_as(like.schema, formats, ()).with_label_form(task.multilabel)
     return msgspec.structs.replace(schema, label=task.label, weight=task.weight)
 
 
@@ -250,7 +268,7 @@ def _train_tuned(data: Data, schema: Schema, task: Task) -> Model:
 def _train_like(data: Data, task: Task, like: Model) -> Model:
     schema = _schema_like(like, task)
     tally = count(data, schema, like.tally.plan, like.options.max_terms, task.threads).tally
-    tuning = msgspec.structs.replace(like.tuning, learned=float(tally.weights.sum()), forgotten=0)
+    tuning = msgspec.structs.replace(like.tuning, learned=tally.total, forgotten=0)
     tuning = tuning.with_guessed_rows(0)
     warn_of_untuned(tuning, tally.classes)
     return Model(schema, like.options, tally, tuning)
@@ -282,6 +300,8 @@ def _check_options(schema: Schema, options: Options) -> None:
 
 def _check_classes(model: Model, task: Task) -> None:
     options, classes = model.options, model.classes
+    if model.schema.multilabel:
+        multilabel.check_some_label(model.tally)
     if not classes:
         cause = "There are no rows to learn from: every weight is zero."
         raise NaivelyError(cause, "Give some rows a weight above zero.")
@@ -292,8 +312,8 @@ def _check_classes(model: Model, task: Task) -> None:
 
 def _warn_of_odd_classes(model: Model) -> None:
     warn_of_twins(model.classes)
-    total = total_among(model.classes.texts, model.tally.weights)
-    if total is not None and not model.schema.label_asked:
+    total = total_among(model.labels.texts, model.tally.weights[: len(model.labels)])
+    if total is not None and not (model.schema.label_asked or model.schema.multilabel):
         warn(
             f"The class {model.classes[total]!r} has one row, which looks like a row of totals.",
             "If it is, delete it and train again.",

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+import msgspec
 import numpy as np
 
 from naively.arrays import Mask, Offsets
@@ -12,7 +13,9 @@ from naively.names import match
 from naively.schema import Rows, Schema, row_hashes
 from naively.schema.coding import coded
 from naively.schema.hashing import Hashes
+from naively.schema.label_sets import tagged
 from naively.sources.batch import Batch, concatenate
+from naively.sources.label_forms import is_lists
 
 _MAX_BYTES = 16 * 2**20
 
@@ -51,6 +54,9 @@ def draw_pool(schema: Schema, batches: Iterable[Batch], most: int, seed: int = 0
 
 def _has_no_label(schema: Schema, batch: Batch) -> Mask:
     for name in match([schema.label] if schema.label else [], batch.columns).values():
+        if schema.multilabel and is_lists(batch.columns[name]):
+            unweighted = msgspec.structs.replace(schema, weight=None)
+            return np.asarray(np.diff(tagged(Rows(unweighted, batch)).sets.offsets) == 0)
         return coded(batch.columns[name], schema.missing).codes < 0
     return np.ones(batch.size, bool)
 

@@ -21,6 +21,7 @@ from naively.sources.batch import Source
 from naively.tally.bags import guessed_features
 from naively.tally.classes import Classes
 from naively.tally.tally import Tally
+from naively.training import multilabel
 from naively.training.data import Data, Local, spooled
 from naively.training.deduplication import without_near_copies
 from naively.training.late_columns import extended, late_columns, with_columns
@@ -43,7 +44,7 @@ def to_learn(model: Model, data: Data, schema: Schema, threads: int) -> tuple[Mo
     _check_not_compact(model, "learn")
     head = data.head()
     may_grow = schema.streamed or any(column.is_awaited for column in schema.columns)
-    if may_grow and head and (late := late_columns(schema, head)):
+    if may_grow and not schema.multilabel and head and (late := late_columns(schema, head)):
         schema = with_columns(schema, late)
         model = extended(model, schema, head, threads)
     more = count(data, schema, model.tally.plan, model.options.max_terms, threads).tally
@@ -81,7 +82,7 @@ def add(model: Model, more: Tally) -> Model:
         known = set(tally.classes.texts)
         new = zip(more.classes, more.classes.texts, strict=True)
         warn_of_untuned(model.tuning, (label for label, text in new if text not in known))
-    learned = model.tuning.learned + float(more.weights.sum())
+    learned = model.tuning.learned + more.total
     tally.add(more)
     if options.max_terms:
         # Pruning to 90% of the cap spares the next small updates a pass over the vocabulary.
@@ -98,7 +99,7 @@ def subtract(model: Model, gone: Tally) -> Model:
         cause = "Some rows without labels were guessed to be of a class that is now gone"
         warn(f"{cause}, so all guesses were dropped.", Message("Train again with {unlabelled}."))
         return model
-    weight, tally = float(gone.weights.sum()), model.tally
+    weight, tally = gone.total, model.tally
     staying = tally.classes_without(gone)
     prior_weights(model.options.prior, staying, tally.weights)
     tally.subtract(gone, staying)
@@ -156,13 +157,15 @@ def retune(model: Model, data: Data, schema: Schema, threads: int) -> Model:
     if reason := model.tally.shortfall(given):
         fix = Message("Learn them first, with {}.", Either("partial_fit", "`naively learn`"))
         raise NaivelyError(f"Tuning takes rows that the model has learned, but {reason}.", fix)
-    share = given.weights.sum() / model.tally.weights.sum()
+    share = given.total / model.tally.total
     if share < 0.5 and counted.rows < _FAIR_SAMPLE:
         warn(
             f"{data.name} holds only {share:.1%} of what the model has learned, so the tuning and "
             "the leave-one-out scores now rest on few rows.",
             "Tune again on all of them.",
         )
+    if schema.multilabel:
+        return multilabel.retune(model, data, schema, threads)
     sample = draw(data, schema, model.classes)
     copies = CopyGroups.among(sample, threads)
     if not model.options.plain:
@@ -181,6 +184,8 @@ def _check_not_compact(model: Model, action: str) -> None:
 
 def _difference(one: Model, other: Model) -> str | Message | None:
     """Why two models' counts do not add, if they do not."""
+    if (one.schema.multilabel is None) != (other.schema.multilabel is None):
+        return "only one of them gives a row several labels"
     if difference := one.schema.difference(other.schema):
         return difference
     if bool(one.tuning.guesses) != bool(other.tuning.guesses):

@@ -194,7 +194,7 @@ def test_the_format_overrides_the_extension(saved):
         ("a.csv", {"header_rows": 0}, "1 or more"),
         ("a.csv", {"header_rows": 2, "names": "a,b"}, "header_rows cannot apply"),
         ("a.csv", {"ragged": "yes"}, "'skip' or 'fit'"),
-        ("a.json", {"multilabel": "all"}, "'first' or 'skip'"),
+        ("a.json", {"multilabel": "any"}, "'all', 'first' or 'skip'"),
     ],
 )
 def test_an_option_that_cannot_apply_is_refused(saved, name, reading, message):

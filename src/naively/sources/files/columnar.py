@@ -69,7 +69,9 @@ def _is_list(column: pa.Array) -> bool:
 
 
 def _single_labels(file: OpenFile, lists: pa.Array) -> pa.Array:
-    """Each list's label, in the type that it was stored in."""
+    """Each list's label, in the type that it was stored in; or the lists, if all are kept."""
+    if file.options.keeps_all_labels:
+        return lists
     chosen = []
     for number, items in enumerate(lists.to_pylist(), file.rows + 1):
         labels = {str(item).encode(): item for item in items or () if item not in (None, "")}

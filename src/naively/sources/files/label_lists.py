@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 
 from naively.errors import Message, NaivelyError, Option
@@ -24,13 +25,18 @@ def is_label(file: OpenFile, name: str) -> bool:
 
 
 def one_label(file: OpenFile, place: str, labels: Sequence[bytes]) -> bytes | None:
-    """The row's single label, or None if it has none or is to be skipped."""
+    """The row's single label, or None if it has none or is to be skipped.
+
+    If all labels are kept, the cell lists them in JSON.
+    """
+    if file.options.keeps_all_labels:
+        return json.dumps([label.decode(errors="replace") for label in labels]).encode()
     if len(set(labels)) <= 1:
         return labels[0] if labels else None
     if file.options.multilabel is None:
-        fix = "Pass {} to keep each row's first label, or {} to leave such rows out."
+        fix = "Pass {} to train on them all, {} to keep the first, or {} to leave such rows out."
         raise NaivelyError(
             f"{place}: this row has several labels, {shown(b', '.join(labels))}, but needs one.",
-            Message(fix, Option("multilabel", "first"), Option("multilabel", "skip")),
+            Message(fix, *(Option("multilabel", each) for each in ("all", "first", "skip"))),
         )
     return labels[0] if file.options.multilabel == "first" else None

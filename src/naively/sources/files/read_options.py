@@ -26,10 +26,12 @@ class ReadOptions:
     quotes: bool | None = None
     # For a row with too few or too many cells: "skip" it, or "fit" it to the columns.
     ragged: str | None = None
-    # For a row with several labels: keep the "first", or "skip" the row.
+    # For a row with several labels: keep "all" or the "first", or "skip" the row.
     multilabel: str | None = None
     # Rows that the header takes. The first holds the names, and the others are left out.
     header_rows: int | None = None
+    # What stands between the labels in a cell. It implies that all are kept.
+    label_separator: str | None = None
 
     def __post_init__(self) -> None:
         if self.names is not None:
@@ -45,13 +47,28 @@ class ReadOptions:
         self._check_header_rows()
         if self.ragged not in (None, "skip", "fit"):
             raise invalid_option("ragged", self.ragged, "Give 'skip' or 'fit'.")
-        if self.multilabel not in (None, "first", "skip"):
-            raise invalid_option("multilabel", self.multilabel, "Give 'first' or 'skip'.")
+        self._check_labels()
         try:
             "".encode(self.encoding or "utf-8")
         except (LookupError, UnicodeError):
             fix = "Give a known text encoding, such as cp1252, latin-1 or utf-16."
             raise invalid_option("encoding", self.encoding, fix) from None
+
+    @property
+    def keeps_all_labels(self) -> bool:
+        return self.multilabel == "all" or self.label_separator is not None
+
+    def _check_labels(self) -> None:
+        if self.multilabel not in (None, "all", "first", "skip"):
+            raise invalid_option("multilabel", self.multilabel, "Give 'all', 'first' or 'skip'.")
+        if self.label_separator is None:
+            return
+        if not isinstance(self.label_separator, str) or not self.label_separator:
+            fix = "Give what stands between labels, such as ';'."
+            raise invalid_option("label_separator", self.label_separator, fix)
+        if self.multilabel not in (None, "all"):
+            cause = "{label_separator} keeps all of a row's labels, and {multilabel} does not."
+            raise NaivelyError(Message(cause, multilabel=self.multilabel), "Leave one of them out.")
 
     def _check_header_rows(self) -> None:
         if self.header_rows is None:
@@ -64,8 +81,10 @@ class ReadOptions:
             raise NaivelyError(cause, Message("Pass {skip} to leave out the rows above the data."))
 
     def given(self) -> list[str]:
-        """The names of the fields that are set."""
-        return [field.name for field in fields(self) if getattr(self, field.name) != field.default]
+        """The names of the fields that are set, apart from those that suit every format."""
+        names = [field.name for field in fields(self) if getattr(self, field.name) != field.default]
+        general = ("multilabel", "label_separator") if self.keeps_all_labels else ()
+        return [name for name in names if name not in general]
 
 
 def invalid_option(name: str, value: object, fix: str | Message) -> NaivelyError:

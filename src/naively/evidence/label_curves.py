@@ -1,0 +1,181 @@
+"""Tuned evidence for text with several labels: a curve of each term's log odds for a label.
+
+docs/several-labels.md has the equations.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Annotated, TypeAlias
+
+import msgspec
+import numpy as np
+
+from naively.arrays import Floats, Ids, Mask, Offsets, Sparse, renumbered, sums_by
+from naively.evidence.label_sums import LabelSums, TermCounts, term_totals
+from naively.evidence.protocol import Evidence, Family, LeftOut, Part
+from naively.evidence.shapes import Lexicon
+from naively.evidence.term_curves import TermGroup, damped_matrix, damped_parts, damping
+from naively.evidence.term_sums import Vocabulary, chunks
+from naively.evidence.term_table import TermTable
+from naively.options import Amount
+from naively.schema import Rows
+from naively.tally.bags import Bag, Words
+from naively.tally.tally import Tally
+from naively.text.tokenizer import GROUPS
+
+# A curve is linear between these log odds. A *step* is one segment.
+_KNOTS = np.array([-20, -3.5, -2, -0.7, 0.5, 2, 20])
+STEPS = len(_KNOTS) - 1
+# Terms in none, a quarter and all of a label's rows each have a curve, and others interpolate.
+BANDS = 3
+_LOOKUPS_AT_ONCE = 2**19
+_ROUNDING = 1e-7
+
+Slopes: TypeAlias = Annotated[
+    tuple[Amount, ...], msgspec.Meta(min_length=BANDS * STEPS, max_length=BANDS * STEPS)
+]
+
+
+class LabelCurves(Family, msgspec.Struct, frozen=True, tag="label_curves"):
+    """Σ (factor × curve(log odds of the label given the term) - cost) / √(terms in the row).
+
+    `slopes` has the curves of each group of terms, band after band. `factors` has, by a label's
+    canonical text, a number for each of those groups in ascending order, which is 1 by default.
+    `unit` is the weight of one row.
+    """
+
+    feature: Words | Bag
+    slopes: dict[TermGroup, Slopes]
+    cost: Amount
+    unit: Annotated[float, msgspec.Meta(ge=1e-100, le=1e300)] = 1
+    factors: dict[str, tuple[Amount, ...]] = {}
+
+    def __post_init__(self) -> None:
+        if any(len(each) != len(self.slopes) for each in self.factors.values()):
+            raise ValueError("a label does not have one factor for each group of terms")
+
+    def estimate(self, tally: Tally) -> LabelCurvesEvidence:
+        return LabelCurvesEvidence(self, tally)
+
+
+def _basis(
+    counts: Floats, totals: Floats, label_rows: Floats, rows: Floats | float, unit: float
+) -> tuple[Floats, Offsets, Floats]:
+    """How far each count lifts its label above the prior in each step, as (steps, counts).
+
+    Also its band, and the share that goes to the band above. A count of 0 lifts nothing.
+    """
+    prior = (label_rows / rows).clip(1e-12, 1 - 1e-12)
+    odds = np.log((counts + unit * prior) / ((totals - counts).clip(0) + unit * (1 - prior)))
+    floor = np.log(prior / (1 - prior))
+    low, high = _KNOTS[:-1, None], _KNOTS[1:, None]
+    lifts = np.maximum(odds, floor).clip(low, high)
+    lifts -= floor.clip(low, high)
+    place = (BANDS - 1) * np.sqrt((counts / (label_rows + 2 * unit)).clip(max=1))
+    band = np.minimum(place.astype(np.int64), BANDS - 2)
+    return lifts, band, place - band
+
+
+def _without(counts: Floats, own: Floats) -> Floats:
+    left = counts - own
+    return np.where(left > _ROUNDING * counts, left, 0)
+
+
+class LabelCurvesEvidence(Evidence):
+    def __init__(self, settings: LabelCurves, tally: Tally) -> None:
+        self._settings, self._weights, self._texts = settings, tally.weights, tally.classes.texts
+        self._vocabulary = Vocabulary(settings.feature, tally, 0, seen_only=True)
+        self._sums = LabelSums(self._vocabulary, self._log, np.zeros(len(self._texts)))
+        # Each group's place among those that have curves. Any other has the last, of slope 0.
+        self._places = np.full(GROUPS, len(settings.slopes))
+        self._places[sorted(settings.slopes)] = np.arange(len(settings.slopes))
+
+    def score(self, rows: Rows, threads: int) -> tuple[Floats, Mask]:
+        sums, lengths = self._sums.with_lengths(rows, threads)
+        return sums * damping(lengths)[:, None], lengths > 0
+
+    def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
+        size, labels = left_out.rows.size, len(self._texts) - 1
+        rows, label = np.divmod(np.arange(size * labels), labels)
+        basis, roots = self.basis_without(left_out, rows, label, threads)
+        log = np.einsum("pgk,gk,pg->p", basis, self._slopes[:-1], self._factors[label, :-1])
+        return np.column_stack([log.reshape(size, -1), self._settings.cost * roots]), roots > 0
+
+    def parts(self, row: Rows) -> list[Part]:
+        return damped_parts(self._vocabulary, self._sums, row)
+
+    def table(self) -> TermTable:
+        return replace(self._sums.table(), damped=True)
+
+    def lexicon(self) -> Lexicon:
+        return replace(self._sums.lexicon(), matrix=partial(damped_matrix, self._vocabulary))
+
+    def basis_without(
+        self, left_out: LeftOut, rows: Offsets, labels: Offsets, threads: int
+    ) -> tuple[Floats, Floats]:
+        """For pairs of a row and a label, with the row left out: what each slope multiplies.
+
+        That is (pairs, groups, bands × steps). Also, for each row, what the cost multiplies.
+        """
+        # Imported late, because SciPy is slow to load and a prediction does not need it.
+        from scipy.sparse import csr_array
+
+        reader, own = self._vocabulary.reader, left_out.own
+        matrix = reader.matrix(left_out.rows, threads)
+        places, terms = renumbered(matrix.indices, matrix.width)
+        table = self._vocabulary.counts.rows(terms)
+        totals = _without(term_totals(table)[places], own[matrix.row_of_entries(), -1])
+        matrix = Sparse(matrix.offsets, places, totals, len(terms)).where(totals > 0)
+        sizes, groups = np.diff(matrix.offsets), self._places[reader.groups(terms)]
+        lookup = csr_array((table.values, table.indices, table.offsets), (len(terms), table.width))
+        basis = np.zeros((len(rows), len(self._slopes), BANDS, STEPS))
+        before = np.append(0, sizes[rows].cumsum())
+        for chunk in chunks(before, _LOOKUPS_AT_ONCE) if before[-1] else ():
+            row, label, part = rows[chunk], labels[chunk], basis[chunk]
+            pair = np.repeat(np.arange(len(row)), sizes[row])
+            if not len(pair):
+                continue
+            starts = matrix.offsets[row] - (before[chunk] - before[chunk.start])
+            entry = starts[pair] + np.arange(len(pair))
+            counts = _without(lookup[matrix.indices[entry], label[pair]], own[row, label][pair])
+            seen = np.flatnonzero(counts)
+            pair, entry = pair[seen], entry[seen]
+            left = self._weights[label] - own[row, label], self._weights[-1] - own[row, -1]
+            lifts, band, blend = _basis(
+                counts[seen],
+                matrix.values[entry],
+                left[0][pair],
+                left[1][pair],
+                self._settings.unit,
+            )
+            cell = (pair * part.shape[1] + groups[matrix.indices[entry]]) * BANDS + band
+            for step, lift in enumerate(lifts):
+                sums = sums_by(cell, lift * (1 - blend), part.size // STEPS)
+                sums += sums_by(cell + 1, lift * blend, part.size // STEPS)
+                part[..., step] = sums.reshape(part.shape[:-1])
+        basis *= damping(sizes.astype(float))[rows, None, None, None]
+        return basis[:, :-1].reshape(len(rows), -1, BANDS * STEPS), np.sqrt(sizes)
+
+    @cached_property
+    def _slopes(self) -> Floats:
+        slopes = self._settings.slopes
+        return np.array([*(slopes[group] for group in sorted(slopes)), (0,) * (BANDS * STEPS)])
+
+    @cached_property
+    def _factors(self) -> Floats:
+        """As (classes, groups)."""
+        factors, ones = self._settings.factors, (1.0,) * len(self._settings.slopes)
+        return np.array([(*factors.get(text, ones), 1.0) for text in self._texts])
+
+    def _log(self, found: TermCounts) -> Floats:
+        weights, unit = self._weights, self._settings.unit
+        lifts, band, blend = _basis(
+            found.counts, found.totals, weights[found.classes], weights[-1], unit
+        )
+        groups: Ids = self._places[self._vocabulary.reader.groups(found.terms)]
+        slopes, below = self._slopes.reshape(-1, STEPS).T, groups * BANDS + band
+        lower, upper = (np.einsum("sn,sn->n", slopes[:, at], lifts) for at in (below, below + 1))
+        curves = (lower + blend * (upper - lower)) * self._factors[found.classes, groups]
+        return np.where(found.is_label, curves, self._settings.cost)

@@ -1,0 +1,85 @@
+"""Training a model that gives each row any number of labels. One pass counts them all."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from naively.errors import Message, NaivelyError, Option
+from naively.evidence.one_vs_rest import OneVsRest
+from naively.evidence.registry import offers
+from naively.model import Model, Tuning, not_for_multilabel
+from naively.options import Options
+from naively.schema import Schema
+from naively.schema.label_sets import EVERY_ROW
+from naively.tally.classes import Classes
+from naively.tally.feature import Plan
+from naively.tally.tally import Tally
+from naively.training.data import Data
+from naively.training.passes import count, draw
+from naively.tuning.sample import Sample
+
+_NEVER, _PLAIN_ONLY = ("prior", "tie", "min_count"), ("text_model", "smoothing")
+
+
+def train(data: Data, schema: Schema, options: Options, threads: int, *, tune: bool) -> Model:
+    """Without `tune`, a model that is not plain gets its default weights."""
+    _check_options(options)
+    if options.plain:
+        features = tuple(family.feature for family in offers(schema, options))
+        tally = _counted(data, schema, features, options, threads)
+        families = tuple(OneVsRest(f, options.smoothing_or(1.0)) for f in features)  # type: ignore[arg-type]
+        return Model(schema, options, tally, Tuning(estimators=families))
+    # Imported late, because they load SciPy.
+    from naively.tuning import label_sources, label_tuner
+    from naively.tuning.tuner import one_blas_thread
+
+    sample = _draw(data, schema)
+    with one_blas_thread():
+        plan = label_sources.plan(schema, options, sample, threads)
+    tally = _counted(data, schema, plan, options, threads)
+    untuned = tuple(label_sources.defaults(schema, options, tally, sample.unit))
+    model = Model(schema, options, tally, Tuning(estimators=untuned))
+    return label_tuner.tune(model, sample, threads) if tune else model
+
+
+def retune(model: Model, data: Data, schema: Schema, threads: int) -> Model:
+    if model.options.plain:
+        raise NaivelyError(
+            "A plain model of several labels has nothing to tune.",
+            "To measure it, run test or evaluate.",
+        )
+    from naively.tuning import label_tuner
+
+    return label_tuner.tune(model, _draw(data, schema), threads)
+
+
+def check_some_label(tally: Tally) -> None:
+    if len(tally.classes) < 2:
+        raise NaivelyError("No row has a label.", "Check that the right column is the label.")
+
+
+def _counted(data: Data, schema: Schema, plan: Plan, options: Options, threads: int) -> Tally:
+    tally = count(data, schema, plan, options.max_terms, threads).tally
+    check_some_label(tally)
+    return tally
+
+
+def _draw(data: Data, schema: Schema) -> Sample:
+    """The tuning sample. Its one class is EVERY_ROW, and its rows keep their label cells."""
+    sample = draw(data, schema, Classes([EVERY_ROW]))
+    return replace(sample, labels=np.zeros_like(sample.labels))
+
+
+def _check_options(options: Options) -> None:
+    for name in options.chosen():
+        if name in _NEVER:
+            raise not_for_multilabel(Option(name), "Leave it out.")
+        if name in _PLAIN_ONLY and not options.plain:
+            fix = Message("Leave it out, or add {plain}.", plain=True)
+            raise not_for_multilabel(Message("Unless it is plain, {}", Option(name)), fix)
+    if options.text_model in ("bernoulli", "complement"):
+        raise not_for_multilabel(Option("text_model", options.text_model), "Leave it out.")
+    if options.smoothing == 0:
+        raise not_for_multilabel(Option("smoothing", 0), "Give a number above 0.")
