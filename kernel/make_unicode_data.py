@@ -2,12 +2,13 @@
 # requires-python = "==3.11.*"
 # dependencies = ["regex"]
 # ///
-"""Write unicode_data.inc: `uv run kernel/make_unicode_data.py`.
+"""Write unicode_data.inc, and its twin for JavaScript: `uv run kernel/make_unicode_data.py`.
 
 Saved models depend on these tables, so a change to them needs a new TOKENIZER_VERSION.
 """
 
 import itertools
+import json
 import sys
 import textwrap
 import unicodedata
@@ -35,6 +36,9 @@ UNSPACED = regex.compile(
     r"[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Bopomofo}\p{Yi}\p{Line_Break=SA}"
     r"\U00020000-\U0003ffff]"
 )
+
+# JavaScript knows a kind by its initial, except for these.
+LETTERS = {"kSpace": "W", "kTag": "G"}
 
 
 def kind(character: str) -> str:
@@ -83,6 +87,22 @@ def array(comment: str, declaration: str, items: Iterable[str]) -> str:
     return f"\n// {comment}\nconstexpr {declaration}[] = {{\n{body}}};\n"
 
 
+def javascript_tables() -> str:
+    """The kinds as run lengths, and the case folding of decomposed text."""
+
+    def letter(character: str) -> str:
+        name = kind(character)
+        initial = LETTERS.get(name, name[1])
+        return initial.lower() if unicodedata.category(character) == "Cn" else initial
+
+    grouped = itertools.groupby(CHARACTERS, letter)
+    lengths = "".join(f"{len(list(run))}{shared}" for shared, run in grouped)
+    decomposed = (c for c in CHARACTERS if unicodedata.is_normalized("NFKD", c))
+    cases = {c: c.casefold() for c in decomposed if c.casefold() != c}
+    tables = {"runs": lengths, "foldings": cases}
+    return json.dumps(tables, ensure_ascii=False, separators=(",", ":")) + "\n"
+
+
 def main() -> None:
     if unicodedata.unidata_version != VERSION:
         sys.exit(f"The tables are those of Unicode {VERSION}: run this with Python 3.11.")
@@ -93,6 +113,8 @@ def main() -> None:
         + array("A character, a length, and what it folds to.", "char32_t kFoldings", foldings())
         + array("Two characters and their composite, sorted.", "Pair kPairs", pairs)
     )
+    twin = Path(__file__).parents[1] / "src/naively/javascript/unicode.json"
+    twin.write_text(javascript_tables(), "utf-8")
 
 
 if __name__ == "__main__":

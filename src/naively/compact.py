@@ -12,10 +12,10 @@ from naively.tally.term_tally import TermTally
 
 # The size budget is in non-zero counts, each a little over a byte of a file. A term's text costs
 # about as much as four of them.
-_ROOM, _TEXT_ROOM = 7_000_000, 4
+ROOM, _TEXT_ROOM = 7_000_000, 4
 
 
-def compact(model: Model, room: int = _ROOM) -> Model:
+def compact(model: Model, room: int = ROOM) -> Model:
     """The model without its rarest terms. One that is small enough keeps its answers exactly."""
     whole = model.tally
     tally = Tally(())
@@ -30,6 +30,12 @@ def compact(model: Model, room: int = _ROOM) -> Model:
         for feature, each in sizes.items():
             tally.parts[feature] = _best(whole[feature], each, int(each.sum()) * room // needed)
     return Model(model.schema, model.options, tally, tuning, compact=True)
+
+
+def term_count(model: Model) -> int:
+    """How many terms the model has of the kind that `compact` may drop."""
+    tally = model.tally
+    return sum(int(tally[feature].sizes().sum()) for feature in tally.plan if feature.prunable)
 
 
 def _sizes(terms: TermTally) -> Offsets:

@@ -1,0 +1,33 @@
+// Arrays of numbers, which travel as base 64: unlike JSON, that holds minus infinity.
+
+const ARRAY_TYPES = {
+  int8: Int8Array,
+  int16: Int16Array,
+  int32: Int32Array,
+  float32: Float32Array,
+  float64: Float64Array,
+};
+
+/** The bytes are little-endian, like every platform that runs a browser. */
+export function unpack([type, base64]) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
+  return new ARRAY_TYPES[type](bytes.buffer);
+}
+
+/** The rows of a matrix. */
+export function unpackRows(packed, width) {
+  const flat = unpack(packed);
+  const length = flat.length / width;
+  return Array.from({ length }, (_, row) => flat.subarray(row * width, (row + 1) * width));
+}
+
+/** Adds `factor` × `values` to `sums`, in place. */
+export function addTo(sums, values, factor = 1) {
+  for (let at = 0; at < sums.length; at++) sums[at] += factor * values[at];
+}
+
+export const dot = (a, b) => a.reduce((sum, x, at) => sum + x * b[at], 0);
+export const largest = (values) => values.reduce((a, b) => Math.max(a, b));
+export const clip = (x, low, high) => Math.min(Math.max(x, low), high);

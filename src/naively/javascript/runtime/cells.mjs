@@ -1,0 +1,128 @@
+// One cell as text, a category or a number, as naively/schema/coding.py and parsing.py read it.
+
+import { dateReadings } from "./dates.mjs";
+import { amountReadings } from "./numbers.mjs";
+
+// Markers of a missing number or date. In a column of strings they are ordinary values.
+const GAPS = new Set([
+  "",
+  ..."? - -- – — . na n/a n.a. nan -nan nat <na> null none \\n".split(" "),
+  ..."#n/a #div/0! #value! #ref! #name? #num! #null!".split(" "),
+]);
+const ANSWERS = new Map([
+  ...["true", "1", "yes", "y", "t"].map((text) => [text, 1]),
+  ...["false", "0", "no", "n", "f"].map((text) => [text, 0]),
+]);
+const WHOLE = /^\+?(-?(?:0|[1-9]\d*))(?:\.0+)?$/;
+const TRUTH = /^(?:true|false)$/i;
+// From the first to the last character that is not white space to Python, whose `strip` differs
+// from `trim`.
+const TRIMMED = /[^\p{White_Space}\x1c-\x1f](?:.*[^\p{White_Space}\x1c-\x1f])?/su;
+const HOLDS = { number: "numbers", binary: "true or false", date: "dates", counts: "counts" };
+
+/** A cell that its column cannot hold. */
+export class CellError extends Error {
+  name = "CellError";
+
+  constructor(column, problem) {
+    super(`Column ${JSON.stringify(column.name)} ${problem}`);
+    this.column = column.name;
+  }
+}
+
+function misfit(column, text, why = "") {
+  const holds = column.unit ? `numbers in ${column.unit}` : HOLDS[column.kind];
+  const shown = JSON.stringify(text.length > 60 ? `${text.slice(0, 57)}...` : text);
+  return new CellError(column, `holds ${holds}, but this cell is ${shown}${why}.`);
+}
+
+export const trimmed = (text) => TRIMMED.exec(text)?.[0] ?? "";
+
+/** A number as Python writes it. */
+function spelledNumber(x) {
+  if (Number.isInteger(x)) return BigInt(x).toString();
+  if (!Number.isFinite(x)) return Number.isNaN(x) ? "" : String(x).replace("Infinity", "inf");
+  return Math.abs(x) < 1e-4 ? x.toExponential().replace(/-(\d)$/, "-0$1") : String(x);
+}
+
+/** A value as it would be written in a CSV file. */
+function spelled(value, column) {
+  if (typeof value === "number") return spelledNumber(value);
+  if (value instanceof Date) {
+    return (value.toJSON() ?? "").replace("T", " ").replace(/(?:(?: 00:00:00)?\.000)?Z$/, "");
+  }
+  if (Object(value) === value) {
+    throw new CellError(column, "takes one value, but this cell is a list or an object.");
+  }
+  return String(value ?? "");
+}
+
+/** The text by which values are compared: "1.0" and "1" are one value, and "01" another. */
+function canonical(written) {
+  const text = trimmed(written);
+  if (TRUTH.test(text)) return text.toLowerCase();
+  return WHOLE.exec(text)?.[1].replace(/^-0$/, "0") ?? text.normalize("NFC");
+}
+
+/** The one number that the readings of a text give under the column's format. */
+function chosen(readings, column, text) {
+  if (column.spelling in readings) return readings[column.spelling];
+  const values = new Set(Object.values(readings));
+  if (!values.size) throw misfit(column, text);
+  if (column.kind === "date") {
+    if (values.size === 1 && !column.spelling) return [...values][0];
+    throw misfit(column, text, ", whose order of day and month is in doubt: write 2024-12-31");
+  }
+  if (values.size === 1) return [...values][0];
+  if (!text.includes(",")) return readings.point;
+  throw misfit(column, text, ", whose comma could mark decimals or thousands");
+}
+
+/** Reads cells. `missing` lists further texts, and further numbers, that mean an empty cell. */
+export class CellReader {
+  #texts;
+  #numbers;
+
+  constructor(missing) {
+    this.#texts = new Set(missing.texts);
+    this.#numbers = new Set(missing.numbers);
+  }
+
+  /** "" if the cell is empty. */
+  text(value, column) {
+    const text = spelled(value, column);
+    return this.#texts.has(trimmed(text)) ? "" : text;
+  }
+
+  /** The canonical text, or "" if the cell is empty. */
+  category(value, column) {
+    const text = canonical(spelled(value, column));
+    return this.#texts.has(text) ? "" : text;
+  }
+
+  /** A finite number, or NaN if the cell is empty. A date is its seconds since 1970. */
+  number(value, column) {
+    const x = this.#parsed(value, column);
+    if (column.kind !== "date" && this.#numbers.has(x)) return NaN;
+    if (Math.abs(x) === Infinity || (column.kind === "counts" && x < 0)) {
+      throw misfit(column, String(value));
+    }
+    return x;
+  }
+
+  #parsed(value, column) {
+    const { kind } = column;
+    if (typeof value === "number" && (kind === "number" || kind === "counts")) return value;
+    const text = trimmed(spelled(value, column));
+    const category = this.category(text, column);
+    if (!category || GAPS.has(text.toLowerCase())) return NaN;
+    if (kind === "date") return chosen(dateReadings(text, column), column, text);
+    if (kind !== "binary" && !TRUTH.test(text)) {
+      return chosen(amountReadings(text, column), column, text);
+    }
+    const answer = ANSWERS.get(category.toLowerCase());
+    // Unless the user said that the column is binary, a third value is merely unseen.
+    if (answer === undefined && column.asked) throw misfit(column, text);
+    return answer ?? NaN;
+  }
+}

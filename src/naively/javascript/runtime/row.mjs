@@ -1,0 +1,106 @@
+// Matching a caller's row to the model's columns, as naively/schema/matching.py does.
+
+import { CellReader } from "./cells.mjs";
+
+/** A key for comparing names regardless of case and surrounding space. */
+const nameKey = (name) => name.trim().toUpperCase().toLowerCase().normalize("NFC");
+
+export class Schema {
+  constructor({ columns, missing, isMatrix }) {
+    this.columns = new Map(columns.map((column) => [column.name, column]));
+    this.cells = new CellReader(missing);
+    this.isMatrix = isMatrix;
+  }
+
+  /** A Row from an object or Map by column name, an array of all cells in order, or one text. */
+  read(given) {
+    if (typeof given === "string") return new Row(this, new Map([[this.#onlyText(), given]]));
+    if (Object(given) !== given) throw new TypeError("A row is an object, such as { text: 'hi' }.");
+    const entries = given instanceof Map ? [...given] : Object.entries(given);
+    if (this.isMatrix) return new Row(this, this.#byIndex(entries));
+    return new Row(this, Array.isArray(given) ? this.#byPosition(given) : this.#byName(entries));
+  }
+
+  #onlyText() {
+    const used = [...this.columns.values()].filter(({ kind }) => kind !== "ignore");
+    const only = used.length === 1 ? used : used.filter(({ kind }) => kind === "text");
+    if (only.length === 1) return only[0].name;
+    const names = JSON.stringify(used.map(({ name }) => name));
+    throw new TypeError(`The model reads the columns ${names}. Give each cell by name.`);
+  }
+
+  #byName(entries) {
+    const cells = new Map(entries.filter(([, value]) => value !== undefined));
+    const spare = [...cells].filter(([name]) => !this.columns.has(name));
+    if (spare.length) {
+      const byKey = new Map(spare.map(([name, value]) => [nameKey(name), value]));
+      for (const name of this.columns.keys()) {
+        if (!cells.has(name) && byKey.has(nameKey(name))) cells.set(name, byKey.get(nameKey(name)));
+      }
+    }
+    return cells;
+  }
+
+  #byPosition(cells) {
+    const { size } = this.columns;
+    if (cells.length !== size) {
+      throw new TypeError(`This row has ${cells.length} cells, but the model reads ${size}.`);
+    }
+    return new Map(Array.from(this.columns.keys(), (name, at) => [name, cells[at]]));
+  }
+
+  /** The counts of a model that was trained on a matrix, given as in { 3: 1 } or { x3: 1 }. */
+  #byIndex(entries) {
+    const named = entries.map(([name, count]) => {
+      const index = /^x?(\d{1,9})$/.exec(name)?.[1];
+      if (index) return [`x${Number(index)}`, count];
+      throw new TypeError(`The model's columns are x0, x1 and so on, not ${JSON.stringify(name)}.`);
+    });
+    return new Map(named);
+  }
+}
+
+/** Cells by column name, each parsed when first read. One that is left out reads as empty. */
+class Row {
+  #schema;
+  #cells;
+  #numbers = new Map();
+
+  constructor(schema, cells) {
+    this.#schema = schema;
+    this.#cells = cells;
+  }
+
+  has(name) {
+    return this.#cells.has(name);
+  }
+
+  text(name) {
+    return this.#schema.cells.text(this.#cells.get(name), this.#column(name));
+  }
+
+  category(name) {
+    return this.#schema.cells.category(this.#cells.get(name), this.#column(name));
+  }
+
+  number(name) {
+    if (!this.#numbers.has(name)) {
+      this.#numbers.set(name, this.#schema.cells.number(this.#cells.get(name), this.#column(name)));
+    }
+    return this.#numbers.get(name);
+  }
+
+  kind(name) {
+    return this.#column(name)?.kind;
+  }
+
+  /** [name, count] for each column of counts that is above 0. */
+  counts() {
+    const names = [...this.#cells.keys()].filter((name) => this.kind(name) === "counts");
+    return names.map((name) => [name, this.number(name)]).filter(([, count]) => count > 0);
+  }
+
+  #column(name) {
+    return this.#schema.isMatrix ? { name, kind: "counts" } : this.#schema.columns.get(name);
+  }
+}

@@ -1,0 +1,81 @@
+// The evidence of categories, numbers and dates. naively/evidence/shapes.py defines each shape.
+
+import { clip, dot, unpack, unpackRows } from "./arrays.mjs";
+
+const EMPTY_SLOT = -1;
+const NO_SLOT = -2;
+const CALENDARS = {
+  weekday: (date) => (date.getUTCDay() + 6) % 7,
+  hour: (date) => date.getUTCHours(),
+  month: (date) => date.getUTCMonth() + 1,
+};
+
+/** A function from a row to its slot on this axis. */
+function slotFinder({ column, values, points, edges, calendar }) {
+  const listed = new Map((values ?? points ?? []).map((value, slot) => [value, slot]));
+  return (row) => {
+    const cell = row.kind(column) === "category" ? row.category(column) : row.number(column);
+    if (cell === "" || Number.isNaN(cell)) return EMPTY_SLOT;
+    if (calendar) return CALENDARS[calendar](new Date(1000 * Math.floor(cell)));
+    if (values || points) return listed.get(cell) ?? NO_SLOT;
+    return (edges ?? []).filter((edge) => edge <= cell).length;
+  };
+}
+
+export function lookupSource({ axes, slots, log: packed }, { classes }) {
+  const finders = axes.map(slotFinder);
+  const logs = unpackRows(packed, classes);
+  const table = new Map(unpackRows(slots, axes.length).map((key, at) => [key.join(), logs[at]]));
+  return {
+    score(row) {
+      // To a feature cross, a column that is left out is unknown, but an empty cell is a value.
+      if (axes.length > 1 && !axes.every(({ column }) => row.has(column))) return null;
+      const log = table.get(finders.map((find) => find(row)).join());
+      return log ? { log, known: true } : null;
+    },
+  };
+}
+
+export function normalSource({ column, means, deviations, bounds, weight }) {
+  const [mean, sd, [low, high]] = [means, deviations, bounds].map(unpack);
+  return {
+    score(row) {
+      const x = clip(row.number(column), low, high);
+      if (Number.isNaN(x)) return null;
+      // Halving first keeps the difference of two huge numbers finite.
+      const density = (m, c) => -2 * ((x / 2 - m / 2) / sd[c]) ** 2 - Math.log(sd[c]);
+      return { log: mean.map((m, c) => weight * density(m, c)), known: true };
+    },
+  };
+}
+
+export function multivariateSource(table) {
+  const { columns, middle, surrogates, freedom, weight } = table;
+  const width = columns.length;
+  const [low, high, step] = table.bounds.map(unpack);
+  const [scales, constants] = [table.scales, table.constants].map(unpack);
+  const [whitening, means] = [table.whitening, table.means].map((m) => unpackRows(m, width));
+  const principalAxes = table.axes.map((axes) => unpackRows(axes, width));
+  return {
+    score(row) {
+      const steps = columns.map((column, j) => {
+        const x = clip(row.number(column), low[j], high[j]);
+        return Math.floor((x - low[j]) / step[j] + 0.5) - middle;
+      });
+      const share = steps.filter(Number.isFinite).length / width;
+      if (!share) return null;
+      const guess = ([other, slope]) => Math.floor(slope * steps[other] + 0.5);
+      const point = steps.map((z, j) =>
+        [z, ...(surrogates[j] ?? []).map(guess), 0].find(Number.isFinite),
+      );
+      const whitened = whitening.map((axis) => dot(axis, point));
+      const log = means.map((mean, c) => {
+        const v = whitened.map((w, j) => w - mean[j]);
+        const distance = principalAxes[c].reduce((sum, axis) => sum - dot(axis, v) ** 2, dot(v, v));
+        const kernel = Math.log1p((scales[c] * Math.max(distance, 0)) / freedom);
+        return weight * share * (constants[c] - ((freedom + width) / 2) * kernel);
+      });
+      return { log, known: true };
+    },
+  };
+}
