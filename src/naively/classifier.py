@@ -525,6 +525,13 @@ class NaiveBayes:
         return to_sql(self._model, dialect, table)
 
     @reads
+    def to_js(self) -> str:
+        """The source of an ES module with no dependency, whose `predict(row)` scores a row."""
+        from naively.javascript.es_module import to_js
+
+        return to_js(self._model)
+
+    @reads
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to `path` for `naively.load`. If that fails, an old file is unchanged."""
         store.save(self._model, Path(path), thread_count(self.n_jobs))

@@ -135,18 +135,19 @@ def _declare_export(parser: ArgumentParser) -> None:
     flags.add_model(parser)
     add = parser.add_mutually_exclusive_group(required=True).add_argument
     add("--sql", metavar="DIALECT", help="a query for sqlite, duckdb or postgres")
+    add("--js", action="store_true", help="an ES module for Node and browsers")
     add("--compact", action="store_true", help="a small model file that can only predict")
     parser.add_argument("--table", metavar="NAME", help="the table that the query scores")
-    flags.add_output(parser, "the file to write; a query goes to stdout without it")
+    flags.add_output(parser, "the file to write; a query or a module goes to stdout without it")
 
 
 def _export(given: Namespace) -> None:
-    """Write a model as a SQL query, or as a small file that only predicts."""
+    """Write a model as a SQL query, a JavaScript module, or a small file that only predicts."""
     if (given.sql is None) != (given.table is None):
-        raise NaivelyError("--sql and --table go together.", "Give both, or --compact alone.")
+        raise NaivelyError("--sql and --table go together.", "Give both, or neither.")
     if given.compact and given.output is None:
         raise NaivelyError("--compact writes a model file.", "Name it with -o.")
-    writes = "model" if given.compact else "query"
+    writes = "model" if given.compact else "module" if given.js else "query"
     paths.check_output(given.output, [given.model], piped=not given.compact, writes=writes)
     model = store.load(given.model)
     if given.compact:
@@ -154,14 +155,19 @@ def _export(given: Namespace) -> None:
 
         store.save(compact(model), given.output)
         return
-    from naively.sql.query import to_sql
+    if given.js:
+        from naively.javascript.es_module import to_js
 
-    query = to_sql(model, given.sql, given.table)
+        source = to_js(model)
+    else:
+        from naively.sql.query import to_sql
+
+        source = f"{to_sql(model, given.sql, given.table)}\n"
     if given.output is None or str(given.output) == "-":
-        print(query)
+        print(source, end="")
     else:
         with replacing(given.output) as file:
-            file.write(f"{query}\n".encode())
+            file.write(source.encode())
 
 
 VERBS: dict[str, flags.Verb] = {
