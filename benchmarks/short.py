@@ -2,13 +2,17 @@
 
     python benchmarks/short.py DATA [--only PART]...
 
-DATA is the folder that docs/data.md describes. PART is `accuracy`, `unlabelled` or `suggest`, and
-docs/few-labels.md gives the protocol of each.
+DATA is the folder that docs/data.md describes. PART is `accuracy`, `unlabelled`, `suggest` or
+`encoder`, which downloads its encoder. docs/few-labels.md gives the protocol of each.
 """
 
 from __future__ import annotations
 
 import argparse
+import os
+import subprocess
+import sys
+import tempfile
 import time
 import warnings
 from functools import partial
@@ -18,13 +22,17 @@ import numpy as np
 import pandas as pd
 from accuracy import Split, figures, header, line, measure, read
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.svm import LinearSVC
 
 import naively
+from naively.text import encoder, encoder_files
 
 INTENTS = ("banking77", "clinc150")
 SETS = (*(f"{name}_train{size}" for name in INTENTS for size in (5, 10, "")), "surnames_train")
+ENCODER = "Xenova/all-MiniLM-L6-v2"
 # Labelling starts from this many random rows, and adds a step of rows in each round.
 START, STEP, ROUNDS = 50, 90, 8
 MORE_RANDOM, SEEDS = 1.5, 2
@@ -91,7 +99,40 @@ def _suggested(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[known]
 
 
-PARTS = {"accuracy": accuracy, "unlabelled": unlabelled, "suggest": suggest}
+def with_encoder(folder: Path) -> None:
+    """The peer reads the same vectors. Memory is measured first, while this process is small."""
+    with tempfile.TemporaryDirectory() as scratch:
+        model, rows = Path(scratch, "model"), folder / "clinc150_train.csv.gz"
+        arguments = ["train", rows, "--label", "label", "--encoder", ENCODER, "-o", model]
+        command = subprocess.Popen([sys.executable, "-m", "naively", *arguments])
+        peak = os.wait4(command.pid, 0)[2].ru_maxrss * 1024
+        print(
+            f"clinc150: peak memory {peak / 1e6:.0f} MB, file {model.stat().st_size / 1e6:.0f} MB"
+        )
+    embed = partial(encoder.load(*encoder_files.named(ENCODER)).embed, threads=os.cpu_count())
+    header(["with the encoder", "accuracy", "log loss", "ECE", "logistic"])
+    results = []
+    for name in SETS[:-1]:
+        train, test = split(folder, name)
+        peer = LogisticRegression(C=100, max_iter=1000).fit(embed(train["text"]), train["label"])
+        ours = measure([(train, test)], "label", partial(naively.train, encoder=ENCODER))
+        results.append(ours | {"peer": 100 * peer.score(embed(test["text"]), test["label"])})
+        line([name, *figures(results[-1]), f"{results[-1]['peer']:.2f}"])
+    means = pd.DataFrame(results).mean()
+    line([f"mean of {len(results)}", *figures(means), f"{means['peer']:.2f}"])
+    train, test = split(folder, "clinc150_train10")
+    rows = pd.concat([test, read(folder / "clinc150_offtopic.csv.gz")])
+    familiarity = naively.train(train, "label", encoder=ENCODER).familiarity(rows)
+    auc = roc_auc_score(np.arange(len(rows)) < len(test), familiarity)
+    print(f"\nOff-topic AUC at 10 a class: {auc:.3f}")
+
+
+PARTS = {
+    "accuracy": accuracy,
+    "unlabelled": unlabelled,
+    "suggest": suggest,
+    "encoder": with_encoder,
+}
 
 
 def main() -> None:

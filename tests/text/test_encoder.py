@@ -157,7 +157,7 @@ def test_a_damaged_or_missing_file_is_refused(folder, name):
 
 def test_the_extra_is_named_when_it_is_missing(folder, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(NaivelyError, match=r"naively\[encoder\]"):
+    with pytest.raises(NaivelyError, match=r"pip install .*\[encoder\]"):
         NaiveBayes(encoder=folder).fit(*messages(15, 0))
 
 

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from naively.errors import Message, NaivelyError
+from naively.errors import Message, NaivelyError, missing_extra
 
 # The environment variable that names another folder in which to look for a model's encoder.
 ELSEWHERE = "NAIVELY_ENCODER"
@@ -56,8 +56,7 @@ def extra(module: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        fix = "Install it with: pip install 'naively[encoder]'"
-        raise NaivelyError(f"An encoder needs {module}, which is not installed.", fix) from error
+        raise missing_extra("encoder", "A sentence encoder") from error
 
 
 def named(name: str) -> tuple[EncoderId, EncoderFiles]:
