@@ -77,13 +77,14 @@ class Grid(msgspec.Struct, frozen=True, dict=True, cache_hash=True):
         values += 0.5
         np.floor(values, out=values)
         values -= self.middle
-        rows, places = np.nonzero(np.isnan(values))
-        if len(rows):
-            guesses = np.zeros(len(rows))
-            for others, slopes in reversed(self._surrogates_by_rank):
-                guess = np.floor(slopes[places] * values[rows, others[places]] + 0.5)
-                guesses = np.where(np.isnan(guess), guesses, guess)
-            values[rows, places] = guesses
+        if not (gaps := np.isnan(values)).any():
+            return Points(values, np.ones(len(values)))
+        rows, places = np.nonzero(gaps)
+        guesses = np.zeros(len(rows))
+        for others, slopes in reversed(self._surrogates_by_rank):
+            guess = np.floor(slopes[places] * values[rows, others[places]] + 0.5)
+            guesses = np.where(np.isnan(guess), guesses, guess)
+        values[rows, places] = guesses
         return Points(values, 1 - np.bincount(rows, minlength=len(values)) / len(low))
 
     @cached_property
