@@ -101,7 +101,7 @@ def test_it_learns_row_by_row_before_any_tuning(folder):
 
 def test_a_moved_encoder_is_named_and_the_advice_works(saved, folder, monkeypatch):
     moved = shutil.move(folder, folder.with_name("moved"))
-    assert "money" in repr(naively.load(saved).show())
+    assert "with the encoder" in repr(naively.load(saved).show())
     with pytest.raises(NaivelyError, match=r"encoder.* is not on this machine.*NAIVELY_ENCODER"):
         naively.load(saved).predict(["bill"])
     monkeypatch.setenv("NAIVELY_ENCODER", str(moved))

@@ -206,6 +206,8 @@ def _notes(model: Model) -> Iterator[str]:
             "It has no leave-one-out scores, as a plain fit reads large or incremental input only "
             "once. Run tune to measure its accuracy, and before asking for a precision."
         )
+    if model.options.encoder:
+        yield f"It reads text with the encoder {inert(model.options.encoder, 200)}, and needs it."
     if model.tally.pruned:
         yield "Rare terms were dropped to cap the vocabulary, so the counts are no longer exact."
     if model.compact:
