@@ -9,6 +9,7 @@ import naively
 from naively import NaivelyError
 from naively.classifier import task_of
 from naively.labelling.session import Session
+from naively.schema.columns import LabelForm
 from naively.sources import from_memory
 from naively.training.pipeline import Task
 
@@ -31,9 +32,9 @@ ROWS = pd.DataFrame(
 )
 
 
-def session(path, rows=ROWS, **options):
+def session(path, rows=ROWS, form=None, **options):
     task = task_of({"columns": {"text": "text"}} | options)
-    return Session(from_memory(rows), Task("team", None, task.options, 1), path)
+    return Session(from_memory(rows), Task("team", None, task.options, 1, multilabel=form), path)
 
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "jsonl", "json", "parquet", "xlsx"])
@@ -47,6 +48,23 @@ def test_every_format_resumes_and_trains(tmp_path, suffix):
     assert again.view()["rows"] == len(ROWS)
     assert again.view()["row"] is None
     assert naively.train(path, "team", plain=True, columns={"text": "text"}).show().rows == 6
+
+
+@pytest.mark.parametrize(
+    ("suffix", "separator"), [("csv", None), ("csv", ";"), ("jsonl", None), ("xlsx", None)]
+)
+def test_a_row_takes_any_number_of_labels(tmp_path, suffix, separator):
+    path, form = tmp_path / f"labels.{suffix}", LabelForm(separator)
+    first = session(path, form=form)
+    for position, names in (5, []), (0, ["card", "billing"]), (2, ["parcel"]), (1, ["billing"]):
+        first.answer(position, names)
+        assert first.view()["problem"] is None
+    assert {"billing", "card"} == {name for name, _ in first.view(3)["row"]["probabilities"][:2]}
+    first.review(first.ledger.answers)
+    first.save_predictions(first.ledger.answers, tmp_path / "rest.csv")
+    assert session(path, form=form).ledger.answers == first.ledger.answers
+    options = {"multilabel": "all", "label_separator": separator, "columns": {"text": "text"}}
+    assert naively.train(path, "team", **options).classes_.tolist() == ["billing", "card", "parcel"]
 
 
 def test_labels_follow_their_rows_when_the_data_changes(tmp_path):

@@ -101,6 +101,16 @@ def test_labelling_by_keyboard_alone_survives_a_second_tab_and_a_kill(visit, exp
     assert data.read_text() == content
 
 
+def test_keys_tick_several_labels(visit, expect, tmp_path):
+    labels, flags = tmp_path / "labels.csv", ("--label", "team", "--label-separator", ";")
+    with running("label", EXAMPLES / "inbox.csv", *flags, "-o", labels) as server:
+        page = visit(server.url)
+        expect(page.locator("#typed")).to_be_focused()
+        page.keyboard.type("urgent\ncbilling\ncspam\n3\n")
+        expect(page.locator("#status")).to_contain_text("1 of 300")
+    assert saved_classes(labels) == ["billing;urgent"]
+
+
 def test_the_front_page_tries_a_row(visit, expect, tmp_path):
     model = naively.train(EXAMPLES / "tickets.csv", "team")
     model.save(tmp_path / "model")

@@ -17,6 +17,7 @@ from naively.classifier import task_of
 from naively.cli import flags, paths
 from naively.cli.terminal import progress_bar, say
 from naively.errors import NaivelyError, NaivelyWarning, missing_extra
+from naively.inputs import label_form
 
 
 def _add_address(parser: ArgumentParser, port: int) -> None:
@@ -100,7 +101,11 @@ def _label(given: Namespace) -> None:
         paths.check_output(path, given.data, writes=writes)
     if given.like:
         raise NaivelyError("--like does not apply to `naively label`.", "Leave it out.")
-    task = replace(task_of(flags.options(given)), label=given.label)
+    task = replace(
+        task_of(flags.options(given)),
+        label=given.label,
+        multilabel=label_form(flags.reading(given)),
+    )
 
     def on_start(url: str, token: str | None) -> None:
         page = _announce(given, url, token)

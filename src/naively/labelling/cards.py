@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from naively.deciding.tagging import choose
 from naively.explaining.explain import explain
 from naively.explaining.explanation import Explanation
 from naively.intervals import interval
@@ -34,18 +35,23 @@ def card(sheet: Worksheet, schema: Schema, model: Model | None, position: int) -
         text = text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]} …"
         pieces = _pieces(model, why, column.name, text) if model and why else [(text, 0.0)]
         cells.append({"name": column.name, "kind": column.kind, "pieces": pieces})
-    ranked = sorted(why.posterior.items(), key=lambda each: -each[1]) if why else []
+    ranked, guessed = predict(model, row) if model else ([], None)
     return {
         "position": position,
         "cells": cells,
-        "guess": guess(model, row) if model else None,
-        "probabilities": [(str(name), p) for name, p in ranked[:_SHOWN_CLASSES]],
+        "guess": guessed,
+        "probabilities": ranked,
         "note": why.note if why else "",
     }
 
 
-def guess(model: Model, row: Rows) -> Answer:
-    return (model.classes.texts[model.posterior(row).winners[0]],)
+def predict(model: Model, row: Rows) -> tuple[list[tuple[str, float]], Answer]:
+    """The likeliest classes with their probabilities, and the model's answer."""
+    posterior, names = model.posterior(row), model.labels.texts
+    p = posterior.probabilities
+    chosen = choose(p, model.cuts)[1] if model.schema.multilabel else posterior.winners
+    likeliest = np.argsort(-p[0], kind="stable")[:_SHOWN_CLASSES]
+    return [(names[n], float(p[0, n])) for n in likeliest], tuple(names[n] for n in chosen)
 
 
 def summary(sheet: Worksheet, schema: Schema, position: int) -> str:

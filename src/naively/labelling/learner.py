@@ -51,7 +51,8 @@ class Learner:
             self._catch_up(answers)
         except NaivelyError as error:
             self._fit, self.problem = _Fit(None, {}, deque()), error.text(flags=True)
-        if answers and self._pending is None and (answers != self._fitted_to or self._is_dry()):
+        is_stale = answers != self._fitted_to or self._is_dry()
+        if is_stale and self._pending is None and any(answers.values()):
             self._fitted_to = dict(answers)
             self._pending = self._thread.submit(self._refit, dict(answers), {*answers, *skipped})
         return self._fit.model
@@ -81,9 +82,9 @@ class Learner:
 
     def _catch_up(self, answers: Answers) -> None:
         fit, sheet = self._fit, self._sheet
-        if fit.model is None or not answers:
+        if fit.model is None or not any(answers.values()):
             if not self.problem:
-                fit.model = self.trained(answers, tuned=False) if answers else None
+                fit.model = self.trained(answers, tuned=False) if any(answers.values()) else None
                 fit.answers = dict(answers)
             return
         schema = fit.model.schema

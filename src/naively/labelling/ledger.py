@@ -67,8 +67,8 @@ class Ledger:
         return {step.position for step in self.steps if step.skipped} - self.answers.keys()
 
     def answer(self, position: int, names: Iterable[str], was_right: bool | None) -> None:
-        answer = tuple(sorted({_checked(name) for name in names}))
-        if len(answer) != 1:
+        answer = tuple(sorted({self._checked(name) for name in names}))
+        if len(answer) != 1 and not self._sheet.form:
             raise NaivelyError("A row takes one class.")
         step = Step(position, self.answers.get(position), was_right=was_right)
         classes = _distinct(*self.classes, *answer)
@@ -89,13 +89,13 @@ class Ledger:
         return step.position
 
     def add_class(self, name: str) -> None:
-        self._commit(self.answers, _distinct(*self.classes, _checked(name)), self.steps)
+        self._commit(self.answers, _distinct(*self.classes, self._checked(name)), self.steps)
 
     def rename(self, old: str, new: str) -> None:
         """Rename a class. If the new name is taken, the two classes become one."""
         if old not in self.classes:
             raise NaivelyError(f"There is no class {shown(old)}.")
-        new = _checked(new)
+        new = self._checked(new)
 
         def renamed(answer: Answer) -> Answer:
             return tuple(sorted({new if name == old else name for name in answer}))
@@ -115,12 +115,13 @@ class Ledger:
             file.write(msgspec.json.encode(history))
         self._history = history
 
-
-def _checked(name: str) -> str:
-    text = canonical(" ".join(name.split()))
-    if not 0 < len(text) <= _MAX_NAME:
-        raise NaivelyError(f"The name of a class takes 1 to {_MAX_NAME} characters.")
-    return text
+    def _checked(self, name: str) -> str:
+        text, form = canonical(" ".join(name.split())), self._sheet.form
+        if not 0 < len(text) <= _MAX_NAME:
+            raise NaivelyError(f"The name of a class takes 1 to {_MAX_NAME} characters.")
+        if form and form.separator and form.separator in text:
+            raise NaivelyError(f"The name of a class cannot hold the separator {form.separator!r}.")
+        return text
 
 
 def _distinct(*names: str) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from naively import store
 from naively.auditing.label_audit import audit
-from naively.deciding.decider import Decider
+from naively.deciding.tagging import decider_for
 from naively.errors import NaivelyError
 from naively.labelling import cards
 from naively.labelling.learner import Learner
@@ -33,7 +33,7 @@ class Session:
 
     def __init__(self, source: Source, task: Task, labels: Path) -> None:
         assert task.label is not None, "the command line requires it"
-        self._sheet = Worksheet(source, task.label)
+        self._sheet = Worksheet(source, task.label, task.multilabel)
         self.ledger = Ledger(self._sheet, labels)
         self._schema = _schema_of(self._sheet, task)
         self._task = replace(task, label=self._sheet.label, threads=1, schema=self._schema)
@@ -57,14 +57,15 @@ class Session:
             row |= {"answer": ledger.answers.get(position), "random": self._is_check(position)}
         names = {"label": self._sheet.label, "file": str(ledger.path)}
         progress = cards.progress(self._sheet, ledger)
-        return names | progress | {"row": row, "problem": self._learner.problem}
+        state = {"row": row, "multilabel": bool(self._sheet.form), "problem": self._learner.problem}
+        return names | progress | state
 
     def answer(self, position: int, names: list[str]) -> None:
         ledger, was_right = self.ledger, None
         model = self._learner.model(ledger.answers, ledger.skipped)
         if model and self._is_check(self.checked(position)):
             row = Rows(model.schema, self._sheet.rows.slice(position, position + 1))
-            was_right = set(cards.guess(model, row)) == set(names)
+            was_right = set(cards.predict(model, row)[1]) == set(names)
         ledger.answer(self.checked(position), names, was_right)
 
     def undo(self) -> int:
@@ -97,7 +98,7 @@ class Session:
     def save_predictions(self, answers: Answers, path: Path) -> None:
         """Write the rows that have no label, with all their columns and a prediction."""
         rows = self._sheet.rows
-        decider = Decider(self._learner.trained(_some(answers)), keep=list(rows.columns))
+        decider = decider_for(self._learner.trained(_some(answers)), keep=list(rows.columns))
         rest = rows.take(np.setdiff1d(np.arange(rows.size), list(answers)))
         with open_writer(path) as writer:
             for table in decider.tables([rest]):
@@ -139,6 +140,6 @@ def _schema_of(sheet: Worksheet, task: Task) -> Schema:
 
 
 def _some(answers: Answers) -> Answers:
-    if not answers:
+    if not any(answers.values()):
         raise NaivelyError("There is no model yet.", "Label some rows first.")
     return answers

@@ -15,9 +15,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from naively.arrays import Offsets
-from naively.errors import NaivelyError
-from naively.names import listed, match
-from naively.schema import canonical
+from naively.errors import Message, NaivelyError
+from naively.names import listed, match, shown
+from naively.schema import Rows, Schema, canonical
+from naively.schema.columns import LabelForm
+from naively.schema.label_sets import tagged
 from naively.sources import Batch, Source, concatenate
 from naively.sources.buffers import to_mask
 from naively.sources.cells import as_array, is_nested
@@ -48,12 +50,15 @@ class Held:
 class Worksheet:
     """The rows of the data without their label column. Nothing in it changes after `resume`."""
 
-    def __init__(self, source: Source, label: str) -> None:
+    def __init__(self, source: Source, label: str, form: LabelForm | None) -> None:
+        # Set when a row may have any number of classes.
+        self.form = form
         whole = _whole(source)
         if whole.matrix is not None or not whole.size:
             raise NaivelyError(f"{source.name} has no rows that a person could read and label.")
         self.label = match([label], whole.columns).get(label, label)
-        self.rows, self.given = self._split(whole)
+        self.rows, given = self._split(whole)
+        self._given = {row: answer for row, answer in given.items() if answer}
 
     def resume(self, path: Path) -> Answers:
         """The labels in the data, overridden by those saved at `path`.
@@ -62,8 +67,9 @@ class Worksheet:
         that the data no longer has is appended, and so is never lost.
         """
         if not path.exists() or not path.stat().st_size:
-            return dict(self.given)
-        saved, labels = self._split(_whole(open_files([path], ReadOptions(), expect=[self.label])))
+            return dict(self._given)
+        options = ReadOptions(multilabel="all" if self.form else None)
+        saved, labels = self._split(_whole(open_files([path], options, expect=[self.label])))
         if saved.size and set(saved.columns) != set(self.rows.columns):
             raise NaivelyError(
                 f"{path} has the columns {listed(saved.columns)}, so it is for other data.",
@@ -73,7 +79,7 @@ class Worksheet:
         places: dict[tuple[str, ...], deque[int]] = defaultdict(deque)
         for position, key in enumerate(_keys(self.rows, names)):
             places[key].append(position)
-        answers, lost = dict(self.given), list[int]()
+        answers, lost = dict(self._given), list[int]()
         for row, key in enumerate(_keys(saved, names) if saved.size else ()):
             position = places[key].popleft() if places[key] else self.rows.size + len(lost)
             lost += [row] * (position >= self.rows.size)
@@ -126,14 +132,34 @@ class Worksheet:
         )
 
     def _cells(self, answers: Mapping[int, Answer]) -> pa.Array:
-        return pa.array([label for (label,) in answers.values()], pa.string())
+        if self.form is None:
+            return pa.array([name for (name,) in answers.values()], pa.string())
+        if separator := self.form.separator:
+            return pa.array(
+                [separator.join(each) or "[]" for each in answers.values()], pa.string()
+            )
+        return pa.array(list(answers.values()), pa.list_(pa.string()))
 
     def _split(self, batch: Batch) -> tuple[Batch, Answers]:
-        columns = dict(batch.columns)
-        cells = as_array(columns.pop(self.label, [])).to_pylist()
-        names = (canonical(unescaped(c) if isinstance(c, str) else c) for c in cells)
-        answers: Answers = {row: (name,) for row, name in enumerate(names) if name}
+        """The rows without their label column, and the answers that it holds."""
+        columns, answers = dict(batch.columns), Answers()
+        cells = columns.pop(self.label, None)
+        if cells is not None and self.form:
+            found = tagged(Rows(Schema((), self.label, multilabel=self.form), batch))
+            names = np.array([_name(value) for value in found.values], object)
+            sets = np.split(names[found.sets.indices], found.sets.offsets[1:-1])
+            answers = {row: tuple(sorted(each)) for row, each in enumerate(sets)}
+        elif cells is not None:
+            if is_nested(cells):
+                cause = f"{batch.origin}: column {shown(self.label)} holds lists of labels."
+                raise NaivelyError(cause, Message("Pass {multilabel}.", multilabel="all"))
+            given = map(_name, as_array(cells).to_pylist())
+            answers = {row: (name,) for row, name in enumerate(given) if name}
         return Batch(columns, batch.size, batch.origin), answers
+
+
+def _name(cell: object) -> str:
+    return canonical(unescaped(cell) if isinstance(cell, str) else cell)
 
 
 def _whole(source: Source) -> Batch:
