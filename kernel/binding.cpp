@@ -78,6 +78,14 @@ void bind_counts(nb::module_& module) {
   module.def("has_repeats", [](const SparseParts& matrix) {
     return without_gil([&] { return has_repeats(matrix_of(matrix)); });
   });
+  using Floats = const Array<double>&;
+  module.def(
+      "sum_overlaps", [](Floats starts, Floats ends, Floats weights, const Array<int64_t>& cells,
+                         Floats later_shares, size_t stride, Floats knots, size_t size) {
+        const Intervals intervals{span(starts), span(ends),         span(weights),
+                                  span(cells),  span(later_shares), stride};
+        return to_numpy(without_gil([&] { return sum_overlaps(intervals, span(knots), size); }));
+      });
   module.def("sum_sparse_rows", &sum_parts<SparseParts>);
   module.def("sum_dense_rows", &sum_parts<Matrix>);
 }

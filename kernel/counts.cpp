@@ -325,7 +325,19 @@ void Counts::move_classes(Span<int32_t> positions, size_t new_classes) {
       if (to != -1) moved.total(group, to) = old;
     }
   }
-  if (is_dense_) {
+  if (moved.is_dense_ && is_dense_ && new_classes >= classes()) {
+    // In place, from the last key down, since a new class often arrives in a large table.
+    dense_.resize(size() * new_classes);
+    for (size_t key = size(); key-- > 0;) {
+      double row[kFewClasses + 1] = {};
+      for (size_t label = 0; label < classes(); ++label) {
+        row[positions[label] + 1] = dense_[key * classes() + label];
+      }
+      for (size_t label = 0; label < new_classes; ++label)
+        dense_[key * new_classes + label] = row[label + 1];
+    }
+    moved.dense_ = std::move(dense_);
+  } else if (is_dense_) {
     moved.grow(size());
     for (int32_t key = 0; has(key); ++key) {
       each_nonzero(key, [&](int32_t label, double count) {

@@ -200,6 +200,31 @@ bool has_repeats(const Sparse& matrix) {
   return found;
 }
 
+Buffer<double> sum_overlaps(const Intervals& intervals, Span<double> knots, size_t cells) {
+  const auto& [starts, ends, weights, places, later_shares, stride] = intervals;
+  for (const size_t size : {ends.size, weights.size, places.size, later_shares.size}) {
+    require(size == starts.size, "the parts of the intervals do not fit together");
+  }
+  require(knots.size > 1 && stride <= cells && cells <= SIZE_MAX / knots.size,
+          "there are no steps or too many cells");
+  const size_t steps = knots.size - 1;
+  Buffer<double> sums(cells * steps, 0.0);
+  for (size_t i = 0; i < starts.size; ++i) {
+    require(static_cast<uint64_t>(places[i]) < cells - stride, "a cell is out of range");
+    const double start = starts[i], end = ends[i];
+    const double later = weights[i] * later_shares[i], here = weights[i] - later;
+    double* const cell = &sums[places[i] * steps];
+    for (size_t step = 0; step < steps; ++step) {
+      const double low = knots[step], high = knots[step + 1];
+      const double length =
+          std::min(std::max(end, low), high) - std::min(std::max(start, low), high);
+      cell[step] += here * length;
+      cell[stride * steps + step] += later * length;
+    }
+  }
+  return sums;
+}
+
 void sum_keys(Span<int32_t> keys, Dense table, double* sums) {
   sum_table(keys, [](size_t) { return 1.0; }, table, sums);
 }

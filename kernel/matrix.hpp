@@ -21,4 +21,15 @@ bool has_repeats(const Sparse& matrix);
 // Writes the sum of the table's rows at `keys`, which must exist.
 void sum_keys(Span<int32_t> keys, Dense table, double* sums);
 
+// Weighted intervals, each of which is shared between a cell and the one `stride` later.
+struct Intervals {
+  Span<double> starts, ends, weights;
+  Span<int64_t> cells;
+  Span<double> later_shares;
+  size_t stride;
+};
+
+// For each cell and each step between two knots, the weighted length of the intervals in that step.
+Buffer<double> sum_overlaps(const Intervals& intervals, Span<double> knots, size_t cells);
+
 }  // namespace naively

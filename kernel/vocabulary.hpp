@@ -40,7 +40,7 @@ class Vocabulary {
 
  private:
   // Each wait for memory is started for a block of terms before any is used, so that they overlap.
-  static constexpr size_t kBlock = 128;
+  static constexpr size_t kBlock = 256;
   static constexpr size_t kMostCached = 11, kSlots = 8;
 
   // A term's first 11 bytes, and its length.

@@ -105,6 +105,17 @@ class Pages:
 
 def checksums(pages: Bytes, /) -> NDArray[np.uint64]: ...
 def has_repeats(matrix: SparseParts, /) -> bool: ...
+def sum_overlaps(
+    starts: Floats,
+    ends: Floats,
+    weights: Floats,
+    cells: Offsets,
+    later_shares: Floats,
+    stride: int,
+    knots: Floats,
+    size: int,
+    /,
+) -> Floats: ...
 def sum_sparse_rows(matrix: SparseParts, table: SparseParts, threads: int, /) -> Floats: ...
 def sum_dense_rows(matrix: SparseParts, table: Floats, threads: int, /) -> Floats: ...
 def sum_moments(

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from naively.arrays import fixed_point
-from naively.tally.counts import Counts, sum_rows
+from naively.tally.counts import Counts, sum_overlaps, sum_rows
 from tests.kernel.strategies import class_counts, compress, each_row, expand, ids, labelled
 
 
@@ -87,3 +87,12 @@ class TestSumRows:
         table = np.array([[-np.inf, 1.0], [3.0, 4.0]])
         found = sum_rows(matrix_form(matrix), table_form(table), threads=1)
         assert found.tolist() == [[6, 8], [-np.inf, 1]]
+
+
+def test_overlaps_are_summed_by_cell_and_step():
+    intervals = np.array([-5, 0.5]), np.array([1.5, 0.75]), np.array([2.0, 4])
+    knots, cells, later = np.array([0.0, 1, 3]), np.array([0, 0]), (np.array([0.25, 0]), 2)
+    sums = sum_overlaps(intervals, knots, cells, 3, later=later)
+    assert sums.tolist() == [[2.5, 0.75], [0, 0], [0.5, 0.25]]
+    with pytest.raises(ValueError, match="out of range"):
+        sum_overlaps(intervals, knots, cells + 1, 3, later=later)

@@ -58,16 +58,22 @@ class TermCurves(Family, msgspec.Struct, frozen=True, tag="curves"):
         return TermCurvesEvidence(self, tally)
 
 
-def spans(counts: Floats, terms: Offsets, smoothing: float) -> Floats:
+def log_odds(counts: Floats, terms: Offsets, smoothing: float) -> tuple[Floats, Floats]:
+    """The log odds that each count's class would have with a count of 0, and those that it has.
+
+    `terms` says which counts belong to one term.
+    """
+    overall, smoothing = sums_by(terms, counts), max(smoothing, _TINY)
+    unseen = np.log(smoothing) - np.log(overall + smoothing)
+    odds = np.log(counts + smoothing) - np.log(overall.take(terms) - counts + smoothing)
+    return unseen.take(terms), odds
+
+
+def spans(unseen: Floats, odds: Floats) -> Floats:
     """The curve's basis: how far each count moves its log odds in each step, as (steps, counts).
 
-    A count of 0 gives 0, so evidence is as sparse as the counts are. `terms` says which counts
-    belong to one term.
+    A count of 0 gives 0, so evidence is as sparse as the counts are.
     """
-    overall = sums_by(terms, counts)[terms]
-    smoothing = max(smoothing, _TINY)
-    odds = np.log(counts + smoothing) - np.log(overall - counts + smoothing)
-    unseen = np.log(smoothing) - np.log(overall + smoothing)
     low, high = KNOTS[:-1, None], KNOTS[1:, None]
     lifts: Floats = odds.clip(low, high)
     lifts -= unseen.clip(low, high)
@@ -129,7 +135,9 @@ class LeaveOneOutCounts:
     groups: Ids
     band: Offsets
     blend: Floats
-    spans: Floats  # (steps, counts), times the term's repeats and the row's damping
+    unseen: Floats
+    odds: Floats
+    times: Floats  # the term's repeats, times the row's damping
 
 
 class TermCurvesEvidence(Evidence):
@@ -146,8 +154,9 @@ class TermCurvesEvidence(Evidence):
         log, known = np.zeros(left_out.own.shape), np.zeros(left_out.rows.size, bool)
 
         def add(chunk: LeaveOneOutCounts) -> None:
-            evidence = self._sums.along_curves(chunk.spans, chunk.groups, chunk.band, chunk.blend)
-            np.add.at(log[chunk.rows], (chunk.row, chunk.classes), evidence)
+            lifts = spans(chunk.unseen, chunk.odds)
+            evidence = self._sums.along_curves(lifts, chunk.groups, chunk.band, chunk.blend)
+            np.add.at(log[chunk.rows], (chunk.row, chunk.classes), chunk.times * evidence)
             known[chunk.rows] = chunk.known
 
         self.each_leave_one_out(left_out, threads, add)
@@ -182,22 +191,34 @@ class TermCurvesEvidence(Evidence):
         totals = vocabulary.group_totals
         block = row * len(totals) + groups
         held = sums_by(block, matrix.values, size * len(totals)).reshape(size, -1, 1)
-        factors = balance(_subtract(totals, held * own[:, None])).reshape(-1, vocabulary.classes)
+        factors = balance(_subtract(totals, held * own[:, None]))
 
+        # Flat indices and `take` are several times as fast as indexing by two arrays.
         table = vocabulary.counts.rows(matrix.indices)
-        entry, classes = table.row_of_entries(), table.indices
-        counts = _subtract(table.values, own[row[entry], classes] * matrix.values[entry])
+        entry, classes, width = table.row_of_entries(), table.indices, table.width
+        taken = own.take((row * width).take(entry) + classes) * matrix.values.take(entry)
+        counts = _subtract(table.values, taken)
         frequencies = sums_by(entry, counts, len(row))
         repeats = matrix.values * vocabulary.scores(frequencies)
         lengths = sums_by(row, repeats, size)
 
-        kept = np.flatnonzero(counts)
-        entry, classes = entry[kept], classes[kept]
-        lifts = spans(counts[kept] * factors[block[entry], classes], entry, settings.smoothing)
-        lifts *= (repeats * damping(lengths)[row])[entry]
+        kept = np.flatnonzero(counts > 0)
+        entry, classes = entry.take(kept), classes.take(kept)
+        balanced = counts.take(kept) * factors.take((block * width).take(entry) + classes)
+        unseen, odds = log_odds(balanced, entry, settings.smoothing)
         band, blend = bands(frequencies, settings.unit)
+        times = repeats * damping(lengths).take(row)
         return LeaveOneOutCounts(
-            rows, lengths > 0, row[entry], classes, groups[entry], band[entry], blend[entry], lifts
+            rows,
+            lengths > 0,
+            row.take(entry),
+            classes,
+            groups.take(entry),
+            band.take(entry),
+            blend.take(entry),
+            unseen,
+            odds,
+            times.take(entry),
         )
 
 
@@ -242,7 +263,8 @@ class _CurveSums(RowSums):
         table = vocabulary.counts.rows(terms)
         term = table.row_of_entries()
         groups = vocabulary.reader.groups(terms)[term]
-        lifts = spans(table.values * self._balance[groups, table.indices], term, settings.smoothing)
+        balanced = table.values * self._balance[groups, table.indices]
+        lifts = spans(*log_odds(balanced, term, settings.smoothing))
         band, blend = bands(vocabulary.counts.key_totals(terms)[term], settings.unit)
         evidence = self.along_curves(lifts, groups, band, blend)
         return Sparse(table.offsets, table.indices, evidence, table.width)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from naively import _kernel
-from naively.arrays import Floats, Ids, Sparse
+from naively.arrays import Floats, Ids, Offsets, Sparse
 from naively.tally.aggregates import Aggregate, CountsOfCounts, Totals
 from naively.tally.packing import Arrays, narrow, same_arrays, stored, stored_offsets, stored_whole
 
@@ -235,6 +235,23 @@ def sum_rows(matrix: Sparse | Floats, table: Sparse | Floats, *, threads: int) -
         return sums.reshape(len(matrix), table.width)
     sums = _kernel.sum_dense_rows(_parts(matrix), table, threads)
     return sums.reshape(len(matrix), table.shape[1])
+
+
+def sum_overlaps(
+    intervals: tuple[Floats, Floats, Floats],
+    knots: Floats,
+    cells: Offsets,
+    size: int,
+    *,
+    later: tuple[Floats, int],
+) -> Floats:
+    """Σ weight × the length of an interval between two knots, as (cells, steps).
+
+    `intervals` are starts, ends and weights. `later` is the share of each that goes not to its own
+    cell, and how many cells further on that share goes.
+    """
+    sums = _kernel.sum_overlaps(*intervals, cells, *later, knots, size)
+    return sums.reshape(size, len(knots) - 1)
 
 
 def _parts(matrix: Sparse) -> SparseParts:

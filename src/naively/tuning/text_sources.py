@@ -6,6 +6,7 @@ docs/method-text.md has the equations.
 from __future__ import annotations
 
 from itertools import combinations
+from math import prod
 
 import numpy as np
 from msgspec.structs import replace
@@ -14,13 +15,14 @@ from naively.arrays import Floats, Sparse
 from naively.evidence.bernoulli import Bernoulli
 from naively.evidence.multinomial import Multinomial
 from naively.evidence.protocol import Family
-from naively.evidence.term_curves import BANDS, STEPS, LeaveOneOutCounts, TermCurves
+from naively.evidence.term_curves import BANDS, KNOTS, STEPS, LeaveOneOutCounts, TermCurves
 from naively.evidence.weighted import Weighted
 from naively.model import Model
 from naively.options import Options
 from naively.schema import Schema
 from naively.schema.identifiers import are_serial
 from naively.tally.bags import Bag, Words, bag_of, term_features
+from naively.tally.counts import sum_overlaps
 from naively.tally.feature import Plan
 from naively.tally.tally import Tally
 from naively.text.tokenizer import GROUPS, TOKENIZER_VERSION, Tokenizer
@@ -213,16 +215,11 @@ def _sources(chunk: LeaveOneOutCounts, groups: list[int], classes: int) -> Float
     rows = len(chunk.known)
     places = np.zeros(GROUPS, np.int64)
     places[groups] = np.arange(len(groups))
-    curve = places[chunk.groups] * BANDS + chunk.band
-    cell = (curve * classes + chunk.classes) * rows + chunk.row
-    shape = len(groups), BANDS, classes, rows
-    sources = np.empty((STEPS, *shape))
-    for step, lifts in zip(sources, chunk.spans, strict=True):
-        whole = np.bincount(cell, lifts, step.size).reshape(shape)
-        above = np.bincount(cell, lifts * chunk.blend, step.size).reshape(shape)
-        step[:] = whole - above
-        step[:, 1:] += above[:, :-1]
-    return np.moveaxis(sources, 0, 2)
+    curve = places.take(chunk.groups) * BANDS + chunk.band
+    cells = (curve * classes + chunk.classes) * rows + chunk.row
+    shape, intervals = (len(groups), BANDS, classes, rows), (chunk.unseen, chunk.odds, chunk.times)
+    sums = sum_overlaps(intervals, KNOTS, cells, prod(shape), later=(chunk.blend, classes * rows))
+    return np.moveaxis(sums.reshape(*shape, STEPS), -1, 2)
 
 
 def _weight(feature: Words | Bag, model: Model, sample: Sample, threads: int) -> Candidate:
