@@ -32,6 +32,8 @@ from naively.tally.packing import Arrays
 from naively.tally.tally import Tally
 
 _ALIGNMENT = 8
+# NumPy's floats pass for Python's everywhere but here.
+_ENCODER = msgspec.json.Encoder(enc_hook=lambda number: number.item())
 # The one array of a tally that is saved as an index.
 _CHECKSUMS = "page_checksums"
 
@@ -104,7 +106,7 @@ def _write(model: Model, file: BinaryIO, threads: int) -> None:
         index = part.index(threads) if isinstance(part, Indexable) and not model.compact else None
         groups.append(part.arrays() if index is None else {_CHECKSUMS: container.checksums(index)})
         indexes += [] if index is None else [index]
-    header = msgspec.json.encode(
+    header = _ENCODER.encode(
         _Header(
             schema=model.schema,
             options=model.options,

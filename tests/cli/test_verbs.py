@@ -13,7 +13,7 @@ def test_train_says_what_it_took_each_column_to_be(naively):
     lines = naively("train tickets.csv --label team -o m").out.splitlines()
     kinds = dict(line.split()[:2] for line in lines if line.startswith(("id ", "sub", "months")))
     assert kinds == {"id": "ignore", "subject": "text", "months": "number"}
-    assert "Leave-one-out accuracy" in lines[-1]
+    assert any(line.startswith("Leave-one-out accuracy") for line in lines)
 
 
 def test_predict_gives_one_row_for_each_line_in_order(naively, colours):

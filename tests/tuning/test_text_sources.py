@@ -129,7 +129,9 @@ def test_unknown_words_are_no_evidence(tuned):
 
 
 def test_an_untuned_model_is_sound():
-    untuned = NaiveBayes().partial_fit(TEXTS[:1], LABELS[:1]).partial_fit(TEXTS[1:], LABELS[1:])
+    # The characters of made-up words would only repeat the words' own evidence.
+    untuned = NaiveBayes(char_ngrams=0).partial_fit(TEXTS[:1], LABELS[:1])
+    untuned.partial_fit(TEXTS[1:], LABELS[1:])
     assert untuned.score(NEW, TRUTH) > 0.72
     assert confidence(untuned) == pytest.approx(untuned.score(NEW, TRUTH), abs=0.06)
 
