@@ -12,7 +12,7 @@ from typing import Annotated, TypeAlias
 import msgspec
 import numpy as np
 
-from naively.arrays import Floats, Ids, Mask, Offsets, Sparse, renumbered, sums_by
+from naively.arrays import Floats, Ids, Mask, Offsets, Sparse, renumbered
 from naively.evidence.label_sums import LabelSums, TermCounts, term_totals
 from naively.evidence.protocol import Evidence, Family, LeftOut, Part
 from naively.evidence.shapes import Lexicon
@@ -30,8 +30,8 @@ _KNOTS = np.array([-20, -3.5, -2, -0.7, 0.5, 2, 20])
 STEPS = len(_KNOTS) - 1
 # Terms in none, a quarter and all of a label's rows each have a curve, and others interpolate.
 BANDS = 3
-_LOOKUPS_AT_ONCE = 2**19
-_ROUNDING = 1e-7
+_LOOKUPS_AT_ONCE = 2**16
+_ROUNDING, _TINY = 1e-7, 1e-300
 
 Slopes: TypeAlias = Annotated[
     tuple[Amount, ...], msgspec.Meta(min_length=BANDS * STEPS, max_length=BANDS * STEPS)
@@ -62,20 +62,20 @@ class LabelCurves(Family, msgspec.Struct, frozen=True, tag="label_curves"):
 
 def _basis(
     counts: Floats, totals: Floats, label_rows: Floats, rows: Floats | float, unit: float
-) -> tuple[Floats, Offsets, Floats]:
-    """How far each count lifts its label above the prior in each step, as (steps, counts).
+) -> tuple[Offsets, Floats, Offsets, Floats]:
+    """Which counts lift their label above the prior, and how far in each step: (steps, those).
 
-    Also its band, and the share that goes to the band above. A count of 0 lifts nothing.
+    Also the band of each, and the share that goes to the band above.
     """
-    prior = (label_rows / rows).clip(1e-12, 1 - 1e-12)
+    lifting = np.flatnonzero(counts * rows > totals * label_rows)
+    prior = (label_rows / rows)[lifting].clip(1e-12, 1 - 1e-12)
+    counts, totals, label_rows = counts[lifting], totals[lifting], label_rows[lifting]
     odds = np.log((counts + unit * prior) / ((totals - counts).clip(0) + unit * (1 - prior)))
-    floor = np.log(prior / (1 - prior))
-    low, high = _KNOTS[:-1, None], _KNOTS[1:, None]
-    lifts = np.maximum(odds, floor).clip(low, high)
-    lifts -= floor.clip(low, high)
+    lifts = np.minimum(odds, _KNOTS[1:, None])
+    lifts -= np.maximum(np.log(prior / (1 - prior)), _KNOTS[:-1, None])
     place = (BANDS - 1) * np.sqrt((counts / (label_rows + 2 * unit)).clip(max=1))
     band = np.minimum(place.astype(np.int64), BANDS - 2)
-    return lifts, band, place - band
+    return lifting, np.maximum(lifts, 0, out=lifts), band, place - band
 
 
 def _without(counts: Floats, own: Floats) -> Floats:
@@ -120,7 +120,7 @@ class LabelCurvesEvidence(Evidence):
         That is (pairs, groups, bands × steps). Also, for each row, what the cost multiplies.
         """
         # Imported late, because SciPy is slow to load and a prediction does not need it.
-        from scipy.sparse import csr_array
+        from scipy.sparse import csc_array, csr_array
 
         reader, own = self._vocabulary.reader, left_out.own
         matrix = reader.matrix(left_out.rows, threads)
@@ -140,21 +140,17 @@ class LabelCurvesEvidence(Evidence):
             starts = matrix.offsets[row] - (before[chunk] - before[chunk.start])
             entry = starts[pair] + np.arange(len(pair))
             counts = _without(lookup[matrix.indices[entry], label[pair]], own[row, label][pair])
-            seen = np.flatnonzero(counts)
-            pair, entry = pair[seen], entry[seen]
-            left = self._weights[label] - own[row, label], self._weights[-1] - own[row, -1]
-            lifts, band, blend = _basis(
-                counts[seen],
-                matrix.values[entry],
-                left[0][pair],
-                left[1][pair],
-                self._settings.unit,
+            label_rows = _without(self._weights[label], own[row, label])[pair]
+            all_rows = np.maximum(self._weights[-1] - own[row, -1], _TINY)[pair]
+            at, lifts, band, blend = _basis(
+                counts, matrix.values[entry], label_rows, all_rows, self._settings.unit
             )
-            cell = (pair * part.shape[1] + groups[matrix.indices[entry]]) * BANDS + band
-            for step, lift in enumerate(lifts):
-                sums = sums_by(cell, lift * (1 - blend), part.size // STEPS)
-                sums += sums_by(cell + 1, lift * blend, part.size // STEPS)
-                part[..., step] = sums.reshape(part.shape[:-1])
+            # Each count's lifts are shared between two bands of its pair and group.
+            cell = (pair[at] * part.shape[1] + groups[matrix.indices[entry[at]]]) * BANDS + band
+            shares = np.column_stack([1 - blend, blend]).ravel()
+            cells, columns = np.column_stack([cell, cell + 1]).ravel(), np.arange(len(at) + 1)
+            spread = csc_array((shares, cells, 2 * columns), (part.size // STEPS, len(at)))
+            part[:] = (spread @ lifts.T).reshape(part.shape)
         basis *= damping(sizes.astype(float))[rows, None, None, None]
         return basis[:, :-1].reshape(len(rows), -1, BANDS * STEPS), np.sqrt(sizes)
 
@@ -171,11 +167,12 @@ class LabelCurvesEvidence(Evidence):
 
     def _log(self, found: TermCounts) -> Floats:
         weights, unit = self._weights, self._settings.unit
-        lifts, band, blend = _basis(
+        at, lifts, band, blend = _basis(
             found.counts, found.totals, weights[found.classes], weights[-1], unit
         )
-        groups: Ids = self._places[self._vocabulary.reader.groups(found.terms)]
+        groups: Ids = self._places[self._vocabulary.reader.groups(found.terms[at])]
         slopes, below = self._slopes.reshape(-1, STEPS).T, groups * BANDS + band
-        lower, upper = (np.einsum("sn,sn->n", slopes[:, at], lifts) for at in (below, below + 1))
-        curves = (lower + blend * (upper - lower)) * self._factors[found.classes, groups]
-        return np.where(found.is_label, curves, self._settings.cost)
+        lower, upper = (np.einsum("sn,sn->n", slopes.take(c, 1), lifts) for c in (below, below + 1))
+        log = np.zeros(len(found.counts))
+        log[at] = (lower + blend * (upper - lower)) * self._factors[found.classes[at], groups]
+        return np.where(found.is_label, log, self._settings.cost)

@@ -27,7 +27,8 @@ from naively.tuning.sample import Sample
 
 # On more rows, character n-grams take three times as long and add almost nothing.
 _MAX_ROWS_FOR_CHARACTERS = 5000
-_SLOPE, _COST = 1.8, 0.7
+# Before tuning, the terms of a typical row together cost each label this much log odds.
+_SLOPE, _ROW_COST = 1.8, 4.0
 _SLOPE_RIDGE, _WEIGHT_RIDGE = 0.5, 1.0
 # The ridge on the covariance of vectors, as a multiple of the degrees of freedom.
 _COVARIANCE_RIDGE = 0.5
@@ -66,7 +67,7 @@ def defaults(
     terms = term_features(tally.plan)
     return [
         *(ByLabel(family, 1) for family in table_sources.defaults(schema, options, unit)),
-        *(_linear(feature, len(terms), unit) for feature in terms),
+        *(_linear(feature, len(terms), tally, unit) for feature in terms),
         *(_normal(feature, tally, unit) for feature in vector_sources.among(tally.plan)),
     ]
 
@@ -78,10 +79,12 @@ def sources(model: Model, families: Sequence[LabelCurves | ByLabel]) -> list[Lab
     ]
 
 
-def _linear(feature: Words | Bag, columns: int, unit: float) -> LabelCurves:
+def _linear(feature: Words | Bag, columns: int, tally: Tally, unit: float) -> LabelCurves:
     groups = feature.tokenizer.groups if feature.tokenizer else [0]
     slopes = (_SLOPE * (len(groups) * columns) ** -0.5,) * (BANDS * STEPS)
-    return LabelCurves(feature, dict.fromkeys(sorted(groups), slopes), _COST / columns, unit)
+    terms = max(float(feature.reader(tally.parts[feature]).totals()[-1]) / tally.total, 1)
+    cost = _ROW_COST / (columns * terms**0.5)
+    return LabelCurves(feature, dict.fromkeys(sorted(groups), slopes), cost, unit)
 
 
 def _normal(feature: VectorFeature, tally: Tally, unit: float) -> ByLabel:

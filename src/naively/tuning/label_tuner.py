@@ -5,8 +5,6 @@ docs/several-labels.md has the method.
 
 from __future__ import annotations
 
-from dataclasses import astuple
-
 import numpy as np
 from scipy.special import expit
 
@@ -110,7 +108,7 @@ def _evidence(
         columns.append(np.hstack([*(each for each, _ in read), ones], dtype=np.float32))
         counted = model.tally.weights[pairs.labels]
         alone.append(left_out.own[pairs.rows, pairs.labels] >= counted * (1 - 1e-9))
-        found.append((pairs.rows + start, *astuple(pairs)[1:]))
+        found.append((pairs.rows + start, pairs.labels, pairs.truth, pairs.weights))
         start += left_out.rows.size
     pairs = Pairs(*map(np.concatenate, zip(*found, strict=True)))
     return pairs, np.concatenate(columns), np.concatenate(alone)
