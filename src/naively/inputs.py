@@ -95,11 +95,12 @@ def labels_for(model: Model, y: Any) -> Any:
 
 def label_form(reading: dict[str, Any]) -> LabelForm | None:
     """How rows give their labels, if the options for reading say that they have several."""
-    if reading.get("multilabel") != "all" and reading.get("label_separator") is None:
+    keep, separator = reading.get("multilabel"), reading.get("label_separator")
+    if keep != "all" and separator is None:
         return None
     from naively.sources.files import ReadOptions
 
-    return LabelForm(ReadOptions(**reading).label_separator)
+    return LabelForm(ReadOptions(multilabel=keep, label_separator=separator).label_separator)
 
 
 def reading_for(model: Model | None, reading: dict[str, Any]) -> dict[str, Any]:

@@ -28,7 +28,7 @@ from naively.tuning.sample import Sample
 # On more rows, character n-grams take three times as long and add almost nothing.
 _MAX_ROWS_FOR_CHARACTERS = 5000
 # Before tuning, the terms of a typical row together cost each label this much log odds.
-_SLOPE, _ROW_COST = 1.8, 4.0
+_SLOPE, _ROW_COST = 1.8, 5.0
 _SLOPE_RIDGE, _WEIGHT_RIDGE = 0.5, 1.0
 # The ridge on the covariance of vectors, as a multiple of the degrees of freedom.
 _COVARIANCE_RIDGE = 0.5
