@@ -9,6 +9,7 @@ from tests.recipes import recipes
 ROWS = pd.DataFrame(recipes(200))
 
 
+@pytest.mark.slow
 def test_the_model_and_its_answers_are_those_of_one_machine(engine):
     frame = engine.distribute(ROWS[:120], ROWS[120:])
     model, expected = (naively.train(rows, "tags", multilabel="all") for rows in (frame, ROWS))
