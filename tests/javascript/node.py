@@ -63,6 +63,7 @@ def assert_agrees(model, rows, answers=None, within=1e-9):
         assert answer["probabilities"] == pytest.approx(by_key, abs=within), row
         assert answer["probability"] == pytest.approx(expected.probability, abs=within), row
         assert (answer["label"], answer["note"]) == (expected.label, expected.note), row
+        assert answer.get("labels") == (None if expected.labels is None else [*expected.labels])
 
 
 def key_of(label):

@@ -15,6 +15,7 @@ from naively.javascript import es_module
 from tests.evidence.measurements import joint_shape, measurements
 from tests.javascript.node import PREDICT, assert_agrees, needs_node, run_source
 from tests.kernel.strategies import PIECES
+from tests.recipes import recipes, split
 from tests.store.models import KINDS, ROWS
 
 pytestmark = [needs_node, pytest.mark.filterwarnings("ignore::naively.NaivelyWarning")]
@@ -67,6 +68,14 @@ def test_numbers_read_together_agree():
     model = NaiveBayes().fit(*measurements(400, 0, gaps=0.05))
     assert joint_shape(model).covariances.axes
     assert_agrees(model, measurements(40, 1, gaps=0.3)[0])
+
+
+@pytest.mark.parametrize("options", [{}, {"plain": True, "columns": {"minutes": "ignore"}}])
+def test_several_labels_agree(options):
+    model, rows = NaiveBayes(**options).fit(*split(recipes(400))), split(recipes(40, seed=1))[0]
+    rows += [{}, {"text": "zebra"}, {"text": "cod tuna salmon " * 9}, {"course": "main"}]
+    assert {len(model.predict_one(row).labels) for row in rows} >= {0, 1, 2}
+    assert_agrees(model, rows)
 
 
 def test_zeros_ties_and_missing_values_agree():

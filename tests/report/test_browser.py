@@ -91,7 +91,7 @@ def browse(tmp_path):
         script = f"document.body.textContent = JSON.stringify({call})"
         digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
         page = path.read_text("utf-8").replace("script-src ", f"script-src 'sha256-{digest}' ", 1)
-        path.write_text(f"{page}<script>{script}</script>", "utf-8")
+        path.write_text(f'{page}<script type="module">{script}</script>', "utf-8")
         done = subprocess.run(
             [CHROMIUM, *FLAGS, f"--user-data-dir={tmp_path / 'user'}", "--dump-dom", path.as_uri()],
             capture_output=True,
@@ -167,7 +167,7 @@ def test_the_form_agrees_on_zeros_and_ties(browse):
     assert_agrees(browse, model, cases)
 
 
-def test_the_form_leaves_out_text_and_counts(browse):
+def test_the_form_reads_text_and_leaves_out_counts(browse):
     rows = [
         {"sky": "sun", "note": "a fine day", "hits": 2},
         {"sky": "sun", "note": "a fine week", "hits": 1},
@@ -175,7 +175,8 @@ def test_the_form_leaves_out_text_and_counts(browse):
     ]
     kinds = {"sky": "category", "note": "text", "hits": "counts"}
     model = NaiveBayes(plain=True, text_model="bernoulli", columns=kinds)
-    assert_agrees(browse, model.fit(rows, ["yes", "yes", "no"]), [{"sky": "sun"}, {"sky": ""}])
+    cases = [{"sky": sky, "note": note} for sky in ("sun", "") for note in ("A WET week", "")]
+    assert_agrees(browse, model.fit(rows, ["yes", "yes", "no"]), cases)
 
 
 def test_html_in_the_data_stays_text_and_fits_a_phone(browse):

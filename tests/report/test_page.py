@@ -274,7 +274,7 @@ def test_a_huge_document_is_truncated(report):
     model = NaiveBayes(plain=True).fit(["win cash", "lunch soon"], ["spam", "ham"])
     page = report(model, ["win cash " * 100_000], ["ham"])
     assert "From 899,999 characters" in page.text
-    assert len(page.source) < 80_000
+    assert len(page.source.partition('<script type="module')[0]) < 80_000
 
 
 def test_many_classes_are_truncated(report):

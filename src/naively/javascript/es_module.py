@@ -79,8 +79,6 @@ def _tables(scorer: Scorer) -> Iterator[Table]:
 
 def _check_inputs(model: Model) -> None:
     """Refuse a model whose rows the module could not read."""
-    if model.schema.multilabel:
-        raise NaivelyError("A model of several labels has no form in JavaScript.")
     if encoder := model.options.encoder:
         raise NaivelyError(
             f"The model reads text through the encoder {shown(encoder)}, which a JavaScript module "

@@ -38,13 +38,18 @@ def scorer_data(scorer: Scorer, tables: Iterable[Table]) -> Json:
     """The scorer with these of its tables."""
     sources = [*map(_source, tables)]
     has_words = any(source["type"] == "words" for source in sources)
+    labels = scorer.classes.labels if scorer.cuts is None else scorer.classes.labels[:-1]
     return {
-        "labels": [*map(_label, scorer.classes.labels)],
+        "labels": [*map(_label, labels)],
         "schema": _schema(scorer.schema),
         "logPrior": _floats(scorer.log_prior),
         "offsets": _floats(scorer.offsets),
-        "tie": {"winner": scorer.tie, "within": TIE},
-        "notes": {"unknown": NO_EVIDENCE, "impossible": IMPOSSIBLE},
+        "rules": {
+            "tie": {"winner": scorer.tie, "within": TIE},
+            "cuts": None if scorer.cuts is None else scorer.cuts.tolist(),
+            "calibration": scorer.calibration,
+            "notes": {"unknown": NO_EVIDENCE, "impossible": IMPOSSIBLE},
+        },
         "unicode": msgspec.Raw(shipped("javascript/unicode.json").strip()) if has_words else None,
         "sources": sources,
     }

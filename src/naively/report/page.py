@@ -6,13 +6,13 @@ import base64
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
-from importlib.resources import files
 
 import numpy as np
 
 from naively.atomic import replacing
 from naively.display.formatting import counted, some
 from naively.errors import Option
+from naively.javascript.bundling import bundle, shipped
 from naively.metrics.label_metrics import MultilabelMetrics
 from naively.metrics.results import Metrics
 from naively.model import Model, refuse_multilabel
@@ -121,7 +121,8 @@ def _columns(about: Overview) -> Iterator[Html]:
 
 
 def _document(title: str, body: Content) -> str:
-    style, script = _shipped("page.css"), _shipped("page.js") + _shipped("controls.js")
+    style = shipped("report/page.css")
+    script = shipped("report/controls.js") + bundle("report/what_if.mjs")
     # Only this style and this script may run, and nothing may be fetched or sent.
     policy = (
         f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; "
@@ -135,12 +136,10 @@ def _document(title: str, body: Content) -> str:
         tag("title", title),
         tag("style", Html(style)),
     )
-    page = tag("html", head, tag("body", body, tag("script", Html(script))), lang="en")
+    page = tag(
+        "html", head, tag("body", body, tag("script", Html(script), type="module")), lang="en"
+    )
     return f"<!doctype html>\n{page}\n"
-
-
-def _shipped(file: str) -> str:
-    return files("naively.report").joinpath(file).read_text("utf-8")
 
 
 def _digest(source: str) -> str:

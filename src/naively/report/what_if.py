@@ -1,4 +1,4 @@
-"""The what-if form, and the evidence that page.js scores it with.
+"""The what-if form: which columns it has, and the evidence that what_if.mjs scores them with.
 
 A blank field is an empty cell. A column that has no field is one that the row leaves out, as a
 row given to `predict_one` may.
@@ -6,36 +6,38 @@ row given to `predict_one` may.
 
 from __future__ import annotations
 
-import base64
-import contextlib
-from collections.abc import Container, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
+import msgspec
 import numpy as np
 
-from naively.arrays import Floats
+from naively.arrays import Sparse
+from naively.compact import compact, term_count
 from naively.display.formatting import some
-from naively.display.slot_names import number_name
-from naively.evidence.shapes import EMPTY_SLOT, Axis, Lookup, Multivariate, Normal
-from naively.model import IMPOSSIBLE, NO_EVIDENCE, TIE, Model
+from naively.evidence.protocol import Table
+from naively.evidence.shapes import EMPTY_SLOT, Lookup, Normal
+from naively.evidence.term_table import TermTable
+from naively.javascript.scorer_data import scorer_data
+from naively.model import Model
+from naively.report.fields import Field, text_field, value_field
 from naively.report.groups import Group, values_of
-from naively.report.markup import Content, Html, clipped, data, name, note, tag
+from naively.report.markup import Content, clipped, data, note, tag
 from naively.report.naming import Names
 from naively.report.profiles import Profile
 from naively.schema import Rows
-from naively.schema.dates import date_readings
 from naively.sources import Batch
+from naively.tally.bags import Bag
 from naively.tally.feature import Distribution
 
 _FIELDS = 40
+_TEXT_FIELDS = 8
 # At most 8 MB of the page.
 _NUMBERS = 750_000
+# The room that `compact` gives the vocabularies: about 3 MB of the page.
+_TERM_ROOM = 1_000_000
 _NAMED = 8
-# A column whose most common value is in a smaller share of rows has no typical one.
-_TYPICAL = 0.05
-
-# How many numbers a source holds, and the source as page.js reads it.
-_Exported: TypeAlias = tuple[int, dict[str, Any]]
 
 
 def what_if_section(
@@ -46,33 +48,58 @@ def what_if_section(
     names: Names,
 ) -> Iterator[Content]:
     """Nothing if the model has no column that a form could hold."""
-    fields, sources = _chosen(model, [profile.column for profile in profiles], groups, left_out)
-    if not fields:
+    values, tables = _chosen(model, [profile.column for profile in profiles], groups, left_out)
+    smaller = compact(model, _TERM_ROOM) if model.schema.names("text") else model
+    vocabularies = _vocabularies(smaller)
+    if not values and not vocabularies:
         return
-    yield tag("p", "Change a value, and see what the model answers. It starts from typical values.")
-    controls = (
-        _control(model, column, fields[column]) for column in model.schema.used if column in fields
+    columns, weight = model.schema.by_name, float(model.tally.weights.sum())
+    fields = [text_field(column) for column in vocabularies]
+    fields += [value_field(columns[c], values[c], weight) for c in columns if c in values]
+    yield from _form(fields, has_values=bool(values))
+    accounted = {*values, *vocabularies, *model.tuning.dropped}
+    if rest := [clipped(column) for column in model.schema.used if column not in accounted]:
+        yield note(f"Not on the form, and so left out of the row: {some(rest, _NAMED)}.")
+    if vocabularies and (kept := term_count(smaller)) < (whole := term_count(model)):
+        yield note(
+            f"To keep this page small, the form knows only {kept:,} of the model's {whole:,} "
+            "words and phrases. Its answers to text can differ from the model's."
+        )
+    tables += [*_absent_counts(model), *(t for each in vocabularies.values() for t in each)]
+    read = tuple(column for column in columns.values() if column.kind not in ("ignore", "counts"))
+    scorer = replace(model.scorer, schema=msgspec.structs.replace(model.schema, columns=read))
+    described = {
+        "scorer": scorer_data(scorer, tables),
+        "names": [str(names[label]) for label in model.classes],
+        "fields": [field.data for field in fields],
+    }
+    yield data(described, id="model")
+
+
+def _form(fields: Sequence[Field], *, has_values: bool) -> Iterator[Content]:
+    start = "Change a value" if has_values else "Type some text"
+    yield tag(
+        "p",
+        f"{start}, and see what the model answers.",
+        " It starts from typical values." if has_values else None,
     )
     buttons = (
         tag("button", "Clear all", type="button", id="clear"),
-        tag("button", "Typical values", type="reset"),
+        tag("button", "Typical values", type="reset") if has_values else None,
     )
     no_script = tag("noscript", "This form needs JavaScript.")
     answer = tag("div.card", no_script, id="answer", aria_live="polite")
+    controls = (field.markup for field in fields)
     form = tag("form.card", controls, tag("p", buttons), id="row", autocomplete="off")
     yield tag("div.what-if", answer, form)
-    unused = model.tuning.dropped
-    if rest := [clipped(c) for c in model.schema.used if c not in fields and c not in unused]:
-        yield note(f"Not on the form, and so left out of the row: {some(rest, _NAMED)}.")
-    yield data(_data(model, sources, names), id="model")
 
 
 def _chosen(
     model: Model, strongest: Sequence[str], groups: Sequence[Group], left_out: Sequence[str]
-) -> tuple[dict[str, Distribution], list[dict[str, Any]]]:
+) -> tuple[dict[str, Distribution], list[Table]]:
     """The strongest columns that fit in the page, and every source that reads only those."""
     fields: dict[str, Distribution] = {}
-    sources: list[dict[str, Any]] = []
+    tables: list[Table] = []
     left, barred = _NUMBERS, set(left_out)
     joint = next((group.joint for group in groups if group.joint), None)
     if joint and joint.size > left:
@@ -82,137 +109,54 @@ def _chosen(
     ranked = dict.fromkeys(column for column in strongest if column not in barred)
     for column in list(ranked)[:_FIELDS]:
         wider = fields | {column: values_of(model, column)}
-        exported = [
-            _normal(model, shape) if isinstance(shape, Normal) else _lookup(model, shape, wider)
+        shapes = [
+            shape if isinstance(shape, Normal) else _listed_only(shape, wider)
             for group in groups
             if column in group.columns and wider.keys() >= set(group.columns)
             for shape in group.shapes()
         ]
-        if (size := sum(numbers for numbers, _ in exported)) <= left:
+        if (size := sum(shape.counts.size for shape in shapes)) <= left:
             fields, left = wider, left - size
-            sources += [source for _, source in exported]
+            tables += shapes
     if joint and not fields.keys().isdisjoint(joint.columns):
-        sources.append(_multivariate(model, joint, fields))
-    return fields, sources
+        tables.append(joint)
+    return fields, tables
 
 
-def _multivariate(model: Model, shape: Multivariate, fields: Container[str]) -> dict[str, Any]:
-    grid, covariances, none = shape.grid, shape.covariances, np.empty(0)
-    return {
-        "fields": [_field(model, c) if c in fields else None for c in shape.columns],
-        "bounds": [*map(_packed, grid.bounds)],
-        "middle": grid.middle,
-        "surrogates": grid.surrogates,
-        "whitening": _packed(covariances.whitening.T),
-        "means": _packed(covariances.means),
-        "principal": [_packed(covariances.axes.get(n, none).T) for n in range(len(shape.counts))],
-        "scales": _packed(shape.scales),
-        "constants": _packed(shape.constants),
-        "freedom": shape.freedom,
-        "weight": shape.weight,
-    }
-
-
-def _normal(model: Model, shape: Normal) -> _Exported:
-    return 2 * len(shape.means), {
-        "field": _field(model, shape.column),
-        "means": _packed(shape.means),
-        "deviations": _packed(shape.deviations),
-        "low": float(shape.low),
-        "high": float(shape.high),
-        "weight": float(shape.weight),
-    }
-
-
-def _lookup(model: Model, shape: Lookup, fields: Mapping[str, Distribution]) -> _Exported:
-    """Leaves out the categories that the form does not list."""
-    kept = np.ones(len(shape.slots), bool)
-    for axis, slots in zip(shape.axes, shape.slots.T, strict=True):
+def _listed_only(shape: Lookup, fields: Mapping[str, Distribution]) -> Lookup:
+    """The table without the categories that the form does not list."""
+    axes, slots = list(shape.axes), shape.slots.copy()
+    for at, axis in enumerate(shape.axes):
         if axis.values is not None:
-            listed = axis.slots_of(fields[axis.column].values)
-            kept &= (slots == EMPTY_SLOT) | np.isin(slots, listed)
-    slots, log = shape.slots[kept], shape.log[kept]
-    axes = [_axis(model, axis, fields[axis.column]) for axis in shape.axes]
-    return slots.size + log.size, {"axes": axes, "slots": slots.tolist(), "log": _packed(log)}
+            values = [axis.values[s] for s in axis.slots_of(fields[axis.column].values) if s >= 0]
+            axes[at] = replace(axis, values=values)
+            # The empty slot is -1, and so finds the empty text at the end.
+            slots[:, at] = axes[at].slots_of([*axis.values, ""])[slots[:, at]]
+    kept = (slots >= EMPTY_SLOT).all(axis=1)
+    log, counts = shape.log[kept], shape.counts[kept]
+    return replace(shape, axes=tuple(axes), slots=slots[kept], log=log, counts=counts)
 
 
-def _axis(model: Model, axis: Axis, values: Distribution) -> dict[str, Any]:
-    described: dict[str, Any] = {"field": _field(model, axis.column), "calendar": axis.calendar}
-    if axis.values is not None:
-        described["options"] = axis.slots_of(values.values).tolist()
-    elif axis.points is not None:
-        described["points"] = axis.points.tolist()
-    else:
-        described["edges"] = [] if axis.edges is None else axis.edges.tolist()
-    return described
+def _vocabularies(model: Model) -> dict[str, list[TermTable]]:
+    """The tables of the first text columns, of those whose evidence is all in terms and fits."""
+    sources = defaultdict(list)
+    for feature, evidence in model.sources():
+        sources[feature.columns].append(evidence)
+    found: dict[str, list[TermTable]] = {}
+    for column in model.schema.names("text"):
+        if len(found) < _TEXT_FIELDS and (evidences := sources[column,]):
+            tables = (evidence.table() for evidence in evidences)
+            fit = [t for t in tables if isinstance(t, TermTable) and t.log.values.size < _TERM_ROOM]
+            if len(fit) == len(evidences):
+                found[column] = fit
+    return found
 
 
-def _data(model: Model, sources: list[dict[str, Any]], names: Names) -> dict[str, Any]:
-    # Counts that are left out are 0, which the Bernoulli model takes as evidence.
-    nothing = Rows(model.schema, Batch({}, 1), partial=True)
-    start, known = model.log_prior, False
-    for evidence in model.evidence:
-        if evidence.lexicon():
-            log, had_evidence = evidence.score(nothing, 1)
-            start, known = start + log[0], known or bool(had_evidence[0])
-    return {
-        "classes": [str(names[label]) for label in model.classes],
-        "prior": _packed(model.prior),
-        "start": _packed(start),
-        "known": known,
-        "offsets": _packed(model.offsets),
-        "tie": {"winner": model.tie, "within": TIE},
-        "notes": {"unknown": NO_EVIDENCE, "impossible": IMPOSSIBLE},
-        "missing": _missing(model.schema.missing),
-        "sources": sources,
-    }
-
-
-def _missing(texts: Sequence[str]) -> dict[str, list[float]]:
-    """The user's missing-value markers, by the type of the input field that could hold them."""
-    numbers = []
-    for text in texts:
-        with contextlib.suppress(ValueError):
-            numbers.append(float(text))
-    dates = [seconds for text in texts for seconds in date_readings(text).values()]
-    return {"number": numbers, "datetime-local": dates}
-
-
-def _packed(numbers: Floats) -> str:
-    """Floats as base 64, which unlike JSON holds minus infinity, and is half as long."""
-    return base64.b64encode(numbers.astype("<f8").tobytes()).decode()
-
-
-def _field(model: Model, column: str) -> str:
-    return f"field{model.schema.used.index(column)}"
-
-
-def _control(model: Model, column: str, values: Distribution) -> Html:
-    kind, field, cells = model.schema.by_name[column].kind, _field(model, column), values.values
-    if isinstance(cells, list) or kind == "binary":
-        names = [*map(clipped, cells)] if isinstance(cells, list) else ["false", "true"]
-        common = values.rows.max(initial=0) >= _TYPICAL * model.tally.weights.sum()
-        usual = int(values.rows.argmax()) if common else None
-        options = [
-            tag("option", "(empty)", value=""),
-            *(
-                tag("option", names[number], value=number, selected=number == usual)
-                for number in sorted(range(len(names)), key=lambda number: names[number].casefold())
-            ),
-            None if kind == "binary" else tag("option", "(never seen before)", value=len(names)),
-        ]
-        top = f"Top {len(names)} of {len(names) + values.omitted:,} values"
-        hint = tag("small", top) if values.omitted else None
-        return tag("label", tag("span", name(column)), tag("select", options, id=field), hint)
-    typical = None
-    if len(cells):
-        median = float(cells[np.searchsorted(np.cumsum(values.rows), values.rows.sum() / 2)])
-        typical = number_name(median, kind)
-    if kind == "date":
-        typical = typical and f"{typical} 00:00"[:16].replace(" ", "T")
-        control = tag("input", type="datetime-local", step="any", value=typical, id=field)
-        return tag("label.date", tag("span", name(column), " (UTC)"), control)
-    control = tag(
-        "input", type="number", step="any", value=typical, placeholder="(empty)", id=field
-    )
-    return tag("label", tag("span", name(column)), control)
+def _absent_counts(model: Model) -> Iterator[TermTable]:
+    """Counts have no fields, and so are 0, which the Bernoulli model takes as evidence."""
+    nothing, classes = Rows(model.schema, Batch({}, 1), partial=True), len(model.classes)
+    no_rows, no_log = np.empty(0, np.int32), Sparse.of(np.empty((0, classes)))
+    for feature, evidence in model.sources():
+        if isinstance(feature, Bag):
+            baseline = evidence.score(nothing, 1)[0][0]
+            yield TermTable(feature, [], no_rows, no_log, np.zeros(classes), baseline)

@@ -43,6 +43,8 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
     alternative: Kind | None = None
     # How many numbers each cell of a vector column holds.
     width: Annotated[int, msgspec.Meta(ge=0, le=MAX_VECTOR_WIDTH)] = 0
+    # The percent or currency sign that most of its numbers carry. It is only for display.
+    symbol: str | None = None
 
     @property
     def is_awaited(self) -> bool:

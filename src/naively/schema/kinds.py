@@ -29,6 +29,7 @@ from naively.schema.numbers import (
     Readings,
     commonest_unit,
     number_readings,
+    usual_symbol,
 )
 from naively.schema.parsing import (
     is_date_type,
@@ -74,8 +75,9 @@ def with_unit(column: Column, cells: Cells) -> Column:
     if column.kind != "number" or not is_strings(cells):
         return column
     signed = [split_sign(text) for text in coded(take(cells, probe_rows(len(cells))), ()).values]
-    unit, _ = commonest_unit(cell.amount for cell in signed)
-    return msgspec.structs.replace(column, unit=unit, minus=minus_mark(signed))
+    amounts = [cell.amount for cell in signed]
+    (unit, _), symbol = commonest_unit(amounts), usual_symbol(amounts)
+    return msgspec.structs.replace(column, unit=unit, minus=minus_mark(signed), symbol=symbol)
 
 
 def infer_float_kind(name: str, values: Floats) -> Column:
@@ -155,7 +157,7 @@ def _infer_from_strings(name: str, column: Coded, alone: bool) -> Column:
         if len(numbers) > len(present) / 2:
             return Column(name, "category", reason)
     else:
-        guess = Column(name, "number", "numbers")
+        guess = Column(name, "number", "numbers", symbol=usual_symbol(present))
         if len(numbers) < len(present) and may_be_amounts(present.keys() - set(numbers)):
             guess = with_signs_and_unit(guess, present)
             numbers = _readable(present, lambda text: amount_readings(text, guess))

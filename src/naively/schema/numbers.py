@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from naively.schema.columns import ValueFormat
 
@@ -30,6 +30,7 @@ _FORMATTED = re.compile(
 # Currencies that are written with a decimal point, so that $1,200 is not ambiguous.
 _POINT_CURRENCY = re.compile(r"[-+−(]?[$£¥₹]")
 _FULL_WIDTH = str.maketrans("０１２３４５６７８９．，－＋％￥", "0123456789.,-+%¥")
+_SYMBOL = re.compile(rf"[{_CURRENCY_SIGNS}%]")
 _SEPARATORS = re.compile(r"[^0-9]")
 _PLAIN = re.compile(r"-?[0-9]+")
 
@@ -116,6 +117,12 @@ def commonest_unit(texts: Iterable[str]) -> tuple[str | None, int]:
     )
     # Ties go by name, so that the order of the rows plays no part.
     return max(sorted(units.items()), key=lambda pair: pair[1], default=(None, 0))
+
+
+def usual_symbol(texts: Collection[str]) -> str | None:
+    """The percent or currency sign that most of these numbers have, if there is one."""
+    symbols = Counter(_SYMBOL.findall("".join(texts)))
+    return next((symbol for symbol, n in symbols.most_common(1) if 2 * n > len(texts)), None)
 
 
 def _split_unit(text: str) -> tuple[str, str | None]:

@@ -1,6 +1,7 @@
 // Score: log prior + Σ evidence, normalised once, as naively/scorer.py does.
 
 import { addTo, largest, unpack } from "./arrays.mjs";
+import { oneClass, severalLabels } from "./posterior.mjs";
 import { Schema } from "./row.mjs";
 import { lookupSource, multivariateSource, normalSource } from "./shapes.mjs";
 import { countsSource, wordsSource } from "./terms.mjs";
@@ -19,8 +20,7 @@ const SOURCES = {
 export class Scorer {
   #logPrior;
   #offsets;
-  #tie;
-  #notes;
+  #rules;
 
   /** `data` is what naively/javascript/scorer_data.py writes. */
   constructor(data) {
@@ -28,8 +28,7 @@ export class Scorer {
     this.schema = new Schema(data.schema);
     this.#logPrior = unpack(data.logPrior);
     this.#offsets = unpack(data.offsets);
-    this.#tie = data.tie;
-    this.#notes = data.notes;
+    this.#rules = data.rules;
     const shared = {
       classes: this.#logPrior.length,
       unicode: data.unicode && new Unicode(data.unicode),
@@ -38,35 +37,30 @@ export class Scorer {
   }
 
   predict(given) {
-    const { winner, probabilities, note } = this.posterior(this.schema.read(given));
+    const { chosen, probabilities, note } = this.posterior(this.schema.read(given));
+    const labels = chosen.map((c) => this.labels[c]);
     return {
-      label: this.labels[winner],
-      probability: probabilities[winner],
+      label: labels[0] ?? null,
+      ...(this.#rules.cuts && { labels }),
+      probability: probabilities[chosen[0]] ?? largest(probabilities),
       // Unlike an assignment, this makes a label such as __proto__ an ordinary key.
       probabilities: Object.fromEntries(this.labels.map((label, c) => [label, probabilities[c]])),
       note,
     };
   }
 
-  /** The number of the winning class, the probabilities, and why they rest on no evidence. */
+  /** The numbers of the `chosen` labels, the `probabilities`, and the answer's `note`. */
   posterior(row) {
-    const { joint, note } = this.#logJoint(row);
-    const best = largest(joint);
-    const tied = Array.from(joint, (log) => log - best >= -this.#tie.within);
-    const winner = tied[this.#tie.winner] ? this.#tie.winner : tied.indexOf(true);
-    const weights = joint.map((log) => Math.exp(log - best));
-    const total = weights.reduce((a, b) => a + b);
-    return { winner, probabilities: weights.map((weight) => weight / total), note };
-  }
-
-  #logJoint(row) {
+    const { tie, cuts, calibration, notes } = this.#rules;
     const scores = this.sources.map((source) => source.score(row)).filter(Boolean);
     const joint = this.#logPrior.slice();
     for (const { log } of scores) addTo(joint, log);
     const known = scores.some((score) => score.known);
     if (known) addTo(joint, this.#offsets);
-    if (largest(joint) > -Infinity) return { joint, note: known ? "" : this.#notes.unknown };
+    const note = known ? "" : notes.unknown;
+    if (cuts) return { ...severalLabels(joint, cuts, known ? calibration : []), note };
+    if (largest(joint) > -Infinity) return { ...oneClass(joint, tie), note };
     const possible = this.#logPrior.map((log) => (log > -Infinity ? 0 : log));
-    return { joint: possible, note: this.#notes.impossible };
+    return { ...oneClass(possible, tie), note: notes.impossible };
   }
 }
