@@ -2,6 +2,8 @@ import errno
 import os
 import stat
 import sys
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -78,3 +80,20 @@ def test_a_read_only_file_is_refused(saved):
     with pytest.raises(NaivelyError, match="read-only"):
         replace(path, b"new")
     assert path.read_bytes() == b"old"
+
+
+@pytest.mark.parametrize(("refusals", "content"), [(2, b"new"), (9, b"old")])
+def test_a_rename_that_a_reader_blocks_is_tried_again(tmp_path, monkeypatch, refusals, content):
+    path, rename, waiting = tmp_path / "file", Path.replace, iter(range(refusals))
+    path.write_bytes(b"old")
+
+    def as_on_windows(draft, target):
+        if next(waiting, None) is not None:
+            raise PermissionError(13, "Access is denied")
+        return rename(draft, target)
+
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    monkeypatch.setattr("naively.atomic._RETRIES", 3)
+    with suppress(NaivelyError), replacing(path) as file:
+        file.write(b"new")
+    assert [each.read_bytes() for each in tmp_path.iterdir()] == [content]

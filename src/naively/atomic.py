@@ -5,12 +5,15 @@ from __future__ import annotations
 import os
 import shutil
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from naively.errors import NaivelyError
+
+_RETRIES, _PAUSE = (200 if os.name == "nt" else 0), 0.05
 
 
 @contextmanager
@@ -54,10 +57,20 @@ def _beside(target: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target)
+        _rename(draft, target)
         _sync_folder(target.parent)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _rename(draft: Path, target: Path) -> None:
+    """Windows refuses while a reader has the target open, which a model does only as it loads."""
+    for _ in range(_RETRIES):
+        with suppress(PermissionError):
+            draft.replace(target)
+            return
+        time.sleep(_PAUSE)
+    draft.replace(target)
 
 
 def _copy_owner(old: os.stat_result, draft: Path) -> None:

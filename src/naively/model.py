@@ -22,8 +22,7 @@ from naively.schema.label_sets import EVERY_ROW
 from naively.scorer import IMPOSSIBLE as IMPOSSIBLE
 from naively.scorer import NO_EVIDENCE as NO_EVIDENCE
 from naively.scorer import TIE as TIE
-from naively.scorer import Posterior as Posterior
-from naively.scorer import Scorer
+from naively.scorer import Posterior, Scorer
 from naively.sources import Batch, one_row
 from naively.sources.messages import are_mail_columns, is_message, message_cells
 from naively.tally.bags import guessed_features

@@ -15,9 +15,10 @@ from naively.errors import NaivelyError
 from naively.familiarity.novelty import judge, reference_for
 from naively.familiarity.unseen import watched
 from naively.inputs import rows_for
-from naively.model import Model, Posterior, Row
+from naively.model import Model, Row
 from naively.options import Label, thread_count
 from naively.schema.labels import labelled
+from naively.scorer import Posterior
 from naively.sources import Source
 from naively.tally.classes import Classes
 from naively.training.data import Local

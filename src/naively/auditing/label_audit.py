@@ -14,11 +14,12 @@ from naively.deciding.rule import MAX_REASONS
 from naively.errors import Message, NaivelyError
 from naively.evidence.protocol import LeftOut
 from naively.explaining.reasons import Reason, distinct_reasons, runners_up
-from naively.model import TIE, Model
+from naively.model import Model
 from naively.options import checked_count
 from naively.schema import Rows
 from naively.schema.hashing import Hashes
 from naively.schema.labels import Labelled
+from naively.scorer import TIE
 from naively.sources import Source, concatenate
 from naively.tally.tally import Tally
 from naively.training.data import Local

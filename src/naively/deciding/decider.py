@@ -20,11 +20,12 @@ from naively.display.result_tables import label_array, reason_arrays, text_array
 from naively.errors import Message, NaivelyError, Option
 from naively.explaining.reasons import distinct_reasons, runners_up
 from naively.familiarity.unseen import watched
-from naively.model import IMPOSSIBLE, NO_EVIDENCE, Model, Posterior, positive_class
+from naively.model import Model, positive_class
 from naively.names import fold, match
 from naively.options import checked_count, checked_prior
 from naively.schema import Rows
 from naively.schema.matching import find_column
+from naively.scorer import IMPOSSIBLE, NO_EVIDENCE, Posterior
 from naively.sources import Batch
 from naively.sources.buffers import from_numpy
 from naively.sources.cells import as_array

@@ -16,7 +16,8 @@ from naively.deciding.precision import Promise, precision_threshold
 from naively.display.formatting import short
 from naively.errors import Message, NaivelyError, Option, warn
 from naively.explaining.reasons import runners_up
-from naively.model import Model, Posterior
+from naively.model import Model
+from naively.scorer import Posterior
 
 MAX_REASONS = 100
 # Values that are equal as fractions can have this relative error as floats.

@@ -8,9 +8,10 @@ from naively.arrays import Floats, Mask
 from naively.deciding.rule import FlaggingRule, Rule, checked_share
 from naively.errors import Message, NaivelyError
 from naively.familiarity.novelty import judge, reference_for
-from naively.model import Model, Posterior
+from naively.model import Model
 from naively.reference import Reference
 from naively.schema import Rows
+from naively.scorer import Posterior
 
 
 @dataclass(frozen=True, slots=True)

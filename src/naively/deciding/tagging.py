@@ -16,9 +16,10 @@ from naively.deciding.rule import checked_share
 from naively.display.result_tables import label_array, reason_arrays, text_array
 from naively.errors import Message, Option
 from naively.explaining.reasons import distinct_reasons
-from naively.model import NO_EVIDENCE, Model, not_for_multilabel
+from naively.model import Model, not_for_multilabel
 from naively.options import checked_count
 from naively.schema import Rows
+from naively.scorer import NO_EVIDENCE
 from naively.sources.buffers import from_numpy
 
 # Values that are equal as fractions can have this relative error as floats.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import TypeAlias
 
@@ -156,7 +157,7 @@ class RowSums(ABC):
         if self._cache is None and self._has_room:
             self._spent += _LOOKUP_CELLS + rows.batch.nbytes
             if self._spent >= self._cells:
-                self._cache = self._table(reader.pattern_keys())
+                self._cache = self._table(reader.pattern_keys(), threads)
         if self._cache is not None:
             sums = reader.sum(rows, self._cache, threads)
         else:
@@ -197,15 +198,23 @@ class RowSums(ABC):
         """`log`, up to a constant for each term, as a sparse matrix plus a row that all share."""
         return Sparse.of(self.log(terms)), np.zeros(self._vocabulary.classes)
 
-    def _table(self, terms: Ids) -> Floats:
+    def _table(self, terms: Ids, threads: int = 1) -> Floats:
         """Evidence as (terms, classes), and a last column that is 1 for a term that scores."""
         vocabulary = self._vocabulary
         table = np.empty((len(terms), vocabulary.classes + 1))
         step = max(_CHUNK_CELLS // vocabulary.classes, 1)
-        for start in range(0, len(terms), step):
-            chunk = slice(start, start + step)
-            table[chunk, :-1], table[chunk, -1] = self.log(terms[chunk]), 1
-        table[~vocabulary.scores(vocabulary.counts.key_totals(terms))] = 0
+
+        def fill(start: int) -> None:
+            keys, rows = terms[start : start + step], table[start : start + step]
+            rows[:, :-1], rows[:, -1] = self.log(keys), 1
+            rows[~vocabulary.scores(vocabulary.counts.key_totals(keys))] = 0
+
+        starts = range(0, len(terms), step)
+        if min(threads, len(starts)) > 1:
+            with ThreadPoolExecutor(threads) as pool:
+                list(pool.map(fill, starts))
+        else:
+            list(map(fill, starts))
         return table
 
     def _sum_many(self, matrix: Sparse, terms: Ids, threads: int) -> Floats:
@@ -238,7 +247,8 @@ class TermSums(RowSums):
         log: Floats = np.add.outer(*self._unseen(frequencies))
         seen = counts.rows(terms)
         term = seen.row_of_entries()
-        log[term, seen.indices] = self._formula(seen.values, frequencies[term], seen.indices)
+        found = self._formula(seen.values, frequencies.take(term), seen.indices)
+        log.ravel()[term * classes + seen.indices] = found
         return log
 
     def _unseen(self, frequencies: Floats) -> tuple[Floats, Floats]:

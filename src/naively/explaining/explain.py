@@ -18,9 +18,10 @@ from naively.explaining.effects import column_odds, is_shared, log_ratio, terms_
 from naively.explaining.exact import check_exact, work
 from naively.explaining.explanation import Explanation, Unused
 from naively.explaining.reasons import Reason, runners_up
-from naively.model import Model, Posterior, positive_class, refuse_multilabel
+from naively.model import Model, positive_class, refuse_multilabel
 from naively.options import Label
 from naively.schema import Column, Rows
+from naively.scorer import Posterior
 from naively.text.tokenizer import displayed
 
 

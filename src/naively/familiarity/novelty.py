@@ -10,9 +10,10 @@ import numpy as np
 
 from naively.arrays import Floats, Mask
 from naively.errors import Either, Message, NaivelyError, Option
-from naively.model import Model, Posterior, refuse_multilabel
+from naively.model import Model, refuse_multilabel
 from naively.reference import Reference
 from naively.schema import Rows
+from naively.scorer import Posterior
 from naively.tally.feature import Feature
 
 # Stands in for the logarithm of a likelihood of 0.

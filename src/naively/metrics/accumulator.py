@@ -17,10 +17,11 @@ from naively.intervals import interval
 from naively.metrics.positive import by_decile, by_threshold
 from naively.metrics.ranking import RankingSample
 from naively.metrics.results import ClassMetrics, CoveragePoint, Metrics, Mistake, ReliabilityBin
-from naively.model import Model, Posterior, positive_class
+from naively.model import Model, positive_class
 from naively.options import Label
 from naively.schema import canonical
 from naively.schema.labels import labelled
+from naively.scorer import Posterior
 from naively.sources import Batch, Source
 from naively.tally.classes import Classes
 from naively.training.passes import warn_of_unlabelled

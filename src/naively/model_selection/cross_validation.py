@@ -13,10 +13,11 @@ from naively.errors import Message, NaivelyError, Option, warn
 from naively.metrics.accumulator import MetricsAccumulator
 from naively.metrics.label_metrics import LabelAccumulator, MultilabelMetrics
 from naively.metrics.results import Duplicates, Metrics, NearCopyMetrics
-from naively.model import Model, Posterior, not_for_multilabel
+from naively.model import Model, not_for_multilabel
 from naively.model_selection.splitting import Splitting, Without, check_roles
 from naively.names import match
 from naively.schema import Schema
+from naively.scorer import Posterior
 from naively.sources import Batch, Source
 from naively.tally.classes import Classes
 from naively.training.data import Local

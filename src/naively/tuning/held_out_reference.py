@@ -9,8 +9,9 @@ import numpy as np
 
 from naively.arrays import Floats, sums_by
 from naively.familiarity.novelty import RULED_OUT, Novelty, novelties, totals
-from naively.model import Model, Posterior
+from naively.model import Model
 from naively.reference import Reference, Signal
+from naively.scorer import Posterior
 from naively.tuning.sample import Sample
 
 _ROWS, _IMPORTANCE_ROWS = 4000, 200

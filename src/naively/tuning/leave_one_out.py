@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from naively.arrays import Floats, Ids, Mask
 from naively.curves import Curve, log_odds
-from naively.model import ClassRanking, LeaveOneOutScores, Model, Posterior
+from naively.model import ClassRanking, LeaveOneOutScores, Model
+from naively.scorer import Posterior
 from naively.tally.moments import Numbers
 from naively.tuning.held_out_reference import measure_reference
 from naively.tuning.sample import Sample

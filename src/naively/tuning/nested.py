@@ -10,7 +10,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from naively.model import Model, Posterior
+from naively.model import Model
+from naively.scorer import Posterior
 from naively.tuning import table_sources
 from naively.tuning.sample import Sample
 

@@ -19,10 +19,11 @@ from naively.errors import Message, warn
 from naively.evidence.protocol import Family
 from naively.evidence.registry import offers
 from naively.evidence.weighted import Weighted
-from naively.model import LeaveOneOutScores, Model, NeighbourScores, Posterior, Tuning
+from naively.model import LeaveOneOutScores, Model, NeighbourScores, Tuning
 from naively.names import shown
 from naively.options import Options
 from naively.schema import Schema
+from naively.scorer import Posterior
 from naively.tally.crosses import FeatureCross
 from naively.tally.feature import Plan
 from naively.tally.vectors import NumberColumns
