@@ -19,6 +19,7 @@ from naively.training.pipeline import train
 from tests.schema.reading import kinds, whole
 
 SHOPS = ["GASGO {}", "FRESHCO #{}", "BP {}", "Cineplex - {}", "AMZN*{}"]
+WITH_GAPS = sorted(random.Random(0).sample(range(10, 30_000), 200))
 
 
 def kinds_of(model):
@@ -55,12 +56,32 @@ def test_ids_are_left_out_in_any_order(cells):
         [f"Support case {10_000 + n}" for n in range(200)],
         [f"{'Web' if n % 2 else 'App'} order {10_000 + n}" for n in range(200)],
         [f"T-{1000 + n - (n % 10 == 0)}" for n in range(200)],
+        [f"AB{n}" for n in WITH_GAPS],
+        [f"Order no. {n}" for n in WITH_GAPS],
+        ["AB1", *(f"AC{n}" for n in WITH_GAPS[1:])],
+        WITH_GAPS,
     ],
 )
 def test_ids_in_a_file_sorted_by_class_get_no_weight(cells):
     model = naively.train({"ref": cells, "x": ["u"] * 200, "y": ["a"] * 100 + ["b"] * 100}, "y")
     found = model.predict_proba({"ref": [f"{cells[5]}1", f"{cells[-5]}1"], "x": ["u"] * 2})
     np.testing.assert_allclose(found, 0.5, atol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "kind"),
+    [
+        ("Invoice No.", WITH_GAPS, "ignore"),
+        ("orderNumber", WITH_GAPS, "ignore"),
+        ("ticket", sorted(random.Random(0).sample(range(1000), 200)), "ignore"),
+        ("salary", WITH_GAPS, "number"),
+        ("casino", WITH_GAPS, "number"),
+        ("dose", list(range(0, 1000, 5)), "number"),
+    ],
+)
+def test_integers_with_gaps_are_ids_by_their_name_or_their_density(name, cells, kind):
+    for order in (cells, random.Random(0).sample(cells, len(cells))):
+        assert kinds({name: order, "other": ["u"] * 200})[name] == kind
 
 
 def test_several_codes_in_a_cell_are_text():

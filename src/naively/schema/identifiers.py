@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -27,7 +27,14 @@ NAMES = "words that recur, beside numbers or codes"
 _SAMPLED_VALUES = 1024
 # Serial numbers have gaps, but not this many for each row.
 _SERIAL_SPREAD = 10
+# Numbers drawn at random would not be unique, if this many of them are expected to repeat.
+_CHANCE_REPEATS = 10
+_DIGITS = re.compile(r"\d+")
 _KEY_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid|guid|key))$|[a-z]I[dD]$")
+# Names that ids often have, and a quantity sometimes has.
+_SERIAL_NAME = re.compile(
+    r"(?i:(?:^|[\W_])(?:ref|reference|serial|code|no|nr|num|number)\.?|#)$|[a-z](?:No|Number|Ref)$"
+)
 _INDEX_NAME = re.compile(r"(?:^|[\W_])index$", re.IGNORECASE)
 # What pandas and Arrow call a column whose header is empty, which is usually a saved index.
 _NO_NAME = re.compile(r"Unnamed: \d+(?:\.\d+)*|__index_level_\d+__|")
@@ -129,14 +136,19 @@ def are_serial(cells: Cells, missing: Collection[str], *, words: int) -> bool:
     return numbers is not None and bool(np.ptp(numbers) <= _SERIAL_SPREAD * len(numbers))
 
 
+def differ_in_a_number(values: Iterable[str]) -> bool:
+    """Whether the values are the same but for one number, as in `Support case 1001`."""
+    return len({_DIGITS.sub("", value, 1) for value in values}) == 1
+
+
 def numbers_or_ids(
     column: Column, cells: Cells, missing: Collection[str], whole: Repeats | None, *, tuned: bool
 ) -> Column:
     """A column of numbers, or what it is instead if they are ids.
 
     Unique integers are an identifier under a name such as `id`. In a `tuned` model, they are also
-    one if they are nearly consecutive, and ids that repeat are categories, since their order says
-    no more than how the file was sorted.
+    one if they look like serial numbers, and ids that repeat are categories, since their order
+    says no more than how the file was sorted.
     """
     name = column.name
     if not (tuned or is_id_name(name)):
@@ -144,12 +156,23 @@ def numbers_or_ids(
     values = _unique_integers(cells, missing)
     if values is not None and (not whole or whole.unique):
         span = whole or Repeats(len(values), values.min(), values.max())
-        are_years = 1800 <= span.low <= span.high <= 2200
-        if is_id_name(name) or (span.high - span.low < 2 * span.rows and not are_years):
+        if is_id_name(name) or _SERIAL_NAME.search(name) or _count_rows(values, span):
             return identifier(name, numeric=True)
     elif tuned and _KEY_NAME.search(name) and _integers(cells, missing) is not None:
         return Column(name, "category", "ids that repeat")
     return column
+
+
+def _count_rows(values: Floats, span: Repeats) -> bool:
+    """Whether unique integers are nearly consecutive, or too dense to be unique by chance."""
+    if 1800 <= span.low <= span.high <= 2200:
+        return False  # They could be years.
+    spread = (span.high - span.low) / span.rows
+    if spread < 2:
+        return True
+    is_dense = spread <= min(_SERIAL_SPREAD, span.rows / (2 * _CHANCE_REPEATS))
+    # Multiples of one step are the settings of an experiment as often as they are ids.
+    return bool(is_dense and np.gcd.reduce((values - values.min()).astype(np.int64)) == 1)
 
 
 def _filled(cells: Cells, missing: Collection[str]) -> pa.Array:

@@ -7,7 +7,14 @@ from collections import Counter
 
 from naively.names import fold
 from naively.schema.columns import Column
-from naively.schema.identifiers import ENOUGH_ROWS, NAMES, are_unique, identifier, is_id_name
+from naively.schema.identifiers import (
+    ENOUGH_ROWS,
+    NAMES,
+    are_unique,
+    differ_in_a_number,
+    identifier,
+    is_id_name,
+)
 
 VARIED = "a set of values"
 
@@ -18,7 +25,6 @@ _TEXT_NAME = re.compile(
 # Thai, Lao, Burmese, Khmer, kana and Han: scripts that put no spaces between words.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _LETTER = re.compile(r"[^\W\d_]")
-_DIGITS = re.compile(r"\d+")
 _WORD = re.compile(r"(?<![^\W_])[^\W\d_]{2,}(?![^\W_])")
 _QUANTITY = re.compile(r"[\d.,]+ ?[^\W\d_]{1,2}")
 
@@ -41,8 +47,8 @@ def infer_string_kind(name: str, values: list[str], filled: int, *, alone: bool)
         is_prose = (varied and len(phrases) >= 0.3 * len(some)) or (len(values) > 100 and mean >= 3)
     named = _TEXT_NAME.search(fold(name)) is not None
     unique = are_unique(len(values), filled)
-    if unique and not (alone or named) and len({_DIGITS.sub("", text, 1) for text in some}) == 1:
-        return identifier(name)  # Only one number differs, as in "Support case 1001".
+    if unique and not (alone or named) and differ_in_a_number(some):
+        return identifier(name)
     if is_prose or mean >= 8 or ((alone or named) and sentences >= len(some) / 3):
         return Column(name, "text", "phrases or sentences")
     # With one cell, as when learning row by row, the name is the better evidence.

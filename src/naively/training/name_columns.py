@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from itertools import pairwise
-
 import numpy as np
 from msgspec.structs import replace
 
 from naively.options import Options
 from naively.schema import Column, Rows, Schema
-from naively.schema.identifiers import ENOUGH_ROWS, is_id_name, unless_serial
+from naively.schema.identifiers import (
+    ENOUGH_ROWS,
+    IDENTIFIER,
+    differ_in_a_number,
+    is_id_name,
+    unless_serial,
+)
 from naively.schema.string_kinds import VARIED
 from naively.sources.batch import Batch
 from naively.training.passes import sampler_of
@@ -31,12 +35,13 @@ def with_names_as_text(schema: Schema, head: Batch, options: Options, threads: i
     from naively.tuning.tuner import one_blas_thread
 
     columns = dict(schema.by_name)
+    unique = {column.name for column in doubtful if column.reason == IDENTIFIER}
     rows = head.take(np.arange(0, head.size, head.size // _TRIAL_ROWS + 1))
     for name in (column.name for column in doubtful):
         text = Column(name, "text", SPELLED)
         others = {other: Column(other, "ignore", asked=True) for other in columns}
         alone = replace(schema, columns=tuple((others | {name: text}).values()))
-        if _is_serial(text, Rows(alone, head), Rows(alone, rows)):
+        if _is_serial(text, Rows(alone, head), Rows(alone, rows), unique=name in unique):
             continue
         sample = sampler_of(alone, [rows]).sample()
         if sample and len(sample) >= ENOUGH_ROWS:
@@ -52,13 +57,14 @@ def _may_be_names(column: Column) -> bool:
     return is_doubtful and not is_id_name(column.name)
 
 
-def _is_serial(column: Column, head: Rows, some: Rows) -> bool:
+def _is_serial(column: Column, head: Rows, some: Rows, *, unique: bool) -> bool:
     """Whether the values count the rows. Their digits would give away how the file was sorted."""
     if unless_serial(column, head.cells(column.name), head.schema.missing).kind != "text":
         return True
     values = [value for row in range(some.size) if (value := some.cell(column.name, row))]
-    pairs = list(pairwise(values))
-    is_sorted = all(one <= other for one, other in pairs) or all(
-        one >= other for one, other in pairs
-    )
+    if unique and differ_in_a_number(values):
+        return True
+    # A number without leading zeros sorts by its length first.
+    orders = sorted(values), sorted(values, key=lambda value: (len(value), value))
+    is_sorted = values in orders or values[::-1] in orders
     return is_sorted and all(any(map(str.isdigit, value)) for value in values)
