@@ -72,3 +72,14 @@ def test_a_column_copied_in_a_tiny_table_counts_once(kind, cells, repeats):
         )
 
     np.testing.assert_allclose(probabilities(10), probabilities(1), atol=0.01)
+
+
+@pytest.mark.parametrize("more", [0, 4])
+def test_classes_of_one_row_keep_their_evidence(more):
+    words = [a + b + c for a in "bdfgk" for b in "aeiou" for c in "mnrst"]
+    texts = [f"please {' '.join(words[3 * n : 3 * n + 3])}" for n in range(40)]
+    others = [f"{texts[0]} {word}" for word in words[120 : 120 + more]]
+    model = naively.NaiveBayes().fit(texts + others, [*range(40), *[0] * more])
+    found = model.predict_proba([" ".join(text.split()[1:3]) for text in texts])
+    assert found.argmax(axis=1).tolist() == list(range(40))
+    assert found.max(axis=1).min() > 5 / 40

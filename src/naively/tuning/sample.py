@@ -148,9 +148,14 @@ class Sample:
         return float(rare.mean()) if len(rare) else 1.0
 
     def targets(self, tally: Tally) -> FitTargets:
-        """The labels and weights to fit, with the class shares of `tally` as the prior."""
+        """The labels and weights to fit, with the class shares of `tally` as the prior.
+
+        A row that is its whole class weighs nothing. It cannot be right when it is left out, and
+        would teach the fit that all evidence misleads.
+        """
         shares = np.maximum(tally.weights / tally.weights.sum(), _MIN_SHARE)
-        return FitTargets(self.labels, self.scaled_weights, np.log(shares))
+        weights = np.where(self.is_whole_class(tally.weights), 0, self.scaled_weights)
+        return FitTargets(self.labels, weights, np.log(shares))
 
     def is_whole_class(self, class_weights: Floats) -> Mask:
         """The rows that take their whole class with them when left out, and so cannot be right."""

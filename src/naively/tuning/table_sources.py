@@ -204,7 +204,7 @@ def _strongest(
 def _accuracy(block: _Block, targets: FitTargets) -> float:
     winners = (block.evidence + targets.log_prior[:, None]).argmax(axis=1)
     right = winners == targets.labels
-    return float(np.average(right, axis=1, weights=targets.sample_weights).max())
+    return float((right @ targets.sample_weights).max() / (targets.sample_weights.sum() or 1))
 
 
 def _candidate(block: _Block, default: float, ridge: float, copies: _Copies) -> Candidate:
