@@ -21,6 +21,7 @@ from naively.evidence import registry
 from naively.evidence.protocol import LeftOut
 from naively.schema import Rows
 from naively.schema.labels import labelled
+from naively.tally.histogram import Values
 from naively.tally.tally import Tally
 from tests.evidence.text_length import ByLength, Length
 from tests.schema.reading import whole
@@ -96,7 +97,7 @@ def test_leave_one_out_equals_a_refit(model):
             found, known = evidence.leave_one_out(left_out, 1)
             expected, expected_known = family.estimate(rest).score(row, 1)
             # Leave-one-out keeps a number's bins, which a refit would move a little.
-            tolerance = 0.05 if type(family.feature).__name__ == "Values" else 1e-9
+            tolerance = 0.05 if isinstance(family.feature, Values) else 1e-9
             np.testing.assert_allclose(found, expected, atol=tolerance, err_msg=repr(family))
             assert known == expected_known
 

@@ -31,6 +31,13 @@ def test_the_accuracy_and_the_promise_are_for_rows_without_a_near_copy(change):
     assert "near copy in training is right" in str(model.show())
 
 
+@pytest.mark.parametrize("step", [1, 0.037])
+def test_uneven_weights_do_not_hide_near_copies(step):
+    weights = np.random.RandomState(0).randint(1, 100, len(REPLIES)) * step
+    rows = [row | {"w": weight} for row, weight in zip(REPLIES, weights.tolist(), strict=True)]
+    assert_describes_new_rows(naively.train(rows, "y", weight="w"))
+
+
 def test_rows_with_a_near_copy_get_a_figure_of_their_own():
     copies = model_of(naively.train(REPLIES, "y", plain=True)).held_out.near_copies
     assert copies.share == 1

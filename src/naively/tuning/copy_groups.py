@@ -63,14 +63,13 @@ class CopyGroups:
 
     @cached_property
     def sizes(self) -> Floats:
-        """For each row, the rows in its group."""
-        weights = self.sample.weights
-        return np.asarray(sums_by(self.leaders, weights)[self.leaders] / weights.min())
+        """For each row, the distinct rows in its group. Weights say nothing of how it arose."""
+        return np.asarray(np.bincount(self.leaders)[self.leaders], float)
 
     @cached_property
     def are_templates(self) -> bool:
         """Whether the rows follow a few templates, which new rows will follow too."""
-        commonest = np.unique(self.sizes[self.has_copy].round(), return_counts=True)[1].max()
+        commonest = np.unique(self.sizes[self.has_copy], return_counts=True)[1].max()
         is_large = np.median(self.sizes) >= max(_MIN_TEMPLATE, _TEMPLATE_SHARE * len(self.sample))
         return bool(is_large and commonest < _EQUAL_SIZES * self.has_copy.sum())
 

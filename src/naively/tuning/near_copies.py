@@ -19,6 +19,7 @@ from naively.schema.hashing import Hashes, column_hashes
 from naively.sources.matrices import take
 from naively.tally.term_tally import TermTally
 from naively.text.tokenizer import Tokenizer
+from naively.tuning.close_points import close_pairs
 
 # The positions of the two rows of each pair, as (2, pairs).
 Pairs: TypeAlias = Offsets
@@ -27,6 +28,7 @@ Pairs: TypeAlias = Offsets
 _PATTERN_SHARE, _MIN_PATTERN = 0.05, 12
 # Rows that are alike leak nothing unless their labels agree more than chance, by Cohen's kappa.
 _MIN_KAPPA = 0.2
+_GROUPS_A_CLASS = 2
 
 # MinHash: rows are compared if they agree in both hashes of a band, and in a third of all hashes.
 _BANDS, _MIN_AGREEMENT = 6, 4
@@ -77,6 +79,11 @@ def near_copy_groups(rows: Rows, labels: Ids, threads: int) -> Offsets:
     overlaps = [*_overlaps(rows, threads)]
     for pairs in (*(each.passing(_STRICT) for each in overlaps), *_alike_in_cells(rows)):
         groups = _joined(groups, pairs, labels)
+    for pairs in close_pairs(rows):
+        joined = _joined(groups, pairs, labels)
+        # Tight clusters that are as few as the classes are the classes themselves.
+        if len(_unique(joined)) > _GROUPS_A_CLASS * len(_unique(labels)):
+            groups = joined
     if np.mean(np.bincount(groups)[groups] > 1) >= _COMMON:
         for each in overlaps:
             groups = _joined(groups, each.passing(_LENIENT), labels)

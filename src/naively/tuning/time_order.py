@@ -6,6 +6,8 @@ nothing about it.
 
 from __future__ import annotations
 
+import re
+
 import numpy as np
 
 from naively.arrays import Floats, Ids
@@ -23,6 +25,8 @@ _DISTANCES, _MAX_PERSISTENCE = np.linspace(0.05, 0.15, 5), 0.6
 # A day, a week and a year, in seconds. One counts if it is at most this share of the span.
 _PERIODS, _LONGEST_PERIOD = (86_400.0, 7 * 86_400.0, 365.25 * 86_400), 0.6
 _NEARLY_ALL = 0.98
+# A month, week or quarter after its year, as in 2024-05, 2024-W19 or 2024Q2. These sort by time.
+_PERIOD_NAME = re.compile(r"(?:19|20)\d\d[-/ .]?[WQM]?\d\d?")
 
 
 def neighbour_scores(model: Model, sample: Sample, threads: int) -> NeighbourScores | None:
@@ -51,6 +55,13 @@ def _neighbour_columns(model: Model, sample: Sample) -> list[str]:
         is_time = is_date or _is_counter(values, sample)
         if is_time and _fades(values[filled], sample.labels[filled], _PERIODS if is_date else ()):
             found.append(name)
+    for name in sorted(read.intersection(schema.names("category"))):
+        coded = sample.rows.categories(name)
+        if all(map(_PERIOD_NAME.fullmatch, coded.values)):
+            filled = coded.codes >= 0
+            ranks = np.argsort(np.argsort(coded.values))[coded.codes[filled]].astype(float)
+            if _fades(ranks, sample.labels[filled], ()):
+                found.append(name)
     return found
 
 
