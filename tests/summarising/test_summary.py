@@ -120,3 +120,9 @@ def test_a_notebook_gets_escaped_html_or_the_plain_repr():
 def test_slot_names(kind, axis, names):
     found = slot_names(Axis("x", **axis), Schema((Column("x", kind),), "y"))
     assert (found[: len(names)], found[-1]) == (names, "(empty)")
+
+
+def test_tied_terms_are_listed_by_name():
+    model = naively.NaiveBayes(plain=True).fit(["zebra mango apple", "other words"], ["a", "b"])
+    shown = str(model.show())
+    assert shown.index("apple") < shown.index("mango") < shown.index("zebra")

@@ -69,7 +69,8 @@ def informative_terms(
         if reader.feature.tokenizer:
             score *= np.array([*map(_readability, names)])
         score[~(odds > 1e-12)] = 0
-        best = np.argsort(-score, kind="stable")[: np.count_nonzero(score > 0)]
+        # Ties go by name, since the terms' ids change when a model is saved.
+        best = np.lexsort((np.array(names, object), -score))[: np.count_nonzero(score > 0)]
         columns = odds[best].tolist(), own[best].tolist()
         ranked = map(InformativeTerm, (names[at] for at in best), *columns)
         distinct: Iterable[InformativeTerm] = ranked
