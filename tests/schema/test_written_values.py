@@ -193,3 +193,12 @@ def test_the_command_line_reads_another_layout_by_following_the_advice(
     assert main([verb, str(model), str(data)]) == 2
     flag = re.search(r"--column \S+", capsys.readouterr().err)[0].split()
     assert main([verb, str(model), str(data), *flag]) == 0
+
+
+def test_the_advice_to_pass_missing_works_with_like():
+    model = naively.train({"age": ["1", "2", "8", "9"], "y": list("aabb")}, "y", plain=True)
+    shard = {"age": ["ask", "7"], "y": list("ab")}
+    with pytest.raises(NaivelyError, match="missing="):
+        naively.train(shard, "y", like=model)
+    more = naively.train(shard, "y", like=model, missing=["ask"])
+    assert naively.merge([model, more]).show().rows == 6

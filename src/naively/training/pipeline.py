@@ -148,7 +148,7 @@ def check_like(like: Model, options: Options, given: Collection[str]) -> None:
         fix = Message("Give the full model as {like}.")
         raise NaivelyError("A compact model can only predict.", fix)
     for name in sorted(given):
-        if name == "columns" and _formats(options):
+        if name == "missing" or (name == "columns" and _formats(options)):
             continue
         if getattr(options, name) != getattr(like.options, name):
             cause = "{} cannot be set together with {like}, whose model decides it."
@@ -203,7 +203,7 @@ def _schema(rows: Batch, task: Task, repeats: Mapping[str, Repeats] | None = Non
 
 def _schema_like(like: Model, task: Task) -> Schema:
     formats = None if task.options.columns == like.options.columns else _formats(task.options)
-    schema = read_as(like.schema, formats, ()).with_label_form(task.multilabel)
+    schema = read_as(like.schema, formats, task.options.missing).with_label_form(task.multilabel)
     return msgspec.structs.replace(schema, label=task.label, weight=task.weight)
 
 
@@ -271,6 +271,8 @@ def _train_like(data: Data, task: Task, like: Model) -> Model:
     tuning = msgspec.structs.replace(like.tuning, learned=tally.total, forgotten=0)
     tuning = tuning.with_guessed_rows(0)
     warn_of_untuned(tuning, tally.classes)
+    # As in `learn`, more missing values apply to these rows only, so that the models still merge.
+    schema = msgspec.structs.replace(schema, missing=like.schema.missing)
     return Model(schema, like.options, tally, tuning)
 
 
