@@ -5,6 +5,7 @@ docs/method-text.md has the equations.
 
 from __future__ import annotations
 
+from collections import Counter
 from itertools import combinations
 from math import prod
 
@@ -74,7 +75,10 @@ def defaults(options: Options, plan: Plan) -> list[Family]:
     """Settings that are sound before any tuning."""
     if options.text_model in TEXTBOOK_MODELS:
         return [_textbook(f, options, options.smoothing_or(1.0)) for f in term_features(plan)]
-    return [*_linear_curves(options, plan)]
+    features = term_features(plan)
+    # The words and the characters of a column say much the same, so they share one weight.
+    alike = Counter(feature.columns for feature in features)
+    return [_linear(f, options, len(features) * alike[f.columns]) for f in features]
 
 
 def copied_columns(sample: Sample) -> dict[str, str]:
