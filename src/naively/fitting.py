@@ -10,7 +10,7 @@ import numpy as np
 
 from naively.engines.frames import as_distributed, refuse_distributed, target_columns
 from naively.errors import NaivelyError
-from naively.inputs import labelled_for, labels_for
+from naively.inputs import labelled_for, labels_for, reads_mail
 from naively.model import Model
 from naively.options import Label, thread_count
 from naively.schema import Rows, Schema
@@ -19,6 +19,7 @@ from naively.schema.labels import distinct_labels
 from naively.sources import Batch, from_memory, with_target
 from naively.sources.cells import cut, simplified
 from naively.sources.label_forms import is_lists, new_labels
+from naively.sources.messages import as_mail_rows
 from naively.sources.targets import as_column
 from naively.training import updates
 from naively.training.data import Data, Local
@@ -36,7 +37,7 @@ def fit(task: Task, X: Any, y: Any, sample_weight: Any) -> Model:
             f"y is {y!r:.40}, but should hold one label for each row.",
             "For a file or a table with its labels in a column, call naively.train(data, label).",
         )
-    source = from_memory(X)
+    source = from_memory(as_mail_rows(X, reads_mail(task.like)))
     if task.like and task.like.schema.multilabel:
         y = labels_for(task.like, y)
     elif y is not None:

@@ -15,7 +15,7 @@ from naively.options import thread_count
 from naively.schema.columns import LabelForm
 from naively.sources import Source, from_memory, with_target
 from naively.sources.label_forms import label_sets
-from naively.sources.messages import are_mail_columns, is_message, message_cells
+from naively.sources.messages import are_mail_columns, as_mail_rows
 from naively.sources.targets import with_label, with_weights
 
 if TYPE_CHECKING:
@@ -130,9 +130,7 @@ def _source(
     mail = reads_mail(model)
     if _is_list_of(X, os.PathLike):
         return _open(X, expect, {}, text_column, model, thread_count(n_jobs) if mail else 1)
-    if mail and isinstance(X, list | tuple) and X and all(map(is_message, X)):
-        X = [message_cells(message) for message in X]
-    return from_memory(X)
+    return from_memory(as_mail_rows(X, mail))
 
 
 def _is_path(text: str) -> bool:
@@ -160,5 +158,6 @@ def _open(
         expect=expect,
         text_column=text_column,
         mail=reads_mail(like),
+        trained=like is not None,
         threads=threads,
     )

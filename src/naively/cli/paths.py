@@ -156,6 +156,7 @@ def _open(
         expect=expect,
         text_column=text_column,
         mail=reads_mail(model),
+        trained=model is not None,
         progress=progress,
         threads=threads,
     )

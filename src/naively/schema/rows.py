@@ -119,7 +119,7 @@ class Rows:
             for column in self.schema.columns:
                 if not column.asked or column.kind == "number":
                     self._check_inferred(column)
-            for name in self.extra if batch.ragged else ():
+            for name in self.extra if batch.ragged and not batch.ignore_extra else ():
                 late.check_empty(name, batch.columns[name], missing)
             if isinstance(batch.matrix, Sparse) and self.schema.matrix_width is None:
                 late.check_width(batch.matrix, self.schema.width)

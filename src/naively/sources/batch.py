@@ -42,6 +42,8 @@ class Batch:
     weights: Cells | None = None
     # Columns of text in which every point is that of a number which the file stores as a number.
     numeric: frozenset[str] = frozenset()
+    # True if a column that the model lacks is of no concern, even in a ragged batch.
+    ignore_extra: bool = False
 
     def __post_init__(self) -> None:
         simpler = {

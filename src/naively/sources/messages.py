@@ -20,10 +20,22 @@ def are_mail_columns(names: Collection[str]) -> bool:
 
 def is_message(value: object) -> bool:
     """Whether this is bytes, a string or an `email.message.Message`."""
-    email = sys.modules.get("email.message")
-    return isinstance(value, bytes | str) or (
-        email is not None and isinstance(value, email.Message)
-    )
+    return isinstance(value, bytes | str) or _is_a(value, "email.message", "Message")
+
+
+def as_mail_rows(X: Any, mail: bool | None) -> Any:
+    """A row of cells for each message in a list, Series or `mailbox.Mailbox`. Other data stays.
+
+    Strings and bytes are messages only if `mail` is True, and nothing is if it is False.
+    """
+    is_flat = isinstance(X, list | tuple) or (hasattr(X, "tolist") and getattr(X, "ndim", 0) == 1)
+    if mail is False or not (is_flat or _is_a(X, "mailbox", "Mailbox")):
+        return X
+    first = next(iter(X), None)
+    if _is_a(first, "email.message", "Message") or (mail and is_message(first)):
+        messages = list(X)
+        return [*map(message_cells, messages)] if all(map(is_message, messages)) else X
+    return X
 
 
 def message_cells(message: Any) -> dict[str, str]:
@@ -34,5 +46,14 @@ def message_cells(message: Any) -> dict[str, str]:
         raw = message.encode(errors="replace")
         raw = raw if is_mail(raw) else b"Content-Type: text/plain\n\n" + raw
     else:
-        raw = bytes(message)
+        try:
+            raw = bytes(message)
+        except UnicodeEncodeError:
+            # It was parsed from a string, and holds characters beyond ASCII.
+            raw = str(message).encode(errors="replace")
     return dict(zip(COLUMNS, message_row(raw), strict=True))
+
+
+def _is_a(value: object, module: str, name: str) -> bool:
+    """`isinstance`, without importing a module that nobody has used."""
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))

@@ -63,6 +63,16 @@ def test_a_part_of_json_may_lack_a_key(saved, tmp_path, order):
     assert len(model.predict(tmp_path)) == 4
 
 
+def test_a_trained_model_ignores_a_new_key_in_a_part(saved):
+    first = saved('{"x": "p", "y": "a"}\n{"x": "q", "y": "b"}\n', "part-0.json")
+    parts = [first, saved('{"x": "p", "new": 1, "y": "a"}\n', "part-1.json")]
+    model = naively.train(first, label="y", plain=True)
+    assert model.partial_fit(parts).tune(parts).show().rows == 5
+    assert model.forget(parts).show().rows == 2
+    assert naively.train(parts, "y", like=model).show().rows == 3
+    assert "new" in naively.train(parts, "y", plain=True).feature_names_in_
+
+
 def test_parts_without_a_header_need_names_for_their_own_columns(saved, tmp_path):
     saved("1,red\n2,blue\n", "label=a/part-0.csv")
     with pytest.raises(NaivelyError, match=r"name its 2 columns.*names="):

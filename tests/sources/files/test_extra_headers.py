@@ -20,6 +20,7 @@ QUESTIONS = 'How old are you?,"Size,\nin m",Would you return?\n'
         (QUESTIONS + IDS, 2, "data.csv"),
         (QUESTIONS, 1, "data.csv"),
         ("years,m,\n", 1, "data.csv"),
+        (",m,\n", 1, "data.csv"),
         ("Open-Ended Response,Response,Response\n", 1, "data.csv"),
         ("continuous,c,yes no\n,,class\n", 2, "data.tab"),
         ("c,c,d\nmeta,,class\n", 2, "data.csv"),
@@ -50,3 +51,8 @@ def test_an_odd_first_row_is_data(saved, first):
 
 def test_single_letters_are_data(saved):
     assert table(saved("x\ty\nc\td\nm\tc\nt\ts\n", "data.tab"))["x"] == ["c", "m", "t"]
+
+
+@pytest.mark.parametrize("row", [",<1,\n", ",2 m,\n", ",,yes\n", ",tall,yes\n"])
+def test_a_first_row_with_one_odd_cell_is_data(saved, row):
+    assert len(table(saved(NAMES + row + DATA, "data.csv"))["age"]) == 6

@@ -1,8 +1,11 @@
+import email
 import gzip
 import io
 import mailbox
+from contextlib import closing
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import naively
@@ -96,6 +99,27 @@ def test_a_message_gets_one_answer_in_every_form(model, saved):
     for form in forms:
         np.testing.assert_allclose(model.predict_proba(form), expected)
     assert model.predict_one("a cash prize").label == model.explain(bytes(mail)).label == "spam"
+
+
+def test_messages_come_in_any_flat_collection(model, saved):
+    expected = model.predict_proba([A, B])
+    with closing(mailbox.mbox(saved(mbox(A, B), "two.mbox"))) as box:
+        for messages in (box, pd.Series([A, B], [5, 3]), np.array([A, B], object)):
+            np.testing.assert_allclose(model.predict_proba(messages), expected)
+
+
+def test_a_message_that_was_parsed_from_a_string_may_hold_any_character(model):
+    text = "From: ann@example.org\nSubject: café\n\nclaim your € prize\n"
+    found = model.predict_proba([email.message_from_string(text)])
+    np.testing.assert_allclose(found, model.predict_proba([text]))
+
+
+def test_fit_parses_message_objects():
+    latin = b"Subject: hi\nContent-Type: text/plain; charset=us-ascii\n\ncaf\xe9 menu\n"
+    messages = [*map(email.message_from_bytes, (A, latin))]
+    model = naively.NaiveBayes(plain=True).fit(messages, ["ham", "spam"])
+    assert list(model.feature_names_in_) == ["subject", "headers", "body"]
+    assert model.predict([latin, A]).tolist() == ["spam", "ham"]
 
 
 def test_a_correction_needs_a_class_and_can_be_forgotten(model, saved):

@@ -30,6 +30,7 @@ def open_files(
     text_column: str | None = None,
     live: bool = False,
     mail: bool | None = None,
+    trained: bool = False,
     progress: Progress | None = None,
     threads: int = 1,
 ) -> Files:
@@ -41,13 +42,14 @@ def open_files(
     bytes read so far and the total, which is None for pipes. With more than one of `threads`, the
     next batch is prefetched while the caller works on the current one, and mail is parsed in that
     many processes. `mail` is True if input of no known format is mail, and False if a message is
-    to be read as one text.
+    to be read as one text. `trained` says that a model has settled the columns.
     """
     names = [name for path in paths or [STANDARD_INPUT] for name in matching_paths(os.fspath(path))]
     if names.count(STANDARD_INPUT) > 1:
         raise NaivelyError("Standard input can be read only once.", "Give '-' once.")
     requests = [
-        Request(name, options, tuple(expect), text_column, live, mail, threads) for name in names
+        Request(name, options, tuple(expect), text_column, live, mail, threads, trained)
+        for name in names
     ]
     return Files(table_files(requests), progress, threads)
 

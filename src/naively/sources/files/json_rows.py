@@ -50,7 +50,7 @@ def read_json(file: OpenFile) -> Iterator[Batch]:
             some = rows[start : start + step]
             batch = _batch(file, {k: [row.get(k) for row in some] for k in names + unseen})
             # Spark omits null values, so one of its parts may lack a key that the others have.
-            yield replace(batch, ragged=file.request.is_part)
+            yield replace(batch, ragged=file.request.is_part, ignore_extra=file.request.trained)
 
 
 def _batch(file: OpenFile, columns: dict[str, list[Any]]) -> Batch:

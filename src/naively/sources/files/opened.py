@@ -47,6 +47,8 @@ class Request:
     # True for a model of mail, False for one that reads a message as one text, None to detect.
     mail: bool | None = None
     threads: int = 1
+    # True if the rows are for a model that exists, and so has no use for another column.
+    trained: bool = False
     # Columns that the file's `key=value` folders give, each with its value for every row.
     partition: Mapping[str, str | None] = field(default_factory=dict)
     # True for one of the several `part-` files that a cluster wrote.
