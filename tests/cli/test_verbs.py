@@ -117,6 +117,8 @@ def test_export(naively):
         database.execute("INSERT INTO days VALUES ('sunny', 'cool', 'high', 'true')")
         (row,) = database.execute(naively("export m --sql sqlite --table days").out)
     assert row[-2:] == ("no", pytest.approx(486 / 611))
+    naively("export m --js -o model.mjs")
+    assert Path("model.mjs").read_text("utf-8") == naively("export m --js").out
     naively("export m --compact -o small")
     assert naively("predict small weather.csv").out == naively("predict m weather.csv").out
     assert "compact" in naively("learn small weather.csv", status=2).err
