@@ -49,6 +49,7 @@ def test_every_kind_of_saved_model_agrees_or_is_refused_by_name(kind):
     }
     rows += [ROWS[1] | {name: cell} for name, cell in odd.items()]
     rows += [ROWS[1] | {"size": 1e300, "width": -1e300, "note": "zebra"}, {"note": ["a"]}]
+    rows += ["a red parcel", {"text": "a red parcel"}]
     assert_agrees(model, rows)
 
 
@@ -61,7 +62,7 @@ def test_generated_unicode_text_agrees(options):
     texts = ["".join(dice.choices(pieces[c::3] + pieces + [" "] * 40, k=20)) for c in labels]
     model = NaiveBayes(**options).fit(texts[:200], labels[:200])
     assert model.score(texts[200:], labels[200:]) > 0.45
-    assert_agrees(model, [*texts[200:], "", "\ud800"])
+    assert_agrees(model, [*texts[200:], "", "\ud800", {"any name": texts[0]}])
 
 
 def test_numbers_read_together_agree():

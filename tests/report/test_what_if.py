@@ -9,6 +9,7 @@ import pytest
 
 from naively import NaiveBayes, train
 from naively.report import what_if
+from tests.recipes import recipes, split
 
 TICKETS = Path(__file__).parents[2] / "examples" / "tickets.csv"
 PAYMENTS = ["Bank transfer (automatic), on the first of the month", "Card"]
@@ -97,6 +98,20 @@ def test_words_are_coloured_as_the_reader_types(opened):
     assert page.inner_text(".text .remark").startswith("Words point to billing or to ")
     assert {"Refund", "invoice"} <= {*page.locator(".echo mark.for").all_inner_texts()}
     assert "password" in page.locator(".echo mark.against").all_inner_texts()
+
+
+@pytest.mark.slow
+def test_the_form_gives_several_labels(opened):
+    model = NaiveBayes().fit(*split(recipes(400)))
+    page, row = opened(model), {"text": "cod and butter", "course": None, "minutes": None}
+    page.click("#clear")
+    page.get_by_label("text").fill(row["text"])
+    expected = model.predict_one(row)
+    assert set(expected.labels) >= {"fish", "dairy"}
+    assert page.locator("#answer h3 bdi").all_inner_texts() == list(expected.labels)
+    assert shown(page) == pytest.approx(expected.probabilities, abs=1e-4)
+    word = {"fish": "cod", "dairy": "butter"}[expected.label]
+    assert word in page.locator(".echo mark.for").all_inner_texts()
 
 
 def test_a_large_vocabulary_is_cut_and_the_page_says_so(monkeypatch, tmp_path):

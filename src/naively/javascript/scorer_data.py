@@ -74,6 +74,7 @@ def _schema(schema: Schema) -> Json:
         "columns": columns,
         "missing": {"texts": schema.missing, "numbers": [*filter(math.isfinite, numbers)]},
         "isMatrix": schema.matrix_width is not None,
+        "isNamed": schema.named,
     }
 
 

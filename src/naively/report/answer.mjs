@@ -16,29 +16,31 @@ function percent(p) {
   return p > 0 && p < 0.001 ? "<0.1%" : `${(100 * p).toFixed(1)}%`;
 }
 
-/** The numbers of the classes: the winner, and then the others from the most probable down. */
-export function ranked({ chosen: [winner], probabilities }) {
-  const others = [...probabilities.keys()].filter((c) => c !== winner);
-  return [winner, ...others.sort((a, b) => probabilities[b] - probabilities[a])];
+/** The numbers of the classes: the chosen ones, then the others from the most probable down. */
+export function ranked({ chosen, probabilities }) {
+  const others = [...probabilities.keys()].filter((c) => !chosen.includes(c));
+  return [...chosen, ...others.sort((a, b) => probabilities[b] - probabilities[a])];
 }
 
-export function answerCard(names, posterior) {
-  const { note, probabilities } = posterior;
+/** With `several` labels a row, each has a probability of its own, so the rest are not summed. */
+export function answerCard({ names, several }, posterior) {
+  const { chosen, note, probabilities } = posterior;
   const order = ranked(posterior);
-  const [winner] = order;
   const lines = order.slice(0, LISTED_CLASSES).map((c) => {
     const bar = element("progress", { value: probabilities[c], ariaHidden: "true" });
     const label = element("span", {}, element("bdi", {}, names[c]));
     return element("li", {}, label, bar, element("b", {}, percent(probabilities[c])));
   });
-  const rest = order.slice(LISTED_CLASSES);
+  const rest = several ? [] : order.slice(LISTED_CLASSES);
   const share = rest.reduce((sum, c) => sum + probabilities[c], 0);
   const notes = [
     rest.length && `All other classes together: ${percent(share)}.`,
     note && `This answer does not rest on the row: ${note}.`,
   ];
+  const answers = chosen.flatMap((c) => [", ", element("bdi", { className: "for" }, names[c])]);
+  const title = chosen.length ? ["The model answers ", ...answers.slice(1)] : ["No label applies"];
   return [
-    element("h3", {}, "The model answers ", element("bdi", { className: "for" }, names[winner])),
+    element("h3", {}, ...title),
     element("ul", { className: "bars" }, ...lines),
     ...notes.filter(Boolean).map((text) => element("p", { className: "note" }, text)),
   ];
@@ -63,9 +65,10 @@ export function colouredText(text, words) {
   return coloured;
 }
 
-/** What the two colours mean. */
+/** What the two colours mean. A label among several has no `rival`. */
 export function colourKey(answer, rival) {
   const mark = (side, name) =>
     element("mark", { className: `${side} shade2` }, element("bdi", {}, name));
-  return ["Words point to ", mark("for", answer), " or to ", mark("against", rival), "."];
+  const other = rival ? ["to ", mark("against", rival)] : [mark("against", "away from it")];
+  return ["Words point to ", mark("for", answer), " or ", ...other, "."];
 }

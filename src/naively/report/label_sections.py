@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from naively.metrics.label_metrics import MultilabelMetrics
 from naively.model import Model
+from naively.report.groups import grouped
 from naively.report.markup import (
     Content,
     Html,
@@ -19,17 +20,22 @@ from naively.report.markup import (
     tiles,
     whole,
 )
+from naively.report.naming import Names
+from naively.report.what_if import what_if_section
 from naively.summarising.label_terms import commonest, top_terms
 
 _LISTED, _WITH_WORDS = 1000, 30
 
 
 def label_sections(
-    model: Model, metrics: MultilabelMetrics | None
+    model: Model, metrics: MultilabelMetrics | None, names: Names
 ) -> Iterator[tuple[str, Iterable[Content]]]:
     yield "Quality", _quality(metrics) if metrics else _held_out(model)
     yield "Each label", _by_label(model, metrics)
     yield "Most informative words", _words(model)
+    groups, left_out = grouped(model)
+    columns = [column for group in groups for column in group.columns]
+    yield "What if", what_if_section(model, columns, groups, left_out, names)
 
 
 def _quality(metrics: MultilabelMetrics) -> Iterator[Html]:

@@ -56,7 +56,8 @@ def write_report(
     else:
         if positive is not None:
             refuse_multilabel(model.schema, Option("positive"), "Leave it out.")
-        names, found = class_names(model, ()), label_sections(model, metrics)
+        names = class_names(model, ())
+        found = label_sections(model, metrics, names)
     title = "Model report" if model.schema.label is None else f"Predicting {clipped(about.label)}"
     sections = {
         heading: content
@@ -88,9 +89,10 @@ def _sections(
         drawn = _drawn_classes(model, positive)
         groups, left_out = grouped(model)
         found = profiles(model, groups)
+        strongest = [profile.column for profile in found]
         yield "Most informative words", words_section(model, drawn, names)
         yield "What the columns say", columns_section(model, found, groups, left_out, drawn, names)
-        yield "What if", what_if_section(model, found, groups, left_out, names)
+        yield "What if", what_if_section(model, strongest, groups, left_out, names)
     if metrics:
         yield "Worst mistakes", mistakes_section(model, metrics, names, threads)
 

@@ -97,8 +97,10 @@ function startForm(form, card, data) {
       return;
     }
     const posterior = scorer.posterior(row);
-    card.replaceChildren(...answerCard(data.names, posterior));
-    const rivals = ranked(posterior).slice(0, 2);
+    card.replaceChildren(...answerCard(data, posterior));
+    const [first, second] = ranked(posterior);
+    // A label among several is scored against the last class, which stands for every row.
+    const rivals = [first, data.several ? data.names.length : second];
     for (const { isText, cell, column, echo, remark } of fields) {
       if (!isText || !trimmed(cell)) continue;
       echo.replaceChildren(colouredText(cell, weighedWords(scorer, row, column, rivals)));

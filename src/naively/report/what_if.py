@@ -25,7 +25,6 @@ from naively.report.fields import Field, text_field, value_field
 from naively.report.groups import Group, values_of
 from naively.report.markup import Content, clipped, data, note, tag
 from naively.report.naming import Names
-from naively.report.profiles import Profile
 from naively.schema import Rows
 from naively.sources import Batch
 from naively.tally.bags import Bag
@@ -42,13 +41,13 @@ _NAMED = 8
 
 def what_if_section(
     model: Model,
-    profiles: Sequence[Profile],
+    strongest: Sequence[str],
     groups: Sequence[Group],
     left_out: Sequence[str],
     names: Names,
 ) -> Iterator[Content]:
-    """Nothing if the model has no column that a form could hold."""
-    values, tables = _chosen(model, [profile.column for profile in profiles], groups, left_out)
+    """A form for the text columns and the `strongest` others, or nothing if it could hold none."""
+    values, tables = _chosen(model, strongest, groups, left_out)
     smaller = compact(model, _TERM_ROOM) if model.schema.names("text") else model
     vocabularies = _vocabularies(smaller)
     if not values and not vocabularies:
@@ -70,7 +69,8 @@ def what_if_section(
     scorer = replace(model.scorer, schema=msgspec.structs.replace(model.schema, columns=read))
     described = {
         "scorer": scorer_data(scorer, tables),
-        "names": [str(names[label]) for label in model.classes],
+        "names": [str(names[label]) for label in model.labels],
+        "several": model.schema.multilabel is not None,
         "fields": [field.data for field in fields],
     }
     yield data(described, id="model")

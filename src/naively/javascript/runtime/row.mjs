@@ -6,37 +6,44 @@ import { CellReader } from "./cells.mjs";
 const nameKey = (name) => name.trim().toUpperCase().toLowerCase().normalize("NFC");
 
 export class Schema {
-  constructor({ columns, missing, isMatrix }) {
+  constructor({ columns, missing, isMatrix, isNamed }) {
     this.columns = new Map(columns.map((column) => [column.name, column]));
     this.cells = new CellReader(missing);
     this.isMatrix = isMatrix;
+    this.isNamed = isNamed;
+    const used = columns.filter(({ kind }) => kind !== "ignore");
+    const texts = used.length === 1 ? used : used.filter(({ kind }) => kind === "text");
+    this.used = used.map(({ name }) => name);
+    this.onlyText = texts.length === 1 ? texts[0].name : null;
   }
 
   /** A Row from an object or Map by column name, an array of all cells in order, or one text. */
   read(given) {
-    if (typeof given === "string") return new Row(this, new Map([[this.#onlyText(), given]]));
+    if (typeof given === "string") return new Row(this, this.#asText(given));
     if (Object(given) !== given) throw new TypeError("A row is an object, such as { text: 'hi' }.");
     const entries = given instanceof Map ? [...given] : Object.entries(given);
     if (this.isMatrix) return new Row(this, this.#byIndex(entries));
     return new Row(this, Array.isArray(given) ? this.#byPosition(given) : this.#byName(entries));
   }
 
-  #onlyText() {
-    const used = [...this.columns.values()].filter(({ kind }) => kind !== "ignore");
-    const only = used.length === 1 ? used : used.filter(({ kind }) => kind === "text");
-    if (only.length === 1) return only[0].name;
-    const names = JSON.stringify(used.map(({ name }) => name));
+  #asText(text) {
+    if (this.onlyText !== null) return new Map([[this.onlyText, text]]);
+    const names = JSON.stringify(this.used);
     throw new TypeError(`The model reads the columns ${names}. Give each cell by name.`);
   }
 
   #byName(entries) {
     const cells = new Map(entries.filter(([, value]) => value !== undefined));
     const spare = [...cells].filter(([name]) => !this.columns.has(name));
-    if (spare.length) {
-      const byKey = new Map(spare.map(([name, value]) => [nameKey(name), value]));
-      for (const name of this.columns.keys()) {
-        if (!cells.has(name) && byKey.has(nameKey(name))) cells.set(name, byKey.get(nameKey(name)));
-      }
+    if (!spare.length) return cells;
+    const fitsAnyName = !this.isNamed && this.columns.size === 1;
+    const [[spareName, spareCell]] = spare;
+    if (cells.size === 1 && this.onlyText !== null && (fitsAnyName || spareName === "text")) {
+      return this.#asText(spareCell);
+    }
+    const byKey = new Map(spare.map(([name, value]) => [nameKey(name), value]));
+    for (const name of this.columns.keys()) {
+      if (!cells.has(name) && byKey.has(nameKey(name))) cells.set(name, byKey.get(nameKey(name)));
     }
     return cells;
   }
