@@ -10,6 +10,7 @@ with the compact model, and "same answer" then shows what the cut costs.
 from __future__ import annotations
 
 import argparse
+import gzip
 import json
 import subprocess
 import sys
@@ -24,6 +25,8 @@ import pandas as pd
 
 import naively
 from naively.cli import main as command
+from naively.mail.mbox import messages
+from naively.sources.messages import message_cells
 
 LABELS = {"tables": "class", "rare": "class", "text": "label", "short": "label", "tags": "labels"}
 TOLERANCE = 1e-4
@@ -45,6 +48,15 @@ def read(path: Path) -> pd.DataFrame:
     return pd.read_csv(path, dtype=str, keep_default_na=False)
 
 
+def read_mail(folder: Path) -> pd.DataFrame:
+    """The messages as their columns, since the module does not parse mail."""
+    rows = []
+    for path in sorted(folder.glob("*.mbox.gz")):
+        with gzip.open(path) as mailbox:
+            rows += [message_cells(raw) | {"label": path.name} for raw in messages(mailbox)]
+    return pd.DataFrame(rows)
+
+
 def sets(data: Path, only: list[str]) -> Iterator[tuple[str, str, pd.DataFrame, pd.DataFrame]]:
     """Each set's name, label, training rows and test rows. Without a split, a third is tested."""
     for folder, label in LABELS.items():
@@ -59,6 +71,8 @@ def sets(data: Path, only: list[str]) -> Iterator[tuple[str, str, pd.DataFrame, 
             else:
                 tested = np.random.RandomState(0).permutation(len(rows)) % 3 == 0
                 yield name, label, rows[~tested], rows[tested]
+    if not only or "mail" in only:
+        yield "mail", "label", read_mail(data / "mail/train"), read_mail(data / "mail/test")
 
 
 def compare(model: naively.NaiveBayes, test: pd.DataFrame, folder: Path) -> dict[str, Any]:
