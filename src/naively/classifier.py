@@ -540,10 +540,7 @@ class NaiveBayes:
     @reads
     def classes_(self) -> NDArray[Any]:
         """The labels, sorted, in the type that they were given in."""
-        model = self._model
-        return scoring.class_array(
-            model.label_columns if model.schema.multilabel else self._classes
-        )
+        return scoring.columns(self._model, self._classes)
 
     @property
     def n_features_in_(self) -> int:

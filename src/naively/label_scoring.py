@@ -3,22 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from naively.arrays import Floats, Ids
+from naively.arrays import Floats
 from naively.deciding.tagging import by_row, choose
 from naively.familiarity.unseen import watched
 from naively.inputs import rows_for
 from naively.model import Model
 from naively.options import Label, thread_count
+from naively.tally.classes import Classes
+
+
+def label_columns(model: Model, classes: Classes) -> tuple[Label, ...]:
+    """The model's columns, and then those of `classes` that were only declared."""
+    known = Classes(model.label_columns).including(model.classes)
+    return (*model.label_columns, *compress(classes, known.find(classes) < 0))
 
 
 def predict(model: Model, X: Any, n_jobs: int | None) -> Any:
     """A list of labels for each row, or a matrix of 0 and 1 if the model was given one."""
     form, lists = model.schema.multilabel, list[list[Label]]()
-    is_matrix, numbers = bool(form and form.matrix), _numbers(model)
+    is_matrix, numbers = bool(form and form.matrix), model.labels.find(model.label_columns)
     blocks = [np.empty((0, len(numbers)), np.int64)]
     for log in _logs(model, X, n_jobs):
         rows, labels = choose(np.exp(log), model.cuts)
@@ -31,15 +39,11 @@ def predict(model: Model, X: Any, n_jobs: int | None) -> Any:
     return np.concatenate(blocks) if is_matrix else lists
 
 
-def predict_log_proba(model: Model, X: Any, n_jobs: int | None) -> Floats:
+def predict_log_proba(model: Model, X: Any, classes: Classes, n_jobs: int | None) -> Floats:
     """A column for each of `label_columns`. A label that no row has had is impossible."""
-    numbers = _numbers(model)
+    numbers = model.labels.find(label_columns(model, classes))
     logs = [np.where(numbers < 0, -np.inf, log[:, numbers]) for log in _logs(model, X, n_jobs)]
     return np.concatenate([np.empty((0, len(numbers))), *logs])
-
-
-def _numbers(model: Model) -> Ids:
-    return model.labels.find(model.label_columns)
 
 
 def _logs(model: Model, X: Any, n_jobs: int | None) -> Iterator[Floats]:

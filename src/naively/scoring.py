@@ -81,7 +81,7 @@ def predict_log_proba(model: Model, X: Any, classes: Classes, n_jobs: int | None
     if model.schema.multilabel:
         from naively import label_scoring
 
-        return label_scoring.predict_log_proba(model, X, n_jobs)
+        return label_scoring.predict_log_proba(model, X, classes, n_jobs)
     logs = [posterior.log for posterior in _posteriors(model, X, n_jobs)]
     log = np.concatenate([np.empty((0, len(model.classes))), *logs])
     if classes == model.classes:
@@ -169,6 +169,15 @@ def accuracy(model: Model, source: Source, threads: int) -> float:
     if not total:
         raise NaivelyError("There is no row to score.", "Give rows with a label and a weight.")
     return float(right / total)
+
+
+def columns(model: Model, classes: Classes) -> NDArray[Any]:
+    """The class of each column of `predict_proba`."""
+    if not model.schema.multilabel:
+        return class_array(classes)
+    from naively import label_scoring
+
+    return class_array(label_scoring.label_columns(model, classes))
 
 
 def class_array(classes: Iterable[Label]) -> NDArray[Any]:

@@ -13,7 +13,7 @@ import naively
 from naively import store
 from naively.classifier import classifier_of
 from naively.container import FORMAT_VERSION
-from naively.evidence.registry import REGISTRY
+from naively.evidence.registry import MULTILABEL, REGISTRY
 from naively.tally import term_tally
 from tests.store import models
 
@@ -51,7 +51,7 @@ def test_the_current_format_has_files_with_every_tally_and_evidence():
     current = [store.load(path) for path in RELEASED.glob(f"v{FORMAT_VERSION}/*.naively")]
     parts = [part for m in current for part in (*m.tally.plan, *m.tuning.estimators)]
     held = {type(each) for part in parts for each in (part, getattr(part, "inner", part))}
-    assert held == set(REGISTRY)
+    assert held == {*REGISTRY, *MULTILABEL}
 
 
 if __name__ == "__main__":
@@ -60,6 +60,12 @@ if __name__ == "__main__":
     answers = {}
     for kind in models.KINDS:
         model = classifier_of(models.trained(kind))
+        model.save(folder / f"{kind}.naively")
+        answers[kind] = model.predict_proba(models.ROWS[:ASKED]).tolist()
+    for kind, plain in (("tuned-tags", False), ("plain-tags", True)):
+        model = naively.train(
+            models.ROWS, "kind", columns=models.COLUMNS, multilabel="all", plain=plain
+        )
         model.save(folder / f"{kind}.naively")
         answers[kind] = model.predict_proba(models.ROWS[:ASKED]).tolist()
     term_tally._INDEX_FROM = 1

@@ -37,7 +37,7 @@ REGISTRY: list[type[Any]] = [
     *(Embedding, NumberColumns, VectorColumn, MultivariateNormal),
 ]
 # The families that read each label against the class of every row. They offer nothing.
-_MULTILABEL: list[type[Any]] = [ByLabel, LabelCurves, OneVsRest]
+MULTILABEL: list[type[Any]] = [ByLabel, LabelCurves, OneVsRest]
 
 
 def offers(schema: Schema, options: Options) -> list[Family]:
@@ -51,7 +51,7 @@ def offers(schema: Schema, options: Options) -> list[Family]:
 def decode(base: type, value: Any) -> Any:
     """The msgspec hook that builds a feature or a family from its tagged JSON."""
     tag = value.get("type") if isinstance(value, dict) else None
-    for entry in (*REGISTRY, *_MULTILABEL):
+    for entry in (*REGISTRY, *MULTILABEL):
         if entry.__struct_config__.tag == tag:
             return msgspec.convert(value, entry, dec_hook=decode, str_keys=True)
     raise ValueError(f"there is no feature or family called {tag!r}")

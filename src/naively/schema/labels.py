@@ -87,7 +87,10 @@ def _read_labels(rows: Rows) -> tuple[Ids, list[Label]]:
         row = int(to_mask(as_array(cells).is_valid()).argmax())
         raise NaivelyError(
             f"{batch.place(row)}: {_describe(name, 'y')} holds a list or an object, not one label.",
-            Message("To give rows several labels, train with {multilabel}.", multilabel="all"),
+            Message(
+                "For several labels, make each cell a flat list, and train with {multilabel}.",
+                multilabel="all",
+            ),
         )
     codes, values = distinct(cells)
     texts = [canonical(value) for value in values]

@@ -210,6 +210,8 @@ def simplified(array: Cells) -> Cells:
         return pa.DictionaryArray.from_arrays(array.indices, simplified(array.dictionary))
     if kind.id in _SIMPLER:
         return array.cast(_SIMPLER[kind.id])
+    if isinstance(kind, pa.ListType | pa.LargeListType) and kind.value_type.id in _SIMPLER:
+        return array.cast(pa.large_list(_SIMPLER[kind.value_type.id]))
     if pa.types.is_nested(kind) and array.null_count == len(array):
         return pa.nulls(len(array))
     return array

@@ -20,7 +20,7 @@ from naively.tally.bags import term_features
 from naively.tuning.sample import Sample
 
 # A label that a row lacks is always taken up to this rank, and after it ever more rarely.
-_SURE_RANKS, _DECAY = 6, 1.5
+_SURE_RANKS, _DECAY = 3, 1.4
 _CELLS_AT_ONCE, _MAX_ROWS_AT_ONCE = 2**22, 4096
 # Bounds on a fit: rows × labels, the terms looked up for all pairs, and pairs × unknowns.
 _MAX_SCORES, _MAX_LOOKUPS, _MAX_EVIDENCE = 2**25, 30_000_000, 2**25

@@ -19,7 +19,7 @@ from naively.tuning.logistic import fit_logistic
 from naively.tuning.sample import Sample
 from naively.tuning.tuner import one_blas_thread
 
-_MAX_SHARED_PAIRS = 60_000
+_MAX_SHARED_PAIRS = 50_000
 # The ridge on the shared weights doubles at this many rows, as leave-one-out grows unreliable.
 _FEW_ROWS = 100
 _OFFSET_RIDGE, _FACTOR_RIDGE = 1.0, 10.0
@@ -154,7 +154,7 @@ def _cuts(odds: Floats, pairs: Pairs, texts: tuple[str, ...]) -> dict[str, float
     def sums(at: Offsets | slice) -> tuple[Floats, Floats, float]:
         """At each cut, the weight chosen and the weight chosen rightly; and the weight to find."""
         weights, right = pairs.weights[at], pairs.weights[at] * pairs.truth[at]
-        places, codes = np.unique(odds[at].clip(-9, 9).round(2), return_inverse=True)
+        places, codes = np.unique(odds[at].clip(-9, 9).round(1), return_inverse=True)
         # A soft step keeps a few rows beside the cut from deciding it.
         chosen = expit((places - np.log(_CUTS / (1 - _CUTS))[:, None]) / _CUT_SOFTNESS)
         return chosen @ sums_by(codes, weights), chosen @ sums_by(codes, right), float(right.sum())
