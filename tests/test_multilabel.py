@@ -21,6 +21,7 @@ from naively import NaiveBayes, NaivelyError, NaivelyWarning
 from naively.compact import compact
 from naively.evidence.protocol import LeftOut
 from tests.recipes import recipes, split
+from tests.text import tiny_encoder
 
 TRAIN, TEST = recipes(400), recipes(300, seed=1)
 (X, Y), (X_TEST, Y_TEST) = split(TRAIN), split(TEST)
@@ -123,6 +124,7 @@ MATRIX = np.array([[1, 1, 0], [0, 0, 0], [0, 1, 0], [1, 0, 0]])
         iter(TAGS),
         pd.Series(TAGS),
         pa.array(TAGS),
+        pa.array(TAGS, pa.large_list(pa.string_view())),
         [np.array(tags) for tags in TAGS],
     ],
 )
@@ -158,6 +160,12 @@ def test_lists_of_one_are_a_column_vector_unless_the_model_has_several_labels():
         assert NaiveBayes(plain=True).fit(["x", "y"], [["a"], ["b"]]).predict(["x"]) == ["a"]
     model = NaiveBayes(plain=True).fit(TEXTS, TAGS).partial_fit(["x"], [["c"]])
     assert list(model.classes_) == ["a", "b", "c"]
+
+
+def test_a_declared_label_has_a_column():
+    model = NaiveBayes(plain=True).partial_fit(TEXTS, TAGS, classes=["z", "a"])
+    assert list(model.classes_) == ["a", "b", "z"]
+    assert (model.predict_proba(TEXTS) > 0).tolist() == [[True, True, False]] * 4
 
 
 def test_labels_keep_their_type():
@@ -370,6 +378,20 @@ def test_vectors_are_evidence():
     vectors = y @ random.normal(size=(3, 12)) + random.normal(size=(400, 12)) / 2
     rows = [{"v": vector.tolist()} for vector in vectors]
     assert NaiveBayes().fit(rows[:300], y[:300]).test(rows[300:], y[300:]).micro_f1 > 0.9
+
+
+@pytest.mark.filterwarnings("ignore:Column 'text' is unlike")
+def test_an_encoder_knows_words_that_training_lacked(tmp_path):
+    random, topics = np.random.default_rng(0), list(tiny_encoder.TOPICS)[:3]
+
+    def rows(words):
+        y = [[topic for topic in topics if random.random() < 0.35] for _ in range(150)]
+        said = ([random.choice(tiny_encoder.TOPICS[topic][words]) for topic in tags] for tags in y)
+        return [" ".join([*each, random.choice(["rain", "sun", "wind"])]) for each in said], y
+
+    model = NaiveBayes(encoder=tiny_encoder.build(tmp_path)).fit(*rows(slice(5)))
+    texts, y = rows(slice(5, None))
+    assert model.test(texts, y).precision_at_1 > 0.9 * np.mean([*map(bool, y)])
 
 
 def test_suggest_skips_labelled_rows_and_prefers_unsure_ones(tuned):
