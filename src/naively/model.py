@@ -137,7 +137,7 @@ class LeaveOneOutScores(msgspec.Struct, frozen=True, kw_only=True):
     quantiles: dict[str, tuple[float, ...]] = {}
     near_copies: NearCopyScores | None = None
     neighbours: NeighbourScores | None = None
-    # With several labels a row. `accuracy` is then the precision at 1.
+    # With several labels a row. `accuracy` and `baseline` are then not measured, and are 0.
     micro_f1: Share | None = None
 
     @property

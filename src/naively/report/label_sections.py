@@ -60,10 +60,7 @@ def _quality(metrics: MultilabelMetrics) -> Iterator[Html]:
 
 def _held_out(model: Model) -> Iterator[Html]:
     if (scores := model.held_out) and scores.micro_f1 is not None:
-        yield tiles(
-            (percent(scores.micro_f1), "micro F1 on held-out training rows"),
-            (percent(scores.accuracy), "precision at 1: the likeliest label is right"),
-        )
+        yield tiles((percent(scores.micro_f1), "micro F1 on held-out training rows"))
     yield note("Give the report labelled test rows to see each label's precision and recall.")
 
 

@@ -62,7 +62,7 @@ class Overview(Printable):
     baseline: float | None
     rows_scored: float | None
     rare: RareClass | None
-    # Whether a row may have several labels. The accuracy is then the precision at 1.
+    # Whether a row may have several labels. It then has a micro F1, and no accuracy.
     multilabel: bool
     micro_f1: float | None
     # The rows added and removed since training or tuning.
@@ -81,10 +81,8 @@ class Overview(Printable):
         )
         foot = list(self.notes)
         if self.rows_scored and self.multilabel:
-            scored = f"{self.micro_f1:.1%}, and precision at 1 {self.accuracy:.1%}"
-            foot.insert(
-                0, f"Leave-one-out micro F1 {scored}, on {counted(self.rows_scored, 'row')}."
-            )
+            scored = f"{self.micro_f1:.1%} on {counted(self.rows_scored, 'row')}"
+            foot.insert(0, f"Leave-one-out micro F1 {scored}.")
         elif self.rows_scored:
             scored = f"{self.accuracy:.1%} on {counted(self.rows_scored, 'row')}"
             baseline = f"always answering the largest class gives {self.baseline:.1%}"
@@ -130,8 +128,8 @@ def overview(model: Model) -> Overview:
             ColumnSummary(column.name, column.kind, column.reason, tuning.dropped.get(column.name))
             for column in model.schema.columns
         ),
-        accuracy=held_out.new_row_accuracy if held_out else None,
-        baseline=held_out.baseline if held_out else None,
+        accuracy=held_out.new_row_accuracy if held_out and not model.schema.multilabel else None,
+        baseline=held_out.baseline if held_out and not model.schema.multilabel else None,
         rows_scored=held_out.rows if held_out else None,
         rare=None if model.schema.multilabel else _rare(model),
         multilabel=model.schema.multilabel is not None,

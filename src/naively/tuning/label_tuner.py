@@ -173,17 +173,15 @@ def _cuts(odds: Floats, pairs: Pairs, texts: tuple[str, ...]) -> dict[str, float
 
 
 def _scores(odds: Floats, pairs: Pairs, cuts: Floats, rows: Floats) -> LeaveOneOutScores:
-    """Its accuracy is the precision at 1, and its baseline that of the commonest label."""
+    """The micro F1 and the log loss. The sampled pairs could not tell any accuracy without bias."""
     right, total = pairs.weights * pairs.truth, float(rows.sum())
     if len(rows) < _MIN_ROWS_TO_MEASURE or not right.any():
         return LeaveOneOutScores(rows=0, accuracy=0, baseline=0, log_loss=0, curve=())
     chosen = expit(odds) >= cuts[pairs.labels]
-    order = np.lexsort((-odds, pairs.rows))
-    firsts = order[np.unique(pairs.rows[order], return_index=True)[1]]
     return LeaveOneOutScores(
         rows=total,
-        accuracy=min(float(right[firsts].sum() / total), 1),
-        baseline=min(float(sums_by(pairs.labels, right).max() / total), 1),
+        accuracy=0,
+        baseline=0,
         log_loss=float(pairs.weights @ np.logaddexp(0, np.where(pairs.truth, -odds, odds)) / total),
         curve=(),
         micro_f1=min(float(2 * right @ chosen / (pairs.weights @ chosen + right.sum())), 1),
