@@ -5,7 +5,7 @@
 namespace naively {
 namespace {
 
-constexpr size_t kTasksInRound = 96, kFewNewTerms = 16;
+constexpr size_t kTasksInRound = 96, kFewNewTerms = 16, kValuesAtOnce = 4096;
 
 // The vocabulary without the terms whose counts are all zero.
 struct LiveTerms {
@@ -107,11 +107,13 @@ void Terms::add_new_keys() {
 }
 
 Buffer<int32_t> Terms::intern(Span<Text> values) {
-  const Strings terms = checked_terms(values);
   // Whole values are mostly distinct, as when a model is loaded.
-  vocabulary_.reserve(terms.size());
-  Buffer<int32_t> ids;
-  intern(terms, ids);
+  vocabulary_.reserve(values.size);
+  Buffer<int32_t> ids(values.size), some;
+  for (size_t first = 0; first < values.size; first += kValuesAtOnce) {
+    intern(checked_terms({&values[first], std::min(kValuesAtOnce, values.size - first)}), some);
+    std::copy(some.begin(), some.end(), &ids[first]);
+  }
   return ids;
 }
 

@@ -48,5 +48,5 @@ def _best(terms: TermTally, sizes: Offsets, room: int) -> TermTally:
     """The terms with the highest frequency per unit of size, until the budget is spent."""
     # Ids follow the input's order, so in a file sorted by class, ties would all favour the first.
     live = np.random.default_rng(0).permutation(np.flatnonzero(sizes).astype(np.int32))
-    order = live[np.argsort(-terms.key_totals(live) / sizes[live], kind="stable")]
-    return terms.select(order[sizes[order].cumsum() <= room])
+    order = live[np.argsort(-terms.key_totals()[live] / sizes[live], kind="stable")]
+    return terms.select(np.sort(order[sizes[order].cumsum() <= room]))

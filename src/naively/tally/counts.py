@@ -24,6 +24,8 @@ AggregateType = TypeVar("AggregateType", Totals, CountsOfCounts)
 
 # Aggregates are updated in place if at most this share of the keys change, and sums are exact.
 _SMALL_CHANGE, _EXACT_SUMS = 0.25, 2.0**53
+# Copies of this many keys stay in the processor's cache, and reuse their memory.
+_KEYS_AT_ONCE = 2**15
 
 
 class CountTable(ABC, Generic[Native]):
@@ -73,10 +75,12 @@ class CountTable(ABC, Generic[Native]):
 
     def add(self, other: Self) -> None:
         """Add a table that has the same classes."""
-        theirs = other.live()
-        mine = self._matching(other, theirs, create=True)
-        with self._writing(mine):
-            self._native.add(mine, _parts(other.rows(theirs)))
+        live = other.live()
+        for start in range(0, len(live), _KEYS_AT_ONCE):
+            theirs = live[start : start + _KEYS_AT_ONCE]
+            mine = self._matching(other, theirs, create=True)
+            with self._writing(mine):
+                self._native.add(mine, _parts(other.rows(theirs)))
 
     def shortfall(self, other: Self) -> tuple[str, int] | None:
         """The first key, as text, and class that `subtract` would take below zero."""
@@ -169,12 +173,17 @@ class CountTable(ABC, Generic[Native]):
 
     def _unpack(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         """Add packed rows to keys 0, 1, 2 and so on."""
-        classes = stored_whole(arrays, "classes").astype(np.int32)
+        classes = stored_whole(arrays, "classes")
         counts = stored(arrays, "counts", np.uint8, np.uint16, np.uint32, np.float64)
         offsets = stored_offsets(arrays, "sizes", len(counts))
-        keys = np.arange(len(offsets) - 1, dtype=np.int32)
+        if len(classes) != len(counts):
+            raise ValueError("there is not one class for each count")
         with self._writing():
-            self._native.add(keys, (offsets, classes, counts.astype(np.float64), self.classes))
+            for start in range(0, len(offsets) - 1, _KEYS_AT_ONCE):
+                ends = offsets[start : start + _KEYS_AT_ONCE + 1]
+                keys, entries = np.arange(start, start + len(ends) - 1), slice(ends[0], ends[-1])
+                cells = classes[entries].astype(np.int32), counts[entries].astype(np.float64)
+                self._native.add(keys.astype(np.int32), (ends - ends[0], *cells, self.classes))
         if not np.isfinite(self._native.totals()).all():
             raise ValueError("the counts are too large to sum")
 
