@@ -19,9 +19,6 @@ from naively.options import Amount, Label, Options, Prior
 from naively.reference import Reference
 from naively.schema import Rows, Schema
 from naively.schema.label_sets import EVERY_ROW
-from naively.scorer import IMPOSSIBLE as IMPOSSIBLE
-from naively.scorer import NO_EVIDENCE as NO_EVIDENCE
-from naively.scorer import TIE as TIE
 from naively.scorer import Posterior, Scorer
 from naively.sources import Batch, one_row
 from naively.sources.messages import are_mail_columns, is_message, message_cells
