@@ -1,5 +1,6 @@
 """`naively serve`, as a process."""
 
+import asyncio
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -93,6 +94,35 @@ def test_concurrent_requests_get_their_own_answers_and_their_own_errors(desk, mo
 
 
 @pytest.mark.parametrize(
+    ("row", "other"),
+    [
+        ({"months": "1,234"}, {"months": "2,5"}),
+        ({"months": "1.234"}, {"months": "2,5"}),
+        ({"Subject": "card declined"}, {"subject": "my parcel"}),
+        ({"subject": 404}, {"subject": 0.5}),
+        ({"months": 3}, {"months": 2.5, "plan": "pro"}),
+    ],
+)
+def test_an_answer_does_not_depend_on_another_request(path, row, other):
+    from naively.serving.model_file import ModelFile
+    from naively.serving.prediction_service import PredictionService
+
+    async def first_answer(*rows):
+        calls = (service.predict(PredictBody([each], explain=1)) for each in rows)
+        return str((await asyncio.gather(*calls, return_exceptions=True))[0])
+
+    service = PredictionService(ModelFile(path), learn=False)
+    assert asyncio.run(first_answer(row, other)) == asyncio.run(first_answer(row))
+
+
+def test_each_row_may_spell_a_column_in_its_own_letter_case(desk):
+    first, second = desk.ask("/predict", {"rows": [{"Subject": "card"}, {"subject": "card"}]})[
+        "rows"
+    ]
+    assert first == second
+
+
+@pytest.mark.parametrize(
     ("body", "status", "cause"),
     [
         (b"{", 400, "not valid JSON"),
@@ -155,6 +185,24 @@ def test_a_new_file_is_taken_up_and_a_bad_one_is_not(colours):
         assert "damaged" in server.ask("/health")["problem"]
         colours.unlink()
         assert answer() == "x"
+
+
+def test_a_model_whose_encoder_is_absent_is_not_taken_up(colours, tmp_path):
+    from naively.serving.model_file import ModelFile
+
+    pytest.importorskip("onnxruntime", reason="the encoder extra is not installed")
+    from tests.text import tiny_encoder
+
+    file, folder = ModelFile(colours), tmp_path / "encoder"
+    before = asyncio.run(file.current())
+    folder.mkdir()
+    topics = tiny_encoder.TOPICS
+    texts, labels = zip(*((word, name) for name in topics for word in topics[name]), strict=True)
+    naively.NaiveBayes(encoder=tiny_encoder.build(folder)).fit(texts, labels).save(colours)
+    folder.rename(tmp_path / "moved")
+    with pytest.warns(naively.NaivelyWarning, match="keeps the model"):
+        assert asyncio.run(file.current()) is before
+    assert "encoder" in file.problem
 
 
 def test_corrections_need_the_token_and_are_saved_beside_another_writer(colours, saved):

@@ -52,10 +52,13 @@ class ModelFile:
     def _read(self) -> Model:
         # Read whole, since `cp` overwrites a file in place.
         try:
-            return store.from_bytes(self.path.read_bytes(), str(self.path))
+            model = store.from_bytes(self.path.read_bytes(), str(self.path))
         except OSError as error:
             cause = f"The model {self.path} cannot be read: {error.strerror}."
             raise NaivelyError(cause, "Check the path and its permissions.") from error
+        # An encoder is loaded for the first text, and may be absent from this machine.
+        model.posterior(model.read_one(dict.fromkeys(model.schema.names("text"), "text")))
+        return model
 
     def _signature(self) -> tuple[int, ...]:
         try:

@@ -15,9 +15,9 @@ from naively.deciding.decisions import decide
 from naively.deciding.tagging import decider_for
 from naively.errors import NaivelyError
 from naively.explaining.explain import explain
-from naively.inputs import rows_for
+from naively.inputs import only_text_column, rows_for
 from naively.model import Model
-from naively.names import fold, shown, suggestion
+from naively.names import match, shown, suggestion
 from naively.serving import payloads
 from naively.serving.coalescing import Coalescer
 from naively.serving.model_file import ModelFile
@@ -28,6 +28,14 @@ from naively.training import updates
 
 # Rows that take more bytes than this are scored on a thread, so that they hold up no others.
 _INLINE_BYTES = 2**14
+# For each kind of column, the types of cell that are read the same whatever is beside them.
+_SELF_EVIDENT: dict[str, tuple[type, ...]] = {
+    "text": (str,),
+    "category": (str,),
+    "number": (int, float),
+    "counts": (int, float),
+    "binary": (bool, int),
+}
 
 
 class PredictionService:
@@ -55,6 +63,8 @@ class PredictionService:
         # A kept column takes its type from all the rows of a batch, so it is not shared.
         if keep or len(msgspec.json.encode(rows)) > _INLINE_BYTES:
             return {"rows": await run_in_threadpool(job, rows)}
+        if not all(_is_self_evident(model, row) for row in rows):
+            return {"rows": job(rows)}
         return {"rows": await self._coalescer.run(decider, job, rows) if rows else []}
 
     async def explain(self, body: ExplainBody) -> object:
@@ -122,22 +132,39 @@ def _predictions(model: Model, decider: Decider, rows: list[Row]) -> list[dict[s
     return found
 
 
+def _is_self_evident(model: Model, row: Row) -> bool:
+    """Whether a row may share a batch with a stranger's.
+
+    Other cells are read in the light of their column: beside "2,5", the text "1,234" is 1.234.
+    """
+    if isinstance(row, str):
+        return only_text_column(model) is not None
+    columns = model.schema.by_name
+    return model.schema.matrix_width is None and all(
+        cell is None or type(cell) in _SELF_EVIDENT.get(columns[name].kind, ())
+        for name, cell in row.items()
+        if name in columns and columns[name].kind != "ignore"
+    )
+
+
 def _checked(model: Model, rows: list[Row], keep: Sequence[str] = ()) -> list[Row]:
-    """The rows without the keys that the model does not know.
+    """The rows with their keys spelt as the model's columns are, and without any other key.
 
     Such a key is refused in a row that also lacks a column, since it is then likely misspelt.
     """
     schema = model.schema
     if schema.matrix_width is not None:
         return rows
-    known = {fold(name) for name in (*schema.by_name, schema.label, schema.weight, *keep) if name}
+    known = {*schema.by_name, *filter(None, (schema.label, schema.weight))}
     result: list[Row] = []
     for number, row in enumerate(rows, 1):
-        if isinstance(row, dict) and (unknown := [key for key in row if fold(key) not in known]):
-            given = set(map(fold, row))
-            if absent := [name for name in schema.used if fold(name) not in given]:
+        if isinstance(row, dict) and not known.issuperset(row):
+            keys = match(keep, row) | match(known, row)
+            taken = set(keys.values())
+            unknown = [key for key in row if key not in taken]
+            if unknown and (absent := [name for name in schema.used if name not in keys]):
                 cause = f"Row {number}: the model has no column {shown(unknown[0])}."
                 raise NaivelyError(cause, suggestion(unknown[0], absent))
-            row = {key: value for key, value in row.items() if fold(key) in known}
+            row = {name: row[key] for name, key in keys.items()}
         result.append(row)
     return result
