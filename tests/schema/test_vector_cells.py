@@ -11,6 +11,8 @@ import pytest
 
 import naively
 from naively import NaiveBayes, NaivelyError
+from naively.schema.vector_cells import infer_vector
+from naively.sources.cells import to_cells
 
 
 def embeddings(size, seed):
@@ -144,3 +146,12 @@ def test_other_lists_are_not_vectors(cells):
 def test_the_kind_is_refused_where_it_cannot_apply(options, X, message):
     with pytest.raises(NaivelyError, match=message):
         NaiveBayes(**options).fit(X, LABELS)
+
+
+@pytest.mark.parametrize("gap", ["", "NA", "null", None])
+@pytest.mark.parametrize("form", [list, pa.array])
+def test_vectors_as_text_are_found_after_many_empty_cells(gap, form):
+    cells = form([gap] * 300 + [vector and json.dumps(vector) for vector in VECTORS])
+    column = infer_vector("v", to_cells(cells), ())
+    assert (column.kind, column.width) == ("vector", 4)
+    assert infer_vector("v", to_cells(form([gap] * 300 + ["a word"])), ()) is None

@@ -18,8 +18,8 @@ from naively.schema.coding import coded, text_at
 from naively.schema.columns import CellError, Column
 from naively.schema.numbers import GAPS
 from naively.schema.parsing import kind_option
-from naively.sources.buffers import to_floats, to_mask
-from naively.sources.cells import Cells, is_nested, is_strings, take
+from naively.sources.buffers import from_strings, to_floats, to_mask
+from naively.sources.cells import Cells, as_array, is_nested, is_strings, take
 
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 # How a list starts in brackets, or as the items of a JSON list are joined.
@@ -35,9 +35,11 @@ _SHOWN = 3
 
 def infer_vector(name: str, cells: Cells, missing: Collection[str]) -> Column | None:
     """The column as vectors, if it holds lists of numbers of one length."""
-    if not is_nested(cells) and not (is_strings(cells) and _starts_a_list(cells)):
+    if not is_nested(cells) and not (is_strings(cells) and _may_be_lists(cells, missing)):
         return None
-    cells = _first_filled(cells)
+    cells = _first_filled(cells, missing)
+    if not is_nested(cells) and not _may_be_lists(cells, missing):
+        return None
     if is_strings(cells) and len(coded(cells, ()).values) <= min(_FEW_VALUES, len(cells) / 2):
         return None
     try:
@@ -96,13 +98,23 @@ def vector_text(vector: Floats) -> str:
     return f"[{', '.join(numbers + ['…'] * (len(vector) > _SHOWN))}]"
 
 
-def _starts_a_list(cells: Cells) -> bool:
+def _may_be_lists(cells: Cells, missing: Collection[str]) -> bool:
+    """Whether one of the first cells starts a list, or all of them are empty."""
     texts = (text_at(cells, row) for row in range(min(len(cells), _ROWS_TO_GLANCE)))
-    return any(map(_STARTS_A_LIST.match, texts))
+    filled = [text for text in texts if not _is_gap(text, missing)]
+    return not filled or any(map(_STARTS_A_LIST.match, filled))
 
 
-def _first_filled(cells: Cells) -> Cells:
-    filled = to_mask(cells.is_valid()) if not isinstance(cells, list) else [*map(bool, cells)]
+def _is_gap(text: str, missing: Collection[str]) -> bool:
+    return text in missing or text.lower() in GAPS
+
+
+def _first_filled(cells: Cells, missing: Collection[str]) -> Cells:
+    array = as_array(cells)
+    filled = to_mask(array.is_valid())
+    if is_strings(array):
+        gaps = from_strings([*GAPS, *map(str.lower, missing)]).cast(array.type)
+        filled = filled & ~to_mask(pc.is_in(pc.ascii_lower(array), value_set=gaps))
     return take(cells, np.flatnonzero(filled)[:_ROWS_TO_INFER])
 
 
@@ -164,7 +176,7 @@ def _from_texts(name: str, cells: Cells, missing: Collection[str]) -> tuple[Offs
     vectors = []
     for row in range(len(cells)):
         text = text_at(cells, row)
-        items = [] if text in missing or text.lower() in GAPS else _items(text)
+        items = [] if _is_gap(text, missing) else _items(text)
         try:
             vectors.append(np.array(items, np.float64))
         except ValueError:
