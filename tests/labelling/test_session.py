@@ -41,13 +41,14 @@ def session(path, rows=ROWS, form=None, **options):
 def test_every_format_resumes_and_trains(tmp_path, suffix):
     path = tmp_path / f"labels.{suffix}"
     first = session(path, plain=True)
-    for position, name in enumerate(["billing", "-1 star", "parcel", "2", "parcel", "billing"]):
+    for position, name in enumerate(["billing", "n/a", "parcel", "2", "parcel", "billing"]):
         first.answer(position, [name])
     again = session(path, plain=True)
     assert again.ledger.answers == first.ledger.answers
     assert again.view()["rows"] == len(ROWS)
     assert again.view()["row"] is None
-    assert naively.train(path, "team", plain=True, columns={"text": "text"}).show().rows == 6
+    model = naively.train(path, "team", plain=True, columns={"text": "text"})
+    assert model.show().classes == {"billing": 2, "n/a": 1, "parcel": 2, "2": 1}
 
 
 @pytest.mark.parametrize(
@@ -78,6 +79,53 @@ def test_labels_follow_their_rows_when_the_data_changes(tmp_path):
     second.answer(0, ["other"])
     with path.open(encoding="utf-8") as file:
         assert [row["team"] for row in csv.DictReader(file)] == ["other", "parcel", "billing"]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
+def test_rows_that_differ_only_in_a_list_keep_their_own_labels(tmp_path, suffix):
+    path = tmp_path / f"labels.{suffix}"
+    rows = pd.DataFrame({"text": "same", "point": [[n / 3, n % 4] for n in range(20)]})
+    first = session(path, rows)
+    first.ledger.answer(17, ["a"], None)
+    first.ledger.answer(9, ["b"], None)
+    assert session(path, rows).ledger.answers == {9: ("b",), 17: ("a",)}
+
+
+def test_a_row_that_the_data_lost_is_named_and_changes_no_other(tmp_path):
+    path, rows = tmp_path / "labels.csv", ROWS.assign(paid=True)
+    session(path, rows, plain=True).answer(1, ["billing"])
+    with pytest.warns(naively.NaivelyWarning, match="rows that the data lacks"):
+        second = session(path, rows[2:], plain=True)
+    second.answer(0, ["parcel"])
+    third = session(path, rows, plain=True)
+    assert (third.ledger.answers, third.view()["rows"]) == ({1: ("billing",), 2: ("parcel",)}, 6)
+
+
+def test_an_edit_by_another_program_is_not_overwritten(tmp_path):
+    path = tmp_path / "labels.csv"
+    first = session(path, plain=True)
+    first.answer(0, ["biling"])
+    path.write_bytes(path.read_bytes().replace(b"biling", b"billing"))
+    with pytest.raises(NaivelyError, match="Another program"):
+        first.answer(2, ["parcel"])
+    again = session(path, plain=True)
+    again.answer(2, ["parcel"])
+    assert again.ledger.answers == {0: ("billing",), 2: ("parcel",)}
+
+
+def test_text_like_a_formula_resumes_and_never_changes_a_class(tmp_path):
+    path, rows = tmp_path / "labels.csv", ROWS.rename(columns={"sent": "@timestamp"})
+    with pytest.warns(naively.NaivelyWarning, match="quote before '@timestamp'"):
+        first = session(path, rows, plain=True)
+    first.answer(1, ["-1"])
+    with pytest.raises(NaivelyError, match="formula"):
+        first.answer(0, ["-1 star"])
+    assert session(path, rows, plain=True).ledger.answers == {1: ("-1",)}
+    other = session(path.with_suffix(".jsonl"), rows, plain=True)
+    other.answer(0, ["-1 star"])
+    other.answer(2, ["@home"])
+    model = naively.train(other.ledger.path, "team", plain=True, columns={"text": "text"})
+    assert set(model.predict(rows)) == {"-1 star", "@home"}
 
 
 def test_labels_in_the_data_count_as_answers(tmp_path):

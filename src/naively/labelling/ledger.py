@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+import pyarrow as pa
 from msgspec.structs import replace
 
 from naively.atomic import replacing
-from naively.errors import NaivelyError
+from naively.errors import NaivelyError, warn
 from naively.labelling.worksheet import Answer, Answers, Worksheet
 from naively.names import shown
 from naively.schema import canonical
+from naively.writers.csv_writer import like_formulas
 
 _MAX_NAME = 200
 
@@ -43,6 +46,7 @@ class Ledger:
     def __init__(self, sheet: Worksheet, path: Path) -> None:
         self._sheet, self.path = sheet, path
         self._history_path = path.with_name(f".{path.name}.history")
+        self._written = _checksum(path)
         self.answers = sheet.resume(path)
         history = _History(sheet.checksum)
         with suppress(OSError, msgspec.DecodeError):
@@ -109,8 +113,14 @@ class Ledger:
     def _commit(self, answers: Answers, classes: tuple[str, ...], steps: tuple[Step, ...]) -> None:
         history = replace(self._history, classes=classes, steps=steps)
         if answers != self.answers:
+            # A file that is gone holds nothing to lose, and is written again.
+            if _checksum(self.path) not in (None, self._written):
+                raise NaivelyError(
+                    f"Another program has changed {self.path}, so this change was not saved.",
+                    "Stop `naively label` and run it again, to go on from that file.",
+                )
             self._sheet.save(self.path, answers)
-            self.answers = answers
+            self.answers, self._written = answers, _checksum(self.path)
         with replacing(self._history_path) as file:
             file.write(msgspec.json.encode(history))
         self._history = history
@@ -121,7 +131,37 @@ class Ledger:
             raise NaivelyError(f"The name of a class takes 1 to {_MAX_NAME} characters.")
         if form and form.separator and form.separator in text:
             raise NaivelyError(f"The name of a class cannot hold the separator {form.separator!r}.")
+        is_whole_cell = not form or form.separator
+        if is_whole_cell and text not in self.classes and self._altered(pa.array([text])):
+            raise NaivelyError(
+                f"A spreadsheet would take the name {shown(text)} in {self.path} for a formula.",
+                "Start it with another character, or save the labels as .jsonl or .xlsx.",
+            )
         return text
+
+    def warn_of_quotes(self, categories: Iterable[str]) -> None:
+        """Warn if `train` would read a column's name, a category or a class with a quote."""
+        texts = self._sheet.texts
+        exact = pa.array([*texts.schema.names, *self.classes]), *map(texts.column, categories)
+        if cell := next(filter(None, map(self._altered, exact)), None):
+            warn(
+                f"{self.path} will have a quote before {shown(cell)}, which a spreadsheet would "
+                "take for a formula. `naively train` reads the quote as part of it.",
+                "Save the labels as .jsonl or .xlsx instead.",
+            )
+
+    def _altered(self, cells: pa.Array) -> str | None:
+        """The first of these that the labels file cannot hold as it is."""
+        if self.path.suffix.lower() not in (".csv", ".tsv"):
+            return None
+        return next(iter(cells.filter(like_formulas(cells))[:1].to_pylist()), None)
+
+
+def _checksum(path: Path) -> int | None:
+    try:
+        return zlib.crc32(path.read_bytes())
+    except OSError:
+        return None
 
 
 def _distinct(*names: str) -> tuple[str, ...]:

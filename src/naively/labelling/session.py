@@ -36,6 +36,7 @@ class Session:
         self._sheet = Worksheet(source, task.label, task.multilabel)
         self.ledger = Ledger(self._sheet, labels)
         self._schema = _schema_of(self._sheet, task)
+        self.ledger.warn_of_quotes(self._schema.names("category"))
         self._task = replace(task, label=self._sheet.label, threads=1, schema=self._schema)
         self._learner = Learner(self._sheet, self._task)
         self._random_order = np.random.default_rng(0).permutation(self._sheet.rows.size).tolist()

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from naively.arrays import Offsets
-from naively.errors import Message, NaivelyError
+from naively.errors import Message, NaivelyError, warn
 from naively.names import listed, match, shown
 from naively.schema import Rows, Schema, canonical
 from naively.schema.columns import LabelForm
@@ -70,12 +70,14 @@ class Worksheet:
             return dict(self._given)
         options = ReadOptions(multilabel="all" if self.form else None)
         saved, labels = self._split(_whole(open_files([path], options, expect=[self.label])))
-        if saved.size and set(saved.columns) != set(self.rows.columns):
+        names = list(self.rows.columns)
+        cells = {unescaped(name): column for name, column in saved.columns.items()}
+        if saved.size and set(cells) != set(names):
             raise NaivelyError(
-                f"{path} has the columns {listed(saved.columns)}, so it is for other data.",
-                "Choose another name for the labels.",
+                f"{path} has the columns {listed(cells)}, so it is for other data.",
+                f"Give it the columns {listed(names)}, or choose another name for the labels.",
             )
-        names = [name for name, cells in self.rows.columns.items() if not is_nested(cells)]
+        saved = Batch(cells, saved.size, saved.origin)
         places: dict[tuple[str, ...], deque[int]] = defaultdict(deque)
         for position, key in enumerate(_keys(self.rows, names)):
             places[key].append(position)
@@ -86,7 +88,12 @@ class Worksheet:
             if row in labels:
                 answers[position] = labels[row]
         if lost:
-            self.rows = concatenate([self.rows, saved.take(lost)])
+            warn(
+                f"{path} has labelled rows that the data lacks, such as its row {lost[0] + 1}: "
+                f"{len(lost):,} of {saved.size:,}. They are kept.",
+                "If a spreadsheet changed their numbers or dates, they will be asked about again.",
+            )
+            self.rows = concatenate([_as_texts(self.rows), _as_texts(saved.take(lost))])
         return answers
 
     def labelled(self, answers: Mapping[int, Answer]) -> Held:
@@ -112,9 +119,7 @@ class Worksheet:
 
     @cached_property
     def texts(self) -> pa.RecordBatch:
-        """The rows as text, apart from lists and objects."""
-        arrays = {name: as_array(cells) for name, cells in self.rows.columns.items()}
-        return pa.record_batch({n: a if is_nested(a) else as_text(a) for n, a in arrays.items()})
+        return pa.record_batch(dict(_as_texts(self.rows).columns))
 
     @cached_property
     def checksum(self) -> int:
@@ -125,7 +130,7 @@ class Worksheet:
     @cached_property
     def _lines(self) -> pa.Array:
         blank = pa.nulls(self.rows.size, pa.large_string())
-        cells = [each.cast(blank.type) for each in self.texts.columns if not is_nested(each)]
+        cells = [each.cast(blank.type) for each in self.texts.columns]
         gap = pa.scalar(" ", blank.type)
         return pc.utf8_lower(
             pc.binary_join_element_wise(blank, *cells, gap, null_handling="replace")
@@ -172,6 +177,12 @@ def _whole(source: Source) -> Batch:
             )
             raise NaivelyError(cause, "Give a sample of its rows.")
     return concatenate(batches) if batches else Batch({}, 0)
+
+
+def _as_texts(batch: Batch) -> Batch:
+    """The cells as they are saved, with lists and objects as JSON."""
+    texts = {name: as_text(as_array(cells)) for name, cells in batch.columns.items()}
+    return Batch(texts, batch.size, batch.origin)
 
 
 def _keys(batch: Batch, names: Sequence[str]) -> Iterator[tuple[str, ...]]:

@@ -47,9 +47,8 @@ class DelimitedWriter:
             return cells
         if self._terminal:
             cells = pc.replace_substring_regex(cells, _CONTROL, "\ufffd")
-        formulas = pc.match_substring_regex(cells, _FORMULA)
+        formulas = like_formulas(cells)
         if formulas.true_count:
-            formulas = pc.and_not(formulas, pc.match_substring_regex(cells, _NUMBER))
             cells = pc.if_else(formulas, _joined(_scalar("'"), cells), cells)
         special = pc.match_substring_regex(cells, _NEEDS_QUOTES)
         if special.true_count:
@@ -71,6 +70,14 @@ class DelimitedWriter:
             raise
         except OSError as error:
             raise NaivelyError(f"Cannot write the output: {error.strerror}.") from error
+
+
+def like_formulas(texts: pa.Array) -> pa.Array:
+    """Which cells a spreadsheet would run, and so are written after a quote."""
+    found = pc.match_substring_regex(texts, _FORMULA)
+    return (
+        pc.and_not(found, pc.match_substring_regex(texts, _NUMBER)) if found.true_count else found
+    )
 
 
 def unescaped(text: str) -> str:
