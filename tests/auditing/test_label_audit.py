@@ -8,6 +8,7 @@ from benchmarks.decisions import flips_found, read
 from naively import NaivelyError
 from naively.display.blocks import as_text
 from tests.tickets import KINDS, TEAMS, tickets
+from tests.tuning.phrases import changed, phrases
 
 CLEAN = tickets(300, clarity=0.95)
 FLIPPED = range(7, 300, 25)
@@ -101,3 +102,15 @@ def test_one_class_is_refused():
 @pytest.mark.parametrize("name", ["sms_spam", "mushroom"])
 def test_most_of_the_top_twentieth_of_public_data_are_flips(public_data, name):
     assert flips_found(*read(public_data, name), plain=False, seed=0) >= 0.88
+
+
+@pytest.mark.filterwarnings("ignore::naively.NaivelyWarning")
+@pytest.mark.parametrize("rare", ["A first", "z last"])
+def test_a_class_may_be_one_group_of_near_copies(rare):
+    rows = phrases(100)
+    rows[0] = rows[0] | {"y": rare}
+    found = naively.audit(rows + changed(rows, "reply"), "y", plain=True, top=2, explain=0)
+    assert {(each.position, each.label_probability) for each in found.suspects} == {
+        (0, 0),
+        (100, 0),
+    }

@@ -112,12 +112,14 @@ def _leave_one_out(model: Model, source: Source, index: RowIndex, threads: int) 
         log = model.posterior_leave_one_out(left_out, threads).log
         scores[:, positions] = _against_rivals(log, left_out.labels)
     rounds = np.where(index.groups < 0, -1, index.groups % _ROUNDS)
+    # Inside a round, the model lacks any class whose rows are all in that round.
+    classes = model.classes
     for number in np.unique(rounds[rounds >= 0]):
         subset = Subset(source, rounds == number)
         with _without(model, _counted(model, subset, threads)) as reduced:
             for rows, positions in subset.numbered(model.read(subset.batches())):
-                log = np.full((rows.size, len(model.classes)), -np.inf)
-                log[:, model.classes.find(reduced.classes)] = reduced.posterior(rows, threads).log
+                log = np.full((rows.size, len(classes)), -np.inf)
+                log[:, classes.find(reduced.classes)] = reduced.posterior(rows, threads).log
                 scores[:, positions] = _against_rivals(log, index.labels[positions])
     return scores[:, index.usable]
 
