@@ -76,16 +76,16 @@ def sets(data: Path, only: list[str]) -> Iterator[tuple[str, str, pd.DataFrame, 
 
 
 def compare(model: naively.NaiveBayes, test: pd.DataFrame, folder: Path) -> dict[str, Any]:
+    saved, compact = folder / "whole.naively", folder / "compact.naively"
+    model.save(saved)
     with warnings.catch_warnings(record=True) as cut:
         warnings.simplefilter("always", naively.NaivelyWarning)
-        size = (folder / "model.mjs").write_bytes(model.to_js().encode())
+        size = (folder / "model.mjs").write_bytes(naively.load(saved).to_js().encode())
     node, rows = ["node", "--input-type=module", "--eval", SCRIPT], test.to_json(orient="records")
     found = json.loads(subprocess.check_output(node, input=rows, cwd=folder, text=True))
     answers, whole = np.array(found["answers"]), model.predict_proba(test)
     expected = whole
     if cut:
-        saved, compact = folder / "whole.naively", folder / "compact.naively"
-        model.save(saved)
         command(["export", str(saved), "--compact", "-o", str(compact)])
         expected = naively.load(compact).predict_proba(test)
     return {
