@@ -418,6 +418,7 @@ WORKING = {
     "save": lambda m, path: m.save(path) or path.exists(),
     "read_as": lambda m, _: m.read_as(missing="?"),
     "show": lambda m, _: "salmon" in str(m.show()),
+    "to_js": lambda m, _: "salmon" in m.to_js(),
     **{n: lambda m, _, n=n: getattr(m, n)(TRAIN[:9]) for n in ("partial_fit", "forget", "test")},
     **{n: lambda m, _, n=n: getattr(m, n)(TRAIN) for n in ("tune", "score")},
     **{n: lambda m, _, n=n: str(getattr(m, n)(X[0])) for n in ("predict_one", "explain")},

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -83,7 +84,8 @@ def _linear(feature: Words | Bag, columns: int, tally: Tally, unit: float) -> La
     groups = feature.tokenizer.groups if feature.tokenizer else [0]
     slopes = (_SLOPE * (len(groups) * columns) ** -0.5,) * (BANDS * STEPS)
     terms = max(float(feature.reader(tally.parts[feature]).totals()[-1]) / tally.total, 1)
-    cost = _ROW_COST / (columns * terms**0.5)
+    # On very few rows no term can lift a label by that much.
+    cost = min(_ROW_COST, math.log1p(tally.total / unit)) / (columns * terms**0.5)
     return LabelCurves(feature, dict.fromkeys(sorted(groups), slopes), cost, unit)
 
 
