@@ -74,7 +74,7 @@ def test_labelling_by_keyboard_alone_survives_a_second_tab_and_a_kill(visit, exp
         expect(page.locator("#found button")).to_be_focused()
         press(page, "Enter", labelled=3)
         expect(page.locator("#row")).to_contain_text(MARKUP)
-        press(page, "c", "bil", "Enter", labelled=4)
+        press(page, "c", "bil ing", "Enter", labelled=4)
         assert (page.locator("img").count(), is_narrow(page)) == (0, True)
 
         other = visit(server.url)

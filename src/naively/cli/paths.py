@@ -21,11 +21,14 @@ from naively.schema import Schema
 from naively.schema.matching import find_column
 from naively.schema.user_kinds import read_as
 from naively.sources import Batch, Source
+from naively.sources.batch import TEXT
 from naively.sources.files import Files, ReadOptions, open_files
 from naively.sources.files.datasets import reads_file
 from naively.sources.files.file_source import Progress
 from naively.sources.files.formats import FORMATS
 from naively.sources.files.stream import COMPRESSED_SUFFIXES
+from naively.sources.messages import COLUMNS as MAIL_COLUMNS
+from naively.sources.messages import are_mail_columns
 from naively.sources.targets import with_label
 from naively.training.pipeline import Task
 
@@ -83,8 +86,22 @@ def unlabelled(
 
 
 def to_label(given: Namespace, progress: Progress | None) -> Files:
-    """Rows that may have a label column or not."""
-    return _open(given, [], progress)
+    """Rows that may have a label column or not. A text file that is no table is plain lines."""
+    if not _open(given, [], None).repeatable:
+        return _open(given, [], progress)
+    names = _first_columns(given, MAIL_COLUMNS)
+    if not are_mail_columns(names):
+        return _open(given, [], progress, text_column=None if len(names) > 1 else TEXT)
+    # A mailbox's name is a label only if that is asked for, and is never a column to learn from.
+    has_labels = given.label in _first_columns(given, [given.label])
+    return _open(given, [given.label] if has_labels else MAIL_COLUMNS, progress)
+
+
+def _first_columns(given: Namespace, expect: Sequence[str]) -> list[str]:
+    """The data's columns, or none if it cannot be read so."""
+    with suppress(NaivelyError):
+        return list(next(_open(given, expect, None).batches()).columns)
+    return []
 
 
 def check_output(

@@ -61,7 +61,9 @@ function renderChoices() {
   const lower = typed.toLowerCase();
   const rank = (label) => (label.toLowerCase() === lower) * 4 + (!typed && ticked.has(label)) * 2;
   const score = (label) => rank(label) + (chances.get(label) ?? 0);
-  const found = view.classes.map(([label]) => label).filter((l) => l.toLowerCase().includes(lower));
+  // Each word is looked for alone, so that "top up" finds top_up_failed.
+  const matches = (label) => lower.split(/\s+/).every((word) => label.toLowerCase().includes(word));
+  const found = view.classes.map(([label]) => label).filter(matches);
   if (typed || found.length > NUMBERED) found.sort((a, b) => score(b) - score(a));
   choices = found.slice(0, Math.max(NUMBERED, ticked.size));
   const buttons = choices.map((label, at) => {
