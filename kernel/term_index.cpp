@@ -72,7 +72,7 @@ inline TermIndex::Record TermIndex::record(const uint8_t* entry) const {
   return {bytes, size, start.first, terms};
 }
 
-inline int32_t TermIndex::pattern_in(Record record, size_t i) const {
+inline int32_t TermIndex::pattern_in(const Record& record, size_t i) const {
   const uint8_t* at = record.bytes + 2 * record.terms + i * pattern_width_;
   const uint64_t pattern = load64(at) & load64(first_bytes(pattern_width_));
   pages_->check(pattern < header_.patterns);
@@ -80,7 +80,7 @@ inline int32_t TermIndex::pattern_in(Record record, size_t i) const {
 }
 
 // The text of term i, given where it starts. That is moved to the start of the next.
-inline std::string_view TermIndex::next_text(Record record, size_t i, size_t& start) const {
+inline std::string_view TermIndex::next_text(const Record& record, size_t i, size_t& start) const {
   size_t size = record.bytes[record.terms + i];
   if (size == kLong) {
     size = static_cast<uint32_t>(load64(record.bytes + start));
@@ -90,13 +90,13 @@ inline std::string_view TermIndex::next_text(Record record, size_t i, size_t& st
   return {reinterpret_cast<const char*>(record.bytes) + std::exchange(start, start + size), size};
 }
 
-TermIndex::Term TermIndex::term_in(Record record, size_t i) const {
+TermIndex::Term TermIndex::term_in(const Record& record, size_t i) const {
   size_t start = record.terms * (2 + pattern_width_);
   for (size_t passed = 0; passed < i; ++passed) next_text(record, passed, start);
   return {next_text(record, i, start), pattern_in(record, i)};
 }
 
-inline Found TermIndex::search(Record record, uint8_t tag, std::string_view term) const {
+inline Found TermIndex::search(const Record& record, uint8_t tag, std::string_view term) const {
   const uint8_t* const lengths = record.bytes + record.terms;
   const auto length = static_cast<uint8_t>(std::min(term.size(), kLong));
   size_t first = 0;
@@ -121,29 +121,30 @@ inline Found TermIndex::search(Record record, uint8_t tag, std::string_view term
   return {-1, -1};
 }
 
-// A look-up waits for memory twice. Each wait is started for a block of terms before any is used.
+// A look-up waits for memory twice. Each wait starts some terms ahead, while others are searched.
 void TermIndex::find(Span<std::string_view> terms, Found* found) const {
-  constexpr size_t kBlock = 64;
-  uint8_t tags[kBlock];
-  const uint8_t* entries[kBlock];
-  Record records[kBlock];
-  for (size_t first = 0; first < terms.size; first += kBlock) {
-    const size_t block = std::min(kBlock, terms.size - first);
-    for (size_t i = 0; i < block; ++i) {
-      const uint64_t hash = hash_of(terms[first + i], header_.seed);
-      tags[i] = layout::tag_of(hash);
-      entries[i] = pages_->at(directory_at(layout::bucket_of(hash, buckets())), 2 * sizeof(Bucket));
-      prefetch(entries[i]);
-      prefetch(entries[i] + sizeof(Bucket));
+  constexpr size_t kAhead = 15, kRing = 32;
+  uint8_t tags[kRing];
+  const uint8_t* entries[kRing];
+  Record records[kRing];
+  for (size_t step = 0; step < terms.size + 2 * kAhead; ++step) {
+    if (const size_t i = step; i < terms.size) {
+      const uint64_t hash = hash_of(terms[i], header_.seed);
+      const size_t offset = directory_at(layout::bucket_of(hash, buckets()));
+      tags[i % kRing] = layout::tag_of(hash);
+      const uint8_t* const entry = entries[i % kRing] = pages_->at(offset, 2 * sizeof(Bucket));
+      prefetch(entry);
+      prefetch(entry + sizeof(Bucket));
     }
-    for (size_t i = 0; i < block; ++i) {
-      const Record each = records[i] = record(entries[i]);
+    if (const size_t i = step - kAhead; i < terms.size) {
+      // A copy would be read back in wider pieces than were written, which stalls the processor.
+      const Record& each = records[i % kRing] = record(entries[i % kRing]);
       prefetch(each.bytes);
       prefetch(each.bytes + each.size / 2);
       prefetch(each.bytes + each.size);
     }
-    for (size_t i = 0; i < block; ++i) {
-      found[first + i] = search(records[i], tags[i], terms[first + i]);
+    if (const size_t i = step - 2 * kAhead; i < terms.size) {
+      found[i] = search(records[i % kRing], tags[i % kRing], terms[i]);
     }
   }
 }

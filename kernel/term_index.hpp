@@ -59,10 +59,10 @@ class TermIndex {
     return sections_.directory + bucket * sizeof(layout::Bucket);
   }
   Record record(const uint8_t* entry) const;
-  int32_t pattern_in(Record record, size_t i) const;
-  std::string_view next_text(Record record, size_t i, size_t& start) const;
-  Term term_in(Record record, size_t i) const;
-  Found search(Record record, uint8_t tag, std::string_view term) const;
+  int32_t pattern_in(const Record& record, size_t i) const;
+  std::string_view next_text(const Record& record, size_t i, size_t& start) const;
+  Term term_in(const Record& record, size_t i) const;
+  Found search(const Record& record, uint8_t tag, std::string_view term) const;
   Span<uint8_t> pattern(size_t number) const;
 
   std::shared_ptr<const Pages> pages_;

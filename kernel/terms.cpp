@@ -151,8 +151,9 @@ void Terms::count_texts(const Reading& reading, Labels labels) {
       if (task > 0) {
         current[task - 1].read(reading, cuts[first + task - 1], cuts[first + task], labels,
                                vocabulary_, readers[worker]);
-      } else if (count_first) {
-        count_previous(readers[worker]);
+      } else {
+        add_new_keys();
+        if (count_first) count_previous(readers[worker]);
       }
     });
     parallel(count_first ? 1 : 2, readers.size(), [&](size_t task, size_t worker) {
@@ -162,8 +163,8 @@ void Terms::count_texts(const Reading& reading, Labels labels) {
         vocabulary_.intern(read.fresh_terms, read.fresh.data());
       }
     });
-    add_new_keys();
   }
+  add_new_keys();
   if (tasks > 0) count_previous(readers[0]);
 }
 

@@ -30,7 +30,7 @@ def with_names_as_text(schema: Schema, head: Batch, options: Options, threads: i
     doubtful = [c for c in schema.columns if _may_be_names(c)]
     if options.plain or not doubtful:
         return schema
-    # Imported late, because it loads SciPy.
+    # Imported late, to spare a prediction the time.
     from naively.tuning import characters
     from naively.tuning.tuner import one_blas_thread
 

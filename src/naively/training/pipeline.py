@@ -240,7 +240,7 @@ def _score_leave_one_out(model: Model, rows: Batch, threads: int) -> LeaveOneOut
 
 
 def _train_tuned(data: Data, schema: Schema, task: Task) -> Model:
-    # Imported late, because it loads SciPy.
+    # Imported late, to spare a prediction the time.
     from naively.tuning import tuner
 
     options = task.options

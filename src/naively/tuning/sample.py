@@ -29,6 +29,7 @@ from naively.tuning.weights import FitTargets
 _MAX_ROWS = 60_000
 _MAX_BYTES = 16 * 2**20
 _MAX_SCORES = 2**22
+_MAX_BATCHES = 64
 # Keeps the log prior finite for a class that is not among the rows.
 _MIN_SHARE = 1e-30
 _MIN_REPEATED, _NEARLY_ALL = 10, 0.9
@@ -36,7 +37,7 @@ _MIN_REPEATED, _NEARLY_ALL = 10, 0.9
 _MAX_LEVELS = 10
 # A value that occurs in more patterns than this is still well estimated without one of them.
 _MAX_PATTERNS = 20
-_ENTRY = np.dtype([("hash", "u8"), ("label", "i4"), ("weight", "f8"), ("bytes", "i8")])
+_ENTRY = np.dtype([("hash", "u8"), ("label", "i4"), ("weight", "f8"), ("bytes", "i8"), ("at", "i8")])
 
 
 @dataclass(frozen=True)
@@ -177,7 +178,9 @@ class Sampler:
         self._schema = schema
         self._classes = Classes()
         self._total = 0.0
-        self._batch: Batch | None = None
+        # An entry's row is `at` its position in these, end to end. They also hold dropped rows.
+        self._batches: list[Batch] = []
+        self._held_bytes = 0
         self._entries = np.empty(0, _ENTRY)
         # No row with a hash above this is kept, so every kept row has all its copies.
         self._ceiling = np.uint64(np.iinfo(np.uint64).max)
@@ -193,7 +196,9 @@ class Sampler:
         entries["weight"] = 1 if data.weights is None else data.weights
         entries["bytes"] = _sizes(data.rows)
         other._total, other._ceiling = float(entries["weight"].sum()), self._ceiling
-        other._keep(data.rows.batch, entries, self._absorb(entries, other._classes))
+        entries["at"], other._batches = np.arange(len(entries)), [data.rows.batch]
+        other._keep(entries, self._absorb(entries, other._classes))
+        other._compact()
         self.merge(other)
 
     def merge(self, other: Sampler) -> Sampler:
@@ -203,19 +208,24 @@ class Sampler:
             side._entries["label"] = classes.find(side._classes)[side._entries["label"]]
         self._classes, self._total = classes, self._total + other._total
         self._ceiling = min(self._ceiling, other._ceiling)
-        if batches := [side._batch for side in (self, other) if side._batch is not None]:
-            entries = np.concatenate([self._entries, other._entries])
-            rows = np.flatnonzero(entries["hash"] <= self._ceiling)
-            self._keep(concatenate(batches), entries, rows)
+        other._entries["at"] += sum(batch.size for batch in self._batches)
+        self._batches += other._batches
+        self._held_bytes += other._held_bytes
+        entries = np.concatenate([self._entries, other._entries])
+        self._keep(entries, np.flatnonzero(entries["hash"] <= self._ceiling))
+        # Copying the rows at every merge would take longer than reading them did.
+        if self._held_bytes > 2 * self._entries["bytes"].sum() or len(self._batches) > _MAX_BATCHES:
+            self._compact()
         return self
 
     def sample(self, classes: Classes | None = None) -> Sample | None:
         """The sample, numbered by `classes` if given. None if no row had a label."""
-        if self._batch is None:
+        if not len(self._entries):
             return None
+        (batch,) = self._compact()._batches
         classes, entries = classes or self._classes, self._entries
         labels = classes.find(self._classes)[entries["label"]]
-        rows, weights, hashes = Rows(self._schema, self._batch), entries["weight"], entries["hash"]
+        rows, weights, hashes = Rows(self._schema, batch), entries["weight"], entries["hash"]
         sample = Sample(rows, classes, labels, weights.copy(), hashes.copy(), self._total)
         return sample.first(_MAX_SCORES // len(classes))
 
@@ -230,10 +240,10 @@ class Sampler:
         held["weight"] += np.bincount(at[copies], entries["weight"][rows[copies]], len(held))
         return np.asarray(rows[~copies])
 
-    def _keep(self, batch: Batch, entries: NDArray[np.void], rows: Offsets) -> None:
+    def _keep(self, entries: NDArray[np.void], rows: Offsets) -> None:
         """Of these rows, merge duplicates, and keep the smallest hashes that fit."""
         if not len(rows):
-            self._batch, self._entries = None, entries[:0]
+            self._entries = entries[:0]
             return
         rows = rows[np.lexsort((entries["label"][rows], entries["hash"][rows]))]
         hashes, labels = entries["hash"][rows], entries["label"][rows]
@@ -244,8 +254,14 @@ class Sampler:
         if fitting < len(distinct):
             # The first row that does not fit is the last one kept, so there is always one.
             self._ceiling = distinct["hash"][fitting]
-        kept = distinct["hash"] <= self._ceiling
-        self._batch, self._entries = batch.take(rows[starts][kept]), distinct[kept]
+        self._entries = distinct[distinct["hash"] <= self._ceiling]
+
+    def _compact(self) -> Sampler:
+        """Hold the entries' rows alone, in their order."""
+        at = self._entries["at"]
+        self._batches = [concatenate(self._batches).take(at)] if len(at) else []
+        self._held_bytes, at[:] = int(self._entries["bytes"].sum()), np.arange(len(at))
+        return self
 
 
 def _has_rich_columns(schema: Schema) -> bool:

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from functools import cache, partial
 
 import numpy as np
-import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that it is found)
 from msgspec.structs import replace
 from threadpoolctl import ThreadpoolController
 

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from naively.arrays import Floats, Ids, Mask
 from naively.evidence.lift import Reals
 from naively.evidence.protocol import Family
+from naively.tuning.newton import minimise
 
 # Unweighted leave-one-out evidence as (sources, classes, rows).
 Stack: TypeAlias = NDArray[np.float32]
@@ -25,10 +26,7 @@ Stack: TypeAlias = NDArray[np.float32]
 # Sources × classes × rows that one fit may hold.
 MAX_EVIDENCE = 2**26
 
-_MAX_STEPS = 40
-# A fit ends when a step gains less log likelihood than this, in all and for each row.
-_MIN_GAIN, _MIN_GAIN_PER_ROW = 0.02, 1e-5
-_SHORTEST_STEP = 1e-6
+_MIN_GAIN_PER_ROW = 1e-5
 _PEER_RIDGE = 10
 # With more classes than this, a sample has too few rows of each to move its prior.
 _MAX_OFFSETS = 256
@@ -94,19 +92,9 @@ def fit_weights(
     point = np.zeros(len(problem.centre))
     if start is not None:
         point[: len(start)] = start
-    loss, log = problem.loss(point)
-    enough = max(_MIN_GAIN, _MIN_GAIN_PER_ROW * len(targets.labels))
-    for _ in range(_MAX_STEPS if len(point) else 0):
-        step, length = problem.newton_step(point, np.exp(log)), 1.0
-        while (trial := problem.loss(point + length * step))[0] > loss and length > _SHORTEST_STEP:
-            length /= 3
-        gain = loss - trial[0]
-        if gain > 0:
-            point, (loss, log) = point + length * step, trial
-        if gain < enough * length:
-            break
-    weights, offsets = problem.split(point)
-    return Fit(np.maximum(weights, 0), offsets, log)
+    min_gain = _MIN_GAIN_PER_ROW * len(targets.labels)
+    point, log = minimise(problem.loss, problem.derivatives, point, problem.lowest, min_gain)
+    return Fit(*problem.split(point), log)
 
 
 def fit_candidates(
@@ -162,7 +150,7 @@ class _Problem:
         self.centre = np.append(default, np.zeros(self._offsets))
         self._ridge = np.eye(len(self.centre))
         self._ridge[: self._sources, : self._sources] = np.diag(ridge) if ridge.ndim == 1 else ridge
-        self._lowest = np.append(np.zeros(self._sources), np.full(self._offsets, _LOWEST_OFFSET))
+        self.lowest = np.append(np.zeros(self._sources), np.full(self._offsets, _LOWEST_OFFSET))
 
     def split(self, point: Floats) -> tuple[Floats, Floats]:
         offsets = point[self._sources :] if self._offsets else np.zeros(self._classes)
@@ -176,21 +164,14 @@ class _Problem:
         penalty = (point - self.centre) @ self._ridge @ (point - self.centre) / 2
         return float(penalty - self._targets.sample_weights @ log[self._truth]), log
 
-    def newton_step(self, point: Floats, p: Floats) -> Floats:
-        """The step to the minimum of the objective's quadratic model, within the bounds."""
-        # Imported late, because SciPy is slow to load and only a fit needs it.
-        from scipy.linalg import solve_triangular
-        from scipy.optimize import nnls
-
+    def derivatives(self, point: Floats, log: Floats) -> tuple[Floats, Floats]:
+        """The gradient and the Hessian, given the log probabilities at the point."""
+        p = np.exp(log)
         residuals = p * self._targets.sample_weights
         residuals[self._truth] -= self._targets.sample_weights
         by_weight = self._flat @ residuals.astype(np.float32).ravel()
         gradient = np.append(by_weight, residuals.sum(axis=1)[: self._offsets])
-        gradient += self._ridge @ (point - self.centre)
-        root, above = np.linalg.cholesky(self._hessian(p)), point - self._lowest
-        aim = root.T @ above - solve_triangular(root, gradient, lower=True)
-        step: Floats = nnls(root.T, aim, maxiter=30 * len(point))[0] - above
-        return step
+        return gradient + self._ridge @ (point - self.centre), self._hessian(p)
 
     def leave_one_out(self, fit: Fit) -> Floats:
         """Each row's log probabilities after one Newton step to the weights without that row."""
