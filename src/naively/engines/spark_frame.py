@@ -5,6 +5,7 @@ Only DataFrame methods are used, since Spark Connect has neither RDDs nor a Spar
 
 from __future__ import annotations
 
+import io
 import pickle
 import tempfile
 import uuid
@@ -64,7 +65,7 @@ class SparkFrame:
             partial(_combine_in_pieces, merge, _MESSAGE_BYTES), _PIECES
         ).collect()
         packed = b"".join(row.piece for row in rows)
-        result: Folded | NaivelyError = pickle.loads(packed) if rows else job(())
+        result: Folded | NaivelyError = _unpacked(packed) if rows else job(())
         if isinstance(result, NaivelyError):
             raise result
         return result
@@ -137,7 +138,7 @@ def _combine_in_pieces(
 
 
 def _unpickled(row: pa.RecordBatch) -> tuple[int, object]:
-    return row["partition"][0].as_py(), pickle.loads(row["packed"][0].as_buffer())
+    return row["partition"][0].as_py(), _unpacked(row["packed"][0].as_buffer())
 
 
 def _merged(
@@ -153,10 +154,16 @@ def _merged(
 
 
 def _row(partition: int, result: object) -> pa.RecordBatch:
-    packed = pickle.dumps(result, pickle.HIGHEST_PROTOCOL)
-    return pa.record_batch(
-        {"partition": pa.array([partition], pa.int32()), "packed": pa.array([packed], pa.binary())}
-    )
+    """The result is compressed, since Spark copies it many times on its way to the driver."""
+    sink = pa.BufferOutputStream()
+    with pa.CompressedOutputStream(sink, "zstd") as stream:
+        pickle.dump(result, stream, pickle.HIGHEST_PROTOCOL)
+    packed = pa.array([memoryview(sink.getvalue())], pa.binary())
+    return pa.record_batch({"partition": pa.array([partition], pa.int32()), "packed": packed})
+
+
+def _unpacked(packed: bytes) -> Any:
+    return pickle.load(io.BufferedReader(pa.CompressedInputStream(pa.BufferReader(packed), "zstd")))
 
 
 def _predict(

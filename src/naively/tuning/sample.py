@@ -37,7 +37,9 @@ _MIN_REPEATED, _NEARLY_ALL = 10, 0.9
 _MAX_LEVELS = 10
 # A value that occurs in more patterns than this is still well estimated without one of them.
 _MAX_PATTERNS = 20
-_ENTRY = np.dtype([("hash", "u8"), ("label", "i4"), ("weight", "f8"), ("bytes", "i8"), ("at", "i8")])
+_ENTRY = np.dtype(
+    [("hash", "u8"), ("label", "i4"), ("weight", "f8"), ("bytes", "i8"), ("at", "i8")]
+)
 
 
 @dataclass(frozen=True)
