@@ -2,8 +2,8 @@
 
     python benchmarks/accuracy.py DATA [--only NAME]...
 
-DATA is the folder that docs/data.md describes, and docs/accuracy.md gives the protocol. NAME is a
-set, or `tables` or `text`.
+DATA is the folder that docs/methods/data.md describes, and docs/methods/accuracy.md gives the
+protocol. NAME is a set, or `tables` or `text`.
 """
 
 from __future__ import annotations

@@ -3,7 +3,7 @@
     python benchmarks/held_out.py DATA [--seeds N] [--only NAME]...
 
 Each case is data on which plain leave-one-out flatters a model. DATA is the folder that
-docs/data.md describes, and docs/held-out.md gives the protocol.
+docs/methods/data.md describes, and docs/methods/held-out.md gives the protocol.
 """
 
 from __future__ import annotations

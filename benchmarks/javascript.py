@@ -2,9 +2,9 @@
 
     python benchmarks/javascript.py DATA [--only NAME]... [--rows N]
 
-DATA is the folder that docs/data.md describes, and NAME is a set or a folder of sets. It needs
-`node`. It fails if any probability differs by more than 1e-4. A module that was cut is compared
-with the compact model, and "same answer" then shows what the cut costs.
+DATA is the folder that docs/methods/data.md describes, and NAME is a set or a folder of sets. It
+needs `node`. It fails if any probability differs by more than 1e-4. A module that was cut is
+compared with the compact model, and "same answer" then shows what the cut costs.
 """
 
 from __future__ import annotations

@@ -2,7 +2,7 @@
 
     python benchmarks/labelling.py DATA [--answers N] [--pause SECONDS]
 
-DATA is the folder that docs/data.md describes. The rows are pairs of banking77 queries.
+DATA is the folder that docs/methods/data.md describes. The rows are pairs of banking77 queries.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
     python benchmarks/mail.py DATA
 
-DATA is the folder that docs/data.md describes. bogofilter must be on PATH.
+DATA is the folder that docs/methods/data.md describes. bogofilter must be on PATH.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
     python benchmarks/rare.py DATA
 
-DATA is the folder that docs/data.md describes.
+DATA is the folder that docs/methods/data.md describes.
 """
 
 import argparse

@@ -2,7 +2,8 @@
 
     python benchmarks/serving.py DATA [--seconds N] [--connections N]
 
-DATA is the folder that docs/data.md describes. It needs wrk, and the `bench` group of dependencies.
+DATA is the folder that docs/methods/data.md describes. It needs wrk, and the `bench` group of
+dependencies.
 """
 
 import argparse

@@ -2,8 +2,8 @@
 
     python benchmarks/short.py DATA [--only PART]...
 
-DATA is the folder that docs/data.md describes. PART is `accuracy`, `unlabelled`, `suggest` or
-`encoder`, which downloads its encoder. docs/few-labels.md gives the protocol of each.
+DATA is the folder that docs/methods/data.md describes. PART is `accuracy`, `unlabelled`, `suggest`
+or `encoder`, which downloads its encoder. docs/guides/few-labels.md gives the protocol of each.
 """
 
 from __future__ import annotations

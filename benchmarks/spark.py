@@ -2,8 +2,8 @@
 
     python benchmarks/spark.py DATA
 
-DATA is the folder that docs/data.md describes. Both train on one cached DataFrame of IMDB reviews,
-in turn, in one local session.
+DATA is the folder that docs/methods/data.md describes. Both train on one cached DataFrame of IMDB
+reviews, in turn, in one local session.
 """
 
 import argparse

@@ -2,8 +2,9 @@
 
     python benchmarks/speed.py DATA [--peer COMMAND] [--headline | --only NAME...] [--repeats N]
 
-DATA is the folder that docs/data.md describes, and docs/speed.md gives the method. It needs Linux
-or macOS, 4 GB of temporary files, the `bench` group of dependencies and the `fasttext` command.
+DATA is the folder that docs/methods/data.md describes, and docs/methods/speed.md gives the method.
+It needs Linux or macOS, 4 GB of temporary files, the `bench` group of dependencies and the
+`fasttext` command.
 """
 
 from __future__ import annotations

@@ -2,7 +2,8 @@
 
     python benchmarks/tags.py DATA [--encoder NAME]
 
-DATA is the folder that docs/data.md describes. Both train on one thread, from rows in memory.
+DATA is the folder that docs/methods/data.md describes. Both train on one thread, from rows in
+memory.
 """
 
 import argparse

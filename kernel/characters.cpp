@@ -1,4 +1,4 @@
-// A document's character n-grams and pairs of stems, by the rules in docs/tokens.md.
+// A document's character n-grams and pairs of stems, by the rules in docs/reference/tokens.md.
 #include "tokenizer.hpp"
 
 namespace naively {

@@ -1,5 +1,5 @@
-// The layout of an index of terms, which docs/model-format.md describes. None of this may change,
-// since saved files depend on it.
+// The layout of an index of terms, which docs/reference/model-format.md describes. None of this may
+// change, since saved files depend on it.
 #pragma once
 
 #include <string_view>

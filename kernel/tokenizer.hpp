@@ -1,4 +1,4 @@
-// Text to terms, by the rules in docs/tokens.md.
+// Text to terms, by the rules in docs/reference/tokens.md.
 #pragma once
 
 #include "unicode.hpp"

@@ -40,10 +40,10 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session")
 def public_data():
-    """The folder of public data sets that docs/data.md describes."""
+    """The folder of public data sets that docs/methods/data.md describes."""
     folder = os.environ.get("NAIVELY_DATA")
     if not folder:
-        pytest.skip("set NAIVELY_DATA to the folder of public data sets (docs/data.md)")
+        pytest.skip("set NAIVELY_DATA to the folder of public data sets (docs/methods/data.md)")
     if not Path(folder).is_dir():
         pytest.fail(f"NAIVELY_DATA is {folder!r}, which is not a folder")
     return Path(folder).resolve()

@@ -15,8 +15,8 @@ from naively.cli import parsers
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
-    str(page.relative_to(ROOT)): page.read_text(encoding="utf-8")
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    page.relative_to(ROOT).as_posix(): page.read_text(encoding="utf-8")
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*/*.md"))]
 }
 EXAMPLE = re.compile(r"^```(console|pycon)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
@@ -64,7 +64,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_references_are_complete():
-    commands, api = (PAGES[str(Path("docs", name))] for name in ("commands.md", "api.md"))
+    commands, api = PAGES["docs/reference/commands.md"], PAGES["docs/reference/api.md"]
     for verb, parser in parsers()[1].items():
         assert f"naively {verb} " in commands
         assert set(re.findall(r"--[a-z-]+", parser.format_usage())) <= set(
@@ -85,5 +85,5 @@ def test_the_references_name_every_attribute_of_a_result():
     results = [model.predict_one({}), why, figures, decisions, decisions.promise, audit]
     results += [listed[0] for listed in lists]
     names = {name for result in results for name in dir(result) if not name.startswith("_")}
-    pages = "".join(PAGES[str(Path("docs", name))] for name in ("api.md", "decisions.md"))
+    pages = PAGES["docs/reference/api.md"] + PAGES["docs/guides/decisions.md"]
     assert names <= set(re.findall(r"`\.?(\w+)", pages))

@@ -1,6 +1,6 @@
 """The bytes of a model file: a compressed body that is read whole, then indexes read on demand.
 
-docs/model-format.md describes the layout.
+docs/reference/model-format.md describes the layout.
 """
 
 from __future__ import annotations

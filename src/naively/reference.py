@@ -1,6 +1,6 @@
 """What held-out training rows looked like: the scale of familiarity, and the baseline for drift.
 
-It holds a few numbers for each column, and no row. docs/familiarity.md has the method.
+It holds a few numbers for each column, and no row. docs/guides/familiarity.md has the method.
 """
 
 from __future__ import annotations

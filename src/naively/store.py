@@ -1,6 +1,6 @@
 """The model file: data only, checked as it is read, and replaced atomically.
 
-docs/model-format.md describes the layout.
+docs/reference/model-format.md describes the layout.
 """
 
 from __future__ import annotations

@@ -113,7 +113,7 @@ def test_a_broken_installation_passes_the_message_on_unchanged():
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("procmail"), reason="needs procmail")
 def test_the_documented_recipe_delivers_every_message(run, tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "mail.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/guides/mail.md").read_text(encoding="utf-8")
     recipe = re.search(r"```procmail\n(.*?)```", page, re.DOTALL)[1]
     # procmail sets HOME and PATH for itself. ORGMAIL is where it delivers as a last resort.
     path = os.pathsep.join([str(Path(sys.executable).parent), os.defpath])

@@ -73,7 +73,7 @@ def test_a_family_needs_only_its_entry_to_be_used(model):
 
 def test_the_architecture_page_quotes_the_toy_family():
     here = Path(__file__).parent
-    page = (here.parents[1] / "docs" / "architecture.md").read_text(encoding="utf-8")
+    page = (here.parents[1] / "docs/reference/architecture.md").read_text(encoding="utf-8")
     quoted = re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
     source = (here / "text_length.py").read_text(encoding="utf-8")
     assert "\n\n".join(quoted) == source[source.index("class ") :]

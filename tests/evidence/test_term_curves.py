@@ -63,7 +63,7 @@ def read(model, texts):
 
 
 def by_the_equations(curves, model, rows, text):
-    """docs/method-text.md, one term and class at a time."""
+    """docs/methods/text.md, one term and class at a time."""
 
     def terms_of(text):
         found = Counter(curves.feature.tokenizer.terms(text))

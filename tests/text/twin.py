@@ -1,4 +1,4 @@
-"""The tokenizer in plain Python, written from docs/tokens.md: the oracle for the kernel."""
+"""The oracle for the kernel: a tokenizer in plain Python, written from docs/reference/tokens.md."""
 
 import unicodedata
 from collections import Counter

@@ -1,6 +1,6 @@
 """Tuned evidence for text with several labels: a curve of each term's log odds for a label.
 
-docs/several-labels.md has the equations.
+docs/guides/several-labels.md has the equations.
 """
 
 from __future__ import annotations

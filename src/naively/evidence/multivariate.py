@@ -1,6 +1,6 @@
 """Vectors: P(x | c) is a multivariate normal density, given heavy tails as Student's t.
 
-docs/method-vectors.md has the equations.
+docs/methods/multivariate.md has the equations.
 """
 
 from __future__ import annotations

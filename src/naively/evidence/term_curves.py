@@ -1,6 +1,6 @@
 """Tuned evidence for text: a monotone piecewise-linear curve of each term's log odds.
 
-docs/method-text.md has the equations.
+docs/methods/text.md has the equations.
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """Each column's whole effect: its own evidence, and its part of what it gives with others.
 
-docs/method-tables.md gives the method.
+docs/methods/tables.md gives the method.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""A model as one ES module with no dependency. docs/javascript.md describes it."""
+"""A model as one ES module with no dependency. docs/guides/javascript.md describes it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A model's report, as one HTML file that needs nothing else. docs/report.md describes it."""
+"""A model's report as one self-contained HTML file, which docs/guides/report.md describes."""
 
 from __future__ import annotations
 

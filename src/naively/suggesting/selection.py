@@ -1,6 +1,6 @@
 """Choosing rows that are unsure, typical of the unsure ones, and unlike each other.
 
-docs/few-labels.md has the method.
+docs/guides/few-labels.md has the method.
 """
 
 from __future__ import annotations

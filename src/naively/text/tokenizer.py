@@ -1,4 +1,4 @@
-"""How text becomes terms. docs/tokens.md gives the rules."""
+"""How text becomes terms. docs/reference/tokens.md gives the rules."""
 
 from __future__ import annotations
 

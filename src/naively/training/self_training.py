@@ -1,7 +1,7 @@
 """Self-training: guess the labels of unlabelled rows, and count them at a small weight.
 
 The guesses go into a second copy of each feature of terms, so the labelled counts stay as they
-are. docs/few-labels.md has the method.
+are. docs/guides/few-labels.md has the method.
 """
 
 from __future__ import annotations

@@ -1,7 +1,7 @@
 """Which text columns a tuned model also reads by their character n-grams.
 
 They cost several times as much as words do, so a large input gets them only if a trial shows that
-they pay. docs/method-text.md gives the rule.
+they pay. docs/methods/text.md gives the rule.
 """
 
 from __future__ import annotations

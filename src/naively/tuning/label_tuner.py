@@ -1,6 +1,6 @@
 """Tuning a model of several labels: shared weights, a few for each label, a curve and the cuts.
 
-docs/several-labels.md has the method.
+docs/guides/several-labels.md has the method.
 """
 
 from __future__ import annotations

@@ -1,6 +1,7 @@
 """Finding near copies: rows that are one row again, but for a prefix, a signature or a column.
 
-docs/held-out.md has the rules, and `copies.py` says what is done with the groups found here.
+docs/methods/held-out.md has the rules, and `copies.py` says what is done with the groups found
+here.
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """Tuning for text and counts: which terms are counted, and the sources whose weights are fitted.
 
-docs/method-text.md has the equations.
+docs/methods/text.md has the equations.
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """Tuning for vectors: which are counted, and how far their covariances are shrunk.
 
-docs/method-vectors.md has the equations.
+docs/methods/multivariate.md has the equations.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-// Text into tokens and terms, by the rules of docs/tokens.md.
+// Text into tokens and terms, by the rules of docs/reference/tokens.md.
 
 // Tokens are a pattern over the kinds of the characters, in which an apostrophe is its own kind.
 const WORD = "L[LM]*(?:'L[LM]*)*|SM*|FF?|[ET][TGM]*(?:JE[TGM]*)*";
