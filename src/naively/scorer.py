@@ -94,7 +94,7 @@ class Scorer:
         for log, had_evidence in scores:
             log_joint += log
             known |= had_evidence
-        if self.offsets.any():
+        if np.count_nonzero(self.offsets):
             log_joint += known[:, None] * self.offsets
         return self.normalise(log_joint, known)
 
@@ -110,7 +110,7 @@ class Scorer:
             return Posterior(log, odds.argmax(axis=1), known, np.zeros_like(known))
         best = log_joint.max(axis=1, keepdims=True)
         impossible = best[:, 0] == -np.inf
-        if impossible.any():
+        if np.count_nonzero(impossible):
             log_joint[impossible] = np.where(self.prior > 0, 0, -np.inf)
             best[impossible] = 0
         log_joint -= best

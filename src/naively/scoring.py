@@ -13,7 +13,7 @@ from naively.arrays import Floats
 from naively.engines.frames import as_distributed
 from naively.errors import NaivelyError
 from naively.familiarity.novelty import judge, reference_for
-from naively.familiarity.unseen import watched
+from naively.familiarity.unseen import check_spelling, watched
 from naively.inputs import rows_for
 from naively.model import Model, Row
 from naively.options import Label, thread_count
@@ -94,7 +94,9 @@ def predict_log_proba(model: Model, X: Any, classes: Classes, n_jobs: int | None
 def predict_one(model: Model, row: Row) -> Prediction:
     if model.schema.multilabel:
         return decide_one(model, row)
-    (posterior,) = map(model.posterior, watched(model, [model.read_one(row)]))
+    rows = model.read_one(row)
+    posterior = model.posterior(rows)
+    check_spelling(model, rows, set())
     labels, winner = model.classes.labels, posterior.winners[0]
     probabilities = posterior.probabilities[0].tolist()
     by_class = dict(zip(labels, probabilities, strict=True))

@@ -34,18 +34,22 @@ def watched(model: Model, chunks: Iterable[Rows]) -> Iterator[Rows]:
     """
     warned: set[str] = set()
     first: list[Rows] | None = []
-    features = dict.fromkeys(family.feature for family in model.tuning.estimators)
     for rows in chunks:
         yield rows
-        for feature in features:
-            if feature.name not in warned and _warn_of_spelling(model, feature, rows):
-                warned.add(feature.name)
+        check_spelling(model, rows, warned)
         if first is not None:
             first.append(rows)
             if sum(each.size for each in first) >= _PICKS:
                 _warn_of_unseen(model, first, warned)
                 first = None
     _warn_of_unseen(model, first or [], warned)
+
+
+def check_spelling(model: Model, rows: Rows, warned: set[str]) -> None:
+    """The one check that even a single row can fail. It adds the columns that do to `warned`."""
+    for feature, _ in model.sources():
+        if feature.name not in warned and _warn_of_spelling(model, feature, rows):
+            warned.add(feature.name)
 
 
 def check_update(model: Model, first: Rows | None, more: Tally) -> None:
