@@ -98,16 +98,19 @@ def combinations(count, *parts):
 
 
 def test_numbers_are_read_as_in_python():
-    before = "|" * 12 + "-|+|−|(|$|-$|£ |+ £|€|USD |Rs.|CR | |￥|–"
+    before = "|" * 12 + "-|+|−|(|$|-$|£ |+ £|€|USD |Rs.|CR | |￥|–|'-|kr |R |RM|\u200e"
     digits = "7|12|0.5|.5|5.|1,5|29,85|1,234|1.234|1,234.50|1.234,50|12,34,567|1 234|1’234.5|20.50"
-    digits += "|1e3|1e999|１２．５|1,23,4|007|.|1_000|0x10|inf"
+    digits += "|1e3|1e999|１２．５|1,23,4|007|.|1_000|0x10|inf|١٢٫٥|۱۲٪|20.50|7,25"
     after = "|" * 12 + "%| %|)| kg|kg.| kgs|k| CR| dr|Dr.|-|+|.-| €|-month| kg-| km/h|\x85"
-    cells = combinations(1500, before, digits, after)
+    after += "| C|D| S| H| DB| dB|(Cr)| (Dr.)| Debit| credit"
+    cells = [*combinations(3000, before, digits, after), "$ -", "- €", "-$"]
     cells += [*numbers.GAPS, *numbers.ANSWERS, "N/A", "TRUE", "1.0", "9" * 301]
     columns = [
         Column("x", "number"),
         Column("x", "number", spelling="comma", unit="kg"),
         Column("x", "number", spelling="point", minus="CR", unit="USD", asked=True),
+        Column("x", "number", minus="D", unit="R"),
+        Column("x", "number", minus="S", unit="kr"),
     ]
     assert_same_numbers(columns, cells)
     answers = [
@@ -129,8 +132,10 @@ def test_dates_are_read_as_in_python():
     days = "2024-03-10|2024/11/3|1969.12.31|20240229|2023-02-29|2024年3月5日|5 Mar 2024|0001-01-01"
     days += (
         "|Tue, 5th March 24|Sept. 5, 2024|05/06/2024|13/06/24|6-13-70|1.2.10|01.02.10|5 Foo 2024"
+        "|05Mar2024|Mar-05-2024|2024-Mar-05|2024. 3. 5.|5. 3. 2024|2024년 3월 5일|Mon, 13/06/2024"
     )
     times = "||T02:30| 01:30:15.25|, 8:11 PM| at 12 a.m.|:13:00:00| 24:00| 9:60"
+    times += "|T140509Z| 14.05| 14h05| 2.05.09.5 PM|, 14:05 Uhr"
     places = "||||||Z|+01:00| -0530| GMT+0100 (CET)| +01 XYZ| ET| (PT)| Europe/Rome| No/Where| est"
     cells = combinations(400, days, times, places)
     cells += [f"2024-07-01 12:00 {name}" for name in (*zones._HOURS, *zones._REGIONS)]

@@ -73,6 +73,18 @@ def test_typed_numbers_stay_typed_in_training(tmp_path):
         ("{} EUR", "({} EUR)"),
         ("USD {} CR", "USD {} DR"),
         ("{} ₽", "–{} ₽"),
+        ("{} C", "{} D"),
+        ("R$ {}C", "R$ {}D"),
+        ("{} H", "{} S"),
+        ("{} CR", "{} DB"),
+        ("{}(Cr)", "{} (Dr)"),
+        ("{} Credit", "{} DEBIT"),
+        ("SEK {}", "SEK -{}"),
+        ("kr. {}", "-kr. {}"),
+        ("R {}", "(R {})"),
+        ("RM{}", "RM{}-"),
+        ("{}", "'-{}"),
+        ("\u200e{}", "\u200e-{}"),
     ],
 )
 def test_the_ways_that_banks_write_a_sign_are_signs(positive, negative):
@@ -86,6 +98,55 @@ def test_the_ways_that_banks_write_a_sign_are_signs(positive, negative):
 )
 def test_what_only_looks_like_a_sign_is_a_category(cells):
     assert kinds({"c": cells * 20})["c"] == "category"
+
+
+@pytest.mark.parametrize("unit", ["C", "D", "S", "dB", "credit"])
+def test_a_mark_on_every_cell_is_a_unit(unit):
+    cells = [f"{amount} {unit}" for amount in AMOUNTS]
+    rows = Rows(schema_of({"c": cells}), labelled({"c": cells}))
+    rows.check_kinds()
+    assert rows.numbers("c").tolist() == list(map(float, AMOUNTS))
+
+
+def test_a_letter_is_no_sign_unless_training_had_its_opposite():
+    with pytest.raises(KindError, match=r"'1\.50 D'"):
+        Rows(schema_of({"c": AMOUNTS}), whole({"c": ["1.50 D"]})).numbers("c")
+    assert kinds({"c": [f"E{amount}" for amount in AMOUNTS] * 2})["c"] == "category"
+
+
+def test_an_accounting_dash_is_zero_and_arabic_digits_are_digits():
+    cells = ["$1.50", " $ -   ", "$-", "١٢٫٥", "۱۲۳"]
+    assert rows_of({"c": cells}).numbers("c").tolist() == [1.5, 0, 0, 12.5, 123]
+
+
+@pytest.mark.parametrize(
+    ("forms", "doubt"), [(("${}", "£{}"), "a mix of"), (("{}", "{}%"), "% on only some")]
+)
+def test_symbols_that_differ_are_a_warning(forms, doubt):
+    cells = [form.format(amount) for amount in AMOUNTS for form in forms]
+    with pytest.warns(NaivelyWarning, match=doubt):
+        naively.train({"c": cells, "y": ["a", "b"] * 30}, "y", plain=True)
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "%d%b%Y:%H:%M:%S",
+        "%Y%m%dT%H%M%SZ",
+        "%d.%m.%Y %H.%M",
+        "%d. %m. %Y %H:%M",
+        "%Y. %m. %d. %H:%M",
+        "%Y년 %m월 %d일 %H:%M",
+        "%d-%b-%y %I.%M.%S.000000 %p",
+        "%b-%d-%Y %H:%M",
+        "%Y-%b-%d %H:%M",
+        "%A, %d/%m/%Y %Hh%M",
+        "%d.%m.%Y, %H:%M Uhr",
+    ],
+)
+def test_dates_as_databases_and_locales_write_them(pattern):
+    moment = datetime(2024, 3, 25, 14, 5, tzinfo=UTC)
+    assert rows_of({"c": [moment.strftime(pattern)]}).numbers("c") == moment.timestamp()
 
 
 def test_a_mark_after_the_sample_is_not_lost():

@@ -16,7 +16,7 @@ from naively.sources.batch import Batch
 # The decimal separator of a column of numbers, or the order of day and month in one of dates.
 ValueFormat: TypeAlias = Literal["point", "comma", "dmy", "mdy"]
 # How a bank marks a credit and a debit.
-Mark: TypeAlias = Literal["CR", "DR"]
+Mark: TypeAlias = Literal["CR", "DR", "D", "S"]
 
 # The one column that stands for a whole matrix of counts.
 MATRIX = "matrix"

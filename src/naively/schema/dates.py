@@ -21,8 +21,9 @@ _MONTHS = {
 }
 _TIME = (
     r"(?:(?:T|(?:,| at| -)? |:(?=\d\d:\d\d:))"
-    r"(?P<hour>\d\d?)(?::(?P<minute>\d\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?)?(?!\d)"
-    r" ?(?:(?P<half>[ap])\.? ?m\.?)? ?(?P<zone>.*))?"
+    r"(?P<hour>\d\d?)(?:(?:[:.h]|(?<=T\d\d))(?P<minute>\d\d)"
+    r"(?:(?:[:.]|(?<=T\d{4}))(?P<second>[0-5]\d(?:[.,]\d+)?))?)?(?!\d)"
+    r" ?(?:(?P<half>[ap])\.? ?m\.?|Uhr)? ?(?P<zone>.*))?"
 )
 # A time that comes before the year, as in "Tue Mar 5 13:00:00 EST 2024" or "8:11 PM 04/08/2023".
 _EARLY_TIME = re.compile(
@@ -36,19 +37,19 @@ _MILLISECONDS = 1e11
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
 _FORMS = [
-    re.compile(form + _TIME, re.IGNORECASE | re.ASCII)
+    re.compile(_WEEKDAY + form + _TIME, re.IGNORECASE | re.ASCII)
     for form in (
-        r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)",
+        r"(?P<year>\d{4})([-/.]|\. )(?P<month>\d\d?|[a-z]{3})\2(?P<day>\d\d?)\.?",
         r"(?P<year>(?:19|20)\d\d)(?P<month>\d\d)(?P<day>\d\d)",
-        r"(?P<year>\d{4})年(?P<month>\d\d?)月(?P<day>\d\d?)日",
-        _WEEKDAY + _DAY + r"\.?[- /](?P<month>[a-z]{3,9})[.,]?[- /](?P<year>\d{4}|\d\d)",
-        _WEEKDAY + r"(?P<month>[a-z]{3,9})\.? " + _DAY + r",? (?P<year>\d{4})",
+        r"(?P<year>\d{4})[年년] ?(?P<month>\d\d?)[月월] ?(?P<day>\d\d?)[日일]",
+        _DAY + r"\.?[- /]?(?P<month>[a-z]{3,9})[.,]?[- /]?(?P<year>\d{4}|\d\d)",
+        r"(?P<month>[a-z]{3,9})\.?[- /]" + _DAY + r",?[- /](?P<year>\d{4})",
     )
 ]
 # With dots and a short year, both parts must have two digits: 1.2.10 is a version.
 _EITHER_ORDER = re.compile(
-    r"(?!\d\.\d\d?\.\d\d\b|\d\d\.\d\.\d\d\b)"
-    r"(?P<first>\d\d?)([-/.])(?P<next>\d\d?)\2(?P<year>\d{4}|\d\d)" + _TIME,
+    _WEEKDAY + r"(?!\d\.\d\d?\.\d\d\b|\d\d\.\d\.\d\d\b)"
+    r"(?P<first>\d\d?)([-/.]|\. )(?P<next>\d\d?)\2(?P<year>\d{4}|\d\d)" + _TIME,
     re.IGNORECASE | re.ASCII,
 )
 

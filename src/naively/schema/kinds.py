@@ -74,10 +74,11 @@ def with_unit(column: Column, cells: Cells) -> Column:
     """A column whose kind the user set, with the unit and signs that its numbers have."""
     if column.kind != "number" or not is_strings(cells):
         return column
-    signed = [split_sign(text) for text in coded(take(cells, probe_rows(len(cells))), ()).values]
-    amounts = [cell.amount for cell in signed]
+    texts = coded(take(cells, probe_rows(len(cells))), ()).values
+    minus = minus_mark(texts)
+    amounts = [split_sign(text, minus).amount for text in texts]
     (unit, _), symbol = commonest_unit(amounts), usual_symbol(amounts)
-    return msgspec.structs.replace(column, unit=unit, minus=minus_mark(signed), symbol=symbol)
+    return msgspec.structs.replace(column, unit=unit, minus=minus, symbol=symbol)
 
 
 def infer_float_kind(name: str, values: Floats) -> Column:

@@ -15,7 +15,7 @@ from naively.schema.amounts import BARE_SHARE
 from naively.schema.coding import coded, text_at
 from naively.schema.columns import CellError, Column
 from naively.schema.identifiers import ENOUGH_ROWS
-from naively.schema.numbers import GAPS, PADDED
+from naively.schema.numbers import GAPS, PADDED, without_unit
 from naively.schema.parsing import kind_option, leading_zeros_error
 from naively.schema.signs import split_sign
 from naively.sources.buffers import from_numpy, to_floats, to_mask
@@ -66,9 +66,9 @@ def _check_unmarked(column: Column, texts: pa.Array) -> None:
     # Numbers seldom hold a letter, and this finds that far sooner than a search does.
     if np.frombuffer(data or b"", np.uint8)[start:stop].max(initial=0) < ord("A"):
         return
-    for row in np.flatnonzero(to_mask(pc.match_substring_regex(texts, "(?i)[cd]r"))).tolist():
+    for row in np.flatnonzero(to_mask(pc.match_substring_regex(texts, "(?i)[cd]r|de?b"))).tolist():
         sign = split_sign(text := text_at(texts, row)).sign
-        if sign.isalpha() and sign != (column.unit or "").upper():
+        if sign.isalpha() and without_unit(text, column.unit) == text:
             raise CellError(
                 row,
                 f"column {shown(column.name)} had no CR or DR in earlier rows, so the sign of "

@@ -22,14 +22,24 @@ ANSWERS = TRUTHS | {"yes": 1.0, "no": 0.0, "y": 1.0, "n": 0.0, "t": 1.0, "f": 0.
 _LONGEST = 300
 _CURRENCY_SIGNS = r"$£¥฿\u20a0-\u20c0"
 _CURRENCY = rf"(?:[{_CURRENCY_SIGNS}]\s?)?"
+# An apostrophe before the sign keeps a spreadsheet from running the cell as a formula.
 _FORMATTED = re.compile(
+    r"(?:'(?=[-+]))?"
     rf"(?P<open>\()?{_CURRENCY}(?P<sign>[-+−])?{_CURRENCY}"
     r"(?P<digits>[0-9.,](?:[0-9.,'’ \u00a0\u202f]*[0-9.])?)(?P<power>[eE][-+]?[0-9]+)?"
     rf"(?:\s?(?P<unit>[{_CURRENCY_SIGNS}%]))?(?(open)\))"
 )
 # Currencies that are written with a decimal point, so that $1,200 is not ambiguous.
 _POINT_CURRENCY = re.compile(r"[-+−(]?[$£¥₹]")
-_FULL_WIDTH = str.maketrans("０１２３４５６７８９．，－＋％￥", "0123456789.,-+%¥")
+# Zero, in a spreadsheet's accounting format.
+_DASH_FOR_ZERO = re.compile(rf"[{_CURRENCY_SIGNS}]\s*-|-\s+[{_CURRENCY_SIGNS}]")
+# Full-width, Arabic and Persian forms. Direction marks are dropped.
+_TO_ASCII = str.maketrans(
+    "".join(chr(zero + digit) for zero in (0xFF10, 0x660, 0x6F0) for digit in range(10))
+    + "．，－＋％￥\u066b\u066c\u066a",
+    "0123456789" * 3 + ".,-+%¥.,%",
+    "\u200e\u200f\u061c",
+)
 _SYMBOL = re.compile(rf"[{_CURRENCY_SIGNS}%]")
 _SEPARATORS = re.compile(r"[^0-9]")
 _PLAIN = re.compile(r"-?[0-9]+")
@@ -53,9 +63,12 @@ PADDED = r"^0[0-9]+$"
 
 _LONGEST_WITH_UNIT = 48
 _LETTER = r"[^\W\d_]"
-# Only currencies: other letters in front of digits, as in "INV 1001", make a code.
+# A major currency, or a few letters before an amount with cents, as in "kr 12,50" or "R 12.50".
+# Other letters in front of digits, as in "INV 1001" or "E11.65", make a code.
 _UNIT_BEFORE = re.compile(
-    r"(?P<unit>USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|Rs\.?|[A-Z]{1,2}\$)\s?(?P<n>.+)"
+    r"(?P<unit>USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|Rs\.?|[A-Z]{1,2}\$"
+    rf"|(?:{_LETTER}{{2,3}}\.?|{_LETTER}(?=\s))(?=\s?-?[0-9][0-9.,'’\s]*(?<=[.,][0-9]{{2}})$))"
+    r"\s?(?P<n>.+)"
 )
 _UNIT_AFTER = re.compile(
     rf"(?P<n>.*[0-9])\s?(?P<unit>°?{_LETTER}{{1,8}}(?:/{_LETTER}{{1,4}})?\.?|°)"
@@ -73,9 +86,9 @@ def number_readings(text: str) -> Readings:
         return {}
     if _PLAIN.fullmatch(text):
         return {"point": float(text), "comma": float(text)}
-    found = _FORMATTED.fullmatch(text if text.isascii() else text.translate(_FULL_WIDTH))
+    found = _FORMATTED.fullmatch(text if text.isascii() else text.translate(_TO_ASCII))
     if found is None:
-        return {}
+        return {"point": 0.0, "comma": 0.0} if _DASH_FOR_ZERO.fullmatch(text) else {}
     sign = "-" if found["open"] or found["sign"] in ("-", "−") else ""
     readings: Readings = {}
     for value_format, pattern in _DIGITS.items():
@@ -119,10 +132,14 @@ def commonest_unit(texts: Iterable[str]) -> tuple[str | None, int]:
     return max(sorted(units.items()), key=lambda pair: pair[1], default=(None, 0))
 
 
+def symbols(texts: Iterable[str]) -> Counter[str]:
+    """How often each percent or currency sign occurs."""
+    return Counter(_SYMBOL.findall("".join(texts)))
+
+
 def usual_symbol(texts: Collection[str]) -> str | None:
     """The percent or currency sign that most of these numbers have, if there is one."""
-    symbols = Counter(_SYMBOL.findall("".join(texts)))
-    return next((symbol for symbol, n in symbols.most_common(1) if 2 * n > len(texts)), None)
+    return next((symbol for symbol, n in symbols(texts).most_common(1) if 2 * n > len(texts)), None)
 
 
 def _split_unit(text: str) -> tuple[str, str | None]:

@@ -96,7 +96,7 @@ def mismatch_error(row: int, column: Column, text: str) -> CellError:
             fix = Message("Pass {} if such cells are {}. {}", option, meaning, fix)
         else:
             option = kind_option(column.name, "date:PATTERN")
-            fix = Message("{} If it is a date, pass {}, such as %d%b%Y for 05Mar2024.", fix, option)
+            fix = Message("{} If it is a date, pass {}, such as %Y-%m for 2024-03.", fix, option)
     return CellError(row, cause, fix)
 
 
@@ -205,7 +205,7 @@ def readings_of(text: str, column: Column) -> Readings:
 
 
 def _signed_readings(text: str, column: Column) -> Readings:
-    cell = split_sign(text)
+    cell = split_sign(text, column.minus)
     readings = number_readings(without_unit(cell.amount, column.unit)) if cell.sign else {}
     sign = -1 if cell.is_negative(column.minus) else 1
     return {value_format: sign * value for value_format, value in readings.items()}

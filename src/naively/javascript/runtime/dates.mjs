@@ -10,26 +10,27 @@ const MONTHS = new Map(
 );
 const TIME =
   String.raw`(?:(?:T|(?:,| at| -)? |:(?=\d\d:\d\d:))` +
-  String.raw`(?<hour>\d\d?)(?::(?<minute>\d\d)(?::(?<second>[0-5]\d(?:[.,]\d+)?))?)?(?!\d)` +
-  String.raw` ?(?:(?<half>[ap])\.? ?m\.?)? ?(?<zone>.*))?`;
+  String.raw`(?<hour>\d\d?)(?:(?:[:.h]|(?<=T\d\d))(?<minute>\d\d)` +
+  String.raw`(?:(?:[:.]|(?<=T\d{4}))(?<second>[0-5]\d(?:[.,]\d+)?))?)?(?!\d)` +
+  String.raw` ?(?:(?<half>[ap])\.? ?m\.?|Uhr)? ?(?<zone>.*))?`;
 // A time that comes before the year, as in "Tue Mar 5 13:00:00 EST 2024".
 const EARLY_TIME =
   /^((?:.* )?)(\d\d?:\d\d\S*?(?: ?[AaPp]\.?[Mm]\.?)?(?: [A-Z]{1,4}| [-+]\d{4})?),? (.*\d)$/;
 const WEEKDAY = "(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?";
 const ORDINAL = String.raw`(?<day>\d\d?)(?:st|nd|rd|th)?`;
 
-const withTime = (date) => new RegExp(`^${date}${TIME}$`, "i");
+const withTime = (date) => new RegExp(`^${WEEKDAY}${date}${TIME}$`, "i");
 const DATE_FORMS = [
-  String.raw`(?<year>\d{4})([-/.])(?<month>\d\d?)\2(?<day>\d\d?)`,
+  String.raw`(?<year>\d{4})([-/.]|\. )(?<month>\d\d?|[a-z]{3})\2(?<day>\d\d?)\.?`,
   String.raw`(?<year>(?:19|20)\d\d)(?<month>\d\d)(?<day>\d\d)`,
-  String.raw`(?<year>\d{4})年(?<month>\d\d?)月(?<day>\d\d?)日`,
-  String.raw`${WEEKDAY}${ORDINAL}\.?[- /](?<month>[a-z]{3,9})[.,]?[- /](?<year>\d{4}|\d\d)`,
-  String.raw`${WEEKDAY}(?<month>[a-z]{3,9})\.? ${ORDINAL},? (?<year>\d{4})`,
+  String.raw`(?<year>\d{4})[年년] ?(?<month>\d\d?)[月월] ?(?<day>\d\d?)[日일]`,
+  String.raw`${ORDINAL}\.?[- /]?(?<month>[a-z]{3,9})[.,]?[- /]?(?<year>\d{4}|\d\d)`,
+  String.raw`(?<month>[a-z]{3,9})\.?[- /]${ORDINAL},?[- /](?<year>\d{4})`,
 ].map(withTime);
 // With dots and a short year, both parts must have two digits: 1.2.10 is a version.
 const EITHER_ORDER = withTime(
   String.raw`(?!\d\.\d\d?\.\d\d\b|\d\d\.\d\.\d\d\b)` +
-    String.raw`(?<first>\d\d?)([-/.])(?<next>\d\d?)\2(?<year>\d{4}|\d\d)`,
+    String.raw`(?<first>\d\d?)([-/.]|\. )(?<next>\d\d?)\2(?<year>\d{4}|\d\d)`,
 );
 
 const COUNT = /^-?\d{1,13}(?:[.,]\d+)?$/;

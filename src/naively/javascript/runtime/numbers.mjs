@@ -4,13 +4,22 @@ const LONGEST_NUMBER = 300;
 const CURRENCY_SIGNS = "$£¥฿\u20a0-\u20c0";
 const CURRENCY = String.raw`(?:[${CURRENCY_SIGNS}]\s?)?`;
 const FORMATTED = new RegExp(
-  String.raw`^(?<open>\()?${CURRENCY}(?<sign>[-+−])?${CURRENCY}` +
+  String.raw`^(?:'(?=[-+]))?(?<open>\()?${CURRENCY}(?<sign>[-+−])?${CURRENCY}` +
     String.raw`(?<digits>[\d.,](?:[\d.,'’ \u00a0\u202f]*[\d.])?)(?<power>[eE][-+]?\d+)?` +
     String.raw`(?:\s?(?<unit>[${CURRENCY_SIGNS}%]))?(?<close>\))?$`,
 );
 // Currencies that are written with a decimal point, so that $1,200 is not ambiguous.
 const POINT_CURRENCY = /^[-+−(]?[$£¥₹]/;
-const FULL_WIDTH = /[０-９．，－＋％￥]/g;
+// Zero, in a spreadsheet's accounting format.
+const DASH_FOR_ZERO = new RegExp(String.raw`^(?:[${CURRENCY_SIGNS}]\s*-|-\s+[${CURRENCY_SIGNS}])$`);
+
+/** The text with ASCII for full-width, Arabic and Persian forms, and no direction marks. */
+function toAscii(text) {
+  return text
+    .replace(/[０-９．，－＋％￥]/g, (wide) => wide.normalize("NFKC"))
+    .replace(/[\u0660-\u066c\u06f0-\u06f9]/g, (sign) => "0123456789%.,"[sign.charCodeAt(0) % 16])
+    .replace(/[\u200e\u200f\u061c]/g, "");
+}
 
 /** Digits with no grouping, thousands grouping or Indian grouping, then any fraction. */
 function digitsPattern(mark, group) {
@@ -23,7 +32,12 @@ const DIGITS = { point: digitsPattern(".", ","), comma: digitsPattern(",", ".") 
 
 const LONGEST_WITH_UNIT = 48;
 const LETTER = String.raw`[\p{L}\p{Nl}\p{No}]`;
-const UNIT_BEFORE = /^(?<unit>USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|Rs\.?|[A-Z]{1,2}\$)\s?(?<n>.+)$/;
+const UNIT_BEFORE = new RegExp(
+  String.raw`^(?<unit>USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|Rs\.?|[A-Z]{1,2}\$` +
+    String.raw`|(?:${LETTER}{2,3}\.?|${LETTER}(?=\s))(?=\s?-?\d[\d.,'’\s]*(?<=[.,]\d{2})$))` +
+    String.raw`\s?(?<n>.+)$`,
+  "u",
+);
 const UNIT_AFTER = new RegExp(
   String.raw`^(?<n>.*\d)\s?(?<unit>°?${LETTER}{1,8}(?:/${LETTER}{1,4})?\.?|°)$`,
   "u",
@@ -33,7 +47,11 @@ const NOT_UNITS = new Set(["k", "K", "M", "B", "mn", "bn", "st", "nd", "rd", "th
 
 const LONGEST_WITH_SIGN = 64;
 const AROUND_DIGITS = /^(\P{Nd}*)(\p{Nd}(?:.*\p{Nd})?)(\P{Nd}*)$/su;
-const SIGN = /[-+−–()]|(?<![\p{L}_])[CD]R(?![\p{L}_])\.?/giu;
+const MARK = String.raw`(?:[CcDd][Rr]|D[Bb]|[Cc]redit|CREDIT|[Dd]ebit|DEBIT)(?![\p{L}_])\.?`;
+const SIGN = new RegExp(String.raw`\(${MARK}\)|(?<![\p{L}_])${MARK}|[-+−–()]`, "gu");
+// Debit and credit as one letter, which is a sign only in a column that was trained with both.
+const LETTER_PAIRS = { D: "DC", S: "SH" };
+const LETTERED = /^(?<amount>.*[.,]\d{2}) ?(?<sign>[CDHS])$/;
 const CENTS = /[.,]\p{Nd}{2}$/u;
 // A dash after digits that is no minus: 12.- is a round price, and 36-month an adjective.
 const DASH = /^(?:[.,]| ?[-−–][\p{L}_])/u;
@@ -41,8 +59,8 @@ const MINUS_SIGNS = ["-", "−", "–", "()"];
 
 /** The finite numbers that a text can mean: { point, comma }, by its decimal separator. */
 function numberReadings(text) {
-  const narrow = text.replace(FULL_WIDTH, (wide) => wide.normalize("NFKC"));
-  const found = text.length <= LONGEST_NUMBER && FORMATTED.exec(narrow)?.groups;
+  if (DASH_FOR_ZERO.test(text)) return { point: 0, comma: 0 };
+  const found = text.length <= LONGEST_NUMBER && FORMATTED.exec(toAscii(text))?.groups;
   if (!found || !found.open !== !found.close) return {};
   const sign = found.open || MINUS_SIGNS.includes(found.sign) ? "-" : "";
   const readings = {};
@@ -66,11 +84,14 @@ function withoutUnit(text, unit) {
 }
 
 /** { sign, amount } if the text has one sign, such as "-", "()" or "CR", on either side. */
-function splitSign(text) {
+function splitSign(text, minus) {
+  const lettered = minus in LETTER_PAIRS && LETTERED.exec(text)?.groups;
+  if (lettered && LETTER_PAIRS[minus].includes(lettered.sign)) return lettered;
   const found = text.length <= LONGEST_WITH_SIGN && AROUND_DIGITS.exec(text);
   if (!found) return null;
   const [, start, digits, end] = found;
-  const signsIn = (part) => (part.match(SIGN) ?? []).join("").toUpperCase().replace(/\.+$/, "");
+  const standard = (sign) => (sign.length === 1 ? sign : /^\(?c/i.test(sign) ? "CR" : "DR");
+  const signsIn = (part) => (part.match(SIGN) ?? []).map(standard).join("");
   const [before, after] = [start, end].map(signsIn);
   const sign = before + after;
   if (before !== "(" || after !== ")") {
@@ -85,9 +106,9 @@ function splitSign(text) {
 /** The readings of a trimmed text, which may have the column's unit and a bank's sign. */
 export function amountReadings(text, { unit, minus = "DR" }) {
   const readings = numberReadings(withoutUnit(text, unit));
-  const signed = !Object.keys(readings).length && splitSign(text);
+  const signed = !Object.keys(readings).length && splitSign(text, minus);
   if (!signed) return readings;
-  const factor = MINUS_SIGNS.includes(signed.sign) || signed.sign === minus ? -1 : 1;
+  const factor = [...MINUS_SIGNS, minus, minus === "CR" ? "CR" : "DR"].includes(signed.sign) ? -1 : 1;
   const unsigned = Object.entries(numberReadings(withoutUnit(signed.amount, unit)));
   return Object.fromEntries(unsigned.map(([format, value]) => [format, factor * value]));
 }
