@@ -9,7 +9,9 @@ import pypdf
 import pytest
 
 from naively import NaiveBayes
+from naively.report.markup import percent
 from tests.deciding.test_flagging import claims
+from tests.recipes import recipes, split
 
 pytestmark = pytest.mark.slow
 
@@ -72,7 +74,7 @@ def test_a_keyboard_reaches_every_control_on_a_phone(chromium, address, model):
     assert re.findall(r"To catch (\d+)% of fraud, flag about ([\d.]+)%", visible) == [
         ("70", f"{round(100 * share, 1):g}")
     ]
-    assert "95% precision" in visible
+    assert visible.count("% precision") == 1
 
 
 @pytest.mark.parametrize("suffix", ["", " is a class with a long name"])
@@ -94,3 +96,21 @@ def test_a_printed_matrix_of_26_classes_keeps_every_column(chromium, tmp_path, s
         page.evaluate("(s => s.scrollWidth - s.clientWidth)(document.querySelector('.scroll'))")
         == 0
     )
+
+
+def test_a_report_on_several_labels_is_readable_on_a_phone(chromium, tmp_path):
+    rows, labels = split(recipes(400))
+    model = NaiveBayes().fit(rows[:300], labels[:300])
+    model.report(tmp_path / "report.html", rows[300:], labels[300:])
+    page = chromium.new_page(viewport={"width": 390, "height": 700})
+    page.goto((tmp_path / "report.html").as_uri())
+    recall = percent(model.test(rows[300:], labels[300:]).recall)
+    assert page.inner_text(".verdict").startswith(f"The model finds {recall} of the rows' labels")
+    lines = """(cells) => cells.map((cell) => {
+      const range = new Range();
+      range.selectNode(cell.firstChild);
+      return range.getClientRects().length;
+    })"""
+    assert set(page.eval_on_selector_all("#each-label td", lines)) == {1}
+    assert page.eval_on_selector(".labels", "(box) => box.scrollWidth <= box.clientWidth")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390

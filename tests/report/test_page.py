@@ -383,3 +383,29 @@ class TestCommand:
         assert main(["report", "m", *arguments]) == 2
         assert said in capsys.readouterr().err
         assert not (tmp_path / "r.html").exists()
+
+
+def test_charts_write_numbers_as_their_column_does(report):
+    rows = [{"rate": f"{n % 4 + 1}5%", "mass": f"{n},5 kg"} for n in range(80)]
+    text = report(NaiveBayes(plain=True).fit(rows, [n % 4 + n % 3 > 2 for n in range(80)])).text
+    charts = text[text.index("What points to") : text.index("Change a value")]
+    assert re.search(r"rate \(%\) 45% .* mass \(kg\) .*\d,5 ", charts)
+
+
+def test_columns_that_start_alike_are_told_apart_everywhere(report):
+    first, second = (f"{'How would you rate this part of our service? ' * 2}{end}" for end in "AB")
+    rows = [{first: row["sky"], second: row["sky"]} for row in SKIES]
+    page = report(NaiveBayes(plain=True).fit(rows, PLAYS), rows, PLAYS)
+    assert {piece[-1] for piece in page.pieces if piece.startswith("How would")} == {"A", "B"}
+
+
+def test_a_column_without_effect_is_named_and_not_drawn(report):
+    rows = [row | {"coin": "ht"[at % 2]} for at, row in enumerate(SKIES)]
+    assert "Weaker, and not drawn: coin." in report(NaiveBayes(plain=True).fit(rows, PLAYS)).text
+
+
+def test_the_page_opens_on_a_precision_that_can_be_promised(report):
+    page = report(NaiveBayes().fit(*claims(3000, 0)))
+    assert "The data cannot promise 95% precision" in page.text
+    shown = re.findall(r'<div class="panel"><p class="verdict">(.*?)</p>', page.source)
+    assert re.match(r"At \d+% precision, it can flag", shown[0])

@@ -42,6 +42,11 @@ def meter(share: float) -> Html:
     return tag("svg.meter", tag("rect", width=at(share), height="100%"), aria_hidden="true")
 
 
+def metered(share: float | None) -> Content:
+    """A table's cell for a share: its figure above its meter."""
+    return "–" if share is None else [percent(share), meter(share)]
+
+
 def bars(scale: Scale, lines: Iterable[tuple[Content, float, str | None]]) -> Html:
     """Bars to the left and right of no effect, from names, log odds and tooltips."""
     rows = []

@@ -12,9 +12,9 @@ from naively.display.formatting import amount, counted
 from naively.display.slot_names import axis_name, slot_names
 from naively.evidence.shapes import Axis, Lookup
 from naively.model import Model
-from naively.report.charts import meter
+from naively.report.charts import metered
 from naively.report.groups import Group, values_of
-from naively.report.markup import AND, Html, card, clipped, name, note, percent, table, tag
+from naively.report.markup import AND, Html, Name, card, name, note, percent, table, tag
 from naively.report.naming import distinct, range_name
 from naively.report.profiles import lifts_and_strengths
 
@@ -50,8 +50,7 @@ def _slot_names(model: Model, axis: Axis) -> list[str]:
         bounds = [0, *np.searchsorted(numbers, axis.edges).tolist(), len(numbers)]
         for slot, (start, end) in enumerate(itertools.pairwise(bounds)):
             if end > start:
-                kind = model.schema.by_name[axis.column].kind
-                names[slot] = range_name(numbers, start, end - 1, kind)
+                names[slot] = range_name(numbers, start, end - 1, model.schema.by_name[axis.column])
     return distinct(names)
 
 
@@ -66,13 +65,14 @@ def _card(model: Model, cross: Lookup, number: int, label: str, overall: float) 
         [
             *(name(names[slot]) for names, slot in zip(by_axis, cross.slots[line], strict=True)),
             amount(rows[line]),
-            [percent(shares[line]), meter(shares[line])],
+            metered(shares[line]),
         ]
         for line in lines
     )
-    columns, omitted = [axis_name(axis) for axis in cross.axes], len(rows) - len(lines)
+    columns = [*map(Name, distinct([axis_name(axis) for axis in cross.axes]))]
+    omitted = len(rows) - len(lines)
     return card(
-        AND.join(map(clipped, columns)),
+        AND.join(columns),
         tag("div.combinations", table([*map(name, columns), "Rows", name(label)], body)),
         note(f"Not shown: {counted(omitted, 'rarer or weaker combination')}.") if omitted else None,
         wide=len(columns) > 3,

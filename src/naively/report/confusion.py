@@ -8,10 +8,11 @@ from collections.abc import Iterator, Sequence
 from naively.display.formatting import amount, counted
 from naively.metrics.results import Metrics, most_confused, most_missed
 from naively.options import Label
-from naively.report.charts import meter
-from naively.report.markup import Content, Html, card, name, note, percent, table, tag
+from naively.report.charts import metered
+from naively.report.markup import Html, card, name, note, table, tag
 from naively.report.naming import Names
 
+FOUND_AND_RIGHT = "Found: how many of its rows it catches. Right: how often that answer is correct."
 _CLASSES = 30
 # A matrix of more classes than this, or with a longer name, takes the page's full width.
 _NARROW, _SHORT = 6, 14
@@ -39,12 +40,12 @@ def confusion_cards(metrics: Metrics, names: Names) -> Iterator[Html]:
     )
     listed = most_missed(metrics, _LISTED)
     lines = (
-        (name(names[c.label]), amount(c.support), _share(c.recall), _share(c.precision))
+        (name(names[c.label]), amount(c.support), metered(c.recall), metered(c.precision))
         for c in listed
     )
     yield card(
         "Class by class",
-        note("Found: how many of its rows it catches. Right: how often that answer is correct."),
+        note(FOUND_AND_RIGHT),
         table(["Class", "Rows", "Found", "Right"], lines),
         _truncation_note(len(listed), len(classes), "the most rows missed"),
     )
@@ -66,10 +67,6 @@ def _commonest(confused: Sequence[tuple[Label, Label, float]], names: Names) -> 
 
 def _truncation_note(shown: int, classes: int, having: str) -> Html | None:
     return note(f"The {shown} of {classes:,} classes with {having}.") if shown < classes else None
-
-
-def _share(share: float | None) -> Content:
-    return "–" if share is None else [percent(share), meter(share)]
 
 
 def _matrix(metrics: Metrics, labels: list[Label], names: Names) -> Html:

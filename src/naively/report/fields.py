@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from naively.display.slot_names import number_name
-from naively.report.markup import Content, Html, clipped, name, tag
-from naively.report.naming import distinct
+from naively.report.markup import Content, Html, Name, name, tag
+from naively.report.naming import distinct, in_brackets, written
 from naively.schema.columns import Column
 from naively.tally.feature import Distribution
 
@@ -23,21 +22,23 @@ class Field(NamedTuple):
     data: dict[str, Any]
 
 
-def text_field(column: str) -> Field:
+def text_field(column: str, title: Name) -> Field:
     control = tag("textarea", rows=3, dir="auto", placeholder="(empty)")
-    return Field(_labelled("text", name(column), control), {"column": column})
+    return Field(_labelled("text", name(title), control), {"column": column})
 
 
-def value_field(column: Column, values: Distribution, rows: float) -> Field:
+def value_field(column: Column, title: Name, values: Distribution, rows: float) -> Field:
     """A field that starts from a typical value, if `values` has one among that many rows."""
     if isinstance(values.values, list):
-        return _choice(column, values, values.values, rows)
+        return _choice(column, title, values, values.values, rows)
     if column.kind == "binary":
-        return _choice(column, values, ["false", "true"], rows)
-    return _quantity(column, values)
+        return _choice(column, title, values, ["false", "true"], rows)
+    return _quantity(column, title, values)
 
 
-def _choice(column: Column, values: Distribution, cells: list[str], rows: float) -> Field:
+def _choice(
+    column: Column, title: Name, values: Distribution, cells: list[str], rows: float
+) -> Field:
     names = distinct(cells)
     usual = int(values.rows.argmax()) if values.rows.max(initial=0) >= _TYPICAL * rows else None
     options = [
@@ -50,33 +51,23 @@ def _choice(column: Column, values: Distribution, cells: list[str], rows: float)
     ]
     hint = f"Top {len(names)} of {len(names) + values.omitted:,} values" if values.omitted else None
     unseen = f"{max(cells, key=len, default='')} (never seen)"
-    markup = _labelled("choice", name(column.name), tag("select", options), hint)
+    markup = _labelled("choice", name(title), tag("select", options), hint)
     return Field(markup, {"column": column.name, "options": [*cells, unseen]})
 
 
-def _quantity(column: Column, values: Distribution) -> Field:
+def _quantity(column: Column, title: Name, values: Distribution) -> Field:
     """A number or a date. It is typed as text, so that it is parsed as a cell of a file is."""
     numbers, typical = np.asarray(values.values), None
     described: dict[str, Any] = {"column": column.name, "percent": column.symbol == "%"}
     if len(numbers):
         median = numbers[np.searchsorted(np.cumsum(values.rows), values.rows.sum() / 2)]
-        typical = _written(float(median), column)
+        typical = written(float(median), column)
         low, high = float(numbers[0]), float(numbers[-1])
-        text = " to ".join(dict.fromkeys(_written(end, column) for end in (low, high)))
+        text = " to ".join(dict.fromkeys(written(end, column) for end in (low, high)))
         described["range"] = {"low": low, "high": high, "text": text}
     unit = "UTC" if column.kind == "date" else column.unit or column.symbol
-    title = name(column.name), f" ({clipped(unit)})" if unit else None
     control = tag("input", value=typical, placeholder="(empty)", spellcheck="false")
-    return Field(_labelled(column.kind, title, control), described)
-
-
-def _written(number: float, column: Column) -> str:
-    """A number as the column's cells are written, so that it reads back as itself."""
-    if column.kind == "date":
-        return number_name(number, "date")
-    scale, sign = (100, "%") if column.symbol == "%" else (1, "")
-    text = number_name(scale * number, "number") + sign
-    return text.replace(".", ",") if column.spelling == "comma" else text
+    return Field(_labelled(column.kind, [name(title), in_brackets(unit)], control), described)
 
 
 def _labelled(kind: str, title: Content, control: Html, hint: str | None = None) -> Html:

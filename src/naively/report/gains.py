@@ -11,7 +11,7 @@ from naively.metrics.positive import Decile, by_decile
 from naively.metrics.results import Metrics
 from naively.model import ClassRanking, Model, positive_class
 from naively.options import Label
-from naively.report.charts import meter
+from naively.report.charts import metered
 from naively.report.markup import Content, card, name, note, percent, table, tag, tiles, whole
 
 _LIFT = "The lift says how many times more are caught than in as many random rows."
@@ -93,7 +93,7 @@ def gains_card(ranking: Ranking, label: str) -> Content:
         (
             f"{d.share:.0%}",
             *map(whole, (d.flagged, d.caught)),
-            [percent(d.gain), meter(d.gain)],
+            metered(d.gain),
             f"×{d.lift:.1f}",
         )
         for d in ranking.deciles

@@ -27,7 +27,7 @@ from naively.report.markup import (
     note,
     tag,
 )
-from naively.report.naming import Names
+from naively.report.naming import Names, column_names
 from naively.schema import Rows
 from naively.tally.feature import EMPTY_CELL
 from naively.text.tokenizer import Tokenizer
@@ -72,9 +72,10 @@ def mistakes_section(
         tag("mark.against.shade2", "towards the wrong answer"),
         " or ",
         tag("mark.for.shade2", "towards the label"),
-        ". Darker words pulled harder, and ×2 doubles the odds of the label.",
+        ". ×2 doubles the odds of the label.",
+        " Darker words pulled harder." if tokenizers else None,
     )
-    cards = []
+    cards, titles = [], column_names(model.schema)
     for row, mistake in enumerate(mistakes):
         # Positive log odds favour the label.
         found = [Reason(r.column, r.value, -r.log_odds) for r in misleading[row]] + helping[row]
@@ -87,7 +88,8 @@ def mistakes_section(
         quotes = (
             _quoted(column, text, tokenizers[column], found) for column, text in texts.items()
         )
-        cards.append(_card(mistake, names, quotes, _cells(found, tokenizers), remarks))
+        cells = _cells(found, tokenizers, titles)
+        cards.append(_card(mistake, names, quotes, cells, remarks))
     yield tag("div.cards", cards)
     if len(tokenizers) > _TEXT_COLUMNS:
         yield note(f"Shown: {_TEXT_COLUMNS} of the {len(tokenizers):,} text columns.")
@@ -110,12 +112,19 @@ def _card(mistake: Mistake, names: Names, *content: Content) -> Html:
     return card(title, note(f"{chance(mistake.probability)} sure · ", name(place)), content)
 
 
-def _cells(found: Sequence[Reason], texts: Mapping[str, Tokenizer]) -> Iterator[Html]:
+def _cells(
+    found: Sequence[Reason], texts: Mapping[str, Tokenizer], titles: Mapping[str, str]
+) -> Iterator[Html]:
     """The strongest reasons that are not words."""
     cells = sorted((r for r in found if r.column not in texts), key=lambda r: -abs(r.log_odds))
     if listed := [r for r in cells[:_LISTED] if factor(r.log_odds) != factor(0)]:
         lines = (
-            ([name(r.column), ": ", name(r.value or EMPTY_CELL)], r.log_odds, None) for r in listed
+            (
+                [name(titles.get(r.column, r.column)), ": ", name(r.value or EMPTY_CELL)],
+                r.log_odds,
+                None,
+            )
+            for r in listed
         )
         yield charts.bars(charts.Scale.holding(r.log_odds for r in found), lines)
     if rest := cells[_LISTED:]:

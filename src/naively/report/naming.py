@@ -12,9 +12,10 @@ from naively.arrays import Floats
 from naively.display.formatting import inert
 from naively.display.slot_names import number_name
 from naively.model import Model
-from naively.options import Kind, Label
+from naively.options import Label
 from naively.report.markup import NAME_WIDTH, Name, clipped
-from naively.schema import canonical
+from naively.schema import Schema, canonical
+from naively.schema.columns import Column
 from naively.schema.numbers import ANSWERS, number_readings
 
 Names: TypeAlias = Mapping[Label, Name]
@@ -35,6 +36,15 @@ def class_names(model: Model, others: Iterable[Label] = ()) -> Names:
     return dict(zip(labels, map(Name, names), strict=True))
 
 
+def column_names(schema: Schema) -> Mapping[str, Name]:
+    return dict(zip(schema.by_name, map(Name, distinct([*schema.by_name])), strict=True))
+
+
+def in_brackets(unit: str | None) -> str:
+    """What follows a column's name to give its unit, if it has one."""
+    return f" ({clipped(unit)})" if unit else ""
+
+
 def distinct(texts: Sequence[str]) -> list[str]:
     """The texts clipped, in the middle where that keeps different ones apart."""
     names = [clipped(text) for text in texts]
@@ -49,22 +59,33 @@ def distinct(texts: Sequence[str]) -> list[str]:
     return names
 
 
-def range_name(numbers: Floats, first: int, last: int, kind: Kind, *, rough: bool = False) -> str:
+def written(number: float, column: Column) -> str:
+    """A number as the column's cells are written, so that it reads back as itself."""
+    if column.kind in ("date", "binary"):
+        return number_name(number, column.kind)
+    scale, sign = (100, "%") if column.symbol == "%" else (1, "")
+    text = number_name(scale * number, "number") + sign
+    return text.replace(".", ",") if column.spelling == "comma" else text
+
+
+def range_name(
+    numbers: Floats, first: int, last: int, column: Column, *, rough: bool = False
+) -> str:
     """A run of a column's ascending numbers, by its ends. Means and the like are `rough`."""
-    ends = (_number(float(numbers[at]), numbers, kind, rough=rough) for at in (first, last))
+    ends = (_number(float(numbers[at]), numbers, column, rough=rough) for at in (first, last))
     return " to ".join(dict.fromkeys(ends))
 
 
-def _number(number: float, among: Floats, kind: Kind, *, rough: bool) -> str:
+def _number(number: float, among: Floats, column: Column, *, rough: bool) -> str:
     """A number as text, rounded if it is rough or one of many."""
     span = float(among[-1] / 2 - among[0] / 2)
-    if kind == "date":
-        written = number_name(number, kind)
-        return written[:10] if span > 15 * 86400 else written
+    if column.kind == "date":
+        text = written(number, column)
+        return text[:10] if span > 15 * 86400 else text
     if span and (rough or (len(among) > _FEW_NUMBERS and not number.is_integer())):
         digits = (1 if rough else 3) - math.floor(math.log10(span))
         number = round(number, digits) + 0.0 if abs(number) < 1e300 else number
-    return number_name(number, kind)
+    return written(number, column)
 
 
 def _alike(names: Sequence[str]) -> list[list[int]]:

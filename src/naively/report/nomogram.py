@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from naively.display.formatting import counted, some
 from naively.model import Model
@@ -10,7 +11,18 @@ from naively.report import charts
 from naively.report.charts import Scale
 from naively.report.combinations import cross_cards, strongest_crosses
 from naively.report.groups import Group
-from naively.report.markup import Content, Html, card, clipped, name, note, percent, picker, tag
+from naively.report.markup import (
+    Content,
+    Html,
+    card,
+    clipped,
+    factor,
+    name,
+    note,
+    percent,
+    picker,
+    tag,
+)
 from naively.report.naming import Names
 from naively.report.profiles import LINES, Profile
 
@@ -27,7 +39,8 @@ def columns_section(
     names: Names,
 ) -> Iterator[Content]:
     """Nothing if no column but text is evidence. `classes` are the numbers of those to draw."""
-    if drawn := profiles[:_COLUMNS]:
+    visible = (profile for profile in profiles if _has_effect(profile, classes))
+    if drawn := list(islice(visible, _COLUMNS)):
         rival = "the other class" if len(model.classes) == 2 else "the average other class"
         yield tag(
             "p",
@@ -46,11 +59,16 @@ def columns_section(
         yield picker("Show the evidence for", panels, key="pick")
         if len(classes) < len(model.classes):
             yield note(f"Drawn for the {len(classes)} largest of {len(model.classes):,} classes.")
-    if weaker := [profile.title for profile in profiles[_COLUMNS:]]:
+    if weaker := [profile.title for profile in profiles if profile not in drawn]:
         yield note(f"Weaker, and not drawn: {some(weaker, _NAMED)}.")
     if left_out:
         listed = some([*map(clipped, left_out)], _NAMED)
         yield note(f"Left out, as their evidence is too large or complex to lay out: {listed}.")
+
+
+def _has_effect(profile: Profile, classes: Sequence[int]) -> bool:
+    """Whether its chart would show any factor but ×1."""
+    return any(factor(abs(profile.log_odds(n)).max(initial=0)) != factor(0) for n in classes)
 
 
 def _panel(model: Model, drawn: Sequence[Profile], number: int, label: str) -> Iterator[Html]:

@@ -22,7 +22,7 @@ from naively.report.groups import grouped
 from naively.report.label_sections import label_sections
 from naively.report.markup import Content, Html, clipped, name, note, table, tag
 from naively.report.mistakes import mistakes_section
-from naively.report.naming import Names, class_names
+from naively.report.naming import Names, class_names, column_names
 from naively.report.nomogram import columns_section
 from naively.report.profiles import profiles
 from naively.report.quality import answers_section, quality_section
@@ -61,13 +61,13 @@ def write_report(
     title = "Model report" if model.schema.label is None else f"Predicting {clipped(about.label)}"
     sections = {
         heading: content
-        for heading, parts in [*found, ("What the model reads", _columns(about))]
+        for heading, parts in [*found, ("What the model reads", _columns(model, about))]
         if (content := list(parts))
     }
     anchors = {heading: heading.lower().replace(" ", "-") for heading in sections}
     links = (tag("a", heading, href=f"#{anchor}") for heading, anchor in anchors.items())
     body = [
-        tag("header", tag("h1", title), _introduction(about, names), tag("nav", links)),
+        tag("header", tag("h1", title), _introduction(model, about, names), tag("nav", links)),
         tag("main", (tag("section", tag("h2", h), sections[h], id=anchors[h]) for h in sections)),
     ]
     with replacing(path) as file:
@@ -104,19 +104,23 @@ def _drawn_classes(model: Model, positive: Label | None) -> list[int]:
     return sorted(numbers, key=lambda number: model.classes[number] != positive)[:_CLASSES]
 
 
-def _introduction(about: Overview, names: Names) -> Iterator[Html]:
+def _introduction(model: Model, about: Overview, names: Names) -> Iterator[Html]:
     largest = by_size(about)
+    task = f"choose among {counted(len(largest), 'class', 'classes')}"
+    if model.schema.multilabel:
+        task = f"give a row any number of {counted(len(largest), 'label')}"
     yield tag(
         "p",
         f"A {'plain' if about.plain else 'tuned'} Naive Bayes model that learned from "
-        f"{counted(about.rows, 'row')} to choose among {counted(len(largest), 'class', 'classes')}",
+        f"{counted(about.rows, 'row')} to {task}",
         f": {some([names[label] for label in largest], _NAMED)}.",
     )
     yield from map(note, about.notes)
 
 
-def _columns(about: Overview) -> Iterator[Html]:
-    lines = ((name(c.name), c.kind, why(c)) for c in about.columns[:_COLUMNS])
+def _columns(model: Model, about: Overview) -> Iterator[Html]:
+    titles = column_names(model.schema)
+    lines = ((name(titles.get(c.name, c.name)), c.kind, why(c)) for c in about.columns[:_COLUMNS])
     yield tag("div.card", table(["Column", "Read as", "Why"], lines))
     if rest := about.columns[_COLUMNS:]:
         yield note(f"Not listed: {counted(len(rest), 'more column')} ({kind_counts(rest)}).")

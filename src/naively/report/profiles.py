@@ -15,10 +15,10 @@ from naively.evidence.shapes import EMPTY_SLOT, Axis, Lookup, Multivariate, Norm
 from naively.evidence.shapley import by_axis
 from naively.explaining.effects import double_counting, marginals
 from naively.model import Model
-from naively.options import Kind
 from naively.report.groups import Group, values_of
 from naively.report.markup import clipped
-from naively.report.naming import distinct, range_name
+from naively.report.naming import column_names, distinct, in_brackets, range_name
+from naively.schema.columns import Column
 from naively.summarising.informative import against_rest, lifts
 from naively.tally.feature import EMPTY_CELL, Distribution
 
@@ -27,7 +27,7 @@ LINES = 12
 _RANKS = (1 - np.cos(np.pi * np.arange(1, 24) / 24)) / 2
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Profile:
     """Some values of a column, each with its training rows and its summed evidence."""
 
@@ -62,10 +62,11 @@ def profiles(model: Model, groups: Sequence[Group]) -> list[Profile]:
         (by_calendar[axis] if axis.calendar else parts[axis.column]).append(table)
     own = {group.columns[0]: group for group in groups if not group.crossed}
     found = [_of_calendar(model, axis, tables) for axis, tables in by_calendar.items()]
-    columns = [*(own | parts)]
-    for column, title in zip(columns, distinct(columns), strict=True):
+    titles = column_names(model.schema)
+    for column in own | parts:
         group = own.get(column, Group((column,), False, []))
         if (shapes := group.shapes()) or column in parts or group.joint:
+            title = titles[column]
             found.append(_of_column(model, column, title, shapes, parts[column], group.joint))
     return sorted(found, key=lambda profile: -profile.strength)
 
@@ -119,7 +120,8 @@ def _of_column(
         lift, strengths = lifts_and_strengths(model, whole, rows)
         return strengths, np.stack([lift, shared, alone], axis=1)
 
-    values, kind = values_of(model, column), model.schema.by_name[column].kind
+    values, described = values_of(model, column), model.schema.by_name[column]
+    title += in_brackets(described.unit or described.symbol)
     strengths, logs = read(values.values, values.rows)
     strength, means = strengths.sum(), values.moments is not None
     if means:
@@ -131,13 +133,13 @@ def _of_column(
         rows, logs, ordered = values.rows[lines], logs[lines], 0
         omitted = len(values.values) + values.omitted - len(lines)
     else:
-        names, rows, logs = _binned(values, logs, kind, rough=means)
+        names, rows, logs = _binned(values, logs, described, rough=means)
         names = [f"a mean of {name}" for name in names] if means else names
         ordered, omitted = len(names), 0
 
     if empties := [s for s in (*own, *parts) if isinstance(s, Lookup) and EMPTY_SLOT in s.slots]:
         blank = empties[0].counts[empties[0].slots[:, 0] == EMPTY_SLOT].sum(axis=1)
-        strengths, log = read([""] if kind == "category" else np.array([np.nan]), blank)
+        strengths, log = read([""] if described.kind == "category" else np.array([np.nan]), blank)
         names.append(EMPTY_CELL)
         rows, logs, strength = (
             np.append(rows, blank),
@@ -158,13 +160,14 @@ def _class_means(shapes: Sequence[Lookup | Normal]) -> Distribution:
 
 
 def _binned(
-    values: Distribution, lift: Floats, kind: Kind, *, rough: bool
+    values: Distribution, lift: Floats, column: Column, *, rough: bool
 ) -> tuple[list[str], Floats, Floats]:
     """Numbers in a few bins: each bin's name, its rows and the mean of their `lift`."""
     starts = np.append(0, rank_cuts(values.rows, _RANKS))[: len(lift)]
     ends = np.append(starts[1:], len(lift))[: len(starts)] - 1
     numbers = np.asarray(values.values)
-    names = [range_name(numbers, *run, kind, rough=rough) for run in zip(starts, ends, strict=True)]
+    runs = zip(starts, ends, strict=True)
+    names = [range_name(numbers, *run, column, rough=rough) for run in runs]
     if len(starts) == len(lift):
         return names, values.rows, lift
     rows, weights = np.add.reduceat(values.rows, starts), values.rows[:, None, None]

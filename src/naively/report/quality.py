@@ -90,7 +90,7 @@ def quality_section(
 def answers_section(model: Model, metrics: Metrics | None, names: Names) -> Iterator[Content]:
     """The confusion of the classes, and calibration."""
     if metrics:
-        calibration = _calibration_card(metrics.reliability, metrics.rows)
+        calibration = calibration_card(metrics.reliability, metrics.rows)
         yield tag("div.cards", confusion_cards(metrics, names), calibration)
         auc = "" if metrics.auc is None else f", ROC AUC {metrics.auc:.3f}"
         yield note(
@@ -98,7 +98,7 @@ def answers_section(model: Model, metrics: Metrics | None, names: Names) -> Iter
             f"{auc}, expected calibration error {metrics.ece:.3f}."
         )
     elif (held_out := model.held_out) and held_out.curve:
-        yield tag("div.cards", _calibration_card(_stored_bins(held_out), held_out.rows))
+        yield tag("div.cards", calibration_card(_stored_bins(held_out), held_out.rows))
 
 
 def _ask_for_data() -> Html:
@@ -174,7 +174,7 @@ def _headline(accuracy: _Accuracy) -> list[Html]:
     return [tag("p.verdict", right, verdict, accuracy.always, "."), figures]
 
 
-def _calibration_card(bins: Sequence[ReliabilityBin], rows: float) -> Html:
+def calibration_card(bins: Sequence[ReliabilityBin], rows: float) -> Html:
     return card(
         "Can its probabilities be trusted?",
         tag("p", _calibration_verdict(bins, rows)),

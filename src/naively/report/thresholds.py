@@ -76,17 +76,22 @@ def _promises(
     flags: str = "",
     usual: float = 0.95,
 ) -> Html:
-    """A choice of levels, each with its sentence or else the reason why it is refused."""
-    panels: list[tuple[str, Content]] = []
+    """A choice of levels, each with its sentence or else the reason why it is refused.
+
+    It starts on the highest level up to `usual` that can be promised, if there is one.
+    """
+    panels, granted = list[tuple[str, Content]](), []
     for level in levels:
         try:
             said, command = sentence(level), tag("code", f"{flags}--{target} {level:g}")
             why = note("Measured on held-out training rows. Predict with ", command, " for this.")
+            granted.append(level)
         except NaivelyError as refusal:
             said = f"The data cannot promise {percent(level)} {target}."
             why = note(refusal.text(flags=True))
         panels.append((percent(level), [tag("p.verdict", said), why]))
-    return picker(prompt, panels, levels.index(usual), key=target)
+    start = max((level for level in granted if level <= usual), default=usual)
+    return picker(prompt, panels, levels.index(start), key=target)
 
 
 def threshold_section(

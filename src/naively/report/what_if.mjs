@@ -55,10 +55,13 @@ class Field {
     const x = row.number(this.column);
     if (!this.range) return "";
     const { low, high, text } = this.range;
+    const isDate = row.kind(this.column) === "date";
+    // An amount that was never negative can be many times too small, and still be near its range.
+    const isTooSmall = !isDate && low >= 0 && x < low / 2;
     const isFar = Math.max(low - x, x - high) > high / 2 - low / 2;
-    if (!isFar) return "";
+    if (!isFar && !isTooSmall) return "";
     const far = `far outside the usual ${text}.`;
-    if (row.kind(this.column) === "date") return `This is ${far}`;
+    if (isDate) return `This is ${far}`;
     const style = this.percent ? "percent" : "decimal";
     const format = { style, useGrouping: false, maximumSignificantDigits: 12 };
     return `Read as ${x.toLocaleString("en", format)}, ${far}`;

@@ -23,8 +23,8 @@ from naively.javascript.scorer_data import scorer_data
 from naively.model import Model
 from naively.report.fields import Field, text_field, value_field
 from naively.report.groups import Group, values_of
-from naively.report.markup import Content, clipped, data, note, tag
-from naively.report.naming import Names
+from naively.report.markup import Content, data, note, tag
+from naively.report.naming import Names, column_names
 from naively.schema import Rows
 from naively.sources import Batch
 from naively.tally.bags import Bag
@@ -53,11 +53,14 @@ def what_if_section(
     if not values and not vocabularies:
         return
     columns, weight = model.schema.by_name, float(model.tally.weights.sum())
-    fields = [text_field(column) for column in vocabularies]
-    fields += [value_field(columns[c], values[c], weight) for c in columns if c in values]
+    titles = column_names(model.schema)
+    fields = [text_field(column, titles[column]) for column in vocabularies]
+    fields += [
+        value_field(columns[c], titles[c], values[c], weight) for c in columns if c in values
+    ]
     yield from _form(fields, has_values=bool(values))
     accounted = {*values, *vocabularies, *model.tuning.dropped}
-    if rest := [clipped(column) for column in model.schema.used if column not in accounted]:
+    if rest := [titles[column] for column in model.schema.used if column not in accounted]:
         yield note(f"Not on the form, and so left out of the row: {some(rest, _NAMED)}.")
     if vocabularies and (kept := term_count(smaller)) < (whole := term_count(model)):
         yield note(
