@@ -1,12 +1,14 @@
 """The pages of `naively label` and `naively serve` in Chromium, served by the real commands."""
 
 import csv
+import re
 from pathlib import Path
 
 import pytest
 
 import naively
 from naively.cli import main
+from tests.recipes import recipes
 from tests.servers import running
 
 pytestmark = pytest.mark.slow
@@ -64,8 +66,9 @@ def test_labelling_by_keyboard_alone_survives_a_second_tab_and_a_kill(visit, exp
         page = visit(server.url)
         expect(page.locator("#typed")).to_be_focused()
         press(page, "billing", "Enter", labelled=1)
-        press(page, "c", MARKUP, "Enter", labelled=2)
-        press(page, "1", labelled=3)
+        # The field keeps the focus, so the "s" and "c" of this name are not shortcuts.
+        press(page, MARKUP, "Enter", labelled=2)
+        press(page, "Escape", "1", labelled=3)
         press(page, "Enter", labelled=4)
         press(page, "u", labelled=3)
         press(page, "s", labelled=3)
@@ -106,7 +109,7 @@ def test_keys_tick_several_labels(visit, expect, tmp_path):
     with running("label", EXAMPLES / "inbox.csv", *flags, "-o", labels) as server:
         page = visit(server.url)
         expect(page.locator("#typed")).to_be_focused()
-        page.keyboard.type("urgent\ncbilling\ncspam\n3\n")
+        page.keyboard.type("urgent\nbilling\nspam\nspam\n\n")
         expect(page.locator("#status")).to_contain_text("1 of 300")
     assert saved_classes(labels) == ["billing;urgent"]
 
@@ -121,5 +124,20 @@ def test_the_front_page_tries_a_row(visit, expect, tmp_path):
         chance = model.predict_one({"subject": text}).probability
         expect(page.locator("#result h3")).to_have_text(f"shipping, {chance:.1%}")
         assert (page.locator("img").count(), is_narrow(page)) == (0, True)
+        page.get_by_label("plan").fill("gold")
+        expect(page.locator("#result")).to_contain_text(
+            re.compile("Never seen in training: .*gold")
+        )
         page.get_by_label("months").fill("many")
-        expect(page.locator("#problem")).to_contain_text("'many'")
+        expect(page.locator("#result")).to_contain_text("'many'")
+
+
+def test_the_front_page_gives_all_of_a_rows_labels(visit, expect, tmp_path):
+    model = naively.train(recipes(400), "tags", multilabel="all")
+    model.save(tmp_path / "model")
+    labels = model.predict_one({"text": "cod and butter"}).labels
+    assert len(labels) > 1
+    with running("serve", tmp_path / "model") as server:
+        page = visit(server.url)
+        page.locator("textarea").fill("cod and butter")
+        expect(page.locator("#result h3")).to_have_text(", ".join(labels))

@@ -34,6 +34,11 @@ export function element(tag, properties, ...children) {
 
 export const percent = (share) => `${(100 * share).toFixed(1)}%`;
 
+/** A predicted probability, which reaches 100% only by rounding. */
+export const chance = (p) => (p > 0.999 ? ">99.9%" : percent(p));
+
+export const note = (...parts) => element("p", { className: "note" }, ...parts);
+
 /** A user's text, kept from changing the direction of the words around it. */
 export const name = (text) => element("bdi", {}, String(text));
 

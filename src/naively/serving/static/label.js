@@ -1,10 +1,10 @@
 // The labelling page: its state, its keys, and its calls to the server, which holds every answer.
-import { call, element, name, percent, report } from "./client.js";
-import { classLines, counted, curveView, listView, named, note, rowView } from "./label_views.js";
+import { call, chance, element, name, note, report } from "./client.js";
+import { classLines, counted, curveView, listView, named, rowView } from "./label_views.js";
 
 const NUMBERED = 9;
 const byId = (id) => document.getElementById(id);
-const key = (text) => element("kbd", {}, text);
+const key = (text) => element("kbd", { className: /Enter/.test(text) ? "" : "single" }, text);
 let view;
 // The classes that are ticked, where a row takes several.
 let ticked = new Set();
@@ -13,6 +13,11 @@ let choices = [];
 let busy = false;
 // Which list is on show. It is fetched again after each change.
 let refreshList = async () => {};
+
+/** The class field keeps the focus, or the letters of the next name would skip and undo rows. */
+function focusQuestion() {
+  if (document.activeElement !== byId("typed")) byId("question").focus({ preventScroll: true });
+}
 
 /** Make one change at a time, so that a key pressed twice cannot answer a row unseen. */
 async function act(path, body) {
@@ -24,7 +29,7 @@ async function act(path, body) {
     byId("typed").value = "";
     render();
     report(view.problem && new Error(view.problem));
-    byId("question").focus({ preventScroll: true });
+    focusQuestion();
     refreshList().catch(report);
   } catch (error) {
     report(error);
@@ -40,7 +45,7 @@ function pick(label) {
   if (!ticked.delete(label)) ticked.add(label);
   if (!view.classes.some(([known]) => known === label)) view.classes.push([label, 0]);
   byId("typed").value = "";
-  byId("question").focus({ preventScroll: true });
+  focusQuestion();
   render();
 }
 
@@ -67,9 +72,9 @@ function renderChoices() {
   if (typed || found.length > NUMBERED) found.sort((a, b) => score(b) - score(a));
   choices = found.slice(0, Math.max(NUMBERED, ticked.size));
   const buttons = choices.map((label, at) => {
-    const chance = chances.has(label) && chances.size > 1 ? percent(chances.get(label)) : "";
+    const figure = chances.has(label) && chances.size > 1 ? chance(chances.get(label)) : "";
     const hint = typed ? (at ? "" : key("Enter")) : at < NUMBERED ? key(at + 1) : "";
-    const button = element("button", {}, hint, " ", name(label), " ", element("small", {}, chance));
+    const button = element("button", {}, hint, " ", name(label), " ", element("small", {}, figure));
     if (view.multilabel) button.ariaPressed = ticked.has(label);
     button.onclick = () => pick(label);
     return button;
@@ -134,7 +139,8 @@ byId("save-predictions").onclick = () => save("predictions");
 byId("typed").oninput = renderChoices;
 byId("typed").onkeydown = (event) => {
   const typed = event.target.value.trim();
-  if (event.key === "Enter" && event.shiftKey && typed) {
+  if (event.key === "Enter" && event.repeat) event.preventDefault();
+  else if (event.key === "Enter" && event.shiftKey && typed) {
     event.preventDefault();
     pick(typed);
   }
@@ -143,6 +149,7 @@ byId("find").onsubmit = (event) => {
   event.preventDefault();
   const typed = byId("typed").value.trim();
   if (typed) pick(choices[0] ?? typed);
+  else if (!byId("accept").hidden) byId("accept").click();
 };
 byId("search").onsubmit = (event) => {
   event.preventDefault();
@@ -152,7 +159,9 @@ byId("search").onsubmit = (event) => {
 };
 byId("review").onclick = () => {
   byId("found").replaceChildren(note("Checking the labels…"));
-  list(() => call("/review"), (total) => `The model doubts ${counted(total, "label")}.`);
+  const caution = " While it is often wrong on random rows, most doubts are its own mistakes.";
+  const describe = (total) => `The model doubts ${counted(total, "label")}.${total ? caution : ""}`;
+  list(() => call("/review"), describe);
 };
 
 const KEYS = new Map([
@@ -167,6 +176,8 @@ addEventListener("keydown", (event) => {
   if (!view || event.ctrlKey || event.metaKey || event.altKey || event.repeat) return;
   if (event.key === "Escape") {
     closeList();
+    byId("typed").value = "";
+    renderChoices();
     return byId("question").focus();
   }
   if (event.target.matches("input")) return;

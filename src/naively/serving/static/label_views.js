@@ -1,8 +1,7 @@
 // The parts of the labelling page, each made from what the server sent.
-import { element, name, percent } from "./client.js";
+import { chance, element, name, note, percent } from "./client.js";
 
 const SHADES = [0.08, 0.25, 0.5, 0.75];
-export const note = (...parts) => element("p", { className: "note" }, ...parts);
 export const counted = (number, noun) =>
   `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 export const named = (classes) => name(classes.join(", ") || "no class");
@@ -56,7 +55,7 @@ export function classLines(classes, rename) {
 export function listView(rows, open) {
   const line = (row) => {
     const facts = row.answer ? ["Labelled ", named(row.answer)] : [];
-    if (row.likely) facts.push("; the model says ", name(row.likely), `, ${percent(row.probability)}`);
+    if (row.likely) facts.push("; the model says ", name(row.likely), `, ${chance(row.probability)}`);
     const button = element("button", { dir: "auto" }, row.text, element("small", {}, ...facts));
     button.onclick = () => open(row.position);
     return element("li", {}, button);
