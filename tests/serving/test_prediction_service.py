@@ -136,14 +136,24 @@ def test_each_row_may_spell_a_column_in_its_own_letter_case(desk):
         ({"rows": [{}], "top": 0}, 422, "top is 0"),
         ({"rows": [{"subjekt": "x"}]}, 422, "Did you mean 'subject'"),
         ({"rows": [{"months": [1]}]}, 422, "months"),
-        ({"rows": ["a text"]}, 422, "lacks the columns"),
+        ({"rows": [{"months": "ask"}]}, 422, "'ask'. Correct the cell, or leave it empty."),
+        ({"subject": "x"}, 422, "keys are among: rows, "),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_bad_request_is_told_its_cause(desk, body, status, cause):
     found, content = desk.send("/predict", body)
     assert found == status
     assert cause in content["error"]
+
+
+@pytest.mark.parametrize("endpoint", ["/predict", "/explain"])
+def test_a_string_is_the_one_text_column_and_an_error_has_its_row(desk, endpoint):
+    first, second = desk.ask(endpoint, {"rows": ["card declined", {"subject": "card declined"}]})[
+        "rows"
+    ]
+    assert first == second
+    assert "row 2" in desk.send(endpoint, {"rows": [{}, {"months": "ask"}]})[1]["error"]
 
 
 def test_a_body_past_the_limit_is_refused_unread(desk):
@@ -211,6 +221,11 @@ def test_corrections_need_the_token_and_are_saved_beside_another_writer(colours,
         body = {"rows": [{"text": "green", "kind": "c"}]}
         assert [server.send("/learn", body, token)[0] for token in (None, "guess")] == [401, 401]
         assert server.send("/predict", {"rows": ["red"]})[0] == 200
+        for wrong, cause in [
+            ({"rows": [*body["rows"], "grey"]}, "Row 2 has no label"),
+            ({"rows": ["grey"], "labels": ["a", "b"]}, '"labels" has 2 values for 1 row'),
+        ]:
+            assert cause in server.send("/learn", wrong, server.token)[1]["error"]
         command = [sys.executable, "-m", "naively", "learn", colours, more]
         learned = 0
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as other:

@@ -10,9 +10,10 @@ from starlette.responses import Response
 
 from naively.errors import NaivelyError
 from naively.limits import MAX_BODY_BYTES
+from naively.schema import KindError
 from naively.writers.json_writer import as_json
 
-_Body = TypeVar("_Body")
+_Body = TypeVar("_Body", bound=msgspec.Struct)
 _HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 
 
@@ -37,7 +38,7 @@ async def read(request: Request, shape: type[_Body]) -> _Body:
     try:
         return msgspec.json.decode(body, type=shape)
     except msgspec.ValidationError as error:
-        raise RequestError(422, f"The body does not fit: {error!s:.300}.") from None
+        raise RequestError(422, f"The body does not fit: {error!s:.300}.", _keys(shape)) from None
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise RequestError(400, f"The body is not valid JSON: {error!s:.300}.") from None
 
@@ -47,10 +48,17 @@ def reply(content: object, status: int = 200) -> Response:
 
 
 def refusal(error: NaivelyError) -> Response:
+    if isinstance(error, KindError) and error.fix.options:
+        # Its own fix names options for reading files, which a request cannot give.
+        error = NaivelyError(error.cause, "Correct the cell, or leave it empty.")
     response = reply({"error": str(error)}, getattr(error, "status", 422))
     if response.status_code == 401:
         response.headers["www-authenticate"] = "Bearer"
     return response
+
+
+def _keys(shape: type[msgspec.Struct]) -> str:
+    return f"Send an object whose keys are among: {', '.join(shape.__struct_fields__)}."
 
 
 def _check_size(size: int) -> None:

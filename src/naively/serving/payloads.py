@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from naively.options import Label, PriorRule
 
 Row: TypeAlias = dict[str, Any] | str
-_ROWS = "Objects of column names and values; or texts, if the model reads one text column."
+_ROWS = "Objects of column names and values; or texts, if the model has one text column."
 Rows: TypeAlias = Annotated[list[Row], Meta(max_length=10_000, description=_ROWS)]
 
 

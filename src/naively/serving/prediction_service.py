@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
@@ -13,11 +13,13 @@ from naively import fitting
 from naively.deciding.decider import Decider
 from naively.deciding.decisions import decide
 from naively.deciding.tagging import decider_for
+from naively.display.formatting import counted
 from naively.errors import NaivelyError
 from naively.explaining.explain import explain
-from naively.inputs import only_text_column, rows_for
+from naively.inputs import reads_mail, rows_for
 from naively.model import Model
 from naively.names import match, shown, suggestion
+from naively.schema import Rows
 from naively.serving import payloads
 from naively.serving.coalescing import Coalescer
 from naively.serving.model_file import ModelFile
@@ -70,7 +72,7 @@ class PredictionService:
     async def explain(self, body: ExplainBody) -> object:
         """Explain each row, as `naively explain --json` does."""
         model = await self._current()
-        rows = map(model.read_one, _checked(model, body.rows))
+        rows = _one_by_one(model, _checked(model, body.rows))
         found = (
             explain(model, row, exact=body.exact, positive=body.positive).to_dict() for row in rows
         )
@@ -102,8 +104,7 @@ class PredictionService:
     async def _update(self, body: UpdateBody, apply: Callable[..., Model]) -> object:
         def change(model: Model) -> Model:
             rows = _checked(model, body.rows)
-            if body.labels is None and model.schema.label is None:
-                raise NaivelyError("The model has no label column.", 'Send "labels" too.')
+            _check_labels(model, rows, body)
             return apply(model, *fitting.update_data(model, rows, body.labels, body.weights, 1))
 
         model = await run_in_threadpool(self._file.update, change)
@@ -132,13 +133,33 @@ def _predictions(model: Model, decider: Decider, rows: list[Row]) -> list[dict[s
     return found
 
 
+def _one_by_one(model: Model, rows: list[Row]) -> Iterator[Rows]:
+    """The rows as /predict reads them, so that an error has its row's number."""
+    for batch in rows_for(model, rows).batches() if rows else ():
+        yield from (Rows(model.schema, batch.slice(at, at + 1)) for at in range(batch.size))
+
+
+def _check_labels(model: Model, rows: list[Row], body: UpdateBody) -> None:
+    """Training skips a row without a label and warns, but a client would not see that warning."""
+    for key, values in ("labels", body.labels), ("weights", body.weights):
+        if values is not None and len(values) != len(rows):
+            cause = f'"{key}" has {counted(len(values), "value")} for {counted(len(rows), "row")}.'
+            raise NaivelyError(cause, "Send one for each row.")
+    column = model.schema.label
+    own = (row.get(column) if column and isinstance(row, dict) else None for row in rows)
+    for number, label in enumerate(body.labels or own, 1):
+        if label is None or (label == "" and not model.schema.multilabel):
+            key = f", or give each row the key {shown(column)}" if column else ""
+            raise NaivelyError(f"Row {number} has no label.", f'Send "labels"{key}.')
+
+
 def _is_self_evident(model: Model, row: Row) -> bool:
     """Whether a row may share a batch with a stranger's.
 
     Other cells are read in the light of their column: beside "2,5", the text "1,234" is 1.234.
     """
     if isinstance(row, str):
-        return only_text_column(model) is not None
+        return False
     columns = model.schema.by_name
     return model.schema.matrix_width is None and all(
         cell is None or type(cell) in _SELF_EVIDENT.get(columns[name].kind, ())
@@ -151,14 +172,17 @@ def _checked(model: Model, rows: list[Row], keep: Sequence[str] = ()) -> list[Ro
     """The rows with their keys spelt as the model's columns are, and without any other key.
 
     Such a key is refused in a row that also lacks a column, since it is then likely misspelt.
+    A string is the cell of the model's one text column.
     """
     schema = model.schema
     if schema.matrix_width is not None:
         return rows
     known = {*schema.by_name, *filter(None, (schema.label, schema.weight))}
-    result: list[Row] = []
+    texts, result = schema.names("text"), list[Row]()
     for number, row in enumerate(rows, 1):
-        if isinstance(row, dict) and not known.issuperset(row):
+        if isinstance(row, str) and len(texts) == 1 and not reads_mail(model):
+            row = {texts[0]: row}
+        elif isinstance(row, dict) and not known.issuperset(row):
             keys = match(keep, row) | match(known, row)
             taken = set(keys.values())
             unknown = [key for key in row if key not in taken]
