@@ -152,3 +152,23 @@ def test_no_damage_raises(pieces, at):
     whole = bytes(with_parts())
     for raw in (b"To: a" + b"".join(pieces), whole[:at] + b"".join(pieces) + whole[at:]):
         assert len([cell.encode() for cell in message_row(raw)]) == len(COLUMNS)
+
+
+@pytest.mark.parametrize(
+    ("headers", "body", "text"),
+    [
+        (b"Content-Transfer-Encoding: base64 ", b"cHJpemU=", "prize"),
+        (b'Content-Transfer-Encoding:\n "BASE64";', b"cHJpemU=", "prize"),
+        (b"Content-Transfer-Encoding: quoted-printable (x)", b"pr=\nize", "prize"),
+        (b"Content-Transfer-Encoding: base64", b"cHJpemVzI", "prizes"),
+        (b"Content-Transfer-Encoding: base64", b"cHI=\naX!pl", "prize"),
+        (b"Content-Transfer-Encoding: base64", b"cHJpemVz\n--\nthe list", "prizes\n--\nthe list"),
+        (b"To: a\nbroken line\nContent-Transfer-Encoding : base64", b"cHJpemU=", "prize"),
+        (b"Content-Type: text/html charset=utf-8", b"<b>prize</b>", "prize"),
+        (b"Content-Type: text/plain; charset=windows-874", b"\xa1\xa2", "กข"),
+        (b"Content-Type: text/plain; charset=ISO-8859-8-I", b"\xf9\xec", "של"),
+        (b"Content-Type: text/plain; charset=x-sjis", b"\x82\xa0", "あ"),
+    ],
+)
+def test_a_malformed_message_is_decoded_as_a_mail_reader_would(headers, body, text):
+    assert cells(headers + b"\n\n" + body)["body"] == text

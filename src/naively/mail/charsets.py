@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import re
 from contextlib import suppress
 from email.errors import HeaderParseError
 from email.header import decode_header
@@ -11,6 +12,9 @@ from email.header import decode_header
 _SUPERSETS = {"iso8859-1": "cp1252", "gb2312": "gb18030", "euc_kr": "cp949", "shift_jis": "cp932"}
 # The first two need the fallback. The others are Python's own codecs, and no character sets.
 _NOT_USED = ("ascii", "utf-8", "idna", "punycode", "unicode-escape", "raw-unicode-escape")
+# What mail adds to a name: a private prefix, the direction of Hebrew or Arabic, or a language.
+_EXTRAS = re.compile(r"^x-|(?<=\d)-[ie]$|\*.*")
+_CODE_PAGE = re.compile(r"^(?:windows|win|cp)-?(?=\d+$)")
 _STRAY_BYTES = {0xDC00 + at: bytes([at]).decode("cp1252", "replace") for at in range(128, 256)}
 
 
@@ -23,7 +27,7 @@ def decoded(data: bytes, charset: str | None) -> str:
         with suppress(UnicodeError):
             return data.decode()
     with suppress(LookupError, ValueError):
-        name = codecs.lookup(charset or "ascii").name
+        name = codecs.lookup(_CODE_PAGE.sub("cp", _EXTRAS.sub("", charset or "ascii"))).name
         if name not in _NOT_USED:
             return data.decode(_SUPERSETS.get(name, name), "replace")
     text = data.decode(errors="surrogateescape")

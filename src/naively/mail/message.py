@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import binascii
 import re
 from email.message import Message
 from email.parser import BytesParser
@@ -36,6 +37,12 @@ _VERDICT = re.compile(
     re.IGNORECASE,
 )
 _QUOTED_FROM = re.compile(rb"\n>+From ")
+_TOKEN = re.compile(r"[\w-]+")
+_NEEDED_HEADER = re.compile(rb"^(?:from|subject|content-[\w-]+) *:", re.I | re.M)
+_SPACE_BEFORE_COLON = re.compile(rb"^([\w-]++) ++:", re.M)
+_NO_HEADER = re.compile(rb"\n(?![!-9;-~]*+:|[ \t])")
+_PLAIN_LINE = re.compile(rb"^(?:[-_]{2}|\S++ ++\S)|\Z", re.M)
+_NOT_BASE64 = re.compile(rb"[^A-Za-z0-9+/=]+")
 
 
 class _PastLimitError(Exception):
@@ -46,7 +53,10 @@ class _Policy(Compat32):
     """Headers as they were written, up to a length. Parsing parameters is quadratic in it."""
 
     def header_fetch_parse(self, name: str, value: str) -> str:
-        return value[:MAX_HEADER_CHARS]
+        value = value[:MAX_HEADER_CHARS]
+        # The parser would take an encoding for unknown if a space or a comment is beside it.
+        token = name.lower() == "content-transfer-encoding" and _TOKEN.search(value)
+        return token[0] if token else value
 
 
 class _Part(Message):
@@ -72,7 +82,7 @@ def message_row(raw: bytes, charset: str | None = None) -> tuple[str, ...]:
     The row is the same whether the message comes from a file, a mailbox or a pipe.
     """
     raw = raw[:MAX_MESSAGE_BYTES].removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n").strip()
-    raw = _QUOTED_FROM.sub(b"\nFrom ", raw)
+    raw = _with_sound_headers(_QUOTED_FROM.sub(b"\nFrom ", raw))
     try:
         return _row(_without_report(_PARSER.parsebytes(raw)), charset)
     except (_PastLimitError, ValueError, TypeError, LookupError):
@@ -92,6 +102,35 @@ def whole_text(raw: bytes, charset: str | None) -> str:
     """A message unparsed, as a file in a folder of texts is read."""
     text = raw.decode(charset or "utf-8", "replace").encode(errors="replace").decode("utf-8-sig")
     return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n")
+
+
+def _with_sound_headers(raw: bytes) -> bytes:
+    """A message in which no malformed line hides later headers, as it would from the parser.
+
+    Such a line becomes part of the header above it.
+    """
+    top = raw.partition(b"\n\n")[0]
+    end = max((found.end() for found in _NEEDED_HEADER.finditer(top)), default=0)
+    return _NO_HEADER.sub(b"\n ", _SPACE_BEFORE_COLON.sub(rb"\1:", top[:end])) + raw[end:]
+
+
+def _content(part: Message) -> bytes:
+    """A part without its transfer encoding.
+
+    Base64 may be cut short, be padded in the middle, or have a mailing list's plain footer.
+    """
+    is_base64 = part.get("content-transfer-encoding", "").lower() == "base64"
+    if is_base64:
+        del part["content-transfer-encoding"]
+    payload = part.get_payload(decode=True)
+    data = payload if isinstance(payload, bytes) else b""
+    if not is_base64:
+        return data
+    end = next(_PLAIN_LINE.finditer(data)).start()
+    runs = _NOT_BASE64.sub(b"", data[:end]).split(b"=")
+    # One character alone is less than a byte.
+    whole = (run[: len(run) - (len(run) % 4 == 1)] + b"==" for run in runs if run)
+    return b"".join(map(binascii.a2b_base64, whole)) + (data[end:] and b"\n" + data[end:])
 
 
 def _without_report(message: Message) -> Message:
@@ -116,9 +155,8 @@ def _row(message: Message, charset: str | None) -> tuple[str, ...]:
         if not is_text or (part is not message and part.get_content_disposition() == "attachment"):
             attachments.append(header_text(f"{kind} {name or ''}", declared or charset))
             continue
-        payload = part.get_payload(decode=True)
-        text = decoded(payload if isinstance(payload, bytes) else b"", own or charset)
-        is_html = kind == "text/html"
+        text = decoded(_content(part), own or charset)
+        is_html = kind.startswith("text/html")
         hosts += link_hosts(unescaped(text) if is_html else text)
         texts.append(visible_text(text) if is_html else text.strip())
     charset = declared or charset
