@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import ast
-import json
 import re
 import zlib
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -20,6 +17,7 @@ from naively.options import Label
 from naively.schema.coding import canonical, distinct
 from naively.schema.labels import Labelled, combined_labels, label_cells, read_weights
 from naively.schema.rows import Rows
+from naively.schema.written_lists import written_list
 from naively.sources.cells import Cells, as_array, is_nested, spell
 from naively.sources.label_forms import is_lists
 
@@ -29,11 +27,7 @@ EVERY_ROW = ""
 
 _SEPARATOR = re.compile("[,;|]")
 _INFINITE = (float("inf"), float("-inf"))
-# Python's parser is slow on a long cell, and deep nesting can exhaust it.
-_MAX_LITERAL = 10_000
 _SET_HASHES = 4096
-# Numbers stay as they are written, as in any cell of a text file.
-_JSON = json.JSONDecoder(parse_int=str, parse_float=str)
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,16 +97,18 @@ def tagged(rows: Rows) -> Tagged:
 
 
 def check_label_sets(sample: Rows) -> None:
-    """Refuse cells that hold several labels between separators, if none was named."""
+    """Refuse cells that hold several labels between separators, unless that one was named."""
     form, cells = sample.schema.multilabel, label_cells(sample)[0]
-    if form is None or form.separator or sample.schema.label_asked or is_nested(cells):
+    if form is None or sample.schema.label_asked or is_nested(cells):
         return
     codes, values = distinct(cells)
     texts = [canonical(value) for value in values]
-    if any(text.startswith("[") for text in texts):
+    if any(written_list(text) is not None for text in texts):
+        return
+    if form.separator and any(form.separator in text for text in texts):
         return
     marked = [code for code, text in enumerate(texts) if _SEPARATOR.search(text)]
-    for code in (marked or combined_labels(texts))[:1]:
+    for code in ((not form.separator and marked) or combined_labels(texts))[:1]:
         mark = _SEPARATOR.search(texts[code]) or re.search(r"[/\\+&]", texts[code])
         raise NaivelyError(
             f"{sample.batch.place(int((codes == code).argmax()))}: {shown(texts[code])} looks "
@@ -145,16 +141,12 @@ def _items(cells: Cells, rows: Rows) -> list[list[Any]]:
 
 
 def _split(value: Any, separator: str | None, missing: tuple[str, ...]) -> list[Any]:
-    """The items of a list as JSON or Python writes it, or else those between separators."""
+    """The items of a written list, or else those between separators."""
     if not isinstance(value, str) or canonical(value) in missing:
         return [value]
     text = value.strip()
-    if text.startswith("[") and text.endswith("]"):
-        with suppress(ValueError, RecursionError):
-            return list(_JSON.decode(text))
-        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-            if len(text) <= _MAX_LITERAL:
-                # NumPy prints an array's strings with no commas, and Python would join them.
-                items = ast.literal_eval(re.sub(r"(?<=\S')\s+(?='\S)", ", ", text))
-                return [str(item) if isinstance(item, int | float) else item for item in items]
+    # Beside another separator, brackets without quotes are part of a label.
+    items = written_list(text, unquoted=separator in (None, ","))
+    if items is not None:
+        return items
     return text.split(separator) if separator else [text]

@@ -22,6 +22,7 @@ from naively.schema.matching import find_column
 from naively.schema.numbers import GAPS, SPREADSHEET_ERRORS, TRUTHS, number_readings
 from naively.schema.parsing import parse
 from naively.schema.rows import Rows
+from naively.schema.written_lists import written_list
 from naively.sources.buffers import to_mask
 from naively.sources.cells import Cells, as_array, is_nested, spell
 
@@ -34,6 +35,7 @@ _BETWEEN_LABELS = [
 _COMBINED_SHARE = 0.1
 _TOTAL = re.compile(r"(?:grand )?totals?:?|sum:?", re.IGNORECASE)
 _MAX_WEIGHT = 1e30
+_COMMON_ROWS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,12 +133,26 @@ def check_labels(sample: Rows) -> None:
             "an empty cell.",
             Message(fix, as_classes, missing=texts[code]),
         )
-    total = total_among(texts, np.bincount(codes + 1)[1:].astype(float))
+    counts = np.bincount(codes + 1)[1:].astype(float)
+    total = total_among(texts, counts)
     if total is not None and total == codes[-1]:
         raise NaivelyError(
             f"{place(sample.size - 1)}: the label {shown(texts[total])} looks like a row of "
             "totals.",
             Message("Delete the row, or pass {} to make it a class.", as_classes),
+        )
+    if (code := _list_of_labels(texts)) is not None:
+        fix = "Pass {multilabel} to train on its items, or {} to make each list a class."
+        raise NaivelyError(
+            f"{place(int((codes == code).argmax()))}: {shown(texts[code])} looks like a list of "
+            "labels, and a row has one.",
+            Message(fix, as_classes, multilabel="all"),
+        )
+    if name is not None and _starts_with_a_stray(codes, counts):
+        fix = "If it is a second header row, delete it or, for a file, pass {header_rows}."
+        warn(
+            f"{place(0)}: no other row has the label {shown(texts[codes[0]])}.",
+            Message(fix, header_rows=2),
         )
     if combined := combined_labels(texts):
         code, sure = combined[0], len(combined) >= _COMBINED_SHARE * len(texts)
@@ -148,6 +164,22 @@ def check_labels(sample: Rows) -> None:
         if sure or combined_labels(texts, _BETWEEN_LABELS[:1]):
             raise NaivelyError(cause, advice)
         warn(f"{cause} It is kept as a class of its own.", advice)
+
+
+def _list_of_labels(texts: list[str]) -> int | None:
+    """The longest list, if all labels are lists and differ in length, as intervals do not."""
+    lengths = []
+    for text in texts:
+        if (items := written_list(text)) is None:
+            return None
+        lengths.append(len(items))
+    return lengths.index(max(lengths)) if len(set(lengths)) > 1 else None
+
+
+def _starts_with_a_stray(codes: Ids, counts: Floats) -> bool:
+    """Whether the first row is the only one of its class, among classes that are all common."""
+    is_lone = len(counts) > 2 and codes[0] >= 0 and counts[codes[0]] == 1
+    return bool(is_lone and np.sort(counts)[1] >= _COMMON_ROWS)
 
 
 def combined_labels(

@@ -17,6 +17,7 @@ from naively.names import fold, listed, shown
 from naively.sources.batch import Batch
 from naively.sources.buffers import from_utf8, to_mask
 from naively.sources.files.extra_headers import extra_header_rows
+from naively.sources.files.label_lists import repeats_label, with_labels_gathered
 from naively.sources.files.opened import OpenFile
 from naively.sources.tables import check_width
 
@@ -45,7 +46,7 @@ def checked_names(file: OpenFile, names: Sequence[str]) -> list[str]:
             unique[at] = f"{key}.{uses[key]}"
             numbered.append(unique[at])
         uses[key] += 1
-    if numbered:
+    if numbered := [name for name in numbered if not repeats_label(file, name)]:
         cause = f"{file.name}: columns that repeat a name are read as {listed(numbered)}."
         file.warn_once("repeated names", cause)
     return unique
@@ -170,9 +171,14 @@ def table_batch(
                 f"{file.name}: column {at + 1} has values but no name, so it is left out.",
                 Message("To use it, name it in the header, or pass {skip} and {names}."),
             )
-    batch = file.batch({name: column for name, column in zip(names, columns, strict=True) if name})
-    numbers = {name: to_mask(each) for name, each in zip(names, typed, strict=False) if name}
-    return batch.with_stored_numbers(numbers)
+    named = {name: column for name, column in zip(names, columns, strict=True) if name}
+    kept = with_labels_gathered(file, named)
+    numbers = {
+        name: to_mask(each)
+        for name, each in zip(names, typed, strict=False)
+        if name in kept and kept[name] is named[name]
+    }
+    return file.batch(kept).with_stored_numbers(numbers)
 
 
 def _is_blank(column: pa.Array) -> pa.Array:

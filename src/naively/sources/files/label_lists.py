@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Sequence
+
+import pyarrow as pa
 
 from naively.errors import Message, NaivelyError, Option
 from naively.names import fold, shown
+from naively.sources.buffers import from_strings
 from naively.sources.files.opened import OpenFile
 
 LABEL = "label"
@@ -22,6 +26,24 @@ def is_label(file: OpenFile, name: str) -> bool:
     request = file.request
     alone = len(request.expect) == 1 and request.text_column is None
     return alone and fold(name) == fold(request.expect[0])
+
+
+def repeats_label(file: OpenFile, name: str) -> bool:
+    """Whether a column such as `Labels.1` holds further labels, as issue trackers export them."""
+    numbered = re.fullmatch(r"(.+)\.\d+", name)
+    return bool(file.options.keeps_all_labels and numbered and is_label(file, numbered[1]))
+
+
+def with_labels_gathered(file: OpenFile, columns: dict[str, pa.Array]) -> dict[str, pa.Array]:
+    """The columns, with those that repeat the label's name merged into the label's."""
+    further = [name for name in columns if repeats_label(file, name)]
+    label = next((name for name in columns if is_label(file, name)), None)
+    if label is None or not further:
+        return columns
+    rows = zip(*(columns[name].to_pylist() for name in (label, *further)), strict=True)
+    separator = file.options.label_separator
+    cells = [separator.join(row) if separator else json.dumps(row) for row in rows]
+    return {k: v for k, v in columns.items() if k not in further} | {label: from_strings(cells)}
 
 
 def one_label(file: OpenFile, place: str, labels: Sequence[bytes]) -> bytes | None:
