@@ -274,3 +274,15 @@ def test_an_endless_row_is_refused_without_being_split(saved, monkeypatch, above
         assert tracemalloc.get_traced_memory()[1] < 8 * path.stat().st_size
     finally:
         tracemalloc.stop()
+
+
+def test_a_header_without_a_name_for_the_row_names_has_advice_that_works(saved):
+    path = saved("a,y\n1,x,p\n2,x,q\n3,z,p\n", "data.csv")
+    with pytest.raises(NaivelyError, match="skip=1 and names=',a,y'"):
+        table(path)
+    assert table(path, skip=1, names=",a,y") == {"a": ["x", "x", "z"], "y": ["p", "q", "p"]}
+
+
+def test_a_binary_file_is_not_blamed_on_its_encoding(saved):
+    with pytest.raises(NaivelyError, match="is not text"):
+        table(saved(b"7z\xbc\xaf\x27\x1c\x00\x04\n", "data.7z"))

@@ -21,6 +21,8 @@ QUESTIONS = 'How old are you?,"Size,\nin m",Would you return?\n'
         (QUESTIONS, 1, "data.csv"),
         ("years,m,\n", 1, "data.csv"),
         (",m,\n", 1, "data.csv"),
+        (",Response,yes\n", 1, "data.csv"),
+        ("---,----,-----\n", 1, "data.csv"),
         ("Open-Ended Response,Response,Response\n", 1, "data.csv"),
         ("continuous,c,yes no\n,,class\n", 2, "data.tab"),
         ("c,c,d\nmeta,,class\n", 2, "data.csv"),

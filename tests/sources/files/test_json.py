@@ -120,3 +120,14 @@ def test_several_labels_are_refused_and_the_option_works(saved):
 def test_bad_json_is_explained(saved, contents, message):
     with pytest.raises(NaivelyError, match=message):
         table(saved(contents, "data.json"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"meta": {"count": 2}, "result": {"items": [{"y": "a"}, {"y": "b"}]}}',
+        '{"fields": [{"id": "y"}], "data": [{"y": "a"}, {"y": "b"}]}',
+    ],
+)
+def test_the_rows_of_an_api_response_are_found_by_their_keys(saved, text):
+    assert table(saved(text, "data.json"), expect=["y"]) == {"y": ["a", "b"]}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import io
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -149,12 +150,23 @@ class DecodedText:
         except pa.ArrowInvalid:
             valid = block.decode(errors="surrogateescape")
             at = next(i for i, character in enumerate(valid) if "\udc80" <= character <= "\udcff")
+            if self.line == 1 and _is_binary(block + self._held):
+                raise NaivelyError(
+                    f"{self.name} is not text, nor in a format or a compression that is read.",
+                    "Unpack it, or save it as CSV or Parquet.",
+                ) from None
             line = self.line + valid.count("\n", 0, at)
             fix = "Pass {} for most Windows files, or {} for a spreadsheet's 'Unicode text'."
             raise NaivelyError(
                 f"{self.place(line)}: the byte 0x{ord(valid[at]) & 0xFF:02X} is not UTF-8.",
                 Message(fix, Option("encoding", "cp1252"), Option("encoding", "utf-16")),
             ) from None
+
+
+def _is_binary(start: bytes) -> bool:
+    """Whether a file that is not UTF-8 has control codes, and is not UTF-16 or UTF-32 either."""
+    is_wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return not is_wide and re.search(rb"[\x01-\x08]", start[:1024]) is not None
 
 
 def count_lines(data: bytes) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from naively.errors import Message, NaivelyError
 from naively.sources.batch import Batch
 from naively.sources.files import header
 from naively.sources.files.csv_dialect import CsvDialect
@@ -31,6 +32,8 @@ def read_csv(file: OpenFile, delimiters: str = ",;\t|") -> Iterator[Batch]:
     dialect, top, after_first = _choose(file, file.options.delimiter or delimiters)
     names = header.header_names(file, top, "line")
     if file.options.names is None:
+        if not file.options.ragged:
+            _check_no_row_names(file, top, names, after_first - 1)
         text.skip(after_first - text.line)
         if file.options.header_rows:
             _skip_rows(text, dialect, file.options.header_rows - 1)
@@ -105,6 +108,21 @@ def _score(file: OpenFile, top: header.TopRows) -> tuple[float, ...]:
     found = [header.count_expected(cells, file.request.expect) for _, cells in top]
     width = widths[0]
     return found[0], width > 1 and found[0] > 0, max(found), width > 1, widths.count(width), width
+
+
+def _check_no_row_names(file: OpenFile, top: header.TopRows, names: list[str], skip: int) -> None:
+    """Refuse a header that lacks a name for the first column, as R's `write.table` leaves it."""
+    rows = [cells for _, cells in top[1:]]
+    are_wider = len(rows) > 2 and all(len(row) == len(names) + 1 and row[-1] for row in rows)
+    if are_wider and len(names) > 1 and len({row[0] for row in rows}) == len(rows):
+        fix = (
+            "If they start with row names, pass {skip} and {names}. If the last column holds the "
+            "delimiter, pass {ragged}."
+        )
+        raise NaivelyError(
+            f"{file.name}: the header has {len(names)} names, but rows have one cell more.",
+            Message(fix, skip=skip, names=",".join(["", *names]), ragged="fit"),
+        )
 
 
 def _check_names_fit(file: OpenFile, top: header.TopRows, count: int) -> None:

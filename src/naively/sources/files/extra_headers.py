@@ -11,6 +11,7 @@ Row = Sequence[str]
 MOST_HEADER_ROWS = 4
 _FEWEST_DATA_ROWS = 3
 _QUALTRICS = re.compile(r"""\{\s*["']ImportId["']""")
+_SURVEY_MONKEY = frozenset(["Response", "Open-Ended Response"])
 _ORANGE_TYPE = re.compile(r"c|continuous|d|discrete|s|string|text|t|time|basket")
 _ORANGE_ROLE = re.compile(r"(?:(?:c|class|m|meta|i|ignore|w|weight|\S+=\S*)(?: +|$))*")
 _NUMBER_OR_DATE = re.compile(r"[-+(]?[$€£]?\d[-+\d.,:/ TZeE%)]*")
@@ -20,7 +21,17 @@ _NO_ANSWER = re.compile(r"\W*|#?n/?a|nan|null|none|missing|unknown|-?inf", re.IG
 def extra_header_rows(rows: Sequence[Row], *, tab_file: bool) -> int:
     """How many of the first non-blank `rows` below the names are not data."""
     rows = [[cell.strip() for cell in row] for row in rows]
-    return _qualtrics(rows) or _orange(rows, tab_file) or _unlike_the_data(rows)
+    known = _qualtrics(rows) or _orange(rows, tab_file) or _known_second_row(rows)
+    return known or _unlike_the_data(rows)
+
+
+def _known_second_row(rows: Sequence[Row]) -> int:
+    """SurveyMonkey's row of answer types, or the dashes with which SQL clients underline names."""
+    if not rows:
+        return 0
+    is_survey = not rows[0][0] and not _SURVEY_MONKEY.isdisjoint(rows[0])
+    is_rule = all(set(cell) == {"-"} for cell in rows[0]) and max(map(len, rows[0])) > 2
+    return int(is_survey or is_rule)
 
 
 def _qualtrics(rows: Sequence[Row]) -> int:

@@ -128,6 +128,8 @@ def _rows_inside(file: OpenFile, whole: dict[str, Any]) -> list[Any]:
     expect = file.request.expect
     named = count_expected(list(whole), expect)
     tables = [value for value in whole.values() if _is_list_of(value, dict)]
+    if len(tables) != 1:
+        tables = [rows for rows in _tables_in(whole) if count_expected(list(rows[0]), expect)]
     if len(tables) == 1 and not named:
         # pandas' "table" layout adds the row numbers as a column.
         if isinstance(schema := whole.get("schema"), dict) and schema.get("primaryKey") == [
@@ -157,6 +159,15 @@ def _rows_inside(file: OpenFile, whole: dict[str, Any]) -> list[Any]:
     if _is_list_of(columns, list) and len(set(map(len, columns))) == 1:
         return [dict(zip(whole, row, strict=True)) for row in zip(*columns, strict=True)]
     return [whole]
+
+
+def _tables_in(whole: dict[str, Any], depth: int = 1) -> Iterator[list[Any]]:
+    """The arrays of objects in an object, and in the objects that it holds."""
+    for value in whole.values():
+        if _is_list_of(value, dict):
+            yield value
+        elif isinstance(value, dict) and depth < MAX_NESTING:
+            yield from _tables_in(value, depth + 1)
 
 
 def _is_split(whole: dict[str, Any]) -> bool:
