@@ -227,3 +227,9 @@ def test_drift_exits_with_1(naively):
     Path("new.csv").write_text(Path("tickets.csv").read_text().replace(",chat,", ",fax,"))
     found = json.loads(naively("drift m new.csv --json", status=1).out)
     assert [column["name"] for column in found["columns"] if column["drifted"]] == ["channel"]
+
+
+def test_a_repeated_label_flag_says_which_column_is_used(naively):
+    done = naively("train tickets.csv --label plan --label team --plain -o m")
+    assert "'team' replaces 'plan'" in done.err
+    assert "model of team" in done.out

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from argparse import Action, ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Callable
 from dataclasses import fields
 from fractions import Fraction
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeAlias, get_args
 
 from naively.classifier import DEFAULTS
-from naively.errors import NaivelyError
+from naively.errors import NaivelyError, warn
 from naively.options import TextModel
 from naively.schema import KINDS
 from naively.sources.files import FORMATS, ReadOptions
@@ -60,9 +60,19 @@ def add_data(parser: ArgumentParser, what: str = "files; - or none is standard i
     parser.add_argument("--jobs", dest="n_jobs", type=int, metavar="N", help=threads)
 
 
+class _OneColumn(Action):
+    """The last of a repeated flag wins, as usual, but its user may have meant all the columns."""
+
+    def __call__(self, _: ArgumentParser, given: Namespace, name: Any, flag: Any = None) -> None:
+        if (former := getattr(given, self.dest)) not in (None, name):
+            warn(f"{flag} takes one column, so {name!r} replaces {former!r}.", "Give it once.")
+        setattr(given, self.dest, name)
+
+
 def add_labels(parser: ArgumentParser) -> None:
-    parser.add_argument("--label", metavar="COL", help="the column that holds the classes")
-    parser.add_argument("--weight", metavar="COL", help="a column of row weights")
+    add = parser.add_argument
+    add("--label", action=_OneColumn, metavar="COL", help="the column that holds the classes")
+    add("--weight", action=_OneColumn, metavar="COL", help="a column of row weights")
 
 
 def add_reading(parser: ArgumentParser) -> None:
