@@ -197,12 +197,13 @@ def test_a_new_file_is_taken_up_and_a_bad_one_is_not(colours):
         assert answer() == "x"
 
 
-def test_a_model_whose_encoder_is_absent_is_not_taken_up(colours, tmp_path):
+def test_a_model_whose_encoder_is_absent_is_not_taken_up(colours, tmp_path, monkeypatch):
     from naively.serving.model_file import ModelFile
 
     pytest.importorskip("onnxruntime", reason="the encoder extra is not installed")
     from tests.text import tiny_encoder
 
+    monkeypatch.delenv("NAIVELY_ENCODER", raising=False)
     file, folder = ModelFile(colours), tmp_path / "encoder"
     before = asyncio.run(file.current())
     folder.mkdir()
