@@ -23,8 +23,9 @@ def table(when, labels):
         table(EACH // 3, BLOCKS).sample(frac=1, random_state=0),
         table(np.sort(DICE.randint(300, size=900)), BLOCKS),
         table(DAYS.strftime("%G-W%V"), BLOCKS),
+        table(np.cumsum(np.random.RandomState(2).rand(900)), BLOCKS),
     ],
-    ids=["date", "shuffled counter", "uneven counter", "week"],
+    ids=["date", "shuffled counter", "uneven counter", "week", "odometer"],
 )
 def test_a_column_that_predicts_only_through_neighbours_is_named(rows):
     with pytest.warns(naively.NaivelyWarning, match="evaluate with time='when'") as caught:

@@ -81,14 +81,13 @@ def _accuracy_without(model: Model, sample: Sample, columns: list[str], threads:
 
 
 def _is_counter(values: Floats, sample: Sample) -> bool:
-    """Whole numbers that occur more evenly than chance would have it, or that the rows follow."""
+    """Whole numbers that occur more evenly than by chance, or numbers that order the rows."""
     filled = ~np.isnan(values)
-    if not filled.any() or (values[filled] != np.floor(values[filled])).any():
-        return False
     counts = np.bincount(np.unique(values[filled], return_inverse=True)[1], sample.weights[filled])
     if len(counts) < _MIN_STEPS:
         return False
-    if counts.var() < counts.mean() * sample.weights.min() / 2:
+    are_whole = (values[filled] == np.floor(values[filled])).all()
+    if are_whole and counts.var() < counts.mean() * sample.weights.min() / 2:
         return True
     numbers = sample.rows.batch.row_numbers
     assert numbers is not None, "rows that were taken remember their numbers"
