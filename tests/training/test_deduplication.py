@@ -122,3 +122,19 @@ def test_a_near_copy_does_not_vouch_for_a_wrong_label():
     suspects = naively.audit(rows + changed(rows, "signature"), "y").suspects
     assert {suspect.position for suspect in suspects} == {7, 307}
     assert "hint" in suspects[0].reasons[0].value
+
+
+def with_tags(rows):
+    return [row | {"y": [row["y"], "any"][: 1 + (len(row["text"]) % 7 == 0)]} for row in rows]
+
+
+@pytest.mark.parametrize("step", [1, 0.037])
+def test_a_model_of_several_labels_is_tuned_and_measured_for_new_rows(step):
+    rows = [row | {"w": step * (1 + n % 3)} for n, row in enumerate(with_tags(REPLIES))]
+    with pytest.warns(NaivelyWarning, match="near copy"):
+        model = naively.train(rows, "y", weight="w", multilabel="all")
+    new = model.test(with_tags(phrases(1000, seed=1))).micro_f1
+    assert new > 0.55
+    assert model.show().micro_f1 == pytest.approx(new, abs=0.08)
+    assert model.tune(rows).show().micro_f1 == pytest.approx(new, abs=0.08)
+    assert model_of(model).tally == model_of(naively.train(rows, "y", weight="w", like=model)).tally

@@ -79,14 +79,25 @@ def without_near_copies(
         measured, without = merging.measure(score_leave_one_out, measure(own, sample, threads))
         with_copy = _accuracy(measured, sample, copies.has_copy, copies.share, threads)
     scores = NearCopyScores(copies.share, with_copy, without, merging.missed, copies.are_templates)
-    if (scores.gain >= _WARNING_GAIN or scores.share >= _WARNING_SHARE) and not scores.recur:
+    if not scores.recur:
+        warn_of_near_copies(scores.share, scores.gain, missed=scores.missed)
+    return measured.with_tally(model.tally).with_near_copies(scores)
+
+
+def warn_of_near_copies(share: float, gain: float = 0, *, missed: bool) -> None:
+    if gain >= _WARNING_GAIN or share >= _WARNING_SHARE:
         warn(
             "Many rows have a near copy, such as a reply or the same text with another id.",
             "The input is too large to leave them all out, so test the model on new rows."
-            if scores.missed
+            if missed
             else "Accuracy and precision are measured for a new row, which has none.",
         )
-    return measured.with_tally(model.tally).with_near_copies(scores)
+
+
+def are_many_outside(copies: CopyGroups) -> bool:
+    """Whether enough rows to matter have near copies that the sample lacks."""
+    outside = copies.share * (1 - copies.sample.fraction)
+    return outside >= _MIN_SHARE_OUTSIDE and not copies.are_templates
 
 
 @dataclass(frozen=True)
@@ -110,8 +121,7 @@ class _Merging:
         moving = copies.is_copy & (sample.hashes[copies.leaders] <= merged.hashes[-1])
         gone = sample.take(np.flatnonzero(moving)).counted(plan, threads)
         moved = copies.weights_of(moving)
-        outside = 0 if copies.are_templates else copies.share * (1 - sample.fraction)
-        missed = outside >= _MIN_SHARE_OUTSIDE
+        missed = are_many_outside(copies)
         if missed and data and sample.fraction >= MIN_FRACTION:
             # A fresh `Sample` has cached nothing, and so is smaller to send to a cluster.
             fresh = CopyGroups(sample.take(np.arange(len(sample))), copies.leaders)

@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import replace
 
 import numpy as np
 
+from naively.arrays import Floats, sums_by
 from naively.errors import Message, NaivelyError, Option
 from naively.evidence.one_vs_rest import OneVsRest
 from naively.evidence.registry import offers
 from naively.model import Model, Tuning, not_for_multilabel
 from naively.options import Options
 from naively.schema import Schema
-from naively.schema.label_sets import EVERY_ROW
+from naively.schema.label_sets import EVERY_ROW, tagged
 from naively.tally.classes import Classes
 from naively.tally.feature import Plan
 from naively.tally.tally import Tally
 from naively.training.data import Data
+from naively.training.deduplication import are_many_outside, subtracted, warn_of_near_copies
 from naively.training.passes import count, draw
+from naively.tuning.copy_groups import CopyGroups
 from naively.tuning.sample import Sample
 
 _NEVER, _PLAIN_ONLY = ("prior", "tie", "min_count"), ("text_model", "smoothing")
+# If few rows are alike, and their labels often differ, they are distinct rows in the same words.
+_FEW, _MIN_AGREEMENT = 1 / 3, 0.75
 
 
 def train(data: Data, schema: Schema, options: Options, threads: int, *, tune: bool) -> Model:
@@ -32,7 +38,7 @@ def train(data: Data, schema: Schema, options: Options, threads: int, *, tune: b
         families = tuple(OneVsRest(f, options.smoothing_or(1.0)) for f in features)  # type: ignore[arg-type]
         return Model(schema, options, tally, Tuning(estimators=families))
     # Imported late, because they load SciPy.
-    from naively.tuning import label_sources, label_tuner
+    from naively.tuning import label_sources
     from naively.tuning.tuner import one_blas_thread
 
     sample = _draw(data, schema)
@@ -41,7 +47,7 @@ def train(data: Data, schema: Schema, options: Options, threads: int, *, tune: b
     tally = _counted(data, schema, plan, options, threads)
     untuned = tuple(label_sources.defaults(schema, options, tally, sample.unit))
     model = Model(schema, options, tally, Tuning(estimators=untuned))
-    return label_tuner.tune(model, sample, threads) if tune else model
+    return _tuned(model, sample, threads) if tune else model
 
 
 def retune(model: Model, data: Data, schema: Schema, threads: int) -> Model:
@@ -50,14 +56,44 @@ def retune(model: Model, data: Data, schema: Schema, threads: int) -> Model:
             "A plain model of several labels has nothing to tune.",
             "To measure it, run test or evaluate.",
         )
-    from naively.tuning import label_tuner
-
-    return label_tuner.tune(model, _draw(data, schema), threads)
+    return _tuned(model, _draw(data, schema), threads)
 
 
 def check_some_label(tally: Tally) -> None:
     if len(tally.classes) < 2:
         raise NaivelyError("No row has a label.", "Check that the right column is the label.")
+
+
+def _tuned(model: Model, sample: Sample, threads: int) -> Model:
+    """The model tuned with near copies left out together, as in `deduplication.py`.
+
+    A group's leader takes on the weight of its near copies, whatever labels those have.
+    """
+    from naively.tuning import label_tuner
+
+    copies = CopyGroups.among(replace(sample, labels=tagged(sample.rows).by_set().labels), threads)
+    if copies is None or copies.are_templates or _are_distinct(copies):
+        return label_tuner.tune(model, sample, threads)
+    warn_of_near_copies(copies.share, missed=are_many_outside(copies))
+    moved = sums_by(copies.leaders, sample.weights * copies.is_copy, len(sample))
+    merged = replace(sample, weights=sample.weights + moved).take(np.flatnonzero(~copies.is_copy))
+    tally = copy.deepcopy(model.tally)
+    tally.add(_tally_of(sample, moved, tally.plan, threads))
+    with subtracted(tally, _tally_of(sample, sample.weights * copies.is_copy, tally.plan, threads)):
+        tuned = label_tuner.tune(model.with_tally(tally), merged, threads)
+    return tuned.with_tally(model.tally)
+
+
+def _are_distinct(copies: CopyGroups) -> bool:
+    return copies.share < _FEW and copies.agreement < _MIN_AGREEMENT
+
+
+def _tally_of(sample: Sample, weights: Floats, plan: Plan, threads: int) -> Tally:
+    """The counts of the sample's rows under these weights."""
+    chosen, tally = np.flatnonzero(weights), Tally(plan)
+    rows = replace(tagged(sample.take(chosen).rows), weights=weights[chosen])
+    tally.count(rows.to_count(), threads)
+    return tally
 
 
 def _counted(data: Data, schema: Schema, plan: Plan, options: Options, threads: int) -> Tally:
