@@ -46,3 +46,10 @@ def test_repeated_measurements_do_not_inflate_the_accuracy():
     with pytest.warns(naively.NaivelyWarning, match="near copy"):
         model = naively.NaiveBayes().fit(table(points, False), np.tile(dice.rand(150) < 0.5, 4))
     assert model.show().accuracy < 0.62
+
+
+def test_groups_of_one_size_are_found_where_there_is_no_gap():
+    dice = np.random.RandomState(0)
+    points = np.tile(dice.randn(400, 6), (4, 1)) + 0.12 * dice.randn(1600, 6)
+    groups = near_copy_groups(rows_of(points), np.tile(dice.randint(2, size=400), 4), 1)
+    assert np.mean(groups.reshape(4, -1) == groups[:400]) > 0.9

@@ -71,3 +71,40 @@ def test_table_rows_that_are_equal_by_chance_are_not():
     coarse = [{name: value % 3 for name, value in row.items()} for row in table(1000, dice)]
     rows = with_noise([row | {"y": row["a"]} for row in coarse])
     assert (groups_of(rows) == np.arange(len(rows))).all()
+
+
+def names(count, dice, choices=10**9):
+    numbers = dice.integers(choices, size=count).tolist()
+    return [{"text": f"name{number}x", "y": number % 2} for number in numbers]
+
+
+@pytest.mark.parametrize("change", ["reply", "id"])
+def test_short_texts_are_grouped_if_chance_would_not_give_so_many_pairs(change):
+    rows = names(200, np.random.default_rng(0))
+    assert paired(groups_of(rows + changed(rows, change), {"text": "text"})) > 0.95
+
+
+@pytest.mark.parametrize("choices", [100, 200, 400, 2000])
+def test_short_texts_that_recur_by_chance_are_not(choices):
+    rows = changed(names(400, np.random.default_rng(0), choices), "id")
+    assert (groups_of(rows, {"text": "text"}) == np.arange(len(rows))).all()
+
+
+def test_table_rows_that_each_differ_in_some_cell_are_grouped():
+    dice = np.random.default_rng(0)
+    rows = table(200, dice)
+    assert paired(groups_of(rows + [row | {dice.choice([*"abcdef"]): None} for row in rows])) > 0.9
+
+
+def test_coarse_rows_with_a_jittered_number_are_grouped():
+    dice = np.random.default_rng(0)
+    cells = dice.integers(3, size=(300, 6)).tolist()
+    rows = [dict(zip("abcdef", row, strict=True)) | {"y": int(dice.integers(2))} for row in cells]
+    groups = groups_of(with_noise(rows * 4)).reshape(4, -1)
+    assert (groups == groups[0]).all()
+
+
+def test_a_table_of_every_combination_has_no_near_copies():
+    rows = [dict(zip("abcdef", row, strict=True)) for row in np.ndindex((3,) * 6)]
+    rows = [row | {"y": int(row["a"] > row["b"])} for row in rows]
+    assert (groups_of(rows) == np.arange(len(rows))).all()

@@ -2,6 +2,7 @@
 
 In any data some rows are close by chance, and then more are a little further apart. Near copies
 show as a gap: many rows have a neighbour within some radius, and hardly more just beyond it.
+Or most rows have the same number of neighbours within some radius, which chance would not give.
 """
 
 from __future__ import annotations
@@ -23,6 +24,8 @@ _MIN_SHARE, _MIN_PAIRS = 0.2, 20
 _GAP, _MAX_GROWTH = 1.5, 0.05
 # It is at most this share of the distance between two typical rows.
 _MAX_RADIUS = 0.4
+# By chance, at most 37% of rows have the same number of neighbours, unless that number is 0.
+_SAME_NUMBER, _RADIUS_STEP = 0.65, 8
 _BLOCK, _SAMPLED_ROWS = 256, 500
 # A difference projects onto a random direction within this many standard deviations.
 _DEVIATIONS = 4
@@ -67,7 +70,7 @@ def _squared_distances(some: Floats, others: Floats) -> Floats:
 
 
 def _radius(points: Floats) -> float:
-    """A distance that lies in the gap beyond the near copies, or 0 if there is no gap."""
+    """A distance that parts near copies from other rows, or 0 if there is none."""
     squares = _squared_distances(points[:: len(points) // _PROBES + 1], points)
     squares.partition(_NEIGHBOURS, axis=1)
     # Each row's nearest point is itself, and distances under a millionth are rounding errors.
@@ -78,7 +81,12 @@ def _radius(points: Floats) -> float:
     is_gap &= (radii >= np.quantile(near[:, 0], _MIN_SHARE)) & (radii <= _MAX_RADIUS)
     # A row with no further neighbours listed would make any radius look like a gap.
     is_gap &= radii * _GAP < np.quantile(near[:, -1], _MIN_SHARE)
-    return float(radii[is_gap].max(initial=0)) * (1 + _GAP) / 2
+    if is_gap.any():
+        return float(radii[is_gap].max()) * (1 + _GAP) / 2
+    radii = radii[radii <= _MAX_RADIUS][::_RADIUS_STEP]
+    counts = (near <= radii[:, None, None]).sum(axis=2)
+    shares = [np.bincount(each, minlength=2)[1:_NEIGHBOURS].max() / len(near) for each in counts]
+    return float(radii[np.argmax(shares)]) if max(shares, default=0) >= _SAME_NUMBER else 0
 
 
 def _within(points: Floats, radius: float) -> Offsets:

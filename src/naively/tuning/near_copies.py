@@ -39,9 +39,12 @@ _RARE_SHARE, _MIN_RARE = 0.01, 10
 _LONE_WORD = 0.25
 # Where this share of the rows has a near copy, a doubtful pair is probably one too.
 _COMMON = 1 / 3
+# Doubtful pairs are tried at these distances: the worth of the unshared words, over log(rows).
+_TEXT_DISTANCES, _CELL_DISTANCES = (0.3, 0.6, 1.2, 2), (0.6, 1.2, 2, 3, 4.5)
+# They count only if a further share of the rows is then in groups that chance would not give.
+_MIN_EXCESS = 0.03
 
-_CELL_BANDS, _BAND_SHARE, _PAIRS_A_BAND, _MAX_CELLS = 8, 0.4, 1000, 2**21
-_MIN_PAIRS, _MAX_CHANCE = 10, 0.14
+_MAX_CELLS, _MIN_PAIRS, _MAX_PAIRS, _MAX_CHANCE = 2**21, 10, 8000, 0.14
 
 
 class _Rule(NamedTuple):
@@ -58,18 +61,23 @@ _STRICT, _LENIENT = _Rule(4, 2, 0.5), _Rule(3, 0.5, 0.15)
 
 @dataclass(frozen=True, slots=True)
 class _Overlaps:
-    """Pairs of texts, with the information in their shared words and in the others, in nats."""
+    """Pairs of rows, with the information in their shared words and in the others, in nats."""
 
     pairs: Pairs
     words: Offsets
-    # That of the shared words, less the log of the rows: what a text can share by chance.
-    beyond_chance: Floats
+    shared: Floats
     in_shorter: Floats
     in_longer: Floats
 
-    def passing(self, rule: _Rule) -> Pairs:
-        cost = rule.in_shorter * self.in_shorter + rule.in_longer * self.in_longer
-        return self.pairs[:, (self.words >= rule.words) & (self.beyond_chance >= cost)]
+    def passing(self, rule: _Rule, chance: float) -> Pairs:
+        cost = chance + rule.in_shorter * self.in_shorter + rule.in_longer * self.in_longer
+        return self.pairs[:, (self.words >= rule.words) & (self.shared >= cost)]
+
+    def within(self, distance: float, shared: float = 0) -> Pairs:
+        """The pairs whose unshared words are worth at most `distance`, and that share enough."""
+        return self.pairs[
+            :, (self.in_shorter + self.in_longer <= distance) & (self.shared >= shared)
+        ]
 
 
 def near_copy_groups(rows: Rows, labels: Ids, threads: int) -> Offsets:
@@ -77,8 +85,18 @@ def near_copy_groups(rows: Rows, labels: Ids, threads: int) -> Offsets:
     groups = np.arange(rows.size)
     if rows.size < 2:
         return groups
-    overlaps = [*_overlaps(rows, threads)]
-    for pairs in (*(each.passing(_STRICT) for each in overlaps), *_alike_in_cells(rows)):
+    overlaps = [each for words in _word_matrices(rows, threads) for each in _overlaps(words)]
+    # The information that a row can share with some other by chance.
+    chance = math.log(rows.size)
+    sure = [each.passing(_STRICT, chance) for each in overlaps]
+    doubtful = [each.within(far * chance) for each in overlaps for far in _TEXT_DISTANCES]
+    if len(cells := _cells(rows)):
+        alike = _cell_overlaps(cells)
+        # Less is shared by rows of one date, or in a table that lists every combination.
+        doubtful += [alike.within(far * chance, chance) for far in _CELL_DISTANCES]
+        for pairs, by_chance in _alike_in_cells(cells, alike.pairs):
+            (doubtful if by_chance else sure).append(pairs)
+    for pairs in sure:
         groups = _joined(groups, pairs, labels)
     for pairs in close_pairs(rows):
         joined = _joined(groups, pairs, labels)
@@ -87,8 +105,22 @@ def near_copy_groups(rows: Rows, labels: Ids, threads: int) -> Offsets:
             groups = joined
     if np.mean(np.bincount(groups)[groups] > 1) >= _COMMON:
         for each in overlaps:
-            groups = _joined(groups, each.passing(_LENIENT), labels)
-    return groups
+            groups = _joined(groups, each.passing(_LENIENT, chance), labels)
+    best = max((_joined(groups, pairs, labels) for pairs in doubtful), key=_excess, default=groups)
+    return best if _excess(best) >= _excess(groups) + _MIN_EXCESS * rows.size else groups
+
+
+def _excess(groups: Offsets) -> int:
+    """How many rows are in groups of a size that is too common to have come by chance.
+
+    If rows are drawn independently, and n(k) groups have k rows, then k! n(k) is log-convex in k,
+    whatever the groups' probabilities. Copying every row, or some, breaks that.
+    """
+    counts = np.append(np.bincount(np.bincount(groups)), 0)
+    sizes, roots = np.arange(2, len(counts) - 1), np.sqrt(counts)
+    # The root of a count has a standard error of a half, and each is given two of those.
+    most = np.sqrt(1 + 1 / sizes) * (roots[sizes - 1] + 1) * (roots[sizes + 1] + 1)
+    return int((sizes * counts[sizes]) @ (roots[sizes] - 1 > np.sqrt(most)))
 
 
 def _joined(groups: Offsets, pairs: Pairs, labels: Ids) -> Offsets:
@@ -136,16 +168,19 @@ def _unique(values: NDArray[Code]) -> NDArray[Code]:
     return np.delete(values, np.flatnonzero(values[1:] == values[:-1]))
 
 
-def _overlaps(rows: Rows, threads: int) -> Iterator[_Overlaps]:
+def _overlaps(words: Sparse) -> Iterator[_Overlaps]:
     """Pairs that are alike in their rare words, and then pairs that are alike in all words."""
-    for words in _word_matrices(rows, threads):
-        frequencies = np.bincount(words.indices, minlength=words.width)
-        information = np.log(rows.size / frequencies.clip(1))
-        worth = information * np.where(frequencies > 1, 1, _LONE_WORD)
-        is_rare = frequencies <= max(_MIN_RARE, _RARE_SHARE * rows.size)
-        for matrix in (words.where(is_rare[words.indices]), words):
-            pairs = _min_hash_pairs(matrix, information * (frequencies > 1))
-            yield _compared(matrix, worth, pairs)
+    frequencies = np.bincount(words.indices, minlength=words.width)
+    worth = _worth(frequencies, len(words))
+    is_rare = frequencies <= max(_MIN_RARE, _RARE_SHARE * len(words))
+    for matrix in (words.where(is_rare[words.indices]), words):
+        pairs = _min_hash_pairs(matrix, worth * (frequencies > 1))
+        yield _compared(matrix, worth, pairs)
+
+
+def _worth(frequencies: Offsets, rows: int) -> Floats:
+    information: Floats = np.log(rows / frequencies.clip(1))
+    return information * np.where(frequencies > 1, 1, _LONE_WORD)
 
 
 def _word_matrices(rows: Rows, threads: int) -> Iterator[Sparse]:
@@ -201,32 +236,49 @@ def _compared(words: Sparse, information: Floats, pairs: Pairs) -> _Overlaps:
     wholes = [sums_by(o, information[s.indices], size) for o, s in zip(owners, sides, strict=True)]
     shorter, longer = np.sort(wholes, axis=0) - shared
     counts = np.bincount(pair, minlength=size)
-    return _Overlaps(pairs, counts, shared - math.log(len(words)), shorter, longer)
+    return _Overlaps(pairs, counts, shared, shorter, longer)
 
 
-def _alike_in_cells(rows: Rows) -> Iterator[Pairs]:
-    """Pairs that are equal in all but a few columns, which are the same few for every pair."""
+def _cells(rows: Rows) -> Hashes:
+    """A hash of each cell, as (columns, rows). Empty for a narrow or a very large table."""
     columns = len(rows.schema.used) - len(rows.schema.names("counts"))
-    if columns < 3 or columns * rows.size > _MAX_CELLS:
-        return
-    cells = np.array([*column_hashes(rows)])
-    differing = _usual_difference(cells)
+    hashes = column_hashes(rows) if 3 <= columns <= _MAX_CELLS / rows.size else ()
+    return np.array([*hashes], np.uint64).reshape(-1, rows.size)
+
+
+def _cell_overlaps(cells: Hashes) -> _Overlaps:
+    """Pairs of table rows that are alike, with each value of each column taken for a word."""
+    values = _unique(cells.ravel())
+    words = np.searchsorted(values, cells).T.astype(np.int32, order="C")
+    frequencies = np.bincount(words.ravel())
+    worth, offsets = _worth(frequencies, len(words)), np.arange(0, cells.size + 1, len(cells))
+    matrix = Sparse(offsets, words.ravel(), np.ones(cells.size), len(values))
+    pairs = _min_hash_pairs(matrix, worth * (frequencies > 1))
+    worths, same = worth.take(words), np.equal(*words[pairs])
+    shared = np.einsum("ij,ij->i", worths[pairs[0]], same)
+    shorter, longer = np.sort(worths.sum(axis=1)[pairs], axis=0) - shared
+    return _Overlaps(pairs, same.sum(axis=1), shared, shorter, longer)
+
+
+def _alike_in_cells(cells: Hashes, alike: Pairs) -> Iterator[tuple[Pairs, bool]]:
+    """Pairs that are equal in all but the same few columns, and whether many are so by chance."""
+    differing = _usual_difference(cells, alike[:, :_MAX_PAIRS])
     if differing is None:
         return
     keys = cells[~differing].sum(axis=0)
     distinct = len(_unique(keys))
     # Where rows are equal by chance, many more are equal if one more column is disregarded.
-    most = _MAX_CHANCE * min(distinct, rows.size - distinct)
+    most = _MAX_CHANCE * min(distinct, len(keys) - distinct)
     if all(distinct - len(_unique(keys - column)) <= most for column in cells[~differing]):
-        yield _neighbours(keys)
+        yield _neighbours(keys), False
+    # A table that lists every combination of some coarse columns has groups of one size too.
+    elif any(len(_unique(column)) > distinct for column in cells[differing]):
+        yield _neighbours(keys), True
 
 
-def _usual_difference(cells: Hashes) -> Mask | None:
+def _usual_difference(cells: Hashes, alike: Pairs) -> Mask | None:
     """The columns in which rows that are nearly equal most often differ, if enough pairs do."""
-    chosen = np.random.RandomState(0).rand(_CELL_BANDS, len(cells)).argsort(axis=1)
-    bands = (cells[band].sum(axis=0) for band in chosen[:, : math.ceil(_BAND_SHARE * len(cells))])
-    one, other = _distinct([_neighbours(keys)[:, :_PAIRS_A_BAND] for keys in bands], len(cells[0]))
-    differences = np.array([column[one] != column[other] for column in cells])
+    differences = cells[:, alike[0]] != cells[:, alike[1]]
     differences = differences[:, np.isin(differences.sum(axis=0), range(1, len(cells) // 3 + 1))]
     signs = cells[:, 0] @ differences.astype(np.uint64)
     _, examples, counts = np.unique(signs, return_index=True, return_counts=True)
