@@ -107,9 +107,9 @@ def test_a_file_and_a_stream_give_the_same_metrics(tmp_path):
 def test_grouping_removes_leakage_through_the_customer(models):
     teams = np.random.RandomState(0).choice(["a", "b"], 40)
     rows = [
-        {"customer": n, "subject": f"name{n} word{k}", "team": team}
+        {"customer": n, "subject": f"name{n} {words}", "team": team}
         for n, team in enumerate(teams)
-        for k in range(5)
+        for words in (" ".join(f"w{n}x{k}{end}" for end in "abcdef") for k in range(5))
     ]
     assert evaluate(rows, columns={"subject": "text", "customer": "ignore"}).accuracy > 0.95
     assert evaluate(rows, columns="text", group="Customer").accuracy < 0.65

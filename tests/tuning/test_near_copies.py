@@ -108,3 +108,8 @@ def test_a_table_of_every_combination_has_no_near_copies():
     rows = [dict(zip("abcdef", row, strict=True)) for row in np.ndindex((3,) * 6)]
     rows = [row | {"y": int(row["a"] > row["b"])} for row in rows]
     assert (groups_of(rows) == np.arange(len(rows))).all()
+
+
+def test_equal_classes_that_each_have_a_keyword_are_no_copies():
+    rows = [{"text": f"topic{n}x word{k}x", "y": n} for n in range(60) for k in range(5)]
+    assert (groups_of(rows, {"text": "text"}) == np.arange(len(rows))).all()

@@ -106,7 +106,11 @@ def near_copy_groups(rows: Rows, labels: Ids, threads: int) -> Offsets:
     if np.mean(np.bincount(groups)[groups] > 1) >= _COMMON:
         for each in overlaps:
             groups = _joined(groups, each.passing(_LENIENT, chance), labels)
-    best = max((_joined(groups, pairs, labels) for pairs in doubtful), key=_excess, default=groups)
+    # With as many rows in each class, the classes themselves would be groups of one size.
+    most = np.bincount(labels)[labels] / 2
+    tried = (_joined(groups, pairs, labels) for pairs in doubtful)
+    tried = (np.where(np.bincount(each)[each] > most[each], groups, each) for each in tried)
+    best = max(tried, key=_excess, default=groups)
     return best if _excess(best) >= _excess(groups) + _MIN_EXCESS * rows.size else groups
 
 
