@@ -138,3 +138,12 @@ def test_a_model_of_several_labels_is_tuned_and_measured_for_new_rows(step):
     assert model.show().micro_f1 == pytest.approx(new, abs=0.08)
     assert model.tune(rows).show().micro_f1 == pytest.approx(new, abs=0.08)
     assert model_of(model).tally == model_of(naively.train(rows, "y", weight="w", like=model)).tally
+
+
+def test_the_pilot_of_a_large_table_keeps_groups_whole(monkeypatch):
+    monkeypatch.setattr("naively.tuning.copy_groups._MIN_PILOT", 100)
+    dice = np.random.default_rng(0)
+    cells = dice.choice(["p", "q", "r"], (500, 7)).tolist()
+    rows = [dict(zip("abcdefy", row, strict=True)) for row in cells]
+    model = naively.train(with_noise(rows * 4), "y", plain=True)
+    assert model_of(model).held_out.near_copies.share > 0.95

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from naively.arrays import Floats, Mask, Offsets, sums_by
+from naively.schema.hashing import column_hashes
 from naively.tuning.near_copies import near_copy_groups
 from naively.tuning.sample import Sample
 
@@ -15,6 +16,8 @@ from naively.tuning.sample import Sample
 _MIN_SHARE = 0.05
 # A large sample is searched only if a pilot of this part of it has near copies enough.
 _PILOT, _MIN_PILOT = 4, 2000
+# The pilot is drawn by the rows' categories if those form this many combinations.
+_MIN_COMBINATIONS = 100
 # Groups are templates if the typical one has this share of the rows, and at least this many,
 _TEMPLATE_SHARE, _MIN_TEMPLATE = 0.01, 4
 # unless this share of their rows is in groups of one size, which chance would not give.
@@ -31,7 +34,7 @@ class CopyGroups:
     def among(cls, sample: Sample, threads: int) -> CopyGroups | None:
         """None if there are too few near copies to matter."""
         if len(sample) >= _PILOT * _MIN_PILOT:
-            pilot = cls._found(sample.first(len(sample) // _PILOT), threads)
+            pilot = cls._found(_pilot(sample), threads)
             if pilot.share < _MIN_SHARE:
                 return None
         found = cls._found(sample, threads)
@@ -95,3 +98,17 @@ class CopyGroups:
     def merged(self) -> Sample:
         """The sample in which each group's leader stands for all of its rows."""
         return self.with_weights(self.weights_of())
+
+
+def _pilot(sample: Sample) -> Sample:
+    """A part of the sample. Rows with the same categories stay together, to keep groups whole."""
+    schema, size = sample.rows.schema, len(sample) // _PILOT
+    if not schema.names("category") or schema.names("text"):
+        return sample.first(size)
+    names = [name for name in sorted(schema.used) if schema.by_name[name].kind != "counts"]
+    cells = zip(names, column_hashes(sample.rows), strict=True)
+    keys = np.sum([h for name, h in cells if schema.by_name[name].kind == "category"], axis=0)
+    order = np.argsort(keys, kind="stable")[:size]
+    if np.count_nonzero(np.diff(keys[order])) < _MIN_COMBINATIONS / _PILOT:
+        return sample.first(size)
+    return sample.take(np.sort(order))
