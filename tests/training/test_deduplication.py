@@ -140,6 +140,16 @@ def test_a_model_of_several_labels_is_tuned_and_measured_for_new_rows(step):
     assert model_of(model).tally == model_of(naively.train(rows, "y", weight="w", like=model)).tally
 
 
+@pytest.mark.parametrize(("sampled", "max_terms"), [(400, None), (1000, 2500)])
+def test_nor_do_several_labels_leak_past_a_small_sample_or_a_cap(sampled, max_terms, monkeypatch):
+    monkeypatch.setattr("naively.tuning.sample._MAX_ROWS", sampled)
+    rows = [*with_tags(REPLIES), *({"text": f"own{n}x", "y": [f"rare{n}"]} for n in range(9))]
+    model = naively.train(rows, "y", multilabel="all", max_terms=max_terms)
+    new = model.test(with_tags(phrases(1000, seed=1))).micro_f1
+    assert 0.55 < model.show().micro_f1 < new + 0.08
+    assert "tuned without" not in str(model.show())
+
+
 def test_the_pilot_of_a_large_table_keeps_groups_whole(monkeypatch):
     monkeypatch.setattr("naively.tuning.copy_groups._MIN_PILOT", 100)
     dice = np.random.default_rng(0)

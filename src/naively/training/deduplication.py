@@ -84,7 +84,7 @@ def without_near_copies(
     return measured.with_tally(model.tally).with_near_copies(scores)
 
 
-def warn_of_near_copies(share: float, gain: float = 0, *, missed: bool) -> None:
+def warn_of_near_copies(share: float, gain: float = 0, *, missed: bool = False) -> None:
     if gain >= _WARNING_GAIN or share >= _WARNING_SHARE:
         warn(
             "Many rows have a near copy, such as a reply or the same text with another id.",
@@ -92,12 +92,6 @@ def warn_of_near_copies(share: float, gain: float = 0, *, missed: bool) -> None:
             if missed
             else "Accuracy and precision are measured for a new row, which has none.",
         )
-
-
-def are_many_outside(copies: CopyGroups) -> bool:
-    """Whether enough rows to matter have near copies that the sample lacks."""
-    outside = copies.share * (1 - copies.sample.fraction)
-    return outside >= _MIN_SHARE_OUTSIDE and not copies.are_templates
 
 
 @dataclass(frozen=True)
@@ -121,7 +115,8 @@ class _Merging:
         moving = copies.is_copy & (sample.hashes[copies.leaders] <= merged.hashes[-1])
         gone = sample.take(np.flatnonzero(moving)).counted(plan, threads)
         moved = copies.weights_of(moving)
-        missed = are_many_outside(copies)
+        outside = 0 if copies.are_templates else copies.share * (1 - sample.fraction)
+        missed = outside >= _MIN_SHARE_OUTSIDE
         if missed and data and sample.fraction >= MIN_FRACTION:
             # A fresh `Sample` has cached nothing, and so is smaller to send to a cluster.
             fresh = CopyGroups(sample.take(np.arange(len(sample))), copies.leaders)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import copy
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 
-from naively.arrays import Floats, sums_by
+from naively.arrays import sums_by
 from naively.errors import Message, NaivelyError, Option
 from naively.evidence.one_vs_rest import OneVsRest
 from naively.evidence.registry import offers
@@ -19,7 +19,7 @@ from naively.tally.classes import Classes
 from naively.tally.feature import Plan
 from naively.tally.tally import Tally
 from naively.training.data import Data
-from naively.training.deduplication import are_many_outside, subtracted, warn_of_near_copies
+from naively.training.deduplication import warn_of_near_copies
 from naively.training.passes import count, draw
 from naively.tuning.copy_groups import CopyGroups
 from naively.tuning.sample import Sample
@@ -65,35 +65,32 @@ def check_some_label(tally: Tally) -> None:
 
 
 def _tuned(model: Model, sample: Sample, threads: int) -> Model:
-    """The model tuned with near copies left out together, as in `deduplication.py`.
+    """If the sample has near copies, the tuning is fitted to the counts of a sample without them.
 
-    A group's leader takes on the weight of its near copies, whatever labels those have.
+    In that sample, each group's leader has the weight of all its rows.
     """
     from naively.tuning import label_tuner
 
     copies = CopyGroups.among(replace(sample, labels=tagged(sample.rows).by_set().labels), threads)
     if copies is None or copies.are_templates or _are_distinct(copies):
         return label_tuner.tune(model, sample, threads)
-    warn_of_near_copies(copies.share, missed=are_many_outside(copies))
     moved = sums_by(copies.leaders, sample.weights * copies.is_copy, len(sample))
     merged = replace(sample, weights=sample.weights + moved).take(np.flatnonzero(~copies.is_copy))
-    tally = copy.deepcopy(model.tally)
-    tally.add(_tally_of(sample, moved, tally.plan, threads))
-    with subtracted(tally, _tally_of(sample, sample.weights * copies.is_copy, tally.plan, threads)):
-        tuned = label_tuner.tune(model.with_tally(tally), merged, threads)
-    return tuned.with_tally(model.tally)
+    tally = Tally(model.tally.plan)
+    tally.count(replace(tagged(merged.rows), weights=merged.weights).to_count(), threads)
+    if len(tally.classes) < 2:
+        return label_tuner.tune(model, sample, threads)
+    if terms := model.options.max_terms:
+        tally.prune(terms, above=terms)
+    warn_of_near_copies(copies.share)
+    tuned = label_tuner.tune(model.with_tally(tally), merged, threads)
+    offsets = dict.fromkeys(model.classes.texts, 0.0) | tuned.tuning.offsets
+    tuning = msgspec.structs.replace(tuned.tuning, offsets=offsets)
+    return Model(model.schema, model.options, model.tally, tuning, tuned.held_out)
 
 
 def _are_distinct(copies: CopyGroups) -> bool:
     return copies.share < _FEW and copies.agreement < _MIN_AGREEMENT
-
-
-def _tally_of(sample: Sample, weights: Floats, plan: Plan, threads: int) -> Tally:
-    """The counts of the sample's rows under these weights."""
-    chosen, tally = np.flatnonzero(weights), Tally(plan)
-    rows = replace(tagged(sample.take(chosen).rows), weights=weights[chosen])
-    tally.count(rows.to_count(), threads)
-    return tally
 
 
 def _counted(data: Data, schema: Schema, plan: Plan, options: Options, threads: int) -> Tally:
