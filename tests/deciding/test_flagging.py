@@ -172,3 +172,9 @@ def test_the_commands_lead_with_a_rare_class_and_their_advice_works(tmp_path, mo
     assert printed.out.startswith("prediction,probability,p_1,note")
     assert "For a recall of 80%" in printed.err
     assert naively.evaluate("a.csv", "fraud", plain=True, positive=0).positive == "0"
+
+
+def test_reasons_are_for_the_positive_class_whatever_the_answer():
+    model = NaiveBayes(plain=True).fit(["cash cash", *["hello there"] * 9], ["spam", *["ham"] * 9])
+    (row,) = model.decide(["hello hello cash"], positive="spam", explain=2).table.to_pylist()
+    assert (row["prediction"], row["reason_1"], row["reason_2"]) == ("ham", "text=cash (+2.53)", "")

@@ -86,7 +86,7 @@ def test_a_few_templates_are_taken_to_recur():
         warnings.simplefilter("error")
         summary = naively.train(rows, "y").show()
     assert summary.accuracy > 0.95
-    assert "another template" in str(summary)
+    assert "follows none of them" in str(summary)
 
 
 @pytest.mark.slow

@@ -60,7 +60,7 @@ class Decider:
                 Message("{} was measured without {prior}, which would invalidate it.", target),
                 Message("Train on rows with the new mix of classes, or set {min_probability}."),
             )
-        number = positive_class(positive, model.classes)
+        number = self._positive = positive_class(positive, model.classes)
         levels = {"min_probability": min_probability, "precision": precision, "recall": recall}
         self._rule = checked_rule(model, number, costs, **levels)
         self._screen = checked_screen(model, self._rule, min_familiarity, recall)
@@ -174,14 +174,13 @@ class Decider:
         columns = [self._labels.take(from_numpy(chosen, ~answered)), from_numpy(probability)]
         columns += (from_numpy(each) for each in (familiarity, cost) if each is not None)
         columns += (from_numpy(np.exp(posterior.log[:, each])) for each in self._proba)
-        # Reasons are against the first runner-up, so they need one too.
-        needed = max(self._top - 1, min(self._reasons, 1))
-        others = runners_up(posterior.log, chosen, needed) if needed else []
-        for other in others[: self._top - 1]:
+        for other in runners_up(posterior.log, chosen, self._top - 1) if self._top > 1 else ():
             columns.append(self._labels.take(from_numpy(other)))
             columns.append(from_numpy(np.exp(posterior.log[each, other])))
         if self._reasons:
-            found = distinct_reasons(self._model, rows, self._reasons, chosen, others[0], threads)
+            favoured = chosen if self._positive is None else np.full(rows.size, self._positive)
+            (against,) = runners_up(posterior.log, favoured)
+            found = distinct_reasons(self._model, rows, self._reasons, favoured, against, threads)
             columns += reason_arrays(found, self._reasons)
         return [*columns, self._note_column(posterior, chosen, answered, familiar)]
 

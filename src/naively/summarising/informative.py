@@ -67,7 +67,7 @@ def informative_terms(
         names, own = reader.names(terms), counts[:, number]
         score = _distinctiveness(own, counts.sum(axis=1), totals[number] / (totals.sum() or 1))
         if reader.feature.tokenizer:
-            score *= np.array([*map(_readability, names)])
+            score *= np.array([*map(readability, names)])
         score[~(odds > 1e-12)] = 0
         # Ties go by name, since the terms' ids change when a model is saved.
         best = np.lexsort((np.array(names, object), -score))[: np.count_nonzero(score > 0)]
@@ -87,7 +87,7 @@ def _distinctiveness(own: Floats, everywhere: Floats, share: float) -> Floats:
     return score
 
 
-def _readability(term: str) -> float:
+def readability(term: str) -> float:
     """From 0 to 1. Readers look for long words: in most languages the short ones are grammar.
 
     A phrase with punctuation, or with a marker of the text's start or end, gets 0.

@@ -8,7 +8,7 @@ import numpy as np
 
 from naively.model import Model
 from naively.summarising.highlights import TopTerms
-from naively.summarising.informative import InformativeTerm, listed_lexicons
+from naively.summarising.informative import InformativeTerm, listed_lexicons, readability
 
 _CANDIDATES, _TERMS = 200, 6
 
@@ -30,10 +30,14 @@ def top_terms(model: Model, labels: Sequence[int]) -> Iterator[TopTerms]:
             own = own[np.argsort(-table.values[own], kind="stable")[:_CANDIDATES]]
             log, counts = lexicon.log(of_entries[own]), table.values[own]
             odds, names = log[:, label] - log[:, -1], lexicon.reader.names(of_entries[own])
-            best = np.argsort(-odds * np.log1p(counts), kind="stable")[:_TERMS].tolist()
+            score = np.square(odds.clip(0)) * np.sqrt(counts)
+            if lexicon.reader.feature.tokenizer:
+                score *= [*map(readability, names)]
+            # Ties go by name, since the terms' ids change when a model is saved.
+            best = np.lexsort((np.array(names, object), -score))[:_TERMS].tolist()
             telling[model.labels[label]] = tuple(
                 InformativeTerm(term=names[at], log_odds=float(odds[at]), count=float(counts[at]))
                 for at in best
-                if odds[at] > 0
+                if score[at] > 0
             )
         yield TopTerms(lexicon.column, lexicon.size, telling)

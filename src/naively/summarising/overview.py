@@ -161,8 +161,8 @@ def caveats(held_out: LeaveOneOutScores) -> Iterator[str]:
         )
     elif copies and copies.gain >= _NOTABLE_GAIN and copies.recur:
         yield (
-            f"{copies.share:.0%} of rows follow a few templates, and new rows are assumed to. A "
-            f"row of another template is right about {copies.without:.0%} of the time."
+            f"{copies.share:.0%} of rows follow a few templates. A row that follows none of "
+            f"them is right about {copies.without:.0%} of the time."
         )
     elif copies and not copies.recur and (copies.gain >= _NOTABLE_GAIN or copies.share >= 0.5):
         yield (
