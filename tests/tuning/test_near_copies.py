@@ -113,3 +113,12 @@ def test_a_table_of_every_combination_has_no_near_copies():
 def test_equal_classes_that_each_have_a_keyword_are_no_copies():
     rows = [{"text": f"topic{n}x word{k}x", "y": n} for n in range(60) for k in range(5)]
     assert (groups_of(rows, {"text": "text"}) == np.arange(len(rows))).all()
+
+
+def test_small_classes_whose_rows_share_keywords_by_chance_are_no_copies():
+    keywords = np.random.default_rng(0).integers(5, size=(200, 5))
+    rows = [
+        {"text": f"topic{n}k{keyword}x word{n}r{row}x", "y": n}
+        for (n, row), keyword in np.ndenumerate(keywords)
+    ]
+    assert (groups_of(rows, {"text": "text"}) == np.arange(len(rows))).all()

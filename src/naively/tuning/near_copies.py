@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -108,14 +109,15 @@ def near_copy_groups(rows: Rows, labels: Ids, threads: int) -> Offsets:
             groups = _joined(groups, each.passing(_LENIENT, chance), labels)
     # With as many rows in each class, the classes themselves would be groups of one size.
     most = np.bincount(labels)[labels] / 2
-    tried = (_joined(groups, pairs, labels) for pairs in doubtful)
-    tried = (np.where(np.bincount(each)[each] > most[each], groups, each) for each in tried)
-    best = max(tried, key=_excess, default=groups)
-    return best if _excess(best) >= _excess(groups) + _MIN_EXCESS * rows.size else groups
+    excess = partial(_excess, most=most)
+    best = max((_joined(groups, pairs, labels) for pairs in doubtful), key=excess, default=groups)
+    if excess(best) < excess(groups) + _MIN_EXCESS * rows.size:
+        return groups
+    return np.where(np.bincount(best)[best] > most[best], groups, best)
 
 
-def _excess(groups: Offsets) -> int:
-    """How many rows are in groups of a size that is too common to have come by chance.
+def _excess(groups: Offsets, most: Floats) -> int:
+    """How many rows are in groups of up to `most` rows, and of a size too common to be chance.
 
     If rows are drawn independently, and n(k) groups have k rows, then k! n(k) is log-convex in k,
     whatever the groups' probabilities. Copying every row, or some, breaks that.
@@ -123,8 +125,11 @@ def _excess(groups: Offsets) -> int:
     counts = np.append(np.bincount(np.bincount(groups)), 0)
     sizes, roots = np.arange(2, len(counts) - 1), np.sqrt(counts)
     # The root of a count has a standard error of a half, and each is given two of those.
-    most = np.sqrt(1 + 1 / sizes) * (roots[sizes - 1] + 1) * (roots[sizes + 1] + 1)
-    return int((sizes * counts[sizes]) @ (roots[sizes] - 1 > np.sqrt(most)))
+    bound = np.sqrt(1 + 1 / sizes) * (roots[sizes - 1] + 1) * (roots[sizes + 1] + 1)
+    own = np.bincount(groups)[groups]
+    return int(
+        np.sum(np.isin(own, sizes[roots[sizes] - 1 > np.sqrt(bound)]) & (own <= most[groups]))
+    )
 
 
 def _joined(groups: Offsets, pairs: Pairs, labels: Ids) -> Offsets:
