@@ -46,6 +46,9 @@ class Encoder:
             self._session = runtime.InferenceSession(
                 files.network, options, providers=["CPUExecutionProvider"]
             )
+            # The session would keep the file's bytes, only to retry on another provider.
+            self._session.disable_fallback()
+            self._session._model_bytes = None
             self._inputs = {i.name: _INTEGERS[i.type] for i in self._session.get_inputs()}
             outputs = [output.name for output in self._session.get_outputs()]
         # ONNX Runtime's errors have no common base.
