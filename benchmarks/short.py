@@ -10,8 +10,6 @@ from __future__ import annotations
 
 import argparse
 import os
-import subprocess
-import sys
 import tempfile
 import time
 import warnings
@@ -26,6 +24,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.svm import LinearSVC
+from timing.measure import command
 
 import naively
 from naively.text import encoder, encoder_files
@@ -100,12 +99,10 @@ def _suggested(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def with_encoder(folder: Path) -> None:
-    """The peer reads the same vectors. Memory is measured first, while this process is small."""
+    """The peer reads the same vectors."""
     with tempfile.TemporaryDirectory() as scratch:
         model, rows = Path(scratch, "model"), folder / "clinc150_train.csv.gz"
-        arguments = ["train", rows, "--label", "label", "--encoder", ENCODER, "-o", model]
-        command = subprocess.Popen([sys.executable, "-m", "naively", *arguments])
-        peak = os.wait4(command.pid, 0)[2].ru_maxrss * 1024
+        peak = command("train", rows, "--label", "label", "--encoder", ENCODER, "-o", model)().peak
         print(
             f"clinc150: peak memory {peak / 1e6:.0f} MB, file {model.stat().st_size / 1e6:.0f} MB"
         )

@@ -6,7 +6,7 @@ import pytest
 import naively
 from naively import NaivelyError, NaivelyWarning
 from naively.classifier import model_of
-from naively.tuning import sample
+from naively.tuning import sampler
 from tests.tuning.phrases import CHANGES, changed, phrases, with_noise
 
 pytestmark = pytest.mark.filterwarnings("ignore::naively.NaivelyWarning")
@@ -67,7 +67,7 @@ def test_copies_with_a_wrong_label_are_left_out_with_the_rest():
 
 @pytest.mark.slow
 def test_near_copies_outside_the_sample_are_found(monkeypatch):
-    monkeypatch.setattr(sample, "_MAX_ROWS", 250)
+    monkeypatch.setattr(sampler, "_MAX_ROWS", 250)
     model = naively.train(REPLIES, "y")
     assert model.show().accuracy < BEST + 0.06
     assert model_of(model).tally == model_of(naively.train(REPLIES, "y", like=model)).tally
@@ -75,7 +75,7 @@ def test_near_copies_outside_the_sample_are_found(monkeypatch):
 
 
 def test_an_input_too_large_to_search_says_so(monkeypatch):
-    monkeypatch.setattr(sample, "_MAX_ROWS", 200)
+    monkeypatch.setattr(sampler, "_MAX_ROWS", 200)
     rows = phrases(1500)
     assert "may be too high" in str(naively.train(rows + changed(rows, "reply"), "y").show())
 
@@ -142,7 +142,7 @@ def test_a_model_of_several_labels_is_tuned_and_measured_for_new_rows(step):
 
 @pytest.mark.parametrize(("sampled", "max_terms"), [(400, None), (1000, 2500)])
 def test_nor_do_several_labels_leak_past_a_small_sample_or_a_cap(sampled, max_terms, monkeypatch):
-    monkeypatch.setattr("naively.tuning.sample._MAX_ROWS", sampled)
+    monkeypatch.setattr("naively.tuning.sampler._MAX_ROWS", sampled)
     rows = [*with_tags(REPLIES), *({"text": f"own{n}x", "y": [f"rare{n}"]} for n in range(9))]
     model = naively.train(rows, "y", multilabel="all", max_terms=max_terms)
     new = model.test(with_tags(phrases(1000, seed=1))).micro_f1

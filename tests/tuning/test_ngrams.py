@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from naively import NaiveBayes, NaivelyWarning
-from naively.tuning import ngrams, sample
+from naively.tuning import ngrams, sampler
 from tests.tuning.corpora import corpus
 
 TEXTS, LABELS = corpus(4000)
@@ -22,7 +22,7 @@ def sizes():
 
 @pytest.fixture(autouse=True)
 def sample_of_a_quarter(monkeypatch):
-    monkeypatch.setattr(sample, "_MAX_ROWS", 1000)
+    monkeypatch.setattr(sampler, "_MAX_ROWS", 1000)
 
 
 @pytest.mark.parametrize(("kept", "said"), [(2, "runs of up to 2"), (1, "single words")])

@@ -11,7 +11,7 @@ import threadpoolctl
 
 import naively
 from naively import NaiveBayes, NaivelyWarning
-from naively.tuning import sample, table_sources
+from naively.tuning import sampler, table_sources
 
 
 def noisy(rows, seed=0):
@@ -125,7 +125,7 @@ def test_a_weight_of_two_is_two_copies():
 
 
 def test_input_sorted_by_class_and_larger_than_the_sample_gives_the_same_model(monkeypatch):
-    monkeypatch.setattr(sample, "_MAX_ROWS", 500)
+    monkeypatch.setattr(sampler, "_MAX_ROWS", 500)
     X, y = noisy(3000)
     order = np.argsort(y)
     by_class = fitted(X.iloc[order], y[order])

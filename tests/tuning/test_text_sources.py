@@ -11,7 +11,7 @@ import naively
 from naively import NaiveBayes
 from naively.classifier import classifier_of
 from naively.compact import compact
-from naively.tuning import sample, text_sources
+from naively.tuning import sampler, text_sources
 from tests.tuning.corpora import as_matrix, corpus, log_loss
 
 TEXTS, LABELS = corpus(800)
@@ -60,7 +60,7 @@ def test_a_weight_is_that_many_copies():
 
 
 def test_a_sorted_file_larger_than_the_sample_does_as_well(tuned, monkeypatch):
-    monkeypatch.setattr(sample, "_MAX_ROWS", 400)
+    monkeypatch.setattr(sampler, "_MAX_ROWS", 400)
     labels, texts = map(list, zip(*sorted(zip(LABELS, TEXTS, strict=True)), strict=True))
     model = NaiveBayes().fit(texts, labels)
     assert log_loss(model, NEW, TRUTH) < log_loss(tuned, NEW, TRUTH) + 0.02

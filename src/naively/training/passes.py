@@ -15,7 +15,8 @@ from naively.tally.classes import Classes
 from naively.tally.feature import Plan
 from naively.tally.tally import Tally
 from naively.training.data import Data
-from naively.tuning.sample import Sample, Sampler
+from naively.tuning.sample import Sample
+from naively.tuning.sampler import Sampler
 
 
 @dataclass

@@ -23,7 +23,7 @@ from naively.training.passes import checked_rows
 from naively.tuning.copies import Copies, weights_with_copies
 from naively.tuning.copy_groups import CopyGroups
 from naively.tuning.near_copies import near_copy_groups
-from naively.tuning.sample import Sampler
+from naively.tuning.sampler import Sampler
 
 
 @contextmanager
