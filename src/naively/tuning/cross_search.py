@@ -147,8 +147,10 @@ class CrossSearch:
         taken = list(parent.members)
         fits = self._sizes * self._sizes[taken].prod() <= _MAX_CELLS
         # By itself, a category's value is a source already.
-        new = [bool(taken) or d.by != "value" for d in self.discretizers]
-        return np.where(fits & new & ~np.isin(self._columns, self._columns[taken]), 1.0, 0.0)
+        new = True if taken else np.array([d.by != "value" for d in self.discretizers], bool)
+        return np.where(
+            fits & new & (self._columns != self._columns[taken, None]).all(axis=0), 1.0, 0.0
+        )
 
     def _extended(self, parent: Cross, added: int) -> list[Proposal]:
         """The leave-one-out sources of a cross with one more discretizer."""

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -52,7 +53,7 @@ class Candidate:
     peer: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class FitTargets:
     """The labels to predict, their sample weights, and the log prior."""
 
@@ -62,7 +63,11 @@ class FitTargets:
 
     def at_labels(self, values: Reals) -> Reals:
         """Each row's value for its own class, from values as (classes, rows)."""
-        return values[self.labels, np.arange(len(self.labels))]
+        return values.take(self._flat_positions)
+
+    @cached_property
+    def _flat_positions(self) -> NDArray[np.intp]:
+        return self.labels.astype(np.intp) * len(self.labels) + np.arange(len(self.labels))
 
 
 @dataclass(frozen=True, slots=True)
