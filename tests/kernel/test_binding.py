@@ -96,6 +96,7 @@ def test_an_error_in_another_thread_reaches_the_caller():
         (lambda tally: tally.select(ids([0, 0])), "distinct"),
         (lambda tally: tally.count_values(["a"], ids([1]), ids([0]), None), "a code"),
         (lambda tally: tally.count_values(["a"], ids([-2]), ids([0]), None), "a code"),
+        (lambda tally: tally.add(TermTally(2)), "different numbers of classes"),
         (lambda tally: tally.add(counted(classes=2)), "different numbers of classes"),
         (lambda tally: tally.encode(Tokenizer(), [], presence=False, threads=0), "threads"),
         (lambda tally: tally.sum(Tokenizer(), [], np.eye(2), presence=False, threads=1), "a row"),

@@ -76,7 +76,8 @@ class CountTable(ABC, Generic[Native]):
     def add(self, other: Self) -> None:
         """Add a table that has the same classes."""
         live = other.live()
-        for start in range(0, len(live), _KEYS_AT_ONCE):
+        # An empty table is one block too, so that the kernel checks its classes.
+        for start in range(0, max(len(live), 1), _KEYS_AT_ONCE):
             theirs = live[start : start + _KEYS_AT_ONCE]
             mine = self._matching(other, theirs, create=True)
             with self._writing(mine):
