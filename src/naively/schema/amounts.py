@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from naively.schema.columns import Column
 from naively.schema.numbers import Readings, commonest_unit, number_readings, symbols, without_unit
 from naively.schema.parsing import readings_of
-from naively.schema.signs import has_cents, minus_mark, split_sign
+from naively.schema.signs import has_cents, split_sign, split_signs
 
 # The most levels of an ordinal scale such as 1, 2, 3, "more", in which words are not mistakes.
 MAX_LEVELS = 12
@@ -21,15 +21,13 @@ _FEW_TEXTS = 32
 def may_be_amounts(texts: Collection[str]) -> bool:
     """Whether any of a few of these texts is a number with a sign or a unit. It is quick."""
     some = sorted(texts)[:: max(len(texts) // _FEW_TEXTS, 1)]
-    minus = minus_mark(some)
-    amounts = [split_sign(text, minus).amount for text in some]
+    amounts = [cell.amount for cell in split_signs(some)[0]]
     return any(map(number_readings, amounts)) or commonest_unit(amounts)[1] > 0
 
 
 def with_signs_and_unit(guess: Column, texts: Collection[str]) -> Column:
     """A column of numbers, with the unit and the marks of sign that these texts have."""
-    minus = minus_mark(texts)
-    signed = [split_sign(text, minus) for text in texts]
+    signed, minus = split_signs(texts)
     marked = [cell for cell in signed if cell.sign.isalpha()]
     # A few values, as "36 months" and "60 months", or "2dr" and "4dr", do as well as categories.
     has_marks = len(marked) > MAX_LEVELS or any(map(has_cents, marked))

@@ -38,7 +38,7 @@ from naively.schema.parsing import (
     quick_floats,
 )
 from naively.schema.probing import probe_rows
-from naively.schema.signs import minus_mark, split_sign
+from naively.schema.signs import split_signs
 from naively.schema.string_kinds import infer_string_kind
 from naively.sources.buffers import to_mask
 from naively.sources.cells import Cells, as_array, is_nested, is_strings, take
@@ -74,9 +74,8 @@ def with_unit(column: Column, cells: Cells) -> Column:
     """A column whose kind the user set, with the unit and signs that its numbers have."""
     if column.kind != "number" or not is_strings(cells):
         return column
-    texts = coded(take(cells, probe_rows(len(cells))), ()).values
-    minus = minus_mark(texts)
-    amounts = [split_sign(text, minus).amount for text in texts]
+    signed, minus = split_signs(coded(take(cells, probe_rows(len(cells))), ()).values)
+    amounts = [cell.amount for cell in signed]
     (unit, _), symbol = commonest_unit(amounts), usual_symbol(amounts)
     return msgspec.structs.replace(column, unit=unit, minus=minus, symbol=symbol)
 

@@ -66,14 +66,16 @@ def _standard(sign: str) -> str:
     return sign if len(sign) == 1 else sign.lstrip("(")[0].upper() + "R"
 
 
-def minus_mark(texts: Collection[str]) -> Mark | None:
-    """Which mark is negative in a column: the debit if it has one. Unmarked cells are positive."""
+def split_signs(texts: Collection[str]) -> tuple[list[Signed], Mark | None]:
+    """A column's texts without their signs, and its negative mark: the debit if it has one.
+
+    Unmarked cells are positive.
+    """
     letters = {found[2] for found in map(_LETTERED.fullmatch, texts) if found}
-    for debit, credit in _LETTERS.items():
-        if letters == {debit, credit}:
-            return debit
-    signs = {split_sign(text).sign for text in texts}
-    return "DR" if "DR" in signs else "CR" if "CR" in signs else None
+    lettered = next((mark for mark, credit in _LETTERS.items() if letters == {mark, credit}), None)
+    signed = [split_sign(text, lettered) for text in texts]
+    signs = {cell.sign for cell in signed}
+    return signed, lettered or ("DR" if "DR" in signs else "CR" if "CR" in signs else None)
 
 
 def has_cents(cell: Signed) -> bool:
