@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from naively.arrays import Floats, Ids
+from naively.arrays import Floats, Ids, Offsets
 from naively.display.terms import as_written
 from naively.evidence.shapes import Lexicon
 from naively.model import Model
@@ -66,11 +66,8 @@ def informative_terms(
         odds, counts = against_rest(lexicon.log(terms), number), lexicon.counts(terms)
         names, own = reader.names(terms), counts[:, number]
         score = _distinctiveness(own, counts.sum(axis=1), totals[number] / (totals.sum() or 1))
-        if reader.feature.tokenizer:
-            score *= np.array([*map(readability, names)])
         score[~(odds > 1e-12)] = 0
-        # Ties go by name, since the terms' ids change when a model is saved.
-        best = np.lexsort((np.array(names, object), -score))[: np.count_nonzero(score > 0)]
+        best = best_first(lexicon, names, score)
         columns = odds[best].tolist(), own[best].tolist()
         ranked = map(InformativeTerm, (names[at] for at in best), *columns)
         distinct: Iterable[InformativeTerm] = ranked
@@ -80,6 +77,14 @@ def informative_terms(
     return found
 
 
+def best_first(lexicon: Lexicon, names: Sequence[str], score: Floats) -> Offsets:
+    """The positions of the terms that score above 0, with words that are hard to read put lower."""
+    if lexicon.reader.feature.tokenizer:
+        score = score * np.array([*map(_readability, names)])
+    # Ties go by name, since the terms' ids change when a model is saved.
+    return np.lexsort((np.array(names, object), -score))[: np.count_nonzero(score > 0)]
+
+
 def _distinctiveness(own: Floats, everywhere: Floats, share: float) -> Floats:
     """The squared log lift times √count, of terms in a class that has this share of all terms."""
     lift = (own + _PRIOR_COUNT * share) / (everywhere + _PRIOR_COUNT) / (share or 1)
@@ -87,7 +92,7 @@ def _distinctiveness(own: Floats, everywhere: Floats, share: float) -> Floats:
     return score
 
 
-def readability(term: str) -> float:
+def _readability(term: str) -> float:
     """From 0 to 1. Readers look for long words: in most languages the short ones are grammar.
 
     A phrase with punctuation, or with a marker of the text's start or end, gets 0.

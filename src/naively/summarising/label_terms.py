@@ -8,7 +8,7 @@ import numpy as np
 
 from naively.model import Model
 from naively.summarising.highlights import TopTerms
-from naively.summarising.informative import InformativeTerm, listed_lexicons, readability
+from naively.summarising.informative import InformativeTerm, best_first, listed_lexicons
 
 _CANDIDATES, _TERMS = 200, 6
 
@@ -31,13 +31,8 @@ def top_terms(model: Model, labels: Sequence[int]) -> Iterator[TopTerms]:
             log, counts = lexicon.log(of_entries[own]), table.values[own]
             odds, names = log[:, label] - log[:, -1], lexicon.reader.names(of_entries[own])
             score = np.square(odds.clip(0)) * np.sqrt(counts)
-            if lexicon.reader.feature.tokenizer:
-                score *= [*map(readability, names)]
-            # Ties go by name, since the terms' ids change when a model is saved.
-            best = np.lexsort((np.array(names, object), -score))[:_TERMS].tolist()
             telling[model.labels[label]] = tuple(
                 InformativeTerm(term=names[at], log_odds=float(odds[at]), count=float(counts[at]))
-                for at in best
-                if score[at] > 0
+                for at in best_first(lexicon, names, score)[:_TERMS].tolist()
             )
         yield TopTerms(lexicon.column, lexicon.size, telling)
