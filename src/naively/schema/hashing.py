@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import TypeAlias
 
@@ -25,9 +25,9 @@ def row_hashes(rows: Rows) -> Hashes:
     return rows.cached("hashes", "", lambda _: _hashed(rows))
 
 
-def column_hashes(rows: Rows) -> Iterator[Hashes]:
-    """A hash of each cell, for each used column but the counts, in the order of their names."""
-    columns = [rows.schema.by_name[name] for name in sorted(rows.schema.used)]
+def column_hashes(rows: Rows, names: Iterable[str]) -> Iterator[Hashes]:
+    """A hash of each cell, for each of these columns but the counts, in the order of the names."""
+    columns = [rows.schema.by_name[name] for name in names]
     seeds = _mixed(_checksums([fold(column.name) for column in columns]))
     for column, seed in zip(columns, seeds, strict=True):
         if column.kind == "text":
@@ -44,7 +44,7 @@ def column_hashes(rows: Rows) -> Iterator[Hashes]:
 
 def _hashed(rows: Rows) -> Hashes:
     total = np.zeros(rows.size, np.uint64)
-    for hashes in column_hashes(rows):
+    for hashes in column_hashes(rows, sorted(rows.schema.used)):
         total += hashes
     if rows.schema.names("counts"):
         total += _bag_hashes(rows.bag())

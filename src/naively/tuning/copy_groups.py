@@ -105,9 +105,7 @@ def _pilot(sample: Sample) -> Sample:
     schema, size = sample.rows.schema, len(sample) // _PILOT
     if not schema.names("category") or schema.names("text"):
         return sample.first(size)
-    names = [name for name in sorted(schema.used) if schema.by_name[name].kind != "counts"]
-    cells = zip(names, column_hashes(sample.rows), strict=True)
-    keys = np.sum([h for name, h in cells if schema.by_name[name].kind == "category"], axis=0)
+    keys = np.sum([*column_hashes(sample.rows, schema.names("category"))], axis=0)
     order = np.argsort(keys, kind="stable")[:size]
     if np.count_nonzero(np.diff(keys[order])) < _MIN_COMBINATIONS / _PILOT:
         return sample.first(size)

@@ -148,9 +148,8 @@ class CrossSearch:
         fits = self._sizes * self._sizes[taken].prod() <= _MAX_CELLS
         # By itself, a category's value is a source already.
         new = True if taken else np.array([d.by != "value" for d in self.discretizers], bool)
-        return np.where(
-            fits & new & (self._columns != self._columns[taken, None]).all(axis=0), 1.0, 0.0
-        )
+        of_other_column = (self._columns != self._columns[taken, None]).all(axis=0)
+        return np.where(fits & new & of_other_column, 1.0, 0.0)
 
     def _extended(self, parent: Cross, added: int) -> list[Proposal]:
         """The leave-one-out sources of a cross with one more discretizer."""

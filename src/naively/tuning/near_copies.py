@@ -122,14 +122,13 @@ def _excess(groups: Offsets, most: Floats) -> int:
     If rows are drawn independently, and n(k) groups have k rows, then k! n(k) is log-convex in k,
     whatever the groups' probabilities. Copying every row, or some, breaks that.
     """
-    counts = np.append(np.bincount(np.bincount(groups)), 0)
+    members = np.bincount(groups)
+    counts = np.append(np.bincount(members), 0)
     sizes, roots = np.arange(2, len(counts) - 1), np.sqrt(counts)
     # The root of a count has a standard error of a half, and each is given two of those.
     bound = np.sqrt(1 + 1 / sizes) * (roots[sizes - 1] + 1) * (roots[sizes + 1] + 1)
-    own = np.bincount(groups)[groups]
-    return int(
-        np.sum(np.isin(own, sizes[roots[sizes] - 1 > np.sqrt(bound)]) & (own <= most[groups]))
-    )
+    too_common, own = sizes[roots[sizes] - 1 > np.sqrt(bound)], members[groups]
+    return int(np.sum(np.isin(own, too_common) & (own <= most[groups])))
 
 
 def _joined(groups: Offsets, pairs: Pairs, labels: Ids) -> Offsets:
@@ -251,8 +250,8 @@ def _compared(words: Sparse, information: Floats, pairs: Pairs) -> _Overlaps:
 def _cells(rows: Rows) -> Hashes:
     """A hash of each cell, as (columns, rows). Empty for a narrow or a very large table."""
     columns = len(rows.schema.used) - len(rows.schema.names("counts"))
-    hashes = column_hashes(rows) if 3 <= columns <= _MAX_CELLS / rows.size else ()
-    return np.array([*hashes], np.uint64).reshape(-1, rows.size)
+    names = sorted(rows.schema.used) if 3 <= columns <= _MAX_CELLS / rows.size else []
+    return np.array([*column_hashes(rows, names)], np.uint64).reshape(-1, rows.size)
 
 
 def _cell_overlaps(cells: Hashes) -> _Overlaps:
