@@ -43,8 +43,8 @@ def minimise(
 def bounded_step(gradient: Floats, hessian: Floats, room: Floats) -> Floats:
     """The step to the minimum of a quadratic, in which no unknown falls by more than its `room`.
 
-    This is block principal pivoting (Júdice and Pires, 1994). SciPy's `nnls` gives the same
-    answer, but importing it takes longer than training on a small table does.
+    This is block principal pivoting. SciPy's `nnls` gives the same answer, but importing it takes
+    longer than training on a small table does.
     """
     at_bound = (room <= _ROUNDING) & (gradient > 0)
     fewest, patience = len(room) + 1, _PATIENCE
