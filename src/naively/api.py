@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from naively import fitting, inputs, store
 from naively.classifier import DEFAULTS, NaiveBayes, classifier_of, model_of, task_of
@@ -96,7 +96,7 @@ def evaluate(
     positive: Any = None,
     weight: str | None = None,
     **options: Unpack[Keywords],
-) -> Metrics | Any:
+) -> Metrics:
     """Cross-validate the model that `train` would make. Each fold is trained and tuned anew.
 
     Parameters
@@ -130,7 +130,8 @@ def evaluate(
 
     source, task = _job(data, label, weight, options)
     group, time = _name("group", group), _name("time", time)
-    return cross_validate(source, task, folds=folds, group=group, time=time, positive=positive)
+    found = cross_validate(source, task, folds=folds, group=group, time=time, positive=positive)
+    return cast("Metrics", found)
 
 
 @with_options_help

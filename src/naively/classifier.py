@@ -337,7 +337,7 @@ class NaiveBayes:
     @reads
     def test(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, positive: Any = None
-    ) -> Metrics | Any:
+    ) -> Metrics:
         """Accuracy, log loss, the confusion matrix and other metrics, on labelled rows.
 
         A model of several labels gives `MultilabelMetrics`.
@@ -353,7 +353,8 @@ class NaiveBayes:
         from naively.metrics.measuring import metrics_of
 
         source = inputs.labelled_for(self._model, X, y, sample_weight, self.n_jobs)
-        return metrics_of(self._model, source, thread_count(self.n_jobs), positive)
+        # A union would make every typed program of one label a row narrow the result.
+        return cast("Metrics", metrics_of(self._model, source, thread_count(self.n_jobs), positive))
 
     @overload
     def decide(self, X: _Frame, **options: Unpack[DecideKeywords]) -> _Frame: ...
