@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -32,6 +33,11 @@ def _reading_as(format: str, file: OpenFile) -> Iterator[None]:
             f"{file.name} is damaged, cut short or not in {format} format ({str(error)[:200]!r}).",
             FIX_OR_SET_FORMAT,
         ) from error
+
+
+def _native(file: OpenFile) -> pa.OSFile:
+    """Arrow's own file. A thread of Arrow's that holds a Python file aborts an exiting process."""
+    return pa.OSFile(os.fsencode(file.seekable_path))
 
 
 def rows_per_batch(rows: int, size: int, width: int) -> int:
@@ -92,10 +98,11 @@ def read_arrow(file: OpenFile) -> Iterator[Batch]:
     with _reading_as("Arrow", file):
         options = pa.ipc.IpcReadOptions(use_threads=False)
         if file.stream.peek(6).startswith(b"ARROW1"):
-            reader = pa.ipc.open_file(file.seekable, options=options)
-            for number in range(reader.num_record_batches):
-                yield from _typed_batches(file, reader.get_batch(number))
-                file.report_fraction((number + 1) / reader.num_record_batches)
+            with _native(file) as native:
+                reader = pa.ipc.open_file(native, options=options)
+                for number in range(reader.num_record_batches):
+                    yield from _typed_batches(file, reader.get_batch(number))
+                    file.report_fraction((number + 1) / reader.num_record_batches)
         else:
             reader = pa.ipc.open_stream(file.stream, options=options)
             for rows in reader:
@@ -108,10 +115,10 @@ def read_parquet(file: OpenFile) -> Iterator[Batch]:
     # Importing it takes 40 ms, which a command that reads CSV should not pay.
     from pyarrow.parquet import ParquetFile
 
-    with _reading_as("Parquet", file):
+    with _reading_as("Parquet", file), _native(file) as native:
         # With a buffer size, a column is read a page at a time and not whole.
         parquet = ParquetFile(
-            file.seekable, buffer_size=2**16, pre_buffer=False, page_checksum_verification=True
+            native, buffer_size=2**16, pre_buffer=False, page_checksum_verification=True
         )
         checked_names(file, parquet.schema_arrow.names)
         for number in range(parquet.num_row_groups):

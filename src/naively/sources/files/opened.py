@@ -116,14 +116,14 @@ class OpenFile:
         return self._contents[0].suffix.lower()
 
     @cached_property
-    def seekable(self) -> io.BufferedReader:
-        """The bytes, copied to a temporary file if they come from a pipe or are compressed."""
+    def seekable_path(self) -> Path:
+        """A file of the bytes: a temporary copy, if they come from a pipe or are compressed."""
         if not self.request.is_pipe and self.stream is self._stored:
-            return self._open()
-        copy = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        shutil.copyfileobj(self.stream, copy)
-        copy.seek(0)
-        return cast("io.BufferedReader", copy)
+            return Path(self.request.path)
+        path = Path(self._resources.enter_context(tempfile.TemporaryDirectory()), "copy")
+        with path.open("wb") as copy:
+            shutil.copyfileobj(self.stream, copy)
+        return path
 
     @cached_property
     def text(self) -> DecodedText:
