@@ -43,6 +43,7 @@ from naively.cluster.frames import is_distributed
 from naively.model import storage
 from naively.model.feature import Classes
 from naively.model.model import Model, Row
+from naively.model.target import class_array
 from naively.schema.inference import read_as
 from naively.training import updates
 from naively.training.pipeline import Task, check_like
@@ -458,7 +459,7 @@ class NaiveBayes:
     @reads
     def classes_(self) -> NDArray[Any]:
         """The labels, sorted, in the type that they were given in."""
-        return outputs.class_array(outputs.columns(self._model, self._classes))
+        return class_array(self._model.target.columns(self._model, self._classes))
 
     @property
     def n_features_in_(self) -> int:

@@ -26,7 +26,6 @@ from naively.io.cells import cut, is_lists, simplified
 from naively.io.label_paths import LabelPath
 from naively.io.labels import (
     as_column,
-    multilabel_cells,
     new_labels,
     with_groups,
     with_label,
@@ -67,7 +66,7 @@ class Paths:
         from naively.io.files import open_files
         from naively.io.opened import ReadOptions
 
-        several: dict[str, Any] = {"multilabel": "all"} if model and model.schema.multilabel else {}
+        several: dict[str, Any] = {"multilabel": model and model.target.keep}
         options = ReadOptions(**several | self.reading)
         wanted.setdefault("mail", reads_mail(model))
         wanted |= {"trained": model is not None, "threads": threads}
@@ -144,7 +143,7 @@ def _without_labels(data: Any, task: Task, reading: dict[str, Any]) -> tuple[Sou
 
 def _gathered(source: Source, label: str, model: Model | None, reading: dict[str, Any]) -> Source:
     """Rows in memory, with their labels gathered into one column as those of files are."""
-    keep = reading.get("multilabel") or ("all" if model and model.schema.multilabel else None)
+    keep = reading.get("multilabel") or (model.target.keep if model else None)
     labels = LabelPath(source.name, label, keep, (label_form(reading) or LabelForm()).separator)
     return mapped(source, labels.gathered)
 
@@ -207,7 +206,8 @@ def labelled_for(
     elif y is None and label is not None:
         source = with_weights(_gathered(rows_for(model, X), label, model, {}), sample_weight)
     else:
-        source = with_target(rows_for(model, X, n_jobs), labels_for(model, y), sample_weight)
+        cells = model.target.label_cells(model, y)
+        source = with_target(rows_for(model, X, n_jobs), cells, sample_weight)
     if paths is None:
         return model, source
     schema = paths.schema(model).with_targets(label, paths.weight)
@@ -222,13 +222,6 @@ def having(source: Source, column: str | None, role: str) -> Source:
         return batch
 
     return mapped(source, checked) if column else source
-
-
-def labels_for(model: Model, y: Any) -> Any:
-    """`y`, with a list for each row if the model gives a row several labels."""
-    if (form := model.schema.multilabel) is None:
-        return y
-    return multilabel_cells(y, model.label_columns, is_matrix=bool(form.matrix))
 
 
 def label_form(reading: dict[str, Any]) -> LabelForm | None:
@@ -286,7 +279,7 @@ def fit(task: Task, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> M
         )
     source = from_memory(as_mail_rows(X, reads_mail(task.like)))
     if task.like and task.like.schema.multilabel:
-        y = labels_for(task.like, y)
+        y = task.like.target.label_cells(task.like, y)
     elif y is not None:
         y, columns = new_labels(y)
         task = replace(task, multilabel=LabelForm(None, columns) if is_lists(y) else None)

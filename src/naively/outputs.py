@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import compress, pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from naively.base.arrays import Floats, Offsets
+from naively.base.arrays import Floats
 from naively.base.errors import NaivelyError
 from naively.base.options import Label, thread_count
 from naively.cluster.frames import as_distributed, is_distributed, predict_lazily
@@ -20,7 +18,7 @@ from naively.io.batch import Source
 from naively.model.familiarity import check_spelling, judge, reference_for, watched
 from naively.model.feature import Classes
 from naively.model.model import Model, Row
-from naively.model.scorer import Posterior
+from naively.model.target import Posterior
 from naively.training.data import Local
 
 if TYPE_CHECKING:
@@ -61,28 +59,7 @@ class Prediction:
 def predict(model: Model, X: Any, n_jobs: int | None) -> Any:
     if is_distributed(X):
         return decide(model, X, n_jobs)
-    posteriors, form = _posteriors(model, X, n_jobs), model.schema.multilabel
-    if form is None:
-        winners = [np.empty(0, np.intp), *(posterior.winners for posterior in posteriors)]
-        return class_array(model.classes)[np.concatenate(winners)]
-    answers = ((*model.target.answers(model.scorer, each), len(each.log)) for each in posteriors)
-    if not form.matrix:
-        return [row for each in answers for row in _as_lists(model, *each)]
-    empty = np.empty((0, len(model.label_columns)), np.int64)
-    return np.concatenate([empty, *(_as_matrix(model, *each) for each in answers)])
-
-
-def _as_lists(model: Model, rows: Offsets, labels: Offsets, size: int) -> list[list[Label]]:
-    names = [model.labels[label] for label in labels.tolist()]
-    starts = np.searchsorted(rows, np.arange(size + 1)).tolist()
-    return [names[start:stop] for start, stop in pairwise(starts)]
-
-
-def _as_matrix(model: Model, rows: Offsets, labels: Offsets, size: int) -> Offsets:
-    """0 and 1 in the columns that `y` had. The spare one stands for those that no row has had."""
-    chosen = np.zeros((size, len(model.labels) + 1), np.int64)
-    chosen[rows, labels] = 1
-    return chosen[:, model.labels.find(model.label_columns)]
+    return model.target.predictions(model, _posteriors(model, X, n_jobs))
 
 
 def predict_proba(model: Model, X: Any, classes: Classes, n_jobs: int | None) -> Any:
@@ -96,22 +73,22 @@ def predict_log_proba(model: Model, X: Any, classes: Classes, n_jobs: int | None
     """One column for each of `classes`. Those that the model has not learned are impossible."""
     logs = [posterior.log for posterior in _posteriors(model, X, n_jobs)]
     log = np.concatenate([np.empty((0, len(model.labels))), *logs])
-    if (wanted := columns(model, classes)) == model.labels.labels:
+    if (wanted := model.target.columns(model, classes)) == model.labels.labels:
         return log
     numbers = model.labels.find(wanted)
     return np.where(numbers < 0, -np.inf, log[:, numbers])
 
 
 def predict_one(model: Model, row: Row) -> Prediction:
-    if model.schema.multilabel:
-        return decide_one(model, row)
     rows = model.read_one(row)
     posterior = model.posterior(rows)
     check_spelling(model, rows, set())
-    labels, winner = model.classes.labels, posterior.winners[0]
-    probabilities = posterior.probabilities[0].tolist()
-    by_class = dict(zip(labels, probabilities, strict=True))
-    return Prediction(labels[winner], probabilities[winner], by_class, posterior.note(0))
+    given = tuple(model.labels[number] for number in model.target.answers(model, posterior)[1])
+    by_label = dict(zip(model.labels, posterior.probabilities[0].tolist(), strict=True))
+    first = given[0] if given else None
+    probability = max(by_label.values()) if first is None else by_label[first]
+    labels = model.target.listed(given)
+    return Prediction(first, probability, by_label, posterior.note(0), labels=labels)
 
 
 def familiarity(model: Model, X: Any, n_jobs: int | None) -> Any:
@@ -151,7 +128,7 @@ def decide_one(model: Model, row: Row, **options: Any) -> Prediction:
         cells["note"],
         tuple(text for name, text in cells.items() if name.startswith("reason_") and text),
         cells.get("expected_cost"),
-        labels if model.schema.multilabel else None,
+        model.target.listed(labels),
     )
 
 
@@ -181,28 +158,11 @@ def stream(
 def accuracy(model: Model, source: Source, threads: int) -> float:
     right = total = 0.0
     for rows in watched(model, model.read(source.batches())):
-        is_right, weights = model.target.measure(model.scorer, rows, threads)
+        is_right, weights = model.target.measure(model, rows, threads)
         right, total = right + float(weights @ is_right), total + float(weights.sum())
     if not total:
         raise NaivelyError("There is no row to score.", "Give rows with a label and a weight.")
     return right / total
-
-
-def columns(model: Model, classes: Classes) -> tuple[Label, ...]:
-    """The class of each column of `predict_proba`."""
-    if not model.schema.multilabel:
-        return classes.labels
-    # The model's columns, and then those of `classes` that were only declared.
-    known = Classes(model.label_columns).including(model.classes)
-    return (*model.label_columns, *compress(classes, known.find(classes) < 0))
-
-
-def class_array(classes: Iterable[Label]) -> NDArray[Any]:
-    """The classes in a native dtype where that keeps their values, and otherwise as objects."""
-    labels = tuple(classes)
-    kinds = set(map(type, labels))
-    array = np.array(labels, object if len(kinds) > 1 or str in kinds else None)
-    return array if array.tolist() == list(labels) else np.array(labels, object)
 
 
 def _posteriors(model: Model, X: Any, n_jobs: int | None) -> Iterator[Posterior]:

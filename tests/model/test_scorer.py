@@ -1,4 +1,4 @@
-"""A scorer's plain tables hold all of its evidence, and threads can share a model that learns."""
+"""A model's plain tables hold all of its evidence, and threads can share a model that learns."""
 
 import pickle
 import sys
@@ -41,7 +41,8 @@ def sum_of_terms(table, row):
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if KINDS[kind].get("columns") == COLUMNS])
 def test_a_table_of_terms_gives_its_sources_score(kind):
     model, checked = naively.load(RELEASED / "v2" / f"{kind}.naively")._model, 0
-    for (_, table), evidence in zip(model.scorer.tables(), model.evidence, strict=True):
+    for evidence in model.evidence:
+        table = evidence.table()
         assert table is not None
         for row in ASKED if isinstance(table, TermTable) else []:
             found, known = sum_of_terms(table, row)
@@ -54,7 +55,7 @@ def test_a_table_of_terms_gives_its_sources_score(kind):
 
 def test_terms_with_equal_counts_share_a_row():
     model = naively.NaiveBayes(plain=True).fit(["red green blue blue", "pink"], ["a", "b"])
-    ((_, table),) = model._model.scorer.tables()
+    (table,) = (evidence.table() for evidence in model._model.evidence)
     rows = dict(zip(table.terms, table.rows, strict=True))
     assert rows["red"] == rows["green"]
     assert len(table.log) == 3

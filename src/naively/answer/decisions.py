@@ -32,8 +32,7 @@ from naively.io.writers import as_json
 from naively.model import storage
 from naively.model.familiarity import watched
 from naively.model.model import Model, positive_class
-from naively.model.scorer import IMPOSSIBLE, NO_EVIDENCE
-from naively.model.target import runners_up
+from naively.model.target import IMPOSSIBLE, NO_EVIDENCE, runners_up
 from naively.schema import Rows
 from naively.schema.columns import find_column
 

@@ -32,8 +32,8 @@ from naively.model.crosses import FeatureCross
 from naively.model.evidence import Part
 from naively.model.feature import CROSS, EMPTY_CELL
 from naively.model.model import Model, positive_class
-from naively.model.scorer import Posterior
 from naively.model.shapes import Lexicon
+from naively.model.target import Posterior
 from naively.model.tokenizer import displayed
 from naively.schema import Column, Rows
 

@@ -39,8 +39,7 @@ from naively.model.familiarity import judge, reference_for
 from naively.model.feature import Classes
 from naively.model.held_out import Reference
 from naively.model.model import Model, check_named
-from naively.model.scorer import Posterior
-from naively.model.target import choose, runners_up
+from naively.model.target import Posterior, choose, runners_up
 from naively.schema import Rows
 from naively.schema.numbers import is_ambiguous, number_readings
 
@@ -197,7 +196,7 @@ class MultilabelRule(Rule):
 
     def listed(self, model: Model, posterior: Posterior, best: Offsets) -> tuple[Offsets, Offsets]:
         if self.least is None and self.top is None:
-            return model.target.answers(model.scorer, posterior)
+            return model.target.answers(model, posterior)
         return choose(posterior.probabilities, self.least or 0, self.top)
 
 

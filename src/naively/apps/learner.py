@@ -56,7 +56,7 @@ class Verdict(NamedTuple):
 def guesses(model: Model, batch: Batch) -> Iterator[Guess]:
     names = model.labels.texts
     for posterior in map(model.posterior, model.read([batch])):
-        rows, chosen = model.target.answers(model.scorer, posterior)
+        rows, chosen = model.target.answers(model, posterior)
         for row, p in enumerate(posterior.probabilities):
             answer = tuple(sorted(names[number] for number in chosen[rows == row]))
             yield Guess(answer, dict(zip(names, p.tolist(), strict=True)))

@@ -29,9 +29,8 @@ from naively.io.batch import Batch, Source, concatenate
 from naively.io.cells import from_numpy
 from naively.model.evidence import LeftOut
 from naively.model.model import Model
-from naively.model.scorer import TIE
 from naively.model.tally import Tally
-from naively.model.target import runners_up
+from naively.model.target import TIE, runners_up
 from naively.schema import Rows
 from naively.schema.labels import Labelled
 from naively.schema.multilabel import EVERY_ROW, multilabelled

@@ -162,7 +162,7 @@ def _paired_interval(broken: float, fixed: float, rows: float) -> tuple[float, f
 
 def _answers(model: Model, rows: Rows, classes: Classes, threads: int) -> Mask:
     """Which of the classes each row gets, as (rows, classes)."""
-    answered, labels = model.target.answers(model.scorer, model.posterior(rows, threads))
+    answered, labels = model.target.answers(model, model.posterior(rows, threads))
     given = np.zeros((rows.size, len(classes)), bool)
     given[answered, classes.find(model.labels)[labels]] = True
     return given

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 
 from naively.answer.display import as_written, is_words
@@ -141,8 +142,9 @@ def _log_alone(model: Model, lexicon: Lexicon, terms: list[str]) -> Floats:
     if not terms:
         return np.empty((0, len(model.classes)))
     rows = Rows(model.schema, Batch(cells, len(terms), ragged=True), partial=True)
-    others = tuple(pair for pair in model.by_feature if not isinstance(pair[0], Embedding))
-    return replace(model.scorer, by_feature=others).posterior(rows).log
+    others = tuple(f for f in model.tuning.estimators if not isinstance(f.feature, Embedding))
+    tuning = msgspec.structs.replace(model.tuning, estimators=others)
+    return model.replace(tuning=tuning).posterior(rows).log
 
 
 def _log_odds(log: Floats) -> Floats:

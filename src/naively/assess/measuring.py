@@ -29,8 +29,7 @@ from naively.io.batch import Batch, Source
 from naively.model.familiarity import watched
 from naively.model.feature import Classes
 from naively.model.model import Model, positive_class
-from naively.model.scorer import Posterior
-from naively.model.target import choose, target_of
+from naively.model.target import Posterior, choose, target_of
 from naively.schema import Rows, Schema, canonical
 from naively.schema.labels import labelled
 from naively.schema.multilabel import Multilabelled, multilabelled
@@ -348,7 +347,7 @@ class MultilabelAccumulator:
         )
 
     def _add(self, model: Model, data: Multilabelled, posterior: Posterior) -> None:
-        p, (row, label) = posterior.probabilities, model.target.answers(model.scorer, posterior)
+        p, (row, label) = posterior.probabilities, model.target.answers(model, posterior)
         weights, numbers = data.weights_or_ones, model.labels.find(data.values)
         has = data.has(numbers, p.shape[1])
         former, self._labels = self._labels, self._labels.including(model.labels)

@@ -71,9 +71,7 @@ def cost_of_cut(model: Model, smaller: Model, rows: Source | None, threads: int 
     size = changed = 0
     for batch in model.read(rows.batches() if rows else ()):
         width = len(model.classes)
-        answers = (
-            model.target.answers(m.scorer, m.posterior(batch, threads)) for m in (model, smaller)
-        )
+        answers = (model.target.answers(m, m.posterior(batch, threads)) for m in (model, smaller))
         before, after = (row * width + label for row, label in answers)
         differing = np.setxor1d(before, after)
         size, changed = size + batch.size, changed + len(np.unique(differing // width))

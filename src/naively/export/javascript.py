@@ -19,7 +19,6 @@ from naively.export.tables import PREDICT, refuse_kinds, tables_for, too_large
 from naively.io.batch import Source
 from naively.model.evidence import Table
 from naively.model.model import Model
-from naively.model.scorer import Scorer
 from naively.model.shapes import Multivariate, TermTable, Votes
 from naively.schema.dates import COUNTED_LAYOUTS
 
@@ -59,7 +58,7 @@ def to_js(model: Model, rows: Source | None = None, threads: int = 1) -> str:
 
 
 def _module(model: Model) -> str:
-    data = scorer_json(model.scorer, tables_for(model.scorer, "JavaScript")).decode()
+    data = scorer_json(model, tables_for(model, "JavaScript")).decode()
     # An engine reads JSON faster than an object literal. With "<" escaped, users' text cannot
     # close a <script> element that the module is pasted into.
     quoted = data.replace("\\", "\\\\").replace("'", "\\'").replace("<", "\\x3c")
@@ -75,7 +74,7 @@ def _check_inputs(model: Model) -> None:
             "cannot carry.",
             Message("Train without {encoder}, or use {}.", PREDICT),
         )
-    refuse_kinds(model.scorer, "JavaScript", {"vector": "ignore"})
+    refuse_kinds(model, "JavaScript", {"vector": "ignore"})
     for column in model.schema.columns:
         ignoring = Option("columns", {column.name: "ignore"})
         if column.kind == "date" and column.layout and column.layout not in COUNTED_LAYOUTS:
@@ -86,9 +85,9 @@ def _check_inputs(model: Model) -> None:
             )
 
 
-def scorer_json(scorer: Scorer, tables: Iterable[Table]) -> bytes:
+def scorer_json(model: Model, tables: Iterable[Table]) -> bytes:
     """What runtime/scorer.mjs reads. Users' text is only ever a value in it, and never a key."""
-    schema, tables = scorer.schema, list(tables)
+    schema, tables = model.schema, list(tables)
     has_words = any(isinstance(table, TermTable) and table.feature.tokenizer for table in tables)
     columns = [
         {field: value for field in _COLUMN_FIELDS if (value := getattr(column, field))}
@@ -98,7 +97,7 @@ def scorer_json(scorer: Scorer, tables: Iterable[Table]) -> bytes:
     data = {
         "labels": [
             label if isinstance(label, str) or abs(label) <= _LARGEST_EXACT_INTEGER else str(label)
-            for label in scorer.classes.labels[: None if scorer.cuts is None else -1]
+            for label in model.labels
         ],
         "schema": {
             "columns": columns,
@@ -106,13 +105,13 @@ def scorer_json(scorer: Scorer, tables: Iterable[Table]) -> bytes:
             "isMatrix": schema.matrix_width is not None,
             "isNamed": schema.named,
         },
-        "logPrior": scorer.log_prior,
-        "offsets": scorer.offsets,
+        "logPrior": model.log_prior,
+        "offsets": model.offsets,
         "rules": {
-            "tie": scorer.tie,
-            "cuts": scorer.cuts,
-            "calibration": scorer.calibration,
-            "abstains": scorer.abstains,
+            "tie": model.tie,
+            "cuts": model.target.cuts(model),
+            "calibration": model.tuning.calibration,
+            "abstains": model.tuning.abstains,
         },
         "unicode": msgspec.Raw(shipped("runtime/unicode.json").strip()) if has_words else None,
         "tables": [{"type": type(table).__name__, **_fields(table)} for table in tables],

@@ -16,8 +16,8 @@ from naively.base.errors import Either, NaivelyError, fold
 from naively.export.dialects import BY_NAME, Dialect, ParsedRow, identifier
 from naively.export.tables import refuse_kinds, tables_for, too_large
 from naively.model.model import Model
-from naively.model.scorer import TIE, Scorer
 from naively.model.shapes import Axis, Lookup, Multivariate, Normal, Shape, Votes
+from naively.model.target import TIE
 from naively.model.trees import EMPTY, FIRST, LEAF, SHARE_SMOOTHING
 
 DIALECTS = tuple(BY_NAME)
@@ -44,13 +44,13 @@ def to_sql(model: Model, dialect: str, table: str) -> str:
         raise NaivelyError(f"The dialect is {dialect!r}.", f"Use one of: {', '.join(DIALECTS)}.")
     if not isinstance(table, str) or not all(table.split(".")):
         raise NaivelyError(f"The table is {table!r}.", "Give its name, as orders or shop.orders.")
-    return _Query(model.scorer, BY_NAME[dialect]).on(".".join(map(identifier, table.split("."))))
+    return _Query(model, BY_NAME[dialect]).on(".".join(map(identifier, table.split("."))))
 
 
-def _shapes(scorer: Scorer) -> list[Shape]:
-    refuse_kinds(scorer, "SQL", {"text": "category", "counts": "number", "vector": "ignore"})
+def _shapes(model: Model) -> list[Shape]:
+    refuse_kinds(model, "SQL", {"text": "category", "counts": "number", "vector": "ignore"})
     shapes, numbers = [], 0
-    for shape in tables_for(scorer, "SQL"):
+    for shape in tables_for(model, "SQL"):
         assert isinstance(shape, Shape), "terms come only from the kinds that were refused"
         shapes.append(shape)
         numbers += shape.size if isinstance(shape, Multivariate | Votes) else shape.counts.size
@@ -60,13 +60,13 @@ def _shapes(scorer: Scorer) -> list[Shape]:
 
 
 class _Query:
-    def __init__(self, scorer: Scorer, dialect: Dialect) -> None:
-        self._scorer, self._dialect, self._shapes = scorer, dialect, _shapes(scorer)
+    def __init__(self, model: Model, dialect: Dialect) -> None:
+        self._model, self._dialect, self._shapes = model, dialect, _shapes(model)
         axes = [axis for shape in self._shapes for axis in shape.axes]
-        self._cells = ParsedRow(scorer.schema, dialect, axes)
+        self._cells = ParsedRow(model.schema, dialect, axes)
         self._tables = _Tables(dialect, self._cells)
         # Classes are numbered in the order in which they win a tie.
-        self._order = sorted(range(len(scorer.classes)), key=lambda number: number != scorer.tie)
+        self._order = sorted(range(len(model.classes)), key=lambda number: number != model.tie)
         # Evidence that takes steps of its own, which end in a table with a row for each class.
         self._joined = [
             _Walks(shape, k, dialect, self._tables)
@@ -77,7 +77,7 @@ class _Query:
         ]
 
     def on(self, table: str) -> str:
-        dialect, scorer = self._dialect, self._scorer
+        dialect, model = self._dialect, self._model
         numbers = ", ".join(f"({n})" for n in range(len(self._order)))
         steps = self._cells.steps()
         steps["classes(n)"] = f"SELECT * FROM (VALUES {numbers}) AS numbers"
@@ -89,7 +89,7 @@ class _Query:
         }
         written = ",\n".join(f"{name} {dialect.step.format(x=sql)}" for name, sql in steps.items())
         # If every class has likelihood 0, those that the prior allows tie.
-        allowed = [n for n, number in enumerate(self._order) if scorer.prior[number] > 0]
+        allowed = [n for n, number in enumerate(self._order) if model.prior[number] > 0]
         total = f"sum(CASE WHEN gap > {_MIN_EXPONENT} THEN exp(gap) END)"
         source = dialect.lateral_join.format(
             t=f"{table} AS t",
@@ -105,7 +105,7 @@ class _Query:
 
     def _unused(self, name: str) -> str:
         """A name for an added column that no column of the training data has."""
-        schema = self._scorer.schema
+        schema = self._model.schema
         taken = {fold(each) for each in (*schema.by_name, schema.label, schema.weight) if each}
         while name in taken:
             name = f"model_{name}"
@@ -113,7 +113,7 @@ class _Query:
 
     def _labels(self) -> list[str]:
         """The labels as literals of one type, which is text if they have several."""
-        classes = self._scorer.classes
+        classes = self._model.classes
         kinds = set(map(type, classes))
         if kinds == {bool}:
             return [classes.texts[number].upper() for number in self._order]
@@ -125,13 +125,13 @@ class _Query:
         return [self._dialect.string(str(classes[number])) for number in self._order]
 
     def _scores(self) -> str:
-        dialect, scorer, by_class = self._dialect, self._scorer, self._tables.by_class
+        dialect, model, by_class = self._dialect, self._model, self._tables.by_class
         evidence = [self._evidence(s) for s in self._shapes if isinstance(s, Lookup | Normal)]
         evidence += [each.evidence(lambda x: by_class(x[self._order])) for each in self._joined]
-        terms = [by_class(scorer.log_prior[self._order]), *(log for log, _ in evidence)]
-        if scorer.offsets.any():
+        terms = [by_class(model.log_prior[self._order]), *(log for log, _ in evidence)]
+        if model.offsets.any():
             known = _summed(["0", *(flag for _, flag in evidence)])
-            terms.append(f"{by_class(scorer.offsets[self._order])} * {dialect.least}(1, {known})")
+            terms.append(f"{by_class(model.offsets[self._order])} * {dialect.least}(1, {known})")
         # DuckDB searches a sum for repeated parts, which is slow, but not inside a CASE.
         score = f"CASE WHEN n >= 0 THEN\n  {_summed(terms)}\nEND"
         joins = "".join(f" JOIN {each.name} USING (n)" for each in self._joined)

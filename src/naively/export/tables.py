@@ -7,21 +7,21 @@ from collections.abc import Iterator, Mapping
 from naively.base.errors import Either, Message, NaivelyError, listed, shown
 from naively.base.options import Kind
 from naively.model.evidence import Table
-from naively.model.scorer import Scorer
+from naively.model.model import Model
 from naively.model.shapes import TermTable, has_evidence
 
 PREDICT = Either("model.predict", "'naively predict'")
 
 
-def refuse_kinds(scorer: Scorer, language: str, instead: Mapping[Kind, Kind]) -> None:
+def refuse_kinds(model: Model, language: str, instead: Mapping[Kind, Kind]) -> None:
     """Refuse evidence from columns of these kinds, and name the kinds to train with instead."""
-    read = {column for feature, _ in scorer.by_feature for column in feature.columns}
-    if refused := [c for c in scorer.schema.columns if c.name in read and c.kind in instead]:
+    read = {column for feature, _ in model.by_feature for column in feature.columns}
+    if refused := [c for c in model.schema.columns if c.name in read and c.kind in instead]:
         kinds = " and ".join(
             dict.fromkeys(column.kind.replace("vector", "vectors") for column in refused)
         )
         others = {column.name: instead[column.kind] for column in refused}
-        is_matrix = scorer.schema.matrix_width is not None
+        is_matrix = model.schema.matrix_width is not None
         raise NaivelyError(
             f"The model reads {kinds} in {listed([*others])}, and {language} cannot.",
             Message(
@@ -32,10 +32,10 @@ def refuse_kinds(scorer: Scorer, language: str, instead: Mapping[Kind, Kind]) ->
         )
 
 
-def tables_for(scorer: Scorer, language: str) -> Iterator[Table]:
+def tables_for(model: Model, language: str) -> Iterator[Table]:
     """The evidence that has weight."""
-    for feature, table in scorer.tables():
-        if table is None:
+    for feature, evidence in model.by_feature:
+        if (table := evidence.table()) is None:
             cause = f"The model's evidence from {shown(feature.name)} has no form in {language}."
             raise NaivelyError(cause, Message("Use {} instead.", PREDICT))
         if isinstance(table, TermTable) or has_evidence(table):

@@ -15,8 +15,8 @@ from naively.model.categories import Categories
 from naively.model.feature import Feature
 from naively.model.held_out import Reference
 from naively.model.model import Model
-from naively.model.scorer import Posterior
 from naively.model.tally import Tally
+from naively.model.target import Posterior
 from naively.schema import Rows
 
 # Stands in for the logarithm of a likelihood of 0.
@@ -227,7 +227,7 @@ def _warn_of_unseen(
 def _familiar(model: Model, chunks: list[Rows]) -> set[str]:
     """Columns that need no closer look, since a whole block of them is mostly as it was."""
     picks = [_spaced(rows.size, _PICKS) for rows in chunks]
-    found = (set.intersection(*map(b.familiar, chunks, picks)) for _, b in model.scorer.blocks)
+    found = (set.intersection(*map(b.familiar, chunks, picks)) for _, b in model.blocks)
     return set().union(*found)
 
 

@@ -1,4 +1,4 @@
-"""A model: its counts, the tuning that reads them, and how well it does."""
+"""A model: its counts, the tuning that reads them, and its score, log prior + Σ evidence."""
 
 from __future__ import annotations
 
@@ -9,25 +9,26 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
 from numbers import Real
 from typing import Annotated, Any, TypeAlias
 
 import msgspec
 import numpy as np
 
-from naively.base.arrays import Floats
+from naively.base.arrays import Floats, Mask
 from naively.base.errors import Message, NaivelyError, Option, warn
 from naively.base.options import Amount, Label, Options, Prior
 from naively.io.batch import Batch
 from naively.io.memory import are_mail_columns, is_message, message_cells, one_row
-from naively.model.evidence import Evidence, Family, LeftOut
+from naively.model.evidence import Block, Evidence, Family, LeftOut
 from naively.model.feature import Classes, Feature
 from naively.model.held_out import Finite, LeaveOneOutScores, Reference, Share
 from naively.model.history import History
-from naively.model.scorer import Posterior, Scorer
 from naively.model.shapes import Lexicon
 from naively.model.tally import Tally
-from naively.model.target import Target, target_of
+from naively.model.target import Posterior, Target, target_of
+from naively.model.words import Words
 from naively.schema import Rows, Schema
 from naively.schema.multilabel import EVERY_ROW
 
@@ -64,7 +65,8 @@ class Tuning(msgspec.Struct, frozen=True, kw_only=True):
     # With several labels a row: the probability from which a row gets each, by canonical text.
     # The cut under EVERY_ROW is for the labels that have none of their own.
     cuts: dict[str, Share] = {}
-    # And the knots of the curve that calibrates a label's log odds: see `Scorer`.
+    # And the knots (x, y) of a piecewise-linear curve, through which the log odds of a row with
+    # some evidence pass. It is constant beyond its ends. Without knots they stay as they are.
     calibration: tuple[tuple[Finite, Finite], ...] = ()
     # And whether a row gets no label unless the model knows one of its words or values.
     abstains: bool = False
@@ -78,6 +80,9 @@ class Tuning(msgspec.Struct, frozen=True, kw_only=True):
     reference: Reference | None = None
     # For a model from class names, by canonical text: the part of a class's weight that is no row.
     names: dict[str, Amount] = {}
+
+    def cut(self, label: str) -> float:
+        return self.cuts.get(label, self.cuts.get(EVERY_ROW, 0.5))
 
     @property
     def guessed_rows(self) -> int:
@@ -135,19 +140,6 @@ class Model:
         """What it can answer: the classes, without the one that counts every row."""
         return self.target.labels(self.classes)
 
-    @cached_property
-    def label_columns(self) -> tuple[Label, ...]:
-        """The labels in the order of `classes_`: those of a matrix `y`, and then any others."""
-        first = self.schema.multilabel.matrix if self.schema.multilabel else ()
-        rest = np.setdiff1d(np.arange(len(self.labels)), self.labels.find(first))
-        return (*first, *(self.labels[number] for number in rest.tolist()))
-
-    @cached_property
-    def cuts(self) -> Floats:
-        """With several labels a row, the probability from which a row gets each."""
-        shared = self.tuning.cuts.get(EVERY_ROW, 0.5)
-        return np.array([self.tuning.cuts.get(text, shared) for text in self.labels.texts])
-
     @property
     def held_out(self) -> LeaveOneOutScores | None:
         """How the model does on its own rows, each left out. Unscored rows are scored now."""
@@ -165,31 +157,22 @@ class Model:
         return self.tuning.reference
 
     @cached_property
-    def scorer(self) -> Scorer:
-        by_feature = tuple((f.feature, f.estimate(self.tally)) for f in self.tuning.estimators)
-        cuts = self.cuts if self.schema.multilabel else None
-        priors = self.prior, self.log_prior
-        return Scorer(
-            self.schema,
-            self.target,
-            self.classes,
-            *priors,
-            self.offsets,
-            self.tie,
-            by_feature,
-            cuts,
-            self.tuning.calibration,
-            self.tuning.abstains,
-        )
+    def by_feature(self) -> Sequence[tuple[Feature[Any], Evidence]]:
+        """Each family's evidence, with the feature that it reads."""
+        return tuple((f.feature, f.estimate(self.tally)) for f in self.tuning.estimators)
 
     @property
     def evidence(self) -> tuple[Evidence, ...]:
         return tuple(evidence for _, evidence in self.by_feature)
 
-    @property
-    def by_feature(self) -> Sequence[tuple[Feature[Any], Evidence]]:
-        """Each family's evidence, with the feature that it reads."""
-        return self.scorer.by_feature
+    @cached_property
+    def blocks(self) -> list[tuple[Feature[Any], Block]]:
+        """`by_feature` as it is scored. A block of several features comes with the first."""
+        blocks: list[tuple[Feature[Any], Block]] = []
+        for kind, run in groupby(self.by_feature, lambda pair: type(pair[1])):
+            features, evidence = zip(*run, strict=True)
+            blocks += zip(features, kind.together(evidence), strict=False)
+        return blocks
 
     def lexicons(self) -> list[Lexicon]:
         return [lexicon for evidence in self.evidence if (lexicon := evidence.lexicon())]
@@ -254,7 +237,8 @@ class Model:
         return rows
 
     def posterior(self, rows: Rows, threads: int = 1) -> Posterior:
-        return self.scorer.posterior(rows, threads)
+        scores = ((feature, *block.score(rows, threads)) for feature, block in self.blocks)
+        return self._combined(rows.size, self.log_prior, scores)
 
     def posterior_leave_one_out(self, left_out: LeftOut, threads: int = 1) -> Posterior:
         """The posterior of training rows, each scored without its own counts."""
@@ -263,7 +247,26 @@ class Model:
             with np.errstate(divide="ignore"):
                 log_prior = np.log((self.tally.weights - left_out.own).clip(0))
         scores = ((f, *each.leave_one_out(left_out, threads)) for f, each in self.by_feature)
-        return self.scorer.combine(left_out.rows.size, log_prior, scores)
+        return self._combined(left_out.rows.size, log_prior, scores)
+
+    def _combined(
+        self, size: int, log_prior: Floats, scores: Iterable[tuple[Feature[Any], Floats, Mask]]
+    ) -> Posterior:
+        """The posterior from each family's log evidence, and the rows for which it had any."""
+        # Column-major, since with few classes NumPy is far faster along the rows.
+        log_joint = np.empty((size, len(self.classes)), order="F")
+        log_joint[:] = log_prior
+        known, answerable = np.zeros((2, size), bool)
+        abstains = self.tuning.abstains
+        for feature, log, had_evidence in scores:
+            log_joint += log
+            known |= had_evidence
+            if abstains and not (isinstance(feature, Words) and feature.tokenizer.characters):
+                answerable |= had_evidence
+        if np.count_nonzero(self.offsets):
+            log_joint += known[:, None] * self.offsets
+        posterior = self.target.normalise(self, log_joint, known)
+        return dataclasses.replace(posterior, answerable=answerable) if abstains else posterior
 
 
 def prior_weights(prior: Prior, classes: Classes, seen: Floats) -> Floats:

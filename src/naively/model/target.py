@@ -2,30 +2,74 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import ClassVar, TypeAlias
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import compress, pairwise
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from naively.base.arrays import Floats, Ids, Mask, Offsets, Sparse
 from naively.base.errors import Either, Message, NaivelyError, Option
-from naively.base.options import Options
+from naively.base.options import Label, Options
 from naively.io.cells import from_numpy
+from naively.io.labels import multilabel_cells
 from naively.model.evidence import Family
 from naively.model.feature import Classes
 from naively.model.multilabel import OneVsRest
 from naively.model.registry import offers
-from naively.model.scorer import TIE, Posterior, Scorer
 from naively.schema import Rows, Schema
+from naively.schema.columns import LabelForm
 from naively.schema.labels import Labelled, check_labels, labelled
 from naively.schema.multilabel import EVERY_ROW, Multilabelled, check_multilabels, multilabelled
 
+if TYPE_CHECKING:
+    from naively.model.model import Model
+
 _Subject: TypeAlias = str | Option | Either | Message
+
+NO_EVIDENCE = "no known evidence"
+IMPOSSIBLE = "every class has likelihood 0"
+# Scores that are equal as fractions can differ by this much as floats.
+TIE = 1e-10
 
 _ONE_LABEL = "It needs a model of one label a row."
 # Values that are equal as fractions can have this relative error as floats.
 _ROUNDING = 1e-12
+
+
+@dataclass(frozen=True, slots=True)
+class Posterior:
+    """Class probabilities and predicted classes, for some rows.
+
+    With several labels a row, each label has a probability of its own, and the likeliest wins.
+    """
+
+    log: Floats  # log P(c | row), as (rows, classes)
+    winners: Offsets
+    known: Mask
+    impossible: Mask
+    # Set if the model abstains: the rows that may get labels.
+    answerable: Mask | None = None
+
+    @property
+    def probabilities(self) -> Floats:
+        return np.exp(self.log)
+
+    def margins(self) -> Floats:
+        """The log odds of each winner, which still rank rows whose probability rounds to 1."""
+        rows, others = np.arange(len(self.log)), self.log.copy()
+        others[rows, self.winners] = -np.inf
+        margins: Floats = self.log[rows, self.winners] - np.logaddexp.reduce(others, axis=1)
+        return margins.clip(-1e300, 1e300)
+
+    def note(self, row: int) -> str:
+        """Why a row's answer does not rest on evidence, or nothing if it does."""
+        if self.impossible[row]:
+            return IMPOSSIBLE
+        return "" if self.known[row] else NO_EVIDENCE
 
 
 class Target:
@@ -35,6 +79,8 @@ class Target:
     nouns: ClassVar[tuple[str, str]] = "class", "classes"
     # Whether a row of the sample has its own class, by which `posterior_leave_one_out` scores it.
     scores_samples: ClassVar[bool] = True
+    # The reading option `multilabel`, for further rows that do not set it.
+    keep: ClassVar[str | None] = None
 
     def check_labels(self, head: Rows) -> None:
         """Refuse labels that were probably meant otherwise, going by the first rows."""
@@ -51,6 +97,10 @@ class Target:
 
     def require_one_label(self, subject: _Subject, fix: str | Message = _ONE_LABEL) -> None:
         """Refuse `subject`, by its name, unless a row has one label."""
+
+    def label_cells(self, model: Model, y: Any) -> Any:
+        """A caller's `y` for a trained model, as one cell for each row."""
+        return y
 
     def to_sample(self, rows: Rows) -> Labelled:
         """Each usable row once, with a class by which to draw samples and folds."""
@@ -83,6 +133,10 @@ class Target:
         """The classes that can be an answer."""
         return classes
 
+    def columns(self, model: Model, classes: Classes | None = None) -> tuple[Label, ...]:
+        """The order of `classes_`. `classes` has the model's, and any that were only declared."""
+        return (classes or model.classes).labels
+
     def overall(self, counts: Floats) -> Floats:
         """The count in all rows, from those in each class along the last axis."""
         return np.asarray(counts.sum(axis=-1))
@@ -96,24 +150,37 @@ class Target:
         with np.errstate(divide="ignore"):
             return np.log(prior)
 
-    def normalise(self, scorer: Scorer, log_joint: Floats, known: Mask) -> Posterior:
+    def normalise(self, model: Model, log_joint: Floats, known: Mask) -> Posterior:
         """The posterior from the log prior + Σ evidence, which it may overwrite."""
         best = log_joint.max(axis=1, keepdims=True)
         impossible = best[:, 0] == -np.inf
         if np.count_nonzero(impossible):
-            log_joint[impossible] = np.where(scorer.prior > 0, 0, -np.inf)
+            log_joint[impossible] = np.where(model.prior > 0, 0, -np.inf)
             best[impossible] = 0
         log_joint -= best
         tied = log_joint >= -TIE
         winners = tied.argmax(axis=1)
-        if scorer.tie is not None:
-            winners[tied[:, scorer.tie]] = scorer.tie
+        if model.tie is not None:
+            winners[tied[:, model.tie]] = model.tie
         log_joint -= np.log(np.exp(log_joint).sum(axis=1, keepdims=True))
         return Posterior(log_joint, winners, known, impossible)
 
-    def answers(self, scorer: Scorer, posterior: Posterior) -> tuple[Offsets, Offsets]:
+    def cuts(self, model: Model) -> Floats | None:
+        """The probability from which a row gets each label, unless the likeliest class wins."""
+        return None
+
+    def answers(self, model: Model, posterior: Posterior) -> tuple[Offsets, Offsets]:
         """The rows, in order, and the labels that they get."""
         return np.arange(len(posterior.log)), posterior.winners
+
+    def predictions(self, model: Model, posteriors: Iterable[Posterior]) -> Any:
+        """The answers in the form that `y` had."""
+        winners = [np.empty(0, np.intp), *(posterior.winners for posterior in posteriors)]
+        return class_array(model.classes)[np.concatenate(winners)]
+
+    def listed(self, answers: tuple[Label, ...]) -> tuple[Label, ...] | None:
+        """One row's answers as `Prediction.labels` has them."""
+        return None
 
     def rivals(self, log: Floats, favoured: Offsets) -> Offsets:
         """For each row, the class against which its `favoured` one is explained."""
@@ -130,11 +197,11 @@ class Target:
         # Summed from the small probabilities, since the largest can round to 1.
         return np.asarray(others.sum(axis=1) + others.max(axis=1))
 
-    def measure(self, scorer: Scorer, rows: Rows, threads: int) -> tuple[Mask, Floats]:
+    def measure(self, model: Model, rows: Rows, threads: int) -> tuple[Mask, Floats]:
         """For the usable rows: whether each gets exactly its own labels, and its weight."""
         data = self.read(rows)
-        given = self.answers(scorer, scorer.posterior(data.rows, threads))
-        has = data.has(scorer.classes.find(data.values), len(scorer.classes))
+        given = self.answers(model, model.posterior(data.rows, threads))
+        has = data.has(model.classes.find(data.values), len(model.classes))
         return data.are_exactly(given[0], has[given]), data.weights_or_ones
 
 
@@ -146,6 +213,10 @@ class Multilabel(Target):
 
     nouns = "label", "labels"
     scores_samples = False
+    keep = "all"
+
+    def __init__(self, form: LabelForm) -> None:
+        self._matrix = form.matrix
 
     def check_labels(self, head: Rows) -> None:
         check_multilabels(head)
@@ -169,6 +240,9 @@ class Multilabel(Target):
     def require_one_label(self, subject: _Subject, fix: str | Message = _ONE_LABEL) -> None:
         raise NaivelyError(Message("{} does not apply to a model of several labels.", subject), fix)
 
+    def label_cells(self, model: Model, y: Any) -> Any:
+        return multilabel_cells(y, self.columns(model), is_matrix=bool(self._matrix))
+
     def to_sample(self, rows: Rows) -> Labelled:
         return multilabelled(rows).by_set()
 
@@ -191,6 +265,14 @@ class Multilabel(Target):
     def labels(self, classes: Classes) -> Classes:
         return Classes(classes.labels[:-1])
 
+    def columns(self, model: Model, classes: Classes | None = None) -> tuple[Label, ...]:
+        # Those of a matrix `y` come first, then any that were learned, then any declared.
+        columns = self._matrix
+        for more in model.labels, classes or model.labels:
+            listed = Classes([*columns, EVERY_ROW])
+            columns += tuple(compress(more, listed.find(more) < 0))
+        return columns
+
     def overall(self, counts: Floats) -> Floats:
         return counts[..., -1]
 
@@ -198,19 +280,32 @@ class Multilabel(Target):
         # Log odds, which stay finite for a label that every row has.
         return np.append(np.log(prior[:-1]) - np.log(np.maximum(1 - prior[:-1], 1e-9)), 0)
 
-    def normalise(self, scorer: Scorer, log_joint: Floats, known: Mask) -> Posterior:
+    def normalise(self, model: Model, log_joint: Floats, known: Mask) -> Posterior:
         odds = np.subtract(log_joint[:, :-1], log_joint[:, -1:], order="C")
-        if scorer.calibration:
-            calibrated = np.interp(odds, *np.transpose(scorer.calibration))
+        if model.tuning.calibration:
+            calibrated = np.interp(odds, *np.transpose(model.tuning.calibration))
             odds = np.where(known[:, None], calibrated, odds)
         log = np.minimum(odds, 0) - np.log1p(np.exp(-np.abs(odds)))
         return Posterior(log, odds.argmax(axis=1), known, np.zeros_like(known))
 
-    def answers(self, scorer: Scorer, posterior: Posterior) -> tuple[Offsets, Offsets]:
-        assert scorer.cuts is not None, "a multilabel scorer has cuts"
-        rows, labels = choose(posterior.probabilities, scorer.cuts)
+    def cuts(self, model: Model) -> Floats:
+        return np.array([model.tuning.cut(text) for text in model.labels.texts])
+
+    def answers(self, model: Model, posterior: Posterior) -> tuple[Offsets, Offsets]:
+        rows, labels = choose(posterior.probabilities, self.cuts(model))
         given = slice(None) if posterior.answerable is None else posterior.answerable[rows]
         return rows[given], labels[given]
+
+    def predictions(self, model: Model, posteriors: Iterable[Posterior]) -> Any:
+        answers = ((*self.answers(model, each), len(each.log)) for each in posteriors)
+        if not self._matrix:
+            return [row for each in answers for row in _as_lists(model.labels, *each)]
+        columns = model.labels.find(self.columns(model))
+        matrices = (_as_matrix(model.labels, *each)[:, columns] for each in answers)
+        return np.concatenate([np.empty((0, len(columns)), np.int64), *matrices])
+
+    def listed(self, answers: tuple[Label, ...]) -> tuple[Label, ...]:
+        return answers
 
     def rivals(self, log: Floats, favoured: Offsets) -> Offsets:
         return np.full(len(log), log.shape[1])
@@ -226,7 +321,7 @@ class Multilabel(Target):
 
 
 def target_of(schema: Schema) -> Target:
-    return Multilabel() if schema.multilabel else Target()
+    return Multilabel(schema.multilabel) if schema.multilabel else Target()
 
 
 def choose(p: Floats, cuts: Floats | float, top: int | None = None) -> tuple[Offsets, Offsets]:
@@ -252,3 +347,24 @@ def runners_up(log: Floats, first: Offsets | Ids, count: int = 1) -> list[Offset
         remaining[np.arange(len(log)), ranked[-1] if ranked else first] = -np.inf
         ranked.append(remaining.argmax(axis=1))
     return ranked
+
+
+def class_array(classes: Iterable[Label]) -> NDArray[Any]:
+    """The classes in a native dtype where that keeps their values, and otherwise as objects."""
+    labels = tuple(classes)
+    kinds = set(map(type, labels))
+    array = np.array(labels, object if len(kinds) > 1 or str in kinds else None)
+    return array if array.tolist() == list(labels) else np.array(labels, object)
+
+
+def _as_lists(labels: Classes, rows: Offsets, given: Offsets, size: int) -> list[list[Label]]:
+    names = [labels[number] for number in given.tolist()]
+    starts = np.searchsorted(rows, np.arange(size + 1)).tolist()
+    return [names[start:stop] for start, stop in pairwise(starts)]
+
+
+def _as_matrix(labels: Classes, rows: Offsets, given: Offsets, size: int) -> Offsets:
+    """0 and 1 for each label. A spare last column stands for those that no row has had."""
+    chosen = np.zeros((size, len(labels) + 1), np.int64)
+    chosen[rows, given] = 1
+    return chosen

@@ -152,8 +152,7 @@ def check_multilabels(sample: Rows) -> None:
 
 
 def _form(rows: Rows) -> LabelForm:
-    assert rows.schema.multilabel, "only such a schema reads sets of labels"
-    return rows.schema.multilabel
+    return rows.schema.multilabel or LabelForm()
 
 
 def _not_labels(lists: list[list[Any]], rows: Rows) -> NaivelyError:

@@ -21,8 +21,8 @@ from naively.base.errors import Message, NaivelyError, shown, warn
 from naively.base.options import Options
 from naively.model.held_out import NearCopyScores
 from naively.model.model import Model
-from naively.model.scorer import Posterior
 from naively.model.tally import Tally
+from naively.model.target import Posterior
 from naively.model.trees import Forest
 from naively.model.vocabulary import TermTally
 from naively.schema.rows import column_hashes, group_hashes

@@ -23,7 +23,7 @@ from naively.model.held_out import (
 )
 from naively.model.model import Model
 from naively.model.numbers import Numbers
-from naively.model.scorer import Posterior
+from naively.model.target import Posterior
 from naively.model.trees import Forest
 from naively.training import lift
 from naively.training.sample import Sample

@@ -57,7 +57,7 @@ def scored(model: Model, sample: Sample, counts: Tally, threads: int) -> Scored:
     if (held := model.tally.held) and held.repeated(counts.held):
         is_new = (held.weights_of(rows["key"]) == 0) & (rows["key"] <= held.ceiling)
     if not (model.held_out and model.held_out.curve):
-        rows["right"] = model.target.measure(model.scorer, sample.rows, threads)[0]
+        rows["right"] = model.target.measure(model, sample.rows, threads)[0]
         return rows[is_new]
     posterior, each = model.posterior(sample.rows, threads), np.arange(len(rows))
     truth = model.classes.find(sample.classes)[sample.labels]

@@ -71,7 +71,7 @@ def draw_pool(schema: Schema, batches: Iterable[Batch], most: int, seed: int = 0
 
 def has_no_label(schema: Schema, batch: Batch) -> Mask:
     for name in match([schema.label] if schema.label else [], batch.columns).values():
-        if schema.multilabel and is_lists(batch.columns[name]):
+        if is_lists(batch.columns[name]):
             unweighted = msgspec.structs.replace(schema, weight=None)
             return np.asarray(np.diff(multilabelled(Rows(unweighted, batch)).sets.offsets) == 0)
         return coded(batch.columns[name], schema.missing).codes < 0

@@ -20,7 +20,7 @@ from naively.model.evidence import Family
 from naively.model.feature import Plan
 from naively.model.held_out import LeaveOneOutScores, NearCopyScores, NeighbourScores
 from naively.model.model import Model, Tuning, Unscored
-from naively.model.scorer import Posterior
+from naively.model.target import Posterior
 from naively.training.crosses import CrossRecipe
 from naively.training.held_out import (
     measure_reference,
@@ -154,7 +154,7 @@ def _fit(whole: Model, sample: Sample, threads: int) -> _Fitted:
     tuned = whole.replace(tuning=tuning, scores=None)
     log_joint = np.where(known, fit.log - targets.log_prior[:, None], 0).T + model.log_prior
     accuracies = {name: share for offer in offers for name, share in offer.accuracies.items()}
-    posterior = tuned.target.normalise(tuned.scorer, log_joint, known)
+    posterior = tuned.target.normalise(tuned, log_joint, known)
     return _Fitted(tuned, sample, posterior, accuracies)
 
 

@@ -149,13 +149,13 @@ def _by_label(model: Model, metrics: MultilabelMetrics | None, names: Names) -> 
     tested = {each.label: each for each in metrics.labels} if metrics else {}
     lines = []
     for number in commonest(model, _LISTED):
-        label = model.labels[number]
+        label, cut = model.labels[number], model.tuning.cut(model.labels.texts[number])
         line: list[Content] = [name(names[label])]
         if each := tested.get(label):
             line += metered(each.recall), metered(each.precision), whole(each.support)
         elif metrics:
             line += metered(None), metered(None), "0"
-        lines.append([*line, whole(model.tally.weights[number]), percent(model.cuts[number])])
+        lines.append([*line, whole(model.tally.weights[number]), percent(cut)])
     header = ["Label", *(["Found", "Right", "Test rows"] if metrics else [])]
     yield note(
         f"{FOUND_AND_RIGHT} " if metrics else None,

@@ -57,8 +57,7 @@ def what_if_section(
 ) -> Iterator[Content]:
     """A form for the text columns and the strongest others, or nothing if it could hold none."""
     strongest = [profile.column for profile in view.profiles]
-    if model.schema.multilabel:
-        strongest = [column for group in view.groups for column in group.columns]
+    strongest = strongest or [column for group in view.groups for column in group.columns]
     values, tables = _chosen(model, strongest, view.groups, view.left_out)
     smaller = compact(model, _TERM_ROOM) if model.schema.names("text") else model
     vocabularies = _vocabularies(smaller)
@@ -98,9 +97,9 @@ def row_form(model: Model, names: Names) -> Iterator[Content]:
 def _script_data(model: Model, fields: list[_Field], tables: list[Table], names: Names) -> Html:
     columns = model.schema.by_name
     read = tuple(column for column in columns.values() if column.kind not in ("ignore", "counts"))
-    scorer = replace(model.scorer, schema=msgspec.structs.replace(model.schema, columns=read))
+    reader = model.replace(schema=msgspec.structs.replace(model.schema, columns=read))
     described = {
-        "scorer": msgspec.Raw(scorer_json(scorer, tables)),
+        "scorer": msgspec.Raw(scorer_json(reader, tables)),
         "names": [str(names[label]) for label in model.labels],
         "several": model.schema.multilabel is not None,
         "fields": [field.data for field in fields],

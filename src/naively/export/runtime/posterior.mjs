@@ -2,7 +2,7 @@
 // Each function gives `chosen`, the numbers of the labels that the row gets, most probable first.
 
 import { largest } from "./arrays.mjs";
-import { TIE } from "python:model.scorer";
+import { TIE } from "python:model.target";
 
 // Values that are equal as fractions can have this relative error as floats.
 const ROUNDING = 1e-12;

@@ -6,7 +6,7 @@ import { Schema } from "./row.mjs";
 import { lookupEvidence, multivariateEvidence, normalEvidence, votesEvidence } from "./shapes.mjs";
 import { termsEvidence } from "./terms.mjs";
 import { Unicode } from "./unicode.mjs";
-import { IMPOSSIBLE, NO_EVIDENCE } from "python:model.scorer";
+import { IMPOSSIBLE, NO_EVIDENCE } from "python:model.target";
 
 // Each one's `score(row)` is null, or its `log` evidence by class and whether it has `known` any
 // of the row's values.
