@@ -14,8 +14,8 @@ LINES = ["Hi, my card was charged twice", "where is my parcel", "late, again, an
 def label_all(monkeypatch, tmp_path):
     """Give each row of a file a label, and the model that `train` makes of the labels."""
 
-    def answer_each(endpoints, **_):
-        session = endpoints["/view"].answer.__self__._session
+    def answer_each(endpoints, *_):
+        session = endpoints["/accuracy"].answer.__self__
         for position in range(session.view()["rows"]):
             session.ledger.answer(position, ["ab"[position % 2]])
 

@@ -1,3 +1,4 @@
+import asyncio
 import csv
 import datetime as dt
 import json
@@ -36,13 +37,28 @@ ROWS = pd.DataFrame(
 )
 
 
+class Sitting(Session):
+    """A session as one tab uses it, whose view is never stale."""
+
+    def answer(self, position, names):
+        super().answer(
+            self.ledger.state(position), position, list(names) if names is not None else None
+        )
+
+    def undo(self):
+        return super().undo(self.ledger.state())["row"]["position"]
+
+    def listed(self, which, **options):
+        return asyncio.run(super().listed(which, **options))
+
+
 def session(path, rows=ROWS, form=None, **options):
     task = task_of({"columns": {"text": "text"}} | options)
-    return Session(from_memory(rows), Task("team", None, task.options, 1, multilabel=form), path)
+    return Sitting(from_memory(rows), Task("team", None, task.options, 1, multilabel=form), path)
 
 
 def settled(sitting):
-    while fit := sitting.refresh():
+    while fit := sitting.learner.refresh():
         fit.result()
     return sitting
 
@@ -72,7 +88,7 @@ def test_a_row_takes_any_number_of_labels(tmp_path, suffix, separator):
         assert first.view()["problem"] is None
     assert {"billing", "card"} == {name for name, _ in first.view(3)["row"]["probabilities"][:2]}
     settled(first).listed("doubts")
-    first.save_predictions(first.ledger.answers, tmp_path / "rest.csv")
+    assert asyncio.run(first.save("predictions"))["file"].endswith(f"-predictions.{suffix}")
     assert session(path, form=form).ledger.answers == first.ledger.answers
     options = {"multilabel": "all", "label_separator": separator, "columns": {"text": "text"}}
     assert naively.train(path, "team", **options).classes_.tolist() == ["billing", "card", "parcel"]
@@ -139,6 +155,34 @@ def test_times_and_quotes_as_an_older_file_holds_them_find_their_rows(saved):
     rows = pa.table({"text": ["one", "'=two"], "at": at, "took": took})
     sitting = session(saved("text,at,took,team\n'=two,09:30:00.000000,2000,a\n"), rows)
     assert (sitting.ledger.answers, sitting.view()["rows"]) == ({1: ("a",)}, 2)
+
+
+def test_rows_that_a_spreadsheet_respelt_are_not_asked_about_again(saved):
+    cells = {
+        "zip": ["02134", "02134", "10001", "10001"],
+        "price": ["2.50", "25.0", "1.00", "1.00"],
+        "sent": ["2024-03-01 08:30:00", "2024-03-01 08:30:00", "2024-01-02", "2024-02-01"],
+    }
+    rows = pa.table({"text": ["late"] * 4, "paid": ["true"] * 4} | cells)
+    header, first = "text,paid,zip,price,sent,team\n", "late,TRUE,2134,2.5,3/1/2024 8:30,a\n"
+    sitting = session(saved(header + first), rows)
+    assert (sitting.ledger.answers, sitting.view()["rows"]) == ({0: ("a",)}, 4)
+    # One row could be either of two, and the other has another price, so neither is guessed at.
+    others = "late,TRUE,10001,1,1/2/2024,b\nlate,TRUE,2134,5.2,3/1/2024 8:30,c\n"
+    with pytest.warns(naively.NaivelyWarning, match="rows that the data lacks"):
+        sitting = session(saved(header + others), rows, columns={"sent": "category"})
+    assert sitting.ledger.answers == {4: ("b",), 5: ("c",)}
+
+
+def test_a_column_of_names_is_read_once_the_labels_show_that_it_helps(tmp_path):
+    random, endings = np.random.default_rng(0), {"a": "owski", "b": "etti"}
+    teams = random.choice([*endings], 200).tolist()
+    names = ["".join(random.choice([*"bdklmaeiou"], 5)).title() + endings[each] for each in teams]
+    rows = pd.DataFrame({"name": names, "age": random.integers(90, size=200)})
+    labelled = rows.assign(team=teams[:40] + [None] * 160)
+    sitting = settled(session(tmp_path / "labels.csv", labelled, columns=None))
+    assert [sitting.view(n)["row"]["guess"][0] for n in range(40, 60)] == teams[40:60]
+    assert names[50] in sitting.listed("search", query=names[50])["rows"][0]["text"]
 
 
 def test_equal_rows_keep_their_own_labels(tmp_path):
@@ -253,14 +297,14 @@ def test_the_model_and_the_file_always_hold_the_answers(tmp_path_factory, action
             sitting.answer(one, None)
             states.append(states[-1])
         elif action == "undo" and len(states) > 1:
-            sitting.undo()
+            sitting.ledger.undo()
             states.pop()
         elif action == "rename" and one in sitting.ledger.classes:
             sitting.ledger.rename(one, other)
             states.append({p: (other,) if a == (one,) else a for p, a in states[-1].items()})
         elif action == "restart":
             sitting = session(path, rows, plain=True)
-        answers, learner = sitting.ledger.answers, sitting._learner
+        answers, learner = sitting.ledger.answers, sitting.learner
         assert answers == states[-1]
         model = learner.model(6)
         assert model.tally == learner.trained(answers).tally if answers else model is None
@@ -276,10 +320,14 @@ def test_the_accuracy_is_that_of_the_present_model(tmp_path):
         name = truth[row["position"]]
         drawn, guessed = drawn + row["random"], guessed + row["random"] * (row["guess"] == (name,))
         sitting.answer(row["position"], [name])
-    curve = settled(sitting).accuracy()["curve"]
+        # The next row is then chosen once the fit has ended, whatever the threads' timing.
+        sitting._next = None
+    curve = settled(sitting).view()["accuracy"]["curve"]
     assert guessed < drawn == curve[-1]["rows"] < 15
     assert (curve[0]["accuracy"], curve[-1]["accuracy"], curve[-1]["labels"]) == (0, 1, 60)
-    assert settled(session(sitting.ledger.path, rows, plain=True)).accuracy()["curve"] == curve
+    assert (
+        settled(session(sitting.ledger.path, rows, plain=True)).view()["accuracy"]["curve"] == curve
+    )
 
 
 @pytest.mark.parametrize("options", [{}, {"max_terms": 50}])
@@ -311,7 +359,7 @@ def test_labels_that_nothing_predicts_are_not_called_mistakes(tmp_path):
 def named(path, classes, **changes):
     rows = pd.DataFrame({"text": [f"{text} number {n}" for n in range(8) for text in TEXTS[:5]]})
     task = Task("team", None, task_of({"columns": "text"}).options, 1, classes=classes, **changes)
-    return Session(from_memory(rows), task, path)
+    return Sitting(from_memory(rows), task, path)
 
 
 CLASSES = {"billing": "charged invoice", "shipping": "parcel ordered"}
@@ -322,8 +370,8 @@ def test_class_names_give_buttons_and_guesses_before_any_label(tmp_path):
     assert sitting.view()["classes"] == [("billing", 0), ("shipping", 0)]
     for each in (sitting, settled(sitting)):
         assert [each.view(row)["row"]["guess"] for row in (0, 2)] == [("billing",), ("shipping",)]
-    sitting.save_model({}, tmp_path / "model")
-    assert naively.load(tmp_path / "model").predict(["where is it"]) == ["shipping"]
+    asyncio.run(sitting.save("model"))
+    assert naively.load(tmp_path / "labels.naively").predict(["where is it"]) == ["shipping"]
 
 
 def test_answers_outweigh_the_names_and_can_be_undone(tmp_path):

@@ -15,7 +15,7 @@ import pytest
 
 import naively
 from naively.apps.cli import main
-from naively.apps.serving import ExplainBody, ModelFile, PredictBody, PredictionService, UpdateBody
+from naively.apps.serving import ExplainBody, LearnBody, ModelFile, PredictBody, PredictionService
 from naively.base.errors import collected_warnings
 from naively.base.limits import MAX_BODY_BYTES
 from naively.classifier import DecideKeywords
@@ -328,16 +328,27 @@ def test_a_failed_reload_is_tried_again(colours, monkeypatch):
 
 def test_a_correction_names_a_class_as_predictions_do(colours):
     service = PredictionService(ModelFile(colours), learn=True)
-    reply = asyncio.run(service.learn(UpdateBody(["green"], ["+1"])))
+    reply = asyncio.run(service.learn(LearnBody(["green"], ["+1"])))
     assert reply["classes"] == naively.load(colours).show().classes == {"+1": 1, "a": 1, "b": 1}
+
+
+def test_a_correction_that_is_sent_twice_is_counted_once_unless_that_is_meant(path, tmp_path):
+    copy = tmp_path / "copy"
+    copy.write_bytes(path.read_bytes())
+    service = PredictionService(ModelFile(copy), learn=True)
+    rows = [{"subject": f"refund of order {n}, please", "team": "billing"} for n in range(20)]
+    once = asyncio.run(service.learn(LearnBody(rows)))["classes"]
+    with pytest.raises(naively.NaivelyError, match="already learned"):
+        asyncio.run(service.learn(LearnBody(rows)))
+    assert naively.load(copy).show().classes == once
+    twice = asyncio.run(service.learn(LearnBody(rows, again=True)))["classes"]
+    assert twice["billing"] == once["billing"] + 20
 
 
 def test_readers_go_on_while_corrections_wait_for_the_lock(colours):
     async def scene():
         with storage.locked(colours):
-            waiting = asyncio.gather(
-                *(service.learn(UpdateBody(["red"], ["a"])) for _ in range(45))
-            )
+            waiting = asyncio.gather(*(service.learn(LearnBody(["red"], ["a"])) for _ in range(45)))
             await asyncio.sleep(0.05)
             assert (await asyncio.wait_for(service.model(), 30))["rows"] == 2
         return await waiting
@@ -400,7 +411,7 @@ def test_each_reply_names_the_model_that_answered(colours):
 
     async def ids():
         replies = [await service.predict(PredictBody(["red"]))]
-        replies += [await service.learn(UpdateBody(["green"], ["c"]))]
+        replies += [await service.learn(LearnBody(["green"], ["c"]))]
         replies += [await service.predict(PredictBody(["red"]))]
         return [*(reply["model"] for reply in replies), (await service.model())["id"]]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from naively.answer.suggestions import suggest
-from naively.apps.worksheet import Answer, Answers, Ledger, Worksheet
+from naively.apps.worksheet import Answer, Answers, Ledger
+from naively.base.arrays import Floats
 from naively.base.errors import NaivelyError
 from naively.base.options import Label
 from naively.classifier import NaiveBayes, classifier_of, model_of
@@ -29,28 +30,19 @@ _FOLDS = 8
 _SLIPS = 0.05
 
 
-@dataclass(frozen=True)
-class Guess:
-    """A model's answer for a row, and the probability of each class."""
+class Guess(NamedTuple):
+    """A model's answer for a row, and its probability of each of the classes with these `names`."""
 
     answer: Answer
-    probabilities: dict[str, float]
+    names: Sequence[str]
+    probabilities: Floats
 
     def doubt(self, given: Answer) -> float:
         """The odds that `given` is a mistake: it has an improbable class, or lacks a sure one."""
-        p = self.probabilities
+        p, is_given = self.probabilities, np.array([name in given for name in self.names])
         # A slip may fall on any other class. A class that the model lacks is no evidence.
-        wrong = 1 - min((p.get(name, 1) for name in given), default=1)
-        lacking = max((p[name] for name in p.keys() - given), default=0)
-        return _SLIPS * max(_odds(wrong) / max(len(p) - 1, 1), _odds(lacking))
-
-
-class Verdict(NamedTuple):
-    """What a model that has not learned a labelled row says of it."""
-
-    guess: Answer
-    probability: float
-    doubt: float
+        wrong, lacking = 1 - p[is_given].min(initial=1), p[~is_given].max(initial=0)
+        return float(_SLIPS * max(_odds(wrong) / max(len(p) - 1, 1), _odds(lacking)))
 
 
 def guesses(model: Model, batch: Batch) -> Iterator[Guess]:
@@ -58,44 +50,41 @@ def guesses(model: Model, batch: Batch) -> Iterator[Guess]:
     for posterior in map(model.posterior, model.read([batch])):
         rows, chosen = model.target.answers(model, posterior)
         for row, p in enumerate(posterior.probabilities):
-            answer = tuple(sorted(names[number] for number in chosen[rows == row]))
-            yield Guess(answer, dict(zip(names, p.tolist(), strict=True)))
+            yield Guess(tuple(sorted(names[number] for number in chosen[rows == row])), names, p)
 
 
 @dataclass
-class _Fit:
+class Fit:
+    """A tuned model, which follows the answers until the next fit, and what it found."""
+
     classifier: NaiveBayes | None = None
     # What the classifier has learned.
     answers: Answers = field(default_factory=dict)
     suggestions: list[int] = field(default_factory=list)
-    verdicts: dict[int, Verdict] = field(default_factory=dict)
+    # For each labelled row, the guess of the model without the row's fold.
+    verdicts: dict[int, Guess] = field(default_factory=dict)
 
 
 class Learner:
     """Only one thread at a time may call it. A model that is being fitted is not shared."""
 
-    def __init__(self, sheet: Worksheet, ledger: Ledger, task: Task) -> None:
-        self._sheet, self._ledger, self._task = sheet, ledger, task
-        self._folds = np.random.default_rng(0).permutation(sheet.rows.size) % _FOLDS
-        self._fit = _Fit()
+    def __init__(self, ledger: Ledger, task: Task) -> None:
+        self._sheet, self._ledger, self._task = ledger.sheet, ledger, task
+        self._folds = np.random.default_rng(0).permutation(ledger.sheet.rows.size) % _FOLDS
+        self.fit = Fit()
         # The answers, the skipped rows, the random rows and the names that the latest fit had.
         self._started: tuple[Answers, list[int], set[int], dict[Label, str]] = {}, [], set(), {}
         self._thread = ThreadPoolExecutor(1)
-        self._pending: Future[_Fit] | None = None
+        self._pending: Future[Fit] | None = None
         # Why the latest fit failed, if it did. Labelling goes on without it.
         self.problem: str | None = None
 
-    @property
-    def verdicts(self) -> dict[int, Verdict]:
-        """For each row of the latest fit, that of the model without the row's fold."""
-        return self._fit.verdicts
-
-    def refresh(self) -> Future[_Fit] | None:
+    def refresh(self) -> Future[Fit] | None:
         """Take up a finished fit, and start one if that is stale. Gives the one under way."""
         if self._pending and self._pending.done():
             pending, self._pending = self._pending, None
             try:
-                self._fit, self.problem = pending.result(), None
+                self.fit, self.problem = pending.result(), None
             except NaivelyError as error:
                 self._fail(error)
         now = self._ledger.answers, self._ledger.skipped, self._ledger.drawn, self._names()
@@ -110,14 +99,10 @@ class Learner:
             folds = self._folded(answers, self._ledger.drawn)
             answers = _without(answers, next(fold for fold in folds if position in fold))
         try:
-            return None if self.problem else self._follow(self._fit, answers)
+            return None if self.problem else self._follow(self.fit, answers)
         except NaivelyError as error:
             self._fail(error)
             return None
-
-    def suggestion(self, done: Collection[int]) -> int | None:
-        """The best row to label that is not `done`, if the latest fit has one left."""
-        return next((each for each in self._fit.suggestions if each not in done), None)
 
     def trained(self, answers: Answers, *, tuned: bool = True, like: Model | None = None) -> Model:
         """A new model. Any thread may ask for one."""
@@ -136,19 +121,15 @@ class Learner:
         given = self._task.classes
         return {name: given.get(name, "") for name in self._ledger.classes} if given else {}
 
-    def _refit(self, answers: Answers, skipped: list[int], drawn: set[int]) -> _Fit:
+    def _refit(self, answers: Answers, skipped: list[int], drawn: set[int]) -> Fit:
         if not self._can_train(answers):
-            return _Fit()
+            return Fit()
         # Forgetting a row leaves the guesses that it led to, so the random rows must lead to none.
         first = _without(answers, drawn) if self._task.classes else answers
-        fit, rows = _Fit(_classifier(self.trained(first)), first), self._sheet.rows
+        fit, rows = Fit(_classifier(self.trained(first)), first), self._sheet.rows
         for fold in self._folded(answers, drawn):
             if model := self._follow(fit, _without(answers, fold)):
-                for row, guess in zip(fold, guesses(model, rows.take(fold)), strict=True):
-                    probability = max(guess.probabilities.values())
-                    fit.verdicts[row] = Verdict(
-                        guess.answer, probability, guess.doubt(answers[row])
-                    )
+                fit.verdicts.update(zip(fold, guesses(model, rows.take(fold)), strict=True))
         # Suggestions avoid what is known. If they knew the random rows, each would be left with few
         # labelled rows like it, and the accuracy on them would be too low.
         chosen = _without(answers, drawn)
@@ -161,7 +142,7 @@ class Learner:
         self._follow(fit, answers)
         return fit
 
-    def _follow(self, fit: _Fit, answers: Answers) -> Model | None:
+    def _follow(self, fit: Fit, answers: Answers) -> Model | None:
         """The model of exactly these answers, under the fit's tuning."""
         if not self._can_train(answers):
             return None
@@ -185,7 +166,7 @@ class Learner:
         return folds.values()
 
     def _fail(self, error: NaivelyError) -> None:
-        self._fit, self.problem = _Fit(), error.text(flags=True)
+        self.fit, self.problem = Fit(), error.text(flags=True)
 
 
 def _classifier(model: Model) -> NaiveBayes:

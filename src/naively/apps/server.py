@@ -4,33 +4,37 @@ from __future__ import annotations
 
 import asyncio
 import hmac
+import inspect
 import ipaddress
+import os
 import re
 import secrets
 import signal
 import socket
 import threading
-from collections.abc import Awaitable, Callable, Collection, Mapping
+import webbrowser
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import PurePath
 from types import FrameType
-from typing import Any, TypeVar
+from typing import Any
+from urllib.parse import quote
 
 import msgspec
 import uvicorn
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
-from starlette.middleware import Middleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
-from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from naively.apps.cli.terminal import say
 from naively.base.errors import Message, NaivelyError, collected_warnings
 from naively.base.limits import MAX_BODY_BYTES, MAX_IDLE_SECONDS, MIN_BYTES_A_SECOND
 from naively.base.options import checked_count
@@ -38,43 +42,78 @@ from naively.export.bundle import bundle, shipped
 from naively.io.writers import as_json
 from naively.schema import KindError
 
-_Body = TypeVar("_Body", bound=msgspec.Struct)
-_HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+_HEADERS = {
+    "cache-control": "no-store",
+    "content-security-policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+        "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    ),
+    "referrer-policy": "same-origin",
+    "x-content-type-options": "nosniff",
+}
 _FOR_PROXIES = "A proxy must send this server's address as Host, and its own as X-Forwarded-Host."
 _stopping = threading.Event()
-
-
-class RequestError(NaivelyError):
-    """A refusal with an HTTP status of its own. Any other NaivelyError is a 422."""
-
-    def __init__(self, status: int, cause: str, fix: str = "") -> None:
-        super().__init__(cause, fix)
-        self.status = status
 
 
 def refuse_if_stopping() -> None:
     """For a thread that waits on another process, and would otherwise keep this one alive."""
     if _stopping.is_set():
-        raise RequestError(503, "The server is stopping, and made no change.", "Send it again.")
+        raise HTTPException(503, "The server is stopping, and made no change. Send it again.")
 
 
-async def _read(request: Request, shape: type[_Body]) -> _Body:
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    """A POST of the body `takes`, or a GET if there is none. `answer`'s docstring describes it."""
+
+    answer: Callable[..., object]
+    takes: type[msgspec.Struct] | None = None
+    gives: Any = dict[str, Any]
+    writes: bool = False
+
+    @classmethod
+    def of(cls, action: Callable[..., object]) -> Endpoint:
+        """A POST that needs the token, and whose body holds the arguments of `action`."""
+        fields = [
+            (p.name, p.annotation, msgspec.NODEFAULT if p.default is p.empty else p.default)
+            for p in inspect.signature(action, eval_str=True).parameters.values()
+        ]
+        takes = msgspec.defstruct("Body", fields)
+        return cls(lambda body: action(**msgspec.structs.asdict(body)), takes, writes=True)
+
+    async def respond(self, request: Request) -> Response:
+        body = [await _read(request, self.takes)] if self.takes else []
+        with collected_warnings() as warned:
+            content = self.answer(*body)
+            if inspect.isawaitable(content):
+                content = await content
+        if warned and isinstance(content, dict):
+            content |= {"warnings": list(dict.fromkeys(map(str, warned)))}
+        return content if isinstance(content, Response) else _reply(content)
+
+
+async def _read(request: Request, shape: type[msgspec.Struct]) -> object:
     """The request's body, checked against `shape`."""
-    stated, body = int(request.headers.get("content-length", 0)), bytearray()
-    _check_size(stated)
+    _check_size(int(request.headers.get("content-length", 0)))
+    body = bytearray()
     try:
         async for chunk in request.stream():
             body += chunk
             _check_size(len(body))
-    except ClientDisconnect:
-        raise RequestError(400, "The body was cut short.") from None
-    try:
         return msgspec.json.decode(body, type=shape)
+    except ClientDisconnect:
+        raise HTTPException(400, "The body was cut short.") from None
     except msgspec.ValidationError as error:
         fix = f"Send an object whose keys are among: {', '.join(shape.__struct_fields__)}."
-        raise RequestError(422, f"The body does not fit: {error!s:.300}.", fix) from None
+        raise NaivelyError(f"The body does not fit: {error!s:.300}.", fix) from None
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise RequestError(400, f"The body is not valid JSON: {error!s:.300}.") from None
+        raise HTTPException(400, f"The body is not valid JSON: {error!s:.300}.") from None
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BODY_BYTES:
+        cause = f"The body is over the limit of {MAX_BODY_BYTES // 2**20} MB."
+        raise HTTPException(413, f"{cause} Send fewer rows at a time.")
 
 
 def _reply(content: object, status: int = 200, headers: Mapping[str, str] = {}) -> Response:
@@ -82,60 +121,39 @@ def _reply(content: object, status: int = 200, headers: Mapping[str, str] = {}) 
 
 
 async def _refusal(request: Request, error: Exception) -> Response:
+    """An HTTPException has a status of its own, and any NaivelyError is a 422."""
     if isinstance(error, HTTPException):
-        cause = f"{error.detail}: {request.method} {request.url.path:.80}."
-        return _reply({"error": cause}, error.status_code, error.headers or {})
+        asked = f": {request.method} {request.url.path:.80}." * (error.status_code in (404, 405))
+        return _reply({"error": error.detail + asked}, error.status_code, error.headers or {})
     if isinstance(error, KindError) and error.fix.options:
         # Its own fix names options for reading files, which a request cannot give.
         error = NaivelyError(error.cause, "Correct the cell, or leave it empty.")
-    status = getattr(error, "status", 422)
-    challenge = {"www-authenticate": "Bearer"} if status == 401 else {}
-    return _reply({"error": str(error)}, status, challenge)
+    return _reply({"error": str(error)}, 422)
 
 
-def _check_size(size: int) -> None:
-    if size > MAX_BODY_BYTES:
-        cause = f"The body is over the limit of {MAX_BODY_BYTES // 2**20} MB."
-        raise RequestError(413, cause, "Send fewer rows at a time.")
+def _route(path: str, endpoint: Endpoint, token: str | None, *, loopback: bool) -> Route:
+    """The endpoint, behind a refusal of other sites' pages and of requests without the `token`."""
 
-
-@dataclass
-class _Guard:
-    """ASGI middleware that refuses other sites' pages, and requests without a needed token."""
-
-    app: ASGIApp
-    loopback: bool
-    # It guards the paths that are not `public`.
-    token: str | None
-    public: Collection[str]
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        try:
-            if scope["type"] == "http":
-                self._check(scope["path"], dict(scope["headers"]))
-        except RequestError as error:
-            response = await _refusal(Request(scope), error)
-            await response(scope, receive, send)
-        else:
-            await self.app(scope, receive, send)
-
-    def _check(self, path: str, headers: dict[bytes, bytes]) -> None:
-        host = headers.get(b"host", b"").decode("latin-1").lower()
+    async def guarded(request: Request) -> Response:
+        # Another site's page cannot send the last of these: its preflight request is refused.
+        names = "host", "origin", "x-forwarded-host"
+        host, origin, site = (request.headers.get(name, "").lower() for name in names)
         # Another site can point its own name at 127.0.0.1. Elsewhere, the token stops that.
-        if self.loopback and not _is_loopback(_without_port(host)):
+        if loopback and not _is_loopback(_without_port(host)):
             cause = f"The Host header is {host!r:.80}, which is not a name of this machine."
-            raise RequestError(403, cause, f"Use localhost or 127.0.0.1. {_FOR_PROXIES}")
-        origin = headers.get(b"origin", b"").decode("latin-1").lower()
-        # Another site's page cannot send this header: its preflight request is refused.
-        site = headers.get(b"x-forwarded-host", b"").decode("latin-1").lower()
+            raise HTTPException(403, f"{cause} Use localhost or 127.0.0.1. {_FOR_PROXIES}")
         if origin and origin.partition("://")[2] not in (host, site or host):
             cause = f"The Origin header is {origin!r:.80}, and another site may not use this one."
-            raise RequestError(403, cause, f"Call it from your own server. {_FOR_PROXIES}")
-        if self.token is not None and path not in self.public:
-            scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
-            if scheme.lower() != b"bearer" or not hmac.compare_digest(token, self.token.encode()):
-                fix = "Send the header `Authorization: Bearer TOKEN`."
-                raise RequestError(401, "The token is missing or wrong.", fix)
+            raise HTTPException(403, f"{cause} Call it from your own server. {_FOR_PROXIES}")
+        scheme, _, sent = request.headers.get("authorization", "").encode().partition(b" ")
+        if token and not (
+            scheme.lower() == b"bearer" and hmac.compare_digest(sent, token.encode())
+        ):
+            cause = "The token is missing or wrong. Send the header `Authorization: Bearer TOKEN`."
+            raise HTTPException(401, cause, {"www-authenticate": "Bearer"})
+        return await endpoint.respond(request)
+
+    return Route(path, guarded, methods=["POST" if endpoint.takes else "GET"])
 
 
 def _is_loopback(name: str) -> bool:
@@ -153,27 +171,6 @@ class ErrorReply(msgspec.Struct):
     """The cause of a refusal, and its fix."""
 
     error: str
-
-
-@dataclass(frozen=True, slots=True)
-class Endpoint:
-    """A POST of the body `takes`, or a GET if there is none. `answer`'s docstring describes it."""
-
-    answer: Callable[..., Awaitable[object]]
-    takes: type | None = None
-    gives: Any = dict[str, Any]
-    writes: bool = False
-
-    def route(self, path: str) -> Route:
-        async def respond(request: Request) -> Response:
-            body: list[object] = [] if self.takes is None else [await _read(request, self.takes)]
-            with collected_warnings() as warned:
-                content = await self.answer(*body)
-            if warned and isinstance(content, dict):
-                content |= {"warnings": list(dict.fromkeys(map(str, warned)))}
-            return _reply(content)
-
-        return Route(path, respond, methods=["POST" if self.takes else "GET"])
 
 
 def describe(endpoints: Mapping[str, Endpoint]) -> dict[str, Any]:
@@ -207,51 +204,37 @@ def describe(endpoints: Mapping[str, Endpoint]) -> dict[str, Any]:
     }
 
 
-_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
-_PAGE_HEADERS = {
-    "content-security-policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
-        "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
-    ),
-    "referrer-policy": "same-origin",
-    "x-content-type-options": "nosniff",
-}
-
-
 def run(
     endpoints: Mapping[str, Endpoint],
-    *,
     page: str,
     host: str,
     port: int,
     token: str | None,
-    on_start: Callable[[str, str | None], object],
+    opens: bool,
 ) -> None:
     """Serve `endpoints`, and the file `page` of static/ as the front page, until interrupted.
 
-    A `token` that is given guards all but /health. Otherwise one is made if it is needed: on
-    loopback for the endpoints that write, and on any other address for all but /health.
-    `on_start` gets the front page's address, and the token.
+    A `token` of the user's own guards all but /health, and is not shown. Otherwise one is made if
+    it is needed: on loopback for the endpoints that write, and on any other address for all but
+    /health. With `opens`, a browser is sent to the page.
     """
-    if token is not None and not re.fullmatch(r"[!-~]+", token):
+    own = os.environ.get("NAIVELY_TOKEN") if token is None else token
+    if own is not None and not re.fullmatch(r"[!-~]+", own):
         cause = "The token is empty, or has a space or a character that is not ASCII."
         raise NaivelyError(cause, "Choose another.")
     with closing(_listen(host, port)) as listener:
         address, port = listener.getsockname()[:2]
-        loopback, static = _is_loopback(address), _static_routes(page)
-        public = {"/health", *(route.path for route in static)}
-        writing = {path for path, endpoint in endpoints.items() if endpoint.writes}
-        if loopback and token is None:
-            public |= endpoints.keys() - writing
-        if token is None and (writing or not loopback):
-            token = secrets.token_urlsafe(24)
-        application = Starlette(
-            routes=[*(each.route(path) for path, each in endpoints.items()), *static],
-            middleware=[Middleware(_Guard, loopback, token, public)],
-            exception_handlers={NaivelyError: _refusal, HTTPException: _refusal},
-        )
+        loopback, guarded = _is_loopback(address), endpoints.keys() - {"/health"}
+        if loopback and not own:
+            guarded = {path for path in guarded if endpoints[path].writes}
+        token = own or (secrets.token_urlsafe(24) if guarded else None)
+        routes = [
+            _route(path, endpoint, token if path in guarded else None, loopback=loopback)
+            for path, endpoint in {**endpoints, **_static_files(page)}.items()
+        ]
+        refusals = {NaivelyError: _refusal, HTTPException: _refusal}
         config = uvicorn.Config(
-            application,
+            Starlette(routes=routes, exception_handlers=refusals),
             http=_Connection,
             log_level="error",
             access_log=False,
@@ -264,7 +247,14 @@ def run(
         server = _Server(config)
         # Uvicorn raises the signal again once it has stopped, which would make this stop a failure.
         signal.signal(signal.SIGTERM, server.handle_exit)
-        on_start(f"http://{f'[{address}]' if ':' in address else address}:{port}/", token)
+        url = f"http://{f'[{address}]' if ':' in address else address}:{port}/"
+        link = f"{url}#token={quote(token, safe='')}" if token else url
+        say(f"Listening on {url if own else link}")
+        if token != own:
+            say(f"The token is {token}")
+        say("Press Ctrl-C to stop.")
+        if opens:
+            threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
         server.run([listener])
 
 
@@ -333,7 +323,7 @@ def _listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _static_routes(page: str) -> list[Route]:
+def _static_files(page: str) -> dict[str, Endpoint]:
     """The pages' files hold no user data, and share the report's style sheet and form."""
     folder = files("naively.apps") / "static"
     found = {f"/static/{file.name}": file.read_bytes() for file in folder.iterdir()}
@@ -343,8 +333,8 @@ def _static_routes(page: str) -> list[Route]:
         "/static/page.css": shipped("report/page.css").encode(),
     }
     found["/"] = found[f"/static/{page}"]
-    return [
-        Route(path, Response(content, 200, _PAGE_HEADERS, kind), methods=["GET"])
+    return {
+        path: Endpoint(partial(Response, content, 200, _HEADERS, kind))
         for path, content in found.items()
         if (kind := _TYPES.get(PurePath(path).suffix or ".html"))
-    ]
+    }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import math
 import time
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
@@ -33,6 +33,7 @@ from naively.model.model import Model
 from naively.schema import Rows, canonical
 
 Row: TypeAlias = dict[str, Any] | str
+_Records: TypeAlias = list[dict[str, Any]]
 _ROWS = "Objects of column names and values; or texts, if the model has one text column."
 _Rows: TypeAlias = Annotated[list[Row], Meta(max_length=10_000, description=_ROWS)]
 
@@ -71,6 +72,12 @@ class UpdateBody(Struct, forbid_unknown_fields=True):
     weights: list[float] | None = None
 
 
+class LearnBody(UpdateBody):
+    """Rows that the model plainly holds already, as after a retry, are refused without `again`."""
+
+    again: bool = False
+
+
 class RowsReply(Struct):
     """One object for each row, in order; the id of the model that answered; and any warnings."""
 
@@ -85,40 +92,6 @@ class HealthReply(Struct):
     status: str
     problem: str | None
     model: str
-
-
-Job: TypeAlias = Callable[[list[Any]], list[Any]]
-_Waiting: TypeAlias = list[tuple[list[Any], "asyncio.Future[list[Any] | None]"]]
-
-
-class Coalescer:
-    """Joins the calls that are made in one turn of the event loop, so that none waits for more."""
-
-    def __init__(self) -> None:
-        self._waiting: dict[Hashable, _Waiting] = {}
-
-    async def run(self, key: Hashable, job: Job, rows: list[Any]) -> list[Any]:
-        """`job(rows)`. Calls with one `key` must have jobs that give each row the same result."""
-        loop = asyncio.get_running_loop()
-        if key not in self._waiting:
-            loop.call_soon(self._flush, key, job)
-        future: asyncio.Future[list[Any] | None] = loop.create_future()
-        self._waiting.setdefault(key, []).append((rows, future))
-        results = await future
-        # After an error or a warning each call runs alone, so that only the faulty one gets it.
-        return job(rows) if results is None else results
-
-    def _flush(self, key: Hashable, job: Job) -> None:
-        waiting, results, start = self._waiting.pop(key), None, 0
-        try:
-            with suppress(NaivelyError), collected_warnings() as warned:
-                found = job([row for rows, _ in waiting for row in rows])
-                results = None if warned else found
-        finally:
-            for rows, future in waiting:
-                if not future.done():
-                    future.set_result(results and results[start : start + len(rows)])
-                start += len(rows)
 
 
 class ModelFile:
@@ -191,7 +164,9 @@ _SELF_EVIDENT: dict[str, tuple[type, ...]] = {
 
 class PredictionService:
     def __init__(self, file: ModelFile, *, learn: bool) -> None:
-        self._file, self._coalescer = file, Coalescer()
+        self._file = file
+        # For each decider, the rows that came in this turn of the event loop, and their answers.
+        self._waiting: dict[Decider, tuple[list[Row], asyncio.Task[_Records | None]]] = {}
         # Corrections queue here, and not for the file's lock, where each would hold a thread.
         self._updating = asyncio.Lock()
         self.endpoints = {
@@ -203,7 +178,7 @@ class PredictionService:
             "/form": Endpoint(self.form),
         }
         if learn:
-            self.endpoints["/learn"] = Endpoint(self.learn, UpdateBody, writes=True)
+            self.endpoints["/learn"] = Endpoint(self.learn, LearnBody, writes=True)
             self.endpoints["/forget"] = Endpoint(self.forget, UpdateBody, writes=True)
 
     async def predict(self, body: PredictBody) -> object:
@@ -215,14 +190,13 @@ class PredictionService:
         classes = len(model.labels)
         each = classes * body.proba + min(body.top or 0, classes) + min(body.explain or 0, 100)
         _check_reply(len(rows), each)
-        job = partial(_predictions, model, decider)
         # A kept column takes its type from all the rows of a batch, so it is not shared.
         if keep or len(msgspec.json.encode(rows)) + len(rows) * classes > _INLINE_SIZE:
-            found = await run_in_threadpool(job, rows)
-        elif not all(_is_self_evident(model, row) for row in rows):
-            found = job(rows)
+            found = await run_in_threadpool(_predictions, model, decider, rows)
+        elif rows and all(_is_self_evident(model, row) for row in rows):
+            found = await self._predict_together(model, decider, rows)
         else:
-            found = await self._coalescer.run(decider, job, rows) if rows else []
+            found = _predictions(model, decider, rows)
         return {"rows": found, "model": model.id}
 
     async def explain(self, body: ExplainBody) -> object:
@@ -256,13 +230,32 @@ class PredictionService:
         html = await run_in_threadpool(joined, row_form(model, class_names(model)))
         return {"html": str(html), "columns": [f"p_{label}" for label in model.labels]}
 
-    async def learn(self, body: UpdateBody) -> object:
+    async def learn(self, body: LearnBody) -> object:
         """Add labelled rows to the model's file, and give the weight of each class."""
-        return await self._update(body, NaiveBayes.partial_fit)
+        return await self._update(body, partial(NaiveBayes.partial_fit, again=body.again))
 
     async def forget(self, body: UpdateBody) -> object:
         """Remove learned rows from the model's file, and give the weight of each class."""
         return await self._update(body, NaiveBayes.forget)
+
+    async def _predict_together(self, model: Model, decider: Decider, rows: list[Row]) -> _Records:
+        """Join the requests of one turn of the event loop, so that none waits for more."""
+
+        async def predict_all() -> _Records | None:
+            shared, _ = self._waiting.pop(decider)
+            with suppress(Exception), collected_warnings() as warned:
+                found = _predictions(model, decider, shared)
+                return None if warned else found
+            return None
+
+        if decider not in self._waiting:
+            self._waiting[decider] = [], asyncio.create_task(predict_all())
+        shared, answers = self._waiting[decider]
+        own = slice(len(shared), len(shared) + len(rows))
+        shared += rows
+        # After an error or a warning each request runs alone, so that only the faulty one gets it.
+        found = await answers
+        return _predictions(model, decider, rows) if found is None else found[own]
 
     async def _update(self, body: UpdateBody, method: Callable[..., object]) -> object:
         def change() -> Model:
@@ -294,7 +287,7 @@ def _check_reply(rows: int, each: int) -> None:
         )
 
 
-def _predictions(model: Model, decider: Decider, rows: list[Row]) -> list[dict[str, Any]]:
+def _predictions(model: Model, decider: Decider, rows: list[Row]) -> _Records:
     table = decide(decider, rows_for(model, rows).batches(), 1).table
     # In slices, since other requests wait while one is converted.
     slices = table.to_batches(1 + _INLINE_SIZE // table.num_columns)

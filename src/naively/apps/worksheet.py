@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import hashlib
+import re
 import zlib
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
 from typing import TypeAlias
@@ -86,11 +88,10 @@ class Worksheet:
                 f"{path} has the columns {listed(rows.columns)}, so it is for other data.",
                 f"Give it the columns {listed(names)}, or choose another name for the labels.",
             )
-        # Older files hold times as Arrow spells them.
-        former = dict(zip(_digests(_with_arrow_times(self.rows)), self._digests, strict=True))
-        lost = []
-        for row, found in enumerate(_digests(rows)):
-            digest = found if found in self._copies else former.get(found, found)
+        digests, lost = _digests(rows), []
+        if not self._copies.keys() >= set(digests):
+            digests = self._respelt(rows, digests)
+        for row, digest in enumerate(digests):
             saved[digest].append(labels.get(row))
             if len(saved[digest]) > len(self._copies[digest]):
                 lost.append(row)
@@ -99,8 +100,7 @@ class Worksheet:
         if lost:
             warn(
                 f"{path} has labelled rows that the data lacks, such as its row {lost[0] + 1}: "
-                f"{len(lost):,} of {rows.size:,}. They are kept.",
-                "If a spreadsheet changed their numbers or dates, they will be asked about again.",
+                f"{len(lost):,} of {rows.size:,}. They are kept."
             )
             self.rows = concatenate([_as_texts(self.rows), _as_texts(rows.take(lost))])
         return saved
@@ -169,6 +169,19 @@ class Worksheet:
             pc.binary_join_element_wise(blank, *cells, gap, null_handling="replace")
         )
 
+    def _respelt(self, saved: Batch, digests: list[str]) -> list[str]:
+        """The saved rows' digests. One that only respells a single row of the data gets that row's.
+
+        A spreadsheet respells numbers and dates, and older files hold times as Arrow spells them.
+        """
+        alike, ours = defaultdict(set), _digests(_with_arrow_times(self.rows), _value_of)
+        for values, digest in zip(ours, self._digests, strict=True):
+            alike[values].add(digest)
+        return [
+            min(alike[values]) if len(alike[values]) == 1 and digest not in self._copies else digest
+            for values, digest in zip(_digests(saved, _value_of), digests, strict=True)
+        ]
+
     def _cells(self, answers: Mapping[int, Answer]) -> pa.Array:
         if self.form is None:
             return pa.array([name for (name,) in answers.values()], pa.string())
@@ -221,10 +234,25 @@ def _with_arrow_times(batch: Batch) -> Batch:
     return batch.with_columns({name: each.cast(pa.string()) for name, each in times.items()})
 
 
-def _digests(batch: Batch) -> list[str]:
-    """A hash of each row's cells, without the spaces and leading quotes that saving may change."""
+def _text_of(cell: str) -> str:
+    """A cell without the spaces and leading quotes that saving may change."""
+    return " ".join(cell.lstrip("'").split())
+
+
+def _value_of(cell: str) -> str:
+    """What a spreadsheet keeps of a cell: a number's value, and a date's fields in any order."""
+    text = _text_of(cell).casefold()
+    with suppress(ArithmeticError):
+        return str(Decimal(text.replace(",", ".")).normalize())
+    if not re.fullmatch(r"\d+(?:[-/.: t]\d+){1,6}", text):
+        return text
+    return repr(sorted(filter(None, map(float, re.findall(r"\d+", text)))))
+
+
+def _digests(batch: Batch, read: Callable[[str], str] = _text_of) -> list[str]:
+    """A hash of what `read` makes of each row's cells."""
     columns = (as_text(as_array(batch.columns[name])).to_pylist() for name in sorted(batch.columns))
-    cells = ([" ".join((cell or "").lstrip("'").split()) for cell in each] for each in columns)
+    cells = ([read(cell or "") for cell in each] for each in columns)
     lines = map("\n".join, zip(*cells, strict=True)) if batch.columns else [""] * batch.size
     return [hashlib.blake2b(line.encode(), digest_size=8).hexdigest() for line in lines]
 
@@ -294,7 +322,7 @@ class Ledger:
     """
 
     def __init__(self, sheet: Worksheet, path: Path, given: Iterable[str] = ()) -> None:
-        self._sheet, self.path = sheet, path
+        self.sheet, self.path = sheet, path
         self._history_path = path.with_name(f".{path.name}.history")
         self._written = _checksum(path)
         history = _History(0)
@@ -327,12 +355,12 @@ class Ledger:
     def state(self, position: int | None = None) -> int:
         """A checksum of what an answer to this row rests on or, with none, of everything."""
         seen = (self.steps, len(self.answers)) if position is None else self.answers.get(position)
-        return zlib.crc32(msgspec.json.encode((self.classes, seen)), self._sheet.checksum)
+        return zlib.crc32(msgspec.json.encode((self.classes, seen)), self.sheet.checksum)
 
     def answer(self, position: int, names: Iterable[str], score: Score | None = None) -> None:
         """`score` is given for a row that was drawn at random."""
         answer = tuple(sorted({self.checked(name) for name in names}))
-        if len(answer) != 1 and not self._sheet.form:
+        if len(answer) != 1 and not self.sheet.form:
             raise NaivelyError("A row takes one class.")
         step = Step(
             position, self.answers.get(position), drawn=True if score else None, score=score
@@ -383,7 +411,7 @@ class Ledger:
 
     def _commit(self, answers: Answers, classes: tuple[str, ...], steps: tuple[Step, ...]) -> None:
         """Save both files or, if either cannot be written, change nothing."""
-        sheet = self._sheet
+        sheet = self.sheet
         named = (row for step in steps for row in (step.position, *step.renamed) if row is not None)
         rows = {row: (sheet.identity(row), answers.get(row)) for row in named}
         history = _History(sheet.checksum, classes, steps, sheet.form, rows, self._given)
@@ -412,12 +440,12 @@ class Ledger:
 
     def _needs_form(self, separator: str | None) -> NaivelyError:
         flag = Option("label_separator", separator) if separator else Option("multilabel", "all")
-        cause = f"So far, the column {shown(self._sheet.label)} holds several labels a row."
+        cause = f"So far, the column {shown(self.sheet.label)} holds several labels a row."
         return NaivelyError(cause, Message("Pass {}.", flag))
 
     def checked(self, name: str) -> str:
         """A typed name of a class, as it is saved."""
-        text, form = canonical(" ".join(name.split())), self._sheet.form
+        text, form = canonical(" ".join(name.split())), self.sheet.form
         if not 0 < len(text) <= _MAX_NAME:
             raise NaivelyError(f"The name of a class takes 1 to {_MAX_NAME} characters.")
         if form and form.separator and form.separator in text:
