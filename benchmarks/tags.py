@@ -23,7 +23,7 @@ from sklearn.svm import LinearSVC
 from timing.measure import command, megabytes
 
 import naively
-import naively.training.multilabel_tuner  # Loaded now, so that neither side's imports are timed.
+import naively.training.multilabel  # Loaded now, so that neither side's imports are timed.
 
 SETS = ("nlu_banking", "cooking")
 

@@ -267,6 +267,69 @@ def test_a_tuned_model_learns_forgets_merges_and_tunes_again(tuned):
     assert learned.tune(TRAIN[::-1])._model.tuning == tuned._model.tuning
 
 
+def noise(size, seed=0):
+    """Rows of rare words, of which one tells a label half the time."""
+    random, rows = np.random.default_rng(seed), []
+    for _ in range(size):
+        tags = [tag for tag in "abcd" if random.random() < 0.3]
+        words = [f"w{n}" for n in random.integers(3000, size=12)]
+        words += [f"{tag}{random.integers(40)}" for tag in tags if random.random() < 0.5]
+        rows.append({"text": " ".join(words), "tags": tags})
+    return rows
+
+
+def test_tuning_leaves_a_row_out_as_often_as_it_was_learned():
+    rows = noise(300)
+    model = naively.train(rows, "tags", multilabel="all")
+    once = model.show().micro_f1
+    with pytest.warns(NaivelyWarning, match="twice"):
+        model.partial_fit(rows)
+    assert model.tune(rows).show().micro_f1 == pytest.approx(once, abs=0.02)
+    assert once < 0.7
+
+
+def test_rows_with_near_copies_are_measured_with_them_and_without():
+    rows = [row | {"text": f"{row['text']} id{n}"} for row in noise(200) for n in range(3)]
+    with pytest.warns(NaivelyWarning, match="near copy"):
+        model = naively.train(rows, "tags", multilabel="all")
+    scores = model._model.held_out
+    fresh = model.test([r | {"text": f"{r['text']} id0"} for r in noise(600, seed=1)]).micro_f1
+    assert scores.near_copies.with_copy > fresh + 0.15
+    assert scores.near_copies.without == pytest.approx(fresh, abs=0.1)
+    assert scores.micro_f1 == pytest.approx(fresh, abs=0.1)
+
+
+def test_named_groups_are_measured_on_new_groups():
+    rows = [row | {"user": f"u{n}"} for n, row in enumerate(noise(150)) for _ in range(4)]
+    model = naively.train(rows, "tags", multilabel="all", group="user")
+    fresh = model.test(noise(600, seed=1)).micro_f1
+    assert model.show().micro_f1 == pytest.approx(fresh, abs=0.1)
+
+
+def test_labels_that_follow_a_date_are_measured_on_later_rows():
+    rows, days = noise(1600), pd.date_range("2020-01-01", periods=1600).astype(str)
+    for n, row in enumerate(rows):
+        row |= {"day": days[n], "tags": [f"a{n // 100 % 2}", f"b{n // 150 % 2}"]}
+    with pytest.warns(NaivelyWarning, match="micro F1 on later rows"):
+        model = naively.train(rows[:1000], "tags", multilabel="all")
+    scores = model._model.held_out
+    with pytest.warns(NaivelyWarning, match="out of range"):
+        later = model.test(rows[1000:]).micro_f1
+    assert scores.neighbours.later == pytest.approx(later, abs=0.1)
+    assert scores.micro_f1 > scores.neighbours.later + 0.2
+
+
+def test_labels_that_ignore_the_date_get_no_figure_for_later_rows():
+    days = pd.date_range("2020-01-01", periods=len(TRAIN)).astype(str)
+    rows = [row | {"day": day} for row, day in zip(TRAIN, days, strict=True)]
+    assert naively.train(rows, "tags", multilabel="all")._model.held_out.neighbours is None
+
+
+def test_a_plain_model_has_nothing_to_tune(plain):
+    with pytest.raises(NaivelyError, match="tuning does not apply to a model of several labels"):
+        plain.tune(TRAIN)
+
+
 def test_a_label_that_arrives_after_tuning_is_given(tuned):
     with pytest.warns(NaivelyWarning, match="tune is due"):
         model = copy_of(tuned).partial_fit([{"text": "tofu w1x"}] * 5, as_="vegan")

@@ -180,7 +180,7 @@ class MetricsAccumulator:
             return posterior
         columns = self._classes.find(classes).astype(np.int64)
         log = self._classes.spread(posterior.log, classes, -np.inf)
-        return Posterior(log, columns[posterior.winners], posterior.known, posterior.impossible)
+        return posterior._replace(log=log, winners=columns[posterior.winners])
 
     def metrics(self, method: str, rare: int | None = None) -> Metrics:
         """`rare` is the number of the class that was rare in training, if one was."""

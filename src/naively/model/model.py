@@ -256,8 +256,8 @@ class Model:
         # Column-major, since with few classes NumPy is far faster along the rows.
         log_joint = np.empty((size, len(self.classes)), order="F")
         log_joint[:] = log_prior
-        known, answerable = np.zeros((2, size), bool)
         abstains = self.tuning.abstains
+        known, answerable = np.zeros(size, bool), np.full(size, not abstains)
         for feature, log, had_evidence in scores:
             log_joint += log
             known |= had_evidence
@@ -265,8 +265,7 @@ class Model:
                 answerable |= had_evidence
         if np.count_nonzero(self.offsets):
             log_joint += known[:, None] * self.offsets
-        posterior = self.target.normalise(self, log_joint, known)
-        return dataclasses.replace(posterior, answerable=answerable) if abstains else posterior
+        return self.target.normalise(self, log_joint, known, answerable)
 
 
 def prior_weights(prior: Prior, classes: Classes, seen: Floats) -> Floats:

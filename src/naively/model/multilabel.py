@@ -45,7 +45,7 @@ from naively.schema import Rows
 # A label's curve is linear between these log odds. Terms in none, a quarter and all of its rows
 # each have a curve, which is a band, and other terms interpolate.
 _KNOTS = np.array([-20, -3.5, -2, -0.7, 0.5, 2, 20])
-_LOOKUPS_AT_ONCE = 2**16
+_LOOKUPS_AT_ONCE, _LABELS_LEFT_OUT = 2**16, 32
 _TINY = 1e-300
 
 
@@ -208,12 +208,16 @@ class MultilabelCurvesEvidence(CurveEvidence):
         self._places[sorted(settings.slopes)] = np.arange(len(settings.slopes))
 
     def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
-        size, labels = left_out.rows.size, len(self._texts) - 1
-        rows, label = np.divmod(np.arange(size * labels), labels)
-        basis, roots = self.basis_without(left_out, rows, label, threads)
+        """Exact for a row's own labels and its likeliest. The unlikely keep their usual score."""
+        log, own = self.score(left_out.rows, threads)[0], left_out.own[:, :-1]
+        counted = np.flatnonzero(left_out.own[:, -1])
+        ranked = np.lexsort((-log[counted, :-1], -own[counted]))[:, :_LABELS_LEFT_OUT]
+        rows, labels = counted.repeat(ranked.shape[1]), ranked.ravel()
+        basis, roots = self.basis_without(left_out, rows, labels, threads)
         slopes = np.array([curves for _, curves in sorted(self._settings.slopes.items())])
-        log = np.einsum("pgk,gk,pg->p", basis, slopes, self._factors[label, :-1])
-        return np.column_stack([log.reshape(size, -1), self._settings.cost * roots]), roots > 0
+        log[rows, labels] = np.einsum("pgk,gk,pg->p", basis, slopes, self._factors[labels, :-1])
+        log[:, -1] = self._settings.cost * roots
+        return log, roots > 0
 
     def basis_without(
         self, left_out: LeftOut, rows: Offsets, labels: Offsets, threads: int
@@ -255,7 +259,7 @@ class MultilabelCurvesEvidence(CurveEvidence):
             spread = csc_array((shares, cells, 2 * columns), (part.size // STEPS, len(at)))
             part[:] = (spread @ lifts.T).reshape(part.shape)
         basis *= damping(sizes.astype(float))[rows, None, None, None]
-        return basis[:, :-1].reshape(len(rows), -1, BANDS * STEPS), np.sqrt(sizes)
+        return basis.reshape(*basis.shape[:2], BANDS * STEPS)[:, :-1], np.sqrt(sizes)
 
     @cached_property
     def _factors(self) -> Floats:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import compress, pairwise
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -40,8 +40,7 @@ _ONE_LABEL = "It needs a model of one label a row."
 _ROUNDING = 1e-12
 
 
-@dataclass(frozen=True, slots=True)
-class Posterior:
+class Posterior(NamedTuple):
     """Class probabilities and predicted classes, for some rows.
 
     With several labels a row, each label has a probability of its own, and the likeliest wins.
@@ -51,8 +50,8 @@ class Posterior:
     winners: Offsets
     known: Mask
     impossible: Mask
-    # Set if the model abstains: the rows that may get labels.
-    answerable: Mask | None = None
+    # The rows that may get labels, which is all of them unless the tuning abstains.
+    answerable: Mask
 
     @property
     def probabilities(self) -> Floats:
@@ -77,7 +76,9 @@ class Target:
 
     # What a message calls one of its answers, and several.
     nouns: ClassVar[tuple[str, str]] = "class", "classes"
-    # Whether a row of the sample has its own class, by which `posterior_leave_one_out` scores it.
+    # And the figure that measures it. With one label a row, the two figures are equal.
+    figure: ClassVar[str] = "accuracy"
+    # Whether the families of a plain model can leave a row out, so that training measures it.
     scores_samples: ClassVar[bool] = True
     # The reading option `multilabel`, for further rows that do not set it.
     keep: ClassVar[str | None] = None
@@ -150,7 +151,9 @@ class Target:
         with np.errstate(divide="ignore"):
             return np.log(prior)
 
-    def normalise(self, model: Model, log_joint: Floats, known: Mask) -> Posterior:
+    def normalise(
+        self, model: Model, log_joint: Floats, known: Mask, answerable: Mask
+    ) -> Posterior:
         """The posterior from the log prior + Σ evidence, which it may overwrite."""
         best = log_joint.max(axis=1, keepdims=True)
         impossible = best[:, 0] == -np.inf
@@ -163,7 +166,7 @@ class Target:
         if model.tie is not None:
             winners[tied[:, model.tie]] = model.tie
         log_joint -= np.log(np.exp(log_joint).sum(axis=1, keepdims=True))
-        return Posterior(log_joint, winners, known, impossible)
+        return Posterior(log_joint, winners, known, impossible, answerable)
 
     def cuts(self, model: Model) -> Floats | None:
         """The probability from which a row gets each label, unless the likeliest class wins."""
@@ -197,12 +200,18 @@ class Target:
         # Summed from the small probabilities, since the largest can round to 1.
         return np.asarray(others.sum(axis=1) + others.max(axis=1))
 
+    def marks(self, model: Model, data: Multilabelled, posterior: Posterior) -> Floats:
+        """As (3, rows): how many labels each row has, is given, and is rightly given."""
+        rows, labels = self.answers(model, posterior)
+        has = data.has(model.labels.find(data.values), len(model.labels))
+        given, right = (np.bincount(rows, x, data.rows.size) for x in (None, has[rows, labels]))
+        return np.array([np.diff(data.sets.offsets), given, right])
+
     def measure(self, model: Model, rows: Rows, threads: int) -> tuple[Mask, Floats]:
         """For the usable rows: whether each gets exactly its own labels, and its weight."""
         data = self.read(rows)
-        given = self.answers(model, model.posterior(data.rows, threads))
-        has = data.has(model.classes.find(data.values), len(model.classes))
-        return data.are_exactly(given[0], has[given]), data.weights_or_ones
+        marks = self.marks(model, data, model.posterior(data.rows, threads))
+        return np.ptp(marks, axis=0) == 0, data.weights_or_ones
 
 
 class Multilabel(Target):
@@ -212,6 +221,7 @@ class Multilabel(Target):
     """
 
     nouns = "label", "labels"
+    figure = "micro F1"
     scores_samples = False
     keep = "all"
 
@@ -277,23 +287,26 @@ class Multilabel(Target):
         return counts[..., -1]
 
     def log_prior(self, prior: Floats) -> Floats:
-        # Log odds, which stay finite for a label that every row has.
-        return np.append(np.log(prior[:-1]) - np.log(np.maximum(1 - prior[:-1], 1e-9)), 0)
+        # Log odds, which stay finite for a label that every row has, or that a fold lacks.
+        shares = prior[:-1].clip(1e-100)
+        return np.append(np.log(shares) - np.log(np.maximum(1 - shares, 1e-9)), 0)
 
-    def normalise(self, model: Model, log_joint: Floats, known: Mask) -> Posterior:
+    def normalise(
+        self, model: Model, log_joint: Floats, known: Mask, answerable: Mask
+    ) -> Posterior:
         odds = np.subtract(log_joint[:, :-1], log_joint[:, -1:], order="C")
         if model.tuning.calibration:
             calibrated = np.interp(odds, *np.transpose(model.tuning.calibration))
             odds = np.where(known[:, None], calibrated, odds)
         log = np.minimum(odds, 0) - np.log1p(np.exp(-np.abs(odds)))
-        return Posterior(log, odds.argmax(axis=1), known, np.zeros_like(known))
+        return Posterior(log, odds.argmax(axis=1), known, np.zeros_like(known), answerable)
 
     def cuts(self, model: Model) -> Floats:
         return np.array([model.tuning.cut(text) for text in model.labels.texts])
 
     def answers(self, model: Model, posterior: Posterior) -> tuple[Offsets, Offsets]:
         rows, labels = choose(posterior.probabilities, self.cuts(model))
-        given = slice(None) if posterior.answerable is None else posterior.answerable[rows]
+        given = posterior.answerable[rows]
         return rows[given], labels[given]
 
     def predictions(self, model: Model, posteriors: Iterable[Posterior]) -> Any:

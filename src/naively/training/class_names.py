@@ -36,7 +36,6 @@ from naively.schema.labels import Labelled
 from naively.training import self_training, tuner
 from naively.training.data import Counting, Data, Folded, Job, Merge, sampler_of
 from naively.training.grouping import Groups
-from naively.training.held_out import score_leave_one_out
 from naively.training.recipe import Planning
 from naively.training.sample import Sample, Sampler
 from naively.training.self_training import directions, draw_pool, has_no_label, joined
@@ -114,7 +113,7 @@ def train_from_names(data: Data, schema: Schema, task: Task) -> Model:
     model = Model(schema, options, tally, Tuning(estimators=()))
     model = model.replace(tuning=Tuning(estimators=_defaults(model)))
     if groups and task.complete:
-        measure = tuner.tune if outweighs_names(groups.sample) else score_leave_one_out
+        measure = tuner.tune if outweighs_names(groups.sample) else tuner.score_leave_one_out
         model = groups.measured(measure, model, threads)
     weights = dict.fromkeys(map(canonical, names), _PRIOR_ROWS)
     model = model.replace(tuning=msgspec.structs.replace(model.tuning, names=weights))

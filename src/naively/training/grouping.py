@@ -23,16 +23,10 @@ from naively.model.held_out import NearCopyScores
 from naively.model.model import Model
 from naively.model.tally import Tally
 from naively.model.target import Posterior
-from naively.model.trees import Forest
 from naively.model.vocabulary import TermTally
 from naively.schema.rows import column_hashes, group_hashes
-from naively.training.held_out import (
-    counting_only,
-    has_trees,
-    retrained,
-    score_leave_one_out,
-    summarise,
-)
+from naively.training import tuner
+from naively.training.held_out import counting_only, leave_one_out, marks_of
 from naively.training.near_copies import MIN_RECURRING, near_copies
 from naively.training.sample import Sample, is_brief
 
@@ -108,7 +102,7 @@ class Groups:
             # So tune for such groups, which may well recur, and only measure without them.
             tuned = measure(model, self.sample, threads)
             measured = _measured_on(
-                score_leave_one_out, tuned, self.distinct, self.distinct, threads
+                tuner.score_leave_one_out, tuned, self.distinct, self.distinct, threads
             )
             scores = self._both_ways(measured, threads) or scores
         if self.kind == "copies" and scores.matters:
@@ -122,10 +116,10 @@ class Groups:
 
     def _is_all_that_tells(self, model: Model, scores: NearCopyScores) -> bool:
         """Whether large groups, such as customers, tell far more than the model finds without."""
-        groups, labels = self.numbers, self.sample.labels
+        groups, labels = self.numbers, model.target.to_sample(self.sample.rows).labels
         is_large = np.median(np.bincount(groups)[groups]) >= _LARGE_GROUP
         is_lost = np.mean(labels == labels[groups]) - scores.with_copy > _MAX_LOSS
-        return bool(model.tuning.fitted and model.target.scores_samples and is_large and is_lost)
+        return bool(model.tuning.fitted and is_large and is_lost)
 
     @cached_property
     def _folds(self) -> tuple[Ids, Mask]:
@@ -140,20 +134,21 @@ class Groups:
         # Trees from an earlier plan have seen the held-out labels. Among few groups, they would
         # leave too few to measure on.
         if model.tuning.fitted or model.schema.streamed or self.numbers.max() < _GROUPS_FOR_TREES:
-            model = model.replace(tally=tally.without(Forest.among(tally.plan)))
+            model = model.replace(tally=tally.without(tuner.remembering(tally.plan)))
         # Or the offsets would be fitted to the chance difference between the two parts' classes.
         ours, theirs = (sums_by(s.labels, s.weights, len(s.classes)) for s in (held, counted))
         scale = (theirs / theirs.sum() * ours.sum())[held.labels] / ours[held.labels]
         held = replace(held, weights=held.weights * np.where(scale, scale, 1), is_counted=False)
         measured = _measured_on(measure, model, counted, held, threads).replace(tally=tally)
-        if not model.target.scores_samples:
-            return measured
         # Trees remember the rows that planned them; weights, a little, those that tuned them.
-        unseen = tunes if has_trees(measured) else ~tunes
+        unseen = tunes if tuner.remembers(measured) else ~tunes
+        unseen = unseen & (np.arange(len(sample)) < len(sample.affordable(model.classes)))
         scored, posterior = _in_folds(
             counting_only, measured, sample, np.where(unseen, folds, -1), threads
         )
-        scores = summarise(posterior, scored, tally.weights, self.numbers[unseen])
+        scores = tuner.fitter_of(model.schema).summarise(
+            measured, posterior, scored, self.numbers[unseen]
+        )
         own = measured.held_out
         assert own is not None, "it was just measured"
         scores = msgspec.structs.replace(scores, reference=own.reference, quantiles=own.quantiles)
@@ -176,28 +171,26 @@ class Groups:
             share = min(share / sample.fraction, 1)
         if share < MIN_RECURRING or len(shared) < _MIN_GROUPS:
             return None
-        if not model.target.scores_samples:
-            return NearCopyScores(share, 0, 0, recur=recur)
         # Groups are taken in a random order, and a fifth of the rows at most are out at a time.
         shared = np.random.RandomState(0).permutation(shared)
         rows, weights = np.bincount(groups)[shared], sums_by(groups, sample.weights)[shared]
         fifths = (np.cumsum(weights) - weights) * _FOLDS // sample.weights.sum()
         folds = np.full(len(sizes), -1)
         folds[shared] = np.where(np.cumsum(rows) - rows < _ROWS_COMPARED, fifths, -1)
-        regrows = recur and share >= _REGROWN_SHARE and has_trees(model)
+        regrows = recur and share >= _REGROWN_SHARE and tuner.remembers(model)
         is_exact = sample.fraction == 1 and not (model.tally.pruned or (sample.weights % 1).any())
-        rebuild = retrained if regrows else counting_only
+        rebuild = tuner.retrained if regrows else counting_only
         in_place = self.is_training and is_exact and not regrows
         scored, posterior = _in_folds(
             rebuild, model, sample, folds[groups], threads, in_place=in_place
         )
-        alone = replace(scored, per_draw=per_draw)
-        winners = model.posterior_leave_one_out(alone.left_out, threads).winners
-        with_copy, without = scored.accuracy(winners), scored.accuracy(posterior.winners)
+        with_copy = scored.micro_f1(marks_of(model, replace(scored, per_draw=per_draw), threads))
+        without = scored.micro_f1(model.target.marks(model, scored.label_sets, posterior))
         scores = NearCopyScores(share, with_copy, without, recur=recur)
         # Brief rows, such as names and codes, are sure to recur. Long ones may be threads.
         if recur and scores.matters and (self.kind == "similar" or not is_brief(sample.rows)):
-            apart = summarise(posterior, scored, model.tally.weights, groups[folds[groups] >= 0])
+            numbers = groups[folds[groups] >= 0]
+            apart = tuner.fitter_of(model.schema).summarise(model, posterior, scored, numbers)
             return msgspec.structs.replace(scores, apart=apart)
         return scores
 
@@ -229,12 +222,7 @@ def _measured_on(
 ) -> Model:
     """The model with its own counts, as `measure` makes it of the counts of `counted` alone."""
     measured = measure(counting_only(model, counted, threads), scored, threads)
-    tuning = measured.tuning
-    if tuning.fitted:
-        # With several labels a row, those counts can lack some labels.
-        offsets = dict.fromkeys(model.classes.texts, 0.0) | tuning.offsets
-        tuning = msgspec.structs.replace(tuning, offsets=offsets)
-    return measured.replace(tally=model.tally, tuning=tuning)
+    return measured.replace(tally=model.tally)
 
 
 def _in_folds(
@@ -253,16 +241,17 @@ def _in_folds(
     rows, parts, tally = np.flatnonzero(folds >= 0), [], model.tally
     for fold in np.unique(folds[rows]):
         held = replace(sample.take(np.flatnonzero(folds == fold)), is_counted=False)
-        if in_place and not tally.shortfall(gone := held.counted(tally.plan, threads)):
+        if in_place and not tally.shortfall(
+            gone := held.counted(tally.plan, threads, model.target)
+        ):
             tally.subtract(gone, tally.classes)
-            parts.append(model.replace().posterior_leave_one_out(held.left_out, threads))
+            parts.append(leave_one_out(model.replace(), held, threads))
             tally.add(gone)
         else:
             rest = rebuild(model, sample.take(np.flatnonzero(folds != fold)), threads)
-            parts.append(rest.posterior_leave_one_out(held.left_out, threads))
+            parts.append(leave_one_out(rest, held, threads))
     order = np.argsort(np.argsort(folds[rows], kind="stable"))
-    fields = ((p.log, p.winners, p.known, p.impossible) for p in parts)
-    joined = (np.concatenate(field)[order] for field in zip(*fields, strict=True))
+    joined = (np.concatenate(field)[order] for field in zip(*parts, strict=True))
     return sample.take(rows), Posterior(*joined)
 
 

@@ -1,4 +1,4 @@
-"""Measuring a model on its own sample: leave-one-out, nested folds, and later rows."""
+"""Measuring a model on its own sample: its scores, its familiar rows, and later rows."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from naively import _kernel
-from naively.base.arrays import Floats, Ids, Mask, Offsets, sums_by
+from naively.base.arrays import Floats, Ids, Mask, Offsets, Sparse, sums_by
 from naively.base.errors import Either, Message, shown, warn
 from naively.base.statistics import Curve, log_odds
 from naively.model.familiarity import RULED_OUT, Novelty, novelties, totals
@@ -24,8 +24,6 @@ from naively.model.held_out import (
 from naively.model.model import Model
 from naively.model.numbers import Numbers
 from naively.model.target import Posterior
-from naively.model.trees import Forest
-from naively.training import lift
 from naively.training.sample import Sample
 
 _ROWS, _IMPORTANCE_ROWS = 4000, 200
@@ -36,6 +34,7 @@ _PLAINLY, _UNUSUAL = 0.005, 0.05
 # A novelty above this is that of a value never seen.
 _UNSEEN = 1 - 1e-9
 
+UNMEASURED = LeaveOneOutScores(rows=0, accuracy=0, baseline=0, log_loss=0, curve=())
 _CURVE_POINTS = 200
 # The points in the curve of one class, and in those of all classes together.
 _CLASS_POINTS, _ALL_CLASS_POINTS = 250, 6000
@@ -44,10 +43,6 @@ MAX_RANKED_CLASSES = 300
 _MAX_ALONE = 0.5
 _QUANTILES, _COLUMNS_WITH_QUANTILES = np.linspace(0.02, 0.98, 25), 1000
 _LOG_LEAST = np.log(1e-15)
-
-_FOLDS, _MIN_ROWS = 3, 12
-# With more rows than both of these, the search adds under half a point to the accuracy on noise.
-_MAX_ROWS, _MAX_ROWS_PER_COLUMN = 1000, 40
 
 _MIN_ORDERED_ROWS, _MIN_STEPS, _NEARLY_ALL = 50, 30, 0.98
 # Time matters if neighbours agree this much more than chance: by Cohen's kappa, in standard errors.
@@ -64,7 +59,7 @@ def measure_reference(
     """The reference, given the sample's leave-one-out posterior. None if every cell is empty."""
     part = sample.first(_ROWS)
     size, weights = len(part), part.weights / sample.unit
-    head = replace(posterior, log=posterior.log[:size])
+    head = posterior._replace(log=posterior.log[:size])
     own = sample.left_out.own[:size]
     found = list(novelties(model, part.rows, head, sample.unit, threads, own))
     draws = part.effective_size()
@@ -139,34 +134,21 @@ def _importance(model: Model, sample: Sample, threads: int) -> dict[str, float]:
     return {column: size / total for column, size in sizes.items()}
 
 
-def score_leave_one_out(model: Model, sample: Sample, threads: int) -> Model:
-    """The model as it is, with its scores on a sample of its rows."""
-    posterior = model.posterior_leave_one_out(sample.left_out, threads)
-    reference = measure_reference(model, sample, posterior, threads)
-    scores = summarise(posterior, sample, model.tally.weights)
-    quantiles = dict(_quantiles(model, sample))
-    scores = msgspec.structs.replace(scores, reference=reference, quantiles=quantiles)
-    return model.replace(scores=scores)
-
-
 def counting_only(model: Model, sample: Sample, threads: int) -> Model:
-    """The model with the counts of these rows alone."""
+    """The model with the counts of these rows alone, and with all its classes."""
     tally = sample.counted(model.tally.plan, threads, model.target)
+    tally.admit(model.classes)
     tally.prune(model.options.max_terms)
     return model.replace(tally=tally, scores=None)
 
 
-def has_trees(model: Model) -> bool:
-    return any(isinstance(family.feature, Forest) for family in model.tuning.estimators)
+def leave_one_out(model: Model, sample: Sample, threads: int) -> Posterior:
+    return model.posterior_leave_one_out(sample.left_out_of(model.classes), threads)
 
 
-def retrained(model: Model, sample: Sample, threads: int) -> Model:
-    """As `counting_only`, but trees are grown again, since their splits remember other rows."""
-    if not has_trees(model):
-        return counting_only(model, sample, threads)
-    from naively.training.tuner import searched_again
-
-    return searched_again(model.tally.plan, model, threads, sample)
+def marks_of(model: Model, sample: Sample, threads: int) -> Floats:
+    """The `Target.marks` of the sample's rows, each left out."""
+    return model.target.marks(model, sample.label_sets, leave_one_out(model, sample, threads))
 
 
 def summarise(
@@ -174,9 +156,9 @@ def summarise(
 ) -> LeaveOneOutScores:
     """The summary of a sample's held-out posterior. It holds no row."""
     if np.average(sample.is_whole_class(class_weights), weights=sample.weights) >= _MAX_ALONE:
-        return LeaveOneOutScores(rows=0, accuracy=0, baseline=0, log_loss=0, curve=())
+        return UNMEASURED
     weights, right = sample.scaled_weights, posterior.winners == sample.labels
-    losses, accuracy = log_losses(posterior, sample.labels), sample.accuracy(posterior.winners)
+    accuracy = min(float(np.average(right, weights=sample.weights)), 1)
     design_effect = 1.0
     if groups is not None and (errors := weights * (right - accuracy)).any():
         # The variance of the accuracy, over what it would be if groups' rows were unrelated.
@@ -194,7 +176,7 @@ def summarise(
         rows=round(float(weights.sum()), 6),
         accuracy=accuracy,
         baseline=min(float(np.bincount(sample.labels, weights).max() / weights.sum()), 1),
-        log_loss=float(np.average(losses, weights=weights)),
+        log_loss=float(np.average(log_losses(posterior, sample.labels), weights=weights)),
         curve=tuple(zip(*(column[ends].tolist() for column in columns), strict=True)),
         independence=_independence(sample, design_effect),
         by_class=dict(_rankings(posterior, sample, design_effect)),
@@ -209,7 +191,7 @@ def log_losses(posterior: Posterior, truth: Ids) -> Floats:
     return losses
 
 
-def _quantiles(model: Model, sample: Sample) -> Iterator[tuple[str, tuple[float, ...]]]:
+def quantiles(model: Model, sample: Sample) -> Iterator[tuple[str, tuple[float, ...]]]:
     """Values that occur, since a mean and a deviation do not say which can."""
     for feature in Numbers.among(model.tally.plan)[:_COLUMNS_WITH_QUANTILES]:
         x = sample.rows.numbers(feature.column)
@@ -247,82 +229,45 @@ def _independence(sample: Sample, design_effect: float, rows: Mask | slice = sli
     return min(float(effective / sample.scaled_weights[rows].sum()), 1)
 
 
-def needs_nested_folds(model: Model, sample: Sample) -> bool:
-    """Whether the table is so small that the search itself can fit noise.
-
-    Among many columns and crosses, some look good by chance. Leave-one-out scores cannot tell,
-    since the same rows chose them.
-    """
-    columns = len(lift.plan(model.schema))
-    most = max(_MAX_ROWS, _MAX_ROWS_PER_COLUMN * columns) if columns else 0
-    is_all = np.isclose(sample.total, model.tally.weights.sum())
-    is_small = np.count_nonzero(~sample.recurs) >= _MIN_ROWS and sample.draws.sum() <= most
-    return bool(is_all and is_small)
-
-
-def nested_posterior(
-    posterior: Posterior, sample: Sample, search: Callable[[Sample], Model], threads: int
-) -> Posterior:
-    """The sample's leave-one-out posterior, with each fold under the tuning that the others give.
-
-    A row that recurs stands for several, and so stays in every search and keeps its `posterior`.
-    """
-    folds = np.where(sample.recurs, -1, sample.contents % _FOLDS)
-    log, winners, known = posterior.log.copy(), posterior.winners.copy(), posterior.known.copy()
-    for fold in np.unique(folds[folds >= 0]):
-        if (folds == fold).all():
-            break
-        searched = search(sample.take(np.flatnonzero(folds != fold)))
-        tally = sample.counted(searched.tally.plan, threads)
-        model = searched.replace(tally=tally)
-        if model.options.prior == "empirical":
-            # In a small table, the fold's own rows could decide which class is the largest.
-            weights = searched.tally.weights.clip(sample.weights.min() / 2).tolist()
-            model = model.with_prior(tuple(zip(model.classes, weights, strict=True)))
-        rows = np.flatnonzero(folds == fold)
-        scored = model.posterior_leave_one_out(sample.left_out.take(rows), threads)
-        log[rows], winners[rows], known[rows] = scored.log, scored.winners, scored.known
-    return Posterior(log, winners, known, posterior.impossible)
-
-
 def neighbour_scores(
-    model: Model, sample: Sample, posterior: Posterior, threads: int
+    model: Model, sample: Sample, marks: Floats, retrained: Callable[[Sample], Model], threads: int
 ) -> NeighbourScores | None:
-    """The accuracy on later rows, with a warning, if it is clearly below that of `posterior`.
+    """The figure on later rows, with a warning, if it is clearly below that of the rows' `marks`.
 
     Leave-one-out scores each row between its neighbours in time, and a later row has none.
     """
     times = dict(_times(model, sample))
-    kappas = {name: _neighbour_kappa(each, sample.labels) for name, each in times.items()}
+    kappas = {name: _neighbour_kappa(each, sample.label_sets.sets) for name, each in times.items()}
     if max(kappas.values(), default=0) < _MIN_KAPPA:
         return None
     name = max(kappas, key=kappas.__getitem__)
     masks = [times[name] > cut for cut in np.nanquantile(times[name], _CUTS)]
-    figures = [_forward(model, sample, m, posterior.winners, threads) for m in masks if m.any()]
+    figures = [_forward(retrained, sample, m, marks, threads) for m in masks if m.any()]
     if not figures:
         return None
-    later, usual = float(np.clip(np.mean(figures), 0, 1)), sample.accuracy(posterior.winners)
+    later, usual = float(np.clip(np.mean(figures), 0, 1)), sample.micro_f1(marks)
     error = np.sqrt(later * (1 - later) / min(sample.effective_size(masks[0]), _LATER_ROWS))
     if usual - later < _MIN_DROP + 2 * error:
         return None
     fix = "To measure that, run {} with {time}. To leave the column out, pass {columns}."
     evaluate = Either("naively.evaluate", "naively evaluate")
     warn(
-        f"The labels change with column {shown(name)}, so later rows will be right only about "
-        f"{later:.0%} of the time.",
+        f"The labels change with column {shown(name)}, so the {model.target.figure} on later rows "
+        f"will be only about {later:.0%}.",
         Message(fix, evaluate, time=name, columns={name: "ignore"}),
     )
     return NeighbourScores((name,), later)
 
 
-def _forward(model: Model, sample: Sample, later: Mask, winners: Offsets, threads: int) -> float:
-    """The accuracy on the `later` rows by the others' counts, plus what fewer counts cost those."""
+def _forward(
+    retrained: Callable[[Sample], Model], sample: Sample, later: Mask, marks: Floats, threads: int
+) -> float:
+    """The figure on the `later` rows by the others' counts, plus what fewer counts cost those."""
     before, after = (sample.take(np.flatnonzero(rows)) for rows in (~later, later))
-    earlier = retrained(model, before, threads)
+    earlier = retrained(before)
     before, after = before.first(_LATER_ROWS), replace(after.first(_LATER_ROWS), is_counted=False)
-    own, new = (earlier.posterior_leave_one_out(s.left_out, threads) for s in (before, after))
-    cost = before.accuracy(winners[~later][: len(before)]) - before.accuracy(own.winners)
-    return after.accuracy(new.winners) + max(cost, 0)
+    own, new = (rows.micro_f1(marks_of(earlier, rows, threads)) for rows in (before, after))
+    return new + max(before.micro_f1(marks[:, ~later][:, : len(before)]) - own, 0)
 
 
 def _times(model: Model, sample: Sample) -> Iterator[tuple[str, Floats]]:
@@ -354,12 +299,15 @@ def _is_counter(values: Floats, weights: Floats) -> bool:
     return bool(max(np.mean(steps >= 0), np.mean(steps <= 0)) >= _NEARLY_ALL)
 
 
-def _neighbour_kappa(times: Floats, labels: Ids) -> float:
+def _neighbour_kappa(times: Floats, labels: Sparse) -> float:
     """Cohen's kappa between the labels of successive rows, or 0 if it could be chance."""
     labels = labels[np.argsort(times, kind="stable")[: np.count_nonzero(~np.isnan(times))]]
-    if len(labels) < _MIN_ORDERED_ROWS:
+    rows, total = len(labels), len(labels.indices)
+    if min(rows, total) < _MIN_ORDERED_ROWS:
         return 0
-    chance = np.square(np.bincount(labels) / len(labels)).sum()
-    excess = np.mean(labels[1:] == labels[:-1]) - chance
-    is_clear = excess > _MIN_Z * np.sqrt(chance * (1 - chance) / len(labels))
+    # The share of all the rows' labels that the next row has too, and that a random row would.
+    cells = labels.row_of_entries() * labels.width + labels.indices
+    chance = np.square(np.bincount(labels.indices)).sum() / (rows * total)
+    excess = np.isin(cells + labels.width, cells).mean() - chance
+    is_clear = excess > _MIN_Z * np.sqrt(chance * (1 - chance) / total)
     return float(excess / (1 - chance)) if is_clear else 0

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Protocol
 
 import msgspec
 import numpy as np
@@ -13,8 +12,7 @@ import numpy as np
 from naively.base.errors import Either, Message, NaivelyError, Option, match, shown, warn
 from naively.base.options import Kind, Label, Options
 from naively.io.batch import Batch, Source, concatenate
-from naively.model.evidence import Family
-from naively.model.feature import Classes, Plan
+from naively.model.feature import Classes
 from naively.model.held_out import LeaveOneOutScores
 from naively.model.history import History
 from naively.model.model import (
@@ -33,6 +31,7 @@ from naively.schema.identifiers import Repeats
 from naively.schema.inference import check_some_column, read_as, warn_of_doubts
 from naively.schema.labels import total_among
 from naively.schema.multilabel import with_label_form
+from naively.training import tuner
 from naively.training.data import (
     HEAD_BYTES,
     HEAD_ROWS,
@@ -46,10 +45,8 @@ from naively.training.data import (
     spooled,
 )
 from naively.training.grouping import Groups
-from naively.training.held_out import score_leave_one_out
 from naively.training.kinds import MisjudgedError, count_more, watched, with_names_as_text
 from naively.training.monitoring import batch_sample, observed, scored
-from naively.training.sample import Sample
 
 _MAX_LEAVE_ONE_OUT_WORK = 2**26  # bytes of input × classes
 _NAMED = 5
@@ -87,16 +84,6 @@ class Task:
     def guessing(self) -> Option | None:
         """The option that asks for labels to be guessed, if one does."""
         return Option("classes") if self.classes else self.unlabelled and Option("unlabelled")
-
-
-class Tuner(Protocol):
-    """Plans and tunes the models of one target, by looping over the recipes."""
-
-    def plan(self, sample: Sample, options: Options, threads: int) -> Plan: ...
-
-    def defaults(self, model: Model, sample: Sample) -> tuple[Family, ...]: ...
-
-    def tune(self, model: Model, sample: Sample, threads: int) -> Model: ...
 
 
 def train_locally(source: Source, task: Task) -> Model:
@@ -178,17 +165,6 @@ def with_settled_kinds(
             words = [[bool(c.all_words) for c in each.columns] for each in (former, schema)]
             if not data.repeatable or (words[0] == words[1] and not former.difference(schema)):
                 raise
-
-
-def tuner_of(schema: Schema) -> Tuner:
-    # Imported late, to spare a prediction the time, and a model of one label that of SciPy.
-    if schema.multilabel:
-        from naively.training import multilabel_tuner
-
-        return multilabel_tuner
-    from naively.training import tuner
-
-    return tuner
 
 
 def check_named_classes(options: Options, classes: Classes) -> None:
@@ -301,18 +277,16 @@ class _TrainingRows(Unscored, frozen=True):
         sample = sampler_of(self.schema, [self.rows]).sample(model.classes)
         assert sample is not None, "these rows gave the model its classes"
         groups = Groups.among(sample, model.options, threads)
-        model = groups.measured(score_leave_one_out, model, threads)
+        model = groups.measured(tuner.score_leave_one_out, model, threads)
         assert model.held_out is not None, "it was just measured"
         return model.held_out
 
 
 def _train_tuned(data: Data, schema: Schema, task: Task) -> Model:
-    from naively.training.tuner import one_blas_thread
-
-    tuner, options, threads = tuner_of(schema), task.options, task.threads
+    options, threads = task.options, task.threads
     sample = draw(data, schema)
     # Otherwise BLAS leaves threads spinning on the cores that the search needs next.
-    with one_blas_thread():
+    with tuner.one_blas_thread():
         groups = replace(Groups.among(sample, options, threads), is_training=True)
     plan = tuner.plan(groups.distinct, options, threads)
     # A sample that is all of the input has been down the trees already.

@@ -94,6 +94,8 @@ class Recipe(ABC):
     # The types of feature that `plan` chooses by searching the labels. They have seen the sample's
     # rows, so a nested fold drops them and calls `plan` again without its own rows.
     searched: ClassVar[tuple[type[Feature[Any]], ...]] = ()
+    # Whether those features remember the very rows that planned them, as the splits of trees do.
+    remembers: ClassVar[bool] = False
 
     @abstractmethod
     def plan(self, planning: Planning) -> Plan:
@@ -118,11 +120,15 @@ class Recipe(ABC):
 
     def multilabel_plan(self, planning: Planning) -> Plan:
         """The `plan` of a multilabel model. Its sample has one class, so nothing is searched."""
-        return () if self.searched else self.plan(planning)
+        return self.plan(planning)
 
     def multilabel_offer(self, model: Model, unit: float) -> list[PairCandidate]:
         """The candidates of a multilabel model, in which one row weighs `unit`."""
         return [by_label(ByLabel(family, 1), model.tally) for family in self.defaults(model)]
+
+    def may_abstain(self, model: Model) -> bool:
+        """Whether a row may be left without labels, if it has no known word or value."""
+        return True
 
 
 class OfferedRecipe(Recipe):

@@ -18,9 +18,10 @@ from naively.io.batch import Batch, concatenate
 from naively.model.evidence import LeftOut
 from naively.model.feature import Classes, Plan
 from naively.model.tally import Tally
-from naively.model.target import Target
+from naively.model.target import Target, target_of
 from naively.schema import Rows, Schema
 from naively.schema.labels import Labelled
+from naively.schema.multilabel import Multilabelled
 from naively.schema.rows import Hashes, column_hashes, grouped_row_hashes
 from naively.training.near_copies import too_common
 from naively.training.weights import FitTargets
@@ -76,6 +77,10 @@ class Sample:
         size = int(np.searchsorted(self.hashes, self.hashes[max(size, 1) - 1], "right"))
         return self._part(self.rows.batch.slice(0, size), slice(size))
 
+    def affordable(self, classes: Classes, scale: int = 1) -> Sample:
+        """As many of the first rows as may have a score in each of these classes."""
+        return self.first(scale * _MAX_SCORES // len(classes))
+
     def take(self, positions: Offsets) -> Sample:
         """The rows at these ascending positions, as a sample of the same input."""
         return self._part(self.rows.batch.take(positions), positions)
@@ -109,16 +114,29 @@ class Sample:
         """What to subtract before scoring each row."""
         has = np.zeros((len(self), len(self.classes)), bool)
         has[np.arange(len(self)), self.labels] = True
-        return LeftOut(self.rows, self.labels, self.own(has))
+        return LeftOut(self.rows, self.labels, self._own(has))
 
-    def own(self, has: Mask, rows: slice = slice(None)) -> Floats:
-        """The weight left out with each of these rows, by class, given the classes that count it.
+    def left_out_of(self, classes: Classes) -> LeftOut:
+        """As `left_out`, from the counts of a model with these classes."""
+        if classes == self.classes:
+            return self.left_out
+        has = self.label_sets.has(classes.find(self.label_sets.values), len(classes))
+        has[np.arange(len(self)), classes.find(self.classes)[self.labels]] = True
+        return LeftOut(self.rows, self.labels, self._own(has))
+
+    @cached_property
+    def label_sets(self) -> Multilabelled:
+        """Each row's labels. With several a row, `labels` has only the class of every row."""
+        return target_of(self.rows.schema).read(self.rows)
+
+    def _own(self, has: Mask) -> Floats:
+        """The weight left out with each row, by class, given the classes that count it.
 
         That is one draw of a row that recurs, and any other row with its copies in all classes.
         """
-        own: Floats = has * (self.weights * self.is_counted / self.draws)[rows, None]
-        contents = self.contents[rows]
-        copied = np.flatnonzero((np.bincount(contents)[contents] > 1) & ~self.recurs[rows])
+        own: Floats = has * (self.weights * self.is_counted / self.draws)[:, None]
+        contents = self.contents
+        copied = np.flatnonzero((np.bincount(contents)[contents] > 1) & ~self.recurs)
         _, starts, numbers = np.unique(contents[copied], return_index=True, return_inverse=True)
         if len(copied):
             own[copied] = np.add.reduceat(own[copied], starts)[numbers]
@@ -139,8 +157,10 @@ class Sample:
         weights = self.weights[rows]
         return float(weights.sum() / np.average(weights / self.draws[rows], weights=weights))
 
-    def accuracy(self, winners: Offsets) -> float:
-        return min(float(np.average(winners == self.labels, weights=self.weights)), 1)
+    def micro_f1(self, marks: Floats) -> float:
+        """The figure for the rows' `Target.marks`. With one label a row, it is the accuracy."""
+        wanted, given, right = marks @ self.weights
+        return min(float(2 * right / (wanted + given or 1)), 1)
 
     def targets(self, tally: Tally) -> FitTargets:
         """The labels and weights to fit, with the class shares of `tally` as the prior.
@@ -265,7 +285,7 @@ class Sampler:
         rows, weights, hashes = Rows(self._schema, batch), entries["weight"], entries["hash"]
         repeats = _repeats(rows, entries)
         sample = Sample(rows, classes, labels, weights.copy(), hashes.copy(), self._total, *repeats)
-        return sample.first(self._scale * _MAX_SCORES // len(classes))
+        return sample.affordable(classes, self._scale)
 
     def _absorb(self, entries: NDArray[np.void], classes: Classes) -> Offsets:
         """Add the weight of copies of rows that are held, and say which others may be kept."""

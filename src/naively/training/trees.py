@@ -62,6 +62,7 @@ class TreeRecipe(Recipe):
     """It comes before `CrossRecipe`, whose search then has less left to find."""
 
     searched = (Forest,)
+    remembers = True
 
     def plan(self, planning: Planning) -> Plan:
         if (search := Search.of(planning)) is None or len(search.sample) < _MIN_ROWS:

@@ -1,10 +1,11 @@
-"""Planning and tuning a model of one label a row, by the recipe for each kind of evidence."""
+"""Planning, tuning and measuring a model, by the recipe for each kind of evidence."""
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from functools import cache, partial
 from itertools import combinations
 from typing import NamedTuple
@@ -13,7 +14,7 @@ import numpy as np
 from msgspec.structs import replace
 from threadpoolctl import ThreadpoolController
 
-from naively.base.arrays import Floats, sums_by
+from naively.base.arrays import Floats, Offsets, sums_by
 from naively.base.errors import Message, shown, warn
 from naively.base.options import Options
 from naively.model.evidence import Family
@@ -21,12 +22,14 @@ from naively.model.feature import Plan
 from naively.model.held_out import LeaveOneOutScores, NearCopyScores, NeighbourScores
 from naively.model.model import Model, Tuning, Unscored
 from naively.model.target import Posterior
+from naively.schema import Schema
 from naively.training.crosses import CrossRecipe
 from naively.training.held_out import (
+    counting_only,
+    leave_one_out,
     measure_reference,
-    needs_nested_folds,
     neighbour_scores,
-    nested_posterior,
+    quantiles,
     summarise,
 )
 from naively.training.lift import LiftRecipe
@@ -46,6 +49,9 @@ RECIPES: list[Recipe] = [
     OfferedRecipe(),
 ]
 
+_FOLDS, _MIN_ROWS = 3, 12
+# With more rows than both of these, the search adds under half a point to the accuracy on noise.
+_MAX_ROWS, _MAX_ROWS_PER_COLUMN = 1000, 40
 # Target leakage: a column that alone corrects this share of the baseline's mistakes, if the
 # baseline makes at least this many.
 _LEAK, _LEAK_MISTAKES = 0.97, 20
@@ -64,27 +70,155 @@ def one_blas_thread() -> Iterator[None]:
 @one_blas_thread()
 def plan(sample: Sample, options: Options, threads: int) -> Plan:
     """What to count, chosen on the sample."""
-    return Planning(sample, options, threads).by(recipe.plan for recipe in RECIPES)
+    return Planning(sample, options, threads).by(map(fitter_of(sample.rows.schema).plan, RECIPES))
 
 
 def defaults(model: Model, sample: Sample) -> tuple[Family, ...]:
     """Families that are sound before any tuning."""
-    return tuple(family for recipe in RECIPES for family in recipe.defaults(model))
+    fitter = fitter_of(model.schema)
+    return tuple(family for recipe in RECIPES for family in fitter.defaults(recipe, model, sample))
 
 
 @one_blas_thread()
 def tune(model: Model, sample: Sample, threads: int) -> Model:
     """The same counts under the tuning that best predicts a sample of the rows behind them."""
-    tuned, rows, posterior, accuracies = _fit(model, sample, threads)
-    _warn_of_leakage(accuracies, rows)
-    neighbours = neighbour_scores(tuned, rows, posterior, threads)
-    tuning = replace(tuned.tuning, reference=measure_reference(tuned, rows, posterior, threads))
-    features, weights = model.tally.plan, model.tally.weights
-    if needs_nested_folds(model, sample):
-        folds = NestedFolds(features, rows, posterior, weights, threads, neighbours)
-        return model.replace(tuning=tuning, scores=folds)
-    scores = replace(summarise(posterior, rows, weights), neighbours=neighbours)
-    return model.replace(tuning=tuning, scores=scores)
+    tuned, fitted = _fit(model, sample, threads)
+    tuned = fitted.measure(tuned)
+    again = partial(retrained, tuned, threads=threads)
+    neighbours = neighbour_scores(tuned, fitted.sample, fitted.marks, again, threads)
+    return tuned.replace(scores=replace(tuned.scores, neighbours=neighbours))  # type: ignore[type-var]
+
+
+def score_leave_one_out(model: Model, sample: Sample, threads: int) -> Model:
+    """The model as it is, with its scores on a sample of its rows."""
+    sample = sample.affordable(model.classes)
+    posterior = leave_one_out(model, sample, threads)
+    scores = fitter_of(model.schema).summarise(model, posterior, sample)
+    if not model.tuning.fitted:
+        reference = measure_reference(model, sample, posterior, threads)
+        scores = replace(scores, reference=reference, quantiles=dict(quantiles(model, sample)))
+    return model.replace(scores=scores)
+
+
+def remembering(features: Plan) -> Plan:
+    """Those of the features that remember the rows that planned them, as trees do."""
+    types = tuple(each for recipe in RECIPES if recipe.remembers for each in recipe.searched)
+    return tuple(feature for feature in features if isinstance(feature, types))
+
+
+def remembers(model: Model) -> bool:
+    return bool(remembering(tuple(family.feature for family in model.tuning.estimators)))
+
+
+def retrained(model: Model, sample: Sample, threads: int) -> Model:
+    """A model of these rows alone, which is searched again if it remembers other rows."""
+    if remembers(model):
+        return _searched_again(model.tally.plan, model, sample, threads)
+    return counting_only(model, sample, threads)
+
+
+class Fitted(NamedTuple):
+    """A tuning, the rows that it was fitted to, and their `Target.marks` when each is left out."""
+
+    tuning: Tuning
+    sample: Sample
+    marks: Floats
+    # Gives the tuned model its scores.
+    measure: Callable[[Model], Model]
+
+
+class Fitter:
+    """The part of tuning that depends on the target. For one label, a softmax regression."""
+
+    def plan(self, recipe: Recipe) -> Callable[[Planning], Plan]:
+        return recipe.plan
+
+    def defaults(self, recipe: Recipe, model: Model, sample: Sample) -> Sequence[Family]:
+        return recipe.defaults(model)
+
+    def fit(self, model: Model, sample: Sample, threads: int) -> Fitted:
+        tally, predictors = model.tally, sum(recipe.size(model) for recipe in RECIPES)
+        in_memory = affordable_rows(predictors, len(tally.plan), len(tally.classes))
+        rows = sample.first(min(in_memory, *(r.most_rows(model, sample, threads) for r in RECIPES)))
+        offers = [recipe.offer(model, rows, threads) for recipe in RECIPES]
+        candidates = [candidate for offer in offers for candidate in offer.candidates]
+        targets = rows.targets(tally)
+        fit, weights = fit_candidates(candidates, targets)
+
+        families: list[Family] = []
+        known = np.zeros(len(rows), bool)
+        for candidate, own in zip(candidates, weights, strict=True):
+            families += candidate.build(own)
+            known |= candidate.known & own.any()
+        tuning = Tuning(
+            estimators=tuple(families),
+            offsets=dict(zip(tally.classes.texts, fit.offsets.tolist(), strict=True)),
+            dropped={name: why for offer in offers for name, why in offer.dropped.items()},
+        )
+        log_joint = np.where(known, fit.log - targets.log_prior[:, None], 0).T + model.log_prior
+        posterior = model.target.normalise(model, log_joint, known, np.ones_like(known))
+
+        def measure(tuned: Model) -> Model:
+            _warn_of_leakage({n: x for offer in offers for n, x in offer.accuracies.items()}, rows)
+            reference = measure_reference(tuned, rows, posterior, threads)
+            tuned = tuned.replace(tuning=replace(tuned.tuning, reference=reference))
+            if _needs_nested_folds(tuned, sample):
+                folds = NestedFolds(tuned.tally.plan, rows, posterior, tally.weights, threads)
+                return tuned.replace(scores=folds)
+            return tuned.replace(scores=summarise(posterior, rows, tally.weights))
+
+        marks = np.ones((3, len(rows)))
+        marks[2] = posterior.winners == rows.labels
+        return Fitted(tuning, rows, marks, measure)
+
+    def summarise(
+        self, model: Model, posterior: Posterior, sample: Sample, groups: Offsets | None = None
+    ) -> LeaveOneOutScores:
+        """The scores of held-out rows, which may come in `groups`."""
+        return summarise(posterior, sample, model.tally.weights, groups)
+
+
+def fitter_of(schema: Schema) -> Fitter:
+    if not schema.multilabel:
+        return Fitter()
+    # Imported late, to spare a model of one label the time that SciPy takes.
+    from naively.training.multilabel import MultilabelFitter
+
+    return MultilabelFitter()
+
+
+def _fit(model: Model, sample: Sample, threads: int) -> tuple[Model, Fitted]:
+    """The tuned model, without scores, and its fit."""
+    copied = _copied_texts(sample)
+    tally = model.tally.without([f for f in model.tally.plan if copied.keys() & f.columns])
+    fitted = fitter_of(model.schema).fit(model.replace(tally=tally), sample, threads)
+    dropped = _dropped(model, fitted.tuning.estimators, fitted.tuning.dropped | copied)
+    tuning = replace(fitted.tuning, dropped=dropped, fitted=True)
+    return model.replace(tuning=tuning, scores=None), fitted
+
+
+@one_blas_thread()
+def _searched_again(former: Plan, model: Model, rows: Sample, threads: int) -> Model:
+    """A model of these rows alone, whose searched features and weights are chosen afresh."""
+    # A search that found nothing has fitted no noise.
+    searching = [r for r in RECIPES if any(isinstance(each, r.searched) for each in former)]
+    types = tuple(each for recipe in searching for each in recipe.searched)
+    fixed = tuple(feature for feature in former if not isinstance(feature, types))
+    features = Planning(rows, model.options, threads, fixed).by(r.plan for r in searching)
+    return _fit(model.replace(tally=rows.counted(features, threads)), rows, threads)[0]
+
+
+def _needs_nested_folds(model: Model, sample: Sample) -> bool:
+    """Whether the table is so small that the search itself can fit noise.
+
+    Among many columns and crosses, some look good by chance. Leave-one-out scores cannot tell,
+    since the same rows chose them.
+    """
+    columns = sum(c.kind in ("number", "date", "category", "binary") for c in model.schema.columns)
+    most = max(_MAX_ROWS, _MAX_ROWS_PER_COLUMN * columns) if columns else 0
+    is_all = np.isclose(sample.total, model.tally.weights.sum())
+    is_small = np.count_nonzero(~sample.recurs) >= _MIN_ROWS and sample.draws.sum() <= most
+    return bool(is_all and is_small)
 
 
 class NestedFolds(Unscored, frozen=True):
@@ -95,67 +229,30 @@ class NestedFolds(Unscored, frozen=True):
     posterior: Posterior
     class_weights: Floats
     threads: int
-    neighbours: NeighbourScores | None
+    neighbours: NeighbourScores | None = None
     near_copies: NearCopyScores | None = None
 
     @one_blas_thread()
     def score(self, model: Model) -> LeaveOneOutScores:
-        search = partial(searched_again, self.plan, model, self.threads)
-        posterior = nested_posterior(self.posterior, self.sample, search, self.threads)
-        scores = summarise(posterior, self.sample, self.class_weights)
+        """Each fold is scored by leave-one-out, under the tuning that the other folds give."""
+        sample, threads, posterior = self.sample, self.threads, deepcopy(self.posterior)
+        # A row that recurs stands for several, and so stays in every search and keeps its score.
+        folds = np.where(sample.recurs, -1, sample.contents % _FOLDS)
+        for fold in np.unique(folds[folds >= 0]):
+            rows, others = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
+            if not len(others):
+                break
+            searched = _searched_again(self.plan, model, sample.take(others), threads)
+            whole = searched.replace(tally=sample.counted(searched.tally.plan, threads))
+            if model.options.prior == "empirical":
+                # In a small table, the fold's own rows could decide which class is the largest.
+                weights = searched.tally.weights.clip(sample.weights.min() / 2).tolist()
+                whole = whole.with_prior(tuple(zip(whole.classes, weights, strict=True)))
+            scored = whole.posterior_leave_one_out(sample.left_out.take(rows), threads)
+            for field, part in zip(posterior, scored, strict=True):
+                field[rows] = part
+        scores = summarise(posterior, sample, self.class_weights)
         return replace(scores, neighbours=self.neighbours, near_copies=self.near_copies)
-
-
-@one_blas_thread()
-def searched_again(former: Plan, model: Model, threads: int, rows: Sample) -> Model:
-    """A model of these rows alone, whose searched features and weights are chosen afresh."""
-    # A search that found nothing has fitted no noise.
-    searching = [r for r in RECIPES if any(isinstance(each, r.searched) for each in former)]
-    types = tuple(each for recipe in searching for each in recipe.searched)
-    fixed = tuple(feature for feature in former if not isinstance(feature, types))
-    features = Planning(rows, model.options, threads, fixed).by(r.plan for r in searching)
-    return _fit(model.replace(tally=rows.counted(features, threads)), rows, threads).model
-
-
-class _Fitted(NamedTuple):
-    """A tuned model, the rows that it was fitted to, and their leave-one-out posterior."""
-
-    model: Model
-    sample: Sample
-    posterior: Posterior
-    # The share of the rows that each column gets right alone.
-    accuracies: dict[str, float]
-
-
-def _fit(whole: Model, sample: Sample, threads: int) -> _Fitted:
-    copied = _copied_texts(sample)
-    tally = whole.tally.without([f for f in whole.tally.plan if copied.keys() & f.columns])
-    model = whole.replace(tally=tally)
-    predictors = sum(recipe.size(model) for recipe in RECIPES)
-    in_memory = affordable_rows(predictors, len(tally.plan), len(tally.classes))
-    sample = sample.first(min(in_memory, *(r.most_rows(model, sample, threads) for r in RECIPES)))
-    offers = [recipe.offer(model, sample, threads) for recipe in RECIPES]
-    candidates = [candidate for offer in offers for candidate in offer.candidates]
-    targets = sample.targets(tally)
-    fit, weights = fit_candidates(candidates, targets)
-
-    families: list[Family] = []
-    known = np.zeros(len(sample), bool)
-    for candidate, own in zip(candidates, weights, strict=True):
-        families += candidate.build(own)
-        known |= candidate.known & own.any()
-    reasons = {name: why for offer in offers for name, why in offer.dropped.items()} | copied
-    tuning = Tuning(
-        estimators=tuple(families),
-        offsets=dict(zip(tally.classes.texts, fit.offsets.tolist(), strict=True)),
-        dropped=_dropped(whole, families, reasons),
-        fitted=True,
-    )
-    tuned = whole.replace(tuning=tuning, scores=None)
-    log_joint = np.where(known, fit.log - targets.log_prior[:, None], 0).T + model.log_prior
-    accuracies = {name: share for offer in offers for name, share in offer.accuracies.items()}
-    posterior = tuned.target.normalise(tuned, log_joint, known)
-    return _Fitted(tuned, sample, posterior, accuracies)
 
 
 def _copied_texts(sample: Sample) -> dict[str, str]:
@@ -167,7 +264,7 @@ def _copied_texts(sample: Sample) -> dict[str, str]:
     return copied
 
 
-def _dropped(model: Model, families: list[Family], reasons: dict[str, str]) -> dict[str, str]:
+def _dropped(model: Model, families: Sequence[Family], reasons: dict[str, str]) -> dict[str, str]:
     """The columns, apart from counts, that no family reads, each with the reason."""
     read = {column for family in families for column in family.feature.columns}
     read.update(model.schema.names("counts"))

@@ -25,10 +25,11 @@ from naively.model.held_rows import HeldRows, label_hashes, row_keys
 from naively.model.history import SCORED, accuracy_of
 from naively.model.model import Model, prior_weights
 from naively.model.tally import Tally
+from naively.model.target import target_of
 from naively.schema import Rows, Schema
+from naively.training import tuner
 from naively.training.data import Counting, Data, draw, nothing_to_learn
 from naively.training.grouping import Groups
-from naively.training.held_out import score_leave_one_out
 from naively.training.kinds import count_more, extended, late_columns, with_columns
 from naively.training.monitoring import (
     after_forgetting,
@@ -38,7 +39,7 @@ from naively.training.monitoring import (
     unmeasured,
     with_new_offsets,
 )
-from naively.training.pipeline import digests_of, tuner_of, warn_of_twins, warn_of_untuned
+from naively.training.pipeline import digests_of, warn_of_twins, warn_of_untuned
 from naively.training.sample import Sample, is_brief
 
 # Options that change the counts. The others only change how counts are read.
@@ -246,15 +247,14 @@ def retune(model: Model, data: Data, schema: Schema, threads: int, files: Names)
         )
     sample, names = draw(data, schema, model.classes), model.tuning.names
     if not model.options.plain and (not names or model.tuning.fitted or outweighs_names(sample)):
-        measure = tuner_of(schema).tune
-    elif model.target.scores_samples:
-        measure = score_leave_one_out
-        model = model.replace(tuning=msgspec.structs.replace(model.tuning, learned=0, forgotten=0))
+        measure = tuner.tune
     else:
-        cause = "A plain model of several labels has nothing to tune."
-        raise NaivelyError(cause, "To measure it, run test or evaluate.")
+        subject = Message("With {plain}, tuning", plain=True)
+        model.target.require_one_label(subject, "To measure it, run test or evaluate.")
+        measure = tuner.score_leave_one_out
+        model = model.replace(tuning=msgspec.structs.replace(model.tuning, learned=0, forgotten=0))
     model = model.replace(scores=None)
-    if model.tally.held and given.held and model.target.scores_samples:
+    if model.tally.held and given.held:
         sample = _as_counted(sample, given.held, model.tally.held)
     model = Groups.among(sample, model.options, threads).measured(measure, model, threads)
     history = model.history.without_scores().after("tune", given.total, files)
@@ -268,7 +268,8 @@ def _as_counted(sample: Sample, given: HeldRows, held: HeldRows) -> Sample:
     if is_brief(sample.rows) and not given.weights_of(held.keys).all():
         # The data is only a part of the model, whose other rows repeat these by chance.
         return sample
-    keys = row_keys(sample.rows, label_hashes(sample.classes)[sample.labels])
+    data = target_of(sample.rows.schema).to_sample(sample.rows)
+    keys = row_keys(sample.rows, label_hashes(data.values)[data.labels])
     ours, theirs = given.weights_of(keys), held.weights_of(keys)
     times = np.divide(theirs, ours, out=np.ones(len(keys)), where=ours * theirs > 0)
     total = sample.total * float(np.average(times, weights=sample.weights))

@@ -22,7 +22,7 @@ from naively.model.multilabel import MultilabelCurves
 from naively.model.tally import Tally
 from naively.model.term_curves import BANDS, STEPS, TermCurves
 from naively.model.tokenizer import GROUPS, TOKENIZER_VERSION, Tokenizer
-from naively.model.vocabulary import TermTally
+from naively.model.vocabulary import TermTally, rarely_repeats
 from naively.model.words import Bag, Bernoulli, Multinomial, Words, bag_of, term_features
 from naively.schema import Schema
 from naively.schema.identifiers import are_serial
@@ -124,6 +124,13 @@ class WordRecipe(Recipe):
     def multilabel_offer(self, model: Model, unit: float) -> list[PairCandidate]:
         features = term_features(model.tally.plan)
         return [_multilabel_slopes(each, len(features), model.tally, unit) for each in features]
+
+    def may_abstain(self, model: Model) -> bool:
+        """Not if some text holds names or codes, whose words are new in most rows."""
+        terms = Words.among(model.tally.plan)
+        words = (f for f in terms if not f.tokenizer.characters)
+        worded = {f.column for f in words if not rarely_repeats(model.tally[f])}
+        return all(f.column in worded for f in terms if f.tokenizer.characters)
 
 
 def _plan_words(options: Options, sample: Sample, threads: int) -> Plan:

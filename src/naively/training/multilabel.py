@@ -1,4 +1,4 @@
-"""Tuning a multilabel model: shared weights, a few for each label, a calibration and the cuts.
+"""The fit of a multilabel model: shared weights, a few for each label, a calibration and the cuts.
 
 It is fitted to pairs of a held-out row and a label: all of a row's own labels, and a weighted
 sample of the others. docs/methods/several-labels.md has the method.
@@ -6,26 +6,25 @@ sample of the others. docs/methods/several-labels.md has the method.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 from scipy.special import expit
 
 from naively.base.arrays import Floats, Mask, Offsets, sums_by
-from naively.base.options import Options
-from naively.model.evidence import Family, LeftOut
+from naively.model.evidence import Family
 from naively.model.feature import Plan
 from naively.model.held_out import LeaveOneOutScores
 from naively.model.lift import Reals
 from naively.model.model import Model, Tuning
-from naively.model.vocabulary import rarely_repeats
-from naively.model.words import Words
-from naively.schema import Rows
-from naively.schema.multilabel import EVERY_ROW, multilabelled
-from naively.training.recipe import PairCandidate, Planning
+from naively.model.target import Posterior
+from naively.schema.multilabel import EVERY_ROW
+from naively.training.held_out import UNMEASURED
+from naively.training.recipe import PairCandidate, Planning, Recipe
 from naively.training.sample import Sample
-from naively.training.tuner import RECIPES, one_blas_thread
+from naively.training.tuner import RECIPES, Fitted, Fitter
 from naively.training.weights import minimise
 
 # A label that a row lacks is always taken up to this rank, and after it ever more rarely.
@@ -52,8 +51,7 @@ _MIN_ROWS_TO_MEASURE = 10
 _MIN_GAIN_PER_CASE = 2e-5
 
 
-@dataclass(frozen=True, slots=True)
-class Pairs:
+class _Pairs(NamedTuple):
     """Pairs in the order of their rows. A weight makes up for the pairs that were not taken."""
 
     rows: Offsets
@@ -62,36 +60,62 @@ class Pairs:
     weights: Floats
 
 
-@one_blas_thread()
-def plan(sample: Sample, options: Options, threads: int) -> Plan:
-    """What to count, chosen on the sample."""
-    return Planning(sample, options, threads).by(recipe.multilabel_plan for recipe in RECIPES)
+class MultilabelFitter(Fitter):
+    """A logistic regression for each label, in which the labels share most of their weights."""
+
+    def plan(self, recipe: Recipe) -> Callable[[Planning], Plan]:
+        return recipe.multilabel_plan
+
+    def defaults(self, recipe: Recipe, model: Model, sample: Sample) -> list[Family]:
+        return [candidate.untuned for candidate in recipe.multilabel_offer(model, sample.unit)]
+
+    def fit(self, model: Model, sample: Sample, threads: int) -> Fitted:
+        candidates = [c for recipe in RECIPES for c in recipe.multilabel_offer(model, sample.unit)]
+        model = model.replace(tuning=Tuning(estimators=tuple(c.untuned for c in candidates)))
+        sample = _affordable(sample, model, sum(len(c.default) for c in candidates) + 2, threads)
+        tuning, pairs, odds = _fit_pairs(model, candidates, sample, threads)
+        tuning = replace(tuning, abstains=all(recipe.may_abstain(model) for recipe in RECIPES))
+
+        cuts = np.array([tuning.cut(text) for text in model.labels.texts])
+        chosen, weights = expit(odds) >= cuts[pairs.labels], sample.scaled_weights
+        by_pair = pairs.truth, chosen, pairs.truth & chosen
+        marks = np.array([sums_by(pairs.rows, pairs.weights * x, len(sample)) for x in by_pair])
+        loss = pairs.weights @ np.logaddexp(0, np.where(pairs.truth, -odds, odds))
+        scores = _scores(sample, marks / weights, loss)
+        return Fitted(tuning, sample, marks / weights, lambda tuned: tuned.replace(scores=scores))
+
+    def summarise(
+        self, model: Model, posterior: Posterior, sample: Sample, groups: Offsets | None = None
+    ) -> LeaveOneOutScores:
+        data = sample.label_sets
+        has = data.has(model.labels.find(data.values), len(model.labels))
+        losses = -np.log(np.abs(posterior.probabilities - ~has).clip(1e-15)).sum(axis=1)
+        marks = model.target.marks(model, data, posterior)
+        return _scores(sample, marks, sample.scaled_weights @ losses)
 
 
-def defaults(model: Model, sample: Sample) -> tuple[Family, ...]:
-    """Families that are sound before any tuning."""
-    return tuple(candidate.untuned for candidate in _candidates(model, sample))
+def _scores(sample: Sample, marks: Floats, loss: Floats) -> LeaveOneOutScores:
+    """The micro F1 and the log loss. Sampled pairs could not tell any accuracy without bias."""
+    if len(sample) < _MIN_ROWS_TO_MEASURE or not marks[0].any():
+        return UNMEASURED
+    rows, micro_f1 = float(sample.scaled_weights.sum()), sample.micro_f1(marks)
+    return replace(UNMEASURED, rows=rows, log_loss=float(loss / rows), micro_f1=micro_f1)
 
 
-def _candidates(model: Model, sample: Sample) -> list[PairCandidate]:
-    return [each for recipe in RECIPES for each in recipe.multilabel_offer(model, sample.unit)]
-
-
-@one_blas_thread()
-def tune(model: Model, sample: Sample, threads: int) -> Model:
-    """The same counts under the tuning that best predicts a sample of the rows behind them."""
-    candidates, texts = _candidates(model, sample), model.labels.texts
-    model = model.replace(tuning=Tuning(estimators=tuple(each.untuned for each in candidates)))
-    default = np.concatenate([[], *(candidate.default for candidate in candidates), [0, 0]])
-    sample = _affordable(sample, model, len(default), threads)
+def _fit_pairs(
+    model: Model, candidates: list[PairCandidate], sample: Sample, threads: int
+) -> tuple[Tuning, _Pairs, Floats]:
+    """The tuning, the pairs that it was fitted to, and their held-out log odds."""
     pairs, columns, is_alone = _evidence(model, candidates, sample, threads)
-    base = model.log_prior[pairs.labels]
+    texts, base = model.labels.texts, model.log_prior[pairs.labels]
     # The last two columns are an intercept, and a slope on the label's log prior odds.
-    centred = model.log_prior[:-1] - model.log_prior[:-1].mean()
+    has_rows = model.tally.weights[:-1] > 0
+    centred = (model.log_prior[:-1] - model.log_prior[:-1][has_rows].mean()) * has_rows
     columns[:, -1] *= centred[pairs.labels]
     # A label's only row leaves nothing to know the label by, so its pair is not fitted.
     truth, weights = pairs.truth.astype(float), pairs.weights * ~is_alone
 
+    default = np.concatenate([[], *(candidate.default for candidate in candidates), [0, 0]])
     ridge = np.concatenate([[], *(np.full(len(c.default), c.ridge) for c in candidates), [0.5, 10]])
     ridge *= 1 + _FEW_ROWS / len(sample)
     lowest = np.append(-default[:-2], [_LOWEST_OFFSET] * 2)
@@ -116,6 +140,7 @@ def tune(model: Model, sample: Sample, threads: int) -> Model:
     odds = np.where(columns[:, -2], np.interp(odds, *np.transpose(calibration)), odds)
 
     offsets = dict(zip(texts, (shared[-1] * centred).tolist(), strict=True))
+    offsets[EVERY_ROW] = -float(shared[-2])
     for label, numbers in own.items():
         offsets[texts[label]] += float(numbers[0])
     firsts = np.cumsum([1, *(candidate.blocks for candidate in candidates)])
@@ -127,68 +152,42 @@ def tune(model: Model, sample: Sample, threads: int) -> Model:
         for at, candidate in enumerate(candidates)
     )
     cuts = _cuts(odds, pairs, texts)
-    abstains = not _needs_characters(model)
-    offsets[EVERY_ROW] = -float(shared[-2])
-    tuning = Tuning(
-        estimators=estimators,
-        offsets=offsets,
-        calibration=calibration,
-        cuts=cuts,
-        abstains=abstains,
-        fitted=True,
-    )
-    by_label = np.array([cuts.get(text, cuts[EVERY_ROW]) for text in texts])
-    scores = _scores(odds, pairs, by_label, sample.scaled_weights)
-    return model.replace(tuning=tuning, scores=scores)
+    tuning = Tuning(estimators=estimators, offsets=offsets, calibration=calibration, cuts=cuts)
+    return tuning, pairs, odds
 
 
 def _evidence(
     model: Model, candidates: list[PairCandidate], sample: Sample, threads: int
-) -> tuple[Pairs, Reals, Mask]:
+) -> tuple[_Pairs, Reals, Mask]:
     """The pairs, their columns, and which pairs' labels have no row but the one left out."""
     found, columns, alone, start = [], [], [], 0
-    for left_out, pairs in _held_out_pairs(sample, model, threads):
+    step = min(max(_CELLS_AT_ONCE // len(model.classes), 1), _MAX_ROWS_AT_ONCE)
+    random = np.random.default_rng(0)
+    while start < len(sample):
+        # Copies have one hash, and `first` keeps them in one chunk.
+        chunk = sample.take(np.arange(start, len(sample.first(start + step))))
+        left_out, pairs = chunk.left_out_of(model.classes), _pairs(model, chunk, random, threads)
         read = [each.read(left_out, pairs.rows, pairs.labels, threads) for each in candidates]
-        known = np.any([np.zeros(left_out.rows.size), *(had for _, had in read)], axis=0)
+        known = np.any([np.zeros(len(chunk)), *(had for _, had in read)], axis=0)
         ones = known[pairs.rows, None].repeat(2, axis=1)
         columns.append(np.hstack([*(each for each, _ in read), ones], dtype=np.float32))
         counted = model.tally.weights[pairs.labels]
         alone.append(left_out.own[pairs.rows, pairs.labels] >= counted * (1 - 1e-9))
-        found.append((pairs.rows + start, pairs.labels, pairs.truth, pairs.weights))
-        start += left_out.rows.size
-    pairs = Pairs(*map(np.concatenate, zip(*found, strict=True)))
+        rows = pairs.rows + start
+        found.append(pairs._replace(rows=rows, weights=pairs.weights * sample.scaled_weights[rows]))
+        start += len(chunk)
+    pairs = _Pairs(*map(np.concatenate, zip(*found, strict=True)))
     return pairs, np.concatenate(columns), np.concatenate(alone)
 
 
 def _affordable(sample: Sample, model: Model, unknowns: int, threads: int) -> Sample:
     """As much of the sample as can be fitted in a few seconds."""
     first, labels = sample.first(_TRIAL_ROWS), len(model.labels)
-    pairs = _chances(labels).sum() + len(multilabelled(first.rows).sets.indices) / len(first)
+    pairs = _chances(labels).sum() + len(first.label_sets.sets.indices) / len(first)
     readers = (lexicon.reader for lexicon in model.lexicons())
     terms = sum(len(each.matrix(first.rows, threads).indices) for each in readers) / len(first)
     loads = labels / _MAX_SCORES, pairs * terms / _MAX_LOOKUPS, pairs * unknowns / _MAX_EVIDENCE
     return sample.first(max(int(1 / max(loads)), _TRIAL_ROWS))
-
-
-def _held_out_pairs(sample: Sample, model: Model, threads: int) -> Iterator[tuple[LeftOut, Pairs]]:
-    """For each chunk of rows: what to leave out, and its pairs, which `model` helps to choose."""
-    start, random = 0, np.random.default_rng(0)
-    step = min(max(_CELLS_AT_ONCE // len(model.classes), 1), _MAX_ROWS_AT_ONCE)
-    while start < len(sample):
-        # Copies have one hash, and stay in one chunk.
-        last = sample.hashes[min(start + step, len(sample)) - 1]
-        chunk = slice(start, start := int(np.searchsorted(sample.hashes, last, "right")))
-        rows = Rows(model.schema, sample.rows.batch.slice(chunk.start, chunk.stop))
-        data = multilabelled(rows)
-        has = data.has(model.classes.find(data.values), len(model.classes))
-        has[:, -1] = True
-        own = sample.own(has, chunk)
-        scores = np.tile(model.log_prior.astype(np.float32), (rows.size, 1))
-        for evidence in model.evidence:
-            scores += evidence.score(rows, threads)[0]
-        pairs = _pairs(scores[:, :-1], has[:, :-1], random)
-        weights = pairs.weights * sample.scaled_weights[chunk][pairs.rows]
-        yield LeftOut(rows, np.zeros(rows.size, np.int32), own), replace(pairs, weights=weights)
 
 
 def _chances(labels: int) -> Floats:
@@ -196,9 +195,14 @@ def _chances(labels: int) -> Floats:
     return chances
 
 
-def _pairs(scores: Reals, has: Mask, random: np.random.Generator) -> Pairs:
+def _pairs(model: Model, sample: Sample, random: np.random.Generator, threads: int) -> _Pairs:
+    """Each row with its own labels, and with a sample of the others that favours the likeliest."""
+    scores = np.tile(model.log_prior.astype(np.float32), (len(sample), 1))
+    for evidence in model.evidence:
+        scores += evidence.score(sample.rows, threads)[0]
+    has = sample.label_sets.has(model.labels.find(sample.label_sets.values), len(model.labels))
     chances = _chances(has.shape[1])
-    ranked = np.argsort(np.where(has, np.float32(np.inf), -scores), axis=1)
+    ranked = np.argsort(np.where(has, np.float32(np.inf), -scores[:, :-1]), axis=1)
     rows, ranks = np.divmod(
         np.flatnonzero(random.random(has.shape, np.float32) < chances), has.shape[1]
     )
@@ -207,17 +211,17 @@ def _pairs(scores: Reals, has: Mask, random: np.random.Generator) -> Pairs:
     rows, labels = np.append(rows[lacks], own[0]), np.append(labels[lacks], own[1])
     weights = np.append(1 / chances[ranks[lacks]], np.ones(len(own[0])))
     order = np.argsort(rows, kind="stable")
-    return Pairs(rows[order], labels[order], has[rows, labels][order], weights[order])
+    return _Pairs(rows[order], labels[order], has[rows, labels][order], weights[order])
 
 
-def _by_label(pairs: Pairs, least: int) -> dict[int, Offsets]:
+def _by_label(pairs: _Pairs, least: int) -> dict[int, Offsets]:
     """The pairs of each label that at least `least` rows have."""
     order, ends = np.argsort(pairs.labels, kind="stable"), np.bincount(pairs.labels).cumsum()
     common = np.flatnonzero(np.bincount(pairs.labels, pairs.truth) >= least).tolist()
     return {label: order[ends[label - 1] if label else 0 : ends[label]] for label in common}
 
 
-def _fit_labels(parts: Floats, odds: Floats, pairs: Pairs, weights: Floats) -> dict[int, Floats]:
+def _fit_labels(parts: Floats, odds: Floats, pairs: _Pairs, weights: Floats) -> dict[int, Floats]:
     """Each common label's offset and factors less 1. It moves `odds` to their held-out values."""
     ridge, lowest = np.full(parts.shape[1], _FACTOR_RIDGE), np.full(parts.shape[1], -1.0)
     ridge[0], lowest[0] = _OFFSET_RIDGE, _LOWEST_OFFSET
@@ -244,16 +248,7 @@ def _calibration(odds: Floats, truth: Floats, weights: Floats) -> tuple[tuple[fl
     return tuple(zip(_KNOTS.tolist(), (_KNOTS + basis(_KNOTS) @ change).tolist(), strict=True))
 
 
-def _needs_characters(model: Model) -> bool:
-    """Whether some text holds names or codes, whose words are new in most rows."""
-    terms = Words.among(model.tally.plan)
-    worded = {
-        f.column for f in terms if not f.tokenizer.characters and not rarely_repeats(model.tally[f])
-    }
-    return any(f.tokenizer.characters and f.column not in worded for f in terms)
-
-
-def _cuts(odds: Floats, pairs: Pairs, texts: tuple[str, ...]) -> dict[str, float]:
+def _cuts(odds: Floats, pairs: _Pairs, texts: tuple[str, ...]) -> dict[str, float]:
     """The cut with the best micro F1, under EVERY_ROW; and that of each label with many rows."""
 
     def sums(at: Offsets | slice) -> tuple[Floats, Floats, float]:
@@ -275,22 +270,6 @@ def _cuts(odds: Floats, pairs: Pairs, texts: tuple[str, ...]) -> dict[str, float
         cut = shared + (best - shared) * wanted / (wanted + _OWN_CUT_ROWS)
         cuts[texts[label]] = round(float(cut), 3)
     return cuts
-
-
-def _scores(odds: Floats, pairs: Pairs, cuts: Floats, rows: Floats) -> LeaveOneOutScores:
-    """The micro F1 and the log loss. The sampled pairs could not tell any accuracy without bias."""
-    right, total = pairs.weights * pairs.truth, float(rows.sum())
-    if len(rows) < _MIN_ROWS_TO_MEASURE or not right.any():
-        return LeaveOneOutScores(rows=0, accuracy=0, baseline=0, log_loss=0, curve=())
-    chosen = expit(odds) >= cuts[pairs.labels]
-    return LeaveOneOutScores(
-        rows=total,
-        accuracy=0,
-        baseline=0,
-        log_loss=float(pairs.weights @ np.logaddexp(0, np.where(pairs.truth, -odds, odds)) / total),
-        curve=(),
-        micro_f1=min(float(2 * right @ chosen / (pairs.weights @ chosen + right.sum())), 1),
-    )
 
 
 def _fit_logistic(
