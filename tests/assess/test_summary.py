@@ -8,10 +8,9 @@ import pytest
 
 import naively
 from naively import NaiveBayes
-from naively.answer.display import slot_names
+from naively.assess.profiles import line_names
 from naively.assess.summary import overview
-from naively.model.shapes import Axis
-from naively.schema import Column, Schema
+from naively.model.shapes import Axis, Lookup
 from tests.model.measurements import measurements
 
 WEATHER = Path(__file__).parents[2] / "examples" / "weather.csv"
@@ -25,7 +24,7 @@ def test_the_weather_table():
     summary = naively.train(WEATHER, label="play", plain=True, smoothing=0).show(full=True)
     assert (summary.rows, summary.classes) == (14, {"no": 5, "yes": 9})
     # Unsmoothed, these are the information gains that textbooks give for this table.
-    bits = {source.title: round(source.bits, 3) for source in summary.sources}
+    bits = {each.title: round(each.bits, 3) for each in summary.evidence}
     assert bits == {"outlook": 0.247, "humidity": 0.152, "windy": 0.048, "temperature": 0.029}
     assert "overcast → yes ×1,000+; sunny → no ×2.7" in str(summary)
     assert "sunny 3 (0.600) 2 (0.222)" in lines(summary)
@@ -71,7 +70,7 @@ def test_a_tuned_model_shows_bins_crosses_what_was_dropped_and_what_changed():
     labels = (a ^ b) + 2 * (size > 0.5)
     model = NaiveBayes(columns={"code": "category"}).fit(rows, labels)
     summary = model.show()
-    forms = {frozenset(source.columns): source.form for source in summary.sources}
+    forms = {frozenset(each.columns): each.form for each in summary.evidence}
     assert any({"a", "b"} <= columns for columns in forms)
     assert forms[frozenset(["size"])].endswith("bins")
     assert [column.name for column in summary.columns if column.dropped] == ["code"]
@@ -119,18 +118,23 @@ def test_a_notebook_gets_escaped_html_or_the_plain_repr():
 
 
 @pytest.mark.parametrize(
-    ("kind", "axis", "names"),
+    ("cells", "axis", "names"),
     [
-        ("number", {"edges": np.array([1, 2.5])}, ["under 1", "1 to under 2.5", "2.5 or more"]),
-        ("date", {"edges": np.array([86400.0])}, ["before 1970-01-02", "1970-01-02 or later"]),
-        ("binary", {"points": np.array([0.0, 1.0])}, ["false", "true"]),
-        ("date", {"calendar": "weekday"}, ["Monday", "Tuesday"]),
-        ("category", {}, ["(not empty)"]),
+        ([0, 1, 2, 3, 7], {"edges": np.array([0.5, 2.5])}, ["0", "1 to 2", "3 to 7"]),
+        ([0, 2, 5], {"edges": np.array([1, 3, 4])}, ["0", "2", "2 to 5", "5"]),
+        (["1970-01-01", "1970-01-03"], {"edges": np.array([9e4])}, ["1970-01-01", "1970-01-03"]),
+        ([True, False], {"points": np.array([0.0, 1.0])}, ["false", "true"]),
+        (["1970-01-01", "1970-01-03"], {"calendar": "weekday"}, ["Monday", "Tuesday"]),
+        (["u", "v"], {}, ["(not empty)"]),
     ],
 )
-def test_slot_names(kind, axis, names):
-    found = slot_names(Axis("x", **axis), Schema((Column("x", kind),), "y"))
-    assert (found[: len(names)], found[-1]) == (names, "(empty)")
+def test_the_names_of_a_tables_lines(cells, axis, names):
+    rows = [{"x": cell} for cell in cells] * 2
+    model = NaiveBayes().partial_fit(rows, np.arange(len(rows)) % 2)._model
+    slots = np.array([*range(len(names)), -1])[:, None]
+    table = Lookup((Axis("x", **axis),), slots, slots, slots)
+    found = line_names(model, table, np.arange(len(slots)))
+    assert found == [[name] for name in (*names, "(empty)")]
 
 
 def test_tied_terms_are_listed_by_name():
@@ -157,7 +161,7 @@ def test_bits_are_the_information_in_a_column_alone(plain):
         return entropy(y) - sum(np.mean(cells == v) * entropy(y[cells == v]) for v in set(cells))
 
     def bits(table):
-        return {s.title: s.bits for s in NaiveBayes(plain=plain).fit(table, y).show().sources}
+        return {s.title: s.bits for s in NaiveBayes(plain=plain).fit(table, y).show().evidence}
 
     assert max(bits(columns).values()) == pytest.approx(entropy(y), abs=0.01)
     found = bits({"hint": columns["hint"], "echo": echo})

@@ -5,7 +5,6 @@ Control characters are always escaped.
 
 from __future__ import annotations
 
-import calendar
 import html
 import itertools
 import math
@@ -14,7 +13,7 @@ import textwrap
 import unicodedata
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
 from datetime import datetime, timedelta
 from decimal import Decimal, localcontext
@@ -28,8 +27,6 @@ from naively.base.arrays import Floats
 from naively.base.errors import Message, inert
 from naively.base.options import Kind, Label
 from naively.io.cells import from_numpy, from_strings
-from naively.model.feature import EMPTY_CELL
-from naively.model.shapes import Axis
 from naively.model.tokenizer import Tokenizer
 from naively.schema import Column, Schema
 
@@ -45,11 +42,6 @@ _READABLE = 10**40
 _WORDS = Tokenizer()
 _EPOCH = datetime(1970, 1, 1)
 _FIRST_DATE, _LAST_DATE = ((end - _EPOCH).total_seconds() for end in (datetime.min, datetime.max))
-_CALENDARS = {
-    "weekday": list(calendar.day_name),
-    "hour": [f"{hour:02}:00" for hour in range(24)],
-    "month": list(calendar.month_name),
-}
 # Python refuses to convert an integer of more than 4,300 digits to a string.
 _WRITABLE = 10**4000
 _SHOWN_ROWS = 20
@@ -122,29 +114,6 @@ def is_words(term: str) -> bool:
     )
 
 
-def slot_names(axis: Axis, schema: Schema) -> list[str]:
-    """A name for each slot. The last is that of an empty cell, whose slot is -1."""
-    if axis.values is not None:
-        return [*axis.values, EMPTY_CELL]
-    if axis.calendar:
-        return [*_CALENDARS[axis.calendar], EMPTY_CELL]
-    kind = schema.by_name[axis.column].kind
-    if axis.points is not None:
-        return [*(number_name(point, kind) for point in axis.points.tolist()), EMPTY_CELL]
-    if axis.edges is None or not len(axis.edges):
-        return ["(not empty)", EMPTY_CELL]
-    if kind == "binary":
-        return ["false", "true", EMPTY_CELL]
-    edges = [number_name(edge, kind) for edge in axis.edges.tolist()]
-    below, above = ("before", "or later") if kind == "date" else ("under", "or more")
-    between = (f"{low} to {below} {high}" for low, high in itertools.pairwise(edges))
-    return [f"{below} {edges[0]}", *between, f"{edges[-1]} {above}", EMPTY_CELL]
-
-
-def axis_name(axis: Axis) -> str:
-    return f"{axis.column} ({axis.calendar})" if axis.calendar else axis.column
-
-
 def number_name(number: float, kind: Kind) -> str:
     """A number written as a boolean, a date or a number, according to its column's kind."""
     if kind == "binary":
@@ -189,21 +158,15 @@ def as_cell(number: float, column: Column) -> str:
 def range_name(
     numbers: Floats, first: int, last: int, column: Column, *, rough: bool = False
 ) -> str:
-    """A run of a column's ascending numbers, by its ends. Means and the like are `rough`."""
-    ends = (_number(float(numbers[at]), numbers, column, rough=rough) for at in (first, last))
-    return " to ".join(dict.fromkeys(ends))
-
-
-def _number(number: float, among: Floats, column: Column, *, rough: bool) -> str:
-    """A number as text, rounded if it is rough or one of many."""
-    span = float(among[-1] / 2 - among[0] / 2)
-    if column.kind == "date":
-        text = as_cell(number, column)
-        return text[:10] if span > 15 * 86400 else text
-    if span and (rough or (len(among) > _FEW_NUMBERS and not number.is_integer())):
-        digits = (1 if rough else 3) - math.floor(math.log10(span))
-        number = round(number, digits) + 0.0 if abs(number) < 1e300 else number
-    return as_cell(number, column)
+    """A run of a column's ascending numbers by its ends, rounded if they are many or `rough`."""
+    span, names = float(numbers[-1] / 2 - numbers[0] / 2), []
+    for number in numbers[[first, last]].tolist():
+        is_rounded = rough or (len(numbers) > _FEW_NUMBERS and not number.is_integer())
+        if span and is_rounded and column.kind != "date" and abs(number) < 1e300:
+            number = round(number, (1 if rough else 3) - math.floor(math.log10(span))) + 0.0
+        is_day = column.kind == "date" and span > 15 * 86400
+        names.append(as_cell(number, column)[: 10 if is_day else None])
+    return " to ".join(dict.fromkeys(names))
 
 
 def _alike(names: Sequence[str]) -> list[list[int]]:
@@ -257,20 +220,27 @@ class Printable:
 
 def as_text(result: Printable, *, flags: bool) -> str:
     """The result for a terminal. With `flags`, options are written as on the command line."""
-    blocks, screen = _worded(result, flags=flags), result._screen()
-    return "\n\n".join(map(_text, _fitted(blocks, *screen) if screen else blocks))
+    blocks, width = _worded(result, flags=flags), None
+    if screen := result._screen():
+        blocks, width = _fitted(blocks, *screen), screen[0]
+    return "\n\n".join(_text(block, width) for block in blocks)
 
 
-def _fitted(blocks: list[str | Table], width: int, height: int) -> Iterator[str | Table]:
+def _fitted(blocks: list[str | Table], width: int, height: int) -> list[str | Table]:
     """The blocks with their prose wrapped, and their tables cut to the lines that it leaves."""
-    prose = {block: _wrapped(block, width) for block in blocks if isinstance(block, str)}
-    tables = [block for block in blocks if isinstance(block, Table)]
-    left = height - len(blocks) - sum(text.count("\n") + 1 for text in prose.values()) - len(tables)
-    most = max((len(table.rows) for table in tables), default=0)
-    while most > 2 and sum(min(len(table.rows), most) for table in tables) > left:
+    blocks = [_wrapped(block, width) if isinstance(block, str) else block for block in blocks]
+    # Each block has a first line, and a blank one after it.
+    left = height - 2 * len(blocks) - sum(b.count("\n") for b in blocks if isinstance(b, str))
+    most = _cap([len(block.rows) for block in blocks if isinstance(block, Table)], left, 2)
+    return [block if isinstance(block, str) else block.first(most) for block in blocks]
+
+
+def _cap(sizes: Sequence[int], room: int, least: int) -> int:
+    """The largest size, down to `least`, to which these can be cut and fit in the room together."""
+    most = min(max(sizes, default=0), room)
+    while most > least and sum(min(size, most) for size in sizes) > room:
         most -= 1
-    for block in blocks:
-        yield prose[block] if isinstance(block, str) else _narrowed(block.first(most), width)
+    return max(most, least)
 
 
 def _wrapped(text: str, width: int) -> str:
@@ -279,24 +249,13 @@ def _wrapped(text: str, width: int) -> str:
     return "\n".join(textwrap.fill(inert(line), room, max_lines=4) for line, room in lines)
 
 
-def _narrowed(table: Table, width: int) -> Table:
-    """The table with its widest cells cut short."""
-    lines = [[inert(cell) for cell in row] for row in (table.header, *table.rows)]
-    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
-    most = width
-    while most > 4 and sum(min(each, most) + 2 for each in widths) - 2 > width:
-        most -= 1
-
-    def cut(cell: str) -> str:
-        while _width(cell) > most:
-            # A list loses its last item, and anything else its last characters.
-            start = cell[: min(len(cell) - 2, most - 1)]
-            end = max(start.rfind(", "), start.rfind("; "))
-            cell = f"{start[:end] if end > 0 else start}…"
-        return cell
-
-    header, *rows = ([*map(cut, line)] for line in lines)
-    return replace(table, header=header, rows=rows)
+def _cut(cell: str, most: int) -> str:
+    while _width(cell) > most:
+        # A list loses its last item, and anything else its last characters.
+        start = cell[: min(len(cell) - 2, most - 1)]
+        end = max(start.rfind(", "), start.rfind("; "))
+        cell = f"{start[:end] if end > 0 else start}…"
+    return cell
 
 
 def json_safe(value: object) -> object:
@@ -320,11 +279,14 @@ def _worded(result: Printable, *, flags: bool) -> list[str | Table]:
     return [b.text(flags=flags) if isinstance(b, Message) else b for b in result._blocks()]
 
 
-def _text(block: str | Table) -> str:
+def _text(block: str | Table, width: int | None) -> str:
     if isinstance(block, str):
         return "\n".join(map(inert, block.split("\n")))
     lines = [[inert(cell) for cell in row] for row in (block.header, *block.rows)]
-    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
+    if width:
+        most = _cap(_widths(lines), width - 2 * (len(block.header) - 1), 4)
+        lines = [[_cut(cell, most) for cell in line] for line in lines]
+    widths = _widths(lines)
     sides = block.align.ljust(len(widths), block.align[-1])
     cells = "\n".join("  ".join(map(_padded, line, widths, sides)).rstrip() for line in lines)
     return f"{inert(block.title)}\n{cells}" if block.title else cells
@@ -348,6 +310,10 @@ def _html(block: str | Table) -> str:
 def _escaped(text: str) -> str:
     # A notebook renders text between dollar signs as maths, unless an element separates them.
     return html.escape(inert(text)).replace("$", "<span>$</span>")
+
+
+def _widths(lines: Sequence[Sequence[str]]) -> list[int]:
+    return [max(map(_width, column)) for column in zip(*lines, strict=True)]
 
 
 def _width(text: str) -> int:

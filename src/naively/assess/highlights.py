@@ -10,12 +10,12 @@ import msgspec
 import numpy as np
 
 from naively.answer.display import as_written, is_words
-from naively.assess.profiles import Group, Profile, grouped, profiles
+from naively.assess.profiles import Profile, laid_out, profiles
 from naively.base.arrays import Floats, Ids, Offsets
 from naively.base.options import Label
 from naively.io.batch import Batch
 from naively.model.model import Model
-from naively.model.shapes import Lexicon
+from naively.model.shapes import Lexicon, Shape
 from naively.model.tokenizer import is_derived, without_markers
 from naively.model.vectors import Embedding
 from naively.schema import Rows
@@ -69,8 +69,8 @@ class Highlights:
     importance: dict[str, float]
     # The strongest first. Profiles compare rival classes, so a multilabel model has none.
     profiles: list[Profile]
-    groups: list[Group]
-    # The columns whose evidence is too large to lay out.
+    # All the evidence but terms, and the columns whose evidence is too large to be among it.
+    shapes: list[Shape]
     left_out: list[str]
     words: list[TopTerms]
     more_texts: list[str]
@@ -84,13 +84,13 @@ def highlights(model: Model, first: Label | None = None) -> Highlights:
     importance = {name: shares[name] for name in sorted(shares, key=lambda name: -shares[name])}
     classes = commonest(model, len(model.labels))[:: -1 if len(model.classes) == 2 else 1]
     classes = sorted(classes, key=lambda number: model.labels[number] != first)[:most]
-    groups, left_out = grouped(model)
-    found = [] if model.schema.multilabel else profiles(model, groups)
+    shapes, left_out = laid_out(model)
+    found = [] if model.schema.multilabel else profiles(model, shapes, left_out)
     found.sort(key=lambda profile: -importance.get(profile.column, 0))
     lexicons = sorted(_listed(counted), key=lambda each: -importance.get(each.vocabulary.name, 0))
     words = [_top_terms(model, lexicon, classes) for lexicon in lexicons[:_TEXT_COLUMNS]]
     more = [lexicon.vocabulary.name for lexicon in lexicons[_TEXT_COLUMNS:]]
-    return Highlights(classes, importance, found, groups, left_out, words, more)
+    return Highlights(classes, importance, found, shapes, left_out, words, more)
 
 
 def commonest(model: Model, most: int) -> list[int]:

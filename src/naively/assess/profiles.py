@@ -2,26 +2,20 @@
 
 from __future__ import annotations
 
+import calendar
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence, Sized
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence, Sized
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TypeAlias
 
 import numpy as np
 
-from naively.answer.display import (
-    axis_name,
-    clipped,
-    column_names,
-    distinct,
-    in_brackets,
-    range_name,
-    slot_names,
-)
+from naively.answer.display import as_cell, clipped, column_names, distinct, in_brackets, range_name
 from naively.answer.reasons import double_counting, marginals
-from naively.base.arrays import Floats, sums_by
+from naively.base.arrays import Floats, Offsets, sums_by
 from naively.model.bins import rank_cuts
 from naively.model.categories import Categories
-from naively.model.evidence import Evidence
 from naively.model.feature import EMPTY_CELL, Distribution
 from naively.model.model import Model
 from naively.model.shapes import (
@@ -30,12 +24,12 @@ from naively.model.shapes import (
     Lookup,
     Multivariate,
     Normal,
+    Shape,
     Votes,
     by_axis,
     has_evidence,
 )
-from naively.model.trees import Forest, mean_effects
-from naively.model.vectors import VectorFeature
+from naively.model.trees import mean_effects
 from naively.schema.columns import Column
 
 # A shape holds a number for each value and class: these bound one shape, and all together.
@@ -49,50 +43,31 @@ _RANKS = (1 - np.cos(np.pi * np.arange(1, 24) / 24)) / 2
 _RARE_ROWS, _RARE_SHARES = 20, (0.005, 0.025)
 # Stands in for the logarithm of a factor of 0, so that sums and ranks stay finite.
 _RULED_OUT = -1e3
+_CALENDARS = {
+    "weekday": list(calendar.day_name),
+    "hour": [f"{hour:02}:00" for hour in range(24)],
+    "month": list(calendar.month_name),
+}
+
+_Part: TypeAlias = Lookup | Normal | Multivariate
 
 
-@dataclass(frozen=True, slots=True)
-class Group:
-    """Evidence that is shown as one: all that of a single column, or of a feature cross."""
-
-    columns: tuple[str, ...]
-    crossed: bool
-    evidence: list[Evidence]
-    # The evidence that reads this column among many: the number columns together, and the trees.
-    joint: tuple[Multivariate | Votes, ...] = ()
-
-    def shapes(self) -> list[Lookup | Normal]:
-        """The shapes that can be evidence. They are not kept, since they may be large."""
-        shapes = (evidence.shape() for evidence in self.evidence)
-        return [s for s in shapes if isinstance(s, Lookup | Normal) and has_evidence(s)]
-
-
-def grouped(model: Model) -> tuple[list[Group], list[str]]:
-    """The groups that can be laid out in bounded time and memory, and the other groups' columns."""
-    found: dict[Hashable, Group] = {}
-    sizes: dict[Hashable, int] = defaultdict(int)
-    key: Hashable
+def laid_out(model: Model) -> tuple[list[Shape], list[str]]:
+    """All the evidence but terms, in bounded time and memory, and the columns of what is not."""
+    shapes, left_out, room = [], list[str](), _NUMBERS
     for feature, evidence in model.by_feature:
-        joint = evidence.shape() if isinstance(feature, VectorFeature | Forest) else None
-        if isinstance(joint, Multivariate | Votes):
-            for key in ((c,) for c in feature.columns if model.schema.by_name[c].kind != "text"):
-                group = found.get(key, Group(key, False, []))
-                found[key] = replace(group, joint=(*group.joint, joint))
-                sizes[key] = max(sizes[key], joint.size // len(feature.columns))
-        elif not evidence.lexicon():
-            crossed, tally = feature.columns != (feature.name,), model.tally[feature]
-            key = feature if crossed else feature.columns
-            found.setdefault(key, Group(feature.columns, crossed, [])).evidence.append(evidence)
-            values = len(tally) if isinstance(tally, Sized) else _POINTS_ON_A_CURVE
-            sizes[key] = max(sizes[key], values * len(model.classes))
-    groups, left_out, room = [], list[str](), _NUMBERS
-    for group, size in zip(found.values(), sizes.values(), strict=True):
-        if size <= min(room, _NUMBERS_AT_ONCE) and all(e.shape() for e in group.evidence):
+        if evidence.lexicon():
+            continue
+        values = (
+            len(tally) if isinstance(tally := model.tally[feature], Sized) else _POINTS_ON_A_CURVE
+        )
+        size = values * len(model.classes) // len(feature.columns)
+        if size > min(room, _NUMBERS_AT_ONCE) or (shape := evidence.shape()) is None:
+            left_out += feature.columns
+        elif has_evidence(shape):
+            shapes.append(shape)
             room -= size
-            groups.append(group)
-        else:
-            left_out += group.columns
-    return groups, list(dict.fromkeys(left_out))
+    return shapes, list(dict.fromkeys(left_out))
 
 
 def values_of(model: Model, column: str) -> Distribution:
@@ -103,6 +78,33 @@ def values_of(model: Model, column: str) -> Distribution:
         numbers, repeats = np.unique(sampled, return_counts=True)
         return Distribution(numbers, repeats * values.rows.sum() / len(sampled))
     return values
+
+
+def axis_name(axis: Axis) -> str:
+    return f"{axis.column} ({axis.calendar})" if axis.calendar else axis.column
+
+
+def line_names(model: Model, table: Lookup, lines: Offsets) -> list[list[str]]:
+    """For each of these lines, what it holds in each of the table's columns."""
+    # The slot of an empty cell is -1.
+    by_axis = [[*_slot_names(model, axis), EMPTY_CELL] for axis in table.axes]
+    return [[*map(list.__getitem__, by_axis, slots)] for slots in table.slots[lines].tolist()]
+
+
+def _slot_names(model: Model, axis: Axis) -> list[str]:
+    column = model.schema.by_name[axis.column]
+    if axis.calendar:
+        return _CALENDARS[axis.calendar]
+    if axis.points is not None:
+        return [as_cell(point, column) for point in axis.points.tolist()]
+    if axis.edges is None or not len(axis.edges):
+        return ["(not empty)"] if axis.values is None else distinct(axis.values)
+    # A bin is named by the numbers that it held, since its edges lie between them.
+    # If the counts have rounded those away, it is named by the two around it.
+    numbers = np.asarray(values_of(model, axis.column).values)
+    bounds = pairwise([0, *np.searchsorted(numbers, axis.edges), len(numbers)])
+    ends = np.sort([(start, end - 1) for start, end in bounds]).clip(0, len(numbers) - 1)
+    return [range_name(numbers, first, last, column) for first, last in ends]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -137,22 +139,28 @@ class Profile:
         return odds - double_counting(odds, *(_against_rest(log, number) for log in self.shared))
 
 
-def profiles(model: Model, groups: Sequence[Group]) -> list[Profile]:
+def profiles(model: Model, shapes: Sequence[Shape], left_out: Sequence[str]) -> list[Profile]:
     """A profile of each column and calendar unit that is evidence, the strongest first."""
-    parts, by_calendar = defaultdict[str, list[Lookup]](list), defaultdict[Axis, list[Lookup]](list)
-    for table in _parts_of_crosses(groups):
-        (axis,) = table.axes
-        (by_calendar[axis] if axis.calendar else parts[axis.column]).append(table)
-    own = {group.columns[0]: group for group in groups if not group.crossed}
+    # By column: its own evidence, and its part of what it gives with others.
+    own, shared = (defaultdict[str, list[_Part]](list) for _ in range(2))
+    by_calendar = defaultdict[Axis, list[Lookup]](list)
+    drawn = set(model.schema.used) - {*left_out, *model.schema.names("text")}
+    for shape in shapes:
+        if isinstance(shape, Multivariate):
+            for column in shape.columns:
+                shared[column].append(shape)
+        elif isinstance(shape, Votes):
+            for column in drawn.intersection(shape.forest.columns):
+                shared[column].append(mean_effects(shape, column, values_of(model, column)))
+        elif isinstance(shape, Normal) or not (shape.axes[1:] or shape.axes[0].calendar):
+            own[shape.axes[0].column].append(shape)
+        else:
+            for axis, table in zip(shape.axes, by_axis(shape), strict=True):
+                (by_calendar[axis] if axis.calendar else shared[axis.column]).append(table)
     found = [_of_calendar(model, axis, tables) for axis, tables in by_calendar.items()]
-    titles = column_names(model.schema)
-    for column in own | parts:
-        group = own.get(column, Group((column,), False, []))
-        if (shapes := group.shapes()) or column in parts or group.joint:
-            joint = next((each for each in group.joint if isinstance(each, Multivariate)), None)
-            for votes in (each for each in group.joint if isinstance(each, Votes)):
-                parts[column].append(mean_effects(votes, column, values_of(model, column)))
-            found.append(_of_column(model, column, titles[column], shapes, parts[column], joint))
+    for column, title in column_names(model.schema).items():
+        if column in drawn and (own[column] or shared[column]):
+            found.append(_of_column(model, column, title, own[column], shared[column]))
     return sorted(found, key=lambda profile: -profile.strength)
 
 
@@ -179,16 +187,9 @@ def lifts_and_strengths(model: Model, log: Floats, rows: Floats) -> tuple[Floats
     return lift, np.abs(np.expm1(lift)) @ shares / 2 * rows / weights.sum()
 
 
-def _parts_of_crosses(groups: Sequence[Group]) -> Iterator[Lookup]:
-    for group in groups:
-        for shape in group.shapes() if group.crossed else ():
-            assert isinstance(shape, Lookup)
-            yield from by_axis(shape)
-
-
 def _of_calendar(model: Model, axis: Axis, tables: Sequence[Lookup]) -> Profile:
     """Weekdays, hours or months in their order, and then an empty cell."""
-    names = slot_names(axis, model.schema)
+    names = [*_slot_names(model, axis), EMPTY_CELL]
     log, rows = np.zeros((len(names), len(model.classes))), np.zeros(len(names))
     for table in tables:
         log[table.slots[:, 0]] += table.log
@@ -201,14 +202,9 @@ def _of_calendar(model: Model, axis: Axis, tables: Sequence[Lookup]) -> Profile:
 
 
 def _of_column(
-    model: Model,
-    column: str,
-    title: str,
-    own: Sequence[Lookup | Normal],
-    parts: Sequence[Lookup],
-    joint: Multivariate | None,
+    model: Model, column: str, title: str, own: Sequence[_Part], parts: Sequence[_Part]
 ) -> Profile:
-    marginal = marginals(model)[column].shape() if parts or joint else None
+    marginal = marginals(model)[column].shape() if parts else None
     values, described = values_of(model, column), model.schema.by_name[column]
 
     def read(cells: list[str] | Floats, rows: Floats) -> tuple[Floats, Floats]:
@@ -219,12 +215,13 @@ def _of_column(
         elif described.words:
             texts = np.where(np.isnan(cells), "", described.non_word).tolist()
 
-        def log_of(shape: Lookup | Normal) -> Floats:
+        def log_of(shape: _Part) -> Floats:
+            if isinstance(shape, Multivariate):
+                return shape.log_alone(column, np.asarray(numbers))
             return shape.log_at(numbers if shape.axes[0].values is None else texts)
 
         zeros = np.zeros((len(cells), len(model.classes)))
         shared = sum(map(log_of, parts), zeros)
-        shared = shared + (joint.log_alone(column, np.asarray(numbers)) if joint else 0)
         alone = log_of(marginal) if isinstance(marginal, Lookup) else zeros
         lift, strengths = lifts_and_strengths(model, sum(map(log_of, own), shared), rows)
         return strengths, np.stack([lift, shared, alone], axis=1)
@@ -257,7 +254,7 @@ def _of_column(
 
 
 def _other_values(
-    model: Model, column: Column, shapes: Sequence[Lookup | Normal]
+    model: Model, column: Column, shapes: Sequence[_Part]
 ) -> Iterator[tuple[list[str], list[str] | Floats, Floats]]:
     """The names, cells and rows of the words among a column's numbers, then of its empty cell."""
     word_rows = 0.0
@@ -273,7 +270,7 @@ def _other_values(
             yield [EMPTY_CELL], [""] if column.kind == "category" else np.array([np.nan]), rows
 
 
-def _class_means(shapes: Sequence[Lookup | Normal]) -> Distribution:
+def _class_means(shapes: Sequence[_Part]) -> Distribution:
     """The only numbers that are sure to lie within a column's range, given its moments alone."""
     normal = next(shape for shape in shapes if isinstance(shape, Normal))
     means, places = np.unique(normal.means[normal.counts > 0], return_inverse=True)

@@ -13,12 +13,13 @@ from naively.answer.display import (
     Table,
     amount,
     counted,
+    distinct,
     factor,
     short,
     some,
 )
 from naively.answer.promises import how_to_flag
-from naively.assess.count_tables import SourceSummary, details, sources
+from naively.assess.count_tables import EvidenceSummary, details, summaries
 from naively.assess.highlights import Highlights, TopTerms, commonest, highlights
 from naively.assess.profiles import Profile
 from naively.base.errors import Either, Message, inert
@@ -100,19 +101,16 @@ class Overview(Printable):
     # What a new model from class names made of each class.
     _words: tuple[Table, ...]
 
-    def _blocks(self) -> list[Block]:
-        rare: list[Block] = [str(self.rare), how_to_flag(self.rare.label)] if self.rare else []
-        return [
-            self._head(),
-            *self._column_blocks(),
-            *self._words,
-            *rare,
-            *(["\n".join(foot)] if (foot := self._foot()) else []),
-            *self._advice,
-        ]
+    def _blocks(self) -> Iterator[Block]:
+        yield from (self.head(), *self.column_blocks(), *self._words)
+        if self.rare:
+            yield from (str(self.rare), how_to_flag(self.rare.label))
+        if foot := self._foot():
+            yield "\n".join(foot)
+        yield from self._advice
 
-    def _head(self) -> str:
-        sizes = [f"{short(label)} ({amount(self.classes[label])})" for label in by_size(self)]
+    def head(self) -> str:
+        sizes = [f"{short(label)} ({amount(self.classes[label])})" for label in self._by_size()]
         nouns = ("label", "labels") if self.multilabel else ("class", "classes")
         any_number = ", of which a row may have any number" if self.multilabel else ""
         return (
@@ -132,29 +130,22 @@ class Overview(Printable):
             foot.insert(0, f"Leave-one-out accuracy {self.accuracy:.1%} on {scored}; {baseline}.")
         return foot
 
-    def _column_blocks(self) -> Iterator[Block]:
-        lines = [[short(c.name), c.kind, inert(why(c), 120)] for c in self.columns[:_COLUMNS]]
+    def column_blocks(self) -> Iterator[str | Table]:
+        """Each column's kind and why, and why it has no weight if it has none."""
+        lines, rest, names = [], self.columns[_COLUMNS:], distinct([c.name for c in self.columns])
+        for column, name in zip(self.columns[:_COLUMNS], names, strict=False):
+            why = column.reason, column.dropped and f"no weight: {column.dropped}"
+            lines.append([name, column.kind, inert("; ".join(filter(None, why)), 120)])
         yield Table(["column", "kind", "why"], lines, "<")
-        if rest := self.columns[_COLUMNS:]:
-            more = f"{len(rest):,} more: {kind_counts(rest)}."
+        if rest:
+            kinds = Counter(column.kind for column in rest).most_common()
+            more = f"{len(rest):,} more: {', '.join(f'{n:,} {kind}' for kind, n in kinds)}."
             if unread := [short(c.name) for c in rest if c.dropped or c.kind == "ignore"]:
                 more += f" Ignored or without weight: {some(unread, _CLASSES)}."
             yield more
 
-
-def by_size(about: Overview) -> list[Label]:
-    """The classes, the largest first."""
-    return sorted(about.classes, key=lambda label: -about.classes[label])
-
-
-def why(column: ColumnSummary) -> str:
-    """Why the column has its kind and, if it has no weight, why not."""
-    dropped = column.dropped and f"no weight: {column.dropped}"
-    return "; ".join(filter(None, [column.reason, dropped]))
-
-
-def kind_counts(columns: Sequence[ColumnSummary]) -> str:
-    return ", ".join(f"{n:,} {kind}" for kind, n in Counter(c.kind for c in columns).most_common())
+    def _by_size(self) -> list[Label]:
+        return sorted(self.classes, key=lambda label: -self.classes[label])
 
 
 def overview(model: Model) -> Overview:
@@ -163,7 +154,7 @@ def overview(model: Model) -> Overview:
     words = highlights(model).words if tuning.names and len(model.history.events) == 1 else []
     held_out = model.held_out if model.held_out and model.held_out.rows else None
     by_accuracy = held_out if held_out and held_out.micro_f1 is None else None
-    recent_accuracy, recent_rows = model.history.recent()
+    (recent_accuracy, recent_rows), notes = model.history.recent(), [*_notes(model)]
     return Overview(
         label="y" if model.schema.label is None else model.schema.label,
         plain=model.options.plain,
@@ -185,8 +176,8 @@ def overview(model: Model) -> Overview:
         recent_rows=recent_rows,
         id=model.id,
         history=model.history.events,
-        notes=tuple(_notes(model)),
-        _advice=tuple(_advice(held_out)) if held_out else (),
+        notes=tuple(note for note in notes if isinstance(note, str)),
+        _advice=tuple(note for note in notes if isinstance(note, Message)),
         _words=tuple(_words(each) for each in words if each.telling),
     )
 
@@ -201,7 +192,7 @@ def _rare(model: Model) -> RareClass | None:
     return RareClass(model.classes[number], share, ranking.average_precision, ranking.auc, gain)
 
 
-def caveats(held_out: LeaveOneOutScores) -> Iterator[str]:
+def _caveats(held_out: LeaveOneOutScores) -> Iterator[str | Message]:
     """Which rows the leave-one-out accuracy describes, where it does not describe all."""
     if not held_out.rows:
         yield "The rows are too few to measure its accuracy: most are the only one of their class."
@@ -216,42 +207,24 @@ def caveats(held_out: LeaveOneOutScores) -> Iterator[str]:
             f"that new rows will too. Without it, such a row is right about {copies.without:.0%} "
             "of the time."
         )
-    elif copies and copies.matters and held_out.micro_f1 is None:
-        yield (
-            f"{copies.share:.0%} of rows were copied, and are left out together with their copies. "
-            "So the accuracy and any promise are for a new row that has none. A row with a near "
-            f"copy in training is right {copies.with_copy:.1%} of the time."
-        )
+        fix = "If new rows will have no copies, pass {group}; if they surely will, {independent}."
+        yield Message(fix, independent=True)
+    elif copies and copies.matters:
+        if held_out.micro_f1 is None:
+            yield (
+                f"{copies.share:.0%} of rows were copied, and are left out together with their "
+                "copies. So the accuracy and any promise are for a new row that has none. A row "
+                f"with a near copy in training is right {copies.with_copy:.1%} of the time."
+            )
+        yield Message("If new rows will have copies too, pass {independent}.", independent=True)
     if held_out.rows and (neighbours := held_out.neighbours):
         yield (
             f"The labels change with {some([*map(short, neighbours.columns)], _CLASSES)}. The "
             "accuracy and any promise hold within the training period, and later rows are right "
             f"about {neighbours.later:.0%} of the time."
         )
-
-
-def _advice(held_out: LeaveOneOutScores) -> Iterator[Message]:
-    """The options that settle the `caveats`."""
-    if (copies := held_out.near_copies) and copies.matters and copies.recur:
-        advice = (
-            "If new rows will have no copies, pass {group}; if they surely will, {independent}."
-        )
-        yield Message(advice, independent=True)
-    elif copies and copies.matters:
-        yield Message("If new rows will have copies too, pass {independent}.", independent=True)
-    if neighbours := held_out.neighbours:
         evaluate, column = Either("naively.evaluate", "naively evaluate"), neighbours.columns[0]
         yield Message("To measure later rows, run {} with {time}.", evaluate, time=column)
-
-
-def _recent(model: Model) -> Iterator[str]:
-    """How the model did on rows before it learned them."""
-    (accuracy, rows), events = model.history.recent(), model.history.events
-    if events and (last := events[-1]).accuracy is not None:
-        batch = counted(last.rows, "row")
-        yield f"It got {last.accuracy:.1%} of its last batch of {batch} right, before learning it."
-    if accuracy is not None:
-        yield f"Recent accuracy {accuracy:.1%}, on {counted(rows, 'row')} scored before learning."
 
 
 def _guessing(model: Model) -> Iterator[str]:
@@ -271,7 +244,19 @@ def _guessing(model: Model) -> Iterator[str]:
         )
 
 
-def history_table(events: Sequence[Event]) -> Table:
+def _changes(model: Model) -> Iterator[str]:
+    """What it has learned and forgotten, and how it did on rows before it learned them."""
+    tuning, (accuracy, rows), events = model.tuning, model.history.recent(), model.history.events
+    changes = f"{counted(tuning.learned, 'row')} learned and {amount(tuning.forgotten)} forgotten"
+    yield f"Since {'tuning' if tuning.fitted else 'training'}: {changes}."
+    if events and (last := events[-1]).accuracy is not None:
+        batch = counted(last.rows, "row")
+        yield f"It got {last.accuracy:.1%} of its last batch of {batch} right, before learning it."
+    if accuracy is not None:
+        yield f"Recent accuracy {accuracy:.1%}, on {counted(rows, 'row')} scored before learning."
+
+
+def history_table(events: Sequence[Event], title: str = "") -> Table:
     lines = [
         [
             f"{event.time[:16].replace('T', ' ')} UTC",
@@ -282,31 +267,23 @@ def history_table(events: Sequence[Event]) -> Table:
         ]
         for event in events
     ]
-    return Table(["time", "change", "rows", "right before", "files"], lines, "<<>><", "History")
+    return Table(["time", "change", "rows", "right before", "files"], lines, "<<>><", title)
 
 
-def _notes(model: Model) -> Iterator[str]:
-    """Python, the command line, JSON and the report share these, so none spells out an option."""
-    tuning = model.tuning
-    yield from caveats(model.held_out) if model.held_out else ()
+def _notes(model: Model) -> Iterator[str | Message]:
+    """JSON and the report have the strings, which spell out no option. Messages are advice."""
+    tuning, is_plain = model.tuning, model.options.plain
+    yield from _caveats(model.held_out) if model.held_out else ()
     if len(model.classes) == 1:
         yield "It has one class, and so gives every row the same answer."
     if tuning.fitted and (new := [c for c in model.classes.texts if c not in tuning.offsets]):
         yield f"It was tuned without {some([*map(short, new)], _CLASSES)}. Run tune again."
-    if not (model.options.plain or tuning.fitted or tuning.names):
+    if not (is_plain or tuning.fitted or tuning.names):
         yield "It is not tuned yet, and has default weights. Run tune to fit them."
     yield from _guessing(model)
     if tuning.learned or tuning.forgotten:
-        yield (
-            f"Since {'tuning' if tuning.fitted else 'training'}: "
-            f"{counted(tuning.learned, 'row')} learned and {amount(tuning.forgotten)} forgotten."
-        )
-        yield from _recent(model)
-    elif (
-        model.options.plain
-        and model.target.scores_samples
-        and not (model.held_out or model.compact)
-    ):
+        yield from _changes(model)
+    elif is_plain and model.target.scores_samples and not (model.held_out or model.compact):
         yield (
             "It has no leave-one-out scores, as a plain fit reads large or incremental input only "
             "once. Run tune to measure its accuracy, and before asking for a precision."
@@ -328,7 +305,7 @@ class Summary(Overview):
     # Each column's share of the evidence on held-out rows, the largest first, if it was measured.
     importance: dict[str, float]
     # All the evidence but words, the most informative first.
-    sources: tuple[SourceSummary, ...]
+    evidence: tuple[EvidenceSummary, ...]
     words: tuple[TopTerms, ...]
     _drivers: Table
     # None unless the full summary was asked for.
@@ -337,47 +314,49 @@ class Summary(Overview):
     def _screen(self) -> tuple[int, int] | None:
         return shutil.get_terminal_size() if self._details is None else None
 
-    def _blocks(self) -> list[Block]:
+    def _blocks(self) -> Iterator[Block]:
         words = [_words(each) for each in self.words if each.telling]
         legend = "×2 doubles the odds of a class."
         if any(each.are_parts for each in self.words):
             legend += " For [letters], that is in the training counts."
         if self._details is not None:
-            history = [history_table(self.history)] if self.history else []
-            tables = self._classes(), self._drivers, *words
-            return [*super()._blocks(), *tables, legend, *self._details, *history]
-        lead = "\n".join([self._head(), *self._foot(), *([self.rare.brief] if self.rare else [])])
-        blocks: list[Block] = [lead, *self._advice, self._drivers.first(_COLUMNS), *words[:1]]
+            yield from super()._blocks()
+            yield from (self._classes(), self._drivers, *words, legend, *self._details)
+            yield from [history_table(self.history, "History")] if self.history else []
+            return
+        yield "\n".join([self.head(), *self._foot(), *([self.rare.brief] if self.rare else [])])
+        yield from self._advice
+        yield from (self._drivers.first(_COLUMNS), *words[:1])
         if len(self.history) > 1:
             # The latest come first, since a table that does not fit loses its last rows.
-            blocks.append(replace(history_table(self.history[::-1][:_EVENTS]), title=""))
-        return [*blocks, Message("{} For everything, pass {full}.", legend, full=True)]
+            yield history_table(self.history[::-1][:_EVENTS])
+        yield Message("{} For everything, pass {full}.", legend, full=True)
 
     def _classes(self) -> Table:
         header = ["class", "rows", "prior", *(["offset"] if self.offsets else [])]
         lines = [
             [short(c), amount(self.classes[c]), f"{self.prior[c]:.4f}"]
-            + ([f"{self.offsets[c]:+.2f}"] if self.offsets else [])
-            for c in by_size(self)
+            + ([f"{self.offsets[c]:+z.2f}"] if self.offsets else [])
+            for c in self._by_size()
         ]
         return Table(header, lines, "<>")
 
 
 def summarise(model: Model, *, full: bool = False) -> Summary:
-    about, view, counted_only = overview(model), highlights(model), model.without_guesses
-    # Sources and offsets compare rival classes, and a multilabel model has none.
+    about, view = overview(model), highlights(model)
+    # Bits and offsets compare rival classes, and a multilabel model has none.
     across = [] if about.multilabel else sorted(commonest(model, _CLASSES_ACROSS))
-    found = sources(counted_only, across) if across else []
+    found = summaries(model, view.shapes if across else [], across)
     offsets = dict(zip(model.classes, model.offsets.tolist(), strict=True))
     return Summary(
         **vars(replace(about, _words=())),
         prior=dict(zip(model.labels, model.prior.tolist(), strict=False)),
         offsets=offsets if across and model.offsets.any() else {},
         importance=view.importance,
-        sources=tuple(source for source, _ in found),
+        evidence=tuple(found),
         words=tuple(view.words),
         _drivers=_drivers(model, about, view),
-        _details=tuple(details(counted_only, found, across)) if full else None,
+        _details=tuple(details(model, found, across)) if full else None,
     )
 
 
@@ -393,6 +372,8 @@ def _drivers(model: Model, about: Overview, view: Highlights) -> Table:
         share = f"{view.importance[column.name]:.0%}" if column.name in view.importance else ""
         if column.dropped or column.kind == "ignore":
             values = column.dropped or column.reason
+        elif column.name in view.left_out and column.kind not in ("text", "vector"):
+            values = "(too many to lay out)"
         lines.append([short(column.name), column.kind, share, values])
     header = ["column", "kind", "evidence" if view.importance else "", "strongest values → class"]
     return Table(header, lines, "<<><")

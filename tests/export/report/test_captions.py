@@ -217,13 +217,15 @@ def test_the_table_of_a_cross(report):
     assert f"Before any column is read, its chance is {percent(np.mean(y == 'a'))}" in text
     for (gift, sky), own in pd.Series(y == "a").groupby([X["gift"], X["sky"]]):
         assert re.search(rf"({gift} {sky}|{sky} {gift}) {len(own)} {percent(own.mean())}", text)
-    assert sum(len(source.columns) == 2 for source in model.show().sources) == 1
+    assert sum(len(each.columns) == 2 for each in model.show().evidence) == 1
 
 
-def test_the_cut_form_counts_the_answers_that_it_changes(report, monkeypatch):
+@pytest.mark.parametrize("streamed", [False, True])
+def test_the_cut_form_counts_the_answers_that_it_changes(report, monkeypatch, streamed):
     monkeypatch.setattr(what_if, "_TERM_ROOM", 150)
     model, test = naively.train(TICKETS[:300], "team"), TICKETS[300:]
     cut = naively.classifier.classifier_of(what_if.compact(model._model, 150))
     changed = np.sum(cut.predict(test) != model.predict(test))
     assert changed
-    assert f"changes the answer for {changed} of 300 test rows" in report(model, test).text
+    rows = iter(test.to_dict("records")) if streamed else test
+    assert f"changes the answer for {changed} of 300 test rows" in report(model, rows).text

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from naively import NaiveBayes, NaivelyError, train
 from naively.answer.display import distinct, factor
 from naively.apps.cli import main
-from naively.assess.profiles import grouped, profiles
-from naively.export.report import what_if
+from naively.assess.highlights import highlights
+from naively.export.report import markup, what_if
 from naively.export.report.markup import chance, percent, tag
 from naively.export.report.mistakes import word_evidence
 from naively.model.tokenizer import Tokenizer
@@ -62,8 +62,14 @@ def weather():
 @given(st.text())
 def test_any_string_stays_text(text):
     page = Page(tag("p", text, title=text))
-    assert page.elements == [("p", {"title": text})]
-    assert "".join(page.pieces) == text
+    # Unicode's mark for isolating text is written as the element that means the same.
+    assert page.elements == [("p", {"title": text})] + [("bdi", {})] * text.count("\u2068")
+    assert "".join(page.pieces) == re.sub("[\u2068\u2069]", "", text)
+
+
+def test_a_name_is_isolated_from_its_sentence_and_cannot_break_out():
+    hostile = markup.name("<b>\u2069א")
+    assert tag("p", f"of {hostile}.") == "<p>of <bdi>&lt;b&gt;\\u2069א</bdi>.</p>"
 
 
 def test_wording_never_rounds_to_certainty():
@@ -142,7 +148,7 @@ def test_a_column_is_drawn_with_its_part_of_the_crosses():
     X = random.integers(2, size=(4000, 3))
     y = random.random(4000) < np.array([[0.1, 0.1], [0.6, 0.95]])[X[:, 0], X[:, 1]]
     model = NaiveBayes().fit(X, y)
-    first, second, *_ = profiles(model._model, grouped(model._model)[0])
+    first, second, *_ = highlights(model._model).profiles
     assert (first.title, second.title) == ("x0", "x1")
     # It is the mean, over the rows with a value, of the reason that `explain` gives them.
     reasons = [model.explain([1, other, 0]) for other in (0, 1)]
@@ -155,12 +161,12 @@ def test_a_plain_model_is_drawn_at_values_that_occur():
     random = np.random.default_rng(0)
     X = np.column_stack([random.choice([1, 2, 3], 200), random.exponential(20, 200).round()])
     model = NaiveBayes(plain=True).fit(X, X[:, 1] + 9 * X[:, 0] > 35)
-    for profile in profiles(model._model, grouped(model._model)[0]):
+    for profile in highlights(model._model).profiles:
         drawn = {float(n) for name in profile.names for n in name.split(" to ")}
         assert len(drawn) > 2
         assert drawn <= set(X[:, int(profile.column[1])])
     changed = NaiveBayes(plain=True).partial_fit(X, X[:, 1] + 9 * X[:, 0] > 35)._model
-    names = [name for each in profiles(changed, grouped(changed)[0]) for name in each.names]
+    names = [name for each in highlights(changed).profiles for name in each.names]
     assert len(names) == 4
     assert all(name.startswith("a mean of ") for name in names)
 
@@ -232,15 +238,15 @@ def test_a_label_that_training_never_had(report, weather):
 
 
 @pytest.mark.parametrize("plain", [True, False])
-def test_a_column_sums_its_own_sources(plain):
+def test_a_column_sums_its_own_evidence(plain):
     random = np.random.default_rng(0)
     sizes = random.integers(0, 9, 600)
     labels = (sizes + 6 * (sizes == 2) + random.normal(0, 1.5, 600) > 5).astype(int)
     kind = {"size": "category" if plain else "number"}
     model = NaiveBayes(plain=plain, columns=kind).fit([{"size": int(s)} for s in sizes], labels)
-    groups, _ = grouped(model._model)
-    (profile,) = profiles(model._model, groups)
-    assert plain or len(groups[0].evidence) > 1
+    view = highlights(model._model)
+    (profile,) = view.profiles
+    assert plain or len(view.shapes) > 1
     assert sorted(profile.names) == [*"012345678"]
     for name, odds in zip(profile.names, profile.log_odds(1), strict=True):
         why = model.explain({"size": name})

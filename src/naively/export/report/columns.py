@@ -4,58 +4,33 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Iterator, Sequence
-from itertools import islice, pairwise
+from itertools import islice
 
 import numpy as np
 
-from naively.answer.display import (
-    DECISIVE,
-    amount,
-    axis_name,
-    clipped,
-    counted,
-    distinct,
-    factor,
-    range_name,
-    slot_names,
-    some,
-)
+from naively.answer.display import DECISIVE, amount, column_names, counted, distinct, factor
 from naively.assess.highlights import Highlights, InformativeTerm
-from naively.assess.profiles import LINES, Group, Profile, lifts_and_strengths, values_of
+from naively.assess.profiles import LINES, Profile, axis_name, lifts_and_strengths, line_names
 from naively.export.report import markup
-from naively.export.report.markup import (
-    AND,
-    Content,
-    Html,
-    Name,
-    Names,
-    Scale,
-    card,
-    meter,
-    metered,
-    name,
-    note,
-    percent,
-    picker,
-    table,
-    tag,
-    titles_of,
-)
+from naively.export.report.markup import Content, Html, Names, card, isolated, name, note, tag
 from naively.model.model import Model
-from naively.model.shapes import Axis, Lookup
+from naively.model.shapes import Lookup, Shape
 
 _CROSSES = 4
 _COMBINATIONS = 9
 _COLUMNS = 16
-_NAMED, _LEADING = 8, 3
+_LEADING = 3
 
 
 def columns_section(model: Model, view: Highlights, names: Names) -> Iterator[Content]:
     """Nothing if no column but text is evidence."""
-    profiles, classes = view.profiles, view.classes
-    visible = (profile for profile in profiles if _has_effect(profile, classes))
+    visible = (profile for profile in view.profiles if _has_effect(profile, view.classes))
     if drawn := list(islice(visible, _COLUMNS)):
-        yield _leaders(model, view)
+        if len(view.importance) > 1:
+            titles, leading = column_names(model.schema), [*view.importance.items()][:_LEADING]
+            listed = ", ".join(f"{isolated(titles[c])} ({p:.0%})" for c, p in leading if p >= 0.01)
+            said = f"The columns that give the most evidence on held-out rows: {listed}."
+            yield tag("p.verdict", said)
         rival = "the other class" if len(model.classes) == 2 else "the average other class"
         yield tag(
             "p",
@@ -66,32 +41,15 @@ def columns_section(model: Model, view: Highlights, names: Names) -> Iterator[Co
             " a third as high, and ×1 changes nothing. These are patterns in the data, not causes.",
             " Columns that say the same thing share the credit." if model.tuning.fitted else None,
         )
-        crosses, panels = _strongest_crosses(model, view.groups), list[tuple[str, Content]]()
-        for number in classes:
-            label = names[model.classes[number]]
-            panel = _panel(model, drawn, number, label), _cross_cards(model, crosses, number, label)
-            panels.append((label, panel))
-        yield picker("Show the evidence for", panels, key="pick")
-        if len(classes) < len(model.classes):
-            yield note(f"Drawn for the {len(classes)} largest of {len(model.classes):,} classes.")
-    if weaker := [profile.title for profile in profiles if profile not in drawn]:
-        yield note(f"Weaker, and not drawn: {some(weaker, _NAMED)}.")
-    if view.left_out:
-        listed = some([*map(clipped, view.left_out)], _NAMED)
-        yield note(f"Left out, as their evidence is too large or complex to lay out: {listed}.")
-
-
-def _leaders(model: Model, view: Highlights) -> Html | None:
-    if len(view.importance) < 2:
-        return None
-    titles, leading = titles_of(model.schema), islice(view.importance.items(), _LEADING)
-    named = [
-        [name(titles[column]), f" ({share:.0%})"] for column, share in leading if share >= 0.01
-    ]
-    listed = [[", " * bool(at), each] for at, each in enumerate(named)]
-    return tag(
-        "p.verdict", "The columns that give the most evidence on held-out rows: ", listed, "."
-    )
+        crosses = _strongest_crosses(model, view.shapes)
+        labels = {names[model.classes[number]]: number for number in view.classes}
+        panels = {label: _panel(model, drawn, crosses, n, label) for label, n in labels.items()}
+        yield markup.picker("Show the evidence for", panels, key="pick")
+        yield markup.largest("Drawn", len(view.classes), len(model.classes))
+    weaker = [profile.title for profile in view.profiles if profile not in drawn]
+    yield markup.listing("Weaker, and not drawn", weaker)
+    too_large = "Left out, as their evidence is too large or complex to lay out"
+    yield markup.listing(too_large, distinct(view.left_out))
 
 
 def _has_effect(profile: Profile, classes: Sequence[int]) -> bool:
@@ -99,116 +57,70 @@ def _has_effect(profile: Profile, classes: Sequence[int]) -> bool:
     return any(factor(abs(profile.log_odds(n)).max(initial=0)) != factor(0) for n in classes)
 
 
-def _panel(model: Model, drawn: Sequence[Profile], number: int, label: str) -> Iterator[Html]:
-    odds = [profile.log_odds(number).tolist() for profile in drawn]
-    common = [profile.common(model.tally.total) for profile in drawn]
-    dots = [
-        {profile.names[at]: line[at] for at in kept}
-        for profile, line, kept in zip(drawn, odds, common, strict=True)
-    ]
-    scale = Scale.holding(each for line in dots for each in line.values())
-    head = tag(
-        "li.head",
-        tag("strong"),
-        tag("span.against", "← against ", name(label)),
-        markup.ruler(scale),
-        tag("span.for", "for ", name(label), " →"),
-    )
-    lines = (
-        tag("li", tag("strong", profile.title), markup.span(scale, line))
-        for profile, line in zip(drawn, dots, strict=True)
-    )
-    yield card(
-        ["What points to ", name(label)],
-        note(
-            f"Before any column is read, its chance is {percent(model.prior[number])}. Each dot is "
-            "a value that is not rare: the longer a line, the more that column can change the "
-            "answer."
-        ),
-        tag("ul.nomogram", head, lines),
-    )
-    yield note("The same, value by value, with rare ones too. Each chart has a scale of its own.")
-    yield tag("div.cards.small", map(_chart, drawn, odds))
-
-
-def _chart(profile: Profile, odds: list[float]) -> Html:
-    names, ordered, content = profile.names, profile.ordered, []
-    scale, lines = Scale.holding(odds), list(range(len(names)))
-    if ordered > LINES:
-        content.append(markup.steps(scale, names[:ordered], odds[:ordered]))
-        lines = lines[ordered:]
-    elif not ordered:
-        lines.sort(key=lambda line: -odds[line])
-    if lines:
-        hints = [f"{counted(rows, 'row')} in training" for rows in profile.rows.tolist()]
-        content.append(markup.bars(scale, ((names[n], odds[n], hints[n]) for n in lines)))
-    if profile.means:
-        content.append(note("The model keeps no single value, so this shows each class's mean."))
-    if profile.omitted:
-        content.append(note(f"Not shown: {counted(profile.omitted, 'rarer or weaker value')}."))
-    return card(profile.title, content)
-
-
-def _strongest_crosses(model: Model, groups: Sequence[Group]) -> list[Lookup]:
+def _strongest_crosses(model: Model, shapes: Sequence[Shape]) -> list[Lookup]:
     def strength(cross: Lookup) -> float:
         return float(lifts_and_strengths(model, cross.log, cross.counts.sum(axis=1))[1].sum())
 
-    shapes = (shape for group in groups if len(group.columns) > 1 for shape in group.shapes())
+    crosses = (shape for shape in shapes if isinstance(shape, Lookup) and len(shape.axes) > 1)
     # Of the crosses of the same columns, the strongest stands for all.
-    strongest = heapq.nlargest(
-        3 * _CROSSES, (s for s in shapes if isinstance(s, Lookup)), key=strength
-    )
-    by_columns = {frozenset(map(axis_name, cross.axes)): cross for cross in strongest[::-1]}
-    return sorted(by_columns.values(), key=strength, reverse=True)[:_CROSSES]
+    by_columns: dict[frozenset[str], Lookup] = {}
+    for cross in heapq.nlargest(3 * _CROSSES, crosses, key=strength):
+        by_columns.setdefault(frozenset(map(axis_name, cross.axes)), cross)
+    return [*by_columns.values()][:_CROSSES]
 
 
-def _cross_cards(
-    model: Model, crosses: Sequence[Lookup], number: int, label: str
+def _panel(
+    model: Model, drawn: Sequence[Profile], crosses: Sequence[Lookup], number: int, label: str
 ) -> Iterator[Html]:
-    """A table for each cross, about the class with this number and name."""
+    """The charts and tables about the class with this number and name."""
+    odds, dots = [profile.log_odds(number).tolist() for profile in drawn], []
+    for profile, line in zip(drawn, odds, strict=True):
+        common = profile.common(model.tally.total)
+        dots.append((profile.title, {profile.names[at]: line[at] for at in common}))
+    key = note(
+        f"Before any column is read, its chance is {markup.percent(model.prior[number])}. Each dot "
+        "is a value that is not rare: the longer a line, the more that column can change the "
+        "answer."
+    )
+    yield card(f"What points to {label}", key, markup.nomogram(label, dots))
+    yield note("The same, value by value, with rare ones too. Each chart has a scale of its own.")
+    yield tag("div.cards.small", map(_chart, drawn, odds))
     if crosses:
         overall = float(model.tally.weights[number] / model.tally.weights.sum())
         yield tag("h3", "Columns that say more together")
         yield note(
-            "The charts above already include what these add. The tables show how many training ",
-            ["rows of each kind were ", name(label), f", against {percent(overall)} of all rows."],
+            "The charts above already include what these add. The tables show how many training "
+            f"rows of each kind were {label}, against {markup.percent(overall)} of all rows."
         )
-        yield tag("div.cards", (_card(model, cross, number, label, overall) for cross in crosses))
+        yield tag("div.cards", (_cross(model, each, number, label, overall) for each in crosses))
 
 
-def _slot_names(model: Model, axis: Axis) -> list[str]:
-    """A bin is named by the numbers that it held, since its edges lie between them."""
-    names = slot_names(axis, model.schema)
-    if axis.edges is not None:
-        numbers = np.asarray(values_of(model, axis.column).values)
-        bounds = [0, *np.searchsorted(numbers, axis.edges).tolist(), len(numbers)]
-        for slot, (start, end) in enumerate(pairwise(bounds)):
-            if end > start:
-                names[slot] = range_name(numbers, start, end - 1, model.schema.by_name[axis.column])
-    return distinct(names)
+def _chart(profile: Profile, odds: list[float]) -> Html:
+    hints = [f"{counted(rows, 'row')} in training" for rows in profile.rows.tolist()]
+    lines, ordered, steps = [*zip(profile.names, odds, hints, strict=True)], profile.ordered, None
+    if ordered > LINES:
+        steps, lines = markup.steps(profile.names[:ordered], odds[:ordered]), lines[ordered:]
+    elif not ordered:
+        lines.sort(key=lambda line: -line[1])
+    means = "The model keeps no single value, so this shows each class's mean."
+    omitted = markup.not_shown(profile.omitted, "rarer or weaker value")
+    return card(profile.title, steps, markup.bars(lines), note(means) if profile.means else omitted)
 
 
-def _card(model: Model, cross: Lookup, number: int, label: str, overall: float) -> Html:
+def _cross(model: Model, cross: Lookup, number: int, label: str, overall: float) -> Html:
     rows = cross.counts.sum(axis=1)
     shares = cross.counts[:, number] / rows
     # The combinations that are furthest from the overall share, in standard errors.
     lines = np.argsort(-np.abs(shares - overall) * np.sqrt(rows), kind="stable")[:_COMBINATIONS]
     lines = lines[np.argsort(-shares[lines], kind="stable")]
-    by_axis = [_slot_names(model, axis) for axis in cross.axes]
-    body = (
-        [
-            *(name(names[slot]) for names, slot in zip(by_axis, cross.slots[line], strict=True)),
-            amount(rows[line]),
-            metered(shares[line]),
-        ]
-        for line in lines
-    )
-    columns = [*map(Name, distinct([axis_name(axis) for axis in cross.axes]))]
-    omitted = len(rows) - len(lines)
+    named = zip(line_names(model, cross, lines), rows[lines], shares[lines], strict=True)
+    body = ([*map(isolated, values), amount(size), share] for values, size, share in named)
+    columns = distinct([axis_name(axis) for axis in cross.axes])
     return card(
-        AND.join(columns),
-        tag("div.combinations", table([*map(name, columns), "Rows", name(label)], body)),
-        note(f"Not shown: {counted(omitted, 'rarer or weaker combination')}.") if omitted else None,
+        # The usual × would read as a factor here.
+        " & ".join(columns),
+        tag("div.combinations", markup.table([*map(isolated, columns), "Rows", label], body)),
+        markup.not_shown(len(rows) - len(lines), "rarer or weaker combination"),
         wide=len(columns) > 3,
     )
 
@@ -217,7 +129,7 @@ def words_section(model: Model, view: Highlights, names: Names) -> Iterator[Cont
     """Nothing if no word points to a class."""
     if not (columns := [words for words in view.words if words.telling]):
         return
-    (one, many), titles = model.target.nouns, titles_of(model.schema)
+    (one, many), titles = model.target.nouns, column_names(model.schema)
     yield tag(
         "p",
         f"Words and phrases that a {one} uses often, and the others seldom, most typical first. ",
@@ -228,30 +140,19 @@ def words_section(model: Model, view: Highlights, names: Names) -> Iterator[Cont
     )
     for words in columns:
         longest = min(max(t.log_odds for terms in words.telling.values() for t in terms), DECISIVE)
-        yield note(
-            ["In ", name(titles.get(words.column, words.column))],
-            f", of {counted(words.terms, 'term')}.",
-            " These are parts of words, so their odds are those in the training counts."
-            * words.are_parts,
-        )
-        by_class = words.telling.items()
-        cards = (card(name(names[label]), _listed(terms, longest)) for label, terms in by_class)
+        title = isolated(titles.get(words.column, words.column))
+        parts = " These are parts of words, so their odds are those in the training counts."
+        yield note(f"In {title}, of {counted(words.terms, 'term')}.", parts * words.are_parts)
+        cards = (card(names[c], _listed(terms, longest)) for c, terms in words.telling.items())
         yield tag("div.cards.words", cards)
-    if len(view.classes) < len(model.labels):
-        yield note(f"Listed for the {len(view.classes)} largest of {len(model.labels):,} {many}.")
-    if view.more_texts:
-        yield note(f"Text columns not shown: {some([*map(clipped, view.more_texts)], _NAMED)}.")
+    yield markup.largest("Listed", len(view.classes), len(model.labels), many)
+    yield markup.listing("Text columns not shown", distinct(view.more_texts))
 
 
 def _listed(terms: Sequence[InformativeTerm], longest: float) -> Html:
-    lines = [
-        tag(
-            "li",
-            tag("span", name(term.term)),
-            meter(min(term.log_odds / longest, 1)),
-            tag("b", factor(term.log_odds)),
-            title=f"Counted {amount(term.count)} times in this class",
-        )
-        for term in terms
-    ]
+    lines = []
+    for term in terms:
+        bar, odds = markup.meter(min(term.log_odds / longest, 1)), tag("b", factor(term.log_odds))
+        hint = f"Counted {amount(term.count)} times in this class"
+        lines.append(tag("li", tag("span", name(term.term)), bar, odds, title=hint))
     return tag("ul.bars", lines)

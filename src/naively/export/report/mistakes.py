@@ -7,27 +7,15 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-import numpy as np
-
-from naively.answer.display import DECISIVE, as_written, clipped, counted, factor, some
-from naively.answer.reasons import Ranker, Reason
+from naively.answer.display import DECISIVE, as_written, clipped, column_names, factor
+from naively.answer.explanation import explain
+from naively.answer.reasons import Reason
 from naively.assess.metrics import Metrics, Mistake, rows_of
 from naively.base.errors import inert
 from naively.export.report import markup
-from naively.export.report.markup import (
-    Content,
-    Html,
-    Names,
-    card,
-    chance,
-    name,
-    note,
-    tag,
-    titles_of,
-)
+from naively.export.report.markup import Content, Html, Names, isolated, name, note, tag
 from naively.model.feature import EMPTY_CELL
 from naively.model.model import Model
-from naively.model.target import runners_up
 from naively.model.tokenizer import Tokenizer
 from naively.schema import Rows
 
@@ -36,30 +24,16 @@ _TEXT_COLUMNS = 3
 # A longer text is cut to its opening and the passages that misled most, within its searched start.
 _PASSAGE, _PASSAGES, _SEARCHED = 175, 4, 200_000
 _NAMED_WORDS = 5
-# For each of the two classes. A document with more terms has its weakest left uncoloured.
-_REASONS = 5000
 _LISTED = 6
 _MAX_LOG_ODDS = 2 * DECISIVE
 # A word's shade goes by its share of the strongest evidence in its row.
 _SHADES = (0.08, 0.25, 0.55)
 
 
-def mistakes_section(
-    model: Model, metrics: Metrics, names: Names, threads: int
-) -> Iterator[Content]:
-    mistakes = metrics.mistakes[:_MISTAKES]
-    if not mistakes:
+def mistakes_section(model: Model, metrics: Metrics, names: Names) -> Iterator[Content]:
+    if not metrics.mistakes:
         yield tag("p", "The model got every one of these rows right.")
         return
-    rows = Rows(model.schema, rows_of(mistakes))
-    posterior = model.posterior(rows, threads)
-    truth = model.classes.find(mistake.label for mistake in mistakes).astype(np.int64)
-    # A class that the model never saw has no evidence, so the runner-up stands in for it.
-    rivals = np.where(truth < 0, runners_up(posterior.log, posterior.winners)[0], truth)
-    misleading, helping = (
-        Ranker(model, rows, _REASONS, favoured, against, threads, distinct=False).lists()
-        for favoured, against in ((posterior.winners, rivals), (rivals, posterior.winners))
-    )
     tokenizers: dict[str, Tokenizer] = {}
     for lexicon in model.lexicons():
         if tokenizer := lexicon.reader.feature.tokenizer:
@@ -76,60 +50,42 @@ def mistakes_section(
         ". ×2 doubles the odds of the label.",
         " Darker words pulled harder." if tokenizers else None,
     )
-    cards, titles = [], titles_of(model.schema)
-    for row, mistake in enumerate(mistakes):
-        # Positive log odds favour the label.
-        found = [Reason(r.column, r.value, -r.log_odds) for r in misleading[row]] + helping[row]
-        texts = {column: rows.cell(column, row) for column in list(tokenizers)[:_TEXT_COLUMNS]}
-        remark = posterior.note(row)
-        remarks = [
-            remark and note(f"This answer does not rest on the row: {remark}."),
-            None if truth[row] >= 0 else _never_seen(names[model.classes[rivals[row]]]),
-        ]
-        quotes = (
-            _quoted(column, text, tokenizers[column], found) for column, text in texts.items()
-        )
-        cells = _cells(found, tokenizers, titles)
-        cards.append(_card(mistake, names, quotes, cells, remarks))
+    cards = (_card(model, mistake, names, tokenizers) for mistake in metrics.mistakes[:_MISTAKES])
     yield tag("div.cards", cards)
-    if len(tokenizers) > _TEXT_COLUMNS:
-        yield note(f"Shown: {_TEXT_COLUMNS} of the {len(tokenizers):,} text columns.")
+    yield markup.not_shown(len([*tokenizers][_TEXT_COLUMNS:]), "more text column")
 
 
-def _never_seen(rival: str) -> Html:
-    said = "This label was not in training, so the answer is compared with "
-    return note(said, name(rival), ".")
-
-
-def _card(mistake: Mistake, names: Names, *content: Content) -> Html:
-    title = [
-        "Answered ",
-        tag("span.against", name(names[mistake.predicted])),
-        ", labelled ",
-        tag("span.for", name(names[mistake.label])),
-    ]
+def _card(model: Model, mistake: Mistake, names: Names, texts: Mapping[str, Tokenizer]) -> Html:
+    """Positive log odds favour the label."""
+    row, is_known = Rows(model.schema, rows_of([mistake])), model.classes.find([mistake.label]) >= 0
+    # A class that the model never saw has no evidence, so the runner-up stands in for it.
+    why = explain(model, row, positive=mistake.label if is_known else explain(model, row).runner_up)
+    answer, label = (
+        tag("span.against", names[mistake.predicted]),
+        tag("span.for", names[mistake.label]),
+    )
     # The folders above a file are of no use to a reader, and may be private.
     place = mistake.place.replace("\\", "/").rpartition("/")[2]
-    return card(title, note(f"{chance(mistake.probability)} sure · ", name(place)), content)
+    content: list[Content] = [note(f"{markup.chance(mistake.probability)} sure · {name(place)}")]
+    for column in list(texts)[:_TEXT_COLUMNS]:
+        content.append(_quoted(column, row.cell(column, 0), texts[column], why.reasons))
+    content += _cells(model, [r for r in why.reasons if r.column not in texts and r.log_odds])
+    if why.note:
+        content.append(note(f"This answer does not rest on the row: {why.note}."))
+    if not is_known:
+        said = f"This label was not in training, so the answer is compared with {names[why.label]}."
+        content.append(note(said))
+    return markup.card(["Answered ", answer, ", labelled ", label], content)
 
 
-def _cells(
-    found: Sequence[Reason], texts: Mapping[str, Tokenizer], titles: Mapping[str, str]
-) -> Iterator[Html]:
-    """The strongest reasons that are not words."""
-    cells = sorted((r for r in found if r.column not in texts), key=lambda r: -abs(r.log_odds))
-    if listed := [r for r in cells[:_LISTED] if factor(r.log_odds) != factor(0)]:
-        lines = (
-            (
-                [name(titles.get(r.column, r.column)), ": ", name(r.value or EMPTY_CELL)],
-                r.log_odds,
-                None,
-            )
-            for r in listed
-        )
-        yield markup.bars(markup.Scale.holding(r.log_odds for r in found), lines)
-    if rest := cells[_LISTED:]:
-        yield note(f"Not shown: {counted(len(rest), 'weaker reason')}.")
+def _cells(model: Model, reasons: Sequence[Reason]) -> Iterator[Content]:
+    titles, lines = column_names(model.schema), []
+    for reason in reasons[:_LISTED]:
+        column, value = titles.get(reason.column, reason.column), reason.value or EMPTY_CELL
+        if factor(reason.log_odds) != factor(0):
+            lines.append((f"{isolated(column)}: {name(value)}", reason.log_odds, None))
+    yield markup.bars(lines)
+    yield markup.not_shown(len(reasons[_LISTED:]), "weaker reason")
 
 
 def _quoted(column: str, text: str, tokenizer: Tokenizer, found: Sequence[Reason]) -> Content:
@@ -158,11 +114,9 @@ def _quoted(column: str, text: str, tokenizer: Tokenizer, found: Sequence[Reason
     quote = tag("blockquote", pieces, " …" * (done < len(line)), dir="auto", title=clipped(column))
     if passages == [(0, len(line))] and len(text) <= _SEARCHED:
         return quote if line else None
-    worst = [clipped(as_written(r.value)) for r in own if r.log_odds < 0][:_NAMED_WORDS]
-    return quote, note(
-        f"From {len(text):,} characters, all of which count.",
-        [" The most misleading: ", tag("bdi", some(worst, _NAMED_WORDS)), "."] if worst else None,
-    )
+    worst = ", ".join([name(as_written(r.value)) for r in own if r.log_odds < 0][:_NAMED_WORDS])
+    misleading = worst and f" The most misleading: {worst}."
+    return quote, note(f"From {len(text):,} characters, all of which count.", misleading)
 
 
 def _passages(length: int, words: Sequence[tuple[int, int, float]]) -> list[tuple[int, int]]:
