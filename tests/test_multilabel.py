@@ -289,11 +289,11 @@ def test_tuning_leaves_a_row_out_as_often_as_it_was_learned():
 
 
 def test_rows_with_near_copies_are_measured_with_them_and_without():
-    rows = [row | {"text": f"{row['text']} id{n}"} for row in noise(200) for n in range(3)]
+    rows = [row | {"text": f"{row['text']} id{n}"} for row in noise(400) for n in range(3)]
     with pytest.warns(NaivelyWarning, match="near copy"):
         model = naively.train(rows, "tags", multilabel="all")
     scores = model._model.held_out
-    fresh = model.test([r | {"text": f"{r['text']} id0"} for r in noise(600, seed=1)]).micro_f1
+    fresh = model.test([r | {"text": f"{r['text']} id0"} for r in noise(1500, seed=1)]).micro_f1
     assert scores.near_copies.with_copy > fresh + 0.15
     assert scores.near_copies.without == pytest.approx(fresh, abs=0.1)
     assert scores.micro_f1 == pytest.approx(fresh, abs=0.1)
@@ -302,7 +302,7 @@ def test_rows_with_near_copies_are_measured_with_them_and_without():
 def test_named_groups_are_measured_on_new_groups():
     rows = [row | {"user": f"u{n}"} for n, row in enumerate(noise(150)) for _ in range(4)]
     model = naively.train(rows, "tags", multilabel="all", group="user")
-    fresh = model.test(noise(600, seed=1)).micro_f1
+    fresh = model.test(noise(1500, seed=1)).micro_f1
     assert model.show().micro_f1 == pytest.approx(fresh, abs=0.1)
 
 
