@@ -33,7 +33,7 @@ def test_a_killed_worker_costs_no_row_and_doubles_none(client, tmp_path):
 
 
 def test_a_retried_merge_gets_unmodified_arguments(client, tmp_path):
-    from naively.cluster.dask import fold_tree
+    from naively.cluster.dask import fold
 
     failed = tmp_path / "failed"
 
@@ -45,7 +45,7 @@ def test_a_retried_merge_gets_unmodified_arguments(client, tmp_path):
         return one
 
     with dask.annotate(retries=1):
-        merged = fold_tree(lambda number: [number], extend, [(number,) for number in range(20)])
+        merged = fold(list, extend, lambda number, _: [number], range(20))
     assert failed.exists()
     assert merged == list(range(20))
 

@@ -72,6 +72,12 @@ def test_unlabelled_rows_are_warned_of(engine):
         plain(TRAIN).partial_fit(engine.distribute(rows[:4], rows[4:]))
 
 
+def test_a_workers_warning_reaches_the_user(engine):
+    rows = TRAIN[:20].assign(visits=[1.0] * 19 + [1e-12])
+    with pytest.warns(NaivelyWarning, match="partition 1, row 10: the weight 1e-12 counts as zero"):
+        plain(TRAIN, weight="visits").partial_fit(engine.distribute(rows[:10], rows[10:]))
+
+
 def test_an_empty_frame_is_refused(engine):
     with pytest.raises(NaivelyError, match="no rows to learn from"):
         plain(engine.distribute(TRAIN[:0]))

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import pickle
-from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -14,12 +14,12 @@ from dask.dataframe.dispatch import concat, make_meta
 from dask.delayed import delayed
 
 from naively.answer.decisions import Decider
-from naively.cluster.frames import PROBE_ROWS, batches_of, fetch_head, predictions
+from naively.cluster.frames import PROBE_ROWS, MapReduce, batches_of, fetch_head, predictions
 from naively.io.batch import Batch
 from naively.io.cells import is_nested
 from naively.io.values import to_cells
 from naively.schema import Schema
-from naively.training.data import Folded, Job, Merge
+from naively.training.data import Folded, Job, Merge, warning_once
 
 _FAN_IN = 8
 _NAME = "the Dask DataFrame"
@@ -31,33 +31,28 @@ _DTYPES = {
 }
 
 
-def fold_tree(
-    job: Callable[..., Folded],
+def fold(
+    job: Job[Folded],
     merge: Merge[Folded],
-    shards: Sequence[tuple[Any, ...]],
+    read: Callable[[int, Any], Iterable[Batch]],
+    shards: Sequence[Any],
     client: Any = None,
 ) -> Folded:
-    """Merge `job(*shard)` over the shards, in order. Without a client, Dask picks its scheduler.
+    """Run the job on `read(number, shard)` for each shard, and merge the results in order."""
+    tasks = MapReduce(job, merge)
+    leaf = delayed(lambda *shard: tasks.map(read(*shard)))
+    root = _tree(tasks.reduce, [leaf(*shard) for shard in enumerate(shards)])
+    # A worker in this process has given its warnings already.
+    with warning_once():
+        return tasks.result(root.compute(scheduler=client))
 
-    Dask hands a retried task the same objects, and a merge mutates its inputs. So results are
-    passed pickled, and each merge unpickles its own copies.
-    """
-    leaf = delayed(partial(_pickled, job))
-    branch = delayed(partial(_merged, merge))
-    level = [leaf(*shard) for shard in shards]
+
+def _tree(combine: Callable[[list[Any]], object], level: list[Any]) -> Any:
+    """A task that combines the results of these tasks, a few at a time."""
     while len(level) > 1:
         groups = (level[start : start + _FAN_IN] for start in range(0, len(level), _FAN_IN))
-        level = [branch(*group) if len(group) > 1 else group[0] for group in groups]
-    result: Folded = pickle.loads(level[0].compute(scheduler=client))
-    return result
-
-
-def _pickled(job: Callable[..., object], *shard: object) -> bytes:
-    return pickle.dumps(job(*shard), pickle.HIGHEST_PROTOCOL)
-
-
-def _merged(merge: Merge[Any], *packed: bytes) -> bytes:
-    return pickle.dumps(reduce(merge, map(pickle.loads, packed)), pickle.HIGHEST_PROTOCOL)
+        level = [delayed(combine)(group) if len(group) > 1 else group[0] for group in groups]
+    return level[0]
 
 
 class DaskFrame:
@@ -78,7 +73,7 @@ class DaskFrame:
         return fetch_head(partial(_first_rows, self._frame.to_delayed()), _NAME)
 
     def fold(self, job: Job[Folded], merge: Merge[Folded]) -> Folded:
-        return fold_tree(partial(_run, job), merge, list(enumerate(self._frame.to_delayed())))
+        return fold(job, merge, _read, self._frame.to_delayed())
 
     def with_predictions(self, decider: Decider, kept: dict[str, str], threads: int) -> Any:
         empty = make_meta(self._frame)  # type: ignore[no-untyped-call]
@@ -135,23 +130,22 @@ def _converted(types: dict[Any, Any], rows: pd.DataFrame) -> pd.DataFrame:
 
 def _first_rows(partitions: list[Any], count: int) -> pd.DataFrame:
     """The first `count` rows. Each round reads four times as many partitions, until it has them."""
-    rows, start, step = None, 0, 1
-    while start < len(partitions) and (rows is None or len(rows) < count):
-        shards = [(partition,) for partition in partitions[start : start + step]]
-        more = fold_tree(partial(_concatenated, count), partial(_concatenated, count), shards)
-        rows = more if rows is None else _concatenated(count, rows, more)
-        start, step = start + step, 4 * step
-    return rows
+    join, rows, start = partial(_concatenated, count), list[pd.DataFrame](), 0
+    while start < len(partitions) and sum(map(len, rows)) < count:
+        heads = [partition.head(count) for partition in partitions[start : 4 * start + 1]]
+        rows.append(_tree(join, heads).compute())
+        start += len(heads)
+    return join(rows)
 
 
-def _concatenated(count: int, *parts: pd.DataFrame) -> pd.DataFrame:
+def _concatenated(count: int, parts: list[pd.DataFrame]) -> pd.DataFrame:
     # Dask's concat keeps a column categorical when its parts have different categories.
     rows = concat([part for part in parts if len(part)] or [parts[0]])  # type: ignore[no-untyped-call]
     return rows.take(range(min(count, len(rows))))
 
 
-def _run(job: Job[Folded], number: int, rows: pd.DataFrame) -> Folded:
-    return job(batches_of(rows, f"{_NAME}, partition {number}") if len(rows) else ())
+def _read(number: int, rows: pd.DataFrame) -> Iterable[Batch]:
+    return batches_of(rows, f"{_NAME}, partition {number}") if len(rows) else ()
 
 
 def _predict(

@@ -4,32 +4,20 @@ from __future__ import annotations
 
 import asyncio
 import os
-import warnings
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
-from naively.base.errors import (
-    Message,
-    NaivelyError,
-    NaivelyWarning,
-    collected_warnings,
-    missing_extra,
-    warn,
-)
+from naively.base.errors import Message, NaivelyError, missing_extra, warn
 from naively.io.batch import Batch, Source
 from naively.io.files import Files
 from naively.io.opened import STANDARD_INPUT
 from naively.model.model import Model
-from naively.training.data import Folded, Job, Local, Merge
+from naively.training.data import Folded, Job, Local, Merge, warning_once
 from naively.training.pipeline import Task, train
 
 _CONNECT_SECONDS = 5
-# The workers read again whatever this machine reads, and give the same warnings.
-_unheard = partial(warnings.catch_warnings, action="ignore", category=NaivelyWarning)
-# A worker's result and its warnings, which would otherwise reach only its log.
-_Heard: TypeAlias = tuple[Folded, list[NaivelyWarning]]
 
 
 def anchored(data: object) -> object:
@@ -54,7 +42,8 @@ def train_on_cluster(files: Source, task: Task, address: str) -> Model:
     with _connect(address) as client:
         if not client.nthreads():
             warn(f"The scheduler at {address} has no workers yet.", "Waiting for one.")
-        return train(_DistributedFiles(files, client), task)
+        with warning_once():
+            return train(_DistributedFiles(files, client), task)
 
 
 def _connect(address: str) -> Any:
@@ -91,41 +80,19 @@ async def _ping(address: str) -> None:
 class _DistributedFiles:
     """Each file is a shard. Column kinds are inferred on this machine."""
 
-    repeatable = True
-
     def __init__(self, files: Files, client: Any) -> None:
         self._files, self._client = files, client
-        self.name = files.name
-        self._warned: set[str] = set()
-
-    def head(self) -> Batch | None:
-        with _unheard():
-            return Local(self._files).head()
+        self.name, self.repeatable, self.head = files.name, True, Local(files).head
 
     def fold(self, job: Job[Folded], merge: Merge[Folded]) -> Folded:
         # Imported late, so that a missing Dask is reported as a missing extra.
-        from naively.cluster.dask import fold_tree
+        from naively.cluster.dask import fold
 
-        with _unheard():
-            shards = [(part,) for part in self._files.parts()]
-        result: Folded
-        result, captured = fold_tree(
-            partial(_read, job), partial(_merge, merge), shards, self._client
-        )
-        for message in captured:
-            if str(message) not in self._warned:
-                self._warned.add(str(message))
-                warnings.warn(message, stacklevel=2)
-        return result
+        return fold(job, merge, _read, [*self._files.parts()], self._client)
 
 
-def _read(job: Job[Folded], file: Files) -> _Heard[Folded]:
+def _read(_: int, file: Files) -> Iterator[Batch]:
     if not Path(file.name).exists():
         fix = "Put the files where every worker sees them under the same path."
         raise NaivelyError(f"A worker has no file {file.name!r}.", fix)
-    with collected_warnings() as warned:
-        return job(file.batches()), warned
-
-
-def _merge(merge: Merge[Folded], one: _Heard[Folded], other: _Heard[Folded]) -> _Heard[Folded]:
-    return merge(one[0], other[0]), one[1] + other[1]
+    return file.batches()

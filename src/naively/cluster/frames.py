@@ -2,25 +2,32 @@
 
 from __future__ import annotations
 
+import io
 import pickle
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, Protocol
+from typing import Any, Generic, Protocol
 
 import pyarrow as pa
 
 from naively.answer.decisions import Decider
-from naively.base.errors import Message, NaivelyError, match, shown, warn
+from naively.base.errors import Message, NaivelyError, collected_warnings, match, shown, warn
 from naively.io.batch import Batch, concatenate
 from naively.io.memory import from_memory
 from naively.io.values import is_a
 from naively.model.model import Model
 from naively.schema import Schema
 from naively.schema.columns import find_column
-from naively.training.data import HEAD_BYTES, HEAD_ROWS, Data
+from naively.training.data import HEAD_BYTES, HEAD_ROWS, Data, Folded, Job, Merge
 
 PROBE_ROWS = 100
+# Each engine's module, its name, and the call that brings a part of a frame to this machine.
+_ENGINES = (
+    ("dask.dataframe", "Dask", "sample(frac=0.01).compute()"),
+    ("pyspark.sql", "Spark", "sample(0.01).toArrow()"),
+)
 
 
 class DistributedFrame(Data, Protocol):
@@ -37,7 +44,7 @@ class DistributedFrame(Data, Protocol):
 
 
 def is_distributed(data: object) -> bool:
-    return is_a(data, "dask.dataframe", "DataFrame") or is_a(data, "pyspark.sql", "DataFrame")
+    return any(is_a(data, module, "DataFrame") for module, _, _ in _ENGINES)
 
 
 def as_distributed(data: object, schema: Schema | None) -> DistributedFrame | None:
@@ -75,7 +82,7 @@ def target_columns(
         _column_of(frame, groups, "group")
     weight = sample_weight and _column_of(frame, sample_weight, "weight").strip()
     if not weight and schema and (weight := schema.weight) and not match([weight], frame.columns):
-        # Warn on the driver, since a worker's warning reaches only its log.
+        # Or each partition would warn of it.
         warn(f"{frame.name} has no column {shown(weight)} of weights, so each row weighs 1.")
         weight = None
     if set(label) & set(".,*[") and not match([label], frame.columns):
@@ -99,19 +106,55 @@ def refuse_distributed(*given: object) -> None:
                 "A Dask Series would have to be collected.",
                 "Pass the whole Dask DataFrame, and the label and the weight as column names.",
             )
-        if is_a(data, "dask.dataframe", "DataFrame"):
-            raise _local_only("Dask", "sample(frac=0.01).compute()")
-        if is_a(data, "pyspark.sql", "DataFrame"):
-            raise _local_only("Spark", "sample(0.01).toArrow()")
+        for module, engine, sample in _ENGINES:
+            if is_a(data, module, "DataFrame"):
+                raise NaivelyError(
+                    "This call runs on one machine, and would have to collect the whole "
+                    f"{engine} DataFrame.",
+                    f"Pass a part that fits, such as frame.{sample}. On the cluster, use "
+                    "naively.train, fit, partial_fit, forget, tune, predict, predict_proba, "
+                    "decide, familiarity or drift.",
+                )
 
 
-def _local_only(engine: str, sample: str) -> NaivelyError:
-    return NaivelyError(
-        f"This call runs on one machine, and would have to collect the whole {engine} DataFrame.",
-        f"Pass a part that fits, such as frame.{sample}. On the cluster, use "
-        "naively.train, fit, partial_fit, forget, tune, predict, predict_proba, decide, "
-        "familiarity or drift.",
-    )
+@dataclass(frozen=True)
+class MapReduce(Generic[Folded]):
+    """A job and its merge as tasks, which pass on a result and its warnings as bytes.
+
+    A retried task gets the same inputs again, and a merge changes its arguments. So each merge
+    unpickles its own copies.
+    """
+
+    job: Job[Folded]
+    merge: Merge[Folded]
+    compression: str | None = None
+
+    def map(self, batches: Iterable[Batch]) -> bytes:
+        with collected_warnings() as warned:
+            return self._packed(self.job(batches), warned)
+
+    def reduce(self, parts: Iterable[bytes]) -> bytes:
+        unpacked = map(self._unpacked, parts)
+        result, warned = next(unpacked)
+        for other, more in unpacked:
+            result, warned = self.merge(result, other), warned + more
+        return self._packed(result, warned)
+
+    def result(self, packed: bytes) -> Folded:
+        """On the driver: the result, after the warnings that only the workers' logs have had."""
+        result, warned = self._unpacked(packed)
+        for warning in warned:
+            warnings.warn(warning, stacklevel=2)
+        return result
+
+    def _packed(self, result: Folded, warned: Sequence[Warning]) -> bytes:
+        sink = pa.BufferOutputStream()
+        with pa.output_stream(sink, self.compression) as stream:
+            pickle.dump((result, warned), stream, pickle.HIGHEST_PROTOCOL)
+        return bytes(sink.getvalue())
+
+    def _unpacked(self, packed: bytes) -> Any:
+        return pickle.load(io.BufferedReader(pa.input_stream(memoryview(packed), self.compression)))
 
 
 def batches_of(table: Any, origin: str, rows_before: int = 0) -> Iterator[Batch]:

@@ -5,15 +5,16 @@ Only DataFrame methods are used, since Spark Connect has neither RDDs nor a Spar
 
 from __future__ import annotations
 
-import io
 import pickle
+import sys
 import tempfile
 import uuid
-from collections.abc import Iterable, Iterator
-from functools import partial, reduce
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain, islice
+from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -24,15 +25,14 @@ from pyspark.sql.types import StructType
 
 from naively.answer.decisions import Decider
 from naively.base.errors import NaivelyError, listed, match, warn
-from naively.cluster.frames import PROBE_ROWS, batches_of, fetch_head, predictions
+from naively.cluster.frames import PROBE_ROWS, MapReduce, batches_of, fetch_head, predictions
 from naively.io.batch import Batch
 from naively.schema import Schema
 from naively.schema.dates import zones_in
 from naively.training.data import Folded, Job, Merge
 
 _NAME = "the Spark DataFrame"
-_PACKED = "partition int, packed binary"
-_PIECES = "piece binary"
+_PACKED = "packed binary"
 _BRANCHES = 32
 _ZONE = "spark.sql.session.timeZone"
 _CONNECT = "pyspark.sql.connect"
@@ -66,18 +66,16 @@ class SparkFrame:
         return fetch_head(self._first_rows, _NAME)
 
     def fold(self, job: Job[Folded], merge: Merge[Folded]) -> Folded:
-        combine = partial(_combine, merge)
-        leaves = self._frame.mapInArrow(partial(_run, job, self.columns), _PACKED)
+        # Results are compressed, since Spark copies them many times on their way to the driver.
+        tasks = MapReduce(partial(_attempt, job), partial(_merged, merge), "zstd")
+        leaves = self._frame.mapInArrow(partial(_map, tasks, self.columns), _PACKED)
         # With no number of tasks given, Spark chooses it by the size of the results.
-        branches = leaves.repartition(functions.col("partition") % _BRANCHES)
-        root = branches.mapInArrow(combine, _PACKED).repartition(1)
-        rows = root.mapInArrow(
-            partial(_combine_in_pieces, merge, _MESSAGE_BYTES), _PIECES
-        ).collect()
-        packed = b"".join(row.piece for row in rows)
-        result: Folded | NaivelyError = _unpacked(packed) if rows else job(())
-        if isinstance(result, NaivelyError):
-            raise result
+        branches = leaves.repartition(functions.spark_partition_id() % _BRANCHES)
+        root = branches.mapInArrow(partial(_reduce, tasks, sys.maxsize), _PACKED).repartition(1)
+        pieces = root.mapInArrow(partial(_reduce, tasks, _MESSAGE_BYTES), _PACKED).collect()
+        result = tasks.result(b"".join(row.packed for row in pieces)) if pieces else job(())
+        if isinstance(result, _Failure):
+            raise result.error
         return result
 
     def with_predictions(self, decider: Decider, kept: dict[str, str], threads: int) -> Any:
@@ -152,63 +150,46 @@ def _read(
         rows += len(table)
 
 
-def _run(
-    job: Job[object], names: list[str], tables: Iterator[pa.RecordBatch]
-) -> Iterator[pa.RecordBatch]:
-    # Return a user's error as the result: Spark would retry a raised one, and wrap it in a trace.
+class _Failure(NamedTuple):
+    """A user's error as a task's result. Spark would retry a raised one, and wrap it in a trace."""
+
+    partition: int
+    error: NaivelyError
+
+
+def _attempt(work: Callable[..., Folded], *arguments: object) -> Folded | _Failure:
     try:
-        result = job(batch for _, batches in _read(names, tables) for batch in batches)
+        return work(*arguments)
     except NaivelyError as error:
-        result = error
-    yield _row(TaskContext.get().partitionId(), result)
+        return _Failure(TaskContext.get().partitionId(), error)
 
 
-def _combine(merge: Merge[Any], tables: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    rows = (table.slice(row, 1) for table in tables for row in range(len(table)))
-    first = list(islice(rows, 2))
-    if len(first) < 2:
-        # Unpickling a large tally only to pickle it again takes seconds.
-        yield from first
-    else:
-        yield _row(*reduce(partial(_merged, merge), map(_unpickled, chain(first, rows))))
+def _merged(merge: Merge[Any], *results: Any) -> Any:
+    """Of two errors, the one from the lower partition wins."""
+    failures = [result for result in results if isinstance(result, _Failure)]
+    return min(failures, key=attrgetter("partition")) if failures else _attempt(merge, *results)
 
 
-def _combine_in_pieces(
-    merge: Merge[Any], size: int, tables: Iterator[pa.RecordBatch]
+def _map(
+    tasks: MapReduce[Any], names: list[str], tables: Iterator[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
-    for row in _combine(merge, tables):
-        packed = memoryview(row["packed"][0].as_buffer())
-        for start in range(0, len(packed), size):
-            yield pa.record_batch({"piece": pa.array([packed[start : start + size]], pa.binary())})
+    yield _row(tasks.map(batch for _, batches in _read(names, tables) for batch in batches))
 
 
-def _unpickled(row: pa.RecordBatch) -> tuple[int, object]:
-    return row["partition"][0].as_py(), _unpacked(row["packed"][0].as_buffer())
+def _reduce(
+    tasks: MapReduce[Any], size: int, tables: Iterator[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    """The results in these rows merged, and cut into rows of `size` bytes."""
+    parts = (cell.as_py() for table in tables for cell in table["packed"])
+    first = list(islice(parts, 2))
+    # Unpickling a large tally only to pickle it again takes seconds.
+    packed = tasks.reduce(chain(first, parts)) if len(first) > 1 else b"".join(first)
+    for start in range(0, len(packed), size):
+        yield _row(packed[start : start + size])
 
 
-def _merged(
-    merge: Merge[Any], one: tuple[int, object], other: tuple[int, object]
-) -> tuple[int, object]:
-    """Two results merged. Of two errors, the one from the lower partition wins."""
-    if failed := [side for side in (one, other) if isinstance(side[1], NaivelyError)]:
-        return min(failed, key=lambda side: side[0])
-    try:
-        return one[0], merge(one[1], other[1])
-    except NaivelyError as error:
-        return one[0], error
-
-
-def _row(partition: int, result: object) -> pa.RecordBatch:
-    """The result is compressed, since Spark copies it many times on its way to the driver."""
-    sink = pa.BufferOutputStream()
-    with pa.CompressedOutputStream(sink, "zstd") as stream:
-        pickle.dump(result, stream, pickle.HIGHEST_PROTOCOL)
-    packed = pa.array([memoryview(sink.getvalue())], pa.binary())
-    return pa.record_batch({"partition": pa.array([partition], pa.int32()), "packed": packed})
-
-
-def _unpacked(packed: bytes) -> Any:
-    return pickle.load(io.BufferedReader(pa.CompressedInputStream(pa.BufferReader(packed), "zstd")))
+def _row(packed: bytes) -> pa.RecordBatch:
+    return pa.record_batch({"packed": pa.array([packed], pa.binary())})
 
 
 def _predict(
@@ -224,8 +205,7 @@ def _predict(
 
         shipped = Path(SparkFiles.get(shipped)).read_bytes()
     for table, batches in _read(names, tables):
-        both = pa.Table.from_batches([table.select(places)])
         added = predictions(shipped, batches, threads)
-        for field, column in zip(added.schema, added.columns, strict=True):
-            both = both.append_column(field, column)
-        yield from both.to_batches()
+        columns = [*table.select(places).columns, *added.columns]
+        # Spark takes the columns by position.
+        yield from pa.table(columns, [*map(str, range(len(columns)))]).to_batches()

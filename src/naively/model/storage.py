@@ -28,7 +28,7 @@ from naively.base.limits import MAX_CLASSES
 from naively.base.options import Label, Options
 from naively.model import registry
 from naively.model.counts import Arrays, Counts
-from naively.model.feature import Addable, Classes, Plan
+from naively.model.feature import Classes, Plan
 from naively.model.held_out import LeaveOneOutScores
 from naively.model.held_rows import HeldRows
 from naively.model.history import History
@@ -169,9 +169,9 @@ def _read(file: BinaryIO, name: str) -> Model:
     opened = Container(file, name)
     try:
         return _decode(opened)
+    except DamagedError:
+        raise
     except (ValueError, LookupError, ArithmeticError, RecursionError) as error:
-        if isinstance(error, DamagedError):
-            raise
         raise DamagedError.of(name, f"its parts do not fit together: {error}") from error
 
 
@@ -179,8 +179,7 @@ def _decode(opened: Container) -> Model:
     header = msgspec.json.decode(
         opened.body[: opened.header_size], type=_Header, dec_hook=registry.decode
     )
-    if opened.version == 1:
-        header = replace(header, schema=_schema_from_version_1(header.schema))
+    schema = _schema_from_version_1(header.schema) if opened.version == 1 else header.schema
     groups, tally = _arrays(header, opened), Tally(header.plan)
     tally.classes, tally.pruned = Classes(header.classes), header.pruned
     size = len(tally.classes)
@@ -192,13 +191,18 @@ def _decode(opened: Container) -> Model:
     if len(groups) == len(tally.plan) + 2:
         tally.held = HeldRows.from_arrays(groups.pop())
     for feature, arrays in zip(tally.plan, groups[1:], strict=True):
-        tally.parts[feature] = _part(feature.tally_type, arrays, size, opened)
-    if (header.classes[-1] == EVERY_ROW and size > 1) != bool(header.schema.multilabel):
+        kind = feature.tally_type
+        if _CHECKSUMS in arrays and issubclass(kind, TermTally):
+            tally.parts[feature] = kind.from_index(opened.next_index(arrays[_CHECKSUMS]), size)
+        else:
+            tally.parts[feature] = kind.from_arrays(arrays, size)
+    if (header.classes[-1] == EVERY_ROW and size > 1) != bool(schema.multilabel):
         raise ValueError("the classes do not fit the form of the labels")
-    opened.check_end()
+    if opened.unread:
+        raise ValueError("there are bytes after its end")
 
     rest = header.tuning, header.held_out, header.compact, header.history
-    model = Model(header.schema, header.options, tally, *rest)
+    model = Model(schema, header.options, tally, *rest)
     _check_plan(header)
     # Scoring an empty row proves that the plan and the tuning belong together.
     if np.isnan(model.posterior(model.read_one({})).log).any():
@@ -218,12 +222,6 @@ def _arrays(header: _Header, opened: Container) -> list[Arrays]:
     if position != len(opened.body):
         raise ValueError("there are bytes after the last array")
     return groups
-
-
-def _part(kind: type[Addable], arrays: Arrays, classes: int, opened: Container) -> Any:
-    if _CHECKSUMS in arrays and issubclass(kind, TermTally):
-        return kind.from_index(opened.next_index(arrays[_CHECKSUMS]), classes)
-    return kind.from_arrays(arrays, classes)
 
 
 def _schema_from_version_1(schema: Schema) -> Schema:
@@ -260,63 +258,55 @@ class Container:
             raise NaivelyError(f"{name} is not a naively model.", fix)
         self._file = file if file.seekable() else io.BytesIO(MAGIC + file.read())
         self._name, self._size = name, self._file.seek(0, os.SEEK_END)
-        self._position = 0
+        self._file.seek(0)
 
         signed = self._read(_PREAMBLE.size).tobytes()
         _, self.version, tokenizer, self.header_size, body_size = _PREAMBLE.unpack(signed)
-        _check_versions(name, self.version, tokenizer)
-        packed_size = self._size - self._position - _DIGEST_SIZE
+        if self.version > FORMAT_VERSION or tokenizer > TOKENIZER_VERSION:
+            raise NaivelyError(
+                f"{name} was saved by a newer naively (format version {self.version}, tokenizer "
+                f"version {tokenizer}; this one reads up to {FORMAT_VERSION} and "
+                f"{TOKENIZER_VERSION}).",
+                "Upgrade naively to open it.",
+            )
+        self._require(self.version and tokenizer, "it has no version")
+        packed_size = self.unread - _DIGEST_SIZE
         if self.version > 1:
             signed += self._read(_PACKED_SIZE.size).tobytes()
             (packed_size,) = _PACKED_SIZE.unpack_from(signed, _PREAMBLE.size)
         packed, digest = self._read(packed_size).data, hashlib.sha256(signed)
         digest.update(packed)
-        if digest.digest() != self._read(_DIGEST_SIZE).tobytes():
-            raise DamagedError.of(
-                name, "its checksum does not match, so it was cut short or altered"
-            )
-        if not self.header_size <= body_size <= _MAX_EXPANSION * packed_size + _EXPANSION_SLACK:
-            raise DamagedError.of(name, "the sizes that it states are impossible")
+        is_intact = digest.digest() == self._read(_DIGEST_SIZE).tobytes()
+        self._require(is_intact, "its checksum does not match, so it was cut short or altered")
+        most = _MAX_EXPANSION * packed_size + _EXPANSION_SLACK
+        is_possible = self.header_size <= body_size <= most
+        self._require(is_possible, "the sizes that it states are impossible")
         try:
             self.body = memoryview(pa.decompress(packed, body_size, "zstd"))
         except (ValueError, OSError) as error:
             raise DamagedError.of(name, f"its body cannot be unpacked: {error}") from error
 
+    @property
+    def unread(self) -> int:
+        return self._size - self._file.tell()
+
     def next_index(self, checksums: NDArray[Any]) -> _kernel.Pages:
         """The pages that have these checksums. They can be used after the file is closed."""
-        if checksums.dtype != np.uint64:
-            raise ValueError("the checksums of an index are of the wrong type")
+        self._require(checksums.dtype == np.uint64, "an index has checksums of the wrong type")
         size, name = len(checksums) * _kernel.PAGE_SIZE, os.fsencode(self._name)
-        if _CAN_HOLD_FILES and size >= _ON_DEMAND_FROM and not isinstance(self._file, io.BytesIO):
-            return _kernel.Pages(self._file.fileno(), self._advance(size), checksums, name)
+        can_hold = _CAN_HOLD_FILES and not isinstance(self._file, io.BytesIO)
+        if can_hold and _ON_DEMAND_FROM <= size <= self.unread:
+            start = self._file.seek(size, os.SEEK_CUR) - size
+            return _kernel.Pages(self._file.fileno(), start, checksums, name)
         return _kernel.Pages(self._read(size), checksums, name)
 
-    def check_end(self) -> None:
-        if self._position != self._size:
-            raise DamagedError.of(self._name, "there are bytes after its end")
-
-    def _advance(self, size: int) -> int:
-        """Pass over some bytes, and give their offset."""
-        if not 0 <= size <= self._size - self._position:
-            raise DamagedError.of(self._name, "it is cut short")
-        self._position += size
-        return self._position - size
-
     def _read(self, size: int) -> NDArray[np.uint8]:
-        self._file.seek(self._advance(size))
+        self._require(0 <= size <= self.unread, "it is cut short")
         # NumPy asks for huge pages, which make look-ups in an index much faster.
         content = np.empty(size, np.uint8)
-        if self._file.readinto(content) != size:  # type: ignore[attr-defined]
-            raise DamagedError.of(self._name, "it is cut short")
+        self._require(self._file.readinto(content) == size, "it is cut short")  # type: ignore[attr-defined]
         return content
 
-
-def _check_versions(name: str, version: int, tokenizer: int) -> None:
-    if version > FORMAT_VERSION or tokenizer > TOKENIZER_VERSION:
-        raise NaivelyError(
-            f"{name} was saved by a newer naively (format version {version}, tokenizer version "
-            f"{tokenizer}; this one reads up to {FORMAT_VERSION} and {TOKENIZER_VERSION}).",
-            "Upgrade naively to open it.",
-        )
-    if not version or not tokenizer:
-        raise DamagedError.of(name, "it has no version")
+    def _require(self, holds: object, damage: str) -> None:
+        if not holds:
+            raise DamagedError.of(self._name, damage)

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import os
 import pickle
 import tempfile
+import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from typing import Protocol, TypeAlias, TypeVar
 
-from naively.base.errors import NaivelyError, warn
-from naively.io.batch import Batch, Source, concatenate
+from naively.base.errors import NaivelyError, NaivelyWarning, warn
+from naively.io.batch import Batch, Batches, Source, concatenate
 from naively.model.feature import Classes, Plan
 from naively.model.held_rows import HeldRows
 from naively.model.tally import Tally
@@ -89,44 +91,42 @@ def _draining(batches: list[Batch]) -> Iterator[Batch]:
         yield batches.pop(0)
 
 
-def spooled(source: Source) -> AbstractContextManager[Source]:
-    """The source, in a form that can be read more than once."""
-    return nullcontext(source) if source.repeatable else closing(Spool(source))
+@contextmanager
+def spooled(source: Source) -> Iterator[Source]:
+    """The source, which is copied to a temporary file as it is read if it cannot be reread."""
+    if source.repeatable:
+        yield source
+        return
+    unread, starts = source.batches(), list[int]()
 
-
-class Spool:
-    """Makes a source that can be read only once repeatable, through a temporary file."""
-
-    repeatable = True
-
-    def __init__(self, source: Source) -> None:
-        self.name = source.name
-        self._unread = source.batches()
-        self._starts: list[int] = []
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115  (closed by `close`)
-
-    def batches(self) -> Iterator[Batch]:
-        for start in self._starts:
-            self._file.seek(start)
-            yield pickle.load(self._file)
-        for batch in self._unread:
-            self._keep(batch)
+    def batches() -> Iterator[Batch]:
+        for start in starts:
+            file.seek(start)
+            yield pickle.load(file)
+        for batch in unread:
+            try:
+                starts.append(file.seek(0, os.SEEK_END))
+                pickle.dump(batch, file, pickle.HIGHEST_PROTOCOL)
+                file.flush()
+            except OSError as error:
+                raise NaivelyError(
+                    f"{source.name} must be read twice, but cannot be copied to "
+                    f"{tempfile.gettempdir()} ({error.strerror}).",
+                    "Give a file instead, or set TMPDIR to a larger disk.",
+                ) from error
             yield batch
 
-    def close(self) -> None:
-        self._file.close()
+    with tempfile.TemporaryFile() as file:
+        yield Batches(batches, source.name)
 
-    def _keep(self, batch: Batch) -> None:
-        try:
-            self._starts.append(self._file.seek(0, 2))
-            pickle.dump(batch, self._file, pickle.HIGHEST_PROTOCOL)
-            self._file.flush()
-        except OSError as error:
-            raise NaivelyError(
-                f"{self.name} must be read twice, but cannot be copied to {tempfile.gettempdir()} "
-                f"({error.strerror}).",
-                "Give a file instead, or set TMPDIR to a larger disk.",
-            ) from error
+
+@contextmanager
+def warning_once() -> Iterator[None]:
+    """A warning that several passes or shards repeat is given once, after the block."""
+    with warnings.catch_warnings(record=True, action="always", category=NaivelyWarning) as caught:
+        yield
+    for warning in {str(each.message): each for each in caught}.values():
+        warnings.warn(warning.message, stacklevel=3)
 
 
 @dataclass

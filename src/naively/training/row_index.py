@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from naively.base.arrays import Floats, Ids, Mask, Offsets
-from naively.base.errors import NaivelyError, NaivelyWarning
+from naively.base.errors import NaivelyError
 from naively.base.options import Options
 from naively.io.batch import Batch, Source
 from naively.model.evidence import LeftOut
@@ -19,7 +18,14 @@ from naively.model.feature import Classes
 from naively.model.model import Model
 from naively.schema import Rows, Schema
 from naively.schema.rows import Hashes, group_hashes, grouped_row_hashes
-from naively.training.data import Local, checked_rows, nothing_to_learn, sampler_of, spooled
+from naively.training.data import (
+    Local,
+    checked_rows,
+    nothing_to_learn,
+    sampler_of,
+    spooled,
+    warning_once,
+)
 from naively.training.grouping import Groups, dealt
 from naively.training.sample import Sampler
 
@@ -32,11 +38,8 @@ _FEW_REPEATS = 0.03
 @contextmanager
 def rereading(source: Source) -> Iterator[Source]:
     """The source, to be read many times. A warning that every pass repeats is given once."""
-    with warnings.catch_warnings(record=True) as caught, spooled(source) as repeatable:
-        warnings.simplefilter("always", NaivelyWarning)
+    with warning_once(), spooled(source) as repeatable:
         yield repeatable
-    for warning in {str(each.message): each for each in caught}.values():
-        warnings.warn(warning.message, stacklevel=3)
 
 
 @dataclass(frozen=True)
