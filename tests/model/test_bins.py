@@ -49,7 +49,7 @@ def test_forgetting_is_never_seeing_at_the_coarser_level(kept, dropped):
 def test_every_value_lies_in_its_run_and_is_counted_in_its_bin(column):
     tally = Histogram.from_arrays(counted(column).arrays(), 3)
     values, labels, weights = (part[~np.isnan(column[0])] for part in column)
-    (lowest, highest), keys = tally.bounds(), tally.find(values)
+    (lowest, highest), keys = tally.bounds, tally.find(values)
     assert ((lowest[keys] <= values) & (values <= highest[keys])).all()
     bins = Bins(tally)
     expected = np.zeros_like(bins.counts)

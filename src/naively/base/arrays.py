@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
@@ -13,6 +14,9 @@ Ids: TypeAlias = NDArray[np.int32]
 Offsets: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
 Code = TypeVar("Code", bound=np.integer)
+
+# Combinations of codes are renumbered when there could be more than this many.
+_MAX_COMBINATIONS = 2**20
 
 
 def sums_by(keys: NDArray[np.integer], values: Floats, length: int = 0) -> Floats:
@@ -31,6 +35,23 @@ def renumbered(codes: NDArray[Code], size: int) -> tuple[NDArray[Code], NDArray[
     used = np.flatnonzero(occurs).astype(codes.dtype, copy=False)
     index[used] = np.arange(len(used))
     return index.take(codes), used
+
+
+def combined(columns: Sequence[NDArray[np.integer]]) -> tuple[Offsets, Offsets]:
+    """Numbers for the distinct rows of some columns of codes from 0; and a row of each number."""
+    numbers, size = np.zeros(len(columns[0]), np.int64), 1
+    for codes in columns:
+        width = int(codes.max(initial=0)) + 1
+        if size * width > _MAX_COMBINATIONS:
+            numbers, used = renumbered(numbers, size)
+            size = len(used)
+        numbers *= width
+        numbers += codes
+        size *= width
+    numbers, used = renumbered(numbers, size)
+    examples = np.empty(len(used), np.int64)
+    examples[numbers] = np.arange(len(numbers))
+    return numbers, examples
 
 
 @dataclass(frozen=True, slots=True)

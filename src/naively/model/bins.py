@@ -16,7 +16,7 @@ from naively.base.arrays import Floats, Ids, Offsets, renumbered, sums_by
 from naively.base.options import Amount
 from naively.model.counts import Arrays, CountTable, stored
 from naively.model.feature import ColumnFeature, Distribution, rarity
-from naively.model.lift import CellLifts, LiftFamily, lift, shares, without
+from naively.model.lift import CellFamily, Layout, Reading, counts_at, lift, shares, without
 from naively.model.shapes import Axis
 from naively.model.tally import Tally
 from naively.schema import Rows
@@ -92,18 +92,15 @@ class Histogram(CountTable[_kernel.Counts]):
 
     def find(self, values: Floats) -> Ids:
         """The key of each value's run, or -1."""
-        lowest, highest = self.bounds()
+        lowest, highest = self.bounds
         keys = _kernel.find_bins(lowest, values) - 1
         # Both -1 and, for a NaN, -2 find a bound that no value is below.
         keys[~(values <= np.append(highest, [np.nan, np.nan]).take(keys))] = -1
         return keys
 
+    @cached_property
     def bounds(self) -> tuple[Floats, Floats]:
         """The lowest and the highest number that each run can hold."""
-        return self._bounds
-
-    @cached_property
-    def _bounds(self) -> tuple[Floats, Floats]:
         lowest = self._runs << self.level
         return _values_of(lowest), _values_of(lowest + ((1 << self.level) - 1))
 
@@ -127,8 +124,6 @@ class Histogram(CountTable[_kernel.Counts]):
         return super().shortfall(other._at(self.level))
 
     def subtract(self, other: Self) -> None:
-        if other.level > self.level:
-            raise ValueError("these are more values than were counted")
         super().subtract(other._at(self.level))
         self._lay_out(self._runs[self.live()], self.level)
 
@@ -152,12 +147,7 @@ class Histogram(CountTable[_kernel.Counts]):
         return tally
 
     def _matching(self, other: Self, keys: Ids, *, create: bool) -> Ids:
-        runs = other._runs[keys] >> (self.level - other.level)
-        if not len(self._runs):
-            return np.full(len(runs), -1, np.int32)
-        found = np.searchsorted(self._runs[:-1], runs).astype(np.int32)
-        found[self._runs[found] != runs] = -1
-        return found
+        return self.find(other.bounds[0][keys])
 
     def _at(self, level: int) -> Self:
         """These counts, quantised to a level that is no lower."""
@@ -183,11 +173,11 @@ class Histogram(CountTable[_kernel.Counts]):
                 former._native, self._native = self._native, former._native
             former._runs, former.level = self._runs, self.level
             self._runs, self.level = runs, level
-            vars(self).pop("_bounds", None)
+            vars(self).pop("bounds", None)
             CountTable.add(self, former)
 
     def _name(self, key: int) -> str:
-        return repr(float(self.bounds()[0][key]))
+        return repr(float(self.bounds[0][key]))
 
 
 class Values(ColumnFeature[Histogram], frozen=True, tag="values"):
@@ -200,7 +190,7 @@ class Values(ColumnFeature[Histogram], frozen=True, tag="values"):
         tally.count(data.rows.numbers(self.column), data.labels, data.weights)
 
     def distribution(self, tally: Histogram) -> Distribution:
-        return Distribution(tally.bounds()[0], tally.key_totals())
+        return Distribution(tally.bounds[0], tally.key_totals())
 
     def novelty(
         self, tally: Histogram, rows: Rows, own: Floats, unit: float, threads: int
@@ -209,7 +199,7 @@ class Values(ColumnFeature[Histogram], frozen=True, tag="values"):
         x = rows.numbers(self.column)
         if not len(tally):
             return np.where(np.isnan(x), np.nan, 1)
-        lowest, highest = tally.bounds()
+        lowest, highest = tally.bounds
         before = np.append(0, np.cumsum(tally.key_totals()))
         start = _kernel.find_bins(highest, np.nextafter(x, -np.inf)).clip(0)
         stop = _kernel.find_bins(lowest, x).clip(0)
@@ -225,7 +215,7 @@ class Values(ColumnFeature[Histogram], frozen=True, tag="values"):
 
     def unseen(self, tally: Histogram, rows: Rows, picks: Offsets) -> tuple[list[str], int]:
         """The numbers outside the range."""
-        x, (lowest, highest) = rows.numbers(self.column)[picks], tally.bounds()
+        x, (lowest, highest) = rows.numbers(self.column)[picks], tally.bounds
         outside = (x < lowest.min(initial=np.inf)) | (x > highest.max(initial=-np.inf))
         cells = [rows.cell(self.column, row) for row in picks[outside].tolist()]
         return cells, int(np.count_nonzero(~np.isnan(x)))
@@ -248,7 +238,7 @@ def rank_cuts(weights: Floats, ranks: Floats) -> Offsets:
 
 def edges_at(tally: Histogram, cuts: Offsets) -> Floats:
     """The bin edge at each cut point: half way between the values on its two sides."""
-    lowest, highest = tally.bounds()
+    lowest, highest = tally.bounds
     below, above = highest[cuts - 1], lowest[cuts]
     middle = below / 2 + above / 2
     return np.where(middle > below, middle, above)
@@ -266,7 +256,7 @@ class Bins:
     """A column's bins. They depend on the order of its values and never on its classes."""
 
     def __init__(self, tally: Histogram) -> None:
-        self._lowest, self._weights = tally.bounds()[0], tally.key_totals()
+        self._lowest, self._weights = tally.bounds[0], tally.key_totals()
         self.cuts = rank_cuts(self._weights, _RANKS)
         self.edges = edges_at(tally, self.cuts)
         self.counts = binned_counts(tally, self.cuts)
@@ -309,28 +299,39 @@ class Bins:
         return centred / (float(np.sqrt(self._shares @ np.square(centred))) or 1)
 
 
-class BinnedLift(LiftFamily, msgspec.Struct, frozen=True, tag="binned"):
-    """Three lifts: bins under narrow and wide kernel smoothing, and pooled-variance normals."""
+class BinnedLift(CellFamily, msgspec.Struct, frozen=True, tag="binned"):
+    """Three lifts: bins under narrow and wide kernel smoothing, and pooled-variance normals.
+
+    A key is a bin, or -1 for an empty cell.
+    """
 
     feature: Values
     smoothing: Amount
     weights: tuple[Amount, Amount, Amount] = (1, 1, 1)
 
-    def partition(self, tally: Tally) -> BinPartition:
-        return BinPartition(self, tally)
+    def locate(self, tally: Tally, rows: Rows) -> tuple[Offsets, Ids]:
+        bins = tally[self.feature].bins
+        found = _kernel.find_bins(bins.edges, rows.numbers(self.feature.column))
+        return np.add(found, 1, dtype=np.int64), bins.keys
 
+    def read(self, tally: Tally, keys: Ids, own: Floats | None) -> Reading:
+        bins = tally[self.feature].bins
+        z, sums, squares = bins.moments
+        z, totals = z[keys], without(bins.totals, own)
+        known = (keys >= 0) & (len(bins) > 1) & totals.any(axis=0)
+        if own is not None:
+            sums, squares = sums - own * z, squares - own * np.square(z)
+        logs = [
+            np.log(lift(without(smooth.take(keys, axis=1), own), shares(totals), self.smoothing))
+            for smooth in (bins.narrow, bins.wide)
+        ]
+        logs.append(_log_pooled_normals(z, totals, sums, squares, self.smoothing))
+        counts = without(bins.counts.take(keys, axis=1), own)
+        return Reading([log * known for log in logs], counts, known)
 
-class ExactValueLift(LiftFamily, msgspec.Struct, frozen=True, tag="spikes"):
-    """How each exact value differs from the values around it, as a list price or a code does."""
-
-    feature: Values
-    smoothing: Amount
-    weights: tuple[Amount] = (1,)
-
-    qualifier: ClassVar = "exact value"
-
-    def partition(self, tally: Tally) -> ExactValuePartition:
-        return ExactValuePartition(self, tally)
+    def layout(self, tally: Tally) -> Layout:
+        bins = tally[self.feature].bins
+        return (Axis(self.feature.column, edges=bins.edges),), bins.keys[1:, None], bins.keys[1:]
 
 
 def _log_pooled_normals(
@@ -353,61 +354,36 @@ def _log_pooled_normals(
     return np.where(present, np.maximum(log, _MIN_LOG_NORMAL), 0)
 
 
-class _Column:
-    def __init__(self, settings: BinnedLift | ExactValueLift, tally: Tally) -> None:
-        self._tally, self._smoothing = tally[settings.feature], settings.smoothing
-        self._column = settings.feature.column
+class ExactValueLift(CellFamily, msgspec.Struct, frozen=True, tag="spikes"):
+    """How each exact value differs from the values around it, as a list price or a code does.
 
+    A key is one of the tally's runs of values, or -1.
+    """
 
-class BinPartition(_Column):
-    """A key is a bin, or -1 for an empty cell."""
+    feature: Values
+    smoothing: Amount
+    weights: tuple[Amount] = (1,)
 
-    def locate(self, rows: Rows) -> tuple[Offsets, Ids]:
-        bins = self._tally.bins
-        found = _kernel.find_bins(bins.edges, rows.numbers(self._column))
-        return np.add(found, 1, dtype=np.int64), bins.keys
+    qualifier: ClassVar = "exact value"
 
-    def read(self, keys: Ids, own: Floats | None) -> CellLifts:
-        bins = self._tally.bins
-        z, sums, squares = bins.moments
-        z, totals = z[keys], without(bins.totals, own)
-        known = (keys >= 0) & (len(bins) > 1) & totals.any(axis=0)
-        if own is not None:
-            sums, squares = sums - own * z, squares - own * np.square(z)
-        logs = [
-            np.log(lift(without(smooth.take(keys, axis=1), own), shares(totals), self._smoothing))
-            for smooth in (bins.narrow, bins.wide)
-        ]
-        logs.append(_log_pooled_normals(z, totals, sums, squares, self._smoothing))
-        counts = without(bins.counts.take(keys, axis=1), own)
-        return CellLifts([log * known for log in logs], counts, known)
-
-    def layout(self) -> tuple[tuple[Axis, ...], Ids, Ids]:
-        keys = self._tally.bins.keys[1:]
-        return (Axis(self._column, edges=self._tally.bins.edges),), keys[:, None], keys
-
-
-class ExactValuePartition(_Column):
-    """A key is one of the tally's runs of values, or -1."""
-
-    def locate(self, rows: Rows) -> tuple[Offsets, Ids]:
-        keys = self._tally.find(rows.numbers(self._column))
-        codes, used = renumbered(np.add(keys, 1, dtype=np.int64), len(self._tally) + 1)
+    def locate(self, tally: Tally, rows: Rows) -> tuple[Offsets, Ids]:
+        values = tally[self.feature]
+        keys = values.find(rows.numbers(self.feature.column))
+        codes, used = renumbered(np.add(keys, 1, dtype=np.int64), len(values) + 1)
         return codes, (used - 1).astype(np.int32)
 
-    def read(self, keys: Ids, own: Floats | None) -> CellLifts:
-        counts = without(np.ascontiguousarray(self._tally.dense(keys).T), own)
-        bins = self._tally.bins
+    def read(self, tally: Tally, keys: Ids, own: Floats | None) -> Reading:
+        counts, bins = counts_at(tally[self.feature], keys, own), tally[self.feature].bins
         around = bins.narrow.take(np.searchsorted(bins.cuts, keys, "right"), axis=1)
-        log = np.log(lift(counts, shares(without(around, own)), self._smoothing))
-        return CellLifts([log], counts, counts.sum(axis=0) > 0)
+        log = np.log(lift(counts, shares(without(around, own)), self.smoothing))
+        return Reading([log], counts, counts.sum(axis=0) > 0)
 
-    def layout(self) -> tuple[tuple[Axis, ...], Ids, Ids]:
-        lowest, highest = self._tally.bounds()
+    def layout(self, tally: Tally) -> Layout:
+        column, (lowest, highest) = self.feature.column, tally[self.feature].bounds
         keys = np.arange(len(lowest), dtype=np.int32)
-        if not self._tally.level:
-            return (Axis(self._column, points=lowest),), keys[:, None], keys
+        if not tally[self.feature].level:
+            return (Axis(column, points=lowest),), keys[:, None], keys
         beyond = np.nextafter(highest[highest < np.finfo(np.float64).max], np.inf)
         edges = np.union1d(lowest, beyond)
         slots = np.searchsorted(edges, lowest, "right").astype(np.int32)
-        return (Axis(self._column, edges=edges),), slots[:, None], keys
+        return (Axis(column, edges=edges),), slots[:, None], keys

@@ -7,18 +7,19 @@ from typing import ClassVar
 import msgspec
 import numpy as np
 
-from naively.base.arrays import Floats, Ids, Mask, Offsets
+from naively.base.arrays import Floats, Ids, Offsets
 from naively.base.options import Amount, Options
-from naively.model.evidence import Evidence, Family, LeftOut, Part, Ratio
+from naively.model.evidence import Ratio
 from naively.model.feature import ColumnFeature, Distribution, rarity
-from naively.model.lift import CellLifts, LiftFamily, lift, shares, without
-from naively.model.shapes import Axis, Lookup
+from naively.model.lift import CellFamily, Layout, Reading, counts_at, lift, shares, without
+from naively.model.shapes import Axis
 from naively.model.tally import Tally
 from naively.model.vocabulary import TermTally, respelled, unseen_terms
 from naively.schema import Coded, Rows, Schema
 from naively.schema.labels import Labelled
 
 _MAX_LISTED = 200
+_EMPTY = np.int32(-1)
 
 
 class Categories(ColumnFeature[TermTally], frozen=True, tag="categories"):
@@ -79,9 +80,35 @@ def _values(cells: Coded, picks: Offsets) -> list[str]:
     return [cells.values[code] for code in cells.codes[picks].tolist() if code >= 0]
 
 
-class Categorical(Family, msgspec.Struct, frozen=True, tag="categorical"):
+class _ByValue(CellFamily, msgspec.Struct, frozen=True):
+    """A key is the id of a value, or -1 for an empty cell."""
+
     feature: Categories
     smoothing: Amount
+
+    def locate(self, tally: Tally, rows: Rows) -> tuple[Offsets, Ids]:
+        cells = self.feature.read(rows)
+        keys = np.append(_EMPTY, self._keys(tally, cells.values))
+        return np.add(cells.codes, 1, dtype=np.int64), keys
+
+    def layout(self, tally: Tally) -> Layout:
+        column, table = self.feature.column, tally[self.feature]
+        if self.feature.binary:
+            values, axis = ["0", "1"], Axis(column, points=np.array([0.0, 1.0]))
+        else:
+            values = sorted(table.terms(table.live()))
+            axis = Axis(column, values=values)
+        return (axis,), np.arange(len(values), dtype=np.int32)[:, None], self._keys(tally, values)
+
+    def _keys(self, tally: Tally, values: list[str]) -> Ids:
+        """A value that was never seen has a key past the end, which has no counts."""
+        keys = tally[self.feature].find(values)
+        keys[keys < 0] = len(tally[self.feature])
+        return keys
+
+
+class Categorical(_ByValue, frozen=True, tag="categorical"):
+    weights: ClassVar = (1,)
 
     @classmethod
     def offer(cls, schema: Schema, options: Options) -> list[Categorical]:
@@ -91,96 +118,26 @@ class Categorical(Family, msgspec.Struct, frozen=True, tag="categorical"):
             if options.plain and (column.words or column.kind in ("category", "binary"))
         ]
 
-    def estimate(self, tally: Tally) -> CategoricalEvidence:
-        return CategoricalEvidence(self, tally)
+    def read(self, tally: Tally, keys: Ids, own: Floats | None) -> Reading:
+        counts = counts_at(tally[self.feature], keys, own)
+        known = keys != _EMPTY if self.feature.binary else counts.sum(axis=0) > 0
+        log = self._log(self.ratio(tally, counts.T, None if own is None else own.T))
+        return Reading([np.where(known, log.T, 0)], counts, known)
+
+    def ratio(self, tally: Tally, counts: Floats, own: Floats | None = None) -> Ratio:
+        table = tally[self.feature]
+        outcomes = 2 if self.feature.binary else int(table.sizes().sum())
+        return Ratio(counts, without(table.totals().sum(axis=0), own), self.smoothing, outcomes)
+
+    def _log(self, ratio: Ratio) -> Floats:
+        return ratio.log()
 
 
-def _laid_out(feature: Categories, tally: TermTally) -> tuple[Axis, Ids, Ids]:
-    """The axis of a column's values, their slots, and their keys in the tally."""
-    if feature.binary:
-        values, axis = ["0", "1"], Axis(feature.column, points=np.array([0.0, 1.0]))
-    else:
-        values = sorted(tally.terms(tally.live()))
-        axis = Axis(feature.column, values=values)
-    return axis, np.arange(len(values), dtype=np.int32)[:, None], tally.find(values)
-
-
-class CategoricalEvidence(Evidence):
-    def __init__(self, settings: Categorical, tally: Tally) -> None:
-        self._feature, self._smoothing = settings.feature, settings.smoothing
-        self._tally = tally[self._feature]
-        self._totals = self._tally.totals().sum(axis=0)
-        self._outcomes = 2 if self._feature.binary else int(self._tally.sizes().sum())
-
-    def score(self, rows: Rows, threads: int) -> tuple[Floats, Mask]:
-        codes, counts, known = self._look_up(rows)
-        table = np.where(known, self._log(counts, self._totals).T, 0)
-        return table.take(codes, axis=1).T, known[codes]
-
-    def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
-        codes, counts, known = self._look_up(left_out.rows)
-        own = left_out.own * known[codes, None]
-        counts, totals = np.maximum(counts[codes] - own, 0), np.maximum(self._totals - own, 0)
-        known = known[codes] & (self._feature.binary | counts.any(axis=1))
-        log = self._log(counts, totals)
-        return np.where(known[:, None], log, 0), known
-
-    def parts(self, row: Rows) -> list[Part]:
-        (code,), counts, known = self._look_up(row)
-        column = self._feature.column
-        if not known[code]:
-            return [Part(column, row.cell(column, 0))]
-        log, ratio = self._log(counts[code], self._totals), self._ratio(counts[code], self._totals)
-        return [Part(column, row.cell(column, 0), log, counts=counts[code], ratio=ratio)]
-
-    def shape(self) -> Lookup:
-        axis, slots, keys = _laid_out(self._feature, self._tally)
-        counts = self._tally.dense(keys)
-        return Lookup((axis,), slots, self._log(counts, self._totals), counts)
-
-    def _ratio(self, counts: Floats, totals: Floats) -> Ratio:
-        return Ratio(counts, totals, self._smoothing, self._outcomes)
-
-    def _log(self, counts: Floats, totals: Floats) -> Floats:
-        return self._ratio(counts, totals).log()
-
-    def _look_up(self, rows: Rows) -> tuple[Ids, Floats, Mask]:
-        """Each row's code, and by code the counts and whether they are evidence.
-
-        The last entry stands for an empty cell, whose code is -1.
-        """
-        cells = self._feature.read(rows)
-        keys = np.append(self._tally.find(cells.values), np.int32(-1))
-        known = keys >= 0
-        known[:-1] |= self._feature.binary
-        return cells.codes, self._tally.dense(keys), known
-
-
-class CategoryLift(LiftFamily, msgspec.Struct, frozen=True, tag="levels"):
-    feature: Categories
-    smoothing: Amount
+class CategoryLift(_ByValue, frozen=True, tag="levels"):
     weights: tuple[Amount] = (1,)
 
-    def partition(self, tally: Tally) -> CategoryPartition:
-        return CategoryPartition(self, tally)
-
-
-class CategoryPartition:
-    def __init__(self, settings: CategoryLift, tally: Tally) -> None:
-        self._feature, self._smoothing = settings.feature, settings.smoothing
-        self._tally = tally[self._feature]
-        self._totals = self._tally.totals().sum(axis=0)[:, None]
-
-    def locate(self, rows: Rows) -> tuple[Offsets, Ids]:
-        cells = self._feature.read(rows)
-        # An empty cell has the code -1, and so the last key.
-        return cells.codes.astype(np.int64), np.append(self._tally.find(cells.values), np.int32(-1))
-
-    def read(self, keys: Ids, own: Floats | None) -> CellLifts:
-        counts = without(np.ascontiguousarray(self._tally.dense(keys).T), own)
-        log = np.log(lift(counts, shares(without(self._totals, own)), self._smoothing))
-        return CellLifts([log], counts, counts.sum(axis=0) > 0)
-
-    def layout(self) -> tuple[tuple[Axis, ...], Ids, Ids]:
-        axis, slots, keys = _laid_out(self._feature, self._tally)
-        return (axis,), slots, keys
+    def read(self, tally: Tally, keys: Ids, own: Floats | None) -> Reading:
+        counts = counts_at(tally[self.feature], keys, own)
+        totals = without(tally[self.feature].totals().sum(axis=0)[:, None], own)
+        log = np.log(lift(counts, shares(totals), self.smoothing))
+        return Reading([log], counts, counts.sum(axis=0) > 0)

@@ -4,27 +4,30 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import cached_property, lru_cache
 from itertools import repeat
 from typing import Annotated, ClassVar, Literal, TypeAlias
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
-from naively.base.arrays import Floats, Ids, Offsets, renumbered
+from naively.base.arrays import Floats, Ids, Offsets, combined, renumbered
+from naively.base.errors import DamagedError
 from naively.base.options import Amount
 from naively.model.feature import CROSS, Feature
 from naively.model.lift import (
-    CellLifts,
-    LiftEvidence,
-    LiftFamily,
+    CellEvidence,
+    CellFamily,
+    Layout,
+    Reading,
     Reals,
+    counts_at,
     lift,
     shares,
     without,
 )
-from naively.model.shapes import Axis, Lookup, shapley_values
+from naively.model.shapes import EMPTY_SLOT, Axis, shapley_values
 from naively.model.tally import Tally
 from naively.model.vocabulary import TermTally
 from naively.schema import Rows
@@ -35,13 +38,11 @@ Slot: TypeAlias = str | int | None
 
 MAX_CROSSED = 6
 _MAX_EDGES = 16
-CALENDARS = {"weekday": 7, "hour": 24, "month": 13}
+_CALENDARS = {"weekday": 7, "hour": 24, "month": 13}
 
 _DAY, _HOUR = 86_400, 3_600
 # The first day of 1970 was a Thursday.
 _FIRST_WEEKDAY = 3
-_MAX_DENSE = 2**20
-_decode = msgspec.json.Decoder(list[Slot]).decode
 
 
 class Discretizer(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -59,29 +60,40 @@ class Discretizer(msgspec.Struct, frozen=True, omit_defaults=True):
         if list(self.edges) != sorted(set(self.edges)):
             raise ValueError("the edges of a crossed column are not in order")
 
-    def has(self, slot: Slot) -> bool:
-        """Whether a cell can be in this slot."""
-        if slot is None or isinstance(slot, str):
-            return slot is None or self.by == "value"
-        return self.by != "value" and 0 <= slot < CALENDARS.get(self.by, len(self.edges) + 1)
+    @property
+    def size(self) -> int:
+        """How many slots it numbers, unless it goes by value."""
+        return _CALENDARS.get(self.by, len(self.edges) + 1)
 
-    def read(self, rows: Rows) -> tuple[Offsets, Sequence[Slot]]:
+    def read(self, rows: Rows) -> tuple[NDArray[np.integer], Sequence[Slot]]:
         """Each row's index into a list of slots, the first of which is the empty cell."""
         if self.by == "value":
             cells = rows.categories(self.column)
-            return np.add(cells.codes, 1, dtype=np.int64), [None, *cells.values]
+            return cells.codes + 1, [None, *cells.values]
         if self.by == "filled":
-            return (rows.categories(self.column).codes >= 0).astype(np.int64), [None, 0]
-        x = rows.numbers(self.column)
+            return (rows.categories(self.column).codes >= 0).view(np.uint8), [None, 0]
+        x, slots = rows.numbers(self.column), [None, *range(self.size)]
         filled = ~np.isnan(x)
         if self.by != "edges":
-            slots = _by_calendar(np.where(filled, x, 0), self.by)
-            return (slots + 1) * filled, [None, *range(CALENDARS[self.by])]
+            return (_by_calendar(np.where(filled, x, 0), self.by) + 1) * filled, slots
         # With so few edges, comparing with each is faster than a search.
         codes = filled.view(np.uint8)
         for edge in self.edges:
             codes += x >= edge
-        return codes.astype(np.int64), [None, *range(len(self.edges) + 1)]
+        return codes, slots
+
+    def lay_out(self, slots: Sequence[Slot]) -> tuple[Axis, list[int]]:
+        """Its axis, and the slots as positions on it. Raises KeyError for a slot that it lacks."""
+        listed: Sequence[Slot] = range(self.size)
+        if self.by == "value":
+            listed = sorted({slot for slot in slots if isinstance(slot, str)})
+            axis = Axis(self.column, values=listed)
+        elif self.by == "edges" or self.by == "filled":
+            axis = Axis(self.column, edges=np.array(self.edges) if self.edges else None)
+        else:
+            axis = Axis(self.column, calendar=self.by)
+        positions = {slot: at for at, slot in enumerate([None, *listed], EMPTY_SLOT)}
+        return axis, [positions[slot] for slot in slots]
 
 
 def _by_calendar(seconds: Floats, unit: str) -> Offsets:
@@ -112,25 +124,15 @@ class FeatureCross(Feature[TermTally], msgspec.Struct, frozen=True, tag="joined"
     @property
     def name(self) -> str:
         return CROSS.join(
-            f"{d.column} ({d.by})" if d.by in CALENDARS else d.column for d in self.cuts
+            f"{d.column} ({d.by})" if d.by in _CALENDARS else d.column for d in self.cuts
         )
 
     def read(self, rows: Rows) -> tuple[Offsets, list[str]]:
-        """Each row's combination, and three terms for each combination: see `terms_of`."""
+        """Each row's combination, and three terms for each combination: see `_terms_of`."""
         read = [discretizer.read(rows) for discretizer in self.cuts]
-        codes, size = np.zeros(rows.size, np.int64), 1
-        for own, slots in read:
-            if size * len(slots) > _MAX_DENSE:
-                codes, used = renumbered(codes, size)
-                size = len(used)
-            codes *= len(slots)
-            codes += own
-            size *= len(slots)
-        codes, used = renumbered(codes, size)
-        example = np.empty(len(used), np.int64)
-        example[codes] = np.arange(rows.size)
-        columns = [[slots[code] for code in own[example].tolist()] for own, slots in read]
-        return codes, terms_of(columns)
+        codes, examples = combined([own for own, _ in read])
+        columns = [[slots[code] for code in own[examples].tolist()] for own, slots in read]
+        return codes, _terms_of(columns)
 
     def count(self, tally: TermTally, data: Labelled, threads: int) -> None:
         (codes, terms), classes = self.read(data.rows), tally.classes
@@ -142,7 +144,7 @@ class FeatureCross(Feature[TermTally], msgspec.Struct, frozen=True, tag="joined"
         tally.count_values(terms, keys, labels.astype(np.int32).repeat(3), weights)
 
 
-def terms_of(columns: Sequence[Sequence[Slot]]) -> list[str]:
+def _terms_of(columns: Sequence[Sequence[Slot]]) -> list[str]:
     """For each combination, given by column: its own term, then those of its marginals."""
     *firsts, last = (map(_spelled, slots) for slots in columns)
     heads = map(",".join, zip(*firsts, strict=True)) if firsts else repeat("")
@@ -157,39 +159,6 @@ def _spelled(slot: Slot) -> str:
     return json.dumps(slot)
 
 
-class CrossLift(LiftFamily, msgspec.Struct, frozen=True, tag="joint"):
-    """Two lifts: over the class shares, and over what independence would predict."""
-
-    feature: FeatureCross
-    smoothing: Amount
-    weights: tuple[Amount, Amount] = (1, 1)
-
-    def partition(self, tally: Tally) -> CrossPartition:
-        return CrossPartition(self, tally)
-
-    def estimate(self, tally: Tally) -> CrossEvidence:
-        return CrossEvidence(self, tally)
-
-
-class CrossEvidence(LiftEvidence):
-    def by_column(self, rows: Rows, threads: int) -> Iterator[tuple[str, Floats]]:
-        codes, keys = self._partition.locate(rows)
-        terms, values = self._shapley_values
-        lines = np.searchsorted(terms, keys[:, 0])
-        lines[np.append(terms, -1)[lines] != keys[:, 0]] = len(terms)
-        return zip(self._family.feature.columns, values[:, lines[codes]], strict=True)
-
-    @cached_property
-    def _shapley_values(self) -> tuple[Ids, Floats]:
-        """The ids of the combinations in order, and their values, then zeros for an unseen one."""
-        axes, slots, keys = self._partition.layout()
-        order = np.argsort(keys[:, 0])
-        reading = self._partition.read(keys[order], None)
-        log, counts = self._sum(reading).T, reading.counts.T
-        values = shapley_values(Lookup(axes, slots[order], log, counts, sum(self._weights)))
-        return keys[order, 0], np.pad(values, [(0, 0), (0, 1), (0, 0)])
-
-
 def cross_logs(
     cell: Reals, first: Reals, last: Reals, prior: Reals, smoothing: float
 ) -> list[Reals]:
@@ -198,54 +167,56 @@ def cross_logs(
     return [np.log(lift(cell, expected, smoothing)) for expected in (prior, if_independent)]
 
 
-class CrossPartition:
-    """A key is the ids of three terms: a combination and its two marginals."""
+class CrossLift(CellFamily, msgspec.Struct, frozen=True, tag="joint"):
+    """Two lifts: over the class shares, and over what independence would predict.
 
-    def __init__(self, settings: CrossLift, tally: Tally) -> None:
-        self._feature, self._smoothing = settings.feature, settings.smoothing
-        self._tally, self._totals = tally[self._feature], tally.weights[:, None]
+    A key is the ids of three terms: a combination and its two marginals.
+    """
 
-    def locate(self, rows: Rows) -> tuple[Offsets, Ids]:
+    feature: FeatureCross
+    smoothing: Amount
+    weights: tuple[Amount, Amount] = (1, 1)
+
+    def locate(self, tally: Tally, rows: Rows) -> tuple[Offsets, Ids]:
         # A column that the caller left out is unknown, whereas an empty cell can be evidence.
-        if rows.partial and not set(rows.absent).isdisjoint(self._feature.columns):
+        if rows.partial and not set(rows.absent).isdisjoint(self.feature.columns):
             return np.zeros(rows.size, np.int64), np.full((1, 3), -1, np.int32)
-        codes, terms = self._feature.read(rows)
-        return codes, self._tally.find(terms).reshape(-1, 3)
+        codes, terms = self.feature.read(rows)
+        return codes, tally[self.feature].find(terms).reshape(-1, 3)
 
-    def read(self, keys: Ids, own: Floats | None) -> CellLifts:
-        cell, first, last = (
-            without(np.ascontiguousarray(self._tally.dense(ids).T), own) for ids in keys.T.copy()
-        )
-        prior = shares(without(self._totals, own))
-        logs = cross_logs(cell, first, last, prior, self._smoothing)
-        return CellLifts(logs, cell, cell.sum(axis=0) > 0)
+    def read(self, tally: Tally, keys: Ids, own: Floats | None) -> Reading:
+        table = tally[self.feature]
+        cell, first, last = (counts_at(table, ids, own) for ids in keys.T.copy())
+        prior = shares(without(tally.weights[:, None], own))
+        logs = cross_logs(cell, first, last, prior, self.smoothing)
+        return Reading(logs, cell, cell.sum(axis=0) > 0)
 
-    def layout(self) -> tuple[tuple[Axis, ...], Ids, Ids]:
-        discretizers = self._feature.cuts
-        terms = sorted(term for term in self._tally.terms(self._tally.live()) if term[:1] == "[")
-        found = [slots for term in terms if (slots := _combination(term, discretizers))]
-        columns = [[slots[at] for slots in found] for at in range(len(discretizers))]
-        axes, numbers = zip(*map(_axis, discretizers, columns), strict=True)
-        return axes, np.column_stack(numbers), self._tally.find(terms_of(columns)).reshape(-1, 3)
+    def layout(self, tally: Tally) -> Layout:
+        table, discretizers = tally[self.feature], self.feature.cuts
+        terms = sorted(term for term in table.terms(table.live()) if term[:1] == "[")
+        try:
+            found = msgspec.convert(json.loads(f"[{','.join(terms)}]"), list[list[Slot]])
+            columns = [[slots[at] for slots in found] for at in range(len(discretizers))]
+            axes, positions = zip(*map(Discretizer.lay_out, discretizers, columns), strict=True)
+        except (ValueError, LookupError) as error:
+            raise DamagedError.of("The model", "a cross has a value that it cannot have") from error
+        keys = table.find(_terms_of(columns)).reshape(-1, 3)
+        return axes, np.array(positions, np.int32).T, keys
 
-
-def _combination(term: str, discretizers: Sequence[Discretizer]) -> list[Slot]:
-    """The slots that a term stands for. There are none for an invalid term."""
-    with suppress(msgspec.DecodeError):
-        slots: list[Slot] = _decode(term)
-        if len(slots) == len(discretizers) and all(map(Discretizer.has, discretizers, slots)):
-            return slots
-    return []
+    def estimate(self, tally: Tally) -> _CrossEvidence:
+        return _CrossEvidence(self, tally)
 
 
-def _axis(discretizer: Discretizer, slots: Sequence[Slot]) -> tuple[Axis, Ids]:
-    """A discretizer's axis, and the slots as positions on it."""
-    values = sorted({slot for slot in slots if isinstance(slot, str)})
-    numbers: dict[Slot, int] = {None: -1, **{value: at for at, value in enumerate(values)}}
-    numbered = np.array([numbers.get(slot, slot) for slot in slots], np.int32)
-    column, by, edges = discretizer.column, discretizer.by, discretizer.edges
-    if by == "value":
-        return Axis(column, values=values), numbered
-    if by == "edges" or by == "filled":
-        return Axis(column, edges=np.array(edges) if edges else None), numbered
-    return Axis(column, calendar=by), numbered
+class _CrossEvidence(CellEvidence):
+    def by_column(self, rows: Rows, threads: int) -> Iterator[tuple[str, Floats]]:
+        codes, keys = self._family.locate(self._tally, rows)
+        lines, values = self._shapley_values
+        return zip(self._family.feature.columns, values[:, lines[keys[codes, 0]]], strict=True)
+
+    @cached_property
+    def _shapley_values(self) -> tuple[Offsets, Floats]:
+        """The line of each term id, and the lines' values. An unseen one has the last, of zeros."""
+        shape, keys = self._laid_out()
+        lines = np.full(len(self._tally[self._family.feature]) + 1, -1)
+        lines[keys[:, 0]] = np.arange(len(keys))
+        return lines, np.pad(shapley_values(shape), [(0, 0), (0, 1), (0, 0)])

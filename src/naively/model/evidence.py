@@ -11,7 +11,7 @@ from typing import Annotated, Any, NamedTuple, Self, TypeAlias
 import msgspec
 import numpy as np
 
-from naively.base.arrays import Floats, Ids, Mask, Offsets, renumbered
+from naively.base.arrays import Floats, Ids, Mask, Offsets, combined
 from naively.base.options import Options
 from naively.model.feature import Feature, Plan
 from naively.model.shapes import Lexicon, Shape, TermTable
@@ -77,13 +77,9 @@ class LeftOut:
         rows = Rows(self.rows.schema, self.rows.batch.take(positions))
         return LeftOut(rows, self.labels[positions], self.own[positions])
 
-    def alike(self, cells: Offsets, size: int) -> tuple[Offsets, Offsets]:
+    def alike(self, cells: Offsets) -> tuple[Offsets, Offsets]:
         """Numbers for the rows that share a cell, a label and `own`; and one row of each number."""
-        count = int(self._kinds.max(initial=0)) + 1
-        numbers, used = renumbered(cells * count + self._kinds, size * count)
-        examples = np.empty(len(used), np.int64)
-        examples[numbers] = np.arange(len(numbers))
-        return numbers, examples
+        return combined([cells, self._kinds])
 
     @cached_property
     def _kinds(self) -> Offsets:

@@ -16,12 +16,13 @@ import numpy as np
 
 from naively.base.arrays import Floats, Ids, Mask, Offsets, Sparse, renumbered, sums_by
 from naively.base.options import Amount
-from naively.model.categories import Categorical, CategoricalEvidence, Categories
+from naively.model.categories import Categorical, Categories
 from naively.model.evidence import (
     Evidence,
     Family,
     LeftOut,
     Part,
+    Ratio,
     Weighted,
     WeightedEvidence,
 )
@@ -89,7 +90,7 @@ class OneVsRest(Family, msgspec.Struct, frozen=True, tag="one_vs_rest"):
 
     def estimate(self, tally: Tally) -> Evidence:
         if isinstance(self.feature, Categories):
-            return _CategoryRatios(Categorical(self.feature, self.smoothing), tally)
+            return _CategoryRatios(self.feature, self.smoothing).estimate(tally)
         if isinstance(self.feature, Numbers):
             return _NormalRatios(self.feature, tally)
         return _TermRatios(self.feature, tally, self.smoothing)
@@ -130,9 +131,10 @@ class _TermRatios(TermEvidence):
         return np.asarray(is_label * odds - absent)
 
 
-class _CategoryRatios(CategoricalEvidence):
-    def _log(self, counts: Floats, totals: Floats) -> Floats:
-        log = super()._log(counts, totals) - super()._log(_rest(counts), _rest(totals))
+class _CategoryRatios(Categorical, frozen=True):
+    def _log(self, ratio: Ratio) -> Floats:
+        rest = ratio._replace(counts=_rest(ratio.counts), totals=_rest(ratio.totals))
+        log = ratio.log() - rest.log()
         log[..., -1] = 0
         return log
 

@@ -281,7 +281,7 @@ class CrossSearch:
         self._codes: list[Offsets] = []
         for discretizer in discretizers:
             codes, slots = discretizer.read(sample.rows)
-            codes, used = renumbered(codes, len(slots))
+            codes, used = renumbered(codes.astype(np.int64), len(slots))
             if len(used) > 1:
                 self.discretizers.append(discretizer)
                 self._codes.append(codes)
@@ -373,7 +373,7 @@ class CrossSearch:
         last, size = self._codes[added], int(self._sizes[added])
         cells = parent.cells * size + last
         # Rows that are alike have the same evidence, which is computed for one of them.
-        numbers, examples = self._sample.left_out.alike(cells, parent.size * size)
+        numbers, examples = self._sample.left_out.alike(cells)
         own, labels = self._own.take(examples, axis=1), self._sample.labels.take(examples)
         weights = sums_by(numbers, self._sample.scaled_weights)
 

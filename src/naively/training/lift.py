@@ -5,33 +5,26 @@ from __future__ import annotations
 import heapq
 import math
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 
-from naively.base.arrays import Floats, Mask, Offsets, sums_by
+from naively.base.arrays import Floats, combined, sums_by
 from naively.base.options import Options
 from naively.model.bins import BinnedLift, ExactValueLift, Values
 from naively.model.categories import Categories, CategoryLift
 from naively.model.crosses import CrossLift, FeatureCross
 from naively.model.feature import Plan
-from naively.model.lift import LiftFamily, read_leave_one_out
+from naively.model.lift import CellFamily
 from naively.model.model import Model
 from naively.model.multilabel import ByLabel
 from naively.model.tally import Tally
 from naively.schema import Schema
 from naively.training.recipe import Offer, PairCandidate, Planning, Recipe, by_label, reused
 from naively.training.sample import Sample
-from naively.training.weights import (
-    Candidate,
-    FitTargets,
-    Stack,
-    log_softmax,
-    z_score,
-)
+from naively.training.weights import Candidate, FitTargets, log_softmax, z_score
 
 # In units of a distinct row's weight.
 SMOOTHING = 0.4
@@ -49,9 +42,6 @@ _MIN_WEIGHT = 1e-6
 _ROWS_TO_DROP = 20
 _IDENTIFIER_REPEATS = 0.02
 
-# For a column: the columns that say the same, itself included, and which split its weight.
-_Copies: TypeAlias = dict[LiftFamily, list[LiftFamily]]
-
 
 class LiftRecipe(Recipe):
     """It also weighs the feature crosses that `CrossRecipe` finds, since they are lifts too."""
@@ -59,7 +49,7 @@ class LiftRecipe(Recipe):
     def plan(self, planning: Planning) -> Plan:
         return plan(planning.sample.rows.schema)
 
-    def defaults(self, model: Model) -> list[LiftFamily]:
+    def defaults(self, model: Model) -> list[CellFamily]:
         return defaults(model.schema, model.options)
 
     def size(self, model: Model) -> int:
@@ -89,7 +79,7 @@ def ridge_of(sample: Sample, *, extra: bool) -> float:
     return ridge * _EXTRA_RIDGE if extra else ridge
 
 
-def defaults(schema: Schema, options: Options, unit: float = 1) -> list[LiftFamily]:
+def defaults(schema: Schema, options: Options, unit: float = 1) -> list[CellFamily]:
     """One family a column. Columns are correlated, so each of d starts at weight 1/√d."""
     smoothing, features = options.smoothing_or(SMOOTHING * unit), plan(schema)
     weight = 1 / math.sqrt(len(features) or 1)
@@ -106,22 +96,42 @@ def predictor_count(features: Plan) -> int:
     return sum(sizes[: _MAX_UNPOOLED + 2]) + 2 * len(FeatureCross.among(features))
 
 
-@dataclass
 class _Block:
-    """The summed leave-one-out evidence of families that will share their weights."""
+    """The leave-one-out evidence of a family, and of any others that are pooled with it."""
 
-    families: list[LiftFamily]
-    evidence: Stack
-    known: Mask
-    # As from `LeftOut.alike`, for the first family.
-    numbers: Offsets
-    examples: Offsets
+    def __init__(self, family: CellFamily, tally: Tally, sample: Sample, rows: FitTargets) -> None:
+        reading, numbers, self.examples = family.read_left_out(tally, sample.left_out)
+        self.feature = family.feature
+        # Each pooled family, and then the copies of its column, among which it splits the weights.
+        self.groups = [[family]]
+        # The first family's evidence and targets, with the rows that are alike merged.
+        self.distinct = np.array(reading.logs, np.float32)
+        weights = sums_by(numbers, rows.sample_weights)
+        self.targets = FitTargets(rows.labels[self.examples], weights, rows.log_prior)
+        self.evidence, self.known = self.distinct.take(numbers, axis=2), reading.known.take(numbers)
 
-    def distinct(self, targets: FitTargets) -> tuple[Stack, FitTargets]:
-        """The evidence and targets of one family, with the rows that are alike merged."""
-        weights = sums_by(self.numbers, targets.sample_weights)
-        merged = FitTargets(targets.labels[self.examples], weights, targets.log_prior)
-        return self.evidence.take(self.examples, axis=2), merged
+    def add(self, other: _Block) -> None:
+        self.groups += other.groups
+        self.evidence += other.evidence
+        self.known |= other.known
+
+    def accuracy(self) -> float:
+        """That of its column alone. That it gives no evidence, as when it is empty, tells too."""
+        labels, weights = self.targets.labels, self.targets.sample_weights
+        known, classes = self.distinct.any(axis=(0, 1)).astype(int), self.distinct.shape[1]
+        rows = sums_by(known * classes + labels, weights, 2 * classes).reshape(2, -1)
+        winners = (self.distinct + np.log(rows.T.clip(1e-30))[:, known]).argmax(axis=1)
+        return float(((winners == labels) @ weights).max() / (weights.sum() or 1))
+
+    def candidate(self, default: float, ridge: float) -> Candidate:
+        """Its predictors, which split the `default` weight."""
+        ones = np.ones(len(self.evidence))
+        penalty = default / len(ones) * ones, ridge * ones
+        return Candidate(self.evidence, self.known, *penalty, self._weighted, default > 0)
+
+    def _weighted(self, weights: Floats) -> Iterator[CellFamily]:
+        for same in self.groups if weights.max() >= _MIN_WEIGHT else ():
+            yield from (each.with_weights((weights / len(same)).tolist()) for each in same)
 
 
 def offer(tally: Tally, sample: Sample, options: Options) -> Offer:
@@ -129,125 +139,90 @@ def offer(tally: Tally, sample: Sample, options: Options) -> Offer:
     columns = reused(LiftRecipe, tally, sample, partial(_offer_columns, tally, sample, options))
     smoothing, ridge = options.smoothing_or(SMOOTHING * sample.unit), ridge_of(sample, extra=True)
     families = (CrossLift(feature, smoothing) for feature in FeatureCross.among(tally.plan))
-    crosses = (_candidate(_block(each, tally, sample), 0, ridge, {}) for each in families)
+    targets = sample.targets(tally)
+    crosses = (_Block(each, tally, sample, targets).candidate(0, ridge) for each in families)
     return replace(columns, candidates=[*columns.candidates, *crosses])
 
 
 def _offer_columns(tally: Tally, sample: Sample, options: Options) -> Offer:
     result, targets = Offer(), sample.targets(tally)
     singles = defaults(sample.rows.schema, options, sample.unit)
-    copies: _Copies = {}
-    blocks = _informative(singles, tally, sample, result, copies)
-    unpooled, pools = _strongest(blocks, targets, len(singles))
-    weight = 1 / math.sqrt(len(copies) or 1)
-    ridge = ridge_of(sample, extra=False)
-    for block in (*(block for _, block in unpooled), *pools):
-        result.candidates.append(_candidate(block, weight / len(block.evidence), ridge, copies))
+    blocks = (_Block(single, tally, sample, targets) for single in singles)
+    unpooled, pools = _strongest(_informative(blocks, tally, sample, result), len(singles))
+    weighed = [*(block for _, block in unpooled), *pools]
+    weight = 1 / math.sqrt(sum(len(block.groups) for block in weighed) or 1)
+    result.candidates += (each.candidate(weight, ridge_of(sample, extra=False)) for each in weighed)
 
     smoothing = options.smoothing_or(_EXACT_SMOOTHING * sample.unit)
-    ridge = ridge_of(sample, extra=True)
     for strength, block in unpooled:
-        feature = block.families[0].feature
-        result.strengths[feature.name] = strength
-        result.accuracies[feature.name] = _accuracy(*block.distinct(targets))
-        if isinstance(feature, Values):
-            exact = _block(ExactValueLift(feature, smoothing), tally, sample)
-            (evidence,), of_exact = exact.distinct(targets)
+        result.strengths[block.feature.name] = strength
+        result.accuracies[block.feature.name] = block.accuracy()
+        if isinstance(block.feature, Values):
+            exact = _Block(ExactValueLift(block.feature, smoothing), tally, sample, targets)
             by_bins = block.evidence[0].take(exact.examples, axis=1) + targets.log_prior[:, None]
-            if z_score(evidence, np.exp(log_softmax(by_bins)), of_exact) >= _MIN_EXACT_Z:
-                result.candidates.append(_candidate(exact, 0, ridge, copies))
+            p = np.exp(log_softmax(by_bins))
+            if z_score(exact.distinct[0], p, exact.targets) >= _MIN_EXACT_Z:
+                result.candidates.append(exact.candidate(0, ridge_of(sample, extra=True)))
     return result
 
 
-def _block(family: LiftFamily, tally: Tally, sample: Sample) -> _Block:
-    reading, numbers, examples = read_leave_one_out(family.partition(tally), sample.left_out)
-    evidence = np.array(reading.logs, np.float32).take(numbers, axis=2)
-    return _Block([family], evidence, reading.known.take(numbers), numbers, examples)
-
-
 def _informative(
-    singles: Iterable[LiftFamily], tally: Tally, sample: Sample, result: Offer, copies: _Copies
+    blocks: Iterable[_Block], tally: Tally, sample: Sample, result: Offer
 ) -> Iterator[_Block]:
-    """The evidence of all but constants, identifiers and copies, which are noted as dropped.
+    """All but constants, identifiers and copies, which are noted as dropped.
 
-    Among rows too few to drop a column, copies that can share its weights are noted in `copies`.
+    Among rows too few to drop a column, a copy joins the group of the first with its evidence.
     """
     may_drop = len(sample.rows.schema.used) > 1 and sample.scaled_weights.sum() >= _ROWS_TO_DROP
-    first_with: dict[tuple[int, int], LiftFamily] = {}
-    for single in singles:
-        block, feature = _block(single, tally, sample), single.feature
-        key = zlib.crc32(block.evidence[0].data), 0 if may_drop else len(single.weights)
-        first = first_with.setdefault(key, single)
-        if may_drop and np.count_nonzero(tally.parts[feature].key_totals()) <= 1:
-            result.dropped[feature.name] = "its value never varies"
+    groups: dict[tuple[int, int], list[CellFamily]] = {}
+    for block in blocks:
+        (own,), name = block.groups, block.feature.name
+        key = zlib.crc32(block.evidence[0].data), 0 if may_drop else len(block.evidence)
+        same = groups.setdefault(key, own)
+        if may_drop and np.count_nonzero(tally[block.feature].key_totals()) <= 1:
+            result.dropped[name] = "its value never varies"
             # Its missingness may still be informative, which a cross can find.
-            result.strengths[feature.name] = 0
-        elif may_drop and _is_identifier(feature.name, block, sample):
-            result.dropped[feature.name] = "an identifier: its values hardly ever repeat"
-        elif first is single or not _same_partition(first, single, tally, sample):
-            copies[single] = [single]
+            result.strengths[name] = 0
+        elif may_drop and _is_identifier(block, sample):
+            result.dropped[name] = "an identifier: its values hardly ever repeat"
+        elif same is own or not _same_partition(same[0], own[0], tally, sample):
             yield block
         elif may_drop:
-            result.dropped[feature.name] = f"it says the same as {first.feature.name!r}"
-            result.accuracies[feature.name] = _accuracy(*block.distinct(sample.targets(tally)))
+            result.dropped[name] = f"it says the same as {same[0].feature.name!r}"
+            result.accuracies[name] = block.accuracy()
         else:
-            copies[first].append(single)
+            same += own
 
 
-def _same_partition(one: LiftFamily, other: LiftFamily, tally: Tally, sample: Sample) -> bool:
+def _same_partition(one: CellFamily, other: CellFamily, tally: Tally, sample: Sample) -> bool:
     """Whether the two columns partition the rows identically."""
-    ours, theirs = (each.partition(tally).locate(sample.rows)[0] for each in (one, other))
-    return len({len(np.unique(c)) for c in (ours, theirs, ours * (theirs.max() + 1) + theirs)}) == 1
+    ours, theirs = (each.locate(tally, sample.rows)[0] for each in (one, other))
+    return len({len(combined(codes)[1]) for codes in ([ours], [theirs], [ours, theirs])}) == 1
 
 
-def _is_identifier(column: str, block: _Block, sample: Sample) -> bool:
+def _is_identifier(block: _Block, sample: Sample) -> bool:
     """Whether many cells are filled, and hardly any has a value that another row has too."""
-    if sample.rows.schema.by_name[column].kind != "category":
+    if sample.rows.schema.by_name[block.feature.name].kind != "category":
         return False
-    filled = np.count_nonzero(sample.rows.categories(column).codes >= 0)
+    filled = np.count_nonzero(sample.rows.categories(block.feature.name).codes >= 0)
     return bool(filled >= _ROWS_TO_DROP and block.known.sum() < _IDENTIFIER_REPEATS * filled)
 
 
 def _strongest(
-    blocks: Iterable[_Block], targets: FitTargets, count: int
+    blocks: Iterable[_Block], count: int
 ) -> tuple[list[tuple[float, _Block]], list[_Block]]:
     """The columns that get weights of their own, with their strengths; and pools of the rest."""
     # Among this many columns of noise, the strongest would reach about this z-score by chance.
     chance = math.sqrt(2 * math.log(count)) if count > _MAX_UNPOOLED else -math.inf
-    prior = np.exp(targets.log_prior)[:, None]
     unpooled: list[tuple[float, int, _Block]] = []
     pools: dict[int, _Block] = {}
     for position, block in enumerate(blocks):
-        evidence, merged = block.distinct(targets)
-        strength = z_score(evidence.mean(axis=0), prior, merged)
+        prior = np.exp(block.targets.log_prior)[:, None]
+        strength = z_score(block.distinct.mean(axis=0), prior, block.targets)
         heapq.heappush(unpooled, (strength, position, block))
         if len(unpooled) > _MAX_UNPOOLED or unpooled[0][0] < chance:
             weakest = heapq.heappop(unpooled)[2]
-            pool = pools.setdefault(len(weakest.evidence), weakest)
-            if pool is not weakest:
-                pool.families += weakest.families
-                pool.evidence += weakest.evidence
-                pool.known |= weakest.known
+            if (pool := pools.setdefault(len(weakest.evidence), weakest)) is not weakest:
+                pool.add(weakest)
     unpooled.sort(key=lambda entry: entry[1])
     return [(strength, block) for strength, _, block in unpooled], list(pools.values())
-
-
-def _accuracy(evidence: Stack, targets: FitTargets) -> float:
-    """The accuracy of a column alone. That it gives no evidence, as when it is empty, tells too."""
-    known, classes = evidence.any(axis=(0, 1)).astype(int), len(targets.log_prior)
-    rows = sums_by(known * classes + targets.labels, targets.sample_weights, 2 * classes)
-    winners = (evidence + np.log(rows.reshape(2, -1).T.clip(1e-30))[:, known]).argmax(axis=1)
-    right = winners == targets.labels
-    return float((right @ targets.sample_weights).max() / (targets.sample_weights.sum() or 1))
-
-
-def _candidate(block: _Block, default: float, ridge: float, copies: _Copies) -> Candidate:
-    ones, build = np.ones(len(block.evidence)), partial(_weighted, block.families, copies)
-    return Candidate(block.evidence, block.known, default * ones, ridge * ones, build, default > 0)
-
-
-def _weighted(families: Sequence[LiftFamily], copies: _Copies, weights: Floats) -> list[LiftFamily]:
-    if weights.max() < _MIN_WEIGHT:
-        return []
-    groups = (copies.get(family, [family]) for family in families)
-    return [each.with_weights((weights / len(same)).tolist()) for same in groups for each in same]
