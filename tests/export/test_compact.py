@@ -24,8 +24,8 @@ def test_the_terms_that_stay_keep_their_proportions_and_the_answers_their_confid
     smaller = storage.from_bytes(storage.to_bytes(compact(model._model, 100_000)))
     assert term_count(smaller) < term_count(model._model) / 2
     whole, cut = (next(iter(each.lexicons())) for each in (model._model, smaller))
-    kept = np.flatnonzero(cut.vocabulary.frequencies()).astype(np.int32)
-    same = whole.reader.tally.find(cut.reader.texts(kept))
+    kept = cut.vocabulary.terms()
+    same = whole.vocabulary.counts.find(cut.vocabulary.spelled(kept))
     scale = cut.log(kept).sum() / whole.log(same).sum()
     assert cut.log(kept) == pytest.approx(scale * whole.log(same), abs=1e-12)
     texts = reviews(300, 1)[0]

@@ -154,10 +154,10 @@ def test_options_are_respected():
     model = NaiveBayes(**options).fit(TEXTS, LABELS)._model
     (curves,), (evidence,) = model.tuning.estimators, model.evidence
     lexicon = evidence.lexicon()
-    scoring = np.flatnonzero(lexicon.vocabulary.frequencies()).astype(np.int32)
+    scoring = lexicon.vocabulary.terms()
     assert curves.smoothing == 2
-    assert lexicon.reader.tally.dense(scoring).sum(axis=1).min() == 5
-    assert not [term for term in lexicon.reader.names(scoring) if " " in term or term == "w0"]
+    assert lexicon.vocabulary.counts.dense(scoring).sum(axis=1).min() == 5
+    assert not [term for term in lexicon.vocabulary.names(scoring) if " " in term or term == "w0"]
 
 
 @pytest.mark.parametrize("text_model", ["bernoulli", "complement"])

@@ -309,7 +309,7 @@ def _parts(model: Model, row: Rows) -> _Parts:
 
 def _by_word(parts: list[Part], lexicon: Lexicon, row: Rows) -> list[Part]:
     """The parts, with each character n-gram shared equally among the words that hold it."""
-    tokenizer = lexicon.reader.feature.tokenizer
+    tokenizer = lexicon.vocabulary.feature.tokenizer
     if tokenizer is None or not tokenizer.characters:
         return parts
     holders: dict[str, list[str]] = {}

@@ -196,7 +196,7 @@ class Ranker:
 
     def __post_init__(self) -> None:
         model, self.lexicons = self.model, self.model.lexicons()
-        self.terms = [terms_name(each.reader.feature, model.schema) for each in self.lexicons]
+        self.terms = [terms_name(each.vocabulary.feature, model.schema) for each in self.lexicons]
         self.cells = column_odds(model, self.rows, self.favoured, self.against, self.threads)
         self.columns = [*self.terms, *self.cells]
         self.is_text = np.isin(self.columns, model.schema.names("text")) & self.distinct
@@ -225,7 +225,8 @@ class Ranker:
 
     def _slices(self) -> Iterator[_Ranked]:
         """The reasons of a slice of the rows at a time, which bounds the memory."""
-        tokenizers, size = (each.reader.feature.tokenizer for each in self.lexicons), self.rows.size
+        size = self.rows.size
+        tokenizers = (each.vocabulary.feature.tokenizer for each in self.lexicons)
         cost = _CHARACTERS_COST if any(each and each.characters for each in tokenizers) else 1
         step = size * _BYTES_AT_ONCE // (cost * self.rows.batch.nbytes + 1) + 1
         spans = (slice(start, start + step) for start in range(0, size or 1, step))
@@ -269,7 +270,7 @@ class Ranker:
             matrix = lexicon.matrix(rows, 1)
             row = matrix.row_of_entries()
             odds = self._term_odds(lexicon, matrix, favoured[row], against[row])
-            entries, owners, fractions, own = lexicon.reader.attribute(rows, matrix)
+            entries, owners, fractions, own = lexicon.vocabulary.attribute(rows, matrix)
             origins, word = np.full(len(owners), self.terms.index(column)), owners.astype(np.int64)
             word += sum(map(len, names))
             credits.append((row[entries], origins, word, odds[entries] * fractions))

@@ -46,8 +46,8 @@ def content_vectors(rows: Rows, threads: int) -> sparse.csr_array:
 def _columns(rows: Rows, threads: int) -> Iterator[Sparse]:
     schema = rows.schema
     for name in schema.names("text"):
-        tally, texts, labels = TermTally(1), rows.texts(name), np.zeros(rows.size, np.int32)
-        tally.count_texts(_WORDS, texts, labels, None, presence=True, threads=threads)
+        texts = rows.texts(name)
+        tally = TermTally.of(_WORDS, texts, threads)
         yield tally.encode(_WORDS, texts, presence=True, threads=threads)[0]
     for name in schema.names("category"):
         yield _one_hot(rows.categories(name).codes.astype(np.int64))

@@ -103,21 +103,21 @@ def _listed(model: Model) -> list[Lexicon]:
     """A lexicon for each column: its words, or its character n-grams if a row is about one word."""
     listed: dict[tuple[str, ...], Lexicon] = {}
     for lexicon in model.lexicons():
-        first = listed.setdefault(lexicon.reader.feature.columns, lexicon)
-        words = np.atleast_2d(first.reader.tally.totals())[0].sum()
+        first = listed.setdefault(lexicon.vocabulary.feature.columns, lexicon)
+        words = first.vocabulary.group_totals[0].sum()
         if words < _ONE_WORD * model.tally.total:
-            listed[lexicon.reader.feature.columns] = lexicon
+            listed[lexicon.vocabulary.feature.columns] = lexicon
     return list(listed.values())
 
 
 def _top_terms(model: Model, lexicon: Lexicon, classes: Sequence[int]) -> TopTerms:
     """Chosen by their counts, since a tuned weight also depends on the phrases around a word."""
-    reader, tokenizer, telling = lexicon.reader, lexicon.reader.feature.tokenizer, {}
+    vocabulary, tokenizer, telling = lexicon.vocabulary, lexicon.vocabulary.feature.tokenizer, {}
     are_parts = bool(tokenizer and tokenizer.characters)
-    shares = model.target.prior(reader.totals() + 1e-9)
+    shares = model.target.prior(vocabulary.group_totals.sum(axis=0) + 1e-9)
     for number, terms in zip(classes, _candidates(lexicon, classes), strict=True):
-        terms = terms[~is_derived(reader.groups(terms))]
-        counts, names = reader.tally.dense(terms), reader.names(terms)
+        terms = terms[~is_derived(vocabulary.counts.groups(terms))]
+        counts, names = vocabulary.counts.dense(terms), vocabulary.names(terms)
         own, everywhere = counts[:, number], model.target.overall(counts)
         ranked = _best_first(lexicon, names, _distinctiveness(own, everywhere, shares[number]))
         best = [*itertools.islice(_distinct(names, ranked, are_parts=are_parts), 2 * _WORDS)]
@@ -131,13 +131,13 @@ def _top_terms(model: Model, lexicon: Lexicon, classes: Sequence[int]) -> TopTer
         found = map(InformativeTerm, texts, odds.tolist(), own[best].tolist())
         if kept := [term for term in found if term.log_odds >= _LEAST_LOG_ODDS]:
             telling[model.labels[number]] = tuple(kept[:_WORDS])
-    return TopTerms(lexicon.vocabulary.name, lexicon.vocabulary.size, are_parts, telling)
+    return TopTerms(vocabulary.name, vocabulary.size, are_parts, telling)
 
 
 def _log_alone(model: Model, lexicon: Lexicon, terms: list[str]) -> Floats:
     """log P(c | a row that holds only the term), as (terms, classes). An encoder plays no part."""
     cells = {lexicon.vocabulary.name: terms}
-    if not lexicon.reader.feature.tokenizer:
+    if not lexicon.vocabulary.feature.tokenizer:
         cells = {name: [str(int(name == term)) for term in terms] for name in terms}
     if not terms:
         return np.empty((0, len(model.classes)))
@@ -154,7 +154,7 @@ def _log_odds(log: Floats) -> Floats:
 
 def _best_first(lexicon: Lexicon, names: Sequence[str], score: Floats) -> Offsets:
     """The positions of the terms that score above 0, with words that are hard to read put lower."""
-    if lexicon.reader.feature.tokenizer:
+    if lexicon.vocabulary.feature.tokenizer:
         score = score * np.array([*map(_readability, names)])
     # Ties go by name, since the terms' ids change when a model is saved.
     return np.lexsort((np.array(names, object), -score))[: np.count_nonzero(score > 0)]
@@ -194,16 +194,15 @@ def _distinct(names: Sequence[str], ranked: Offsets, *, are_parts: bool) -> Iter
 
 
 def _candidates(lexicon: Lexicon, classes: Sequence[int]) -> list[Ids]:
-    frequencies = lexicon.vocabulary.frequencies()
-    live = np.flatnonzero(frequencies).astype(np.int32)
-    kept = [(live[:0], frequencies[:0]) for _ in classes]
+    tally, live = lexicon.vocabulary.counts, lexicon.vocabulary.terms()
+    kept = [(live[:0], np.zeros(0)) for _ in classes]
     for start in range(0, len(live), _TERMS_AT_ONCE):
         run = live[start : start + _TERMS_AT_ONCE]
-        counts = lexicon.reader.tally.rows(run)
+        counts = tally.rows(run)
         wanted = np.flatnonzero(np.isin(counts.indices, classes))
         terms = run[np.searchsorted(counts.offsets, wanted, "right") - 1]
         owners, values = counts.indices[wanted], counts.values[wanted]
-        uses = values * (values / frequencies[terms])
+        uses = values * (values / tally.key_totals(terms))
         for place, number in enumerate(classes):
             selected = owners == number
             ids = np.append(kept[place][0], terms[selected])

@@ -77,6 +77,11 @@ class Sparse:
         return len(self), self.width
 
     @property
+    def parts(self) -> tuple[Offsets, Ids, Floats, int]:
+        """The matrix as the kernel takes it."""
+        return self.offsets, self.indices, self.values, self.width
+
+    @property
     def nbytes(self) -> int:
         return self.offsets.nbytes + self.indices.nbytes + self.values.nbytes
 

@@ -98,9 +98,9 @@ def _best(model: Model, sizes: Mapping[Feature[Any], Offsets], room: int) -> lis
     """Each feature's terms, of those that give the most evidence for their size and fit in all."""
     # Other families count their totals again. Dropping one class's rare terms before another's
     # would then tilt every term that stays, so their terms go by frequency alone.
-    curves = {each.feature for each in model.tuning.estimators if isinstance(each, TermCurves)}
-    lexicons = (each for each in model.lexicons() if each.reader.feature in curves)
-    strengths: dict[object, Floats] = {each.reader.feature: _strengths(each) for each in lexicons}
+    curves = [each.feature for each in model.tuning.estimators if isinstance(each, TermCurves)]
+    lexicons = {each.vocabulary.feature: each for each in model.lexicons()}
+    strengths: dict[object, Floats] = {feature: _strengths(lexicons[feature]) for feature in curves}
     usual = np.concatenate([[1], *strengths.values()]).mean()
     worth = np.concatenate([model.tally[f].key_totals() * strengths.get(f, usual) for f in sizes])
     size = np.concatenate([*sizes.values()])
@@ -116,6 +116,6 @@ def _best(model: Model, sizes: Mapping[Feature[Any], Offsets], room: int) -> lis
 
 def _strengths(lexicon: Lexicon) -> Floats:
     """The most that each term moves the log odds of one class against another."""
-    terms = np.arange(lexicon.reader.span(), dtype=np.int32)
+    terms = np.arange(lexicon.vocabulary.span, dtype=np.int32)
     runs = np.array_split(terms, len(terms) // _TERMS_AT_ONCE + 1)
     return np.concatenate([np.ptp(lexicon.log(run), axis=1) for run in runs])

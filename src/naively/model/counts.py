@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, TypeVar, cast
+from typing import Any, Generic, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +13,6 @@ from numpy.typing import NDArray
 from naively import _kernel
 from naively.base.arrays import Floats, Ids, Offsets, Sparse, sums_by
 from naively.model.feature import Addable
-
-if TYPE_CHECKING:
-    from naively._kernel import SparseParts
 
 Arrays: TypeAlias = dict[str, NDArray[Any]]
 
@@ -88,10 +85,7 @@ class CountsOfCounts:
             self.by_class[number] = counts[keys > 0], keys[keys > 0]
 
 
-Aggregate: TypeAlias = Totals | CountsOfCounts
-
-
-AggregateType = TypeVar("AggregateType", Totals, CountsOfCounts)
+Aggregate = TypeVar("Aggregate", Totals, CountsOfCounts)
 
 
 class CountTable(Addable, Generic[Native]):
@@ -126,13 +120,22 @@ class CountTable(Addable, Generic[Native]):
         """Each class's count over all keys."""
         return self._native.totals()
 
-    def aggregate(self, kind: type[AggregateType], least: int) -> AggregateType:
+    def sizes(self) -> NDArray[np.int64]:
+        """How many live keys each group has, from group 0 to the last that has any."""
+        sizes = self._native.sizes()
+        return sizes[: sizes.nonzero()[0].max(initial=0) + 1]
+
+    def live(self) -> Ids:
+        """The keys that have any count."""
+        return self.key_totals().nonzero()[0].astype(np.int32)
+
+    def aggregate(self, kind: type[Aggregate], least: int) -> Aggregate:
         """A cached aggregate over the keys whose total count is at least `least`."""
         if (kind, least) not in self._aggregates:
             aggregate = kind(self.classes)
-            aggregate.change(self._frequent(self._chosen(None), least), 1)
+            aggregate.change(self._frequent(None, least), 1)
             self._aggregates[kind, least] = aggregate
-        return cast("AggregateType", self._aggregates[kind, least])
+        return cast("Aggregate", self._aggregates[kind, least])
 
     def add(self, other: Self) -> None:
         """Add a table that has the same classes."""
@@ -142,13 +145,13 @@ class CountTable(Addable, Generic[Native]):
             theirs = live[start : start + _KEYS_AT_ONCE]
             mine = self._matching(other, theirs, create=True)
             with self._writing(mine):
-                self._native.add(mine, _parts(other.rows(theirs)))
+                self._native.add(mine, other.rows(theirs).parts)
 
     def shortfall(self, other: Self) -> tuple[str, int] | None:
         """The first key, as text, and class that `subtract` would take below zero."""
         theirs = other.live()
         mine = self._matching(other, theirs, create=False)
-        found = self._native.shortfall(mine, _parts(other.rows(theirs)))
+        found = self._native.shortfall(mine, other.rows(theirs).parts)
         return None if found is None else (other._name(int(theirs[found[0]])), found[1])
 
     def above_last(self, other: Self) -> int | None:
@@ -170,7 +173,7 @@ class CountTable(Addable, Generic[Native]):
         theirs = other.live()
         mine = self._matching(other, theirs, create=False)
         with self._writing(mine):
-            self._native.subtract(mine, _parts(other.rows(theirs)))
+            self._native.subtract(mine, other.rows(theirs).parts)
 
     def move_classes(self, positions: Ids, classes: int) -> None:
         """Class i becomes `positions[i]` of `classes`. A position of -1 drops an empty class."""
@@ -186,7 +189,7 @@ class CountTable(Addable, Generic[Native]):
         return str(key)
 
     @cached_property
-    def _aggregates(self) -> dict[tuple[type[Aggregate], int], Aggregate]:
+    def _aggregates(self) -> dict[tuple[type, int], Totals | CountsOfCounts]:
         return {}
 
     @contextmanager
@@ -195,11 +198,8 @@ class CountTable(Addable, Generic[Native]):
 
         They are updated if the change is confined to a few `keys`, and dropped otherwise.
         """
-        kept = dict(self._aggregates)
+        kept = dict(self._aggregates) if self._aggregates and self._is_incremental(keys) else {}
         self._aggregates.clear()
-        if not kept or keys is None or not self._is_incremental(keys):
-            yield
-            return
         for (_, least), aggregate in kept.items():
             aggregate.change(self._frequent(keys, least), -1)
         yield
@@ -207,23 +207,16 @@ class CountTable(Addable, Generic[Native]):
             aggregate.change(self._frequent(keys, least), 1)
         self._aggregates.update(kept)
 
-    def _is_incremental(self, keys: Ids) -> bool:
-        return len(keys) <= _SMALL_CHANGE * len(self) and self._native.totals().sum() < _EXACT_SUMS
+    def _is_incremental(self, keys: Ids | None) -> bool:
+        is_small = keys is not None and len(keys) <= _SMALL_CHANGE * len(self)
+        return is_small and self._native.totals().sum() < _EXACT_SUMS
 
-    def _frequent(self, keys: Ids, least: int) -> Sparse:
+    def _frequent(self, keys: Ids | None, least: int) -> Sparse:
         totals = self.key_totals(keys)
-        return self.rows(keys[(totals >= least) & (totals > 0)])
+        return self.rows(self._chosen(keys)[(totals >= least) & (totals > 0)])
 
     def _chosen(self, keys: Ids | None) -> Ids:
         return np.arange(len(self), dtype=np.int32) if keys is None else keys
-
-    def alike(self, size: int) -> tuple[Ids, Ids]:
-        """For `size` keys, numbers that only equal counts share; and a key with each number."""
-        return _kernel.number_rows(_parts(self.rows(np.arange(size, dtype=np.int32))))
-
-    def live(self) -> Ids:
-        """The keys that have any count."""
-        return self.key_totals().nonzero()[0].astype(np.int32)
 
     def _pack(self, keys: Ids | None) -> Arrays:
         rows = self.rows(keys)
@@ -279,9 +272,23 @@ class Counts(CountTable[_kernel.Counts]):
         """
         with self._writing():
             if isinstance(matrix, Sparse):
-                self._native.count_sparse(_parts(matrix), labels, weights, presence, threads)
+                self._native.count_sparse(matrix.parts, labels, weights, presence, threads)
             else:
                 self._native.count_dense(matrix, labels, weights, presence, threads)
+
+    def groups(self, keys: Ids) -> Ids:
+        """As for terms. Every key is in group 0, and has a pattern of its own."""
+        return np.zeros_like(keys)
+
+    def patterns(self) -> int:
+        return len(self)
+
+    def pattern_keys(self, keys: Ids) -> Ids:
+        return keys
+
+    def alike(self, size: int) -> tuple[Ids, Ids]:
+        """For `size` keys, numbers that only equal counts share; and a key with each number."""
+        return _kernel.number_rows(self.rows(np.arange(size, dtype=np.int32)).parts)
 
     def arrays(self) -> Arrays:
         """Flat arrays to save, without the empty keys at the end."""
@@ -302,9 +309,9 @@ def sum_rows(matrix: Sparse | Floats, table: Sparse | Floats, *, threads: int) -
             return matrix @ table
         matrix = Sparse.of(matrix)
     if isinstance(table, Sparse):
-        sums = _kernel.sum_sparse_rows(_parts(matrix), _parts(table), threads)
+        sums = _kernel.sum_sparse_rows(matrix.parts, table.parts, threads)
         return sums.reshape(len(matrix), table.width)
-    sums = _kernel.sum_dense_rows(_parts(matrix), table, threads)
+    sums = _kernel.sum_dense_rows(matrix.parts, table, threads)
     return sums.reshape(len(matrix), table.shape[1])
 
 
@@ -312,25 +319,5 @@ def sum_shared_rows(matrix: Sparse | Floats, places: Ids, table: Floats, threads
     """`sum_rows` of the matrix and `table[places]`."""
     if not isinstance(matrix, Sparse):
         return sum_rows(matrix, table[places], threads=threads)
-    sums = _kernel.sum_shared_rows(_parts(matrix), places, table, threads)
+    sums = _kernel.sum_shared_rows(matrix.parts, places, table, threads)
     return sums.reshape(len(matrix), table.shape[1])
-
-
-def sum_overlaps(
-    rows: Sparse,
-    later: Floats,
-    intervals: tuple[Floats, Sparse],
-    steps: tuple[Floats, Ids, Floats],
-    into: NDArray[np.floating],
-) -> None:
-    """Write Σ weight × the length of an interval in a step to `into`, as (slots, classes, rows).
-
-    An entry of `rows` is a weight for a curve, whose `later` share goes to the next curve. Its
-    `intervals` are a start, and a row of ends by class. `steps` are the knots, and then the slot
-    and the scale of each curve's steps between them.
-    """
-    _kernel.sum_overlaps(_parts(rows), later, intervals[0], _parts(intervals[1]), *steps, into)
-
-
-def _parts(matrix: Sparse) -> SparseParts:
-    return matrix.offsets, matrix.indices, matrix.values, matrix.width

@@ -29,18 +29,10 @@ from naively.model.evidence import (
 from naively.model.numbers import FARTHEST, Numbers, usable_normals
 from naively.model.shapes import Lookup, log_density
 from naively.model.tally import Tally
-from naively.model.term_curves import (
-    BANDS,
-    STEPS,
-    CurveEvidence,
-    Slopes,
-    TermGroup,
-    damping,
-    remainder,
-)
-from naively.model.term_sums import TermEvidence, Vocabulary, chunks
+from naively.model.term_curves import BANDS, STEPS, CurveEvidence, Slopes, TermGroup, remainder
+from naively.model.term_sums import TermEvidence, chunks, damping
 from naively.model.tokenizer import GROUPS
-from naively.model.words import Bag, Words
+from naively.model.words import Bag, Words, vocabulary_of
 from naively.schema import Rows
 
 # A label's curve is linear between these log odds. Terms in none, a quarter and all of its rows
@@ -115,7 +107,7 @@ def _beside_totals(counts: Sparse) -> tuple[Floats, Mask]:
 
 class _TermRatios(TermEvidence):
     def __init__(self, feature: Words | Bag, tally: Tally, smoothing: float) -> None:
-        super().__init__(Vocabulary(feature, tally, 0))
+        super().__init__(vocabulary_of(feature, tally))
         totals, added = self._vocabulary.totals, smoothing * max(self._vocabulary.size, 1)
         self._unseen = np.log(_rest(totals) + added) - np.log(totals + added)
         self._unseen[-1], self._smoothing = 0, smoothing
@@ -203,7 +195,7 @@ def _basis(
 
 class MultilabelCurvesEvidence(CurveEvidence):
     def __init__(self, settings: MultilabelCurves, tally: Tally) -> None:
-        super().__init__(Vocabulary(settings.feature, tally, 0, seen_only=True), settings.slopes)
+        super().__init__(vocabulary_of(settings.feature, tally, seen_only=True), settings.slopes)
         self._settings, self._weights, self._texts = settings, tally.weights, tally.classes.texts
         # Each group's place among those that have curves. Any other has the last, of slope 0.
         self._places = np.full(GROUPS, len(settings.slopes))
@@ -231,13 +223,13 @@ class MultilabelCurvesEvidence(CurveEvidence):
         # Imported late, because SciPy is slow to load and a prediction does not need it.
         from scipy.sparse import csc_array, csr_array
 
-        reader, own = self._vocabulary.reader, left_out.own
-        matrix = reader.matrix(left_out.rows, threads)
+        tally, own = self._vocabulary.counts, left_out.own
+        matrix = self._vocabulary.read(left_out.rows, threads)
         places, terms = renumbered(matrix.indices, matrix.width)
-        table = self._vocabulary.counts.rows(terms)
+        table = tally.rows(terms)
         totals = remainder(_term_totals(table)[places], own[matrix.row_of_entries(), -1])
         matrix = Sparse(matrix.offsets, places, totals, len(terms)).where(totals > 0)
-        sizes, groups = np.diff(matrix.offsets), self._places[reader.groups(terms)]
+        sizes, groups = np.diff(matrix.offsets), self._places[tally.groups(terms)]
         lookup = csr_array((table.values, table.indices, table.offsets), (len(terms), table.width))
         basis = np.zeros((len(rows), len(self._settings.slopes) + 1, BANDS, STEPS))
         before = np.append(0, sizes[rows].cumsum())
@@ -274,7 +266,7 @@ class MultilabelCurvesEvidence(CurveEvidence):
         at, lifts, band, blend = _basis(
             counts.values, totals, weights[counts.indices], weights[-1], self._settings.unit
         )
-        groups = self._vocabulary.reader.groups(terms)[counts.row_of_entries()[at]]
+        groups = self._vocabulary.counts.groups(terms)[counts.row_of_entries()[at]]
         factors = self._factors[counts.indices[at], self._places[groups]]
         log = np.zeros(len(totals))
         slopes, below = self._slopes.reshape(-1, STEPS).T, groups * BANDS + band

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from naively.model.term_sums import Vocabulary
     from naively.model.trees import Forest
     from naively.model.vectors import Grid
-    from naively.model.words import Bag, BagReader, WordReader, Words
+    from naively.model.words import Bag, Words
 
 EMPTY_SLOT, NO_SLOT = -1, -2
 
@@ -226,10 +226,13 @@ class Lexicon:
     """Evidence for terms, which are too many to lay out and so are looked up by id."""
 
     vocabulary: Vocabulary
-    reader: WordReader | BagReader
     log: Callable[[Ids], Floats]  # (terms, classes), for one occurrence, weighted
     # Given rows and threads: their terms, with what each term's `log` is multiplied by.
     matrix: Callable[[Rows, int], Sparse]
+
+    @property
+    def reader(self) -> Vocabulary:
+        return self.vocabulary
 
 
 Shape: TypeAlias = Lookup | Normal | Multivariate | Votes

@@ -12,17 +12,16 @@ from typing import Annotated, TypeAlias
 import msgspec
 import numpy as np
 
-from naively.base.arrays import Floats, Ids, Mask, Offsets, Sparse, sums_by
+from naively import _kernel
+from naively.base.arrays import Floats, Ids, Mask, Sparse, sums_by
 from naively.base.options import Amount
 from naively.io.cells import from_numpy, numbered
-from naively.model.counts import sum_overlaps
 from naively.model.evidence import Family, LeftOut, Part
 from naively.model.lift import Reals
-from naively.model.shapes import Lexicon, TermTable
 from naively.model.tally import Tally
-from naively.model.term_sums import TermEvidence, Vocabulary, chunks
+from naively.model.term_sums import TermEvidence, Vocabulary, chunks, damping
 from naively.model.tokenizer import GROUPS
-from naively.model.words import Bag, Words
+from naively.model.words import Bag, Words, vocabulary_of
 from naively.schema import Rows
 
 # A curve is linear between these log odds, and constant beyond them. A *step* is one segment.
@@ -35,6 +34,7 @@ _CELLS_AT_ONCE, _CELLS_PER_TERM = 2**17, 2
 # The non-zero counts of a term are estimated from this many.
 _PROBES = 1000
 _TINY = 1e-300
+_ONE_SLOT = np.zeros(GROUPS * BANDS * STEPS, np.int32)
 
 TermGroup: TypeAlias = Annotated[int, msgspec.Meta(ge=0, lt=GROUPS)]
 Slopes: TypeAlias = Annotated[
@@ -67,35 +67,12 @@ def _row_sums(counts: Sparse) -> Floats:
     return sums
 
 
-def _log_odds(counts: Sparse, smoothing: float) -> tuple[Floats, Sparse]:
-    """Each term's log odds in a class where its count is 0, and in each class that has a count."""
-    overall, smoothing = _row_sums(counts), max(smoothing, _TINY)
-    others = overall.repeat(np.diff(counts.offsets))
-    others -= counts.values
-    others += smoothing
-    odds = np.log(counts.values + smoothing)
-    odds -= np.log(others, out=others)
-    return np.log(smoothing) - np.log(overall + smoothing), replace(counts, values=odds)
-
-
-def _bands(frequencies: Floats, unit: float) -> tuple[Offsets, Floats]:
-    """The band below each frequency, and the share that goes to the band above."""
-    place = np.log10(np.maximum(frequencies / unit, 1)).clip(max=BANDS - 1)
-    below = np.minimum(place.astype(np.int64), BANDS - 2)
-    return below, place - below
-
-
 def _balance(totals: Floats) -> Floats:
     """What to multiply each class's counts by, as if all classes had equally much text."""
     present = totals > 0
     mean = totals.sum(axis=-1, keepdims=True) / present.sum(axis=-1, keepdims=True).clip(1)
     factors: Floats = mean / np.where(present, totals, np.inf)
     return factors
-
-
-def damping(lengths: Floats) -> Floats:
-    """Length normalisation, 1 / √length, since the terms of one row are far from independent."""
-    return np.where(lengths > 0, lengths, np.inf) ** -0.5
 
 
 def remainder(counts: Floats, taken: Floats) -> Floats:
@@ -107,6 +84,8 @@ def remainder(counts: Floats, taken: Floats) -> Floats:
 class CurveEvidence(TermEvidence):
     """A damped sum of each term's evidence along the curve of its group and band."""
 
+    _is_damped = True
+
     def __init__(self, vocabulary: Vocabulary, slopes: dict[int, Slopes]) -> None:
         super().__init__(vocabulary)
         table = np.zeros((GROUPS, BANDS * STEPS))
@@ -114,56 +93,35 @@ class CurveEvidence(TermEvidence):
             table[group] = curves
         self._slopes = table.ravel()
 
-    def score(self, rows: Rows, threads: int) -> tuple[Floats, Mask]:
-        sums, lengths = self._sums(rows, threads)
-        return sums * damping(lengths)[:, None], lengths > 0
-
     def parts(self, row: Rows) -> list[Part]:
         """A part for each word and phrase. Its repeats and counts are those of its own term."""
-        vocabulary, reader = self._vocabulary, self._vocabulary.reader
-        terms, repeats, unknown = vocabulary.split(row)
-        logs = self._log(terms) * (repeats * damping(repeats.sum(keepdims=True)))[:, None]
-        found = reader.attribute(
-            row, Sparse(np.array([0, len(terms)]), terms, repeats, reader.span())
-        )
+        vocabulary = self._vocabulary
+        matrix, unknown = vocabulary.split(row)
+        terms, found = matrix.indices, vocabulary.attribute(row, matrix)
+        logs = self._log(terms) * self._damped(matrix).values[:, None]
         owners, names = numbered(found.names.take(from_numpy(found.owners)))
         sums = np.zeros((len(names), vocabulary.classes))
         np.add.at(sums, owners, found.fractions[:, None] * logs[found.entries])
-        seen = zip(repeats.tolist(), vocabulary.counts.dense(terms), strict=True)
-        own = dict(zip(reader.names(terms), seen, strict=True))
+        seen = zip(matrix.values.tolist(), vocabulary.counts.dense(terms), strict=True)
+        own = dict(zip(vocabulary.names(terms), seen, strict=True))
         words = dict(zip(names.to_pylist(), sums, strict=True))
         parts = [Part(vocabulary.name, w, log, *own.get(w, (1, None))) for w, log in words.items()]
         return parts + [part for part in unknown if part.value not in words]
 
-    def table(self) -> TermTable | None:
-        table = super().table()
-        return table and replace(table, damped=True)
-
-    def lexicon(self) -> Lexicon:
-        return replace(super().lexicon(), matrix=self._damped_matrix)
-
-    def _damped_matrix(self, rows: Rows, threads: int) -> Sparse:
-        matrix = self._vocabulary.matrix(rows, threads)
-        row = matrix.row_of_entries()
-        return replace(matrix, values=matrix.values * damping(sums_by(row, matrix.values))[row])
-
 
 class TermCurvesEvidence(CurveEvidence):
     def __init__(self, settings: TermCurves, tally: Tally) -> None:
-        vocabulary = Vocabulary(settings.feature, tally, settings.min_count, seen_only=True)
+        vocabulary = vocabulary_of(settings.feature, tally, settings.min_count, seen_only=True)
         super().__init__(vocabulary, settings.slopes)
         own = vocabulary.group_totals
         totals = np.reshape(settings.totals[: len(own)], own.shape) if settings.totals else own
         self._settings, self._balance = settings, _balance(totals)
-        # The height at which each step starts.
-        rises = self._slopes.reshape(-1, STEPS) * np.diff(KNOTS)
-        self._starts = np.pad(rises[:, :-1].cumsum(axis=1), [(0, 0), (1, 0)]).ravel()
 
     def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
         if not left_out.own.any():
             return self.score(left_out.rows, threads)
-        log, slots = np.empty(left_out.own.shape), np.zeros(len(self._slopes), np.int32)
-        return log, self.sum_steps(left_out, slots, self._slopes, log.T[None], threads)
+        log = np.empty(left_out.own.shape)
+        return log, self.sum_steps(left_out, _ONE_SLOT, self._slopes, log.T[None], threads)
 
     def sum_steps(
         self, left_out: LeftOut, slots: Ids, scales: Floats, into: Reals, threads: int
@@ -173,7 +131,7 @@ class TermCurvesEvidence(CurveEvidence):
         Each step of each group and band is multiplied by its scale, and added to its slot.
         """
         vocabulary, known = self._vocabulary, np.empty(left_out.rows.size, bool)
-        matrix = vocabulary.reader.matrix(left_out.rows, threads)
+        matrix = vocabulary.read(left_out.rows, threads)
         some = vocabulary.counts.rows(matrix.indices[:: len(matrix.indices) // _PROBES + 1])
         # A row costs its terms' non-zero counts and, even if it is empty, its own class totals.
         before = matrix.offsets * (len(some.values) // max(len(some), 1) + _CELLS_PER_TERM)
@@ -181,15 +139,13 @@ class TermCurvesEvidence(CurveEvidence):
 
         def work(rows: slice) -> None:
             chunk = matrix[rows]
-            groups = vocabulary.reader.groups(chunk.indices)
+            groups = vocabulary.counts.groups(chunk.indices)
             balanced, frequencies = self._without(chunk, groups, left_out.own[rows])
             row, repeats = chunk.row_of_entries(), chunk.values * vocabulary.scores(frequencies)
             lengths = sums_by(row, repeats, len(chunk))
-            band, blend = _bands(frequencies, self._settings.unit)
-            curves, times = groups * BANDS + band.astype(np.int32), repeats * damping(lengths)[row]
-            terms = Sparse(chunk.offsets, curves, times, GROUPS * BANDS - 1)
-            odds = _log_odds(balanced, self._settings.smoothing)
-            sum_overlaps(terms, blend, odds, (KNOTS, slots, scales), into[:, :, rows])
+            terms = Sparse(chunk.offsets, groups, repeats * damping(lengths)[row], GROUPS)
+            odds = self._log_odds(balanced)
+            self._sum_rises(terms, frequencies, odds, slots, scales, into[:, :, rows])
             known[rows] = lengths > 0
 
         with ThreadPoolExecutor(threads) as pool:
@@ -197,29 +153,46 @@ class TermCurvesEvidence(CurveEvidence):
         return known
 
     def _of_counts(self, terms: Ids, counts: Sparse) -> Floats:
-        vocabulary, settings, term = self._vocabulary, self._settings, counts.row_of_entries()
-        groups = vocabulary.reader.groups(terms)
-        factors = self._balance.take((groups * counts.width).take(term) + counts.indices)
-        unseen, odds = _log_odds(
-            replace(counts, values=counts.values * factors), settings.smoothing
-        )
-        band, blend = _bands(vocabulary.counts.key_totals(terms), settings.unit)
-        curves = groups * BANDS + band
-        # A count of 0 gives 0, so evidence is as sparse as the counts are.
-        evidence = self._heights(odds.values, curves.take(term), blend.take(term))
-        evidence -= self._heights(unseen, curves, blend).take(term)
-        return evidence
+        tally, term = self._vocabulary.counts, counts.row_of_entries()
+        groups, frequencies = tally.groups(terms).take(term), tally.key_totals(terms).take(term)
+        factors = self._balance.take(groups * counts.width + counts.indices)
+        unseen, odds = self._log_odds(replace(counts, values=counts.values * factors))
+        # Each count is summed as a row of its own, which has one term and one class.
+        offsets, evidence = np.arange(len(term) + 1), np.empty((1, 1, len(term)))
+        alone = Sparse(offsets, groups, np.ones(len(term)), GROUPS)
+        spans = unseen.take(term), Sparse(offsets, np.zeros_like(groups), odds.values, 1)
+        self._sum_rises(alone, frequencies, spans, _ONE_SLOT, self._slopes, evidence)
+        return evidence.ravel()
 
-    def _heights(self, odds: Floats, curves: Offsets, blend: Floats) -> Floats:
-        """How far each curve, blended with the next, rises from its start to these odds."""
-        odds = odds.clip(KNOTS[0], KNOTS[-1])
-        step = sum((odds > knot).view(np.int8) for knot in KNOTS[1:-1])
-        below, beyond = curves * STEPS + step, odds - KNOTS.take(step)
-        lower, upper = (
-            self._starts.take(at) + self._slopes.take(at) * beyond for at in (below, below + STEPS)
-        )
-        heights: Floats = lower + blend * (upper - lower)
-        return heights
+    def _log_odds(self, counts: Sparse) -> tuple[Floats, Sparse]:
+        """Each term's log odds in a class where its count is 0, and in each that has a count."""
+        overall, smoothing = _row_sums(counts), max(self._settings.smoothing, _TINY)
+        others = overall.repeat(np.diff(counts.offsets))
+        others -= counts.values
+        others += smoothing
+        odds = np.log(counts.values + smoothing)
+        odds -= np.log(others, out=others)
+        return np.log(smoothing) - np.log(overall + smoothing), replace(counts, values=odds)
+
+    def _sum_rises(
+        self,
+        rows: Sparse,
+        frequencies: Floats,
+        odds: tuple[Floats, Sparse],
+        slots: Ids,
+        scales: Floats,
+        into: Reals,
+    ) -> None:
+        """Write Σ weight × how far a term's curve rises between its `_log_odds`, as `sum_steps`.
+
+        An entry of `rows` has a term's group and weight. Its frequency lies between two bands,
+        whose curves share that weight.
+        """
+        place = np.log10(np.maximum(frequencies / self._settings.unit, 1)).clip(max=BANDS - 1)
+        band = np.minimum(place.astype(np.int32), BANDS - 2)
+        curves = rows.offsets, rows.indices * BANDS + band, rows.values, GROUPS * BANDS - 1
+        starts, ends = odds
+        _kernel.sum_overlaps(curves, place - band, starts, ends.parts, KNOTS, slots, scales, into)
 
     def _without(self, matrix: Sparse, groups: Ids, own: Floats) -> tuple[Sparse, Floats]:
         """Each entry's balanced counts by class, and its frequency, once its row is left out."""

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
+import pyarrow as pa
 
-from naively.base.arrays import Floats, Ids, Mask, Offsets, Sparse, renumbered
-from naively.model.counts import CountsOfCounts, Totals, sum_rows
+from naively.base.arrays import Floats, Ids, Mask, Offsets, Sparse, renumbered, sums_by
+from naively.model.counts import Counts, CountsOfCounts, Totals, sum_rows
 from naively.model.evidence import Evidence, LeftOut, Part
 from naively.model.shapes import Lexicon, TermTable
 from naively.model.tally import Tally
+from naively.model.tokenizer import displayed
+from naively.model.vocabulary import Attribution, TermTally, to_own_terms
 from naively.schema import Rows
 
 if TYPE_CHECKING:
@@ -34,30 +38,61 @@ _FEW_CLASSES = 8
 _EVERY_CLASS = slice(None)
 
 
-class Vocabulary:
-    """The terms of a feature that *score*: all of them, or those seen `min_count` times."""
+class Vocabulary(ABC):
+    """A feature's terms, and how rows are read as them. Those seen `min_count` times *score*.
+
+    With `keeps_unused`, so does a term that was never seen.
+    """
 
     def __init__(
-        self, feature: Words | Bag, tally: Tally, min_count: int, *, seen_only: bool = False
+        self, feature: Words | Bag, tally: Tally, min_count: int, *, keeps_unused: bool
     ) -> None:
-        self.feature, self.reader = feature, feature.reader(tally.parts[feature])
-        self.name, self.classes = feature.name, len(tally.classes)
-        self.counts = self.reader.tally
-        self._min_count = min_count
-        # The textbook smooths over every column of a matrix, even one that was always 0.
-        self._keeps_unused = feature.width > 0 and not seen_only
+        self.feature, self.name, self.classes = feature, feature.name, len(tally.classes)
+        self.counts: TermTally | Counts = tally.parts[feature]
+        # One more than the largest term id, whether or not every id is in use.
+        self.span = feature.width or len(self.counts)
+        self._min_count, self._keeps_unused = min_count, keeps_unused
+
+    @abstractmethod
+    def spelled(self, terms: Ids) -> pa.Array:
+        """The terms as the tokenizer gives them, or the names of their columns."""
+
+    @abstractmethod
+    def read(self, rows: Rows, threads: int) -> Sparse:
+        """The rows' terms that have ids, with their repeats."""
+
+    @abstractmethod
+    def sum(self, rows: Rows, table: Floats, threads: int) -> Floats:
+        """Each row's sum of its terms' rows in a table, which has one for each of `patterns`."""
+
+    @abstractmethod
+    def patterns(self) -> Ids:
+        """A key for each distinct group and counts, or for each term if that is quicker."""
+
+    @abstractmethod
+    def unknown(self, row: Rows, known: Ids) -> list[str]:
+        """The words or columns of a single row that are not among its `known` terms."""
+
+    def attribute(self, rows: Rows, matrix: Sparse) -> Attribution:
+        """The words and phrases to which the entries of the rows' `matrix` belong."""
+        return to_own_terms(matrix, self.spelled)
+
+    def names(self, terms: Ids) -> list[str]:
+        """The terms as the user sees them."""
+        return list(map(displayed, self.spelled(terms).to_pylist()))
 
     @cached_property
     def size(self) -> int:
+        """How many terms score."""
         if not self._min_count:
-            return self.reader.size()
+            return self.feature.width or int(self.counts.sizes().sum())
         return self.counts.aggregate(Totals, self._min_count).size
 
     @cached_property
     def totals(self) -> Floats:
         """The count of all the terms that score, in each class."""
         if not self._min_count:
-            return self.reader.totals()
+            return np.asarray(self.group_totals.sum(axis=0))
         return self.counts.aggregate(Totals, self._min_count).by_class.clip(0)
 
     @cached_property
@@ -78,29 +113,24 @@ class Vocabulary:
         return (frequencies >= self._min_count) & ((frequencies > 0) | self._keeps_unused)
 
     def terms(self) -> Ids:
-        ids = self._ids()
+        """The ids of the terms that score."""
+        ids = np.arange(self.span, dtype=np.int32)
         return ids[self.scores(self.counts.key_totals(ids))]
 
     def matrix(self, rows: Rows, threads: int) -> Sparse:
         """The rows' terms that score, with their repeats."""
-        matrix = self.reader.matrix(rows, threads)
+        matrix = self.read(rows, threads)
         if self.feature.tokenizer and not self._min_count:
             return matrix  # A text is read as the terms that have counts.
         return matrix.where(self.scores(self.counts.key_totals(matrix.indices)))
 
-    def frequencies(self) -> Floats:
-        """How often each term id was seen, or 0 if it does not score."""
-        seen = self.counts.key_totals(self._ids())
-        return np.where(self.scores(seen), seen, 0)
-
-    def split(self, row: Rows) -> tuple[Ids, Floats, list[Part]]:
-        """A single row's terms that score, their repeats, and parts for what is no evidence."""
-        matrix = self.reader.matrix(row, 1)
-        scores = self.scores(self.counts.key_totals(matrix.indices))
-        unknown = self.reader.unknown(row, matrix.indices[scores])
-        if not unknown and not scores.any():
+    def split(self, row: Rows) -> tuple[Sparse, list[Part]]:
+        """A single row's `matrix`, and parts for what is no evidence."""
+        matrix = self.matrix(row, 1)
+        unknown = self.unknown(row, matrix.indices)
+        if not unknown and not len(matrix.indices):
             unknown = [""]
-        return matrix.indices[scores], matrix.values[scores], [Part(self.name, t) for t in unknown]
+        return matrix, [Part(self.name, term) for term in unknown]
 
     def leave_one_out(
         self, left_out: LeftOut, threads: int
@@ -113,9 +143,6 @@ class Vocabulary:
             counts = self.counts.dense(chunk.indices) - own
             # Counts are rounded to fixed point, so subtracting a fraction leaves a residue.
             yield rows, chunk, np.where(counts > 1e-9, counts, 0)
-
-    def _ids(self) -> Ids:
-        return np.arange(self.reader.span(), dtype=np.int32)
 
 
 def chunks(before: Offsets, budget: int) -> Iterator[slice]:
@@ -135,13 +162,6 @@ def sum_entries(matrix: Sparse, entries: Floats) -> Floats:
     return sum_rows(ones, entries, threads=1)
 
 
-def _plus(table: Floats, *parts: Floats) -> Floats:
-    """The table with the parts added in place. Most families' are 0, and cost no pass over it."""
-    for part in filter(np.any, parts):
-        table += part
-    return table
-
-
 class TermEvidence(Evidence):
     """Σ repeats × evidence(term) for each row and class, at the cost of the non-zero counts.
 
@@ -150,44 +170,61 @@ class TermEvidence(Evidence):
     Evidence depends only on a term's group and counts, so terms that share those may share a row.
     """
 
+    # Whether a row's sum is multiplied by its `damping`.
+    _is_damped = False
+    # Whether `_of_zero` can give the evidence of a count of 0. If not, sums are dense.
+    _is_separable = True
+
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
-        self._cells = vocabulary.reader.patterns() * vocabulary.classes
-        self._step = max(_WORKING_CELLS // vocabulary.classes, 1)
+        self._cache: Floats | None = None
+        cells = (vocabulary.feature.width or vocabulary.counts.patterns()) * vocabulary.classes
         # With few classes, a table is smaller than its tally, and so may be large.
         room = _CACHE_CELLS * (8 if vocabulary.classes <= _FEW_CLASSES else 1)
-        self._has_room = self._cells <= room
-        self._spent = 0
-        self._cache: Floats | None = None
+        self._until_cached = cells if cells <= room else np.inf
 
     def score(self, rows: Rows, threads: int) -> tuple[Floats, Mask]:
-        sums, lengths = self._sums(rows, threads)
-        return sums, lengths > 0
+        vocabulary = self._vocabulary
+        if self._cache is None:
+            self._until_cached -= _LOOKUP_CELLS + rows.batch.nbytes
+            if self._until_cached <= 0:
+                self._cache = self._table(vocabulary.patterns(), threads)
+        if self._cache is None:
+            sums = self._sum_met(vocabulary.matrix(rows, threads), threads)
+        else:
+            sums = vocabulary.sum(rows, self._cache, threads)
+        log, lengths = sums[:, :-1], sums[:, -1]
+        return log * damping(lengths)[:, None] if self._is_damped else log, lengths > 0
 
     def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
         raise NotImplementedError("these terms have no leave-one-out evidence")
 
     def parts(self, row: Rows) -> list[Part]:
         vocabulary = self._vocabulary
-        terms, repeats, unknown = vocabulary.split(row)
+        matrix, unknown = vocabulary.split(row)
+        terms, repeats = matrix.indices, matrix.values
         logs, counts = self._log(terms) * repeats[:, None], vocabulary.counts.dense(terms)
-        found = zip(vocabulary.reader.names(terms), logs, repeats.tolist(), counts, strict=True)
+        found = zip(vocabulary.names(terms), logs, repeats.tolist(), counts, strict=True)
         return [Part(vocabulary.name, *each) for each in found] + unknown
 
     def lexicon(self) -> Lexicon:
-        vocabulary, reader = self._vocabulary, self._vocabulary.reader
+        vocabulary = self._vocabulary
 
         def log(terms: Ids) -> Floats:
-            keys, places = np.unique(reader.pattern_keys(terms), return_inverse=True)
+            keys, places = np.unique(vocabulary.counts.pattern_keys(terms), return_inverse=True)
             return self._table(keys)[:, :-1].take(places, axis=0)
 
-        return Lexicon(vocabulary, reader, log, reader.matrix)
+        def matrix(rows: Rows, threads: int) -> Sparse:
+            return self._damped(vocabulary.matrix(rows, threads))
+
+        return Lexicon(vocabulary, log, matrix)
 
     def table(self) -> TermTable | None:
-        vocabulary = self._vocabulary
-        terms = vocabulary.terms()
-        log, unlisted = self._sparse(terms)
-        return TermTable.of(vocabulary.feature, vocabulary.reader.texts(terms), log, unlisted)
+        vocabulary, terms = self._vocabulary, self._vocabulary.terms()
+        log = self._sparse(terms) if self._is_separable else Sparse.of(self._log(terms))
+        texts, unlisted = vocabulary.spelled(terms).to_pylist(), self._of_zero(terms[:0])[1]
+        table = TermTable.of(vocabulary.feature, texts, log, unlisted)
+        return replace(table, damped=self._is_damped)
 
     @abstractmethod
     def _of_counts(self, terms: Ids, counts: Sparse) -> Floats:
@@ -199,37 +236,19 @@ class TermEvidence(Evidence):
 
     def _log(self, terms: Ids) -> Floats:
         """The evidence of one occurrence of each term, as (terms, classes)."""
-        counts, (of_term, of_class) = self._vocabulary.counts.rows(terms), self._of_zero(terms)
-        log = np.zeros((len(terms), counts.width))
-        log[counts.row_of_entries(), counts.indices] = self._of_counts(terms, counts)
-        return _plus(log, of_term[:, None], of_class)
+        counts = self._vocabulary.counts.rows(terms)
+        log: Floats = np.add.outer(*self._of_zero(terms))
+        cells = counts.row_of_entries() * counts.width + counts.indices
+        log.ravel()[cells] += self._of_counts(terms, counts)
+        return log
 
-    def _sums(self, rows: Rows, threads: int) -> tuple[Floats, Floats]:
-        """The sums, and how many of each row's terms score, with their repeats."""
-        reader = self._vocabulary.reader
-        if self._cache is None and self._has_room:
-            self._spent += _LOOKUP_CELLS + rows.batch.nbytes
-            if self._spent >= self._cells:
-                self._cache = self._table(reader.pattern_keys(), threads)
-        if self._cache is not None:
-            sums = reader.sum(rows, self._cache, threads)
-        else:
-            matrix = reader.matrix(rows, threads)
-            places, terms = renumbered(matrix.indices, matrix.width)
-            matrix = Sparse(matrix.offsets, places, matrix.values, len(terms))
-            if len(terms) <= self._step:
-                sums = sum_rows(matrix, self._table(terms), threads=threads)
-            else:
-                sums = self._sum_many(matrix, terms, threads)
-        return sums[:, :-1], sums[:, -1]
-
-    def _sparse(self, terms: Ids) -> tuple[Sparse, Floats]:
-        """`_log`, up to a constant for each term, as a sparse matrix plus a row that all share."""
+    def _sparse(self, terms: Ids) -> Sparse:
+        """`_log` less `_of_zero`."""
         log = self._vocabulary.counts.rows(terms)
         for chunk in chunks(log.offsets, _CHUNK_CELLS):
-            values = self._of_counts(terms[chunk], log[chunk])
-            log.values[log.offsets[chunk.start] : log.offsets[chunk.stop]] = values
-        return log if log.values.all() else log.where(log.values != 0), self._of_zero(terms[:0])[1]
+            part = log[chunk]
+            part.values[:] = self._of_counts(terms[chunk], part)
+        return log if log.values.all() else log.where(log.values != 0)
 
     def _table(self, terms: Ids, threads: int = 1) -> Floats:
         """Evidence as (terms, classes), and a last column that is 1 for a term that scores."""
@@ -250,27 +269,43 @@ class TermEvidence(Evidence):
             list(map(fill, starts))
         return table
 
-    def _sum_many(self, matrix: Sparse, terms: Ids, threads: int) -> Floats:
-        """`matrix @ _table(terms)`, where that table is too large to make."""
-        scores = self._vocabulary.scores(self._vocabulary.counts.key_totals(terms))
-        matrix = matrix if scores.all() else matrix.where(scores[matrix.indices])
+    def _sum_met(self, matrix: Sparse, threads: int) -> Floats:
+        """`matrix @ _table` of all terms, from just those that it has, which all score."""
+        places, terms = renumbered(matrix.indices, matrix.width)
+        met = Sparse(matrix.offsets, places, matrix.values, len(terms))
+        step = max(_WORKING_CELLS // self._vocabulary.classes, 1)
+        if len(terms) <= step or (len(matrix) == 1 and not self._is_separable):
+            return sum_rows(met, self._table(terms), threads=threads)
+        if not self._is_separable:
+            runs = chunks(matrix.offsets, step)
+            return np.vstack([self._sum_met(matrix[rows], threads) for rows in runs])
         of_term, of_class = self._of_zero(terms)
-        shared = sum_rows(matrix, np.column_stack([of_term, np.ones(len(terms))]), threads=threads)
-        sums = sum_rows(matrix, self._sparse(terms)[0], threads=threads)
+        shared = sum_rows(met, np.column_stack([of_term, np.ones(len(terms))]), threads=threads)
+        sums = sum_rows(met, self._sparse(terms), threads=threads)
+        # Most families' parts are 0, and then cost no pass over the sums.
         if of_class.any() or of_term.any():
-            _plus(sums, shared[:, :1], shared[:, 1:] * of_class)
+            sums += shared[:, :1] + shared[:, 1:] * of_class
         return np.column_stack([sums, shared[:, 1]])
+
+    def _damped(self, matrix: Sparse) -> Sparse:
+        """What each term's evidence is multiplied by."""
+        if not self._is_damped:
+            return matrix
+        row = matrix.row_of_entries()
+        return replace(matrix, values=matrix.values * damping(sums_by(row, matrix.values))[row])
+
+
+def damping(lengths: Floats) -> Floats:
+    """Length normalisation, 1 / √length, since the terms of one row are far from independent."""
+    return np.where(lengths > 0, lengths, np.inf) ** -0.5
 
 
 class FormulaEvidence(TermEvidence):
-    """Evidence from a formula that needs only a term's count in a class and its count in all.
-
-    Unless it is `separable`, the evidence of a count of 0 has no parts, and so sums are dense.
-    """
+    """Evidence from a formula that needs only a term's count in a class and its count in all."""
 
     def __init__(self, vocabulary: Vocabulary, formula: Formula, *, separable: bool) -> None:
         super().__init__(vocabulary)
-        self._formula, self._separable = formula, separable
+        self._formula, self._is_separable = formula, separable
 
     def _of_counts(self, terms: Ids, counts: Sparse) -> Floats:
         term, (of_term, of_class) = counts.row_of_entries(), self._of_zero(terms)
@@ -279,34 +314,14 @@ class FormulaEvidence(TermEvidence):
         return np.asarray(log - (of_term[term] + of_class[counts.indices]))
 
     def _of_zero(self, terms: Ids) -> tuple[Floats, Floats]:
+        if not self._is_separable:
+            return super()._of_zero(terms)
         formula, zero = self._formula, np.zeros(1)
         of_term = formula(np.zeros(len(terms)), self._vocabulary.counts.key_totals(terms), slice(1))
         return of_term, formula(zero, zero, _EVERY_CLASS) - formula(zero, zero, slice(1))
 
     def _log(self, terms: Ids) -> Floats:
         counts, classes = self._vocabulary.counts, self._vocabulary.classes
-        frequencies = counts.key_totals(terms)
-        if not self._separable or classes <= _FEW_CLASSES or len(terms) * classes < _LOOKUP_CELLS:
-            return self._formula(counts.dense(terms), frequencies[:, None], _EVERY_CLASS)
-        log: Floats = np.add.outer(*self._of_zero(terms))
-        seen = counts.rows(terms)
-        term = seen.row_of_entries()
-        found = self._formula(seen.values, frequencies.take(term), seen.indices)
-        log.ravel()[term * classes + seen.indices] = found
-        return log
-
-    def _sparse(self, terms: Ids) -> tuple[Sparse, Floats]:
-        if self._separable:
-            return super()._sparse(terms)
-        return Sparse.of(self._log(terms)), np.zeros(self._vocabulary.classes)
-
-    def _sum_many(self, matrix: Sparse, terms: Ids, threads: int) -> Floats:
-        if self._separable:
-            return super()._sum_many(matrix, terms, threads)
-        sums = np.zeros((len(matrix), self._vocabulary.classes + 1))
-        for start in range(0, len(terms), self._step):
-            table = self._table(terms[start : start + self._step])
-            block = matrix.where(matrix.indices // self._step == start // self._step)
-            block = Sparse(block.offsets, block.indices - start, block.values, len(table))
-            sums += sum_rows(block, table, threads=threads)
-        return sums
+        if self._is_separable and classes > _FEW_CLASSES and len(terms) * classes >= _LOOKUP_CELLS:
+            return super()._log(terms)
+        return self._formula(counts.dense(terms), counts.key_totals(terms)[:, None], _EVERY_CLASS)

@@ -18,13 +18,7 @@ from naively.base.errors import squeeze
 from naively.io.cells import from_numpy, numbered, to_mask, to_numpy
 from naively.model.counts import Arrays, CountTable, narrow, stored, stored_offsets
 from naively.model.feature import rarity
-from naively.model.tokenizer import (
-    Strings,
-    Tokenizer,
-    compiled,
-    in_place,
-    is_derived,
-)
+from naively.model.tokenizer import Strings, Tokenizer, compiled, in_place, is_derived
 
 # Fewer terms are rebuilt from compressed arrays in a few hundredths of a second.
 _INDEX_FROM = 200_000
@@ -53,6 +47,13 @@ class TermTally(CountTable["_kernel._TermTable"]):
     def __reduce__(self) -> tuple[Any, ...]:
         # Unlike `arrays`, this keeps the ids, which tables built from the tally rely on.
         return self._from_packed, (self._pack_terms(self._chosen(None)), self.classes)
+
+    @classmethod
+    def of(cls, tokenizer: Tokenizer, texts: Strings, threads: int) -> Self:
+        """A tally of one class, which says how many of the texts have each term."""
+        tally, labels = cls(1), np.zeros(len(texts), np.int32)
+        tally.count_texts(tokenizer, texts, labels, None, presence=True, threads=threads)
+        return tally
 
     def count_texts(
         self,
@@ -94,14 +95,9 @@ class TermTally(CountTable["_kernel._TermTable"]):
         buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
         return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
 
-    def groups(self, ids: Ids | None = None) -> NDArray[np.uint8]:
+    def groups(self, ids: Ids | None = None) -> Ids:
         """Each term's group: n - 1 for an n-gram, or OPENING_GROUP or STEM_GROUP."""
-        return self._native.groups(self._chosen(ids))
-
-    def sizes(self) -> NDArray[np.int64]:
-        """How many live terms each group has, from group 0 to the last that has any."""
-        sizes = self._native.sizes()
-        return sizes[: sizes.nonzero()[0].max(initial=0) + 1]
+        return self._native.groups(self._chosen(ids)).astype(np.int32)
 
     def totals(self) -> Floats:
         """The counts of all terms, as (groups, classes), for the groups of `sizes`."""
@@ -231,11 +227,9 @@ def words_and_pairs(
     A tally of character n-grams has no words, and gives its own terms instead.
     """
     if tokenizer.characters:
-        every, labels = TermTally(1), np.zeros(len(texts), np.int32)
-        every.count_texts(tokenizer, texts, labels, None, presence=False, threads=threads)
         known, own = (
             each.encode(tokenizer, texts, presence=False, threads=threads)[0]
-            for each in (tally, every)
+            for each in (tally, TermTally.of(tokenizer, texts, threads))
         )
         return known, sums_by(own.row_of_entries(), own.values, len(own))
     ngrams = min(tokenizer.ngrams, 2)
@@ -309,25 +303,23 @@ def to_words(matrix: Sparse, texts: Strings, tokenizer: Tokenizer, tally: TermTa
     A term derived from a word, such as its stem or a character n-gram, belongs in equal parts to
     the row's words that give it. An n-gram with the start or the end of a text goes to its phrase.
     """
-    own = to_own_terms(matrix, tally.term_array)
-    words, in_texts = _words(tokenizer, texts)
+    own, splitter = to_own_terms(matrix, tally.term_array), tokenizer.words_only()
+    found, rows = TermTally.of(splitter, texts, 1), matrix.row_of_entries()
+    words, in_texts = found.term_array(), found.encode(splitter, texts, presence=True, threads=1)[0]
     derived, _ = tally.encode(tokenizer, words, presence=True, threads=1)
     if not tokenizer.characters:
         groups = tally.groups(derived.indices)
         # Beside the word itself, the single words that it gives include its unaccented spelling.
         derived = derived.where(is_derived(groups) | (groups == 0))
-    # One row for each word of each text, holding the terms that are derived from that word.
-    pairs = derived[in_texts.indices.astype(np.int64)]
-    pair = pairs.row_of_entries()
-    keys = in_texts.row_of_entries()[pair] * matrix.width + pairs.indices
-    wanted = matrix.row_of_entries() * matrix.width + matrix.indices
-    entries, matches, fractions = _shares(wanted, keys)
-    word = in_texts.indices[pair[matches]]
+    credits = [_shared_out(rows, matrix.indices, derived, in_texts)]
     if tokenizer.pair_window:
-        stems = pc.utf8_slice_codeunits(words, 0, tokenizer.stem)
-        halves = _halves_of_pairs(matrix, own, stems, in_texts)
-        entries, word = np.append(entries, halves[0]), np.append(word, halves[1])
-        fractions = np.append(fractions, halves[2])
+        numbers, stems = numbered(pc.utf8_slice_codeunits(words, 0, tokenizer.stem))
+        stemmed = Sparse(np.arange(len(words) + 1), numbers, np.ones(len(words)), len(stems))
+        sides = _sides_of_pairs(own.names, stems)[own.owners]
+        pairs = np.nonzero(sides >= 0)[0]
+        halves, word, fractions = _shared_out(rows[pairs], sides[sides >= 0], stemmed, in_texts)
+        credits.append((pairs[halves], word, fractions / 2))
+    entries, word, fractions = map(np.concatenate, zip(*credits, strict=True))
     whole = np.flatnonzero(np.bincount(entries, minlength=len(own.owners)) == 0)
     return Attribution(
         np.append(whole, entries),
@@ -337,43 +329,36 @@ def to_words(matrix: Sparse, texts: Strings, tokenizer: Tokenizer, tally: TermTa
     )
 
 
+def _shared_out(
+    rows: Offsets, pieces: Ids, by_word: Sparse, in_texts: Sparse
+) -> tuple[Offsets, Ids, Floats]:
+    """For each piece and each word of its row that gives it: its position, the word, and a share.
+
+    `by_word` has the pieces that each word gives, and `in_texts` the words of each row.
+    """
+    given = by_word[in_texts.indices.astype(np.int64)]
+    giver = given.row_of_entries()
+    keys = np.append(in_texts.row_of_entries()[giver], rows) * given.width
+    keys += np.append(given.indices, pieces)
+    of_given, of_wanted = np.split(numbered(from_numpy(keys))[0], [len(giver)])
+    offsets = np.append(0, np.bincount(of_given, minlength=len(keys)).cumsum())
+    words = in_texts.indices[giver[np.argsort(of_given, kind="stable")]]
+    found = Sparse(offsets, words, np.ones(len(words)), len(by_word))[of_wanted.astype(np.int64)]
+    positions = found.row_of_entries()
+    return positions, found.indices, 1 / np.diff(found.offsets)[positions]
+
+
+def _sides_of_pairs(terms: pa.Array, stems: pa.Array) -> Ids:
+    """The positions in `stems` of the two sides of each term, or -1 if it is not a pair."""
+    is_pair, sides = pc.match_substring(terms, " "), np.full((len(terms), 2), -1, np.int32)
+    split = pc.split_pattern(pc.utf8_slice_codeunits(terms.filter(is_pair), 1), " ").flatten()
+    sides[to_mask(is_pair)] = to_numpy(pc.index_in(split, stems), np.int32, -1).reshape(-1, 2)
+    return sides
+
+
 def _phrases(terms: pa.Array) -> pa.Array:
     """`without_markers`, for an array."""
     start, end = f"{_kernel.START_MARKER} ", f" {_kernel.END_MARKER}"
     after_start = pc.binary_replace_slice(terms, 0, len(start), "")
     terms = pc.if_else(pc.starts_with(terms, start), after_start, terms)
     return pc.if_else(pc.ends_with(terms, end), pc.utf8_slice_codeunits(terms, 0, -len(end)), terms)
-
-
-def _halves_of_pairs(
-    matrix: Sparse, own: Attribution, stems: pa.Array, in_texts: Sparse
-) -> tuple[Offsets, Ids, Floats]:
-    """The entries, words and fractions that give half of a pair to the words of each stem."""
-    (of_words, stems), is_pair = numbered(stems), pc.match_substring(own.names, " ")
-    split = pc.split_pattern(pc.utf8_slice_codeunits(own.names.filter(is_pair), 1), " ").flatten()
-    of_terms = np.full((len(own.names), 2), -1)
-    of_terms[to_mask(is_pair)] = to_numpy(pc.index_in(split, stems), np.int32, -1).reshape(-1, 2)
-    of_entries = of_terms[own.owners]
-    entries, sides = np.nonzero(of_entries >= 0)
-    halves, matches, fractions = _shares(
-        matrix.row_of_entries()[entries] * len(stems) + of_entries[entries, sides],
-        in_texts.row_of_entries() * len(stems) + of_words[in_texts.indices],
-    )
-    return entries[halves], in_texts.indices[matches], fractions / 2
-
-
-def _shares(wanted: Offsets, keys: Offsets) -> tuple[Offsets, Offsets, Floats]:
-    """Every match: its position in `wanted`, that in `keys`, and 1 / the former's matches."""
-    numbers = numbered(from_numpy(np.append(keys, wanted)))[0]
-    of_keys, of_wanted = np.split(numbers, [len(keys)])
-    sizes, order = np.bincount(of_keys, minlength=len(numbers)), np.argsort(of_keys, kind="stable")
-    many, last = sizes[of_wanted], sizes.cumsum()[of_wanted]
-    matches = order[np.repeat(last - np.cumsum(many), many) + np.arange(many.sum())]
-    return np.repeat(np.arange(len(wanted)), many), matches, 1 / np.repeat(many, many)
-
-
-def _words(tokenizer: Tokenizer, texts: Strings) -> tuple[pa.Array, Sparse]:
-    """The distinct words of the texts, known or not, and which of them each text has."""
-    splitter, tally, labels = tokenizer.words_only(), TermTally(1), np.zeros(len(texts), np.int32)
-    tally.count_texts(splitter, texts, labels, None, presence=True, threads=1)
-    return tally.term_array(), tally.encode(splitter, texts, presence=True, threads=1)[0]

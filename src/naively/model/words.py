@@ -8,6 +8,7 @@ from typing import Annotated, ClassVar
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 
 from naively.base.arrays import Floats, Ids, Mask, Offsets, Sparse, sums_by
 from naively.base.limits import MAX_FEATURES
@@ -19,12 +20,11 @@ from naively.model.feature import ColumnFeature, Feature, Plan
 from naively.model.shapes import TermTable
 from naively.model.tally import Tally
 from naively.model.term_sums import FormulaEvidence, Vocabulary, sum_entries
-from naively.model.tokenizer import Tokenizer, displayed
+from naively.model.tokenizer import Tokenizer
 from naively.model.vocabulary import (
     Attribution,
     TermTally,
     mean_rarity,
-    to_own_terms,
     to_words,
     unseen_words,
     words_and_pairs,
@@ -46,9 +46,6 @@ class Words(ColumnFeature[TermTally], frozen=True, tag="words"):
     prunable: ClassVar = True
     # As in a `Bag` of no stated width, the vocabulary is the terms that were used.
     width: ClassVar = 0
-
-    def reader(self, tally: TermTally) -> WordReader:
-        return WordReader(self, tally)
 
     def count(self, tally: TermTally, data: Labelled, threads: int) -> None:
         texts, labels, weights = data.rows.texts(self.column), data.labels, data.weights
@@ -93,17 +90,12 @@ class Bag(Feature[Counts], msgspec.Struct, frozen=True, tag="bag"):
     def columns(self) -> tuple[str, ...]:
         return self.terms or (MATRIX,)
 
-    def reader(self, tally: Counts) -> BagReader:
-        return BagReader(self, tally)
-
     def count(self, tally: Counts, data: Labelled, threads: int) -> None:
         bag = self.to_add(data.rows)
         tally.count_matrix(bag, data.labels, data.weights, presence=self.presence, threads=threads)
 
     def novelty(self, tally: Counts, rows: Rows, own: Floats, unit: float, threads: int) -> Floats:
-        bag = Sparse.of(rows.bag())
-        if self.presence:
-            bag = replace(bag, values=(bag.values > 0).astype(np.float64))
+        bag = Sparse.of(self.read(rows.bag()))
         row = bag.row_of_entries()
         counts = tally.key_totals(bag.indices) - own[row] * bag.values
         return mean_rarity(bag, counts, sums_by(row, bag.values, len(bag)), unit)
@@ -111,6 +103,14 @@ class Bag(Feature[Counts], msgspec.Struct, frozen=True, tag="bag"):
     def to_add(self, rows: Rows) -> Sparse | Floats:
         """The matrix for the kernel to add up. Presence needs each column once in a row."""
         return rows.bag() if self.presence else rows.bag_to_add()
+
+    def read(self, bag: Sparse | Floats) -> Sparse | Floats:
+        """What each cell counts for: its value or, with `presence`, 1 if that is above 0."""
+        if not self.presence:
+            return bag
+        if isinstance(bag, Sparse):
+            return replace(bag, values=(bag.values > 0).astype(np.float64))
+        return (bag > 0).astype(np.float64)
 
 
 def term_features(plan: Plan) -> list[Words | Bag]:
@@ -138,130 +138,78 @@ def bag_of(schema: Schema, *, presence: bool) -> Bag:
     return Bag(names, len(names), presence)
 
 
-class WordReader:
-    """Reads rows as the terms that a `Words` tally knows."""
+def vocabulary_of(
+    feature: Words | Bag, tally: Tally, min_count: int = 0, *, seen_only: bool = False
+) -> Vocabulary:
+    # The textbook smooths over every column of a matrix, even one that was always 0.
+    kind = _WordVocabulary if isinstance(feature, Words) else _BagVocabulary
+    return kind(feature, tally, min_count, keeps_unused=feature.width > 0 and not seen_only)
 
-    def __init__(self, feature: Words, tally: TermTally) -> None:
-        self.feature, self.tally = feature, tally
 
-    def span(self) -> int:
-        """One more than the largest term id, whether or not every id is in use."""
-        return len(self.tally)
+class _WordVocabulary(Vocabulary):
+    feature: Words
+    counts: TermTally
 
-    def patterns(self) -> int:
-        return self.tally.patterns()
+    def spelled(self, terms: Ids) -> pa.Array:
+        return self.counts.term_array(terms)
 
-    def pattern_keys(self, terms: Ids | None = None) -> Ids:
-        """The keys of the rows of the table that `sum` takes. Terms with equal counts may share."""
-        return self.tally.pattern_keys(terms)
+    def read(self, rows: Rows, threads: int) -> Sparse:
+        tokenizer, presence = self.feature.tokenizer, self.feature.presence
+        texts = rows.texts(self.name)
+        return self.counts.encode(tokenizer, texts, presence=presence, threads=threads)[0]
 
-    def size(self) -> int:
-        """How many terms the vocabulary has."""
-        return int(self.tally.sizes().sum())
+    def sum(self, rows: Rows, table: Floats, threads: int) -> Floats:
+        tokenizer, presence = self.feature.tokenizer, self.feature.presence
+        texts = rows.texts(self.name)
+        return self.counts.sum(tokenizer, texts, table, presence=presence, threads=threads)[0]
 
-    def totals(self) -> Floats:
-        totals: Floats = self.tally.totals().sum(axis=0)
-        return totals
-
-    def texts(self, terms: Ids) -> list[str]:
-        """The terms as the tokenizer gives them, where `names` gives them for display."""
-        return self.tally.terms(terms)
-
-    def names(self, terms: Ids) -> list[str]:
-        names = self.texts(terms)
-        return list(map(displayed, names)) if self.feature.tokenizer.characters else names
-
-    def groups(self, terms: Ids) -> Ids:
-        return self.tally.groups(terms).astype(np.int32)
+    def patterns(self) -> Ids:
+        return self.counts.pattern_keys()
 
     def unknown(self, row: Rows, known: Ids) -> list[str]:
-        """The words of a single row that are not among its `known` terms."""
-        tokenizer, skipped = self.feature.tokenizer, set(self.tally.terms(known))
-        words = dict.fromkeys(w for _, _, w in tokenizer.spans(row.cell(self.feature.column, 0)))
+        tokenizer, skipped = self.feature.tokenizer, set(self.counts.terms(known))
+        words = dict.fromkeys(tokenizer.words_only().terms(row.cell(self.name, 0)))
         return [word for word in words if skipped.isdisjoint(tokenizer.spellings(word))]
 
     def attribute(self, rows: Rows, matrix: Sparse) -> Attribution:
-        """The words and phrases to which the entries of the rows' `matrix` belong."""
         tokenizer = self.feature.tokenizer
         if not (tokenizer.markers or tokenizer.opening or tokenizer.stem or tokenizer.characters):
-            return to_own_terms(matrix, self.tally.term_array)
-        return to_words(matrix, rows.texts(self.feature.column), tokenizer, self.tally)
-
-    def matrix(self, rows: Rows, threads: int) -> Sparse:
-        feature = self.feature
-        texts = rows.texts(feature.column)
-        return self.tally.encode(
-            feature.tokenizer, texts, presence=feature.presence, threads=threads
-        )[0]
-
-    def sum(self, rows: Rows, table: Floats, threads: int) -> Floats:
-        """Each row's sum of its terms' rows in a table, which has one for each pattern."""
-        feature = self.feature
-        texts = rows.texts(feature.column)
-        return self.tally.sum(
-            feature.tokenizer, texts, table, presence=feature.presence, threads=threads
-        )[0]
+            return super().attribute(rows, matrix)
+        return to_words(matrix, rows.texts(self.name), tokenizer, self.counts)
 
 
-class BagReader:
-    """Reads rows as the terms that a `Bag` tally knows."""
+class _BagVocabulary(Vocabulary):
+    feature: Bag
+    counts: Counts
 
-    def __init__(self, feature: Bag, tally: Counts) -> None:
-        self.feature, self.tally = feature, tally
-
-    def span(self) -> int:
-        return self.feature.width or len(self.tally)
-
-    def patterns(self) -> int:
-        return self.span()
-
-    def pattern_keys(self, terms: Ids | None = None) -> Ids:
-        return self._alike[1] if terms is None else terms
-
-    @cached_property
-    def _alike(self) -> tuple[Ids, Ids]:
-        return self.tally.alike(self.span())
-
-    def size(self) -> int:
-        return self.feature.width or int(np.count_nonzero(self.tally.key_totals()))
-
-    def totals(self) -> Floats:
-        return self.tally.totals()
-
-    def names(self, terms: Ids) -> list[str]:
+    def spelled(self, terms: Ids) -> pa.Array:
         named = self.feature.terms
-        return [named[term] if named else f"x{term}" for term in terms.tolist()]
+        return from_strings([named[term] if named else f"x{term}" for term in terms.tolist()])
 
-    texts = names
-
-    def groups(self, terms: Ids) -> Ids:
-        return np.zeros_like(terms)
-
-    def unknown(self, row: Rows, known: Ids) -> list[str]:
-        """The columns with counts in a single row that are not among its `known` terms."""
-        bag = Sparse.of(row.bag())
-        return self.names(bag.indices[(bag.values != 0) & ~np.isin(bag.indices, known)])
-
-    def attribute(self, rows: Rows, matrix: Sparse) -> Attribution:
-        return to_own_terms(matrix, lambda terms: from_strings(self.names(terms)))
-
-    def matrix(self, rows: Rows, threads: int) -> Sparse:
-        matrix = Sparse.of(self._read(rows.bag()))
+    def read(self, rows: Rows, threads: int) -> Sparse:
+        matrix = Sparse.of(self._within_span(rows.bag()))
         return matrix if matrix.values.all() else matrix.where(matrix.values != 0)
 
     def sum(self, rows: Rows, table: Floats, threads: int) -> Floats:
-        """`matrix(rows) @ table`, where the table has a row for each of `pattern_keys`."""
-        bag = self._read(self.feature.to_add(rows))
+        bag = self._within_span(self.feature.to_add(rows))
         return sum_shared_rows(bag, self._alike[0], table, threads)
 
-    def _read(self, bag: Sparse | Floats) -> Sparse | Floats:
-        span = self.span()
-        if not isinstance(bag, Sparse):
-            return (bag > 0).astype(np.float64) if self.feature.presence else bag
-        if bag.width > span:
-            bag = bag.where(bag.indices < span)
-        values = (bag.values > 0).astype(np.float64) if self.feature.presence else bag.values
-        return Sparse(bag.offsets, bag.indices, values, span)
+    def patterns(self) -> Ids:
+        return self._alike[1]
+
+    def unknown(self, row: Rows, known: Ids) -> list[str]:
+        bag = Sparse.of(row.bag())
+        return self.names(bag.indices[(bag.values != 0) & ~np.isin(bag.indices, known)])
+
+    @cached_property
+    def _alike(self) -> tuple[Ids, Ids]:
+        return self.counts.alike(self.span)
+
+    def _within_span(self, bag: Sparse | Floats) -> Sparse | Floats:
+        if isinstance(bag, Sparse):
+            known = bag.where(bag.indices < self.span) if bag.width > self.span else bag
+            bag = replace(known, width=self.span)
+        return self.feature.read(bag)
 
 
 class Documents(ColumnFeature[Counts], frozen=True, tag="documents"):
@@ -298,20 +246,6 @@ class Multinomial(Family, msgspec.Struct, frozen=True, tag="multinomial"):
     def estimate(self, tally: Tally) -> MultinomialEvidence:
         return MultinomialEvidence(self, tally)
 
-    def ratio(
-        self,
-        counts: Floats,
-        frequencies: Floats,
-        totals: Floats,
-        overall: Floats,
-        size: Floats | int,
-    ) -> Ratio:
-        """The terms' factors. `frequencies` and `overall` are summed over the classes."""
-        if self.complement:
-            others, other_totals = frequencies - counts, overall - totals
-            return Ratio(others.clip(0), other_totals.clip(0), self.smoothing, size, power=-1)
-        return Ratio(counts, totals, self.smoothing, size)
-
 
 def _bounded(log: Floats) -> Floats:
     """Unsmoothed, a complement factor can be infinite. It then rules out the other classes."""
@@ -323,8 +257,9 @@ def _bounded(log: Floats) -> Floats:
 
 class MultinomialEvidence(FormulaEvidence):
     def __init__(self, settings: Multinomial, tally: Tally) -> None:
-        self._settings, self.multinomial = settings, not settings.complement
-        vocabulary = Vocabulary(settings.feature, tally, settings.min_count)
+        self._smoothing, self.multinomial = settings.smoothing, not settings.complement
+        vocabulary = vocabulary_of(settings.feature, tally, settings.min_count)
+        self._totals = self._divisors(vocabulary.totals)
         super().__init__(vocabulary, self._log_ratio, separable=settings.smoothing > 0)
 
     def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
@@ -335,31 +270,35 @@ class MultinomialEvidence(FormulaEvidence):
             frequencies = counts.sum(axis=1, keepdims=True)
             stays = vocabulary.scores(frequencies)
             gone = sum_entries(matrix, left_out.own[chunk][row] * repeats + counts * ~stays)
-            totals = (vocabulary.totals - gone).clip(0)
-            overall = totals.sum(axis=1, keepdims=True)
+            totals = self._divisors((vocabulary.totals - gone).clip(0))
             size = vocabulary.size - sum_entries(matrix, (~stays).astype(float))
-            ratio = self._settings.ratio(counts, frequencies, totals[row], overall[row], size[row])
+            ratio = self._ratio(counts, frequencies, totals[row], size[row])
             log = np.where(stays, _bounded(ratio.log()), 0) * repeats
             sums[chunk] = sum_entries(matrix, np.column_stack([log, stays]))
         return sums[:, :-1], sums[:, -1] > 0
 
     def parts(self, row: Rows) -> list[Part]:
-        vocabulary = self._vocabulary
-        terms, repeats, unknown = vocabulary.split(row)
-        names, parts = vocabulary.reader.names(terms), []
-        for name, times, counts in zip(names, repeats, vocabulary.counts.dense(terms), strict=True):
-            ratio = self._ratio(counts, counts.sum(keepdims=True), slice(None))
-            log = times * _bounded(ratio.log())
-            parts.append(Part(vocabulary.name, name, log, float(times), counts, ratio))
-        return parts + unknown
+        def with_ratio(part: Part) -> Part:
+            if (counts := part.counts) is None:
+                return part
+            ratio = self._ratio(counts, counts.sum(), self._totals, self._vocabulary.size)
+            return replace(part, ratio=ratio)
 
-    def _ratio(self, counts: Floats, frequencies: Floats, classes: Ids | slice) -> Ratio:
-        totals, size = self._vocabulary.totals, self._vocabulary.size
-        overall = totals.sum(keepdims=True)
-        return self._settings.ratio(counts, frequencies, totals[classes], overall, size)
+        return list(map(with_ratio, super().parts(row)))
+
+    def _divisors(self, totals: Floats) -> Floats:
+        """Each class's count of all terms or, for the complement, that of the other classes."""
+        return totals if self.multinomial else (totals.sum(-1, keepdims=True) - totals).clip(0)
+
+    def _ratio(self, counts: Floats, overall: Floats, totals: Floats, size: Floats | int) -> Ratio:
+        """The terms' factors. `overall` is their counts summed over the classes."""
+        if self.multinomial:
+            return Ratio(counts, totals, self._smoothing, size)
+        return Ratio((overall - counts).clip(0), totals, self._smoothing, size, power=-1)
 
     def _log_ratio(self, counts: Floats, frequencies: Floats, classes: Ids | slice) -> Floats:
-        return _bounded(self._ratio(counts, frequencies, classes).log())
+        ratio = self._ratio(counts, frequencies, self._totals[classes], self._vocabulary.size)
+        return _bounded(ratio.log())
 
 
 class Bernoulli(Family, msgspec.Struct, frozen=True, tag="bernoulli"):
@@ -396,7 +335,7 @@ class BernoulliEvidence(FormulaEvidence):
         feature, self._smoothing = settings.feature, settings.smoothing
         self._column = feature.name if feature.tokenizer else None
         self._documents = tally[Documents(self._column)].totals() if self._column else tally.weights
-        vocabulary = Vocabulary(feature, tally, settings.min_count)
+        vocabulary = vocabulary_of(feature, tally, settings.min_count)
         super().__init__(vocabulary, self._correction, separable=self._smoothing > 0)
         self._required = FormulaEvidence(vocabulary, self._is_required, separable=False)
 
@@ -428,9 +367,10 @@ class BernoulliEvidence(FormulaEvidence):
 
     def parts(self, row: Rows) -> list[Part]:
         vocabulary = self._vocabulary
-        terms, _, unknown = vocabulary.split(row)
+        matrix, unknown = vocabulary.split(row)
         if not self._filled(row)[0]:
             return unknown
+        terms = matrix.indices
         present = self._parts(terms, present=True)
         if len(terms) == vocabulary.size:
             return present + unknown
@@ -455,7 +395,7 @@ class BernoulliEvidence(FormulaEvidence):
 
     def _parts(self, terms: Ids, *, present: bool) -> list[Part]:
         vocabulary, documents, parts = self._vocabulary, self._documents, []
-        names = vocabulary.reader.names(terms)
+        names = vocabulary.names(terms)
         for name, having in zip(names, vocabulary.counts.dense(terms), strict=True):
             counts = having if present else documents - having
             ratio, value = self._ratio(counts, documents), name if present else f"no {name}"

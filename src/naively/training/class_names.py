@@ -29,7 +29,7 @@ from naively.model.tally import Tally
 from naively.model.term_curves import TermCurves
 from naively.model.tokenizer import STEM_GROUP
 from naively.model.vectors import Embedding
-from naively.model.words import Words
+from naively.model.words import Words, vocabulary_of
 from naively.schema import Rows, Schema
 from naively.schema.coding import canonical
 from naively.schema.labels import Labelled
@@ -187,13 +187,12 @@ def _likeness(
 
 def _tf_idf(feature: Words, names: Tally, rows: Rows, threads: int) -> Floats:
     """The cosine of each row with each name, over the terms of the names."""
-    reader = feature.reader(names[feature])
-    matrix, terms = reader.matrix(rows, threads), np.arange(reader.span(), dtype=np.int32)
-    frequencies = np.bincount(matrix.indices, minlength=len(terms))
+    matrix = vocabulary_of(feature, names).read(rows, threads)
+    frequencies = np.bincount(matrix.indices, minlength=matrix.width)
     rarities = np.log((rows.size + 1) / (frequencies + 0.5)) * (frequencies > 0)
     matrix = replace(matrix, values=matrix.values * rarities[matrix.indices])
     lengths = np.sqrt(sums_by(matrix.row_of_entries(), matrix.values**2, rows.size))
-    by_term = directions(reader.tally.dense(terms).T * rarities).T.copy()
+    by_term = directions(names[feature].dense().T * rarities).T.copy()
     cosines: Floats = sum_rows(matrix, by_term, threads=threads) / lengths.clip(1e-300)[:, None]
     return cosines
 

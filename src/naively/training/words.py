@@ -23,7 +23,15 @@ from naively.model.tally import Tally
 from naively.model.term_curves import BANDS, STEPS, TermCurves
 from naively.model.tokenizer import GROUPS, TOKENIZER_VERSION, Tokenizer
 from naively.model.vocabulary import TermTally, rarely_repeats
-from naively.model.words import Bag, Bernoulli, Multinomial, Words, bag_of, term_features
+from naively.model.words import (
+    Bag,
+    Bernoulli,
+    Multinomial,
+    Words,
+    bag_of,
+    term_features,
+    vocabulary_of,
+)
 from naively.schema import Schema
 from naively.schema.identifiers import are_serial
 from naively.training.recipe import (
@@ -274,7 +282,7 @@ def _multilabel_slopes(
     groups = sorted(feature.tokenizer.groups if feature.tokenizer else [0])
     steps = BANDS * STEPS
     linear = (_MULTILABEL_SLOPE * (len(groups) * columns) ** -0.5,) * steps
-    terms = max(float(feature.reader(tally.parts[feature]).totals()[-1]) / tally.total, 1)
+    terms = max(float(vocabulary_of(feature, tally).totals[-1]) / tally.total, 1)
     # On very few rows no term can lift a label by that much.
     cost = min(_ROW_COST, log1p(tally.total / unit)) / (columns * terms**0.5)
     untuned = MultilabelCurves(feature, dict.fromkeys(groups, linear), cost, unit)
@@ -354,11 +362,11 @@ def most_rows(tally: Tally, sample: Sample, threads: int) -> int:
     """How many of the sample's rows can be scored in a few seconds, going by the first of them."""
     first, terms, counts = sample.first(_TRIAL_ROWS), 0, 0
     for feature in term_features(tally.plan):
-        reader = feature.reader(tally.parts[feature])
-        met = reader.matrix(first.rows, threads).indices
+        vocabulary = vocabulary_of(feature, tally)
+        met = vocabulary.read(first.rows, threads).indices
         distinct, repeats = np.unique(met, return_counts=True)
         terms += len(met)
-        counts += int(np.diff(reader.tally.rows(distinct).offsets) @ repeats)
+        counts += int(np.diff(vocabulary.counts.rows(distinct).offsets) @ repeats)
     load = max(terms / _MAX_TERMS, counts / _MAX_COUNTS)
     return max(int(len(first) / load), len(first)) if load else len(sample)
 
@@ -485,10 +493,9 @@ def _expected_terms(
     """
     # The sample is the smallest hashes, so its last one tells what share of the rows it is.
     growth = max((1 - 1 / len(sample)) * 2.0**64 / (float(sample.hashes[-1]) + 1), 1)
-    expected, labels = np.zeros(GROUPS), np.zeros(len(sample), np.int32)
+    expected = np.zeros(GROUPS)
     for name in columns:
-        tally, texts = TermTally(1), sample.rows.texts(name)
-        tally.count_texts(tokenizer, texts, labels, None, presence=True, threads=threads)
+        tally = TermTally.of(tokenizer, sample.rows.texts(name), threads)
         groups = tally.groups()
         terms = np.bincount(groups, minlength=GROUPS)
         lone = sums_by(groups, (tally.key_totals() == 1).astype(float), GROUPS)

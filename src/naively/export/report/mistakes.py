@@ -36,7 +36,7 @@ def mistakes_section(model: Model, metrics: Metrics, names: Names) -> Iterator[C
         return
     tokenizers: dict[str, Tokenizer] = {}
     for lexicon in model.lexicons():
-        if tokenizer := lexicon.reader.feature.tokenizer:
+        if tokenizer := lexicon.vocabulary.feature.tokenizer:
             # Reasons name words, also where the terms are character n-grams.
             words = tokenizer.words_only() if tokenizer.characters else tokenizer
             tokenizers.setdefault(lexicon.vocabulary.name, words)
