@@ -116,7 +116,13 @@ def sum_overlaps(
     scales: Floats,
     into: NDArray[np.floating],
     /,
-) -> None: ...
+) -> None:
+    """Write Σ weight × the length of an interval in a step to `into`, as (slots, classes, rows).
+
+    An entry of `rows` is a weight for a curve, whose later share goes to the next curve. It has one
+    start, and a row of ends by class. Each curve's steps between the knots have a slot and a scale.
+    """
+
 def sum_sparse_rows(matrix: SparseParts, table: SparseParts, threads: int, /) -> Floats: ...
 def sum_dense_rows(matrix: SparseParts, table: Floats, threads: int, /) -> Floats: ...
 def sum_shared_rows(matrix: SparseParts, places: Ids, table: Floats, threads: int, /) -> Floats: ...

@@ -92,17 +92,15 @@ class TestSumRows:
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_overlaps_are_summed_by_slot_and_class(dtype):
-    rows, later = Sparse(np.array([0, 0, 2]), ids([0, 0]), np.array([2.0, 4]), 1), [0.25, 0]
+    rows, later = (np.array([0, 0, 2]), ids([0, 0]), np.array([2.0, 4]), 1), np.array([0.25, 0])
     intervals = np.array([-5, 0.5]), Sparse.of(np.array([[1.5, -1], [0.75, 9]])).parts
     knots, slots, scales = np.array([0.0, 1, 3]), ids([0, 1, 2, 2]), np.array([1.0, 1, 1, 10])
     sums = np.ones((3, 2, 2), dtype)
-    _kernel.sum_overlaps(rows.parts, np.array(later), *intervals, knots, slots, scales, sums)
+    _kernel.sum_overlaps(rows, later, *intervals, knots, slots, scales, sums)
     assert not sums[:, :, 0].any()
     assert sums[:, :, 1].tolist() == [[2.5, 2], [0.75, 8], [3, 0]]
     with pytest.raises(ValueError, match="do not fit"):
-        _kernel.sum_overlaps(
-            rows.parts, np.array(later), *intervals, knots, slots + 1, scales, sums
-        )
+        _kernel.sum_overlaps(rows, later, *intervals, knots, slots + 1, scales, sums)
 
 
 @pytest.mark.parametrize("classes", [2, 20, 30])

@@ -120,7 +120,7 @@ class _TermRatios(TermEvidence):
         (totals, is_label), smoothing = _beside_totals(counts), self._smoothing
         absent = np.log(smoothing) - np.log(totals + smoothing)
         odds = np.log(counts.values + smoothing) - np.log(totals - counts.values + smoothing)
-        return np.asarray(is_label * odds - absent)
+        return np.asarray(is_label * odds - absent + self._unseen[counts.indices])
 
 
 class _CategoryRatios(Categorical, frozen=True):

@@ -12,7 +12,7 @@ from typing import Annotated, TypeAlias
 import msgspec
 import numpy as np
 
-from naively import _kernel
+from naively._kernel import sum_overlaps
 from naively.base.arrays import Floats, Ids, Mask, Sparse, sums_by
 from naively.base.options import Amount
 from naively.io.cells import from_numpy, numbered
@@ -34,6 +34,7 @@ _CELLS_AT_ONCE, _CELLS_PER_TERM = 2**17, 2
 # The non-zero counts of a term are estimated from this many.
 _PROBES = 1000
 _TINY = 1e-300
+_LOWER_CURVES = GROUPS * BANDS - 1
 _ONE_SLOT = np.zeros(GROUPS * BANDS * STEPS, np.int32)
 
 TermGroup: TypeAlias = Annotated[int, msgspec.Meta(ge=0, lt=GROUPS)]
@@ -143,9 +144,10 @@ class TermCurvesEvidence(CurveEvidence):
             balanced, frequencies = self._without(chunk, groups, left_out.own[rows])
             row, repeats = chunk.row_of_entries(), chunk.values * vocabulary.scores(frequencies)
             lengths = sums_by(row, repeats, len(chunk))
-            terms = Sparse(chunk.offsets, groups, repeats * damping(lengths)[row], GROUPS)
-            odds = self._log_odds(balanced)
-            self._sum_rises(terms, frequencies, odds, slots, scales, into[:, :, rows])
+            curves, blend = self._curves(groups, frequencies)
+            terms = chunk.offsets, curves, repeats * damping(lengths)[row], _LOWER_CURVES
+            unseen, odds = self._log_odds(balanced)
+            sum_overlaps(terms, blend, unseen, odds.parts, KNOTS, slots, scales, into[:, :, rows])
             known[rows] = lengths > 0
 
         with ThreadPoolExecutor(threads) as pool:
@@ -154,15 +156,22 @@ class TermCurvesEvidence(CurveEvidence):
 
     def _of_counts(self, terms: Ids, counts: Sparse) -> Floats:
         tally, term = self._vocabulary.counts, counts.row_of_entries()
-        groups, frequencies = tally.groups(terms).take(term), tally.key_totals(terms).take(term)
-        factors = self._balance.take(groups * counts.width + counts.indices)
+        groups = tally.groups(terms)
+        factors = self._balance.take((groups * counts.width).take(term) + counts.indices)
         unseen, odds = self._log_odds(replace(counts, values=counts.values * factors))
-        # Each count is summed as a row of its own, which has one term and one class.
-        offsets, evidence = np.arange(len(term) + 1), np.empty((1, 1, len(term)))
-        alone = Sparse(offsets, groups, np.ones(len(term)), GROUPS)
-        spans = unseen.take(term), Sparse(offsets, np.zeros_like(groups), odds.values, 1)
-        self._sum_rises(alone, frequencies, spans, _ONE_SLOT, self._slopes, evidence)
+        curves, blend = self._curves(groups, tally.key_totals(terms))
+        # The terms are summed as one row, in which each count has a class of its own.
+        row = np.array([0, len(terms)]), curves, np.ones(len(terms)), _LOWER_CURVES
+        apart = odds.offsets, np.arange(len(term), dtype=np.int32), odds.values, len(term)
+        evidence = np.empty((1, len(term), 1))
+        sum_overlaps(row, blend, unseen, apart, KNOTS, _ONE_SLOT, self._slopes, evidence)
         return evidence.ravel()
+
+    def _curves(self, groups: Ids, frequencies: Floats) -> tuple[Ids, Floats]:
+        """The curve of the band below each frequency, and the share that goes to the next curve."""
+        place = np.log10(np.maximum(frequencies / self._settings.unit, 1)).clip(max=BANDS - 1)
+        below = np.minimum(place.astype(np.int32), BANDS - 2)
+        return groups * BANDS + below, place - below
 
     def _log_odds(self, counts: Sparse) -> tuple[Floats, Sparse]:
         """Each term's log odds in a class where its count is 0, and in each that has a count."""
@@ -173,26 +182,6 @@ class TermCurvesEvidence(CurveEvidence):
         odds = np.log(counts.values + smoothing)
         odds -= np.log(others, out=others)
         return np.log(smoothing) - np.log(overall + smoothing), replace(counts, values=odds)
-
-    def _sum_rises(
-        self,
-        rows: Sparse,
-        frequencies: Floats,
-        odds: tuple[Floats, Sparse],
-        slots: Ids,
-        scales: Floats,
-        into: Reals,
-    ) -> None:
-        """Write Σ weight × how far a term's curve rises between its `_log_odds`, as `sum_steps`.
-
-        An entry of `rows` has a term's group and weight. Its frequency lies between two bands,
-        whose curves share that weight.
-        """
-        place = np.log10(np.maximum(frequencies / self._settings.unit, 1)).clip(max=BANDS - 1)
-        band = np.minimum(place.astype(np.int32), BANDS - 2)
-        curves = rows.offsets, rows.indices * BANDS + band, rows.values, GROUPS * BANDS - 1
-        starts, ends = odds
-        _kernel.sum_overlaps(curves, place - band, starts, ends.parts, KNOTS, slots, scales, into)
 
     def _without(self, matrix: Sparse, groups: Ids, own: Floats) -> tuple[Sparse, Floats]:
         """Each entry's balanced counts by class, and its frequency, once its row is left out."""

@@ -228,7 +228,7 @@ class TermEvidence(Evidence):
 
     @abstractmethod
     def _of_counts(self, terms: Ids, counts: Sparse) -> Floats:
-        """The evidence of each of the terms' non-zero `counts`, less that of a count of 0."""
+        """The evidence of each of the terms' non-zero `counts`."""
 
     def _of_zero(self, terms: Ids) -> tuple[Floats, Floats]:
         """The evidence of a count of 0, as a part for each term plus a part for each class."""
@@ -239,15 +239,16 @@ class TermEvidence(Evidence):
         counts = self._vocabulary.counts.rows(terms)
         log: Floats = np.add.outer(*self._of_zero(terms))
         cells = counts.row_of_entries() * counts.width + counts.indices
-        log.ravel()[cells] += self._of_counts(terms, counts)
+        log.ravel()[cells] = self._of_counts(terms, counts)
         return log
 
     def _sparse(self, terms: Ids) -> Sparse:
         """`_log` less `_of_zero`."""
-        log = self._vocabulary.counts.rows(terms)
+        log, (of_term, of_class) = self._vocabulary.counts.rows(terms), self._of_zero(terms)
         for chunk in chunks(log.offsets, _CHUNK_CELLS):
             part = log[chunk]
-            part.values[:] = self._of_counts(terms[chunk], part)
+            of_zero = of_term[chunk].repeat(np.diff(part.offsets)) + of_class.take(part.indices)
+            part.values[:] = self._of_counts(terms[chunk], part) - of_zero
         return log if log.values.all() else log.where(log.values != 0)
 
     def _table(self, terms: Ids, threads: int = 1) -> Floats:
@@ -308,10 +309,8 @@ class FormulaEvidence(TermEvidence):
         self._formula, self._is_separable = formula, separable
 
     def _of_counts(self, terms: Ids, counts: Sparse) -> Floats:
-        term, (of_term, of_class) = counts.row_of_entries(), self._of_zero(terms)
-        frequencies = self._vocabulary.counts.key_totals(terms)[term]
-        log = self._formula(counts.values, frequencies, counts.indices)
-        return np.asarray(log - (of_term[term] + of_class[counts.indices]))
+        frequencies = self._vocabulary.counts.key_totals(terms).repeat(np.diff(counts.offsets))
+        return self._formula(counts.values, frequencies, counts.indices)
 
     def _of_zero(self, terms: Ids) -> tuple[Floats, Floats]:
         if not self._is_separable:
