@@ -230,10 +230,6 @@ class Lexicon:
     # Given rows and threads: their terms, with what each term's `log` is multiplied by.
     matrix: Callable[[Rows, int], Sparse]
 
-    @property
-    def reader(self) -> Vocabulary:
-        return self.vocabulary
-
 
 Shape: TypeAlias = Lookup | Normal | Multivariate | Votes
 

@@ -155,11 +155,10 @@ class TermCurvesEvidence(CurveEvidence):
         return known
 
     def _of_counts(self, terms: Ids, counts: Sparse) -> Floats:
-        tally, term = self._vocabulary.counts, counts.row_of_entries()
-        groups = tally.groups(terms)
+        groups, term = self._vocabulary.counts.groups(terms), counts.row_of_entries()
         factors = self._balance.take((groups * counts.width).take(term) + counts.indices)
         unseen, odds = self._log_odds(replace(counts, values=counts.values * factors))
-        curves, blend = self._curves(groups, tally.key_totals(terms))
+        curves, blend = self._curves(groups, _row_sums(counts))
         # The terms are summed as one row, in which each count has a class of its own.
         row = np.array([0, len(terms)]), curves, np.ones(len(terms)), _LOWER_CURVES
         apart = odds.offsets, np.arange(len(term), dtype=np.int32), odds.values, len(term)

@@ -184,8 +184,8 @@ def _affordable(sample: Sample, model: Model, unknowns: int, threads: int) -> Sa
     """As much of the sample as can be fitted in a few seconds."""
     first, labels = sample.first(_TRIAL_ROWS), len(model.labels)
     pairs = _chances(labels).sum() + len(first.label_sets.sets.indices) / len(first)
-    readers = (lexicon.reader for lexicon in model.lexicons())
-    terms = sum(len(each.matrix(first.rows, threads).indices) for each in readers) / len(first)
+    vocabularies = (lexicon.vocabulary for lexicon in model.lexicons())
+    terms = sum(len(each.read(first.rows, threads).indices) for each in vocabularies) / len(first)
     loads = labels / _MAX_SCORES, pairs * terms / _MAX_LOOKUPS, pairs * unknowns / _MAX_EVIDENCE
     return sample.first(max(int(1 / max(loads)), _TRIAL_ROWS))
 
