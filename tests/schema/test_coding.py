@@ -1,4 +1,4 @@
-from datetime import UTC, datetime
+from datetime import UTC, datetime, time
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 import naively
 from naively.base.errors import NaivelyError
 from naively.schema import KindError, Rows, canonical
+from tests.export.node import assert_agrees
 from tests.schema.reading import decoded, rows_of, schema_of, whole
 
 SWAP_MARKS = str.maketrans(".,", ",.")
@@ -51,7 +52,8 @@ def test_canonical_is_idempotent(value):
         (["1.5", "1,234.5", "2,000"], [1.5, 1234.5, 2000]),
         (["1 234,5", "1'000", "−3"], [1234.5, 1000, -3]),
         (["12,34,567", "2"], [1234567, 2]),
-        (["$5", "(€2.50)", "-£1", "50%", "1e3"], [5, -2.5, -1, 0.5, 1000]),
+        (["€5", "(€2.50)", "-€1", "1e3"], [5, -2.5, -1, 1000]),
+        (["50%", "0.25"], [0.5, 0.25]),
         (["1.234", "2"], [1.234, 2]),
         (["１２．５", "2"], [12.5, 2]),
     ],
@@ -181,9 +183,54 @@ def test_a_third_value_is_unseen_if_binary_was_inferred_and_refused_if_it_was_as
 
 @pytest.mark.parametrize(
     ("codes", "given"),
-    [(["02134", "00501"], 2134), (["1.10", "2.50"], 2.5), (["7", "12"], "007")],
+    [(["02134", "501"], 2134), (["1.10", "2.50"], 2.5), (["7", "12"], "007")],
 )
-def test_a_code_that_lost_or_gained_zeros_is_warned_of(codes, given):
+def test_zeros_that_the_training_values_do_not_settle_are_warned_of(codes, given):
     model = naively.train({"code": codes * 9, "y": ["a", "b"] * 9}, "y", columns="category")
     with pytest.warns(naively.NaivelyWarning, match=f"has '{given}', but the model learned"):
         model.predict({"code": [given]})
+
+
+RETYPED = [
+    (["Yes", "No", "No internet"], [True, False]),
+    (["Y", "N", "?"], [np.True_, np.False_]),
+    (["t", "f"], [1, 0.0]),
+    (["1", "0"], ["TRUE", False]),
+    (["02134", "00000", "90210", "SW1A"], [2134.0, 0]),
+    ([2134, 501], ["02134", "00501"]),
+    (["08:30", "17:00"], [time(8, 30), "17:00:00"]),
+    ([time(8, 30), time(17)], ["8:30", "17:00"]),
+]
+
+
+def model_of_values(values, **options):
+    labels = [f"is {value}" for value in values] * 30
+    return naively.NaiveBayes(columns="category", **options).fit({"c": values * 30}, labels)
+
+
+@pytest.mark.parametrize(("values", "given"), RETYPED)
+@pytest.mark.parametrize("plain", [True, False])
+def test_a_value_matches_however_it_is_typed(values, given, plain):
+    model = model_of_values(values, plain=plain)
+    expected = model.predict_proba({"c": values[:2]})
+    assert expected.max(axis=1).min() > 0.8
+    assert_array_equal(model.predict_proba({"c": given}), expected)
+    labels = [f"is {value}" for value in values[:2]]
+    model.forget({"c": given}, labels).partial_fit({"c": values[:2]}, labels, again=True)
+    assert_array_equal(model.predict_proba({"c": given}), expected)
+
+
+@pytest.mark.parametrize("values", [RETYPED[at][0] for at in (0, 4, 5, 6, 7)])
+def test_javascript_matches_the_same_values(values):
+    cells = [True, False, 1, "0", 2134, "002134", "00", "8:30", "08:30:00", "08:30:01", "x", None]
+    assert_agrees(model_of_values(values, plain=True), [{"c": cell} for cell in cells])
+
+
+@pytest.mark.parametrize(
+    "values",
+    [["m", "f"], [*"NSY"], ["Yes", "yes", "No"], ["01", "1"], ["007", "07"], ["8:30", "08:30"]],
+)
+def test_values_that_could_be_two_stay_as_written(values):
+    schema = schema_of({"c": values}, columns="category")
+    later = [*values, "true", "0", "7", "8:30:00"]
+    assert decoded(Rows(schema, whole({"c": later})).categories("c")) == later

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 import scipy.sparse
 
+import naively
 from naively.base.errors import NaivelyError, NaivelyWarning
 from naively.io.batch import Batch, concatenate
 from naively.io.memory import from_memory
@@ -292,3 +293,25 @@ def test_arrow_types(array, kind):
 def test_no_rows_are_refused():
     with pytest.raises(NaivelyError, match="0 sample"):
         infer_schema(next(from_memory(np.empty((0, 3))).batches()), label=None)
+
+
+SALES = [{"shop": "ns"[n % 2], "price": n % 7, "sold": "ab"[n % 3 == 0]} for n in range(60)]
+
+
+@pytest.mark.parametrize("verb", ["decide", "suggest"])
+def test_a_models_answers_are_not_learned_from(verb):
+    model = naively.train(SALES, "sold")
+    if verb == "decide":
+        table = model.decide(SALES, keep=[*SALES[0]], proba=True, top=2, explain=1).table
+    else:
+        table = model.suggest([row | {"sold": None} for row in SALES], 12).table
+        table = table.drop_columns("sold").append_column("sold", [["a", "b"] * 6])
+    with pytest.warns(NaivelyWarning, match="is left out|are doubtful"):
+        again = naively.train(table, "sold")
+    assert again._model.schema.used == ("shop", "price")
+    assert kinds(table, columns={"probability": "number"})["probability"] == "number"
+
+
+def test_columns_that_are_only_named_like_answers_are_used():
+    names = ["position", "probability", "p_value", "prediction", "note"]
+    assert set(kinds(dict.fromkeys(names, (2.5, 3.5))).values()) == {"number"}

@@ -92,6 +92,17 @@ def test_a_word_that_the_first_look_misses_is_still_a_value(plain):
     assert model._model.schema.columns[0].words == ("none left",)
 
 
+@pytest.mark.parametrize("size", [3, 200])
+def test_a_stray_word_does_not_stop_a_batch_though_training_had_none(size):
+    model, others = naively.train(NUMBERS, "kind", plain=size > 3), NUMBERS[:size]
+    expected = model.decide([*others, STRAY | {"years": ""}], explain=1).table
+    with pytest.warns(NaivelyWarning, match=f"row {size + 1}: column 'years' .* 'ask'") as caught:
+        assert model.decide([*others, STRAY], explain=1).table == expected
+    assert len(caught) == 1
+    with pytest.raises(NaivelyError, match="holds numbers"):
+        model.predict(others + [STRAY] * size)
+
+
 def test_a_stray_word_can_be_learned_but_a_column_of_words_cannot():
     model = naively.train(NUMBERS, "kind")
     with pytest.raises(NaivelyError, match="holds numbers"):

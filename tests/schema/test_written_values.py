@@ -121,12 +121,14 @@ def test_an_accounting_dash_is_zero_and_arabic_digits_are_digits():
 
 
 @pytest.mark.parametrize(
-    ("forms", "doubt"), [(("${}", "£{}"), "a mix of"), (("{}", "{}%"), "% on only some")]
+    ("forms", "cell"),
+    [(("${}", "${}", "£{}"), "row 3: .*£10.50"), (("{}", "{}%"), "row 1: .*10.50")],
 )
-def test_symbols_that_differ_are_a_warning(forms, doubt):
-    cells = [form.format(amount) for amount in AMOUNTS for form in forms]
-    with pytest.warns(NaivelyWarning, match=doubt):
-        naively.train({"c": cells, "y": ["a", "b"] * 30}, "y", plain=True)
+def test_numbers_on_two_scales_are_refused_with_advice_that_works(forms, cell):
+    data = {"c": [form.format(amount) for amount in AMOUNTS for form in forms]}
+    with pytest.raises(NaivelyError, match=cell) as caught:
+        schema_of(data)
+    assert kinds(data, **dict(caught.value.fix.options)) == {"c": "number"}
 
 
 @pytest.mark.parametrize(

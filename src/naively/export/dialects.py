@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
 
 from naively.base.arrays import Floats
 from naively.base.errors import NaivelyError, shown
-from naively.model.shapes import Axis, Calendar
-from naively.schema import Column, Schema
-from naively.schema.numbers import ANSWERS, GAPS, number_readings
+from naively.model.shapes import Axis
+from naively.schema import Column
+from naively.schema.formats import in_layout
+from naively.schema.numbers import ANSWERS, GAPS, TRUTHS, number_readings
 
 # Databases read more than this, each in its own way, so any other text stops the query.
 _NUMBER = "'^[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)?$'"
@@ -25,6 +27,11 @@ _ZONE = " ?(Z|UTC|[-+][01][0-9](:?[0-5][0-9]|:[0-5][0-9]:[0-5][0-9])?)$"
 _NAIVE, _ZONED = f"'{_DAY}({_TIME})?$'", f"'{_DAY}{_TIME}{_ZONE}'"
 _WHOLE = r"'^[+]?(-?(0|[1-9][0-9]*))([.]0+)?$'"
 _AS_WHOLE = "CAST(CAST({x} AS INTEGER) AS TEXT)"
+# From seconds since 1970, whose first day was a Thursday. Databases differ in a remainder below 0.
+_CALENDARS = {
+    "weekday": "(floor({x} / 86400) + 3 - 7 * floor((floor({x} / 86400) + 3) / 7.0))",
+    "hour": "(floor({x} / 3600) - 24 * floor({x} / 86400))",
+}
 # All that `str.strip` removes. The last of them is the ideographic space.
 _SPACES = "".join(char for char in map(chr, range(0x3001)) if char.isspace())
 
@@ -42,10 +49,10 @@ class Dialect:
     type: str
     types: Mapping[str, str]
     # A cell of any type as text, trimmed of `spaces`, whatever the session's settings or the
-    # column's collation. True and false are written as `truths`.
+    # column's collation.
     text: str
-    truths: tuple[str, str] = ("true", "false")
-    # Trimmed text in Unicode's composed form, with 12.0 and +12 as 12.
+    # Trimmed text in Unicode's composed form, with 12.0 and +12 as 12. SQLite is given the
+    # composed text as {other}.
     canonical: str
     # Trimmed text as a finite number, or as seconds since 1970. NULL if it is not one.
     number: str
@@ -73,6 +80,9 @@ class Dialect:
         if self.brackets:
             return f"(ARRAY[{', '.join(literals)}])[{index} + 1]"
         return f"CASE {index} {' '.join(f'WHEN {n} THEN {x}' for n, x in enumerate(literals))} END"
+
+    def clipped(self, x: str, low: float, high: float) -> str:
+        return f"{self.least}({self.greatest}({x}, {self.real(low)}), {self.real(high)})"
 
     def element(self, numbers: NDArray[Any], index: str) -> str:
         """The number at an index from 0, or NULL where it is minus infinity."""
@@ -125,7 +135,7 @@ class Dialect:
     def real(self, number: float) -> str:
         """A literal that is read as exactly this double."""
         # SQLite rounds twice, which can miss by one bit unless the digits are few or in full.
-        in_full = self.name == "sqlite" and round(number, 4) != number
+        in_full = self.name == "sqlite" and round(float(number), 4) != number
         text = f"{number:.17g}" if in_full else repr(float(number))
         # Without an exponent, DuckDB reads a decimal, whose sums can overflow.
         return f"{text}e0" if self.name == "duckdb" and "e" not in text else text
@@ -148,12 +158,11 @@ SQLITE = Dialect(
     greatest="max",
     least="min",
     type="typeof({x})",
-    types={"text": "'text'", "boolean": "'integer'", "fraction": "'real'", "other": "'blob'"},
+    types={"text": "'text'", "fraction": "'real'", "other": "'blob'"},
     text="trim(CAST({x} AS TEXT), spaces)",
-    truths=("1", "0"),
     canonical=(
         f"CASE WHEN {{x}} = '+' || {_AS_WHOLE} OR {{x}} GLOB '*0' AND rtrim({{x}}, '0') "
-        f"IN ({_AS_WHOLE} || '.', '+' || {_AS_WHOLE} || '.') THEN {_AS_WHOLE} ELSE {{x}} END"
+        f"IN ({_AS_WHOLE} || '.', '+' || {_AS_WHOLE} || '.') THEN {_AS_WHOLE} ELSE {{other}} END"
     ),
     number=(
         "CASE WHEN CAST({x} AS NUMERIC) = {x} AND abs(CAST({x} AS REAL)) < 1e999 "
@@ -186,7 +195,6 @@ DUCKDB = Dialect(
     type="split_part(typeof({x}), '(', 1)",
     types={
         "text": "'VARCHAR', 'ENUM'",
-        "boolean": "'BOOLEAN'",
         "fraction": "'FLOAT', 'DOUBLE', 'DECIMAL'",
         "single": "'FLOAT'",
         "interval": "'INTERVAL'",
@@ -217,7 +225,6 @@ POSTGRES = Dialect(
     type="CAST(pg_typeof(coalesce({x}, NULL)) AS TEXT)",
     types={
         "text": "'text', 'character varying', 'character'",
-        "boolean": "'boolean'",
         "fraction": "'real', 'double precision', 'numeric'",
         "single": "'real'",
         "interval": "'interval'",
@@ -242,135 +249,137 @@ POSTGRES = Dialect(
 BY_NAME = {dialect.name: dialect for dialect in (SQLITE, DUCKDB, POSTGRES)}
 
 
-class ParsedRow:
-    """The steps that turn a row of `t` into canonical texts and numbers, NULL where empty.
+@dataclass(frozen=True)
+class Cell:
+    """A column of the table `t`, which is `x` in the steps that read it, and NULL where empty.
 
     A cell is read as `predict` reads it, or else it stops the query.
     """
 
-    def __init__(self, schema: Schema, dialect: Dialect, axes: Sequence[Axis]) -> None:
-        self._schema, self._dialect, self._axes = schema, dialect, dict[str, list[Axis]]()
-        for axis in axes:
-            self._axes.setdefault(axis.column, []).append(axis)
-        self._names = {column: f"x{number}" for number, column in enumerate(self._axes, 1)}
+    column: Column
+    x: str
+    axes: list[Axis]
+    missing: tuple[str, ...]
+    dialect: Dialect
 
-    def name(self, column: str, calendar: Calendar | None = None) -> str:
-        """The expression for a cell, or a part of its date, in the step `cells`."""
-        x = self._names[column]
-        if calendar == "weekday":
-            # Day 0 was a Thursday. The remainder operator differs between databases below 0.
-            return f"(floor({x} / 86400) + 3 - 7 * floor((floor({x} / 86400) + 3) / 7.0))"
-        if calendar == "hour":
-            return f"(floor({x} / 3600) - 24 * floor({x} / 86400))"
-        return self._dialect.month.format(x=x) if calendar else x
+    def digit(self, axis: Axis, most: int) -> str:
+        """The cell's slot on an axis plus 1, up to `most`. It is NULL for an unknown value."""
+        dialect, x = self.dialect, self.x
+        if axis.values is not None and self.column.words:
+            x = f"CASE WHEN {x} IS NULL THEN word_{x} ELSE '{self.column.non_word}' END"
+        if axis.calendar:
+            part = _CALENDARS.get(axis.calendar, dialect.month).format(x=x)
+            digit = f"{dialect.least}(CAST({part} AS INTEGER) + 1, {most})"
+        elif (listed := axis.points if axis.values is None else axis.values) is not None:
+            digit = dialect.position(listed[:most], x)
+        elif axis.edges is not None and len(edges := axis.edges[: most - 1]):
+            digit = f"1 + {dialect.edges_below(edges, x)}"
+        else:
+            digit = "1"
+        return f"CASE WHEN {x} IS NULL THEN 0 ELSE {digit} END"
 
-    def on(self, axis: Axis) -> str:
-        """The expression that an axis sorts into slots."""
-        column, x = self._schema.by_name[axis.column], self.name(axis.column, axis.calendar)
-        if axis.values is None or not column.words:
-            return x
-        non_word = self._dialect.string(column.non_word)
-        return f"CASE WHEN {x} IS NULL THEN word_{x} ELSE {non_word} END"
+    def selected(self) -> list[str]:
+        """What each of the three steps selects: trimmed text, parsed, and as the model has it."""
+        x, cell = self.x, f"t.{identifier(self.column.name)}"
+        text = self.dialect.text.format(x=cell)
+        if self.column.kind == "category":
+            steps = self._category_text(cell, text), self._canonical(), self._category()
+        else:
+            steps = self._number_text(cell, text), self._parsed(), self._number()
+        selected = [f"{step} AS {x}" for step in steps]
+        if self.column.words:
+            selected[1] += f", CASE WHEN {self._is_word()} THEN {x} END AS word_{x}"
+            selected[2] += f", word_{x}"
+        return selected
 
-    def steps(self) -> dict[str, str]:
-        """Each step's query by its name. The last is `cells`."""
-        if not self._names:
-            return {"cells": "SELECT 0 AS x0"}
-        columns = [(self._schema.by_name[name], x) for name, x in self._names.items()]
-        spaces = f"(SELECT {self._dialect.string(_SPACES)} AS spaces) AS constants"
-        layers = [
-            ("trimmed", self._category_text, self._number_text, spaces),
-            ("parsed", self._canonical, self._parsed, "trimmed"),
-            ("cells", self._category, self._number, "parsed"),
-        ]
-        steps = {}
-        for name, category, number, source in layers:
-            selected = [
-                f"  {(category if column.kind == 'category' else number)(column, x)} AS {x}"
-                for column, x in columns
-            ]
-            for column, x in columns:
-                if column.words and name != "trimmed":
-                    word = f"CASE WHEN {self._is_word(column, x)} THEN {x} END AS word_{x}"
-                    selected.append(f"  {word}" if name == "parsed" else f"  word_{x}")
-            steps[name] = "SELECT\n" + ",\n".join(selected) + f"\nFROM {source}"
-        return steps
-
-    def _category_text(self, column: Column, _: str) -> str:
-        dialect, cell = self._dialect, f"t.{identifier(column.name)}"
-        text, known = dialect.text.format(x=cell), self._known(column)
-        error = f"CAST({self._error(column, 'text, or plain numbers', text)} AS TEXT)"
+    def _category_text(self, cell: str, text: str) -> str:
+        error = f"CAST({self._error('text, or plain numbers', text)} AS TEXT)"
         # Python and the databases differ in when they round a fraction or give it an exponent.
         digits = f"ltrim({text}, '-')"
         is_odd = f"ltrim({digits}, '.0123456789') <> '' OR rtrim({digits}, '0') LIKE '0.0000%'"
-        is_odd += f" OR CAST({text} AS REAL) <> {cell}" if dialect is SQLITE else ""
-        cases = {
-            "other": error,
-            "fraction": f"CASE WHEN lower({text}) = 'nan' THEN NULL WHEN {is_odd} THEN {error} "
-            f"WHEN {text} LIKE '%.%' THEN rtrim(rtrim({text}, '0'), '.') ELSE {text} END",
-        }
-        # A table is often exported with booleans written in another way than it casts them.
-        filled = {value for value in known if value.lower() not in GAPS}
-        written = {ANSWERS.get(value.lower()): value for value in sorted(filled)}
-        for yes, no in [(written.get(1, "1"), written.get(0, "0")), ("true", "false")]:
-            if filled <= {yes, no} or (yes == "true" and {yes, no} <= filled):
-                true, false = dialect.truths
-                cases["boolean"] = (
-                    f"CASE {text} WHEN '{true}' THEN '{yes}' WHEN '{false}' THEN '{no}' "
-                    f"ELSE {text} END"
-                )
-        return self._by_type(cell, cases, text)
+        is_odd += f" OR CAST({text} AS REAL) <> {cell}" if self.dialect is SQLITE else ""
+        fraction = (
+            f"CASE WHEN lower({text}) = 'nan' THEN NULL WHEN {is_odd} THEN {error} "
+            f"WHEN {text} LIKE '%.%' THEN rtrim(rtrim({text}, '0'), '.') ELSE {text} END"
+        )
+        return self._by_type(cell, {"other": error, "fraction": fraction}, text)
 
-    def _canonical(self, column: Column, x: str) -> str:
-        other = self._dialect.canonical.format(x=x)
-        return f"CASE WHEN lower({x}) IN ('true', 'false') THEN lower({x}) ELSE {other} END"
+    def _canonical(self) -> str:
+        x = self.x
+        other = self._composed() if self.dialect is SQLITE else x
+        return (
+            f"CASE WHEN lower({x}) IN ('true', 'false') THEN lower({x}) "
+            f"WHEN {x} = '-0' OR {x} LIKE '%0' AND rtrim({x}, '0') = '-0.' THEN '0' "
+            f"ELSE {self.dialect.canonical.format(x=x, other=other)} END"
+        )
 
-    def _category(self, column: Column, x: str) -> str:
-        string, known = self._dialect.string, self._known(column)
-        spellings = {"-0": "0", "-0.0": "0"}
-        if self._dialect is SQLITE:
-            # It has no function that composes accents.
-            spellings |= {unicodedata.normalize("NFD", value): value for value in sorted(known)}
-        cases = [f"WHEN {string(text)} THEN NULL" for text in ("", *self._schema.missing)]
-        cases += [
-            f"WHEN {string(other)} THEN {string(value)}"
-            for other, value in spellings.items()
-            if other not in known and value in known
+    def _composed(self) -> str:
+        """SQLite cannot normalise text, so this composes each accented letter of the model's."""
+        letters = {*"".join([*self._known(), *self.missing])}
+        pairs = [
+            f"({n}, {self.dialect.string(spelling)}, {self.dialect.string(letter)})"
+            for n, (spelling, letter) in enumerate(_other_spellings(letters))
         ]
-        return f"CASE {x} {' '.join(cases)} ELSE {x} END"
+        if not pairs:
+            return self.x
+        return (
+            f"CASE WHEN {self.x} IN ({self._listed(self._known())}) THEN {self.x} ELSE "
+            f"(WITH RECURSIVE pairs(n, old, new) AS (VALUES {', '.join(pairs)}), done(n, text) AS "
+            f"(SELECT 0, {self.x} UNION ALL SELECT n + 1, replace(text, old, new) "
+            f"FROM done JOIN pairs USING (n)) SELECT text FROM done WHERE n = {len(pairs)}) END"
+        )
 
-    def _number_text(self, column: Column, _: str) -> str:
-        dialect, cell = self._dialect, f"t.{identifier(column.name)}"
-        text = dialect.text.format(x=cell)
+    def _category(self) -> str:
+        """NULL if empty, and otherwise `in_layout`."""
+        x, layout = self.x, self.column.layout or ""
+        if self.dialect is SQLITE and self._known() == {"false", "true"}:
+            layout = "false/true"  # It stores them as 0 and 1, and older models have no layout.
+        cases = [f"WHEN {x} IN ({self._listed(['', *self.missing])}) THEN NULL"]
+        if layout.isdigit():
+            digits = f"ltrim({x}, '0')"
+            zeros = f"substr('{layout}', 1 + length({digits}))"
+            cases.append(f"WHEN ltrim({x}, '0123456789') = '' THEN {zeros} || {digits}")
+        elif layout:
+            clocks = (value[start:5] for value in self._known() for start in (0, 1))
+            others = {*TRUTHS, *(clock + end for clock in clocks for end in ("", ":00"))}
+            cases += [
+                f"WHEN {x} = '{text}' THEN '{in_layout(text, layout)}'"
+                for text in sorted(others)
+                if in_layout(text, layout) != text
+            ]
+        return f"CASE {' '.join(cases)} ELSE {x} END"
+
+    def _number_text(self, cell: str, text: str) -> str:
+        column = self.column
         # A cast from text is valid whatever the column's type.
         span = f"CAST({text} AS INTERVAL)"
         # Twelve months are 360 days in `predict`, and 365.25 here.
         seconds = f"extract(epoch FROM {span}) - 453600 * extract(year FROM {span})"
         cases = {"interval": f"CAST({seconds} AS TEXT)"}
-        if self._is_single(column):
-            cases["single"] = f"CAST(CAST(CAST({text} AS REAL) AS {dialect.double}) AS TEXT)"
-        if dialect is SQLITE:
+        if self._is_single():
+            cases["single"] = f"CAST(CAST(CAST({text} AS REAL) AS {self.dialect.double}) AS TEXT)"
+        if self.dialect is SQLITE:
             # Its text would have only 15 digits.
             cases["fraction"] = cell
         # Text that the model would read in another way: 1.234 as thousands, or 2024-03-04 as April.
         if column.spelling == "comma" or (column.layout or "").startswith("%Y-%d"):
             misread = "____-%" if column.layout else "%.%"
-            error = f"CAST({self._error(column, 'a type other than text', text)} AS TEXT)"
+            error = f"CAST({self._error('a type other than text', text)} AS TEXT)"
             cases["text"] = f"CASE WHEN {text} LIKE '{misread}' THEN {error} ELSE {text} END"
         return self._by_type(cell, cases, text)
 
-    def _parsed(self, column: Column, x: str) -> str:
-        dialect = self._dialect
+    def _parsed(self) -> str:
+        column, dialect, x = self.column, self.dialect, self.x
         empty = f"{x} IS NULL OR lower({x}) IN ({self._listed(GAPS)})"
-        if self._schema.missing:
-            empty += f" OR {x} IN ({self._listed(self._schema.missing)})"
+        if self.missing:
+            empty += f" OR {x} IN ({self._listed(self.missing)})"
         if column.all_words:
-            empty += f" OR {self._is_word(column, x)}"
+            empty += f" OR {self._is_word()}"
         if column.kind == "date":
             seconds = f"CAST({dialect.seconds.format(x=x)} AS {dialect.double})"
-            error = self._error(column, "dates such as 2024-12-31 08:30:00+01:00", x)
+            error = self._error("dates such as 2024-12-31 08:30:00+01:00", x)
             return f"CASE WHEN {empty} THEN NULL ELSE coalesce({seconds}, {error}) END"
-        error = self._error(column, "numbers such as 1234.5", x)
+        error = self._error("numbers such as 1234.5", x)
         words = ANSWERS if column.kind == "binary" else ("true", "false")
         yes, no = (self._listed(w for w in words if ANSWERS[w] == truth) for truth in (1, 0))
         return (
@@ -379,42 +388,69 @@ class ParsedRow:
             f"ELSE coalesce({dialect.number.format(x=x)}, {error}) END"
         )
 
-    def _number(self, column: Column, x: str) -> str:
+    def _number(self) -> str:
         """NULL for one of the user's missing values, and in a binary column for a third value."""
-        if column.kind == "date":
-            return x
-        readings = map(number_readings, self._schema.missing)
-        gaps = [self._dialect.real(found["point"]) for found in readings if "point" in found]
+        column, x = self.column, self.x
+        readings = map(number_readings, () if column.kind == "date" else self.missing)
+        gaps = [self.dialect.real(found["point"]) for found in readings if "point" in found]
         cases = [f"WHEN {x} IN ({', '.join(gaps)}) THEN NULL"] if gaps else []
         if column.kind == "binary":
-            third = self._error(column, "true or false", x) if column.asked else "NULL"
+            third = self._error("true or false", x) if column.asked else "NULL"
             cases.append(f"WHEN {x} NOT IN (0, 1) THEN {third}")
         return f"CASE {' '.join(cases)} ELSE {x} END" if cases else x
 
     def _by_type(self, cell: str, cases: Mapping[str, str], otherwise: str) -> str:
-        kind, names = self._dialect.type.format(x=cell), self._dialect.types
+        kind, names = self.dialect.type.format(x=cell), self.dialect.types
         known = (group for group in cases if group in names)
         branches = (f"WHEN {kind} IN ({names[group]}) THEN {cases[group]}" for group in known)
         return f"CASE {' '.join(branches)} ELSE {otherwise} END"
 
-    def _error(self, column: Column, needs: str, x: str) -> str:
-        problem = self._dialect.string(f"column {column.name} needs {needs}, not ")
-        return self._dialect.error.format(x=f"{problem} || {x}")
+    def _error(self, needs: str, x: str) -> str:
+        problem = self.dialect.string(f"column {self.column.name} needs {needs}, not ")
+        return self.dialect.error.format(x=f"{problem} || {x}")
 
-    def _known(self, column: Column) -> set[str]:
-        return {value for axis in self._axes[column.name] for value in axis.values or ()}
+    def _known(self) -> set[str]:
+        return {value for axis in self.axes for value in axis.values or ()}
 
-    def _is_word(self, column: Column, x: str) -> str:
+    def _is_word(self) -> str:
         """A word that the model does not list stops the query, as any other text does."""
-        words = {*column.all_words, *self._known(column)} - {*self._schema.missing}
-        return f"{x} IN ({self._listed(words)})"
+        words = {*self.column.all_words, *self._known()} - {*self.missing}
+        return f"{self.x} IN ({self._listed(words)})"
 
-    def _is_single(self, column: Column) -> bool:
+    def _is_single(self) -> bool:
         """Whether training saw single-precision numbers, whose 0.1 is 0.10000000149."""
-        arrays = (each for axis in self._axes[column.name] for each in (axis.points, axis.edges))
+        arrays = (each for axis in self.axes for each in (axis.points, axis.edges))
         numbers = np.concatenate([[0], *(each for each in arrays if each is not None)])
         singles = numbers.clip(-1e38, 1e38).astype(np.float32)
         return bool(((singles == numbers) & (singles.astype(str).astype(float) != numbers)).any())
 
     def _listed(self, texts: Iterable[str]) -> str:
-        return ", ".join(map(self._dialect.string, sorted(texts)))
+        return ", ".join(map(self.dialect.string, sorted(texts)))
+
+
+def _other_spellings(letters: set[str]) -> list[tuple[str, str]]:
+    """Each other way to write one of these letters, and that letter. The longest come first."""
+    found = {(char, normalize("NFC", char)) for char in _replaced_letters()}
+    for letter in letters:
+        base, *marks = list(normalize("NFD", letter))
+        for order, cut in itertools.product(itertools.permutations(marks), range(len(marks))):
+            start = normalize("NFC", base + "".join(order[:cut]))
+            found.add((start + "".join(order[cut:]), letter))
+    pairs = [(a, b) for a, b in sorted(found) if a != b and normalize("NFC", a) == b in letters]
+    return sorted(pairs, key=lambda pair: -len(normalize("NFD", pair[0])))
+
+
+@functools.cache
+def _replaced_letters() -> list[str]:
+    """Those that normalising replaces, such as the sign for ohms. None is past this plane."""
+    return [char for char in map(chr, range(0x30000)) if normalize("NFC", char) != char]
+
+
+def reading_steps(cells: Iterable[Cell], dialect: Dialect) -> dict[str, str]:
+    """The queries that read a row of `t`, by their names. The last is `cells`."""
+    steps, source = {}, f"(SELECT {dialect.string(_SPACES)} AS spaces) AS constants"
+    selected = [cell.selected() for cell in cells]
+    for at, name in enumerate(["trimmed", "parsed", "cells"]):
+        columns = ",\n  ".join(each[at] for each in selected) or "0 AS x0"
+        steps[name], source = f"SELECT\n  {columns}\nFROM {source}", name
+    return steps

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from naively.base.arrays import Ids, Mask, Offsets
+from naively.base.arrays import Ids, Mask
 from naively.io.cells import (
     Cells,
     distinct,
@@ -19,6 +20,7 @@ from naively.io.cells import (
     from_strings,
     is_strings,
     spell,
+    take,
     to_mask,
 )
 
@@ -26,19 +28,20 @@ _SCATTERED_ROWS = 1024
 _END_ROWS = 64
 
 
-def probe_rows(size: int) -> Offsets:
-    """A bounded number of rows from all over a sample, in order.
+def probe(cells: Cells) -> Cells:
+    """A bounded number of cells from all over a sample, in order.
 
     The first and last rows are always among them: units and totals are there, and so are rows
     that were appended because they contradicted an earlier inference.
     """
+    size = len(cells)
     if size <= _SCATTERED_ROWS + 2 * _END_ROWS:
-        return np.arange(size)
+        return cells
     # Golden-ratio steps do not alias with periodic data, as even steps would.
     scattered = np.arange(_SCATTERED_ROWS) * 0.6180339887498949 % 1 * size
     # A set, because np.unique would load numpy.ma, which adds 5% to a short command's time.
     rows = {*range(_END_ROWS), *scattered.astype(int).tolist(), *range(size - _END_ROWS, size)}
-    return np.array(sorted(rows), np.int64)
+    return take(cells, np.array(sorted(rows), np.int64))
 
 
 _WHOLE = re.compile(r"\+?(-?(?:0|[1-9][0-9]*))(?:\.0+)?")
@@ -53,10 +56,6 @@ class Coded:
 
     def first_row(self, code: int) -> int:
         return int((self.codes == code).argmax())
-
-    def row_of(self, text: str) -> int:
-        """The first row that has this value."""
-        return self.first_row(self.values.index(canonical(text)))
 
 
 def canonical(value: object) -> str:
@@ -86,6 +85,19 @@ def text_at(cells: Cells, row: int) -> str:
 def coded(cells: Cells, missing: Collection[str]) -> Coded:
     codes, values = distinct(cells)
     return merged(codes, [canonical(value) for value in values], missing)
+
+
+def value_counts(cells: Cells, missing: Collection[str]) -> Counter[str]:
+    """How often each canonical text occurs, in order of appearance."""
+    column = coded(cells, missing)
+    counts = np.bincount(column.codes + 1)[1:].tolist()
+    return Counter(dict(zip(column.values, counts, strict=True)))
+
+
+def row_of(cells: Cells, text: str) -> int:
+    """The first row that has this value."""
+    column = coded(cells, ())
+    return column.first_row(column.values.index(canonical(text)))
 
 
 def merged(codes: Ids, texts: list[str], missing: Collection[str]) -> Coded:
@@ -120,8 +132,4 @@ def not_blank(texts: Cells) -> Mask:
     """Which strings hold more than white space."""
     if isinstance(texts, list):
         return np.array([not (text or " ").isspace() for text in texts], np.bool_)
-    filled = to_mask(pc.binary_length(texts).cast(pa.bool_())).copy()
-    # Arrow's test for spaces reads each text to its end, so only those that start with one go in.
-    doubtful = np.flatnonzero(to_mask(pc.utf8_is_space(pc.utf8_slice_codeunits(texts, 0, 1))))
-    filled[doubtful] = ~to_mask(pc.utf8_is_space(texts.take(from_numpy(doubtful))))
-    return filled
+    return to_mask(pc.binary_length(texts).cast(pa.bool_())) & ~to_mask(pc.utf8_is_space(texts))

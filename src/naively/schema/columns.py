@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Annotated, Literal, TypeAlias
 
@@ -47,6 +48,7 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
     # Which mark makes a number negative, if the training data had any.
     minus: Mark | None = None
     # How the user said that dates are written: "excel", "unix" or a pattern for `strptime`.
+    # Or how a category's answers, codes or times are: "No/Yes", "00000" or "00:00".
     layout: str | None = None
     # Set when the kind is doubtful: the other kind that the user may want.
     alternative: Kind | None = None
@@ -128,6 +130,11 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
     def width(self) -> int:
         """How many columns the training data had, the ignored ones too."""
         return len(self.columns) if self.matrix_width is None else self.matrix_width
+
+    def with_columns(self, columns: Iterable[Column]) -> Schema:
+        """The schema with these columns added, or in place of those of the same names."""
+        by_name = self.by_name | {column.name: column for column in columns}
+        return msgspec.structs.replace(self, columns=tuple(by_name.values()))
 
     def with_targets(self, label: str | None, weight: str | None) -> Schema:
         """The schema for data whose label or weight column, where given, has another name."""

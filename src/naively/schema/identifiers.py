@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 
 from naively.base.arrays import Floats
 from naively.base.options import Kind
-from naively.io.cells import Cells, as_array, from_strings, is_nested, take
-from naively.schema.coding import as_texts, probe_rows
+from naively.io.cells import Cells, as_array, from_strings, is_nested
+from naively.schema.coding import as_texts, probe
 from naively.schema.columns import Column
 from naively.schema.parsing import quick_floats
 
@@ -33,16 +33,10 @@ _SERIAL_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:ref|reference|serial|code|no|nr|num|number)\.?|#)$|[a-z](?:No|Number|Ref)$"
 )
 _INDEX_NAME = re.compile(r"(?:^|[\W_])index$", re.IGNORECASE)
-# What pandas and Arrow call a column whose header is empty, which is usually a saved index.
-_NO_NAME = re.compile(r"Unnamed: \d+(?:\.\d+)*|__index_level_\d+__|")
 
 
 def is_id_name(name: str) -> bool:
     return bool(_KEY_NAME.search(name) or _INDEX_NAME.search(name))
-
-
-def is_unnamed(name: str) -> bool:
-    return _NO_NAME.fullmatch(name) is not None
 
 
 def are_unique(values: int, rows: int) -> bool:
@@ -103,22 +97,33 @@ def may_identify(column: Column, cells: Cells, missing: Collection[str]) -> bool
     return column.looks_like == "identifier"
 
 
-def confirmed(
-    column: Column, cells: Cells, missing: Collection[str], whole: Repeats | None
+def judged(
+    column: Column, cells: Cells, missing: Collection[str], whole: Repeats | None, *, tuned: bool
 ) -> Column:
-    """A column that seemed an identifier in some of its `cells`, judged by all and by `whole`."""
-    filled = _filled(cells, missing)
-    if are_unique(pc.count_distinct(filled).as_py(), len(filled)) and (not whole or whole.unique):
-        return column
-    return Column(column.name, "category", "values that repeat")
+    """A column whose kind a few of its `cells` gave, checked for ids in them all and in `whole`.
 
-
-def unless_serial(column: Column, cells: Cells, missing: Collection[str]) -> Column:
-    """A column of names, unless they are serial numbers with a prefix, as in `AB-1001`.
-
-    Read as text, their digits would give away how the file was sorted.
+    Unique integers are an identifier under a name such as `id`. In a `tuned` model, they are also
+    one if they look like serial numbers, and ids that repeat are categories, since their order
+    says no more than how the file was sorted.
     """
-    return identifier(column.name) if are_serial(cells, missing, words=1) else column
+    name, repeats_later = column.name, whole and not whole.unique
+    # Read as text, the digits of `AB-1001` would give away how the file was sorted.
+    if column.looks_like == "names" and are_serial(cells, missing, words=1):
+        return identifier(name)
+    if column.looks_like == "identifier":
+        filled = _filled(cells, missing)
+        if repeats_later or not are_unique(pc.count_distinct(filled).as_py(), len(filled)):
+            return Column(name, "category", "values that repeat")
+    if column.kind == "number" and (tuned or is_id_name(name)):
+        missing = (*missing, *column.strays)
+        values = _unique_integers(cells, missing)
+        if values is not None and not repeats_later:
+            span = whole or Repeats(len(values), values.min(), values.max())
+            if is_id_name(name) or _SERIAL_NAME.search(name) or _count_rows(values, span):
+                return identifier(name, numeric=True)
+        elif tuned and _KEY_NAME.search(name) and _integers(cells, missing) is not None:
+            return Column(name, "category", "ids that repeat")
+    return column
 
 
 def are_serial(cells: Cells, missing: Collection[str], *, words: int) -> bool:
@@ -133,31 +138,22 @@ def are_serial(cells: Cells, missing: Collection[str], *, words: int) -> bool:
     return numbers is not None and bool(np.ptp(numbers) <= _SERIAL_SPREAD * len(numbers))
 
 
+def follows_file_order(column: Column, cells: Cells, missing: Collection[str]) -> bool:
+    """Whether codes count the rows. Their digits would give away how the file was sorted."""
+    values = _filled(probe(cells), missing).to_pylist()
+    if are_serial(cells, missing, words=1):
+        return True
+    if column.looks_like == "identifier" and differ_in_a_number(values):
+        return True
+    # A number without leading zeros sorts by its length first.
+    orders = sorted(values), sorted(values, key=lambda value: (len(value), value))
+    is_sorted = values in orders or values[::-1] in orders
+    return is_sorted and all(map(_DIGITS.search, values))
+
+
 def differ_in_a_number(values: Iterable[str]) -> bool:
     """Whether the values are the same but for one number, as in `Support case 1001`."""
     return len({_DIGITS.sub("", value, 1) for value in values}) == 1
-
-
-def numbers_or_ids(
-    column: Column, cells: Cells, missing: Collection[str], whole: Repeats | None, *, tuned: bool
-) -> Column:
-    """A column of numbers, or what it is instead if they are ids.
-
-    Unique integers are an identifier under a name such as `id`. In a `tuned` model, they are also
-    one if they look like serial numbers, and ids that repeat are categories, since their order
-    says no more than how the file was sorted.
-    """
-    name = column.name
-    if not (tuned or is_id_name(name)):
-        return column
-    values = _unique_integers(cells, missing)
-    if values is not None and (not whole or whole.unique):
-        span = whole or Repeats(len(values), values.min(), values.max())
-        if is_id_name(name) or _SERIAL_NAME.search(name) or _count_rows(values, span):
-            return identifier(name, numeric=True)
-    elif tuned and _KEY_NAME.search(name) and _integers(cells, missing) is not None:
-        return Column(name, "category", "ids that repeat")
-    return column
 
 
 def _count_rows(values: Floats, span: Repeats) -> bool:
@@ -193,7 +189,7 @@ def _integers(cells: Cells, missing: Collection[str]) -> Floats | None:
 def _unique_integers(cells: Cells, missing: Collection[str]) -> Floats | None:
     values = None
     # Most columns are settled by the few rows of the probe.
-    for part in (take(cells, probe_rows(len(cells))), cells):
+    for part in (probe(cells), cells):
         values = _integers(part, missing)
         if values is None or not are_unique(len(np.unique(values)), len(values)):
             return None

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import get_args
 
 import numpy as np
@@ -16,16 +18,18 @@ from naively.io.batch import TEXT, Batch, Matrix, MatrixColumns, position_name, 
 from naively.io.cells import Cells, is_strings
 from naively.io.memory import are_mail_columns
 from naively.schema.coding import canonical
-from naively.schema.columns import MATRIX, CellError, Column, Schema, ValueFormat, find_column
+from naively.schema.columns import (
+    MATRIX,
+    CellError,
+    Column,
+    KindError,
+    Schema,
+    ValueFormat,
+    find_column,
+)
 from naively.schema.dates import COUNTED_LAYOUTS, is_layout
 from naively.schema.formats import with_formats
-from naively.schema.identifiers import (
-    Repeats,
-    confirmed,
-    is_unnamed,
-    numbers_or_ids,
-    unless_serial,
-)
+from naively.schema.identifiers import Repeats, judged
 from naively.schema.kinds import infer_float_kind, infer_kind, with_unit_and_words, word_counts
 from naively.schema.parsing import kind_option, without_missing
 from naively.schema.rows import Rows
@@ -39,11 +43,19 @@ _KINDS: dict[str, tuple[Kind, ValueFormat | None]] = {
     "date:mdy": ("date", "mdy"),
 }
 _SETTLING_ROWS = 64
+# What pandas and Arrow call a column whose header is empty, which is usually a saved index.
+_NO_NAME = re.compile(r"Unnamed: \d+(?:\.\d+)*|__index_level_\d+__|")
+# The columns that `predict`, `suggest` and exported SQL add, and their prefixes for a taken name.
+_ADDED = re.compile(
+    r"(prediction|probability)(_\d+)?|reason_\d+|p_.+|familiarity|expected_cost|note"
+)
+_ANSWER = ("prediction", "probability")
+_PREFIXES = re.compile(r"^(?:input_|model_|suggested_)+")
 # The values that the `columns` option accepts.
 KINDS = (*_KINDS, *(f"date:{layout}" for layout in (*COUNTED_LAYOUTS, "PATTERN")))
 
 
-def user_kinds(columns: str | Mapping[str, str] | None, names: list[str]) -> dict[str, Column]:
+def _user_kinds(columns: str | Mapping[str, str] | None, names: list[str]) -> dict[str, Column]:
     """Those of the named columns to which the `columns` option gives a kind."""
     if columns is None:
         return {}
@@ -63,11 +75,9 @@ def read_as(
     schema: Schema, columns: str | Mapping[str, str] | None, missing: Iterable[str]
 ) -> Schema:
     """A trained schema, for data with other formats of numbers and dates or more missing values."""
-    by_name = dict(schema.by_name)
-    for name, asked in user_kinds(
-        columns, list(schema.used if isinstance(columns, str) else by_name)
-    ).items():
-        trained = by_name[name]
+    names = schema.used if isinstance(columns, str) else schema.by_name
+    for name, asked in _user_kinds(columns, list(names)).items():
+        trained = schema.by_name[name]
         if asked.kind != trained.kind:
             raise NaivelyError(
                 f"Column {shown(name)} has the kind {trained.kind}, and only the format of a "
@@ -75,11 +85,13 @@ def read_as(
                 Message("Train again with {}.", kind_option(name, asked.kind)),
             )
         if asked.spelling or asked.layout:
-            by_name[name] = replace(
-                trained, spelling=asked.spelling, layout=asked.layout, asked=True
-            )
-    gaps = {*schema.missing, *map(canonical, missing)} - {""}
-    return replace(schema, columns=tuple(by_name.values()), missing=tuple(sorted(gaps)))
+            column = replace(trained, spelling=asked.spelling, layout=asked.layout, asked=True)
+            schema = schema.with_columns([column])
+    return replace(schema, missing=_gaps([*schema.missing, *missing]))
+
+
+def _gaps(missing: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(set(map(canonical, missing)) - {""}))
 
 
 def _column(name: str, written: str) -> Column:
@@ -118,7 +130,7 @@ def infer_schema(
     weight = None if weight is None else find_column(sample, weight, "weight")
     group = None if group is None else find_column(sample, group, "group")
     check_roles({"label": label, "weight": weight, "group": group})
-    gaps = tuple(sorted({canonical(text) for text in missing} - {""}))
+    gaps = _gaps(missing)
     if sample.ragged and sample.size == 1 and isinstance(columns, Mapping):
         # The first of a stream of dicts need not have every key that is to come.
         given = [str(name).strip() for name in columns]
@@ -128,7 +140,7 @@ def infer_schema(
     columns, label_asked = _without_label(columns, label or "y", names)
     matrix = sample.matrix
     if matrix is None:
-        asked = user_kinds(columns, names)
+        asked = _user_kinds(columns, names)
         asked |= {group: Column(group, "ignore", "the groups", asked=True)} if group else {}
         try:
             found = _infer_table(sample, names, asked, gaps, plain, repeats or {})
@@ -193,7 +205,7 @@ def _infer_matrix(
             Message("Pass {columns}, with no negative values.", columns="counts"),
         )
     names = [position_name(position) for position in range(width)]
-    asked = user_kinds(columns, names)
+    asked = _user_kinds(columns, names)
     if any(column.kind == "vector" for column in asked.values()):
         raise NaivelyError(
             "The columns of a matrix hold single numbers, not vectors.",
@@ -226,48 +238,70 @@ def _infer_table(
     if are_mail_columns(names):
         return [asked.get(name) or Column(name, "text", "a part of a message") for name in names]
     found: list[Column] = []
-    alone = len(names) == 1
+    alone, left_out = len(names) == 1, _left_out(list(sample.columns))
     for name in names:
         cells = sample.columns[name]
         if name in asked:
             complete = with_width if asked[name].kind == "vector" else with_unit_and_words
-            found.append(complete(asked[name], cells, missing))
-            continue
-        if sample.named and not alone and is_unnamed(name):
-            found.append(_unnamed(name, cells, missing))
-            continue
-        vector = None if plain else infer_vector(name, cells, missing)
-        column = vector or infer_kind(name, cells, missing, alone=alone)
-        if column.looks_like == "identifier":
-            column = confirmed(column, cells, missing, repeats.get(name))
-        elif column.looks_like == "names":
-            column = unless_serial(column, cells, missing)
-        elif column.kind == "number" and sample.named:
-            tuned = not plain and not alone
-            gaps = (*missing, *column.strays)
-            column = numbers_or_ids(column, cells, gaps, repeats.get(name), tuned=tuned)
+            column = complete(asked[name], cells, missing)
+        elif name in left_out and not alone:
+            column = _ignored(name, left_out[name], cells, missing)
+        else:
+            vector = None if plain else infer_vector(name, cells, missing)
+            column = vector or infer_kind(name, cells, missing, alone=alone)
+            tuned = sample.named and not plain and not alone
+            column = judged(column, cells, missing, repeats.get(name), tuned=tuned)
         found.append(column)
-    return with_formats(found, sample)
+    return with_formats(found, sample, missing)
 
 
-def _unnamed(name: str, cells: Cells, missing: tuple[str, ...]) -> Column:
-    """A column without a header, which is left out as it is when read from a file."""
+def _left_out(names: list[str]) -> dict[str, str]:
+    """The columns that a program wrote beside the data, each with the reason to leave it out."""
+    bare = [_PREFIXES.sub("", name) for name in names]
+    start = next((at for at, pair in enumerate(pairwise(bare)) if pair == _ANSWER), len(names))
+    added = [names[at] for at in range(start, len(names)) if _ADDED.fullmatch(bare[at])]
+    # Only `suggest` numbers the rows, and it adds nothing but the answer.
+    if len(added) == len(_ANSWER) and bare[0] == "position":
+        added.append(names[0])
+    reasons = dict.fromkeys(added, "a model's answers, which could give the label away")
+    return reasons | dict.fromkeys(filter(_NO_NAME.fullmatch, names), "it has no name")
+
+
+def _ignored(name: str, reason: str, cells: Cells, missing: tuple[str, ...]) -> Column:
+    """A column that is left out, with the kind that it would otherwise have."""
     try:
         kind = infer_kind(name, cells, missing, alone=True).kind
     except CellError:
         kind = "category"
-    return Column(name, "ignore", "it has no name", alternative=None if kind == "ignore" else kind)
+    return Column(name, "ignore", reason, alternative=None if kind == "ignore" else kind)
 
 
-def with_strays(schema: Schema, batch: Batch) -> Schema:
-    """A trained schema that accepts words in each column that had none, and has a few here."""
-    rows, columns = Rows(schema, batch), dict(schema.by_name)
-    for name in (*schema.names("number"), *schema.names("date")):
-        if not columns[name].all_words and is_strings(cells := rows.cells(name)):
-            words = word_counts(columns[name], cells, schema.missing)
-            if sum(words.values()) <= batch.size / 10:
-                columns[name] = replace(columns[name], strays=tuple(words))
-    return replace(schema, columns=tuple(columns.values()))
+def with_strays(rows: Rows, unread: Container[str] = ()) -> list[Column]:
+    """The columns of numbers or dates that have had no word and have a few here, with those."""
+    most, widened = max(rows.size // 10, rows.size > 3), []
+    for column in rows.schema.columns if most and rows.batch.matrix is None else ():
+        is_strict = column.kind in ("number", "date") and not column.all_words
+        if is_strict and column.name not in unread and is_strings(cells := rows.cells(column.name)):
+            try:
+                rows.numbers(column.name)
+            except KindError:
+                words = word_counts(column, cells, rows.schema.missing)
+                if 0 < sum(words.values()) <= most:
+                    widened.append(replace(column, strays=tuple(words)))
+    return widened
+
+
+def rows_to_score(
+    schema: Schema, batches: Iterable[Batch], unread: Container[str]
+) -> Iterator[Rows]:
+    """The batches as rows, in which a stray word among numbers or dates is a warning."""
+    for batch in batches:
+        rows = Rows(schema, batch)
+        for column in with_strays(rows, unread):
+            schema = schema.with_columns([column])
+            rows = Rows(schema, batch)
+            rows.warn_of_stray(column)
+        yield rows
 
 
 _NAMED_COLUMNS = 5

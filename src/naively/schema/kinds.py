@@ -1,4 +1,4 @@
-"""Inferring the kind of one column from its cells."""
+"""Inferring the kind of one column from its cells, with any unit, signs and words."""
 
 from __future__ import annotations
 
@@ -7,18 +7,18 @@ from collections import Counter
 from collections.abc import Collection
 from itertools import islice
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
-from naively.base.arrays import Floats, Offsets
-from naively.base.errors import fold, listed
-from naively.io.cells import Cells, as_array, is_nested, is_strings, take, to_mask
-from naively.schema.coding import Coded, coded, probe_rows
-from naively.schema.columns import CellError, Column
+from naively.base.arrays import Floats
+from naively.base.errors import fold, listed, shown
+from naively.io.cells import Cells, as_array, is_nested, is_strings
+from naively.schema import numbers, parsing
+from naively.schema.coding import probe, row_of, value_counts
+from naively.schema.columns import Column
 from naively.schema.dates import date_readings
-from naively.schema.formats import MAX_LEVELS, guess_numbers, unless_unit_is_partial, with_marks
 from naively.schema.identifiers import (
     ENOUGH_ROWS,
     are_unique,
@@ -27,66 +27,34 @@ from naively.schema.identifiers import (
     is_id_name,
 )
 from naively.schema.numbers import GAPS, PADDED, TRUTHS, number_readings
-from naively.schema.parsing import (
-    is_date_type,
-    is_word,
-    leading_zeros_error,
-    mismatch_error,
-    quick_floats,
-)
+from naively.schema.parsing import is_word
 
+# The share of cells that may leave out the unit of the others.
+BARE_SHARE = 0.05
+# The most levels of an ordinal scale such as 1, 2, 3, "more", in which words are not mistakes.
+_MAX_LEVELS = 12
 # Floats stop holding every integer exactly at about this size.
 _LONG = 1e15
 _MAX_WORDS = 100
+_FEW_TEXTS = 32
 
 
 def infer_kind(name: str, cells: Cells, missing: Collection[str], *, alone: bool) -> Column:
-    """The column's kind. Raises CellError for a mistake among numbers or dates."""
-    if not isinstance(cells, list):
-        if cells.null_count == len(cells):
-            return _empty(name)
-        if is_nested(cells):
-            return Column(
-                name, "ignore", "lists or objects, which cannot be counted", alternative="ignore"
-            )
-        if is_date_type(cells.type):
-            return Column(name, "date", "dates")
-        if pa.types.is_boolean(cells.type):
-            return Column(name, "binary", "true or false")
-        if pa.types.is_dictionary(cells.type):
-            return _infer_categorical(name, coded(cells, missing))
-    rows = probe_rows(len(cells))
-    column = _infer_from_rows(name, cells, rows, missing, alone)
-    if len(rows) < len(cells) and (column.kind == "binary" or column.blank):
+    """The column's kind. Raises CellError for a mistake among numbers or dates.
+
+    `alone` says that the table has no other column to learn from.
+    """
+    if not isinstance(cells, list) and (typed := _typed_kind(name, cells, missing)):
+        return typed
+    for part in (probe(cells), cells):
+        if (values := _plain_numbers(part, missing)) is not None:
+            column = infer_float_kind(name, values)
+        else:
+            column = _written_kind(name, value_counts(part, missing), cells, alone)
         # One rare value would change these kinds, and a full scan of so few values is quick.
-        column = _infer_from_rows(name, cells, np.arange(len(cells)), missing, alone)
+        if part is cells or not (column.kind == "binary" or column.blank):
+            break
     return _with_words(column, cells, missing) if column.all_words else column
-
-
-def word_counts(column: Column, cells: Cells, missing: Collection[str]) -> dict[str, int]:
-    """How often the commonest words occur among a column's numbers or dates, in sorted order."""
-    counts = Counter(_counts(coded(cells, missing))).most_common()
-    return dict(sorted(islice((each for each in counts if is_word(each[0], column)), _MAX_WORDS)))
-
-
-def _with_words(column: Column, cells: Cells, missing: Collection[str]) -> Column:
-    counts = word_counts(column, cells, missing)
-    words = tuple(text for text in counts if counts[text] > 1)
-    strays = tuple(text for text in counts if counts[text] == 1)
-    reason = f"{column.reason}, and {listed(words)}" if words else column.reason
-    return msgspec.structs.replace(column, reason=reason, words=words, strays=strays)
-
-
-def with_unit_and_words(column: Column, cells: Cells, missing: Collection[str]) -> Column:
-    """A column whose kind the user set, with the unit, signs and words that its cells have."""
-    if column.kind not in ("number", "date") or not is_strings(cells):
-        return column
-    texts = coded(take(cells, probe_rows(len(cells))), missing).values
-    if column.kind == "number":
-        column = with_marks(column, texts)
-    words = sum(is_word(text, column) for text in texts)
-    are_few = 0 < words <= min(MAX_LEVELS, len(texts) / 2)
-    return _with_words(column, cells, missing) if are_few else column
 
 
 def infer_float_kind(name: str, values: Floats) -> Column:
@@ -101,119 +69,194 @@ def infer_float_kind(name: str, values: Floats) -> Column:
     return Column(name, "number", "numbers")
 
 
+def with_unit_and_words(column: Column, cells: Cells, missing: Collection[str]) -> Column:
+    """A column whose kind the user set, with the unit, signs and words that its cells have."""
+    if column.kind not in ("number", "date") or not is_strings(cells):
+        return column
+    texts = value_counts(probe(cells), missing)
+    if column.kind == "number":
+        column = _with_marks(column, texts)
+    words = sum(is_word(text, column) for text in texts)
+    are_few = 0 < words <= min(_MAX_LEVELS, len(texts) / 2)
+    return _with_words(column, cells, missing) if are_few else column
+
+
+def word_counts(column: Column, cells: Cells, missing: Collection[str]) -> dict[str, int]:
+    """How often the commonest words occur among a column's numbers or dates, in sorted order."""
+    counts = value_counts(cells, missing).most_common()
+    return dict(sorted(islice((each for each in counts if is_word(each[0], column)), _MAX_WORDS)))
+
+
+def _with_words(column: Column, cells: Cells, missing: Collection[str]) -> Column:
+    counts = word_counts(column, cells, missing)
+    words = tuple(text for text in counts if counts[text] > 1)
+    strays = tuple(text for text in counts if counts[text] == 1)
+    reason = f"{column.reason}, and {listed(words)}" if words else column.reason
+    return replace(column, reason=reason, words=words, strays=strays)
+
+
 def _empty(name: str) -> Column:
     return Column(name, "ignore", "every cell is empty", blank=True)
 
 
-def _infer_categorical(name: str, column: Coded) -> Column:
-    """The kind of a column with a dictionary type, such as a pandas Categorical."""
-    if set(column.values) <= TRUTHS.keys():
-        return _infer_from_strings(name, column, alone=False)
-    words = _infer_string_kind(name, column.values, int((column.codes >= 0).sum()), alone=False)
-    # Prose is stored this way too, to save memory.
-    if words.kind != "category" and len(column.values) >= ENOUGH_ROWS:
-        return words
-    return Column(name, "category", "stored as categories")
+def _typed_kind(name: str, cells: pa.Array, missing: Collection[str]) -> Column | None:
+    """The kind that an array's type settles, if it does."""
+    if cells.null_count == len(cells):
+        return _empty(name)
+    if is_nested(cells):
+        reason = "lists or objects, which cannot be counted"
+        return Column(name, "ignore", reason, alternative="ignore")
+    if parsing.is_date_type(cells.type):
+        return Column(name, "date", "dates")
+    if pa.types.is_boolean(cells.type):
+        return Column(name, "binary", "true or false")
+    counts = value_counts(cells, missing) if pa.types.is_dictionary(cells.type) else Counter()
+    if counts.keys() <= TRUTHS.keys():
+        return None
+    # Prose is stored in a pandas Categorical too, to save memory.
+    column = _string_kind(name, counts, alone=False)
+    is_prose = column.kind != "category" and len(counts) >= ENOUGH_ROWS
+    return column if is_prose else Column(name, "category", "stored as categories")
 
 
-def _infer_from_rows(
-    name: str, cells: Cells, rows: Offsets, missing: Collection[str], alone: bool
-) -> Column:
-    part = take(cells, rows) if len(rows) < len(cells) else cells
-    values = _plain_numbers(name, part, missing)
-    if values is not None:
-        return infer_float_kind(name, values)
-    try:
-        return _infer_from_strings(name, coded(part, missing), alone)
-    except CellError as error:
-        raise CellError(int(rows[error.row]), error.cause, error.fix) from None
-
-
-def _plain_numbers(name: str, cells: Cells, missing: Collection[str]) -> Floats | None:
+def _plain_numbers(cells: Cells, missing: Collection[str]) -> Floats | None:
     """The cells as floats, if it is quick to see that they are numbers and not codes."""
     if isinstance(cells, list) and not number_readings(cells[0].strip()):
         return None
-    values = quick_floats(cells, Column(name, "number"), missing)
-    if values is None:
-        return None
-    if not is_strings(cells):
-        is_whole = pa.types.is_integer(as_array(cells).type)
-        return None if is_whole and (np.abs(values) >= _LONG).any() else values
-    texts = pc.utf8_trim_whitespace(as_array(cells))
-    doubtful = to_mask(pc.match_substring_regex(texts, PADDED)) | (np.abs(values) >= _LONG)
-    return None if doubtful.any() else values
+    values = parsing.quick_floats(cells, Column("", "number"), missing)
+    if values is None or pa.types.is_floating((cells := as_array(cells)).type):
+        return values
+    if is_strings(cells):
+        texts = pc.utf8_trim_whitespace(cells)
+        if pc.match_substring_regex(texts, PADDED.pattern).true_count:
+            return None
+    return None if (np.abs(values) >= _LONG).any() else values
 
 
-def _counts(column: Coded) -> dict[str, int]:
-    """How often each value occurs, apart from the markers of a missing number."""
-    counts = np.bincount(column.codes + 1, minlength=len(column.values) + 1)[1:].tolist()
-    return {
-        text: count
-        for text, count in zip(column.values, counts, strict=True)
-        if len(text) > 8 or text.lower() not in GAPS
-    }
-
-
-def _infer_from_strings(name: str, column: Coded, alone: bool) -> Column:
-    present, filled = _counts(column), int((column.codes >= 0).sum())
-    if not present:
-        return _empty(name)
+def _written_kind(name: str, counts: Counter[str], cells: Cells, alone: bool) -> Column:
+    """The kind that these values, counted in some of the `cells`, show."""
+    present = {text: n for text, n in counts.items() if len(text) > 8 or text.lower() not in GAPS}
     if present.keys() <= {"0", "1"}:
-        return infer_float_kind(
-            name, np.array([*map(TRUTHS.get, column.values), None], float)[column.codes]
-        )
+        # As numbers, of which only the distinct values and whether there are several rows matter.
+        return infer_float_kind(name, np.array([*map(float, present), np.nan][: len(cells)]))
     if present.keys() <= TRUTHS.keys():
         return Column(name, "binary", "true or false")
-    numbers = [*filter(number_readings, present)]
-    if reason := _why_codes(name, column, present, numbers):
-        if are_unique(len(column.values), filled):
+    plain = [*filter(number_readings, present)]
+    if reason := _why_codes(name, present, plain, cells):
+        if are_unique(len(counts), counts.total()):
             return identifier(name)
-        if len(numbers) > len(present) / 2:
+        if len(plain) > len(present) / 2:
             return Column(name, "category", reason)
-    else:
-        guess, numbers = guess_numbers(name, present, numbers)
-        if found := _if_most_fit(guess, column, present, numbers):
-            return unless_unit_is_partial(found, {text: present[text] for text in numbers})
+    elif column := _as_numbers(name, present, plain, cells):
+        return column
     dates = [*filter(date_readings, present)]
-    found = _if_most_fit(Column(name, "date", "dates"), column, present, dates)
-    return found or _infer_string_kind(name, column.values, filled, alone=alone)
+    column = _if_most_fit(Column(name, "date", "dates"), present, dates, cells)
+    return column or _string_kind(name, counts, alone=alone)
 
 
-def _why_codes(name: str, column: Coded, present: dict[str, int], numbers: list[str]) -> str | None:
-    """Why these numbers are codes, or None. Raises CellError if only one cell suggests it."""
-    padded = [text for text in numbers if re.match(PADDED, text)]
-    if padded:
-        is_lone = len(padded) == 1 and present[padded[0]] == 1 and len(numbers) > MAX_LEVELS
-        if is_lone and len(numbers) == len(present) and len(set(map(len, numbers))) > 1:
-            raise leading_zeros_error(column.row_of(padded[0]), name, padded[0])
+def _why_codes(name: str, present: dict[str, int], plain: list[str], cells: Cells) -> str | None:
+    """Why these `plain` numbers are codes, or None. Raises CellError if only one cell says so."""
+    if padded := [*filter(PADDED.match, plain)]:
+        is_lone = len(padded) == 1 and present[padded[0]] == 1 and len(plain) > _MAX_LEVELS
+        if is_lone and len(plain) == len(present) and len(set(map(len, plain))) > 1:
+            raise parsing.leading_zeros_error(row_of(cells, padded[0]), name, padded[0])
         return "codes: numbers would lose their leading zeros"
-    if numbers and all(text.isdigit() and float(text) >= _LONG for text in numbers):
+    if plain and all(text.isdigit() and float(text) >= _LONG for text in plain):
         return "codes: too long to be quantities"
     return None
 
 
+def _as_numbers(
+    name: str, present: dict[str, int], plain: list[str], cells: Cells
+) -> Column | None:
+    """The column as numbers, if most cells are `plain` ones or have one unit or a bank's signs.
+
+    It is text if many cells lack the unit, which may then tell classes apart.
+    """
+    guess, fitting = Column(name, "number", "numbers", symbol=numbers.usual_symbol(present)), plain
+    # A few of the others show quickly whether any has a sign or a unit.
+    others = sorted({*present} - {*plain})
+    signed, _ = numbers.split_signs(others[:: max(len(others) // _FEW_TEXTS, 1)])
+    amounts = [cell.amount for cell in signed]
+    if any(map(number_readings, amounts)) or numbers.commonest_unit(amounts)[1]:
+        guess = _with_marks(guess, present)
+        fitting = [text for text in present if _amount_readings(text, guess)]
+    if not (column := _if_most_fit(guess, present, fitting, cells)):
+        return None
+    reason = f"numbers in {column.unit}" if column.unit else "numbers"
+    reason += f", negative with {column.minus}" if column.minus else ""
+    if not column.unit:
+        _check_symbols(name, fitting, cells)
+        return replace(column, reason=reason)
+    unitless = replace(column, unit=None)
+    bare = sum(present[text] for text in fitting if any(_amount_readings(text, unitless).values()))
+    if bare > BARE_SHARE * sum(present[text] for text in fitting):
+        reason = f"numbers, of which only some have {column.unit!r}"
+        return Column(name, "text", reason, alternative="number")
+    if bare:
+        return replace(column, reason=f"{reason}, which a few of them lack", alternative="text")
+    return replace(column, reason=reason)
+
+
+def _with_marks(column: Column, texts: Collection[str]) -> Column:
+    """A column of numbers, with the unit, the symbol and the marks of sign of these texts."""
+    # A few values, as "36 months" and "60 months", or "2dr" and "4dr", do as well as categories.
+    few = 0 if column.asked else _MAX_LEVELS
+    signed, minus = numbers.split_signs(texts)
+    marked = [cell for cell in signed if cell.sign.isalpha()]
+    # On every cell, Cr may be the Indian crore.
+    is_crore = not column.asked and {cell.sign for cell in signed} == {"CR"}
+    if is_crore or not (len(marked) > few or any(map(numbers.has_cents, marked))):
+        minus = None
+    unit, times = numbers.commonest_unit(
+        text if cell.sign.isalpha() and not minus else cell.amount
+        for text, cell in zip(texts, signed, strict=True)
+    )
+    symbol = numbers.usual_symbol(texts)
+    return replace(column, unit=unit if times > few else None, minus=minus, symbol=symbol)
+
+
+def _amount_readings(text: str, guess: Column) -> numbers.Readings:
+    """The numbers that a text can mean, counting neither true and false nor a stray CR or DR."""
+    if text in ("true", "false") or (not guess.minus and numbers.split_sign(text).sign.isalpha()):
+        return number_readings(numbers.without_unit(text, guess.unit))
+    return parsing.readings_of(text, guess)
+
+
+def _check_symbols(name: str, texts: list[str], cells: Cells) -> None:
+    """Refuse numbers that are not on one scale: two currencies, or 12 beside 12%."""
+    for usual, _ in numbers.symbols(texts).most_common(1):
+        for text in texts:
+            own = numbers.symbols([text])
+            size = min(map(abs, number_readings(text).values()), default=0)
+            if own.keys() - {usual} or (usual == "%" and not own and size > 1):
+                problem = f"holds numbers in {usual}, but this cell is {shown(text)}"
+                fix = "Write them all in one unit, or pass {} to use them as they are."
+                raise parsing.column_error(row_of(cells, text), name, problem, fix, "number")
+
+
 def _if_most_fit(
-    guess: Column, column: Coded, present: dict[str, int], fitting: list[str]
+    guess: Column, present: dict[str, int], fitting: list[str], cells: Cells
 ) -> Column | None:
     """The guess, if all but a few words fit it. Raises CellError if the rest look like mistakes."""
     known = set(fitting)
     others = [text for text in present if text not in known]
     unfit, fit = (sum(present[text] for text in texts) for texts in (others, fitting))
-    if len(fitting) > MAX_LEVELS:
-        are_few = unfit <= fit / 10 or len(others) <= min(MAX_LEVELS, len(fitting) / 4)
+    if len(fitting) > _MAX_LEVELS:
+        are_few = unfit <= fit / 10 or len(others) <= min(_MAX_LEVELS, len(fitting) / 4)
     else:
         # The words of an ordinal scale recur, so words that each occur once are likelier typos.
         most = max(fit / 10, fit >= 3) if unfit == len(others) else fit / 100
         are_few = len(fitting) > 1 and unfit <= most
     if others and not are_few:
         return None
-    mistakes = others if len(others) > MAX_LEVELS else [t for t in others if not is_word(t, guess)]
+    mistakes = [text for text in others if len(others) > _MAX_LEVELS or not is_word(text, guess)]
     if not mistakes:
-        return msgspec.structs.replace(guess, strays=tuple(others))
+        return replace(guess, strays=tuple(others))
     # So many cells are no mistakes, but a sign that the guess is wrong.
-    if unfit > fit / 10 and len(fitting) > MAX_LEVELS and (len(others) > 3 or unfit >= fit):
+    if unfit > fit / 10 and len(fitting) > _MAX_LEVELS and (len(others) > 3 or unfit >= fit):
         return None
-    raise mismatch_error(column.row_of(mistakes[0]), guess, mistakes[0])
+    raise parsing.mismatch_error(row_of(cells, mistakes[0]), guess, mistakes[0])
 
 
 _SAMPLED_VALUES = 200
@@ -227,11 +270,9 @@ _WORD = re.compile(r"(?<![^\W_])[^\W\d_]{2,}(?![^\W_])")
 _QUANTITY = re.compile(r"[\d.,]+ ?[^\W\d_]{1,2}")
 
 
-def _infer_string_kind(name: str, values: list[str], filled: int, *, alone: bool) -> Column:
-    """The kind of a column whose `filled` cells hold these distinct values.
-
-    `alone` says that the table has no other column to learn from.
-    """
+def _string_kind(name: str, counts: Counter[str], *, alone: bool) -> Column:
+    """Text, a category or an identifier, by these values and how often each occurs."""
+    values, filled = list(counts), counts.total()
     some = values[:: max(len(values) // _SAMPLED_VALUES, 1)]
     lengths = [_words(text) for text in some]
     phrases = [text for text, words in zip(some, lengths, strict=True) if words >= 2]

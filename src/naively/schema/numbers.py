@@ -60,7 +60,7 @@ _DIGITS: dict[ValueFormat, re.Pattern[str]] = {
     "comma": _digits_pattern(",", "."),
 }
 # Leading zeros, which a number would lose.
-PADDED = r"^0[0-9]+$"
+PADDED = re.compile(r"^0[0-9]+$")
 
 _LONGEST_WITH_UNIT = 48
 _LETTER = r"[^\W\d_]"
@@ -127,7 +127,7 @@ def commonest_unit(texts: Iterable[str]) -> tuple[str | None, int]:
     units = Counter(
         unit
         for number, unit in map(_split_unit, texts)
-        if unit and number_readings(number) and not re.match(PADDED, number)
+        if unit and number_readings(number) and not PADDED.match(number)
     )
     # Ties go by name, so that the order of the rows plays no part.
     return max(sorted(units.items()), key=lambda pair: pair[1], default=(None, 0))

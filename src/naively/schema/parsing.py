@@ -84,6 +84,12 @@ def kind_option(name: str, kind: str) -> Option:
     return Option("columns", {shortened(name): kind})
 
 
+def column_error(row: int, name: str, problem: str, fix: str, *kinds: str) -> CellError:
+    """`fix` is a template, whose fields are the options that give the column these kinds."""
+    options = (kind_option(name, kind) for kind in kinds)
+    return CellError(row, f"column {shown(name)} {problem}.", Message(fix, *options))
+
+
 def mismatch_error(row: int, column: Column, text: str) -> CellError:
     """The error for a cell that does not parse as its column's kind."""
     numbers = f"numbers in {shown(column.unit)}" if column.unit else "numbers"
@@ -105,22 +111,29 @@ def mismatch_error(row: int, column: Column, text: str) -> CellError:
 
 def leading_zeros_error(row: int, name: str, text: str) -> CellError:
     """The error for a lone cell with leading zeros among numbers."""
-    cause = f"column {shown(name)} holds numbers, but {shown(text)} looks like a code."
-    options = kind_option(name, "category"), kind_option(name, "number")
-    return CellError(row, cause, Message("Train with {} to keep its zeros, or {}.", *options))
+    problem = f"holds numbers, but {shown(text)} looks like a code"
+    fix = "Train with {} to keep its zeros, or {}."
+    return column_error(row, name, problem, fix, "category", "number")
 
 
-def ambiguity_error(row: int, column: Column, text: str) -> CellError:
-    """The error for a cell that has different values in the two formats."""
-    if column.kind == "date":
-        cause = f"dates, but {shown(text)} could have the day or the month first."
-        fix, formats = "Pass {} for day first, or {} for month first.", ("dmy", "mdy")
-    else:
-        cause = f"numbers, but the separator in {shown(text)} could mark decimals or thousands."
-        fix, formats = "Pass {} for 1,234.5, or {} for 1.234,5.", ("point", "comma")
+def unreadable_error(row: int, column: Column, text: str) -> CellError:
+    """The error for a cell that has no value, two values, or one in the wrong format."""
+    readings = readings_of(text, column)
+    if not readings:
+        return mismatch_error(row, column, text)
     kind = "date" if column.kind == "date" else "number"
-    options = (kind_option(column.name, f"{kind}:{each}") for each in formats)
-    return CellError(row, f"column {shown(column.name)} holds {cause}", Message(fix, *options))
+    if kind == "number":
+        doubt = f"the separator in {shown(text)} could mark decimals or thousands"
+        fix = "Pass {} for 1,234.5, or {} for 1.234,5."
+    elif len(readings) > 1:
+        doubt = f"{shown(text)} could have the day or the month first"
+        fix = "Pass {} for day first, or {} for month first."
+    else:
+        first = "day" if "dmy" in readings else "month"
+        doubt = f"{shown(text)} has the {first} first, unlike others"
+        fix = "Write all dates one way, such as 2024-12-31, or pass {} if all of these are like it."
+    kinds = (f"{kind}:{value_format}" for value_format in readings)
+    return column_error(row, column.name, f"holds {kind}s, but {doubt}", fix, *kinds)
 
 
 def is_date_type(kind: pa.DataType) -> bool:
@@ -170,12 +183,18 @@ def _first_cast(texts: pa.Array, targets: Iterable[pa.DataType]) -> pa.Array | N
 
 
 def readings_of(text: str, column: Column) -> Readings:
+    """What a trimmed text can mean in this column, by format."""
     if column.kind == "date":
         return layout_readings(text, column.layout) if column.layout else date_readings(text)
-    if column.kind != "binary" and text.lower() not in ("true", "false"):
-        return number_readings(without_unit(text, column.unit)) or _signed_readings(text, column)
-    answer = ANSWERS.get(canonical(text).lower())
-    return {} if answer is None else {"point": answer, "comma": answer}
+    if column.kind == "binary" or text.lower() in ("true", "false"):
+        answer = ANSWERS.get(canonical(text).lower())
+        return {} if answer is None else {"point": answer, "comma": answer}
+    if readings := number_readings(without_unit(text, column.unit)):
+        return readings
+    cell = split_sign(text, column.minus)
+    readings = number_readings(without_unit(cell.amount, column.unit)) if cell.sign else {}
+    sign = -1 if cell.is_negative(column.minus) else 1
+    return {value_format: sign * value for value_format, value in readings.items()}
 
 
 def is_word(text: str, column: Column) -> bool:
@@ -188,13 +207,6 @@ def is_word(text: str, column: Column) -> bool:
     if (column.unit or column.kind == "date") and not _BOUND_OR_NO_DIGIT.fullmatch(text):
         return False
     return not readings_of(text, column)
-
-
-def _signed_readings(text: str, column: Column) -> Readings:
-    cell = split_sign(text, column.minus)
-    readings = number_readings(without_unit(cell.amount, column.unit)) if cell.sign else {}
-    sign = -1 if cell.is_negative(column.minus) else 1
-    return {value_format: sign * value for value_format, value in readings.items()}
 
 
 def _read_distinct(cells: Cells, column: Column, missing: Collection[str]) -> Floats:
@@ -216,7 +228,7 @@ def _read_distinct(cells: Cells, column: Column, missing: Collection[str]) -> Fl
             floats[code] = value
         elif not (column.all_words and is_word(texts[code], column)):
             rows = np.flatnonzero(codes == code)[:2].tolist()
-            error = _parse_error(rows[0], column, texts[code], readings)
+            error = unreadable_error(rows[0], column, texts[code])
             error.rows = rows  # A second row tells a word that recurs from a stray one.
             raise error
     read = np.array(floats)
@@ -233,15 +245,3 @@ def _choose(readings: Readings, value_format: ValueFormat | None, text: str) -> 
     if len(set(readings.values())) == 1:
         return next(iter(readings.values()))
     return None if "," in text else readings.get("point")
-
-
-def _parse_error(row: int, column: Column, text: str, readings: Readings) -> CellError:
-    if not readings:
-        return mismatch_error(row, column, text)
-    if len(readings) > 1:
-        return ambiguity_error(row, column, text)
-    first = "day" if "dmy" in readings else "month"
-    option = kind_option(column.name, f"date:{next(iter(readings))}")
-    fix = "Write all dates one way, such as 2024-12-31, or pass {} if all of these are like it."
-    cause = f"in column {shown(column.name)}, {shown(text)} has the {first} first, unlike others."
-    return CellError(row, cause, Message(fix, option))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import zlib
 from collections.abc import Callable, Collection, Container, Iterable, Iterator
-from itertools import pairwise
+from functools import partial, wraps
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -17,16 +17,8 @@ from numpy.typing import NDArray
 from naively.base.arrays import Floats, Ids, Mask, Sparse
 from naively.base.errors import Either, Message, NaivelyError, fold, match, shown, warn
 from naively.io.batch import Batch, Matrix, MatrixColumns, position_name, tidied
-from naively.io.cells import (
-    Cells,
-    as_array,
-    from_numpy,
-    is_nested,
-    is_strings,
-    take,
-    to_floats,
-    to_mask,
-)
+from naively.io.cells import Cells, as_array, from_numpy, is_nested, is_strings, take, to_mask
+from naively.schema import parsing
 from naively.schema.coding import Coded, as_texts, coded, merged, not_blank, text_at
 from naively.schema.columns import (
     MATRIX,
@@ -38,102 +30,28 @@ from naively.schema.columns import (
     locate,
     matrix_positions,
 )
-from naively.schema.formats import BARE_SHARE
+from naively.schema.formats import in_layout
 from naively.schema.identifiers import ENOUGH_ROWS
+from naively.schema.kinds import BARE_SHARE
 from naively.schema.numbers import ANSWERS, GAPS, PADDED, split_sign, without_unit
-from naively.schema.parsing import (
-    checked,
-    is_word,
-    kind_option,
-    leading_zeros_error,
-    mismatch_error,
-    parse,
-    without_missing,
-)
+from naively.schema.parsing import column_error, kind_option, parse, without_missing
 from naively.schema.vectors import as_counts, as_vectors, scattered, vector_text
-
-
-def _check_empty(name: str, cells: Cells, missing: Collection[str]) -> None:
-    """Raises CellError for a value in a column that had none."""
-    if is_nested(cells):
-        return
-    column = coded(cells, missing)
-    for code, text in enumerate(column.values):
-        if text.lower() not in GAPS:
-            fix = "Train with {} to say what it holds, or {}."
-            raise CellError(
-                column.first_row(code),
-                f"column {shown(name)} was empty in earlier rows, but this cell is {shown(text)}.",
-                Message(fix, kind_option(name, "KIND"), kind_option(name, "ignore")),
-            )
-
-
-def _check_numbers(column: Column, cells: Cells, missing: Collection[str]) -> None:
-    """Raises CellError for a code such as 02134 among numbers, or for their first CR or DR."""
-    if is_strings(cells):
-        texts = as_array(cells)
-        if not column.asked:
-            _check_unpadded(column.name, texts, missing)
-        if column.unit and not (column.asked or column.alternative):
-            _warn_of_bare(column, texts)
-        if column.minus is None:
-            _check_unmarked(column, texts)
-
-
-def _warn_of_bare(column: Column, texts: pa.Array) -> None:
-    bare = pc.match_substring_regex(texts, r"^[-+(\s0.,]*[1-9][0-9.,)\s]*$").true_count
-    if bare >= max(ENOUGH_ROWS, BARE_SHARE * len(texts)):
-        warn(
-            f"In earlier rows, column {shown(column.name)} has {shown(column.unit or '')} after "
-            "or before every number. Later rows lack it, and are read as if they had it.",
-            Message("If it tells rows apart, train with {}.", kind_option(column.name, "text")),
-        )
-
-
-def _check_unmarked(column: Column, texts: pa.Array) -> None:
-    _, offsets, data = texts.buffers()
-    ends = np.frombuffer(offsets, np.int32 if texts.type == pa.string() else np.int64)
-    start, stop = ends[texts.offset], ends[texts.offset + len(texts)]
-    # Numbers seldom hold a letter, and this finds that far sooner than a search does.
-    if np.frombuffer(data or b"", np.uint8)[start:stop].max(initial=0) < ord("A"):
-        return
-    for row in np.flatnonzero(to_mask(pc.match_substring_regex(texts, "(?i)[cd]r|de?b"))).tolist():
-        sign = split_sign(text := text_at(texts, row)).sign
-        if sign.isalpha() and without_unit(text, column.unit) == text:
-            raise CellError(
-                row,
-                f"column {shown(column.name)} had no CR or DR in earlier rows, so the sign of "
-                f"{shown(text)} is unknown.",
-                "Write it as a positive or negative number, or train on all the rows from a file.",
-            )
-
-
-def _check_unpadded(name: str, texts: pa.Array, missing: Collection[str]) -> None:
-    starts_with_zero = to_mask(pc.starts_with(texts, "0"))
-    rows = np.flatnonzero(starts_with_zero & (to_floats(pc.binary_length(texts)) > 1))
-    if len(rows) == 0:
-        return
-    for row in rows[to_mask(pc.match_substring_regex(texts.take(from_numpy(rows)), PADDED))]:
-        if (text := text_at(texts, row)) not in missing:
-            raise leading_zeros_error(int(row), name, text)
-
-
-def _check_width(matrix: Sparse, width: int) -> None:
-    """Raises CellError for an entry past the last column that the schema has."""
-    beyond = np.flatnonzero(matrix.indices >= width)
-    if len(beyond):
-        raise CellError(
-            int(matrix.row_of_entries()[beyond[0]]),
-            f"feature {matrix.indices[beyond[0]]} is not in the earlier rows.",
-            "Train on all the rows from one file, or give that feature a 0 in the first row.",
-        )
-
 
 # A matrix, and the positions of some of its columns.
 NumberBlock: TypeAlias = tuple[Floats, Ids]
 _Read = TypeVar("_Read")
 # Threads read a batch's columns in parallel, and only one of them should transpose its matrix.
 _TRANSPOSE_LOCK = threading.Lock()
+
+
+def _once(read: Callable[[Rows, str], _Read]) -> Callable[[Rows, str], _Read]:
+    """Cache a method's result for each column."""
+
+    @wraps(read)
+    def cached(rows: Rows, name: str) -> _Read:
+        return rows.cached(read.__name__, name, partial(read, rows))
+
+    return cached
 
 
 class Rows:
@@ -169,36 +87,63 @@ class Rows:
         names = self.batch.columns
         return tuple(name for name in names if name not in known and fold(name) not in targets)
 
+    @_once
     def texts(self, name: str) -> pa.Array | list[str]:
         """The cells as valid strings without nulls; "" where empty."""
-        return self.cached("texts", name, self._texts)
+        try:
+            return as_texts(_flat(name, self.cells(name)), self.schema.missing)
+        except pa.ArrowInvalid as error:
+            message = f"{self.batch.origin}: column {shown(name)} is damaged: {error}"
+            raise NaivelyError(message) from None
 
+    @_once
     def has_text(self, name: str) -> Mask:
         """Which cells hold more than white space."""
-        return self.cached("has_text", name, lambda _: not_blank(self.texts(name)))
+        return not_blank(self.texts(name))
 
+    @_once
     def numbers(self, name: str) -> Floats:
         """Finite floats, NaN where empty. Dates are seconds since 1970 UTC, and true is 1.
 
         In a column that was only inferred to be binary, any other value is unseen, and gives NaN.
         """
-        return self.cached("numbers", name, self._numbers)
+        column = self.schema.by_name[name]
+        try:
+            return self._parse(column)
+        except CellError:
+            if column.kind != "binary" or column.asked:
+                raise
+        cells = self.categories(name)
+        answers = [ANSWERS.get(text.lower(), np.nan) for text in cells.values]
+        return np.array([*answers, np.nan])[cells.codes]
 
     def number_block(self, names: list[str]) -> NumberBlock:
         """The `numbers` of columns of numbers or dates. A dense matrix is used as it lies."""
-        matrix = self.cached("finite", MATRIX, self._finite_matrix)
+        matrix = self._finite_matrix(MATRIX)
         if matrix is not None and not self.absent:
             return matrix, np.array([self._keys[name] for name in names], np.int32)
         return np.array([*map(self.numbers, names)]).T, np.arange(len(names), dtype=np.int32)
 
+    @_once
     def categories(self, name: str) -> Coded:
         """The cells' values. Of numbers or dates, those are the words and `Column.non_word`."""
-        return self.cached("categories", name, self._categories)
+        column, cells = self.schema.by_name[name], _flat(name, self.cells(name))
+        if not column.all_words:
+            found = coded(cells, self.schema.missing)
+            if column.kind != "category" or not column.layout:
+                return found
+            return merged(found.codes, [in_layout(v, column.layout) for v in found.values], ())
+        others = np.flatnonzero(np.isnan(self.numbers(name)))
+        found = coded(take(cells, others), self.schema.missing)
+        codes = np.full(self.size, len(found.values), np.int32)
+        codes[others] = found.codes
+        words = [text if parsing.is_word(text, column) else "" for text in found.values]
+        return merged(codes, [*words, column.non_word], ())
 
+    @_once
     def vectors(self, name: str) -> Floats:
         """The cells as (rows, width), with NaN for a gap and for all of an empty cell."""
-        column, missing = self.schema.by_name[name], self.schema.missing
-        return self.cached("vectors", name, lambda _: as_vectors(column, self.cells(name), missing))
+        return as_vectors(self.schema.by_name[name], self.cells(name), self.schema.missing)
 
     def bag(self) -> Matrix:
         """The matrix, or the counts columns in the order of their sorted names; 0 where empty."""
@@ -226,15 +171,19 @@ class Rows:
         That is a value in a column that seemed empty or was not there, a third value in one that
         seemed binary, and a code such as 02134 in one that seemed to hold numbers.
         """
-        batch, missing = self.batch, self.schema.missing
+        batch, schema = self.batch, self.schema
         try:
-            for column in self.schema.columns:
-                if not column.asked or column.kind == "number":
-                    self._check_inferred(column)
+            for column in schema.columns:
+                if column.is_awaited:
+                    _check_empty(column.name, self.cells(column.name), schema.missing)
+                elif column.kind == "binary":
+                    self._read["numbers", column.name] = self._parse(column)
+                elif column.kind == "number" and batch.matrix is None:
+                    _check_numbers(column, self.cells(column.name), schema.missing)
             for name in self.extra if batch.ragged and not batch.ignore_extra else ():
-                _check_empty(name, batch.columns[name], missing)
-            if isinstance(batch.matrix, Sparse) and self.schema.matrix_width is None:
-                _check_width(batch.matrix, self.schema.width)
+                _check_empty(name, batch.columns[name], schema.missing)
+            if isinstance(batch.matrix, Sparse) and schema.matrix_width is None:
+                _check_width(batch.matrix, schema.width)
         except CellError as error:
             raise self.kind_error(error) from None
         for column in self.schema.columns:
@@ -247,19 +196,11 @@ class Rows:
         cells = self.categories(column.name)
         for code, text in enumerate(cells.values):
             if text not in (*column.words, column.non_word) and text not in learned:
-                cause, fix = mismatch_error(cells.first_row(code), column, text).located(self.batch)
+                error = parsing.mismatch_error(cells.first_row(code), column, text)
+                cause, fix = error.located(self.batch)
                 warn(cause, Message("{} If it is in a row of units or totals, delete that.", fix))
                 return True
         return False
-
-    def _check_inferred(self, column: Column) -> None:
-        name, missing = column.name, self.schema.missing
-        if column.is_awaited:
-            _check_empty(name, self.cells(name), missing)
-        elif column.kind == "binary":
-            self._read["numbers", name] = self._parse(column)
-        elif column.kind == "number" and self.batch.matrix is None:
-            _check_numbers(column, self.cells(name), missing)
 
     def cached(self, form: str, name: str, read: Callable[[str], _Read]) -> _Read:
         """`read(name)`, computed once for each form and name."""
@@ -292,6 +233,7 @@ class Rows:
             self._columns = self._columns or MatrixColumns(self.batch.matrix)
         return self._columns[position]
 
+    @_once
     def _finite_matrix(self, _: str) -> Floats | None:
         """None for an infinity too, whose column may be unused, or else names it in its error."""
         if not isinstance(matrix := self.batch.matrix, np.ndarray):
@@ -299,42 +241,13 @@ class Rows:
         matrix = without_missing(matrix, self.schema.missing)
         return matrix if matrix.flags.aligned and not np.isinf(matrix).any() else None
 
-    def _texts(self, name: str) -> Cells:
-        try:
-            return as_texts(_flat(name, self.cells(name)), self.schema.missing)
-        except pa.ArrowInvalid as error:
-            message = f"{self.batch.origin}: column {shown(name)} is damaged: {error}"
-            raise NaivelyError(message) from None
-
-    def _numbers(self, name: str) -> Floats:
-        column = self.schema.by_name[name]
-        try:
-            return self._parse(column)
-        except CellError:
-            if column.kind != "binary" or column.asked:
-                raise
-        cells = self.categories(name)
-        answers = [ANSWERS.get(text.lower(), np.nan) for text in cells.values]
-        return np.array([*answers, np.nan])[cells.codes]
-
     def _parse(self, column: Column) -> Floats:
         key, missing = self._keys.get(column.name), self.schema.missing
         if isinstance(key, int):
-            return checked(without_missing(self._column(key), missing), column)
+            return parsing.checked(without_missing(self._column(key), missing), column)
         if key in self.batch.numeric and column.kind != "date":
             column = replace(column, spelling="point")
         return parse(_flat(column.name, self.cells(column.name)), column, missing)
-
-    def _categories(self, name: str) -> Coded:
-        column, cells = self.schema.by_name[name], _flat(name, self.cells(name))
-        if not column.all_words:
-            return coded(cells, self.schema.missing)
-        others = np.flatnonzero(np.isnan(self.numbers(name)))
-        found = coded(take(cells, others), self.schema.missing)
-        codes = np.full(self.size, len(found.values), np.int32)
-        codes[others] = found.codes
-        words = [text if is_word(text, column) else "" for text in found.values]
-        return merged(codes, [*words, column.non_word], ())
 
     def _bag(self, _: str) -> Matrix:
         schema, matrix = self.schema, self.batch.matrix
@@ -356,11 +269,61 @@ def _flat(name: str, cells: Cells) -> Cells:
     """The cells, if none is a list or an object. Raises CellError."""
     if isinstance(cells, list) or not is_nested(cells):
         return cells
-    raise CellError(
-        int(to_mask(cells.is_valid()).argmax()),
-        f"column {shown(name)} holds a list or an object.",
-        Message("Give one value per cell, or train with {}.", kind_option(name, "ignore")),
-    )
+    row, fix = int(to_mask(cells.is_valid()).argmax()), "Give one value per cell, or train with {}."
+    raise column_error(row, name, "holds a list or an object", fix, "ignore")
+
+
+def _check_empty(name: str, cells: Cells, missing: Collection[str]) -> None:
+    """Raises CellError for a value in a column that had none."""
+    if is_nested(cells):
+        return
+    column = coded(cells, missing)
+    for code, text in enumerate(column.values):
+        if text.lower() not in GAPS:
+            problem = f"was empty in earlier rows, but this cell is {shown(text)}"
+            fix = "Train with {} to say what it holds, or {}."
+            raise column_error(column.first_row(code), name, problem, fix, "KIND", "ignore")
+
+
+def _check_numbers(column: Column, cells: Cells, missing: Collection[str]) -> None:
+    """Raises CellError for a code such as 02134 among numbers, or for their first CR or DR."""
+    if not is_strings(cells):
+        return
+    name, texts = column.name, as_array(cells)
+
+    def matching(pattern: str) -> Iterator[tuple[int, str]]:
+        for row in np.flatnonzero(to_mask(pc.match_substring_regex(texts, pattern))).tolist():
+            yield row, text_at(texts, row)
+
+    for row, text in () if column.asked else matching(PADDED.pattern):
+        if text not in missing:
+            raise parsing.leading_zeros_error(row, name, text)
+    # Numbers seldom hold a letter, and this finds that far sooner than a search does.
+    has_letters = not pc.ascii_lower(texts).equals(pc.ascii_upper(texts))
+    for row, text in matching("(?i)[cd]r|de?b") if has_letters and not column.minus else ():
+        if split_sign(text).sign.isalpha() and without_unit(text, column.unit) == text:
+            problem = f"had no CR or DR in earlier rows, so the sign of {shown(text)} is unknown"
+            fix = "Write it as a positive or negative number, or train on all the rows from a file."
+            raise column_error(row, name, problem, fix)
+    if column.unit and not (column.asked or column.alternative):
+        bare = pc.match_substring_regex(texts, r"^[-+(\s0.,]*[1-9][0-9.,)\s]*$").true_count
+        if bare >= max(ENOUGH_ROWS, BARE_SHARE * len(texts)):
+            warn(
+                f"In earlier rows, column {shown(name)} has {shown(column.unit)} after or before "
+                "every number. Later rows lack it, and are read as if they had it.",
+                Message("If it tells rows apart, train with {}.", kind_option(name, "text")),
+            )
+
+
+def _check_width(matrix: Sparse, width: int) -> None:
+    """Raises CellError for an entry past the last column that the schema has."""
+    beyond = np.flatnonzero(matrix.indices >= width)
+    if len(beyond):
+        raise CellError(
+            int(matrix.row_of_entries()[beyond[0]]),
+            f"feature {matrix.indices[beyond[0]]} is not in the earlier rows.",
+            "Train on all the rows from one file, or give that feature a 0 in the first row.",
+        )
 
 
 Hashes: TypeAlias = NDArray[np.uint64]
@@ -438,13 +401,9 @@ def _checksums(texts: pa.Array | list[str]) -> Hashes:
     """The length and CRC-32 of each text, without the spaces around it."""
     if isinstance(texts, list):
         encoded = (text.encode(errors="surrogatepass").strip() for text in texts)
-        return np.array([len(text) << 32 | zlib.crc32(text) for text in encoded], np.uint64)
-    texts = pc.ascii_trim_whitespace(texts).cast(pa.large_string())
-    _, offsets, data = texts.buffers()
-    ends = np.frombuffer(offsets, np.int64)[texts.offset : texts.offset + len(texts) + 1]
-    view = memoryview(data or b"")
-    sums = [(b - a) << 32 | zlib.crc32(view[a:b]) for a, b in pairwise(ends.tolist())]
-    return np.array(sums, np.uint64)
+    else:
+        encoded = pc.ascii_trim_whitespace(texts).cast(pa.large_binary()).to_pylist()
+    return np.array([len(text) << 32 | zlib.crc32(text) for text in encoded], np.uint64)
 
 
 def _bag_hashes(bag: Matrix) -> Hashes:

@@ -24,10 +24,9 @@ from naively.schema.formats import with_formats
 from naively.schema.identifiers import (
     ENOUGH_ROWS,
     Repeats,
-    differ_in_a_number,
+    follows_file_order,
     is_id_name,
     may_identify,
-    unless_serial,
 )
 from naively.schema.inference import with_strays
 from naively.schema.kinds import infer_kind
@@ -135,40 +134,23 @@ def with_names_as_text(schema: Schema, head: Batch, options: Options, threads: i
     from naively.training import words
     from naively.training.tuner import one_blas_thread
 
-    columns = dict(schema.by_name)
-    unique = {column.name for column in doubtful if column.looks_like == "identifier"}
-    rows = head.take(np.arange(0, head.size, head.size // _TRIAL_ROWS + 1))
-    for name in (column.name for column in doubtful):
-        text = Column(name, "text", "names or codes whose characters predict the label")
-        others = {other: Column(other, "ignore", asked=True) for other in columns}
-        alone = replace(schema, columns=tuple((others | {name: text}).values()))
-        if _is_serial(text, Rows(alone, head), Rows(alone, rows), unique=name in unique):
+    rows, texts = head.take(np.arange(0, head.size, head.size // _TRIAL_ROWS + 1)), []
+    ignored = schema.with_columns(Column(name, "ignore", asked=True) for name in schema.by_name)
+    for column in doubtful:
+        if follows_file_order(column, Rows(schema, head).cells(column.name), schema.missing):
             continue
-        sample = sampler_of(alone, [rows]).sample()
+        text = Column(column.name, "text", "names or codes whose characters predict the label")
+        sample = sampler_of(ignored.with_columns([text]), [rows]).sample()
         if sample and len(sample) >= ENOUGH_ROWS:
             with one_blas_thread():
-                gain = words.gain(sample, options, threads)
-            if gain >= _MIN_GAIN[schema.by_name[name].kind]:
-                columns[name] = text
-    return replace(schema, columns=tuple(columns.values()))
+                if words.gain(sample, options, threads) >= _MIN_GAIN[column.kind]:
+                    texts.append(text)
+    return schema.with_columns(texts)
 
 
 def _may_be_names(column: Column) -> bool:
-    may_be_text = (column.kind, column.alternative) == ("ignore", "text")
-    return (may_be_text or column.looks_like == "varied") and not is_id_name(column.name)
-
-
-def _is_serial(column: Column, head: Rows, some: Rows, *, unique: bool) -> bool:
-    """Whether the values count the rows. Their digits would give away how the file was sorted."""
-    if unless_serial(column, head.cells(column.name), head.schema.missing).kind != "text":
-        return True
-    values = [value for row in range(some.size) if (value := some.cell(column.name, row))]
-    if unique and differ_in_a_number(values):
-        return True
-    # A number without leading zeros sorts by its length first.
-    orders = sorted(values), sorted(values, key=lambda value: (len(value), value))
-    is_sorted = values in orders or values[::-1] in orders
-    return is_sorted and all(any(map(str.isdigit, value)) for value in values)
+    is_open = column.looks_like in ("varied", "identifier") and column.alternative != "number"
+    return is_open and not is_id_name(column.name)
 
 
 def count_more(
@@ -182,9 +164,9 @@ def count_more(
         except KindError as error:
             if not data.repeatable or not (head := data.head()):
                 raise
-            schema, former = with_strays(schema, concatenate([head, error.batch])), schema
-            if schema == former:
+            if not (widened := with_strays(Rows(schema, concatenate([head, error.batch])))):
                 raise
+            schema = schema.with_columns(widened)
         else:
             return schema, counted
 
@@ -198,14 +180,13 @@ def late_columns(schema: Schema, head: Batch) -> list[Column]:
     try:
         found = [infer_kind(name, cells[name], schema.missing, alone=False) for name in cells]
         found = [replace(column, late=True) for column in found if not column.is_awaited]
-        return with_formats(found, Batch(cells, head.size, head.origin)) if found else []
+        return with_formats(found, Batch(cells, head.size, head.origin), schema.missing)
     except CellError as error:
         raise rows.kind_error(error) from None
 
 
 def with_columns(schema: Schema, columns: list[Column]) -> Schema:
-    by_name = schema.by_name | {column.name: column for column in columns}
-    return replace(schema, columns=tuple(by_name.values()))
+    return schema.with_columns(columns)
 
 
 def extended(model: Model, schema: Schema, head: Batch, threads: int) -> Model:

@@ -124,6 +124,7 @@ SPELLINGS = {
         "1.50",
         "TRUE",
         "-0",
+        "-0.00",
         "0.0",
         CAFE,
         unicodedata.normalize("NFD", CAFE),
@@ -351,8 +352,26 @@ def test_a_typed_category_matches_or_stops_the_query(database):
 def test_booleans_match_however_the_training_file_wrote_them(database, written):
     model, kind = categories(*written), {"postgres": "flag"}.get(database.dialect, "BOOLEAN")
     found = scored(database, model, {"x": kind}, [[True], [False], [None]])
-    expected = model.predict_proba([{"x": cell} for cell in (*written, None)]).max(axis=1)
-    assert [float(row["probability"]) for row in found] == pytest.approx(expected)
+    for cells in [(*written, None), (True, False, None)]:
+        expected = model.predict_proba([{"x": cell} for cell in cells]).max(axis=1)
+        assert [float(row["probability"]) for row in found] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "values", [("No", "Yes", "?"), ("02134", "00000", "x"), (2134, 0), ("08:30",), ("08:30:00",)]
+)
+def test_answers_codes_and_times_match_however_they_are_typed(database, values):
+    model = categories(*values, 77777)
+    cells = ["1", "FALSE", "2134", "002134", "0", "8:30", "08:30:00", "8:30:00", "08:30", "", "-0"]
+    agree(database, model, {"x": "TEXT"}, [[cell] for cell in cells])
+    agree(database, model, {"x": "INTEGER"}, [[2134], [0], [1], [-2134]])
+
+
+def test_accents_match_however_they_are_composed(database):
+    model = categories("Việt é", "Ω Å", "한글", "ê")
+    cells = ["Vie\u0302\u0323t é", "Vi\u1eb9\u0302t e\u0301", "Vi\xea\u0323t é", "\u2126 A\u030a"]
+    cells += ["하\u11ab\u1100\u1173\u11af", "e\u0302", "e\u0301", "Viet e"]
+    agree(database, model, {"x": "TEXT"}, [[cell] for cell in cells])
 
 
 def test_a_collation_plays_no_part(database):

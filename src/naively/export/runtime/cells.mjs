@@ -3,7 +3,8 @@
 import { dateReadings } from "./dates.mjs";
 import { amountReadings } from "./numbers.mjs";
 import { _WHOLE as WHOLE } from "python:schema.coding";
-import { ANSWERS, GAPS } from "python:schema.numbers";
+import { _CLOCK as CLOCK, _CODE as CODE } from "python:schema.formats";
+import { ANSWERS, GAPS, TRUTHS } from "python:schema.numbers";
 import {
   _BOUND_OR_NO_DIGIT as BOUND_OR_NO_DIGIT,
   _INFINITY as INFINITY,
@@ -59,6 +60,16 @@ function canonical(written) {
   return WHOLE.fullmatch(text)?.[1].replace(/^-0$/, "0") ?? text.normalize("NFC");
 }
 
+/** A canonical text as a category of this layout has it: true as Yes, or 2134 as 02134. */
+function inLayout(text, layout) {
+  if (layout.includes("/")) return layout.split("/")[TRUTHS.get(text)] ?? text;
+  if (layout.includes(":")) {
+    const clock = CLOCK.fullmatch(text);
+    return clock ? clock[1].padStart(5, "0") + layout.slice(5) : text;
+  }
+  return CODE.fullmatch(text) ? text.replace(/^0+/, "").padStart(layout.length, "0") : text;
+}
+
 /** Whether a text that is no number or date is a value of its own, and not a mistake. */
 function isWord(text, { hasWords, kind, unit }) {
   if (!hasWords || INFINITY.fullmatch(text)) return false;
@@ -99,7 +110,8 @@ export class CellReader {
   /** The canonical text, or "" if the cell is empty. */
   category(value, column) {
     const text = canonical(spelled(value, column));
-    return this.#texts.has(text) ? "" : text;
+    if (this.#texts.has(text)) return "";
+    return column.kind === "category" && column.layout ? inLayout(text, column.layout) : text;
   }
 
   /** Among numbers or dates: the word, "" if the cell is empty, or else the kind in brackets. */
