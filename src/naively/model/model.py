@@ -30,6 +30,7 @@ from naively.model.tally import Tally
 from naively.model.target import Posterior, Target, target_of
 from naively.model.words import Words
 from naively.schema import Rows, Schema
+from naively.schema.inference import rows_to_score
 from naively.schema.multilabel import EVERY_ROW
 
 _CELLS_AT_ONCE = 2**21
@@ -219,12 +220,12 @@ class Model:
     def read(self, batches: Iterable[Batch]) -> Iterator[Rows]:
         """The batches as rows to score, in chunks whose scores take bounded memory."""
         step = max(_CELLS_AT_ONCE // len(self.classes), 1)
-        for batch in batches:
-            if batch.size <= step:
-                yield Rows(self.schema, batch)
-                continue
-            for start in range(0, batch.size, step):
-                yield Rows(self.schema, batch.slice(start, start + step))
+        chunks = (
+            batch if batch.size <= step else batch.slice(start, start + step)
+            for batch in batches
+            for start in range(0, batch.size or 1, step)
+        )
+        return rows_to_score(self.schema, chunks, self.tuning.dropped)
 
     def read_one(self, row: Row) -> Rows:
         """A single row, which may leave columns out."""

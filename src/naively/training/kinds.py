@@ -185,10 +185,6 @@ def late_columns(schema: Schema, head: Batch) -> list[Column]:
         raise rows.kind_error(error) from None
 
 
-def with_columns(schema: Schema, columns: list[Column]) -> Schema:
-    return schema.with_columns(columns)
-
-
 def extended(model: Model, schema: Schema, head: Batch, threads: int) -> Model:
     """The model with the columns that only `schema` uses, empty in every row learned so far.
 

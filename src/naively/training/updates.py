@@ -30,7 +30,7 @@ from naively.schema import Rows, Schema
 from naively.training import tuner
 from naively.training.data import Counting, Data, draw, nothing_to_learn
 from naively.training.grouping import Groups
-from naively.training.kinds import count_more, extended, late_columns, with_columns
+from naively.training.kinds import count_more, extended, late_columns
 from naively.training.monitoring import (
     after_forgetting,
     batch_sample,
@@ -75,14 +75,14 @@ def to_learn(
     head = data.head()
     may_grow = schema.streamed or any(column.is_awaited for column in schema.columns)
     if may_grow and not schema.multilabel and head and (late := late_columns(schema, head)):
-        schema = with_columns(schema, late)
+        schema = schema.with_columns(late)
         model = extended(model, schema, head, threads)
     wider, counted = count_more(model, data, schema, threads, hashed=bool(model.held_out))
     more, history = counted.tally, model.history
     if wider is not schema:
         pairs = zip(model.schema.columns, wider.columns, strict=True)
         columns = [msgspec.structs.replace(own, strays=new.strays) for own, new in pairs]
-        model, schema = model.replace(schema=with_columns(model.schema, columns)), wider
+        model, schema = model.replace(schema=model.schema.with_columns(columns)), wider
     check_update(model, first := Rows(schema, head) if head else None, more)
     if (repeated := _repeated(model, more, first)) >= _SOME and model.tally.held and not again:
         part = f"about {repeated:.0%} of " if repeated < 1 else ""
