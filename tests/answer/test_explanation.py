@@ -1,6 +1,7 @@
 import json
 import math
 from fractions import Fraction as F
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -92,6 +93,14 @@ def test_fractions_agree_with_floats(models, name, row):
         assert float(exact.posterior[label]) == pytest.approx(floats.posterior[label], rel=1e-9)
 
 
+def every_reason(*arguments):
+    """A ranker's lists, with those reasons too that it would not show to a person."""
+    ranker = fast.Ranker(*arguments)
+    ranker.is_text[:] = False
+    with mock.patch.object(fast, "_VISIBLE", 1e-12):
+        return ranker.lists()
+
+
 @pytest.mark.parametrize("cells_at_once", [8, 2**21])
 @pytest.mark.parametrize("name", [name for name in OPTIONS if "bernoulli" not in name])
 def test_reasons_for_many_rows_are_those_of_each(models, name, cells_at_once, monkeypatch):
@@ -101,7 +110,7 @@ def test_reasons_for_many_rows_are_those_of_each(models, name, cells_at_once, mo
     (read,) = model.read(from_memory(asked).batches())
     posterior = model.posterior(read)
     (seconds,) = runners_up(posterior.log, posterior.winners)
-    found = fast.Ranker(model, read, 3, posterior.winners, seconds, distinct=False).lists()
+    found = every_reason(model, read, 3, posterior.winners, seconds)
     for row, reasons in zip(asked, found, strict=True):
         odds = {(r.column, r.value): r.log_odds for r in models[name].explain(row).reasons}
         strongest = sorted((value for value in odds.values() if value > 1e-12), reverse=True)[:3]
@@ -123,8 +132,7 @@ def test_reasons_are_words_and_phrases_of_the_text_and_lose_nothing(texts):
     (read,) = model._model.read(from_memory(texts).batches())
     first, second = np.zeros(len(texts), int), np.ones(len(texts), int)
     pro, contra = (
-        fast.Ranker(model._model, read, 99, *pair, distinct=False).lists()
-        for pair in [(first, second), (second, first)]
+        every_reason(model._model, read, 99, *pair) for pair in [(first, second), (second, first)]
     )
     for text, ours, theirs, log in zip(
         texts, pro, contra, model.predict_log_proba(texts), strict=True
@@ -150,9 +158,7 @@ def test_new_words_share_the_stem_that_is_known():
 def test_a_bernoulli_reason_is_for_presence_instead_of_absence():
     model = fit(["red pink", "red", "blue", "blue pink"], list("aabb"), text_model="bernoulli")
     (read,) = model._model.read(from_memory(["red pink"]).batches())
-    ((reason,),) = fast.Ranker(
-        model._model, read, 1, np.array([0]), np.array([1]), distinct=False
-    ).lists()
+    ((reason,),) = fast.Ranker(model._model, read, 1, np.array([0]), np.array([1])).lists()
     present, absent = (np.subtract(*log) for log in model.predict_log_proba(["red pink", "pink"]))
     assert (reason.value, reason.log_odds) == ("red", pytest.approx(present - absent))
 

@@ -104,6 +104,27 @@ def test_extreme_batches_give_strict_json(plain, cell):
     assert json.loads(json.dumps(drift.to_dict(), allow_nan=False))["drifted"] is True
 
 
+@either
+@pytest.mark.parametrize("in_file", [False, True])
+def test_rows_count_by_their_weights(plain, in_file, tmp_path):
+    def survey(seed):
+        """Half the rows are rural, and stand for a tenth of the people."""
+        random = np.random.default_rng(seed)
+        rural = random.random(1500) < 0.5
+        age = random.normal(40 + 15 * rural, 10).round()
+        place, votes = np.where(rural, "rural", "town"), age + random.normal(0, 9, 1500) > 48
+        return pd.DataFrame({"place": place, "age": age, "votes": votes, "w": 9 - 8 * rural})
+
+    def drift(rows):
+        rows.to_csv(tmp_path / "new.csv", index=False)
+        return model.drift(tmp_path / "new.csv" if in_file else rows)
+
+    model = naively.train(survey(0), "votes", weight="w", plain=plain)
+    assert (drift(survey(1)).drifted, drift(survey(1)).rows) == (False, 1500)
+    for unweighted in (1, None):
+        assert changes(drift(survey(1).assign(w=unweighted))).keys() == {"place", "age"}
+
+
 def test_no_rows_is_an_error():
     with pytest.raises(NaivelyError, match="no rows"):
         trained().drift(FRESH[:0])

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from naively.answer.display import Block, Table, rounded, short, written
+from naively.answer.display import Table, rounded, short, written
 from naively.base.errors import Message, NaivelyError, shown
 from naively.model.evidence import Part
 from naively.model.model import Model, prior_weights
@@ -52,35 +52,48 @@ class Factor:
         return fraction if self.power == 1 else f"({fraction})^{self.power}"
 
 
-@dataclass(frozen=True, slots=True)
 class Working:
-    """Every number on the way from the counts to the posterior. Sequences are by class."""
+    """Every number on the way from a plain model's counts to a row's posterior, by class.
 
-    classes: Sequence[str]
-    # Proportional to the prior.
-    weights: Sequence[Fraction]
-    factors: Sequence[Sequence[Factor]]
-    # For each bag of words: how often the row has each word.
-    draws: Sequence[Sequence[int]]
-    coefficient: Fraction
-    prior: Sequence[Fraction]
-    likelihood: Sequence[Fraction]
-    posterior: Sequence[Fraction]
+    `draws` has, for each bag of words, how often the row has each word.
+    """
 
-    def blocks(self) -> list[Block]:
-        scores = [p * q for p, q in zip(self.prior, self.likelihood, strict=True)]
-        total = sum(scores, Fraction(0))
-        blocks: list[Block] = [self._of_class(n, score) for n, score in enumerate(scores)]
+    def __init__(self, model: Model, parts: Sequence[Part], draws: Sequence[Sequence[float]]):
+        if not model.options.plain:
+            raise NaivelyError(
+                "A tuned model's weights are not fractions of counts, so it has no exact working.",
+                Message("Train with {plain} for the textbook classifier.", plain=True),
+            )
+        named, self._names = _single_factors(model, parts), [*map(short, model.classes)]
+        self.factors = [[_factor(*each, n) for each in named] for n in range(len(model.classes))]
+        self._draws = [[int(times) for times in bag] for bag in draws]
+        self.coefficient = Fraction(1)
+        for bag in self._draws:
+            self.coefficient *= math.factorial(sum(bag)) // math.prod(map(math.factorial, bag))
+
+        read = _count if model.options.prior == "empirical" else _as_fraction
+        given = prior_weights(model.options.prior, model.classes, model.tally.weights)
+        self._weights = [read(weight) for weight in given.tolist()]
+        self.prior = _shares(self._weights)
+        self.likelihood = [self.coefficient * _product(row) for row in self.factors]
+        self._scores = [p * q for p, q in zip(self.prior, self.likelihood, strict=True)]
+        tied = [Fraction(p > 0) for p in self.prior]
+        self.posterior = _shares(self._scores if any(self._scores) else tied)
+
+    def tables(self) -> Iterator[Table]:
+        scores, total = self._scores, sum(self._scores, Fraction(0))
+        yield from map(self._of_class, range(len(scores)))
         added = " + ".join(map(written, scores)) if len(scores) <= _WRITTEN_OUT else "all classes"
         lines = [["P(row)", added, written(total)]]
-        for name, score, posterior in zip(self.classes, scores, self.posterior, strict=True):
+        for name, score, posterior in zip(self._names, scores, self.posterior, strict=True):
             division = f"({written(score)}) / ({written(total)})" if total else "a tie"
-            lines.append([f"P({name} | row)", division, _with_decimal(posterior)])
-        return [*blocks, Table(["Posterior", "working", "value"], lines, "<")]
+            decimal = f" ≈ {rounded(posterior)}" if "/" in written(posterior) else ""
+            lines.append([f"P({name} | row)", division, written(posterior) + decimal])
+        yield Table(["Posterior", "working", "value"], lines, "<")
 
-    def _of_class(self, number: int, score: Fraction) -> Table:
-        name, factors = self.classes[number], self.factors[number]
-        prior = _over(self.weights[number], sum(self.weights, Fraction(0)))
+    def _of_class(self, number: int) -> Table:
+        name, factors, score = self._names[number], self.factors[number], self._scores[number]
+        prior = _over(self._weights[number], sum(self._weights, Fraction(0)))
         lines = [[f"P({name})", "", prior]]
         for factor in factors[:_LISTED]:
             given = name if factor.power > 0 else f"not {name}"
@@ -89,8 +102,8 @@ class Working:
         if rest := factors[_LISTED:]:
             lines.append([f"{len(rest):,} more factors", "", written(_product(rest))])
         terms = [str(factor) for factor in factors[: _WRITTEN_OUT + 1]]
-        if self.draws:
-            orders = " × ".join(map(_coefficient_formula, self.draws))
+        if self._draws:
+            orders = " × ".join(map(_coefficient_formula, self._draws))
             lines.append(["multinomial coefficient", orders, written(self.coefficient)])
             terms.insert(0, written(self.coefficient))
         product = " × ".join(terms) if len(factors) <= _WRITTEN_OUT else "the product of the above"
@@ -100,58 +113,18 @@ class Working:
         return Table([f"Class {name}", "working", "value"], lines, "<")
 
 
-def check_exact(model: Model) -> None:
-    """Refuse a model whose numbers are not fractions of counts."""
-    if not model.options.plain:
-        raise NaivelyError(
-            "A tuned model's weights are not fractions of counts, so it has no exact working.",
-            Message("Train with {plain} for the textbook classifier.", plain=True),
-        )
-
-
-def work(model: Model, parts: Sequence[Part], draws: Sequence[Sequence[float]]) -> Working:
-    """The working for a row, from its parts and the word counts of each multinomial column."""
-    named = _single_factors(model, parts)
-    classes = range(len(model.classes))
-    factors = [[_factor(name, part, number) for name, part in named] for number in classes]
-    repeats = [[int(times) for times in bag] for bag in draws]
-    coefficient = Fraction(1)
-    for bag in repeats:
-        coefficient *= Fraction(math.factorial(sum(bag)), math.prod(map(math.factorial, bag)))
-
-    read = _count if model.options.prior == "empirical" else _as_fraction
-    given = prior_weights(model.options.prior, model.classes, model.tally.weights)
-    weights = [read(weight) for weight in given.tolist()]
-    whole = sum(weights)
-    prior = [weight / whole for weight in weights]
-    likelihood = [coefficient * _product(row) for row in factors]
-    scores = [p * q for p, q in zip(prior, likelihood, strict=True)]
-    if not any(scores):
-        scores = [Fraction(p > 0) for p in prior]
-    total = sum(scores)
-    names = [short(label) for label in model.classes]
-    posterior = [score / total for score in scores]
-    return Working(names, weights, factors, repeats, coefficient, prior, likelihood, posterior)
-
-
 def _single_factors(model: Model, parts: Sequence[Part]) -> list[tuple[str, Part]]:
     """The parts by name, with aggregates such as absent words expanded. Refuses too many."""
     if any(part.expand for part in parts):
-        _check_size(
-            len(model.classes) * sum(lexicon.vocabulary.size for lexicon in model.lexicons())
-        )
-    named: list[tuple[str, Part]] = []
-    for part in parts:
-        if part.expand:
-            named += [(f"{part.column}: {each.value}", each) for each in part.expand()]
-        else:
-            named.append((f"{part.column}={part.value}", part))
-    digits = 0.0
-    for _, part in named:
-        if ratio := part.ratio:
-            below = (ratio.totals.max() + 1) * _as_fraction(ratio.smoothing).denominator
-            below += _as_fraction(ratio.smoothing).numerator * ratio.outcomes
-            digits += part.times * len(model.classes) * math.log10(below + 1)
+        _check_size(len(model.classes) * sum(each.vocabulary.size for each in model.lexicons()))
+    named, digits = list[tuple[str, Part]](), 0.0
+    for whole in parts:
+        for part in whole.expand() if whole.expand else [whole]:
+            named.append((f"{whole.column}{': ' if whole.expand else '='}{part.value}", part))
+            if ratio := part.ratio:
+                above, below = _as_fraction(ratio.smoothing).as_integer_ratio()
+                largest = (ratio.totals.max() + 1) * below + above * ratio.outcomes
+                digits += part.times * len(model.classes) * math.log10(largest + 1)
     _check_size(digits)
     return named
 
@@ -208,6 +181,11 @@ def _as_fraction(number: float) -> Fraction:
     return simple if float(simple) == number else Fraction(repr(number))
 
 
+def _shares(weights: Sequence[Fraction]) -> list[Fraction]:
+    total = sum(weights)
+    return [weight / total for weight in weights]
+
+
 def _product(factors: Sequence[Factor]) -> Fraction:
     return math.prod((factor.value for factor in factors), start=Fraction(1))
 
@@ -236,8 +214,3 @@ def _term(number: Fraction) -> str:
         return written(number)
     decimal = repr(float(number))
     return decimal if Fraction(decimal) == number else f"({written(number)})"
-
-
-def _with_decimal(number: Fraction) -> str:
-    text = written(number)
-    return f"{text} ≈ {rounded(number)}" if "/" in text else text

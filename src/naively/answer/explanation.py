@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from naively.answer.display import (
     some,
     written,
 )
-from naively.answer.exact import Working, check_exact, work
+from naively.answer.exact import Working
 from naively.answer.reasons import Reason, column_odds, is_shared, log_ratio, terms_name
 from naively.base.arrays import Floats
 from naively.base.bayes_rule import Number
@@ -33,7 +33,6 @@ from naively.model.evidence import Part
 from naively.model.feature import CROSS, EMPTY_CELL
 from naively.model.model import Model, positive_class
 from naively.model.shapes import Lexicon
-from naively.model.target import Posterior
 from naively.model.tokenizer import displayed
 from naively.schema import Column, Rows
 
@@ -41,6 +40,9 @@ _REASONS = 15
 _CROSSES, _CROSS_WIDTH = 5, 200
 _OTHER_CLASSES = 3
 _UNUSED = 8
+
+# Parts by their column and value.
+_Sums: TypeAlias = dict[tuple[str, str], Part]
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,15 +107,14 @@ class Explanation(Printable):
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"factors": json_safe(self.factors)}
 
-    def _blocks(self) -> list[Block]:
-        blocks: list[Block] = [self._verdict()]
+    def _blocks(self) -> Iterator[Block]:
+        yield self._verdict()
         if self._working:
-            blocks += self._working.blocks()
+            yield from self._working.tables()
         elif self.runner_up is not None:
-            blocks += [self._sum(), *([self._crosses()] if self.crosses else [])]
+            yield from (self._sum(), self._crosses()) if self.crosses else [self._sum()]
         if self.unused:
-            blocks.append(self._no_evidence())
-        return blocks
+            yield self._no_evidence()
 
     def _verdict(self) -> str:
         verdict = f"{short(self.label)}, with probability {_probability(self.probability)}"
@@ -174,137 +175,136 @@ def explain(
     """Why a single row has its likeliest class, or `positive`. With `exact`, in Fractions."""
     if exact:
         model.target.require_one_label(Option("exact"), "Leave it out.")
-        check_exact(model)
-    posterior = model.posterior(row)
-    found, named = _parts(model, row), positive_class(positive, model.labels)
+    posterior, named = model.posterior(row), positive_class(positive, model.labels)
     first = posterior.winners.item() if named is None else named
     second = model.target.rivals(posterior.log, np.array([first])).item()
-    if model.tuning.guesses:
-        # The counts shown are those of labelled rows.
-        labelled = _parts(model.without_guesses, row).words
-        for key, part in found.words.items():
-            found.words[key] = replace(part, counts=labelled.get(key, Part(*key)).counts)
-    parts, draws = list(found.by_feature.values()), found.draws
-    logs = {f"{part.column}={part.value}": part.log for part in parts if part.log is not None}
-
-    table = np.array([part.log for part in parts]).reshape(-1, len(model.classes))
-    offsets = model.offsets * posterior.known[0]
-    table = np.vstack([model.log_prior, offsets, table])
-    prior_odds, offset_odds = log_ratio(table[:2, first], table[:2, second]).tolist()
-    reasons = _reasons(list(found.words.values()), first, second)
-    reasons = _by_strength([*reasons, *_cell_reasons(model, row, found, first, second)])
-    odds = [reason.log_odds for reason in reasons]
+    found, offsets = _Evidence(model, row, first, second), model.offsets * posterior.known[0]
+    reasons, sums = found.reasons(), [found.log_odds(model.log_prior), found.log_odds(offsets)]
+    log_odds = 0.0 if posterior.impossible[0] else math.fsum(sums + [r.log_odds for r in reasons])
+    logs = {f"{p.column}={p.value}": p.log for p in found.by_feature.values() if p.log is not None}
     if offsets.any():
         logs["(class offsets)"] = offsets
 
-    working = work(model, parts, draws) if exact else None
+    label, rival, calibration = model.classes[first], model.classes[second], 0.0
+    sides, prior, chances = [*model.labels], model.prior, posterior.probabilities[0]
+    if found.is_against_all:
+        sides = [label, rival := negated(label)]
+        prior, chances = (np.array([p[first], 1 - p[first]]) for p in (prior, chances))
+        logs = {name: np.array([found.log_odds(log), 0]) for name, log in logs.items()}
+        if posterior.known[0] and (knots := model.tuning.calibration):
+            calibration = float(np.interp(log_odds, *np.transpose(knots))) - log_odds
+            logs["(calibration)"] = np.array([calibration, 0])
+
+    working = Working(model, [*found.by_feature.values()], found.draws) if exact else None
     numbers: Sequence[Sequence[Number]]
     if working:
         coefficient: Number = working.coefficient
         numbers = working.prior, working.likelihood, working.posterior
     else:
-        log_coefficient = sum(map(_log_multinomial_coefficient, draws))
+        log_coefficient = sum(map(_log_multinomial_coefficient, found.draws))
         with np.errstate(over="ignore"):
             coefficient = float(np.exp(log_coefficient))
-            likelihood = np.exp(log_coefficient + table[1:].sum(axis=0))
-        numbers = model.prior.tolist(), likelihood.tolist(), posterior.probabilities[0].tolist()
-
-    def by_class(values: Sequence[Number]) -> dict[Label, Number]:
-        return dict(zip(model.labels, values, strict=False))
-
-    why = Explanation(
-        label=model.classes[first],
-        probability=numbers[2][first],
+            likelihood = np.exp(log_coefficient + sum(logs.values(), np.zeros(len(sides))))
+        numbers = prior.tolist(), likelihood.tolist(), chances.tolist()
+    priors, likelihoods, posteriors = (dict(zip(sides, each, strict=True)) for each in numbers)
+    return Explanation(
+        label=label,
+        probability=posteriors[label],
         note=posterior.note(0),
-        prior=by_class(numbers[0]),
+        prior=priors,
         coefficient=coefficient,
-        likelihood=by_class(numbers[1]),
-        posterior=by_class(numbers[2]),
-        runner_up=None if first == second else model.classes[second],
-        log_odds=0.0 if posterior.impossible[0] else math.fsum([prior_odds, offset_odds, *odds]),
-        prior_log_odds=prior_odds,
-        offset_log_odds=offset_odds,
+        likelihood=likelihoods,
+        posterior=posteriors,
+        runner_up=None if first == second else rival,
+        log_odds=log_odds + calibration,
+        prior_log_odds=sums[0],
+        offset_log_odds=sums[1],
+        calibration_log_odds=calibration,
         reasons=reasons,
-        crosses=_by_strength(_reasons([*found.crosses.values()], first, second)),
-        unused=tuple(_unused(model, row, found.unknown, found.read)),
+        crosses=_by_strength(map(found.reason, found.crosses.values())),
+        unused=tuple(found.unused()),
         _logs=logs,
         _working=working,
     )
-    # A rival that is no label is the class that counts every row.
-    return why if second < len(model.labels) else _against_absence(why, model, first, posterior)
 
 
-def _against_absence(
-    why: Explanation, model: Model, label: int, posterior: Posterior
-) -> Explanation:
-    """A label's explanation against every row, restated as one against "not LABEL"."""
-    sides, prior, p = (why.label, negated(why.label)), why.prior[why.label], why.probability
-    knots = model.tuning.calibration if posterior.known[0] else ()
-    odds = float(np.interp(why.log_odds, *np.transpose(knots))) if knots else why.log_odds
-    logs = {name: np.array([log[label] - log[-1], 0]) for name, log in why._logs.items()}
-    if calibration := odds - why.log_odds:
-        logs["(calibration)"] = np.array([calibration, 0])
-    reasons = (
-        replace(each, counts=each.counts and (each.counts[0], each.counts[1] - each.counts[0]))
-        for each in why.reasons
-    )
-    likelihood = math.exp(min(odds - why.prior_log_odds, 700))
-    return replace(
-        why,
-        prior={sides[0]: prior, sides[1]: 1 - prior},
-        likelihood={sides[0]: likelihood, sides[1]: 1.0},
-        posterior={sides[0]: p, sides[1]: 1 - p},
-        runner_up=sides[1],
-        log_odds=odds,
-        calibration_log_odds=calibration,
-        reasons=tuple(reasons),
-        _logs=logs,
-    )
+class _Evidence:
+    """A row's evidence, read as for the class `first` against `second`.
 
+    Its words, cells and crosses have the same sum as its parts by feature.
+    """
 
-@dataclass(slots=True)
-class _Parts:
-    """A row's evidence. Its words, cells and crosses have the same sum as its parts by feature."""
+    def __init__(self, model: Model, row: Rows, first: int, second: int) -> None:
+        self._model, self._row, self._sides = model, row, [first, second]
+        # A rival that is no label is the class that counts every row. It is shown as "not LABEL".
+        self.is_against_all = second == len(model.labels)
+        self.by_feature, self.words, self.cells, self.crosses = (_Sums() for _ in range(4))
+        # For each multinomial column, how often the row has each word.
+        self.draws: list[list[float]] = []
+        # The words that some family does not know, and the columns that gave evidence.
+        self._unknown, self._read = _Sums(), set[str]()
+        firsts: dict[frozenset[str], Part] = {}
+        for feature, evidence in model.by_feature:
+            parts, lexicon = evidence.parts(row), evidence.lexicon()
+            if lexicon:
+                parts = [replace(part, column=terms_name(feature, model.schema)) for part in parts]
+                self._unknown |= {
+                    (p.column, p.value): p for p in parts if p.log is None and p.value
+                }
+            if not (parts := [part for part in parts if part.log is not None]):
+                continue
+            self._read.update(set(parts[0].read or feature.columns) - set(row.absent))
+            if evidence.multinomial:
+                self.draws.append([part.times for part in parts])
+            if isinstance(feature, FeatureCross):
+                # The same columns, crossed in another order or with other bins, are one entry.
+                alike = firsts.setdefault(frozenset(feature.name.split(CROSS)), parts[0])
+                parts = [replace(part, column=alike.column, value=alike.value) for part in parts]
+            _add(self.by_feature, parts)
+            if lexicon:
+                _add(self.words, _by_word(parts, lexicon, row))
+            else:
+                _add(self.crosses if is_shared(feature) else self.cells, parts)
 
-    by_feature: dict[tuple[str, str], Part] = field(default_factory=dict)
-    words: dict[tuple[str, str], Part] = field(default_factory=dict)
-    cells: dict[tuple[str, str], Part] = field(default_factory=dict)
-    # The parts of the features that read several columns.
-    crosses: dict[tuple[str, str], Part] = field(default_factory=dict)
-    # For each multinomial column, how often the row has each word.
-    draws: list[list[float]] = field(default_factory=list)
-    unknown: list[Part] = field(default_factory=list)
-    # The columns that gave evidence.
-    read: set[str] = field(default_factory=set)
+    def log_odds(self, log: Floats) -> float:
+        return float(log_ratio(*log[self._sides]))
 
+    def reason(self, part: Part) -> Reason:
+        assert part.log is not None
+        reason = Reason(part.column, part.value, self.log_odds(part.log), part.times)
+        if part.counts is None:
+            return reason
+        own, other = part.counts[self._sides].tolist()
+        return replace(reason, counts=(own, other - own if self.is_against_all else other))
 
-def _parts(model: Model, row: Rows) -> _Parts:
-    found, firsts = _Parts(), dict[frozenset[str], Part]()
-    for feature, evidence in model.by_feature:
-        parts, lexicon = evidence.parts(row), evidence.lexicon()
-        if lexicon:
-            parts = [replace(part, column=terms_name(feature, model.schema)) for part in parts]
-            found.unknown += [part for part in parts if part.log is None and part.value]
-        if not (parts := [part for part in parts if part.log is not None]):
-            continue
-        found.read.update(set(parts[0].read or feature.columns) - set(row.absent))
-        if evidence.multinomial:
-            found.draws.append([part.times for part in parts])
-        if isinstance(feature, FeatureCross):
-            # The same columns, crossed in another order or with other bins, are one entry.
-            first = firsts.setdefault(frozenset(feature.name.split(CROSS)), parts[0])
-            parts = [replace(part, column=first.column, value=first.value) for part in parts]
-        _add(found.by_feature, parts)
-        if lexicon:
-            _add(found.words, _by_word(parts, lexicon, row))
-        elif is_shared(feature):
-            _add(found.crosses, parts)
-        else:
-            _add(found.cells, parts)
-    # A new word is evidence if another family knows its characters.
-    unknown = {(part.column, part.value): part for part in found.unknown}
-    found.unknown = [part for key, part in unknown.items() if key not in found.words]
-    return found
+    def reasons(self) -> tuple[Reason, ...]:
+        """One for each word, and for each cell with its column's whole effect."""
+        model, row, words = self._model, self._row, [*self.words.values()]
+        if model.tuning.guesses:
+            # The counts shown are those of labelled rows.
+            known = _Evidence(model.without_guesses, row, *self._sides).words
+            words = [
+                replace(p, counts=known.get(k, Part(*k)).counts) for k, p in self.words.items()
+            ]
+        cells = [*map(self.reason, self.cells.values())]
+        if self.crosses:
+            whole = column_odds(model, row, *np.array(self._sides)[:, None])
+            cells = [replace(each, log_odds=whole.pop(each.column).item()) for each in cells]
+            cells += [Reason(c, row.cell(c, 0), odds.item()) for c, odds in whole.items() if odds]
+        return _by_strength([*map(self.reason, words), *cells])
+
+    def unused(self) -> Iterator[Unused]:
+        """The unknown words, and the columns that gave no evidence."""
+        model, row = self._model, self._row
+        pruned = model.options.min_count or model.compact or model.tally.pruned
+        # A new word is evidence if another family knows its characters.
+        unknown = [key for key in self._unknown if key not in self.words]
+        yield from (Unused(*key, "unseen or rare" if pruned else "unseen") for key in unknown)
+        covered = self._read | {column for column, _ in unknown}
+        for column in model.schema.columns if model.schema.matrix_width is None else ():
+            if column.name not in covered and (why := _why(model, row, column)):
+                yield Unused(column.name, row.cell(column.name, 0) if why == "unseen" else "", why)
+        yield from (Unused(name, "", "not a column of the model") for name in row.extra)
 
 
 def _by_word(parts: list[Part], lexicon: Lexicon, row: Rows) -> list[Part]:
@@ -323,7 +323,7 @@ def _by_word(parts: list[Part], lexicon: Lexicon, row: Rows) -> list[Part]:
     return credited
 
 
-def _add(sums: dict[tuple[str, str], Part], parts: Sequence[Part]) -> None:
+def _add(sums: _Sums, parts: Sequence[Part]) -> None:
     """Sum the parts by column and value. The counts shown are those of the first."""
     for part in parts:
         key = part.column, part.value
@@ -334,53 +334,13 @@ def _add(sums: dict[tuple[str, str], Part], parts: Sequence[Part]) -> None:
         sums[key] = part
 
 
-def _reasons(parts: Sequence[Part], first: int, second: int) -> Sequence[Reason]:
-    """The parts as reasons for one class against another."""
-    if not parts:
-        return ()
-    logs, reasons = np.array([part.log for part in parts]), []
-    odds = log_ratio(logs[:, first], logs[:, second]).tolist()
-    for part, log_odds in zip(parts, odds, strict=True):
-        seen = part.counts
-        counts = None if seen is None else (float(seen[first]), float(seen[second]))
-        reasons.append(Reason(part.column, part.value, log_odds, part.times, counts))
-    return reasons
-
-
-def _cell_reasons(
-    model: Model, row: Rows, found: _Parts, first: int, second: int
-) -> Sequence[Reason]:
-    """A reason for each cell, with its column's whole effect."""
-    own = _reasons(list(found.cells.values()), first, second)
-    if not found.crosses:
-        return own
-    effects = column_odds(model, row, np.array([first]), np.array([second]))
-    whole = {column: float(odds[0]) for column, odds in effects.items()}
-    reasons = [replace(reason, log_odds=whole.pop(reason.column)) for reason in own]
-    return reasons + [Reason(name, row.cell(name, 0), odds) for name, odds in whole.items() if odds]
-
-
-def _by_strength(reasons: Sequence[Reason]) -> tuple[Reason, ...]:
+def _by_strength(reasons: Iterable[Reason]) -> tuple[Reason, ...]:
     return tuple(sorted(reasons, key=lambda reason: -abs(reason.log_odds)))
 
 
 def _log_multinomial_coefficient(repeats: Sequence[float]) -> float:
     """log n! / (n₁! n₂! …), the number of possible orderings of the words."""
     return math.lgamma(sum(repeats) + 1) - math.fsum(math.lgamma(n + 1) for n in repeats)
-
-
-def _unused(model: Model, row: Rows, unknown: Sequence[Part], read: set[str]) -> Iterator[Unused]:
-    """The unknown words, and the columns that are not among those `read` as evidence."""
-    pruned = model.options.min_count or model.compact or model.tally.pruned
-    for part in unknown:
-        yield Unused(part.column, part.value, "unseen or rare" if pruned else "unseen")
-    covered = read | {part.column for part in unknown}
-    for column in model.schema.columns if model.schema.matrix_width is None else ():
-        if column.name not in covered and (why := _why(model, row, column)):
-            value = row.cell(column.name, 0) if why == "unseen" else ""
-            yield Unused(column.name, value, why)
-    for name in row.extra:
-        yield Unused(name, "", "not a column of the model")
 
 
 def _why(model: Model, row: Rows, column: Column) -> str | None:

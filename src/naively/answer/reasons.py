@@ -28,6 +28,14 @@ from naively.model.shapes import Lexicon
 from naively.schema import Rows, Schema
 from naively.training import lift
 
+_CELLS_AT_ONCE = 2**19
+# Rows are ranked in slices of this size. Character n-grams give many more terms for each byte.
+_BYTES_AT_ONCE, _CHARACTERS_COST = 2**18, 6
+# Smaller log odds would be written as +0.00.
+_VISIBLE = 0.005
+# For each distinct reason that is wanted, this many are ranked, since many are left out.
+_OVERLAPS = 10
+_NONE = np.zeros(0, np.int64)
 _MARGINALS: WeakKeyDictionary[Model, dict[str, Evidence]] = WeakKeyDictionary()
 
 
@@ -53,7 +61,13 @@ def column_odds(
 
     whole, shared = (defaultdict[str, Floats](lambda: np.zeros(rows.size)) for _ in range(2))
     for feature, evidence in model.by_feature:
-        for column, log in () if evidence.lexicon() else _split(feature, evidence, rows, threads):
+        if evidence.lexicon():
+            continue
+        # A family's score is split equally among its columns, unless it says how.
+        if not (parts := is_shared(feature) and evidence.by_column(rows, threads)):
+            log = evidence.score(rows, threads)[0] / len(feature.columns)
+            parts = [(column, log) for column in feature.columns]
+        for column, log in parts:
             whole[column] += (odds := odds_of(log))
             if is_shared(feature):
                 shared[column] += odds
@@ -93,17 +107,6 @@ def terms_name(feature: Feature[Any], schema: Schema) -> str:
     return f"({feature.name})" if taken else feature.name
 
 
-def _split(
-    feature: Feature[Any], evidence: Evidence, rows: Rows, threads: int
-) -> Iterator[tuple[str, Floats]]:
-    """A family's score, split among its columns: equally, unless it says how."""
-    if is_shared(feature) and (parts := evidence.by_column(rows, threads)):
-        yield from parts
-        return
-    log = evidence.score(rows, threads)[0] / len(feature.columns)
-    yield from ((column, log) for column in feature.columns)
-
-
 def _passed_on(effects: Floats, corrections: Floats) -> Floats:
     """The effects, as (columns, rows), with each correction taken from those that it opposes."""
     result = effects.copy()
@@ -115,18 +118,6 @@ def _passed_on(effects: Floats, corrections: Floats) -> Floats:
         given_share, room_share = (moved / np.where(total > 0, total, 1) for total in totals)
         result += sign * (room * room_share - given * given_share)
     return result
-
-
-_CELLS_AT_ONCE = 2**19
-# Rows are ranked in slices of this size. Character n-grams give many more terms for each byte.
-_BYTES_AT_ONCE, _CHARACTERS_COST = 2**18, 6
-# Smaller log odds are rounding error, from evidence that is equal for the two classes.
-_NEGLIGIBLE = 1e-12
-# Smaller log odds would be written as +0.00.
-_VISIBLE = 0.005
-# For each distinct reason that is wanted, this many are ranked, since many are left out.
-_OVERLAPS = 10
-_NONE = np.zeros(0, np.int64)
 
 
 @dataclass(frozen=True, slots=True)
@@ -182,7 +173,7 @@ class _Ranked(NamedTuple):
 class Ranker:
     """Finds each row's `most` strongest reasons for its class in `favoured` over that in `against`.
 
-    `distinct` ones are for a person: no punctuation, and no word that a stronger reason has.
+    They are for a person: no punctuation, and no word that a stronger reason has.
     Under the Bernoulli model, a word's reason compares its presence with its absence.
     """
 
@@ -192,14 +183,13 @@ class Ranker:
     favoured: Offsets
     against: Offsets
     threads: int = 1
-    distinct: bool = True
 
     def __post_init__(self) -> None:
         model, self.lexicons = self.model, self.model.lexicons()
         self.terms = [terms_name(each.vocabulary.feature, model.schema) for each in self.lexicons]
         self.cells = column_odds(model, self.rows, self.favoured, self.against, self.threads)
         self.columns = [*self.terms, *self.cells]
-        self.is_text = np.isin(self.columns, model.schema.names("text")) & self.distinct
+        self.is_text = np.isin(self.columns, model.schema.names("text"))
         self.is_text[len(self.terms) :] = False
 
     def lists(self) -> list[list[Reason]]:
@@ -239,11 +229,9 @@ class Ranker:
             rows = Rows(rows.schema, rows.batch.slice(span.start, span.stop), partial=rows.partial)
         terms, names = self._term_reasons(rows, self.favoured[span], self.against[span])
         odds = np.reshape([each[span] for each in self.cells.values()], (len(self.cells), size))
-        column, row = np.nonzero(odds > _NEGLIGIBLE)
+        column, row = np.nonzero(odds >= _VISIBLE)
         cells = row, column + len(self.terms), np.zeros_like(row), odds[column, row]
         found = _Found._make(map(np.append, terms, cells))
-        if self.distinct:
-            found = found.take(found.log_odds >= _VISIBLE)
         if self.is_text.any():
             found = self._without_overlaps(_strongest(found, self.most * _OVERLAPS), names)
         found = _strongest(found, self.most)
@@ -282,7 +270,7 @@ class Ranker:
         together = self._alike(found, found.words, len(words))
         first = np.flatnonzero(np.diff(np.maximum.accumulate(together), prepend=-1))
         odds = sums_by(together, found.log_odds)
-        kept = np.flatnonzero(odds > _NEGLIGIBLE)
+        kept = np.flatnonzero(odds >= _VISIBLE)
         return found.take(first[kept])._replace(log_odds=odds[kept]), words
 
     def _term_odds(

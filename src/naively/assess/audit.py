@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import starmap, zip_longest
+from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +22,7 @@ from naively.answer.display import (
 )
 from naively.answer.reasons import Ranker, Reason
 from naively.answer.rule import MAX_REASONS
-from naively.base.arrays import Floats, Mask, Offsets, sums_by
+from naively.base.arrays import Floats, Ids, Mask, Offsets, sums_by
 from naively.base.errors import Message, NaivelyError
 from naively.base.options import Label, checked_count
 from naively.io.batch import Batch, Source, concatenate
@@ -32,9 +32,8 @@ from naively.model.model import Model
 from naively.model.tally import Tally
 from naively.model.target import TIE, runners_up
 from naively.schema import Rows
-from naively.schema.labels import Labelled
 from naively.schema.multilabel import EVERY_ROW, multilabelled
-from naively.training.data import Counting, Local, checked_rows
+from naively.training.data import Local
 from naively.training.grouping import subtracted
 from naively.training.pipeline import Task, train
 from naively.training.row_index import RowIndex, Subset, rereading
@@ -141,9 +140,7 @@ def audit_labels(source: Source, task: Task, *, top: int | None = None, explain:
     top = None if top is None else checked_count("top", top, 1)
     with rereading(source) as source:
         model = train(Local(source), task)
-        # Kept, since the model lacks a class for as long as all its rows are subtracted.
-        classes = model.classes
-        if len(classes) < 2:
+        if len(classes := model.classes) < 2:
             raise NaivelyError(
                 f"{source.name} has the one class {classes[0]!r}, so no label can be wrong.",
                 Message("Check that {label} names the column to predict."),
@@ -152,22 +149,18 @@ def audit_labels(source: Source, task: Task, *, top: int | None = None, explain:
         auditor = (_ByFolds if model.schema.multilabel else _Auditor)(model, source, index, threads)
         positions, sides, chances, disputed = auditor.ranked()
         positions = positions[: top or min(disputed, _MAX_SUSPECTS)]
-        ranks, found = np.full(len(index.labels), -1), {}
-        ranks[positions] = np.arange(len(positions))
-        unexplained = ((model, *chunk) for chunk in Subset(source, ranks >= 0).read(model))
-        for rest, rows, places in auditor.without(positions) if explain else unexplained:
-            numbers = rest.classes.find(classes).astype(np.int64)[sides[:, ranks[places]]]
-            # A class that had only these rows has no evidence left to compare.
-            labels, rivals = numbers * (numbers >= 0).all(axis=0)
-            why = Ranker(rest, rows, explain, rivals, labels, threads).lists() if explain else []
-            for row, rank in enumerate(ranks[places].tolist()):
-                label, likely = (classes[number] for number in sides[:, rank])
-                label, likely = _named(label, likely), _named(likely, label)
-                where, (p, q) = (*rows.batch.location(row), int(places[row])), chances[:, rank]
-                reasons = tuple(why[row]) if why else ()
-                found[rank] = Suspect(*where, label, float(p), likely, float(q), reasons)
-    suspects = tuple(found[rank] for rank in range(len(positions)))
-    return Audit(int(index.usable.sum()), disputed, suspects, top or _SHOWN)
+        wanted = Subset(source, np.isin(np.arange(len(index.labels)), positions))
+        batch = concatenate([*wanted.batches()] if len(positions) else [Batch({}, 0)])
+        batch = batch.take(np.argsort(np.argsort(positions)))
+        reasons = dict(auditor.reasons(batch, positions, sides, explain) if explain else ())
+    suspects = []
+    for rank, position in enumerate(positions.tolist()):
+        (label, likely), (p, q) = (classes[n] for n in sides[:, rank]), chances[:, rank].tolist()
+        answers = _named(label, likely), p, _named(likely, label), q
+        suspects.append(
+            Suspect(*batch.location(rank), position, *answers, (*reasons.get(rank, ()),))
+        )
+    return Audit(int(index.usable.sum()), disputed, tuple(suspects), top or _SHOWN)
 
 
 def _named(side: Label, other: Label) -> Label:
@@ -205,22 +198,26 @@ class _Auditor:
         sides = np.array([labels[order], rivals[order]])
         return _Ranking(order, sides, np.exp(logs[:, order]), int(disputed.sum()))
 
-    def without(self, positions: Offsets) -> Iterator[tuple[Model, Rows, Offsets]]:
-        """Chunks of these rows and their positions, each with a model that lacks their counts."""
-        model, index, size = self.model, self.index, len(positions)
-        wanted = np.isin(np.arange(len(index.labels)), positions)
-        batch = concatenate([*Subset(self.source, wanted).batches()] if size else [Batch({}, 0)])
-        places = np.argsort(np.argsort(positions))
-        rounds = max(min(_ROUNDS, size), size * len(model.classes) // _CELLS_AT_ONCE)
-        for first in range(rounds):
-            some, groups = positions[first::rounds], index.groups[positions[first::rounds]]
-            rows = Rows(model.schema, batch.take(places[first::rounds]))
+    def reasons(
+        self, batch: Batch, positions: Offsets, sides: Offsets, most: int
+    ) -> Iterator[tuple[int, list[Reason]]]:
+        """The rank and the reasons of each suspect, from counts that lack it and its group."""
+        model, index, classes = self.model, self.index, self.model.classes
+        rounds = max(min(_ROUNDS, batch.size), batch.size * len(classes) // _CELLS_AT_ONCE)
+        for ranks in (np.arange(first, batch.size, rounds) for first in range(rounds)):
+            groups = index.groups[positions[ranks]]
             gone = self._counted(np.isin(index.groups, groups[groups >= 0]))
-            alone = index.left_out(rows, some, model.classes).take(np.flatnonzero(groups < 0))
-            own = Labelled(alone.rows, alone.labels, alone.own.sum(axis=1), model.classes.labels)
-            gone.count(own, self.threads)
+            if len(alone := ranks[groups < 0]):
+                own = model.target.to_count(Rows(model.schema, batch.take(alone)))
+                weights = own.weights_or_ones.clip(max=index.most_weight)
+                gone.count(replace(own, weights=weights), self.threads)
             with subtracted(model, gone) as rest:
-                yield rest, rows, some
+                numbers = rest.classes.find(classes).astype(np.int64)[sides[:, ranks]]
+                # A class that had only these rows has no evidence left to compare.
+                labels, rivals = numbers * (numbers >= 0).all(axis=0)
+                rows = Rows(model.schema, batch.take(ranks))
+                found = Ranker(rest, rows, most, rivals, labels, self.threads).lists()
+            yield from zip(ranks.tolist(), found, strict=True)
 
     def _posteriors(self) -> Iterator[tuple[Offsets, Floats]]:
         """The positions of some rows at a time, and their log P of every class."""
@@ -229,15 +226,22 @@ class _Auditor:
         for rows, positions in Subset(self.source, index.usable & (rounds < 0)).read(model):
             left_out = index.left_out(rows, positions, classes)
             yield positions, model.posterior_leave_one_out(left_out, self.threads).log
+        for rest, rows, positions in self._in_rounds(rounds):
+            # The counts lack these rows, but the search for features may have seen them.
+            nothing = np.zeros((rows.size, len(rest.classes)))
+            left_out = LeftOut(rows, np.zeros(rows.size, np.int32), nothing)
+            posterior = rest.posterior_leave_one_out(left_out, self.threads)
+            yield positions, classes.spread(posterior.log, rest.classes, -np.inf)
+
+    def _in_rounds(self, rounds: Offsets | Ids) -> Iterator[tuple[Model, Rows, Offsets]]:
+        """Chunks of each round and their positions, with the model less that round's counts.
+
+        It then lacks any class whose rows are all in that round.
+        """
         for number in np.unique(rounds[rounds >= 0]):
-            # Inside a round, the model lacks any class whose rows are all in that round.
-            with subtracted(model, self._counted(rounds == number)) as rest:
+            with subtracted(self.model, self._counted(rounds == number)) as rest:
                 for rows, positions in Subset(self.source, rounds == number).read(rest):
-                    # The counts lack these rows, but the search for features may have seen them.
-                    nothing = np.zeros((rows.size, len(rest.classes)))
-                    left_out = LeftOut(rows, np.zeros(rows.size, np.int32), nothing)
-                    posterior = rest.posterior_leave_one_out(left_out, self.threads)
-                    yield positions, classes.spread(posterior.log, rest.classes, -np.inf)
+                    yield rest, rows, positions
 
     def _rounds(self) -> Offsets:
         """The round in which each row is subtracted, or -1 if it is left out by itself."""
@@ -251,9 +255,9 @@ class _Auditor:
         return np.where(index.groups < 0, rounds, index.groups % _ROUNDS)
 
     def _counted(self, chosen: Mask) -> Tally:
-        tally = Tally(self.model.tally.plan)
+        model, tally = self.model, Tally(self.model.tally.plan)
         for batch in Subset(self.source, chosen).batches() if chosen.any() else ():
-            tally.count(checked_rows(self.model.schema, batch), self.threads)
+            tally.count(model.target.to_count(Rows(model.schema, batch)), self.threads)
         return tally
 
 
@@ -264,12 +268,19 @@ class _ByFolds(_Auditor):
     """
 
     def ranked(self) -> _Ranking:
-        chunks = self.without(np.flatnonzero(self.index.usable))
-        none, size = np.empty(0, np.int64), len(self.model.labels)
-        found = (none, none, none > 0, none), *starmap(self._pairs, chunks)
+        every, size, found = self.model.labels, len(self.model.labels), []
+        # Of each row, its own labels and its likeliest other: position, label, if it has it, and P.
+        for rest, rows, at in self._in_rounds(self.index.folds(_FOLDS)):
+            data, p = multilabelled(rows), rest.posterior(rows, self.threads).probabilities
+            has = data.has(rest.labels.find(data.values), p.shape[1])
+            taken = has.copy()
+            taken[np.arange(len(p)), np.where(has, -1, p).argmax(axis=1)] = True
+            row, label = np.nonzero(taken)
+            numbers = every.find(rest.labels).astype(np.int64)
+            found.append((at[row], numbers[label], has[row, label], p[row, label]))
         positions, labels, has, p = map(np.concatenate, zip(*found, strict=True))
         # A label that the model seldom finds is not wrong just because it was not found here.
-        usual = sums_by(labels, p * has, size) / (sums_by(labels, has, size) + 1)
+        usual = sums_by(labels, p * has, size) / (np.bincount(labels, has, size) + 1)
         doubts = np.where(has, usual[labels] - p, p)
         order = np.argsort(-doubts, kind="stable")
         order = order[np.sort(np.unique(positions[order], return_index=True)[1])]
@@ -277,24 +288,3 @@ class _ByFolds(_Auditor):
         chances = np.where([has, ~has], p, 1 - p)[:, order]
         disputed = int(np.count_nonzero(doubts[order] > _DISPUTED))
         return _Ranking(positions[order], sides[:, order], chances, disputed)
-
-    def without(self, positions: Offsets) -> Iterator[tuple[Model, Rows, Offsets]]:
-        model, folds = self.model, self.index.folds(_FOLDS)
-        counting = Counting(model.schema, model.tally.plan, model.options.max_terms, self.threads)
-        wanted = np.isin(np.arange(len(folds)), positions)
-        for fold in np.unique(folds[wanted]).tolist():
-            tally = counting.of(Local(Subset(self.source, (folds >= 0) & (folds != fold)))).tally
-            if len(tally.classes) > 1:
-                rest = model.replace(tally=tally)
-                for rows, places in Subset(self.source, wanted & (folds == fold)).read(rest):
-                    yield rest, rows, places
-
-    def _pairs(self, rest: Model, rows: Rows, at: Offsets) -> tuple[Offsets, Offsets, Mask, Floats]:
-        """Each row's own labels and its likeliest other: position, label, if it has it, and P."""
-        data, p = multilabelled(rows), rest.posterior(rows, self.threads).probabilities
-        has = data.has(rest.labels.find(data.values), p.shape[1])
-        taken = has.copy()
-        taken[np.arange(len(p)), np.where(has, -1, p).argmax(axis=1)] = True
-        row, label = np.nonzero(taken)
-        numbers = self.model.labels.find(rest.labels).astype(np.int64)
-        return at[row], numbers[label], has[row, label], p[row, label]

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -23,6 +24,7 @@ from naively.model.held_out import Reference, Signal
 from naively.model.model import Model
 from naively.model.vocabulary import TermTally
 from naively.schema import Rows
+from naively.schema.labels import read_weights
 from naively.training.data import Data
 
 # The chance of any false alarm, shared among all the tests. It is below the 5% that is promised,
@@ -102,38 +104,26 @@ class Drift(Printable):
 
 @dataclass
 class _Observed:
-    """A batch's sums for one feature."""
+    """A batch's sums for one feature. Rows count by their weights."""
 
     feature: Feature[Any]
-    filled: int
-    unusual: int
     unseen: Counter[str]
-    # Of categories: the rows with each value that training had.
-    known: Counter[str] = field(default_factory=Counter)
-    # Of numbers: the rows below the training values, then from each of them up to the next.
-    bins: Floats = field(default_factory=lambda: np.zeros(0))
-    # Σz and Σz², in the standard units of training.
-    sums: Floats = field(default_factory=lambda: np.zeros(2))
-
-    def add(self, other: _Observed) -> None:
-        self.filled += other.filled
-        self.unusual += other.unusual
-        self.unseen = Counter(dict((self.unseen + other.unseen).most_common(_EXAMPLES_KEPT)))
-        self.known.update(other.known)
-        self.bins += other.bins
-        self.sums += other.sums
+    # The rows that are filled, those that are unusual, and then those of `_value_sums`.
+    sums: Floats
 
 
 @dataclass
 class _Observation:
-    predicted: Floats
+    # The number of rows, the sum of their squared weights, and then the weight of each answer.
+    sums: Floats
     features: dict[str, _Observed]
 
     def add(self, other: _Observation) -> _Observation:
-        self.predicted += other.predicted
-        for key, observed in other.features.items():
-            if self.features.setdefault(key, observed) is not observed:
-                self.features[key].add(observed)
+        self.sums += other.sums
+        for key, more in other.features.items():
+            if (own := self.features.setdefault(key, more)) is not more:
+                own.sums += more.sums
+                own.unseen = Counter(dict((own.unseen + more.unseen).most_common(_EXAMPLES_KEPT)))
         return self
 
 
@@ -141,60 +131,79 @@ def compare(model: Model, data: Data, threads: int, *, distributed: bool = False
     model, reference = model.without_guesses, reference_for(model, _NAME)
     shipped = storage.to_bytes(model) if distributed else model
     seen = data.fold(partial(_observe, shipped, reference, threads), _Observation.add)
-    if not (rows := int(seen.predicted.sum())):
+    (rows, squares), predicted = seen.sums[:2], seen.sums[2:]
+    if not squares:
         raise NaivelyError(f"{data.name} has no rows to compare.", "Give some rows.")
 
-    tested: dict[str, list[Change]] = {}
-    for key, observed in seen.features.items():
-        found = _changes(model, reference, reference.signals[key], observed, rows)
-        tested.setdefault(observed.feature.name, []).extend(found)
+    # In this unit, the weights sum to Kish's effective sample size.
+    unit, model = squares / predicted.sum(), _opened(shipped)
+    tested, read = defaultdict[str, list[Change]](list), defaultdict[str, set[str]](set)
+    for key, each in seen.features.items():
+        each.sums /= unit
+        signal, name = reference.signals[key], each.feature.name
+        tested[name] += _changes(model, reference, signal, each, float(predicted.sum() / unit))
+        read[name].update(each.feature.columns)
     level = _FALSE_ALARMS / (1 + sum(map(len, tested.values())))
     columns = [
-        _column(model, reference, seen, name, [each for each in changes if _is_drift(each, level)])
+        _column(model, reference, name, read[name], [c for c in changes if _is_drift(c, level)])
         for name, changes in tested.items()
     ]
-    classes = _classes(model, reference, seen.predicted)
+    classes = _classes(model, reference, predicted / unit)
     predictions = classes if _is_drift(classes, level) else None
     drifted = bool(predictions) or any(column.drifted for column in columns)
     columns.sort(key=lambda column: -column.importance)
-    return Drift(drifted, rows, tuple(columns), predictions)
+    return Drift(drifted, int(rows), tuple(columns), predictions)
+
+
+def _opened(shipped: Model | bytes) -> Model:
+    """Saving renumbers categories, so every machine must read the same bytes."""
+    return storage.from_bytes(shipped) if isinstance(shipped, bytes) else shipped
 
 
 def _observe(
     shipped: Model | bytes, reference: Reference, threads: int, batches: Iterable[Batch]
 ) -> _Observation:
-    model = storage.from_bytes(shipped) if isinstance(shipped, bytes) else shipped
-    total = _Observation(np.zeros(len(model.classes)), {})
+    model = _opened(shipped)
+    total = _Observation(np.zeros(2 + len(model.classes)), {})
     training = {feature: feature.distribution(model.tally[feature]) for feature in model.tally.plan}
     for rows in model.read(batches):
-        posterior, features = model.posterior(rows, threads), {}
+        posterior, weights, features = model.posterior(rows, threads), _weights(rows), {}
         for each in novelties(model, rows, posterior, reference.unit, threads):
             if (feature := each.feature) and (signal := reference.signals.get(each.key)):
                 unseen, _ = unseen_in(model, feature, [rows], _EXAMPLE_ROWS)
-                filled, unusual = np.sum(~np.isnan(each.scores)), np.sum(each.scores > signal.limit)
-                features[each.key] = observed = _Observed(
-                    feature, int(filled), int(unusual), unseen
-                )
+                sums = np.array([~np.isnan(each.scores), each.scores > signal.limit]) @ weights
                 if (values := training[feature]) and values.rows.any():
-                    _count_values(observed, values, rows, each.scores)
-        predicted = np.bincount(posterior.winners, minlength=len(model.classes))
-        total.add(_Observation(predicted.astype(float), features))
+                    sums = np.append(sums, _value_sums(model, feature, values, rows, weights))
+                features[each.key] = _Observed(feature, unseen, sums)
+        predicted = sums_by(posterior.winners, weights, len(model.classes))
+        total.add(_Observation(np.append([rows.size, weights @ weights], predicted), features))
     return total
 
 
-def _count_values(observed: _Observed, training: Distribution, rows: Rows, rarity: Floats) -> None:
+def _weights(rows: Rows) -> Floats:
+    """Those of the model's weight column, unless new rows lack it or have left it unfilled."""
+    with suppress(NaivelyError):
+        if (weights := read_weights(rows)) is not None:
+            return weights
+    return np.ones(rows.size)
+
+
+def _value_sums(
+    model: Model, feature: Feature[Any], training: Distribution, rows: Rows, weights: Floats
+) -> Floats:
+    """For categories, the rows with each. For numbers, Σz and Σz² in the standard units of
+    training, the rows below its values, and then those from each value up to the next.
+    """
     if isinstance(training.values, list):
-        cells = rows.categories(observed.feature.name)
-        counts = np.bincount(cells.codes[rarity < 1]).tolist()
-        observed.known = +Counter(dict(zip(cells.values, counts, strict=False)))
-        return
-    x = rows.numbers(observed.feature.name)
-    x, (mean, deviation) = x[~np.isnan(x)], _moments(training)
-    bins = np.searchsorted(training.values, x, "right")
-    observed.bins = np.bincount(bins, minlength=len(training.rows) + 1).astype(float)
+        cells, tally = rows.categories(feature.name), model.tally[feature]
+        keys = np.append(tally.find(cells.values), -1)[cells.codes]
+        return np.where(tally.key_totals() > 0, sums_by(keys + 1, weights, len(tally) + 1)[1:], 0)
+    x, (mean, deviation) = rows.numbers(feature.name), _moments(training)
+    x, weights = x[~np.isnan(x)], weights[~np.isnan(x)]
+    bins = sums_by(np.searchsorted(training.values, x, "right"), weights, len(training.rows) + 1)
     with np.errstate(over="ignore"):
         z = ((x - mean) / (deviation or 1)).clip(-_FARTHEST, _FARTHEST)
-    observed.sums = np.array([z.sum(), z @ z])
+    return np.append([weights @ z, weights @ np.square(z)], bins)
 
 
 def _moments(training: Distribution) -> tuple[float, float]:
@@ -213,9 +222,8 @@ def _is_drift(change: Change, level: float) -> bool:
 
 
 def _column(
-    model: Model, reference: Reference, seen: _Observation, name: str, changes: list[Change]
+    model: Model, reference: Reference, name: str, read: set[str], changes: list[Change]
 ) -> ColumnDrift:
-    read = {c for o in seen.features.values() if o.feature.name == name for c in o.feature.columns}
     importance = min(sum(reference.importance.get(column, 0) for column in sorted(read)), 1)
     # Two features of one column can find the same thing.
     changes = list({change.kind: change for change in reversed(changes)}.values())[::-1]
@@ -231,10 +239,15 @@ def _column(
 
 
 def _changes(
-    model: Model, reference: Reference, signal: Signal, observed: _Observed, rows: int
+    model: Model, reference: Reference, signal: Signal, observed: _Observed, rows: float
 ) -> Iterator[Change]:
     """Every difference in one feature, however small."""
-    feature, filled, gaps = observed.feature, observed.filled, rows - observed.filled
+    feature, (filled, unusual), values = (
+        observed.feature,
+        observed.sums[:2].tolist(),
+        observed.sums[2:],
+    )
+    gaps = max(rows - filled, 0)
     difference = _rise(signal.empty, reference.rows, gaps, rows)
     yield Change("gaps", f"empty cells: {_from_to(signal.empty, gaps / rows)}", *difference)
     if not filled:
@@ -244,19 +257,19 @@ def _changes(
     training = feature.distribution(model.tally[feature])
     held_out = max(reference.rows * (1 - signal.empty), 1)
     name, what = _unusual(kind, training)
-    what += f": {_from_to(signal.unusual, observed.unusual / filled)}"
+    what += f": {_from_to(signal.unusual, unusual / filled)}"
     if observed.unseen:
         what += f", such as {examples(observed.unseen)}"
-    yield Change(name, what, *_rise(signal.unusual, held_out, observed.unusual, filled))
+    yield Change(name, what, *_rise(signal.unusual, held_out, unusual, filled))
 
     if training is None or not training.rows.any():
         return
     tally = model.tally[feature]
     size = max(float(tally.totals().sum()) / reference.unit, 1)
     if isinstance(training.values, list):
-        yield _remixed(tally, size, observed)
+        yield _remixed(tally, size, values, filled)
     elif training.moments is None or training.moments[1]:
-        yield _shifted(training, size, observed, is_date=kind == "date")
+        yield _shifted(training, size, values, is_date=kind == "date")
 
 
 def _unusual(kind: str, training: Distribution | None) -> tuple[str, str]:
@@ -270,33 +283,32 @@ def _unusual(kind: str, training: Distribution | None) -> tuple[str, str]:
     return "range", "values out of range"
 
 
-def _remixed(tally: TermTally, size: float, observed: _Observed) -> Change:
-    before, after = tally.key_totals() / tally.totals().sum(), np.zeros(len(tally))
-    after[tally.find([*observed.known])] = [*observed.known.values()]
-    what = _most_moved(tally.terms, before, after / observed.filled)
+def _remixed(tally: TermTally, size: float, after: Floats, filled: float) -> Change:
+    before = tally.key_totals() / tally.totals().sum()
+    what = _most_moved(tally.terms, before, after / filled)
     # New values are counted as one, so every value that training could well have missed joins them.
-    is_rare = (before * size + after).round() * size / (size + observed.filled) < _MIN_EXPECTED
+    is_rare = (before * size + after).round() * size / (size + filled) < _MIN_EXPECTED
     before, after = before[~is_rare], after[~is_rare]
-    counts = np.append(after, observed.filled - after.sum())
+    counts = np.append(after, filled - after.sum())
     return Change("mix", what, *_mix(np.append(before, max(1 - before.sum(), 0)), size, counts))
 
 
-def _shifted(training: Distribution, size: float, observed: _Observed, *, is_date: bool) -> Change:
-    z, square = (observed.sums / observed.filled).tolist()
+def _shifted(training: Distribution, size: float, sums: Floats, *, is_date: bool) -> Change:
+    bins, filled = sums[2:], float(sums[2:].sum())
+    z, square = (sums[:2] / filled).tolist()
     spread, (mean, deviation) = math.sqrt(max(square - z * z, 0)), _moments(training)
     if training.moments:
-        difference = _mean_shift(size, z, spread, observed.filled)
+        difference = _mean_shift(size, z, spread, filled)
     else:
-        difference = _shift(np.append(0, training.rows / training.rows.sum()), size, observed.bins)
+        difference = _shift(np.append(0, training.rows / training.rows.sum()), size, bins)
     moved, spread = mean + z * (deviation or 1), spread * (deviation or 1)
     if is_date:
         start, end = (number_name(each, "date")[:10] for each in (mean, moved))
         what = f"mean {start} → {end}"
         what += f", standard deviation {deviation / _DAY:,.0f} → {spread / _DAY:,.0f} days"
     else:
-        what = (
-            f"mean {mean:,.5g} → {moved:,.5g}, standard deviation {deviation:,.3g} → {spread:,.3g}"
-        )
+        what = f"mean {mean:,.5g} → {moved:,.5g}"
+        what += f", standard deviation {deviation:,.3g} → {spread:,.3g}"
     return Change("shift", what, *difference)
 
 
