@@ -23,8 +23,7 @@ _EXPORTS = {
     "assess.audit": ("Audit", "Suspect"),
     "assess.comparison": ("Comparison",),
     "assess.drift": ("Drift",),
-    "assess.measuring": ("MultilabelMetrics",),
-    "assess.metrics": ("ClassMetrics", "Metrics"),
+    "assess.metrics": ("ClassMetrics", "Metrics", "MultilabelMetrics"),
     "assess.summary": ("Summary",),
     "base.bayes_rule": ("bayes",),
     "base.errors": ("NaivelyError", "NaivelyWarning"),
@@ -47,7 +46,7 @@ if TYPE_CHECKING:
     from naively.assess.audit import Suspect as Suspect
     from naively.assess.comparison import Comparison as Comparison
     from naively.assess.drift import Drift as Drift
-    from naively.assess.measuring import MultilabelMetrics as MultilabelMetrics
+    from naively.assess.metrics import MultilabelMetrics as MultilabelMetrics
     from naively.assess.metrics import ClassMetrics as ClassMetrics
     from naively.assess.metrics import Metrics as Metrics
     from naively.assess.summary import Summary as Summary

@@ -25,8 +25,7 @@ from naively.training.pipeline import Task, train_locally
 if TYPE_CHECKING:
     from naively.assess.audit import Audit
     from naively.assess.comparison import Comparison
-    from naively.assess.measuring import MultilabelMetrics
-    from naively.assess.metrics import Metrics
+    from naively.assess.metrics import Metrics, MultilabelMetrics
 
 
 @takes(ModelKeywords, ReadKeywords)

@@ -53,8 +53,7 @@ if TYPE_CHECKING:
     from naively.answer.explanation import Explanation
     from naively.answer.suggestions import Suggestions
     from naively.assess.drift import Drift
-    from naively.assess.measuring import MultilabelMetrics
-    from naively.assess.metrics import Metrics
+    from naively.assess.metrics import Metrics, MultilabelMetrics
     from naively.assess.summary import Summary
     from naively.outputs import Prediction
 

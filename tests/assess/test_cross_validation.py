@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import naively
 from naively import NaivelyError, NaivelyWarning
-from naively.assess import cross_validation, folds
+from naively.assess import cross_validation
 from naively.model.feature import Classes
 from naively.training.grouping import dealt
 from naively.training.row_index import RowIndex
@@ -58,18 +58,18 @@ def test_no_group_is_split_and_no_fold_is_empty(names, count):
     groups = np.unique(names, return_inverse=True)[1]
     assume(groups.max() + 1 >= count)
     assigned = dealt(groups, np.arange(len(names)) % 4, count)
-    for training, test in folds.k_fold_splits(assigned, count):
-        assert test.any()
-        assert set(groups[training]).isdisjoint(groups[test])
+    for fold in range(count):
+        assert fold in assigned
+        assert set(groups[assigned != fold]).isdisjoint(groups[assigned == fold])
 
 
 @given(st.lists(st.integers(0, 9), min_size=5, max_size=60), st.integers(1, 5))
 def test_every_test_row_is_later_than_every_training_row(times, count):
     assume(len(set(times)) > count)
     times = np.array(times, float)
-    periods = folds.by_time(index_of([0] * len(times)), times, count)
-    for training, test in folds.time_series_splits(periods, count, None):
-        assert times[training].max() < times[test].min()
+    periods = cross_validation._periods(times, count)
+    for period in range(1, count + 1):
+        assert times[periods < period].max() < times[periods == period].min()
 
 
 def test_one_row_per_fold_equals_leave_one_out():
@@ -120,6 +120,8 @@ def test_grouping_removes_leakage_through_the_customer(models):
     [
         ("{}", {}),
         ("2024-{:02}", {}),
+        ("2024/{}", {}),
+        ("2024-W{}", {}),
         ("2024-{:02}-01", {}),
         ("01/{:02}/2024", {"when": "date:dmy"}),
     ],

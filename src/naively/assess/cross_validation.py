@@ -3,26 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import msgspec
 import numpy as np
 
-from naively.assess.folds import Splitting, without
+from naively.answer.display import counted
 from naively.assess.measuring import (
-    MultilabelMetrics,
     accumulator,
 )
-from naively.assess.metrics import Duplicates, Metrics, NearCopyMetrics
-from naively.base.arrays import Floats, Mask
-from naively.base.errors import Message, NaivelyError, match, warn
-from naively.io.batch import Batch, Source
+from naively.assess.metrics import Duplicates, Metrics, MultilabelMetrics, NearCopyMetrics
+from naively.base.arrays import Floats, Ids, Mask
+from naively.base.errors import Message, NaivelyError, match, shown, warn
+from naively.base.options import checked_count
+from naively.io.batch import Batch, Source, concatenate, mapped
 from naively.model.feature import Classes
 from naively.model.model import Model
 from naively.model.target import target_of
-from naively.schema import Schema
+from naively.schema import Rows, Schema, infer_schema
+from naively.schema.coding import coded
+from naively.schema.columns import find_column
 from naively.schema.inference import check_roles
 from naively.training.data import Data, Local, warn_of_unlabelled
+from naively.training.held_out import periods_of
 from naively.training.pipeline import (
     Task,
     check_named_classes,
@@ -32,6 +37,7 @@ from naively.training.pipeline import (
 )
 from naively.training.row_index import RowIndex, Subset, rereading
 
+_FOLDS = 5
 # Duplicates get a warning if this share of the rows has one.
 _DUPLICATED = 0.05
 _ROWS_BESIDE_COPIES = 300
@@ -49,22 +55,34 @@ def cross_validate(
     """The metrics of the out-of-fold predictions, pooled over all folds."""
     group = task.group
     check_roles({"label": task.label, "weight": task.weight, "group": group, "time": time})
+    if folds is not None:
+        checked_count("folds", folds, 2 if time is None else 1)
     split_by = [name for name in (group, time) if name is not None]
     task, kinds = _without_kinds(task, split_by)
-    splitting = Splitting(folds, group, time, kinds.get(time), task.options.missing)
     with rereading(source) as source:
-        features = without(source, [] if time is None else [time])
+        features = source if time is None else mapped(source, partial(_without, time))
         schema, head, index = _indexed(features, task)
         warn_of_unlabelled(source.name, index.unlabelled)
-        method, folds, splits = splitting.splits(source, index)
-        if split_by:
-            # The user's columns divide the rows, so no copies were kept together.
-            none = np.zeros_like(index.is_copied)
-            index = replace(index, groups=np.full_like(index.groups, -1), is_copied=none)
+        if time is None:
+            units, noun = int(index.units().max()) + 1, "group" if group else "labelled row"
+            folds = _fold_count(folds, 2, units, counted(units, noun))
+            assigned, method = index.folds(folds) + 1, f"{folds}-fold cross-validation"
+        else:
+            times = _times(
+                Subset(source, index.usable), time, kinds.get(time), task.options.missing
+            )
+            moments = len(np.unique(times))
+            folds = _fold_count(folds, 1, moments - 1, counted(moments, "different time"))
+            assigned = index.spread(_periods(times, folds))
+            method = f"{folds}-fold cross-validation in the order of {shown(time)}"
         target_of(schema).check_options(task.options)
         check_named_classes(task.options, index.classes)
         sums, beside_copies = accumulator(schema, index.classes, positive), np.zeros(2)
-        for number, (training, test) in enumerate(splits, 1):
+        for number in range(1, folds + 1):
+            test = assigned == number
+            training = index.usable & (~test if time is None else assigned < number)
+            if group is not None and time is not None:
+                training &= ~np.isin(index.groups, index.groups[test])
             if not training.any():
                 raise NaivelyError(
                     f"Fold {number} has no rows to train on: every earlier row shares its groups.",
@@ -75,12 +93,24 @@ def cross_validate(
             model = train(Local(Subset(features, training), head), _for_classes(task, classes))
             for rows in model.read(Subset(features, test).batches()):
                 sums.test(model, rows, task.threads)
-            if model.target.scores_samples:
+            if model.target.scores_samples and not split_by:
                 beside_copies += _beside_copies(model, features, index, training, task.threads)
             if progress:
                 progress(number, folds)
-    metrics = sums.metrics(method)
-    return _with_copies(metrics, index, *beside_copies) if isinstance(metrics, Metrics) else metrics
+    metrics = sums.metrics(method if group is None else f"{method}, grouped by {shown(group)}")
+    # Where the user's columns divide the rows, no copies were kept together.
+    if isinstance(metrics, Metrics) and not split_by:
+        return _with_copies(metrics, index, *beside_copies)
+    return metrics
+
+
+def _fold_count(wanted: int | None, least: int, most: int, has: str) -> int:
+    if most < least:
+        raise NaivelyError(f"Cross-validation needs two or more, and the data has {has}.")
+    if wanted is not None and wanted > most:
+        cause = Message("{folds} is {}, but the data has {}.", wanted, has)
+        raise NaivelyError(cause, f"Give {most} or less.")
+    return int(wanted or min(_FOLDS, most))
 
 
 def _beside_copies(
@@ -141,3 +171,59 @@ def _for_classes(task: Task, classes: Classes) -> Task:
     if not isinstance(prior, str):
         prior = tuple(pair for pair in prior if classes.find(pair[:1])[0] >= 0)
     return replace(task, options=msgspec.structs.replace(task.options, tie=tie, prior=prior))
+
+
+def _periods(times: Floats, folds: int) -> Ids:
+    """Each row's period, from 0 to `folds`. Sizes are near equal, and equal times stay together."""
+    _, moments, sizes = np.unique(times, return_inverse=True, return_counts=True)
+    before = np.cumsum(sizes) - sizes
+    starts: list[int] = []
+    for period in range(1, folds + 1):
+        even = int(np.searchsorted(before, len(times) * period / (folds + 1)))
+        earliest, latest = starts[-1] + 1 if starts else 1, len(sizes) - 1 - (folds - period)
+        starts.append(min(max(even, earliest), latest))
+    return np.searchsorted(starts, moments, "right").astype(np.int32)
+
+
+def _times(source: Source, name: str, kind: str | None, missing: tuple[str, ...]) -> Floats:
+    """A number that orders each row. `kind` is any that the user gave, such as date:dmy."""
+    batch, kind = _column(source, name), None if kind == "ignore" else kind
+    periods = periods_of(coded(batch.columns[name], missing))
+    if periods is not None and not np.isnan(periods).any():
+        return periods
+    schema = infer_schema(batch, label=None, columns=kind, missing=missing)
+    if kind is None and schema.columns[0].kind != "date":
+        # Inference reads a counter as an id, and few distinct numbers as a category.
+        with suppress(NaivelyError):
+            numbers = infer_schema(batch, label=None, columns="number", missing=missing)
+            Rows(numbers, batch).numbers(name)
+            schema = numbers
+    if schema.columns[0].kind not in ("date", "number"):
+        cause = "{time} needs dates or numbers, but column {} holds values such as {}."
+        example = shown(Rows(schema, batch).cell(name, 0))
+        raise NaivelyError(Message(cause, shown(name), example), "Write them as in 2024-12-31.")
+    times = Rows(schema, batch).numbers(name)
+    if np.isnan(times).any():
+        cause = "{}: column {} is empty, and {time} needs a time on every row."
+        raise NaivelyError(
+            Message(cause, batch.place(int(np.isnan(times).argmax())), shown(name)),
+            "Fill it in, or delete the row.",
+        )
+    return times
+
+
+def _column(source: Source, name: str) -> Batch:
+    """The time column of every row. If the rows are dicts, some may lack it, but not all."""
+    parts = []
+    for batch in source.batches():
+        is_absent = batch.ragged and not match([name], batch.columns)
+        cells = {} if is_absent else {name: batch.columns[find_column(batch, name, "time")]}
+        parts.append(replace(batch, columns=cells, matrix=None))
+    if not any(part.columns for part in parts):
+        find_column(batch, name, "time")
+    return concatenate(parts)
+
+
+def _without(name: str, batch: Batch) -> Batch:
+    gone = match([name], batch.columns).values()
+    return replace(batch, columns={n: cells for n, cells in batch.columns.items() if n not in gone})

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
 
 import numpy as np
 
-from naively.answer.display import Block, Printable, Table, amount, counted, short
+from naively.answer.display import short
 from naively.answer.rule import Rule
 from naively.assess.metrics import (
     ClassMetrics,
@@ -16,12 +17,13 @@ from naively.assess.metrics import (
     LabelMetrics,
     Metrics,
     Mistake,
+    MultilabelMetrics,
     ReliabilityBin,
     by_decile,
     by_threshold,
     precision_recall_f1,
 )
-from naively.base.arrays import Floats, Ids, sums_by
+from naively.base.arrays import Floats, Ids, Mask, sums_by
 from naively.base.errors import Message, NaivelyError, Option
 from naively.base.options import Label
 from naively.base.statistics import Curve, interval, log_odds, rare_class
@@ -29,10 +31,9 @@ from naively.io.batch import Batch, Source
 from naively.model.familiarity import watched
 from naively.model.feature import Classes
 from naively.model.model import Model, positive_class
-from naively.model.target import Posterior, choose, target_of
+from naively.model.target import Posterior, are_exact, choose, target_of
 from naively.schema import Rows, Schema, canonical
-from naively.schema.labels import labelled
-from naively.schema.multilabel import Multilabelled, multilabelled
+from naively.schema.labels import Labelled
 from naively.training.data import warn_of_unlabelled
 from naively.training.held_out import log_losses
 
@@ -44,7 +45,7 @@ _MISTAKES = 20
 # The points in each class's curve, for the report.
 _CURVE_POINTS = 150
 
-_RANKS, _LISTED = (1, 5), 40
+_RANKS = 1, 5
 # Nearly all pairs of a row and a label are below this, and would drown the others' calibration.
 _LEAST_CALIBRATED = 0.1
 
@@ -105,13 +106,11 @@ def metrics_of(
     return sums.metrics("Test", rare_class(model.tally.weights))
 
 
-def accumulator(
-    schema: Schema, classes: Classes, positive: object
-) -> MetricsAccumulator | MultilabelAccumulator:
+def accumulator(schema: Schema, classes: Classes, positive: object) -> Accumulator:
     if positive is not None:
         fix = "Leave it out: every label is listed."
         target_of(schema).require_one_label(Option("positive"), fix)
-    return MultilabelAccumulator() if schema.multilabel else MetricsAccumulator(classes, positive)
+    return _LabelAccumulator() if schema.multilabel else _ClassAccumulator(classes, positive)
 
 
 def reliability_sums(probability: Floats, weights: Floats, right: Floats) -> Floats:
@@ -128,39 +127,82 @@ def reliability_bins(sums: Floats) -> tuple[ReliabilityBin, ...]:
     )
 
 
-class MetricsAccumulator:
-    """Running sums over scored rows. Each model that scores them may lack some of the classes."""
+class Accumulator(ABC):
+    """Running sums over scored rows. The models that score them may differ in their labels."""
 
-    def __init__(self, classes: Classes, positive: object = None) -> None:
+    def __init__(self) -> None:
+        # Labels are numbered as they arrive.
+        self._labels: list[Label] = []
+        self._numbers: dict[str, int] = {}
+        # By label: the weight of the rows that have it, that are given it, and that are both.
+        self._sums, self._bins = np.zeros((3, 0)), np.zeros((3, _BINS))
+        self.total = self._unseen = 0.0
+
+    def test(self, model: Model, rows: Rows, threads: int) -> int:
+        """Score and add the rows, and say how many were skipped for having no label."""
+        data = model.target.read(rows)
+        if data.rows.size:
+            posterior, weights = model.posterior(data.rows, threads), data.weights_or_ones
+            row, label = model.target.answers(model, posterior)
+            columns, listed = model.labels.find(data.values), weights[data.sets.row_of_entries()]
+            has = data.has(columns, len(model.labels))
+            given = self._numbered(model.labels)[label]
+            wanted = self._numbered(data.values)[data.labels]
+            parts = (wanted, listed), (given, weights[row]), (given, weights[row] * has[row, label])
+            self._sums += [sums_by(*part, len(self._labels)) for part in parts]
+            self.total += float(weights.sum())
+            self._unseen += float(listed[columns[data.labels] < 0].sum())
+            self._add(model, data, posterior, has)
+        return data.unlabelled
+
+    @abstractmethod
+    def metrics(self, method: str, rare: int | None = None) -> Metrics | MultilabelMetrics:
+        """`rare` is the number of the class that was rare in training, if one was."""
+
+    @abstractmethod
+    def _add(self, model: Model, data: Labelled, posterior: Posterior, has: Mask) -> None:
+        """Add the sums that only this target has. `has` marks the true labels' columns."""
+
+    def _numbered(self, labels: Iterable[Label]) -> Ids:
+        numbers = []
+        for label in labels:
+            numbers.append(self._numbers.setdefault(canonical(label), len(self._labels)))
+            if numbers[-1] == len(self._labels):
+                self._labels.append(label)
+        self._sums = np.pad(self._sums, [(0, 0), (0, len(self._labels) - self._sums.shape[1])])
+        return np.array(numbers, np.int32)
+
+    def _by_label(self) -> Iterator[tuple[int, LabelMetrics]]:
+        """The number and the metrics of each label that some row has or is given."""
+        for at, (label, sums) in enumerate(zip(self._labels, self._sums.T.tolist(), strict=True)):
+            if any(sums):
+                yield at, LabelMetrics(label, sums[0], *precision_recall_f1(*sums))
+
+    def _ece(self) -> float:
+        rows, claimed, right = self._bins
+        return _share(np.abs(claimed - right).sum(), rows.sum())
+
+
+class _ClassAccumulator(Accumulator):
+    def __init__(self, classes: Classes, positive: object) -> None:
+        super().__init__()
+        self._numbered(classes)
         self._classes, self._positive = classes, positive_class(positive, classes)
-        # Labels that no model knows are numbered after the classes.
-        self._labels = list(classes)
-        self._numbers = {text: number for number, text in enumerate(classes.texts)}
-        self.total = self._squares = self._loss = self._unseen = 0.0
+        self._squares = self._loss = 0.0
         self._confusion: Counter[tuple[int, int]] = Counter()
-        self._bins = np.zeros((3, _BINS))
         self._answered = np.zeros((len(_THRESHOLDS), 2))
         self._ranking = RankingSample(len(classes))
         self._mistakes: list[tuple[float, Mistake]] = []
 
-    def test(self, model: Model, rows: Rows, threads: int) -> int:
-        """Score and add the rows, and say how many had no label."""
-        data = labelled(rows)
-        for label in data.values:
-            if self._numbers.setdefault(canonical(label), len(self._labels)) == len(self._labels):
-                self._labels.append(label)
-        if data.rows.size:
-            numbers = np.array([self._numbers[canonical(each)] for each in data.values], np.int32)
-            self._add(model, data.rows, numbers[data.labels], data.weights_or_ones, threads)
-        return data.unlabelled
-
-    def _add(self, model: Model, rows: Rows, truth: Ids, weights: Floats, threads: int) -> None:
-        batch, classes = rows.batch, model.classes
-        self._unseen += weights[~np.isin(truth, self._classes.find(classes))].sum()
-        posterior = self._widened(model.posterior(rows, threads), classes)
+    def _add(self, model: Model, data: Labelled, posterior: Posterior, has: Mask) -> None:
+        # A class that this model lacks has probability 0.
+        posterior = posterior._replace(
+            log=self._classes.spread(posterior.log, model.classes, -np.inf),
+            winners=self._classes.find(model.classes).astype(np.int64)[posterior.winners],
+        )
+        truth, weights = self._numbered(data.values)[data.labels], data.weights_or_ones
         right = weights * (posterior.winners == truth)
-        probability = np.exp(posterior.log[np.arange(batch.size), posterior.winners])
-        self.total += weights.sum()
+        probability = np.exp(posterior.log[np.arange(len(truth)), posterior.winners])
         self._squares += float(weights @ weights)
         self._loss += float(weights @ log_losses(posterior, truth))
 
@@ -172,27 +214,21 @@ class MetricsAccumulator:
             answered = Rule(threshold).answers(posterior, probability)
             sums += weights @ answered, right @ answered
         self._ranking.add(log_odds(posterior.log), truth, weights)
-        self._keep_mistakes(batch, posterior, truth, probability)
-
-    def _widened(self, posterior: Posterior, classes: Classes) -> Posterior:
-        """A posterior over `classes`, extended to all classes with probability 0 for the rest."""
-        if classes == self._classes:
-            return posterior
-        columns = self._classes.find(classes).astype(np.int64)
-        log = self._classes.spread(posterior.log, classes, -np.inf)
-        return posterior._replace(log=log, winners=columns[posterior.winners])
+        self._keep_mistakes(data.rows.batch, posterior, truth, probability)
 
     def metrics(self, method: str, rare: int | None = None) -> Metrics:
-        """`rare` is the number of the class that was rare in training, if one was."""
         curves = dict(self._ranking.curves())
-        labels, total, classes = self._labels, float(self.total), self._by_class(curves)
+        labels, total = self._labels, self.total
+        classes = tuple(
+            ClassMetrics(**asdict(each), auc=curves[number].auc() if number in curves else None)
+            for number, each in self._by_label()
+        )
         positive = self._class_of_interest(curves, rare)
         curve = None if positive is None else curves[positive]
         confusion: dict[Label, dict[Label, float]] = {}
         for (actual, predicted), rows in sorted(self._confusion.items()):
             confusion.setdefault(labels[actual], {})[labels[predicted]] = rows
-        sizes, claimed, right = self._bins
-        accuracy = float(right.sum() / sizes.sum())
+        accuracy = float(self._sums[2].sum() / self._sums[1].sum())
         majority = max(classes, key=lambda each: each.support)
         effective_rows = total**2 / self._squares
         aucs = [each.auc for each in classes if each.auc is not None]
@@ -203,11 +239,11 @@ class MetricsAccumulator:
             interval=interval(accuracy, effective_rows),
             baseline=majority.support / total,
             majority=majority.label,
-            log_loss=float(self._loss / total),
+            log_loss=self._loss / total,
             macro_f1=float(np.mean([each.f1 for each in classes])),
             auc=float(np.mean(aucs)) if aucs else None,
-            ece=float(np.abs(claimed - right).sum() / total),
-            unseen=float(self._unseen),
+            ece=self._ece(),
+            unseen=self._unseen,
             classes=classes,
             confusion=confusion,
             reliability=reliability_bins(self._bins),
@@ -235,19 +271,6 @@ class MetricsAccumulator:
         candidates = self._positive, rare, None if here is None else list(curves)[here]
         return next((number for number in candidates if number in curves), None)
 
-    def _by_class(self, curves: dict[int, Curve]) -> tuple[ClassMetrics, ...]:
-        """The metrics of each class that has rows, or was predicted."""
-        sums = np.zeros((len(self._labels), 2))
-        for (actual, predicted), rows in self._confusion.items():
-            sums[actual, 0] += rows
-            sums[predicted, 1] += rows
-        aucs, right = {number: curve.auc() for number, curve in curves.items()}, self._confusion
-        return tuple(
-            ClassMetrics(label, n, *precision_recall_f1(n, given, right[at, at]), aucs.get(at))
-            for at, (label, (n, given)) in enumerate(zip(self._labels, sums.tolist(), strict=True))
-            if n or given
-        )
-
     def _keep_mistakes(
         self, batch: Batch, posterior: Posterior, truth: Ids, probability: Floats
     ) -> None:
@@ -262,72 +285,22 @@ class MetricsAccumulator:
         self._mistakes = sorted(self._mistakes, key=lambda kept: -kept[0])[:_MISTAKES]
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
-class MultilabelMetrics(Printable):
-    """What `test` and `evaluate` return for several labels a row. Rows count by their weights.
-
-    Attributes:
-        micro_f1, precision, recall: Over all the labels given and all those wanted.
-        macro_f1: The mean F1 of the labels that some row has or is given.
-        precision_at_1, precision_at_5: The share of a row's 1 or 5 likeliest labels that it has.
-        accuracy: The share of rows that get exactly their labels.
-        ece, reliability: The calibration error and its bins, for probabilities from 0.1.
-        unseen: How often a row has a label that was not in training. These count as missed.
-        labels: Each one's `label`, `support`, `precision`, `recall` and `f1`, the commonest first.
-    """
-
-    method: str
-    rows: float
-    micro_f1: float
-    precision: float
-    recall: float
-    macro_f1: float
-    precision_at_1: float
-    precision_at_5: float
-    accuracy: float
-    ece: float
-    unseen: float
-    labels: tuple[LabelMetrics, ...]
-    reliability: tuple[ReliabilityBin, ...]
-
-    def _blocks(self) -> Iterator[Block]:
-        yield (
-            f"{self.method} on {counted(self.rows, 'row')}.\n"
-            f"Micro F1 {self.micro_f1:.2%} (precision {self.precision:.2%}, recall "
-            f"{self.recall:.2%}), macro F1 {self.macro_f1:.2%}.\n"
-            f"Precision at 1 {self.precision_at_1:.2%}, and at 5 {self.precision_at_5:.2%}.\n"
-            f"{self.accuracy:.2%} of rows get exactly their labels. "
-            f"Calibration error {self.ece:.3f}."
-        )
-        lines = [
-            [short(each.label), amount(each.support)]
-            + ["-" if x is None else f"{x:.1%}" for x in (each.precision, each.recall, each.f1)]
-            for each in self.labels[:_LISTED]
-        ]
-        title = f"The commonest {_LISTED} of {len(self.labels):,}" if self.labels[_LISTED:] else ""
-        yield Table(["label", "rows", "precision", "recall", "F1"], lines, "<>", title)
-        if self.unseen:
-            yield f"Labels that were not in training count as missed: {amount(self.unseen)}."
-
-
-class MultilabelAccumulator:
-    """Running sums over scored rows. The models that score them may differ in their labels."""
-
+class _LabelAccumulator(Accumulator):
     def __init__(self) -> None:
-        # By label: the weight of the rows that have it, that are given it, and that are both.
-        self._labels, self._sums = Classes(), np.zeros((3, 0))
-        self._hits, self._bins = np.zeros(len(_RANKS)), reliability_sums(*np.empty((3, 0)))
-        self.total = self._exact = self._unseen = 0.0
+        super().__init__()
+        self._hits, self._exact = np.zeros(len(_RANKS)), 0.0
 
-    def test(self, model: Model, rows: Rows, threads: int) -> int:
-        """Score and add the rows. None is skipped as unlabelled, since a row may have no label."""
-        if (data := multilabelled(rows)).rows.size:
-            self._add(model, data, model.posterior(data.rows, threads))
-        return 0
+    def _add(self, model: Model, data: Labelled, posterior: Posterior, has: Mask) -> None:
+        p, weights = posterior.probabilities, data.weights_or_ones
+        self._exact += float(weights @ are_exact(model.target.marks(model, data, posterior)))
+        for at, top in enumerate(_RANKS):
+            row, label = choose(p, 0, top)
+            self._hits[at] += weights[row] @ has[row, label]
+        row, label = np.nonzero(p >= _LEAST_CALIBRATED)
+        self._bins += reliability_sums(p[row, label], weights[row], weights[row] * has[row, label])
 
     def metrics(self, method: str, rare: int | None = None) -> MultilabelMetrics:
-        by_label = zip(self._labels, self._sums.T.tolist(), strict=True)
-        labels = [LabelMetrics(c, x[0], *precision_recall_f1(*x)) for c, x in by_label if any(x)]
+        labels = [each for _, each in self._by_label()]
         wanted, given, right = self._sums.sum(axis=1).tolist()
         at_1, at_5 = (self._hits / _RANKS / self.total).tolist()
         return MultilabelMetrics(
@@ -340,33 +313,11 @@ class MultilabelAccumulator:
             precision_at_1=at_1,
             precision_at_5=at_5,
             accuracy=self._exact / self.total,
-            ece=_share(np.abs(self._bins[1] - self._bins[2]).sum(), self._bins[0].sum()),
+            ece=self._ece(),
             unseen=self._unseen,
             labels=tuple(sorted(labels, key=lambda each: -each.support)),
             reliability=reliability_bins(self._bins),
         )
-
-    def _add(self, model: Model, data: Multilabelled, posterior: Posterior) -> None:
-        p, (row, label) = posterior.probabilities, model.target.answers(model, posterior)
-        weights, numbers = data.weights_or_ones, model.labels.find(data.values)
-        has = data.has(numbers, p.shape[1])
-        former, self._labels = self._labels, self._labels.including(model.labels)
-        self._labels = self._labels.including(data.values)
-        self._sums = self._labels.spread(self._sums, former)
-        of_model, of_data = self._labels.find(model.labels), self._labels.find(data.values)
-        listed = weights[data.sets.row_of_entries()]
-        np.add.at(self._sums[0], of_data[data.sets.indices], listed)
-        np.add.at(self._sums[1], of_model[label], weights[row])
-        np.add.at(self._sums[2], of_model[label], weights[row] * has[row, label])
-        self._exact += float(weights @ data.are_exactly(row, has[row, label]))
-        self._unseen += float(listed[numbers[data.sets.indices] < 0].sum())
-        self.total += float(weights.sum())
-        for at, top in enumerate(_RANKS):
-            row, label = choose(p, 0, top)
-            self._hits[at] += weights[row] @ has[row, label]
-        row, label = np.nonzero(p >= _LEAST_CALIBRATED)
-        sums = reliability_sums(p[row, label], weights[row], weights[row] * has[row, label])
-        self._bins = self._bins + sums
 
 
 def _share(part: float, whole: float) -> float:

@@ -15,6 +15,9 @@ from naively.base.statistics import Curve
 from naively.io.batch import Batch, concatenate
 
 _PROBABILITIES = (0.999, 0.99, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01, 0.001)
+_LISTED_CLASSES = 40
+_MATRIX_CLASSES = 12
+_LISTED_CONFUSIONS = 15
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,38 +62,6 @@ def by_decile(curve: Curve) -> tuple[Decile, ...]:
         Decile(share, share * curve.rows, gain * curve.positives, gain, gain / share)
         for share, gain in gains.items()
     )
-
-
-def threshold_table(name: str, points: Sequence[ThresholdPoint]) -> Table:
-    rows = [
-        [
-            f"{p.min_probability:g}",
-            *map(amount, (p.flagged, p.caught)),
-            *(f"{share:.1%}" for share in (p.precision, p.recall)),
-        ]
-        for p in points
-    ]
-    header = ["min probability", "flagged", "caught", "precision", "recall"]
-    return Table(header, rows, "<>", f"Flagging rows by their probability of {name}")
-
-
-def decile_table(name: str, deciles: Sequence[Decile]) -> Table:
-    rows = [
-        [
-            f"{d.share:.0%}",
-            *(amount(round(rows) if rows >= 1 else rows) for rows in (d.flagged, d.caught)),
-            f"{d.gain:.1%}",
-            f"{d.lift:.2f}",
-        ]
-        for d in deciles
-    ]
-    title = f"Gains and lift, from the rows most likely to be {name}"
-    return Table(["top", "rows", "caught", "gain", "lift"], rows, "<>", title)
-
-
-_LISTED_CLASSES = 40
-_MATRIX_CLASSES = 12
-_LISTED_CONFUSIONS = 15
 
 
 @dataclass(frozen=True, slots=True)
@@ -272,9 +243,24 @@ class Metrics(Printable):
             f"The top 10% hold   {top.gain:.1%} of them (a lift of {top.lift:.2f})",
         ]
         yield "\n".join(lines)
-        yield decile_table(name, self.lift)
+        rows = [
+            [f"{d.share:.0%}", *_whole(d.flagged, d.caught), f"{d.gain:.1%}", f"{d.lift:.2f}"]
+            for d in self.lift
+        ]
+        title = f"Gains and lift, from the rows most likely to be {name}"
+        yield Table(["top", "rows", "caught", "gain", "lift"], rows, "<>", title)
         if self.thresholds:
-            yield threshold_table(name, self.thresholds)
+            rows = [
+                [
+                    f"{p.min_probability:g}",
+                    amount(p.flagged),
+                    amount(p.caught),
+                    *_shares(p.precision, p.recall),
+                ]
+                for p in self.thresholds
+            ]
+            header = ["min probability", "flagged", "caught", "precision", "recall"]
+            yield Table(header, rows, "<>", f"Flagging rows by their probability of {name}")
         yield how_to_flag(positive)
 
     def _headline(self) -> str:
@@ -312,6 +298,55 @@ class Metrics(Printable):
         return Table(["", *header], rows, "<>", "Confusion: actual down, predicted across")
 
 
+@dataclass(frozen=True, kw_only=True, repr=False)
+class MultilabelMetrics(Printable):
+    """What `test` and `evaluate` return for several labels a row. Rows count by their weights.
+
+    Attributes:
+        micro_f1, precision, recall: Over all the labels given and all those wanted.
+        macro_f1: The mean F1 of the labels that some row has or is given.
+        precision_at_1, precision_at_5: The share of a row's 1 or 5 likeliest labels that it has.
+        accuracy: The share of rows that get exactly their labels.
+        ece, reliability: The calibration error and its bins, for probabilities from 0.1.
+        unseen: How often a row has a label that was not in training. These count as missed.
+        labels: Each one's `label`, `support`, `precision`, `recall` and `f1`, the commonest first.
+    """
+
+    method: str
+    rows: float
+    micro_f1: float
+    precision: float
+    recall: float
+    macro_f1: float
+    precision_at_1: float
+    precision_at_5: float
+    accuracy: float
+    ece: float
+    unseen: float
+    labels: tuple[LabelMetrics, ...]
+    reliability: tuple[ReliabilityBin, ...]
+
+    def _blocks(self) -> Iterator[Block]:
+        yield (
+            f"{self.method} on {counted(self.rows, 'row')}.\n"
+            f"Micro F1 {self.micro_f1:.2%} (precision {self.precision:.2%}, recall "
+            f"{self.recall:.2%}), macro F1 {self.macro_f1:.2%}.\n"
+            f"Precision at 1 {self.precision_at_1:.2%}, and at 5 {self.precision_at_5:.2%}.\n"
+            f"{self.accuracy:.2%} of rows get exactly their labels. "
+            f"Calibration error {self.ece:.3f}."
+        )
+        listed, title = self.labels[:_LISTED_CLASSES], ""
+        if len(listed) < len(self.labels):
+            title = f"The commonest {len(listed)} of {len(self.labels):,}"
+        lines = [
+            [short(c.label), amount(c.support), *_shares(c.precision, c.recall, c.f1)]
+            for c in listed
+        ]
+        yield Table(["label", "rows", "precision", "recall", "F1"], lines, "<>", title)
+        if self.unseen:
+            yield f"Labels that were not in training count as missed: {amount(self.unseen)}."
+
+
 def most_missed(metrics: Metrics, most: int) -> Sequence[ClassMetrics]:
     """Every class or, if there are more than `most`, those with the most false negatives."""
     if len(metrics.classes) <= most:
@@ -334,8 +369,12 @@ def rows_of(mistakes: Sequence[Mistake]) -> Batch:
     return concatenate([mistake._row for mistake in mistakes])
 
 
-def _shares(*shares: float) -> list[str]:
-    return [f"{share:.1%}" for share in shares]
+def _whole(*weights: float) -> list[str]:
+    return [amount(round(rows) if rows >= 1 else rows) for rows in weights]
+
+
+def _shares(*shares: float | None) -> list[str]:
+    return ["-" if share is None else f"{share:.1%}" for share in shares]
 
 
 def _ratio(value: float | None) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from naively.base.arrays import Floats, Ids, Mask, Offsets, Sparse
+from naively.base.arrays import Floats, Ids, Mask, Offsets
 from naively.base.errors import Either, Message, NaivelyError, Option
 from naively.base.options import Label, Options
 from naively.io.cells import from_numpy
@@ -23,7 +23,7 @@ from naively.model.registry import offers
 from naively.schema import Rows, Schema
 from naively.schema.columns import LabelForm
 from naively.schema.labels import Labelled, check_labels, labelled
-from naively.schema.multilabel import EVERY_ROW, Multilabelled, check_multilabels, multilabelled
+from naively.schema.multilabel import EVERY_ROW, check_multilabels, multilabelled
 
 if TYPE_CHECKING:
     from naively.model.model import Model
@@ -119,12 +119,9 @@ class Target:
         """As `to_count`, for the rows of a sample, which have weights of their own."""
         return sampled
 
-    def read(self, rows: Rows) -> Multilabelled:
-        """Each usable row once, with the set of its labels."""
-        data = labelled(rows)
-        size = data.rows.size
-        sets = Sparse(np.arange(size + 1), data.labels, np.ones(size), len(data.values))
-        return Multilabelled(data.rows, sets, data.weights, list(data.values), data.kept)
+    def read(self, rows: Rows) -> Labelled:
+        """Each usable row once, with the `sets` of its labels."""
+        return labelled(rows)
 
     def textbook(self, schema: Schema, options: Options) -> list[Family]:
         """The families of a plain model."""
@@ -200,7 +197,7 @@ class Target:
         # Summed from the small probabilities, since the largest can round to 1.
         return np.asarray(others.sum(axis=1) + others.max(axis=1))
 
-    def marks(self, model: Model, data: Multilabelled, posterior: Posterior) -> Floats:
+    def marks(self, model: Model, data: Labelled, posterior: Posterior) -> Floats:
         """As (3, rows): how many labels each row has, is given, and is rightly given."""
         rows, labels = self.answers(model, posterior)
         has = data.has(model.labels.find(data.values), len(model.labels))
@@ -211,7 +208,7 @@ class Target:
         """For the usable rows: whether each gets exactly its own labels, and its weight."""
         data = self.read(rows)
         marks = self.marks(model, data, model.posterior(data.rows, threads))
-        return np.ptp(marks, axis=0) == 0, data.weights_or_ones
+        return are_exact(marks), data.weights_or_ones
 
 
 class Multilabel(Target):
@@ -265,7 +262,7 @@ class Multilabel(Target):
     def recounted(self, sampled: Labelled) -> Labelled:
         return replace(multilabelled(sampled.rows), weights=sampled.weights).to_count()
 
-    def read(self, rows: Rows) -> Multilabelled:
+    def read(self, rows: Rows) -> Labelled:
         return multilabelled(rows)
 
     def textbook(self, schema: Schema, options: Options) -> list[Family]:
@@ -335,6 +332,11 @@ class Multilabel(Target):
 
 def target_of(schema: Schema) -> Target:
     return Multilabel(schema.multilabel) if schema.multilabel else Target()
+
+
+def are_exact(marks: Floats) -> Mask:
+    """Whether each row was given its labels and no other, by its `Target.marks`."""
+    return np.asarray((marks == marks[0]).all(axis=0))
 
 
 def choose(p: Floats, cuts: Floats | float, top: int | None = None) -> tuple[Offsets, Offsets]:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from naively.base.arrays import Floats, Ids, Mask, fixed_point
+from naively.base.arrays import Floats, Ids, Mask, Sparse, fixed_point
 from naively.base.errors import Message, NaivelyError, Option, fold, match, shown, warn
 from naively.base.options import Label
 from naively.io.cells import Cells, as_array, distinct, is_nested, spell, to_mask
@@ -51,6 +51,18 @@ class Labelled:
     def weights_or_ones(self) -> Floats:
         return np.ones(self.rows.size) if self.weights is None else self.weights
 
+    @property
+    def sets(self) -> Sparse:
+        """As (rows, values), with a 1 for each of a row's labels."""
+        size = self.rows.size
+        return Sparse(np.arange(size + 1), self.labels, np.ones(size), len(self.values))
+
+    def has(self, numbers: Ids, width: int) -> Mask:
+        """As (rows, width), given the column of each of `values`, or -1 to leave it out."""
+        has = np.zeros((self.rows.size, width + 1), bool)
+        has[self.sets.row_of_entries(), numbers[self.labels]] = True
+        return has[:, :-1]
+
 
 def labelled(rows: Rows) -> Labelled:
     """The rows that have a label and a positive weight. Labels and weights are decoded only here.
@@ -58,18 +70,23 @@ def labelled(rows: Rows) -> Labelled:
     Labels keep their type, with one value for each canonical text. Labels and weights that were
     passed as `y` and `sample_weight` take precedence over the schema's columns.
     """
-    (column, values), weights = _read_labels(rows), read_weights(rows)
-    codes, kept = column.codes, column.codes >= 0
-    unlabelled = rows.size - int(np.count_nonzero(kept))
-    if weights is not None:
-        kept &= weights > 0
-    if not kept.all():
-        rows = Rows(rows.schema, rows.batch.take(np.flatnonzero(kept)))
-        codes, weights = codes[kept], None if weights is None else weights[kept]
+    column, values = _read_labels(rows)
+    rows, weights, kept = weighted(rows, column.codes >= 0)
+    codes, unlabelled = column.codes[kept], int(np.count_nonzero(column.codes < 0))
     used = np.bincount(codes, minlength=len(values)) > 0
     if not used.all():
         codes = (np.cumsum(used, dtype=np.int32) - 1)[codes]
     return Labelled(rows, codes, weights, list(compress(values, used)), kept, unlabelled)
+
+
+def weighted(rows: Rows, wanted: Mask) -> tuple[Rows, Floats | None, Mask]:
+    """Those of the wanted rows whose weight is above zero, their weights, and which they are."""
+    weights = read_weights(rows)
+    kept = wanted if weights is None else wanted & (weights > 0)
+    if kept.all():
+        return rows, weights, kept
+    rows = Rows(rows.schema, rows.batch.take(np.flatnonzero(kept)))
+    return rows, None if weights is None else weights[kept], kept
 
 
 def distinct_labels(rows: Rows) -> list[Label]:
@@ -98,7 +115,8 @@ def _read_labels(rows: Rows) -> tuple[Coded, list[Label]]:
         is_padded = isinstance(own := first[text], str) and own != own.strip()
         if value == text and (is_padded or not text.isascii()):
             first[text] = value
-    labels = [_as_label(first[text], as_given=name is None) for text in column.values]
+    # A string of `y` keeps its padding, so that predictions compare equal to `y`.
+    labels = [as_label(first[text], keeps_padding=name is None) for text in column.values]
     for code, label in enumerate(labels):
         if isinstance(label, float) and math.isinf(label):
             raise NaivelyError(
@@ -258,11 +276,10 @@ def _describe(column: str | None, argument: str) -> str:
     return argument if column is None else f"column {shown(column)}"
 
 
-def _as_label(value: Any, *, as_given: bool) -> Label:
-    """A string of `y` keeps its padding, so that predictions compare equal to `y`."""
+def as_label(value: Any, *, keeps_padding: bool = False) -> Label:
     if isinstance(value, bool | int | float):
         return value
-    return spell(value) if as_given else spell(value).strip()
+    return spell(value) if keeps_padding else spell(value).strip()
 
 
 def _missing_label(texts: list[str]) -> int | None:
@@ -286,44 +303,36 @@ def _is_continuous(texts: list[str], rows: int) -> bool:
 
 
 def read_weights(rows: Rows) -> Floats | None:
+    """The weights, rounded to the fixed-point precision of counts."""
     batch, wanted = rows.batch, rows.schema.weight
     cells, name = batch.weights, None
     if cells is None:
         if wanted is None or (name := match([wanted], batch.columns).get(wanted)) is None:
             return None
         cells = batch.columns[name]
-    row = 0
-    if not is_nested(cells):
-        try:
-            weights = parse(cells, Column("weight", "number"), ())
-        except CellError as error:
-            row = error.row
-        else:
-            wrong = ~(weights >= 0)
-            if not wrong.any():
-                return _rounded_weights(weights, rows)
-            row = int(wrong.argmax())
-    text = text_at(cells, row)
-    raise NaivelyError(
-        f"{batch.place(row)}: {_describe(name, 'sample_weight')} is "
-        f"{shown(text) if text else 'empty'}.",
-        "A row's weight must be a finite number, 0 or more, such as 2 or 0.5.",
-    )
 
+    def no_weight(row: int) -> NaivelyError:
+        text, subject = text_at(cells, row), _describe(name, "sample_weight")
+        cause = f"{batch.place(row)}: {subject} is {shown(text) if text else 'empty'}."
+        fix = "A row's weight must be a finite number, 0 or more, such as 2 or 0.5."
+        return NaivelyError(cause, fix)
 
-def _rounded_weights(weights: Floats, rows: Rows) -> Floats:
-    """Weights rounded to the fixed-point precision of counts."""
+    if is_nested(cells):
+        raise no_weight(0)
+    try:
+        weights = parse(cells, Column("weight", "number"), ())
+    except CellError as error:
+        raise no_weight(error.row) from None
+    if (wrong := ~(weights >= 0)).any():
+        raise no_weight(int(wrong.argmax()))
     if (weights > _MAX_WEIGHT).any():
-        row = int(weights.argmax())
-        raise NaivelyError(
-            f"{rows.batch.place(row)}: the weight {weights[row]:g} is above the limit of "
-            f"{_MAX_WEIGHT:g}.",
-            "Scale the weights down.",
-        )
+        cause = f"the weight {weights.max():g} is above the limit of {_MAX_WEIGHT:g}."
+        place = batch.place(int(weights.argmax()))
+        raise NaivelyError(f"{place}: {cause}", "Scale the weights down.")
     rounded = fixed_point(weights)
     if len(lost := np.flatnonzero((rounded == 0) & (weights > 0))):
         warn(
-            f"{rows.batch.place(int(lost[0]))}: the weight {weights[lost[0]]:g} counts as zero, "
+            f"{batch.place(int(lost[0]))}: the weight {weights[lost[0]]:g} counts as zero, "
             "since weights are kept to about ten decimals.",
             "Scale the weights up.",
         )

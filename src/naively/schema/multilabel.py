@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from naively.base.arrays import Floats, Ids, Mask, Offsets, Sparse, sums_by
+from naively.base.arrays import Offsets, Sparse, sums_by
 from naively.base.errors import Message, NaivelyError, shown
 from naively.base.options import Label
 from naively.io.batch import Batch
-from naively.io.cells import as_array, distinct, is_lists, is_nested, spell
+from naively.io.cells import as_array, distinct, is_lists, is_nested
 from naively.io.label_paths import written_list
-from naively.schema.coding import canonical
+from naively.schema.coding import canonical, merged
 from naively.schema.columns import LabelForm, Schema
-from naively.schema.labels import Joined, Labelled, joined_labels, label_cells, read_weights
+from naively.schema.labels import Joined, Labelled, as_label, joined_labels, label_cells, weighted
 from naively.schema.numbers import TRUTHS
 from naively.schema.rows import Rows
 
@@ -32,37 +32,20 @@ _INFINITE = (float("inf"), float("-inf"))
 _SET_HASHES = 4096
 
 
-@dataclass(frozen=True, slots=True)
-class Multilabelled:
-    """Rows that each have a set of labels, which may be empty, and a weight above zero."""
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Multilabelled(Labelled):
+    """Rows that each have a set of labels, which may be empty. `labels` has the sets end to end."""
 
-    rows: Rows
-    # As (rows, values), with a 1 for each of a row's labels.
-    sets: Sparse
-    weights: Floats | None
-    values: list[Label]
-    # Which rows of the original batch these are.
-    kept: Mask | slice
+    offsets: Offsets
 
     @property
-    def weights_or_ones(self) -> Floats:
-        return np.ones(self.rows.size) if self.weights is None else self.weights
-
-    def has(self, numbers: Ids, width: int) -> Mask:
-        """As (rows, width), given the column of each of `values`, or -1 to leave it out."""
-        has = np.zeros((self.rows.size, width + 1), bool)
-        has[self.sets.row_of_entries(), numbers[self.sets.indices]] = True
-        return has[:, :-1]
-
-    def are_exactly(self, rows: Offsets, is_right: Mask) -> Mask:
-        """Whether each row was given its labels and no other, from the `rows` of all answers."""
-        given, right = (np.bincount(rows, each, self.rows.size) for each in (None, is_right))
-        return np.asarray((given == right) & (right == np.diff(self.sets.offsets)))
+    def sets(self) -> Sparse:
+        return Sparse(self.offsets, self.labels, np.ones(len(self.labels)), len(self.values))
 
     def by_set(self) -> Labelled:
         """The rows with a hash of their set of labels for a class, for sampling and folds."""
         hashes = np.array([zlib.crc32(canonical(value).encode()) for value in self.values], float)
-        sums = sums_by(self.sets.row_of_entries(), hashes[self.sets.indices], self.rows.size)
+        sums = sums_by(self.sets.row_of_entries(), hashes[self.labels], self.rows.size)
         values, codes = np.unique(sums.astype(np.int64) % _SET_HASHES, return_inverse=True)
         return Labelled(self.rows, codes.astype(np.int32), self.weights, values.tolist(), self.kept)
 
@@ -70,7 +53,7 @@ class Multilabelled:
         """Each row once for each of its labels, and once for EVERY_ROW."""
         size = self.rows.size
         picks = np.append(self.sets.row_of_entries(), np.arange(size))
-        labels = np.append(self.sets.indices, np.full(size, len(self.values), np.int32))
+        labels = np.append(self.labels, np.full(size, len(self.values), np.int32))
         rows = Rows(self.rows.schema, self.rows.batch.take(picks))
         weights = None if self.weights is None else self.weights[picks]
         return Labelled(rows, labels, weights, [*self.values, EVERY_ROW])
@@ -78,9 +61,7 @@ class Multilabelled:
 
 def multilabelled(rows: Rows) -> Multilabelled:
     """The rows that have a positive weight, with their labels. An empty cell holds none."""
-    weights, kept = read_weights(rows), np.ones(rows.size, bool)
-    if weights is not None and not (kept := weights > 0).all():
-        rows, weights = Rows(rows.schema, rows.batch.take(np.flatnonzero(kept))), weights[kept]
+    rows, weights, kept = weighted(rows, np.ones(rows.size, bool))
     lists = _items(rows)
     if rows.batch.labels is None and (columns := _form(rows).matrix):
         lists = [_by_position(items, columns, rows, row) for row, items in enumerate(lists)]
@@ -90,19 +71,15 @@ def multilabelled(rows: Rows) -> Multilabelled:
         raise _not_labels(lists, rows) from None
     if not items.keys().isdisjoint(_INFINITE):
         raise _not_labels(lists, rows)
-    numbers: dict[Any, int] = {}
-    by_text: dict[str, int] = {}
-    values: list[Label] = []
-    for item in items:
-        if (text := canonical(item)) and text not in rows.schema.missing:
-            numbers[item] = by_text.setdefault(text, len(values))
-            if numbers[item] == len(values):
-                values.append(item if isinstance(item, bool | int | float) else spell(item).strip())
-    sets = [{numbers[item] for item in each if item in numbers} for each in lists]
+    texts = [canonical(item) for item in items]
+    column = merged(np.arange(len(texts), dtype=np.int32), texts, rows.schema.missing)
+    first = dict(zip(reversed(texts), reversed(items), strict=True))
+    values = [as_label(first[text]) for text in column.values]
+    numbers = dict(zip(items, column.codes.tolist(), strict=True))
+    sets = [{numbers[item] for item in each} - {-1} for each in lists]
+    labels = np.array(list(chain.from_iterable(sets)), np.int32)
     offsets = np.cumsum([0, *map(len, sets)])
-    indices = np.array(list(chain.from_iterable(sets)), np.int32)
-    matrix = Sparse(offsets, indices, np.ones(len(indices)), len(values))
-    return Multilabelled(rows, matrix, weights, values, kept)
+    return Multilabelled(rows, labels, weights, values, kept, offsets=offsets)
 
 
 def with_label_form(schema: Schema, sample: Batch, form: LabelForm) -> Schema:

@@ -24,6 +24,7 @@ from naively.model.held_out import (
 from naively.model.model import Model
 from naively.model.numbers import Numbers
 from naively.model.target import Posterior
+from naively.schema.coding import Coded
 from naively.training.sample import Sample
 
 _ROWS, _IMPORTANCE_ROWS = 4000, 200
@@ -49,8 +50,8 @@ _MIN_ORDERED_ROWS, _MIN_STEPS, _NEARLY_ALL = 50, 30, 0.98
 _MIN_KAPPA, _MIN_Z = 0.05, 4
 # The rows after each of these quantiles are scored by the counts of those before it.
 _CUTS, _LATER_ROWS, _MIN_DROP = (0.6, 0.75), 1000, 0.03
-# A month, week or quarter after its year, as in 2024-05, 2024-W19 or 2024Q2. These sort by time.
-_PERIOD_NAME = re.compile(r"(?:19|20)\d\d[-/ .]?[WQM]?\d\d?")
+# A month, week or quarter after its year, as in 2024-05, 2024-W19 or 2024Q2, but not 2024.5.
+_PERIOD = re.compile(r"(1[89]\d\d|20\d\d)(?:[-/ ]?[WQM]?|\.(?=\d\d))(\d\d?)")
 
 
 def measure_reference(
@@ -281,9 +282,16 @@ def _times(model: Model, sample: Sample) -> Iterator[tuple[str, Floats]]:
         kind = model.schema.by_name[name].kind
         if kind == "date" or (kind == "number" and _is_counter(rows.numbers(name)[order], weights)):
             yield name, rows.numbers(name)
-        elif kind == "category" and all(map(_PERIOD_NAME.fullmatch, rows.categories(name).values)):
-            coded = rows.categories(name)
-            yield name, np.append(np.argsort(np.argsort(coded.values)), np.nan)[coded.codes]
+        elif kind == "category" and (periods := periods_of(rows.categories(name))) is not None:
+            yield name, periods
+
+
+def periods_of(cells: Coded) -> Floats | None:
+    """A number that orders each cell in time, if all name a month, a week or a quarter."""
+    names = [_PERIOD.fullmatch(text) for text in cells.values]
+    if not all(names):
+        return None
+    return np.array([*(100 * int(n[1]) + int(n[2]) for n in names if n), np.nan])[cells.codes]
 
 
 def _is_counter(values: Floats, weights: Floats) -> bool:

@@ -10,8 +10,8 @@ from contextlib import nullcontext
 
 from naively.answer.display import Table, clipped
 from naively.assess.highlights import highlights
-from naively.assess.measuring import MultilabelMetrics, metrics_of
-from naively.assess.metrics import Metrics
+from naively.assess.measuring import metrics_of
+from naively.assess.metrics import Metrics, MultilabelMetrics
 from naively.assess.summary import Overview, history_table, overview
 from naively.base.atomic import replacing
 from naively.base.errors import Option

@@ -10,11 +10,12 @@ import numpy as np
 
 from naively.answer.display import amount, counted
 from naively.assess.highlights import commonest
-from naively.assess.measuring import MultilabelMetrics, reliability_bins, reliability_sums
+from naively.assess.measuring import reliability_bins, reliability_sums
 from naively.assess.metrics import (
     Decile,
     LabelMetrics,
     Metrics,
+    MultilabelMetrics,
     ReliabilityBin,
     by_decile,
     most_confused,
