@@ -23,6 +23,9 @@ KINDS = {
     "tuned-complement": {"columns": COLUMNS, "text_model": "complement", "prior": "uniform"},
     "tuned-measurements": {"columns": TABLE | {"width": "number", "height": "number"}},
     "tuned-trees": {"columns": TABLE | {"width": "number", "depth": "number"}},
+    "tuned-trees-of-text": {
+        "columns": TABLE | {"width": "number", "depth": "number", "right": "text"}
+    },
     "tuned-vectors": {
         "columns": TABLE | {"note": "text", "corner": "vector", "when": "ignore"},
         "encoder": ENCODER,

@@ -1,11 +1,15 @@
 """When trees are grown, and what they add."""
 
+import copy
+import struct
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import naively
-from naively.model.trees import Forest
+from naively.model.trees import Forest, digest
 
 
 def rings(size, seed=0):
@@ -65,7 +69,52 @@ def test_a_value_of_one_row_is_not_kept_in_the_plan():
     rows = rings(4000)
     rows.loc[0, "shop"] = "a private name"
     (forest,) = forests(naively.train(rows, "class"))
-    assert {value for each in forest.slottings for value in each.values} == {*rows["shop"][1:]}
+    listed = {value for each in forest.slottings for value in each.values}
+    assert listed == set(map(digest, rows["shop"][1:]))
+
+
+def unpacked(model, path):
+    model.save(path)
+    size, packed = struct.unpack_from("<QQ", content := path.read_bytes(), 24)
+    return pa.decompress(content[40 : 40 + packed], size, "zstd", asbytes=True)
+
+
+@pytest.fixture(scope="module", params=["category", "text"])
+def forgetting(request):
+    """A model, the rows of one customer, and a copy of the model that has forgotten those."""
+    rows = rings(4000).replace({"shop 1": "lovelace"})
+    whole = naively.train(rows, "class", columns={"shop": request.param}, n_jobs=1)
+    assert "shop" in forests(whole)[0].columns
+    gone = rows[rows["shop"] == "lovelace"]
+    return whole, gone, copy.deepcopy(whole).forget(gone)
+
+
+def test_a_forgotten_value_leaves_the_file_and_the_exports(forgetting, tmp_path):
+    whole, _, rest = forgetting
+    assert b"lovelace" in unpacked(whole, tmp_path / "whole")
+    assert b"lovelace" not in unpacked(rest, tmp_path / "rest")
+    assert "lovelace" in whole.to_js()
+    assert "lovelace" not in rest.to_js()
+
+
+def test_a_forgotten_value_is_no_evidence(forgetting):
+    _, gone, rest = forgetting
+    (trees,) = (e for feature, e in rest._model.by_feature if isinstance(feature, Forest))
+    row = gone[["x", "y", "shop"]].iloc[0].to_dict()
+    forgotten, new = (rest._model.read_one(each) for each in (row, row | {"shop": "new"}))
+    np.testing.assert_array_equal(trees.score(forgotten, 1)[0], trees.score(new, 1)[0])
+    assert not dict(trees.by_column(forgotten, 1))["shop"].any()
+    assert [(each.value, each.why) for each in rest.explain(row).unused] == [("lovelace", "unseen")]
+
+
+def test_a_forgotten_value_returns_with_its_rows(forgetting, tmp_path):
+    whole, gone, rest = forgetting
+    rest.save(tmp_path / "rest")
+    learned = naively.load(tmp_path / "rest").partial_fit(gone)
+    merged = naively.merge([rest, naively.train(gone, "class", like=whole)])
+    for again in (learned, merged):
+        np.testing.assert_array_equal(again.predict_proba(gone), whole.predict_proba(gone))
+        assert "lovelace" in again.to_js()
 
 
 def test_an_unseen_value_is_no_evidence_and_is_named(model):

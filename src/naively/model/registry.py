@@ -14,7 +14,7 @@ from naively.model.evidence import Family, Weighted
 from naively.model.multilabel import ByLabel, MultilabelCurves, OneVsRest
 from naively.model.numbers import Gaussian, Numbers
 from naively.model.term_curves import TermCurves
-from naively.model.trees import Forest, ForestLift
+from naively.model.trees import Forest, ForestLift, Slotting
 from naively.model.vectors import Embedding, MultivariateNormal, NumberColumns, VectorColumn
 from naively.model.words import Bag, Bernoulli, Documents, Multinomial, Words
 from naively.schema import Schema
@@ -24,7 +24,7 @@ REGISTRY: list[type[Any]] = [
     *(Bernoulli, Categorical, Gaussian, Multinomial),
     *(BinnedLift, CategoryLift, CrossLift, ExactValueLift, TermCurves, Weighted),
     *(Embedding, NumberColumns, VectorColumn, MultivariateNormal),
-    *(Forest, ForestLift),
+    *(Forest, ForestLift, Slotting),
     *(ByLabel, MultilabelCurves, OneVsRest),
 ]
 

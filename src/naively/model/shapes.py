@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from naively.base.arrays import Floats, Ids, Mask, Offsets, Sparse, renumbered, sums_by
+from naively.base.arrays import Floats, Ids, Mask, Offsets, Sparse, combined, sums_by
 from naively.model.covariances import Covariances
 from naively.schema import Rows
 
@@ -190,21 +190,18 @@ class Multivariate:
 
 @dataclass(frozen=True, slots=True)
 class Votes:
-    """weight × `trees.log_lift` of the mean vote of the nodes where a row ends, one in each tree.
+    """weight × the log lift of the mean vote of the nodes where a row ends, one in each tree.
 
     A node's vote is (counts + smoothing × prior) / (Σ counts + smoothing). A row with no known
     cell has no evidence.
     """
 
     forest: Forest
+    axes: tuple[Axis, ...]
     counts: Floats  # (nodes, classes): the rows that reach each node
     prior: Floats
     smoothing: float
     weight: float = 1
-
-    @property
-    def axes(self) -> tuple[Axis, ...]:
-        return tuple(each.axis for each in self.forest.slottings)
 
     @property
     def size(self) -> int:
@@ -309,7 +306,7 @@ def shapley_values(table: Lookup) -> Floats:
     values = np.zeros((count, *table.log.shape))
     for size in range(1, count):
         for known in itertools.combinations(range(count), size):
-            groups = _groups(table, known)
+            groups, _ = combined([table.slots[:, axis] - EMPTY_SLOT for axis in known])
             means = np.array([sums_by(groups, each) for each in factors]) / sums_by(groups, rows)
             value = (weight * np.log(means.T))[groups]
             # Shapley's sum, by set: an axis gains the sets that it is in, and loses the others.
@@ -331,14 +328,3 @@ def by_axis(table: Lookup) -> list[Lookup]:
         log = sums / counts.sum(axis=1, keepdims=True)
         tables.append(Lookup((axis,), used[:, None], log, counts, table.weight))
     return tables
-
-
-def _groups(table: Lookup, axes: tuple[int, ...]) -> Offsets:
-    """A number for each line, which is the same for lines that agree on these axes."""
-    groups, size = np.zeros(len(table.slots), np.int64), 1
-    for axis in axes:
-        slots = table.slots[:, axis] + 1
-        width = int(slots.max(initial=0)) + 1
-        groups, used = renumbered(groups * width + slots, size * width)
-        size = len(used)
-    return groups

@@ -6,8 +6,9 @@ any other feature does. docs/methods/tables.md gives the method.
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
+from functools import cached_property, lru_cache
 from itertools import compress, pairwise
 from typing import Annotated, ClassVar, TypeAlias
 
@@ -18,12 +19,14 @@ from numpy.typing import NDArray
 from naively import _kernel
 from naively.base.arrays import Floats, Ids, Mask, Offsets, sums_by
 from naively.base.options import Amount
+from naively.model.categories import Categories
 from naively.model.counts import Counts
 from naively.model.evidence import Evidence, Family, LeftOut, Part
-from naively.model.feature import Distribution, Feature
+from naively.model.feature import ColumnFeature, Distribution, Feature
 from naively.model.lift import MIN_SMOOTHING, shares, without
 from naively.model.shapes import EMPTY_SLOT, NO_SLOT, Axis, Lookup, Votes
 from naively.model.tally import Tally
+from naively.model.vocabulary import TermTally
 from naively.schema import Rows
 from naively.schema.labels import Labelled
 
@@ -36,6 +39,8 @@ UNKNOWN, EMPTY, FIRST = 0, EMPTY_SLOT - NO_SLOT, -NO_SLOT
 # How many ranks a tree gives to the slots of a column, and the column of a leaf.
 RANKS, LEAF = 256, 255
 MAX_COLUMNS, MAX_VALUES, MAX_TREES = 64, 4096, 128
+# A longer string is never listed.
+LONGEST = 200
 # Added to both shares of a lift, so that a class that no leaf holds is not ruled out.
 SHARE_SMOOTHING = 0.005
 
@@ -43,14 +48,33 @@ _VOTES_AT_ONCE = 2**16
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
-class Slotting(msgspec.Struct, frozen=True, omit_defaults=True, dict=True, cache_hash=True):
-    """Sorts a column's cells into slots: by their `values` if it lists any, or else by `edges`."""
+@lru_cache(maxsize=2**15)
+def digest(value: str) -> str:
+    """A hash of a canonical text. It starts with a space, and so is not such a text itself."""
+    return " " + hashlib.blake2b(value.encode(errors="surrogatepass"), digest_size=8).hexdigest()
 
-    column: str
+
+class Slotting(
+    ColumnFeature[TermTally],
+    frozen=True,
+    omit_defaults=True,
+    dict=True,
+    cache_hash=True,
+    tag="listed",
+):
+    """Sorts a column's cells into slots: by their `values` if it lists any, or else by `edges`.
+
+    Training lists each value by its `digest`, so that only counts name it, and forgetting removes
+    the name. Those are the column's `Categories`, or for a text column the tally of this feature.
+    """
+
     edges: Annotated[tuple[float, ...], msgspec.Meta(max_length=RANKS)] = ()
     values: Annotated[tuple[str, ...], msgspec.Meta(max_length=MAX_VALUES)] = ()
     # Whether the sample had empty cells. If not, they are unknown too.
     gaps: bool = False
+
+    tally_type: ClassVar = TermTally
+    kinds: ClassVar = ("text",)
 
     def __post_init__(self) -> None:
         if (np.diff(self._edges) <= 0).any():
@@ -60,19 +84,14 @@ class Slotting(msgspec.Struct, frozen=True, omit_defaults=True, dict=True, cache
     def size(self) -> int:
         return FIRST + (len(self.values) or len(self.edges) + 1)
 
-    @property
-    def axis(self) -> Axis:
-        if self.values:
-            return Axis(self.column, values=list(self.values))
-        return Axis(self.column, edges=self._edges)
-
     @cached_property
     def _edges(self) -> Floats:
         return np.array(self.edges, float)
 
     @cached_property
     def _slots(self) -> dict[str, int]:
-        return {value: slot for slot, value in enumerate(self.values, FIRST)}
+        digests = (each if each.startswith(" ") else digest(each) for each in self.values)
+        return {each: slot for slot, each in enumerate(digests, FIRST)}
 
     def read(self, rows: Rows) -> NDArray[np.integer]:
         # A column that the caller left out is unknown, whereas an empty cell can be evidence.
@@ -81,8 +100,23 @@ class Slotting(msgspec.Struct, frozen=True, omit_defaults=True, dict=True, cache
         if not self.values:
             return _kernel.find_bins(self._edges, rows.numbers(self.column)) + FIRST
         cells = rows.categories(self.column)
-        slots = [self._slots.get(value, UNKNOWN) for value in cells.values]
-        return np.array([*slots, EMPTY], np.uint16).take(cells.codes)
+        return np.array([*map(self._slot, cells.values), EMPTY], np.uint16).take(cells.codes)
+
+    def count(self, tally: TermTally, data: Labelled, threads: int) -> None:
+        cells = data.rows.categories(self.column)
+        codes = np.where(self.read(data.rows) == UNKNOWN, -1, cells.codes)
+        tally.count_values(cells.values, codes, data.labels, data.weights)
+
+    def axis(self, counted: TermTally | None) -> Axis:
+        """A slot whose value is not among those `counted` gets a text that no cell can have."""
+        if not self.values:
+            return Axis(self.column, edges=self._edges)
+        values = self.values if counted is None else counted.terms(counted.live())
+        names = {self._slot(value): value for value in values}
+        return Axis(self.column, values=[names.get(s, f" {s}") for s in range(FIRST, self.size)])
+
+    def _slot(self, value: str) -> int:
+        return self._slots.get(digest(value), UNKNOWN) if len(value) <= LONGEST else UNKNOWN
 
 
 def slots_of(slottings: tuple[Slotting, ...], rows: Rows) -> Slots:
@@ -151,9 +185,6 @@ class Forest(
     def name(self) -> str:
         return f"{self.trees} trees"
 
-    def cell(self, rows: Rows, row: int) -> str:
-        return "this row's leaves"
-
     @cached_property
     def arrays(self) -> tuple[Ids, Bytes, Bytes, Bytes]:
         """The columns' starts among the slots, then the ranks, the splits and the thresholds."""
@@ -195,14 +226,19 @@ class Forest(
     def slots(self, rows: Rows) -> Slots:
         return slots_of(self.slottings, rows)
 
-    def known(self, rows: Rows) -> Mask:
+    def known(self, slots: Slots) -> Mask:
         """Which cells are known, as (columns, rows)."""
-        return self.slots(rows) >= self.least_known.astype(np.uint16)[:, None]
+        return slots >= self.least_known.astype(np.uint16)[:, None]
+
+    def descend(self, slots: Slots, threads: int) -> Ids:
+        """The node at which each row ends, as (trees, rows)."""
+        return self._native.descend(slots, threads).reshape(self.trees, -1)
 
     def ends(self, rows: Rows, threads: int) -> Ids:
-        """The node at which each row ends, as (trees, rows)."""
-        descend = partial(self._native.descend, self.slots(rows), threads)
-        return rows.cached("ends", str(hash(self)), lambda _: descend().reshape(self.trees, -1))
+        """The nodes in which the rows are counted."""
+        return rows.cached(
+            "ends", str(hash(self)), lambda _: self.descend(self.slots(rows), threads)
+        )
 
     def count(self, tally: Counts, data: Labelled, threads: int) -> None:
         for nodes in self.ends(data.rows, threads):
@@ -225,6 +261,13 @@ class ForestEvidence(Evidence):
     def __init__(self, family: ForestLift, tally: Tally) -> None:
         self._forest, self._smoothing = family.feature, max(family.smoothing, MIN_SMOOTHING)
         self._tally, self._totals = tally[family.feature], tally.weights[:, None]
+        # The counts of the listed values, by the place of their column.
+        self._values: dict[int, TermTally] = {
+            place: tally.parts[feature]
+            for place, slotting in enumerate(self._forest.slottings)
+            for feature in (slotting, Categories(slotting.column))
+            if slotting.values and feature in tally.parts
+        }
 
     @cached_property
     def _counts(self) -> Floats:
@@ -246,48 +289,61 @@ class ForestEvidence(Evidence):
         parents = self._forest.parents
         return self._votes - self._votes.take(parents, axis=1), self._forest.arrays[2][parents]
 
-    def _descend(self, rows: Rows, threads: int) -> Iterator[tuple[slice, Ids]]:
-        """The rows' ends, in chunks small enough for their votes to stay in the cache."""
-        ends = self._forest.ends(rows, threads)
+    def _walk(self, rows: Rows, threads: int) -> tuple[Mask, Ids]:
+        """The rows' known cells and their ends. A listed value is unknown while no row has it."""
+        forest = self._forest
+        slots = forest.slots(rows).copy()
+        for place, counted in self._values.items():
+            cells = rows.categories(forest.slottings[place].column)
+            if (is_unseen := counted.find(cells.values) < 0).any():
+                slots[place, np.append(is_unseen, False).take(cells.codes)] = UNKNOWN
+        if np.array_equal(slots, forest.slots(rows)):
+            return forest.known(slots), forest.ends(rows, threads)
+        return forest.known(slots), forest.descend(slots, threads)
+
+    def _chunks(self, ends: Ids) -> Iterator[tuple[slice, Ids]]:
+        """The ends of some rows at a time, few enough for their votes to stay in the cache."""
         step = max(_VOTES_AT_ONCE // (len(ends) * len(self._totals)), 1)
-        for start in range(0, rows.size, step):
+        for start in range(0, ends.shape[1], step):
             yield slice(start, start + step), ends[:, start : start + step]
 
     def score(self, rows: Rows, threads: int) -> tuple[Floats, Mask]:
-        means = np.empty((len(self._totals), rows.size))
-        known = np.asarray(self._forest.known(rows).any(axis=0))
-        for chunk, ends in self._descend(rows, threads):
+        cells, all_ends = self._walk(rows, threads)
+        means, known = np.empty((len(self._totals), rows.size)), np.asarray(cells.any(axis=0))
+        for chunk, ends in self._chunks(all_ends):
             means[:, chunk] = self._votes.take(ends, axis=1).mean(axis=1)
-        return log_lift(means, shares(self._totals)).T * known[:, None], known
+        return _log_lift(means, shares(self._totals)).T * known[:, None], known
 
     def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
         """A split has seen the labels in its bag, so only the other trees vote."""
-        slots, trees = self._forest.slots(left_out.rows), self._forest.trees
-        own, first_saw = np.ascontiguousarray(left_out.own.T), bags_of(slots, trees)[::2]
-        prior = shares(without(self._totals, own))
-        means = np.empty(own.shape)
-        for chunk, ends in self._descend(left_out.rows, threads):
+        forest, own = self._forest, np.ascontiguousarray(left_out.own.T)
+        first_saw = bags_of(forest.slots(left_out.rows), forest.trees)[::2]
+        cells, all_ends = self._walk(left_out.rows, threads)
+        means, prior = np.empty(own.shape), shares(without(self._totals, own))
+        for chunk, ends in self._chunks(all_ends):
             unseen = np.where(first_saw[:, chunk], ends[1::2], ends[::2])
             counts = without(self._counts.take(unseen, axis=1), own[:, None, chunk])
             means[:, chunk] = _vote(counts, prior[:, None, chunk], self._smoothing).mean(axis=1)
-        known = np.asarray(self._forest.known(left_out.rows).any(axis=0) & prior.any(axis=0))
-        return np.where(known, log_lift(means, prior), 0).T, known
+        known = np.asarray(cells.any(axis=0) & prior.any(axis=0))
+        return np.where(known, _log_lift(means, prior), 0).T, known
 
     def parts(self, row: Rows) -> list[Part]:
         (log,), (known,) = self.score(row, 1)
-        forest = self._forest
-        read = tuple(compress(forest.columns, forest.known(row)[:, 0]))
-        return [Part(forest.name, forest.cell(row, 0), log if known else None, read=read)]
+        read = tuple(compress(self._forest.columns, self._walk(row, 1)[0][:, 0]))
+        return [Part(self._forest.name, "this row's leaves", log if known else None, read=read)]
 
     def shape(self) -> Votes:
-        return Votes(self._forest, self._counts.T, shares(self._totals)[:, 0], self._smoothing)
+        forest, prior = self._forest, shares(self._totals)[:, 0]
+        axes = tuple(each.axis(self._values.get(at)) for at, each in enumerate(forest.slottings))
+        return Votes(forest, axes, self._counts.T, prior, self._smoothing)
 
     def by_column(self, rows: Rows, threads: int) -> Iterator[tuple[str, Floats]]:
         """Each step of a path changes the vote, and the column that was split gets that change."""
         forest, prior = self._forest, shares(self._totals)
         (steps, columns), width = self._steps, len(forest.slottings)
+        known, all_ends = self._walk(rows, threads)
         changes = np.zeros((len(prior), rows.size, width))
-        for chunk, ends in self._descend(rows, threads):
+        for chunk, ends in self._chunks(all_ends):
             nodes: NDArray[np.integer] = ends.ravel()
             cells = np.tile(width * np.arange(ends.shape[1]), forest.trees)
             sums = changes[:, chunk].reshape(len(prior), -1)
@@ -298,10 +354,9 @@ class ForestEvidence(Evidence):
                     total += sums_by(places, step.take(nodes), len(total))
                 nodes = forest.parents.take(nodes)
         # The steps of unknown cells mostly cancel. The known cells share the rest, by their size.
-        known = forest.known(rows).T
-        sizes = (np.abs(changes).sum(axis=0) + MIN_SMOOTHING) * known
-        rest = changes.sum(axis=2, keepdims=True, where=~known)
-        changes = changes * known + rest * shares(sizes.T).T
+        sizes = (np.abs(changes).sum(axis=0) + MIN_SMOOTHING) * known.T
+        rest = changes.sum(axis=2, keepdims=True, where=~known.T)
+        changes = changes * known.T + rest * shares(sizes.T).T
         changes /= forest.trees * (prior[:, None] + SHARE_SMOOTHING)
         # They sum to the lift less 1. Its log is shared in proportion, at slope 1 if they cancel.
         whole = changes.sum(axis=2, keepdims=True)
@@ -316,7 +371,7 @@ def _vote(counts: Floats, prior: Floats, smoothing: float) -> Floats:
     return votes
 
 
-def log_lift(votes: Floats, prior: Floats) -> Floats:
+def _log_lift(votes: Floats, prior: Floats) -> Floats:
     log: Floats = np.log((votes + SHARE_SMOOTHING) / (prior + SHARE_SMOOTHING))
     return log
 
@@ -355,7 +410,7 @@ def mean_effects(shape: Votes, column: str, values: Distribution) -> Lookup:
     np.add.at(changes, (trees, low), steps)
     np.subtract.at(changes, (trees, high), steps)
     by_slot = np.take_along_axis(changes.cumsum(axis=1), ranks[:, :, None], axis=1).mean(axis=0)
-    log = shape.weight * log_lift((shape.prior + by_slot).clip(0), shape.prior)
+    log = shape.weight * _log_lift((shape.prior + by_slot).clip(0), shape.prior)
     used = np.flatnonzero(rows[EMPTY:]) + EMPTY
     slots = (used - FIRST).astype(np.int32)[:, None]
     return Lookup((axis,), slots, log[used], rows[used, None] * shape.prior, shape.weight)

@@ -18,6 +18,7 @@ from naively.model.tally import Tally
 from naively.model.trees import (
     EMPTY,
     FIRST,
+    LONGEST,
     MAX_COLUMNS,
     MAX_VALUES,
     RANKS,
@@ -28,6 +29,7 @@ from naively.model.trees import (
     Slots,
     Slotting,
     bags_of,
+    digest,
     slots_of,
     starts_of,
 )
@@ -52,8 +54,8 @@ _TRIED, _MAX_TRIES = 0.6, 12
 _TARGETS = 3
 # Quantiles between bins. With the empty cell's, the bins' ranks stay below RANKS.
 _QUANTILES = np.arange(1, 252) / 252
-# Strings are read if this share of the cells are empty or listed. Longer ones are not listed.
-_MIN_LISTED, _LONGEST = 0.5, 200
+# Strings are read if this share of the cells are empty or listed.
+_MIN_LISTED = 0.5
 # A value's class share is smoothed by this many rows, and is taken from about this many.
 _RANK_SMOOTHING, _RANKED_ROWS = 20, 256
 
@@ -61,7 +63,7 @@ _RANK_SMOOTHING, _RANKED_ROWS = 20, 256
 class TreeRecipe(Recipe):
     """It comes before `CrossRecipe`, whose search then has less left to find."""
 
-    searched = (Forest,)
+    searched = Forest, Slotting
     remembers = True
 
     def plan(self, planning: Planning) -> Plan:
@@ -76,7 +78,8 @@ class TreeRecipe(Recipe):
         candidate = _candidate(forest, tally, sample, planning.options, threads)
         gain = max(_MIN_GAIN, _MIN_GAIN_PER_ROW * sample.scaled_weights.sum())
         place = len(search.fit.weights)
-        return (forest,) if search.add(candidate, gain) and search.needs(place, gain) else ()
+        texts = (each for each in slottings if each.column in sample.rows.schema.names("text"))
+        return (forest, *texts) if search.add(candidate, gain) and search.needs(place, gain) else ()
 
     def size(self, model: Model) -> int:
         return len(Forest.among(model.tally.plan))
@@ -109,14 +112,16 @@ def _slottings(search: Search) -> Iterator[Slotting]:
             gaps = bool(np.isnan(rows.numbers(name)).any())
             yield Slotting(name, tuple(edges[: len(_QUANTILES)]), gaps=gaps)
         elif values := _repeated(cells := rows.categories(name)):
-            yield Slotting(name, values=values, gaps=bool(cells.codes.min() < 0))
+            yield Slotting(
+                name, values=tuple(map(digest, values)), gaps=bool(cells.codes.min() < 0)
+            )
 
 
 def _repeated(cells: Coded) -> tuple[str, ...]:
     """The short values of two rows or more, the most frequent first. None, if few rows have one."""
     empty, *counts = np.bincount(cells.codes + 1, minlength=len(cells.values) + 1).tolist()
     pairs = zip(counts, cells.values, strict=True)
-    listed = sorted((-n, text) for n, text in pairs if n > 1 and len(text) <= _LONGEST)[:MAX_VALUES]
+    listed = sorted((-n, text) for n, text in pairs if n > 1 and len(text) <= LONGEST)[:MAX_VALUES]
     is_enough = empty - sum(n for n, _ in listed) >= _MIN_LISTED * len(cells.codes)
     return tuple(text for _, text in listed) if is_enough else ()
 
