@@ -28,12 +28,12 @@ from naively.base.arrays import Floats
 from naively.base.bayes_rule import Number
 from naively.base.errors import Option, inert
 from naively.base.options import Label
+from naively.io.cells import from_numpy, numbered
 from naively.model.crosses import FeatureCross
 from naively.model.evidence import Part
 from naively.model.feature import CROSS, EMPTY_CELL
 from naively.model.model import Model, positive_class
 from naively.model.shapes import Lexicon
-from naively.model.tokenizer import displayed
 from naively.schema import Column, Rows
 
 _REASONS = 15
@@ -260,9 +260,11 @@ class _Evidence:
                 # The same columns, crossed in another order or with other bins, are one entry.
                 alike = firsts.setdefault(frozenset(feature.name.split(CROSS)), parts[0])
                 parts = [replace(part, column=alike.column, value=alike.value) for part in parts]
-            _add(self.by_feature, parts)
+            words = _by_word(parts, lexicon, row) if lexicon else parts
+            # The textbook's factors are those of its terms, even if they are parts of words.
+            _add(self.by_feature, parts if model.options.plain else words)
             if lexicon:
-                _add(self.words, _by_word(parts, lexicon, row))
+                _add(self.words, words)
             else:
                 _add(self.crosses if is_shared(feature) else self.cells, parts)
 
@@ -308,19 +310,16 @@ class _Evidence:
 
 
 def _by_word(parts: list[Part], lexicon: Lexicon, row: Rows) -> list[Part]:
-    """The parts, with each character n-gram shared equally among the words that hold it."""
-    tokenizer = lexicon.vocabulary.feature.tokenizer
-    if tokenizer is None or not tokenizer.characters:
-        return parts
-    holders: dict[str, list[str]] = {}
-    for word in dict.fromkeys(tokenizer.words_only().terms(row.cell(lexicon.vocabulary.name, 0))):
-        for term in set(tokenizer.terms(word)):
-            holders.setdefault(displayed(term), []).append(word)
-    credited = [part for part in parts if part.value not in holders]
-    for part in parts:
-        if part.log is not None and (words := holders.get(part.value)):
-            credited += [Part(part.column, word, part.log / len(words)) for word in words]
-    return credited
+    """A part for each word and phrase. Its repeats and counts are those of its own term, if any."""
+    matrix, own = lexicon.vocabulary.matrix(row, 1), {part.value: part for part in parts}
+    found = lexicon.vocabulary.attribute(row, matrix)
+    owners, words = numbered(found.names.take(from_numpy(found.owners)))
+    logs = np.array([part.log for part in parts])
+    sums = np.zeros((len(words), logs.shape[1]))
+    np.add.at(sums, owners, found.fractions[:, None] * logs[found.entries])
+    named = (own.get(word) or Part(parts[0].column, word) for word in words.to_pylist())
+    credited = [replace(part, log=log) for part, log in zip(named, sums, strict=True)]
+    return credited + parts[len(matrix.indices) :]
 
 
 def _add(sums: _Sums, parts: Sequence[Part]) -> None:

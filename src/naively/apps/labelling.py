@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from concurrent.futures import wait
 from dataclasses import replace
 from pathlib import Path
@@ -18,17 +18,17 @@ from starlette.exceptions import HTTPException
 from naively.answer.decisions import Decider
 from naively.answer.display import counted
 from naively.answer.explanation import explain
+from naively.answer.reasons import Reason
 from naively.apps.learner import Learner, guesses
 from naively.apps.server import Endpoint
 from naively.apps.worksheet import Answers, Ledger, Score, Worksheet
 from naively.base.errors import NaivelyError, shown
 from naively.base.statistics import interval
-from naively.export.report.mistakes import word_evidence
+from naively.export.report.mistakes import word_evidence, word_tokenizers
 from naively.io.batch import Source
 from naively.io.writers import write_table
 from naively.model import storage
-from naively.model.model import Model
-from naively.model.words import Words
+from naively.model.tokenizer import Tokenizer
 from naively.schema import Rows, Schema, infer_schema
 from naively.schema.inference import check_some_column, warn_of_doubts
 from naively.training.pipeline import Task
@@ -242,12 +242,9 @@ class Session:
         batch = self._sheet.rows.slice(position, position + 1)
         row = Rows(model.schema if model else self._schema, batch)
         why, guess = (explain(model, row), next(guesses(model, batch))) if model else (None, None)
-        odds: dict[str, dict[str, float]] = defaultdict(dict)
-        for reason in why.reasons if why else ():
-            bounded = np.clip(reason.log_odds, -_MAX_LOG_ODDS, _MAX_LOG_ODDS)
-            odds[reason.column][reason.value] = float(bounded)
+        reasons, tokenizers = why.reasons if why else (), word_tokenizers(model) if model else {}
         cells = [
-            {"name": c.name, "kind": c.kind, "pieces": _pieces(model, row, c.name, odds[c.name])}
+            {"name": c.name, "kind": c.kind, "pieces": _pieces(row, c.name, reasons, tokenizers)}
             for c in row.schema.columns
         ]
         chances = zip(guess.names, guess.probabilities.tolist(), strict=True) if guess else ()
@@ -297,16 +294,10 @@ def _point(score: Score) -> dict[str, float]:
 
 
 def _pieces(
-    model: Model | None, row: Rows, column: str, terms: Mapping[str, float]
+    row: Rows, column: str, reasons: Sequence[Reason], tokenizers: Mapping[str, Tokenizer]
 ) -> list[tuple[str, float]]:
-    text = row.cell(column, 0)
-    plan = model.tally.plan if model and terms else ()
-    features = [each for each in Words.among(plan) if each.column == column]
-    if not features:
-        return [(text, sum(terms.values()))]
-    pieces, done = [], 0
-    for start, end, odds in word_evidence(features[0].tokenizer, text[:_COLOURED], terms):
-        if start >= done:
-            pieces += [(text[done:start], 0.0), (text[start:end], odds)]
-            done = end
-    return [piece for piece in (*pieces, (text[done:], 0.0)) if piece[0]]
+    text, own = row.cell(column, 0), [reason for reason in reasons if reason.column == column]
+    if column not in tokenizers or not own:
+        return [(text, float(np.clip(sum(r.log_odds for r in own), -_MAX_LOG_ODDS, _MAX_LOG_ODDS)))]
+    pieces = word_evidence(tokenizers[column], text[:_COLOURED], own)
+    return [*pieces, (text[_COLOURED:], 0.0)] if len(text) > _COLOURED else pieces

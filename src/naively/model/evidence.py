@@ -124,7 +124,7 @@ class Evidence(Block):
 
     @abstractmethod
     def parts(self, row: Rows) -> list[Part]:
-        """The parts of a single row, which sum to its score."""
+        """A single row's parts, which sum to its score. Terms come first, in `matrix` order."""
 
     def by_column(self, rows: Rows, threads: int) -> Iterable[tuple[str, Floats]] | None:
         """Each column's part of the log evidence, if it reads several. None for equal parts."""

@@ -15,14 +15,12 @@ import numpy as np
 from naively._kernel import sum_overlaps
 from naively.base.arrays import Floats, Ids, Mask, Sparse, sums_by
 from naively.base.options import Amount
-from naively.io.cells import from_numpy, numbered
-from naively.model.evidence import Family, LeftOut, Part
+from naively.model.evidence import Family, LeftOut
 from naively.model.lift import Reals
 from naively.model.tally import Tally
 from naively.model.term_sums import TermEvidence, Vocabulary, chunks, damping
 from naively.model.tokenizer import GROUPS
 from naively.model.words import Bag, Words, vocabulary_of
-from naively.schema import Rows
 
 # A curve is linear between these log odds, and constant beyond them. A *step* is one segment.
 KNOTS = np.array([-20, -2, -0.7, 0, 0.7, 2, 20])
@@ -93,21 +91,6 @@ class CurveEvidence(TermEvidence):
         for group, curves in slopes.items():
             table[group] = curves
         self._slopes = table.ravel()
-
-    def parts(self, row: Rows) -> list[Part]:
-        """A part for each word and phrase. Its repeats and counts are those of its own term."""
-        vocabulary = self._vocabulary
-        matrix, unknown = vocabulary.split(row)
-        terms, found = matrix.indices, vocabulary.attribute(row, matrix)
-        logs = self._log(terms) * self._damped(matrix).values[:, None]
-        owners, names = numbered(found.names.take(from_numpy(found.owners)))
-        sums = np.zeros((len(names), vocabulary.classes))
-        np.add.at(sums, owners, found.fractions[:, None] * logs[found.entries])
-        seen = zip(matrix.values.tolist(), vocabulary.counts.dense(terms), strict=True)
-        own = dict(zip(vocabulary.names(terms), seen, strict=True))
-        words = dict(zip(names.to_pylist(), sums, strict=True))
-        parts = [Part(vocabulary.name, w, log, *own.get(w, (1, None))) for w, log in words.items()]
-        return parts + [part for part in unknown if part.value not in words]
 
 
 class TermCurvesEvidence(CurveEvidence):

@@ -203,7 +203,8 @@ class TermEvidence(Evidence):
         vocabulary = self._vocabulary
         matrix, unknown = vocabulary.split(row)
         terms, repeats = matrix.indices, matrix.values
-        logs, counts = self._log(terms) * repeats[:, None], vocabulary.counts.dense(terms)
+        logs = self._log(terms) * self._damped(matrix).values[:, None]
+        counts = vocabulary.counts.dense(terms)
         found = zip(vocabulary.names(terms), logs, repeats.tolist(), counts, strict=True)
         return [Part(vocabulary.name, *each) for each in found] + unknown
 

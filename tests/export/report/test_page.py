@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from naively import NaiveBayes, NaivelyError, train
+from naively import NaiveBayes, NaivelyError, Reason, train
 from naively.answer.display import distinct, factor
 from naively.apps.cli import main
 from naively.assess.highlights import highlights
@@ -257,9 +257,10 @@ def test_a_column_sums_its_own_evidence(plain):
 def test_a_terms_evidence_is_split_among_its_words(words):
     tokenizer = Tokenizer(ngrams=3, punctuation=True, markers=True, opening=2, stem=4)
     text = " ".join(words)
-    terms = {term: len(term) - 4.5 for term in tokenizer.terms(text)}
-    found = word_evidence(tokenizer, text, terms)
-    assert [text[start:end] for start, end, _ in found] == words
+    terms = {term: len(term) / 4 - 1.1 for term in tokenizer.terms(text)}
+    found = word_evidence(tokenizer, text, [Reason("x", *each) for each in terms.items()])
+    assert "".join(piece for piece, _ in found) == text
+    assert [piece for piece, _ in found[::2]] == words
     assert sum(odds for *_, odds in found) == pytest.approx(sum(terms.values()))
 
 

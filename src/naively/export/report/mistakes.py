@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import bisect
-import itertools
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TypeAlias
 
 from naively.answer.display import DECISIVE, as_written, clipped, column_names, factor
 from naively.answer.explanation import explain
@@ -29,17 +29,15 @@ _MAX_LOG_ODDS = 2 * DECISIVE
 # A word's shade goes by its share of the strongest evidence in its row.
 _SHADES = (0.08, 0.25, 0.55)
 
+# Some of a text, and its log odds.
+_Piece: TypeAlias = tuple[str, float]
+
 
 def mistakes_section(model: Model, metrics: Metrics, names: Names) -> Iterator[Content]:
     if not metrics.mistakes:
         yield tag("p", "The model got every one of these rows right.")
         return
-    tokenizers: dict[str, Tokenizer] = {}
-    for lexicon in model.lexicons():
-        if tokenizer := lexicon.vocabulary.feature.tokenizer:
-            # Reasons name words, also where the terms are character n-grams.
-            words = tokenizer.words_only() if tokenizer.characters else tokenizer
-            tokenizers.setdefault(lexicon.vocabulary.name, words)
+    tokenizers = word_tokenizers(model)
     yield tag(
         "p",
         "The wrong answers that the model was surest of. Check their labels too. "
@@ -91,54 +89,55 @@ def _cells(model: Model, reasons: Sequence[Reason]) -> Iterator[Content]:
 def _quoted(column: str, text: str, tokenizer: Tokenizer, found: Sequence[Reason]) -> Content:
     """A text with its words coloured. Of a long one, only some passages."""
     own = [r for r in found if r.column == column]
-    # Clipped, since one word's terms may have infinite log odds of both signs.
-    terms = {r.value: min(max(r.log_odds, -_MAX_LOG_ODDS), _MAX_LOG_ODDS) for r in own}
     line = inert(" ".join(text[:_SEARCHED].split()))
-    words = word_evidence(tokenizer, line, terms)
-    passages = _passages(len(line), words)
-    shown = [word for word in words if any(start <= word[0] < end for start, end in passages)]
-    strongest = max((abs(odds) for *_, odds in shown), default=0)
-    pieces: list[Content] = []
-    done = 0
-    for first, last in passages:
-        pieces.append(" … " * (first > done))
-        done = max(done, first)
-        for start, end, odds in shown:
+    passages = _passages(word_evidence(tokenizer, line, own))
+    is_whole = len(line) <= _PASSAGE * (_PASSAGES + 1)
+    pulls = [sum(min(odds, 0) for _, odds in passage) for passage in passages]
+    ranked = sorted(range(len(passages)), key=lambda at: (at > 0, pulls[at]))
+    shown = sorted(ranked if is_whole else ranked[:_PASSAGES])
+    strongest = max((abs(odds) for at in shown for _, odds in passages[at]), default=0)
+    content: list[Content] = []
+    for at in shown:
+        for piece, odds in passages[at]:
             shade = bisect.bisect(_SHADES, abs(odds) / (strongest or 1))
-            if shade and done <= start < last:
-                kind = f"mark.{markup.side(odds)}.shade{shade}"
-                pieces += line[done:start], tag(kind, line[start:end], title=factor(odds))
-                done = end
-        pieces.append(line[done:last])
-        done = max(done, last)
-    quote = tag("blockquote", pieces, " …" * (done < len(line)), dir="auto", title=clipped(column))
-    if passages == [(0, len(line))] and len(text) <= _SEARCHED:
+            kind = f"mark.{markup.side(odds)}.shade{shade}"
+            content.append(tag(kind, piece, title=factor(odds)) if shade else piece)
+        if at + 1 < len(passages) and at + 1 not in shown:
+            content.append(" … ")
+    quote = tag("blockquote", content, dir="auto", title=clipped(column))
+    if is_whole and len(text) <= _SEARCHED:
         return quote if line else None
     worst = ", ".join([name(as_written(r.value)) for r in own if r.log_odds < 0][:_NAMED_WORDS])
     misleading = worst and f" The most misleading: {worst}."
     return quote, note(f"From {len(text):,} characters, all of which count.", misleading)
 
 
-def _passages(length: int, words: Sequence[tuple[int, int, float]]) -> list[tuple[int, int]]:
-    """The start and end of the opening, and of the passages that pull hardest the wrong way."""
-    if length <= _PASSAGE * (_PASSAGES + 1):
-        return [(0, length)]
-    starts, pulls = [0], [0.0]
-    for start, _, odds in words:
-        if start >= starts[-1] + _PASSAGE:
-            starts.append(start)
-            pulls.append(0)
-        pulls[-1] += min(odds, 0)
-    # A text with few spaces, or one huge word, must not make a passage long.
-    ends = [min(end, start + 2 * _PASSAGE) for start, end in itertools.pairwise([*starts, length])]
-    worst = sorted(range(1, len(starts)), key=pulls.__getitem__)[: _PASSAGES - 1]
-    return [(starts[at], ends[at]) for at in [0, *sorted(worst)]]
+def _passages(pieces: Sequence[_Piece]) -> list[list[_Piece]]:
+    """The pieces in runs of about equal length. One that is too long for that is split."""
+    passages, size = list[list[_Piece]](), _PASSAGE
+    for text, odds in pieces:
+        for part in (text[start : start + _PASSAGE] for start in range(0, len(text), _PASSAGE)):
+            if size >= _PASSAGE:
+                passages.append([])
+                size = 0
+            passages[-1].append((part, odds))
+            size += len(part)
+    return passages
 
 
-def word_evidence(
-    tokenizer: Tokenizer, text: str, terms: Mapping[str, float]
-) -> list[tuple[int, int, float]]:
-    """The start, end and log odds of each word. A term's log odds are split among its words."""
+def word_tokenizers(model: Model) -> dict[str, Tokenizer]:
+    """For each text column, what finds the words and phrases that its reasons name."""
+    found: dict[str, Tokenizer] = {}
+    for vocabulary in (lexicon.vocabulary for lexicon in model.lexicons()):
+        if each := vocabulary.feature.tokenizer:
+            found.setdefault(vocabulary.name, each.words_only() if each.characters else each)
+    return found
+
+
+def word_evidence(tokenizer: Tokenizer, text: str, reasons: Iterable[Reason]) -> list[_Piece]:
+    """The text as words and what lies between. A reason's log odds are split among its words."""
+    # Clipped, since one word's terms may have infinite log odds of both signs.
+    terms = {r.value: min(max(r.log_odds, -_MAX_LOG_ODDS), _MAX_LOG_ODDS) for r in reasons}
     words, spans = tokenizer.spans(text), tokenizer.term_spans(text)
     starts, odds = [start for start, _, _ in words], [0.0] * len(words)
     repeats = Counter(term for _, _, term in spans)
@@ -146,4 +145,9 @@ def word_evidence(
         inside = range(bisect.bisect_left(starts, start), bisect.bisect_left(starts, end))
         for word in inside:
             odds[word] += terms.get(term, 0) / repeats[term] / len(inside)
-    return [(start, end, each) for (start, end, _), each in zip(words, odds, strict=True)]
+    pieces, done = [], 0
+    for (start, end, _), each in zip(words, odds, strict=True):
+        if start >= done:
+            pieces += [(text[done:start], 0.0), (text[start:end], each)]
+            done = end
+    return [piece for piece in (*pieces, (text[done:], 0.0)) if piece[0]]
