@@ -294,6 +294,7 @@ def test_rows_with_near_copies_are_measured_with_them_and_without():
         model = naively.train(rows, "tags", multilabel="all")
     scores = model._model.held_out
     fresh = model.test([r | {"text": f"{r['text']} id0"} for r in noise(1500, seed=1)]).micro_f1
+    assert f"{scores.near_copies.with_copy:.1%} of the time, by micro F1" in str(model.show())
     assert scores.near_copies.with_copy > fresh + 0.15
     assert scores.near_copies.without == pytest.approx(fresh, abs=0.1)
     assert scores.micro_f1 == pytest.approx(fresh, abs=0.1)
@@ -317,6 +318,7 @@ def test_labels_that_follow_a_date_are_measured_on_later_rows():
         later = model.test(rows[1000:]).micro_f1
     assert scores.neighbours.later == pytest.approx(later, abs=0.1)
     assert scores.micro_f1 > scores.neighbours.later + 0.2
+    assert f"{scores.neighbours.later:.0%} of the time, by micro F1" in str(model.show())
 
 
 def test_labels_that_ignore_the_date_get_no_figure_for_later_rows():

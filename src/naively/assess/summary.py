@@ -28,6 +28,7 @@ from naively.base.statistics import Curve, rare_class
 from naively.model.held_out import LeaveOneOutScores
 from naively.model.history import Event
 from naively.model.model import Model
+from naively.model.target import Target
 
 _COLUMNS = 40
 _CLASSES = 10
@@ -192,7 +193,7 @@ def _rare(model: Model) -> RareClass | None:
     return RareClass(model.classes[number], share, ranking.average_precision, ranking.auc, gain)
 
 
-def _caveats(held_out: LeaveOneOutScores) -> Iterator[str | Message]:
+def _caveats(held_out: LeaveOneOutScores, target: Target) -> Iterator[str | Message]:
     """Which rows the leave-one-out accuracy describes, where it does not describe all."""
     if not held_out.rows:
         yield "The rows are too few to measure its accuracy: most are the only one of their class."
@@ -203,25 +204,26 @@ def _caveats(held_out: LeaveOneOutScores) -> Iterator[str | Message]:
         )
     elif copies and copies.matters and copies.recur:
         yield (
-            f"{copies.share:.0%} of rows have a copy or a near copy, and the accuracy assumes "
-            f"that new rows will too. Without it, such a row is right about {copies.without:.0%} "
-            "of the time."
+            f"{copies.share:.0%} of rows have a copy or a near copy, and the {target.figure} "
+            "assumes that new rows will too. Without it, such a row is right about "
+            f"{copies.without:.0%} {target.rate}."
         )
         fix = "If new rows will have no copies, pass {group}; if they surely will, {independent}."
         yield Message(fix, independent=True)
     elif copies and copies.matters:
-        if held_out.micro_f1 is None:
+        # Older files have no such figure for several labels.
+        if copies.with_copy:
             yield (
                 f"{copies.share:.0%} of rows were copied, and are left out together with their "
-                "copies. So the accuracy and any promise are for a new row that has none. A row "
-                f"with a near copy in training is right {copies.with_copy:.1%} of the time."
+                f"copies. So the {target.figure} and any promise are for a new row that has none. "
+                f"A row with a near copy in training is right {copies.with_copy:.1%} {target.rate}."
             )
         yield Message("If new rows will have copies too, pass {independent}.", independent=True)
     if held_out.rows and (neighbours := held_out.neighbours):
         yield (
             f"The labels change with {some([*map(short, neighbours.columns)], _CLASSES)}. The "
-            "accuracy and any promise hold within the training period, and later rows are right "
-            f"about {neighbours.later:.0%} of the time."
+            f"{target.figure} and any promise hold within the training period, and later rows are "
+            f"right about {neighbours.later:.0%} {target.rate}."
         )
         evaluate, column = Either("naively.evaluate", "naively evaluate"), neighbours.columns[0]
         yield Message("To measure later rows, run {} with {time}.", evaluate, time=column)
@@ -273,7 +275,7 @@ def history_table(events: Sequence[Event], title: str = "") -> Table:
 def _notes(model: Model) -> Iterator[str | Message]:
     """JSON and the report have the strings, which spell out no option. Messages are advice."""
     tuning, is_plain = model.tuning, model.options.plain
-    yield from _caveats(model.held_out) if model.held_out else ()
+    yield from _caveats(model.held_out, model.target) if model.held_out else ()
     if len(model.classes) == 1:
         yield "It has one class, and so gives every row the same answer."
     if tuning.fitted and (new := [c for c in model.classes.texts if c not in tuning.offsets]):

@@ -223,7 +223,7 @@ class MultilabelCurvesEvidence(CurveEvidence):
         # Imported late, because SciPy is slow to load and a prediction does not need it.
         from scipy.sparse import csc_array, csr_array
 
-        tally, own = self._vocabulary.counts, left_out.own
+        tally, own, unit = self._vocabulary.counts, left_out.own, self._settings.unit
         matrix = self._vocabulary.read(left_out.rows, threads)
         places, terms = renumbered(matrix.indices, matrix.width)
         table = tally.rows(terms)
@@ -235,19 +235,15 @@ class MultilabelCurvesEvidence(CurveEvidence):
         before = np.append(0, sizes[rows].cumsum())
         for chunk in chunks(before, _LOOKUPS_AT_ONCE) if before[-1] else ():
             row, label, part = rows[chunk], labels[chunk], basis[chunk]
-            pair = np.repeat(np.arange(len(row)), sizes[row])
-            if not len(pair):
+            entries = matrix[row]
+            if not len(pair := entries.row_of_entries()):
                 continue
-            starts = matrix.offsets[row] - (before[chunk] - before[chunk.start])
-            entry = starts[pair] + np.arange(len(pair))
-            counts = remainder(lookup[matrix.indices[entry], label[pair]], own[row, label][pair])
+            counts = remainder(lookup[entries.indices, label[pair]], own[row, label][pair])
             label_rows = remainder(self._weights[label], own[row, label])[pair]
             all_rows = np.maximum(self._weights[-1] - own[row, -1], _TINY)[pair]
-            at, lifts, band, blend = _basis(
-                counts, matrix.values[entry], label_rows, all_rows, self._settings.unit
-            )
+            at, lifts, band, blend = _basis(counts, entries.values, label_rows, all_rows, unit)
             # Each count's lifts are shared between two bands of its pair and group.
-            cell = (pair[at] * part.shape[1] + groups[matrix.indices[entry[at]]]) * BANDS + band
+            cell = (pair[at] * part.shape[1] + groups[entries.indices[at]]) * BANDS + band
             shares = np.column_stack([1 - blend, blend]).ravel()
             cells, columns = np.column_stack([cell, cell + 1]).ravel(), np.arange(len(at) + 1)
             spread = csc_array((shares, cells, 2 * columns), (part.size // STEPS, len(at)))

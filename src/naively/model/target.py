@@ -76,8 +76,9 @@ class Target:
 
     # What a message calls one of its answers, and several.
     nouns: ClassVar[tuple[str, str]] = "class", "classes"
-    # And the figure that measures it. With one label a row, the two figures are equal.
+    # The figure that measures it, and the words that follow it in "right 80% of the time".
     figure: ClassVar[str] = "accuracy"
+    rate: ClassVar[str] = "of the time"
     # Whether the families of a plain model can leave a row out, so that training measures it.
     scores_samples: ClassVar[bool] = True
     # The reading option `multilabel`, for further rows that do not set it.
@@ -218,7 +219,7 @@ class Multilabel(Target):
     """
 
     nouns = "label", "labels"
-    figure = "micro F1"
+    figure, rate = "micro F1", "of the time, by micro F1"
     scores_samples = False
     keep = "all"
 
@@ -307,12 +308,22 @@ class Multilabel(Target):
         return rows[given], labels[given]
 
     def predictions(self, model: Model, posteriors: Iterable[Posterior]) -> Any:
-        answers = ((*self.answers(model, each), len(each.log)) for each in posteriors)
         if not self._matrix:
-            return [row for each in answers for row in _as_lists(model.labels, *each)]
+            lists = []
+            for posterior in posteriors:
+                rows, labels = self.answers(model, posterior)
+                names = [model.labels[number] for number in labels.tolist()]
+                starts = np.searchsorted(rows, np.arange(len(posterior.log) + 1)).tolist()
+                lists += [names[start:stop] for start, stop in pairwise(starts)]
+            return lists
         columns = model.labels.find(self.columns(model))
-        matrices = (_as_matrix(model.labels, *each)[:, columns] for each in answers)
-        return np.concatenate([np.empty((0, len(columns)), np.int64), *matrices])
+        parts = [np.empty((0, len(columns)), np.int64)]
+        for posterior in posteriors:
+            # A spare last column stands for the labels that no row has had.
+            chosen = np.zeros((len(posterior.log), len(model.labels) + 1), np.int64)
+            chosen[self.answers(model, posterior)] = 1
+            parts.append(chosen[:, columns])
+        return np.concatenate(parts)
 
     def listed(self, answers: tuple[Label, ...]) -> tuple[Label, ...]:
         return answers
@@ -370,16 +381,3 @@ def class_array(classes: Iterable[Label]) -> NDArray[Any]:
     kinds = set(map(type, labels))
     array = np.array(labels, object if len(kinds) > 1 or str in kinds else None)
     return array if array.tolist() == list(labels) else np.array(labels, object)
-
-
-def _as_lists(labels: Classes, rows: Offsets, given: Offsets, size: int) -> list[list[Label]]:
-    names = [labels[number] for number in given.tolist()]
-    starts = np.searchsorted(rows, np.arange(size + 1)).tolist()
-    return [names[start:stop] for start, stop in pairwise(starts)]
-
-
-def _as_matrix(labels: Classes, rows: Offsets, given: Offsets, size: int) -> Offsets:
-    """0 and 1 for each label. A spare last column stands for those that no row has had."""
-    chosen = np.zeros((size, len(labels) + 1), np.int64)
-    chosen[rows, given] = 1
-    return chosen

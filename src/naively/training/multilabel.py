@@ -25,7 +25,7 @@ from naively.training.held_out import UNMEASURED
 from naively.training.recipe import PairCandidate, Planning, Recipe
 from naively.training.sample import Sample
 from naively.training.tuner import RECIPES, Fitted, Fitter
-from naively.training.weights import minimise
+from naively.training.weights import LOWEST_OFFSET, minimise
 
 # A label that a row lacks is always taken up to this rank, and after it ever more rarely.
 _SURE_RANKS, _DECAY = 3, 1.4
@@ -38,7 +38,6 @@ _MAX_SHARED_PAIRS = 50_000
 # The ridge on the shared weights doubles at this many rows, as leave-one-out grows unreliable.
 _FEW_ROWS = 100
 _OFFSET_RIDGE, _FACTOR_RIDGE = 1.0, 10.0
-_LOWEST_OFFSET = -100.0
 # A label needs this many rows for its own offset and factors, and for its own cut.
 _ROWS_FOR_FACTORS, _ROWS_FOR_CUT = 5, 50
 # A cut moves half way from the shared one, or from 0.5, when it rests on this many labelled rows.
@@ -118,7 +117,7 @@ def _fit_pairs(
     default = np.concatenate([[], *(candidate.default for candidate in candidates), [0, 0]])
     ridge = np.concatenate([[], *(np.full(len(c.default), c.ridge) for c in candidates), [0.5, 10]])
     ridge *= 1 + _FEW_ROWS / len(sample)
-    lowest = np.append(-default[:-2], [_LOWEST_OFFSET] * 2)
+    lowest = np.append(-default[:-2], [LOWEST_OFFSET] * 2)
     some, odds = slice(_MAX_SHARED_PAIRS), base + columns @ default.astype(np.float32)
     change, shift = _fit_logistic(
         columns[some], odds[some], truth[some], weights[some], ridge, lowest
@@ -135,7 +134,7 @@ def _fit_pairs(
     parts = np.column_stack([columns[:, -2], *(columns[:, b] @ shared[b] for b in blocks)])
     own = _fit_labels(parts.astype(float), odds, pairs, weights)
     odds[some] += shift
-    odds[is_alone & pairs.truth] = _LOWEST_OFFSET
+    odds[is_alone & pairs.truth] = LOWEST_OFFSET
     calibration = _calibration(odds, truth, weights * columns[:, -2])
     odds = np.where(columns[:, -2], np.interp(odds, *np.transpose(calibration)), odds)
 
@@ -224,7 +223,7 @@ def _by_label(pairs: _Pairs, least: int) -> dict[int, Offsets]:
 def _fit_labels(parts: Floats, odds: Floats, pairs: _Pairs, weights: Floats) -> dict[int, Floats]:
     """Each common label's offset and factors less 1. It moves `odds` to their held-out values."""
     ridge, lowest = np.full(parts.shape[1], _FACTOR_RIDGE), np.full(parts.shape[1], -1.0)
-    ridge[0], lowest[0] = _OFFSET_RIDGE, _LOWEST_OFFSET
+    ridge[0], lowest[0] = _OFFSET_RIDGE, LOWEST_OFFSET
     found = {}
     for label, at in _by_label(pairs, _ROWS_FOR_FACTORS).items():
         truth = pairs.truth[at].astype(float)
@@ -243,7 +242,7 @@ def _calibration(odds: Floats, truth: Floats, weights: Floats) -> tuple[tuple[fl
         )
 
     ridge, lowest = np.full(len(_KNOTS), _CURVE_RIDGE), np.full(len(_KNOTS), _LEAST_SLOPE - 1)
-    lowest[-1] = _LOWEST_OFFSET
+    lowest[-1] = LOWEST_OFFSET
     change = _fit_logistic(basis(odds), odds, truth, weights, ridge, lowest)[0]
     return tuple(zip(_KNOTS.tolist(), (_KNOTS + basis(_KNOTS) @ change).tolist(), strict=True))
 

@@ -33,11 +33,9 @@ _PEER_RIDGE = 10
 _MAX_OFFSETS = 256
 # The Hessian only sets the steps' direction, so a sample of pairs of classes in a row will do.
 _MIN_PAIRS, _PAIRS_PER_UNKNOWN = 1024, 16
-# That of so much evidence is kept until the probabilities move by this share of their variance.
-_COSTLY, _STALE = 2**24, 0.3
 _MIN_FREE = 1e-9
 # The solver wants a lower bound on every unknown, and no offset comes near this one.
-_LOWEST_OFFSET = -100.0
+LOWEST_OFFSET = -100.0
 
 _MAX_STEPS, _SHORTEST_STEP = 40, 1e-6
 # A fit ends when a step gains less log likelihood than this.
@@ -113,14 +111,7 @@ def fit_weights(
 
     `start` has weights, and may go on to offsets. A step that gains under `min_gain` is the last.
     """
-    problem = _Problem(evidence, targets, default, ridge)
-    # With no weight every class is still possible, so the first Hessian is well conditioned.
-    point = np.zeros(len(problem.centre))
-    if start is not None:
-        point[: len(start)] = start[: len(point)]
-    min_gain = max(min_gain, _MIN_GAIN_PER_ROW * len(targets.labels))
-    point, log = minimise(problem.loss, problem.derivatives, point, problem.lowest, min_gain)
-    return Fit(*problem.split(point), log)
+    return _Problem(evidence, targets, default, ridge).solve(start, min_gain)
 
 
 def affordable_rows(predictors: int, features: int, classes: int) -> int:
@@ -146,10 +137,9 @@ def fit_candidates(
 
     Each row's probabilities exclude its own influence on the weights, which would inflate them.
     """
-    evidence, (default, ridge) = stacked(candidates, targets), penalties(candidates)
-    problem = _Problem(evidence, targets, default, ridge)
+    problem = _Problem(stacked(candidates, targets), targets, *penalties(candidates))
     start = min(0 * problem.centre, problem.centre, key=lambda point: problem.loss(point)[0])
-    fit = fit_weights(evidence, targets, default, ridge, start)
+    fit = problem.solve(start)
     fit = replace(fit, log=problem.leave_one_out(fit))
     ends = np.cumsum([len(candidate.default) for candidate in candidates], dtype=np.intp)
     return fit, np.split(fit.weights, ends)[:-1]
@@ -185,7 +175,6 @@ class _Problem:
     ) -> None:
         self._predictors, self._classes, rows = evidence.shape
         self._evidence, self._targets = evidence, targets
-        self._kept: tuple[Floats, Floats] | None = None
         self._flat = evidence.reshape(self._predictors, self._classes * rows)
         self._offsets = self._classes if self._classes <= _MAX_OFFSETS else 0
         self.centre = np.append(default, np.zeros(self._offsets))
@@ -193,21 +182,30 @@ class _Problem:
         self._ridge[: self._predictors, : self._predictors] = (
             np.diag(ridge) if ridge.ndim == 1 else ridge
         )
-        self.lowest = np.append(np.zeros(self._predictors), np.full(self._offsets, _LOWEST_OFFSET))
 
-    def split(self, point: Floats) -> tuple[Floats, Floats]:
+    def solve(self, start: Floats | None, min_gain: float = 0) -> Fit:
+        # With no weight every class is still possible, so the first Hessian is well conditioned.
+        point = np.zeros(len(self.centre))
+        if start is not None:
+            point[: len(start)] = start[: len(point)]
+        lowest = np.append(np.zeros(self._predictors), np.full(self._offsets, LOWEST_OFFSET))
+        min_gain = max(min_gain, _MIN_GAIN_PER_ROW * len(self._targets.labels))
+        point, log = minimise(self.loss, self._derivatives, point, lowest, min_gain)
+        return Fit(*self._split(point), log)
+
+    def _split(self, point: Floats) -> tuple[Floats, Floats]:
         offsets = point[self._predictors :] if self._offsets else np.zeros(self._classes)
         return point[: self._predictors], offsets
 
     def loss(self, point: Floats) -> tuple[float, Floats]:
         """The objective, and the log probabilities behind it."""
-        weights, offsets = self.split(point)
+        weights, offsets = self._split(point)
         scores = (weights.astype(np.float32) @ self._flat).reshape(self._classes, -1)
         log = log_softmax(scores + (self._targets.log_prior + offsets)[:, None])
         penalty = (point - self.centre) @ self._ridge @ (point - self.centre) / 2
         return float(penalty) + self._targets.loss(log), log
 
-    def derivatives(self, point: Floats, log: Floats) -> tuple[Floats, Floats]:
+    def _derivatives(self, point: Floats, log: Floats) -> tuple[Floats, Floats]:
         """The gradient and the Hessian, given the log probabilities at the point."""
         p = np.exp(log)
         residuals = (p - self._targets.truth) * self._targets.sample_weights
@@ -244,15 +242,12 @@ class _Problem:
         first, second = (self._flat.take(i, axis=1) for i in (at + rows, lower * rows + at % rows))
         np.subtract(first, second, out=gaps[: self._predictors])
         if self._offsets:
-            gaps[self._predictors + np.array([at // rows + 1, lower]), np.arange(len(at))] = (
-                [1],
-                [-1],
-            )
+            gaps[self._predictors + at // rows + 1, np.arange(len(at))] = 1
+            gaps[self._predictors + lower, np.arange(len(at))] = -1
         gaps *= np.sqrt(times, dtype=np.float32)
         hessian: Floats = (gaps @ gaps.T).astype(float) * (through[-1] / draws)
         # The jitter keeps it positive definite, despite rounding, when predictors are collinear.
         hessian += self._ridge + np.diag(1e-5 * hessian.diagonal())
-        self._kept = (p, hessian) if self._evidence.size > _COSTLY else None
         return hessian
 
 
