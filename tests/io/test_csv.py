@@ -211,7 +211,12 @@ def test_a_blank_line_between_rows_of_one_column_is_an_empty_cell(saved, size, q
 
 @pytest.mark.parametrize(
     ("encoding", "message"),
-    [("cp1252", "line 3: the byte 0xE9"), ("utf-16", "byte-order"), ("utf-16-le", "zero byte")],
+    [
+        ("cp1252", "line 3: the byte 0xE9"),
+        ("utf-16", "byte-order"),
+        ("utf-32", "byte-order"),
+        ("utf-16-le", "zero byte"),
+    ],
 )
 def test_another_encoding_is_named_and_the_option_works(saved, encoding, message):
     path = saved(CLEAN.encode(encoding))

@@ -79,7 +79,7 @@ def test_a_zip_of_several_files_is_refused(saved):
 
 
 def test_a_tar_of_several_files_is_refused(saved):
-    with pytest.raises(NaivelyError, match="tar archive of several files"):
+    with pytest.raises(NaivelyError, match=r"tar archive .* holds 2 files"):
         table(saved(tarred(CSV, CSV), "data.tgz"))
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -15,10 +15,9 @@ import pyarrow as pa
 
 from naively.base.errors import Message, NaivelyError, shown
 from naively.base.limits import MAX_COLUMNS
-from naively.io.batch import Batch
+from naively.io.batch import Batch, runs
 from naively.io.cells import from_numpy, from_utf8, spell
 from naively.io.header import checked_names
-from naively.io.memory import check_width
 from naively.io.opened import FIX_OR_SET_FORMAT, OpenFile
 from naively.io.stream import CELLS_PER_BATCH, DecodedText
 
@@ -49,54 +48,38 @@ class _Attribute:
 
 def arff_label(file: OpenFile) -> str:
     """The last attribute, which is the class by Weka's convention."""
-    attributes, header = _header(file)
-    file.text.unread(header)
-    return attributes[-1].name
+    return _header(file)[0][-1].name
 
 
 def read_arff(file: OpenFile) -> Iterator[Batch]:
     text = file.text
-    attributes, _ = _header(file)
+    attributes, header_lines = _header(file)
+    text.skip(header_lines)
     zeros = [attribute.zero for attribute in attributes]
-    step = CELLS_PER_BATCH // len(attributes)
-    for first, lines in text.lines():
-        for start in range(0, len(lines), step):
-            rows = {
-                number: _row(text.place(number), words, zeros)
-                for number, line in enumerate(lines[start : start + step], first + start)
-                if (words := _words(line))
-            }
-            if rows:
-                cells = zip(attributes, zip(*rows.values(), strict=True), strict=True)
-                yield file.batch({a.name: _column(text, a, list(rows), c) for a, c in cells})
-    if not file.rows:
-        yield file.batch({a.name: _column(text, a, [], []) for a in attributes})
+    for lines in text.lines():
+        for some in runs(len(lines), CELLS_PER_BATCH // len(attributes)):
+            worded = ((number, _words(line)) for number, line in lines[some])
+            rows = {n: _row(text.place(n), words, zeros) for n, words in worded if words}
+            cells = zip(*rows.values(), strict=True)
+            yield file.batch({a.name: _column(text, a, rows, next(cells, ())) for a in attributes})
 
 
-def _header(file: OpenFile) -> tuple[list[_Attribute], bytes]:
-    """The attributes, and the header's bytes, so that a caller can put them back."""
+def _header(file: OpenFile) -> tuple[list[_Attribute], int]:
+    """The attributes, and how many lines the header takes. It is not consumed."""
     text = file.text
-    attributes = []
-    blocks = []
-    data_line = None
-    while data_line is None:
-        first = text.line
-        if not (block := text.read()):
-            raise NaivelyError(f"{text.name} has no @data line, so it is not a complete ARFF file.")
-        if data_line := _DATA_LINE.search(block):
-            text.unread(block[data_line.end() :])
-            block = block[: data_line.end()]
-        blocks.append(block)
-        for number, line in enumerate(block.split(b"\n"), first):
-            words = _words(line)
-            if words and words[0].lower() not in (b"@relation", b"@data"):
-                attributes.append(_attribute(text.place(number), words))
-        check_width(text.name, len(attributes))
+    start = text.peek_until(_DATA_LINE.search)
+    if not (data_line := _DATA_LINE.search(start)):
+        raise NaivelyError(f"{text.name} has no @data line, so it is not a complete ARFF file.")
+    lines = start[: data_line.start()].split(b"\n")
+    attributes = [
+        _attribute(text.place(number), words)
+        for number, words in enumerate(map(_words, lines), text.line)
+        if words and words[0].lower() != b"@relation"
+    ]
     if not attributes:
         raise NaivelyError(f"{text.name} declares no @attribute before its @data line.")
     names = checked_names(file, [attribute.name for attribute in attributes])
-    attributes = [replace(each, name=name) for each, name in zip(attributes, names, strict=True)]
-    return attributes, b"".join(blocks)
+    return [replace(a, name=name) for a, name in zip(attributes, names, strict=True)], len(lines)
 
 
 def _attribute(place: str, words: list[bytes]) -> _Attribute:
@@ -165,7 +148,7 @@ def _sparse_row(place: str, words: list[bytes], zeros: list[bytes]) -> list[byte
 
 
 def _column(
-    text: DecodedText, attribute: _Attribute, lines: Sequence[int], words: Sequence[bytes]
+    text: DecodedText, attribute: _Attribute, lines: Iterable[int], words: Sequence[bytes]
 ) -> pa.Array:
     convert: Callable[[bytes], Any]
     if attribute.numeric:
@@ -182,8 +165,8 @@ def _column(
             meanings[word] = None if word == b"?" else convert(_unquoted(word))
         except (KeyError, ValueError, OverflowError, re.error):
             raise NaivelyError(
-                f"{text.place(lines[words.index(word)])}: attribute {shown(attribute.name)} is "
-                f"{shown(word)}, which is not {kind}.",
+                f"{text.place([*lines][words.index(word)])}: attribute {shown(attribute.name)} "
+                f"is {shown(word)}, which is not {kind}.",
                 "Correct it, or write ? for a missing value.",
             ) from None
     cells = [*map(meanings.get, words)]

@@ -266,6 +266,11 @@ def mapped(source: Source, change: Callable[[Batch], Batch]) -> Batches:
     return Batches(lambda: map(change, source.batches()), source.name, source.repeatable, size)
 
 
+def runs(size: int, step: int) -> Iterator[slice]:
+    """Runs of up to `step` among `size` rows. No rows make one run, which has their columns."""
+    return (slice(at, min(at + step, size)) for at in range(0, max(size, 1), step))
+
+
 def in_groups(
     items: Iterable[_Item], size_of: Callable[[_Item], int], size: int
 ) -> Iterator[list[_Item]]:

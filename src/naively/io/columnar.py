@@ -5,14 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from naively.base.errors import NaivelyError
 from naively.base.limits import MAX_CELL_BYTES
-from naively.io.batch import Batch
+from naively.io.batch import Batch, runs
 from naively.io.cells import is_strings
 from naively.io.header import checked_names
 from naively.io.memory import with_class_names
@@ -23,11 +22,18 @@ from naively.io.stream import BLOCK_BYTES, PAST_CELL_LIMIT
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 
-@contextmanager
-def _reading_as(format: str, file: OpenFile) -> Iterator[None]:
-    """Turn Arrow's errors into one that names the file."""
+def read_parquet(file: OpenFile) -> Iterator[Batch]:
+    return _read(file, "Parquet", _parquet_rows(file))
+
+
+def read_arrow(file: OpenFile) -> Iterator[Batch]:
+    return _read(file, "Arrow", _arrow_rows(file))
+
+
+def _read(file: OpenFile, format: str, stored: Iterator[pa.RecordBatch]) -> Iterator[Batch]:
     try:
-        yield
+        for rows in stored:
+            yield from _typed_batches(file, rows)
     except (pa.ArrowException, UnicodeDecodeError, MemoryError) as error:
         raise NaivelyError(
             f"{file.name} is damaged, cut short or not in {format} format ({str(error)[:200]!r}).",
@@ -37,7 +43,7 @@ def _reading_as(format: str, file: OpenFile) -> Iterator[None]:
 
 def _native(file: OpenFile) -> pa.OSFile:
     """Arrow's own file. A thread of Arrow's that holds a Python file aborts an exiting process."""
-    return pa.OSFile(os.fsencode(file.seekable_path))
+    return file.enter_context(pa.OSFile(os.fsencode(file.on_disk(file.stream))))
 
 
 def rows_per_batch(rows: int, size: int, width: int) -> int:
@@ -47,7 +53,7 @@ def rows_per_batch(rows: int, size: int, width: int) -> int:
 
 
 def _typed_batches(file: OpenFile, rows: pa.RecordBatch) -> Iterator[Batch]:
-    """Stored rows as batches of a few megabytes; one empty batch if there are none."""
+    """Stored rows as batches of a few megabytes."""
     # Only full validation catches offsets that point outside their buffer.
     rows.validate(full=True)
     names = checked_names(file, rows.schema.names)
@@ -61,50 +67,43 @@ def _typed_batches(file: OpenFile, rows: pa.RecordBatch) -> Iterator[Batch]:
         if is_strings(column) and (pc.max(pc.binary_length(column)).as_py() or 0) > MAX_CELL_BYTES:
             cause = f"{file.name}: a cell of column {name!r} is {PAST_CELL_LIMIT}."
             raise NaivelyError(cause, "Split it.")
-    step = rows_per_batch(len(rows), size, len(columns))
-    for start in range(0, max(len(rows), 1), step):
-        yield file.batch({name: column.slice(start, step) for name, column in columns.items()})
+    for some in runs(len(rows), rows_per_batch(len(rows), size, len(columns))):
+        yield file.batch({name: column[some] for name, column in columns.items()})
 
 
 def _no_rows(schema: pa.Schema) -> pa.RecordBatch:
-    """The columns of a file that holds no batch."""
+    """The columns, for a file that may hold no batch."""
     return pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
 
 
-def read_arrow(file: OpenFile) -> Iterator[Batch]:
-    with _reading_as("Arrow", file):
-        options = pa.ipc.IpcReadOptions(use_threads=False)
-        if file.stream.peek(6).startswith(b"ARROW1"):
-            with _native(file) as native:
-                reader = pa.ipc.open_file(native, options=options)
-                for number in range(reader.num_record_batches):
-                    yield from _typed_batches(file, reader.get_batch(number))
-                    file.report_fraction((number + 1) / reader.num_record_batches)
-        else:
-            reader = pa.ipc.open_stream(file.stream, options=options)
-            for rows in reader:
-                yield from _typed_batches(file, rows)
-        if not file.rows:
-            yield from _typed_batches(file, _no_rows(reader.schema))
+def _arrow_rows(file: OpenFile) -> Iterator[pa.RecordBatch]:
+    options = pa.ipc.IpcReadOptions(use_threads=False)
+    if file.stream.peek(6).startswith(b"ARROW1"):
+        reader = pa.ipc.open_file(_native(file), options=options)
+        for number in range(reader.num_record_batches):
+            yield reader.get_batch(number)
+            file.report_fraction((number + 1) / reader.num_record_batches)
+    else:
+        reader = pa.ipc.open_stream(file.stream, options=options)
+        yield from reader
+    yield _no_rows(reader.schema)
 
 
-def read_parquet(file: OpenFile) -> Iterator[Batch]:
+def _parquet_rows(file: OpenFile) -> Iterator[pa.RecordBatch]:
     # Importing it takes 40 ms, which a command that reads CSV should not pay.
     from pyarrow.parquet import ParquetFile
 
-    with _reading_as("Parquet", file), _native(file) as native:
-        # With a buffer size, a column is read a page at a time and not whole.
-        parquet = ParquetFile(
-            native, buffer_size=2**16, pre_buffer=False, page_checksum_verification=True
-        )
-        checked_names(file, parquet.schema_arrow.names)
-        for number in range(parquet.num_row_groups):
-            group = parquet.metadata.row_group(number)
-            # The stored size is that of encoded values, which are often a few bits each.
-            size = max(group.total_byte_size, 8 * group.num_rows * group.num_columns)
-            step = rows_per_batch(group.num_rows, size, group.num_columns)
-            for rows in parquet.iter_batches(step, [number], use_threads=False):
-                yield from _typed_batches(file, rows)
-                file.report_fraction(file.rows / max(parquet.metadata.num_rows, file.rows, 1))
-        if not file.rows:
-            yield from _typed_batches(file, _no_rows(parquet.schema_arrow))
+    # With a buffer size, a column is read a page at a time and not whole.
+    parquet = ParquetFile(
+        _native(file), buffer_size=2**16, pre_buffer=False, page_checksum_verification=True
+    )
+    # These come first, so that too many columns are refused before any is read.
+    yield _no_rows(parquet.schema_arrow)
+    for number in range(parquet.num_row_groups):
+        group = parquet.metadata.row_group(number)
+        # The stored size is that of encoded values, which are often a few bits each.
+        size = max(group.total_byte_size, 8 * group.num_rows * group.num_columns)
+        step = rows_per_batch(group.num_rows, size, group.num_columns)
+        for rows in parquet.iter_batches(step, [number], use_threads=False):
+            yield rows
+            file.report_fraction(file.rows / max(parquet.metadata.num_rows, file.rows, 1))

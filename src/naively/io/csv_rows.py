@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from naively.base.errors import Message, NaivelyError, Option, shown
+from naively.base.errors import Message, NaivelyError, Option, shown, warn
 from naively.base.limits import MAX_COLUMNS
 from naively.io.cells import from_utf8, unguarded
 from naively.io.opened import OpenFile
@@ -22,8 +24,7 @@ _QUOTE = ord('"')
 _LINE_FEED = ord("\n")
 
 
-@dataclass(frozen=True, slots=True)
-class Record:
+class Record(NamedTuple):
     """The cells of one row, and where the next row starts."""
 
     cells: list[bytes]
@@ -94,10 +95,6 @@ class CsvDialect:
         assert record
         return record.cells
 
-    def written(self, cells: Collection[bytes]) -> bytes:
-        """A row as strict CSV, with every cell quoted."""
-        return self.delimiter.join([b'"%s"' % cell.replace(b'"', b'""') for cell in cells]) + b"\n"
-
     def regular_rows(self, width: int) -> re.Pattern[bytes]:
         """Matches a run of one-line rows of this width that Arrow reads as `record` does."""
         cell, mark = self._regular_cell, re.escape(self.delimiter)
@@ -135,18 +132,14 @@ _SAMPLE_LINES = 50
 _NO_QUOTES = "Pass {quotes} if the file does not quote its cells"
 
 
-@dataclass(frozen=True, slots=True)
-class _AmbiguousRow:
-    """A row of several lines, each as wide as the table: it may be rows joined by stray quotes."""
+class _SpanningRow(NamedTuple):
+    """A row of several lines, which may be rows joined by stray quotes."""
 
     # Its position among the block's rewritten pieces.
     piece: int
     line: int
     text: bytes
-    # The first of its cells that holds a line break.
-    quoted: int
-    # Its first lines and its last, each read as a row.
-    sample: list[list[bytes]]
+    cells: list[bytes]
 
 
 class RowParser:
@@ -159,8 +152,6 @@ class RowParser:
         self._width = len(names)
         # A row may omit the unnamed columns that a trailing delimiter in the header creates.
         self._min_width = max((at + 1 for at, name in enumerate(names) if name), default=1)
-        # Rewritten rows are quoted, so in a file without quoting every row must be rewritten.
-        self._writer = CsvDialect(dialect.delimiter.decode(), quoted=True)
         # For a row that is broken in the file's dialect, but whole with or without escapes.
         self._other = CsvDialect(dialect.delimiter.decode(), dialect.quoted, escaped=True)
         self._regular = dialect.regular_rows(self._width)
@@ -168,26 +159,18 @@ class RowParser:
         self._first_ragged = 0
 
     def columns(self) -> Iterator[list[pa.Array]]:
-        """The columns of each block; empty ones if there are no rows."""
-        left = 0
-        more = True
-        while more:
-            line = self._text.line
-            block, more = self._text.read_past(left)
-            columns, used = self._parse(self._without_blank_end(block), line, more)
-            left = self._text.keep(block[used:])
+        """The columns of each block."""
+        for line, block in self._text.blocks():
+            columns, used = self._parse(self._without_blank_end(block), line)
+            self._text.unread(block[used:])
             # The block may be one huge cell, which should not be held twice while it is counted.
             del block
-            if len(columns[0]):
-                yield columns
-        if not self._file.rows:
-            yield self._arrow(b"", self._dialect)
+            yield columns
         if self._ragged_rows:
             done = "left out" if self._file.options.ragged == "skip" else "made to fit"
-            self._file.warn_once(
-                "ragged",
+            warn(
                 f"{self._file.name}: rows without {self._width} cells were {done}: "
-                f"{self._ragged_rows:,}, the first on line {self._first_ragged}.",
+                f"{self._ragged_rows:,}, the first on line {self._first_ragged}."
             )
 
     def _without_blank_end(self, block: bytes) -> bytes:
@@ -197,26 +180,20 @@ class RowParser:
         end = len(block.rstrip())
         return block[: block.index(b"\n", end) + 1] if end else b""
 
-    def _parse(self, block: bytes, line: int, more: bool) -> tuple[list[pa.Array], int]:
+    def _parse(self, block: bytes, line: int) -> tuple[list[pa.Array], int]:
         """The block's whole rows, and how many bytes they take."""
         if not self._has_endless_row(block) and self._dialect.is_strict(block):
-            try:
-                return self._arrow(block, self._dialect), len(block)
-            except pa.ArrowInvalid:
-                pass  # Some row has another width; the slow path below finds it.
-        if not self._dialect.escaped and self._needs_escapes(block, more):
-            self._dialect, self._other = self._other, self._dialect
-            self._regular = self._dialect.regular_rows(self._width)
-        pieces, ambiguous, used = self._rewrite(block, line, more)
-        columns = self._arrow(b"".join(pieces), self._writer)
+            # This fails if some row has another width, which rewriting then finds.
+            with suppress(pa.ArrowInvalid):
+                return self._arrow(block, quoted=self._dialect.quoted), len(block)
+        pieces, spanning, used = self._rewrite(block, line)
+        columns = self._arrow(b"".join(pieces))
         values = cache(lambda at: _short_values(columns[at]))
-        merged = [row for row in ambiguous if self._is_merged(row, _signs_of_rows(row, values))]
+        merged = [row for row in spanning if self._is_merged(row, values)]
         for row in merged:
-            pieces[row.piece] = b"".join(
-                self._written(self._dialect.line(text), number)
-                for number, text in enumerate(row.text.split(b"\n"), row.line)
-            )
-        return self._arrow(b"".join(pieces), self._writer) if merged else columns, used
+            lines = enumerate(row.text.split(b"\n"), row.line)
+            pieces[row.piece] = b"".join(self._written(self._dialect.line(t), n) for n, t in lines)
+        return self._arrow(b"".join(pieces)) if merged else columns, used
 
     def _has_endless_row(self, block: bytes) -> bool:
         """Whether a row may have so many cells that Arrow would run out of memory on it."""
@@ -224,83 +201,83 @@ class RowParser:
             self._dialect.delimiter
         ) > MAX_COLUMNS + self._width * count_lines(block)
 
-    def _needs_escapes(self, block: bytes, more: bool) -> bool:
-        """Whether some row is whole only if a backslash protects the quote that follows it."""
-        at, last = 0, block.rfind(b'\\"') if self._dialect.quoted else -1
-        while (run := self._regular.match(block, at)) and (at := run.end()) <= last:
-            if (record := self._dialect.record(block, at, more)) is None:
-                return False
-            if not self._is_whole(record) and self._is_whole(self._other.record(block, at, more)):
-                return True
-            at = record.end
-        return False
+    def _rewrite(self, block: bytes, line: int) -> tuple[list[bytes], list[_SpanningRow], int]:
+        """Pieces of strict CSV, the rows that span lines, and how many bytes were used.
+
+        Rewritten rows are quoted, so in a file without quoting every row must be rewritten.
+        """
+        pieces: list[bytes] = []
+        spanning = []
+        at = 0
+        while at < len(block):
+            if self._dialect.quoted and (run := self._regular.match(block, at)) and run.end() > at:
+                piece, end = run[0], run.end()
+            elif record := self._record(block, at):
+                piece, end = self._written(record.cells, line, record.stray), record.end
+                if b"\n" in (text := block[at : end - 1]):
+                    spanning.append(_SpanningRow(len(pieces), line, text, record.cells))
+            else:
+                break
+            pieces.append(piece)
+            line += block.count(b"\n", at, end)
+            at = end
+        return pieces, spanning, at
+
+    def _record(self, block: bytes, at: int) -> Record | None:
+        """The row here. The first that is whole only with escapes makes them the file's dialect."""
+        record = self._dialect.record(block, at, self._text.more)
+        if record is None or self._is_whole(record):
+            return record
+        if self._is_whole(other := self._other.record(block, at, self._text.more)):
+            if self._other.escaped:
+                self._dialect, self._other = self._other, self._dialect
+                self._regular = self._dialect.regular_rows(self._width)
+            return other
+        # A stray quote may have paired up with one in another column, further down.
+        end = block.index(b"\n", at)
+        is_paired = end + 1 < record.end and not self._fits(record.cells)
+        if is_paired and self._fits(cells := self._dialect.line(block[at:end])):
+            return Record(cells, end + 1, stray=True)
+        return record
 
     def _is_whole(self, record: Record | None) -> bool:
         return record is not None and not record.stray and self._fits(record.cells)
 
-    def _is_merged(self, row: _AmbiguousRow, signs: list[bytes]) -> bool:
-        """Whether stray quotes joined several rows into this one. Warns if there is any sign."""
+    def _is_merged(self, row: _SpanningRow, in_column: Callable[[int], set[bytes]]) -> bool:
+        """Whether stray quotes joined several rows into this one. Warns if there is any sign.
+
+        A sign is a part of the quoted cell that is like another column's values, as half must be.
+        """
+        inside = self._cells_inside(row)
+        signs = [cell for at, cell in inside if cell.translate(_DIGITS_AS_ZEROS) in in_column(at)]
+        if not signs or 2 * len(signs) < len(inside):
+            return False
         # One number is weak evidence: a text may well have a line that starts with "1,000".
-        merged = len(signs) > 1 or any(map(str.isalpha, b"".join(signs).decode()))
-        if signs:
-            rows = row.text.count(b"\n") + 1
-            cause = (
-                f"stray quotes would join {rows} rows into one, so they are read as text."
-                if merged
-                else f"a quoted cell is read as one, but may be {rows} rows and stray quotes."
-            )
-            fix = Message(_NO_QUOTES + ", or {} if it does.", Option("quotes", True), quotes=False)
-            place = self._text.place(row.line)
-            self._file.warn_once(f"merged {merged}", f"{place}: {cause}", fix)
+        merged = len(signs) > 1 or any(map(str.isalpha, signs[0].decode()))
+        rows = row.text.count(b"\n") + 1
+        cause = (
+            f"stray quotes would join {rows} rows into one, so they are read as text."
+            if merged
+            else f"a quoted cell is read as one, but may be {rows} rows and stray quotes."
+        )
+        fix = Message(_NO_QUOTES + ", or {} if it does.", Option("quotes", True), quotes=False)
+        self._file.warn_once(f"merged {merged}", f"{self._text.place(row.line)}: {cause}", fix)
         return merged
 
-    def _rewrite(
-        self, block: bytes, line: int, more: bool
-    ) -> tuple[list[bytes], list[_AmbiguousRow], int]:
-        pieces: list[bytes] = []
-        ambiguous = []
-        at = 0
-        while at < len(block):
-            if self._dialect.quoted and (run := self._regular.match(block, at)) and run.end() > at:
-                pieces.append(run[0])
-                line += run[0].count(b"\n")
-                at = run.end()
-                continue
-            record = self._record(block, at, more)
-            if record is None:
-                break
-            lines = block.count(b"\n", at, record.end)
-            if lines > 1 and (sample := self._as_rows(row := block[at : record.end - 1])):
-                quoted = next(at for at, cell in enumerate(record.cells) if b"\n" in cell)
-                ambiguous.append(_AmbiguousRow(len(pieces), line, row, quoted, sample))
-            pieces.append(self._written(record.cells, line, record.stray))
-            line += lines
-            at = record.end
-        return pieces, ambiguous, at
-
-    def _record(self, block: bytes, at: int, more: bool) -> Record | None:
-        record = self._dialect.record(block, at, more)
-        if self._dialect.escaped and record and not self._is_whole(record):
-            other = self._other.record(block, at, more)
-            record = other if self._is_whole(other) else record
-        if record and not self._fits(record.cells):
-            # A stray quote may have paired up with one in another column, further down.
-            end = block.index(b"\n", at)
-            if end + 1 < record.end and self._fits(cells := self._dialect.line(block[at:end])):
-                return Record(cells, end + 1, stray=True)
-        return record
-
-    def _as_rows(self, row: bytes) -> list[list[bytes]] | None:
-        """A row's first lines and its last as rows of their own, if all have the right width."""
+    def _cells_inside(self, row: _SpanningRow) -> list[tuple[int, bytes]]:
+        """What the quoted cell would give other columns, if each line is as wide as the table."""
         if self._file.options.quotes or self._width == 1:
-            return None
-        *lines, rest = row.split(b"\n", _SAMPLE_LINES)
-        rows = []
+            return []
+        *lines, rest = row.text.split(b"\n", _SAMPLE_LINES)
+        sample = []
         for line in filter(bytes.strip, [*lines, rest[rest.rfind(b"\n") + 1 :]]):
-            rows.append(self._dialect.line(line))
-            if len(rows[-1]) != self._width:
-                return None
-        return rows
+            sample.append([*enumerate(self._dialect.line(line))])
+            if len(sample[-1]) != self._width:
+                return []
+        quoted = next(at for at, cell in enumerate(row.cells) if b"\n" in cell)
+        first, *middle, last = sample
+        inside = chain(first[quoted:], *middle, last[:quoted])
+        return [(at, cell) for at, cell in inside if at != quoted and cell.strip()]
 
     def _fits(self, cells: list[bytes]) -> bool:
         return len(cells) >= self._min_width and not b"".join(cells[self._width :]).strip()
@@ -319,7 +296,8 @@ class RowParser:
         if stray:
             cause = f"{self._text.place(line)}: a cell starts with a stray quote, kept as text."
             self._file.warn_once("stray", cause, Message(_NO_QUOTES + ".", quotes=False))
-        return self._writer.written(cells[:width] + [b""] * (width - len(cells)))
+        quoted = [b'"%s"' % cell.replace(b'"', b'""') for cell in cells[:width]]
+        return self._dialect.delimiter.join(quoted + [b""] * (width - len(cells))) + b"\n"
 
     def _note_ragged(self, cells: list[bytes], line: int, stray: bool) -> None:
         if self._file.options.ragged is None:
@@ -339,7 +317,7 @@ class RowParser:
         self._ragged_rows += 1
         self._first_ragged = self._first_ragged or line
 
-    def _arrow(self, data: bytes, dialect: CsvDialect) -> list[pa.Array]:
+    def _arrow(self, data: bytes, *, quoted: bool = True) -> list[pa.Array]:
         if not data:
             return [from_utf8([])] * self._width
         names = [str(at) for at in range(self._width)]
@@ -347,8 +325,8 @@ class RowParser:
             pa.BufferReader(data),
             csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
             csv.ParseOptions(
-                delimiter=dialect.delimiter.decode(),
-                quote_char='"' if dialect.quoted else False,
+                delimiter=self._dialect.delimiter.decode(),
+                quote_char='"' if quoted else False,
                 newlines_in_values=True,
                 ignore_empty_lines=self._width > 1,
             ),
@@ -356,18 +334,6 @@ class RowParser:
         )
         columns = [column.chunk(0) if len(column) else from_utf8([]) for column in table.columns]
         return [*map(unguarded, columns)] if b"'" in data else columns
-
-
-def _signs_of_rows(row: _AmbiguousRow, in_column: Callable[[int], set[bytes]]) -> list[bytes]:
-    """The parts of a quoted cell that match other columns' values; none if under half do."""
-    quoted = row.quoted
-    first, *middle, last = row.sample
-    inside = [(at, first[at]) for at in range(quoted + 1, len(first))]
-    inside += [(at, last[at]) for at in range(quoted)]
-    inside += [(at, cell) for row in middle for at, cell in enumerate(row) if at != quoted]
-    filled = [(at, cell) for at, cell in inside if cell.strip()]
-    usual = [cell for at, cell in filled if cell.translate(_DIGITS_AS_ZEROS) in in_column(at)]
-    return usual if 2 * len(usual) >= len(filled) else []
 
 
 def _short_values(column: pa.Array) -> set[bytes]:

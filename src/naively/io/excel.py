@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 from naively.base.errors import Message, NaivelyError, missing_extra
 from naively.base.limits import MAX_SHEET_CELLS
 from naively.io import header
-from naively.io.batch import Batch
+from naively.io.batch import Batch, runs
 from naively.io.cells import from_numpy, from_utf8, scalar, to_floats, to_mask
 from naively.io.columnar import rows_per_batch
 from naively.io.opened import FIX_OR_SET_FORMAT, OpenFile
@@ -163,22 +163,16 @@ def read_excel(file: OpenFile) -> Iterator[Batch]:
     names = header.header_names(file, top, "row")
     if len(names) != cells.num_columns:
         raise header.name_count_error(file, len(names), cells.num_columns)
-    above = min(_rows_above_data(file, top), len(cells))
-    rows = cells.slice(above)
+    above = file.options.skip
+    if not file.options.names:
+        row, count = header.last_header_rows(file, top, "row")
+        above = row + count - 1
+    rows, typed = cells[above:], [each[above:] for each in typed]
     step = rows_per_batch(len(rows), rows.get_total_buffer_size(), len(names))
-    for start in range(0, max(len(rows), 1), step):
-        columns = [pc.coalesce(column, scalar("")) for column in rows.slice(start, step).columns]
-        are_numbers = [each.slice(above + start, step) for each in typed]
-        yield header.table_batch(file, names, columns, are_numbers)
-        file.report_fraction(min(1, (start + step) / max(len(rows), 1)))
-
-
-def _rows_above_data(file: OpenFile, top: header.TopRows) -> int:
-    if file.options.names:
-        return file.options.skip
-    if file.options.header_rows:
-        return top[0][0] + file.options.header_rows - 1
-    return header.last_header_line(file, top, "row")
+    for some in runs(len(rows), step):
+        columns = [pc.coalesce(column, scalar("")) for column in rows[some].columns]
+        yield header.table_batch(file, names, columns, [each[some] for each in typed])
+        file.report_fraction(some.stop / max(len(rows), 1))
 
 
 def _cells(file: OpenFile) -> tuple[pa.RecordBatch, list[pa.Array]]:

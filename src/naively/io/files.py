@@ -92,7 +92,7 @@ _FIRST_LINES = {
 }
 
 
-def format_of(file: OpenFile) -> Format:
+def _format_of(file: OpenFile) -> Format:
     """The format that the user named, or else the one detected from the file's bytes or name."""
     name = file.options.format or _by_signature(file) or BY_SUFFIX.get(file.suffix)
     name = name or _by_content(file)
@@ -195,7 +195,7 @@ class Files:
         file = self._started or OpenFile(self._requests[0])
         try:
             with file.naming_errors():
-                return format_of(file).label(file)
+                return _format_of(file).label(file)
         finally:
             if file.request.is_pipe:
                 self._started = file
@@ -221,19 +221,28 @@ class Files:
         for request, size in zip(self._requests, sizes, strict=True):
             file, self._started = self._started or OpenFile(request), None
             file.report = partial(self._report, before, total)
-            batch = None
-            with closing(file), file.naming_errors():
-                for batch in format_of(file).read(file):
+            with file, file.naming_errors():
+                for batch in _with_rows(file):
                     batch = file.labels.gathered(batch) if request.label else batch
                     first = first or (file.name, list(batch.columns))
                     yield batch if file.name == first[0] else _matched(batch, *first)
-            if batch is None:
-                raise NaivelyError(f"{file.name} is empty.")
             before += size
 
     def _report(self, before: int, total: int | None, done: int) -> None:
         if self._progress:
             self._progress(before + done, total)
+
+
+def _with_rows(file: OpenFile) -> Iterator[Batch]:
+    """The batches that have rows or, for a file that has none, one that has its columns."""
+    batch = None
+    for batch in _format_of(file).read(file):
+        if batch.size:
+            yield batch
+    if batch is None:
+        raise NaivelyError(f"{file.name} is empty.")
+    if not file.rows:
+        yield batch
 
 
 def _prefetched(batches: Generator[Batch]) -> Iterator[Batch]:

@@ -118,14 +118,19 @@ def checked_names(file: OpenFile, names: Sequence[str]) -> list[str]:
     return unique
 
 
-def _given_names(names: Sequence[str]) -> list[str]:
-    check_width(Option("names"), len(names))
-    stripped = [name.strip() for name in names]
-    for name, count in Counter(unicodedata.normalize("NFC", name) for name in stripped).items():
+def _given_names(file: OpenFile, given: Sequence[str], top: TopRows) -> list[str]:
+    """The trimmed names. Refuses a repeat, and too few or too many for rows of one width."""
+    check_width(Option("names"), len(given))
+    names = [name.strip() for name in given]
+    for name, count in Counter(unicodedata.normalize("NFC", name) for name in names).items():
         if name and count > 1:
             cause = Message("{names}: {} columns are named {}.", count, shown(name))
             raise NaivelyError(cause, "Rename one.")
-    return stripped
+    widths = {len(cells) for _, cells in top}
+    misfits = (len(cells) < len(names) or any(cells[len(names) :]) for _, cells in top)
+    if len(widths) == 1 and any(misfits) and not file.options.ragged:
+        raise name_count_error(file, len(names), widths.pop())
+    return names
 
 
 def name_count_error(file: OpenFile, names: int, width: int) -> NaivelyError:
@@ -138,7 +143,7 @@ def name_count_error(file: OpenFile, names: int, width: int) -> NaivelyError:
 def header_names(file: OpenFile, top: TopRows, unit: str) -> list[str]:
     """The names that the user gave, or else those in the first row, if it is a header."""
     if file.options.names is not None:
-        return _given_names(file.options.names)
+        return _given_names(file, file.options.names, top)
     if not top:
         raise NaivelyError(f"{file.name} is empty.")
     line, cells = top[0]
@@ -166,10 +171,14 @@ def header_names(file: OpenFile, top: TopRows, unit: str) -> list[str]:
     return checked_names(file, cells)
 
 
-def last_header_line(file: OpenFile, top: TopRows, unit: str) -> int:
-    """Where the header's last row starts. Warns if that is below the row of names."""
-    if not (below := [[cell.strip() for cell in cells] for _, cells in top[1:]]):
-        return top[0][0]
+def last_header_rows(file: OpenFile, top: TopRows, unit: str) -> tuple[int, int]:
+    """A line where a row of the header starts, and how many rows it has from there on.
+
+    Warns if rows below the names are taken for a part of it.
+    """
+    below = [[cell.strip() for cell in cells] for _, cells in top[1:]]
+    if file.options.header_rows or not below:
+        return top[0][0], file.options.header_rows or 1
     known = (
         _qualtrics(below) or _orange(below, file.suffix == ".tab") or _known_second_row(below[0])
     )
@@ -182,7 +191,7 @@ def last_header_line(file: OpenFile, top: TopRows, unit: str) -> int:
             f"{shown(', '.join(cells))}.",
             Message("If that is data, pass {header_rows}.", header_rows=1),
         )
-    return top[extra][0]
+    return top[extra][0], 1
 
 
 def _later_header(top: TopRows, expect: Sequence[str]) -> int | None:

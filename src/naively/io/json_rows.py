@@ -59,18 +59,15 @@ def _values(text: DecodedText) -> Iterator[list[Any]]:
     """For each block of text, the values that end in it."""
     in_array = text.peek().startswith(b"[")
     if in_array:
-        text.unread(text.read(until=b"[").partition(b"[")[2])
-    left, more = 0, True
-    while more:
-        line = text.line
-        # An array is often one line, so it is cut at any comma.
-        block, more = text.read_past(left, b"," if in_array else b"\n")
-        values, rest = _decode(text, block.decode(), line, more)
+        text.unread(next(text.blocks(b"["))[1].partition(b"[")[2])
+    # An array is often one line, so it is cut at any comma.
+    for line, block in text.blocks(b"," if in_array else b"\n"):
+        values, rest = _decode(text, block.decode(), line)
         if values:
             yield values
-        if in_array and rest.rstrip() == "]" and not text.peek():
+        if in_array and rest.rstrip() == "]":
             return
-        left = text.keep(rest.encode())
+        text.unread(rest.encode())
         if rest.startswith("]"):
             fault = "more follows the end of the JSON array" if in_array else "']' closes no array"
             fix = "Write the rows as objects, either in one array or one on each line."
@@ -79,7 +76,7 @@ def _values(text: DecodedText) -> Iterator[list[Any]]:
         raise NaivelyError(f"{text.name} is cut short: its JSON array is never closed.")
 
 
-def _decode(text: DecodedText, source: str, line: int, more: bool) -> tuple[list[Any], str]:
+def _decode(text: DecodedText, source: str, line: int) -> tuple[list[Any], str]:
     """The complete values of a block that starts on this line, and the rest of it."""
     values = []
     at = 0
@@ -95,7 +92,7 @@ def _decode(text: DecodedText, source: str, line: int, more: bool) -> tuple[list
             values.append(value)
     except json.JSONDecodeError as error:
         unfinished = error.pos >= len(source.rstrip()) or error.msg.startswith("Unterminated")
-        if not (unfinished and more):
+        if not (unfinished and text.more):
             fault = "it is cut short" if unfinished else error.msg.removesuffix(" at").lower()
             where = at if unfinished else error.pos
             raise NaivelyError(
@@ -123,13 +120,13 @@ _RARE = 100
 
 def read_json(file: OpenFile) -> Iterator[Batch]:
     """Every batch has a column for every key in the file, unless it is read live."""
-    uses = Counter[str]()
-    blocks = _flat_rows(file, uses)
+    flattener = _Flattener(file)
+    blocks = map(flattener.flat_rows, _row_values(file))
     names: list[str] = []
-    for rows, total in blocks if file.live else _spooled(blocks):
+    for rows in blocks if file.live else _spooled(blocks):
         if file.live or not names:
             # Rows that are all {} still need a column, to carry the row count.
-            names = _column_keys(file, uses, total) or [""]
+            names = _column_keys(file, flattener.uses, flattener.rows) or [""]
         unseen = _unseen_keys(file, names) if file.live else []
         step = CELLS_PER_BATCH // len(names)
         for start in range(0, len(rows), step):
@@ -149,16 +146,15 @@ def _batch(file: OpenFile, columns: dict[str, list[Any]]) -> Batch:
     return batch.with_stored_numbers(fractions)
 
 
-def _spooled(blocks: Iterable[tuple[list[FlatRow], int]]) -> Iterator[tuple[list[FlatRow], int]]:
+def _spooled(blocks: Iterable[list[FlatRow]]) -> Iterator[list[FlatRow]]:
     """The same blocks, spooled to disk until every key and the total of rows are known."""
     with tempfile.SpooledTemporaryFile(4 * BLOCK_BYTES) as spool:
-        totals = []
-        for rows, total in blocks:
+        for rows in blocks:
             pickle.dump(rows, spool, pickle.HIGHEST_PROTOCOL)
-            totals.append(total)
+        end = spool.tell()
         spool.seek(0)
-        for _ in totals:
-            yield pickle.load(spool), totals[-1]
+        while spool.tell() < end:
+            yield pickle.load(spool)
 
 
 def _column_keys(file: OpenFile, uses: Counter[str], rows: int) -> list[str]:
@@ -188,25 +184,15 @@ def _unseen_keys(file: OpenFile, names: list[str]) -> list[str]:
     return unseen
 
 
-def _flat_rows(file: OpenFile, uses: Counter[str]) -> Iterator[tuple[list[FlatRow], int]]:
-    """Blocks of rows, each with the number of rows so far. `uses` counts the rows with each key."""
-    flattener = _Flattener(file)
-    for values in _row_values(file):
-        rows = [*map(flattener.row, values)]
-        uses.update(itertools.chain.from_iterable(rows))
-        check_width(f"{file.name}, up to row {flattener.rows:,},", len(uses))
-        yield rows, flattener.rows
-    file.labels.check_reached()
-
-
 def _row_values(file: OpenFile) -> Iterator[list[Any]]:
-    if file.live or not file.text.peek().startswith(b"{"):
-        return _values(file.text)
+    """Blocks of each row's value."""
+    may_be_one_object = not file.live and file.text.peek().startswith(b"{")
     blocks = _values(file.text)
-    start = list(itertools.islice(blocks, 2))
+    start = list(itertools.islice(blocks, 2 if may_be_one_object else 0))
     if len(start) == 1 and len(start[0]) == 1:
-        return iter([_rows_inside(file, start[0][0])])
-    return itertools.chain(start, blocks)
+        start = [_rows_inside(file, start[0][0])]
+    yield from itertools.chain(start, blocks)
+    file.labels.check_reached()
 
 
 def _rows_inside(file: OpenFile, whole: dict[str, Any]) -> list[Any]:
@@ -264,7 +250,15 @@ class _Flattener:
 
     def __init__(self, file: OpenFile) -> None:
         self._file, self.rows = file, 0
+        # How many rows have had each key.
+        self.uses = Counter[str]()
         self._column = cache(self._column_of)
+
+    def flat_rows(self, values: list[Any]) -> list[FlatRow]:
+        rows = [*map(self._row, values)]
+        self.uses.update(itertools.chain.from_iterable(rows))
+        check_width(f"{self._file.name}, up to row {self.rows:,},", len(self.uses))
+        return rows
 
     def _column_of(self, prefix: str, key: str) -> tuple[str, Steps | None]:
         """A key's column and, if it is on the label's path, the rest of that path."""
@@ -275,7 +269,7 @@ class _Flattener:
     def _place(self) -> str:
         return f"{self._file.name}, row {self.rows}"
 
-    def row(self, value: Any) -> FlatRow:
+    def _row(self, value: Any) -> FlatRow:
         """Nested keys are joined with dots. A bare string is a text."""
         self.rows += 1
         if isinstance(value, str):

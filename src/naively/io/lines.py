@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -27,35 +27,25 @@ _LABEL_WORD = re.compile(
 
 def read_lines(file: OpenFile) -> Iterator[Batch]:
     """A row for each line, even a blank one."""
-    name = file.request.text_name
-    for _, lines in file.text.lines():
-        yield file.batch({name: from_utf8(lines)})
-    if not file.rows:
-        yield file.batch({name: from_utf8([])})
+    for _, block in file.text.blocks():
+        yield file.batch({file.request.text_name: from_utf8(block.split(b"\n")[:-1])})
 
 
 def _label_cell(file: OpenFile, line: int, labels: list[bytes]) -> bytes | None:
+    if len(labels) < 2 or not file.request.wants_label:
+        return b" ".join(labels) or None
     cell = file.labels.cell(file.text.place(line), [label.decode() for label in labels])
     return None if cell is None else cell.encode()
 
 
 def read_fasttext(file: OpenFile) -> Iterator[Batch]:
-    strict = file.request.wants_label
-    name = file.request.text_name
-    for first, lines in file.text.lines():
-        labels: list[bytes | None] = []
-        texts = []
-        for number, line in enumerate(lines, first):
-            if not line.strip():
-                continue
+    for lines in file.text.lines():
+        labels, texts = [], []
+        for number, line in lines:
             parts = _LABEL_WORD.split(line)
+            labels.append(_label_cell(file, number, parts[1::2]))
             texts.append(b"".join(parts[::2]))
-            if strict and len(parts) > 3:
-                labels.append(_label_cell(file, number, parts[1::2]))
-            else:
-                labels.append(b" ".join(parts[1::2]) or None)
-        if texts:
-            yield file.batch({LABEL: from_utf8(labels), name: from_utf8(texts)})
+        yield file.batch({LABEL: from_utf8(labels), file.request.text_name: from_utf8(texts)})
 
 
 _ROW = re.compile(
@@ -66,12 +56,10 @@ _ROW = re.compile(
 
 def read_svmlight(file: OpenFile) -> Iterator[Batch]:
     """A matrix whose column numbers are the indices as written, as wide as each batch needs."""
-    strict = file.request.wants_label
-    for first, lines in file.text.lines():
-        labels, features, numbers = [], [], []
-        for number, line in enumerate(lines, first):
-            content = line.partition(b"#")[0]
-            if not content.strip():
+    for lines in file.text.lines():
+        labels, features = [], {}
+        for number, line in lines:
+            if not (content := line.partition(b"#")[0]).strip():
                 continue
             row = _ROW.match(content)
             assert row
@@ -82,18 +70,17 @@ def read_svmlight(file: OpenFile) -> Iterator[Batch]:
                     FIX_OR_SET_FORMAT,
                 )
             label = row[1]
-            if strict and label and b"," in label:
+            if label and b"," in label and file.request.wants_label:
                 label = _label_cell(file, number, label.split(b","))
             labels.append(label)
-            features.append(row[2])
-            numbers.append(number)
-        if labels:
-            yield file.batch({LABEL: from_utf8(labels)}, _matrix(file, features, numbers))
+            features[number] = row[2]
+        yield file.batch({LABEL: from_utf8(labels)}, _matrix(file, features))
 
 
-def _matrix(file: OpenFile, features: Sequence[bytes], lines: Sequence[int]) -> Sparse:
-    sizes = [row.count(b":") for row in features]
-    words = b" ".join(features).replace(b":", b" ").split()
+def _matrix(file: OpenFile, features: dict[int, bytes]) -> Sparse:
+    """The pairs of an index and a value on each numbered line."""
+    sizes = np.array([row.count(b":") for row in features.values()], np.int64)
+    words = b" ".join(features.values()).replace(b":", b" ").split()
     pairs = np.fromiter(map(float, words), np.float64, len(words)).reshape(-1, 2)
     rows = np.repeat(np.arange(len(sizes)), sizes)
     same_row = np.diff(rows, prepend=-1) == 0
@@ -104,13 +91,13 @@ def _matrix(file: OpenFile, features: Sequence[bytes], lines: Sequence[int]) -> 
     def refuse(wrong: Mask, fault: str, fix: str) -> None:
         if wrong.any():
             at = wrong.argmax()
-            place = file.text.place(lines[rows[at]])
+            place = file.text.place(list(features)[rows[at]])
             raise NaivelyError(f"{place}: feature {indices[at]:.0f} {fault}.", fix)
 
     refuse(indices > MAX_FEATURES, f"is past the limit of {MAX_FEATURES:,}", "Use lower indices.")
     refuse(same_row & (np.diff(indices, prepend=-1) == 0), "is given twice", "Keep one value.")
     refuse(np.isinf(values), "has a value too large for a float", "Scale it down.")
-    offsets = offsets_of(np.array(sizes, np.int64))
+    offsets = offsets_of(sizes)
     return Sparse(offsets, indices.astype(np.int32), values.copy(), int(indices.max(initial=0)) + 1)
 
 
@@ -155,8 +142,10 @@ def _documents(file: OpenFile, root: Path) -> list[Path]:
 
 
 def _document(folder: OpenFile, path: Path) -> bytes:
+    text = bytearray()
     with folder.member(path) as file:
-        text, _ = file.text.read_past(MAX_CELL_BYTES)
-    if len(text) > MAX_CELL_BYTES:
-        raise NaivelyError(f"{path} is {PAST_CELL_LIMIT} for one text.", "Split it.")
-    return text.removesuffix(b"\n")
+        for _, block in file.text.blocks():
+            text += block
+            if len(text) > MAX_CELL_BYTES:
+                raise NaivelyError(f"{path} is {PAST_CELL_LIMIT} for one text.", "Split it.")
+    return bytes(text).removesuffix(b"\n")

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import io
+import lzma
 import re
 import shutil
 import sys
+import tarfile
 import tempfile
+import zipfile
+import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any, cast
 
 import pyarrow as pa
@@ -21,7 +25,7 @@ from naively.base.errors import Message, NaivelyError, Option, match, warn
 from naively.io.batch import TEXT, Batch
 from naively.io.cells import scalar
 from naively.io.label_paths import LabelPath
-from naively.io.stream import READ_ERRORS, DecodedText, ProgressReader, unpacked
+from naively.io.stream import DecodedText, ProgressReader, decompressed, plain_name
 
 FIX_OR_SET_FORMAT = Message("Fix the file, or pass another {format}.")
 
@@ -103,6 +107,11 @@ LABEL = "label"
 MESSAGE_SUFFIXES = (".eml", ".emlx")
 MAIL_SUFFIXES = (*MESSAGE_SUFFIXES, ".mbox", ".mbx")
 _OUTLOOK = {".msg": b"\xd0\xcf\x11\xe0", ".pst": b"!BDN", ".ost": b"!BDN", ".olm": b"PK"}
+_TAR_HEADER = re.compile(rb"(?=.{0,256}\0).{257}ustar[\0 ]", re.DOTALL)
+# Folders, and the metadata that macOS adds to an archive.
+_NOT_DATA = re.compile(r"^__MACOSX/|/$|(?:^|/)\.(?:_[^/]*|DS_Store)$")
+# What reading raises when a disk fails or a compressed file is cut short or altered.
+_READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
 
 
 @dataclass(frozen=True, slots=True)
@@ -158,10 +167,11 @@ class Request:
         return self.path == STANDARD_INPUT or not (path.is_file() or path.is_dir())
 
 
-class OpenFile:
+class OpenFile(ExitStack):
     """Gives a file as bytes, as text or as a seekable file, and numbers the rows read from it."""
 
     def __init__(self, request: Request) -> None:
+        super().__init__()
         self.request = request
         self.name = request.name
         self.options = request.options
@@ -172,25 +182,21 @@ class OpenFile:
         how = self.options.multilabel, self.options.label_separator
         self.labels = LabelPath(self.name, request.label or LABEL, *how)
         self._warned: set[str] = set()
-        self._resources = ExitStack()
 
     @contextmanager
     def naming_errors(self) -> Iterator[None]:
         """Turn a failure to read into a message that names the file."""
         try:
             yield
-        except READ_ERRORS as error:
+        except _READ_ERRORS as error:
             cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
             raise NaivelyError(f"Cannot read {self.name}: {cause}.") from error
 
     @contextmanager
     def member(self, path: Path) -> Iterator[OpenFile]:
         """A file of this folder, to be read in the same way."""
-        with closing(OpenFile(replace(self.request, path=str(path)))) as file, file.naming_errors():
+        with OpenFile(replace(self.request, path=str(path))) as file, file.naming_errors():
             yield file
-
-    def close(self) -> None:
-        self._resources.close()
 
     @property
     def stream(self) -> io.BufferedReader:
@@ -200,24 +206,24 @@ class OpenFile:
     @property
     def suffix(self) -> str:
         """The extension of the contents, in lower case."""
-        return self._contents[0].suffix.lower()
-
-    @cached_property
-    def seekable_path(self) -> Path:
-        """A file of the bytes: a temporary copy, if they come from a pipe or are compressed."""
-        if not self.request.is_pipe and self.stream is self._stored:
-            return Path(self.request.path)
-        path = Path(self._resources.enter_context(tempfile.TemporaryDirectory()), "copy")
-        with path.open("wb") as copy:
-            shutil.copyfileobj(self.stream, copy)
-        return path
+        return plain_name(self._contents[0]).suffix.lower()
 
     @cached_property
     def text(self) -> DecodedText:
         """The text, from the first line that the user has not asked to skip."""
         text = DecodedText(self.name, self.stream, self.options.encoding, self.live)
-        text.skip(self.options.skip)
+        if self.options.skip:
+            text.skip(self.options.skip)
         return text
+
+    def on_disk(self, stream: io.BufferedReader) -> Path:
+        """A file of these bytes: a temporary copy, if they come from a pipe or are compressed."""
+        if not self.request.is_pipe and stream is self._stored:
+            return Path(self.request.path)
+        path = Path(self.enter_context(tempfile.TemporaryDirectory()), "copy")
+        with path.open("wb") as copy:
+            shutil.copyfileobj(stream, copy)
+        return path
 
     def refuse_outlook(self) -> None:
         if (mark := _OUTLOOK.get(self.suffix)) and self.stream.peek(8).startswith(mark):
@@ -249,13 +255,35 @@ class OpenFile:
             warn(cause, fix)
 
     @cached_property
-    def _contents(self) -> tuple[PurePath, io.BufferedReader]:
-        return unpacked(self.request.path, self.name, lambda: self._stored, self._resources)
+    def _contents(self) -> tuple[str, io.BufferedReader]:
+        """The name and the bytes of what the file holds."""
+        path, stream = self.request.path, decompressed(self._stored)
+        if path.lower().endswith(".zip"):
+            zipped = self.enter_context(zipfile.ZipFile(path))
+            name, stream = self._only_member("zip", zipped.namelist(), zipped.open)
+            return path if plain_name(path).suffix else name, stream
+        if _TAR_HEADER.match(stream.peek(512)):
+            tar = self.enter_context(tarfile.TarFile(self.on_disk(stream)))
+            names = [member.name for member in tar if member.isfile()]
+            return self._only_member("tar", names, tar.extractfile)
+        return path, stream
+
+    def _only_member(
+        self, kind: str, names: list[str], open_member: Callable[[str], Any]
+    ) -> tuple[str, io.BufferedReader]:
+        names = [name for name in names if not _NOT_DATA.search(name)]
+        fix = "Unpack it, and pass the files or their folder."
+        if len(names) != 1:
+            raise NaivelyError(f"The {kind} archive {self.name} holds {len(names)} files.", fix)
+        try:
+            return names[0], decompressed(open_member(names[0]))
+        except RuntimeError as error:
+            raise NaivelyError(f"Cannot read {self.name}: {error}.", fix) from error
 
     @cached_property
     def _stored(self) -> io.BufferedReader:
         if self.request.path == STANDARD_INPUT:
             file = cast("io.BufferedIOBase", sys.stdin.buffer)
         else:
-            file = self._resources.enter_context(Path(self.request.path).open("rb"))  # noqa: SIM115
+            file = self.enter_context(Path(self.request.path).open("rb"))  # noqa: SIM115
         return io.BufferedReader(ProgressReader(file, self.live, lambda done: self.report(done)))
