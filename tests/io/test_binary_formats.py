@@ -3,11 +3,13 @@
 import datetime
 import random
 import sys
+import zipfile
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
+import xlwt
 
 from naively.base.errors import NaivelyError, NaivelyWarning
 from tests.io.reader import batches, table
@@ -145,6 +147,23 @@ def test_the_sheet_is_chosen_by_the_user_or_by_the_expected_names(workbook):
         table(path, sheet="x")
 
 
+def with_format(path, code, value):
+    """A workbook whose second sheet has one row of data, away from its corner."""
+    if path.suffix == ".xls":
+        book = xlwt.Workbook()
+        _, sheet = book.add_sheet("Empty"), book.add_sheet("Data")
+        style = xlwt.easyxf(num_format_str="h:mm" if code == 20 else code)
+    else:
+        book = xlsxwriter.Workbook(path)
+        _, sheet = book.add_worksheet(), book.add_worksheet()
+        style = book.add_format({"num_format": code})
+    for at, cell in enumerate(["label", "x", "a", value]):
+        sheet.write(1 + at // 2, 2 + at % 2, cell, style)
+    book.save(path) if path.suffix == ".xls" else book.close()
+    return path
+
+
+@pytest.mark.parametrize("name", ["book.xlsx", "book.xls"])
 @pytest.mark.parametrize(
     ("code", "value", "shown"),
     [
@@ -160,19 +179,54 @@ def test_the_sheet_is_chosen_by_the_user_or_by_the_expected_names(workbook):
         ("[mm]:ss.0", 3725.5 / 86400, "62:05.5"),
         ("yyyy-mm-dd hh:mm", 45557.5, "2024-09-22 12:00:00"),
         ("mmm-yy", 45557, "2024-09-22"),
+        ('yyyy"年"m"月"d"日"', 45557, "2024-09-22"),
         ("0.0", 1.26, "1.26"),
         ("0%", 0.12, "0.12"),
         ('0 "hours"', 3, "3"),
     ],
 )
-def test_codes_times_and_durations_are_read_as_the_sheet_shows_them(tmp_path, code, value, shown):
-    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
-        book.add_worksheet()
-        sheet = book.add_worksheet()
-        sheet.write_row("C2", ["label", "x"], book.add_format({"num_format": code}))
-        sheet.write("C3", "a")
-        sheet.write("D3", value, book.add_format({"num_format": code}))
-    assert table(tmp_path / "book.xlsx") == {"label": ["a"], "x": [shown]}
+def test_codes_times_and_durations_are_read_as_the_sheet_shows_them(
+    tmp_path, name, code, value, shown
+):
+    assert table(with_format(tmp_path / name, code, value)) == {"label": ["a"], "x": [shown]}
+
+
+ODS = """<office:document-content {}><office:body><office:spreadsheet>
+<table:table table:name="Empty"><table:table-row><table:table-cell/></table:table-row></table:table>
+<table:table table:name="Data">
+<table:table-row table:number-rows-repeated="2"><table:table-cell/></table:table-row>
+<table:table-row><table:table-cell table:number-columns-repeated="3"/>
+<table:table-cell office:value-type="string"><text:p>x</text:p></table:table-cell>
+<table:table-cell office:value-type="string"><text:p>y</text:p></table:table-cell></table:table-row>
+<table:table-row table:number-rows-repeated="2">
+<table:table-cell table:number-columns-repeated="3"/>
+<table:table-cell table:number-columns-repeated="2" {}><text:p>{}</text:p></table:table-cell>
+</table:table-row></table:table></office:spreadsheet></office:body></office:document-content>"""
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "shown", "read"),
+    [
+        ("float", "2134", "02134", "02134"),
+        ("float", "12345678", "012-34-5678", "012-34-5678"),
+        ("float", "7", "ID-0007", "ID-0007"),
+        ("float", "1234", "1,234", "1234"),
+        ("float", "21.5", "00022", "21.5"),
+        ("float", "0.5", "1/2", "0.5"),
+        ("time", "PT36H00M00S", "36:00", "36:00"),
+        ("date", "2024-09-22", "22/09/24", "2024-09-22"),
+    ],
+)
+def test_an_open_document_sheet_is_read_in_the_same_way(tmp_path, kind, value, shown, read):
+    urn = "urn:oasis:names:tc:opendocument:xmlns"
+    spaces = " ".join(f'xmlns:{name}="{urn}:{name}:1.0"' for name in ("office", "table", "text"))
+    key = "value" if kind == "float" else f"{kind}-value"
+    content = ODS.format(spaces, f'office:value-type="{kind}" office:{key}="{value}"', shown)
+    with zipfile.ZipFile(tmp_path / "book.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest/>")
+        book.writestr("content.xml", content.replace("\n", ""))
+    assert table(tmp_path / "book.ods") == {"x": [read] * 2, "y": [read] * 2}
 
 
 def test_a_hidden_sheet_is_read_only_by_name(tmp_path):

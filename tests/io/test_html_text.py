@@ -29,6 +29,12 @@ from naively.io.html_text import html_text
         '<b style="opacity:.0">X</b><b style="transform:scale(0)">X</b><iframe>X</iframe>',
         '<b style="clip:rect(0, 0, 0, 0)">X</b><b style="right:-999px">X</b>',
         '<b style="font-size:0.1em">X</b><b style="font-size:1%">X</b>',
+        "<style>div  .k {display:none}</style><div><p><b class=k>X</b></p></div>",
+        "<style>#a>p.j.k b {font-size:0}</style><div id=a><p class='k i j'><i><b>X</b></i></div>",
+        "<style>body .k * {display:none}</style><p class=k><b>X</b></p>",
+        "<style>p .k {display:none} .k {display:block}</style><p><b class=k>X</b></p>",
+        "<style>.k {display:block} .j {display:none}</style><b class='j k'>X</b>",
+        "<style><!-- p {color:red} --></style><style>.k {opacity:0}</style><b class=k>X</b>",
         "<title>X</title><template><b>X</b></template>",
     ],
 )
@@ -52,6 +58,10 @@ def test_what_a_reader_cannot_see_is_left_out(markup):
         "<style>body {background:#000}</style><body><font color=white>X</font>",
         '<style>@media (max-width:9px) {.j {color:red} .k {display:none}}</style><p class="k">X',
         '<style>.k {display:none}</style><p class="k" style="display:block">X',
+        "<style>div .k {display:none}</style><div></div><div class=k>X</div>",
+        "<style>div > b {display:none}</style><div><p><b>X</b></p></div>",
+        "<style>.j.k, b:hover, b[title] {display:none}</style><b class=k>X</b>",
+        "<style>.k {display:none} p .k {display:block}</style><p><b class=k>X</b></p>",
         "</div></b>X",
         "<p hidden><div>X</div>",
         '<b style="font-size:100%; transform:scale(0.9)" title="a>X',
@@ -59,6 +69,11 @@ def test_what_a_reader_cannot_see_is_left_out(markup):
 )
 def test_what_a_reader_can_see_stays(markup):
     assert html_text(markup) == "X"
+
+
+def test_a_page_has_a_body_without_its_tag():
+    markup = "<style>body {font-size:0} b {font-size:9px}</style><p>X<b>seen</b>"
+    assert (html_text(markup), html_text(markup, hidden_too=True)) == ("seen", "Xseen")
 
 
 PIECES = ["<", ">", "</", "<p", "</p>", "<style>", "</style>", "{", "}", "@", " style=", '"', "x"]

@@ -166,6 +166,16 @@ def test_hugging_face_metadata_names_the_classes(tmp_path, form):
     for feature in ({"_type": "List", "feature": names}, [names]):
         data = with_features([[1], [0], [0, 1], None] * 3, feature)
         assert_learned(trained(data, "tags", multilabel="all"))
+    objects = [[{"id": 7, "kind": kind} for kind in kinds] for kinds in ([1], [0], [0, 1], [])]
+    fields = {"id": {"_type": "Value"}, "kind": names}
+    of_lists = [{key: [each[key] for each in row] for key in fields} for row in objects]
+    for cells, feature in [
+        (objects, [fields]),
+        (of_lists, {"_type": "Sequence", "feature": fields}),
+        ([{"inner": row} for row in objects[:3]] + [None], {"inner": [fields]}),
+    ]:
+        path = "tags.inner.kind" if "inner" in feature else "tags.kind"
+        assert_learned(trained(with_features(cells * 3, feature), path, multilabel="all"))
 
 
 def test_lists_of_0_and_1_are_never_one_label(tmp_path):

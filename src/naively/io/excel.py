@@ -9,6 +9,7 @@ import zipfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from typing import TYPE_CHECKING, Literal
 from xml.etree import ElementTree
 from xml.etree.ElementTree import ParseError
@@ -28,9 +29,9 @@ from naively.io.stream import BLOCK_BYTES
 if TYPE_CHECKING:
     from fastexcel import ExcelReader, ExcelSheet
 
-# Cells of an .xlsx sheet whose number format changes what they mean: codes, times and durations.
+# Cells whose number format changes what they mean: codes, times and durations.
 #
-# fastexcel gives only values, so the formats are read from the workbook's own XML (ECMA-376).
+# fastexcel gives only values, so the formats are read from the workbook's own XML, or by xlrd.
 
 _BUILT_IN = {
     "18": "h:mm AM/PM",
@@ -44,10 +45,15 @@ _BUILT_IN = {
 _TOKEN = re.compile(r'"[^"]*"|[\\_*].|\[[^]]*\]|AM/PM|h+|m+|s+|\.0+|.', re.IGNORECASE)
 _TIME_PART = re.compile(r"\[?(h+|m+|s+)\]?", re.IGNORECASE)
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
+_ODS_CODE = re.compile(r"(?:[A-Z]+-?|\()?\d+(?:[-/)] ?\d+)*")
+_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
 _REFERENCE = re.compile(r"([A-Z]{1,3})(\d{1,10})")
 
 # Gives a number as the sheet shows it, or None if the format does not apply to it.
 Display = Callable[[float], str | None]
+# Such cells: a column and a row, both counted from 0, and what `Display` gives.
+_Shown = Iterator[tuple[int, int, str | None]]
 
 
 def _column_number(letters: bytes) -> int:
@@ -55,29 +61,84 @@ def _column_number(letters: bytes) -> int:
     return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
-def _shown_cells(workbook: bytes, sheet: str) -> dict[int, dict[int, bytes]]:
-    """The text of such cells by column and row, both counted from 0. Empty for other workbooks."""
-    columns: dict[int, dict[int, bytes]] = defaultdict(dict)
+def _shown_cells(workbook: bytes, sheet: str) -> _Shown:
     if not workbook.startswith(b"PK"):
-        return columns
-    with zipfile.ZipFile(io.BytesIO(workbook)) as archive:
-        if {"xl/styles.xml", "xl/workbook.xml"} <= set(archive.namelist()) and (
-            displays := _displays(ElementTree.parse(archive.open("xl/styles.xml")))
-        ):
-            for column, row, cell in _xml_cells(archive, sheet):
-                display = displays.get(cell.get("s", "0")) if cell.get("t", "n") == "n" else None
-                value = cell.findtext("{*}v") if display else None
-                if display and value and (text := display(float(value))):
-                    columns[column - 1][row - 1] = text.encode()
-    return columns
+        return _shown_in_xls(workbook, sheet)
+    archive = zipfile.ZipFile(io.BytesIO(workbook))
+    if {"xl/styles.xml", "xl/workbook.xml"} <= set(archive.namelist()):
+        return _shown_in_xlsx(archive, sheet)
+    return _shown_in_ods(archive, sheet) if "content.xml" in archive.namelist() else iter(())
 
 
-def _displays(styles: ElementTree.ElementTree[ElementTree.Element]) -> dict[str, Display]:
-    """By the number of the style."""
+def _shown_in_xlsx(archive: zipfile.ZipFile, sheet: str) -> _Shown:
+    """A row or a cell without a reference follows the last (ECMA-376)."""
+    styles = ElementTree.parse(archive.open("xl/styles.xml"))
     formats = styles.iterfind("{*}numFmts/{*}numFmt")
     codes = _BUILT_IN | {each.get("numFmtId", ""): each.get("formatCode", "") for each in formats}
     used = (codes.get(xf.get("numFmtId", ""), "") for xf in styles.iterfind("{*}cellXfs/{*}xf"))
-    return {str(at): display for at, code in enumerate(used) if (display := _display(code))}
+    displays = {str(at): display for at, code in enumerate(used) if (display := _display(code))}
+    if not displays:
+        return
+    row = 0
+    for _, element in ElementTree.iterparse(archive.open(_sheet_part(archive, sheet))):
+        if element.tag.endswith("}row"):
+            row, column = int(element.get("r", row + 1)), 0
+            for cell in element:
+                place = _REFERENCE.fullmatch(cell.get("r", ""))
+                column = _column_number(place[1].encode()) if place else column + 1
+                display = displays.get(cell.get("s", "0")) if cell.get("t", "n") == "n" else None
+                if display and (value := cell.findtext("{*}v")):
+                    yield column - 1, (int(place[2]) if place else row) - 1, display(float(value))
+            element.clear()
+
+
+def _sheet_part(archive: zipfile.ZipFile, sheet: str) -> str:
+    sheets = ElementTree.parse(archive.open("xl/workbook.xml")).iterfind("{*}sheets/{*}sheet")
+    ids = {e.get("name"): v for e in sheets for key, v in e.items() if key.endswith("}id")}
+    links = ElementTree.parse(archive.open("xl/_rels/workbook.xml.rels")).getroot()
+    targets = {link.get("Id"): link.get("Target", "") for link in links}
+    return posixpath.join("xl", targets[ids[sheet]]).lstrip("/")
+
+
+def _shown_in_xls(workbook: bytes, sheet: str) -> _Shown:
+    import xlrd
+
+    how = {"formatting_info": True, "on_demand": True, "ignore_workbook_corruption": True}
+    book = xlrd.open_workbook(file_contents=workbook, logfile=io.StringIO(), **how)
+    displays = [_display(book.format_map[xf.format_key].format_str or "") for xf in book.xf_list]
+    for row, cells in enumerate(book.sheet_by_name(sheet) if any(displays) else ()):
+        for column, cell in enumerate(cells):
+            if isinstance(cell.value, float) and (display := displays[cell.xf_index]):
+                yield column, row, display(cell.value)
+
+
+def _shown_in_ods(archive: zipfile.ZipFile, sheet: str) -> _Shown:
+    """Each cell holds its text beside its value. Equal neighbours are stored once, with a count."""
+    current, rows = None, range(0)
+    for event, element in ElementTree.iterparse(archive.open("content.xml"), ("start", "end")):
+        if element.tag == f"{_TABLE}table":
+            current = element.get(f"{_TABLE}name")
+        elif event == "end" and element.tag == f"{_TABLE}table-row":
+            if current == sheet:
+                rows, columns = _repeated(element, "rows", rows), range(0)
+                for cell in element:
+                    columns = _repeated(cell, "columns", columns)
+                    if text := _code_or_time(cell):
+                        yield from product(columns, rows, [text])
+            element.clear()
+
+
+def _repeated(element: ElementTree.Element, what: str, last: range) -> range:
+    return range(last.stop, last.stop + int(element.get(f"{_TABLE}number-{what}-repeated", 1)))
+
+
+def _code_or_time(cell: ElementTree.Element) -> str | None:
+    """A code shows all the digits of a whole number, and no unit or mark of thousands."""
+    text, kind = cell.findtext("{*}p") or "", cell.get(f"{_OFFICE}value-type")
+    if kind == "float" and text != (value := cell.get(f"{_OFFICE}value", "")):
+        is_code = _ODS_CODE.fullmatch(text) and float(re.sub(r"\D", "", text)) == float(value)
+        return text if is_code else None
+    return text if kind == "time" else None
 
 
 def _display(code: str) -> Display | None:
@@ -130,29 +191,6 @@ def _time(tokens: list[str], days: float) -> str | None:
     return "".join(pieces)
 
 
-def _xml_cells(
-    archive: zipfile.ZipFile, sheet: str
-) -> Iterator[tuple[int, int, ElementTree.Element]]:
-    """Each cell with its column and row, from 1. One without a reference follows the last."""
-    row = 0
-    for _, element in ElementTree.iterparse(archive.open(_sheet_part(archive, sheet))):
-        if element.tag.endswith("}row"):
-            row, column = int(element.get("r", row + 1)), 0
-            for cell in element:
-                place = _REFERENCE.fullmatch(cell.get("r", ""))
-                column = _column_number(place[1].encode()) if place else column + 1
-                yield column, int(place[2]) if place else row, cell
-            element.clear()
-
-
-def _sheet_part(archive: zipfile.ZipFile, sheet: str) -> str:
-    sheets = ElementTree.parse(archive.open("xl/workbook.xml")).iterfind("{*}sheets/{*}sheet")
-    ids = {e.get("name"): v for e in sheets for key, v in e.items() if key.endswith("}id")}
-    links = ElementTree.parse(archive.open("xl/_rels/workbook.xml.rels")).getroot()
-    targets = {link.get("Id"): link.get("Target", "") for link in links}
-    return posixpath.join("xl", targets[ids[sheet]]).lstrip("/")
-
-
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,10})"[^/>]*>')
 _DATE = r"\d{4}-\d\d-\d\d"
 
@@ -179,6 +217,7 @@ def _cells(file: OpenFile) -> tuple[pa.RecordBatch, list[pa.Array]]:
     """The cells as text and, if any has a fraction, which of each column's are numbers."""
     try:
         import fastexcel
+        from xlrd import XLRDError
     except ImportError:
         raise missing_extra("excel", f"Reading {file.name}") from None
     try:
@@ -191,10 +230,13 @@ def _cells(file: OpenFile) -> tuple[pa.RecordBatch, list[pa.Array]]:
             sheet = _load(book, name, "string")
         texts, numbers = sheet.to_arrow(), _load(book, sheet.name, "float").to_arrow()
         typed = _stored_as_numbers(book, sheet.name, numbers)
-        formatted = _shown_cells(workbook, sheet.name)
+        formatted: dict[int, dict[int, bytes]] = defaultdict(dict)
+        for at, row, text in _shown_cells(workbook, sheet.name):
+            if text:
+                formatted[at][row] = text.encode()
     except NaivelyError:
         raise
-    except (fastexcel.FastExcelError, ParseError, KeyError, ValueError) as error:
+    except (fastexcel.FastExcelError, XLRDError, ParseError, LookupError, ValueError) as error:
         cause = str(error).partition("\n")[0]
         raise NaivelyError(
             f"{file.name} is damaged, locked with a password, or not a workbook ({cause!r}).",

@@ -9,8 +9,8 @@ from __future__ import annotations
 import html
 import re
 from collections import Counter
-from collections.abc import Mapping
-from functools import cache, partial
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 _CODE = re.compile(r"<!--.*?(?:--!?>|\Z)|<(script|style)\b(.*?)(?:</\1[^<>]*>|\Z)", re.I | re.S)
@@ -34,7 +34,12 @@ _MAY_STYLE = re.compile(r"""[\s/"'](?:style|(?:bg)?color|background|hidden|class
 _ATTRIBUTE = re.compile(r"""([\w-]++)(?:\s*+=\s*+("[^"]*+"|'[^']*+'|\S*+))?""")
 # Selectors and their declarations. A block such as @media is passed over, since it may not apply.
 _RULE = re.compile(r"@[^{;]*+(?:\{(?:[^{}]*+\{[^{}]*+\})*+)?|([^{};@]++)(?:\{([^{}]*+))?")
-_NOT_STYLE = re.compile(r"/\*.*?(?:\*/|\Z)|!important|<!--|\s+", re.S)
+_NOT_STYLE = re.compile(r"/\*.*?(?:\*/|\Z)|!important|<!--|-->", re.S)
+# Names, classes and ids, of an element and of those that it is inside.
+_SELECTOR = re.compile(r"[\w.#*> -]{1,200}")
+_STEP = re.compile(r"[.#]?[\w-]+|[*>]")
+# The most selectors that an element follows at once, so that no sheet makes the work quadratic.
+_MOST_MATCHES = 64
 _PROPERTY = re.compile(
     r"(?<![^;])(display|visibility|opacity|overflow|(?:max-)?(?:height|width)|font(?:-size)?|color"
     r"|background(?:-color|-image)?|(?:margin-)?(?:left|top)|right|text-indent|clip|transform)"
@@ -50,6 +55,19 @@ _HEX = re.compile(r"[\da-f]{6}")
 _COLOURS = {"white": "fff", "black": "000"}
 
 
+# A selector's steps: `div.a > b` is (".a", "div", ">", "b"), and a space leads to any depth.
+_Selector = tuple[str, ...]
+
+
+class _Rule(NamedTuple):
+    # The selector's ids, classes and names, and its place in the sheet. The highest wins.
+    rank: tuple[int, ...]
+    properties: dict[str, str]
+
+
+_Rules = dict[_Selector, _Rule]
+
+
 class _Look(NamedTuple):
     """How an element shows its text. An inner element may undo all but `is_gone`."""
 
@@ -59,15 +77,18 @@ class _Look(NamedTuple):
     size: str = ""
     colour: str = "000"
     background: str = "fff"
+    # The starts of selectors that an element inside may go on with, such as "div " or "p >".
+    scopes: tuple[_Selector, ...] = ((),)
 
 
 def html_text(markup: str, *, hidden_too: bool = False) -> str:
     """A page's text on one line, without comments, scripts and whatever a style hides."""
     sheets = (found[2] for found in _CODE.finditer(markup) if (found[1] or "").lower() == "style")
-    rules = _rules(_DEFAULT_STYLE + "".join(sheet.partition(">")[2] for sheet in sheets).lower())
-    inside = cache(partial(_inside, rules=rules))
+    inside = _styler("".join(sheet.partition(">")[2] for sheet in sheets).lower())
     first, *pieces = (_TAG if hidden_too else _WHOLE_TAG).split(_CODE.sub("", markup))
-    texts, elements, opened = [first], [("", _Look())], Counter[str]()
+    # These two elements are there even if their tags are not.
+    page = _Look() if hidden_too else inside(inside(_Look(), "html", ""), "body", "")
+    texts, elements, opened = [first], [("", page)], Counter[str]()
     for closing, written, attributes, text in zip(*[iter(pieces)] * 4, strict=True):
         name = written.lower()
         if elements[-1][0] == "p" != name and name in _BREAKS and name not in _VOID:
@@ -77,10 +98,8 @@ def html_text(markup: str, *, hidden_too: bool = False) -> str:
             while opened[name] > still_open >= 0:
                 opened[elements.pop()[0]] -= 1
         if not (closing or hidden_too or name in _VOID):
-            look, lower = elements[-1][1], attributes.lower()
-            if (is_styled := _MAY_STYLE.search(lower)) or name in rules:
-                look = inside(look, name, lower if is_styled else "")
-            elements.append((name, look))
+            styled = _MAY_STYLE.search(lower := attributes.lower())
+            elements.append((name, inside(elements[-1][1], name, lower if styled else "")))
             opened[name] += 1
         texts += " " * (name in _BREAKS), text * elements[-1][1].is_seen
     return " ".join(unescaped("".join(texts)).split())
@@ -90,27 +109,57 @@ def unescaped(markup: str) -> str:
     return html.unescape(_LONG_REFERENCE.sub(r"&#\1", markup))
 
 
-def _rules(sheet: str) -> dict[str, dict[str, str]]:
-    """The properties that a style sheet gives each selector."""
-    rules: dict[str, dict[str, str]] = {}
-    for selectors, declarations in _RULE.findall(_NOT_STYLE.sub("", sheet)):
+@lru_cache(maxsize=16)
+def _styler(sheet: str) -> Callable[[_Look, str, str], _Look]:
+    """`_inside` under a page's style sheet. Most pages have none, and the same few elements."""
+    return lru_cache(maxsize=1024)(partial(_inside, rules=_rules(_DEFAULT_STYLE + sheet)))
+
+
+def _rules(sheet: str) -> _Rules:
+    """The rule that a style sheet gives each selector. Every start of a selector is a key too."""
+    rules: _Rules = {}
+    for at, (selectors, declarations) in enumerate(_RULE.findall(_NOT_STYLE.sub("", sheet))):
         properties = _properties(declarations)
-        for selector in filter(None, selectors.split(",")):
-            rules.setdefault(selector, {}).update(properties)
+        for steps in map(_steps, selectors.split(",") if properties else ()):
+            for length in range(len(steps) + 1):
+                rules.setdefault(steps[:length], _Rule((), {}))
+            marks = [step[0] for step in steps]
+            rank = marks.count("#"), marks.count("."), sum(map(str.isalpha, marks)), at
+            rules[steps] = _Rule(rank, rules[steps].properties | properties)
     return rules
 
 
+def _steps(selector: str) -> _Selector:
+    """No steps, which no element matches, for a selector of any other kind."""
+    selector = " ".join(selector.replace(">", " > ").split())
+    steps: list[str] = []
+    for element in selector.split() if _SELECTOR.fullmatch(selector) else ():
+        is_descendant = steps and ">" not in (element, steps[-1])
+        steps += [" "] * bool(is_descendant) + sorted(_STEP.findall(element))
+    return tuple(steps)
+
+
 def _properties(declarations: str) -> dict[str, str]:
-    return dict(_PROPERTY.findall(_NOT_STYLE.sub("", declarations)))
+    return dict(_PROPERTY.findall("".join(_NOT_STYLE.sub("", declarations).split())))
 
 
-def _inside(outer: _Look, name: str, attributes: str, rules: Mapping[str, dict[str, str]]) -> _Look:
+def _matched(scopes: Sequence[_Selector], own: set[str], rules: _Rules) -> list[_Selector]:
+    """The selectors that end at an element with this name, id and classes, lowest rank first."""
+    found = [*scopes]
+    for step in sorted(own):
+        found += [(*start, step) for start in found[:_MOST_MATCHES] if (*start, step) in rules]
+    return sorted(found[len(scopes) :], key=lambda selector: rules[selector].rank)
+
+
+def _inside(outer: _Look, name: str, attributes: str, rules: _Rules) -> _Look:
     """The look of an element with these attributes."""
     given = {key: unescaped(value.strip("\"'")) for key, value in _ATTRIBUTE.findall(attributes)}
     style = {_AS_STYLE[key]: value[:40] for key, value in given.items() if key in _AS_STYLE}
-    selectors = [f".{each}" for each in given.get("class", "").split()]
-    for selector in ("", *selectors, f"#{given.get('id')}"):
-        style |= rules.get(selector, {}) | rules.get(name + selector, {})
+    own = {"*", name, f"#{given.get('id')}", *(f".{x}" for x in given.get("class", "").split())}
+    scopes = [scope for scope in outer.scopes if ">" not in scope[-1:]]
+    for selector in _matched(outer.scopes, own, rules):
+        style |= rules[selector].properties
+        scopes += [(*selector, mark) for mark in " >" if (*selector, mark) in rules]
     if "style" in given:
         style |= _properties(given["style"])
     is_gone = outer.is_gone or "hidden" in given or _is_gone(style)
@@ -121,7 +170,8 @@ def _inside(outer: _Look, name: str, attributes: str, rules: Mapping[str, dict[s
     background = _colour(next(filter(None, backgrounds), outer.background))
     is_faint = colour in (background, "transparent") or _TINY.match(size)
     is_seen = not (is_gone or is_faint or visibility in ("hidden", "collapse"))
-    return _Look(is_seen, is_gone, visibility, size, colour, background)
+    within = tuple(dict.fromkeys(scopes))[: _MOST_MATCHES // 2]
+    return _Look(is_seen, is_gone, visibility, size, colour, background, within)
 
 
 def _is_gone(style: Mapping[str, str]) -> bool:

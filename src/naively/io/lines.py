@@ -32,7 +32,7 @@ def read_lines(file: OpenFile) -> Iterator[Batch]:
 
 
 def _label_cell(file: OpenFile, line: int, labels: list[bytes]) -> bytes | None:
-    if len(labels) < 2 or not file.request.wants_label:
+    if not labels or not file.request.wants_label:
         return b" ".join(labels) or None
     cell = file.labels.cell(file.text.place(line), [label.decode() for label in labels])
     return None if cell is None else cell.encode()
@@ -43,7 +43,7 @@ def read_fasttext(file: OpenFile) -> Iterator[Batch]:
         labels, texts = [], []
         for number, line in lines:
             parts = _LABEL_WORD.split(line)
-            labels.append(_label_cell(file, number, parts[1::2]))
+            labels.append(parts[1] if len(parts) == 3 else _label_cell(file, number, parts[1::2]))
             texts.append(b"".join(parts[::2]))
         yield file.batch({LABEL: from_utf8(labels), file.request.text_name: from_utf8(texts)})
 

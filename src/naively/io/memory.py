@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from naively.base.arrays import Sparse
 from naively.base.errors import Message, NaivelyError, Option
 from naively.base.limits import MAX_COLUMNS
-from naively.io.batch import TEXT, Batch, Batches, Matrix, Source, position_name, tidied
+from naively.io.batch import TEXT, Batch, Batches, Matrix, Source, position_name, runs, tidied
 from naively.io.cells import (
     cut,
     from_lists,
@@ -40,14 +40,14 @@ _BATCH_CELLS = 2**22
 _FLOAT_BYTES = 8
 _ITERATOR_ROWS = 2**14
 _decoded = lru_cache(1)(json.loads)
+_ARROW = (pa.Table, pa.RecordBatch)
 _ROW = (Sequence, np.ndarray)
 
 
 def from_memory(X: Any) -> Source:
     """The rows of a data frame, an Arrow stream, an array, a sparse matrix, dicts or lists."""
     if is_a(X, "pandas", "DataFrame"):
-        _check_shape(X.shape)
-        return _table(X.columns, [column for _, column in X.items()])
+        return _table(X.columns, [column for _, column in X.items()], len(X))
     # Before dicts, since one sparse format is a dict.
     if hasattr(X, "tocsr"):
         return _from_matrix(X)
@@ -64,7 +64,7 @@ def from_memory(X: Any) -> Source:
     if hasattr(X, "__array__"):
         return _from_array(X)
     if isinstance(X, Iterable) and not isinstance(X, str | bytes | os.PathLike | set | frozenset):
-        return _streamed(lambda: _iterable_parts(X), repeatable=not isinstance(X, Iterator))
+        return _streamed(lambda: iter(X), repeatable=not isinstance(X, Iterator))
     raise NaivelyError(
         f"Expected rows of data, but got a {type(X).__name__}.",
         "Pass a data frame, an array, or a list of strings or dicts; put a single row in a list.",
@@ -95,10 +95,9 @@ def one_row(row: Any) -> Batch:
 
 
 def _in_parts(size: int, width: int, part: Callable[[int, int], Batch]) -> Batches:
-    """Rows of `width` floats each, as the `part` from each start to its stop, even with no rows."""
+    """Rows of `width` floats each, as the `part` from each start to its stop."""
     step = min(_BATCH_ROWS, max(_BATCH_CELLS // max(width, 1), 1024))
-    starts = range(0, max(size, 1), step)
-    return Batches(lambda: (part(at, min(at + step, size)) for at in starts), size=size)
+    return Batches(lambda: (part(run.start, run.stop) for run in runs(size, step)), size=size)
 
 
 def _from_matrix(X: Any) -> Batches:
@@ -130,16 +129,11 @@ def _between(rows: Any, start: int, stop: int) -> Matrix:
     return matrix if rows.dtype == np.int64 else tidied(matrix)
 
 
-def _table(names: Iterable[object], columns: Sequence[Any], **form: Any) -> Batches:
-    """One or more columns, each a list, an array or a Series. `form` holds fields of `Batch`."""
+def _table(names: Iterable[object], columns: Iterable[Any], size: int, **form: Any) -> Batches:
+    """Columns of this size, each a list, an array or a Series. `form` holds fields of `Batch`."""
     cells = dict(zip(_column_names(names), map(to_cells, columns), strict=True))
-    first, size = next((name, len(column)) for name, column in cells.items())
-    for name, column in cells.items():
-        if len(column) != size:
-            raise NaivelyError(
-                f"Column {first!r} has {size} values but column {name!r} has {len(column)}.",
-                "Give every column one value per row.",
-            )
+    if not form.get("ragged"):
+        _check_shape((size, len(cells)))
 
     def part(start: int, stop: int) -> Batch:
         some = {name: cut(column, start, stop) for name, column in cells.items()}
@@ -175,40 +169,32 @@ def _cell_size(cells: Any) -> int:
     return max(sum(map(len, some)) // max(len(some), 1) // _FLOAT_BYTES, 1)
 
 
-def _streamed(parts: Callable[[], Iterator[Source]], *, repeatable: bool) -> Batches:
-    """Data that can only be read in order, from a function that gives it in parts."""
+def _streamed(start: Callable[[], Iterator[Any]], *, repeatable: bool) -> Batches:
+    """Data that can only be read in order, from a function that gives its rows or its frames."""
 
     def batches() -> Iterator[Batch]:
-        first_row = 1
-        for batch in chain.from_iterable(part.batches() for part in parts()):
-            yield replace(batch, first_row=first_row)
-            first_row += batch.size
+        items, first_row = start(), 1
+        for item in items:
+            is_frame = is_a(item, "pandas", "DataFrame") or isinstance(item, _ARROW)
+            part = item if is_frame else [item, *islice(items, _ITERATOR_ROWS - 1)]
+            for batch in from_memory(part).batches():
+                yield replace(batch, first_row=first_row)
+                first_row += batch.size
 
     return Batches(batches, repeatable=repeatable)
 
 
-def _iterable_parts(rows_or_frames: Iterable[Any]) -> Iterator[Source]:
-    items = iter(rows_or_frames)
-    for first in items:
-        if is_a(first, "pandas", "DataFrame") or isinstance(first, pa.RecordBatch | pa.Table):
-            yield from_memory(first)
-        else:
-            yield _from_rows([first, *islice(items, _ITERATOR_ROWS - 1)])
-
-
-def _arrow_parts(exporter: Any) -> Iterator[Source]:
-    with pa.RecordBatchReader.from_stream(exporter) as reader:
-        for batch in reader:
-            yield _from_arrow(batch)
+def _exported(X: Any) -> Iterator[pa.RecordBatch]:
+    with pa.RecordBatchReader.from_stream(X) as reader:
+        yield from reader
 
 
 def _from_arrow(X: Any) -> Source:
     """An Arrow table, or anything that exports an Arrow stream, such as a DuckDB relation."""
-    if not isinstance(X, pa.Table | pa.RecordBatch):
-        # A frame or a query has a length and can be exported again. A reader is consumed.
-        return _streamed(lambda: _arrow_parts(X), repeatable=hasattr(X, "__len__"))
-    _check_shape(X.shape)
-    return _table(X.schema.names, with_class_names(X))
+    if isinstance(X, _ARROW):
+        return _table(X.schema.names, with_class_names(X), len(X))
+    # A frame or a query has a length and can be exported again. A reader is consumed.
+    return _streamed(lambda: _exported(X), repeatable=hasattr(X, "__len__"))
 
 
 def with_class_names(table: pa.Table | pa.RecordBatch) -> list[Any]:
@@ -216,7 +202,7 @@ def with_class_names(table: pa.Table | pa.RecordBatch) -> list[Any]:
     columns, metadata = list(table.columns), (table.schema.metadata or {}).get(b"huggingface")
     for at, name in enumerate(table.schema.names if metadata else ()):
         # A table that was edited may keep metadata that no longer fits it.
-        with suppress(LookupError, TypeError, ValueError, pa.ArrowException):
+        with suppress(AttributeError, LookupError, TypeError, ValueError, pa.ArrowException):
             if "ClassLabel" in str(feature := _decoded(metadata)["info"]["features"][name]):
                 columns[at] = _named(cut(columns[at], 0, len(table)), feature)
     return columns
@@ -224,17 +210,25 @@ def with_class_names(table: pa.Table | pa.RecordBatch) -> list[Any]:
 
 def _named(cells: pa.Array, feature: Any) -> pa.Array:
     """A negative number, which stands for no label, is empty."""
+    if "ClassLabel" not in str(feature):
+        return cells
     if is_lists(cells):
         item = feature[0] if isinstance(feature, list) else feature["feature"]
         lengths = to_numpy(cells.value_lengths().cast(pa.int64()), np.int64, 0)
         return from_lists(lengths, _named(cells.flatten(), item))
+    if isinstance(cells, pa.StructArray):
+        # A `Sequence` of objects is stored as an object of lists.
+        if feature.get("_type") == "Sequence":
+            feature = {name: [item] for name, item in feature["feature"].items()}
+        names = cells.type.names
+        fields = map(_named, cells.flatten(), map(feature.get, names))
+        return pa.StructArray.from_arrays([*fields], names, mask=cells.is_null())
     numbers = to_numpy(cells.cast(pa.int64()), np.int64, -1)
     return from_strings([*map(str, feature["names"])]).take(from_numpy(numbers, numbers < 0))
 
 
 def _from_columns(X: Mapping[Any, Any]) -> Source:
-    _check_shape((0, len(X)))
-    columns = []
+    columns: list[Any] = []
     for name, values in X.items():
         if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
             raise NaivelyError(
@@ -244,7 +238,13 @@ def _from_columns(X: Mapping[Any, Any]) -> Source:
         flat = getattr(values, "ndim", 1) == 1
         is_array = flat and (hasattr(values, "__array__") or isinstance(values, list))
         columns.append(values if is_array else list(values))
-    return _table(X, columns)
+        if len(columns[-1]) != len(columns[0]):
+            raise NaivelyError(
+                f"Column {next(iter(X))!r} has {len(columns[0])} values but column {name!r} has "
+                f"{len(columns[-1])}.",
+                "Give every column one value per row.",
+            )
+    return _table(X, columns, max(map(len, columns), default=0))
 
 
 def _from_rows(rows: list[Any]) -> Source:
@@ -267,21 +267,16 @@ def _from_dicts(rows: list[Any]) -> Source:
         index = next(i for i, row in enumerate(rows) if not isinstance(row, Mapping))
         raise _mixed_rows_error(index, "a dict", rows[index])
     keys = list(dict.fromkeys(chain.from_iterable(rows)))
-    if not keys:
-        return Batches(lambda: iter([Batch({}, len(rows), ragged=True)]), size=len(rows))
-    check_width("The data", len(keys))
-    return _table(keys, [[row.get(key) for row in rows] for key in keys], ragged=True)
+    return _table(keys, ([row.get(key) for row in rows] for key in keys), len(rows), ragged=True)
 
 
 def _from_lists(rows: list[Any], first: Any) -> Source:
     for index, row in enumerate(rows):
         if isinstance(row, str) or not isinstance(row, _ROW) or len(row) != len(first):
             raise _mixed_rows_error(index, f"{len(first)} cells", row)
-    _check_shape((len(rows), len(first)))
-    columns = [list(column) for column in zip(*rows, strict=True)]
-    if hasattr(first, "_fields"):
-        return _table(first._fields, columns)
-    return _table(map(position_name, range(len(first))), columns, named=False)
+    named = hasattr(first, "_fields")
+    names = first._fields if named else map(position_name, range(len(first)))
+    return _table(names, map(list, zip(*rows, strict=True)), len(rows), named=named)
 
 
 def _mixed_rows_error(index: int, expected: str, row: object) -> NaivelyError:
@@ -304,7 +299,7 @@ def _from_texts(cells: Any) -> Source:
         is_text = is_strings(pa.nulls(0, kind)) or pa.types.is_string_view(kind)
         if not is_text and cells.null_count < len(cells):
             _check_shape((len(cells),))
-    return _table([TEXT], [cells], named=False)
+    return _table([TEXT], [cells], len(cells), named=False)
 
 
 def _from_array(X: Any) -> Source:
@@ -312,13 +307,13 @@ def _from_array(X: Any) -> Source:
     if isinstance(X, np.ma.MaskedArray):
         array = np.where(X.mask, np.nan if array.dtype.kind in "biuf" else None, array)  # type: ignore[arg-type]
     if array.ndim == 1 and array.dtype.names:
-        return _table(array.dtype.names, [array[name] for name in array.dtype.names])
+        return _table(array.dtype.names, [array[name] for name in array.dtype.names], len(array))
     if array.ndim == 1 and array.dtype.kind in "OSTU":
         return _from_rows(array.tolist())
     if array.dtype.kind in "biufc":
         return _from_matrix(array)
     _check_shape(array.shape)
-    return _table(map(position_name, range(array.shape[1])), list(array.T), named=False)
+    return _table(map(position_name, range(array.shape[1])), array.T, len(array), named=False)
 
 
 def _check_shape(shape: tuple[int, ...]) -> None:
