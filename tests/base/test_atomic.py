@@ -3,12 +3,14 @@ import os
 import stat
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
-from naively.base.atomic import replacing
+from naively.base.atomic import ReadWriteLock, replacing
 from naively.base.errors import NaivelyError
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs modes, links and named pipes")
@@ -109,6 +111,23 @@ def test_a_rename_that_a_reader_blocks_is_tried_again(tmp_path, monkeypatch, ref
     with suppress(NaivelyError), replacing(path) as file:
         file.write(b"new")
     assert [each.read_bytes() for each in tmp_path.iterdir()] == [content]
+
+
+def test_readers_share_the_lock_and_never_meet_a_writer():
+    lock, inside = ReadWriteLock(), []
+
+    def work(role):
+        for _ in range(200):
+            with lock.writing() if role == "writer" else lock.reading(), lock.reading():
+                inside.append(role)
+                time.sleep(0)
+                assert inside.count("writer") == (role == "writer")
+                inside.remove(role)
+
+    with ThreadPoolExecutor(4) as pool:
+        with lock.reading():
+            pool.submit(work, "reader").result(timeout=60)
+        list(pool.map(work, ["reader", "writer"] * 2, timeout=60))
 
 
 FORKS = """

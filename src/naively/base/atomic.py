@@ -119,8 +119,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 class ReadWriteLock:
     """Many threads may read, or one may write. A thread that holds it may read again.
 
-    A waiting writer goes before new readers, and the readers that it held up go before the next
-    writer, so that neither side starves.
+    Readers enter by a gate, which a writer shuts while it waits for those inside to leave.
     """
 
     def __init__(self) -> None:
@@ -130,48 +129,30 @@ class ReadWriteLock:
     def reset(self) -> None:
         # Held for the whole of an update, of which only the last step shuts readers out.
         self.updating = threading.RLock()
-        self._mutex = threading.Lock()
-        self._changed = threading.Condition(self._mutex)
+        self._gate, self._left = threading.RLock(), threading.Condition()
         self._readers: set[int] = set()
-        self._writer: int | None = None
-        self._held_up: set[int] = set()
 
     @contextmanager
     def reading(self) -> Iterator[None]:
         me = threading.get_ident()
-        if me in self._readers or me == self._writer:
+        if me in self._readers:
             yield
             return
         try:
-            with self._mutex:
-                if self._writer is None:
-                    self._readers.add(me)
-                else:
-                    self._held_up.add(me)
-                    self._changed.wait_for(lambda: me in self._readers)
+            with self._gate:
+                self._readers.add(me)
             yield
         finally:
-            with self._mutex:
+            with self._left:
                 self._readers.discard(me)
-                if self._writer is not None:
-                    self._held_up.discard(me)
-                    self._changed.notify_all()
+                self._left.notify()
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        me = threading.get_ident()
-        with self.updating:
-            try:
-                with self._mutex:
-                    self._writer = me
-                    self._changed.wait_for(lambda: self._readers <= {me})
-                yield
-            finally:
-                with self._mutex:
-                    self._writer = None
-                    self._readers |= self._held_up
-                    self._held_up.clear()
-                    self._changed.notify_all()
+        with self.updating, self._gate:
+            with self._left:
+                self._left.wait_for(lambda: self._readers <= {threading.get_ident()})
+            yield
 
 
 _LOCKS: WeakValueDictionary[int, ReadWriteLock] = WeakValueDictionary()

@@ -38,31 +38,40 @@ _SPACES = "".join(char for char in map(chr, range(0x3001)) if char.isspace())
 
 @dataclass(frozen=True, kw_only=True)
 class Dialect:
-    """Templates of SQL, in which {x} is a cell. The defaults suit all but SQLite."""
+    """Templates of SQL, in which {x} is a cell. The defaults are PostgreSQL's."""
 
-    name: str
-    double: str
+    name: str = "postgres"
+    double: str = "DOUBLE PRECISION"
+    cast: str = "CAST"
     char: str = "chr"
     greatest: str = "greatest"
     least: str = "least"
-    # The name of a cell's type, and the names that belong to each group of types.
-    type: str
-    types: Mapping[str, str]
+    # The name of a cell's type. coalesce turns a domain into the type that it is based on.
+    type: str = "CAST(pg_typeof(coalesce({x}, NULL)) AS TEXT)"
+    # The names in each group of types that is read in its own way.
+    texts: str = "'text', 'character varying', 'character'"
+    fractions: str = "'real', 'double precision', 'numeric'"
+    singles: str = "'real'"
+    intervals: str = "'interval'"
+    others: str = "'interval', 'bytea', 'timestamp without time zone', 'timestamp with time zone'"
     # A cell of any type as text, trimmed of `spaces`, whatever the session's settings or the
-    # column's collation.
-    text: str
+    # column's collation. JSON writes a date as ISO, whatever the DateStyle.
+    text: str = """btrim((to_json({x}) #>> '{{}}') COLLATE "C", spaces)"""
     # Trimmed text in Unicode's composed form, with 12.0 and +12 as 12. SQLite is given the
     # composed text as {other}.
-    canonical: str
+    canonical: str = rf"regexp_replace(normalize({{x}}), {_WHOLE}, E'\\1')"
     # Trimmed text as a finite number, or as seconds since 1970. NULL if it is not one.
-    number: str
-    seconds: str
-    # An expression that stops the query with the message {x}.
-    error: str
+    number: str = f"CASE WHEN {{x}} ~ {_NUMBER} THEN CAST({{x}} AS DOUBLE PRECISION) END"
+    seconds: str = (
+        f"CASE WHEN {{x}} ~ {_NAIVE} THEN extract(epoch FROM {{cast}}({{x}} AS TIMESTAMP)) "
+        f"WHEN {{x}} ~ {_ZONED} THEN extract(epoch FROM {{cast}}({{x}} AS TIMESTAMPTZ)) END"
+    )
+    # An expression that stops the query with the message {x}. A cast that fails quotes its text.
+    error: str = "CAST({x} AS DOUBLE PRECISION)"
     # The month, from seconds since 1970.
-    month: str
+    month: str = "extract(month FROM to_timestamp({x}) AT TIME ZONE 'UTC')"
     # The query {x} as a CTE that is evaluated once, however often its columns are used.
-    step: str
+    step: str = "AS MATERIALIZED (\n{x}\n)"
     # The table {t}, joined laterally to each row's winner and probability from the CTEs {steps}.
     lateral_join: str = (
         "{t}\nCROSS JOIN LATERAL (\n{steps}\n"
@@ -72,8 +81,8 @@ class Dialect:
     probability: str = "answer.probability"
     # An array literal's brackets, and the number of its {edges} that are at most {x}. SQLite has no
     # arrays. The others need them, since they compile every branch of a CASE.
-    brackets: tuple[str, ...] = ()
-    bucket: str = ""
+    brackets: str = "{}"
+    bucket: str = "width_bucket({x}, {edges})"
 
     def pick(self, index: str, literals: Sequence[str]) -> str:
         """The literal at an index from 0."""
@@ -158,7 +167,11 @@ SQLITE = Dialect(
     greatest="max",
     least="min",
     type="typeof({x})",
-    types={"text": "'text'", "fraction": "'real'", "other": "'blob'"},
+    texts="'text'",
+    fractions="'real'",
+    singles="",
+    intervals="",
+    others="'blob'",
     text="trim(CAST({x} AS TEXT), spaces)",
     canonical=(
         f"CASE WHEN {{x}} = '+' || {_AS_WHOLE} OR {{x}} GLOB '*0' AND rtrim({{x}}, '0') "
@@ -187,66 +200,34 @@ SQLITE = Dialect(
     ),
     winner="CAST(answer.key AS INTEGER)",
     probability="answer.value",
+    brackets="",
 )
 
 DUCKDB = Dialect(
     name="duckdb",
     double="DOUBLE",
+    cast="TRY_CAST",
     type="split_part(typeof({x}), '(', 1)",
-    types={
-        "text": "'VARCHAR', 'ENUM'",
-        "fraction": "'FLOAT', 'DOUBLE', 'DECIMAL'",
-        "single": "'FLOAT'",
-        "interval": "'INTERVAL'",
-        "other": "'INTERVAL', 'BLOB', 'TIMESTAMP', 'TIMESTAMP WITH TIME ZONE', 'TIMESTAMP_S', "
-        "'TIMESTAMP_MS', 'TIMESTAMP_NS'",
-    },
+    texts="'VARCHAR', 'ENUM'",
+    fractions="'FLOAT', 'DOUBLE', 'DECIMAL'",
+    singles="'FLOAT'",
+    intervals="'INTERVAL'",
+    others="'INTERVAL', 'BLOB', 'TIMESTAMP', 'TIMESTAMP WITH TIME ZONE', 'TIMESTAMP_S', "
+    "'TIMESTAMP_MS', 'TIMESTAMP_NS'",
     text='trim(CAST({x} AS TEXT) COLLATE "C", spaces)',
     canonical=rf"regexp_replace(nfc_normalize({{x}}), {_WHOLE}, '\1')",
     number=(
-        f"CASE WHEN regexp_matches({{x}}, {_NUMBER}) AND isfinite(TRY_CAST({{x}} AS DOUBLE)) "
+        f"CASE WHEN {{x}} ~ {_NUMBER} AND isfinite(TRY_CAST({{x}} AS DOUBLE)) "
         "THEN TRY_CAST({x} AS DOUBLE) END"
-    ),
-    seconds=(
-        f"CASE WHEN regexp_matches({{x}}, {_NAIVE}) THEN epoch(TRY_CAST({{x}} AS TIMESTAMP)) "
-        f"WHEN regexp_matches({{x}}, {_ZONED}) THEN epoch(TRY_CAST({{x}} AS TIMESTAMPTZ)) END"
     ),
     error="error({x})",
     month="month(make_timestamp(CAST(floor({x}) AS BIGINT) * 1000000))",
     step="AS (\n{x}\n)",
-    brackets=("[", "]"),
+    brackets="[]",
     bucket="len(list_filter({edges}, lambda edge: edge <= {x}))",
 )
 
-POSTGRES = Dialect(
-    name="postgres",
-    double="DOUBLE PRECISION",
-    # coalesce turns a domain into the type that it is based on.
-    type="CAST(pg_typeof(coalesce({x}, NULL)) AS TEXT)",
-    types={
-        "text": "'text', 'character varying', 'character'",
-        "fraction": "'real', 'double precision', 'numeric'",
-        "single": "'real'",
-        "interval": "'interval'",
-        "other": "'interval', 'bytea', 'timestamp without time zone', 'timestamp with time zone'",
-    },
-    # JSON writes a date as ISO, whatever the session's DateStyle.
-    text="""btrim((to_json({x}) #>> '{{}}') COLLATE "C", spaces)""",
-    canonical=rf"regexp_replace(normalize({{x}}), {_WHOLE}, E'\\1')",
-    number=f"CASE WHEN {{x}} ~ {_NUMBER} THEN CAST({{x}} AS DOUBLE PRECISION) END",
-    seconds=(
-        f"CASE WHEN {{x}} ~ {_NAIVE} THEN extract(epoch FROM CAST({{x}} AS TIMESTAMP)) "
-        f"WHEN {{x}} ~ {_ZONED} THEN extract(epoch FROM CAST({{x}} AS TIMESTAMPTZ)) END"
-    ),
-    # A cast that fails quotes its text.
-    error="CAST({x} AS DOUBLE PRECISION)",
-    month="extract(month FROM to_timestamp({x}) AT TIME ZONE 'UTC')",
-    step="AS MATERIALIZED (\n{x}\n)",
-    brackets=("{", "}"),
-    bucket="width_bucket({x}, {edges})",
-)
-
-BY_NAME = {dialect.name: dialect for dialect in (SQLITE, DUCKDB, POSTGRES)}
+BY_NAME = {dialect.name: dialect for dialect in (SQLITE, DUCKDB, Dialect())}
 
 
 @dataclass(frozen=True)
@@ -302,7 +283,9 @@ class Cell:
             f"CASE WHEN lower({text}) = 'nan' THEN NULL WHEN {is_odd} THEN {error} "
             f"WHEN {text} LIKE '%.%' THEN rtrim(rtrim({text}, '0'), '.') ELSE {text} END"
         )
-        return self._by_type(cell, {"other": error, "fraction": fraction}, text)
+        return self._by_type(
+            cell, {self.dialect.others: error, self.dialect.fractions: fraction}, text
+        )
 
     def _canonical(self) -> str:
         x = self.x
@@ -350,22 +333,22 @@ class Cell:
         return f"CASE {' '.join(cases)} ELSE {x} END"
 
     def _number_text(self, cell: str, text: str) -> str:
-        column = self.column
+        column, dialect = self.column, self.dialect
         # A cast from text is valid whatever the column's type.
         span = f"CAST({text} AS INTERVAL)"
         # Twelve months are 360 days in `predict`, and 365.25 here.
         seconds = f"extract(epoch FROM {span}) - 453600 * extract(year FROM {span})"
-        cases = {"interval": f"CAST({seconds} AS TEXT)"}
+        cases = {dialect.intervals: f"CAST({seconds} AS TEXT)"}
         if self._is_single():
-            cases["single"] = f"CAST(CAST(CAST({text} AS REAL) AS {self.dialect.double}) AS TEXT)"
-        if self.dialect is SQLITE:
+            cases[dialect.singles] = f"CAST(CAST(CAST({text} AS REAL) AS {dialect.double}) AS TEXT)"
+        if dialect is SQLITE:
             # Its text would have only 15 digits.
-            cases["fraction"] = cell
+            cases[dialect.fractions] = cell
         # Text that the model would read in another way: 1.234 as thousands, or 2024-03-04 as April.
         if column.spelling == "comma" or (column.layout or "").startswith("%Y-%d"):
             misread = "____-%" if column.layout else "%.%"
             error = f"CAST({self._error('a type other than text', text)} AS TEXT)"
-            cases["text"] = f"CASE WHEN {text} LIKE '{misread}' THEN {error} ELSE {text} END"
+            cases[dialect.texts] = f"CASE WHEN {text} LIKE '{misread}' THEN {error} ELSE {text} END"
         return self._by_type(cell, cases, text)
 
     def _parsed(self) -> str:
@@ -376,7 +359,7 @@ class Cell:
         if column.all_words:
             empty += f" OR {self._is_word()}"
         if column.kind == "date":
-            seconds = f"CAST({dialect.seconds.format(x=x)} AS {dialect.double})"
+            seconds = f"CAST({dialect.seconds.format(x=x, cast=dialect.cast)} AS {dialect.double})"
             error = self._error("dates such as 2024-12-31 08:30:00+01:00", x)
             return f"CASE WHEN {empty} THEN NULL ELSE coalesce({seconds}, {error}) END"
         error = self._error("numbers such as 1234.5", x)
@@ -400,9 +383,8 @@ class Cell:
         return f"CASE {' '.join(cases)} ELSE {x} END" if cases else x
 
     def _by_type(self, cell: str, cases: Mapping[str, str], otherwise: str) -> str:
-        kind, names = self.dialect.type.format(x=cell), self.dialect.types
-        known = (group for group in cases if group in names)
-        branches = (f"WHEN {kind} IN ({names[group]}) THEN {cases[group]}" for group in known)
+        kind = self.dialect.type.format(x=cell)
+        branches = (f"WHEN {kind} IN ({names}) THEN {cases[names]}" for names in cases if names)
         return f"CASE {' '.join(branches)} ELSE {otherwise} END"
 
     def _error(self, needs: str, x: str) -> str:

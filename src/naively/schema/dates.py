@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
@@ -137,19 +138,23 @@ def date_readings(text: str) -> Readings:
 
 def layout_readings(text: str, layout: str) -> Readings:
     """The seconds since 1970 of a text in this layout, or in one that cannot be misread."""
-    seconds = _counted(text, layout) if layout in COUNTED_LAYOUTS else _patterned(text, layout)
-    if seconds is not None:
-        return {"dmy": seconds, "mdy": seconds}
+    if likely_layout(text) == layout:
+        (unit, epoch), count = COUNTED_LAYOUTS[layout], float(text.replace(",", "."))
+        return _both(count / 1000 if count >= _MILLISECONDS else round((count - epoch) * unit, 3))
+    with suppress(ValueError, re.error):
+        if layout not in COUNTED_LAYOUTS:
+            moment = datetime.strptime(text, layout)
+            return _both(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
     return {} if _EITHER_ORDER.fullmatch(text) else date_readings(text)
 
 
 def is_layout(layout: str) -> bool:
     """Whether this is the name of a layout, or a pattern that `strptime` accepts."""
-    if layout in COUNTED_LAYOUTS:
-        return True
-    if "%" not in layout or not layout.isprintable():
-        return False
-    return _patterned(datetime(2001, 2, 3, tzinfo=UTC).strftime(layout), layout) is not None
+    with suppress(ValueError, re.error):
+        if "%" in layout and layout.isprintable():
+            datetime.strptime(datetime(2001, 2, 3, tzinfo=UTC).strftime(layout), layout)
+            return True
+    return layout in COUNTED_LAYOUTS
 
 
 def likely_layout(text: str) -> str | None:
@@ -159,19 +164,8 @@ def likely_layout(text: str) -> str | None:
     return "excel" if float(text.replace(",", ".")) < 1e6 else "unix"
 
 
-def _counted(text: str, layout: str) -> float | None:
-    if likely_layout(text) != layout:
-        return None
-    (unit, epoch), count = COUNTED_LAYOUTS[layout], float(text.replace(",", "."))
-    return count / 1000 if count >= _MILLISECONDS else round((count - epoch) * unit, 3)
-
-
-def _patterned(text: str, pattern: str) -> float | None:
-    try:
-        moment = datetime.strptime(text, pattern)
-    except (ValueError, re.error):
-        return None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+def _both(seconds: float | None) -> Readings:
+    return {} if seconds is None else {"dmy": seconds, "mdy": seconds}
 
 
 def _readings(text: str) -> Readings:
@@ -179,8 +173,7 @@ def _readings(text: str) -> Readings:
         if found := form.fullmatch(text):
             month = found["month"]
             number = int(month) if month.isdigit() else _MONTHS.get(month.lower(), 0)
-            seconds = _seconds(found, number, int(found["day"]))
-            return {} if seconds is None else {"dmy": seconds, "mdy": seconds}
+            return _both(_seconds(found, number, int(found["day"])))
     readings: Readings = {}
     if found := _EITHER_ORDER.fullmatch(text):
         first, second = int(found["first"]), int(found["next"])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
-from typing import get_args
+from typing import cast, get_args
 
 import numpy as np
 from msgspec.structs import replace
@@ -35,13 +35,9 @@ from naively.schema.parsing import kind_option, without_missing
 from naively.schema.rows import Rows
 from naively.schema.vectors import infer_vector, with_width
 
-_KINDS: dict[str, tuple[Kind, ValueFormat | None]] = {
-    **{kind: (kind, None) for kind in get_args(Kind)},
-    "number:point": ("number", "point"),
-    "number:comma": ("number", "comma"),
-    "date:dmy": ("date", "dmy"),
-    "date:mdy": ("date", "mdy"),
-}
+_FORMATS = ("number:point", "number:comma", "date:dmy", "date:mdy")
+# The values that the `columns` option accepts.
+KINDS = (*get_args(Kind), *_FORMATS, *(f"date:{each}" for each in (*COUNTED_LAYOUTS, "PATTERN")))
 _SETTLING_ROWS = 64
 # What pandas and Arrow call a column whose header is empty, which is usually a saved index.
 _NO_NAME = re.compile(r"Unnamed: \d+(?:\.\d+)*|__index_level_\d+__|")
@@ -51,8 +47,6 @@ _ADDED = re.compile(
 )
 _ANSWER = ("prediction", "probability")
 _PREFIXES = re.compile(r"^(?:input_|model_|suggested_)+")
-# The values that the `columns` option accepts.
-KINDS = (*_KINDS, *(f"date:{layout}" for layout in (*COUNTED_LAYOUTS, "PATTERN")))
 
 
 def _user_kinds(columns: str | Mapping[str, str] | None, names: list[str]) -> dict[str, Column]:
@@ -75,7 +69,7 @@ def read_as(
     schema: Schema, columns: str | Mapping[str, str] | None, missing: Iterable[str]
 ) -> Schema:
     """A trained schema, for data with other formats of numbers and dates or more missing values."""
-    names = schema.used if isinstance(columns, str) else schema.by_name
+    names, changed = schema.used if isinstance(columns, str) else schema.by_name, []
     for name, asked in _user_kinds(columns, list(names)).items():
         trained = schema.by_name[name]
         if asked.kind != trained.kind:
@@ -86,8 +80,8 @@ def read_as(
             )
         if asked.spelling or asked.layout:
             column = replace(trained, spelling=asked.spelling, layout=asked.layout, asked=True)
-            schema = schema.with_columns([column])
-    return replace(schema, missing=_gaps([*schema.missing, *missing]))
+            changed.append(column)
+    return replace(schema.with_columns(changed), missing=_gaps([*schema.missing, *missing]))
 
 
 def _gaps(missing: Iterable[str]) -> tuple[str, ...]:
@@ -95,11 +89,11 @@ def _gaps(missing: Iterable[str]) -> tuple[str, ...]:
 
 
 def _column(name: str, written: str) -> Column:
-    if written in _KINDS:
-        kind, value_format = _KINDS[written]
-        return Column(name, kind, "as asked", value_format, asked=True)
-    if written.startswith("date:") and is_layout(layout := written.removeprefix("date:")):
-        return Column(name, "date", "as asked", asked=True, layout=layout)
+    kind, _, form = written.partition(":")
+    if written in (*get_args(Kind), *_FORMATS):
+        return Column(name, cast("Kind", kind), "as asked", cast("ValueFormat", form) or None, True)
+    if kind == "date" and is_layout(form):
+        return Column(name, "date", "as asked", asked=True, layout=form)
     raise NaivelyError(
         f"{written!r} is not a kind.",
         f"The kinds are {', '.join(KINDS)}. A PATTERN is that of strptime, such as %y-%m-%d.",

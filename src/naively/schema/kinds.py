@@ -37,6 +37,7 @@ _MAX_LEVELS = 12
 _LONG = 1e15
 _MAX_WORDS = 100
 _FEW_TEXTS = 32
+_DECIMALS = re.compile(r"\d[.,]\d")
 
 
 def infer_kind(name: str, cells: Cells, missing: Collection[str], *, alone: bool) -> Column:
@@ -106,7 +107,7 @@ def _typed_kind(name: str, cells: pa.Array, missing: Collection[str]) -> Column 
     if is_nested(cells):
         reason = "lists or objects, which cannot be counted"
         return Column(name, "ignore", reason, alternative="ignore")
-    if parsing.is_date_type(cells.type):
+    if isinstance(cells, parsing.DATE_ARRAYS):
         return Column(name, "date", "dates")
     if pa.types.is_boolean(cells.type):
         return Column(name, "binary", "true or false")
@@ -203,10 +204,10 @@ def _with_marks(column: Column, texts: Collection[str]) -> Column:
     # A few values, as "36 months" and "60 months", or "2dr" and "4dr", do as well as categories.
     few = 0 if column.asked else _MAX_LEVELS
     signed, minus = numbers.split_signs(texts)
-    marked = [cell for cell in signed if cell.sign.isalpha()]
+    marked = [amount for sign, amount in signed if sign.isalpha()]
     # On every cell, Cr may be the Indian crore.
     is_crore = not column.asked and {cell.sign for cell in signed} == {"CR"}
-    if is_crore or not (len(marked) > few or any(map(numbers.has_cents, marked))):
+    if is_crore or not (len(marked) > few or any(map(_DECIMALS.search, marked))):
         minus = None
     unit, times = numbers.commonest_unit(
         text if cell.sign.isalpha() and not minus else cell.amount
@@ -217,10 +218,10 @@ def _with_marks(column: Column, texts: Collection[str]) -> Column:
 
 
 def _amount_readings(text: str, guess: Column) -> numbers.Readings:
-    """The numbers that a text can mean, counting neither true and false nor a stray CR or DR."""
-    if text in ("true", "false") or (not guess.minus and numbers.split_sign(text).sign.isalpha()):
+    """The numbers that a text can mean, unless it has a stray CR or DR."""
+    if not guess.minus and numbers.split_sign(text).sign.isalpha():
         return number_readings(numbers.without_unit(text, guess.unit))
-    return parsing.readings_of(text, guess)
+    return numbers.amount_readings(text, guess.unit, guess.minus)
 
 
 def _check_symbols(name: str, texts: list[str], cells: Cells) -> None:

@@ -173,10 +173,6 @@ class Signed(NamedTuple):
     sign: str
     amount: str
 
-    def is_negative(self, minus: Mark | None) -> bool:
-        """Unless a column says otherwise, a debit is negative, as on a bank statement."""
-        return self.sign in _MINUS or self.sign in (minus, "CR" if minus == "CR" else "DR")
-
 
 def split_sign(text: str, minus: Mark | None = None) -> Signed:
     """A trimmed text without its one sign, which may stand on either side of digits and units.
@@ -223,5 +219,12 @@ def split_signs(texts: Collection[str]) -> tuple[list[Signed], Mark | None]:
     return signed, lettered or ("DR" if "DR" in signs else "CR" if "CR" in signs else None)
 
 
-def has_cents(cell: Signed) -> bool:
-    return re.search(r"\d[.,]\d", cell.amount) is not None
+def amount_readings(text: str, unit: str | None, minus: Mark | None) -> Readings:
+    """The numbers that a trimmed text can mean, which may have this unit and a bank's sign."""
+    if readings := number_readings(without_unit(text, unit)):
+        return readings
+    sign, amount = split_sign(text, minus)
+    readings = number_readings(without_unit(amount, unit)) if sign else {}
+    # Unless a column says otherwise, a debit is negative, as on a bank statement.
+    factor = -1 if sign in (*_MINUS, minus, "CR" if minus == "CR" else "DR") else 1
+    return {value_format: factor * value for value_format, value in readings.items()}

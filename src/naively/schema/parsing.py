@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from contextlib import suppress
 
 import numpy as np
@@ -30,19 +30,12 @@ from naively.io.cells import (
 from naively.schema.coding import canonical
 from naively.schema.columns import CellError, Column, ValueFormat
 from naively.schema.dates import date_readings, layout_readings, likely_layout
-from naively.schema.numbers import (
-    ANSWERS,
-    GAPS,
-    Readings,
-    evident_format,
-    number_readings,
-    split_sign,
-    without_unit,
-)
+from naively.schema.numbers import ANSWERS, GAPS, Readings, amount_readings, evident_format
 
 # Below this many rows, reading each cell in Python is faster than calling Arrow.
 _FEW_ROWS = 16
 _TIMESTAMPS = (pa.timestamp("us"), pa.timestamp("us", "UTC"))
+DATE_ARRAYS = pa.TimestampArray, pa.Date32Array, pa.Date64Array
 _HOLDS = {"binary": "true or false", "date": "dates", "counts": "counts"}
 _INFINITY = re.compile(r"[-+]?inf(?:inity)?", re.IGNORECASE)
 _BOUND_OR_NO_DIGIT = re.compile(r"[<>≤≥].*|\D*", re.DOTALL)
@@ -95,7 +88,7 @@ def mismatch_error(row: int, column: Column, text: str) -> CellError:
     numbers = f"numbers in {shown(column.unit)}" if column.unit else "numbers"
     holds = _HOLDS.get(column.kind, numbers)
     cause = f"column {shown(column.name)} holds {holds}, but this cell is {shown(text)}."
-    kind = "number" if column.kind == "binary" and number_readings(text) else "category"
+    kind = "number" if column.kind == "binary" and amount_readings(text, None, None) else "category"
     other = "" if column.asked else Message(", or train with {}", kind_option(column.name, kind))
     fix = Message("Pass {missing} to treat it as empty{}.", other, missing=shortened(text))
     if column.kind == "date" and text.lower() not in GAPS and any(map(str.isdigit, text)):
@@ -136,10 +129,6 @@ def unreadable_error(row: int, column: Column, text: str) -> CellError:
     return column_error(row, column.name, f"holds {kind}s, but {doubt}", fix, *kinds)
 
 
-def is_date_type(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_timestamp(kind) or pa.types.is_date(kind))
-
-
 def quick_floats(cells: Cells, column: Column, missing: Collection[str]) -> Floats | None:
     """The cells as floats, if they are typed or Arrow can cast them. Otherwise None."""
     if is_strings(cells):
@@ -152,7 +141,7 @@ def quick_floats(cells: Cells, column: Column, missing: Collection[str]) -> Floa
     if pa.types.is_dictionary(cells.type) and not is_strings(cells.dictionary):
         cells = cells.dictionary_decode()
     if column.kind == "date":
-        return to_seconds(cells) if is_date_type(cells.type) else None
+        return to_seconds(cells) if isinstance(cells, DATE_ARRAYS) else None
     if is_duration(cells):
         return to_seconds(cells)
     if pa.types.is_decimal(cells.type):
@@ -162,23 +151,18 @@ def quick_floats(cells: Cells, column: Column, missing: Collection[str]) -> Floa
 
 
 def _cast(texts: pa.Array, column: Column, missing: Collection[str]) -> pa.Array | None:
-    targets = _TIMESTAMPS if column.kind == "date" else (pa.float64(),)
     missing = (*missing, *column.all_words)
-    typed = None if missing else _first_cast(texts, targets)
-    if typed is None:
-        texts = pc.utf8_trim_whitespace(texts)
-        gaps = from_strings([*GAPS, *map(str.upper, GAPS), *missing]).cast(texts.type)
-        texts = pc.if_else(pc.is_in(texts, value_set=gaps), pa.nulls(1, texts.type)[0], texts)
-        typed = _first_cast(texts, targets)
-    return typed
-
-
-def _first_cast(texts: pa.Array, targets: Iterable[pa.DataType]) -> pa.Array | None:
-    for target in targets:
-        with suppress(pa.ArrowInvalid):
-            # A failing cast is slow and does not stop early, so a few cells are tried first.
-            texts.slice(0, _FEW_ROWS).cast(target)
-            return texts.cast(target)
+    # Clearing the gaps takes longer than the cast, so the texts are first tried as they are.
+    for has_gaps in (True,) if missing else (False, True):
+        if has_gaps:
+            texts = pc.utf8_trim_whitespace(texts)
+            gaps = from_strings([*GAPS, *map(str.upper, GAPS), *missing]).cast(texts.type)
+            texts = pc.if_else(pc.is_in(texts, value_set=gaps), pa.nulls(1, texts.type)[0], texts)
+        for target in _TIMESTAMPS if column.kind == "date" else (pa.float64(),):
+            with suppress(pa.ArrowInvalid):
+                # A failing cast is slow and does not stop early, so a few cells are tried first.
+                texts.slice(0, _FEW_ROWS).cast(target)
+                return texts.cast(target)
     return None
 
 
@@ -189,12 +173,7 @@ def readings_of(text: str, column: Column) -> Readings:
     if column.kind == "binary" or text.lower() in ("true", "false"):
         answer = ANSWERS.get(canonical(text).lower())
         return {} if answer is None else {"point": answer, "comma": answer}
-    if readings := number_readings(without_unit(text, column.unit)):
-        return readings
-    cell = split_sign(text, column.minus)
-    readings = number_readings(without_unit(cell.amount, column.unit)) if cell.sign else {}
-    sign = -1 if cell.is_negative(column.minus) else 1
-    return {value_format: sign * value for value_format, value in readings.items()}
+    return amount_readings(text, column.unit, column.minus)
 
 
 def is_word(text: str, column: Column) -> bool:
