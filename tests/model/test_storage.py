@@ -115,7 +115,7 @@ def test_changed_counts_under_a_right_checksum(content):
     assert 10 < refused < 100
 
 
-@pytest.mark.parametrize("change", [{"name": "other"}, {"kind": "ignore"}, {"kind": "text"}])
+@pytest.mark.parametrize("change", [{"name": "other"}, {"kind": "ignore"}, {"kind": "binary"}])
 def test_a_column_whose_kind_does_not_match_its_feature_is_refused(content, change):
     header, arrays = unpack(content)
     next(c for c in header["schema"]["columns"] if c["name"] == "right").update(change)
