@@ -173,7 +173,7 @@ class NaiveBayes:
                 data = inputs.update_data(self._model, X, y, sample_weight, self.n_jobs, as_)
                 update = updates.to_learn(self._model, *data, again)
                 with self._lock.writing(), updates.uninterrupted():
-                    self._fitted = updates.learn(update)
+                    self._fitted = update()
             weightless = inputs.weightless_classes(self._model, y, sample_weight)
             self._declared = tuple(dict.fromkeys((*self._declared, *listed, *weightless)))
         return self
@@ -190,7 +190,7 @@ class NaiveBayes:
             data = inputs.update_data(self._model, X, y, sample_weight, self.n_jobs, as_)
             update = updates.to_forget(self._model, *data)
             with self._lock.writing(), updates.uninterrupted():
-                self._fitted = updates.forget(update)
+                self._fitted = update()
         return self
 
     def tune(self, X: Any, y: Any = None, sample_weight: Any = None, *, group: Any = None) -> Self:

@@ -39,7 +39,7 @@ from naively.schema.columns import LabelForm, find_column
 from naively.schema.inference import read_as
 from naively.schema.labels import distinct_labels
 from naively.training import updates
-from naively.training.data import Data, Local, spooled
+from naively.training.data import Data, Local
 from naively.training.pipeline import Task, train, train_locally
 
 if TYPE_CHECKING:
@@ -318,9 +318,7 @@ def tune(
         return updates.retune(model, *update_data(model, X, y, sample_weight, n_jobs))
     reader, source = labelled_for(model, X, y, sample_weight, n_jobs)
     source = with_groups(having(source, named, "group"), groups)
-    with spooled(source) as repeatable:
-        threads = thread_count(n_jobs)
-        return updates.retune(model, Local(repeatable), reader.schema, threads, file_names(X))
+    return updates.retune(model, Local(source), reader.schema, thread_count(n_jobs), file_names(X))
 
 
 def update_data(

@@ -68,7 +68,7 @@ def rows_of(model, rows):
 
 def counted(model, rows):
     tally = Tally(model.tally.plan)
-    tally.count(model.target.to_count(rows_of(model, rows)), 1)
+    tally.count(model.target.read(rows_of(model, rows)).to_count(), 1)
     return tally
 
 

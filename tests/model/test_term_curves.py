@@ -18,7 +18,7 @@ from naively.model.evidence import LeftOut
 from naively.model.term_curves import BANDS, KNOTS, STEPS
 from naively.schema import Rows
 from naively.training import words
-from naively.training.data import Local, draw
+from naively.training.data import sampler_of
 from tests.training.corpora import corpus
 
 WORDS = st.sampled_from(["red", "blue", "greenish", "greener", "天", "!"])
@@ -145,7 +145,7 @@ def test_weighted_sources_sum_to_the_leave_one_out_evidence_of_the_built_family(
     texts, labels = corpus(300, shares=(0.6, 0.3, 0.1))
     model = NaiveBayes(text_model=text_model, char_ngrams=0).partial_fit(texts, labels)._model
     schema = replace(model.schema, label=None)
-    sample = draw(Local(with_target(from_memory(texts), labels, None)), schema)
+    sample = sampler_of(schema, with_target(from_memory(texts), labels, None).batches()).sample()
     (candidate,) = words.WordRecipe().offer(model, sample, 2).candidates
     weights = np.random.default_rng(0).random(words.WordRecipe().size(model))
 

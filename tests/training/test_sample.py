@@ -31,4 +31,4 @@ def test_batches_and_shards_do_not_change_the_sample(shards, most):
     with patch.object(sampler, "_MAX_ROWS", most):
         parts = [sampler_of(schema, map(batch_of, shard)) for shard in shards]
         merged, at_once = reduce(sampler.Sampler.merge, parts), sampler_of(schema, [whole])
-    assert listed(merged.sample()) == listed(at_once.sample())
+        assert listed(merged.sample()) == listed(at_once.sample())

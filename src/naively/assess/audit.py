@@ -208,7 +208,7 @@ class _Auditor:
             groups = index.groups[positions[ranks]]
             gone = self._counted(np.isin(index.groups, groups[groups >= 0]))
             if len(alone := ranks[groups < 0]):
-                own = model.target.to_count(Rows(model.schema, batch.take(alone)))
+                own = model.target.read(Rows(model.schema, batch.take(alone))).to_count()
                 weights = own.weights_or_ones.clip(max=index.most_weight)
                 gone.count(replace(own, weights=weights), self.threads)
             with subtracted(model, gone) as rest:
@@ -257,7 +257,7 @@ class _Auditor:
     def _counted(self, chosen: Mask) -> Tally:
         model, tally = self.model, Tally(self.model.tally.plan)
         for batch in Subset(self.source, chosen).batches() if chosen.any() else ():
-            tally.count(model.target.to_count(Rows(model.schema, batch)), self.threads)
+            tally.count(model.target.read(Rows(model.schema, batch)).to_count(), self.threads)
         return tally
 
 

@@ -125,7 +125,7 @@ def compare_models(old: Model, new: Model, source: Source, threads: int) -> Comp
         changed += zip(positions[at].tolist(), places, *answers, changes, strict=True)
         for model, own_rows, keys in zip((old, new), read, held, strict=True):
             if model.tally.held:
-                keys.count(new.target.to_sample(own_rows))
+                keys.count(new.target.read(own_rows))
     if not (total := float(weights.sum())):
         raise NaivelyError(f"{source.name} has no row to compare on.", "Give rows with a label.")
     for name, model, keys in zip(("old", "new"), (old, new), held, strict=True):

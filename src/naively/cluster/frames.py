@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, Generic, Protocol
+from typing import Any, Generic, Protocol, cast
 
 import pyarrow as pa
 
@@ -153,8 +153,9 @@ class MapReduce(Generic[Folded]):
             pickle.dump((result, warned), stream, pickle.HIGHEST_PROTOCOL)
         return bytes(sink.getvalue())
 
-    def _unpacked(self, packed: bytes) -> Any:
-        return pickle.load(io.BufferedReader(pa.input_stream(memoryview(packed), self.compression)))
+    def _unpacked(self, packed: bytes) -> tuple[Folded, list[Warning]]:
+        stream = io.BufferedReader(pa.input_stream(memoryview(packed), self.compression))
+        return cast("tuple[Folded, list[Warning]]", pickle.load(stream))
 
 
 def batches_of(table: Any, origin: str, rows_before: int = 0) -> Iterator[Batch]:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from naively.base.arrays import Floats, Mask, sums_by
 from naively.base.options import Label
 from naively.model.counts import narrow, stored
-from naively.schema import Rows, canonical
+from naively.schema import canonical
 from naively.schema.labels import Labelled
 from naively.schema.rows import Hashes, row_hashes
 
@@ -25,6 +25,8 @@ _ALL = np.iinfo(np.uint64).max
 _ROUNDING = 2.0**-48
 # A batch has repeats if fresh rows would be held as often as its rows are this seldom.
 _BY_CHANCE = 0.005
+# From this share of repeats, a user is told of them.
+MANY_REPEATS = 0.1
 
 
 def label_hashes(labels: Iterable[Label]) -> NDArray[np.uint32]:
@@ -32,12 +34,13 @@ def label_hashes(labels: Iterable[Label]) -> NDArray[np.uint32]:
     return np.array([zlib.crc32(text) for text in texts], np.uint32)
 
 
-def row_keys(rows: Rows, labels: NDArray[np.uint32]) -> Hashes:
+def row_keys(data: Labelled) -> Hashes:
     """A hash of each row with its label's. Model files hold these, so they can never change.
 
     The label changes only the low bits, so the smallest keys are those of the tuning sample.
     """
-    return row_hashes(rows) ^ (labels >> 8).astype(np.uint64)
+    data = data.by_set()
+    return row_hashes(data.rows) ^ (label_hashes(data.values)[data.labels] >> 8).astype(np.uint64)
 
 
 class HeldRows:
@@ -56,7 +59,7 @@ class HeldRows:
         return isinstance(other, HeldRows) and self.digest() == other.digest()
 
     def count(self, data: Labelled) -> None:
-        self._put(row_keys(data.rows, label_hashes(data.values)[data.labels]), data.weights_or_ones)
+        self._put(row_keys(data), data.weights_or_ones)
 
     def add(self, other: HeldRows) -> None:
         self.ceiling = min(self.ceiling, other.ceiling)
@@ -81,6 +84,10 @@ class HeldRows:
         """Which rows of `other` are known to be held with less weight than they have there."""
         is_short = self.weights_of(other.keys) < other.weights * (1 - _ROUNDING)
         return is_short & (other.keys <= self.ceiling)
+
+    def is_new(self, keys: Hashes) -> Mask:
+        """Which keys are known not to be held."""
+        return np.asarray((self.weights_of(keys) == 0) & (keys <= self.ceiling))
 
     def repeated(self, batch: HeldRows | None) -> float:
         """The share of a batch's rare rows that it holds, or 0 if so many recur by chance.

@@ -104,20 +104,12 @@ class Target:
         """A caller's `y` for a trained model, as one cell for each row."""
         return y
 
-    def to_sample(self, rows: Rows) -> Labelled:
-        """Each usable row once, with a class by which to draw samples and folds."""
-        return labelled(rows)
-
-    def to_count(self, rows: Rows) -> Labelled:
-        """Each usable row once for each class that counts it."""
-        return labelled(rows)
-
-    def sample_classes(self, classes: Classes | None) -> Classes | None:
-        """The classes of a tuning sample, given the model's if it has any yet."""
+    def sample_classes(self, classes: Classes) -> Classes:
+        """The classes of a tuning sample, given the model's."""
         return classes
 
     def recounted(self, sampled: Labelled) -> Labelled:
-        """As `to_count`, for the rows of a sample, which have weights of their own."""
+        """As `Labelled.to_count`, for the rows of a sample, which have weights of their own."""
         return sampled
 
     def read(self, rows: Rows) -> Labelled:
@@ -251,13 +243,7 @@ class Multilabel(Target):
     def label_cells(self, model: Model, y: Any) -> Any:
         return multilabel_cells(y, self.columns(model), is_matrix=bool(self._matrix))
 
-    def to_sample(self, rows: Rows) -> Labelled:
-        return multilabelled(rows).by_set()
-
-    def to_count(self, rows: Rows) -> Labelled:
-        return multilabelled(rows).to_count()
-
-    def sample_classes(self, classes: Classes | None) -> Classes:
+    def sample_classes(self, classes: Classes) -> Classes:
         return Classes([EVERY_ROW])
 
     def recounted(self, sampled: Labelled) -> Labelled:

@@ -63,6 +63,14 @@ class Labelled:
         has[self.sets.row_of_entries(), numbers[self.labels]] = True
         return has[:, :-1]
 
+    def by_set(self) -> Labelled:
+        """Each row once, with a class by which to draw samples and folds."""
+        return self
+
+    def to_count(self) -> Labelled:
+        """Each row once for each class that counts it."""
+        return self
+
 
 def labelled(rows: Rows) -> Labelled:
     """The rows that have a label and a positive weight. Labels and weights are decoded only here.

@@ -1,4 +1,4 @@
-"""Training data, and the two passes over it: one samples it, the other counts it."""
+"""Training data, and a pass over it, which counts its rows and may hash and sample them too."""
 
 from __future__ import annotations
 
@@ -8,24 +8,24 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import Protocol, TypeAlias, TypeVar
 
 from naively.base.errors import NaivelyError, NaivelyWarning, warn
 from naively.io.batch import Batch, Batches, Source, concatenate
-from naively.model.feature import Classes, Plan
+from naively.model.feature import Plan
 from naively.model.held_rows import HeldRows
 from naively.model.tally import Tally
 from naively.model.target import target_of
 from naively.schema import Rows, Schema
 from naively.schema.labels import Labelled
-from naively.training.sample import Sample, Sampler
+from naively.training.sample import Sampler
 
 HEAD_ROWS = 50_000
 HEAD_BYTES = 8 * 2**20
 
+_Item = TypeVar("_Item")
 Folded = TypeVar("Folded")
 # Both pickle, as do their results. A merge may consume its arguments.
 Job: TypeAlias = Callable[[Iterable[Batch]], Folded]
@@ -47,17 +47,6 @@ class Data(Protocol):
         """Run `job` on each shard and merge the results, in any order."""
 
 
-def _first_batches(batches: Iterator[Batch]) -> tuple[list[Batch], bool]:
-    """Enough batches to infer the columns' kinds, and whether they are all that there are."""
-    taken, rows, size = [], 0, 0
-    for batch in batches:
-        taken.append(batch)
-        rows, size = rows + batch.size, size + batch.nbytes
-        if rows > HEAD_ROWS or size > HEAD_BYTES:
-            return taken, False
-    return taken, True
-
-
 class Local:
     """A source on this machine, as one shard. What fits in `head` is read only once."""
 
@@ -71,9 +60,14 @@ class Local:
     def head(self) -> Batch | None:
         if self._head:
             return self._head
-        batches = self._batches()
-        first, is_whole = _first_batches(batches)
-        self._whole = [*first] if is_whole else []
+        batches, first, rows, size = self._batches(), [], 0, 0
+        for batch in batches:
+            first.append(batch)
+            rows, size = rows + batch.size, size + batch.nbytes
+            if rows > HEAD_ROWS or size > HEAD_BYTES:
+                break
+        else:
+            self._whole = [*first]
         self._started = chain(_draining(first), batches)
         return concatenate(first) if first else None
 
@@ -85,10 +79,10 @@ class Local:
         return iter(self._whole) if self._whole else started or self._source.batches()
 
 
-def _draining(batches: list[Batch]) -> Iterator[Batch]:
-    """The batches, each released from the list as it is yielded."""
-    while batches:
-        yield batches.pop(0)
+def _draining(items: list[_Item]) -> Iterator[_Item]:
+    """The items, each released from the list as it is yielded."""
+    while items:
+        yield items.pop(0)
 
 
 @contextmanager
@@ -132,8 +126,14 @@ def warning_once() -> Iterator[None]:
 @dataclass
 class Counted:
     tally: Tally
+    sampler: Sampler
     rows: int = 0
     unlabelled: int = 0
+    # All the rows that were counted, if they were sampled, are few, and were read in this process.
+    parsed: list[Labelled] = field(default_factory=list)
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"parsed": []}
 
 
 @dataclass(frozen=True)
@@ -141,10 +141,11 @@ class Counting:
     """How to count rows into a new tally, which has their hashes too if `hashed`."""
 
     schema: Schema
-    plan: Plan
-    max_terms: int | None
-    threads: int
+    plan: Plan = ()
+    max_terms: int | None = None
+    threads: int = 1
     hashed: bool = False
+    sampled: bool = False
 
     def of(self, data: Data) -> Counted:
         counted = data.fold(self._count, self._add)
@@ -154,26 +155,42 @@ class Counting:
         warn_of_unlabelled(data.name, counted.unlabelled)
         return counted
 
+    def again(self, data: Data, first: Counted) -> Tally:
+        """The tally of data that has had a `first` pass, which gave its hashes and warnings."""
+        tally = Tally(self.plan) if first.parsed else data.fold(self._count, self._add).tally
+        for rows in _draining(first.parsed):
+            tally.count(rows.to_count(), self.threads)
+            self._bound(tally)
+        tally.prune(self.max_terms)
+        tally.held = first.tally.held
+        return tally
+
     def _count(self, batches: Iterable[Batch]) -> Counted:
-        schema, counted = self.schema, Counted(Tally(self.plan))
+        schema, size = self.schema, 0
+        counted = Counted(Tally(self.plan), Sampler(schema))
         held = counted.tally.held = HeldRows() if self.hashed else None
         for batch in batches:
-            data = target_of(schema).to_count(rows := _checked(schema, batch))
-            counted.tally.count(data, self.threads)
+            data = checked_rows(schema, batch)
+            counted.tally.count(data.to_count(), self.threads)
+            self._bound(counted.tally)
             if held:
-                held.count(target_of(schema).to_sample(rows))
-            counted.unlabelled += data.unlabelled
+                held.count(data)
+            if self.sampled:
+                counted.sampler.add(data)
+                size += batch.nbytes
+                counted.parsed = [*counted.parsed, data] if size <= HEAD_BYTES else []
             if not counted.rows and schema.weight is not None and data.weights is None:
                 cause = f"{batch.origin} has no column {schema.weight!r} of weights"
                 warn(f"{cause}, so each row weighs 1.", "To weight the rows, add that column.")
             counted.rows += batch.size
-            self._bound(counted.tally)
+            counted.unlabelled += data.unlabelled
         return counted
 
     def _add(self, one: Counted, other: Counted) -> Counted:
         one.tally.add(other.tally)
         self._bound(one.tally)
-        return Counted(one.tally, one.rows + other.rows, one.unlabelled + other.unlabelled)
+        rows, unlabelled = one.rows + other.rows, one.unlabelled + other.unlabelled
+        return Counted(one.tally, one.sampler.merge(other.sampler), rows, unlabelled)
 
     def _bound(self, tally: Tally) -> None:
         # The slack gives a term that arrives late the time to prove frequent.
@@ -187,31 +204,16 @@ def warn_of_unlabelled(name: str, rows: int) -> None:
         warn(f"{name}: {subject} no label, skipped.")
 
 
-def draw(data: Data, schema: Schema, classes: Classes | None = None) -> Sample:
-    """The tuning sample."""
-    sampler = data.fold(partial(sampler_of, schema), Sampler.merge)
-    if (sample := sampler.sample(target_of(schema).sample_classes(classes))) is None:
-        raise nothing_to_learn(data)
-    return sample
-
-
 def nothing_to_learn(data: Data) -> NaivelyError:
     fix = "A row needs a label and a weight above zero."
     return NaivelyError(f"{data.name} has no rows to learn from.", fix)
 
 
 def checked_rows(schema: Schema, batch: Batch) -> Labelled:
-    """A batch's labelled rows. Raises KindError if a cell does not fit its column's kind.
-
-    With several labels a row, each set of them is a class.
-    """
-    return target_of(schema).to_sample(_checked(schema, batch))
-
-
-def _checked(schema: Schema, batch: Batch) -> Rows:
+    """A batch's labelled rows. Raises KindError if a cell does not fit its column's kind."""
     rows = Rows(schema, batch)
     rows.check_kinds()
-    return rows
+    return target_of(schema).read(rows)
 
 
 def sampler_of(schema: Schema, batches: Iterable[Batch], scale: int = 1) -> Sampler:

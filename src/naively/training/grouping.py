@@ -51,8 +51,6 @@ class Groups:
     # "named" by the user; near "copies", which are left out together; "similar" rows, which share
     # too much to be sure that they recur; or "repeats" of the same text or row.
     kind: Literal["named", "copies", "similar", "repeats"]
-    # True while a model is first trained, when no other thread can be reading its counts.
-    is_training: bool = False
 
     @classmethod
     def among(cls, sample: Sample, options: Options, threads: int) -> Groups:
@@ -116,7 +114,7 @@ class Groups:
 
     def _is_all_that_tells(self, model: Model, scores: NearCopyScores) -> bool:
         """Whether large groups, such as customers, tell far more than the model finds without."""
-        groups, labels = self.numbers, model.target.to_sample(self.sample.rows).labels
+        groups, labels = self.numbers, self.sample.label_sets.by_set().labels
         is_large = np.median(np.bincount(groups)[groups]) >= _LARGE_GROUP
         is_lost = np.mean(labels == labels[groups]) - scores.with_copy > _MAX_LOSS
         return bool(model.tuning.fitted and is_large and is_lost)
@@ -178,12 +176,8 @@ class Groups:
         folds = np.full(len(sizes), -1)
         folds[shared] = np.where(np.cumsum(rows) - rows < _ROWS_COMPARED, fifths, -1)
         regrows = recur and share >= _REGROWN_SHARE and tuner.remembers(model)
-        is_exact = sample.fraction == 1 and not (model.tally.pruned or (sample.weights % 1).any())
         rebuild = tuner.retrained if regrows else counting_only
-        in_place = self.is_training and is_exact and not regrows
-        scored, posterior = _in_folds(
-            rebuild, model, sample, folds[groups], threads, in_place=in_place
-        )
+        scored, posterior = _in_folds(rebuild, model, sample, folds[groups], threads)
         with_copy = scored.micro_f1(marks_of(model, replace(scored, per_draw=per_draw), threads))
         without = scored.micro_f1(model.target.marks(model, scored.label_sets, posterior))
         scores = NearCopyScores(share, with_copy, without, recur=recur)
@@ -226,30 +220,14 @@ def _measured_on(
 
 
 def _in_folds(
-    rebuild: Measure,
-    model: Model,
-    sample: Sample,
-    folds: Offsets | Ids,
-    threads: int,
-    *,
-    in_place: bool = False,
+    rebuild: Measure, model: Model, sample: Sample, folds: Offsets | Ids, threads: int
 ) -> tuple[Sample, Posterior]:
-    """The rows whose fold is not -1, and their posterior by a model rebuilt without their fold.
-
-    With `in_place`, a fold is subtracted from the model's counts and added back, which is quicker.
-    """
-    rows, parts, tally = np.flatnonzero(folds >= 0), [], model.tally
+    """The rows whose fold is not -1, and their posterior by a model rebuilt without their fold."""
+    rows, parts = np.flatnonzero(folds >= 0), []
     for fold in np.unique(folds[rows]):
+        rest = rebuild(model, sample.take(np.flatnonzero(folds != fold)), threads)
         held = replace(sample.take(np.flatnonzero(folds == fold)), is_counted=False)
-        if in_place and not tally.shortfall(
-            gone := held.counted(tally.plan, threads, model.target)
-        ):
-            tally.subtract(gone, tally.classes)
-            parts.append(leave_one_out(model.replace(), held, threads))
-            tally.add(gone)
-        else:
-            rest = rebuild(model, sample.take(np.flatnonzero(folds != fold)), threads)
-            parts.append(leave_one_out(rest, held, threads))
+        parts.append(leave_one_out(rest, held, threads))
     order = np.argsort(np.argsort(folds[rows], kind="stable"))
     joined = (np.concatenate(field)[order] for field in zip(*parts, strict=True))
     return sample.take(rows), Posterior(*joined)

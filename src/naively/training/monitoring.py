@@ -13,15 +13,13 @@ from msgspec.structs import replace
 
 from naively.base.arrays import Floats
 from naively.base.statistics import Curve, log_odds
-from naively.io.batch import Batch
 from naively.model.held_rows import label_hashes, row_keys
 from naively.model.history import MAX_SCORED, SCORED, History, Scored, margins_of
 from naively.model.model import Model
 from naively.model.tally import Tally
-from naively.schema import Schema
 from naively.schema.rows import Hashes
-from naively.training.data import Counted, Data, sampler_of
-from naively.training.sample import Sample, Sampler
+from naively.training.data import Counted
+from naively.training.sample import Sample
 
 # Rows with no mistake are the model's own answers if they should have had this many. It
 # takes twice as many where they are only the surest part of a batch.
@@ -39,12 +37,9 @@ _MAX_UNCHECKED, _UNPICKED = 0.25, 0.4
 _MIN_NEW_ROWS, _PEERS = 10, 3
 
 
-def batch_sample(data: Data, head: Batch | None, counted: Counted, schema: Schema) -> Sample | None:
-    """A sample of the rows that were just counted. It takes another pass if they are many."""
-    if head and (head.size == counted.rows or not data.repeatable):
-        sample = sampler_of(schema, [head]).sample()
-    else:
-        sample = data.fold(partial(sampler_of, schema), Sampler.merge).sample()
+def batch_sample(counted: Counted) -> Sample | None:
+    """The rows to score, of those that were just counted. None if they were not sampled."""
+    sample = counted.sampler.sample()
     return sample and sample.first(MAX_SCORED)
 
 
@@ -52,10 +47,10 @@ def scored(model: Model, sample: Sample, counts: Tally, threads: int) -> Scored:
     """How the model does on a sample of the rows behind `counts`, but for any that it has seen."""
     rows, is_new = np.zeros(len(sample), SCORED), np.ones(len(sample), bool)
     rows["label"] = label_hashes(sample.classes)[sample.labels]
-    rows["key"] = row_keys(sample.rows, rows["label"])
+    rows["key"] = row_keys(sample.labelled)
     rows["weight"] = sample.weights * sample.effective_size() / sample.weights.sum()
     if (held := model.tally.held) and held.repeated(counts.held):
-        is_new = (held.weights_of(rows["key"]) == 0) & (rows["key"] <= held.ceiling)
+        is_new = held.is_new(rows["key"])
     if not (model.held_out and model.held_out.curve):
         rows["right"] = model.target.measure(model, sample.rows, threads)[0]
         return rows[is_new]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 import msgspec
@@ -24,7 +24,6 @@ from naively.model.model import (
 )
 from naively.model.tally import Tally
 from naively.model.target import target_of
-from naively.model.trees import Forest
 from naively.schema import KindError, Rows, Schema, infer_schema, near_twins
 from naively.schema.columns import LabelForm
 from naively.schema.identifiers import Repeats
@@ -39,7 +38,6 @@ from naively.training.data import (
     Data,
     Folded,
     Local,
-    draw,
     nothing_to_learn,
     sampler_of,
     spooled,
@@ -284,16 +282,18 @@ class _TrainingRows(Unscored, frozen=True):
 
 def _train_tuned(data: Data, schema: Schema, task: Task) -> Model:
     options, threads = task.options, task.threads
-    sample = draw(data, schema)
+    first = Counting(schema, hashed=True, sampled=True).of(data)
+    if not (sample := first.sampler.sample(first.tally.classes)):
+        raise nothing_to_learn(data)
     # Otherwise BLAS leaves threads spinning on the cores that the search needs next.
     with tuner.one_blas_thread():
-        groups = replace(Groups.among(sample, options, threads), is_training=True)
+        groups = Groups.among(sample, options, threads)
     plan = tuner.plan(groups.distinct, options, threads)
-    # A sample that is all of the input has been down the trees already.
-    walked = sample.counted(tuple(Forest.among(plan)) if sample.fraction == 1 else (), threads)
-    rest = tuple(feature for feature in plan if feature not in walked.parts)
-    tally = Counting(schema, rest, options.max_terms, threads, hashed=True).of(data).tally
-    tally.parts = dict.fromkeys(plan) | tally.parts | walked.parts
+    # If the sample is all of the input, the search has found its rows' places in these features.
+    searched = sample.counted(tuner.remembering(plan) if sample.fraction == 1 else (), threads)
+    rest = tuple(feature for feature in plan if feature not in searched.parts)
+    tally = Counting(schema, rest, options.max_terms, threads).again(data, first)
+    tally.parts = dict.fromkeys(plan) | tally.parts | searched.parts
     model = Model(schema, options, tally, Tuning(estimators=()))
     _check_classes(model, task)
     model = model.replace(tuning=Tuning(estimators=tuner.defaults(model, sample)))
@@ -308,11 +308,9 @@ def _train_tuned(data: Data, schema: Schema, task: Task) -> Model:
 
 
 def _train_like(data: Data, task: Task, like: Model) -> Model:
-    schema = _schema_like(like, task)
-    head = None if data.repeatable else data.head()
-    schema, counted = count_more(like, data, schema, task.threads)
+    schema, counted = count_more(like, data, _schema_like(like, task), task.threads)
     tally, history = counted.tally, History()
-    if like.held_out and (sample := batch_sample(data, head, counted, schema)):
+    if sample := batch_sample(counted):
         # A merge then knows how the model did on these rows.
         share = tally.total / (tally.total + like.tally.total)
         history = observed(like, history, scored(like, sample, tally, task.threads), share)

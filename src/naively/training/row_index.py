@@ -62,7 +62,7 @@ class RowIndex:
     def of(cls, schema: Schema, source: Source, options: Options, threads: int) -> RowIndex:
         classes, parts, unlabelled, sampler = Classes(), [], 0, Sampler(schema)
         for batch in source.batches():
-            data = checked_rows(schema, batch)
+            data = checked_rows(schema, batch).by_set()
             sampler.add(data)
             classes, unlabelled = classes.including(data.values), unlabelled + data.unlabelled
             codes, weights = np.full(batch.size, -1), np.zeros(batch.size)

@@ -6,14 +6,17 @@ order of the rows, two samples merge, and a row's copies stay together.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from naively.base.arrays import Floats, Ids, Mask, Offsets, Sparse
+from naively.base.options import Label
 from naively.io.batch import Batch, concatenate
 from naively.model.evidence import LeftOut
 from naively.model.feature import Classes, Plan
@@ -21,7 +24,6 @@ from naively.model.tally import Tally
 from naively.model.target import Target, target_of
 from naively.schema import Rows, Schema
 from naively.schema.labels import Labelled
-from naively.schema.multilabel import Multilabelled
 from naively.schema.rows import Hashes, column_hashes, grouped_row_hashes
 from naively.training.near_copies import too_common
 from naively.training.weights import FitTargets
@@ -38,16 +40,9 @@ _PERIODS = 6
 _MAX_ROWS = 60_000
 _MAX_BYTES = 16 * 2**20
 _MAX_SCORES = 2**22
-_MAX_BATCHES = 64
+_MAX_PARTS = 64
 _ENTRY = np.dtype(
-    [
-        ("hash", "u8"),
-        ("label", "i4"),
-        ("weight", "f8"),
-        ("rows", "i8"),
-        ("bytes", "i8"),
-        ("at", "i8"),
-    ]
+    [("hash", "u8"), ("label", "i4"), ("weight", "f8"), ("rows", "i8"), ("bytes", "i8")]
 )
 
 
@@ -94,6 +89,10 @@ class Sample:
         """The share of the input's weight that is in the sample."""
         return min(float(self.weights.sum()) / self.total, 1)
 
+    @property
+    def labelled(self) -> Labelled:
+        return Labelled(self.rows, self.labels, self.weights, self.classes.labels)
+
     @cached_property
     def contents(self) -> Offsets:
         """A number for each row, which only rows of the same content share."""
@@ -125,7 +124,7 @@ class Sample:
         return LeftOut(self.rows, self.labels, self._own(has))
 
     @cached_property
-    def label_sets(self) -> Multilabelled:
+    def label_sets(self) -> Labelled:
         """Each row's labels. With several a row, `labels` has only the class of every row."""
         return target_of(self.rows.schema).read(self.rows)
 
@@ -180,9 +179,8 @@ class Sample:
     def counted(self, plan: Plan, threads: int, target: Target | None = None) -> Tally:
         """The tally of these rows alone, with every class of the sample, even an empty one."""
         tally = Tally(plan)
-        data = Labelled(self.rows, self.labels, self.weights, self.classes.labels)
         tally.admit(self.classes)
-        tally.count(target.recounted(data) if target else data, threads)
+        tally.count(target.recounted(self.labelled) if target else self.labelled, threads)
         return tally
 
 
@@ -227,6 +225,14 @@ def _is_oversampled(sizes: Offsets, labels: Ids) -> bool:
     return bool(rows.min() >= 0.98 * rows.max() and shares.max() >= 0.9 and shares.min() <= 0.7)
 
 
+class _Part(NamedTuple):
+    """Rows, an entry for each, and the labels that the entries number."""
+
+    batch: Batch
+    entries: NDArray[np.void]
+    labels: Iterable[Label]
+
+
 class Sampler:
     """Takes rows, or other samplers, and keeps a sample of them. `scale` multiplies its limits."""
 
@@ -234,76 +240,56 @@ class Sampler:
         self._schema, self._scale = schema, scale
         self._classes = Classes()
         self._total = 0.0
-        # An entry's row is `at` its position in these, end to end. They also hold dropped rows.
-        self._batches: list[Batch] = []
-        self._held_bytes = 0
-        self._entries = np.empty(0, _ENTRY)
+        self._parts: list[_Part] = []
         # No row with a hash above this is kept, so every kept row has all its copies.
         self._ceiling = np.uint64(np.iinfo(np.uint64).max)
 
     def add(self, data: Labelled) -> None:
-        if not data.rows.size:
-            return
-        other = Sampler(self._schema, self._scale)
-        other._classes = Classes().including(data.values)
-        entries = np.empty(data.rows.size, _ENTRY)
-        entries["hash"] = grouped_row_hashes(data.rows)
-        entries["label"] = other._classes.find(data.values)[data.labels]
-        entries["weight"] = 1 if data.weights is None else data.weights
-        entries["rows"], entries["bytes"] = 1, _bytes(data.rows)
-        other._total, other._ceiling = float(entries["weight"].sum()), self._ceiling
-        entries["at"], other._batches = np.arange(len(entries)), [data.rows.batch]
-        other._keep(entries, self._absorb(entries, other._classes))
-        other._compact()
-        self.merge(other)
+        data, entries = data.by_set(), np.empty(data.rows.size, _ENTRY)
+        entries["hash"], entries["label"] = grouped_row_hashes(data.rows), data.labels
+        entries["weight"], entries["rows"] = data.weights_or_ones, 1
+        entries["bytes"] = _bytes(data.rows)
+        self._total += float(entries["weight"].sum())
+        self._put([_Part(data.rows.batch, entries, data.values)])
 
     def merge(self, other: Sampler) -> Sampler:
-        """Add the rows of another sampler, which is consumed."""
-        classes = self._classes.including(other._classes)
-        for side in (self, other):
-            side._entries["label"] = classes.find(side._classes)[side._entries["label"]]
-        self._classes, self._total = classes, self._total + other._total
-        self._ceiling = min(self._ceiling, other._ceiling)
-        other._entries["at"] += sum(batch.size for batch in self._batches)
-        self._batches += other._batches
-        self._held_bytes += other._held_bytes
-        entries = np.concatenate([self._entries, other._entries])
-        self._keep(entries, np.flatnonzero(entries["hash"] <= self._ceiling))
-        # Copying the rows at every merge would take longer than reading them did.
-        if self._held_bytes > 2 * self._entries["bytes"].sum() or len(self._batches) > _MAX_BATCHES:
-            self._compact()
+        self._classes = self._classes.including(other._classes)
+        self._total, self._ceiling = self._total + other._total, min(self._ceiling, other._ceiling)
+        self._put(other._parts)
         return self
 
-    def sample(self, classes: Classes | None = None) -> Sample | None:
-        """The sample, numbered by `classes` if given. None if no row had a label."""
-        if not len(self._entries):
+    def sample(self, counted: Classes | None = None) -> Sample | None:
+        """The sample, for a model of the `counted` classes if given. None if no row had a label."""
+        parts = self._joined(self._parts) if len(self._parts) > 1 else self._parts
+        if not parts:
             return None
-        (batch,) = self._compact()._batches
-        classes, entries = classes or self._classes, self._entries
+        ((batch, entries, values),) = parts
+        classes = target_of(self._schema).sample_classes(counted) if counted else self._classes
         # With several labels a row, every set of them is in the sample's one class.
-        labels = classes.find(self._classes).clip(0)[entries["label"]]
+        labels = classes.find(values).clip(0)[entries["label"]]
         rows, weights, hashes = Rows(self._schema, batch), entries["weight"], entries["hash"]
         repeats = _repeats(rows, entries)
         sample = Sample(rows, classes, labels, weights.copy(), hashes.copy(), self._total, *repeats)
         return sample.affordable(classes, self._scale)
 
-    def _absorb(self, entries: NDArray[np.void], classes: Classes) -> Offsets:
-        """Add the weight of copies of rows that are held, and say which others may be kept."""
-        rows, held = np.flatnonzero(entries["hash"] <= self._ceiling), self._entries
-        if not len(held):
-            return rows
-        hashes, labels = entries["hash"][rows], self._classes.find(classes)[entries["label"][rows]]
-        at = np.searchsorted(held["hash"][:-1], hashes)
-        copies = (held["hash"][at] == hashes) & (held["label"][at] == labels)
-        held["weight"] += np.bincount(at[copies], entries["weight"][rows[copies]], len(held))
-        held["rows"] += np.bincount(at[copies], minlength=len(held))
-        return np.asarray(rows[~copies])
+    def _put(self, parts: list[_Part]) -> None:
+        self._parts += self._joined(parts)
+        # Joining all the parts after every batch would take longer than reading them did.
+        rows = sum(len(part.entries) for part in self._parts)
+        size = sum(part.entries["bytes"].sum() for part in self._parts)
+        is_full = max(rows / _MAX_ROWS, size / _MAX_BYTES) > 2 * self._scale
+        if is_full or len(self._parts) > _MAX_PARTS:
+            self._parts = self._joined(self._parts)
 
-    def _keep(self, entries: NDArray[np.void], rows: Offsets) -> None:
-        """Of these rows, merge duplicates, and keep the smallest hashes that fit."""
-        if not len(rows):
-            self._entries = entries[:0]
-            return
+    def _joined(self, parts: list[_Part]) -> list[_Part]:
+        """At most one part, in hash order: the distinct rows with the smallest hashes that fit."""
+        for part in parts:
+            self._classes = self._classes.including(part.labels)
+        entries = np.concatenate([np.empty(0, _ENTRY), *(part.entries for part in parts)])
+        if not len(rows := np.flatnonzero(entries["hash"] <= self._ceiling)):
+            return []
+        numbers = [self._classes.find(part.labels)[part.entries["label"]] for part in parts]
+        entries["label"] = np.concatenate(numbers)
         rows = rows[np.lexsort((entries["label"][rows], entries["hash"][rows]))]
         hashes, labels = entries["hash"][rows], entries["label"][rows]
         starts = np.flatnonzero(np.append(True, (np.diff(hashes) != 0) | (np.diff(labels) != 0)))
@@ -315,14 +301,9 @@ class Sampler:
         if fitting < len(distinct):
             # The first row that does not fit is the last one kept, so there is always one.
             self._ceiling = distinct["hash"][fitting]
-        self._entries = distinct[distinct["hash"] <= self._ceiling]
-
-    def _compact(self) -> Sampler:
-        """Hold the entries' rows alone, in their order."""
-        at = self._entries["at"]
-        self._batches = [concatenate(self._batches).take(at)] if len(at) else []
-        self._held_bytes, at[:] = int(self._entries["bytes"].sum()), np.arange(len(at))
-        return self
+        kept = distinct["hash"] <= self._ceiling
+        batch = concatenate([part.batch for part in parts]).take(rows[starts[kept]])
+        return [_Part(batch, distinct[kept], self._classes)]
 
 
 def _bytes(rows: Rows) -> Offsets:

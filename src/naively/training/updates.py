@@ -1,6 +1,6 @@
 """Changing a trained model. Each change is fully validated before any count changes.
 
-`learn` and `forget` change the tally in place, so the model that they were given is consumed.
+An `Update` changes the tally in place, so the model that it was made for is consumed.
 """
 
 from __future__ import annotations
@@ -9,9 +9,10 @@ import copy
 import signal
 import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import TypeAlias
 
 import msgspec
@@ -21,14 +22,13 @@ from naively.base.errors import Either, Message, NaivelyError, Option, fold, war
 from naively.io.memory import are_mail_columns
 from naively.model.familiarity import check_update
 from naively.model.feature import Classes
-from naively.model.held_rows import HeldRows, label_hashes, row_keys
+from naively.model.held_rows import MANY_REPEATS, HeldRows, row_keys
 from naively.model.history import SCORED, accuracy_of
 from naively.model.model import Model, prior_weights
 from naively.model.tally import Tally
-from naively.model.target import target_of
 from naively.schema import Rows, Schema
 from naively.training import tuner
-from naively.training.data import Counting, Data, draw, nothing_to_learn
+from naively.training.data import Counting, Data, nothing_to_learn
 from naively.training.grouping import Groups
 from naively.training.kinds import count_more, extended, late_columns
 from naively.training.monitoring import (
@@ -47,20 +47,12 @@ _COUNTING_OPTIONS = ("plain", "text_model", "ngrams", "char_ngrams", "stop_words
 # Tuning on under half of a model's rows is a fair sample only if they are at least this many.
 _FAIR_SAMPLE = 1000
 # A batch is a repeat if the model holds nearly all of it. Unless its rows are brief, and so recur,
-# half is refused too, and some gets a warning.
-_NEARLY_ALL, _HALF, _SOME = 0.9, 0.5, 0.1
+# half is refused too.
+_NEARLY_ALL, _HALF = 0.9, 0.5
 
 Names: TypeAlias = Sequence[str]
-
-
-@dataclass(frozen=True)
-class Update:
-    """A checked change: a model with the history that it will have, and the rows' counts."""
-
-    model: Model
-    counts: Tally
-    # Of the rows to learn, if the model is measured.
-    sample: Sample | None = None
+# A checked change. Calling it changes the counts, and gives the model that has them.
+Update: TypeAlias = Callable[[], Model]
 
 
 def to_learn(
@@ -77,14 +69,15 @@ def to_learn(
     if may_grow and not schema.multilabel and head and (late := late_columns(schema, head)):
         schema = schema.with_columns(late)
         model = extended(model, schema, head, threads)
-    wider, counted = count_more(model, data, schema, threads, hashed=bool(model.held_out))
+    wider, counted = count_more(model, data, schema, threads)
     more, history = counted.tally, model.history
     if wider is not schema:
         pairs = zip(model.schema.columns, wider.columns, strict=True)
         columns = [msgspec.structs.replace(own, strays=new.strays) for own, new in pairs]
-        model, schema = model.replace(schema=model.schema.with_columns(columns)), wider
-    check_update(model, first := Rows(schema, head) if head else None, more)
-    if (repeated := _repeated(model, more, first)) >= _SOME and model.tally.held and not again:
+        model = model.replace(schema=model.schema.with_columns(columns))
+    check_update(model, first := Rows(wider, head) if head else None, more)
+    repeated = _repeated(model, more, first)
+    if repeated >= MANY_REPEATS and model.tally.held and not again:
         part = f"about {repeated:.0%} of " if repeated < 1 else ""
         cause = f"The model has already learned {part}{data.name}"
         option = Message("{again}", again=True)
@@ -93,13 +86,13 @@ def to_learn(
                 f"{cause}. Nothing was changed.", Message("To count it twice, pass {}.", option)
             )
         warn(f"{cause}, and now counts it twice.", Message("If that is meant, pass {}.", option))
-    sample = batch_sample(data, head, counted, schema) if model.held_out and repeated < 1 else None
+    sample = batch_sample(counted) if repeated < 1 else None
     rows = scored(model, sample, more, threads) if sample else np.empty(0, SCORED)
     share = more.total / (more.total + model.tally.total)
     history = unmeasured(observed(model, history, rows, share * (1 - repeated)), share * repeated)
     history = history.after("learn", more.total, files, accuracy_of(rows))
     history = history.with_digests(digests_of(more))
-    return Update(model.replace(history=history) if more.classes else model, more, sample)
+    return partial(_add, model.replace(history=history) if more.classes else model, more, sample)
 
 
 def _repeated(model: Model, more: Tally, first: Rows | None = None) -> float:
@@ -128,15 +121,11 @@ def to_forget(model: Model, data: Data, schema: Schema, threads: int, files: Nam
     history = after_forgetting(model.history, keys, share).after("forget", gone.total, files)
     # Rows that are not yet scored must be, before the counts change.
     model = model.replace(scores=model.held_out, history=history) if gone.classes else model
-    return Update(model, gone)
+    return partial(_subtract, model, gone)
 
 
-def learn(update: Update) -> Model:
-    model, sample = _add(update.model, update.counts), update.sample
-    return with_new_offsets(model, sample) if sample and model.tuning.fitted else model
-
-
-def _add(model: Model, more: Tally) -> Model:
+def _add(model: Model, more: Tally, sample: Sample | None = None) -> Model:
+    """The model with more counts. A `sample` of their rows gives offsets to new classes."""
     if not more.classes:
         return model
     tally, options = model.tally, model.options
@@ -160,12 +149,11 @@ def _add(model: Model, more: Tally) -> Model:
     if options.max_terms:
         # Pruning to 90% of the cap spares the next small updates a pass over the vocabulary.
         tally.prune(options.max_terms - options.max_terms // 10, above=options.max_terms)
-    tuning = msgspec.structs.replace(model.tuning, learned=learned)
-    return model.replace(tuning=tuning)
+    model = model.replace(tuning=msgspec.structs.replace(model.tuning, learned=learned))
+    return with_new_offsets(model, sample) if sample and model.tuning.fitted else model
 
 
-def forget(update: Update) -> Model:
-    model, gone = update.model, update.counts
+def _subtract(model: Model, gone: Tally) -> Model:
     if not gone.classes:
         return model
     weight, tally = gone.total, model.tally
@@ -175,7 +163,7 @@ def forget(update: Update) -> Model:
         if not model.tuning.guesses:
             raise
         # A class would keep guessed counts and no rows. Any other refusal comes again.
-        model = forget(Update(model.without_guesses, gone.without_guesses()))
+        model = _subtract(model.without_guesses, gone.without_guesses())
         cause = "Some rows without labels were guessed to be of a class that is now gone"
         warn(f"{cause}, so all guesses were dropped.", Message("Train again with {unlabelled}."))
         return model
@@ -223,7 +211,7 @@ def _hashing(model: Model) -> set[tuple[str, bool, bool]]:
 
 def retune(model: Model, data: Data, schema: Schema, threads: int, files: Names) -> Model:
     """Fit the tuning again, to rows that the model has learned. A plain model only scores them."""
-    # Imported late, to spare a prediction the time.
+    # Imported late, to spare learning the time.
     from naively.training.class_names import outweighs_names
     from naively.training.self_training import retuned
 
@@ -231,9 +219,9 @@ def retune(model: Model, data: Data, schema: Schema, threads: int, files: Names)
     tally, guesses, model = model.tally, model.tuning.guesses, model.without_guesses
     # Where terms were pruned, only the classes can be checked.
     plan = () if model.tally.pruned else model.tally.plan
-    counted = Counting(schema, plan, None, threads, hashed=bool(model.tally.held)).of(data)
-    given = counted.tally
-    if not given.classes:
+    counted = Counting(schema, plan, None, threads, bool(tally.held), sampled=True).of(data)
+    given, names = counted.tally, model.tuning.names
+    if not (sample := counted.sampler.sample(model.classes)):
         raise nothing_to_learn(data)
     if reason := model.tally.shortfall(given):
         fix = Message("Learn them first, with {}.", Either("partial_fit", "`naively learn`"))
@@ -245,7 +233,6 @@ def retune(model: Model, data: Data, schema: Schema, threads: int, files: Names)
             "the leave-one-out scores now rest on few rows.",
             "Tune again on all of them.",
         )
-    sample, names = draw(data, schema, model.classes), model.tuning.names
     if not model.options.plain and (not names or model.tuning.fitted or outweighs_names(sample)):
         measure = tuner.tune
     else:
@@ -268,8 +255,7 @@ def _as_counted(sample: Sample, given: HeldRows, held: HeldRows) -> Sample:
     if is_brief(sample.rows) and not given.weights_of(held.keys).all():
         # The data is only a part of the model, whose other rows repeat these by chance.
         return sample
-    data = target_of(sample.rows.schema).to_sample(sample.rows)
-    keys = row_keys(sample.rows, label_hashes(data.values)[data.labels])
+    keys = row_keys(sample.label_sets)
     ours, theirs = given.weights_of(keys), held.weights_of(keys)
     times = np.divide(theirs, ours, out=np.ones(len(keys)), where=ours * theirs > 0)
     total = sample.total * float(np.average(times, weights=sample.weights))
