@@ -92,6 +92,17 @@ def test_models_of_like_vectors_merge(model):
     assert merged._model.tally == whole._model.tally
 
 
+@pytest.mark.parametrize("gaps_in_training", [0, 0.15])
+def test_a_gap_among_measurements_is_not_taken_for_zero(gaps_in_training):
+    def flowers(seed, gaps):
+        dice = np.random.default_rng(seed)
+        labels = dice.integers(3, size=300)
+        vectors = [5, 3, 2, 1] + labels[:, None] * [1, 1, 2, 1] + dice.normal(0, 0.3, (300, 4))
+        return {"v": list(np.where(dice.random((300, 4)) < gaps, np.nan, vectors))}, labels
+
+    assert NaiveBayes().fit(*flowers(0, gaps_in_training)).score(*flowers(1, 0.15)) > 0.95
+
+
 def test_components_may_differ_in_scale():
     def mixed(size, seed):
         vectors, labels = embeddings(size, seed)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import lru_cache
 from typing import TYPE_CHECKING, Annotated, TypeAlias
 
@@ -29,6 +30,8 @@ TOKENIZER_VERSION = 2
 OPENING_GROUP = _kernel.OPENING_GROUP
 STEM_GROUP = _kernel.STEM_GROUP
 GROUPS = STEM_GROUP + 1
+# A regular expression, for both Python and Arrow.
+MARKERS = f"^{_kernel.START_MARKER} | {_kernel.END_MARKER}$"
 
 
 def in_place(strings: Strings) -> Texts:
@@ -116,7 +119,7 @@ def is_derived(groups: NDArray[np.integer]) -> Mask:
 
 def without_markers(term: str) -> str:
     """An n-gram without the markers of the start and the end of the text."""
-    return term.removeprefix(f"{_kernel.START_MARKER} ").removesuffix(f" {_kernel.END_MARKER}")
+    return re.sub(MARKERS, "", term)
 
 
 def displayed(term: str) -> str:
@@ -127,16 +130,7 @@ def displayed(term: str) -> str:
 @lru_cache(maxsize=64)
 def compiled(tokenizer: Tokenizer) -> _kernel.Tokenizer:
     """The tokenizer as the kernel takes it."""
-    return _kernel.Tokenizer(
-        tokenizer.ngrams,
-        list(tokenizer.stop_words),
-        tokenizer.punctuation,
-        tokenizer.markers,
-        tokenizer.opening,
-        tokenizer.stem,
-        tokenizer.version >= 2,
-        tokenizer.unaccented,
-        tokenizer.characters,
-        tokenizer.min_characters,
-        tokenizer.pair_window,
-    )
+    # It takes the fields in their order, and of the version only whether to merge variants.
+    fields = msgspec.structs.asdict(tokenizer)
+    fields.update(stop_words=list(tokenizer.stop_words), version=tokenizer.version >= 2)
+    return _kernel.Tokenizer(*fields.values())

@@ -6,7 +6,7 @@ docs/methods/multivariate.md has the equations.
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Annotated, ClassVar, NamedTuple, TypeAlias
 
@@ -122,10 +122,6 @@ class VectorFeature(Feature[OuterProducts]):
         """Whether all classes share one sum of outer products, however few they are."""
         return False
 
-    def layout(self) -> Grid | None:
-        """The grid, if its components are the feature's columns, which an export can read."""
-        return None
-
     def influence(self, values: Floats) -> Floats | None:
         """The share of its weight at which each point is counted, unless all count in full."""
         return None
@@ -173,11 +169,8 @@ class NumberColumns(VectorFeature, msgspec.Struct, frozen=True, tag="number_colu
         cells = [rows.cell(name, row) or EMPTY_CELL for name in self.names[:_NAMED]]
         return ", ".join(cells + ["…"] * (self.width > _NAMED))
 
-    def vectors(self, rows: Rows) -> Floats:
-        return np.array([rows.numbers(name) for name in self.names]).T
-
     def points(self, rows: Rows, threads: int) -> Points:
-        return self.grid.points(self.vectors(rows))
+        return self.grid.points(side_by_side(rows, self.names))
 
     def lengths(self, values: Floats) -> Floats:
         axes = np.frombuffer(self.axes, "<i2").reshape(-1, self.width).astype(float)
@@ -189,9 +182,6 @@ class NumberColumns(VectorFeature, msgspec.Struct, frozen=True, tag="number_colu
         if not self.radius or (excess := self.lengths(values) / self.radius).max(initial=0) <= 1:
             return None
         return np.asarray(np.exp2(-np.ceil(np.log2(excess.clip(1, 2**16)))))
-
-    def layout(self) -> Grid:
-        return self.grid
 
 
 class VectorColumn(ColumnFeature[OuterProducts], VectorFeature, frozen=True, tag="vector"):
@@ -206,6 +196,11 @@ class VectorColumn(ColumnFeature[OuterProducts], VectorFeature, frozen=True, tag
 
     def points(self, rows: Rows, threads: int) -> Points:
         return self.grid.points(rows.vectors(self.column))
+
+
+def side_by_side(rows: Rows, columns: Iterable[str]) -> Floats:
+    """The numbers of these columns, as (rows, columns)."""
+    return np.array([rows.numbers(name) for name in columns]).T
 
 
 def together(columns: tuple[str, ...]) -> str:
@@ -293,11 +288,13 @@ class MultivariateEvidence(Evidence):
         self, settings: MultivariateNormal, tally: OuterProducts, whitened: Whitened | None = None
     ) -> None:
         """Settings that differ only in their pooling can share `whitened`."""
-        self._settings, self._tally, self._whitened = settings, tally, whitened
-        self._feature = settings.feature
-        if tally.width not in (0, self._feature.width):
+        self.settings, self._feature, self._tally = settings, settings.feature, tally
+        self._shared, self._freedom = whitened, self._feature.width + _EXTRA_FREEDOM
+        if not tally.width:
+            self._tally = OuterProducts(len(tally.weights))
+            self._tally.sums = np.zeros((len(tally.weights), self._feature.width))
+        elif tally.width != self._feature.width:
             raise ValueError("the vectors that were counted have another width")
-        self._freedom = self._feature.width + _EXTRA_FREEDOM
 
     def score(self, rows: Rows, threads: int) -> tuple[Floats, Mask]:
         return self._score(self._feature.points(rows, threads), None)
@@ -314,10 +311,10 @@ class MultivariateEvidence(Evidence):
     def by_column(self, rows: Rows, threads: int) -> Iterator[tuple[str, Floats]] | None:
         if (shape := self.shape()) is None:
             return None
-        return shape.by_column(np.array([*map(rows.numbers, shape.columns)]).T)
+        return shape.by_column(side_by_side(rows, shape.columns))
 
     def novelty(self, rows: Rows, own: Floats | None, threads: int) -> Floats | None:
-        if self._feature.layout():
+        if isinstance(self._feature, NumberColumns):
             # Number columns each say how new their own cells are.
             return None
         points, found = self._feature.points(rows, threads), np.full(rows.size, np.nan)
@@ -328,31 +325,21 @@ class MultivariateEvidence(Evidence):
         return found
 
     def shape(self) -> Multivariate | None:
-        if (grid := self._feature.layout()) is None:
+        if not isinstance(feature := self._feature, NumberColumns):
             return None
-        weights, columns = self._tally.weights, self._feature.columns
-        covariances = self._covariances
-        scales, constants = self._normalisers(
-            weights[:, None], covariances.log_determinants[:, None]
-        )
-        density = scales[:, 0], constants[:, 0], self._freedom
-        return Multivariate(columns, grid, self._counted.means(), covariances, *density, weights)
+        weights, means, covariances = self._tally.weights, self._tally.means(), self._covariances
+        scales, constants = self._normalisers(weights, covariances.log_determinants)
+        density = scales, constants, self._freedom
+        return Multivariate(feature.columns, feature.grid, means, covariances, *density, weights)
 
     @cached_property
-    def _counted(self) -> OuterProducts:
-        """The tally, with its width even if it is empty."""
-        if self._tally.width:
-            return self._tally
-        empty = OuterProducts(len(self._tally.weights))
-        empty.sums = np.zeros((len(empty.weights), self._feature.width))
-        return empty
+    def whitened(self) -> Whitened:
+        return self._shared or Whitened(self._tally, self.settings.ridge * self.settings.variance)
 
     @cached_property
     def _covariances(self) -> Covariances:
-        settings = self._settings
-        whitened = self._whitened or Whitened(self._counted, settings.ridge * settings.variance)
-        pooling = None if self._tally.is_pooled else settings.pooling
-        return Covariances.of(whitened, pooling or np.inf)
+        pooling = None if self._tally.is_pooled else self.settings.pooling
+        return Covariances.of(self.whitened, pooling or np.inf)
 
     def _score(self, points: Points, own: Floats | None) -> tuple[Floats, Mask]:
         size = len(points.filled)
@@ -388,9 +375,9 @@ class MultivariateEvidence(Evidence):
 
     def _normalisers(self, weights: Floats, determinants: Floats) -> tuple[Floats, Floats]:
         """What turns a distance under M_c into one under Σ_c, and -log det Σ_c / 2."""
-        unit = self._settings.unit
+        unit = self.settings.unit
         freedom = (weights - unit).clip(0)
-        scales = freedom.sum(axis=0) + self._settings.ridge + freedom / self._covariances.pooling
+        scales = freedom.sum(axis=0) + self.settings.ridge + freedom / self._covariances.pooling
         constants = (self._feature.width * np.log(scales) - determinants) / 2
         # The mean of n rows is itself uncertain, which makes a new row seem 1 + 1/n times as far.
         uncertainty = 1 + unit / np.maximum(weights, unit) * (weights > 0)

@@ -18,7 +18,7 @@ from naively.base.errors import squeeze
 from naively.io.cells import from_numpy, numbered, to_mask, to_numpy
 from naively.model.counts import Arrays, CountTable, narrow, stored, stored_offsets
 from naively.model.feature import rarity
-from naively.model.tokenizer import Strings, Tokenizer, compiled, in_place, is_derived
+from naively.model.tokenizer import MARKERS, Strings, Tokenizer, compiled, in_place, is_derived
 
 # Fewer terms are rebuilt from compressed arrays in a few hundredths of a second.
 _INDEX_FROM = 200_000
@@ -325,7 +325,7 @@ def to_words(matrix: Sparse, texts: Strings, tokenizer: Tokenizer, tally: TermTa
         np.append(whole, entries),
         np.append(own.owners[whole], len(own.names) + word),
         np.append(np.ones(len(whole)), fractions),
-        pa.concat_arrays([_phrases(own.names), words]),
+        pa.concat_arrays([pc.replace_substring_regex(own.names, MARKERS, ""), words]),
     )
 
 
@@ -354,11 +354,3 @@ def _sides_of_pairs(terms: pa.Array, stems: pa.Array) -> Ids:
     split = pc.split_pattern(pc.utf8_slice_codeunits(terms.filter(is_pair), 1), " ").flatten()
     sides[to_mask(is_pair)] = to_numpy(pc.index_in(split, stems), np.int32, -1).reshape(-1, 2)
     return sides
-
-
-def _phrases(terms: pa.Array) -> pa.Array:
-    """`without_markers`, for an array."""
-    start, end = f"{_kernel.START_MARKER} ", f" {_kernel.END_MARKER}"
-    after_start = pc.binary_replace_slice(terms, 0, len(start), "")
-    terms = pc.if_else(pc.starts_with(terms, start), after_start, terms)
-    return pc.if_else(pc.ends_with(terms, end), pc.utf8_slice_codeunits(terms, 0, -len(end)), terms)

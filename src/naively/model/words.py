@@ -47,6 +47,11 @@ class Words(ColumnFeature[TermTally], frozen=True, tag="words"):
     # As in a `Bag` of no stated width, the vocabulary is the terms that were used.
     width: ClassVar = 0
 
+    @property
+    def groups(self) -> list[int]:
+        """The groups that its terms can be in, in ascending order."""
+        return self.tokenizer.groups
+
     def count(self, tally: TermTally, data: Labelled, threads: int) -> None:
         texts, labels, weights = data.rows.texts(self.column), data.labels, data.weights
         tally.count_texts(
@@ -85,6 +90,7 @@ class Bag(Feature[Counts], msgspec.Struct, frozen=True, tag="bag"):
     kinds: ClassVar = ("counts",)
     threaded: ClassVar = True
     tokenizer: ClassVar = None
+    groups: ClassVar = (0,)
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -9,8 +9,7 @@ import math
 from collections.abc import Mapping
 from functools import partial
 from itertools import chain
-from operator import attrgetter
-from typing import NamedTuple
+from operator import itemgetter
 
 import numpy as np
 from msgspec.structs import replace
@@ -32,9 +31,9 @@ from naively.model.vectors import (
     MultivariateEvidence,
     MultivariateNormal,
     NumberColumns,
-    Surrogate,
     VectorColumn,
     VectorFeature,
+    side_by_side,
 )
 from naively.training.recipe import (
     Offer,
@@ -46,7 +45,7 @@ from naively.training.recipe import (
     weighted,
 )
 from naively.training.sample import Sample
-from naively.training.weights import Candidate, Stack, log_softmax
+from naively.training.weights import Candidate, log_softmax
 
 # In standard deviations. Anything farther is an outlier, which would swamp a covariance.
 _REACH = 8
@@ -58,7 +57,6 @@ _MIN_PAIRS = 5
 # A shared scale is a power of this, and its grid reaches this many scales.
 _COARSE, _FAR = 16.0, 64
 _MIN_GRID_ROWS = 4
-
 
 # The ridge, as a multiple of the degrees of freedom.
 _RIDGES = (10.0, 1.0, 0.1, 0.01)
@@ -76,15 +74,6 @@ _WEIGHT_RIDGE = 1.0
 _TEMPERATURE_STEPS, _SETTLED = 8, 1e-4
 # The one ridge of a multilabel model, as a multiple of the degrees of freedom.
 _MULTILABEL_RIDGE = 0.5
-
-
-class _Trial(NamedTuple):
-    """Settings, what they estimate, and their leave-one-out log loss."""
-
-    family: MultivariateNormal
-    evidence: MultivariateEvidence
-    whitened: Whitened | None = None
-    loss: float = 0
 
 
 class VectorRecipe(Recipe):
@@ -106,7 +95,7 @@ class VectorRecipe(Recipe):
         return [
             Weighted(MultivariateNormal(f, _DEFAULT_VARIANCE, f.width), _scale(f))
             for f in _vectors(model)
-            if f.layout() is None
+            if not isinstance(f, NumberColumns)
         ]
 
     def size(self, model: Model) -> int:
@@ -142,7 +131,7 @@ def number_columns(sample: Sample, strengths: Mapping[str, float]) -> NumberColu
     names = sorted(sorted(numbers, key=lambda name: (-strengths[name], name))[:_MAX_COLUMNS])
     if len(names) < 2:
         return None
-    vectors = np.array([*map(sample.first(_TRIAL_ROWS).rows.numbers, names)]).T
+    vectors = side_by_side(sample.first(_TRIAL_ROWS).rows, names)
     grid = _with_surrogates(_standard_grid(vectors), vectors)
     points = grid.points(vectors).values
     # One step is added to each spread, since a point is only that exact.
@@ -154,18 +143,17 @@ def number_columns(sample: Sample, strengths: Mapping[str, float]) -> NumberColu
 
 def candidate(feature: VectorFeature, tally: Tally, sample: Sample, threads: int) -> Candidate:
     """The leave-one-out evidence of a vector, under the shrinkage that predicts best alone."""
-    return reused(feature, tally, sample, partial(_candidate, feature, tally, sample, threads))
 
+    def compute() -> Candidate:
+        evidence, scale = _shrunk(feature, tally, sample, threads), _scale(feature)
+        log, known = _held_out(evidence, tally, sample, threads)
+        stack = (scale * log[None]).astype(np.float32)
+        build = partial(weighted, evidence.settings, scale)
+        # Number columns are also read one by one, so they start with no weight together.
+        default = np.array([0.0 if isinstance(feature, NumberColumns) else 1.0])
+        return Candidate(stack, known, default, np.array([_WEIGHT_RIDGE]), build)
 
-def _candidate(feature: VectorFeature, tally: Tally, sample: Sample, threads: int) -> Candidate:
-    family, evidence, *_ = _shrunk(feature, tally, sample, threads)
-    log, known = _held_out(evidence, tally[feature].weights, sample, threads)
-    scale = _scale(feature)
-    stack: Stack = (scale * log[None]).astype(np.float32)
-    build = partial(weighted, family, scale)
-    # Number columns are also read one by one, so they start with no weight together.
-    default = np.array([float(feature.layout() is None)])
-    return Candidate(stack, known, default, np.array([_WEIGHT_RIDGE]), build)
+    return reused(feature, tally, sample, compute)
 
 
 def _scale(feature: VectorFeature) -> float:
@@ -185,41 +173,44 @@ def _axes(feature: VectorFeature, tally: Tally, sample: Sample) -> int:
     return 0 if tally[feature].is_pooled else int(ranks.sum()) * feature.width
 
 
-def _shrunk(feature: VectorFeature, tally: Tally, sample: Sample, threads: int) -> _Trial:
+def _shrunk(
+    feature: VectorFeature, tally: Tally, sample: Sample, threads: int
+) -> MultivariateEvidence:
     """Chooses the ridge at a middling pooling, and then the pooling."""
     sums, unit, width = tally[feature], sample.unit, feature.width
     if not (freedom := float((sums.weights - unit).clip(0).sum())):
         untuned = MultivariateNormal(feature, _DEFAULT_VARIANCE, width * unit, None, unit)
-        return _Trial(untuned, untuned.estimate(tally))
-    spectrum = np.linalg.eigh(sums.pooled_scatter())
+        return untuned.estimate(tally)
+    spectrum, is_table = np.linalg.eigh(sums.pooled_scatter()), isinstance(feature, NumberColumns)
     variance = max(float(spectrum.eigenvalues.mean()) / freedom, _MIN_VARIANCE * STEPS**2)
-    most = _NUMBER_TRIAL_ROWS if feature.layout() else _TRIAL_ROWS
+    most = _NUMBER_TRIAL_ROWS if is_table else _TRIAL_ROWS
     rows = sample.first(min(_most_rows(feature, tally, sample) // 2, most))
 
-    def trial(ridge: float, pooled_rows: float | None, whitened: Whitened | None = None) -> _Trial:
+    def trial(
+        ridge: float, pooled_rows: float | None, whitened: Whitened | None = None
+    ) -> tuple[float, MultivariateEvidence]:
         pooling = pooled_rows and pooled_rows * width * unit / (freedom + ridge)
         family = MultivariateNormal(feature, variance, ridge, pooling, unit)
         whitened = whitened or Whitened(sums, ridge * variance, spectrum)
         evidence = MultivariateEvidence(family, sums, whitened)
-        loss = _loss(_held_out(evidence, sums.weights, rows, threads)[0], tally, rows)
-        return _Trial(family, evidence, whitened, loss)
+        return _loss(_held_out(evidence, tally, rows, threads)[0], tally, rows), evidence
 
-    too_large = feature.layout() and _axes(feature, tally, sample) > _MAX_AXES
+    too_large = is_table and _axes(feature, tally, sample) > _MAX_AXES
     first, *others = (None,) if sums.is_pooled or too_large else _POOLED_ROWS
-    best = min((trial(ridge * freedom, first) for ridge in _RIDGES), key=attrgetter("loss"))
-    more = (trial(best.family.ridge, pooled_rows, best.whitened) for pooled_rows in others)
-    return min(chain([best], more), key=attrgetter("loss"))
+    loss, best = min((trial(ridge * freedom, first) for ridge in _RIDGES), key=itemgetter(0))
+    more = (trial(best.settings.ridge, pooled_rows, best.whitened) for pooled_rows in others)
+    return min(chain([(loss, best)], more), key=itemgetter(0))[1]
 
 
 def _held_out(
-    evidence: MultivariateEvidence, weights: Floats, sample: Sample, threads: int
+    evidence: MultivariateEvidence, tally: Tally, sample: Sample, threads: int
 ) -> tuple[Floats, Mask]:
     """Leave-one-out evidence as (classes, rows), and which rows have any.
 
     The only row of a class has none: its class would stand out as the one that has no vectors.
     """
     log, known = evidence.leave_one_out(sample.left_out, threads)
-    known &= sample.left_out.own[np.arange(len(sample)), sample.labels] < weights[sample.labels]
+    known &= ~sample.is_whole_class(tally[evidence.settings.feature].weights)
     return log.T * known, known
 
 
@@ -229,7 +220,7 @@ def _loss(log: Floats, tally: Tally, sample: Sample) -> float:
     rows, gains, weight, losses = targets.sample_weights, targets.at_labels(log), 0.0, []
     for _ in range(_TEMPERATURE_STEPS):
         posterior = log_softmax(weight * log + targets.log_prior[:, None])
-        losses.append(-rows @ targets.at_labels(posterior))
+        losses.append(targets.loss(posterior))
         if len(losses) > 1 and math.isclose(*losses[-2:], rel_tol=_SETTLED):
             break
         terms = np.exp(posterior) * log
@@ -248,8 +239,9 @@ def _standard_grid(vectors: Floats) -> Grid:
 def _vector_grid(vectors: Floats) -> Grid:
     """The grid for a column of vectors.
 
-    If the components are alike in size, as an embedding's are, they share one scale. That keeps
-    their geometry, and it is coarse so that models of like data have one plan, and can be merged.
+    If the components are alike in size and lie around 0, as an embedding's do, they share one
+    scale. That keeps their geometry, and it is coarse so that models of like data have one plan,
+    and can be merged. But it can only fill a gap with 0.
     """
     vectors = vectors[~np.isnan(vectors).all(axis=1)].clip(-LARGEST_SCALE, LARGEST_SCALE)
     own, width = _standard_grid(vectors), vectors.shape[1]
@@ -262,7 +254,11 @@ def _vector_grid(vectors: Floats) -> Grid:
         return shared
     centres, scales = (np.array(each)[varies] for each in (own.centres, own.scales))
     is_resolved = np.quantile(scales, 0.1, method="lower") >= length / math.sqrt(width) / _COARSE
-    return shared if is_resolved and (abs(centres) + 3 * scales).max() <= _FAR * scale else own
+    is_within = (abs(centres) + 3 * scales).max() <= _FAR * scale
+    is_centred = centres @ centres <= math.sqrt(width) * (scales @ scales)
+    if is_resolved and is_within and is_centred and not np.isnan(vectors).any():
+        return shared
+    return _with_surrogates(own, vectors) if width <= _MAX_COLUMNS else own
 
 
 def _with_surrogates(grid: Grid, vectors: Floats) -> Grid:
@@ -276,11 +272,8 @@ def _with_surrogates(grid: Grid, vectors: Floats) -> Grid:
     correlations = correlations.clip(-1, 1).round(3)
     strengths = np.abs(correlations) - 2 * np.eye(len(correlations))
     best = np.argsort(-strengths, kind="stable")[:, : min(_SURROGATES, len(strengths) - 1)]
-    surrogates: list[tuple[Surrogate, ...]] = [
-        tuple(zip(others.tolist(), (slopes[others] + 0.0).tolist(), strict=True))
-        for others, slopes in zip(best, correlations, strict=True)
-    ]
-    return Grid(grid.centres, grid.scales, grid.reach, tuple(surrogates))
+    slopes = np.take_along_axis(correlations, best, axis=1) + 0.0
+    return replace(grid, surrogates=tuple(map(tuple, map(zip, best.tolist(), slopes.tolist()))))
 
 
 def _centre_and_scale(values: Floats) -> tuple[float, float]:

@@ -5,7 +5,7 @@ docs/methods/text.md has the equations.
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from math import log1p
 
@@ -49,7 +49,6 @@ from naively.training.weights import Candidate, Stack, fit_weights
 # From 1 GB with two classes to 3 GB with thousands.
 MAX_TERMS = 15_000_000
 _PILOT = 16
-
 
 _NGRAMS, _OPENING, _STEM = 3, 6, 4
 _SMOOTHING = 0.5
@@ -101,25 +100,21 @@ class WordRecipe(Recipe):
         return _defaults(model.options, model.tally.plan)
 
     def size(self, model: Model) -> int:
+        features = term_features(model.tally.plan)
         if model.options.text_model in TEXTBOOK_MODELS:
-            return len(term_features(model.tally.plan))
-        untuned = _linear_curves(model.options, model.tally.plan)
-        return _predictor_count(untuned, _tie(untuned, model.options))
+            return len(features)
+        return sum(map(_slope_count, features)) // _tie(features, model.options)
 
     def most_rows(self, model: Model, sample: Sample, threads: int) -> int:
-        return most_rows(model.tally, sample, threads)
+        return _most_rows(model.tally, sample, threads)
 
     def offer(self, model: Model, sample: Sample, threads: int) -> Offer:
         """A candidate for each text, and one for all the counts."""
+        features = term_features(model.tally.plan)
         if model.options.text_model in TEXTBOOK_MODELS:
-            features = term_features(model.tally.plan)
             return Offer([_weight(feature, model, sample, threads) for feature in features])
-        untuned = _linear_curves(model.options, model.tally.plan)
-        tie = _tie(untuned, model.options)
-        by_column = defaultdict(list)
-        for curves in untuned:
-            by_column[curves.feature.columns].append(curves)
-        return Offer([_slopes(each, tie, model, sample, threads) for each in by_column.values()])
+        read = dict.fromkeys(feature.columns for feature in features)
+        return Offer([_slopes(columns, model, sample, threads) for columns in read])
 
     def multilabel_plan(self, planning: Planning) -> Plan:
         sample, options, threads = planning.sample, planning.options, planning.threads
@@ -149,10 +144,9 @@ def _plan_words(options: Options, sample: Sample, threads: int) -> Plan:
     tokenizer = _word_tokenizer(options)
     if texts and tokenizer.ngrams > 1 and not (options.ngrams or options.max_terms):
         tokenizer = replace(tokenizer, ngrams=_affordable_ngrams(tokenizer, sample, threads))
+    unstemmed = replace(tokenizer, stem=0)
     features: Plan = tuple(
-        Words(
-            name, replace(tokenizer, stem=0) if _is_numbered(name, sample) else tokenizer, presence
-        )
+        Words(name, unstemmed if _is_numbered(name, sample) else tokenizer, presence)
         for name in texts
     )
     if schema.names("counts"):
@@ -163,9 +157,9 @@ def _plan_words(options: Options, sample: Sample, threads: int) -> Plan:
 
 
 def _defaults(options: Options, plan: Plan) -> list[Family]:
-    if options.text_model in TEXTBOOK_MODELS:
-        return [_textbook(f, options, options.smoothing_or(1.0)) for f in term_features(plan)]
     features = term_features(plan)
+    if options.text_model in TEXTBOOK_MODELS:
+        return [_textbook(feature, options, options.smoothing_or(1.0)) for feature in features]
     # The words and the characters of a column say much the same, so they share one weight.
     alike = Counter(feature.columns for feature in features)
     return [_linear(f, options, len(features) * alike[f.columns]) for f in features]
@@ -202,24 +196,11 @@ def _textbook(feature: Words | Bag, options: Options, smoothing: float) -> Weigh
     return Weighted(Multinomial(feature, smoothing, min_count, complement=True), _TEXTBOOK_WEIGHT)
 
 
-def _linear_curves(options: Options, plan: Plan) -> list[TermCurves]:
-    features = term_features(plan)
-    return [_linear(feature, options, len(features)) for feature in features]
-
-
-def _linear(feature: Words | Bag, options: Options, columns: int) -> TermCurves:
-    tokenizer = feature.tokenizer
-    groups = tokenizer.groups if tokenizer else [0]
+def _linear(feature: Words | Bag, options: Options, columns: int, unit: float = 1) -> TermCurves:
     # Groups and columns are correlated, like the terms of a row, so they too are scaled by 1/√n.
-    slopes = ((len(groups) * columns) ** -0.5,) * (BANDS * STEPS)
-    smoothing = options.smoothing_or(_SMOOTHING)
-    return TermCurves(feature, dict.fromkeys(groups, slopes), smoothing, 1, options.min_count or 0)
-
-
-def _in_units(curves: TermCurves, options: Options, sample: Sample) -> TermCurves:
-    """The same curves, scaled to the sample's typical row weight and cell value."""
-    unit = _unit(curves.feature, sample)
-    return replace(curves, unit=unit, smoothing=options.smoothing_or(_SMOOTHING * unit))
+    line = ((len(feature.groups) * columns) ** -0.5,) * (BANDS * STEPS)
+    slopes, smoothing = dict.fromkeys(feature.groups, line), options.smoothing_or(_SMOOTHING * unit)
+    return TermCurves(feature, slopes, smoothing, unit, options.min_count or 0)
 
 
 def _unit(feature: Words | Bag, sample: Sample) -> float:
@@ -234,27 +215,26 @@ def _usual_value(feature: Words | Bag, sample: Sample) -> float:
     return float(np.median(values[values > 0])) if values.any() else 1
 
 
-def _tie(untuned: list[TermCurves], options: Options) -> int:
+def _tie(features: list[Words | Bag], options: Options) -> int:
     """How many neighbouring slopes share a weight: one, a curve's, or a group's."""
     # Beside an encoder the terms matter less, and it needs the memory.
-    ties = (STEPS,) if options.encoder else (1, STEPS)
-    fitting = (tie for tie in ties if _predictor_count(untuned, tie) <= _MAX_PREDICTORS)
-    return next(fitting, BANDS * STEPS)
+    ties, slopes = (STEPS,) if options.encoder else (1, STEPS), sum(map(_slope_count, features))
+    return next((tie for tie in ties if slopes // tie <= _MAX_PREDICTORS), BANDS * STEPS)
 
 
-def _predictor_count(untuned: list[TermCurves], tie: int) -> int:
-    return sum(len(curves.slopes) * BANDS * STEPS // tie for curves in untuned)
+def _slope_count(feature: Words | Bag) -> int:
+    return len(feature.groups) * BANDS * STEPS
 
 
-def _slopes(
-    untuned: list[TermCurves], tie: int, model: Model, sample: Sample, threads: int
-) -> Candidate:
-    """One predictor for every `tie` steps of the curves that read one column."""
-    sizes = [_predictor_count([each], tie) for each in untuned]
-    ends, curves = np.cumsum(sizes), [_in_units(each, model.options, sample) for each in untuned]
+def _slopes(columns: tuple[str, ...], model: Model, sample: Sample, threads: int) -> Candidate:
+    """One predictor for every `_tie` steps of the curves that read these columns."""
+    options, features = model.options, term_features(model.tally.plan)
+    own, tie = [each for each in features if each.columns == columns], _tie(features, options)
+    curves = [_linear(each, options, len(features), _unit(each, sample)) for each in own]
+    ends = np.cumsum([_slope_count(each) // tie for each in own])
     # A damped sum grows as the root of the cells' unit.
-    scale = _usual_value(untuned[0].feature, sample) ** -0.5
-    evidence = np.empty((sum(sizes), len(model.classes), len(sample)), np.float32)
+    scale = _usual_value(own[0], sample) ** -0.5
+    evidence = np.empty((ends[-1], len(model.classes), len(sample)), np.float32)
     known, defaults, ridges = np.zeros(len(sample), bool), [], []
     for each, part in zip(curves, np.split(evidence, ends), strict=False):
         slots = np.zeros((GROUPS, BANDS * STEPS), np.int32)
@@ -267,9 +247,9 @@ def _slopes(
         ridges.append(ridge_for(len(part), sample) / shrinkage**2)
 
     def build(weights: Floats) -> Iterator[TermCurves]:
-        for each, own in zip(curves, np.split(scale * weights, ends), strict=False):
-            slopes = map(tuple, own.repeat(tie).reshape(len(each.slopes), -1).tolist())
-            if own.any():
+        for each, part in zip(curves, np.split(scale * weights, ends), strict=False):
+            slopes = map(tuple, part.repeat(tie).reshape(len(each.slopes), -1).tolist())
+            if part.any():
                 yield replace(each, slopes=dict(zip(each.slopes, slopes, strict=True)))
 
     return Candidate(evidence, known, np.concatenate(defaults), np.concatenate(ridges), build)
@@ -279,8 +259,7 @@ def _multilabel_slopes(
     feature: Words | Bag, columns: int, tally: Tally, unit: float
 ) -> PairCandidate:
     """A predictor for each step of the curves, and one for the cost of a term."""
-    groups = sorted(feature.tokenizer.groups if feature.tokenizer else [0])
-    steps = BANDS * STEPS
+    groups, steps = feature.groups, BANDS * STEPS
     linear = (_MULTILABEL_SLOPE * (len(groups) * columns) ** -0.5,) * steps
     terms = max(float(vocabulary_of(feature, tally).totals[-1]) / tally.total, 1)
     # On very few rows no term can lift a label by that much.
@@ -316,49 +295,43 @@ def _shrinkage(default: Floats, predictors: Stack, tally: Tally, sample: Sample)
 def _weight(feature: Words | Bag, model: Model, sample: Sample, threads: int) -> Candidate:
     """A single predictor: the textbook evidence, at the smoothing that predicts best."""
 
-    def smoothed(smoothing: float) -> Candidate:
-        return one_weight(
-            _textbook(feature, model.options, smoothing), model.tally, sample, threads
-        )
-
-    if model.options.smoothing is not None:
-        return smoothed(model.options.smoothing)
-    choices = (smoothed(_unit(feature, sample) * each) for each in _TEXTBOOK_SMOOTHINGS)
-    return max(choices, key=lambda choice: _log_likelihood(choice.evidence, model.tally, sample))
+    options, tally, unit = model.options, model.tally, _unit(feature, sample)
+    smoothings = dict.fromkeys(options.smoothing_or(unit * each) for each in _TEXTBOOK_SMOOTHINGS)
+    families = (_textbook(feature, options, smoothing) for smoothing in smoothings)
+    choices = (one_weight(family, tally, sample, threads) for family in families)
+    return min(choices, key=lambda choice: _loss(choice.evidence, tally, sample))
 
 
 def _presence_is_better(schema: Schema, options: Options, sample: Sample, threads: int) -> bool:
     """Binarizing usually helps word counts and harms other amounts, so both are tried."""
     bags = bag_of(schema, presence=False), bag_of(schema, presence=True)
     tally = sample.counted(bags, threads)
-    first = sample.first(min(_PRESENCE_ROWS, most_rows(tally, sample, threads)))
+    first = sample.first(min(_PRESENCE_ROWS, _most_rows(tally, sample, threads)))
     counted, binarized = (
-        _log_likelihood(_untuned_evidence(bag, options, tally, first, threads), tally, first)
-        for bag in bags
+        _loss(_untuned_evidence(bag, options, tally, first, threads), tally, first) for bag in bags
     )
-    return binarized > counted + _PRESENCE_GAIN
+    return binarized < counted - _PRESENCE_GAIN
 
 
 def _untuned_evidence(
     feature: Words | Bag, options: Options, tally: Tally, sample: Sample, threads: int
 ) -> Stack:
     """The sample's leave-one-out evidence under the default curves, as one predictor."""
-    curves = _in_units(_linear(feature, options, 1), options, sample)
+    curves = _linear(feature, options, 1, _unit(feature, sample))
     evidence = one_predictor(curves, tally, sample, threads)[0]
     evidence *= _usual_value(feature, sample) ** -0.5
     return evidence
 
 
-def _log_likelihood(predictors: Stack, tally: Tally, sample: Sample) -> float:
-    """The log likelihood of the labels from these predictors alone, at their best weights."""
-    default = np.full(len(predictors), max(len(predictors), 1) ** -0.5)
-    log = fit_weights(
-        predictors, sample.targets(tally), default, ridge_for(len(predictors), sample)
-    ).log
-    return float(sample.scaled_weights @ log[sample.labels, np.arange(len(sample))])
+def _loss(predictors: Stack, tally: Tally, sample: Sample) -> float:
+    """The log loss of the labels from these predictors alone, at their best weights."""
+    size = len(predictors)
+    default, ridge = np.full(size, max(size, 1) ** -0.5), ridge_for(size, sample)
+    log = fit_weights(predictors, sample.targets(tally), default, ridge).log
+    return -float(sample.scaled_weights @ log[sample.labels, np.arange(len(sample))])
 
 
-def most_rows(tally: Tally, sample: Sample, threads: int) -> int:
+def _most_rows(tally: Tally, sample: Sample, threads: int) -> int:
     """How many of the sample's rows can be scored in a few seconds, going by the first of them."""
     first, terms, counts = sample.first(_TRIAL_ROWS), 0, 0
     for feature in term_features(tally.plan):
@@ -373,22 +346,18 @@ def most_rows(tally: Tally, sample: Sample, threads: int) -> int:
 
 def _plan_characters(terms: Plan, options: Options, sample: Sample, threads: int) -> Plan:
     """A feature of character n-grams for each feature of words in `terms` that should have one."""
-    asked = options.char_ngrams
-    if not _are_allowed(options):
-        return ()
-    chosen = []
-    for words in Words.among(terms):
-        if not asked and _is_numbered(words.column, sample):
+    asked, chosen = options.char_ngrams, []
+    for words in Words.among(terms) if _are_allowed(options) else ():
+        characters, tokens, size = _characters_of(words, options, sample)
+        if not asked and (tokens > _MAX_TOKENS or _is_numbered(words.column, sample)):
             continue
-        tokens, size = _row_length(words, sample)
-        characters = _characters_of(words, asked or _LONGEST, tokens)
-        if asked or (tokens <= _MAX_TOKENS and size * len(sample) <= _FREE_CHARACTERS):
+        if asked or size * len(sample) <= _FREE_CHARACTERS:
             chosen.append(characters)
-        elif tokens <= _MAX_TOKENS:
-            trial = sample.first(int(_TRIAL_CHARACTERS / size))
-            before, after = _losses([words, characters], options, trial, threads)
-            if before - after >= _MIN_GAIN * before:
-                chosen += _affordable(characters, trial, threads)
+            continue
+        trial = sample.first(int(_TRIAL_CHARACTERS / size))
+        before, after = _losses([words, characters], options, trial, threads)
+        if before - after >= _MIN_GAIN * before:
+            chosen += _affordable(characters, trial, threads)
     return tuple(chosen)
 
 
@@ -401,8 +370,7 @@ def gain(sample: Sample, options: Options, threads: int) -> float:
         return 0
     (name,) = sample.rows.schema.names("text")
     words = Words(name, _word_tokenizer(options), presence=True)
-    tokens, size = _row_length(words, sample)
-    characters = _characters_of(words, options.char_ngrams or _LONGEST, tokens)
+    characters, _, size = _characters_of(words, options, sample)
     trial = sample.first(int(_TRIAL_CHARACTERS / max(size, 1)))
     before, after = _losses([characters], options, trial, threads)
     return 1 - after / before if before - after >= _SIGNIFICANT else 0
@@ -415,8 +383,8 @@ def _are_allowed(options: Options) -> bool:
     return not options.max_terms and options.text_model not in TEXTBOOK_MODELS
 
 
-def _row_length(words: Words, sample: Sample) -> tuple[float, float]:
-    """The mean number of tokens in a row, and of the characters in those."""
+def _characters_of(words: Words, options: Options, sample: Sample) -> tuple[Words, float, float]:
+    """The feature of a column's character n-grams, and its mean tokens and characters in a row."""
     rows, splitter = sample.first(_MEASURED_ROWS).rows, words.tokenizer.words_only()
     tokens = size = 0
     for row in range(rows.size):
@@ -424,16 +392,12 @@ def _row_length(words: Words, sample: Sample) -> tuple[float, float]:
         tokens, size = tokens + len(split), size + sum(map(len, split))
         if tokens > _MAX_TOKENS * rows.size:
             break
-    return tokens / rows.size, size / rows.size
-
-
-def _characters_of(words: Words, longest: int, tokens: float) -> Words:
-    """The feature that counts the character n-grams of rows with so many `tokens`."""
-    shortest = min(_SHORTEST_IN_NAMES if tokens <= _NAME_TOKENS else _SHORTEST_IN_PHRASES, longest)
-    tokenizer = replace(words.tokenizer.words_only(), characters=longest, min_characters=shortest)
-    if tokens > _NAME_TOKENS and (stem := words.tokenizer.stem):
+    longest, is_name = options.char_ngrams or _LONGEST, tokens <= _NAME_TOKENS * rows.size
+    shortest = min(_SHORTEST_IN_NAMES if is_name else _SHORTEST_IN_PHRASES, longest)
+    tokenizer = replace(splitter, characters=longest, min_characters=shortest)
+    if not is_name and (stem := words.tokenizer.stem):
         tokenizer = replace(tokenizer, stem=stem, pair_window=_PAIR_WINDOW)
-    return replace(words, tokenizer=tokenizer)
+    return replace(words, tokenizer=tokenizer), tokens / rows.size, size / rows.size
 
 
 def _losses(
@@ -441,13 +405,10 @@ def _losses(
 ) -> tuple[float, float]:
     """The leave-one-out log loss of some of the rows, without the last feature and with it."""
     tally = sample.counted(tuple(features), threads)
-    scored = sample.first(
-        int(np.clip(_TRIAL_SCORES // len(sample.classes), *_CHARACTER_TRIAL_ROWS))
-    )
-    every = np.concatenate(
-        [_untuned_evidence(f, options, tally, scored, threads) for f in features]
-    )
-    return -_log_likelihood(every[:-1], tally, scored), -_log_likelihood(every, tally, scored)
+    rows = np.clip(_TRIAL_SCORES // len(sample.classes), *_CHARACTER_TRIAL_ROWS)
+    scored = sample.first(int(rows))
+    every = np.vstack([_untuned_evidence(f, options, tally, scored, threads) for f in features])
+    return _loss(every[:-1], tally, scored), _loss(every, tally, scored)
 
 
 def _affordable(characters: Words, sample: Sample, threads: int) -> list[Words]:
