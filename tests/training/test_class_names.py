@@ -61,6 +61,12 @@ def test_skewed_classes_are_not_evened_out(shares):
     assert naively.train(rows[["text"]], classes=NAMES).score(new) > 0.9 > names_alone(new, NAMES)
 
 
+def test_a_row_that_fits_no_class_goes_to_the_largest():
+    model = naively.train(table(900, 2, (1, 1, 8))[["text"]], classes=NAMES)
+    assert model.predict([COMMON, "please help", " "]).tolist() == ["user.account"] * 3
+    assert model.show().rows == 0
+
+
 @pytest.mark.parametrize("name", ["card_arrival", "CardArrival", "card.arrival", "ATMCardArrival"])
 def test_a_name_is_split_as_people_write_it(name):
     options = {"classes": [name, "other"], "columns": "text", "char_ngrams": 0}

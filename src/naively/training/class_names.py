@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import numpy as np
 
-from naively.base.arrays import Floats, Mask, sums_by
+from naively.base.arrays import Floats, Mask, fixed_point, sums_by
 from naively.base.errors import Message, NaivelyError, shown
 from naively.base.options import Label
 from naively.io.batch import Batch
@@ -43,7 +43,7 @@ from naively.training.self_training import directions, draw_pool, has_no_label, 
 if TYPE_CHECKING:
     from naively.training.pipeline import Task
 
-# In the prior a name weighs this many rows, so that the first labels do not swing it.
+# In the prior a name weighs this many rows on average, so that the first labels do not swing it.
 _PRIOR_ROWS = 5.0
 # Tuning needs this many labelled rows, and this many for each class on average.
 _ROWS_TO_TUNE, _CLASS_ROWS_TO_TUNE = 100, 4
@@ -109,22 +109,24 @@ def train_from_names(data: Data, schema: Schema, task: Task) -> Model:
     for each in tally, by_names:
         each.admit(classes)
         each.count(name_rows, threads)
-    tally.rows.count(0 * name_rows.labels, name_rows.labels, np.full(len(names), _PRIOR_ROWS - 1))
     model = Model(schema, options, tally, Tuning(estimators=()))
-    model = model.replace(tuning=Tuning(estimators=_defaults(model)))
+    families = _defaults(model)
+    if task.unlabelled:
+        pool = joined(pool, self_training.pool_of(model, task.unlabelled(model)), most)
+    rows = Rows(schema, pool.batch)
+    prior = _prior_rows(families, by_names, rows, threads)[name_rows.labels]
+    tally.rows.count(0 * name_rows.labels, name_rows.labels, prior - 1)
+    model = model.replace(tuning=Tuning(estimators=families))
     if groups and task.complete:
         measure = tuner.tune if outweighs_names(groups.sample) else tuner.score_leave_one_out
         model = groups.measured(measure, model, threads)
-    weights = dict.fromkeys(map(canonical, names), _PRIOR_ROWS)
+    weights = dict(zip(map(canonical, names), prior.tolist(), strict=True))
     model = model.replace(tuning=msgspec.structs.replace(model.tuning, names=weights))
-    if task.unlabelled:
-        pool = joined(pool, self_training.pool_of(model, task.unlabelled(model)), most)
     if not (pool.total and task.complete):
         return model
     if groups and model.tuning.fitted:
         return self_training.self_trained(model, groups.sample, pool, threads)
-    rows = Rows(schema, pool.batch)
-    first = _likeness(model.tuning.estimators, by_names, rows, threads)
+    first = _likeness(families, by_names, rows, threads)
     tally, guessed = self_training.with_guesses(model, rows, 1, threads, first)
     # The untuned evidence of words is too strong for few classes, and too weak for many.
     scale = _VECTOR_SCALE if options.encoder else math.sqrt(math.log(len(classes) + 1) / 2)
@@ -169,6 +171,22 @@ def _defaults(model: Model) -> tuple[Family, ...]:
             inner: Any = family.inner
             families.append(Weighted(msgspec.structs.replace(inner, ridge=_RIDGE), family.weight))
     return tuple(families)
+
+
+def _prior_rows(families: tuple[Family, ...], names: Tally, rows: Rows, threads: int) -> Floats:
+    """What each class's name weighs in the prior: the more, the more rows it wins by itself.
+
+    Guessing evens the classes out, which harms skewed ones. But among many classes, the rows that
+    a name wins tell more of how apt it is than of its class's size.
+    """
+    classes = len(names.classes)
+    wins = np.full(classes, _PRIOR_ROWS)
+    if rows.size:
+        log, known = self_training.summed_evidence(families, names, rows, threads)
+        best = log[known] == log[known].max(axis=1, keepdims=True)
+        wins += (best / best.sum(axis=1, keepdims=True)).sum(axis=0)
+    shares = wins ** min(self_training.FEW_CLASSES / classes, 1)
+    return fixed_point(1 + (_PRIOR_ROWS - 1) * shares / shares.mean())
 
 
 def _likeness(

@@ -112,7 +112,7 @@ _SHARES_FROM_NAMES = (*_SHARES, 0.9, 0.9)
 # coefficient of variation is above _EVEN. Otherwise rows that are like no name take a class over.
 _EVEN, _LARGEST = 0.5, 3.0
 # Up to the first, names keep half of the evidence. From the second, close shares are evened out.
-_FEW_CLASSES, _MANY_CLASSES = 4, 10
+FEW_CLASSES, _MANY_CLASSES = 4, 10
 # Without an encoder, the names' first evidence stays in every round, at up to half of this weight.
 _NAMES_WEIGHT = 4.0
 # A guess weighs this much of a row at most. Under tuned weights, all of them together weigh at most
@@ -221,7 +221,7 @@ def _kept_share(model: Model) -> float:
 
     Rows gather by topic, which often matches many classes, but seldom just a few.
     """
-    return 0.5 if model.tuning.fitted else min(0.5, _FEW_CLASSES / 2 / len(model.classes))
+    return 0.5 if model.tuning.fitted else min(0.5, FEW_CLASSES / 2 / len(model.classes))
 
 
 @one_blas_thread()
