@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 # Each name is imported on first use, so that the command line can install its signal handlers and
 # limit BLAS threads before NumPy and Arrow load. Type checkers read the imports below instead.
 _EXPORTS = {
-    "answer.decisions": ("Decisions",),
+    "answer.decisions": ("Decisions", "Prediction"),
     "answer.explanation": ("Explanation",),
     "answer.reasons": ("Reason",),
     "answer.suggestions": ("Suggestions",),
@@ -28,7 +28,6 @@ _EXPORTS = {
     "base.bayes_rule": ("bayes",),
     "base.errors": ("NaivelyError", "NaivelyWarning"),
     "classifier": ("NaiveBayes",),
-    "outputs": ("Prediction",),
 }
 
 if TYPE_CHECKING:
@@ -54,7 +53,7 @@ if TYPE_CHECKING:
     from naively.base.errors import NaivelyError as NaivelyError
     from naively.base.errors import NaivelyWarning as NaivelyWarning
     from naively.classifier import NaiveBayes as NaiveBayes
-    from naively.outputs import Prediction as Prediction
+    from naively.answer.decisions import Prediction as Prediction
 
     __version__: str
 else:

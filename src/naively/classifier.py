@@ -25,6 +25,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from naively import inputs, outputs
+from naively.answer.decisions import Decider, Decisions, Prediction, predict_one
 from naively.base.arrays import Floats
 from naively.base.atomic import ReadWriteLock, reads
 from naively.base.errors import NaivelyError, not_fitted
@@ -49,13 +50,11 @@ from naively.training import updates
 from naively.training.pipeline import Task, check_like
 
 if TYPE_CHECKING:
-    from naively.answer.decisions import Decisions
     from naively.answer.explanation import Explanation
     from naively.answer.suggestions import Suggestions
     from naively.assess.drift import Drift
     from naively.assess.metrics import Metrics, MultilabelMetrics
     from naively.assess.summary import Summary
-    from naively.outputs import Prediction
 
 # Whether a method wants `sample_weight`, or the name under which it does. None is an error.
 Request: TypeAlias = bool | str | None
@@ -271,8 +270,8 @@ class NaiveBayes:
         """
         if options:
             check_names(options, RowKeywords, "predict_one")
-            return outputs.decide_one(self._model, row, **options)
-        return outputs.predict_one(self._model, row)
+            return Decider(self._model, proba=True, **options).one(row)
+        return predict_one(self._model, row)
 
     @reads
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:

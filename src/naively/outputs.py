@@ -3,57 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
+from naively.answer.decisions import Decider
 from naively.base.arrays import Floats
 from naively.base.errors import NaivelyError
-from naively.base.options import Label, thread_count
+from naively.base.options import thread_count
 from naively.cluster.frames import as_distributed, is_distributed, predict_lazily
 from naively.inputs import rows_for
 from naively.io.batch import Source
-from naively.model.familiarity import check_spelling, judge, reference_for, watched
+from naively.model.familiarity import judge, reference_for, watched
 from naively.model.feature import Classes
-from naively.model.model import Model, Row
+from naively.model.model import Model
 from naively.model.target import Posterior
 from naively.training.data import Local
 
 if TYPE_CHECKING:
     from naively.assess.drift import Drift
-
-
-@dataclass(frozen=True, slots=True)
-class Prediction:
-    """The result of `NaiveBayes.predict_one`.
-
-    Attributes
-    ----------
-    label : str, bool, int, float or None
-        The predicted class, or None if an option withheld it.
-    probability : float
-        That class's probability, also if it was withheld.
-    probabilities : dict
-        Every class's probability.
-    note : str
-        Empty, unless the prediction rests on no evidence or was withheld.
-    reasons : tuple of str
-        With `explain`, the strongest reasons, as `decide` writes them.
-    expected_cost : float or None
-        With `costs`, the expected cost of the prediction.
-    labels : tuple or None
-        For a model of several labels, all that the row gets. `label` is the first, if any.
-    """
-
-    label: Label | None
-    probability: float
-    probabilities: dict[Label, float]
-    note: str
-    reasons: tuple[str, ...] = ()
-    expected_cost: float | None = None
-    labels: tuple[Label, ...] | None = None
 
 
 def predict(model: Model, X: Any, n_jobs: int | None) -> Any:
@@ -79,18 +48,6 @@ def predict_log_proba(model: Model, X: Any, classes: Classes, n_jobs: int | None
     return np.where(numbers < 0, -np.inf, log[:, numbers])
 
 
-def predict_one(model: Model, row: Row) -> Prediction:
-    rows = model.read_one(row)
-    posterior = model.posterior(rows)
-    check_spelling(model, rows, set())
-    given = tuple(model.labels[number] for number in model.target.answers(model, posterior)[1])
-    by_label = dict(zip(model.labels, posterior.probabilities[0].tolist(), strict=True))
-    first = given[0] if given else None
-    probability = max(by_label.values()) if first is None else by_label[first]
-    labels = model.target.listed(given)
-    return Prediction(first, probability, by_label, posterior.note(0), labels=labels)
-
-
 def familiarity(model: Model, X: Any, n_jobs: int | None) -> Any:
     reference, threads = reference_for(model, "familiarity"), thread_count(n_jobs)
     if is_distributed(X):
@@ -110,49 +67,24 @@ def drift(model: Model, X: Any, n_jobs: int | None) -> Drift:
     return compare(model, Local(rows_for(model, X, n_jobs)), thread_count(n_jobs))
 
 
-def decide_one(model: Model, row: Row, **options: Any) -> Prediction:
-    from naively.answer.decisions import Decider
-
-    cells = Decider(model, proba=True, **options).one(model.read_one(row))
-    answer, classes = cells["prediction"], model.labels
-    answers = answer if isinstance(answer, list) else [] if answer is None else [answer]
-    labels = tuple(classes[number] for number in classes.find(answers).tolist())
-    probabilities = {label: cells[f"p_{label}"] for label in classes}
-    probability = cells["probability"]
-    if isinstance(probability, list):
-        probability = probability[0] if labels else max(probabilities.values())
-    return Prediction(
-        labels[0] if labels else None,
-        probability,
-        probabilities,
-        cells["note"],
-        tuple(text for name, text in cells.items() if name.startswith("reason_") and text),
-        cells.get("expected_cost"),
-        model.target.listed(labels),
-    )
-
-
 def decide(model: Model, X: Any, n_jobs: int | None, keep: object = None, **options: Any) -> Any:
-    from naively.answer import decisions
-
     if isinstance(keep, str) or not isinstance(keep, Iterable):
         keep = [] if keep is None else [keep]
     options["keep"] = [str(name) for name in keep]
     if frame := as_distributed(X, model.schema):
         return predict_lazily(frame, model, thread_count(n_jobs, distributed=True), **options)
-    rule = decisions.Decider(model, **options)
-    return decisions.decide(rule, rows_for(model, X, n_jobs).batches(), thread_count(n_jobs))
+    return Decider(model, **options).decide(
+        rows_for(model, X, n_jobs).batches(), thread_count(n_jobs)
+    )
 
 
 def stream(
     model: Model, X: Any, n_jobs: int | None, **options: Any
 ) -> tuple[object, Iterator[pa.RecordBatch]]:
     """What `decide` promises, and its table a batch at a time, as the rows are read."""
-    from naively.answer.decisions import Decider
-
     decider = Decider(model, **options)
     batches = rows_for(model, X, n_jobs, live=True).batches()
-    return decider.rule.promise, decider.tables(batches, thread_count(n_jobs))
+    return decider.promise, decider.tables(batches, thread_count(n_jobs))
 
 
 def accuracy(model: Model, source: Source, threads: int) -> float:

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import naively
 from naively import NaiveBayes, NaivelyError
-from naively.answer.rule import cost_matrix
+from naively.answer.costs import cost_matrix
 from naively.model.feature import Classes
 from tests.tickets import KINDS, TEAMS, tickets
 

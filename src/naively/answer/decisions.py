@@ -1,4 +1,4 @@
-"""The table of predictions, with one row for each input row, as batches or in memory."""
+"""Deciding rows: which class to answer and whether to, as a table or for a single row."""
 
 from __future__ import annotations
 
@@ -6,171 +6,81 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any, Unpack
 
 import numpy as np
 import pyarrow as pa
 
+from naively.answer.costs import cost_matrix
 from naively.answer.display import (
     Block,
     Printable,
     counted,
     first_rows,
     label_array,
+    short,
     text_array,
 )
-from naively.answer.promises import ClassPromise, Promise
+from naively.answer.promises import (
+    ClassPromise,
+    Promise,
+    Target,
+    class_threshold,
+    precision_threshold,
+)
 from naively.answer.reasons import Ranker
-from naively.answer.rule import MAX_REASONS, MultilabelRule, checked_rule, checked_screen
-from naively.base.errors import Message, NaivelyError, Option, fold, match
+from naively.base.arrays import Floats, Mask, Offsets
+from naively.base.errors import Message, NaivelyError, Option, fold, match, warn
 from naively.base.keywords import RowKeywords
+from naively.base.limits import MAX_REASONS
 from naively.base.options import Label, checked_count, checked_prior
+from naively.base.statistics import ROUNDING, log_odds, rare_class
 from naively.io.batch import Batch
 from naively.io.cells import as_array, from_numpy
 from naively.io.values import joined
 from naively.io.writers import as_json
 from naively.model import storage
-from naively.model.familiarity import watched
-from naively.model.model import Model, positive_class
-from naively.model.target import IMPOSSIBLE, NO_EVIDENCE, runners_up
+from naively.model.familiarity import check_spelling, judge, reference_for, watched
+from naively.model.model import Model, Row, positive_class
+from naively.model.target import IMPOSSIBLE, NO_EVIDENCE, Posterior, choose, runners_up
 from naively.schema import Rows
 from naively.schema.columns import find_column
 
-
-class Decider:
-    """Turns batches into tables of predictions. Options are checked here, once. It pickles."""
-
-    def __init__(
-        self,
-        model: Model,
-        *,
-        keep: Sequence[str] = (),
-        proba: bool = False,
-        top: int | None = None,
-        **options: Unpack[RowKeywords],
-    ) -> None:
-        for name, value in options.items():
-            if value is not None and name not in ("min_probability", "explain"):
-                fix = Message("Leave it out. {min_probability} and {top} choose the labels.")
-                model.target.require_one_label(Option(name), fix)
-        promised = [name for name in ("recall", "precision") if options.get(name) is not None]
-        # A promise was measured on the labelled rows alone, and so only their model can keep it.
-        model, prior = model.without_guesses if promised else model, options.get("prior")
-        self._model = model if prior is None else model.with_prior(checked_prior(prior))
-        if promised and not np.allclose(self._model.prior, model.prior, atol=0):
-            cause = "{} was measured without {prior}, which would invalidate it."
-            fix = Message("Train on rows with the new mix of classes, or set {min_probability}.")
-            raise NaivelyError(Message(cause, Option(promised[0])), fix)
-        number = self._positive = positive_class(options.get("positive"), model.classes)
-        top = None if top is None else checked_count("top", top, 1)
-        self.rule = checked_rule(model, number, top, options)
-        self._screen = checked_screen(model, self.rule, options)
-        self._keep, explain = tuple(dict.fromkeys(keep)), options.get("explain")
-        # The classes whose probabilities have columns of their own.
-        self._proba = range(len(model.labels)) if proba else [] if number is None else [number]
-        self._reasons = 0 if explain is None else checked_count("explain", explain, 0, MAX_REASONS)
-        # A rule that lists the top labels itself leaves none for columns of their own.
-        self._others = (
-            0 if isinstance(self.rule, MultilabelRule) else min(top or 1, len(model.classes)) - 1
-        )
-
-    def schema(self) -> pa.Schema:
-        """The columns of every table, with the kept ones as text."""
-        return self._table(self._model.read_one({}), Batch({}, 1, ragged=True), 1).schema
-
-    def tables(self, batches: Iterable[Batch], threads: int = 1) -> Iterator[pa.RecordBatch]:
-        """The table of each batch, or of each slice of one that is too large to score at once."""
-        unseen, last = set(self._keep), None
-        for rows in watched(self._model, self._model.read(batches)):
-            last = rows.batch
-            unseen -= match(unseen, last.columns).keys()
-            yield self._table(rows, last, threads)
-        if unseen and last is not None:
-            # Some dicts may lack a kept column, but if all do then its name is misspelt.
-            find_column(last, min(unseen), "output")
-
-    def one(self, row: Rows) -> dict[str, Any]:
-        """The values for a single row, by column, without the kept columns."""
-        (columns,) = (self._columns(each, 1) for each in watched(self._model, [row]))
-        return {name: column[0].as_py() for name, column in columns.items()}
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_model": storage.to_bytes(self._model)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _model=storage.from_bytes(state["_model"]))
-
-    @cached_property
-    def _labels(self) -> pa.Array:
-        return label_array(self._model.labels.labels)
-
-    @cached_property
-    def _notes(self) -> pa.Array:
-        unsure = (f"unsure; best guess: {label}" for label in self._model.classes)
-        unfamiliar = (f"unfamiliar; best guess: {label}" for label in self._model.classes)
-        return text_array([*unsure, *unfamiliar, "", NO_EVIDENCE, IMPOSSIBLE])
-
-    def _table(self, rows: Rows, source: Batch, threads: int) -> pa.RecordBatch:
-        kept, ours = [_kept(source, name) for name in self._keep], self._columns(rows, threads)
-        names = [*_renamed(self._keep, ours), *ours]
-        return pa.RecordBatch.from_arrays([*kept, *ours.values()], names)
-
-    def _columns(self, rows: Rows, threads: int) -> dict[str, pa.Array]:
-        model, each = self._model, np.arange(rows.size)
-        posterior = model.posterior(rows, threads)
-        log, (best, cost) = posterior.log, self.rule.choose(posterior)
-        familiar, familiarity = np.ones(rows.size, bool), None
-        if self._screen:
-            familiar, familiarity = self._screen.passes(model, rows, posterior, threads)
-        answered = self.rule.answers(posterior, np.exp(log[each, best])) & familiar
-        row, label = self.rule.listed(model, posterior, best)
-        answers = {
-            "prediction": self._labels.take(from_numpy(label, ~answered[row])),
-            "probability": from_numpy(np.exp(log[row, label])),
-        }
-        columns = {name: model.target.cells(row, x, rows.size) for name, x in answers.items()}
-        numbers = {"familiarity": familiarity, "expected_cost": cost}
-        numbers |= {f"p_{model.labels[number]}": np.exp(log[:, number]) for number in self._proba}
-        columns |= {name: from_numpy(x) for name, x in numbers.items() if x is not None}
-        for place, other in enumerate(
-            runners_up(log, best, self._others) if self._others else (), 2
-        ):
-            columns[f"prediction_{place}"] = self._labels.take(from_numpy(other))
-            columns[f"probability_{place}"] = from_numpy(np.exp(log[each, other]))
-        if self._reasons:
-            favoured = best if self._positive is None else np.full(rows.size, self._positive)
-            against = model.target.rivals(log, favoured)
-            reasons = Ranker(model, rows, self._reasons, favoured, against, threads).texts()
-            columns |= {f"reason_{place}": texts for place, texts in enumerate(reasons, 1)}
-        conditions, none = (
-            [posterior.impossible, ~posterior.known, answered],
-            2 * len(model.classes),
-        )
-        notes = np.select(conditions, [none + 2, none + 1, none], best + none // 2 * ~familiar)
-        return columns | {"note": self._notes.take(from_numpy(notes))}
+_THRESHOLDS = "min_probability", "precision", "recall"
+# Values that are equal as fractions can have this relative error as floats.
+_ROUNDING = 1e-12
 
 
-def _kept(batch: Batch, name: str) -> pa.Array:
-    if batch.ragged and not match([name], batch.columns):
-        return pa.nulls(batch.size, pa.string())
-    cells = as_array(batch.columns[find_column(batch, name, "output")])
-    if pa.types.is_dictionary(cells.type):
-        cells = cells.dictionary_decode()
-    # One type for text, however each batch happens to store it.
-    return cells.cast(pa.string()) if cells.type in (pa.large_string(), pa.string_view()) else cells
+@dataclass(frozen=True, slots=True)
+class Prediction:
+    """The result of `NaiveBayes.predict_one`.
 
+    Attributes
+    ----------
+    label : str, bool, int, float or None
+        The predicted class, or None if an option withheld it.
+    probability : float
+        That class's probability, also if it was withheld.
+    probabilities : dict
+        Every class's probability.
+    note : str
+        Empty, unless the prediction rests on no evidence or was withheld.
+    reasons : tuple of str
+        With `explain`, the strongest reasons, as `decide` writes them.
+    expected_cost : float or None
+        With `costs`, the expected cost of the prediction.
+    labels : tuple or None
+        For a model of several labels, all that the row gets. `label` is the first, if any.
+    """
 
-def _renamed(kept: Sequence[str], added: Iterable[str]) -> Iterator[str]:
-    """The names of the kept columns, with a prefix for any that an added one has."""
-    # Column names are case-insensitive in a spreadsheet, in SQL and in Spark.
-    ours = set(map(fold, added if kept else ()))
-    taken = ours.union(map(fold, kept))
-    for name in kept:
-        if fold(name) in ours:
-            while fold(name) in taken:
-                name = f"input_{name}"
-            taken.add(fold(name))
-        yield name
+    label: Label | None
+    probability: float
+    probabilities: dict[Label, float]
+    note: str
+    reasons: tuple[str, ...] = ()
+    expected_cost: float | None = None
+    labels: tuple[Label, ...] | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -220,13 +130,261 @@ class Decisions(Printable):
         return len(self) - int(self.table["prediction"].null_count)
 
 
-def decide(decider: Decider, batches: Iterable[Batch], threads: int) -> Decisions:
-    tables = list(decider.tables(batches, threads))
-    schema = tables[0].schema if tables else decider.schema()
-    if all(table.schema == schema for table in tables):
-        return Decisions(pa.Table.from_batches(tables, schema), decider.rule.promise)
-    # A kept column of Python values can have another type in each batch.
-    columns = [
-        as_array(joined(pieces)) for pieces in zip(*(t.columns for t in tables), strict=True)
-    ]
-    return Decisions(pa.Table.from_arrays(columns, schema.names), decider.rule.promise)
+def predict_one(model: Model, row: Row) -> Prediction:
+    """As `Decider.one` with no option, which needs no table."""
+    rows = model.read_one(row)
+    posterior = model.posterior(rows)
+    check_spelling(model, rows, set())
+    given = tuple(model.labels[number] for number in model.target.answers(model, posterior)[1])
+    by_label = dict(zip(model.labels, posterior.probabilities[0].tolist(), strict=True))
+    first = given[0] if given else None
+    probability = max(by_label.values()) if first is None else by_label[first]
+    labels = model.target.listed(given)
+    return Prediction(first, probability, by_label, posterior.note(0), labels=labels)
+
+
+def sure_enough(posterior: Posterior, probability: Floats, least: float) -> Mask:
+    """The rows whose probability reaches `least`, and rests on evidence."""
+    return (probability >= least * (1 - _ROUNDING)) & posterior.known & ~posterior.impossible
+
+
+class Decider:
+    """Turns batches into tables of predictions. Options are checked here, once. It pickles."""
+
+    def __init__(
+        self,
+        model: Model,
+        *,
+        keep: Sequence[str] = (),
+        proba: bool = False,
+        top: int | None = None,
+        **options: Unpack[RowKeywords],
+    ) -> None:
+        given = _checked(model, options)
+        promised = given.keys() & {"precision", "recall"}
+        # A promise was measured on the labelled rows alone, and so only their model can keep it.
+        self._model = model = model.without_guesses if promised else model
+        if "prior" in given:
+            self._model = model.with_prior(checked_prior(given["prior"]))
+        if promised and not np.allclose(self._model.prior, model.prior, atol=0):
+            cause = "{} was measured without {prior}, which would invalidate it."
+            fix = Message("Train on rows with the new mix of classes, or set {min_probability}.")
+            raise NaivelyError(Message(cause, Option(*promised)), fix)
+        number = self._positive = positive_class(given.get("positive"), model.classes)
+        self._costs = cost_matrix(given["costs"], model.classes) if "costs" in given else None
+        self._least, self._familiarity = given.get("min_probability"), given.get("min_familiarity")
+        self.promise = _promise(model, number, given) if promised else None
+        # The rows of a rare class are often unfamiliar, so a promise about one withholds none.
+        self._reference = model.reference if isinstance(self.promise, Promise) else None
+        if self._familiarity is not None:
+            self._reference = reference_for(model, "familiarity")
+        self._keep = tuple(dict.fromkeys(keep))
+        # The classes whose probabilities have columns of their own.
+        self._proba = range(len(model.labels)) if proba else [] if number is None else [number]
+        self._reasons = checked_count("explain", given.get("explain", 0), 0, MAX_REASONS)
+        top = None if top is None else checked_count("top", top, 1)
+        self._cuts: tuple[float, int | None] | None = None
+        if model.schema.multilabel and (top or self._least is not None):
+            # These then replace the tuned cuts: they choose a row's labels, and withhold no row.
+            self._cuts, self._least, top = (self._least or 0, top), None, None
+        self._runners_up = min(top or 1, len(model.classes)) - 1
+
+    def schema(self) -> pa.Schema:
+        """The columns of every table, with the kept ones as text."""
+        return self._table(self._model.read_one({}), Batch({}, 1, ragged=True), 1).schema
+
+    def tables(self, batches: Iterable[Batch], threads: int = 1) -> Iterator[pa.RecordBatch]:
+        """The table of each batch, or of each slice of one that is too large to score at once."""
+        unseen, last = set(self._keep), None
+        for rows in watched(self._model, self._model.read(batches)):
+            last = rows.batch
+            unseen -= match(unseen, last.columns).keys()
+            yield self._table(rows, last, threads)
+        if unseen and last is not None:
+            # Some dicts may lack a kept column, but if all do then its name is misspelt.
+            find_column(last, min(unseen), "output")
+
+    def decide(self, batches: Iterable[Batch], threads: int = 1) -> Decisions:
+        """The whole table."""
+        tables = list(self.tables(batches, threads))
+        schema = tables[0].schema if tables else self.schema()
+        if all(table.schema == schema for table in tables):
+            return Decisions(pa.Table.from_batches(tables, schema), self.promise)
+        # A kept column of Python values can have another type in each batch.
+        by_column = zip(*(table.columns for table in tables), strict=True)
+        columns = [as_array(joined(pieces)) for pieces in by_column]
+        return Decisions(pa.Table.from_arrays(columns, schema.names), self.promise)
+
+    def one(self, row: Row) -> Prediction:
+        """A single row's line of the table, which must have every class's probability."""
+        model = self._model
+        (columns,) = (self._columns(rows, 1) for rows in watched(model, [model.read_one(row)]))
+        cells = {name: column[0].as_py() for name, column in columns.items()}
+        answer, probability = cells["prediction"], cells["probability"]
+        answers = answer if isinstance(answer, list) else [] if answer is None else [answer]
+        labels = tuple(model.labels[number] for number in model.labels.find(answers).tolist())
+        probabilities = {label: cells[f"p_{label}"] for label in model.labels}
+        if isinstance(probability, list):
+            probability = max(probability or probabilities.values())
+        return Prediction(
+            labels[0] if labels else None,
+            probability,
+            probabilities,
+            cells["note"],
+            tuple(text for name, text in cells.items() if name.startswith("reason_") and text),
+            cells.get("expected_cost"),
+            model.target.listed(labels),
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_model": storage.to_bytes(self._model)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _model=storage.from_bytes(state["_model"]))
+
+    @cached_property
+    def _labels(self) -> pa.Array:
+        return label_array(self._model.labels.labels)
+
+    @cached_property
+    def _notes(self) -> pa.Array:
+        unsure = (f"unsure; best guess: {label}" for label in self._model.classes)
+        unfamiliar = (f"unfamiliar; best guess: {label}" for label in self._model.classes)
+        return text_array([*unsure, *unfamiliar, "", NO_EVIDENCE, IMPOSSIBLE])
+
+    def _table(self, rows: Rows, source: Batch, threads: int) -> pa.RecordBatch:
+        kept, ours = [_kept(source, name) for name in self._keep], self._columns(rows, threads)
+        names = [*_renamed(self._keep, ours), *ours]
+        return pa.RecordBatch.from_arrays([*kept, *ours.values()], names)
+
+    def _choose(self, posterior: Posterior) -> tuple[Offsets, Mask, Floats | None]:
+        """Each row's class, whether it is sure enough to answer and, with costs, their mean."""
+        log, best, cost, positive = posterior.log, posterior.winners, None, self._positive
+        is_sure = np.ones(len(log), bool)
+        if self._costs is not None:
+            expected = posterior.probabilities @ self._costs
+            cost = expected.min(axis=1)
+            # The most probable class wins a tie.
+            is_tied = expected[np.arange(len(log)), best] - cost <= _ROUNDING * np.abs(cost)
+            best = np.where(is_tied, best, expected.argmin(axis=1))
+        if positive is not None and (self.promise or self._least is not None):
+            # One class is flagged from the threshold on, and below it the best other is answered.
+            if self.promise:
+                flagged = log_odds(log)[:, positive] >= self.promise.margin - ROUNDING
+            else:
+                flagged = np.exp(log[:, positive]) >= (self._least or 0) * (1 - _ROUNDING)
+            (others,) = runners_up(log, np.full(len(log), positive))
+            best = np.where(flagged, positive, np.where(best == positive, others, best))
+        elif self.promise:
+            is_sure = posterior.margins() >= self.promise.margin
+            is_sure &= posterior.known & ~posterior.impossible
+        elif self._least is not None:
+            is_sure = sure_enough(posterior, np.exp(log[np.arange(len(log)), best]), self._least)
+        return best, is_sure, cost
+
+    def _columns(self, rows: Rows, threads: int) -> dict[str, pa.Array]:
+        model, each = self._model, np.arange(rows.size)
+        posterior = model.posterior(rows, threads)
+        log, (best, is_sure, cost) = posterior.log, self._choose(posterior)
+        familiar, familiarity = np.ones(rows.size, bool), None
+        if self._reference:
+            found, is_strange = judge(model, self._reference, rows, posterior, threads)
+            familiar = ~(is_strange & isinstance(self.promise, Promise))
+            if self._familiarity is not None:
+                familiar, familiarity = familiar & (found >= self._familiarity), found
+        answered = is_sure & familiar
+        if self._cuts:
+            row, label = choose(posterior.probabilities, *self._cuts)
+        else:
+            row, label = model.target.answers(model, posterior._replace(winners=best))
+        answers = {
+            "prediction": self._labels.take(from_numpy(label, ~answered[row])),
+            "probability": from_numpy(np.exp(log[row, label])),
+        }
+        columns = {name: model.target.cells(row, x, rows.size) for name, x in answers.items()}
+        numbers = {"familiarity": familiarity, "expected_cost": cost}
+        numbers |= {f"p_{model.labels[number]}": np.exp(log[:, number]) for number in self._proba}
+        columns |= {name: from_numpy(x) for name, x in numbers.items() if x is not None}
+        others = runners_up(log, best, self._runners_up) if self._runners_up else ()
+        for place, other in enumerate(others, 2):
+            columns[f"prediction_{place}"] = self._labels.take(from_numpy(other))
+            columns[f"probability_{place}"] = from_numpy(np.exp(log[each, other]))
+        if self._reasons:
+            favoured = best if self._positive is None else np.full(rows.size, self._positive)
+            against = model.target.rivals(log, favoured)
+            reasons = Ranker(model, rows, self._reasons, favoured, against, threads).texts()
+            columns |= {f"reason_{place}": texts for place, texts in enumerate(reasons, 1)}
+        note = np.where(familiar, best, best + len(model.classes))
+        plain, conditions = (
+            2 * len(model.classes),
+            [posterior.impossible, ~posterior.known, answered],
+        )
+        notes = np.select(conditions, [plain + 2, plain + 1, plain], note)
+        return columns | {"note": self._notes.take(from_numpy(notes))}
+
+
+def _checked(model: Model, options: RowKeywords) -> dict[str, Any]:
+    """The options that are set. Raises if one is out of range, or contradicts another."""
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    for name, value in given.items():
+        if name not in ("min_probability", "explain"):
+            fix = Message("Leave it out. {min_probability} and {top} choose the labels.")
+            model.target.require_one_label(Option(name), fix)
+        if name in (*_THRESHOLDS, "min_familiarity"):
+            if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= 1:
+                cause = Message("{} is {}.", Option(name), repr(value))
+                raise NaivelyError(cause, "Give a number from 0 to 1, such as 0.95.")
+            given[name] = float(value)
+    thresholds = [Option(name) for name in _THRESHOLDS if name in given]
+    if len(thresholds) > 1:
+        cause = Message("{1} and {0} both set the threshold.", *thresholds)
+        raise NaivelyError(cause, "Give one.")
+    if thresholds and "costs" in given and given.keys() & {"precision", "recall", "positive"}:
+        raise NaivelyError(
+            Message("{} is for one class, and {costs} chooses another.", *thresholds),
+            Message("Give one of them, or use {min_probability} with {costs} and no {positive}."),
+        )
+    if given.get("min_familiarity") and "recall" in given:
+        cause = Message("{min_familiarity} would withhold rows that {recall} promises to find.")
+        raise NaivelyError(cause, "Give one of them.")
+    return given
+
+
+def _promise(model: Model, positive: int | None, given: dict[str, Any]) -> Promise | ClassPromise:
+    if positive is not None:
+        target: Target = "recall" if "recall" in given else "precision"
+        return class_threshold(model, positive, target, given[target])
+    rows = model.tally.weights
+    if "recall" in given:
+        fix = Message("Name it, as in {positive}.", positive=model.classes[int(rows.argmin())])
+        raise NaivelyError(Message("{recall} is the share of one class that is found."), fix)
+    promise, rare = precision_threshold(model, given["precision"]), rare_class(rows)
+    if rare is not None and 0 < promise.precision <= 1 - rows[rare] / rows.sum():
+        label = model.classes[rare]
+        cause = "{precision} is over all answers, and can be met without ever answering {}."
+        fix = Message("For a promise about that rare class, add {positive}.", positive=label)
+        warn(Message(cause, short(label)), fix)
+    return promise
+
+
+def _kept(batch: Batch, name: str) -> pa.Array:
+    if batch.ragged and not match([name], batch.columns):
+        return pa.nulls(batch.size, pa.string())
+    cells = as_array(batch.columns[find_column(batch, name, "output")])
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
+    # One type for text, however each batch happens to store it.
+    return cells.cast(pa.string()) if cells.type in (pa.large_string(), pa.string_view()) else cells
+
+
+def _renamed(kept: Sequence[str], added: Iterable[str]) -> Iterator[str]:
+    """The names of the kept columns, with a prefix for any that an added one has."""
+    # Column names are case-insensitive in a spreadsheet, in SQL and in Spark.
+    ours = set(map(fold, added if kept else ()))
+    taken = ours.union(map(fold, kept))
+    for name in kept:
+        if fold(name) in ours:
+            while fold(name) in taken:
+                name = f"input_{name}"
+            taken.add(fold(name))
+        yield name

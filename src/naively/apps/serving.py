@@ -15,13 +15,13 @@ import msgspec
 from msgspec import Meta, Struct
 from starlette.concurrency import run_in_threadpool
 
-from naively.answer.decisions import Decider, decide
+from naively.answer.decisions import Decider
 from naively.answer.display import counted
 from naively.answer.explanation import explain
 from naively.apps.server import Endpoint, describe, refuse_if_stopping
 from naively.assess.summary import summarise
 from naively.base.errors import NaivelyError, collected_warnings, match, shown, suggestion, warn
-from naively.base.limits import MAX_REPLY_VALUES
+from naively.base.limits import MAX_REASONS, MAX_REPLY_VALUES
 from naively.base.options import Label, PriorRule
 from naively.classifier import NaiveBayes, model_of, rewriting
 from naively.export.report.markup import class_names, joined
@@ -188,7 +188,9 @@ class PredictionService:
         options = msgspec.json.encode(msgspec.structs.replace(body, rows=[], keep=keep))
         decider, rows = _decider(model, options), _checked(model, body.rows, keep)
         classes = len(model.labels)
-        each = classes * body.proba + min(body.top or 0, classes) + min(body.explain or 0, 100)
+        each = (
+            classes * body.proba + min(body.top or 0, classes) + min(body.explain or 0, MAX_REASONS)
+        )
         _check_reply(len(rows), each)
         # A kept column takes its type from all the rows of a batch, so it is not shared.
         if keep or len(msgspec.json.encode(rows)) + len(rows) * classes > _INLINE_SIZE:
@@ -288,7 +290,7 @@ def _check_reply(rows: int, each: int) -> None:
 
 
 def _predictions(model: Model, decider: Decider, rows: list[Row]) -> _Records:
-    table = decide(decider, rows_for(model, rows).batches(), 1).table
+    table = decider.decide(rows_for(model, rows).batches()).table
     # In slices, since other requests wait while one is converted.
     slices = table.to_batches(1 + _INLINE_SIZE // table.num_columns)
     return [row for part in slices for row in part.to_pylist()]

@@ -21,9 +21,9 @@ from naively.answer.display import (
     text_array,
 )
 from naively.answer.reasons import Ranker, Reason
-from naively.answer.rule import MAX_REASONS
 from naively.base.arrays import Floats, Ids, Mask, Offsets, sums_by
 from naively.base.errors import Message, NaivelyError
+from naively.base.limits import MAX_REASONS
 from naively.base.options import Label, checked_count
 from naively.io.batch import Batch, Source, concatenate
 from naively.io.cells import from_numpy

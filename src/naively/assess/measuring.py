@@ -9,8 +9,8 @@ from dataclasses import asdict
 
 import numpy as np
 
+from naively.answer.decisions import sure_enough
 from naively.answer.display import short
-from naively.answer.rule import Rule
 from naively.assess.metrics import (
     ClassMetrics,
     CoveragePoint,
@@ -211,7 +211,7 @@ class _ClassAccumulator(Accumulator):
             self._confusion[pair & 0xFFFFFFFF, pair >> 32] += size
         self._bins += reliability_sums(probability, weights, right)
         for sums, threshold in zip(self._answered, _THRESHOLDS, strict=True):
-            answered = Rule(threshold).answers(posterior, probability)
+            answered = sure_enough(posterior, probability, threshold)
             sums += weights @ answered, right @ answered
         self._ranking.add(log_odds(posterior.log), truth, weights)
         self._keep_mistakes(data.rows.batch, posterior, truth, probability)

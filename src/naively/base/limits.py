@@ -10,6 +10,8 @@ MAX_SHEET_CELLS = 100_000_000
 # The numbers in one vector. Its covariance matrix holds the square of this.
 MAX_VECTOR_WIDTH = 4096
 MAX_CLASSES = 100_000
+# The reasons that are given for one row.
+MAX_REASONS = 100
 # Levels of objects and lists inside one JSON row, or of parts inside a message.
 MAX_NESTING = 32
 

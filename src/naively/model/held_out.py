@@ -15,6 +15,9 @@ Share: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Finite: TypeAlias = Annotated[float, msgspec.Meta(ge=-1e300, le=1e300)]
 Positive: TypeAlias = Annotated[float, msgspec.Meta(ge=1e-100, le=1e300)]
 
+# With more classes than this, none has a `ClassRanking`.
+MAX_RANKED_CLASSES = 300
+
 
 class Signal(msgspec.Struct, frozen=True, array_like=True):
     """The distribution of one novelty score over the held-out rows."""

@@ -15,6 +15,7 @@ from naively.base.errors import Either, Message, shown, warn
 from naively.base.statistics import Curve, log_odds
 from naively.model.familiarity import RULED_OUT, Novelty, novelties, totals
 from naively.model.held_out import (
+    MAX_RANKED_CLASSES,
     ClassRanking,
     LeaveOneOutScores,
     NeighbourScores,
@@ -39,7 +40,6 @@ UNMEASURED = LeaveOneOutScores(rows=0, accuracy=0, baseline=0, log_loss=0, curve
 _CURVE_POINTS = 200
 # The points in the curve of one class, and in those of all classes together.
 _CLASS_POINTS, _ALL_CLASS_POINTS = 250, 6000
-MAX_RANKED_CLASSES = 300
 # If this share of the rows are alone in their class, the rows are too few to measure the model.
 _MAX_ALONE = 0.5
 _QUANTILES, _COLUMNS_WITH_QUANTILES = np.linspace(0.02, 0.98, 25), 1000

@@ -11,7 +11,6 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
-from naively.base.arrays import Floats
 from naively.base.statistics import Curve, log_odds
 from naively.model.held_rows import label_hashes, row_keys
 from naively.model.history import MAX_SCORED, SCORED, History, Scored, margins_of
@@ -27,9 +26,6 @@ _MISSING_MISTAKES = 8
 # This many mistakes in a row are corrections if most are among this least sure share of rows.
 # Until they are `_DRIFT` many, they may yet prove so.
 _MISTAKES, _UNSURE, _DRIFT = 5, 1 / 3, 30
-# Rows were picked by class if a run of one class has less than this chance, even had drift
-# given that class half of the other rows.
-_UNLIKELY_RUN = 1e-6
 # Earlier scores lapse when unchecked rows weigh this share of the model. Rows that are forgotten
 # or counted again shift the scores far less than picked rows do, and count for only a part.
 _MAX_UNCHECKED, _UNPICKED = 0.25, 0.4
@@ -103,35 +99,6 @@ def after_forgetting(history: History, keys: Hashes, share: float) -> History:
 def unmeasured(history: History, share: float) -> History:
     """The history after this share of the model was added or removed, unpicked but unscored."""
     return _unchecked(history, _UNPICKED * share)
-
-
-def representative(model: Model) -> tuple[Scored, Floats]:
-    """The scored rows, and how far unmeasured changes have moved each class's prior log odds.
-
-    If rows came a class at a time, these are the latest that make up the training rows' shares.
-    """
-    rows, now = model.history.scored, model.tally.weights
-    ranked = model.held_out.by_class if model.held_out else {}
-    then = np.array([ranked[c].curve[-1][2] if c in ranked else 0 for c in model.classes.texts])
-    if np.count_nonzero(then) < 2:
-        return rows, np.zeros(len(now))
-    labels = label_hashes(model.classes)
-    is_new = np.isin(rows["label"], labels[then == 0])
-    then = np.where(then, then / then.sum() * now[then > 0].sum(), now)
-    runs = np.cumsum(np.diff(rows["label"], prepend=0) != 0)
-    ages, logs, span = np.zeros(len(rows)), np.zeros(len(rows)), np.inf
-    for label, share in zip(labels, then / then.sum(), strict=True):
-        # A row's age is how long a random stream takes to bring it and its class's later rows.
-        at = np.flatnonzero(rows["label"] == label)[::-1]
-        ages[at], logs[at] = rows["weight"][at].cumsum() / share, np.log((1 + share) / 2)
-        span = min(span, (rows["weight"][at].sum() + 1) / share)
-    if is_picked := (np.bincount(runs, logs) < np.log(_UNLIKELY_RUN)).any():
-        # A new class's rows all stay, since no earlier score tells of it.
-        ages[is_new] = ages[is_new].clip(max=span)
-        rows = rows[np.argsort(-ages, kind="stable")[np.count_nonzero(ages > span) :]]
-    moved = np.log(now / (now.sum() - now)) - np.log(then / (then.sum() - then))
-    moved -= moved.clip(-(now**-0.5), now**-0.5)  # Less its standard error.
-    return rows, moved * bool(is_picked or model.history.unchecked)
 
 
 def _unchecked(history: History, change: float) -> History:
