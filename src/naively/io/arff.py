@@ -5,10 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -29,21 +28,15 @@ _ESCAPED = {b"n": b"\n", b"r": b"\r", b"t": b"\t"}
 _DATA_LINE = re.compile(rb"^[ \t]*@data\b.*\n", re.IGNORECASE | re.MULTILINE)
 
 
-@dataclass(frozen=True, slots=True)
-class _Attribute:
+class _Attribute(NamedTuple):
     name: str
-    numeric: bool = False
-    # The values of a nominal attribute.
-    values: tuple[bytes, ...] | None = None
-    # The declared pattern of a date attribute.
-    pattern: str | None = None
-
-    @property
-    def zero(self) -> bytes:
-        """The value of this attribute in a sparse row that omits it."""
-        if self.values:
-            return b"'%s'" % self.values[0].replace(b"\\", b"\\\\")
-        return b"0" if self.numeric else b"?"
+    # Gives a word's value, and raises for one that is not what is `expected`.
+    read: Callable[[bytes], Any] = bytes
+    expected: str = "a text"
+    # Makes a column of values, with None for those that are missing.
+    column: Callable[[list[Any]], pa.Array] = from_utf8
+    # The word for this attribute in a sparse row that omits it.
+    zero: bytes = b"?"
 
 
 def arff_label(file: OpenFile) -> str:
@@ -79,24 +72,40 @@ def _header(file: OpenFile) -> tuple[list[_Attribute], int]:
     if not attributes:
         raise NaivelyError(f"{text.name} declares no @attribute before its @data line.")
     names = checked_names(file, [attribute.name for attribute in attributes])
-    return [replace(a, name=name) for a, name in zip(attributes, names, strict=True)], len(lines)
+    return [a._replace(name=name) for a, name in zip(attributes, names, strict=True)], len(lines)
 
 
 def _attribute(place: str, words: list[bytes]) -> _Attribute:
     if words[0].lower() == b"@attribute" and len(words) > 2:
         name, kind = _unquoted(words[1]).decode().strip(), words[2].lower()
         if kind == b"{" and words[-1] == b"}":
-            return _Attribute(name, values=tuple(dict.fromkeys(map(_unquoted, words[3:-1]))))
+            return _nominal(name, words[3:-1])
         if kind in (b"numeric", b"real", b"integer"):
-            return _Attribute(name, numeric=True)
-        if kind == b"date" and len(words) > 3:
-            return _Attribute(name, pattern=b" ".join(map(_unquoted, words[3:])).decode())
-        if kind in (b"string", b"date"):
+            return _Attribute(name, float, "a number", _numbers, b"0")
+        if kind == b"date":
+            pattern = b" ".join(map(_unquoted, words[3:])).decode()
+            return _Attribute(name, _date_reader(pattern), f"a date in its pattern, {pattern!r}")
+        if kind == b"string":
             return _Attribute(name)
     raise NaivelyError(
         f"{place}: {shown(b' '.join(words))} is not a numeric, nominal, string or date @attribute.",
         FIX_OR_SET_FORMAT,
     )
+
+
+def _nominal(name: str, words: list[bytes]) -> _Attribute:
+    values = list(dict.fromkeys(map(_unquoted, words)))
+    codes = {value: code for code, value in enumerate(values)}
+
+    def column(cells: list[int | None]) -> pa.Array:
+        return pa.DictionaryArray.from_arrays(_numbers(cells).cast(pa.int32()), from_utf8(values))
+
+    return _Attribute(name, codes.__getitem__, "one of its declared values", column, *words[:1])
+
+
+def _numbers(cells: Sequence[float | None]) -> pa.Array:
+    numbers = np.array(cells, np.float64)
+    return from_numpy(numbers, empty=np.isnan(numbers))
 
 
 def _words(line: bytes) -> list[bytes]:
@@ -150,33 +159,17 @@ def _sparse_row(place: str, words: list[bytes], zeros: list[bytes]) -> list[byte
 def _column(
     text: DecodedText, attribute: _Attribute, lines: Iterable[int], words: Sequence[bytes]
 ) -> pa.Array:
-    convert: Callable[[bytes], Any]
-    if attribute.numeric:
-        convert, kind = float, "a number"
-    elif attribute.values is not None:
-        codes = {value: code for code, value in enumerate(attribute.values)}
-        convert, kind = codes.__getitem__, "one of its declared values"
-    else:
-        convert = _date_reader(attribute.pattern or "") or bytes
-        kind = f"a date in its pattern, {attribute.pattern!r}"
     meanings: dict[bytes, Any] = {}
     for word in dict.fromkeys(words):
         try:
-            meanings[word] = None if word == b"?" else convert(_unquoted(word))
+            meanings[word] = None if word == b"?" else attribute.read(_unquoted(word))
         except (KeyError, ValueError, OverflowError, re.error):
             raise NaivelyError(
                 f"{text.place([*lines][words.index(word)])}: attribute {shown(attribute.name)} "
-                f"is {shown(word)}, which is not {kind}.",
+                f"is {shown(word)}, which is not {attribute.expected}.",
                 "Correct it, or write ? for a missing value.",
             ) from None
-    cells = [*map(meanings.get, words)]
-    if not attribute.numeric and attribute.values is None:
-        return from_utf8(cells)
-    numbers = np.array(cells, np.float64)
-    column = from_numpy(numbers, empty=np.isnan(numbers))
-    if attribute.values is None:
-        return column
-    return pa.DictionaryArray.from_arrays(column.cast(pa.int32()), from_utf8(attribute.values))
+    return attribute.column([*map(meanings.get, words)])
 
 
 # Dates are declared by a pattern of Java's SimpleDateFormat.
@@ -191,10 +184,10 @@ _DIRECTIVES = {
 _ZONE_NAME = re.compile(r"\b(?:(?:GMT|UTC)(?=[-+])|GMT|UTC|[ECMP][SD]T)")
 
 
-def _date_reader(pattern: str) -> Callable[[bytes], bytes] | None:
+def _date_reader(pattern: str) -> Callable[[bytes], bytes]:
     """A function from a date to its ISO form in UTC. It raises ValueError for one that differs.
 
-    There is none for a pattern without a year, or with a letter for weeks or eras.
+    A date stays as written if its pattern has no year, or has a letter for weeks or eras.
     """
     pieces = []
     for token in _TOKEN.finditer(pattern):
@@ -203,9 +196,9 @@ def _date_reader(pattern: str) -> Callable[[bytes], bytes] | None:
         elif choices := _DIRECTIVES.get(token[2]):
             pieces.append("%" + choices[: len(token[0])][-1])
         else:
-            return None
+            return bytes
     if not {"%y", "%Y"}.intersection(pieces):
-        return None
+        return bytes
     form = "".join(pieces)
 
     def read(word: bytes) -> bytes:

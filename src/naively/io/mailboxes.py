@@ -189,8 +189,7 @@ def read_mail(file: OpenFile) -> Iterator[Batch]:
         yield _batch(file, waiting.popleft(), names, rows)
     if deleted:
         warn(f"{file.name}: messages that are marked as deleted are left out: {deleted:,}.")
-    if not file.rows:
-        yield _batch(file, [], names, [])
+    yield _batch(file, [], names, [])
 
 
 def _batch(
