@@ -228,3 +228,57 @@ def test_a_letter_among_other_labels_is_a_label():
 def test_labels_are_read_as_numpy_prints_them(shape, counts):
     rows = rows_with(lambda labels: str(shape(labels)))
     assert_learned(trained(rows, "tags", multilabel="all"), counts)
+
+
+def issues(kinds):
+    details = {"bug": (1, "red"), "task": (2, "blue"), "story": (3, "blue")}
+    return [
+        {
+            "fields": {
+                "summary": f"{TEXTS[at % 4]} {kind}",
+                "project": kind[0],
+                "type": {
+                    "name": kind,
+                    "id": details[kind][0],
+                    "icon": {"colour": details[kind][1]},
+                },
+                "by": "ann",
+            }
+        }
+        for at, kind in enumerate(kinds)
+    ]
+
+
+def left_out(model):
+    return [column.name for column in model.show().columns if column.kind == "ignore"]
+
+
+@pytest.mark.parametrize("form", ["jsonl", "csv"])
+def test_what_describes_the_label_in_its_own_object_is_no_feature(tmp_path, form):
+    rows = issues(["bug", "task", "story"] * 4)
+    flat = pd.json_normalize(rows).to_dict("records")
+    data = saved_as(form, rows if form == "jsonl" else flat, tmp_path)
+    with pytest.warns(NaivelyWarning, match="is left out .it follows from the label"):
+        assert left_out(trained(data, "fields.type.name")) == [
+            "fields.type.id",
+            "fields.type.icon.colour",
+        ]
+    wanted = dict.fromkeys(["fields.type.id", "fields.type.icon.colour"], "category")
+    assert left_out(trained(data, "fields.type.name", columns=wanted)) == []
+
+
+def test_a_count_of_the_labels_is_no_feature(tmp_path):
+    rows = rows_with(lambda labels: {"nodes": [{"name": x} for x in labels], "count": len(labels)})
+    with pytest.warns(NaivelyWarning, match="follows from the label"):
+        model = trained(saved_as("jsonl", rows, tmp_path), "tags.nodes[].name", multilabel="all")
+    assert left_out(model) == ["tags.count"]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("size", [2, 12])
+def test_what_describes_the_row_stays_beside_the_label(tmp_path, size):
+    rows = [
+        {"data": {"text": text, "site": "web", "y": "ab"[at % 2]}}
+        for at, text in enumerate(TEXTS[:size])
+    ]
+    assert left_out(trained(saved_as("jsonl", rows, tmp_path), "data.y")) == []

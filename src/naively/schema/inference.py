@@ -15,9 +15,9 @@ from naively.base.errors import Message, NaivelyError, fold, match, shown, sugge
 from naively.base.limits import MAX_COLUMNS
 from naively.base.options import Kind
 from naively.io.batch import TEXT, Batch, Matrix, MatrixColumns, position_name, tidied
-from naively.io.cells import Cells, is_strings
+from naively.io.cells import Cells, is_nested, is_strings
 from naively.io.memory import are_mail_columns
-from naively.schema.coding import canonical
+from naively.schema.coding import canonical, coded
 from naively.schema.columns import (
     MATRIX,
     CellError,
@@ -39,6 +39,7 @@ _FORMATS = ("number:point", "number:comma", "date:dmy", "date:mdy")
 # The values that the `columns` option accepts.
 KINDS = (*get_args(Kind), *_FORMATS, *(f"date:{each}" for each in (*COUNTED_LAYOUTS, "PATTERN")))
 _SETTLING_ROWS = 64
+_RECURRING_ROWS = 20
 # What pandas and Arrow call a column whose header is empty, which is usually a saved index.
 _NO_NAME = re.compile(r"Unnamed: \d+(?:\.\d+)*|__index_level_\d+__|")
 # The columns that `predict`, `suggest` and exported SQL add, and their prefixes for a taken name.
@@ -137,7 +138,7 @@ def infer_schema(
         asked = _user_kinds(columns, names)
         asked |= {group: Column(group, "ignore", "the groups", asked=True)} if group else {}
         try:
-            found = _infer_table(sample, names, asked, gaps, plain, repeats or {})
+            found = _infer_table(sample, label, names, asked, gaps, plain, repeats or {})
         except CellError as error:
             raise NaivelyError(*error.located(sample)) from None
     elif _is_bag(matrix, columns):
@@ -221,6 +222,7 @@ def _infer_matrix(
 
 def _infer_table(
     sample: Batch,
+    label: str | None,
     names: list[str],
     asked: dict[str, Column],
     missing: tuple[str, ...],
@@ -233,6 +235,7 @@ def _infer_table(
         return [asked.get(name) or Column(name, "text", "a part of a message") for name in names]
     found: list[Column] = []
     alone, left_out = len(names) == 1, _left_out(list(sample.columns))
+    left_out |= dict.fromkeys(_label_details(sample, label or ""), "it follows from the label")
     for name in names:
         cells = sample.columns[name]
         if name in asked:
@@ -259,6 +262,32 @@ def _left_out(names: list[str]) -> dict[str, str]:
         added.append(names[0])
     reasons = dict.fromkeys(added, "a model's answers, which could give the label away")
     return reasons | dict.fromkeys(filter(_NO_NAME.fullmatch, names), "it has no name")
+
+
+def _label_details(sample: Batch, label: str) -> Iterator[str]:
+    """The columns that describe the class and not the row, as `kind.id` does for `kind.name`.
+
+    They are in the nearest object around the label, and have one value for each class.
+    """
+    flat = {name: cells for name, cells in sample.columns.items() if not is_nested(cells)}
+    parent, beside = fold(label), list[str]()
+    while "." in parent and label in flat and not beside:
+        parent = parent.rpartition(".")[0]
+        beside = [name for name in flat if name != label and fold(name).startswith(f"{parent}.")]
+    if not beside:
+        return
+    labels = coded(flat[label], ())
+    rows, classes = labels.codes >= 0, len(labels.values)
+    # Where classes hardly recur, any column has one value for each.
+    if not classes or rows.sum() - classes < min(classes, _RECURRING_ROWS):
+        return
+    for name in beside:
+        column = coded(flat[name], ())
+        pairs = np.unique([labels.codes[rows], column.codes[rows]], axis=1)
+        # In a file that is sorted by class, the sample may hold only one.
+        is_constant = len({*pairs[1]}) == 1 and (classes > 1 or not column.values)
+        if pairs.shape[1] == classes and not is_constant:
+            yield name
 
 
 def _ignored(name: str, reason: str, cells: Cells, missing: tuple[str, ...]) -> Column:
