@@ -403,9 +403,9 @@ class NaiveBayes:
         full : bool, default False
             Print everything instead: every column, class and part of the evidence, with its counts.
         """
-        from naively.assess.summary import summarise
+        from naively.assess.summary import Summary
 
-        return summarise(self._model, full=full)
+        return Summary(self._model, full=full)
 
     @reads
     def report(

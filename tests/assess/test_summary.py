@@ -9,7 +9,7 @@ import pytest
 import naively
 from naively import NaiveBayes
 from naively.assess.profiles import line_names
-from naively.assess.summary import overview
+from naively.assess.summary import Overview
 from naively.model.shapes import Axis, Lookup
 from tests.model.measurements import measurements
 
@@ -33,7 +33,7 @@ def test_the_weather_table():
 
 def test_the_overview_has_the_kinds_and_the_accuracy_beside_the_baseline():
     model = naively.train(WEATHER, label="play", plain=True)
-    printed = lines(overview(model._model))
+    printed = lines(Overview(model._model))
     assert printed[:2] == ["A plain model of play, from 14 rows.", "2 classes: yes (9), no (5)"]
     assert "windy binary true or false" in printed
     assert printed[-1] == (
@@ -135,6 +135,14 @@ def test_the_names_of_a_tables_lines(cells, axis, names):
     table = Lookup((Axis("x", **axis),), slots, slots, slots)
     found = line_names(model, table, np.arange(len(slots)))
     assert found == [[name] for name in (*names, "(empty)")]
+
+
+def test_a_summary_is_a_value_that_later_learning_leaves_alone():
+    model = NaiveBayes(plain=True).fit(["red", "blue"], ["a", "b"])
+    before, printed = model.show(full=True), str(model.show(full=True))
+    assert before == model.show()
+    assert before != model.partial_fit(["red rose"], ["a"]).show()
+    assert str(before) == printed
 
 
 def test_tied_terms_are_listed_by_name():

@@ -19,7 +19,7 @@ from naively.answer.decisions import Decider
 from naively.answer.display import counted
 from naively.answer.explanation import explain
 from naively.apps.server import Endpoint, describe, refuse_if_stopping
-from naively.assess.summary import summarise
+from naively.assess.summary import Summary
 from naively.base.errors import NaivelyError, collected_warnings, match, shown, suggestion, warn
 from naively.base.limits import MAX_REASONS, MAX_REPLY_VALUES
 from naively.base.options import Label, PriorRule
@@ -215,7 +215,7 @@ class PredictionService:
 
     async def model(self) -> object:
         """Describe the model, as `naively show --json` does."""
-        return (await run_in_threadpool(summarise, await self._file.current())).to_dict()
+        return (await run_in_threadpool(Summary, await self._file.current())).to_dict()
 
     async def health(self) -> object:
         """Say that a model is loaded."""

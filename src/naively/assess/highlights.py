@@ -10,12 +10,12 @@ import msgspec
 import numpy as np
 
 from naively.answer.display import as_written, is_words
-from naively.assess.profiles import Profile, laid_out, profiles
+from naively.assess.profiles import laid_out, profiles
 from naively.base.arrays import Floats, Ids, Offsets
 from naively.base.options import Label
 from naively.io.batch import Batch
 from naively.model.model import Model
-from naively.model.shapes import Lexicon, Shape
+from naively.model.shapes import Lexicon
 from naively.model.tokenizer import is_derived, without_markers
 from naively.model.vectors import Embedding
 from naively.schema import Rows
@@ -61,36 +61,24 @@ class TopTerms:
     telling: dict[Label, tuple[InformativeTerm, ...]]
 
 
-@dataclass(frozen=True, slots=True)
 class Highlights:
-    # The numbers of the classes that are described.
-    classes: list[int]
-    # Each column's share of the evidence on held-out rows, the largest first, if it was measured.
-    importance: dict[str, float]
-    # The strongest first. Profiles compare rival classes, so a multilabel model has none.
-    profiles: list[Profile]
-    # All the evidence but terms, and the columns whose evidence is too large to be among it.
-    shapes: list[Shape]
-    left_out: list[str]
-    words: list[TopTerms]
-    more_texts: list[str]
-
-
-def highlights(model: Model, first: Label | None = None) -> Highlights:
     """They describe the class `first` and the largest ones. Of two, the smaller matters more."""
-    shares, is_named = model.reference.importance if model.reference else {}, model.tuning.names
-    # What a model from class names has guessed is most of what it knows, and needs checking.
-    counted, most = (model, _NAMED_CLASSES) if is_named else (model.without_guesses, _CLASSES)
-    importance = {name: shares[name] for name in sorted(shares, key=lambda name: -shares[name])}
-    classes = commonest(model, len(model.labels))[:: -1 if len(model.classes) == 2 else 1]
-    classes = sorted(classes, key=lambda number: model.labels[number] != first)[:most]
-    shapes, left_out = laid_out(model)
-    found = [] if model.schema.multilabel else profiles(model, shapes, left_out)
-    found.sort(key=lambda profile: -importance.get(profile.column, 0))
-    lexicons = sorted(_listed(counted), key=lambda each: -importance.get(each.vocabulary.name, 0))
-    words = [_top_terms(model, lexicon, classes) for lexicon in lexicons[:_TEXT_COLUMNS]]
-    more = [lexicon.vocabulary.name for lexicon in lexicons[_TEXT_COLUMNS:]]
-    return Highlights(classes, importance, found, shapes, left_out, words, more)
+
+    def __init__(self, model: Model, first: Label | None = None) -> None:
+        shares, is_named = model.reference.importance if model.reference else {}, model.tuning.names
+        # Each column's share of the evidence on held-out rows, the largest first, if measured.
+        self.importance = dict(sorted(shares.items(), key=lambda pair: -pair[1]))
+        # What a model from class names has guessed is most of what it knows, and needs checking.
+        counted, most = (model, _NAMED_CLASSES) if is_named else (model.without_guesses, _CLASSES)
+        numbers = commonest(model, len(model.labels))[:: -1 if len(model.classes) == 2 else 1]
+        self.classes = sorted(numbers, key=lambda number: model.labels[number] != first)[:most]
+        self.shapes, self.left_out = laid_out(model)
+        # The strongest first. Profiles compare rival classes, so a multilabel model has none.
+        found = [] if model.schema.multilabel else profiles(model, self.shapes, self.left_out)
+        self.profiles = sorted(found, key=lambda profile: -shares.get(profile.column, 0))
+        lexicons = sorted(_listed(counted), key=lambda each: -shares.get(each.vocabulary.name, 0))
+        self.words = [_top_terms(model, each, self.classes) for each in lexicons[:_TEXT_COLUMNS]]
+        self.more_texts = [lexicon.vocabulary.name for lexicon in lexicons[_TEXT_COLUMNS:]]
 
 
 def commonest(model: Model, most: int) -> list[int]:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
 from naively.answer.display import (
     Block,
@@ -15,12 +16,13 @@ from naively.answer.display import (
     counted,
     distinct,
     factor,
+    json_safe,
     short,
     some,
 )
 from naively.answer.promises import how_to_flag
-from naively.assess.count_tables import EvidenceSummary, details, summaries
-from naively.assess.highlights import Highlights, TopTerms, commonest, highlights
+from naively.assess.count_tables import details, summaries
+from naively.assess.highlights import Highlights, TopTerms, commonest
 from naively.assess.profiles import Profile
 from naively.base.errors import Either, Message, inert
 from naively.base.options import Kind, Label
@@ -70,40 +72,52 @@ class RareClass:
         )
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class Overview(Printable):
-    """What training made of the data. Rows are summed weights, if rows were weighted."""
+    """What training made of the data. Rows are summed weights, if rows were weighted.
 
-    label: str
-    plain: bool
-    rows: float
-    classes: dict[Label, float]
-    columns: tuple[ColumnSummary, ...]
-    # The leave-one-out accuracy and the majority-class baseline, on `rows_scored` rows.
-    # They date from training, or from the last tuning.
-    accuracy: float | None
-    baseline: float | None
-    rows_scored: float | None
-    rare: RareClass | None
-    # Whether a row may have several labels. It then has a micro F1, and no accuracy.
-    multilabel: bool
-    micro_f1: float | None
-    # The rows added and removed since training or tuning.
-    learned: float
-    forgotten: float
-    # The accuracy on the latest rows that it learned, each scored just before.
-    recent_accuracy: float | None
-    recent_rows: int
-    # A short name, which every change to the model changes.
-    id: str
-    history: tuple[Event, ...]
-    notes: tuple[str, ...]
-    _advice: tuple[Message, ...]
-    # What a new model from class names made of each class.
-    _words: tuple[Table, ...]
+    It is quick for a model of any size: only a new one from class names has its words read.
+    """
+
+    def __init__(self, model: Model) -> None:
+        schema, tuning, notes = model.schema, model.tuning, [*_notes(model)]
+        self.label = "y" if schema.label is None else schema.label
+        self.plain = model.options.plain
+        self.rows = model.total_rows
+        self.classes = dict(zip(model.labels, model.class_rows.tolist(), strict=False))
+        self.columns = tuple(
+            ColumnSummary(c.name, c.kind, c.reason, tuning.dropped.get(c.name))
+            for c in schema.columns
+        )
+        # Whether a row may have several labels. It then has a micro F1, and no accuracy.
+        self.multilabel = schema.multilabel is not None
+        # The leave-one-out figures date from training, or from the last tuning.
+        held_out = model.held_out if model.held_out and model.held_out.rows else None
+        self.rows_scored = held_out.rows if held_out else None
+        self.micro_f1 = held_out.micro_f1 if held_out else None
+        self.accuracy = held_out.accuracy if held_out and not self.multilabel else None
+        # The accuracy of always answering the largest class.
+        self.baseline = held_out.baseline if held_out and not self.multilabel else None
+        self.rare = _rare(model)
+        # The rows added and removed since training or tuning.
+        self.learned, self.forgotten = tuning.learned, tuning.forgotten
+        # The accuracy on the latest rows that it learned, each scored just before.
+        self.recent_accuracy, self.recent_rows = model.history.recent()
+        self.id = model.id
+        self.history = model.history.events
+        self.notes = tuple(note for note in notes if isinstance(note, str))
+        self._advice = [note for note in notes if isinstance(note, Message)]
+        # What a new model from class names made of each class.
+        words = Highlights(model).words if tuning.names and len(self.history) == 1 else []
+        self._named = [_words(each) for each in words if each.telling]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Overview) and self.to_dict() == other.to_dict()
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: json_safe(value) for name, value in vars(self).items() if name[0] != "_"}
 
     def _blocks(self) -> Iterator[Block]:
-        yield from (self.head(), *self.column_blocks(), *self._words)
+        yield from (self.head(), *self.column_blocks(), *self._named)
         if self.rare:
             yield from (str(self.rare), how_to_flag(self.rare.label))
         if foot := self._foot():
@@ -147,40 +161,6 @@ class Overview(Printable):
 
     def _by_size(self) -> list[Label]:
         return sorted(self.classes, key=lambda label: -self.classes[label])
-
-
-def overview(model: Model) -> Overview:
-    """It is quick for a model of any size: only a new one from class names has its words read."""
-    tuning, weights = model.tuning, model.class_rows
-    words = highlights(model).words if tuning.names and len(model.history.events) == 1 else []
-    held_out = model.held_out if model.held_out and model.held_out.rows else None
-    by_accuracy = held_out if held_out and held_out.micro_f1 is None else None
-    (recent_accuracy, recent_rows), notes = model.history.recent(), [*_notes(model)]
-    return Overview(
-        label="y" if model.schema.label is None else model.schema.label,
-        plain=model.options.plain,
-        rows=model.total_rows,
-        classes=dict(zip(model.labels, weights.tolist(), strict=False)),
-        columns=tuple(
-            ColumnSummary(column.name, column.kind, column.reason, tuning.dropped.get(column.name))
-            for column in model.schema.columns
-        ),
-        accuracy=by_accuracy.accuracy if by_accuracy else None,
-        baseline=by_accuracy.baseline if by_accuracy else None,
-        rows_scored=held_out.rows if held_out else None,
-        rare=_rare(model),
-        multilabel=model.schema.multilabel is not None,
-        micro_f1=held_out.micro_f1 if held_out else None,
-        learned=tuning.learned,
-        forgotten=tuning.forgotten,
-        recent_accuracy=recent_accuracy,
-        recent_rows=recent_rows,
-        id=model.id,
-        history=model.history.events,
-        notes=tuple(note for note in notes if isinstance(note, str)),
-        _advice=tuple(note for note in notes if isinstance(note, Message)),
-        _words=tuple(_words(each) for each in words if each.telling),
-    )
 
 
 def _rare(model: Model) -> RareClass | None:
@@ -298,20 +278,23 @@ def _notes(model: Model) -> Iterator[str | Message]:
         yield "It is compact: it can predict, but not learn, forget or merge."
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
 class Summary(Overview):
     """What `NaiveBayes.show` returns. Its tables and terms cover only the largest classes."""
 
-    prior: dict[Label, float]
-    offsets: dict[Label, float]
-    # Each column's share of the evidence on held-out rows, the largest first, if it was measured.
-    importance: dict[str, float]
-    # All the evidence but words, the most informative first.
-    evidence: tuple[EvidenceSummary, ...]
-    words: tuple[TopTerms, ...]
-    _drivers: Table
-    # None unless the full summary was asked for.
-    _details: tuple[Block, ...] | None
+    def __init__(self, model: Model, *, full: bool = False) -> None:
+        super().__init__(model)
+        # Bits and offsets compare rival classes, and a multilabel model has none.
+        across = [] if self.multilabel else sorted(commonest(model, _CLASSES_ACROSS))
+        view, offsets = Highlights(model), zip(model.classes, model.offsets.tolist(), strict=True)
+        found = summaries(model, view.shapes if across else [], across)
+        self.prior = dict(zip(model.labels, model.prior.tolist(), strict=False))
+        self.offsets = dict(offsets) if across and model.offsets.any() else {}
+        self.importance = view.importance
+        # All the evidence but words, the most informative first.
+        self.evidence = tuple(found)
+        self.words = tuple(view.words)
+        self._named, self._drivers = [], _drivers(model, self, view)
+        self._details = [*details(model, found, across)] if full else None
 
     def _screen(self) -> tuple[int, int] | None:
         return shutil.get_terminal_size() if self._details is None else None
@@ -342,24 +325,6 @@ class Summary(Overview):
             for c in self._by_size()
         ]
         return Table(header, lines, "<>")
-
-
-def summarise(model: Model, *, full: bool = False) -> Summary:
-    about, view = overview(model), highlights(model)
-    # Bits and offsets compare rival classes, and a multilabel model has none.
-    across = [] if about.multilabel else sorted(commonest(model, _CLASSES_ACROSS))
-    found = summaries(model, view.shapes if across else [], across)
-    offsets = dict(zip(model.classes, model.offsets.tolist(), strict=True))
-    return Summary(
-        **vars(replace(about, _words=())),
-        prior=dict(zip(model.labels, model.prior.tolist(), strict=False)),
-        offsets=offsets if across and model.offsets.any() else {},
-        importance=view.importance,
-        evidence=tuple(found),
-        words=tuple(view.words),
-        _drivers=_drivers(model, about, view),
-        _details=tuple(details(model, found, across)) if full else None,
-    )
 
 
 def _drivers(model: Model, about: Overview, view: Highlights) -> Table:

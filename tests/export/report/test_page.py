@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from naively import NaiveBayes, NaivelyError, Reason, train
 from naively.answer.display import distinct, factor
 from naively.apps.cli import main
-from naively.assess.highlights import highlights
+from naively.assess.highlights import Highlights
 from naively.export.report import markup, what_if
 from naively.export.report.markup import chance, percent, tag
 from naively.export.report.mistakes import word_evidence
@@ -148,7 +148,7 @@ def test_a_column_is_drawn_with_its_part_of_the_crosses():
     X = random.integers(2, size=(4000, 3))
     y = random.random(4000) < np.array([[0.1, 0.1], [0.6, 0.95]])[X[:, 0], X[:, 1]]
     model = NaiveBayes().fit(X, y)
-    first, second, *_ = highlights(model._model).profiles
+    first, second, *_ = Highlights(model._model).profiles
     assert (first.title, second.title) == ("x0", "x1")
     # It is the mean, over the rows with a value, of the reason that `explain` gives them.
     reasons = [model.explain([1, other, 0]) for other in (0, 1)]
@@ -161,12 +161,12 @@ def test_a_plain_model_is_drawn_at_values_that_occur():
     random = np.random.default_rng(0)
     X = np.column_stack([random.choice([1, 2, 3], 200), random.exponential(20, 200).round()])
     model = NaiveBayes(plain=True).fit(X, X[:, 1] + 9 * X[:, 0] > 35)
-    for profile in highlights(model._model).profiles:
+    for profile in Highlights(model._model).profiles:
         drawn = {float(n) for name in profile.names for n in name.split(" to ")}
         assert len(drawn) > 2
         assert drawn <= set(X[:, int(profile.column[1])])
     changed = NaiveBayes(plain=True).partial_fit(X, X[:, 1] + 9 * X[:, 0] > 35)._model
-    names = [name for each in highlights(changed).profiles for name in each.names]
+    names = [name for each in Highlights(changed).profiles for name in each.names]
     assert len(names) == 4
     assert all(name.startswith("a mean of ") for name in names)
 
@@ -244,7 +244,7 @@ def test_a_column_sums_its_own_evidence(plain):
     labels = (sizes + 6 * (sizes == 2) + random.normal(0, 1.5, 600) > 5).astype(int)
     kind = {"size": "category" if plain else "number"}
     model = NaiveBayes(plain=plain, columns=kind).fit([{"size": int(s)} for s in sizes], labels)
-    view = highlights(model._model)
+    view = Highlights(model._model)
     (profile,) = view.profiles
     assert plain or len(view.shapes) > 1
     assert sorted(profile.names) == [*"012345678"]

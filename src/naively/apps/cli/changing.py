@@ -81,6 +81,6 @@ def _merge(given: Namespace) -> None:
 
 
 def _describe(model: NaiveBayes, given: Namespace) -> None:
-    from naively.assess.summary import overview
+    from naively.assess.summary import Overview
 
-    show(overview(model_of(model)), as_json=given.json)
+    show(Overview(model_of(model)), as_json=given.json)

@@ -9,10 +9,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 
 from naively.answer.display import Table, clipped
-from naively.assess.highlights import highlights
+from naively.assess.highlights import Highlights
 from naively.assess.measuring import metrics_of
 from naively.assess.metrics import Metrics, MultilabelMetrics
-from naively.assess.summary import Overview, history_table, overview
+from naively.assess.summary import Overview, history_table
 from naively.base.atomic import replacing
 from naively.base.errors import Option
 from naively.base.statistics import rare_class
@@ -37,7 +37,8 @@ def write_report(
     """Write the page. `tested` has labelled rows, if any, and the model as it reads them."""
     if positive is not None:
         model.target.require_one_label(Option("positive"), "Leave it out.")
-    about = overview(model)
+    about = Overview(model)
+    title = "Model report" if model.schema.label is None else f"Predicting {clipped(about.label)}"
     with spooled(tested[1]) if tested else nullcontext() as source:
         metrics = metrics_of(tested[0], source, threads, positive) if tested and source else None
         others = (each.label for each in metrics.classes) if isinstance(metrics, Metrics) else ()
@@ -52,15 +53,12 @@ def write_report(
             sections = quality_sections(model, metrics, label, names)
         # Evidence is for one class against others, so a single class has none to show.
         if len(model.classes) > 1:
-            view = highlights(model, label)
+            view = Highlights(model, label)
             sections["Most informative words"] = words_section(model, view, names)
             sections["What the columns say"] = columns_section(model, view, names)
             sections["What if"] = what_if_section(model, view, names, source, threads)
         if isinstance(metrics, Metrics):
             sections["Worst mistakes"] = mistakes_section(model, metrics, names)
-        title = (
-            "Model report" if model.schema.label is None else f"Predicting {clipped(about.label)}"
-        )
         page = _document(title, _body(title, about, sections))
     with replacing(path) as file:
         file.write(page.encode(errors="replace"))
@@ -77,7 +75,7 @@ def _body(title: str, about: Overview, sections: dict[str, Content]) -> Iterator
             anchor = heading.lower().replace(" ", "-")
             links.append(tag("a", heading, href=f"#{anchor}"))
             parts.append(tag("section", tag("h2", heading), written, id=anchor))
-    introduction = tag("p", about.head()), map(note, about.notes)
+    introduction = (tag("p", line) for line in about.head().split("\n")), map(note, about.notes)
     yield tag("header", tag("h1", title), introduction, tag("nav", links))
     yield tag("main", parts)
 
