@@ -19,6 +19,7 @@ from naively.model import registry, storage
 from naively.model.bins import Values
 from naively.model.evidence import LeftOut
 from naively.model.multilabel import ByLabel
+from naively.model.shapes import Shape
 from naively.model.tally import Tally
 from naively.model.trees import Forest
 from naively.schema import Rows
@@ -164,7 +165,7 @@ def test_a_compact_copy_agrees(model):
 @one_label
 def test_sql_agrees_or_refuses_by_name(model):
     classifier, frame = classifier_of(model), pd.DataFrame(ROWS)
-    if formless := [f.name for f, evidence in model.by_feature if not evidence.shape()]:
+    if formless := [f.name for f, each in model.by_feature if not isinstance(each.shape(), Shape)]:
         with pytest.raises(NaivelyError, match="|".join(formless)):
             classifier.to_sql("sqlite", "rows")
         return

@@ -41,7 +41,7 @@ def counted(kind, classes, *batches):
 def assert_same(first, second):
     assert first == second
     if isinstance(first, Moments):
-        assert np.array_equal(first.by_class(), second.by_class())
+        assert first.summaries() == second.summaries()
     else:
         assert np.array_equal(first.totals(), second.totals())
         assert first._native.nonzeros() == second._native.nonzeros()
@@ -98,7 +98,7 @@ def test_moving_classes_equals_counting_with_the_new_numbers(kind, data, classes
     assert_same(tally, counted(kind, classes, (items, labels, weights)))
 
 
-@pytest.mark.parametrize("positions", [[-1, 0], [1, 1], [0, 2], [0, -2], [0]])
+@pytest.mark.parametrize("positions", [[-1, 0], [1, 1], [2, 0], [-2, 0], [0]])
 def test_a_move_that_would_lose_counts_is_refused(kind, positions):
     rows = ([ONE_ITEM[kind]], ids([0]), None)
     tally = counted(kind, 2, rows)

@@ -26,7 +26,7 @@ def test_summaries_are_the_exact_ones_rounded(rows, heavier):
     weights = None if weights is None else weights * heavier
     moments = Moments(2)
     moments.count(np.array(values, float), labels, weights)
-    summaries = [*zip(*moments.by_class(), strict=True), moments.pooled()]
+    summaries = moments.summaries()
     for classes, (weight, mean, deviation) in zip([{0}, {1}, {0, 1}], summaries, strict=True):
         kept = [
             (Fraction(x), Fraction(w))

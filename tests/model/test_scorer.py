@@ -42,7 +42,7 @@ def sum_of_terms(table, row):
 def test_a_table_of_terms_gives_its_sources_score(kind):
     model, checked = naively.load(RELEASED / "v2" / f"{kind}.naively")._model, 0
     for evidence in model.evidence:
-        table = evidence.table()
+        table = evidence.shape()
         assert table is not None
         for row in ASKED if isinstance(table, TermTable) else []:
             found, known = sum_of_terms(table, row)
@@ -55,7 +55,7 @@ def test_a_table_of_terms_gives_its_sources_score(kind):
 
 def test_terms_with_equal_counts_share_a_row():
     model = naively.NaiveBayes(plain=True).fit(["red green blue blue", "pink"], ["a", "b"])
-    (table,) = (evidence.table() for evidence in model._model.evidence)
+    (table,) = (evidence.shape() for evidence in model._model.evidence)
     rows = dict(zip(table.terms, table.rows, strict=True))
     assert rows["red"] == rows["green"]
     assert len(table.log) == 3

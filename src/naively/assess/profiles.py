@@ -62,7 +62,7 @@ def laid_out(model: Model) -> tuple[list[Shape], list[str]]:
             len(tally) if isinstance(tally := model.tally[feature], Sized) else _POINTS_ON_A_CURVE
         )
         size = values * len(model.classes) // len(feature.columns)
-        if size > min(room, _NUMBERS_AT_ONCE) or (shape := evidence.shape()) is None:
+        if size > min(room, _NUMBERS_AT_ONCE) or not isinstance(shape := evidence.shape(), Shape):
             left_out += feature.columns
         elif has_evidence(shape):
             shapes.append(shape)

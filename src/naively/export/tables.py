@@ -35,7 +35,7 @@ def refuse_kinds(model: Model, language: str, instead: Mapping[Kind, Kind]) -> N
 def tables_for(model: Model, language: str) -> Iterator[Table]:
     """The evidence that has weight."""
     for feature, evidence in model.by_feature:
-        if (table := evidence.table()) is None:
+        if (table := evidence.shape()) is None:
             cause = f"The model's evidence from {shown(feature.name)} has no form in {language}."
             raise NaivelyError(cause, Message("Use {} instead.", PREDICT))
         if isinstance(table, TermTable) or has_evidence(table):

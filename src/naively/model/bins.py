@@ -168,12 +168,10 @@ class Histogram(CountTable[_kernel.Counts]):
     def _lay_out(self, runs: Keys, level: int) -> None:
         """Move the counts to these runs, which must cover every value that has any."""
         if level != self.level or len(runs) != len(self._runs):
+            # This one starts again, empty and with nothing cached, and then adds its former self.
             former = type(self)(self.classes)
-            with self._writing():
-                former._native, self._native = self._native, former._native
-            former._runs, former.level = self._runs, self.level
+            former.__dict__, self.__dict__ = self.__dict__, former.__dict__
             self._runs, self.level = runs, level
-            vars(self).pop("bounds", None)
             CountTable.add(self, former)
 
     def _name(self, key: int) -> str:

@@ -14,7 +14,7 @@ from naively.model.feature import ColumnFeature, Distribution, rarity
 from naively.model.lift import CellFamily, Layout, Reading, counts_at, lift, shares, without
 from naively.model.shapes import Axis
 from naively.model.tally import Tally
-from naively.model.vocabulary import TermTally, respelled, unseen_terms
+from naively.model.vocabulary import TermTally, unseen_terms
 from naively.schema import Coded, Rows, Schema
 from naively.schema.labels import Labelled
 
@@ -40,7 +40,7 @@ class Categories(ColumnFeature[TermTally], frozen=True, tag="categories"):
     def read(self, rows: Rows) -> Coded:
         if not self.binary:
             return rows.categories(self.column)
-        codes = np.nan_to_num(rows.numbers(self.column), nan=-1).astype(np.int32)
+        codes = np.fmax(rows.numbers(self.column), -1).astype(np.int32)
         return Coded(codes=codes, values=["0", "1"])
 
     def count(self, tally: TermTally, data: Labelled, threads: int) -> None:
@@ -69,11 +69,6 @@ class Categories(ColumnFeature[TermTally], frozen=True, tag="categories"):
             others = _values(rows.categories(self.column), gaps) if len(gaps) else []
             return others, len(picks) - len(gaps) + len(others)
         return unseen_terms(tally, _values(self.read(rows), picks))
-
-    def respelled(self, tally: TermTally, new: Rows | TermTally) -> tuple[str, str] | None:
-        if self.binary:
-            return None
-        return respelled(tally, self.read(new).values if isinstance(new, Rows) else new.terms())
 
 
 def _values(cells: Coded, picks: Offsets) -> list[str]:

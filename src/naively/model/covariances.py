@@ -29,16 +29,13 @@ _POOLED = -1
 # An encoder may round a vector differently on another processor, so forgetting may take a class's
 # scatter below zero by this share of its sum of squares.
 _ROUNDING = 1e-3
+# Rounding may move a weight by this share of it.
+_RESIDUE = 2**-48
 _LARGEST = 1e100
 
 # Below this share of the largest, a pivot is rounding error.
 _RANK_TOLERANCE = 1e-10
 _SMALLEST_RATIO = 1e-12
-
-
-def _fits_by_class(classes: int, width: int) -> bool:
-    """Whether each class may have its own sum of outer products."""
-    return classes * _triangle(width) <= MAX_PRODUCTS
 
 
 class OuterProducts(Addable):
@@ -70,10 +67,10 @@ class OuterProducts(Addable):
         """Add vectors, given as (rows, width). With `pool`, classes share their products."""
         if not len(vectors):
             return
-        self._make_room(vectors.shape[1], labels, pool=pool)
+        self.weights += np.bincount(labels, weights, len(self.weights))
+        self._make_room(vectors.shape[1], pool=pool)
         order = np.argsort(labels, kind="stable")
         weighted = vectors if weights is None else vectors * weights[:, None]
-        self.weights += np.bincount(labels, weights, len(self.weights))
         pooled, upper = self.is_pooled, _upper(self.width)
         for rows in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
             number, own = int(labels[rows[0]]), weighted[rows]
@@ -102,15 +99,18 @@ class OuterProducts(Addable):
         """The sum of the classes' scatter matrices."""
         return self._unpacked(self._total()) - self.sums.T @ self.means()
 
-    def add(self, other: OuterProducts) -> None:
+    def add(self, other: OuterProducts, sign: float = 1.0) -> None:
         if other.width:
-            self._make_room(other.width, np.flatnonzero(other.weights), pool=other.is_pooled)
-            self._combine(other, 1)
+            self.weights += sign * other.weights
+            self._make_room(other.width, pool=other.is_pooled)
+            self.sums += sign * other.sums
+            for number, products in other._products.items():
+                self._add(_POOLED if self.is_pooled else number, sign * products)
 
     def shortfall(self, other: OuterProducts) -> tuple[str, int] | None:
         """The first class that `subtract` would leave with sums that no vectors could give."""
         left = self.weights - other.weights
-        short = left < -self._residue()
+        short = left < -_RESIDUE * self.weights
         if other.width and not short.any() and not other.is_pooled:
             diagonal = np.eye(self.width, dtype=bool)[_upper(self.width)]
             for number in other._products.keys() & self._products.keys():
@@ -126,11 +126,8 @@ class OuterProducts(Addable):
         """Undo `add`. A shortfall raises ValueError and changes nothing."""
         if self.shortfall(other):
             raise ValueError("subtracting would leave sums that no vectors have")
-        if not other.width:
-            return
-        residue = self._residue()
-        self._make_room(other.width, np.empty(0, np.int32), pool=other.is_pooled)
-        self._combine(other, -1)
+        residue = _RESIDUE * self.weights
+        self.add(other, -1.0)
         emptied = self.weights <= residue
         self.weights[emptied], self.sums[emptied] = 0, 0
         self._products = {n: p for n, p in self._products.items() if n < 0 or not emptied[n]}
@@ -173,19 +170,13 @@ class OuterProducts(Addable):
         tally._products = dict(zip(owners, matrices, strict=True))
         return tally
 
-    def _make_room(self, width: int, arriving: NDArray[np.integer], *, pool: bool = False) -> None:
+    def _make_room(self, width: int, *, pool: bool) -> None:
+        """Take on the vectors' width, and pool the products if the classes' would not all fit."""
         if not self.width:
             self.sums = np.zeros((len(self.weights), width))
-        classes = self.weights > 0
-        classes[arriving] = True
-        if not self.is_pooled and (pool or not _fits_by_class(int(classes.sum()), width)):
+        is_too_large = np.count_nonzero(self.weights) * _triangle(width) > MAX_PRODUCTS
+        if not self.is_pooled and (pool or is_too_large):
             self._products = {_POOLED: _narrowed(self._total())}
-
-    def _combine(self, other: OuterProducts, sign: int) -> None:
-        self.weights += sign * other.weights
-        self.sums += sign * other.sums
-        for number, products in other._products.items():
-            self._add(_POOLED if self.is_pooled else number, float(sign) * products)
 
     def _add(self, number: int, products: Floats) -> None:
         """Add to a class's products. `products` is consumed."""
@@ -194,14 +185,8 @@ class OuterProducts(Addable):
         self._products[number] = _narrowed(products)
 
     def _total(self) -> Floats:
-        total = np.zeros(_triangle(self.width))
-        for number in sorted(self._products):
-            total += self._products[number]
-        return total
-
-    def _residue(self) -> Floats:
-        """How far rounding may have moved each weight."""
-        return self.weights * 2**-48
+        matrices = (self._products[number] for number in sorted(self._products))
+        return sum(matrices, np.zeros(_triangle(self.width)))
 
     def _unpacked(self, triangle: NDArray[Any]) -> Floats:
         matrix, upper = np.empty((self.width, self.width)), _upper(self.width)

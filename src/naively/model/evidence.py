@@ -118,9 +118,9 @@ class Evidence(Block):
         """Blocks whose scores have the same sum as these, and may be quicker."""
         return run
 
-    @abstractmethod
     def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
         """What `score` would give each row if its `own` weight had never been counted."""
+        raise NotImplementedError("a plain multilabel model has no leave-one-out scores")
 
     @abstractmethod
     def parts(self, row: Rows) -> list[Part]:
@@ -137,13 +137,9 @@ class Evidence(Block):
         """
         return None
 
-    def shape(self) -> Shape | None:
-        """The evidence laid out as data, to show, draw or export. None if it cannot be."""
+    def shape(self) -> Table | None:
+        """All the evidence as plain data, to show or export. None if it has no such form."""
         return None
-
-    def table(self) -> Table | None:
-        """All the evidence as plain data, to export: the `shape`, or a whole vocabulary."""
-        return self.shape()
 
     def lexicon(self) -> Lexicon | None:
         """The evidence term by term, if it is a sum over the terms of a row."""
@@ -221,13 +217,9 @@ class WeightedEvidence(Evidence):
     def novelty(self, rows: Rows, own: Floats | None, threads: int) -> Floats | None:
         return self._inner.novelty(rows, own, threads)
 
-    def shape(self) -> Shape | None:
+    def shape(self) -> Table | None:
         shape = self._inner.shape()
         return shape and shape.times(self._weight)
-
-    def table(self) -> Table | None:
-        table = self._inner.table()
-        return table and table.times(self._weight)
 
     def lexicon(self) -> Lexicon | None:
         if not (lexicon := self._inner.lexicon()):

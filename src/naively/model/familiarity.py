@@ -17,6 +17,7 @@ from naively.model.held_out import Reference
 from naively.model.model import Model
 from naively.model.tally import Tally
 from naively.model.target import Posterior
+from naively.model.vocabulary import respelled
 from naively.schema import Rows
 
 # Stands in for the logarithm of a likelihood of 0.
@@ -46,9 +47,6 @@ class Novelty:
     def key(self) -> str:
         """Its name among the signals of a `Reference`."""
         return f"{type(self.feature).__name__} {self.feature.name}" if self.feature else "evidence"
-
-    def matters(self, reference: Reference) -> bool:
-        return self.feature is None or any(map(reference.relies_on, self.feature.columns))
 
 
 def novelties(
@@ -99,7 +97,8 @@ def totals(found: Iterable[Novelty], reference: Reference, size: int) -> tuple[F
         if signal := reference.signals.get(novelty.key):
             z = np.nan_to_num((novelty.scores - signal.median) / signal.deviation)
             total += z
-            relevant += z * novelty.matters(reference)
+            if not novelty.feature or any(map(reference.relies_on, novelty.feature.columns)):
+                relevant += z
             if novelty.feature:
                 filled |= ~np.isnan(novelty.scores)
     return np.where(filled, total, np.inf), relevant
@@ -157,14 +156,15 @@ def check_spelling(model: Model, rows: Rows, warned: set[str]) -> None:
             learned = model.tally[Categories(column.name)].terms() if column.words else ()
             if rows.warn_of_stray(column, learned):
                 warned.add(column.name)
-    for feature, _ in model.by_feature:
-        if feature.name not in warned and _warn_of_spelling(model, feature, rows):
-            warned.add(feature.name)
+    for feature in Categories.among(tuple(feature for feature, _ in model.by_feature)):
+        _warn_of_spelling(model, feature, feature.read(rows).values, warned)
 
 
 def check_update(model: Model, first: Rows | None, more: Tally) -> None:
     """The same warnings for rows to learn, given the first of them and the counts of all."""
-    warned = {f.name for f, part in more.parts.items() if _warn_of_spelling(model, f, part)}
+    warned: set[str] = set()
+    for feature in Categories.among(more.plan):
+        _warn_of_spelling(model, feature, more[feature].terms(), warned)
     if first and first.size >= _MIN_CELLS:
         _warn_of_unseen(model, [_thinned(first)], warned, are_scored=False)
 
@@ -185,14 +185,18 @@ def examples(unseen: Counter[str]) -> str:
     return listed([value for value, _ in unseen.most_common(_EXAMPLES)])
 
 
-def _warn_of_spelling(model: Model, feature: Feature[Any], new: object) -> bool:
-    if pair := feature.respelled(model.tally[feature], new):
+def _warn_of_spelling(
+    model: Model, feature: Categories, values: list[str], warned: set[str]
+) -> None:
+    if feature.binary or feature.name in warned:
+        return
+    if pair := respelled(model.tally[feature], values):
+        warned.add(feature.name)
         warn(
             f"Column {shown(feature.name)} has {shown(pair[0])}, but the model learned "
             f"{shown(pair[1])}, and takes them for two values.",
             "If they are one, spell them alike.",
         )
-    return bool(pair)
 
 
 def _warn_of_unseen(

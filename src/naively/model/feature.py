@@ -145,6 +145,7 @@ class Feature(Generic[Held]):
 
     __slots__ = ()
 
+    tally_type: ClassVar[type[Addable]]
     # Whether `count` uses the threads it is given. Other features are counted in parallel.
     threaded: ClassVar[bool] = False
     # Whether its tally is a `TermTally` from which `max_terms` and compacting may drop terms.
@@ -159,10 +160,6 @@ class Feature(Generic[Held]):
     @abstractmethod
     def kinds(self) -> tuple[str, ...]:
         """The kinds that those columns may have."""
-
-    @property
-    @abstractmethod
-    def tally_type(self) -> type[Held]: ...
 
     @abstractmethod
     def count(self, tally: Held, data: Labelled, threads: int) -> None:
@@ -204,10 +201,6 @@ class Feature(Generic[Held]):
         calls it, so its cost must not grow with the tally.
         """
         return [], 0
-
-    def respelled(self, tally: Held, new: Rows | Held) -> tuple[str, str] | None:
-        """An unseen value in `new`, and a counted one that differs only in case or spacing."""
-        return None
 
     @classmethod
     def among(cls, plan: Plan) -> list[Self]:

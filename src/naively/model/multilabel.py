@@ -26,8 +26,8 @@ from naively.model.evidence import (
     Weighted,
     WeightedEvidence,
 )
-from naively.model.numbers import FARTHEST, Numbers, usable_normals
-from naively.model.shapes import Lookup, log_density
+from naively.model.numbers import Normals, Numbers
+from naively.model.shapes import Lookup
 from naively.model.tally import Tally
 from naively.model.term_curves import BANDS, STEPS, CurveEvidence, Slopes, TermGroup, remainder
 from naively.model.term_sums import TermEvidence, chunks, damping
@@ -64,8 +64,6 @@ class ByLabelEvidence(WeightedEvidence):
     def shape(self) -> Lookup | None:
         shape = self._inner.shape()
         return replace(shape, log=self._weighted(shape.log)) if isinstance(shape, Lookup) else None
-
-    table = shape
 
     def _weighted(self, log: Floats) -> Floats:
         return np.asarray(self._weights * (log - log[..., -1:]))
@@ -133,20 +131,14 @@ class _CategoryRatios(Categorical, frozen=True):
 
 class _NormalRatios(Evidence):
     def __init__(self, feature: Numbers, tally: Tally) -> None:
-        self._column, own = feature.column, tally[feature].by_class()
-        self._centre, self._deviation = float(own[1][-1]), float(own[2][-1])
-        sides = own, tally[feature].last_less_each()
-        self._normals = [usable_normals(*s, self._centre, self._deviation or 1.0) for s in sides]
+        self._column = feature.column
+        self._sides = [
+            Normals([self._column], [side]) for side in tally[feature].with_and_without()
+        ]
 
     def score(self, rows: Rows, threads: int) -> tuple[Floats, Mask]:
-        reach = FARTHEST * self._deviation
-        x = rows.numbers(self._column).clip(self._centre - reach, self._centre + reach)[:, None]
-        own, rest = (log_density(x, *normal) for normal in self._normals)
-        known = ~np.isnan(x) & (self._deviation > 0)
-        return np.where(known, own - rest, 0), known[:, 0]
-
-    def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
-        raise NotImplementedError("a plain multilabel model has no leave-one-out scores")
+        (own, known), (rest, _) = (side.score(rows, threads) for side in self._sides)
+        return own - rest, known
 
     def parts(self, row: Rows) -> list[Part]:
         (log,), (known,) = self.score(row, 1)

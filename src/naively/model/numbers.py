@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import chain, compress, pairwise
 from typing import Any, ClassVar, Self, TypeAlias
@@ -27,6 +27,8 @@ from naively.schema.rows import NumberBlock
 
 # Σw, Σwx and Σwx², as whole numbers: w in units of 2**-32, and x in units of 2**-places.
 Sums: TypeAlias = tuple[int, int, int]
+# A weight, a mean and a population standard deviation. All are 0 if there are no numbers.
+Summary: TypeAlias = tuple[float, float, float]
 
 _EMPTY: Sums = (0, 0, 0)
 _WEIGHT_UNITS = 2**32
@@ -37,7 +39,7 @@ _FAR = 4
 
 # Both are in standard deviations of the whole column, so that its unit does not matter.
 _NARROWEST = math.sqrt(1e-9)
-FARTHEST = 1e6
+_FARTHEST = 1e6
 # Below this share of a variance, what a subtraction leaves is rounding error.
 _ROUNDING = 1e-9
 
@@ -54,87 +56,61 @@ class Moments(Addable):
         self._places = 0
         self._sums = [_EMPTY] * classes
 
-    @property
-    def classes(self) -> int:
-        return len(self._sums)
-
     def count(self, values: Floats, labels: Ids, weights: Floats | None) -> None:
         """Add rows. A NaN is skipped; any other value must be finite."""
         _count([self], (values[:, None], np.zeros(1, np.int32)), labels, weights, 1)
 
-    def _add_bytes(self, exponent: int, size: int, data: bytes) -> None:
-        """Add sums as the kernel gives them."""
-        read, batch = int.from_bytes, Moments(0)
-        numbers = iter([read(data[at : at + size], "little") for at in range(0, len(data), size)])
-        batch._places = -exponent
-        batch._sums = [(w, up - down, xx) for w, up, down, xx in zip(*[numbers] * 4, strict=True)]
-        self.add(batch)
-
     def totals(self) -> Floats:
         """Each class's weight."""
-        return self.by_class()[0]
+        return np.array([weight / _WEIGHT_UNITS for weight, _, _ in self._sums])
 
     def add(self, other: Moments) -> None:
         """Add moments that have the same classes."""
-        self._places, self._sums = self._combined(other, 1)
+        self._places, self._sums = self._combined(other._places, other._sums, 1)
 
     def shortfall(self, other: Moments) -> tuple[str, int] | None:
         """The first class that `subtract` would leave with sums that no data could give.
 
         Moments have no keys, so the text that comes with the class is empty.
         """
-        places, left = self._combined(other, -1)
+        places, left = self._combined(other._places, other._sums, -1)
         return next((("", i) for i, sums in enumerate(left) if not _possible(sums, places)), None)
 
     def subtract(self, other: Moments) -> None:
         """Undo `add`. A shortfall raises ValueError and changes nothing."""
         if self.shortfall(other):
             raise ValueError("subtracting would leave moments that no numbers have")
-        self._places, self._sums = self._combined(other, -1)
+        self._places, self._sums = self._combined(other._places, other._sums, -1)
 
     def move_classes(self, positions: Ids, classes: int) -> None:
         """Class i becomes `positions[i]` of `classes`. A position of -1 drops an empty class."""
-        moved = dict.fromkeys(range(classes), _EMPTY)
-        free = set(moved)
-        for position, sums in zip(positions.tolist(), self._sums, strict=True):
-            if position in free:
-                free.remove(position)
-                moved[position] = sums
-            elif position != -1:
-                raise ValueError("a position is out of range or taken")
-            elif sums != _EMPTY:
-                raise ValueError("a class that has counts cannot be dropped")
-        self._sums = list(moved.values())
+        moved = dict(zip(positions.tolist(), self._sums, strict=True))
+        sums = [moved.get(position, _EMPTY) for position in range(classes)]
+        if classes - sums.count(_EMPTY) < len(self._sums) - self._sums.count(_EMPTY):
+            raise ValueError("a class that has counts cannot be dropped")
+        self._sums = sums
 
-    def by_class(self, sums: Iterable[Sums] | None = None) -> tuple[Floats, Floats, Floats]:
-        """Each class's weight, mean and population standard deviation; zeros if it is empty."""
-        summaries = [_summary(each, self._places) for each in sums or self._sums]
-        weight, mean, deviation = np.array(summaries).reshape(-1, 3).T.copy()
-        return weight, mean, deviation
-
-    def last_less_each(self) -> tuple[Floats, Floats, Floats]:
-        """`by_class` of the last class's numbers without each class's, which are among them."""
-        last = self._sums[-1]
-        rests = ((last[0] - w, last[1] - x, last[2] - xx) for w, x, xx in self._sums)
-        return self.by_class(r if _possible(r, self._places) else _EMPTY for r in rests)
-
-    def summaries(self) -> list[tuple[float, float, float]]:
-        """The weight, mean and standard deviation of each class, and last of them all."""
+    def summaries(self) -> list[Summary]:
+        """That of each class, and last that of them all."""
         return [*(_summary(sums, self._places) for sums in self._sums), self.pooled()]
 
-    def pooled(self) -> tuple[float, float, float]:
-        """The weight, mean and population standard deviation of all classes together."""
+    def pooled(self) -> Summary:
         weight, total, squares = map(sum, zip(_EMPTY, *self._sums, strict=True))
         return _summary((weight, total, squares), self._places)
+
+    def with_and_without(self) -> list[list[Summary]]:
+        """Where the last class has every row: `summaries` of the rows in each, and of the rest."""
+        every = self._sums[-1]
+        rests = ((every[0] - w, every[1] - x, every[2] - xx) for w, x, xx in self._sums)
+        sides = self._sums, [sums if _possible(sums, self._places) else _EMPTY for sums in rests]
+        return [[_summary(sums, self._places) for sums in (*side, every)] for side in sides]
 
     def arrays(self) -> Arrays:
         """Flat arrays to save, which are equal for equal moments: `places` is minimal."""
         spare = self._places
         for _, total, squares in self._sums:
-            if total:
-                spare = min(spare, _trailing_zeros(total))
-            if squares:
-                spare = min(spare, _trailing_zeros(squares) // 2)
+            spare = _trailing_zeros(total | 1 << spare)
+            spare = _trailing_zeros(squares | 1 << 2 * spare) // 2
         numbers = [
             number.to_bytes(number.bit_length() // 8 + 1, "little", signed=True)
             for weight, total, squares in self._sums
@@ -165,27 +141,32 @@ class Moments(Addable):
             raise ValueError("no numbers have these moments")
         return moments
 
-    def _combined(self, other: Moments, sign: int) -> tuple[int, list[Sums]]:
-        if sign > 0 and self._sums == [_EMPTY] * other.classes:
-            return other._places, other._sums
-        places = max(self._places, other._places)
-        mine, theirs = places - self._places, places - other._places
-        return places, [
+    def _combined(self, places: int, sums: list[Sums], sign: int) -> tuple[int, list[Sums]]:
+        if sign > 0 and self._sums == [_EMPTY] * len(sums):
+            return places, sums
+        common = max(self._places, places)
+        mine, theirs = common - self._places, common - places
+        return common, [
             (
                 a[0] + sign * b[0],
                 (a[1] << mine) + sign * (b[1] << theirs),
                 (a[2] << 2 * mine) + sign * (b[2] << 2 * theirs),
             )
-            for a, b in zip(self._sums, other._sums, strict=True)
+            for a, b in zip(self._sums, sums, strict=True)
         ]
 
 
 def _count(
     parts: list[Moments], block: NumberBlock, labels: Ids, weights: Floats | None, threads: int
 ) -> None:
-    counted = _kernel.sum_moments(*block, labels, weights, parts[0].classes, threads)
-    for moments, sums in zip(parts, counted, strict=True):
-        moments._add_bytes(*sums)
+    """For each class, the kernel gives Σw, Σwx above and below 0, and Σwx², as `size` bytes."""
+    counted = _kernel.sum_moments(*block, labels, weights, len(parts[0]._sums), threads)
+    for moments, (exponent, size, data) in zip(parts, counted, strict=True):
+        numbers = (
+            int.from_bytes(data[at : at + size], "little") for at in range(0, len(data), size)
+        )
+        sums = [(w, up - down, xx) for w, up, down, xx in zip(*[numbers] * 4, strict=True)]
+        moments._places, moments._sums = moments._combined(-exponent, sums, 1)
 
 
 def _trailing_zeros(number: int) -> int:
@@ -206,7 +187,7 @@ def _possible(sums: Sums, places: int) -> bool:
     )
 
 
-def _summary(sums: Sums, places: int) -> tuple[float, float, float]:
+def _summary(sums: Sums, places: int) -> Summary:
     """Σw, Σwx / Σw and √(Σw Σwx² - (Σwx)²) / Σw. Dividing Python ints rounds only once."""
     weight, total, squares = sums
     if not weight:
@@ -279,7 +260,7 @@ class Gaussian(Family, msgspec.Struct, frozen=True, tag="gaussian"):
         return GaussianEvidence(self.feature.column, tally[self.feature])
 
 
-def usable_normals(
+def _usable_normals(
     weights: Floats, means: Floats, deviations: Floats, centre: Stat, deviation: Stat
 ) -> tuple[Floats, Floats]:
     """Means and standard deviations by class. A class that lacks one gets the whole column's."""
@@ -300,22 +281,22 @@ def _without(
     return left, means - share * (x - means), np.sqrt(np.where(real, variances, 0))
 
 
-class _Normals(Block):
+class Normals(Block):
     """The normal densities of some columns. Each array has a row for each column."""
 
-    def __init__(self, columns: list[str], moments: list[Moments]) -> None:
+    def __init__(self, columns: list[str], summaries: list[list[Summary]]) -> None:
         self._columns = columns
-        numbers = chain.from_iterable(chain.from_iterable(map(Moments.summaries, moments)))
-        summaries = np.fromiter(numbers, float).reshape(len(columns), -1, 3).transpose(2, 0, 1)
-        self.by_class, (self.weight, self.centre, spread) = summaries[..., :-1], summaries[..., -1:]
+        numbers = np.fromiter(chain.from_iterable(chain.from_iterable(summaries)), float)
+        table = numbers.reshape(len(columns), -1, 3).transpose(2, 0, 1)
+        self.by_class, (self.weight, self.centre, spread) = table[..., :-1], table[..., -1:]
         # A column that never varied cannot tell classes apart.
         self.varies = spread[:, 0] > 0
         self.deviation = np.where(spread > 0, spread, 1.0)
         weights, means, deviations = self.by_class
-        self.normals = usable_normals(weights, means, deviations, self.centre, self.deviation)
+        self.normals = _usable_normals(weights, means, deviations, self.centre, self.deviation)
         # Clipping keeps a far outlier's score finite, and still on the side that it lies on.
         with np.errstate(over="ignore"):
-            limits = self.centre + self.deviation * [-FARTHEST, FARTHEST]
+            limits = self.centre + self.deviation * [-_FARTHEST, _FARTHEST]
         self.limits = limits.clip(-sys.float_info.max, sys.float_info.max)
         peaks = log_density(self.normals[0], *self.normals)
         self._distances = [each[self.varies] for each in (self.limits, *self.normals, -peaks)]
@@ -331,10 +312,8 @@ class _Normals(Block):
     def familiar(self, rows: Rows, picks: Offsets) -> set[str]:
         matrix, positions = rows.number_block(self._columns)
         x = matrix[picks][:, positions].T
-        far, filled = (
-            _is_far(x, self.centre, self.deviation).sum(axis=1),
-            (~np.isnan(x)).sum(axis=1),
-        )
+        far = _is_far(x, self.centre, self.deviation).sum(axis=1)
+        filled = np.count_nonzero(~np.isnan(x), axis=1)
         return set(compress(self._columns, self.varies & (2 * far <= filled)))
 
 
@@ -344,11 +323,13 @@ class GaussianEvidence(Evidence):
 
     @classmethod
     def together(cls, run: Sequence[Self]) -> list[Block]:
-        return [_Normals([each._column for each in run], [each._moments for each in run])]
+        return [
+            Normals([each._column for each in run], [each._moments.summaries() for each in run])
+        ]
 
     @cached_property
-    def _own(self) -> _Normals:
-        return _Normals([self._column], [self._moments])
+    def _own(self) -> Normals:
+        return Normals([self._column], [self._moments.summaries()])
 
     def score(self, rows: Rows, threads: int) -> tuple[Floats, Mask]:
         return self._own.score(rows, threads)
@@ -370,7 +351,7 @@ class GaussianEvidence(Evidence):
         known = (deviation[:, 0] > 0) & filled[:, 0] & column.varies
         deviation[~known] = 1
         by_class = _without(x, own, weights, means, deviations / unit)
-        log = log_density(x, *usable_normals(*by_class, centre, deviation))
+        log = log_density(x, *_usable_normals(*by_class, centre, deviation))
         log -= math.log(unit)
         return np.where(known[:, None], log, 0), known
 

@@ -196,9 +196,6 @@ class TermEvidence(Evidence):
         log, lengths = sums[:, :-1], sums[:, -1]
         return log * damping(lengths)[:, None] if self._is_damped else log, lengths > 0
 
-    def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
-        raise NotImplementedError("these terms have no leave-one-out evidence")
-
     def parts(self, row: Rows) -> list[Part]:
         vocabulary = self._vocabulary
         matrix, unknown = vocabulary.split(row)
@@ -220,7 +217,7 @@ class TermEvidence(Evidence):
 
         return Lexicon(vocabulary, log, matrix)
 
-    def table(self) -> TermTable | None:
+    def shape(self) -> TermTable | None:
         vocabulary, terms = self._vocabulary, self._vocabulary.terms()
         log = self._sparse(terms) if self._is_separable else Sparse.of(self._log(terms))
         texts, unlisted = vocabulary.spelled(terms).to_pylist(), self._of_zero(terms[:0])[1]

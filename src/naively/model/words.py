@@ -390,10 +390,10 @@ class BernoulliEvidence(FormulaEvidence):
         )
         return [*present, others, *(part for part in unknown if part.value)]
 
-    def table(self) -> TermTable | None:
+    def shape(self) -> TermTable | None:
         """None if a class requires some term, which only an unsmoothed model can."""
         all_absent, required = self._all_absent
-        table = None if required.any() else super().table()
+        table = None if required.any() else super().shape()
         return table and replace(table, baseline=all_absent)
 
     def _filled(self, rows: Rows) -> Mask:

@@ -188,7 +188,7 @@ def _vocabularies(model: Model) -> dict[str, list[TermTable]]:
     found: dict[str, list[TermTable]] = {}
     for column in model.schema.names("text"):
         if len(found) < _TEXT_FIELDS and (evidences := by_columns[column,]):
-            tables = (evidence.table() for evidence in evidences)
+            tables = (evidence.shape() for evidence in evidences)
             fit = [t for t in tables if isinstance(t, TermTable) and t.log.values.size < _TERM_ROOM]
             if len(fit) == len(evidences):
                 found[column] = fit
