@@ -1,7 +1,9 @@
 import re
+from contextlib import suppress
 
 import msgspec
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import binom
 
@@ -185,3 +187,16 @@ def test_reasons_are_for_the_positive_class_whatever_the_answer():
     model = NaiveBayes(plain=True).fit(["cash cash", *["hello there"] * 9], ["spam", *["ham"] * 9])
     (row,) = model.decide(["hello hello cash"], positive="spam", explain=2).table.to_pylist()
     assert (row["prediction"], row["reason_1"], row["reason_2"]) == ("ham", "text=cash (+2.53)", "")
+
+
+def test_a_model_with_trees_is_granted_a_precision_that_it_keeps(public_data):
+    """With held-out scores that understate the trees, half of these splits are refused."""
+    rows, kept = pd.read_csv(public_data / "tables/bank.csv.gz", dtype=str), []
+    for seed in range(1000, 1010):
+        tested = np.random.RandomState(seed).permutation(len(rows)) < 0.3 * len(rows)
+        model = naively.train(rows[~tested], "class")
+        with suppress(NaivelyError):
+            answers = model.decide(rows[tested], positive="yes", precision=0.5).predictions
+            kept.append(np.mean(rows[tested]["class"][np.array(answers) == "yes"] == "yes"))
+    assert len(kept) >= 7
+    assert min(kept) >= 0.5

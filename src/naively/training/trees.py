@@ -96,7 +96,9 @@ def _candidate(
     read = partial(one_predictor, family, tally, sample, threads)
     evidence, known = reused(family, tally, sample, read)
     ridge = np.array([lift.ridge_of(sample, extra=False)])
-    return Candidate(evidence, known, np.zeros(1), ridge, partial(weighted, family, 1))
+    # Only half of the trees vote on a row of the sample.
+    build = partial(weighted, family, 1)
+    return Candidate(evidence, known, np.zeros(1), ridge, build, is_understated=True)
 
 
 def _slottings(search: Search) -> Iterator[Slotting]:

@@ -57,6 +57,8 @@ class Candidate:
     # Peers are penalised more for changing their proportions than their common scale, so that a
     # few rows can set the overall weight of many columns.
     peer: bool = False
+    # Whether the evidence is weaker for these rows than it will be for new ones.
+    is_understated: bool = False
 
 
 @dataclass(frozen=True)
@@ -140,9 +142,15 @@ def fit_candidates(
     problem = _Problem(stacked(candidates, targets), targets, *penalties(candidates))
     start = min(0 * problem.centre, problem.centre, key=lambda point: problem.loss(point)[0])
     fit = problem.solve(start)
-    fit = replace(fit, log=problem.leave_one_out(fit))
-    ends = np.cumsum([len(candidate.default) for candidate in candidates], dtype=np.intp)
-    return fit, np.split(fit.weights, ends)[:-1]
+    weights = np.split(fit.weights, np.cumsum([len(c.default) for c in candidates], dtype=np.intp))[
+        :-1
+    ]
+    # A row counts twice: in its own loss, and in the other rows' evidence. Evidence that is
+    # understated already costs it about as much as the second.
+    is_understated = any(
+        c.is_understated and w.any() for c, w in zip(candidates, weights, strict=True)
+    )
+    return replace(fit, log=problem.leave_one_out(fit, 1 if is_understated else 2)), weights
 
 
 def penalties(candidates: Sequence[Candidate]) -> tuple[Floats, Floats]:
@@ -213,15 +221,14 @@ class _Problem:
         gradient = np.append(by_weight, residuals.sum(axis=1)[: self._offsets])
         return gradient + self._ridge @ (point - self.centre), self._hessian(p)
 
-    def leave_one_out(self, fit: Fit) -> Floats:
-        """Each row's log probabilities after one Newton step to the weights without that row."""
+    def leave_one_out(self, fit: Fit, times: int) -> Floats:
+        """Each row's log probabilities after a Newton step that takes it out so many `times`."""
         p, free = np.exp(fit.log), np.flatnonzero(fit.weights > _MIN_FREE)
         residuals = (self._targets.truth - p).astype(np.float32)
         inverse = np.zeros((self._predictors,) * 2, np.float32)
         inverse[np.ix_(free, free)] = np.linalg.inv(self._hessian(p)[np.ix_(free, free)])
         steps = inverse @ np.einsum("scr,cr->sr", self._evidence, residuals)
-        # A row counts twice: in its own loss, and in the other rows' evidence.
-        return log_softmax(fit.log - 2 * np.einsum("scr,sr->cr", self._evidence, steps))
+        return log_softmax(fit.log - times * np.einsum("scr,sr->cr", self._evidence, steps))
 
     def _hessian(self, p: Floats) -> Floats:
         """Σ weight × p_c p_d (e_c - e_d)(e_c - e_d)ᵀ + ridge, from a sample of its terms d < c."""
