@@ -99,6 +99,12 @@ def test_several_labels_are_refused_unless_labels_are_not_needed(saved, contents
     assert len(table(path, expect=["text"])["label"]) == 2
 
 
+@pytest.mark.parametrize("name", ["train.ft", "train.svm"])
+def test_a_file_of_blank_lines_is_empty(saved, name):
+    with pytest.raises(NaivelyError, match="is empty"):
+        table(saved("\n \n", name))
+
+
 def test_svmlight_gives_a_sparse_matrix(saved):
     [batch] = batches(saved("# made up\n+1 qid:3 4:-.5 1:2e1 # a remark\n-1\n0:7\n", "data"))
     assert batch.columns["label"].to_pylist() == ["+1", "-1", None]

@@ -12,7 +12,6 @@ from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING, Literal
 from xml.etree import ElementTree
-from xml.etree.ElementTree import ParseError
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -215,13 +214,10 @@ def read_excel(file: OpenFile) -> Iterator[Batch]:
 
 def _cells(file: OpenFile) -> tuple[pa.RecordBatch, list[pa.Array]]:
     """The cells as text and, if any has a fraction, which of each column's are numbers."""
+    workbook = _within_limit(file, file.stream.read())
     try:
         import fastexcel
-        from xlrd import XLRDError
-    except ImportError:
-        raise missing_extra("excel", f"Reading {file.name}") from None
-    try:
-        workbook = _within_limit(file, file.stream.read())
+
         book = fastexcel.read_excel(workbook)
         if file.options.sheet is None:
             sheet = _likeliest_sheet(file, book)
@@ -234,9 +230,12 @@ def _cells(file: OpenFile) -> tuple[pa.RecordBatch, list[pa.Array]]:
         for at, row, text in _shown_cells(workbook, sheet.name):
             if text:
                 formatted[at][row] = text.encode()
-    except NaivelyError:
+    except ImportError:
+        raise missing_extra("excel", f"Reading {file.name}") from None
+    except (NaivelyError, MemoryError):
         raise
-    except (fastexcel.FastExcelError, XLRDError, ParseError, LookupError, ValueError) as error:
+    # For a damaged record, xlrd raises whatever its own code happens to.
+    except Exception as error:
         cause = str(error).partition("\n")[0]
         raise NaivelyError(
             f"{file.name} is damaged, locked with a password, or not a workbook ({cause!r}).",

@@ -39,7 +39,7 @@ def _label_cell(file: OpenFile, line: int, labels: list[bytes]) -> bytes | None:
 
 
 def read_fasttext(file: OpenFile) -> Iterator[Batch]:
-    for lines in file.text.lines():
+    for lines in filter(None, file.text.lines()):
         labels, texts = [], []
         for number, line in lines:
             parts = _LABEL_WORD.split(line)
@@ -56,7 +56,7 @@ _ROW = re.compile(
 
 def read_svmlight(file: OpenFile) -> Iterator[Batch]:
     """A matrix whose column numbers are the indices as written, as wide as each batch needs."""
-    for lines in file.text.lines():
+    for lines in filter(None, file.text.lines()):
         labels, features = [], {}
         for number, line in lines:
             if not (content := line.partition(b"#")[0]).strip():
