@@ -221,3 +221,10 @@ def test_rows_that_hold_their_labels_take_weights(weight):
     rows = [{"size": "small", "team": "a"}, {"size": "large", "team": "b"}]
     model = naively.train(rows, "team", plain=True).partial_fit(rows, sample_weight=weight)
     assert model._model.tally == naively.train(rows * 3, "team", plain=True)._model.tally
+
+
+def test_a_forgotten_number_leaves_the_file_of_a_plain_model():
+    rows = [{"pay": pay, "y": n % 2} for n, pay in enumerate([*range(60), *[987654.25] * 9])]
+    model = naively.train(rows, "y", plain=True)
+    assert b"987654.25" in unpacked(model)
+    assert b"987654" not in unpacked(model.forget(rows[60:]))

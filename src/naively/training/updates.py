@@ -119,8 +119,9 @@ def to_forget(model: Model, data: Data, schema: Schema, threads: int, files: Nam
     gone = Counting(schema, model.tally.plan, None, threads, hashed=is_hashed).of(data).tally
     keys, share = (gone.held or HeldRows()).keys, gone.total / model.tally.total
     history = after_forgetting(model.history, keys, share).after("forget", gone.total, files)
-    # Rows that are not yet scored must be, before the counts change.
-    model = model.replace(scores=model.held_out, history=history) if gone.classes else model
+    # Rows that are not yet scored must be, before the counts change. Quantiles are rows' numbers.
+    scores = model.held_out and msgspec.structs.replace(model.held_out, quantiles={})
+    model = model.replace(scores=scores, history=history) if gone.classes else model
     return partial(_subtract, model, gone)
 
 
