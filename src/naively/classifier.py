@@ -371,10 +371,10 @@ class NaiveBayes:
         >>> model.explain("red", exact=True).posterior
         {'a': Fraction(9, 13), 'b': Fraction(4, 13)}
         """
-        from naively.answer.explanation import explain
+        from naively.answer.explanation import Explanation
 
         rows = inputs.row_for(self._model, row)
-        return explain(self._model, rows, exact=exact, positive=positive)
+        return Explanation(self._model, rows, exact=exact, positive=positive)
 
     @reads
     def suggest(self, X: Any, top: int = 20) -> Suggestions:

@@ -81,6 +81,11 @@ def amount(count: float) -> str:
     return f"{count:,.2f}".rstrip("0").rstrip(".")
 
 
+def whole(rows: float) -> str:
+    """A number of rows, rounded unless weights make it less than one."""
+    return amount(round(rows) if rows >= 1 else rows)
+
+
 def factor(log_odds: float) -> str:
     """What evidence does to the odds: ×3 triples them, and ÷3 cuts them to a third."""
     times = math.exp(min(abs(log_odds), DECISIVE))
@@ -209,7 +214,7 @@ class Printable:
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints. A fraction is a string such as "125/611", and infinity is "inf"."""
-        return _public_fields(self)
+        return _public(vars(self))
 
     def __repr__(self) -> str:
         return as_text(self, flags=False)
@@ -261,7 +266,7 @@ def _cut(cell: str, most: int) -> str:
 def json_safe(value: object) -> object:
     """The value in types that strict JSON can hold."""
     if is_dataclass(value):
-        return _public_fields(value)
+        return _public({field.name: getattr(value, field.name) for field in fields(value)})
     if isinstance(value, dict):
         return {str(key): json_safe(each) for key, each in value.items()}
     if isinstance(value, tuple):
@@ -271,8 +276,8 @@ def json_safe(value: object) -> object:
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _public_fields(value: Any) -> dict[str, Any]:
-    return {f.name: json_safe(getattr(value, f.name)) for f in fields(value) if f.name[0] != "_"}
+def _public(attributes: dict[str, object]) -> dict[str, Any]:
+    return {name: json_safe(value) for name, value in attributes.items() if name[0] != "_"}
 
 
 def _worded(result: Printable, *, flags: bool) -> list[str | Table]:

@@ -54,7 +54,6 @@ class Unused:
     why: str
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Explanation(Printable):
     """The prediction for one row, and the evidence behind it. `NaiveBayes.explain` returns it.
 
@@ -73,23 +72,57 @@ class Explanation(Printable):
     `calibration_log_odds`.
     """
 
-    label: Label
-    probability: Number
-    note: str
-    prior: dict[Label, Number]
-    coefficient: Number
-    likelihood: dict[Label, Number]
-    posterior: dict[Label, Number]
-    runner_up: Label | None
-    log_odds: float
-    prior_log_odds: float
-    offset_log_odds: float
-    calibration_log_odds: float = 0.0
-    reasons: tuple[Reason, ...]
-    crosses: tuple[Reason, ...]
-    unused: tuple[Unused, ...]
-    _logs: dict[str, Floats]
-    _working: Working | None
+    def __init__(
+        self, model: Model, row: Rows, *, exact: bool = False, positive: object = None
+    ) -> None:
+        """Why a single row has its likeliest class, or `positive`. With `exact`, in Fractions."""
+        if exact:
+            model.target.require_one_label(Option("exact"), "Leave it out.")
+        posterior, named = model.posterior(row), positive_class(positive, model.labels)
+        first = posterior.winners.item() if named is None else named
+        second = model.target.rivals(posterior.log, np.array([first])).item()
+        self.label, self.note = model.classes[first], posterior.note(0)
+        self.runner_up = None if first == second else model.classes[second]
+
+        found, offsets = _Evidence(model, row, first, second), model.offsets * posterior.known[0]
+        self.reasons = found.reasons()
+        self.crosses = _by_strength(map(found.reason, found.crosses.values()))
+        self.unused = tuple(found.unused())
+        self.prior_log_odds = found.log_odds(model.log_prior)
+        self.offset_log_odds = found.log_odds(offsets)
+        terms = [self.prior_log_odds, self.offset_log_odds, *(r.log_odds for r in self.reasons)]
+        self.log_odds = 0.0 if posterior.impossible[0] else math.fsum(terms)
+        self.calibration_log_odds = 0.0
+
+        parts = [*found.by_feature.values()]
+        self._logs = {f"{p.column}={p.value}": p.log for p in parts if p.log is not None}
+        if offsets.any():
+            self._logs["(class offsets)"] = offsets
+        sides, prior, chances = [*model.labels], model.prior, posterior.probabilities[0]
+        if found.is_against_all:
+            sides = [self.label, negated(self.label)]
+            self.runner_up = sides[1]
+            prior, chances = (np.array([p[first], 1 - p[first]]) for p in (prior, chances))
+            self._logs = {key: np.array([found.log_odds(x), 0]) for key, x in self._logs.items()}
+            if posterior.known[0] and (knots := model.tuning.calibration):
+                calibrated = float(np.interp(self.log_odds, *np.transpose(knots)))
+                self.calibration_log_odds, self.log_odds = calibrated - self.log_odds, calibrated
+                self._logs["(calibration)"] = np.array([self.calibration_log_odds, 0])
+
+        self._working = working = Working(model, parts, found.draws) if exact else None
+        numbers: Sequence[Sequence[Number]]
+        if working:
+            self.coefficient: Number = working.coefficient
+            numbers = working.prior, working.likelihood, working.posterior
+        else:
+            log = sum(map(_log_multinomial_coefficient, found.draws))
+            with np.errstate(over="ignore"):
+                self.coefficient = float(np.exp(log))
+                likelihood = np.exp(log + sum(self._logs.values(), np.zeros(len(sides))))
+            numbers = prior.tolist(), likelihood.tolist(), chances.tolist()
+        by_class = (dict(zip(sides, each, strict=True)) for each in numbers)
+        self.prior, self.likelihood, self.posterior = by_class
+        self.probability = self.posterior[self.label]
 
     @cached_property
     def factors(self) -> dict[Label, dict[str, Number]]:
@@ -167,65 +200,6 @@ def _probability(p: Number) -> str:
     if isinstance(p, Fraction):
         return written(p)
     return f"{p:.1e}" if 0 < p < 1e-4 else f"{p:.4f}"
-
-
-def explain(
-    model: Model, row: Rows, *, exact: bool = False, positive: object = None
-) -> Explanation:
-    """Why a single row has its likeliest class, or `positive`. With `exact`, in Fractions."""
-    if exact:
-        model.target.require_one_label(Option("exact"), "Leave it out.")
-    posterior, named = model.posterior(row), positive_class(positive, model.labels)
-    first = posterior.winners.item() if named is None else named
-    second = model.target.rivals(posterior.log, np.array([first])).item()
-    found, offsets = _Evidence(model, row, first, second), model.offsets * posterior.known[0]
-    reasons, sums = found.reasons(), [found.log_odds(model.log_prior), found.log_odds(offsets)]
-    log_odds = 0.0 if posterior.impossible[0] else math.fsum(sums + [r.log_odds for r in reasons])
-    logs = {f"{p.column}={p.value}": p.log for p in found.by_feature.values() if p.log is not None}
-    if offsets.any():
-        logs["(class offsets)"] = offsets
-
-    label, rival, calibration = model.classes[first], model.classes[second], 0.0
-    sides, prior, chances = [*model.labels], model.prior, posterior.probabilities[0]
-    if found.is_against_all:
-        sides = [label, rival := negated(label)]
-        prior, chances = (np.array([p[first], 1 - p[first]]) for p in (prior, chances))
-        logs = {name: np.array([found.log_odds(log), 0]) for name, log in logs.items()}
-        if posterior.known[0] and (knots := model.tuning.calibration):
-            calibration = float(np.interp(log_odds, *np.transpose(knots))) - log_odds
-            logs["(calibration)"] = np.array([calibration, 0])
-
-    working = Working(model, [*found.by_feature.values()], found.draws) if exact else None
-    numbers: Sequence[Sequence[Number]]
-    if working:
-        coefficient: Number = working.coefficient
-        numbers = working.prior, working.likelihood, working.posterior
-    else:
-        log_coefficient = sum(map(_log_multinomial_coefficient, found.draws))
-        with np.errstate(over="ignore"):
-            coefficient = float(np.exp(log_coefficient))
-            likelihood = np.exp(log_coefficient + sum(logs.values(), np.zeros(len(sides))))
-        numbers = prior.tolist(), likelihood.tolist(), chances.tolist()
-    priors, likelihoods, posteriors = (dict(zip(sides, each, strict=True)) for each in numbers)
-    return Explanation(
-        label=label,
-        probability=posteriors[label],
-        note=posterior.note(0),
-        prior=priors,
-        coefficient=coefficient,
-        likelihood=likelihoods,
-        posterior=posteriors,
-        runner_up=None if first == second else rival,
-        log_odds=log_odds + calibration,
-        prior_log_odds=sums[0],
-        offset_log_odds=sums[1],
-        calibration_log_odds=calibration,
-        reasons=reasons,
-        crosses=_by_strength(map(found.reason, found.crosses.values())),
-        unused=tuple(found.unused()),
-        _logs=logs,
-        _working=working,
-    )
 
 
 class _Evidence:

@@ -17,7 +17,7 @@ from starlette.exceptions import HTTPException
 
 from naively.answer.decisions import Decider
 from naively.answer.display import counted
-from naively.answer.explanation import explain
+from naively.answer.explanation import Explanation
 from naively.answer.reasons import Reason
 from naively.apps.learner import Learner, guesses
 from naively.apps.server import Endpoint
@@ -241,7 +241,9 @@ class Session:
         model = self.learner.model(position)
         batch = self._sheet.rows.slice(position, position + 1)
         row = Rows(model.schema if model else self._schema, batch)
-        why, guess = (explain(model, row), next(guesses(model, batch))) if model else (None, None)
+        why, guess = (
+            (Explanation(model, row), next(guesses(model, batch))) if model else (None, None)
+        )
         reasons, tokenizers = why.reasons if why else (), word_tokenizers(model) if model else {}
         cells = [
             {"name": c.name, "kind": c.kind, "pieces": _pieces(row, c.name, reasons, tokenizers)}

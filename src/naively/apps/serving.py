@@ -17,7 +17,7 @@ from starlette.concurrency import run_in_threadpool
 
 from naively.answer.decisions import Decider
 from naively.answer.display import counted
-from naively.answer.explanation import explain
+from naively.answer.explanation import Explanation
 from naively.apps.server import Endpoint, describe, refuse_if_stopping
 from naively.assess.summary import Summary
 from naively.base.errors import NaivelyError, collected_warnings, match, shown, suggestion, warn
@@ -209,7 +209,8 @@ class PredictionService:
         _check_reply(len(body.rows), len(model.labels) * (3 + words))
         rows = _one_by_one(model, _checked(model, body.rows))
         found = (
-            explain(model, row, exact=body.exact, positive=body.positive).to_dict() for row in rows
+            Explanation(model, row, exact=body.exact, positive=body.positive).to_dict()
+            for row in rows
         )
         return {"rows": await run_in_threadpool(list, found), "model": model.id}
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from naively.answer.display import Block, Printable, Table, amount, counted, short
+from naively.answer.display import Block, Printable, Table, amount, counted, short, whole
 from naively.answer.promises import how_to_flag
 from naively.base.errors import inert
 from naively.base.options import Label
@@ -244,7 +244,7 @@ class Metrics(Printable):
         ]
         yield "\n".join(lines)
         rows = [
-            [f"{d.share:.0%}", *_whole(d.flagged, d.caught), f"{d.gain:.1%}", f"{d.lift:.2f}"]
+            [f"{d.share:.0%}", whole(d.flagged), whole(d.caught), f"{d.gain:.1%}", f"{d.lift:.2f}"]
             for d in self.lift
         ]
         title = f"Gains and lift, from the rows most likely to be {name}"
@@ -367,10 +367,6 @@ def unseen_note(metrics: Metrics) -> str:
 def rows_of(mistakes: Sequence[Mistake]) -> Batch:
     """The input rows on which these mistakes were made."""
     return concatenate([mistake._row for mistake in mistakes])
-
-
-def _whole(*weights: float) -> list[str]:
-    return [amount(round(rows) if rows >= 1 else rows) for rows in weights]
 
 
 def _shares(*shares: float | None) -> list[str]:

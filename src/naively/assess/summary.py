@@ -6,7 +6,6 @@ import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from naively.answer.display import (
     Block,
@@ -16,7 +15,6 @@ from naively.answer.display import (
     counted,
     distinct,
     factor,
-    json_safe,
     short,
     some,
 )
@@ -112,9 +110,6 @@ class Overview(Printable):
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Overview) and self.to_dict() == other.to_dict()
-
-    def to_dict(self) -> dict[str, Any]:
-        return {name: json_safe(value) for name, value in vars(self).items() if name[0] != "_"}
 
     def _blocks(self) -> Iterator[Block]:
         yield from (self.head(), *self.column_blocks(), *self._named)

@@ -12,7 +12,6 @@ import msgspec
 from naively.answer.display import (
     DECISIVE,
     PAGE_WIDTH,
-    amount,
     clipped,
     counted,
     distinct,
@@ -99,11 +98,6 @@ def percent(share: float) -> str:
     if 0 < share < 0.001:
         return "<0.1%"
     return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}".replace(".0%", "%")
-
-
-def whole(rows: float) -> str:
-    """A number of rows, rounded unless weights make it less than one."""
-    return amount(round(rows) if rows >= 1 else rows)
 
 
 def chance(probability: float) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 from naively.answer.display import DECISIVE, as_written, clipped, column_names, factor
-from naively.answer.explanation import explain
+from naively.answer.explanation import Explanation
 from naively.answer.reasons import Reason
 from naively.assess.metrics import Metrics, Mistake, rows_of
 from naively.base.errors import inert
@@ -57,7 +57,8 @@ def _card(model: Model, mistake: Mistake, names: Names, texts: Mapping[str, Toke
     """Positive log odds favour the label."""
     row, is_known = Rows(model.schema, rows_of([mistake])), model.classes.find([mistake.label]) >= 0
     # A class that the model never saw has no evidence, so the runner-up stands in for it.
-    why = explain(model, row, positive=mistake.label if is_known else explain(model, row).runner_up)
+    rival = mistake.label if is_known else Explanation(model, row).runner_up
+    why = Explanation(model, row, positive=rival)
     answer, label = (
         tag("span.against", names[mistake.predicted]),
         tag("span.for", names[mistake.label]),

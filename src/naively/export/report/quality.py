@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from naively.answer.display import amount, counted
+from naively.answer.display import amount, counted, whole
 from naively.assess.highlights import commonest
 from naively.assess.measuring import reliability_bins, reliability_sums
 from naively.assess.metrics import (
@@ -25,18 +25,8 @@ from naively.assess.metrics import (
 from naively.base.options import Label
 from naively.base.statistics import Curve, interval
 from naively.export.report import markup
-from naively.export.report.markup import (
-    Content,
-    Html,
-    Names,
-    card,
-    note,
-    percent,
-    table,
-    tag,
-    whole,
-)
-from naively.export.report.thresholds import automation_card, promises_card, threshold_section
+from naively.export.report.markup import Content, Html, Names, card, note, percent, table, tag
+from naively.export.report.thresholds import automation_card, threshold_section
 from naively.model.model import Model
 
 _FOUND_AND_RIGHT = (
@@ -147,13 +137,13 @@ def quality_sections(
     if metrics:
         remarks = _beside_held_out(model, metrics, figures, stored)
     if positive is not None and figures.deciles:
-        cards = promises_card(model, positive, names[positive]), _gains(figures, names[positive])
+        cards = automation_card(model, positive, names), _gains(figures, names[positive])
         quality = [_ranking_lead(figures, names[positive]), remarks, tag("div.cards", cards)]
     else:
         quality = [_accuracy_lead(figures), remarks]
         if positive is not None:
             quality.append(note(f"To see how {names[positive]} is ranked, give labelled rows."))
-        quality.append(automation_card(model) if len(model.classes) > 1 else None)
+        quality.append(automation_card(model, None, names) if len(model.classes) > 1 else None)
     rows = "tested rows" if metrics else "held-out training rows"
     curves = figures.curves if len(model.classes) > 1 else {}
     return {

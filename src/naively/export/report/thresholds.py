@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -21,7 +21,13 @@ _CLASSES = 30
 _SUREST = 13.8
 _PRECISIONS = (0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99)
 _CLASS_PRECISIONS = (0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, *_PRECISIONS)
-_RECALLS = (0.5, *_PRECISIONS)
+# A target, its prompt and levels, and the level to open on, or the next below that is promised.
+_Choices: TypeAlias = list[tuple[Target, str, Sequence[float], float]]
+_FOR_ALL: _Choices = [("precision", "Share of answers that must be right", _PRECISIONS, 0.95)]
+_FOR_ONE_CLASS: _Choices = [
+    ("precision", "Share of flags that must be right", _CLASS_PRECISIONS, 0.95),
+    ("recall", "Share that must be caught", (0.5, *_PRECISIONS), 0.8),
+]
 _OUTCOMES = {
     "caught": ("Caught", "for"),
     "missed": ("Missed", "against"),
@@ -29,65 +35,39 @@ _OUTCOMES = {
 }
 
 
-def automation_card(model: Model) -> Html:
-    """How much can be automated, by the rule of `--precision`."""
+def automation_card(model: Model, label: Label | None, names: Names) -> Html:
+    """What `--precision` promises for all answers, or it and `--recall` for one class."""
+    choices = _FOR_ALL if label is None else _FOR_ONE_CLASS
+    flags, pickers = "" if label is None else f"{_positive_flag(label)} ", []
+    for target, prompt, levels, usual in choices:
+        panels, start = {}, usual
+        for level in levels:
+            try:
+                said = _promise(model, label, names, target, level)
+                command = "Predict with ", tag("code", f"{flags}--{target} {level:g}"), " for this."
+                why = note("Measured on held-out training rows. ", command)
+                start = level if level <= usual else start
+            except NaivelyError as refusal:
+                said = f"The data cannot promise {percent(level)} {target}."
+                why = note(refusal.text(flags=True))
+            panels[percent(level)] = tag("p.verdict", said), why
+        pickers.append(markup.picker(prompt, panels, levels.index(start), key=target))
+    return card("How much can be automated?", pickers)
 
-    def sentence(level: float) -> str:
+
+def _promise(model: Model, label: Label | None, names: Names, target: Target, level: float) -> str:
+    asked = percent(level)
+    if label is None:
         share = percent(precision_threshold(model, level).coverage)
         rest = "" if share == "100%" else ", and leave the rest to a person"
-        return f"At {percent(level)} precision, it can answer {share} of rows by itself{rest}."
-
-    chosen = _promises("Share of answers that must be right", "precision", _PRECISIONS, sentence)
-    return card("How much can be automated?", chosen)
-
-
-def promises_card(model: Model, label: Label, shown: str) -> Html:
-    """What can be promised for one class, by the rules of `--recall` and `--precision`."""
-    number, flag = int(model.classes.find([label])[0]), f"{_positive_flag(label)} "
-
-    def recall(level: float) -> str:
-        found = class_threshold(model, number, "recall", level)
-        return (
-            f"To catch {percent(level)} of {shown}, flag about {percent(found.flagged)} of rows, "
-            f"of which {percent(found.precision)} are right."
-        )
-
-    def precision(level: float) -> str:
-        found = class_threshold(model, number, "precision", level)
-        return (
-            f"At {percent(level)} precision, it can flag {percent(found.flagged)} of rows by "
-            f"itself, which catches {percent(found.recall)} of {shown}."
-        )
-
-    prompt = "Share of flags that must be right"
-    right = _promises(prompt, "precision", _CLASS_PRECISIONS, precision, flag)
-    caught = _promises("Share that must be caught", "recall", _RECALLS, recall, flag, usual=0.8)
-    return card("How much can be automated?", right, caught)
-
-
-def _promises(
-    prompt: str,
-    target: Target,
-    levels: Sequence[float],
-    sentence: Callable[[float], str],
-    flags: str = "",
-    usual: float = 0.95,
-) -> Html:
-    """A choice of levels, each with its sentence or else the reason why it is refused.
-
-    It starts on the highest level up to `usual` that can be promised, if there is one.
-    """
-    panels, start = {}, usual
-    for level in levels:
-        try:
-            said, command = sentence(level), tag("code", f"{flags}--{target} {level:g}")
-            why = note("Measured on held-out training rows. Predict with ", command, " for this.")
-            start = level if level <= usual else start
-        except NaivelyError as refusal:
-            said = f"The data cannot promise {percent(level)} {target}."
-            why = note(refusal.text(flags=True))
-        panels[percent(level)] = tag("p.verdict", said), why
-    return markup.picker(prompt, panels, levels.index(start), key=target)
+        return f"At {asked} precision, it can answer {share} of rows by itself{rest}."
+    found = class_threshold(model, int(model.classes.find([label])[0]), target, level)
+    rows, right, caught = map(percent, (found.flagged, found.precision, found.recall))
+    if target == "recall":
+        flag = f"flag about {rows} of rows, of which {right} are right"
+        return f"To catch {asked} of {names[label]}, {flag}."
+    flag = f"flag {rows} of rows by itself, which catches {caught} of {names[label]}"
+    return f"At {asked} precision, it can {flag}."
 
 
 def threshold_section(
