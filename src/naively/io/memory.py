@@ -6,7 +6,7 @@ import json
 import os
 from codecs import BOM_UTF8
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -235,7 +235,7 @@ def _from_columns(X: Mapping[Any, Any]) -> Source:
                 f"Expected a list of values for column {name!r}, but got {values!r:.40}.",
                 "For a single row, put the dict in a list.",
             )
-        flat = getattr(values, "ndim", 1) == 1
+        flat = getattr(values, "ndim", 1) == 1 and isinstance(values, Sized)
         is_array = flat and (hasattr(values, "__array__") or isinstance(values, list))
         columns.append(values if is_array else list(values))
         if len(columns[-1]) != len(columns[0]):
