@@ -25,6 +25,8 @@ WORDS = ["refund", "charged", "crash", "login", "please", "parcel"]
 KINDS = {"note": "text", "shop": "category", "price": "number", "gift": "binary"}
 OPTIONS = {
     "multinomial": {"plain": True, "ngrams": 2},
+    "characters": {"plain": True, "char_ngrams": 3},
+    "bernoulli characters": {"plain": True, "char_ngrams": 3, "text_model": "bernoulli"},
     "unsmoothed": {"plain": True, "smoothing": 0},
     "binarized": {"plain": True, "text_model": "binarized", "smoothing": 0.1},
     "bernoulli": {"plain": True, "text_model": "bernoulli"},

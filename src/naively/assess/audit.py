@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any, NamedTuple
@@ -84,7 +84,19 @@ class Audit(Printable):
     @property
     def table(self) -> pa.Table:
         """The suspects, with a column for each reason."""
-        return pa.Table.from_batches([suspects_batch(self.suspects)])
+        suspects = self.suspects
+        columns = {
+            "origin": text_array([s.origin for s in suspects]),
+            "row": from_numpy(np.array([s.row for s in suspects], np.int64)),
+            "label": label_array([s.label for s in suspects]),
+            "label_probability": from_numpy(np.array([s.label_probability for s in suspects])),
+            "likely": label_array([s.likely for s in suspects]),
+            "probability": from_numpy(np.array([s.probability for s in suspects])),
+        }
+        by_place = zip_longest(*(s.reasons for s in suspects), fillvalue="")
+        for place, reasons in enumerate(by_place, 1):
+            columns[f"reason_{place}"] = text_array([*map(str, reasons)])
+        return pa.Table.from_arrays(list(columns.values()), list(columns))
 
     def to_dict(self) -> dict[str, Any]:
         result = super().to_dict()
@@ -117,20 +129,6 @@ class Audit(Printable):
             yield Message("To see the other {:,}, pass {top}.", rest, top=self.disputed)
 
 
-def suspects_batch(suspects: Sequence[Suspect]) -> pa.RecordBatch:
-    columns = {
-        "origin": text_array([s.origin for s in suspects]),
-        "row": from_numpy(np.array([s.row for s in suspects], np.int64)),
-        "label": label_array([s.label for s in suspects]),
-        "label_probability": from_numpy(np.array([s.label_probability for s in suspects])),
-        "likely": label_array([s.likely for s in suspects]),
-        "probability": from_numpy(np.array([s.probability for s in suspects])),
-    }
-    for place, reasons in enumerate(zip_longest(*(s.reasons for s in suspects), fillvalue=""), 1):
-        columns[f"reason_{place}"] = text_array([*map(str, reasons)])
-    return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
-
-
 def audit_labels(source: Source, task: Task, *, top: int | None = None, explain: int = 3) -> Audit:
     """The `top` rows whose labels are least probable, each with `explain` reasons.
 
@@ -157,9 +155,8 @@ def audit_labels(source: Source, task: Task, *, top: int | None = None, explain:
     for rank, position in enumerate(positions.tolist()):
         (label, likely), (p, q) = (classes[n] for n in sides[:, rank]), chances[:, rank].tolist()
         answers = _named(label, likely), p, _named(likely, label), q
-        suspects.append(
-            Suspect(*batch.location(rank), position, *answers, (*reasons.get(rank, ()),))
-        )
+        why = tuple(reasons.get(rank, ()))
+        suspects.append(Suspect(*batch.location(rank), position, *answers, why))
     return Audit(int(index.usable.sum()), disputed, tuple(suspects), top or _SHOWN)
 
 

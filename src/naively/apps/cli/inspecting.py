@@ -71,14 +71,12 @@ def _compare(given: Namespace) -> int:
 @takes(flags.JSON, flags.OPTIONS, flags.DATA)
 def _audit(given: Namespace) -> None:
     """Rank the rows whose label is probably wrong."""
-    from naively.assess.audit import suspects_batch
-
     paths.check_output(given.output, given.data, piped=not given.json)
     with progress_bar("Auditing") as progress:
         arguments = paths.training(given, progress)
         found = naively.audit(**arguments, top=given.top, explain=given.explain)
     if given.output:
-        write_table(given.output, [suspects_batch(found.suspects)])
+        write_table(given.output, [pa.record_batch(found.table.to_pydict(), found.table.schema)])
     if given.json or not given.output:
         show(found, as_json=given.json)
 

@@ -111,5 +111,5 @@ def _document(title: str, body: Content) -> str:
     return f"<!doctype html>\n{page}\n"
 
 
-def _digest(source: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+def _digest(code: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()}'"

@@ -5,7 +5,6 @@ A blank field is an empty cell. A column without a field is one that the row lea
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -182,12 +181,10 @@ def _listed_only(model: Model, shape: Shape) -> Shape:
 
 def _vocabularies(model: Model) -> dict[str, list[TermTable]]:
     """The tables of the first text columns, of those whose evidence is all in terms and fits."""
-    by_columns = defaultdict(list)
-    for feature, evidence in model.by_feature:
-        by_columns[feature.columns].append(evidence)
     found: dict[str, list[TermTable]] = {}
     for column in model.schema.names("text"):
-        if len(found) < _TEXT_FIELDS and (evidences := by_columns[column,]):
+        evidences = [each for feature, each in model.by_feature if feature.columns == (column,)]
+        if evidences and len(found) < _TEXT_FIELDS:
             tables = (evidence.shape() for evidence in evidences)
             fit = [t for t in tables if isinstance(t, TermTable) and t.log.values.size < _TERM_ROOM]
             if len(fit) == len(evidences):
