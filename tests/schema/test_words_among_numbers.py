@@ -103,6 +103,15 @@ def test_a_stray_word_does_not_stop_a_batch_though_training_had_none(size):
         model.predict(others + [STRAY] * size)
 
 
+def test_a_stray_word_stops_neither_compare_nor_suggest():
+    model, rows = naively.train(NUMBERS, "kind", plain=True), [*NUMBERS[:9], STRAY]
+    with pytest.warns(NaivelyWarning, match="'ask'"):
+        assert naively.compare(model, model, rows).difference == 0
+    with pytest.warns(NaivelyWarning, match="'ask'"):
+        table = model.suggest([row | {"kind": None} for row in rows], 10).table
+    assert "ask" in table["years"].to_pylist()
+
+
 def test_a_stray_word_can_be_learned_but_a_column_of_words_cannot():
     model = naively.train(NUMBERS, "kind")
     with pytest.raises(NaivelyError, match="holds numbers"):

@@ -26,6 +26,7 @@ from naively.model.tokenizer import TOKENIZER_VERSION, Tokenizer
 from naively.model.vocabulary import TermTally
 from naively.model.words import Words
 from naively.schema import Rows
+from naively.schema.inference import with_strays
 from naively.training.self_training import Pool, draw_pool
 
 _WORDS = Tokenizer(version=TOKENIZER_VERSION, stem=4)
@@ -155,6 +156,8 @@ def suggest(model: Model, batches: Iterable[Batch], top: int, threads: int) -> S
     seed = int(model.tally.weights.sum())
     pool = draw_pool(model.schema, batches, max(_POOL_ROWS, _CANDIDATES * top), seed)
     if len(pool.positions):
+        if widened := with_strays(Rows(model.schema, pool.batch)):
+            model = model.replace(schema=model.schema.with_columns(widened))
         chunks = model.read([pool.batch])
         doubts = np.concatenate([_doubts(model, rows, threads) for rows in chunks])
         unsure = np.argsort(-doubts, kind="stable")[_ranks(len(doubts), max(top, _MIN_WANTED))]

@@ -31,6 +31,7 @@ from naively.model.feature import Classes
 from naively.model.held_rows import HeldRows
 from naively.model.model import Model
 from naively.schema import Rows
+from naively.schema.inference import rows_to_score
 
 _CLASSES = 15
 
@@ -111,7 +112,7 @@ def compare_models(old: Model, new: Model, source: Source, threads: int) -> Comp
         former, classes = classes, classes.including(data.values)
         sums = classes.spread(sums, former)
         has, weight = data.has(classes.find(data.values), len(classes)), data.weights_or_ones
-        read = Rows(old_schema, data.rows.batch), data.rows
+        read = next(rows_to_score(old_schema, [data.rows.batch], old.tuning.dropped)), data.rows
         before = _answers(old, read[0], classes, threads)
         after = _answers(new, read[1], classes, threads)
         outcomes = (before == has).all(axis=1) + 2 * (after == has).all(axis=1)

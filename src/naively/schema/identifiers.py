@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
 from naively.base.arrays import Floats
 from naively.base.options import Kind
@@ -90,13 +91,6 @@ class Repeats:
         self.counts = Counter(dict(sorted((self.counts + other.counts).items())[:_SAMPLED_VALUES]))
 
 
-def may_identify(column: Column, cells: Cells, missing: Collection[str]) -> bool:
-    """Whether rows after these cells could change whether the column is an identifier."""
-    if column.kind == "number" and not column.asked:
-        return _unique_integers(cells, missing) is not None
-    return column.looks_like == "identifier"
-
-
 def judged(
     column: Column, cells: Cells, missing: Collection[str], whole: Repeats | None, *, tuned: bool
 ) -> Column:
@@ -121,7 +115,9 @@ def judged(
             span = whole or Repeats(len(values), values.min(), values.max())
             if is_id_name(name) or _SERIAL_NAME.search(name) or _count_rows(values, span):
                 return identifier(name, numeric=True)
-        elif tuned and _KEY_NAME.search(name) and _integers(cells, missing) is not None:
+            # Later rows may yet fill the gaps between them.
+            return replace(column, looks_like="identifier")
+        if tuned and _KEY_NAME.search(name) and _integers(cells, missing) is not None:
             return Column(name, "category", "ids that repeat")
     return column
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
-from typing import cast, get_args
+from typing import TypeAlias, cast, get_args
 
 import numpy as np
 from msgspec.structs import replace
@@ -34,6 +34,8 @@ from naively.schema.kinds import infer_float_kind, infer_kind, with_unit_and_wor
 from naively.schema.parsing import kind_option, without_missing
 from naively.schema.rows import Rows
 from naively.schema.vectors import infer_vector, with_width
+
+_ByColumn: TypeAlias = Mapping[str, Repeats]
 
 _FORMATS = ("number:point", "number:comma", "date:dmy", "date:mdy")
 # The values that the `columns` option accepts.
@@ -110,7 +112,7 @@ def infer_schema(
     columns: str | Mapping[str, str] | None = None,
     missing: Sequence[str] = (),
     plain: bool = False,
-    repeats: Mapping[str, Repeats] | None = None,
+    repeats: _ByColumn | None = None,
 ) -> Schema:
     """Infer the kind of each column. `columns` overrides them: one for all, or some by name.
 
@@ -133,17 +135,17 @@ def infer_schema(
         sample = sample.with_columns({name: [""] for name in given if name not in known})
     names = [name for name in sample.columns if name not in (label, weight)]
     columns, label_asked = _without_label(columns, label or "y", names)
-    matrix = sample.matrix
-    if matrix is None:
+    schema = Schema((), label, weight, gaps, sample.named, None, label_asked, group=group)
+    if (matrix := sample.matrix) is None:
         asked = _user_kinds(columns, names)
         asked |= {group: Column(group, "ignore", "the groups", asked=True)} if group else {}
         try:
-            found = _infer_table(sample, label, names, asked, gaps, plain, repeats or {})
+            found = _infer_table(sample, schema, asked, plain, repeats or {})
         except CellError as error:
             raise NaivelyError(*error.located(sample)) from None
     elif _is_bag(matrix, columns):
         bag = Column(MATRIX, "counts", "a matrix of counts", asked=columns is not None)
-        return Schema((bag,), label, weight, gaps, sample.named, matrix.shape[1], label_asked)
+        return replace(schema, columns=(bag,), matrix_width=matrix.shape[1])
     else:
         found = _infer_matrix(matrix, columns, gaps)
     if not found:
@@ -156,7 +158,7 @@ def infer_schema(
             Column(c.name, "number", c.reason) if c.blank and c.kind == "binary" else c
             for c in found
         ]
-    return Schema(tuple(found), label, weight, gaps, sample.named, None, label_asked, group=group)
+    return replace(schema, columns=tuple(found))
 
 
 def check_roles(roles: dict[str, str | None]) -> None:
@@ -221,14 +223,11 @@ def _infer_matrix(
 
 
 def _infer_table(
-    sample: Batch,
-    label: str | None,
-    names: list[str],
-    asked: dict[str, Column],
-    missing: tuple[str, ...],
-    plain: bool,
-    repeats: Mapping[str, Repeats],
+    sample: Batch, schema: Schema, asked: dict[str, Column], plain: bool, repeats: _ByColumn
 ) -> list[Column]:
+    """The columns for a `schema` that has none yet."""
+    label, missing = schema.label, schema.missing
+    names = [name for name in sample.columns if name not in (label, schema.weight)]
     if names == [TEXT] and not sample.named and not asked:
         return [Column(TEXT, "text", "a list of strings")]
     if are_mail_columns(names):
@@ -315,7 +314,7 @@ def with_strays(rows: Rows, unread: Container[str] = ()) -> list[Column]:
 
 
 def rows_to_score(
-    schema: Schema, batches: Iterable[Batch], unread: Container[str]
+    schema: Schema, batches: Iterable[Batch], unread: Container[str] = ()
 ) -> Iterator[Rows]:
     """The batches as rows, in which a stray word among numbers or dates is a warning."""
     for batch in batches:

@@ -21,17 +21,12 @@ from naively.model.tally import Tally
 from naively.schema import Column, KindError, Rows, Schema
 from naively.schema.columns import CellError
 from naively.schema.formats import with_formats
-from naively.schema.identifiers import (
-    ENOUGH_ROWS,
-    Repeats,
-    follows_file_order,
-    is_id_name,
-    may_identify,
-)
+from naively.schema.identifiers import ENOUGH_ROWS, Repeats, follows_file_order, is_id_name
 from naively.schema.inference import with_strays
 from naively.schema.kinds import infer_kind
 from naively.schema.labels import Labelled
 from naively.schema.parsing import kind_option
+from naively.training import tuner, words
 from naively.training.data import (
     HEAD_BYTES,
     HEAD_ROWS,
@@ -46,24 +41,10 @@ from naively.training.data import (
 
 _ByColumn: TypeAlias = dict[str, Repeats]
 
-
 _TRIAL_ROWS = 3000
 # The share of the log loss that its characters must remove for a column to be read as text.
 # A category already gives evidence, and as text it would rule out SQL, so it must gain far more.
 _MIN_GAIN = {"ignore": 0.04, "category": 0.2}
-
-
-def watched(data: Data, head: Batch, schema: Schema, infer: Callable[[_ByColumn], Schema]) -> Data:
-    """The data, whose first pass raises MisjudgedError if `schema` is wrong about an identifier.
-
-    `infer` gives the schema of `head`, given how some columns repeat in all the data.
-    """
-    # A small head is all the data. Half the limit allows for a cluster, which estimates its size.
-    if head.matrix is not None or (head.size < HEAD_ROWS and head.nbytes < HEAD_BYTES / 2):
-        return data
-    rows = Rows(schema, head)
-    names = [c.name for c in schema.columns if may_identify(c, rows.cells(c.name), schema.missing)]
-    return _Watched(data, schema, names, infer)
 
 
 class MisjudgedError(Exception):
@@ -71,14 +52,21 @@ class MisjudgedError(Exception):
         self.schema = schema
 
 
-class _Watched:
-    """Data whose first pass also counts the repeats of some columns."""
+class Watched:
+    """Data whose first pass raises MisjudgedError if `schema` is wrong about an identifier.
+
+    `infer` gives the schema of `head`, given how some columns repeat in all the data.
+    """
 
     def __init__(
-        self, data: Data, schema: Schema, names: list[str], infer: Callable[[_ByColumn], Schema]
+        self, data: Data, head: Batch, schema: Schema, infer: Callable[[_ByColumn], Schema]
     ) -> None:
-        self._data, self._schema, self._names, self._infer = data, schema, names, infer
+        self._data, self._schema, self._infer = data, schema, infer
         self.name, self.repeatable, self.head = data.name, data.repeatable, data.head
+        # A small head is all the data. Half the limit allows for a cluster's estimate of its size.
+        is_whole = head.size < HEAD_ROWS and head.nbytes < HEAD_BYTES / 2
+        columns = () if is_whole else schema.columns
+        self._names = [column.name for column in columns if column.looks_like == "identifier"]
 
     def fold(self, job: Job[Folded], merge: Merge[Folded]) -> Folded:
         names, self._names = self._names, []
@@ -89,16 +77,15 @@ class _Watched:
         result, repeats = self._data.fold(watching, partial(_merge, merge))
         revised = self._infer(repeats)
         for name in names:
-            column = revised.by_name[name]
-            if column.kind == self._schema.by_name[name].kind:
-                continue
-            if self.repeatable:
+            first, later = self._schema.by_name[name].kind, revised.by_name[name].kind
+            if first != later and self.repeatable:
                 raise MisjudgedError(revised)
-            warn(
-                f"The first rows of {self.name} gave column {shown(name)} the kind "
-                f"{self._schema.by_name[name].kind}, but later rows do not bear that out.",
-                Message("Train again with {}.", kind_option(name, column.kind)),
-            )
+            if first != later:
+                warn(
+                    f"The first rows of {self.name} gave column {shown(name)} the kind {first}, "
+                    "but later rows do not bear that out.",
+                    Message("Train again with {}.", kind_option(name, later)),
+                )
         return result
 
 
@@ -130,10 +117,6 @@ def with_names_as_text(schema: Schema, head: Batch, options: Options, threads: i
     doubtful = [c for c in schema.columns if _may_be_names(c)]
     if options.plain or not doubtful:
         return schema
-    # Imported late, to spare a prediction the time.
-    from naively.training import words
-    from naively.training.tuner import one_blas_thread
-
     rows, texts = head.take(np.arange(0, head.size, head.size // _TRIAL_ROWS + 1)), []
     ignored = schema.with_columns(Column(name, "ignore", asked=True) for name in schema.by_name)
     for column in doubtful:
@@ -142,15 +125,16 @@ def with_names_as_text(schema: Schema, head: Batch, options: Options, threads: i
         text = Column(column.name, "text", "names or codes whose characters predict the label")
         sample = sampler_of(ignored.with_columns([text]), [rows]).sample()
         if sample and len(sample) >= ENOUGH_ROWS:
-            with one_blas_thread():
+            with tuner.one_blas_thread():
                 if words.gain(sample, options, threads) >= _MIN_GAIN[column.kind]:
                     texts.append(text)
     return schema.with_columns(texts)
 
 
 def _may_be_names(column: Column) -> bool:
-    is_open = column.looks_like in ("varied", "identifier") and column.alternative != "number"
-    return is_open and not is_id_name(column.name)
+    is_numeric = "number" in (column.kind, column.alternative)
+    is_open = column.looks_like in ("varied", "identifier")
+    return is_open and not is_numeric and not is_id_name(column.name)
 
 
 def count_more(model: Model, data: Data, schema: Schema, threads: int) -> tuple[Schema, Counted]:
@@ -191,7 +175,8 @@ def extended(model: Model, schema: Schema, head: Batch, threads: int) -> Model:
     columns no weight until it is fitted again.
     """
     names = set(schema.used) - set(model.schema.used)
-    plan, families = _plan(model, schema, names, head, threads)
+    families, plan = _offered(model, schema, head, threads)
+    plan = tuple(f for f in plan if len(f.columns) == 1 and f.columns[0] in names)
     empty, classes = Tally(plan), model.classes
     rows = Rows(schema, Batch({}, len(classes), ragged=True))
     labels = np.arange(len(classes), dtype=np.int32)
@@ -203,25 +188,18 @@ def extended(model: Model, schema: Schema, head: Batch, threads: int) -> Model:
         reasons = dict.fromkeys(sorted(names), "it was empty when the model was tuned")
         tuning = replace(tuning, dropped=tuning.dropped | reasons)
     else:
-        tuning = replace(tuning, estimators=(*tuning.estimators, *families))
+        added = (family for family in families if family.feature in plan)
+        tuning = replace(tuning, estimators=(*tuning.estimators, *added))
     schema = replace(model.schema, columns=schema.columns)
     return model.replace(schema=schema, tally=tally, tuning=tuning, scores=model.held_out)
 
 
-def _plan(
-    model: Model, schema: Schema, names: set[str], head: Batch, threads: int
-) -> tuple[Plan, list[Family]]:
-    """The features and the untuned families that read one of these columns, and no other."""
-    options = model.options
-    if options.plain:
-        offered = offers(schema, options)
-        plan = tuple(feature for family in offered for feature in family.plan)
-    else:
-        from naively.training import tuner
-
-        if (sample := sampler_of(schema, [head]).sample()) is None:
-            return (), []
-        plan = tuner.plan(sample, options, threads)
-        offered = list(tuner.defaults(model.replace(schema=schema, tally=Tally(plan)), sample))
-    plan = tuple(f for f in plan if len(f.columns) == 1 and f.columns[0] in names)
-    return plan, [family for family in offered if family.feature in plan]
+def _offered(model: Model, schema: Schema, head: Batch, threads: int) -> tuple[list[Family], Plan]:
+    """The untuned families and the plan that training would give these rows."""
+    if model.options.plain:
+        families = offers(schema, model.options)
+        return families, tuple(feature for family in families for feature in family.plan)
+    if (sample := sampler_of(schema, [head]).sample()) is None:
+        return [], ()
+    plan = tuner.plan(sample, model.options, threads)
+    return list(tuner.defaults(model.replace(schema=schema, tally=Tally(plan)), sample)), plan

@@ -43,7 +43,7 @@ from naively.training.data import (
     spooled,
 )
 from naively.training.grouping import Groups
-from naively.training.kinds import MisjudgedError, count_more, watched, with_names_as_text
+from naively.training.kinds import MisjudgedError, Watched, count_more, with_names_as_text
 from naively.training.monitoring import batch_sample, observed, scored
 
 _MAX_LEAVE_ONE_OUT_WORK = 2**26  # bytes of input × classes
@@ -154,7 +154,7 @@ def with_settled_kinds(
     while True:
         infer = partial(_schema, head, task)
         try:
-            return work(watched(data, head, schema, infer) if in_doubt else data, schema, head)
+            return work(Watched(data, head, schema, infer) if in_doubt else data, schema, head)
         except MisjudgedError as error:
             schema, in_doubt = error.schema, False
         except KindError as error:

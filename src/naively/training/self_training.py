@@ -25,6 +25,7 @@ from naively.model.term_curves import TermCurves
 from naively.model.vectors import Embedding
 from naively.schema import Rows, Schema, row_hashes
 from naively.schema.coding import coded
+from naively.schema.inference import rows_to_score
 from naively.schema.labels import Labelled
 from naively.schema.multilabel import multilabelled
 from naively.schema.rows import Hashes
@@ -60,8 +61,9 @@ def draw_pool(schema: Schema, batches: Iterable[Batch], most: int, seed: int = 0
     pool, start = Pool(Batch({}, 0), none, none, none.astype(np.uint64), 0), 0
     # Multiplying by an odd number permutes the hashes, so that each seed has its own smallest.
     factor = np.random.default_rng(seed).integers(2**64, dtype=np.uint64) | np.uint64(1)
-    for batch in batches:
-        keys, wanted = row_hashes(Rows(schema, batch)) * factor, has_no_label(schema, batch)
+    for rows in rows_to_score(schema, batches):
+        batch = rows.batch
+        keys, wanted = row_hashes(rows) * factor, has_no_label(schema, batch)
         positions = np.arange(start, start + batch.size)
         more = Pool(batch, positions, wanted.astype(np.int64), keys, int(wanted.sum()))
         more, start = _smallest(more, most), start + batch.size
