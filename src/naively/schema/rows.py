@@ -17,9 +17,18 @@ from numpy.typing import NDArray
 from naively.base.arrays import Floats, Ids, Mask, Sparse
 from naively.base.errors import Either, Message, NaivelyError, fold, match, shown, warn
 from naively.io.batch import Batch, Matrix, MatrixColumns, position_name, tidied
-from naively.io.cells import Cells, as_array, from_numpy, is_nested, is_strings, take, to_mask
+from naively.io.cells import (
+    Cells,
+    as_array,
+    from_numpy,
+    is_nested,
+    is_strings,
+    take,
+    to_floats,
+    to_mask,
+)
 from naively.schema import parsing
-from naively.schema.coding import Coded, as_texts, coded, merged, not_blank, text_at
+from naively.schema.coding import Coded, as_texts, coded, merged, not_blank, row_of, text_at
 from naively.schema.columns import (
     MATRIX,
     CellError,
@@ -290,21 +299,18 @@ def _check_numbers(column: Column, cells: Cells, missing: Collection[str]) -> No
     if not is_strings(cells):
         return
     name, texts = column.name, as_array(cells)
-
-    def matching(pattern: str) -> Iterator[tuple[int, str]]:
-        for row in np.flatnonzero(to_mask(pc.match_substring_regex(texts, pattern))).tolist():
-            yield row, text_at(texts, row)
-
-    for row, text in () if column.asked else matching(PADDED.pattern):
+    # A search takes longer than parsing does, so only the cells that could match are searched.
+    could_match = to_mask(pc.starts_with(texts, "0")) & (to_floats(pc.binary_length(texts)) > 1)
+    zeros = texts.filter(from_numpy(could_match))
+    for text in () if column.asked else _matching(zeros, PADDED.pattern):
         if text not in missing:
-            raise parsing.leading_zeros_error(row, name, text)
-    # Numbers seldom hold a letter, and this finds that far sooner than a search does.
+            raise parsing.leading_zeros_error(row_of(texts, text), name, text)
     has_letters = not pc.ascii_lower(texts).equals(pc.ascii_upper(texts))
-    for row, text in matching("(?i)[cd]r|de?b") if has_letters and not column.minus else ():
+    for text in _matching(texts, "(?i)[cd]r|de?b") if has_letters and not column.minus else ():
         if split_sign(text).sign.isalpha() and without_unit(text, column.unit) == text:
             problem = f"had no CR or DR in earlier rows, so the sign of {shown(text)} is unknown"
             fix = "Write it as a positive or negative number, or train on all the rows from a file."
-            raise column_error(row, name, problem, fix)
+            raise column_error(row_of(texts, text), name, problem, fix)
     if column.unit and not (column.asked or column.alternative):
         bare = pc.match_substring_regex(texts, r"^[-+(\s0.,]*[1-9][0-9.,)\s]*$").true_count
         if bare >= max(ENOUGH_ROWS, BARE_SHARE * len(texts)):
@@ -313,6 +319,11 @@ def _check_numbers(column: Column, cells: Cells, missing: Collection[str]) -> No
                 "every number. Later rows lack it, and are read as if they had it.",
                 Message("If it tells rows apart, train with {}.", kind_option(name, "text")),
             )
+
+
+def _matching(texts: pa.Array, pattern: str) -> list[str]:
+    found = texts.filter(pc.match_substring_regex(texts, pattern)).to_pylist() if texts else []
+    return [text.strip() for text in found]
 
 
 def _check_width(matrix: Sparse, width: int) -> None:
