@@ -292,7 +292,7 @@ class Encoder:
         with self._lock:
             found = {key: self._cache[key] for key in keys if key in self._cache}
         missing = {key: text for key, text in zip(keys, texts, strict=True) if key not in found}
-        new = self._run_all([*missing.values()], threads)
+        new = self._run_all([*missing.values()], threads) if missing else ()
         found |= zip(missing, (vector.tobytes() for vector in new), strict=True)
         with self._lock:
             for key, vector in found.items():
@@ -307,22 +307,15 @@ class Encoder:
         vectors = np.zeros((len(texts), self.width), np.float32)
         tokens = [*map(self._tokens, texts)]
         batches = [*self._batches(tokens)]
-
-        def run(rows: list[int]) -> int:
-            vectors[rows] = self._run([tokens[row] for row in rows])
-            return len(rows)
-
-        if len(texts) < 2:
-            for rows in batches:
-                run(rows)
-            return vectors
         bar = extra("tqdm").tqdm(
             total=len(texts), desc="Embedding", unit=" texts", delay=1, leave=False, disable=None
         )
         # Leaving `map` early, as on Ctrl-C, cancels the batches that have not begun.
         with bar, ThreadPoolExecutor(threads) as pool:
-            for done in pool.map(run, batches):
-                bar.update(done)
+            done = pool.map(self._run, ([tokens[row] for row in rows] for rows in batches))
+            for rows, found in zip(batches, done, strict=True):
+                vectors[rows] = found
+                bar.update(len(rows))
         return vectors
 
     def _batches(self, tokens: list[list[int]]) -> Iterator[list[int]]:

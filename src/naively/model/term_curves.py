@@ -59,6 +59,10 @@ class TermCurves(Family, msgspec.Struct, frozen=True, tag="curves"):
     def estimate(self, tally: Tally) -> TermCurvesEvidence:
         return TermCurvesEvidence(self, tally)
 
+    def times(self, factor: float) -> TermCurves:
+        slopes = {group: tuple(factor * x for x in each) for group, each in self.slopes.items()}
+        return msgspec.structs.replace(self, slopes=slopes)
+
 
 def _row_sums(counts: Sparse) -> Floats:
     sums, filled = np.zeros(len(counts)), np.flatnonzero(np.diff(counts.offsets))

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from naively import _kernel
 from naively.base.arrays import Mask
+from naively.io.cells import to_mask
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -43,16 +44,12 @@ def in_place(strings: Strings) -> Texts:
         raise TypeError(f"expected an array of strings, not of {strings.type}")
     if len(strings) == 0:
         return []
-    validity, offsets, data = strings.buffers()
+    _, offsets, data = strings.buffers()
     start, stop = strings.offset, strings.offset + len(strings)
-    valid = None
-    if strings.null_count:
-        bits = np.frombuffer(validity, np.uint8)[start // 8 : stop // 8 + 1]
-        valid = np.unpackbits(bits, bitorder="little")[start % 8 :][: len(strings)]
     return (
         np.frombuffer(offsets, offset_type, stop + 1)[start:].astype(np.int64),
         np.frombuffer(data or b"", np.uint8),
-        valid,
+        to_mask(strings.is_valid()).view(np.uint8) if strings.null_count else None,
     )
 
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from naively.base.arrays import Floats, Offsets, Sparse
-from naively.base.errors import Message, NaivelyError, shown
+from naively.base.errors import NaivelyError, shown
 from naively.base.limits import MAX_VECTOR_WIDTH
 from naively.io.batch import Matrix
 from naively.io.cells import (
@@ -27,7 +27,7 @@ from naively.io.cells import (
 from naively.schema.coding import canonical, coded, text_at
 from naively.schema.columns import CellError, Column
 from naively.schema.numbers import GAPS
-from naively.schema.parsing import kind_option, without_missing
+from naively.schema.parsing import column_error, without_missing
 
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 # How a list starts in brackets, or as the items of a JSON list are joined.
@@ -74,12 +74,9 @@ def with_width(column: Column, cells: Cells, missing: Collection[str]) -> Column
     width = _usual_width(lengths)[0]
     if not 1 < width <= MAX_VECTOR_WIDTH:
         other = "number" if width == 1 and not is_nested(cells) else "ignore"
-        raise CellError(
-            int((lengths == width).argmax()),
-            f"column {shown(column.name)} holds vectors, which have from 2 to "
-            f"{MAX_VECTOR_WIDTH:,} numbers, but this cell has {width:,}.",
-            Message("Give it such lists, or train with {}.", kind_option(column.name, other)),
-        )
+        sizes = f"from 2 to {MAX_VECTOR_WIDTH:,} numbers, but this cell has {width:,}"
+        row, fix = int((lengths == width).argmax()), "Give it such lists, or train with {}."
+        raise column_error(row, column.name, f"holds vectors, which have {sizes}", fix, other)
     return replace(column, width=width)
 
 
@@ -87,21 +84,18 @@ def as_vectors(column: Column, cells: Cells, missing: Collection[str]) -> Floats
     """The cells as (rows, width), with NaN for a gap or an empty cell. Raises CellError."""
     lengths, values, places = _parsed(column.name, cells, missing)
     if len(odd := np.flatnonzero((lengths > 0) & (lengths != column.width))):
-        raise CellError(
-            int(odd[0]),
-            f"column {shown(column.name)} holds vectors of {column.width:,} numbers, but this one "
-            f"has {lengths[odd[0]]:,}.",
-            "Give every row a vector of the same length, or an empty cell.",
-        )
+        problem = f"holds vectors of {column.width:,} numbers, but this one has {lengths[odd[0]]:,}"
+        fix = "Give every row a vector of the same length, or an empty cell."
+        raise column_error(int(odd[0]), column.name, problem, fix)
     vectors = np.full((len(lengths), column.width), np.nan)
     if places is None:
         vectors[lengths > 0] = values.reshape(-1, column.width)
     else:
         vectors[lengths > 0] = 0
         vectors[places] = values
-    if len(infinite := np.flatnonzero(np.isinf(vectors).any(axis=1))):
-        cause = f"column {shown(column.name)} has an infinite number in this vector."
-        raise CellError(int(infinite[0]), cause, "Make it a finite number, or NaN for a gap.")
+    if len(rows := np.flatnonzero(np.isinf(vectors).any(axis=1))):
+        fix = "Make it a finite number, or NaN for a gap."
+        raise column_error(int(rows[0]), column.name, "has an infinite number in this vector", fix)
     return vectors
 
 
@@ -176,10 +170,8 @@ def _from_spark(name: str, cells: pa.Array) -> tuple[Offsets, Floats, tuple[Offs
         places[is_sparse[rows]] = np.nan_to_num(positions, nan=-1)
         damaged[rows[(places < 0) | (places >= lengths[rows])]] = True
     if damaged.any():
-        cause = f"column {shown(name)} has a sparse vector whose indices do not fit it."
-        raise CellError(
-            int(damaged.argmax()), cause, "Give one index below its size for each value."
-        )
+        row, fix = int(damaged.argmax()), "Give one index below its size for each value."
+        raise column_error(row, name, "has a sparse vector whose indices do not fit it", fix)
     return lengths, values, (rows, places)
 
 
@@ -191,11 +183,9 @@ def _from_texts(name: str, cells: Cells, missing: Collection[str]) -> tuple[Offs
         try:
             vectors.append(np.array(items, np.float64))
         except ValueError:
-            raise CellError(
-                row,
-                f"column {shown(name)} holds vectors, but this cell is {shown(text)}.",
-                "Write every number of the vector, as in [0.1, 0.2], or leave the cell empty.",
-            ) from None
+            problem = f"holds vectors, but this cell is {shown(text)}"
+            fix = "Write every number of the vector, as in [0.1, 0.2], or leave the cell empty."
+            raise column_error(row, name, problem, fix) from None
     return np.array([*map(len, vectors)], np.int64), np.concatenate([[], *vectors])
 
 
@@ -236,9 +226,6 @@ def _count_error(matrix: Matrix, entry: int, name_of: Callable[[int], str]) -> C
         row, position = divmod(entry, matrix.shape[1])
         value = matrix[row, position]
     what = "Negative values in data" if value < 0 else "Infinite values"
-    return CellError(
-        row,
-        f"column {shown(name_of(position))} holds counts, but this cell is {canonical(value)}. "
-        f"{what} cannot be counts.",
-        "Correct the cell, or train with the kind 'number'.",
-    )
+    problem = f"holds counts, but this cell is {canonical(value)}. {what} cannot be counts"
+    fix = "Correct the cell, or train with the kind 'number'."
+    return column_error(row, name_of(position), problem, fix)

@@ -114,7 +114,8 @@ def train_from_names(data: Data, schema: Schema, task: Task) -> Model:
     if task.unlabelled:
         pool = joined(pool, self_training.pool_of(model, task.unlabelled(model)), most)
     rows = Rows(schema, pool.batch)
-    prior = _prior_rows(families, by_names, rows, threads)[name_rows.labels]
+    alone = self_training.summed_evidence(families if pool.total else (), by_names, rows, threads)
+    prior = _prior_rows(*alone)[name_rows.labels]
     tally.rows.count(0 * name_rows.labels, name_rows.labels, prior - 1)
     model = model.replace(tuning=Tuning(estimators=families))
     if groups and task.complete:
@@ -126,11 +127,10 @@ def train_from_names(data: Data, schema: Schema, task: Task) -> Model:
         return model
     if groups and model.tuning.fitted:
         return self_training.self_trained(model, groups.sample, pool, threads)
-    first = _likeness(families, by_names, rows, threads)
-    tally, guessed = self_training.with_guesses(model, rows, 1, threads, first)
+    first = alone if options.encoder else _likeness(by_names, rows, threads)
     # The untuned evidence of words is too strong for few classes, and too weak for many.
     scale = _VECTOR_SCALE if options.encoder else math.sqrt(math.log(len(classes) + 1) / 2)
-    return self_training.reading_guesses(model.replace(tally=tally), guessed, scale)
+    return self_training.with_guesses(model, rows, 1, scale, threads, first)
 
 
 def outweighs_names(sample: Sample) -> bool:
@@ -162,42 +162,32 @@ def _defaults(model: Model) -> tuple[Family, ...]:
     families: list[Family] = []
     for family in (each for recipe in tuner.RECIPES for each in recipe.defaults(model)):
         if isinstance(family, TermCurves) and isinstance(words := family.feature, Words):
-            groups = family.slopes.keys()
-            kept = groups if words.tokenizer.characters else groups & {0, STEM_GROUP}
-            gain = (len(groups) / len(kept)) ** 0.5
-            slopes = {group: tuple(gain * x for x in family.slopes[group]) for group in kept}
-            families.append(msgspec.structs.replace(family, slopes=slopes))
+            groups = words.groups if words.tokenizer.characters else (0, STEM_GROUP)
+            kept = {group: each for group, each in family.slopes.items() if group in groups}
+            gain = (len(family.slopes) / len(kept)) ** 0.5
+            families.append(msgspec.structs.replace(family, slopes=kept).times(gain))
         elif isinstance(family, Weighted) and isinstance(family.feature, Embedding):
             inner: Any = family.inner
             families.append(Weighted(msgspec.structs.replace(inner, ridge=_RIDGE), family.weight))
     return tuple(families)
 
 
-def _prior_rows(families: tuple[Family, ...], names: Tally, rows: Rows, threads: int) -> Floats:
-    """What each class's name weighs in the prior: the more, the more rows it wins by itself.
+def _prior_rows(log: Floats, known: Mask) -> Floats:
+    """What each name weighs in the prior, given the rows' evidence from the names alone.
 
-    Guessing evens the classes out, which harms skewed ones. But among many classes, the rows that
-    a name wins tell more of how apt it is than of its class's size.
+    Guessing evens out skewed classes, so a name that wins more rows weighs more. Among many classes
+    it does so less, since its wins then show how apt it is rather than how large its class is.
     """
-    classes = len(names.classes)
-    wins = np.full(classes, _PRIOR_ROWS)
-    if rows.size:
-        log, known = self_training.summed_evidence(families, names, rows, threads)
-        best = log[known] == log[known].max(axis=1, keepdims=True)
-        wins += (best / best.sum(axis=1, keepdims=True)).sum(axis=0)
-    shares = wins ** min(self_training.FEW_CLASSES / classes, 1)
+    is_best = log[known] == log[known].max(axis=1, keepdims=True)
+    wins = _PRIOR_ROWS + (is_best / is_best.sum(axis=1, keepdims=True)).sum(axis=0)
+    shares = wins ** min(self_training.FEW_CLASSES / len(wins), 1)
     return fixed_point(1 + (_PRIOR_ROWS - 1) * shares / shares.mean())
 
 
-def _likeness(
-    families: tuple[Family, ...], names: Tally, rows: Rows, threads: int
-) -> tuple[Floats, Mask]:
-    """The rows' evidence from the counts of the names alone, and which rows have any."""
-    features = tuple(family.feature for family in families)
-    if any(isinstance(feature, Embedding) for feature in features):
-        return self_training.summed_evidence(families, names, rows, threads)
+def _likeness(names: Tally, rows: Rows, threads: int) -> tuple[Floats, Mask]:
+    """The rows' evidence from the terms of the names, and which rows have any."""
     # Names cannot tell a common word from a telling one, but the rows' frequencies can.
-    cosines = np.mean([_tf_idf(words, names, rows, threads) for words in Words.among(features)], 0)
+    cosines = np.mean([_tf_idf(f, names, rows, threads) for f in Words.among(names.plan)], axis=0)
     best = cosines.max(axis=1)
     strong = np.quantile(best[best > 0], 0.9) if best.any() else 0
     return _TF_IDF_WEIGHT * cosines, best > _FAINT * strong

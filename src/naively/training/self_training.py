@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from dataclasses import dataclass
+from typing import Any
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from naively.base.arrays import Floats, Ids, Mask, Offsets, fixed_point
 from naively.base.errors import Message, NaivelyError, Option, match, warn
@@ -74,7 +74,7 @@ def draw_pool(schema: Schema, batches: Iterable[Batch], most: int, seed: int = 0
 def has_no_label(schema: Schema, batch: Batch) -> Mask:
     for name in match([schema.label] if schema.label else [], batch.columns).values():
         if is_lists(batch.columns[name]):
-            unweighted = msgspec.structs.replace(schema, weight=None)
+            unweighted = replace(schema, weight=None)
             return np.asarray(np.diff(multilabelled(Rows(unweighted, batch)).sets.offsets) == 0)
         return coded(batch.columns[name], schema.missing).codes < 0
     return np.ones(batch.size, bool)
@@ -83,10 +83,11 @@ def has_no_label(schema: Schema, batch: Batch) -> Mask:
 def _smallest(pool: Pool, most: int) -> Pool:
     """The distinct rows with the smallest keys, in the order of those."""
     rows = np.flatnonzero(pool.copies)
-    _, first, same = np.unique(pool.keys[rows], return_index=True, return_inverse=True)
+    keys, first, same = np.unique(pool.keys[rows], return_index=True, return_inverse=True)
     copies = np.bincount(same, pool.copies[rows]).astype(np.int64)
     most = min(most, _MAX_BYTES * pool.batch.size // max(pool.batch.nbytes, 1) + 1)
-    return replace(pool.take(rows[first[:most]]), copies=copies[:most])
+    rows = rows[first[:most]]
+    return Pool(pool.batch.take(rows), pool.positions[rows], copies[:most], keys[:most], pool.total)
 
 
 def joined(one: Pool, other: Pool, most: int) -> Pool:
@@ -131,9 +132,6 @@ _SCALES = np.geomspace(1 / 8, 2, 17)
 # How strongly a scale is held near 1, which matters when few rows are held out.
 _RIDGE = 2.0
 
-# Some rows' other evidence, and that of their texts without the guesses and with them.
-_Scores: TypeAlias = tuple[Floats, Floats, Floats]
-
 
 def check_self_training(asked: Option, schema: Schema, options: Options, *kinds: Kind) -> None:
     """Refuse a model that has no term curves, or no column of these kinds, to read guesses by."""
@@ -154,7 +152,7 @@ def pool_size(classes: int) -> int:
 
 def pool_of(model: Model, unlabelled: Source) -> Pool:
     """A sample of these rows, whatever labels they have."""
-    schema = msgspec.structs.replace(model.schema, label=None)
+    schema = replace(model.schema, label=None)
     pool = draw_pool(schema, unlabelled.batches(), pool_size(len(model.classes)))
     if not pool.total:
         cause = f"{unlabelled.name} has no rows to guess the labels of."
@@ -164,14 +162,12 @@ def pool_of(model: Model, unlabelled: Source) -> Pool:
 
 def self_trained(model: Model, sample: Sample, pool: Pool, threads: int) -> Model:
     """The model with guesses for the rows, or as it is if a sample of its labels shows harm."""
-    if not any(map(_reads_text, model.tuning.estimators)):
+    if not _texts(model):
         warn("The rows without labels were left out, since the model gives text no weight.")
         return model
     rows = Rows(model.schema, pool.batch)
-    if (scale := _checked_scale(model, sample, rows, threads)) is None:
-        return model
-    tally, guessed = with_guesses(model, rows, sample.unit, threads)
-    return reading_guesses(model.replace(tally=tally), guessed, scale)
+    scale = _checked_scale(model, sample, rows, threads)
+    return model if scale is None else with_guesses(model, rows, sample.unit, scale, threads)
 
 
 def retuned(model: Model, guesses: Guesses, sample: Sample, threads: int) -> Model:
@@ -180,42 +176,42 @@ def retuned(model: Model, guesses: Guesses, sample: Sample, threads: int) -> Mod
     Those from class names were never checked, and are dropped once labels show that they do harm.
     """
     if not (model.tuning.names and model.tuning.fitted):
-        return reading_guesses(model, guesses.rows, guesses.scale)
-    sample = sample.first(_FOLDS * _CHECKED_ROWS)
-    scale = _scale(*_scores(model, model.tally, sample.left_out, threads), sample)
+        return _reading_guesses(model, guesses.rows, guesses.scale)
+    sample, guessing = sample.first(_FOLDS * _CHECKED_ROWS), _reading_guesses(model, 0, 1)
+    scale = _scale(_scores(guessing, sample.left_out, threads), sample)
     if scale is None:
-        return model.replace(tally=model.tally.without_guesses())
-    return reading_guesses(model, guesses.rows, scale)
+        return guessing.without_guesses
+    return _reading_guesses(model, guesses.rows, scale)
 
 
-def reading_guesses(model: Model, rows: int, scale: float) -> Model:
-    """The model, reading text by the counts with guesses in place of the labelled ones."""
-    labelled = model.tuning.estimators
-    estimators = tuple(each for f in labelled for each in _moved(f, model, model.tally, scale))
-    guesses = Guesses(rows, scale, labelled)
-    tuning = msgspec.structs.replace(model.tuning, estimators=estimators, guesses=guesses)
-    return model.replace(tuning=tuning)
+def _reading_guesses(model: Model, rows: int, scale: float) -> Model:
+    """The model, reading text by the counts with guesses, at `scale` times the weight."""
+    labelled: tuple[Any, ...] = model.tuning.estimators
+    estimators, kept = [], _kept_share(model)
+    for family in labelled:
+        if not _reads_text(family) or (feature := _copy(family.feature)) not in model.tally.parts:
+            estimators.append(family)
+        elif isinstance(family, TermCurves):
+            estimators.append(replace(family.times(scale), feature=feature))
+        else:
+            inner, weight = family.inner, scale * family.weight
+            estimators.append(Weighted(replace(inner, feature=feature), weight * (1 - kept)))
+            estimators.append(Weighted(inner, weight * kept))
+    tuning = replace(model.tuning, estimators=tuple(estimators))
+    return model.replace(tuning=replace(tuning, guesses=Guesses(rows, scale, labelled)))
 
 
 def _reads_text(family: Family) -> bool:
     return isinstance(family, TermCurves) or isinstance(family.feature, Embedding)
 
 
+def _texts(model: Model) -> list[Family]:
+    return [*filter(_reads_text, model.tuning.estimators)]
+
+
 def _copy(feature: Any) -> Any:
     """The feature that counts the guesses too."""
-    return msgspec.structs.replace(feature, guessed=True)
-
-
-def _moved(family: Any, model: Model, tally: Tally, scale: float = 1) -> list[Family]:
-    """What takes the place of a family whose feature has a copy, with `scale` times the weight."""
-    if not _reads_text(family) or (feature := _copy(family.feature)) not in tally.parts:
-        return [family]
-    if isinstance(family, TermCurves):
-        slopes = {group: tuple(scale * x for x in each) for group, each in family.slopes.items()}
-        return [msgspec.structs.replace(family, feature=feature, slopes=slopes)]
-    inner, kept = msgspec.structs.replace(family.inner, feature=feature), _kept_share(model)
-    weight = scale * family.weight
-    return [Weighted(inner, weight * (1 - kept)), Weighted(family.inner, weight * kept)]
+    return replace(feature, guessed=True)
 
 
 def _kept_share(model: Model) -> float:
@@ -228,16 +224,22 @@ def _kept_share(model: Model) -> float:
 
 @one_blas_thread()
 def with_guesses(
-    model: Model, rows: Rows, unit: float, threads: int, named: tuple[Floats, Mask] | None = None
-) -> tuple[Tally, int]:
-    """The counts, with copies that also hold guesses for the rows, and how many those are.
+    model: Model,
+    rows: Rows,
+    unit: float,
+    scale: float,
+    threads: int,
+    named: tuple[Floats, Mask] | None = None,
+) -> Model:
+    """The model with copies of its counts that also hold guesses for the rows, read at `scale`.
 
     The guesses start from the model's own evidence, or from that of the classes' names, `named`.
     """
-    families, tally = [*filter(_reads_text, model.tuning.estimators)], copy.copy(model.tally)
+    families, tally = _texts(model), copy.copy(model.tally)
     features = [family.feature for family in families]
     tally.parts = tally.parts | {_copy(each): copy.deepcopy(tally[each]) for each in features}
-    moved = [each for family in families for each in _moved(family, model, tally)]
+    model = model.replace(tally=tally)
+    moved = _texts(_reading_guesses(model, 0, 1))
     curves = [family for family in moved if isinstance(family, TermCurves)]
     embeddings = [feature for feature in features if isinstance(feature, Embedding)]
     kept = [family for family in moved if family.feature in embeddings]
@@ -278,7 +280,7 @@ def with_guesses(
         log, known = log_softmax((rest + texts).T), known | had_terms
     add(tuple(map(_copy, embeddings)), log.argmax(axis=0).astype(np.int32), chosen)
     tally.prune(model.options.max_terms)
-    return tally, len(chosen)
+    return _reading_guesses(model, len(chosen), scale)
 
 
 def _quotas(labels: Ids, classes: int) -> Floats:
@@ -312,36 +314,31 @@ def _checked_scale(model: Model, sample: Sample, rows: Rows, threads: int) -> fl
     sizes = np.bincount(sample.labels)[sample.labels]
     order = np.argsort(sample.labels, kind="stable")
     folds = np.where(sizes > 1, np.argsort(order) % _FOLDS, -1)
-    scores: list[_Scores] = []
-    held = np.empty(0, np.int64)
+    scores, held = [], np.empty(0, np.int64)
     for fold in range(_FOLDS):
         out = np.flatnonzero(folds == fold)[:_CHECKED_ROWS]
         if len(out) and len(held) < _CHECKED_ROWS:
-            scores.append(_held_out_scores(model, sample.take(out), rows, threads))
-            held = np.append(held, out)
+            some, held = sample.take(out), np.append(held, out)
+            # Neither the counts nor the guesses may have seen the rows that are scored.
+            with subtracted(model, some.counted(model.tally.plan, threads)) as fewer:
+                guessing = with_guesses(fewer, rows, some.unit, 1, threads)
+                scores.append(_scores(guessing, some.rows, threads))
     if not scores:
         warn("No class has a second label, so nothing shows whether the guessed labels help.")
         return 1
-    rest, before, after = map(np.concatenate, zip(*scores, strict=True))
-    return _scale(rest, before, after, sample.take(held))
+    return _scale(np.hstack(scores), sample.take(held))
 
 
-def _held_out_scores(model: Model, held: Sample, rows: Rows, threads: int) -> _Scores:
-    """The scores of labelled rows that neither the counts nor the guesses have seen."""
-    with subtracted(model, held.counted(model.tally.plan, threads)) as fewer:
-        return _scores(fewer, with_guesses(fewer, rows, held.unit, threads)[0], held.rows, threads)
+def _scores(model: Model, rows: Rows | LeftOut, threads: int) -> Floats:
+    """The rows' other evidence, and that of their texts without the guesses and with them."""
+    versions = model.without_guesses, model
+    texts = (summed_evidence(_texts(each), each.tally, rows, threads)[0] for each in versions)
+    return np.stack([_without_text(model, rows, threads), *texts])
 
 
-def _scores(model: Model, tally: Tally, rows: Rows | LeftOut, threads: int) -> _Scores:
-    texts = [*filter(_reads_text, model.tuning.estimators)]
-    moved = [each for family in texts for each in _moved(family, model, tally)]
-    before, after = (summed_evidence(each, tally, rows, threads)[0] for each in (texts, moved))
-    return _without_text(model, rows, threads), before, after
-
-
-def _scale(rest: Floats, before: Floats, after: Floats, held: Sample) -> float | None:
+def _scale(scores: Floats, held: Sample) -> float | None:
     """The scale that calibrates the evidence with guesses. None, with a warning, if they harm."""
-    (_, loss), (scale, new_loss) = (_calibrated(rest, texts, held) for texts in (before, after))
+    (_, loss), (scale, new_loss) = (_calibrated(scores[0], texts, held) for texts in scores[1:])
     if new_loss <= _HARM * loss:
         return scale
     warn(
