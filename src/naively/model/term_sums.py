@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from naively.base.arrays import Floats, Ids, Mask, Offsets, Sparse, renumbered, sums_by
-from naively.model.counts import Counts, CountsOfCounts, Totals, sum_rows
+from naively.model.counts import Counts, Totals, sum_rows
 from naively.model.evidence import Evidence, LeftOut, Part
 from naively.model.shapes import Lexicon, TermTable
 from naively.model.tally import Tally
@@ -23,9 +23,6 @@ from naively.schema import Rows
 
 if TYPE_CHECKING:
     from naively.model.words import Bag, Words
-
-# A term's evidence for some classes, from its count in each and its count in all.
-Formula: TypeAlias = Callable[[Floats, Floats, "Ids | slice"], Floats]
 
 _CACHE_CELLS = 2**24
 _WORKING_CELLS = 2**20
@@ -51,7 +48,7 @@ class Vocabulary(ABC):
         self.counts: TermTally | Counts = tally.parts[feature]
         # One more than the largest term id, whether or not every id is in use.
         self.span = feature.width or len(self.counts)
-        self._min_count, self._keeps_unused = min_count, keeps_unused
+        self.min_count, self._keeps_unused = min_count, keeps_unused
 
     @abstractmethod
     def spelled(self, terms: Ids) -> pa.Array:
@@ -84,24 +81,16 @@ class Vocabulary(ABC):
     @cached_property
     def size(self) -> int:
         """How many terms score."""
-        if not self._min_count:
+        if not self.min_count:
             return self.feature.width or int(self.counts.sizes().sum())
-        return self.counts.aggregate(Totals, self._min_count).size
+        return self.counts.aggregate(Totals, self.min_count).size
 
     @cached_property
     def totals(self) -> Floats:
         """The count of all the terms that score, in each class."""
-        if not self._min_count:
+        if not self.min_count:
             return np.asarray(self.group_totals.sum(axis=0))
-        return self.counts.aggregate(Totals, self._min_count).by_class.clip(0)
-
-    @cached_property
-    def counts_of_counts(self) -> list[tuple[Floats, Floats]]:
-        """For each class, the distinct counts of the terms that score, and how many have each."""
-        return [
-            (np.append(counts, 0), np.append(terms, self.size - terms.sum()))
-            for counts, terms in self.counts.aggregate(CountsOfCounts, self._min_count).by_class
-        ]
+        return self.counts.aggregate(Totals, self.min_count).by_class.clip(0)
 
     @cached_property
     def group_totals(self) -> Floats:
@@ -110,7 +99,7 @@ class Vocabulary(ABC):
 
     def scores(self, frequencies: Floats) -> Mask:
         """Which terms score, given how often each was seen."""
-        return (frequencies >= self._min_count) & ((frequencies > 0) | self._keeps_unused)
+        return (frequencies >= self.min_count) & ((frequencies > 0) | self._keeps_unused)
 
     def terms(self) -> Ids:
         """The ids of the terms that score."""
@@ -120,7 +109,7 @@ class Vocabulary(ABC):
     def matrix(self, rows: Rows, threads: int) -> Sparse:
         """The rows' terms that score, with their repeats."""
         matrix = self.read(rows, threads)
-        if self.feature.tokenizer and not self._min_count:
+        if self.feature.tokenizer and not self.min_count:
             return matrix  # A text is read as the terms that have counts.
         return matrix.where(self.scores(self.counts.key_totals(matrix.indices)))
 
@@ -302,9 +291,8 @@ def damping(lengths: Floats) -> Floats:
 class FormulaEvidence(TermEvidence):
     """Evidence from a formula that needs only a term's count in a class and its count in all."""
 
-    def __init__(self, vocabulary: Vocabulary, formula: Formula, *, separable: bool) -> None:
-        super().__init__(vocabulary)
-        self._formula, self._is_separable = formula, separable
+    @abstractmethod
+    def _formula(self, counts: Floats, frequencies: Floats, classes: Ids | slice) -> Floats: ...
 
     def _of_counts(self, terms: Ids, counts: Sparse) -> Floats:
         frequencies = self._vocabulary.counts.key_totals(terms).repeat(np.diff(counts.offsets))

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from naively import _kernel
@@ -23,8 +22,6 @@ from naively.model.tokenizer import MARKERS, Strings, Tokenizer, compiled, in_pl
 # Fewer terms are rebuilt from compressed arrays in a few hundredths of a second.
 _INDEX_FROM = 200_000
 
-# Unseen words are sought among this many of a text's first characters.
-_OPENING = 200
 _FEW_TERMS, _MOSTLY_DISTINCT = 10, 0.7
 # Comparing spellings takes a pass over the terms: at most this many, and this many for each value.
 _RESPELLED_TERMS, _TERMS_PER_VALUE = 2000, 20
@@ -217,35 +214,6 @@ def mean_rarity(known: Sparse, counts: Floats, lengths: Floats, unit: float) -> 
     """The mean rarity of each row's `lengths` terms. Those in `known` have these counts."""
     seen = sums_by(known.row_of_entries(), known.values * (1 - rarity(counts, unit)), len(known))
     return 1 - seen / np.where(lengths > 0, lengths, np.nan)
-
-
-def words_and_pairs(
-    tally: TermTally, tokenizer: Tokenizer, texts: Strings, threads: int
-) -> tuple[Sparse, Floats]:
-    """Each text's known words and, if they were counted, word pairs; and how many it has in all.
-
-    A tally of character n-grams has no words, and gives its own terms instead.
-    """
-    if tokenizer.characters:
-        known, own = (
-            each.encode(tokenizer, texts, presence=False, threads=threads)[0]
-            for each in (tally, TermTally.of(tokenizer, texts, threads))
-        )
-        return known, sums_by(own.row_of_entries(), own.values, len(own))
-    ngrams = min(tokenizer.ngrams, 2)
-    tokenizer = replace(tokenizer.words_only(), ngrams=ngrams)
-    known, words = tally.encode(tokenizer, texts, presence=False, threads=threads)
-    return known, words + (ngrams - 1) * (words - 1).clip(0)
-
-
-def unseen_words(tally: TermTally, tokenizer: Tokenizer, texts: list[str]) -> tuple[list[str], int]:
-    """The unseen words near the start of the texts, and how many words are there."""
-    openings = (
-        text if len(text) <= _OPENING else text[:_OPENING].rsplit(" ", 1)[0] for text in texts
-    )
-    # Punctuation is known in any language.
-    words = replace(tokenizer.words_only(), punctuation=False).terms("\n".join(openings))
-    return unseen_terms(tally, words)
 
 
 def unseen_terms(tally: TermTally, terms: list[str]) -> tuple[list[str], int]:

@@ -14,23 +14,19 @@ from naively.base.arrays import Floats, Ids, Mask, Offsets, Sparse, sums_by
 from naively.base.limits import MAX_FEATURES
 from naively.base.options import Amount, Options
 from naively.io.cells import from_strings
-from naively.model.counts import Counts, sum_shared_rows
+from naively.model.counts import Counts, CountsOfCounts, sum_shared_rows
 from naively.model.evidence import Family, LeftOut, Part, Ratio
 from naively.model.feature import ColumnFeature, Feature, Plan
 from naively.model.shapes import TermTable
 from naively.model.tally import Tally
 from naively.model.term_sums import FormulaEvidence, Vocabulary, sum_entries
 from naively.model.tokenizer import Tokenizer
-from naively.model.vocabulary import (
-    Attribution,
-    TermTally,
-    mean_rarity,
-    to_words,
-    unseen_words,
-    words_and_pairs,
-)
+from naively.model.vocabulary import Attribution, TermTally, mean_rarity, to_words, unseen_terms
 from naively.schema import MATRIX, Rows, Schema
 from naively.schema.labels import Labelled
+
+# Unseen words are sought among this many of a text's first characters.
+_OPENING = 200
 
 
 class Words(ColumnFeature[TermTally], frozen=True, tag="words"):
@@ -61,7 +57,18 @@ class Words(ColumnFeature[TermTally], frozen=True, tag="words"):
     def novelty(
         self, tally: TermTally, rows: Rows, own: Floats, unit: float, threads: int
     ) -> Floats | None:
-        known, lengths = words_and_pairs(tally, self.tokenizer, rows.texts(self.column), threads)
+        """By its words and any word pairs. A tally of characters has none, so uses its terms."""
+        tokenizer, texts = self.tokenizer, rows.texts(self.column)
+        if tokenizer.characters:
+            known, every = (
+                each.encode(tokenizer, texts, presence=False, threads=threads)[0]
+                for each in (tally, TermTally.of(tokenizer, texts, threads))
+            )
+            lengths = sums_by(every.row_of_entries(), every.values, len(every))
+        else:
+            short = msgspec.structs.replace(tokenizer.words_only(), ngrams=min(tokenizer.ngrams, 2))
+            known, words = tally.encode(short, texts, presence=False, threads=threads)
+            lengths = words + (short.ngrams - 1) * (words - 1).clip(0)
         taken = own[known.row_of_entries()] * (1 if self.presence else known.values)
         return mean_rarity(known, tally.key_totals(known.indices) - taken, lengths, unit)
 
@@ -69,8 +76,11 @@ class Words(ColumnFeature[TermTally], frozen=True, tag="words"):
         # A tally of characters holds no words, so every word would seem new.
         if self.tokenizer.characters:
             return [], 0
-        texts = [rows.cell(self.column, row) for row in picks.tolist()]
-        return unseen_words(tally, self.tokenizer, texts)
+        texts = (rows.cell(self.column, row) for row in picks.tolist())
+        starts = (t if len(t) <= _OPENING else t[:_OPENING].rsplit(" ", 1)[0] for t in texts)
+        # Punctuation is known in any language.
+        splitter = msgspec.structs.replace(self.tokenizer.words_only(), punctuation=False)
+        return unseen_terms(tally, splitter.terms("\n".join(starts)))
 
 
 class Bag(Feature[Counts], msgspec.Struct, frozen=True, tag="bag"):
@@ -263,10 +273,10 @@ def _bounded(log: Floats) -> Floats:
 
 class MultinomialEvidence(FormulaEvidence):
     def __init__(self, settings: Multinomial, tally: Tally) -> None:
-        self._smoothing, self.multinomial = settings.smoothing, not settings.complement
-        vocabulary = vocabulary_of(settings.feature, tally, settings.min_count)
-        self._totals = self._divisors(vocabulary.totals)
-        super().__init__(vocabulary, self._log_ratio, separable=settings.smoothing > 0)
+        super().__init__(vocabulary_of(settings.feature, tally, settings.min_count))
+        self._smoothing, self._is_separable = settings.smoothing, settings.smoothing > 0
+        self.multinomial = not settings.complement
+        self._totals = self._divisors(self._vocabulary.totals)
 
     def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
         vocabulary = self._vocabulary
@@ -302,7 +312,7 @@ class MultinomialEvidence(FormulaEvidence):
             return Ratio(counts, totals, self._smoothing, size)
         return Ratio((overall - counts).clip(0), totals, self._smoothing, size, power=-1)
 
-    def _log_ratio(self, counts: Floats, frequencies: Floats, classes: Ids | slice) -> Floats:
+    def _formula(self, counts: Floats, frequencies: Floats, classes: Ids | slice) -> Floats:
         ratio = self._ratio(counts, frequencies, self._totals[classes], self._vocabulary.size)
         return _bounded(ratio.log())
 
@@ -338,21 +348,20 @@ class BernoulliEvidence(FormulaEvidence):
     """
 
     def __init__(self, settings: Bernoulli, tally: Tally) -> None:
-        feature, self._smoothing = settings.feature, settings.smoothing
-        self._column = feature.name if feature.tokenizer else None
+        super().__init__(vocabulary_of(settings.feature, tally, settings.min_count))
+        self._smoothing, self._is_separable = settings.smoothing, settings.smoothing > 0
+        self._column = settings.feature.name if settings.feature.tokenizer else None
         self._documents = tally[Documents(self._column)].totals() if self._column else tally.weights
-        vocabulary = vocabulary_of(feature, tally, settings.min_count)
-        super().__init__(vocabulary, self._correction, separable=self._smoothing > 0)
-        self._required = FormulaEvidence(vocabulary, self._is_required, separable=False)
 
     def score(self, rows: Rows, threads: int) -> tuple[Floats, Mask]:
-        log, known = super().score(rows, threads)
         all_absent, required = self._all_absent
-        log = log + all_absent
         if required.any():
-            log[self._required.score(rows, threads)[0] < required] = -np.inf
-        log[~self._filled(rows)] = 0
-        return log, known
+            nothing = np.zeros((rows.size, len(required)))
+            return self.leave_one_out(
+                LeftOut(rows, np.zeros(rows.size, np.int32), nothing), threads
+            )
+        log, known = super().score(rows, threads)
+        return np.where(self._filled(rows)[:, None], log + all_absent, 0), known
 
     def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
         vocabulary, filled = self._vocabulary, self._filled(left_out.rows)
@@ -417,12 +426,9 @@ class BernoulliEvidence(FormulaEvidence):
         impossible = np.isinf(log)
         return np.where(impossible, 0, log), impossible.astype(np.float64)
 
-    def _correction(self, counts: Floats, frequencies: Floats, classes: Ids | slice) -> Floats:
+    def _formula(self, counts: Floats, frequencies: Floats, classes: Ids | slice) -> Floats:
         documents = self._documents[classes]
         return self._ratio(counts, documents).log() - self._absence(counts, documents)[0]
-
-    def _is_required(self, counts: Floats, frequencies: Floats, classes: Ids | slice) -> Floats:
-        return self._absence(counts, self._documents[classes])[1]
 
     @cached_property
     def _all_absent(self) -> tuple[Floats, Floats]:
@@ -432,7 +438,10 @@ class BernoulliEvidence(FormulaEvidence):
     def _all_absent_among(self, documents: Floats) -> tuple[Floats, Floats]:
         """`_absence` summed over the vocabulary, for each row of document counts by class."""
         log, required = np.empty_like(documents), np.empty_like(documents)
-        for number, (counts, terms) in enumerate(self._vocabulary.counts_of_counts):
+        vocabulary = self._vocabulary
+        by_class = vocabulary.counts.aggregate(CountsOfCounts, vocabulary.min_count).by_class
+        for number, (counts, terms) in enumerate(by_class):
+            counts, terms = np.append(counts, 0), np.append(terms, vocabulary.size - terms.sum())
             distinct, places = np.unique(documents[:, number], return_inverse=True)
             sums = np.array([np.stack(self._absence(counts, n)) @ terms for n in distinct[:, None]])
             log[:, number], required[:, number] = sums[places].T
