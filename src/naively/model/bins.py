@@ -33,7 +33,7 @@ _LARGEST_KEY = 0x7FEF_FFFF_FFFF_FFFF
 _RANKS = (1 - np.cos(np.pi * np.arange(1, 64) / 64)) / 2
 _TAIL = 0.01
 
-_NARROW, _WIDE = 0.05, 0.2  # kernel bandwidths
+_BANDWIDTHS = 0.05, 0.2
 # Real data has heavier tails than a normal, so its log evidence against a class has this floor.
 _MIN_LOG_NORMAL = -12
 _MIN_VARIANCE = 1e-6
@@ -262,11 +262,14 @@ class Bins:
         sizes = self.counts.sum(axis=0)
         self._shares = shares = sizes / (sizes.sum() or 1)
         self._ranks = np.cumsum(shares) - shares / 2
-        self.narrow, self.wide = self._smoothed(_NARROW), self._smoothed(_WIDE)
-        self.keys = np.arange(-1, len(self), dtype=np.int32)
-
-    def __len__(self) -> int:
-        return len(self.cuts) + 1
+        # By rank alone, a value that most rows hold would push all the others together.
+        places = (self._ranks + (np.arange(len(sizes)) + 0.5) / len(sizes)) / 2
+        # The counts, smoothed by a Gaussian kernel of each bandwidth.
+        self.narrow, self.wide = (
+            self.counts @ np.exp(-np.square((places[:, None] - places) / width) / 2)
+            for width in _BANDWIDTHS
+        )
+        self.keys = np.arange(-1, len(sizes), dtype=np.int32)
 
     @cached_property
     def moments(self) -> tuple[Floats, Floats, Floats]:
@@ -274,16 +277,9 @@ class Bins:
         z = self.standard_values()
         return z, (self.counts @ z)[:, None], (self.counts @ np.square(z))[:, None]
 
-    def _smoothed(self, width: float) -> Floats:
-        """The bins' counts, smoothed by a Gaussian kernel of bandwidth `width`."""
-        # By rank alone, a value that most rows hold would push all the others together.
-        places = (self._ranks + (np.arange(len(self)) + 0.5) / len(self)) / 2
-        smoothed: Floats = self.counts @ np.exp(-np.square((places[:, None] - places) / width) / 2)
-        return smoothed
-
     def standard_values(self) -> Floats:
         """Each bin's median, with far outliers clipped, standardised to mean 0 and variance 1."""
-        if len(self) == 1:
+        if not len(self.cuts):
             return np.zeros(1)
         through = np.cumsum(self._weights) / self._weights.sum()
         ranks = np.append(self._ranks, [_TAIL, 1 - _TAIL])
@@ -316,7 +312,7 @@ class BinnedLift(CellFamily, msgspec.Struct, frozen=True, tag="binned"):
         bins = tally[self.feature].bins
         z, sums, squares = bins.moments
         z, totals = z[keys], without(bins.totals, own)
-        known = (keys >= 0) & (len(bins) > 1) & totals.any(axis=0)
+        known = (keys >= 0) & (len(bins.cuts) > 0) & totals.any(axis=0)
         if own is not None:
             sums, squares = sums - own * z, squares - own * np.square(z)
         logs = [

@@ -12,7 +12,6 @@ away changes each M_c by rank one, so the Sherman-Morrison formula gives leave-o
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, Self
 
@@ -219,6 +218,7 @@ class Whitened:
         """`pooled` is the eigendecomposition of the pooled scatter, if that is at hand."""
         self._tally = tally
         values, vectors = pooled or np.linalg.eigh(tally.pooled_scatter())
+        # It multiplies a row of points from the right.
         self.whitening: Floats = vectors / np.sqrt(values.clip(0) + diagonal)
         self.means: Floats = tally.means() @ self.whitening
 
@@ -252,26 +252,18 @@ def _pivoted_cholesky(matrix: Floats, tolerance: float) -> Floats:
     return root
 
 
-@dataclass(frozen=True, slots=True)
 class Covariances:
     """Each class's mean and M_c, whitened: M_c⁻¹ = I - AAᵀ, where A is its `axes`."""
 
-    whitening: Floats  # (width, width), which multiplies a row of points from the right
-    means: Floats  # (classes, width)
-    axes: dict[int, Floats]  # (width, rank), for the classes that have any
-    log_determinants: Floats
-    # Infinite when all classes share the pooled covariance.
-    pooling: float
-
-    @staticmethod
-    def of(whitened: Whitened, pooling: float) -> Covariances:
-        axes, logs = {}, np.zeros(len(whitened.means))
-        own = whitened.principal_axes if pooling < np.inf else {}
-        for number, (values, root) in own.items():
+    def __init__(self, whitened: Whitened, pooling: float) -> None:
+        """`pooling` is infinite when all classes share the pooled covariance."""
+        self.whitening, self.means, self.pooling = whitened.whitening, whitened.means, pooling
+        self.axes: dict[int, Floats] = {}  # (width, rank), for the classes that have any
+        self.log_determinants = np.zeros(len(self.means))
+        for number, (values, root) in whitened.principal_axes.items() if pooling < np.inf else ():
             if len(values):
-                axes[number] = root / np.sqrt(values + pooling)
-                logs[number] = np.log1p(values / pooling).sum()
-        return Covariances(whitened.whitening, whitened.means, axes, logs, pooling)
+                self.axes[number] = root / np.sqrt(values + pooling)
+                self.log_determinants[number] = np.log1p(values / pooling).sum()
 
     def distances(self, points: Floats) -> Floats:
         """(x - mean)ᵀ M_c⁻¹ (x - mean), as (classes, rows)."""

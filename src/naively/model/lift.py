@@ -27,6 +27,7 @@ Layout: TypeAlias = tuple[tuple[Axis, ...], Ids, Ids]
 
 # Stands in for a smoothing of 0, as no weight can be fitted to infinite evidence.
 MIN_SMOOTHING = 1e-12
+_CACHED_NUMBERS = 2**10
 
 
 def lift(counts: Reals, expected_shares: Reals, smoothing: float) -> Reals:
@@ -109,15 +110,19 @@ class CellFamily(Family):
 class CellEvidence(Evidence):
     def __init__(self, family: CellFamily, tally: Tally) -> None:
         self._family, self._tally = family, tally
-        # The last keys and their evidence. A column of numbers always gives the same keys.
-        self._last: tuple[Ids, Floats, Mask] | None = None
+        # By the bytes of some keys. Bins always have the same keys, and single rows often do.
+        self._cache: dict[bytes, tuple[Floats, Mask]] = {}
 
     def score(self, rows: Rows, threads: int) -> tuple[Floats, Mask]:
         codes, keys = self._family.locate(self._tally, rows)
-        if (last := self._last) is None or last[0] is not keys:
+        if found := self._cache.get(name := keys.tobytes()):
+            log, known = found
+        else:
             reading = self._family.read(self._tally, keys, None)
-            last = self._last = keys, self._sum(reading), reading.known
-        return last[1].take(codes, axis=1).T, last[2].take(codes)
+            log, known = self._sum(reading), reading.known
+            if len(self._cache) * log.size < _CACHED_NUMBERS:
+                self._cache[name] = log, known
+        return log.take(codes, axis=1).T, known.take(codes)
 
     def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
         reading, numbers, _ = self._family.read_left_out(self._tally, left_out)

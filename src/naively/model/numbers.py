@@ -256,8 +256,8 @@ class Gaussian(Family, msgspec.Struct, frozen=True, tag="gaussian"):
         names = (*schema.names("number"), *schema.names("date")) if options.plain else ()
         return [cls(Numbers(name)) for name in names]
 
-    def estimate(self, tally: Tally) -> GaussianEvidence:
-        return GaussianEvidence(self.feature.column, tally[self.feature])
+    def estimate(self, tally: Tally) -> _GaussianEvidence:
+        return _GaussianEvidence(self.feature.column, tally[self.feature])
 
 
 def _usable_normals(
@@ -317,7 +317,7 @@ class Normals(Block):
         return set(compress(self._columns, self.varies & (2 * far <= filled)))
 
 
-class GaussianEvidence(Evidence):
+class _GaussianEvidence(Evidence):
     def __init__(self, column: str, moments: Moments) -> None:
         self._column, self._moments = column, moments
 

@@ -38,7 +38,7 @@ Bytes: TypeAlias = NDArray[np.uint8]
 UNKNOWN, EMPTY, FIRST = 0, EMPTY_SLOT - NO_SLOT, -NO_SLOT
 # How many ranks a tree gives to the slots of a column, and the column of a leaf.
 RANKS, LEAF = 256, 255
-MAX_COLUMNS, MAX_VALUES, MAX_TREES = 64, 4096, 128
+MAX_COLUMNS, MAX_VALUES, _MAX_TREES = 64, 4096, 128
 # A longer string is never listed.
 LONGEST = 200
 # Added to both shares of a lift, so that a class that no leaf holds is not ruled out.
@@ -161,7 +161,7 @@ class Forest(
     """
 
     slottings: Annotated[tuple[Slotting, ...], msgspec.Meta(min_length=2, max_length=MAX_COLUMNS)]
-    trees: Annotated[int, msgspec.Meta(ge=2, le=MAX_TREES, multiple_of=2)]
+    trees: Annotated[int, msgspec.Meta(ge=2, le=_MAX_TREES, multiple_of=2)]
     ranks: bytes  # as (trees, slots)
     splits: bytes  # each node's place among the slottings, or `LEAF`
     thresholds: bytes
@@ -251,11 +251,11 @@ class ForestLift(Family, msgspec.Struct, frozen=True, tag="forest_lift"):
     feature: Forest
     smoothing: Amount
 
-    def estimate(self, tally: Tally) -> ForestEvidence:
-        return ForestEvidence(self, tally)
+    def estimate(self, tally: Tally) -> _ForestEvidence:
+        return _ForestEvidence(self, tally)
 
 
-class ForestEvidence(Evidence):
+class _ForestEvidence(Evidence):
     """Arrays here have the classes first, as those of other lifts do."""
 
     def __init__(self, family: ForestLift, tally: Tally) -> None:

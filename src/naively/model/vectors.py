@@ -339,7 +339,7 @@ class MultivariateEvidence(Evidence):
     @cached_property
     def _covariances(self) -> Covariances:
         pooling = None if self._tally.is_pooled else self.settings.pooling
-        return Covariances.of(self.whitened, pooling or np.inf)
+        return Covariances(self.whitened, pooling or np.inf)
 
     def _score(self, points: Points, own: Floats | None) -> tuple[Floats, Mask]:
         size = len(points.filled)

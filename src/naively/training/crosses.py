@@ -154,8 +154,8 @@ class Search:
     def crosses(self) -> Plan:
         sample, targets, singles = self.sample, self.targets, len(self.fit.weights)
         columns = self.columns[:_MAX_COLUMNS]
-        by_column = (discretizers_of(c, sample.rows, self.tally, sample.unit) for c in columns)
-        search = CrossSearch([*chain(*by_column)], sample, self._smoothing, self.tally.weights)
+        by_column = (_discretizers_of(c, sample.rows, self.tally, sample.unit) for c in columns)
+        search = _CrossSearch([*chain(*by_column)], sample, self._smoothing, self.tally.weights)
         ridge, found = lift.ridge_of(sample, extra=True), list[FeatureCross]()
         for _ in range(_ROUNDS if search.discretizers else 0):
             p, before = np.exp(self.fit.log).astype(np.float32), self.fit
@@ -197,7 +197,7 @@ def _first_weight(predictor: Reals, p: Reals, targets: FitTargets, ridge: float)
     return _DAMPING * min(float(gradient / hessian), 1)
 
 
-def discretizers_of(column: str, rows: Rows, tally: Tally, unit: float) -> list[Discretizer]:
+def _discretizers_of(column: str, rows: Rows, tally: Tally, unit: float) -> list[Discretizer]:
     """The discretizers worth trying for a column, given the tally of `rows`."""
     kind = rows.schema.by_name[column].kind
     if kind == "binary":
@@ -241,7 +241,7 @@ def _log_likelihood(counts: Floats) -> Floats:
 
 
 @dataclass
-class Cross:
+class _Cross:
     """A candidate cross: indexes into the search's discretizers, and each row's cell."""
 
     members: tuple[int, ...]
@@ -252,10 +252,10 @@ class Cross:
 
 
 @dataclass(frozen=True, slots=True)
-class Proposal:
+class _Proposal:
     """One predictor of evidence from a candidate cross."""
 
-    cross: Cross
+    cross: _Cross
     log: Reals
     # For each row: one over the count of its class in its cell, or 0 where it is alone there.
     leverage: Reals
@@ -267,7 +267,7 @@ class Proposal:
         return z_score(self.log, p, targets, extra_variance=2 * float(cells))
 
 
-class CrossSearch:
+class _CrossSearch:
     """The discretizers of a sample's columns, and the crosses that may yet be extended."""
 
     def __init__(
@@ -278,24 +278,23 @@ class CrossSearch:
         self._own = np.ascontiguousarray(sample.left_out.own.T / sample.unit, np.float32)
         self._totals = (totals[:, None] / sample.unit).astype(np.float32)
         self.discretizers: list[Discretizer] = []
-        self._codes: list[Offsets] = []
+        self._singles: list[_Cross] = []
         for discretizer in discretizers:
             codes, slots = discretizer.read(sample.rows)
             codes, used = renumbered(codes.astype(np.int64), len(slots))
             if len(used) > 1:
+                self._singles.append(_Cross((len(self.discretizers),), codes, len(used)))
                 self.discretizers.append(discretizer)
-                self._codes.append(codes)
-        self._sizes = np.array([codes.max() + 1 for codes in self._codes], np.int64)
+        self._sizes = np.array([single.size for single in self._singles], np.int64)
         # Each row's slot under each discretizer, numbered across them all.
         self._starts = np.cumsum(self._sizes) - self._sizes
-        self._slots = (np.array(self._codes, np.uint16).T + self._starts.astype(np.uint16)).copy()
+        by_single = np.array([single.cells for single in self._singles], np.uint16)
+        self._slots = (by_single.T + self._starts.astype(np.uint16)).copy()
         self._columns = np.unique([d.column for d in self.discretizers], return_inverse=True)[1]
         self.threshold = _THRESHOLD * math.sqrt(2 * math.log(len(self._sizes) ** 2 / 2 + 20))
-        singles = enumerate(zip(self._codes, self._sizes.tolist(), strict=True))
-        root = Cross((), np.zeros(len(sample), np.int64), 1)
-        self._parents = [root, *(Cross((at,), codes, size) for at, (codes, size) in singles)]
+        self._parents = [_Cross((), np.zeros(len(sample), np.int64), 1), *self._singles]
 
-    def keep(self, cross: Cross) -> FeatureCross:
+    def keep(self, cross: _Cross) -> FeatureCross:
         """The feature of a cross, which is first in line to be extended from now on."""
         known = any(parent.members == cross.members for parent in self._parents)
         if len(cross.members) < MAX_CROSSED and not known:
@@ -305,9 +304,9 @@ class CrossSearch:
     def has_seen_all(self) -> bool:
         return all(parent.best_score < math.inf for parent in self._parents)
 
-    def proposals(self, p: Reals, targets: FitTargets, threads: int) -> list[Proposal]:
+    def proposals(self, p: Reals, targets: FitTargets, threads: int) -> list[_Proposal]:
         """The predictors that pass the threshold, by descending z-score."""
-        shortlist: dict[frozenset[int], tuple[Cross, int]] = {}
+        shortlist: dict[frozenset[int], tuple[_Cross, int]] = {}
         scores = self._screened(p, targets, threads)
         # A cross is reached from at most two parents, as a rule.
         best = np.argsort(-scores, axis=None, kind="stable")[: 3 * _SHORTLIST]
@@ -315,7 +314,7 @@ class CrossSearch:
             parent, added = self._parents[at // scores.shape[1]], at % scores.shape[1]
             if len(shortlist) < _SHORTLIST:
                 shortlist.setdefault(frozenset((*parent.members, added)), (parent, added))
-        passed: list[tuple[float, Proposal]] = []
+        passed: list[tuple[float, _Proposal]] = []
         failures = 0
         for parent, added in shortlist.values():
             scored = ((each.z_score(p, targets), each) for each in self._extended(parent, added))
@@ -359,7 +358,7 @@ class CrossSearch:
         classes, rows = np.divmod(drawn, len(sample))
         return rows, classes, residuals[drawn] * scale
 
-    def _allowed(self, parent: Cross) -> Floats:
+    def _allowed(self, parent: _Cross) -> Floats:
         """1 for each discretizer that may extend a cross, and otherwise 0."""
         taken = list(parent.members)
         fits = self._sizes * self._sizes[taken].prod() <= _MAX_CELLS
@@ -368,9 +367,9 @@ class CrossSearch:
         of_other_column = (self._columns != self._columns[taken, None]).all(axis=0)
         return np.where(fits & new & of_other_column, 1.0, 0.0)
 
-    def _extended(self, parent: Cross, added: int) -> list[Proposal]:
+    def _extended(self, parent: _Cross, added: int) -> list[_Proposal]:
         """The leave-one-out predictors of a cross with one more discretizer."""
-        last, size = self._codes[added], int(self._sizes[added])
+        last, size = self._singles[added].cells, self._singles[added].size
         cells = parent.cells * size + last
         # Rows that are alike have the same evidence, which is computed for one of them.
         numbers, examples = self._sample.left_out.alike(cells)
@@ -387,6 +386,6 @@ class CrossSearch:
         prior = shares(without(self._totals, own))
         logs = cross_logs(cell, marginals[0], marginals[1], prior, self._smoothing)
         leverage = cell.any(axis=0) / (cell[labels, np.arange(len(labels))] + 1)
-        cross = Cross((*parent.members, added), joint.take(numbers), len(used))
+        cross = _Cross((*parent.members, added), joint.take(numbers), len(used))
         kept, leverage = logs if parent.members else logs[:1], leverage.take(numbers)
-        return [Proposal(cross, log.take(numbers, axis=1), leverage) for log in kept]
+        return [_Proposal(cross, log.take(numbers, axis=1), leverage) for log in kept]
