@@ -68,9 +68,7 @@ def cross_validate(
             folds = _fold_count(folds, 2, units, counted(units, noun))
             assigned, method = index.folds(folds) + 1, f"{folds}-fold cross-validation"
         else:
-            times = _times(
-                Subset(source, index.usable), time, kinds.get(time), task.options.missing
-            )
+            times = _times(Subset(source, index.usable), time, kinds.get(time), task)
             moments = len(np.unique(times))
             folds = _fold_count(folds, 1, moments - 1, counted(moments, "different time"))
             assigned = index.spread(_periods(times, folds))
@@ -185,12 +183,13 @@ def _periods(times: Floats, folds: int) -> Ids:
     return np.searchsorted(starts, moments, "right").astype(np.int32)
 
 
-def _times(source: Source, name: str, kind: str | None, missing: tuple[str, ...]) -> Floats:
+def _times(source: Source, name: str, kind: str | None, task: Task) -> Floats:
     """A number that orders each row. `kind` is any that the user gave, such as date:dmy."""
-    batch, kind = _column(source, name), None if kind == "ignore" else kind
+    batch, missing = _column(source, name), task.options.missing
     periods = periods_of(coded(batch.columns[name], missing))
     if periods is not None and not np.isnan(periods).any():
         return periods
+    kind = None if kind == "ignore" else kind
     schema = infer_schema(batch, label=None, columns=kind, missing=missing)
     if kind is None and schema.columns[0].kind != "date":
         # Inference reads a counter as an id, and few distinct numbers as a category.

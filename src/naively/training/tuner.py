@@ -157,9 +157,10 @@ class Fitter:
         )
         log_joint = np.where(known, fit.log - targets.log_prior[:, None], 0).T + model.log_prior
         posterior = model.target.normalise(model, log_joint, known, np.ones_like(known))
+        accuracies = {name: share for offer in offers for name, share in offer.accuracies.items()}
 
         def measure(tuned: Model) -> Model:
-            _warn_of_leakage({n: x for offer in offers for n, x in offer.accuracies.items()}, rows)
+            _warn_of_leakage(accuracies, rows)
             reference = measure_reference(tuned, rows, posterior, threads)
             tuned = tuned.replace(tuning=replace(tuned.tuning, reference=reference))
             if _needs_nested_folds(tuned, sample):
