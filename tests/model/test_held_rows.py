@@ -111,6 +111,30 @@ def test_a_batch_that_is_learned_twice_is_noticed(rows, label, size):
         assert model.partial_fit(batch).show().rows == 1000 + 2 * size
 
 
+@pytest.mark.parametrize("types", [(float, np.float32), (np.float32, float)])
+@pytest.mark.parametrize("form", ["numbers", "counts", "vector"])
+def test_a_float32_copy_is_the_same_rows(types, form):
+    random = np.random.RandomState(0)
+    X, y = random.rand(600, 4) * [1e-4, 1, 1e3, 1e9], random.randint(2, size=600)
+    first, second = (X.astype(each) for each in types)
+    if form == "vector":
+        first, second = ([{"v": row.tolist()} for row in each] for each in (first, second))
+    model = NaiveBayes(columns="counts" if form == "counts" else None).fit(first[:400], y[:400])
+    with pytest.raises(NaivelyError, match="already learned"):
+        model.partial_fit(second[100:300], y[100:300], again=False)
+    assert model.partial_fit(second[400:], y[400:], again=False).show().rows == 600
+
+
+@pytest.mark.parametrize("start", ["fit", "partial_fit"])
+def test_a_plain_model_refuses_a_batch_that_it_was_given_before(start):
+    X, y = [f"text {n}" for n in range(60)], [*"ab"] * 30
+    model = getattr(NaiveBayes(plain=True), start)(X[:30], y[:30])
+    model.partial_fit(X[30:], y[30:], again=False)
+    with pytest.raises(NaivelyError, match="already learned"):
+        model.partial_fit(X[30:], y[30:], again=False)
+    assert model.partial_fit(X[30:], y[30:], again=True).show().rows == 90
+
+
 def test_one_message_is_a_batch():
     from email.message import EmailMessage
 

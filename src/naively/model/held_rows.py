@@ -37,10 +37,12 @@ def label_hashes(labels: Iterable[Label]) -> NDArray[np.uint32]:
 def row_keys(data: Labelled) -> Hashes:
     """A hash of each row with its label's. Model files hold these, so they can never change.
 
-    The label changes only the low bits, so the smallest keys are those of the tuning sample.
+    The label changes only the low bits, so the smallest keys are those of the tuning sample,
+    unless numbers have more digits than a float32.
     """
     data = data.by_set()
-    return row_hashes(data.rows) ^ (label_hashes(data.values)[data.labels] >> 8).astype(np.uint64)
+    labels = label_hashes(data.values)[data.labels]
+    return row_hashes(data.rows, rounded=True) ^ (labels >> 8).astype(np.uint64)
 
 
 class HeldRows:

@@ -340,9 +340,16 @@ def _check_width(matrix: Sparse, width: int) -> None:
 Hashes: TypeAlias = NDArray[np.uint64]
 
 
-def row_hashes(rows: Rows) -> Hashes:
-    """A 64-bit hash of each row's used cells. Labels, weights and column order play no part."""
-    return rows.cached("hashes", "", lambda _: _hashed(rows))
+# By a float32's binary exponent, from -150: ten to the power of the decimals that it can hold.
+_SCALES = np.array([float(10 ** min(max(3 * (24 - e) // 10, 0), 22)) for e in range(-150, 130)])
+
+
+def row_hashes(rows: Rows, *, rounded: bool = False) -> Hashes:
+    """A 64-bit hash of each row's used cells. Labels, weights and column order play no part.
+
+    If `rounded`, a row has the hash of its float32 copy. Numbers of few digits keep theirs.
+    """
+    return rows.cached("hashes", str(rounded), lambda _: _hashed(rows, rounded))
 
 
 def group_hashes(rows: Rows) -> Hashes | None:
@@ -363,33 +370,38 @@ def grouped_row_hashes(rows: Rows) -> Hashes:
     return row_hashes(rows) if groups is None else _mixed(row_hashes(rows) + groups)
 
 
-def column_hashes(rows: Rows, names: Iterable[str]) -> Iterator[Hashes]:
+def column_hashes(rows: Rows, names: Iterable[str], rounded: bool = False) -> Iterator[Hashes]:
     """A hash of each cell, for each of these columns but the counts, in the order of the names."""
     columns = [rows.schema.by_name[name] for name in names]
     seeds = _mixed(_checksums([fold(column.name) for column in columns]))
     for column, seed in zip(columns, seeds, strict=True):
-        if column.kind == "text":
-            yield _mixed(_checksums(rows.texts(column.name)) ^ seed)
-        elif column.kind == "category" or column.words:
-            coded = rows.categories(column.name)
-            hashes = _mixed(_checksums([*coded.values, ""]) ^ seed)[coded.codes]
-            yield _mixed(hashes ^ _bits(rows.numbers(column.name))) if column.words else hashes
-        elif column.kind == "vector":
+        name, kind, strings = column.name, column.kind, partial(_string_hashes, rows, seed)
+        if kind in ("text", "category"):
+            yield rows.cached("strings", name, strings)
+        elif kind == "vector":
             places = _mixed(np.arange(1, column.width + 1, dtype=np.uint64))
-            yield _mixed(_mixed(_bits(rows.vectors(column.name)) ^ places).sum(axis=1) ^ seed)
-        elif column.kind != "counts":
-            yield _mixed(_bits(rows.numbers(column.name)) ^ seed)
+            yield _mixed(_mixed(_bits(rows.vectors(name), rounded) ^ places).sum(axis=1) ^ seed)
+        elif kind != "counts":
+            bits = _bits(rows.numbers(name), rounded and kind == "number")
+            yield _mixed(bits ^ (strings(name) if column.words else seed))
 
 
-def _hashed(rows: Rows) -> Hashes:
+def _string_hashes(rows: Rows, seed: np.uint64, name: str) -> Hashes:
+    if rows.schema.by_name[name].kind == "text":
+        return _mixed(_checksums(rows.texts(name)) ^ seed)
+    cells = rows.categories(name)
+    return _mixed(_checksums([*cells.values, ""]) ^ seed)[cells.codes]
+
+
+def _hashed(rows: Rows, rounded: bool) -> Hashes:
     total = np.zeros(rows.size, np.uint64)
-    for hashes in column_hashes(rows, sorted(rows.schema.used)):
+    for hashes in column_hashes(rows, rows.schema.used, rounded):
         total += hashes
     if late := [column.name for column in rows.schema.columns if column.late]:
         # So that the rows learned before such a column joined keep their hashes.
         total -= sum(column_hashes(Rows(rows.schema, Batch({}, 1, ragged=True)), late))
     if rows.schema.names("counts"):
-        total += _bag_hashes(rows.bag())
+        total += _bag_hashes(rows.bag(), rounded)
     return _mixed(total)
 
 
@@ -403,7 +415,11 @@ def _mixed(values: Hashes) -> Hashes:
     return values
 
 
-def _bits(values: Floats) -> Hashes:
+def _bits(values: Floats, rounded: bool) -> Hashes:
+    if rounded:
+        single = values.clip(-3e38, 3e38).astype(np.float32)
+        scales = _SCALES.take(np.frexp(single)[1] + 150, mode="clip")
+        values = np.rint(single * scales) / scales
     # Adding 0 turns -0.0 into 0.0. NaN has many bit patterns, and no cell is infinite.
     return np.fmin(values + 0.0, np.inf).view(np.uint64)
 
@@ -417,10 +433,10 @@ def _checksums(texts: pa.Array | list[str]) -> Hashes:
     return np.array([len(text) << 32 | zlib.crc32(text) for text in encoded], np.uint64)
 
 
-def _bag_hashes(bag: Matrix) -> Hashes:
+def _bag_hashes(bag: Matrix, rounded: bool) -> Hashes:
     sparse = Sparse.of(bag)
     positions = _mixed(sparse.indices.astype(np.uint64) + np.uint64(1))
-    entries = _mixed(_bits(sparse.values) ^ positions)
+    entries = _mixed(_bits(sparse.values, rounded) ^ positions)
     entries[sparse.values == 0] = 0
     running = np.zeros(len(entries) + 1, np.uint64)
     np.cumsum(entries, out=running[1:])
