@@ -106,6 +106,16 @@ def test_leave_one_out_equals_forgetting_the_row(tuned):
                 assert evidence.leave_one_out(left_out, 1)[0] == pytest.approx(log)
 
 
+def test_among_many_labels_a_row_is_still_left_out_of_its_own(tuned, monkeypatch):
+    model, row = tuned._model, next(row for row in TRAIN if len(row["tags"]) == 1)
+    own = np.array([[label in (*row["tags"], "") for label in model.classes]])
+    left_out = LeftOut(model.read_one(row), np.zeros(1, np.int32), own.astype(float))
+    exact = model.posterior_leave_one_out(left_out).log
+    monkeypatch.setattr("naively.model.multilabel._LABELS_LEFT_OUT", 1)
+    assert model.posterior_leave_one_out(left_out).log[own[:, :-1]] == exact[own[:, :-1]]
+    assert exact[own[:, :-1]] < model.posterior(left_out.rows).log[own[:, :-1]]
+
+
 def test_many_labels_score_as_a_few_rows_do(monkeypatch, model):
     expected = model.predict_proba(X_TEST)
     monkeypatch.setattr("naively.model.term_sums._CACHE_CELLS", 0)
@@ -336,6 +346,15 @@ def test_a_label_that_arrives_after_tuning_is_given(tuned):
     with pytest.warns(NaivelyWarning, match="tune is due"):
         model = copy_of(tuned).partial_fit([{"text": "tofu w1x"}] * 5, as_="vegan")
     assert "vegan" in model.predict_one({"text": "tofu"}).labels
+
+
+@pytest.mark.parametrize("plain", [False, True])
+def test_a_column_can_start_in_a_later_batch(plain):
+    model = NaiveBayes(plain=plain).partial_fit([{"course": "main", "note": None}] * 4, TAGS)
+    notes = ["fresh salmon for a dinner", "some milk and a butter dish", "just a bowl of rice"]
+    rows = [{"course": "main", "note": f"{notes[n % 3]} {n}"} for n in range(90)]
+    model.partial_fit(rows, [{"a"}, {"b"}, set()] * 30)
+    assert model.predict([{"course": "main", "note": note} for note in notes]) == [["a"], ["b"], []]
 
 
 def test_a_stream_is_sound_before_it_is_tuned():

@@ -14,9 +14,8 @@ from naively.base.errors import Message, shown, warn
 from naively.base.options import Options
 from naively.io.batch import Batch, concatenate
 from naively.model.evidence import Family
-from naively.model.feature import Plan
+from naively.model.feature import Classes, Plan
 from naively.model.model import Model
-from naively.model.registry import offers
 from naively.model.tally import Tally
 from naively.schema import Column, KindError, Rows, Schema
 from naively.schema.columns import CellError
@@ -199,9 +198,11 @@ def extended(model: Model, schema: Schema, head: Batch, threads: int) -> Model:
 def _offered(model: Model, schema: Schema, head: Batch, threads: int) -> tuple[list[Family], Plan]:
     """The untuned families and the plan that training would give these rows."""
     if model.options.plain:
-        families = offers(schema, model.options)
+        families = model.target.textbook(schema, model.options)
         return families, tuple(feature for family in families for feature in family.plan)
-    if (sample := sampler_of(schema, [head]).sample()) is None:
+    classes = Classes().including(model.target.read(Rows(schema, head)).to_count().values)
+    if (sample := sampler_of(schema, [head]).sample(classes)) is None:
         return [], ()
     plan = tuner.plan(sample, model.options, threads)
-    return list(tuner.defaults(model.replace(schema=schema, tally=Tally(plan)), sample)), plan
+    counted = model.replace(schema=schema, tally=sample.counted(plan, threads, model.target))
+    return list(tuner.defaults(counted, sample)), plan
