@@ -153,3 +153,13 @@ def test_crosses_survive_saving_and_pickling(crossed, tmp_path):
     crossed.save(tmp_path / "model")
     for again in (naively.load(tmp_path / "model"), pickle.loads(pickle.dumps(crossed))):
         assert np.array_equal(again.predict_proba(NEW), crossed.predict_proba(NEW))
+
+
+@pytest.mark.parametrize("term", ['["red",3]', "[0,0]", '["red"]', '["red",'])
+def test_a_combination_that_a_cross_cannot_have_is_damage(term):
+    family = CrossLift(FeatureCross((COLOUR, AGE)), 0.4)
+    tally, first = Tally((family.feature,)), np.zeros(1, np.int32)
+    tally.count(labelled(rows_of(NEW)), 1)
+    tally[family.feature].count_values([term], first, first, None)
+    with pytest.raises(naively.NaivelyError, match="damaged: a cross"):
+        family.estimate(tally).shape()

@@ -100,7 +100,7 @@ class Slotting(
         if not self.values:
             return _kernel.find_bins(self._edges, rows.numbers(self.column)) + FIRST
         cells = rows.categories(self.column)
-        return np.array([*map(self._slot, cells.values), EMPTY], np.uint16).take(cells.codes)
+        return np.array([*self._find(cells.values), EMPTY], np.uint16).take(cells.codes)
 
     def count(self, tally: TermTally, data: Labelled, threads: int) -> None:
         cells = data.rows.categories(self.column)
@@ -112,11 +112,12 @@ class Slotting(
         if not self.values:
             return Axis(self.column, edges=self._edges)
         values = self.values if counted is None else counted.terms(counted.live())
-        names = {self._slot(value): value for value in values}
+        names = dict(zip(self._find(values), values, strict=True))
         return Axis(self.column, values=[names.get(s, f" {s}") for s in range(FIRST, self.size)])
 
-    def _slot(self, value: str) -> int:
-        return self._slots.get(digest(value), UNKNOWN) if len(value) <= LONGEST else UNKNOWN
+    def _find(self, values: Sequence[str]) -> list[int]:
+        slots = self._slots
+        return [slots.get(digest(v), UNKNOWN) if len(v) <= LONGEST else UNKNOWN for v in values]
 
 
 def slots_of(slottings: tuple[Slotting, ...], rows: Rows) -> Slots:
