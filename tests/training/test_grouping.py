@@ -252,13 +252,17 @@ def test_a_catalogue_that_is_split_at_random_prints_its_accuracy(seed):
 
 
 @pytest.mark.parametrize("plain", [False, True])
-def test_threads_that_look_independent_do_not_break_a_promise(plain):
+def test_threads_that_look_independent_do_not_mislead(plain, tmp_path):
     sizes = np.random.default_rng(0).geometric(0.4, 600)
     rows = changed(
         [r for r, size in zip(phrases(600), sizes, strict=True) for _ in range(size)], "id"
     )
-    model, new = naively.train(rows, "y", plain=plain), changed(phrases(2000, seed=1), "id")
+    model, new = naively.train(rows, "y", plain=plain), changed(phrases(2000, seed=1), "id", seed=1)
     assert model.show().accuracy > BEST + 0.1
+    model.report(tmp_path / "page.html")
+    for text in (str(model.show()), (tmp_path / "page.html").read_text("utf-8")):
+        figure = int(re.search(r"rows, but about (\d+)% without\stheir\snear\scopies", text)[1])
+        assert figure / 100 == pytest.approx(model.score(new), abs=0.05)
     for asked in ({}, {"positive": "a"}):
         # No new row can be answered so surely, so it answers hardly any, or refuses.
         try:

@@ -73,6 +73,7 @@ def test_a_column_that_predicts_only_through_neighbours_is_named(rows):
     assert "naively evaluate with --time when" in caught[-1].message.text(flags=True)
     assert summary.accuracy > 0.9
     assert int(re.search(r"later rows are right about (\d+)%", str(summary))[1]) < 65
+    assert int(re.search(r"on 900 rows, but about (\d+)% on later rows", str(summary))[1]) < 65
     assert naively.evaluate(rows, "y", time="when", folds=2).accuracy < 0.7
 
 
@@ -90,6 +91,12 @@ def test_an_effect_that_carries_over_is_not(rows):
     with warnings.catch_warnings():
         warnings.filterwarnings("error", ".*later rows")
         assert "later rows" not in str(naively.train(rows, "y").show())
+
+
+def test_a_plain_model_gives_the_figure_for_later_rows_too():
+    with pytest.warns(naively.NaivelyWarning, match="later rows"):
+        summary = naively.train(table(DAYS.strftime("%G-W%V"), BLOCKS), "y", plain=True).show()
+    assert int(re.search(r"but about (\d+)% on later rows", str(summary))[1]) < 65
 
 
 def test_the_figure_for_later_rows_is_near_their_accuracy_under_a_slow_drift():

@@ -103,6 +103,7 @@ class Overview(Printable):
         self.id = model.id
         self.history = model.history.events
         self.notes = tuple(note for note in notes if isinstance(note, str))
+        self._proviso = proviso(model.held_out) if model.held_out else ""
         self._advice = [note for note in notes if isinstance(note, Message)]
         # What a new model from class names made of each class.
         words = Highlights(model).words if tuning.names and len(self.history) == 1 else []
@@ -133,6 +134,7 @@ class Overview(Printable):
         foot = list(self.notes)
         scored = counted(size := round(self.rows_scored or 0), "row")
         scored = f"a sample of {scored}" if size < round(self.rows) else scored
+        scored += self._proviso
         if self.rows_scored and self.micro_f1 is not None:
             foot.insert(0, f"Leave-one-out micro F1 {self.micro_f1:.1%} on {scored}.")
         elif self.rows_scored:
@@ -166,6 +168,15 @@ def _rare(model: Model) -> RareClass | None:
         return None
     share, gain = float(weights[number] / weights.sum()), Curve.from_points(ranking.curve).gain(0.1)
     return RareClass(model.classes[number], share, ranking.average_precision, ranking.auc, gain)
+
+
+def proviso(held_out: LeaveOneOutScores) -> str:
+    """The end of a sentence with the held-out figure, if new rows may well do far worse."""
+    if held_out.neighbours:
+        return f", but about {held_out.neighbours.later:.0%} on later rows"
+    if (copies := held_out.near_copies) and copies.apart:
+        return f", but about {copies.without:.0%} without their near copies"
+    return ""
 
 
 def _caveats(held_out: LeaveOneOutScores, target: Target) -> Iterator[str | Message]:

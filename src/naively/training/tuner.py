@@ -83,10 +83,7 @@ def defaults(model: Model, sample: Sample) -> tuple[Family, ...]:
 def tune(model: Model, sample: Sample, threads: int) -> Model:
     """The same counts under the tuning that best predicts a sample of the rows behind them."""
     tuned, fitted = _fit(model, sample, threads)
-    tuned = fitted.measure(tuned)
-    again = partial(retrained, tuned, threads=threads)
-    neighbours = neighbour_scores(tuned, fitted.sample, fitted.marks, again, threads)
-    return tuned.replace(scores=replace(tuned.scores, neighbours=neighbours))  # type: ignore[type-var]
+    return _with_later_rows(fitted.measure(tuned), fitted.sample, fitted.marks, threads)
 
 
 def score_leave_one_out(model: Model, sample: Sample, threads: int) -> Model:
@@ -97,7 +94,14 @@ def score_leave_one_out(model: Model, sample: Sample, threads: int) -> Model:
     if not model.tuning.fitted:
         reference = measure_reference(model, sample, posterior, threads)
         scores = replace(scores, reference=reference, quantiles=dict(quantiles(model, sample)))
-    return model.replace(scores=scores)
+    marks = model.target.marks(model, sample.label_sets, posterior)
+    return _with_later_rows(model.replace(scores=scores), sample, marks, threads)
+
+
+def _with_later_rows(model: Model, sample: Sample, marks: Floats, threads: int) -> Model:
+    again = partial(retrained, model, threads=threads)
+    neighbours = neighbour_scores(model, sample, marks, again, threads)
+    return model.replace(scores=replace(model.scores, neighbours=neighbours))  # type: ignore[type-var]
 
 
 def remembering(features: Plan) -> Plan:

@@ -22,6 +22,7 @@ from naively.assess.metrics import (
     most_missed,
     unseen_note,
 )
+from naively.assess.summary import proviso
 from naively.base.options import Label
 from naively.base.statistics import Curve, interval
 from naively.export.report import markup
@@ -72,6 +73,7 @@ class _Figures:
     deciles: Sequence[Decile]
     auc: float | None
     average_precision: float | None
+    proviso: str = ""
 
     def ranks_against(self, auc: float | None) -> int:
         """1 or -1 if its AUC is two standard errors above or below this one, and otherwise 0."""
@@ -122,6 +124,7 @@ def _held_out(model: Model, positive: Label | None) -> _Figures | None:
         deciles=by_decile(Curve.from_points(ranking.curve)) if ranking else (),
         auc=ranking.auc if ranking else None,
         average_precision=ranking.average_precision if ranking else None,
+        proviso=proviso(scores),
     )
 
 
@@ -165,7 +168,7 @@ def _accuracy_lead(figures: _Figures) -> Iterator[Html]:
     else:
         verdict = "does worse" if high < baseline else "is not clearly better"
     digits = int(high - low < 0.02 or high > 0.99)
-    right = f"The model is right on {percent(share)} of rows."
+    right = f"The model is right on {percent(share)} of rows{figures.proviso}."
     yield tag("p.verdict", f"{right} It {verdict} than {always}.")
     yield markup.tiles(
         (percent(share), "of answers are right"),
