@@ -59,9 +59,7 @@ def _adjusted(family: Family, whole: Tally, cut: Tally) -> Family:
     known = [
         (each.key_totals() - _DISCOUNT * family.unit).clip(0).sum() for each in (before, after)
     ]
-    scale = math.sqrt(known[1] / (known[0] or 1))
-    slopes = {group: tuple(scale * x for x in each) for group, each in family.slopes.items()}
-    return replace(family, totals=totals, slopes=slopes)
+    return replace(family.times(math.sqrt(known[1] / (known[0] or 1))), totals=totals)
 
 
 def cost_of_cut(model: Model, smaller: Model, rows: Source | None, threads: int = 1) -> str:

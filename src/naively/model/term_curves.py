@@ -32,6 +32,7 @@ _CELLS_AT_ONCE, _CELLS_PER_TERM = 2**17, 2
 # The non-zero counts of a term are estimated from this many.
 _PROBES = 1000
 _TINY = 1e-300
+# For `sum_overlaps`: the curves that have a next one, and slots that add up all their steps.
 _LOWER_CURVES = GROUPS * BANDS - 1
 _ONE_SLOT = np.zeros(GROUPS * BANDS * STEPS, np.int32)
 

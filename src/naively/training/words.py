@@ -294,7 +294,6 @@ def _shrinkage(default: Floats, predictors: Stack, tally: Tally, sample: Sample)
 
 def _weight(feature: Words | Bag, model: Model, sample: Sample, threads: int) -> Candidate:
     """A single predictor: the textbook evidence, at the smoothing that predicts best."""
-
     options, tally, unit = model.options, model.tally, _unit(feature, sample)
     smoothings = dict.fromkeys(options.smoothing_or(unit * each) for each in _TEXTBOOK_SMOOTHINGS)
     families = (_textbook(feature, options, smoothing) for smoothing in smoothings)
@@ -318,9 +317,8 @@ def _untuned_evidence(
 ) -> Stack:
     """The sample's leave-one-out evidence under the default curves, as one predictor."""
     curves = _linear(feature, options, 1, _unit(feature, sample))
-    evidence = one_predictor(curves, tally, sample, threads)[0]
-    evidence *= _usual_value(feature, sample) ** -0.5
-    return evidence
+    scale = _usual_value(feature, sample) ** -0.5
+    return one_predictor(curves.times(scale), tally, sample, threads)[0]
 
 
 def _loss(predictors: Stack, tally: Tally, sample: Sample) -> float:
