@@ -133,8 +133,10 @@ def term_features(plan: Plan) -> list[Words | Bag]:
     return [*Words.among(plan), *Bag.among(plan)]
 
 
-def _textbook_features(schema: Schema, options: Options) -> list[Words | Bag]:
-    """What a plain model counts for its text and counts columns."""
+def _plain_families(schema: Schema, options: Options) -> list[Family]:
+    """How a plain model reads its text and counts columns."""
+    if not options.plain:
+        return []
     presence = options.text_model in ("binarized", "bernoulli")
     tokenizers = []
     if options.ngrams or not options.char_ngrams:
@@ -143,7 +145,16 @@ def _textbook_features(schema: Schema, options: Options) -> list[Words | Bag]:
         tokenizers.append(Tokenizer(1, options.stop_words, characters=options.char_ngrams))
     texts = [Words(name, each, presence) for name in schema.names("text") for each in tokenizers]
     bags = [bag_of(schema, presence=presence)] if schema.names("counts") else []
-    return [*texts, *bags]
+    features: list[Words | Bag] = [*texts, *bags]
+    return [textbook(feature, options, options.smoothing_or(1.0)) for feature in features]
+
+
+def textbook(feature: Words | Bag, options: Options, smoothing: float) -> Family:
+    """The family that `text_model` names."""
+    settings = feature, smoothing, options.min_count or 0
+    if options.text_model == "bernoulli":
+        return Bernoulli(*settings)
+    return Multinomial(*settings, complement=options.text_model == "complement")
 
 
 def bag_of(schema: Schema, *, presence: bool) -> Bag:
@@ -253,11 +264,7 @@ class Multinomial(Family, msgspec.Struct, frozen=True, tag="multinomial"):
 
     @classmethod
     def offer(cls, schema: Schema, options: Options) -> list[Multinomial]:
-        if not options.plain or options.text_model == "bernoulli":
-            return []
-        complement = options.text_model == "complement"
-        settings = options.smoothing_or(1.0), options.min_count or 0, complement
-        return [cls(feature, *settings) for feature in _textbook_features(schema, options)]
+        return [family for family in _plain_families(schema, options) if isinstance(family, cls)]
 
     def estimate(self, tally: Tally) -> MultinomialEvidence:
         return MultinomialEvidence(self, tally)
@@ -326,10 +333,7 @@ class Bernoulli(Family, msgspec.Struct, frozen=True, tag="bernoulli"):
 
     @classmethod
     def offer(cls, schema: Schema, options: Options) -> list[Bernoulli]:
-        if not options.plain or options.text_model != "bernoulli":
-            return []
-        settings = options.smoothing_or(1.0), options.min_count or 0
-        return [cls(feature, *settings) for feature in _textbook_features(schema, options)]
+        return [family for family in _plain_families(schema, options) if isinstance(family, cls)]
 
     @property
     def plan(self) -> Plan:

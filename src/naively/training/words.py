@@ -23,15 +23,7 @@ from naively.model.tally import Tally
 from naively.model.term_curves import BANDS, STEPS, TermCurves
 from naively.model.tokenizer import GROUPS, TOKENIZER_VERSION, Tokenizer
 from naively.model.vocabulary import TermTally, rarely_repeats
-from naively.model.words import (
-    Bag,
-    Bernoulli,
-    Multinomial,
-    Words,
-    bag_of,
-    term_features,
-    vocabulary_of,
-)
+from naively.model.words import Bag, Words, bag_of, term_features, textbook, vocabulary_of
 from naively.schema import Schema
 from naively.schema.identifiers import are_serial
 from naively.training.recipe import (
@@ -190,10 +182,7 @@ def _word_tokenizer(options: Options) -> Tokenizer:
 
 
 def _textbook(feature: Words | Bag, options: Options, smoothing: float) -> Weighted:
-    min_count = options.min_count or 0
-    if options.text_model == "bernoulli":
-        return Weighted(Bernoulli(feature, smoothing, min_count), _TEXTBOOK_WEIGHT)
-    return Weighted(Multinomial(feature, smoothing, min_count, complement=True), _TEXTBOOK_WEIGHT)
+    return Weighted(textbook(feature, options, smoothing), _TEXTBOOK_WEIGHT)
 
 
 def _linear(feature: Words | Bag, options: Options, columns: int, unit: float = 1) -> TermCurves:
