@@ -73,6 +73,7 @@ def test_rows_that_were_never_learned_cannot_be_forgotten(monkeypatch, tmp_path,
     assert model.forget(rows[:100]).show().rows == 400
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_row_keeps_its_hash_when_a_column_joins():
     rows = [row | {"late": None} for row in tickets(200)]
     model = naively.train(rows, "team", columns=KINDS)

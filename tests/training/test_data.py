@@ -1,17 +1,22 @@
 import pytest
 
+from naively.base.options import Options
 from naively.io.batch import Batch, Batches
 from naively.training import data
+from naively.training.pipeline import Task, train
 
 
-@pytest.mark.parametrize(("head_rows", "reads"), [(10, 1), (1, 2)])
-def test_a_source_that_fits_in_the_head_is_read_once(monkeypatch, head_rows, reads):
+@pytest.mark.parametrize(("head_bytes", "reads"), [(1000, 1), (1, 2)])
+def test_a_tuned_fit_reads_a_small_source_once(monkeypatch, head_bytes, reads):
     def batches():
         started.append(True)
-        return (Batch({"text": [text]}, 1) for text in "abc")
+        return (Batch({"text": [f"{y} one", f"{y} two"], "y": [y, y]}, 2) for y in "abc")
 
-    monkeypatch.setattr(data, "HEAD_ROWS", head_rows)
-    started, local = [], data.Local(Batches(batches, "letters"))
-    local.head()
-    passes = [local.fold(lambda each: [b.columns["text"] for b in each], max) for _ in range(2)]
-    assert (passes, len(started)) == ([[["a"], ["b"], ["c"]]] * 2, reads)
+    monkeypatch.setattr(data, "HEAD_BYTES", head_bytes)
+    started, task = [], Task("y", None, Options(columns={"text": "text"}), 1)
+    model = train(data.Local(Batches(batches)), task)
+    assert len(started) == reads
+    assert (
+        model.tally
+        == data.Counting(model.schema, model.tally.plan).of(data.Local(Batches(batches))).tally
+    )

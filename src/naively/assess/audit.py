@@ -33,10 +33,10 @@ from naively.model.tally import Tally
 from naively.model.target import TIE, runners_up
 from naively.schema import Rows
 from naively.schema.multilabel import EVERY_ROW, multilabelled
-from naively.training.data import Local
+from naively.training.data import Local, spooled, warning_once
 from naively.training.grouping import subtracted
 from naively.training.pipeline import Task, train
-from naively.training.row_index import RowIndex, Subset, rereading
+from naively.training.row_index import RowIndex, Subset
 
 _FOLDS = 5
 _DISPUTED = 0.5
@@ -136,7 +136,7 @@ def audit_labels(source: Source, task: Task, *, top: int | None = None, explain:
     """
     explain, threads = checked_count("explain", explain, 0, MAX_REASONS), task.threads
     top = None if top is None else checked_count("top", top, 1)
-    with rereading(source) as source:
+    with warning_once(), spooled(source) as source:
         model = train(Local(source), task)
         if len(classes := model.classes) < 2:
             raise NaivelyError(

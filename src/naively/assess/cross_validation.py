@@ -26,7 +26,7 @@ from naively.schema import Rows, Schema, infer_schema
 from naively.schema.coding import coded
 from naively.schema.columns import find_column
 from naively.schema.inference import check_roles
-from naively.training.data import Data, Local, warn_of_unlabelled
+from naively.training.data import Data, Local, spooled, warn_of_unlabelled, warning_once
 from naively.training.held_out import periods_of
 from naively.training.pipeline import (
     Task,
@@ -35,7 +35,7 @@ from naively.training.pipeline import (
     train,
     with_settled_kinds,
 )
-from naively.training.row_index import RowIndex, Subset, rereading
+from naively.training.row_index import RowIndex, Subset
 
 _FOLDS = 5
 # Duplicates get a warning if this share of the rows has one.
@@ -59,7 +59,7 @@ def cross_validate(
         checked_count("folds", folds, 2 if time is None else 1)
     split_by = [name for name in (group, time) if name is not None]
     task, kinds = _without_kinds(task, split_by)
-    with rereading(source) as source:
+    with warning_once(), spooled(source) as source:
         features = source if time is None else mapped(source, partial(_without, time))
         schema, head, index = _indexed(features, task)
         warn_of_unlabelled(source.name, index.unlabelled)

@@ -160,9 +160,12 @@ def check_spelling(model: Model, rows: Rows, warned: set[str]) -> None:
         _warn_of_spelling(model, feature, feature.read(rows).values, warned)
 
 
-def check_update(model: Model, first: Rows | None, more: Tally) -> None:
-    """The same warnings for rows to learn, given the first of them and the counts of all."""
-    warned: set[str] = set()
+def check_update(model: Model, first: Rows | None, more: Tally, joining: set[str]) -> None:
+    """The same warnings for rows to learn, given the first of them and the counts of all.
+
+    The `joining` columns have their first values in these rows, so all of those are new.
+    """
+    warned = set(joining)
     for feature in Categories.among(more.plan):
         _warn_of_spelling(model, feature, more[feature].terms(), warned)
     if first and first.size >= _MIN_CELLS:

@@ -27,6 +27,7 @@ _ROUNDING = 2.0**-48
 _BY_CHANCE = 0.005
 # From this share of repeats, a user is told of them.
 MANY_REPEATS = 0.1
+_VARIED = 10
 
 
 def label_hashes(labels: Iterable[Label]) -> NDArray[np.uint32]:
@@ -140,3 +141,8 @@ class HeldRows:
         size = np.searchsorted(self.keys, np.uint64(self.ceiling), "right")
         self.keys = self.keys[:size]
         self.weights = np.insert(sums, at[is_new], weights[is_new])[:size]
+
+
+def digests_of(batch: HeldRows | None) -> list[str]:
+    """What tells these very rows from any other batch, if they are too varied to recur whole."""
+    return [batch.digest()] if batch and len(batch.keys) >= _VARIED else []

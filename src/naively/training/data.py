@@ -48,13 +48,12 @@ class Data(Protocol):
 
 
 class Local:
-    """A source on this machine, as one shard. What fits in `head` is read only once."""
+    """A source on this machine, as one shard. The first pass goes on from `head`."""
 
     def __init__(self, source: Source, head: Batch | None = None) -> None:
         """`head` has other rows to take the columns' kinds from."""
         self._source, self._head = source, head
         self._started: Iterator[Batch] | None = None
-        self._whole: list[Batch] = []
         self.name, self.repeatable = source.name, source.repeatable
 
     def head(self) -> Batch | None:
@@ -66,8 +65,6 @@ class Local:
             rows, size = rows + batch.size, size + batch.nbytes
             if rows > HEAD_ROWS or size > HEAD_BYTES:
                 break
-        else:
-            self._whole = [*first]
         self._started = chain(_draining(first), batches)
         return concatenate(first) if first else None
 
@@ -76,7 +73,7 @@ class Local:
 
     def _batches(self) -> Iterator[Batch]:
         started, self._started = self._started, None
-        return iter(self._whole) if self._whole else started or self._source.batches()
+        return started or self._source.batches()
 
 
 def _draining(items: list[_Item]) -> Iterator[_Item]:

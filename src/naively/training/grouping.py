@@ -51,6 +51,8 @@ class Groups:
     # "named" by the user; near "copies", which are left out together; "similar" rows, which share
     # too much to be sure that they recur; or "repeats" of the same text or row.
     kind: Literal["named", "copies", "similar", "repeats"]
+    # True while a model is first trained, when no other thread can be reading its counts.
+    is_training: bool = False
 
     @classmethod
     def among(cls, sample: Sample, options: Options, threads: int) -> Groups:
@@ -65,7 +67,7 @@ class Groups:
         if options.independent:
             return cls(replace(sample, per_draw=1), np.arange(len(sample)), "repeats")
         if found := near_copies(rows, sample.labels, sample.sizes, sample.fraction, threads):
-            return cls(sample, found.groups, "copies" if found.copied else "similar")
+            return cls(sample, *found)
         same = sample.contents
         if (texts := rows.schema.names("text")) and len(texts) < len(rows.schema.used):
             same = np.unique(sum(column_hashes(rows, texts)), return_inverse=True)[1]
@@ -142,15 +144,15 @@ class Groups:
         unseen = tunes if tuner.remembers(measured) else ~tunes
         unseen = unseen & (np.arange(len(sample)) < len(sample.affordable(model.classes)))
         scored, posterior = _in_folds(
-            counting_only, measured, sample, np.where(unseen, folds, -1), threads
+            counting_only, measured, sample, np.where(unseen, folds, -1), threads, in_place=False
         )
         scores = tuner.fitter_of(model.schema).summarise(
             measured, posterior, scored, self.numbers[unseen]
         )
         own = measured.held_out
         assert own is not None, "it was just measured"
-        scores = msgspec.structs.replace(scores, reference=own.reference, quantiles=own.quantiles)
-        return measured.replace(scores=scores)
+        kept = {name: getattr(own, name) for name in ("reference", "quantiles", "neighbours")}
+        return measured.replace(scores=msgspec.structs.replace(scores, **kept))
 
     def _both_ways(self, model: Model, threads: int) -> NearCopyScores | None:
         """The accuracy of rows that have a near copy, with it in the counts and without it."""
@@ -177,7 +179,9 @@ class Groups:
         folds[shared] = np.where(np.cumsum(rows) - rows < _ROWS_COMPARED, fifths, -1)
         regrows = recur and share >= _REGROWN_SHARE and tuner.remembers(model)
         rebuild = tuner.retrained if regrows else counting_only
-        scored, posterior = _in_folds(rebuild, model, sample, folds[groups], threads)
+        is_exact = sample.fraction == 1 and not (model.tally.pruned or (sample.weights % 1).any())
+        in_place = self.is_training and is_exact and not regrows
+        scored, posterior = _in_folds(rebuild, model, sample, folds[groups], threads, in_place)
         with_copy = scored.micro_f1(marks_of(model, replace(scored, per_draw=per_draw), threads))
         without = scored.micro_f1(model.target.marks(model, scored.label_sets, posterior))
         scores = NearCopyScores(share, with_copy, without, recur=recur)
@@ -220,14 +224,23 @@ def _measured_on(
 
 
 def _in_folds(
-    rebuild: Measure, model: Model, sample: Sample, folds: Offsets | Ids, threads: int
+    rebuild: Measure, model: Model, sample: Sample, folds: Offsets, threads: int, in_place: bool
 ) -> tuple[Sample, Posterior]:
-    """The rows whose fold is not -1, and their posterior by a model rebuilt without their fold."""
-    rows, parts = np.flatnonzero(folds >= 0), []
+    """The rows whose fold is not -1, and their posterior by a model rebuilt without their fold.
+
+    With `in_place`, a fold is subtracted from the model's counts and added back, which is quicker.
+    """
+    rows, parts, tally = np.flatnonzero(folds >= 0), [], model.tally
     for fold in np.unique(folds[rows]):
-        rest = rebuild(model, sample.take(np.flatnonzero(folds != fold)), threads)
         held = replace(sample.take(np.flatnonzero(folds == fold)), is_counted=False)
-        parts.append(leave_one_out(rest, held, threads))
+        gone = held.counted(tally.plan, threads, model.target) if in_place else None
+        if gone and not tally.shortfall(gone):
+            tally.subtract(gone, tally.classes)
+            parts.append(leave_one_out(model.replace(), held, threads))
+            tally.add(gone)
+        else:
+            rest = rebuild(model, sample.take(np.flatnonzero(folds != fold)), threads)
+            parts.append(leave_one_out(rest, held, threads))
     order = np.argsort(np.argsort(folds[rows], kind="stable"))
     joined = (np.concatenate(field)[order] for field in zip(*parts, strict=True))
     return sample.take(rows), Posterior(*joined)

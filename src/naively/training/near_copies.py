@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import NamedTuple, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,8 @@ from naively.schema.rows import column_hashes
 
 # The positions of the two rows of each pair, as (2, pairs).
 _Pairs: TypeAlias = Offsets
+# For each row, the position of the first row of its group; and whether their sizes show copying.
+_Found: TypeAlias = tuple[Offsets, Literal["copies", "similar"]] | None
 
 _MAX_COPIES = 1000
 # Rows are grouped at each of these distances in turn.
@@ -71,25 +73,13 @@ def too_common(sizes: Offsets) -> Mask:
     return np.asarray(common & (4 * sizes[common].sum() >= sizes[sizes > 1].sum()))
 
 
-class NearCopies(NamedTuple):
-    # For each row, the position of the first row of its group.
-    groups: Offsets
-    # Whether the groups' sizes show that rows were copied.
-    copied: bool
-
-
-def near_copies(
-    rows: Rows, labels: Ids, sizes: Offsets, fraction: float, threads: int
-) -> NearCopies | None:
+def near_copies(rows: Rows, labels: Ids, sizes: Offsets, fraction: float, threads: int) -> _Found:
     """The groups among distinct rows that occur `sizes` times each. None if they are few.
 
     The rows are this `fraction` of the input, and so lack some of their near copies.
     """
     if rows.size >= 2 * _MIN_PILOT:
-        size = max(rows.size // _PILOT_PARTS, _MIN_PILOT)
-        pilot, kept = _pilot(rows, size), 0.5
-        if pilot is None:
-            pilot, kept = np.arange(size), size / rows.size
+        pilot, kept = _pilot(rows, max(rows.size // _PILOT_PARTS, _MIN_PILOT))
         part = Rows(rows.schema, rows.batch.take(pilot))
         if _search(part, labels[pilot], sizes[pilot], fraction * kept, threads) is None:
             return None
@@ -111,9 +101,7 @@ class _Links:
         return self.shared * (1 - self.distances)
 
 
-def _search(
-    rows: Rows, labels: Ids, sizes: Offsets, fraction: float, threads: int
-) -> NearCopies | None:
+def _search(rows: Rows, labels: Ids, sizes: Offsets, fraction: float, threads: int) -> _Found:
     _, firsts, contents = np.unique(row_hashes(rows), return_index=True, return_inverse=True)
     copies = near = same = firsts[contents]
     most = least = _MIN_COPIED * fraction * sizes.sum()
@@ -128,7 +116,7 @@ def _search(
     groups = np.where(is_chain, same, groups)
     share = np.average(np.bincount(groups, groups != same)[groups] > 0, weights=sizes)
     is_enough = share > fraction * (_MIN_COPIED if most > least else MIN_RECURRING)
-    return NearCopies(groups, most > least) if is_enough else None
+    return (groups, "copies" if most > least else "similar") if is_enough else None
 
 
 def _most_copied(
@@ -301,8 +289,11 @@ def _is_continuous(values: Floats) -> bool:
     return bool(len(counts) >= _MIN_VALUES and counts.max() <= len(values) / 4)
 
 
-def _pilot(rows: Rows, size: int) -> Offsets | None:
-    """Rows of a table that keep their copies: all that agree with them in a few coarse columns."""
+def _pilot(rows: Rows, size: int) -> tuple[Offsets, float]:
+    """About `size` rows, and the share of their near copies that are among them.
+
+    A table's rows come with all that agree with them in a few coarse columns.
+    """
     keys = np.zeros(rows.size, np.uint64)
     for name in () if rows.schema.names("text") else _table_columns(rows):
         if rows.schema.by_name[name].kind in ("category", "binary"):
@@ -313,8 +304,8 @@ def _pilot(rows: Rows, size: int) -> Offsets | None:
         if len(_unique(cells[:_GLANCE])) <= _MAX_DISTINCT * _GLANCE:
             keys = (keys + cells + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
         if len(_unique(keys[:_GLANCE])) >= _PILOT_KEYS:
-            return np.flatnonzero(keys <= np.partition(keys, size)[size])
-    return None
+            return np.flatnonzero(keys <= np.partition(keys, size)[size]), 0.5
+    return np.arange(size), size / rows.size
 
 
 def _halves(keys: Offsets) -> tuple[Offsets, Offsets]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import msgspec
@@ -14,6 +14,7 @@ from naively.base.options import Kind, Label, Options
 from naively.io.batch import Batch, Source, concatenate
 from naively.model.feature import Classes
 from naively.model.held_out import LeaveOneOutScores
+from naively.model.held_rows import digests_of
 from naively.model.history import History
 from naively.model.model import (
     Model,
@@ -22,7 +23,6 @@ from naively.model.model import (
     check_named,
     prior_weights,
 )
-from naively.model.tally import Tally
 from naively.model.target import target_of
 from naively.schema import KindError, Rows, Schema, infer_schema, near_twins
 from naively.schema.columns import LabelForm
@@ -49,7 +49,6 @@ from naively.training.monitoring import batch_sample, observed, scored
 _MAX_LEAVE_ONE_OUT_WORK = 2**26  # bytes of input × classes
 _NAMED = 5
 _USUAL_LABEL = "label"
-_VARIED = 10
 
 
 @dataclass(frozen=True)
@@ -105,12 +104,7 @@ def train(data: Data, task: Task) -> Model:
             "Add rows of the other classes, or check that the right column is the label.",
         )
     history = model.history.after("train", model.total_rows, task.files)
-    return model.replace(history=history.with_digests(digests_of(model.tally)))
-
-
-def digests_of(tally: Tally) -> list[str]:
-    """What tells these very rows from any other batch, if they are too varied to recur whole."""
-    return [tally.held.digest()] if tally.held and len(tally.held.keys) >= _VARIED else []
+    return model.replace(history=history.with_digests(digests_of(model.tally.held)))
 
 
 def warn_of_twins(classes: Classes) -> None:
@@ -287,7 +281,7 @@ def _train_tuned(data: Data, schema: Schema, task: Task) -> Model:
         raise nothing_to_learn(data)
     # Otherwise BLAS leaves threads spinning on the cores that the search needs next.
     with tuner.one_blas_thread():
-        groups = Groups.among(sample, options, threads)
+        groups = replace(Groups.among(sample, options, threads), is_training=True)
     plan = tuner.plan(groups.distinct, options, threads)
     # If the sample is all of the input, the search has found its rows' places in these features.
     searched = sample.counted(tuner.remembering(plan) if sample.fraction == 1 else (), threads)
@@ -314,6 +308,8 @@ def _train_like(data: Data, task: Task, like: Model) -> Model:
         # A merge then knows how the model did on these rows.
         share = tally.total / (tally.total + like.tally.total)
         history = observed(like, history, scored(like, sample, tally, task.threads), share)
+    # It keeps the rows' hashes only if the other model does.
+    tally.held = like.tally.held and tally.held
     tuning = msgspec.structs.replace(like.tuning, learned=tally.total, forgotten=0, names={})
     tuning = tuning.with_guessed_rows(0)
     warn_of_untuned(tuning, tally.classes)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -23,8 +22,6 @@ from naively.training.data import (
     checked_rows,
     nothing_to_learn,
     sampler_of,
-    spooled,
-    warning_once,
 )
 from naively.training.grouping import Groups, dealt
 from naively.training.sample import Sampler
@@ -33,13 +30,6 @@ from naively.training.sample import Sampler
 _SCALE = 12
 # Repeats in a smaller share of the rows are too few to test, and are taken for copies.
 _FEW_REPEATS = 0.03
-
-
-@contextmanager
-def rereading(source: Source) -> Iterator[Source]:
-    """The source, to be read many times. A warning that every pass repeats is given once."""
-    with warning_once(), spooled(source) as repeatable:
-        yield repeatable
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import TypeAlias
 
 import msgspec
@@ -22,7 +23,7 @@ from naively.base.errors import Either, Message, NaivelyError, Option, fold, war
 from naively.io.memory import are_mail_columns
 from naively.model.familiarity import check_update
 from naively.model.feature import Classes
-from naively.model.held_rows import MANY_REPEATS, HeldRows, row_keys
+from naively.model.held_rows import MANY_REPEATS, HeldRows, digests_of, row_keys
 from naively.model.history import SCORED, accuracy_of
 from naively.model.model import Model, prior_weights
 from naively.model.tally import Tally
@@ -39,7 +40,7 @@ from naively.training.monitoring import (
     unmeasured,
     with_new_offsets,
 )
-from naively.training.pipeline import digests_of, warn_of_twins, warn_of_untuned
+from naively.training.pipeline import warn_of_twins, warn_of_untuned
 from naively.training.sample import Sample, is_brief
 
 # Options that change the counts. The others only change how counts are read.
@@ -64,7 +65,7 @@ def to_learn(
     already, `again` says whether to accept that or to refuse it. None accepts it with a warning.
     """
     _check_not_compact(model, "learn")
-    head = data.head()
+    head, used = data.head(), set(schema.used)
     may_grow = schema.streamed or any(column.is_awaited for column in schema.columns)
     if may_grow and head and (late := late_columns(schema, head)):
         schema = schema.with_columns(late)
@@ -75,7 +76,7 @@ def to_learn(
         pairs = zip(model.schema.columns, wider.columns, strict=True)
         columns = [msgspec.structs.replace(own, strays=new.strays) for own, new in pairs]
         model = model.replace(schema=model.schema.with_columns(columns))
-    check_update(model, first := Rows(wider, head) if head else None, more)
+    check_update(model, first := Rows(wider, head) if head else None, more, set(schema.used) - used)
     if (repeated := _repeated(model, more, first)) >= MANY_REPEATS and not again:
         part = f"about {repeated:.0%} of " if repeated < 1 else ""
         cause = f"The model has already learned {part}{data.name}"
@@ -90,13 +91,13 @@ def to_learn(
     share = more.total / (more.total + model.tally.total)
     history = unmeasured(observed(model, history, rows, share * (1 - repeated)), share * repeated)
     history = history.after("learn", more.total, files, accuracy_of(rows))
-    history = history.with_digests(digests_of(more))
+    history = history.with_digests(digests_of(more.held))
     return partial(_add, model.replace(history=history) if more.classes else model, more, sample)
 
 
 def _repeated(model: Model, more: Tally, first: Rows | None = None) -> float:
     """The share of these rows that the model plainly holds. Mail never recurs by chance."""
-    is_known = not set(digests_of(more)).isdisjoint(model.history.digests)
+    is_known = not set(digests_of(more.held)).isdisjoint(model.history.digests)
     if is_known or not (held := model.tally.held) or not more.held:
         return is_known
     is_mail = are_mail_columns(model.schema.by_name) and held.weights_of(more.held.keys).any()
@@ -141,9 +142,7 @@ def _add(model: Model, more: Tally, sample: Sample | None = None) -> Model:
             raise NaivelyError(error.cause, fix) from None
         arrivals = {text.casefold() for text in more.classes.texts}
         warn_of_twins(Classes(c for c in classes if str(c).casefold() in arrivals))
-        known = set(tally.classes.texts)
-        new = zip(more.classes, more.classes.texts, strict=True)
-        warn_of_untuned(model.tuning, (label for label, text in new if text not in known))
+        warn_of_untuned(model.tuning, compress(more.classes, tally.classes.find(more.classes) < 0))
     learned = model.tuning.learned + more.total
     tally.add(more)
     if options.max_terms:
