@@ -1,6 +1,7 @@
-"""Arguments that a Python caller may get wrong."""
+"""The estimator's own methods, and arguments that a Python caller may get wrong."""
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import naively
@@ -40,3 +41,34 @@ def test_an_unusable_option_is_refused(options):
 def test_keep_takes_no_name_or_a_number(keep, first):
     model = naively.train(ROWS, "kind", plain=True)
     assert model.decide([{"colour": "red", 7: "x"}], keep=keep).table.column_names[0] == first
+
+
+def three_batches():
+    batch = pa.RecordBatch.from_pylist(ROWS)
+    return pa.RecordBatchReader.from_batches(batch.schema, [batch] * 3)
+
+
+def test_the_batches_of_decisions_make_up_the_whole_table(monkeypatch):
+    monkeypatch.setattr("naively.model.model._CELLS_AT_ONCE", 12)
+    model, options = naively.train(ROWS, "kind", plain=True), {"keep": "colour", "top": 2}
+    tables = [each.table for each in model.decide_batches(three_batches(), **options)]
+    assert len(tables) == 3
+    assert pa.concat_tables(tables) == model.decide(three_batches(), **options).table
+
+
+def test_a_model_that_learns_between_batches_does_not_answer_with_mixed_counts():
+    model = naively.train(ROWS, "kind", plain=True)
+    batches = model.decide_batches(three_batches())
+    next(batches)
+    model.partial_fit(ROWS)
+    with pytest.raises(NaivelyError, match="changed between two batches"):
+        next(batches)
+
+
+def test_a_compact_file_predicts_as_its_model_and_cannot_learn(tmp_path):
+    model = naively.train(ROWS, "kind", plain=True)
+    model.save_compact(tmp_path / "small", ROWS)
+    small = naively.load(tmp_path / "small")
+    np.testing.assert_array_equal(small.predict_proba(ROWS), model.predict_proba(ROWS))
+    with pytest.raises(NaivelyError, match="compact"):
+        small.partial_fit(ROWS)

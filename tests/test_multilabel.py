@@ -500,6 +500,8 @@ WORKING = {
     "fit": lambda m, _: m.fit(X, Y),
     "report": lambda m, path: m.report(path) or path.exists(),
     "save": lambda m, path: m.save(path) or path.exists(),
+    "decide_batches": lambda m, _: sum(map(len, m.decide_batches(X[:3]))) == 3,
+    "save_compact": lambda m, path: m.save_compact(path) or path.exists(),
     "read_as": lambda m, _: m.read_as(missing="?"),
     "show": lambda m, _: "salmon" in str(m.show()),
     "to_js": lambda m, _: "salmon" in m.to_js(),

@@ -27,7 +27,7 @@ print(time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darw
 sys.exit(os.waitstatus_to_exitcode(status))
 """
 _EVERY_IMPORT = """
-import compileall, naively, naively.apps.cli.changing, pyarrow.csv, pyarrow.parquet, scipy.optimize
+import compileall, naively.api, naively.apps.cli.verbs, pyarrow.csv, pyarrow.parquet, scipy.optimize
 compileall.compile_dir(naively.__path__[0], quiet=1)
 """
 

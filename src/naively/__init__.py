@@ -19,7 +19,7 @@ _EXPORTS = {
     "answer.explanation": ("Explanation",),
     "answer.reasons": ("Reason",),
     "answer.suggestions": ("Suggestions",),
-    "api": ("audit", "compare", "evaluate", "load", "merge", "train"),
+    "api": ("audit", "compare", "evaluate", "merge", "train"),
     "assess.audit": ("Audit", "Suspect"),
     "assess.comparison": ("Comparison",),
     "assess.drift": ("Drift",),
@@ -27,7 +27,7 @@ _EXPORTS = {
     "assess.summary": ("Summary",),
     "base.bayes_rule": ("bayes",),
     "base.errors": ("NaivelyError", "NaivelyWarning"),
-    "classifier": ("NaiveBayes",),
+    "classifier": ("NaiveBayes", "load"),
 }
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from naively.api import audit as audit
     from naively.api import compare as compare
     from naively.api import evaluate as evaluate
-    from naively.api import load as load
+    from naively.classifier import load as load
     from naively.api import merge as merge
     from naively.api import train as train
     from naively.assess.audit import Audit as Audit

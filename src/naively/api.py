@@ -1,4 +1,4 @@
-"""The package's functions: train, evaluate, audit, load, merge and compare."""
+"""The package's functions: train, evaluate, audit, merge and compare."""
 
 from __future__ import annotations
 
@@ -7,17 +7,24 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from naively import inputs
 from naively.base.errors import Message, NaivelyError, Option
 from naively.base.keywords import Keywords, ModelKeywords, ReadKeywords, check_names, takes
 from naively.base.options import thread_count
 from naively.classifier import DEFAULTS, NaiveBayes, classifier_of, model_of, task_of
-from naively.cluster.frames import is_distributed
-from naively.io.batch import Source
-from naively.model import storage
+from naively.fitting import fit, grouped
+from naively.inputs import (
+    Input,
+    having,
+    is_distributed,
+    is_path,
+    labelled_for,
+    refuse_reading,
+    required,
+    rows_for,
+)
+from naively.io.batch import TEXT, Source
 from naively.model.model import Model
 from naively.training import updates
 from naively.training.pipeline import Task, train_locally
@@ -80,29 +87,30 @@ def train(
     >>> model.predict_one({"outlook": "rainy"}).label
     'no'
     """
-    (chosen, reading), group = _split(options, "train"), _name("group", group)
-    more = None if unlabelled is None else partial(inputs.unlabelled_for, unlabelled, reading)
-    task = task_of(chosen, distributed=is_distributed(data) or scheduler is not None)
-    task = replace(task, unlabelled=more)
+    if classes is not None and label is None and isinstance(data, list):
+        # Rows that need no label may be a list of texts.
+        data = Input.of(data, strings=all(is_path(each) for each in data if isinstance(each, str)))
+    given, chosen = _split("train", data, label, weight, options)
+    is_remote, group = is_distributed(data), _name("group", group)
+    task = task_of(chosen, distributed=is_remote or scheduler is not None)
+    task = grouped(replace(task, multilabel=given.label_form), group)
+    if unlabelled is not None:
+        task = replace(task, unlabelled=partial(_unlabelled, unlabelled, given.reading))
     if classes is not None:
         from naively.training.class_names import described
 
         task = replace(task, classes=described(classes))
-    if is_distributed(data):
-        inputs.refuse_reading(reading | {"scheduler": scheduler})
-        task = replace(task, multilabel=inputs.label_form(reading))
-        label = label if task.like or task.classes else inputs.required(label)
-        model = inputs.fit(task, data, label, weight, group)
+    if is_remote:
+        refuse_reading({**given.reading, "scheduler": scheduler})
+        label = given.label if task.like or task.classes else required(given.label)
+        model = fit(task, data, label, given.weight, group)
     elif scheduler is None:
-        source, task = _job(data, label, weight, task, reading)
-        model = train_locally(source, inputs.grouped(task, group))
+        model = train_locally(*_job(given, task))
     else:
         from naively.cluster.dask_files import anchored, train_on_cluster
 
-        if paths := inputs.as_paths(data, strings=True):
-            data = anchored(paths.paths)
-        task = _with_columns(inputs.grouped(task, group), label, weight)
-        model = train_on_cluster(*inputs.for_training(data, task, reading), scheduler)
+        given = replace(given, paths=anchored(given.paths))
+        model = train_on_cluster(*_job(given, task, checks_weight=False), scheduler)
     classifier = NaiveBayes(**chosen)
     classifier._fitted = model
     return classifier
@@ -152,16 +160,11 @@ def evaluate(
     """
     from naively.assess.cross_validation import cross_validate
 
+    given, chosen = _split("evaluate", data, label, weight, options)
+    task, time = replace(task_of(chosen), group=_name("group", group)), _name("time", time)
     # Progress is counted in folds, since each reads the files again.
-    progress = data.progress if isinstance(data, inputs.Paths) else None
-    data = replace(data, progress=None) if progress else data
-    chosen, reading = _split(options, "evaluate")
-    source, task = _job(data, label, weight, task_of(chosen), reading)
-    group, time = _name("group", group), _name("time", time)
-    task = replace(task, group=group)
-    return cross_validate(
-        source, task, folds=folds, time=time, positive=positive, progress=progress
-    )
+    job = _job(replace(given, progress=None), task)
+    return cross_validate(*job, folds=folds, time=time, positive=positive, progress=given.progress)
 
 
 @takes(ModelKeywords, ReadKeywords)
@@ -204,23 +207,9 @@ def audit(
     """
     from naively.assess.audit import audit_labels
 
-    chosen, reading = _split(options, "audit")
-    source, task = _job(data, label, weight, task_of(chosen), reading)
-    task = inputs.grouped(task, _name("group", group))
-    return audit_labels(source, task, top=top, explain=explain)
-
-
-def load(path: str | os.PathLike[str]) -> NaiveBayes:
-    """Open the model file at `path`. It holds only data, so loading it runs no code.
-
-    Examples
-    --------
-    >>> import naively
-    >>> naively.NaiveBayes(plain=True).fit(["red", "blue"], ["a", "b"]).save("colours.naively")
-    >>> naively.load("colours.naively")
-    NaiveBayes(plain=True)
-    """
-    return classifier_of(storage.load(Path(path)))
+    given, chosen = _split("audit", data, label, weight, options)
+    task = grouped(task_of(chosen), _name("group", group))
+    return audit_labels(*_job(given, task), top=top, explain=explain)
 
 
 def merge(models: Iterable[NaiveBayes | str | os.PathLike[str]]) -> NaiveBayes:
@@ -244,8 +233,8 @@ def merge(models: Iterable[NaiveBayes | str | os.PathLike[str]]) -> NaiveBayes:
         f"model {number}" if isinstance(model, NaiveBayes) else str(model)
         for number, model in enumerate(given, 1)
     ]
-    files = inputs.file_names([m for m in given if not isinstance(m, NaiveBayes)], strings=True)
     with _reading(given) as opened:
+        files = Input([model for model in given if not isinstance(model, NaiveBayes)]).names
         return classifier_of(updates.merge(opened, names, files))
 
 
@@ -271,10 +260,10 @@ def compare(
     """
     from naively.assess.comparison import compare_models
 
-    n_jobs = new.n_jobs if isinstance(new, NaiveBayes) else None
+    threads = thread_count(new.n_jobs if isinstance(new, NaiveBayes) else None)
     with _reading([old, new]) as (former, model):
-        model, source = inputs.labelled_for(model, X, y, sample_weight, n_jobs)
-        return compare_models(former, model, source, thread_count(n_jobs))
+        model, source = labelled_for(model, X, y, sample_weight, threads)
+        return compare_models(former, model, source, threads)
 
 
 @contextmanager
@@ -287,17 +276,36 @@ def _reading(models: Sequence[NaiveBayes | str | os.PathLike[str]]) -> Iterator[
         yield [model_of(model) for model in models]
 
 
-def _job(
-    data: Any, label: object, weight: object, task: Task, reading: dict[str, Any]
-) -> tuple[Source, Task]:
-    """The data and the task of training on this machine."""
-    given = _with_columns(task, label, weight)
-    source, task = inputs.for_training(data, given, reading)
-    return inputs.having(source, given.weight if task.like else None, "weight"), task
+def _split(
+    function: str, data: Any, label: object, weight: object, options: Mapping[str, Any]
+) -> tuple[Input, dict[str, Any]]:
+    """The data with all that says how to read it, and the options of the model."""
+    check_names(options, Keywords, function)
+    reading = {name: value for name, value in options.items() if name not in DEFAULTS}
+    label, weight = _name("label", label), _name("weight", weight)
+    given = replace(Input.of(data, strings=True), reading=reading, label=label, weight=weight)
+    return given, {name: value for name, value in options.items() if name in DEFAULTS}
 
 
-def _with_columns(task: Task, label: object, weight: object) -> Task:
-    return replace(task, label=_name("label", label), weight=_name("weight", weight))
+def _job(given: Input, task: Task, *, checks_weight: bool = True) -> tuple[Source, Task]:
+    """The rows, and the task with their label and weight columns settled."""
+    like, label = task.like, given.label
+    if task.classes and label is None:
+        source = given.open(task.threads, text_column=TEXT, to_label=True)
+    else:
+        source, label = given.labelled(task.threads, like)
+    weight = given.weight or (like.schema.weight if like else None)
+    task = replace(task, label=label, weight=weight, multilabel=given.label_form, files=given.names)
+    return having(source, given.weight if like and checks_weight else None, "weight"), task
+
+
+def _unlabelled(data: Any, reading: Mapping[str, Any], model: Model) -> Source:
+    """The rows of the option `unlabelled`: files to read by `reading`, or as in `predict`."""
+    if is_distributed(data):
+        cause = Message("{unlabelled} is a distributed frame, but guessing runs on this machine.")
+        raise NaivelyError(cause, "Give up to 50,000 of its rows as a pandas DataFrame.")
+    given = Input.of(data, strings=isinstance(data, str))
+    return rows_for(model, replace(given, reading=reading) if given.paths else given)
 
 
 def _name(role: str, column: object) -> str | None:
@@ -306,10 +314,3 @@ def _name(role: str, column: object) -> str | None:
         fix = "Add it as a column, and give its name."
         raise NaivelyError(Message(cause, Option(role), type(column).__name__), fix)
     return None if column is None else str(column)
-
-
-def _split(options: Mapping[str, Any], function: str) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The options of the model, and those for reading files."""
-    check_names(options, Keywords, function)
-    reading = {name: value for name, value in options.items() if name not in DEFAULTS}
-    return {name: value for name, value in options.items() if name in DEFAULTS}, reading

@@ -1,10 +1,13 @@
-"""The `NaiveBayes` estimator: its signatures and help text. Its methods only delegate."""
+"""The `NaiveBayes` estimator: and `load`.
+
+A method imports what only it needs, since a one-row prediction is mostly start-up time.
+"""
 
 from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -22,13 +25,13 @@ from typing import (
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from naively import inputs, outputs
 from naively.answer.decisions import Decider, Decisions, Prediction, predict_one
 from naively.base.arrays import Floats
 from naively.base.atomic import ReadWriteLock, reads
-from naively.base.errors import NaivelyError, not_fitted
+from naively.base.errors import NaivelyError, not_fitted, warn
 from naively.base.keywords import (
     DecideKeywords,
     ModelKeywords,
@@ -40,14 +43,12 @@ from naively.base.keywords import (
     with_options,
 )
 from naively.base.options import Label, Options, thread_count
-from naively.cluster.frames import is_distributed
+from naively.inputs import as_distributed, is_distributed, labelled_for, row_for, rows_for
 from naively.model import storage
-from naively.model.feature import Classes
+from naively.model.familiarity import judge, reference_for, watched
 from naively.model.model import Model, Row
-from naively.model.target import class_array
+from naively.model.target import Posterior, class_array
 from naively.schema.inference import read_as
-from naively.training import updates
-from naively.training.pipeline import Task, check_like
 
 if TYPE_CHECKING:
     from naively.answer.explanation import Explanation
@@ -55,6 +56,7 @@ if TYPE_CHECKING:
     from naively.assess.drift import Drift
     from naively.assess.metrics import Metrics, MultilabelMetrics
     from naively.assess.summary import Summary
+    from naively.training.pipeline import Task
 
 # Whether a method wants `sample_weight`, or the name under which it does. None is an error.
 Request: TypeAlias = bool | str | None
@@ -134,8 +136,11 @@ class NaiveBayes:
             A group for each row, such as its customer, or the name of a column that holds them.
             The model is then tuned and measured for rows of new groups.
         """
-        model = inputs.fit(self._task(X, complete=True), X, y, sample_weight, groups)
-        weightless = inputs.weightless_classes(model, y, sample_weight)
+        from naively import fitting
+
+        task = task_of(self._changed(), distributed=is_distributed(X))
+        model = fitting.fit(task, X, y, sample_weight, groups)
+        weightless = fitting.weightless_classes(model, y, sample_weight)
         with self._lock.writing():
             self._fitted, self._declared = model, weightless
         return self
@@ -164,16 +169,18 @@ class NaiveBayes:
             Whether to count rows that a tuned model plainly holds already, as after a retried job,
             or to refuse them. By default they are counted, with a warning.
         """
-        listed = () if classes is None else inputs.classes_in(classes, "classes")
+        from naively import fitting
+        from naively.training.updates import to_learn
+
+        listed = () if classes is None else fitting.classes_in(classes, "classes")
         with self._lock.updating:
             if self._fitted is None and as_ is None:
-                self._fitted = inputs.fit(self._task(X, complete=False), X, y, sample_weight)
+                task = task_of(self._changed(), distributed=is_distributed(X))
+                self._fitted = fitting.fit(replace(task, complete=False), X, y, sample_weight)
             else:
-                data = inputs.update_data(self._model, X, y, sample_weight, self.n_jobs, as_)
-                update = updates.to_learn(self._model, *data, again)
-                with self._lock.writing(), updates.uninterrupted():
-                    self._fitted = update()
-            weightless = inputs.weightless_classes(self._model, y, sample_weight)
+                update = fitting.update_of(self._model, X, y, sample_weight, self.n_jobs, as_)
+                self._apply(to_learn(*update, again))
+            weightless = fitting.weightless_classes(self._model, y, sample_weight)
             self._declared = tuple(dict.fromkeys((*self._declared, *listed, *weightless)))
         return self
 
@@ -185,11 +192,11 @@ class NaiveBayes:
         as_ : label, optional
             The class that every row was learned as, in place of `y`.
         """
+        from naively.fitting import update_of
+        from naively.training.updates import to_forget
+
         with self._lock.updating:
-            data = inputs.update_data(self._model, X, y, sample_weight, self.n_jobs, as_)
-            update = updates.to_forget(self._model, *data)
-            with self._lock.writing(), updates.uninterrupted():
-                self._fitted = update()
+            self._apply(to_forget(*update_of(self._model, X, y, sample_weight, self.n_jobs, as_)))
         return self
 
     def tune(self, X: Any, y: Any = None, sample_weight: Any = None, *, group: Any = None) -> Self:
@@ -202,8 +209,12 @@ class NaiveBayes:
         group : str or array-like, optional
             As `groups` in `fit`. By default, the column that was last named, if `X` has it.
         """
+        from naively.fitting import update_of
+        from naively.training.updates import retune
+
         with self._lock.updating:
-            self._fitted = inputs.tune(self._model, X, y, sample_weight, group, self.n_jobs)
+            update = update_of(self._model, X, y, sample_weight, self.n_jobs, groups=group)
+            self._fitted = retune(*update)
         return self
 
     def read_as(
@@ -242,7 +253,9 @@ class NaiveBayes:
         A model of several labels gives a list of them for each row, or a matrix if `y` was one.
         A Dask or Spark DataFrame gives a lazy frame of its kind, with the prediction columns added.
         """
-        return outputs.predict(self._model, X, self.n_jobs)
+        if is_distributed(X):
+            return self.decide(X)
+        return self._model.target.predictions(self._model, self._posteriors(X))
 
     @overload
     def predict_proba(self, X: _Frame) -> _Frame: ...
@@ -254,12 +267,21 @@ class NaiveBayes:
 
         A Dask or Spark DataFrame gives a lazy frame of its kind, with a column `p_CLASS` for each.
         """
-        return outputs.predict_proba(self._model, X, self._classes, self.n_jobs)
+        if is_distributed(X):
+            return self.decide(X, proba=True)
+        log = self.predict_log_proba(X)
+        return np.exp(log, out=log)
 
     @reads
     def predict_log_proba(self, X: Any) -> Floats:
         """The natural logarithm of `predict_proba(X)`, computed without underflow."""
-        return outputs.predict_log_proba(self._model, X, self._classes, self.n_jobs)
+        labels, logs = self._model.labels, (posterior.log for posterior in self._posteriors(X))
+        log = np.concatenate([np.empty((0, len(labels))), *logs])
+        if (wanted := self._columns) == labels.labels:
+            return log
+        # A class that the model has not learned is impossible.
+        numbers = labels.find(wanted)
+        return np.where(numbers < 0, -np.inf, log[:, numbers])
 
     @reads
     def predict_one(self, row: Row, **options: Unpack[RowKeywords]) -> Prediction:
@@ -276,8 +298,14 @@ class NaiveBayes:
     @reads
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The accuracy on labelled rows. `X`, `y` and `sample_weight` are as in `fit`."""
-        model, source = inputs.labelled_for(self._model, X, y, sample_weight, self.n_jobs)
-        return outputs.accuracy(model, source, thread_count(self.n_jobs))
+        model, source = labelled_for(self._model, X, y, sample_weight, self._threads)
+        right = total = 0.0
+        for rows in watched(model, model.read(source.batches())):
+            is_right, weights = model.target.measure(model, rows, self._threads)
+            right, total = right + float(weights @ is_right), total + float(weights.sum())
+        if not total:
+            raise NaivelyError("There is no row to score.", "Give rows with a label and a weight.")
+        return right / total
 
     @reads
     def test(
@@ -297,8 +325,8 @@ class NaiveBayes:
         """
         from naively.assess.measuring import metrics_of
 
-        model, source = inputs.labelled_for(self._model, X, y, sample_weight, self.n_jobs)
-        return metrics_of(model, source, thread_count(self.n_jobs), positive)
+        model, source = labelled_for(self._model, X, y, sample_weight, self._threads)
+        return metrics_of(model, source, self._threads, positive)
 
     @overload
     def decide(self, X: _Frame, **options: Unpack[DecideKeywords]) -> _Frame: ...
@@ -328,7 +356,38 @@ class NaiveBayes:
         ['spam', None]
         """
         check_names(options, DecideKeywords, "decide")
-        return outputs.decide(self._model, X, self.n_jobs, **options)
+        if frame := as_distributed(X, self._model.schema):
+            from naively.cluster.frames import predict_lazily
+
+            threads = thread_count(self.n_jobs, distributed=True)
+            return predict_lazily(frame, self._model, threads, **options)
+        decider = Decider(self._model, **options)
+        rows = rows_for(self._model, X, self._threads, decider.keep)
+        return decider.decide(rows.batches(), self._threads)
+
+    @takes(RowKeywords, TableKeywords)
+    def decide_batches(self, X: Any, **options: Unpack[DecideKeywords]) -> Iterator[Decisions]:
+        """As `decide`, a batch at a time as `X` is read, so that it need not fit in memory.
+
+        Parameters
+        ----------
+        X : table, list of str or path
+            As in `fit`. The rows of a pipe are decided as they arrive.
+        **options
+        """
+        check_names(options, DecideKeywords, "decide_batches")
+        with self._lock.reading():
+            model, decider = self._model, Decider(self._model, **options)
+        rows = rows_for(model, X, self._threads, decider.keep, live=True)
+        tables = decider.tables(rows.batches(), self._threads)
+        while True:
+            # The caller runs between batches, and must not hold the lock then.
+            with self._lock.reading():
+                if self._fitted is not model:
+                    raise NaivelyError("The model changed between two batches.", "Start again.")
+                if (table := next(tables, None)) is None:
+                    return
+            yield Decisions(pa.Table.from_batches([table]), decider.promise)
 
     @overload
     def familiarity(self, X: _Frame) -> _Frame: ...
@@ -341,7 +400,15 @@ class NaiveBayes:
         It is the share of held-out training rows that were no more familiar. A Dask or Spark
         DataFrame gives a lazy frame of predictions, with a column `familiarity`.
         """
-        return outputs.familiarity(self._model, X, self.n_jobs)
+        model, reference = self._model, reference_for(self._model, "familiarity")
+        if is_distributed(X):
+            return self.decide(X, min_familiarity=0)
+        threads = self._threads
+        found = [
+            judge(model, reference, rows, model.posterior(rows, threads), threads)[0]
+            for rows in model.read(rows_for(model, X, threads).batches())
+        ]
+        return np.concatenate([np.empty(0), *found])
 
     @reads
     def drift(self, X: Any) -> Drift:
@@ -349,7 +416,13 @@ class NaiveBayes:
 
         Only a difference that is both significant and large counts as drift.
         """
-        return outputs.drift(self._model, X, self.n_jobs)
+        from naively.assess.drift import compare
+        from naively.training.data import Local
+
+        frame = as_distributed(X, self._model.schema)
+        threads = thread_count(self.n_jobs, distributed=bool(frame))
+        data = frame or Local(rows_for(self._model, X, threads))
+        return compare(self._model, data, threads, distributed=bool(frame))
 
     @reads
     def explain(self, row: Row, *, exact: bool = False, positive: Any = None) -> Explanation:
@@ -373,7 +446,7 @@ class NaiveBayes:
         """
         from naively.answer.explanation import Explanation
 
-        rows = inputs.row_for(self._model, row)
+        rows = row_for(self._model, row)
         return Explanation(self._model, rows, exact=exact, positive=positive)
 
     @reads
@@ -391,8 +464,8 @@ class NaiveBayes:
         """
         from naively.answer.suggestions import suggest
 
-        batches = inputs.rows_for(self._model, X, self.n_jobs).batches()
-        return suggest(self._model, batches, top, thread_count(self.n_jobs))
+        batches = rows_for(self._model, X, self._threads).batches()
+        return suggest(self._model, batches, top, self._threads)
 
     @reads
     def show(self, *, full: bool = False) -> Summary:
@@ -424,8 +497,8 @@ class NaiveBayes:
 
         if X is None and y is not None:
             raise NaivelyError("y was given without X.", "Pass both, or neither.")
-        tested = None if X is None else inputs.labelled_for(self._model, X, y, None, self.n_jobs)
-        write_report(self._model, path, tested, thread_count(self.n_jobs), positive)
+        tested = None if X is None else labelled_for(self._model, X, y, None, self._threads)
+        write_report(self._model, path, tested, self._threads, positive)
 
     @reads
     def to_sql(self, dialect: str, table: str) -> str:
@@ -445,19 +518,36 @@ class NaiveBayes:
         """
         from naively.export.javascript import to_js
 
-        rows = None if X is None else inputs.rows_for(self._model, X, self.n_jobs)
-        return to_js(self._model, rows, thread_count(self.n_jobs))
+        rows = None if X is None else rows_for(self._model, X, self._threads)
+        return to_js(self._model, rows, self._threads)
 
     @reads
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to `path` for `naively.load`. If that fails, an old file is unchanged."""
-        storage.save(self._model, Path(path), thread_count(self.n_jobs))
+        storage.save(self._model, Path(path), self._threads)
+
+    @reads
+    def save_compact(self, path: str | os.PathLike[str], X: Any = None) -> None:
+        """Write a small model file to `path`, which `naively.load` opens only to predict.
+
+        Parameters
+        ----------
+        X : optional
+            Test rows. If the vocabulary must be cut, a warning counts the changed answers.
+        """
+        from naively.export.compact import compact, cost_of_cut
+
+        rows = None if X is None else rows_for(self._model, X, self._threads)
+        cost = cost_of_cut(self._model, smaller := compact(self._model), rows, self._threads)
+        storage.save(smaller, Path(path), self._threads)
+        if cost:
+            warn("The compact model leaves out the weakest terms.", cost)
 
     @property
     @reads
     def classes_(self) -> NDArray[Any]:
         """The labels, sorted, in the type that they were given in."""
-        return class_array(self._model.target.columns(self._model, self._classes))
+        return class_array(self._columns)
 
     @property
     def n_features_in_(self) -> int:
@@ -555,8 +645,27 @@ class NaiveBayes:
         return self._fitted
 
     @property
-    def _classes(self) -> Classes:
-        return self._model.classes.including(self._declared)
+    def _columns(self) -> tuple[Label, ...]:
+        """The class of each column of `predict_proba`."""
+        return self._model.target.columns(
+            self._model, self._model.classes.including(self._declared)
+        )
+
+    @property
+    def _threads(self) -> int:
+        return thread_count(self.n_jobs)
+
+    def _posteriors(self, X: Any) -> Iterator[Posterior]:
+        model, threads = self._model, self._threads
+        for rows in watched(model, model.read(rows_for(model, X, threads).batches())):
+            yield model.posterior(rows, threads)
+
+    def _apply(self, update: Callable[[], Model]) -> None:
+        """Make a change that has been checked. It alters the counts in place."""
+        from naively.training.updates import uninterrupted
+
+        with self._lock.writing(), uninterrupted():
+            self._fitted = update()
 
     def _request(self, method: str, alias: Request) -> Self:
         self._requests = {**self._requests, method: alias}
@@ -567,16 +676,27 @@ class NaiveBayes:
         options = self.get_params().items()
         return {n: v for n, v in options if type(v) is not type(DEFAULTS[n]) or v != DEFAULTS[n]}
 
-    def _task(self, X: Any, *, complete: bool) -> Task:
-        task = task_of(self._changed(), distributed=is_distributed(X))
-        return replace(task, complete=complete)
-
 
 NaiveBayes.__doc__ = with_options(NaiveBayes.__doc__, ModelKeywords)
 
 
+def load(path: str | os.PathLike[str]) -> NaiveBayes:
+    """Open the model file at `path`. It holds only data, so loading it runs no code.
+
+    Examples
+    --------
+    >>> import naively
+    >>> naively.NaiveBayes(plain=True).fit(["red", "blue"], ["a", "b"]).save("colours.naively")
+    >>> naively.load("colours.naively")
+    NaiveBayes(plain=True)
+    """
+    return classifier_of(storage.load(Path(path)))
+
+
 def task_of(options: Mapping[str, Any], *, distributed: bool = False) -> Task:
     """The training task for options of `NaiveBayes`, with no label or weight column yet."""
+    from naively.training.pipeline import Task, check_like
+
     rest = dict(options)
     like = rest.pop("like", None)
     threads = thread_count(rest.pop("n_jobs", None), distributed=distributed)
@@ -606,7 +726,7 @@ def rewriting(
     It is read under the file's lock, so that concurrent updates are not lost.
     """
     with storage.locked(output or path, **locking):
-        classifier = classifier_of(storage.load(path)).set_params(n_jobs=n_jobs)
+        classifier = load(path).set_params(n_jobs=n_jobs)
         yield classifier
         classifier.save(output or path)
 

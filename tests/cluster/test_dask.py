@@ -51,7 +51,7 @@ def test_a_retried_merge_gets_unmodified_arguments(client, tmp_path):
 
 
 def test_the_head_is_bounded_and_reads_only_the_first_partitions(monkeypatch):
-    from naively.cluster.frames import as_distributed
+    from naively.inputs import as_distributed
 
     read = set()
 

@@ -155,7 +155,7 @@ class Decider:
         self,
         model: Model,
         *,
-        keep: Sequence[str] = (),
+        keep: object = None,
         proba: bool = False,
         top: int | None = None,
         **options: Unpack[RowKeywords],
@@ -178,7 +178,9 @@ class Decider:
         self._reference = model.reference if isinstance(self.promise, Promise) else None
         if self._familiarity is not None:
             self._reference = reference_for(model, "familiarity")
-        self._keep = tuple(dict.fromkeys(keep))
+        if isinstance(keep, str) or not isinstance(keep, Iterable):
+            keep = [] if keep is None else [keep]
+        self.keep = tuple(dict.fromkeys(map(str, keep)))
         # The classes whose probabilities have columns of their own.
         self._proba = range(len(model.labels)) if proba else [] if number is None else [number]
         self._reasons = checked_count("explain", given.get("explain", 0), 0, MAX_REASONS)
@@ -195,7 +197,7 @@ class Decider:
 
     def tables(self, batches: Iterable[Batch], threads: int = 1) -> Iterator[pa.RecordBatch]:
         """The table of each batch, or of each slice of one that is too large to score at once."""
-        unseen, last = set(self._keep), None
+        unseen, last = set(self.keep), None
         for rows in watched(self._model, self._model.read(batches)):
             last = rows.batch
             unseen -= match(unseen, last.columns).keys()
@@ -253,8 +255,8 @@ class Decider:
         return text_array([*unsure, *unfamiliar, "", NO_EVIDENCE, IMPOSSIBLE])
 
     def _table(self, rows: Rows, source: Batch, threads: int) -> pa.RecordBatch:
-        kept, ours = [_kept(source, name) for name in self._keep], self._columns(rows, threads)
-        names = [*_renamed(self._keep, ours), *ours]
+        kept, ours = [_kept(source, name) for name in self.keep], self._columns(rows, threads)
+        names = [*_renamed(self.keep, ours), *ours]
         return pa.RecordBatch.from_arrays([*kept, *ours.values()], names)
 
     def _choose(self, posterior: Posterior) -> tuple[Offsets, Mask, Floats | None]:

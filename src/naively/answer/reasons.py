@@ -21,12 +21,14 @@ from naively.answer.display import as_written, is_words, text_array
 from naively.base.arrays import Floats, Ids, Mask, Offsets, Sparse, renumbered, sums_by
 from naively.base.errors import inert
 from naively.io.cells import distinct, from_numpy, from_strings, numbered, take, to_numpy
-from naively.model.evidence import Evidence
+from naively.model.bins import BinnedLift, Values
+from naively.model.categories import Categories, CategoryLift
+from naively.model.evidence import Evidence, Family
 from naively.model.feature import EMPTY_CELL, Feature
+from naively.model.lift import SMOOTHING
 from naively.model.model import Model
 from naively.model.shapes import Lexicon
 from naively.schema import Rows, Schema
-from naively.training import lift
 
 _CELLS_AT_ONCE = 2**19
 # Rows are ranked in slices of this size. Character n-grams give many more terms for each byte.
@@ -93,11 +95,11 @@ def double_counting(whole: Floats, shared: Floats, marginal: Floats) -> Floats:
 def marginals(model: Model) -> dict[str, Evidence]:
     """What each column of a tuned model says by itself, whatever weight it was given."""
     if model not in _MARGINALS:
-        families = lift.defaults(model.schema, model.options)
-        # A family's first weight is for the lift of its values, or of narrow bins.
-        lifts = (each.with_weights([1] + [0] * (len(each.weights) - 1)) for each in families)
-        counted = (each for each in lifts if each.feature in model.tally.parts)
-        _MARGINALS[model] = {each.feature.name: each.estimate(model.tally) for each in counted}
+        plan, smoothing = model.tally.plan, model.options.smoothing_or(SMOOTHING)
+        # Each has only the lift of its values, or of narrow bins.
+        lifts: list[Family] = [CategoryLift(f, smoothing, (1,)) for f in Categories.among(plan)]
+        lifts += [BinnedLift(f, smoothing, (1, 0, 0)) for f in Values.among(plan)]
+        _MARGINALS[model] = {each.feature.name: each.estimate(model.tally) for each in lifts}
     return _MARGINALS[model]
 
 

@@ -91,6 +91,11 @@ class Suggestions(Printable):
     # The names of the columns that the input did not have, apart from the label.
     _added: tuple[str, ...]
 
+    @property
+    def form(self) -> pa.Table:
+        """The rows to fill in and train on, so without the guesses, which would leak the label."""
+        return self.table.drop_columns(list(self._added))
+
     def to_dict(self) -> dict[str, Any]:
         table = json.loads(as_json(self.table.to_pylist()))
         return {"positions": self.positions, "table": table, "rows": self.rows}
@@ -101,13 +106,6 @@ class Suggestions(Printable):
     def _blocks(self) -> Iterator[Block]:
         yield first_rows(self.table)
         yield f"{len(self):,} to label next, of {counted(self.rows, 'row')} without a label."
-
-
-def form_of(found: Suggestions) -> pa.RecordBatch:
-    """The rows to fill in and then train on, so without the guesses, which would leak the label."""
-    table = found.table.drop_columns(list(found._added))
-    columns = [column.combine_chunks() for column in table.columns]
-    return pa.RecordBatch.from_arrays(columns, schema=table.schema)
 
 
 def suggestions_of(model: Model, chosen: Pool, threads: int) -> Suggestions:

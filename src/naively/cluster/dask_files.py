@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -20,13 +20,9 @@ from naively.training.pipeline import Task, train
 _CONNECT_SECONDS = 5
 
 
-def anchored(data: object) -> object:
-    """The data with its paths made absolute, since a worker has another working directory."""
-    if isinstance(data, list | tuple):
-        return [anchored(path) for path in data]
-    if isinstance(data, str | os.PathLike) and data != STANDARD_INPUT:
-        return Path(data).absolute()
-    return data
+def anchored(paths: Sequence[str | os.PathLike[str]]) -> list[str | os.PathLike[str]]:
+    """The paths made absolute, since a worker has another working directory."""
+    return [path if path == STANDARD_INPUT else Path(path).absolute() for path in paths]
 
 
 def train_on_cluster(files: Source, task: Task, address: str) -> Model:

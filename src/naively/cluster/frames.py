@@ -1,4 +1,4 @@
-"""Recognising a Dask or Spark DataFrame without importing either, and what the two share."""
+"""What Dask and Spark DataFrames share: their label columns, their passes and predictions."""
 
 from __future__ import annotations
 
@@ -16,18 +16,12 @@ from naively.answer.decisions import Decider
 from naively.base.errors import Message, NaivelyError, collected_warnings, match, shown, warn
 from naively.io.batch import Batch, concatenate
 from naively.io.memory import from_memory
-from naively.io.values import is_a
 from naively.model.model import Model
 from naively.schema import Schema
 from naively.schema.columns import find_column
 from naively.training.data import HEAD_BYTES, HEAD_ROWS, Data, Folded, Job, Merge
 
 PROBE_ROWS = 100
-# Each engine's module, its name, and the call that brings a part of a frame to this machine.
-_ENGINES = (
-    ("dask.dataframe", "Dask", "sample(frac=0.01).compute()"),
-    ("pyspark.sql", "Spark", "sample(0.01).toArrow()"),
-)
 
 
 class DistributedFrame(Data, Protocol):
@@ -41,23 +35,6 @@ class DistributedFrame(Data, Protocol):
 
         Raises at once if the frame lacks a column that the model reads.
         """
-
-
-def is_distributed(data: object) -> bool:
-    return any(is_a(data, module, "DataFrame") for module, _, _ in _ENGINES)
-
-
-def as_distributed(data: object, schema: Schema | None) -> DistributedFrame | None:
-    """A Dask or a Spark DataFrame as rows for a model with this schema, or for a new one."""
-    if is_a(data, "dask.dataframe", "DataFrame"):
-        from naively.cluster.dask import DaskFrame
-
-        return DaskFrame(data, schema)
-    if is_a(data, "pyspark.sql", "DataFrame"):
-        from naively.cluster.spark import SparkFrame
-
-        return SparkFrame(data, schema)
-    return None
 
 
 def target_columns(
@@ -94,27 +71,6 @@ def target_columns(
 def _column_of(frame: DistributedFrame, name: str, role: str) -> str:
     """The frame's own spelling of a column's name."""
     return find_column(Batch({column: [] for column in frame.columns}, 0, frame.name), name, role)
-
-
-def refuse_distributed(*given: object) -> None:
-    """Refuse distributed data, which a local call would silently collect onto this machine."""
-    for data in given:
-        if is_a(data, "pyspark.pandas", "DataFrame") or is_a(data, "pyspark.pandas", "Series"):
-            raise NaivelyError("This is pandas on Spark.", "Pass frame.to_spark() instead.")
-        if is_a(data, "dask.dataframe", "Series"):
-            raise NaivelyError(
-                "A Dask Series would have to be collected.",
-                "Pass the whole Dask DataFrame, and the label and the weight as column names.",
-            )
-        for module, engine, sample in _ENGINES:
-            if is_a(data, module, "DataFrame"):
-                raise NaivelyError(
-                    "This call runs on one machine, and would have to collect the whole "
-                    f"{engine} DataFrame.",
-                    f"Pass a part that fits, such as frame.{sample}. On the cluster, use "
-                    "naively.train, fit, partial_fit, forget, tune, predict, predict_proba, "
-                    "decide, familiarity or drift.",
-                )
 
 
 @dataclass(frozen=True)
@@ -185,11 +141,11 @@ def _unpickled(shipped: bytes) -> Decider:
 
 
 def predict_lazily(
-    frame: DistributedFrame, model: Model, threads: int, keep: Sequence[str] = (), **options: Any
+    frame: DistributedFrame, model: Model, threads: int, keep: object = None, **options: Any
 ) -> Any:
     """The frame's columns, or those in `keep`, then what a Decider with these options adds."""
-    kept = list(dict.fromkeys(_column_of(frame, name, "output") for name in keep))
-    kept = kept or frame.columns
+    named = (_column_of(frame, name, "output") for name in Decider(model, keep=keep).keep)
+    kept = list(dict.fromkeys(named)) or frame.columns
     # Kept columns never pass through the Decider, and so keep their types. It only names them.
     names = Decider(model, keep=kept, **options).schema().names
     renamed = dict(zip(kept, names, strict=False))

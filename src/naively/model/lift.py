@@ -25,6 +25,8 @@ Reals: TypeAlias = NDArray[Any]
 # Some axes, and the slots and the key of each cell on them.
 Layout: TypeAlias = tuple[tuple[Axis, ...], Ids, Ids]
 
+# The usual smoothing, in units of a distinct row's weight.
+SMOOTHING = 0.4
 # Stands in for a smoothing of 0, as no weight can be fitted to infinite evidence.
 MIN_SMOOTHING = 1e-12
 _CACHED_NUMBERS = 2**10

@@ -23,7 +23,7 @@ from naively.model.categories import Categories
 from naively.model.crosses import MAX_CROSSED, Discretizer, FeatureCross, cross_logs
 from naively.model.evidence import Weighted
 from naively.model.feature import Plan
-from naively.model.lift import Reals, shares, without
+from naively.model.lift import SMOOTHING, Reals, shares, without
 from naively.model.shapes import Calendar
 from naively.model.tally import Tally
 from naively.model.tokenizer import Tokenizer
@@ -112,7 +112,7 @@ class Search:
 
     def __init__(self, features: Plan, sample: Sample, planning: Planning) -> None:
         self._threads = threads = planning.threads
-        self._smoothing = planning.options.smoothing_or(lift.SMOOTHING * sample.unit)
+        self._smoothing = planning.options.smoothing_or(SMOOTHING * sample.unit)
         # Single words stand in for the texts, so that nothing is chosen for what they say too.
         words = [Words(c, Tokenizer(), True) for c in sorted(sample.rows.schema.names("text"))]
         self.sample, self.tally = sample, sample.counted((*features, *words), threads)

@@ -17,7 +17,7 @@ from naively.model.bins import BinnedLift, ExactValueLift, Values
 from naively.model.categories import Categories, CategoryLift
 from naively.model.crosses import CrossLift, FeatureCross
 from naively.model.feature import Plan
-from naively.model.lift import CellFamily
+from naively.model.lift import SMOOTHING, CellFamily
 from naively.model.model import Model
 from naively.model.multilabel import ByLabel
 from naively.model.tally import Tally
@@ -26,9 +26,7 @@ from naively.training.recipe import Offer, PairCandidate, Planning, Recipe, by_l
 from naively.training.sample import Sample
 from naively.training.weights import Candidate, FitTargets, log_softmax, z_score
 
-# In units of a distinct row's weight.
-SMOOTHING = 0.4
-# Most exact values are rare, and so need more smoothing.
+# Most exact values are rare, and so need more than the usual smoothing.
 _EXACT_SMOOTHING = 1.5
 # The z-score by which exact values must improve on their column's smoothed bins.
 _MIN_EXACT_Z = 2

@@ -13,6 +13,7 @@ from naively.base.arrays import Mask, Offsets, sums_by
 from naively.base.options import Options
 from naively.model.bins import Values, edges_at, rank_cuts
 from naively.model.feature import Plan
+from naively.model.lift import SMOOTHING
 from naively.model.model import Model
 from naively.model.tally import Tally
 from naively.model.trees import (
@@ -92,7 +93,7 @@ class TreeRecipe(Recipe):
 def _candidate(
     forest: Forest, tally: Tally, sample: Sample, options: Options, threads: int
 ) -> Candidate:
-    family = ForestLift(forest, options.smoothing_or(lift.SMOOTHING * sample.unit))
+    family = ForestLift(forest, options.smoothing_or(SMOOTHING * sample.unit))
     read = partial(one_predictor, family, tally, sample, threads)
     evidence, known = reused(family, tally, sample, read)
     ridge = np.array([lift.ridge_of(sample, extra=False)])

@@ -79,6 +79,24 @@ def test_a_full_disk_leaves_the_old_model_whole(colours):
     assert (process.returncode, visible_files(), colours.read_bytes()) == (2, files, model)
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        "from naively.apps.cli import main; assert main(['predict', 'm', 'one.csv']) == 0",
+        "import naively; naively.load('m').predict_one({'subject': 'card'})",
+        "import naively; naively.load('m').predict_one({}, precision=0.9, explain=1)",
+        "import naively; naively.load('m').predict_proba('one.csv')",
+    ],
+)
+def test_a_prediction_imports_nothing_that_trains_assesses_or_exports(naively, call):
+    naively("train tickets.csv --label team -o m")
+    Path("one.csv").write_text("".join(Path("tickets.csv").read_text().splitlines(True)[:2]))
+    script = f"{call}; import sys; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert "naively.model" in loaded
+    assert not loaded & {f"naively.{name}" for name in ("training", "assess", "export", "cluster")}
+
+
 @pytest.mark.parametrize("plain", ["--plain", ""])
 def test_predict_loads_no_heavy_library(naively, plain):
     naively(f"train tickets.csv --label team {plain} -o m")

@@ -250,7 +250,8 @@ def test_drift_exits_with_1(naively):
     assert [column["name"] for column in found["columns"] if column["drifted"]] == ["channel"]
 
 
-def test_a_repeated_label_flag_says_which_column_is_used(naively):
-    done = naively("train tickets.csv --label plan --label team --plain -o m")
-    assert "'team' replaces 'plan'" in done.err
+def test_a_repeated_label_flag_is_refused_since_one_label_would_become_a_feature(naively):
+    done = naively("train tickets.csv --label plan --label team --plain -o m", status=2)
+    assert "names 'plan' and 'team'" in done.err
+    done = naively("train tickets.csv --label team --label team --plain -o m")
     assert "model of team" in done.out

@@ -31,20 +31,20 @@ class _Parser(ArgumentParser):
 
 def parsers(only: str | None = None) -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
     """The root parser, and each verb's parser by name. With `only`, just that verb is built."""
-    from naively.apps.cli import changing, inspecting, listening, predicting
+    from naively.apps.cli import listening, verbs
 
     root = _Parser(prog="naively", description="A Naive Bayes classifier for text and tables.")
     root.add_argument("--version", action="store_true", help="print the version")
-    verbs = root.add_subparsers(title="verbs", metavar="VERB")
-    defined = vars(changing) | vars(predicting) | vars(inspecting) | vars(listening)
+    added = root.add_subparsers(title="verbs", metavar="VERB")
+    defined = vars(verbs) | vars(listening)
     known = {name[1:]: run for name, run in defined.items() if hasattr(run, "declared")}
     for name in [only] if only in known else known:
         run = known[name]
         # Abbreviated flags would stop working whenever a release adds a flag.
-        verb = verbs.add_parser(name, help=run.__doc__, description=run.__doc__, allow_abbrev=False)
+        verb = added.add_parser(name, help=run.__doc__, description=run.__doc__, allow_abbrev=False)
         run.declared.add(verb)
         verb.set_defaults(run=run)
-    return root, dict(verbs.choices)
+    return root, dict(added.choices)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -86,7 +86,7 @@ def _load_verbs() -> None:
     # OpenBLAS's threads would busy-wait during start-up, and no verb needs them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.disable()
-    import_module("naively.apps.cli.changing")
+    import_module("naively.apps.cli.verbs")
     gc.freeze()
     gc.enable()
 

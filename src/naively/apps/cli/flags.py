@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from naively.base.errors import NaivelyError, Option, warn
+from naively.base.errors import NaivelyError, Option
 from naively.base.keywords import DecideKeywords, Keywords, ModelKeywords, ReadKeywords, described
 from naively.io.files import FORMATS
 from naively.schema import KINDS
@@ -61,12 +61,12 @@ def data(what: str = "files; - or none is standard input") -> Flags:
 
 
 class _OneColumn(Action):
-    """The last of a repeated flag wins, as usual, but its user may have meant all the columns."""
+    """If the last of a repeated flag won, the other column would become a feature."""
 
     def __call__(self, _: ArgumentParser, given: Namespace, name: Any, flag: Any = None) -> None:
         if (former := getattr(given, self.dest)) not in (None, name):
             fix = "Give it once." + " Commas join columns of labels." * (self.dest == "label")
-            warn(f"{flag} takes one column, so {name!r} replaces {former!r}.", fix)
+            raise NaivelyError(f"{flag} takes one column, but names {former!r} and {name!r}.", fix)
         setattr(given, self.dest, name)
 
 

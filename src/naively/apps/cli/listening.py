@@ -15,7 +15,6 @@ from naively.apps.cli.terminal import progress_bar
 from naively.base.errors import NaivelyError, NaivelyWarning, missing_extra
 from naively.base.keywords import ModelKeywords
 from naively.classifier import task_of
-from naively.inputs import label_form
 from naively.model import storage
 
 
@@ -72,7 +71,7 @@ def _label(given: Namespace) -> None:
         task_of(flags.keywords(given, ModelKeywords)),
         label=given.label,
         classes=described(given.classes) if given.classes else {},
-        multilabel=label_form(flags.reading(given)),
+        multilabel=paths.data(given).label_form,
     )
 
     def refuse() -> None:

@@ -16,9 +16,9 @@ from naively.base.errors import NaivelyError
 from naively.base.keywords import Keywords
 from naively.base.options import thread_count
 from naively.classifier import NaiveBayes
-from naively.inputs import Paths
-from naively.io.batch import TEXT
-from naively.io.files import BY_SUFFIX, Files, Progress
+from naively.inputs import Input
+from naively.io.batch import TEXT, Source
+from naively.io.files import BY_SUFFIX, Progress
 from naively.io.folders import reads_file
 from naively.io.memory import are_mail_columns
 from naively.io.stream import plain_name
@@ -26,21 +26,13 @@ from naively.io.writers import check_format
 from naively.model import storage
 
 
-def data(given: Namespace, progress: Progress | None = None) -> Paths:
+def data(given: Namespace, progress: Progress | None = None) -> Input:
     """DATA, with the flags that say how to read it."""
     if not given.data and (sys.stdin is None or sys.stdin.isatty()):
         raise NaivelyError("There is no data.", "Name a file, pipe one in, or give - to type rows.")
-    flag = vars(given).get
-    return Paths(
-        given.data or ["-"],
-        flags.reading(given),
-        progress,
-        flag("label"),
-        flag("weight"),
-        flags.columns(given.columns),
-        given.missing or (),
-        flag("keep") or (),
-    )
+    named = getattr(given, "label", None), getattr(given, "weight", None)
+    cells = flags.columns(given.columns), given.missing or ()
+    return Input(given.data or ["-"], None, flags.reading(given), progress, *named, *cells)
 
 
 def training(given: Namespace, progress: Progress | None) -> dict[str, Any]:
@@ -55,12 +47,12 @@ def load(given: Namespace) -> NaiveBayes:
     return model.read_as(columns=flags.columns(given.columns), missing=given.missing)
 
 
-def to_label(given: Namespace, progress: Progress | None) -> Files:
+def to_label(given: Namespace, progress: Progress | None) -> Source:
     """Rows that may have a label column or not. A text file that is no table is plain lines."""
     wanted = {"label": given.label, "text_column": TEXT, "to_label": True}
     # Mail is read in the columns that its labels were saved with, if there are any.
     with suppress(NaivelyError, StopIteration):
-        saved = next(Paths([given.output]).open(1).batches()).columns
+        saved = next(Input([given.output]).open(1).batches()).columns
         if are_mail_columns(names := tuple(name for name in saved if name != given.label)):
             wanted |= {"mail": names, "expect": names}
     return data(given, progress).open(thread_count(given.n_jobs), **wanted)

@@ -1,0 +1,321 @@
+"""The verbs that write a model, classify rows or inspect either. Each calls the public API."""
+
+from __future__ import annotations
+
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+import naively
+from naively.apps.cli import flags, paths
+from naively.apps.cli.flags import flag, takes
+from naively.apps.cli.terminal import progress_bar, say, show
+from naively.base.atomic import replacing
+from naively.base.errors import NaivelyError, fold, suggestion
+from naively.base.keywords import DecideKeywords, RowKeywords, TableKeywords
+from naively.classifier import NaiveBayes, model_of, rewriting
+from naively.inputs import Input, only_text_column, rows_for
+from naively.io.writers import write_table
+from naively.model import storage
+from naively.model.model import Model, Row
+
+_UNLABELLED = "also learn from this file, whose rows have no labels; repeat it for several"
+_NEW_MODEL = flags.output("the model file to write", required=True)
+_ELSEWHERE = flags.output("write here, and leave MODEL as it is")
+_UPDATE = takes(flags.MODEL, flags.LABELS, flags.CELLS, _ELSEWHERE, flags.JSON, flags.DATA)
+_AS = flag("--as", dest="as_", type=str.strip, metavar="CLASS", help="give every row this class")
+_FILE = flags.output("a .csv, .tsv, .jsonl, .json, .parquet or .xlsx file")
+_TABLE = takes(flags.MODEL, _FILE, flags.CELLS, flags.DATA)
+
+
+@takes(flags.LABELS, flags.GROUP, _NEW_MODEL, flags.CLASSES)
+@flag("--unlabelled", action="append", type=Path, metavar="DATA", help=_UNLABELLED)
+@flag("--scheduler", metavar="ADDRESS", help="count on this Dask cluster")
+@takes(flags.JSON, flags.OPTIONS, flags.DATA)
+def _train(given: Namespace) -> None:
+    """Train a model, and print the kind inferred for each column."""
+    read = [*given.data, *(given.unlabelled or ()), *filter(None, [given.classes])]
+    paths.check_output(given.output, read, writes="model")
+    with progress_bar("Training") as progress:
+        own = {"unlabelled": given.unlabelled, "scheduler": given.scheduler}
+        model = naively.train(**paths.training(given, progress), classes=given.classes, **own)
+        # No other command can be rewriting a file that does not exist.
+        with storage.locked(given.output) if given.output.exists() else nullcontext():
+            model.save(given.output)
+    _describe(model, given)
+
+
+@takes(_UPDATE, _AS)
+@flag("--again", action="store_true", help="count rows that it already holds")
+def _learn(given: Namespace) -> None:
+    """Add rows to a model, and say how it did on them before it learned them."""
+    with _updating(given, "Learning") as (model, data):
+        model.partial_fit(data, as_=given.as_, again=given.again)
+
+
+@takes(_UPDATE, _AS)
+def _forget(given: Namespace) -> None:
+    """Remove rows from a model, as if it had never learned them."""
+    with _updating(given, "Forgetting") as (model, data):
+        model.forget(data, as_=given.as_)
+
+
+@takes(_UPDATE, flags.GROUP)
+def _tune(given: Namespace) -> None:
+    """Refit a model's tuning and leave-one-out scores, on rows that it has learned."""
+    with _updating(given, "Tuning") as (model, data):
+        model.tune(data, group=given.group)
+
+
+@contextmanager
+def _updating(given: Namespace, doing: str) -> Iterator[tuple[NaiveBayes, Input]]:
+    paths.check_output(given.output or given.model, given.data, writes="model")
+    with progress_bar(doing) as bar, rewriting(given.model, given.output, given.n_jobs) as model:
+        yield model, paths.data(given, bar)
+    _describe(model, given)
+
+
+@flag("models", nargs="+", type=Path, metavar="MODEL", help="model files")
+@takes(_NEW_MODEL, flags.JSON)
+def _merge(given: Namespace) -> None:
+    """Sum models that count the same features. The first one's tuning is kept."""
+    paths.check_output(given.output, [], writes="model")
+    with progress_bar("Merging"), storage.locked(given.output):
+        model = naively.merge(given.models)
+        model.save(given.output)
+    _describe(model, given)
+
+
+def _describe(model: NaiveBayes, given: Namespace) -> None:
+    from naively.assess.summary import Overview
+
+    show(Overview(model_of(model)), as_json=given.json)
+
+
+@takes(_TABLE, flags.of(TableKeywords))
+@flag("--passthrough", action="store_true", help="write a message back, its class in a header")
+@takes(flags.of(RowKeywords), title="deciding")
+def _predict(given: Namespace) -> None:
+    """Write a prediction for each row, in order."""
+    inputs = [*given.data, given.model, *filter(None, [given.costs])]
+    paths.check_output(given.output, inputs, piped=True)
+    model, options = paths.load(given), flags.keywords(given, DecideKeywords)
+    redirected = given.output is not None or not sys.stdout.isatty()
+    with progress_bar("Predicting", wanted=redirected and bool(given.data)) as progress:
+        batches = model.decide_batches(paths.data(given, progress), **options)
+        if (first := next(batches)).promise:
+            say(str(first.promise))
+        _write(given.output, (each.table for each in chain([first], batches)))
+
+
+@takes(_TABLE, flags.of(TableKeywords, only=["keep"]))
+def _familiarity(given: Namespace) -> None:
+    """Write how like the training rows each row is, from 0 to 1, beside its prediction."""
+    # A model that has no familiarity is refused by that name, and not by the option's.
+    paths.load(given).familiarity([])
+    _predict(Namespace(**vars(given), min_familiarity=0, costs=None))
+
+
+@takes(flags.MODEL, flags.CELLS, flags.JSON, flags.DATA)
+def _drift(given: Namespace) -> int:
+    """Compare rows with the training rows, column by column, and exit with 1 if they differ."""
+    with progress_bar("Comparing") as progress:
+        found = paths.load(given).drift(paths.data(given, progress))
+    show(found, as_json=given.json)
+    return int(found.drifted)
+
+
+@takes(flags.MODEL)
+@flag("cells", nargs="*", metavar="COL=VALUE", help="the row; or its text, for a text model")
+@flag("--data", action="append", metavar="DATA", help="take the row from this file")
+@flag("--row", type=int, metavar="N", help="which row of --data; the first is 1")
+@flag("--exact", action="store_true", help="show a plain model's calculation in fractions")
+@flag("--positive", metavar="CLASS", help="the class or label to explain; by default the likeliest")
+@takes(flags.CELLS, flags.JSON, flags.READING)
+def _explain(given: Namespace) -> None:
+    """Show how much each word and column adds to one row's prediction."""
+    model = paths.load(given)
+    from_file = given.data is not None
+    if from_file == bool(given.cells) or from_file != (given.row is not None):
+        raise NaivelyError("explain takes one row.", "Give COL=VALUE ..., or --data DATA --row N.")
+    if not from_file and (unused := flags.reading(given)):
+        raise NaivelyError(f"--{next(iter(unused))} applies to a file.", "Give one with --data.")
+    row = (_row_of_file if from_file else _row_of_cells)(given, model_of(model))
+    show(model.explain(row, exact=given.exact, positive=given.positive), as_json=given.json)
+
+
+def _row_of_file(given: Namespace, model: Model) -> Any:
+    if given.row < 1:
+        raise NaivelyError(f"--row is {given.row}.", "Rows are numbered from 1.")
+    source, before = rows_for(model, paths.data(given), live=True), 0
+    for batch in source.batches():
+        if given.row <= before + batch.size:
+            return batch.slice(given.row - before - 1, given.row - before)
+        before += batch.size
+    cause = f"--row is {given.row}, but {source.name} has only {before:,} rows."
+    raise NaivelyError(cause, "Give a smaller number.")
+
+
+def _row_of_cells(given: Namespace, model: Model) -> Row:
+    names = {fold(column.name): column.name for column in model.schema.columns}
+    cells: dict[str, str] = {}
+    for argument in given.cells:
+        # A column's own name may hold an equals sign.
+        signs = [at for at, mark in enumerate(argument) if mark == "="]
+        at = next((at for at in signs if fold(argument[:at]) in names), None)
+        if at is None:
+            if only_text_column(model) and not cells:
+                return " ".join(given.cells)
+            hint = suggestion(argument.partition("=")[0], list(names.values()))
+            raise NaivelyError(f"{argument!r} is not COL=VALUE for a column of the model.", hint)
+        name = names[fold(argument[:at])]
+        if name in cells:
+            raise NaivelyError(f"Column {name!r} is given twice.", "Give one value.")
+        cells[name] = argument[at + 1 :]
+    return cells
+
+
+@takes(flags.MODEL)
+@flag("--top", type=int, default=20, metavar="N", help="how many rows to list")
+@flags.output("write the rows as a table to fill in, in this extension's format")
+@takes(flags.CELLS, flags.JSON, flags.DATA)
+def _suggest(given: Namespace) -> None:
+    """List the rows whose labels would teach a model most."""
+    paths.check_output(given.output, [*given.data, given.model], piped=not given.json)
+    model = paths.load(given)
+    with progress_bar("Suggesting") as progress:
+        found = model.suggest(paths.data(given, progress), given.top)
+    if given.output:
+        _write(given.output, [found.form])
+    if given.json or not given.output:
+        show(found, as_json=given.json)
+
+
+@takes(flags.MODEL)
+@flag("--full", action="store_true", help="every column, class and count table")
+@takes(flags.JSON)
+def _show(given: Namespace) -> None:
+    """Describe a model: its accuracy, and its strongest columns and words."""
+    show(naively.load(given.model).show(full=given.full), as_json=given.json)
+
+
+@takes(flags.LABELS)
+@flag("--folds", type=int, metavar="K", help="how many folds (default: 5)")
+@takes(flags.GROUP)
+@flag("--time", metavar="COL", help="test only on rows later than those trained on")
+@takes(flags.POSITIVE, flags.JSON, flags.OPTIONS, flags.DATA)
+def _evaluate(given: Namespace) -> None:
+    """Cross-validate the model that train would make."""
+    own = {name: getattr(given, name) for name in ("folds", "time", "positive")}
+    with progress_bar("Evaluating") as progress:
+        metrics = naively.evaluate(**paths.training(given, progress), **own)
+    show(metrics, as_json=given.json)
+
+
+@takes(flags.MODEL, flags.LABELS, flags.POSITIVE, flags.CELLS, flags.JSON, flags.DATA)
+def _test(given: Namespace) -> None:
+    """Measure a model on labelled rows that it has not seen."""
+    with progress_bar("Testing") as progress:
+        metrics = paths.load(given).test(paths.data(given, progress), positive=given.positive)
+    show(metrics, as_json=given.json)
+
+
+@flag("old", type=Path, metavar="OLD", help="the model in use")
+@flag("model", type=Path, metavar="NEW", help="the model that would replace it")
+@takes(flags.LABELS, flags.CELLS)
+@flags.output("write the rows whose answer changed, in this extension's format")
+@takes(flags.JSON, flags.DATA)
+def _compare(given: Namespace) -> int:
+    """Measure two models on the same labelled rows, and exit with 1 if NEW is clearly worse."""
+    paths.check_output(given.output, [given.old, given.model, *given.data])
+    old = paths.load(Namespace(**vars(given) | {"model": given.old}))
+    with progress_bar("Comparing") as progress:
+        found = naively.compare(old, paths.load(given), paths.data(given, progress))
+    if given.output:
+        _write(given.output, [found.table])
+    show(found, as_json=given.json)
+    return int(found.worse)
+
+
+@takes(flags.LABELS, flags.GROUP)
+@flag("--top", type=int, metavar="N", help="how many rows to list")
+@flag("--explain", type=int, default=3, metavar="N", help="reasons for each row")
+@flags.output("write the list as a table, in the format of this extension")
+@takes(flags.JSON, flags.OPTIONS, flags.DATA)
+def _audit(given: Namespace) -> None:
+    """Rank the rows whose label is probably wrong."""
+    paths.check_output(given.output, given.data, piped=not given.json)
+    with progress_bar("Auditing") as progress:
+        arguments = paths.training(given, progress)
+        found = naively.audit(**arguments, top=given.top, explain=given.explain)
+    if given.output:
+        _write(given.output, [found.table])
+    if given.json or not given.output:
+        show(found, as_json=given.json)
+
+
+@takes(flags.MODEL, flags.output("the HTML file to write", required=True))
+@takes(flags.LABELS, flags.POSITIVE, flags.CELLS)
+@flags.data("labelled rows to test on, if any; - is standard input")
+def _report(given: Namespace) -> None:
+    """Write a page that shows a model's quality, evidence and mistakes."""
+    _check_reading(given)
+    paths.check_output(given.output, [given.model, *given.data], writes="page")
+    with progress_bar("Testing") as progress:
+        data = paths.data(given, progress) if given.data else None
+        paths.load(given).report(given.output, data, positive=given.positive)
+
+
+def _check_reading(given: Namespace) -> None:
+    cells = any(map(vars(given).get, ("label", "weight", "missing", "columns")))
+    if not given.data and (cells or flags.reading(given)):
+        raise NaivelyError("The flags for reading need DATA.", "Name a file, or - for stdin.")
+
+
+def _add_forms(parser: ArgumentParser) -> None:
+    add = parser.add_mutually_exclusive_group(required=True).add_argument
+    add("--sql", metavar="DIALECT", help="a query for sqlite, duckdb or postgres")
+    add("--js", action="store_true", help="an ES module for Node and browsers")
+    add("--compact", action="store_true", help="a small model file that can only predict")
+
+
+@takes(flags.MODEL, flags.Flags(_add_forms))
+@flag("--table", metavar="NAME", help="the table that the query scores")
+@flags.output("the file to write; a query or a module goes to stdout without it")
+@takes(flags.CELLS)
+@flags.data("rows on which to count the answers that a cut vocabulary changes")
+def _export(given: Namespace) -> None:
+    """Write a model as a SQL query, a JavaScript module, or a small file that only predicts."""
+    if (given.sql is None) != (given.table is None):
+        raise NaivelyError("--sql and --table go together.", "Give both, or neither.")
+    if given.compact and given.output is None:
+        raise NaivelyError("--compact writes a model file.", "Name it with -o.")
+    if given.data and given.sql:
+        raise NaivelyError("--sql cuts nothing, and so takes no DATA.", "Leave it out.")
+    _check_reading(given)
+    writes = "model" if given.compact else "module" if given.js else "query"
+    paths.check_output(
+        given.output, [given.model, *given.data], piped=not given.compact, writes=writes
+    )
+    model = naively.load(given.model).set_params(n_jobs=given.n_jobs)
+    data = paths.data(given) if given.data else None
+    if given.compact:
+        model.save_compact(given.output, data)
+        return
+    source = model.to_js(data) if given.js else f"{model.to_sql(given.sql, given.table)}\n"
+    if given.output is None or str(given.output) == "-":
+        print(source, end="")
+    else:
+        with replacing(given.output) as file:
+            file.write(source.encode())
+
+
+def _write(path: Path | None, tables: Iterable[pa.Table]) -> None:
+    columns = (([c.combine_chunks() for c in table.columns], table.schema) for table in tables)
+    write_table(path, (pa.RecordBatch.from_arrays(each, schema=schema) for each, schema in columns))
