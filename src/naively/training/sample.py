@@ -290,10 +290,12 @@ class Sampler:
             return []
         numbers = [self._classes.find(part.labels)[part.entries["label"]] for part in parts]
         entries["label"] = np.concatenate(numbers)
-        rows = rows[np.lexsort((entries["label"][rows], entries["hash"][rows]))]
-        hashes, labels = entries["hash"][rows], entries["label"][rows]
-        starts = np.flatnonzero(np.append(True, (np.diff(hashes) != 0) | (np.diff(labels) != 0)))
-        distinct = entries[rows[starts]]
+        # Distinct hashes lie far apart, so one key orders the rows by hash and then by label.
+        keys = entries["hash"] + entries["label"].astype(np.uint64)
+        rows = rows[np.argsort(keys[rows])]
+        starts = np.flatnonzero(np.append(True, np.diff(keys[rows]) != 0))
+        firsts = np.minimum.reduceat(rows, starts)
+        distinct = entries[firsts]
         for field in ("weight", "rows"):
             distinct[field] = np.add.reduceat(entries[field][rows], starts)
         fitting = int(np.searchsorted(np.cumsum(distinct["bytes"]), self._scale * _MAX_BYTES))
@@ -302,7 +304,7 @@ class Sampler:
             # The first row that does not fit is the last one kept, so there is always one.
             self._ceiling = distinct["hash"][fitting]
         kept = distinct["hash"] <= self._ceiling
-        batch = concatenate([part.batch for part in parts]).take(rows[starts[kept]])
+        batch = concatenate([part.batch for part in parts]).take(firsts[kept])
         return [_Part(batch, distinct[kept], self._classes)]
 
 
