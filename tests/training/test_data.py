@@ -1,5 +1,6 @@
 import pytest
 
+from naively import NaivelyError
 from naively.base.options import Options
 from naively.io.batch import Batch, Batches
 from naively.training import data
@@ -20,3 +21,16 @@ def test_a_tuned_fit_reads_a_small_source_once(monkeypatch, head_bytes, reads):
         model.tally
         == data.Counting(model.schema, model.tally.plan).of(data.Local(Batches(batches))).tally
     )
+
+
+def test_rows_that_change_between_the_passes_are_refused(monkeypatch):
+    def batches():
+        labels.append("a")
+        yield Batch(
+            {"text": [f"word {n}" for n in range(len(labels))], "y": [*labels]}, len(labels)
+        )
+
+    monkeypatch.setattr(data, "HEAD_BYTES", 1)
+    labels, task = ["a", "b"], Task("y", None, Options(columns={"text": "text"}), 1)
+    with pytest.raises(NaivelyError, match="changed while it was being read"):
+        train(data.Local(Batches(batches)), task)

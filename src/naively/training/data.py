@@ -12,6 +12,8 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Protocol, TypeAlias, TypeVar
 
+import numpy as np
+
 from naively.base.errors import NaivelyError, NaivelyWarning, warn
 from naively.io.batch import Batch, Batches, Source, concatenate
 from naively.model.feature import Plan
@@ -158,6 +160,9 @@ class Counting:
         for rows in _draining(first.parsed):
             tally.count(rows.to_count(), self.threads)
             self._bound(tally)
+        ours, theirs = tally.weights, first.tally.weights
+        if tally.classes != first.tally.classes or not np.allclose(ours, theirs, 1e-12, 0):
+            raise changed_error(data.name)
         tally.prune(self.max_terms)
         tally.held = first.tally.held
         return tally
@@ -199,6 +204,11 @@ def warn_of_unlabelled(name: str, rows: int) -> None:
     if rows:
         subject = "1 row has" if rows == 1 else f"{rows:,} rows have"
         warn(f"{name}: {subject} no label, skipped.")
+
+
+def changed_error(name: str) -> NaivelyError:
+    fix = "Use a copy, or cache a frame whose rows are random."
+    return NaivelyError(f"{name} changed while it was being read.", fix)
 
 
 def nothing_to_learn(data: Data) -> NaivelyError:

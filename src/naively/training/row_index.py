@@ -9,7 +9,6 @@ from functools import cached_property
 import numpy as np
 
 from naively.base.arrays import Floats, Ids, Mask, Offsets
-from naively.base.errors import NaivelyError
 from naively.base.options import Options
 from naively.io.batch import Batch, Source
 from naively.model.evidence import LeftOut
@@ -19,6 +18,7 @@ from naively.schema import Rows, Schema
 from naively.schema.rows import Hashes, group_hashes, grouped_row_hashes
 from naively.training.data import (
     Local,
+    changed_error,
     checked_rows,
     nothing_to_learn,
     sampler_of,
@@ -137,7 +137,7 @@ class Subset:
             if chosen.any():
                 yield batch if chosen.all() else batch.take(np.flatnonzero(chosen))
         if start != len(self.chosen):
-            raise NaivelyError(f"{self.name} changed while it was being read.", "Use a copy.")
+            raise changed_error(self.name)
 
     def read(self, model: Model) -> Iterator[tuple[Rows, Offsets]]:
         """Chunks of these rows, each with its rows' positions in the whole source."""
