@@ -60,14 +60,9 @@ def test_the_interval_covers_the_true_difference(rows):
     assert 0.94 <= ((low <= 0.05) & (high >= 0.05)).mean() <= 0.995
 
 
-def test_rows_that_a_model_has_learned_are_left_out():
-    learned = tickets(300, 2)
-    models = [naively.train(tickets(200) + more, "team") for more in ([], learned)]
-    with pytest.warns(NaivelyWarning, match="only the others are compared"):
-        found = naively.compare(*models, ROWS + learned)
-    assert found.to_dict() == naively.compare(*models, ROWS).to_dict()
-    with pytest.raises(NaivelyError, match="which neither model has learned"):
-        naively.compare(*models, learned)
+def test_rows_that_a_model_has_learned_get_a_warning(models):
+    with pytest.warns(NaivelyWarning, match="The new model has learned rows"):
+        naively.compare(*models, [row for row in tickets(500) if row["team"] == "technical"])
 
 
 def test_several_labels():

@@ -126,16 +126,6 @@ def test_a_float32_copy_is_the_same_rows(types, form):
     assert model.partial_fit(second[400:], y[400:], again=False).show().rows == 600
 
 
-@pytest.mark.parametrize("start", ["fit", "partial_fit"])
-def test_a_plain_model_refuses_a_batch_that_it_was_given_before(start):
-    X, y = [f"text {n}" for n in range(60)], [*"ab"] * 30
-    model = getattr(NaiveBayes(plain=True), start)(X[:30], y[:30])
-    model.partial_fit(X[30:], y[30:], again=False)
-    with pytest.raises(NaivelyError, match="already learned"):
-        model.partial_fit(X[30:], y[30:], again=False)
-    assert model.partial_fit(X[30:], y[30:], again=True).show().rows == 90
-
-
 def test_one_message_is_a_batch():
     from email.message import EmailMessage
 

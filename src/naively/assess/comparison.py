@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Any
 
@@ -22,16 +22,16 @@ from naively.answer.display import (
     short,
 )
 from naively.assess.metrics import precision_recall_f1
-from naively.base.arrays import Mask, Offsets
+from naively.base.arrays import Mask, sums_by
 from naively.base.errors import NaivelyError, warn
 from naively.base.options import Label
 from naively.io.batch import Source
 from naively.io.cells import from_numpy
 from naively.model.feature import Classes
-from naively.model.held_rows import MANY_REPEATS, HeldRows, row_keys
+from naively.model.held_rows import MANY_REPEATS, HeldRows
 from naively.model.model import Model
 from naively.schema import Rows
-from naively.schema.labels import Labelled
+from naively.schema.inference import rows_to_score
 
 _CLASSES = 15
 
@@ -95,50 +95,46 @@ class Comparison(Printable):
 
 
 def compare_models(old: Model, new: Model, source: Source, threads: int) -> Comparison:
-    """`new` says which columns hold the labels and the weights.
-
-    If a model has plainly learned some of the rows, all that it may hold are left out.
-    """
+    """`new` says which columns hold the labels and the weights."""
     if type(old.target) is not type(new.target):
         cause = "Only one of the models gives a row several labels, so they cannot be compared."
         raise NaivelyError(cause, "Measure each with test.")
+    classes = old.labels.including(new.labels)
     old_schema = old.schema.with_targets(new.schema.label, new.schema.weight)
-    classes, start, given = old.labels.including(new.labels), 0, (HeldRows(), HeldRows())
-    # Each sum is kept apart for the rows that neither model may hold, old, new and both.
     # The weight, and its square, of the rows that are right for neither, old, new and both.
-    weights, squares = np.zeros((2, 4, 4))
+    weights, squares = np.zeros(4), np.zeros(4)
     # By class: the weight of its rows and then, for each model, of its answers and the right ones.
-    sums = np.zeros((5 * 4, len(classes)))
+    sums, held, start = np.zeros((5, len(classes))), (HeldRows(), HeldRows()), 0
     changed: list[tuple[Any, ...]] = []
     for rows in new.read(source.batches()):
         data = new.target.read(rows)
         positions, start = start + np.arange(rows.size)[data.kept], start + rows.size
         former, classes = classes, classes.including(data.values)
         sums = classes.spread(sums, former)
-        has = data.has(classes.find(data.values), len(classes))
-        as_old = replace(data, rows=Rows(old_schema, data.rows.batch))
-        before = _answers(old, as_old.rows, classes, threads)
-        after = _answers(new, data.rows, classes, threads)
-        holders = _may_hold(old, as_old, given[0]) + 2 * _may_hold(new, data, given[1])
+        has, weight = data.has(classes.find(data.values), len(classes)), data.weights_or_ones
+        read = next(rows_to_score(old_schema, [data.rows.batch], old.tuning.dropped)), data.rows
+        before = _answers(old, read[0], classes, threads)
+        after = _answers(new, read[1], classes, threads)
         outcomes = (before == has).all(axis=1) + 2 * (after == has).all(axis=1)
-        weight = np.eye(4)[:, holders] * data.weights_or_ones
-        weights += weight @ np.eye(4)[outcomes]
-        squares += np.square(weight) @ np.eye(4)[outcomes]
-        sums += np.vstack([weight @ x for x in (has, before, before & has, after, after & has)])
+        weights += sums_by(outcomes, weight, 4)
+        squares += sums_by(outcomes, np.square(weight), 4)
+        sums += [weight @ each for each in (has, before, before & has, after, after & has)]
         at = np.flatnonzero((before != after).any(axis=1))
         answers = (_written(each[at], classes, new) for each in (has, before, after))
         changes = np.array(["neither", "broken", "fixed", ""])[outcomes[at]].tolist()
         places = map(data.rows.batch.place, at.tolist())
-        changed += zip(positions[at].tolist(), places, *answers, changes, holders[at], strict=True)
-    fair = np.arange(4) & (_has_learned(old, given[0]) + 2 * _has_learned(new, given[1])) == 0
-    if not (total := float(weights[fair].sum())):
-        fix = "Give rows with a label, which neither model has learned."
-        raise NaivelyError(f"{source.name} has no row to compare on.", fix)
-    if not fair.all():
-        warn(f"A model has learned rows of {source.name}, so only the others are compared.")
-    changed, sums = [row for row in changed if fair[row[-1]]], fair @ sums.reshape(5, 4, -1)
-    _, broken, fixed, both = (fair @ weights / total).tolist()
-    interval = _paired_interval(broken, fixed, total**2 / float(squares[fair].sum()))
+        changed += zip(positions[at].tolist(), places, *answers, changes, strict=True)
+        for model, own_rows, keys in zip((old, new), read, held, strict=True):
+            if model.tally.held:
+                keys.count(new.target.read(own_rows))
+    if not (total := float(weights.sum())):
+        raise NaivelyError(f"{source.name} has no row to compare on.", "Give rows with a label.")
+    for name, model, keys in zip(("old", "new"), (old, new), held, strict=True):
+        if model.tally.held and model.tally.held.repeated(keys) >= MANY_REPEATS:
+            cause = f"The {name} model has learned rows of {source.name}, and so looks too good."
+            warn(cause, "Compare on rows that neither has learned.")
+    _, broken, fixed, both = (weights / total).tolist()
+    interval = _paired_interval(broken, fixed, total**2 / float(squares.sum()))
     by_class = [
         ClassChange(label, n, *(precision_recall_f1(n, *x)[2] for x in (counts[:2], counts[2:])))
         for label, (n, *counts) in zip(classes, sums.T.tolist(), strict=True)
@@ -155,18 +151,6 @@ def compare_models(old: Model, new: Model, source: Source, threads: int) -> Comp
         classes=tuple(sorted(by_class, key=lambda c: c.new - c.old)),
         table=pa.table({name: [row[at] for row in changed] for at, name in enumerate(names)}),
     )
-
-
-def _may_hold(model: Model, data: Labelled, given: HeldRows) -> Offsets:
-    """1 for each row that the model's hashes do not show to be new. The rows join those `given`."""
-    if not model.tally.held:
-        return np.zeros(data.rows.size, np.int64)
-    given.count(data)
-    return np.where(model.tally.held.is_new(row_keys(data)), 0, 1)
-
-
-def _has_learned(model: Model, given: HeldRows) -> bool:
-    return bool(model.tally.held and model.tally.held.repeated(given) >= MANY_REPEATS)
 
 
 def _paired_interval(broken: float, fixed: float, rows: float) -> tuple[float, float]:

@@ -136,12 +136,10 @@ def _may_be_names(column: Column) -> bool:
     return is_open and not is_numeric and not is_id_name(column.name)
 
 
-def count_more(
-    model: Model, data: Data, schema: Schema, threads: int, hashed: bool = False
-) -> tuple[Schema, Counted]:
+def count_more(model: Model, data: Data, schema: Schema, threads: int) -> tuple[Schema, Counted]:
     """Count rows by a model's plan. Also gives `schema`, with any stray words that they had."""
     plan, terms, is_measured = model.tally.plan, model.options.max_terms, bool(model.held_out)
-    hashed |= is_measured or bool(model.tally.held)
+    hashed = is_measured or bool(model.tally.held)
     while True:
         try:
             counted = Counting(schema, plan, terms, threads, hashed, sampled=is_measured).of(data)

@@ -70,14 +70,15 @@ def to_learn(
     if may_grow and head and (late := late_columns(schema, head)):
         schema = schema.with_columns(late)
         model = extended(model, schema, head, threads)
-    wider, counted = count_more(model, data, schema, threads, hashed=again is not None)
+    wider, counted = count_more(model, data, schema, threads)
     more, history = counted.tally, model.history
     if wider is not schema:
         pairs = zip(model.schema.columns, wider.columns, strict=True)
         columns = [msgspec.structs.replace(own, strays=new.strays) for own, new in pairs]
         model = model.replace(schema=model.schema.with_columns(columns))
     check_update(model, first := Rows(wider, head) if head else None, more, set(schema.used) - used)
-    if (repeated := _repeated(model, more, first)) >= MANY_REPEATS and not again:
+    repeated = _repeated(model, more, first)
+    if repeated >= MANY_REPEATS and model.tally.held and not again:
         part = f"about {repeated:.0%} of " if repeated < 1 else ""
         cause = f"The model has already learned {part}{data.name}"
         option = Message("{again}", again=True)
