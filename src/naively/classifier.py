@@ -11,7 +11,6 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from types import MappingProxyType
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -43,7 +42,14 @@ from naively.base.keywords import (
     with_options,
 )
 from naively.base.options import Label, Options, thread_count
-from naively.inputs import as_distributed, is_distributed, labelled_for, row_for, rows_for
+from naively.inputs import (
+    as_distributed,
+    chunks_for,
+    is_distributed,
+    labelled_for,
+    row_for,
+    rows_for,
+)
 from naively.model import storage
 from naively.model.familiarity import judge, reference_for, watched
 from naively.model.model import Model, Row
@@ -108,7 +114,7 @@ class NaiveBayes:
     _fitted: Model | None = None
     # Classes that keep their column in `predict_proba`, even while they have no rows.
     _declared: tuple[Label, ...] = ()
-    _requests: Mapping[str, Request] = MappingProxyType({})
+    _requests: Mapping[str, Request] = {}
 
     @takes(ModelKeywords)
     def __init__(self, **options: Unpack[ModelKeywords]) -> None:
@@ -406,7 +412,7 @@ class NaiveBayes:
         threads = self._threads
         found = [
             judge(model, reference, rows, model.posterior(rows, threads), threads)[0]
-            for rows in model.read(rows_for(model, X, threads).batches())
+            for rows in chunks_for(model, X, threads)
         ]
         return np.concatenate([np.empty(0), *found])
 
@@ -518,7 +524,7 @@ class NaiveBayes:
         """
         from naively.export.javascript import to_js
 
-        rows = None if X is None else rows_for(self._model, X, self._threads)
+        rows = () if X is None else chunks_for(self._model, X, self._threads)
         return to_js(self._model, rows, self._threads)
 
     @reads
@@ -537,7 +543,7 @@ class NaiveBayes:
         """
         from naively.export.compact import compact, cost_of_cut
 
-        rows = None if X is None else rows_for(self._model, X, self._threads)
+        rows = () if X is None else chunks_for(self._model, X, self._threads)
         cost = cost_of_cut(self._model, smaller := compact(self._model), rows, self._threads)
         storage.save(smaller, Path(path), self._threads)
         if cost:
@@ -605,8 +611,7 @@ class NaiveBayes:
         options = self.get_params()
         like = options.pop("like")
         clone = type(self)(like=like, **copy.deepcopy(options))
-        for method, alias in self._requests.items():
-            clone._request(method, alias)
+        clone._requests = self._requests
         return clone
 
     def __sklearn_tags__(self) -> Any:
@@ -657,7 +662,7 @@ class NaiveBayes:
 
     def _posteriors(self, X: Any) -> Iterator[Posterior]:
         model, threads = self._model, self._threads
-        for rows in watched(model, model.read(rows_for(model, X, threads).batches())):
+        for rows in watched(model, chunks_for(model, X, threads)):
             yield model.posterior(rows, threads)
 
     def _apply(self, update: Callable[[], Model]) -> None:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from naively.base.errors import Either, Message, NaivelyError, Option
-from naively.io.batch import Batch, Batches, Source, mapped
+from naively.io.batch import Batch, Source, mapped
 from naively.io.label_paths import LabelPath
 from naively.io.labels import (
     with_label,
@@ -82,8 +82,6 @@ class Input:
         if not self.paths:
             refuse_distributed(self.data)
             refuse_reading(self.reading)
-            if isinstance(self.data, Batches):
-                return self.data
             return from_memory(as_mail_rows(self.data, reads_mail(model)))
         from naively.io.files import open_files
         from naively.io.opened import ReadOptions
@@ -112,6 +110,14 @@ def rows_for(
     """Rows that need no label, with the columns to `keep`. A `live` pipe's come as they arrive."""
     expect, text = [*model.schema.used, *keep], only_text_column(model)
     return Input.of(X).open(threads, model, expect=expect, text_column=text, live=live)
+
+
+def chunks_for(model: Model, X: Any, threads: int) -> Iterator[Rows]:
+    """Those rows in chunks to score, with their cells read as the command line's flags say."""
+    given = Input.of(X)
+    if given.columns or given.missing:
+        model = model.replace(schema=read_as(model.schema, given.columns, given.missing))
+    return model.read(rows_for(model, given, threads).batches())
 
 
 def row_for(model: Model, row: Row | Batch) -> Rows:

@@ -15,7 +15,7 @@ import pytest
 
 import naively
 from naively.apps.cli import main
-from naively.apps.serving import ExplainBody, LearnBody, ModelFile, PredictBody, PredictionService
+from naively.apps.serving import ModelFile, PredictBody, PredictionService
 from naively.base.errors import collected_warnings
 from naively.base.limits import MAX_BODY_BYTES
 from naively.classifier import DecideKeywords
@@ -115,7 +115,7 @@ def test_concurrent_requests_get_their_own_answers_and_their_own_errors(desk, mo
 )
 def test_an_answer_does_not_depend_on_another_request(path, row, other):
     async def first_answer(*rows):
-        calls = (service.predict(PredictBody([each], explain=1)) for each in rows)
+        calls = (service.predict([each], explain=1) for each in rows)
         return str((await asyncio.gather(*calls, return_exceptions=True))[0])
 
     service = PredictionService(ModelFile(path), learn=False)
@@ -328,7 +328,7 @@ def test_a_failed_reload_is_tried_again(colours, monkeypatch):
 
 def test_a_correction_names_a_class_as_predictions_do(colours):
     service = PredictionService(ModelFile(colours), learn=True)
-    reply = asyncio.run(service.learn(LearnBody(["green"], ["+1"])))
+    reply = asyncio.run(service.learn(["green"], ["+1"]))
     assert reply["classes"] == naively.load(colours).show().classes == {"+1": 1, "a": 1, "b": 1}
 
 
@@ -337,18 +337,18 @@ def test_a_correction_that_is_sent_twice_is_counted_once_unless_that_is_meant(pa
     copy.write_bytes(path.read_bytes())
     service = PredictionService(ModelFile(copy), learn=True)
     rows = [{"subject": f"refund of order {n}, please", "team": "billing"} for n in range(20)]
-    once = asyncio.run(service.learn(LearnBody(rows)))["classes"]
+    once = asyncio.run(service.learn(rows))["classes"]
     with pytest.raises(naively.NaivelyError, match="already learned"):
-        asyncio.run(service.learn(LearnBody(rows)))
+        asyncio.run(service.learn(rows))
     assert naively.load(copy).show().classes == once
-    twice = asyncio.run(service.learn(LearnBody(rows, again=True)))["classes"]
+    twice = asyncio.run(service.learn(rows, again=True))["classes"]
     assert twice["billing"] == once["billing"] + 20
 
 
 def test_readers_go_on_while_corrections_wait_for_the_lock(colours):
     async def scene():
         with storage.locked(colours):
-            waiting = asyncio.gather(*(service.learn(LearnBody(["red"], ["a"])) for _ in range(45)))
+            waiting = asyncio.gather(*(service.learn(["red"], ["a"]) for _ in range(45)))
             await asyncio.sleep(0.05)
             assert (await asyncio.wait_for(service.model(), 30))["rows"] == 2
         return await waiting
@@ -363,10 +363,10 @@ def test_a_reply_past_the_limit_is_refused(tmp_path, option):
     naively.NaiveBayes(plain=True).fit(names * 3, names * 3).save(tmp_path / "m")
     service = PredictionService(ModelFile(tmp_path / "m"), learn=False)
     with pytest.raises(naively.NaivelyError, match="Send at most 5,000 rows"):
-        asyncio.run(service.predict(PredictBody(["c1"] * 5001, **option)))
+        asyncio.run(service.predict(["c1"] * 5001, **option))
     with pytest.raises(naively.NaivelyError, match="Send a shorter row"):
-        asyncio.run(service.explain(ExplainBody(["a word " * 9000])))
-    assert len(asyncio.run(service.predict(PredictBody(["c1"] * 5001)))["rows"]) == 5001
+        asyncio.run(service.explain(["a word " * 9000]))
+    assert len(asyncio.run(service.predict(["c1"] * 5001))["rows"]) == 5001
 
 
 def test_a_reply_has_its_warnings_each_time(path, tmp_path):
@@ -385,7 +385,7 @@ def test_a_reply_has_its_warnings_each_time(path, tmp_path):
 def test_requests_that_are_scored_together_do_not_share_warnings(path):
     async def warnings_of(plan):
         with collected_warnings() as warned:
-            await service.predict(PredictBody([{"plan": plan}]))
+            await service.predict([{"plan": plan}])
         return len(warned)
 
     async def together():
@@ -410,9 +410,9 @@ def test_each_reply_names_the_model_that_answered(colours):
     service = PredictionService(ModelFile(colours), learn=True)
 
     async def ids():
-        replies = [await service.predict(PredictBody(["red"]))]
-        replies += [await service.learn(LearnBody(["green"], ["c"]))]
-        replies += [await service.predict(PredictBody(["red"]))]
+        replies = [await service.predict(["red"])]
+        replies += [await service.learn(["green"], ["c"])]
+        replies += [await service.predict(["red"])]
         return [*(reply["model"] for reply in replies), (await service.model())["id"]]
 
     before = naively.load(colours).show().id

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import naively
-from naively.apps.cli.paths import check_output
+from naively.apps.cli.paths import check_path
 from naively.base.errors import NaivelyError
 from naively.io.files import open_files
 from naively.io.opened import ReadOptions
@@ -100,7 +100,7 @@ def test_tables_in_ordinary_subfolders_are_refused_and_both_fixes_work(saved, tm
 @pytest.mark.parametrize("pattern", ["", "*/*/*.csv"])
 def test_a_part_of_the_input_is_not_overwritten(out, pattern):
     with pytest.raises(NaivelyError, match="also an input"):
-        check_output(out / "label=a%2Fb/day=01/part-0.csv", [out / pattern])
+        check_path(out / "label=a%2Fb/day=01/part-0.csv", [out / pattern])
 
 
 def test_a_table_with_a_log_is_refused_by_name(out, saved):

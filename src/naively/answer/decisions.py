@@ -185,6 +185,8 @@ class Decider:
         self._proba = range(len(model.labels)) if proba else [] if number is None else [number]
         self._reasons = checked_count("explain", given.get("explain", 0), 0, MAX_REASONS)
         top = None if top is None else checked_count("top", top, 1)
+        # How many classes and reasons these options list for each row.
+        self.width = len(self._proba) + self._reasons + min(top or 0, len(model.labels))
         self._cuts: tuple[float, int | None] | None = None
         if model.schema.multilabel and (top or self._least is not None):
             # These then replace the tuned cuts: they choose a row's labels, and withhold no row.

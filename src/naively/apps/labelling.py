@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import wait
 from dataclasses import replace
 from pathlib import Path
@@ -64,16 +64,17 @@ class Session:
         self._random_order = np.random.default_rng(1).permutation(self._sheet.rows.size).tolist()
         # The row on show, which stays until it is answered, and whether it is a random one.
         self._next: tuple[int, bool] | None = None
-        # Even those that only read need the token, since they show the user's data.
-        self.endpoints = {
-            "/view": Endpoint.of(self.view),
-            "/answer": Endpoint.of(self.answer),
-            "/undo": Endpoint.of(self.undo),
-            "/class": Endpoint.of(self.rename),
-            "/list": Endpoint.of(self.listed),
-            "/save": Endpoint.of(self.save),
-            "/accuracy": Endpoint(self.accuracy, writes=True),
+        actions: dict[str, Callable[..., object]] = {
+            "/view": self.view,
+            "/answer": self.answer,
+            "/undo": self.undo,
+            "/class": self.rename,
+            "/list": self.listed,
+            "/save": self.save,
+            "/accuracy": self.accuracy,
         }
+        # Even those that only read need the token, since they show the user's data.
+        self.endpoints = {path: Endpoint(each, writes=True) for path, each in actions.items()}
 
     def view(self, position: int | None = None) -> dict[str, Any]:
         """The progress, with the row at `position` or else the next row, if any is left."""

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +16,11 @@ from naively.apps.worksheet import Answer, Answers, Ledger
 from naively.base.arrays import Floats
 from naively.base.errors import NaivelyError
 from naively.base.options import Label
-from naively.classifier import NaiveBayes, classifier_of, model_of
 from naively.io.batch import Batch
 from naively.model.model import Model
+from naively.training.data import Local
 from naively.training.pipeline import Task, train_locally
+from naively.training.updates import to_forget, to_learn
 
 # Enough suggestions to last until the next fit is done.
 _QUEUE = 20
@@ -57,8 +59,8 @@ def guesses(model: Model, batch: Batch) -> Iterator[Guess]:
 class Fit:
     """A tuned model, which follows the answers until the next fit, and what it found."""
 
-    classifier: NaiveBayes | None = None
-    # What the classifier has learned.
+    model: Model | None = None
+    # What the model has learned.
     answers: Answers = field(default_factory=dict)
     suggestions: list[int] = field(default_factory=list)
     # For each labelled row, the guess of the model without the row's fold.
@@ -126,7 +128,7 @@ class Learner:
             return Fit()
         # Forgetting a row leaves the guesses that it led to, so the random rows must lead to none.
         first = _without(answers, drawn) if self._task.classes else answers
-        fit, rows = Fit(_classifier(self.trained(first)), first), self._sheet.rows
+        fit, rows = Fit(self.trained(first), first), self._sheet.rows
         for fold in self._folded(answers, drawn):
             if model := self._follow(fit, _without(answers, fold)):
                 fit.verdicts.update(zip(fold, guesses(model, rows.take(fold)), strict=True))
@@ -148,16 +150,16 @@ class Learner:
             return None
         new = dict(answers.items() - fit.answers.items())
         gone = dict(fit.answers.items() - answers.items())
-        former = None if fit.classifier is None else model_of(fit.classifier)
-        if fit.classifier is None or (gone and former and former.tally.pruned):
-            fit.classifier = _classifier(self.trained(answers, tuned=False, like=former))
+        if fit.model is None or (gone and fit.model.tally.pruned):
+            fit.model = self.trained(answers, tuned=False, like=fit.model)
         else:
             # Learning comes first, since a model cannot forget all its rows.
-            for change, rows in (fit.classifier.partial_fit, new), (fit.classifier.forget, gone):
+            for change, rows in (partial(to_learn, again=True), new), (to_forget, gone):
                 if rows:
-                    change(self._sheet.labelled(rows))
+                    data = Local(self._sheet.labelled(rows))
+                    fit.model = change(fit.model, data, fit.model.schema, 1, ())()
         fit.answers = dict(answers)
-        return model_of(fit.classifier)
+        return fit.model
 
     def _folded(self, answers: Answers, drawn: set[int]) -> Collection[list[int]]:
         folds = defaultdict(list)
@@ -167,10 +169,6 @@ class Learner:
 
     def _fail(self, error: NaivelyError) -> None:
         self.fit, self.problem = Fit(), error.text(flags=True)
-
-
-def _classifier(model: Model) -> NaiveBayes:
-    return classifier_of(model).set_params(n_jobs=1)
 
 
 def _odds(p: float) -> float:

@@ -15,7 +15,7 @@ import threading
 import webbrowser
 from collections.abc import Callable, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from copy import copy
 from functools import partial
 from importlib.metadata import version
 from importlib.resources import files
@@ -62,29 +62,32 @@ def refuse_if_stopping() -> None:
         raise HTTPException(503, "The server is stopping, and made no change. Send it again.")
 
 
-@dataclass(frozen=True, slots=True)
 class Endpoint:
-    """A POST of the body `takes`, or a GET if there is none. `answer`'s docstring describes it."""
+    """A POST whose body has the arguments of `answer`, or a GET if it takes none.
 
-    answer: Callable[..., object]
-    takes: type[msgspec.Struct] | None = None
-    gives: Any = dict[str, Any]
-    writes: bool = False
+    `takes` lists them, if its signature does not. Its docstring describes it.
+    """
 
-    @classmethod
-    def of(cls, action: Callable[..., object]) -> Endpoint:
-        """A POST that needs the token, and whose body holds the arguments of `action`."""
+    def __init__(
+        self,
+        answer: Callable[..., object],
+        takes: type[msgspec.Struct] | None = None,
+        gives: Any = dict[str, Any],
+        writes: bool = False,
+    ) -> None:
+        self.answer, self.takes, self.gives, self.writes = answer, takes, gives, writes
         fields = [
             (p.name, p.annotation, msgspec.NODEFAULT if p.default is p.empty else p.default)
-            for p in inspect.signature(action, eval_str=True).parameters.values()
+            for p in inspect.signature(answer, eval_str=True).parameters.values()
         ]
-        takes = msgspec.defstruct("Body", fields)
-        return cls(lambda body: action(**msgspec.structs.asdict(body)), takes, writes=True)
+        if fields and takes is None:
+            name = f"{answer.__name__.title()}Body"
+            self.takes = msgspec.defstruct(name, fields, forbid_unknown_fields=True)
 
     async def respond(self, request: Request) -> Response:
-        body = [await _read(request, self.takes)] if self.takes else []
+        arguments = await _read(request, self.takes) if self.takes else {}
         with collected_warnings() as warned:
-            content = self.answer(*body)
+            content = self.answer(**arguments)
             if inspect.isawaitable(content):
                 content = await content
         if warned and isinstance(content, dict):
@@ -92,7 +95,7 @@ class Endpoint:
         return content if isinstance(content, Response) else _reply(content)
 
 
-async def _read(request: Request, shape: type[msgspec.Struct]) -> object:
+async def _read(request: Request, shape: type[msgspec.Struct]) -> dict[str, Any]:
     """The request's body, checked against `shape`."""
     _check_size(int(request.headers.get("content-length", 0)))
     body = bytearray()
@@ -100,7 +103,7 @@ async def _read(request: Request, shape: type[msgspec.Struct]) -> object:
         async for chunk in request.stream():
             body += chunk
             _check_size(len(body))
-        return msgspec.json.decode(body, type=shape)
+        return msgspec.structs.asdict(msgspec.json.decode(body, type=shape))
     except ClientDisconnect:
         raise HTTPException(400, "The body was cut short.") from None
     except msgspec.ValidationError as error:
@@ -334,7 +337,7 @@ def _static_files(page: str) -> dict[str, Endpoint]:
     }
     found["/"] = found[f"/static/{page}"]
     return {
-        path: Endpoint(partial(Response, content, 200, _HEADERS, kind))
+        path: Endpoint(partial(copy, Response(content, 200, _HEADERS, kind)))
         for path, content in found.items()
         if (kind := _TYPES.get(PurePath(path).suffix or ".html"))
     }

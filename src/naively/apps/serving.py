@@ -21,7 +21,7 @@ from naively.answer.explanation import Explanation
 from naively.apps.server import Endpoint, describe, refuse_if_stopping
 from naively.assess.summary import Summary
 from naively.base.errors import NaivelyError, collected_warnings, match, shown, suggestion, warn
-from naively.base.limits import MAX_REASONS, MAX_REPLY_VALUES
+from naively.base.limits import MAX_REPLY_VALUES
 from naively.base.options import Label, PriorRule
 from naively.classifier import NaiveBayes, model_of, rewriting
 from naively.export.report.markup import class_names, joined
@@ -35,10 +35,14 @@ from naively.schema import Rows, canonical
 Row: TypeAlias = dict[str, Any] | str
 _Records: TypeAlias = list[dict[str, Any]]
 _ROWS = "Objects of column names and values; or texts, if the model has one text column."
+_FewRows: TypeAlias = Annotated[list[Row], Meta(max_length=100, description=_ROWS)]
 _Rows: TypeAlias = Annotated[list[Row], Meta(max_length=10_000, description=_ROWS)]
+_LABELS = "Without these, each row has its label in the model's label column."
+_Labels: TypeAlias = Annotated[list[Any] | None, Meta(description=_LABELS)]
+_Weights: TypeAlias = list[float] | None
 
 
-class PredictBody(Struct, forbid_unknown_fields=True, omit_defaults=True):
+class PredictBody(Struct, forbid_unknown_fields=True):
     """Rows to predict, and the options of `decide`."""
 
     rows: _Rows
@@ -54,28 +58,6 @@ class PredictBody(Struct, forbid_unknown_fields=True, omit_defaults=True):
     explain: int | None = None
     proba: bool = False
     keep: str | list[str] | None = None
-
-
-class ExplainBody(Struct, forbid_unknown_fields=True):
-    """Rows to explain. With `exact`, a plain model's probabilities are fractions."""
-
-    rows: Annotated[list[Row], Meta(max_length=100, description=_ROWS)]
-    exact: bool = False
-    positive: Label | None = None
-
-
-class UpdateBody(Struct, forbid_unknown_fields=True):
-    """Labelled rows. Without `labels`, each row has its label in the model's label column."""
-
-    rows: _Rows
-    labels: list[Any] | None = None
-    weights: list[float] | None = None
-
-
-class LearnBody(UpdateBody):
-    """Rows that the model plainly holds already, as after a retry, are refused without `again`."""
-
-    again: bool = False
 
 
 class RowsReply(Struct):
@@ -171,29 +153,24 @@ class PredictionService:
         self._updating = asyncio.Lock()
         self.endpoints = {
             "/predict": Endpoint(self.predict, PredictBody, RowsReply),
-            "/explain": Endpoint(self.explain, ExplainBody, RowsReply),
+            "/explain": Endpoint(self.explain, gives=RowsReply),
             "/model": Endpoint(self.model),
             "/health": Endpoint(self.health, gives=HealthReply),
             "/openapi.json": Endpoint(self.openapi),
             "/form": Endpoint(self.form),
         }
         if learn:
-            self.endpoints["/learn"] = Endpoint(self.learn, LearnBody, writes=True)
-            self.endpoints["/forget"] = Endpoint(self.forget, UpdateBody, writes=True)
+            self.endpoints["/learn"] = Endpoint(self.learn, writes=True)
+            self.endpoints["/forget"] = Endpoint(self.forget, writes=True)
 
-    async def predict(self, body: PredictBody) -> object:
+    async def predict(self, rows: list[Row], **options: Any) -> object:
         """Predict each row. The answers have the columns of `decide`."""
         model = await self._file.current()
-        keep = [body.keep] if isinstance(body.keep, str) else body.keep or []
-        options = msgspec.json.encode(msgspec.structs.replace(body, rows=[], keep=keep))
-        decider, rows = _decider(model, options), _checked(model, body.rows, keep)
-        classes = len(model.labels)
-        each = (
-            classes * body.proba + min(body.top or 0, classes) + min(body.explain or 0, MAX_REASONS)
-        )
-        _check_reply(len(rows), each)
+        decider, classes = _decider(model, msgspec.json.encode(options)), len(model.labels)
+        rows = _checked(model, rows, decider.keep)
+        _check_reply(len(rows), decider.width)
         # A kept column takes its type from all the rows of a batch, so it is not shared.
-        if keep or len(msgspec.json.encode(rows)) + len(rows) * classes > _INLINE_SIZE:
+        if decider.keep or len(msgspec.json.encode(rows)) + len(rows) * classes > _INLINE_SIZE:
             found = await run_in_threadpool(_predictions, model, decider, rows)
         elif rows and all(_is_self_evident(model, row) for row in rows):
             found = await self._predict_together(model, decider, rows)
@@ -201,17 +178,16 @@ class PredictionService:
             found = _predictions(model, decider, rows)
         return {"rows": found, "model": model.id}
 
-    async def explain(self, body: ExplainBody) -> object:
-        """Explain each row, as `naively explain --json` does."""
+    async def explain(
+        self, rows: _FewRows, exact: bool = False, positive: Label | None = None
+    ) -> object:
+        """Explain each row, as `naively explain --json` does. `exact` gives fractions."""
         model = await self._file.current()
         # Each class has three probabilities, and a factor for each word, of about six bytes.
-        words = len(msgspec.json.encode(body.rows)) // (6 * len(body.rows) or 1)
-        _check_reply(len(body.rows), len(model.labels) * (3 + words))
-        rows = _one_by_one(model, _checked(model, body.rows))
-        found = (
-            Explanation(model, row, exact=body.exact, positive=body.positive).to_dict()
-            for row in rows
-        )
+        words = len(msgspec.json.encode(rows)) // (6 * len(rows) or 1)
+        _check_reply(len(rows), len(model.labels) * (3 + words))
+        why = partial(Explanation, model, exact=exact, positive=positive)
+        found = (why(row).to_dict() for row in _one_by_one(model, _checked(model, rows)))
         return {"rows": await run_in_threadpool(list, found), "model": model.id}
 
     async def model(self) -> object:
@@ -233,13 +209,16 @@ class PredictionService:
         html = await run_in_threadpool(joined, row_form(model, class_names(model)))
         return {"html": str(html), "columns": [f"p_{label}" for label in model.labels]}
 
-    async def learn(self, body: LearnBody) -> object:
-        """Add labelled rows to the model's file, and give the weight of each class."""
-        return await self._update(body, partial(NaiveBayes.partial_fit, again=body.again))
+    async def learn(
+        self, rows: _Rows, labels: _Labels = None, weights: _Weights = None, again: bool = False
+    ) -> object:
+        """Add rows to the model's file, and give each class's weight. A repeat needs `again`."""
+        learn = partial(NaiveBayes.partial_fit, again=again)
+        return await self._update(learn, rows, labels, weights)
 
-    async def forget(self, body: UpdateBody) -> object:
+    async def forget(self, rows: _Rows, labels: _Labels = None, weights: _Weights = None) -> object:
         """Remove learned rows from the model's file, and give the weight of each class."""
-        return await self._update(body, NaiveBayes.forget)
+        return await self._update(NaiveBayes.forget, rows, labels, weights)
 
     async def _predict_together(self, model: Model, decider: Decider, rows: list[Row]) -> _Records:
         """Join the requests of one turn of the event loop, so that none waits for more."""
@@ -260,26 +239,25 @@ class PredictionService:
         found = await answers
         return _predictions(model, decider, rows) if found is None else found[own]
 
-    async def _update(self, body: UpdateBody, method: Callable[..., object]) -> object:
+    async def _update(
+        self, method: Callable[..., object], rows: list[Row], labels: _Labels, weights: _Weights
+    ) -> object:
         def change() -> Model:
             with rewriting(self._file.path, n_jobs=1, waiting=refuse_if_stopping) as classifier:
-                rows = _checked(model_of(classifier), body.rows)
-                _check_labels(model_of(classifier), rows, body)
-                method(classifier, rows, body.labels, sample_weight=body.weights)
+                checked = _checked(model_of(classifier), rows)
+                _check_labels(model_of(classifier), checked, labels, weights)
+                method(classifier, checked, labels, sample_weight=weights)
             return model_of(classifier)
 
         async with self._updating:
             model = await asyncio.to_thread(change)
-        weights = model.tally.weights[: len(model.labels)].tolist()
-        classes = dict(zip(map(spell, model.labels), weights, strict=True))
+        classes = dict(zip(map(spell, model.labels), model.tally.weights.tolist(), strict=False))
         return {"classes": classes, "model": model.id}
 
 
 @lru_cache(maxsize=32)
 def _decider(model: Model, options: bytes) -> Decider:
-    given = msgspec.json.decode(options)
-    del given["rows"]
-    return Decider(model, **given)
+    return Decider(model, **msgspec.json.decode(options))
 
 
 def _check_reply(rows: int, each: int) -> None:
@@ -303,16 +281,16 @@ def _one_by_one(model: Model, rows: list[Row]) -> Iterator[Rows]:
         yield from (Rows(model.schema, batch.slice(at, at + 1)) for at in range(batch.size))
 
 
-def _check_labels(model: Model, rows: list[Row], body: UpdateBody) -> None:
+def _check_labels(model: Model, rows: list[Row], labels: _Labels, weights: _Weights) -> None:
     """Training skips a row without a label, which a client would take for success."""
-    for key, values in ("labels", body.labels), ("weights", body.weights):
+    for key, values in ("labels", labels), ("weights", weights):
         if values is not None and len(values) != len(rows):
             cause = f'"{key}" has {counted(len(values), "value")} for {counted(len(rows), "row")}.'
             raise NaivelyError(cause, "Send one for each row.")
     column = model.schema.label
     blank = () if model.schema.multilabel else ("", *model.schema.missing)
     own = (row.get(column) if column and isinstance(row, dict) else None for row in rows)
-    for number, label in enumerate(body.labels or own, 1):
+    for number, label in enumerate(labels or own, 1):
         if label is None or (isinstance(label, str | int | float) and canonical(label) in blank):
             key = f", or give each row the key {shown(column)}" if column else ""
             raise NaivelyError(f"Row {number} has no label.", f'Send "labels"{key}.')

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
 from naively.base.arrays import Floats, Ids, Offsets
-from naively.io.batch import Source
 from naively.model.evidence import Family
 from naively.model.feature import Feature
 from naively.model.history import History
@@ -19,6 +18,7 @@ from naively.model.shapes import Lexicon
 from naively.model.tally import Tally
 from naively.model.term_curves import TermCurves
 from naively.model.vocabulary import TermTally
+from naively.schema import Rows
 
 # The size budget is in non-zero counts, each a little over a byte of a file. A term's text costs
 # about as much as four of them.
@@ -62,12 +62,12 @@ def _adjusted(family: Family, whole: Tally, cut: Tally) -> Family:
     return replace(family.times(math.sqrt(known[1] / (known[0] or 1))), totals=totals)
 
 
-def cost_of_cut(model: Model, smaller: Model, rows: Source | None, threads: int = 1) -> str:
+def cost_of_cut(model: Model, smaller: Model, rows: Iterable[Rows], threads: int = 1) -> str:
     """What a compact model lacks, and how often that changes an answer. Empty if nothing."""
     if (kept := term_count(smaller)) == (whole := term_count(model)):
         return ""
     size = changed = 0
-    for batch in model.read(rows.batches() if rows else ()):
+    for batch in rows:
         width = len(model.classes)
         answers = (model.target.answers(m, m.posterior(batch, threads)) for m in (model, smaller))
         before, after = (row * width + label for row, label in answers)

@@ -16,10 +16,10 @@ from naively.base.errors import Message, NaivelyError, Option, shown, warn
 from naively.export.bundle import bundle, shipped
 from naively.export.compact import ROOM, compact, cost_of_cut, term_count
 from naively.export.tables import PREDICT, refuse_kinds, tables_for, too_large
-from naively.io.batch import Source
 from naively.model.evidence import Table
 from naively.model.model import Model
 from naively.model.shapes import Multivariate, TermTable, Votes
+from naively.schema import Rows
 from naively.schema.dates import COUNTED_LAYOUTS
 
 MAX_BYTES, _REMARK_BYTES = 32_000_000, 200
@@ -41,7 +41,7 @@ _DOUBLES = 100_000
 _LARGEST_EXACT_INTEGER = 2**53
 
 
-def to_js(model: Model, rows: Source | None = None, threads: int = 1) -> str:
+def to_js(model: Model, rows: Iterable[Rows] = (), threads: int = 1) -> str:
     """The module's source. A vocabulary too large for it is cut, and the cut is tried on `rows`."""
     _check_inputs(model)
     room = ROOM

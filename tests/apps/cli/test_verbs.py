@@ -255,3 +255,13 @@ def test_a_repeated_label_flag_is_refused_since_one_label_would_become_a_feature
     assert "names 'plan' and 'team'" in done.err
     done = naively("train tickets.csv --label team --label team --plain -o m")
     assert "model of team" in done.out
+
+
+def test_the_rows_that_measure_a_cut_are_read_as_the_flags_say(naively, monkeypatch):
+    monkeypatch.setattr("naively.export.compact.compact.__defaults__", (10,))
+    rows = "red fox,2024-01-20,a\nblue jay,2024-02-21,b\n"
+    Path("dated.csv").write_text(f"note,day,y\n{rows * 3}")
+    Path("new.csv").write_text("note,day\nred fox,20|01|24\n")
+    naively("train dated.csv --label y --plain --column note=text --column day=date -o m")
+    done = naively("export m new.csv --compact --column day=date:%d|%m|%y -o small")
+    assert "of 1 test rows" in done.err

@@ -14,7 +14,6 @@ import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from functools import lru_cache, partial
-from importlib import import_module
 from typing import NoReturn
 
 import naively
@@ -31,13 +30,12 @@ class _Parser(ArgumentParser):
 
 def parsers(only: str | None = None) -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
     """The root parser, and each verb's parser by name. With `only`, just that verb is built."""
-    from naively.apps.cli import listening, verbs
+    from naively.apps.cli import verbs
 
     root = _Parser(prog="naively", description="A Naive Bayes classifier for text and tables.")
     root.add_argument("--version", action="store_true", help="print the version")
     added = root.add_subparsers(title="verbs", metavar="VERB")
-    defined = vars(verbs) | vars(listening)
-    known = {name[1:]: run for name, run in defined.items() if hasattr(run, "declared")}
+    known = {name[1:]: run for name, run in vars(verbs).items() if hasattr(run, "declared")}
     for name in [only] if only in known else known:
         run = known[name]
         # Abbreviated flags would stop working whenever a release adds a flag.
@@ -81,32 +79,27 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return status
 
 
-def _load_verbs() -> None:
-    """Import the verbs with garbage collection off: it is slow, and modules are never freed."""
-    # OpenBLAS's threads would busy-wait during start-up, and no verb needs them.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.disable()
-    import_module("naively.apps.cli.verbs")
-    gc.freeze()
-    gc.enable()
-
-
 def _run(arguments: list[str], *, is_filter: bool, fresh: bool) -> int:
-    parse = partial(_parse, arguments, fresh=fresh)
     if is_filter:
         from naively.apps.cli.passthrough import pass_through
 
-        pass_through(arguments, parse)
+        pass_through(arguments, partial(_parse, arguments, fresh=fresh))
         return 0
-    given = parse()
+    given = _parse(arguments, fresh=fresh)
     return given.run(given) or 0
 
 
 def _parse(arguments: list[str], *, fresh: bool) -> Namespace:
     """The arguments, with the function to `run`. A `fresh` process has not loaded the verbs."""
     if fresh:
-        _load_verbs()
+        # OpenBLAS's threads would busy-wait during start-up, and no verb needs them.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        # Collecting garbage is slow, and modules are never freed.
+        gc.disable()
     root, verbs = parsers(arguments[0] if arguments else None)
+    if fresh:
+        gc.freeze()
+        gc.enable()
     if arguments and arguments[0] in verbs:
         # Flags may come between file names, which argparse allows only without subparsers.
         return verbs[arguments[0]].parse_intermixed_args(arguments[1:])

@@ -6,6 +6,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -58,15 +59,24 @@ def to_label(given: Namespace, progress: Progress | None) -> Source:
     return data(given, progress).open(thread_count(given.n_jobs), **wanted)
 
 
-def check_output(
-    output: Path | None, inputs: Iterable[str | Path], *, piped: bool = False, writes: str = "table"
-) -> None:
+def inputs(given: Namespace) -> list[str | Path]:
+    """The files that a verb reads."""
+    single = map(vars(given).get, ("model", "old", "costs", "classes", "stop_words"))
+    lists = (getattr(given, name, None) or () for name in ("data", "unlabelled"))
+    return [*filter(None, single), *chain.from_iterable(lists)]
+
+
+def check_output(given: Namespace, writes: str = "table", *, piped: bool = False) -> None:
+    """Check -o, if it was given. With `piped`, `-` is standard output."""
+    if given.output is not None and not (piped and str(given.output) == "-"):
+        check_path(given.output, inputs(given), writes)
+
+
+def check_path(output: Path, inputs: Iterable[str | Path], writes: str = "table") -> None:
     """Refuse, before any long work, an output that cannot be written or would destroy an input.
 
-    With `piped`, `-` is standard output. `writes` is what the file will hold, such as "model".
+    `writes` is what the file will hold, such as "model".
     """
-    if output is None or (piped and str(output) == "-"):
-        return
     if str(output) == "-":
         raise NaivelyError("-o is -, but this command writes a file.", "Give its name.")
     if output.is_dir() or not output.parent.is_dir():

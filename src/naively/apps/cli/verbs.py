@@ -1,11 +1,14 @@
-"""The verbs that write a model, classify rows or inspect either. Each calls the public API."""
+"""The verbs: the flags that each takes, and its call to the public API or to a web page."""
 
 from __future__ import annotations
 
 import sys
+import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -13,13 +16,14 @@ from typing import Any
 import pyarrow as pa
 
 import naively
+from naively.answer.display import Printable
 from naively.apps.cli import flags, paths
 from naively.apps.cli.flags import flag, takes
 from naively.apps.cli.terminal import progress_bar, say, show
-from naively.base.atomic import replacing
-from naively.base.errors import NaivelyError, fold, suggestion
-from naively.base.keywords import DecideKeywords, RowKeywords, TableKeywords
-from naively.classifier import NaiveBayes, model_of, rewriting
+from naively.base.atomic import check_writable, replacing
+from naively.base.errors import NaivelyError, NaivelyWarning, fold, missing_extra, suggestion
+from naively.base.keywords import DecideKeywords, ModelKeywords, RowKeywords, TableKeywords
+from naively.classifier import NaiveBayes, model_of, rewriting, task_of
 from naively.inputs import Input, only_text_column, rows_for
 from naively.io.writers import write_table
 from naively.model import storage
@@ -40,8 +44,7 @@ _TABLE = takes(flags.MODEL, _FILE, flags.CELLS, flags.DATA)
 @takes(flags.JSON, flags.OPTIONS, flags.DATA)
 def _train(given: Namespace) -> None:
     """Train a model, and print the kind inferred for each column."""
-    read = [*given.data, *(given.unlabelled or ()), *filter(None, [given.classes])]
-    paths.check_output(given.output, read, writes="model")
+    paths.check_output(given, writes="model")
     with progress_bar("Training") as progress:
         own = {"unlabelled": given.unlabelled, "scheduler": given.scheduler}
         model = naively.train(**paths.training(given, progress), classes=given.classes, **own)
@@ -75,7 +78,7 @@ def _tune(given: Namespace) -> None:
 
 @contextmanager
 def _updating(given: Namespace, doing: str) -> Iterator[tuple[NaiveBayes, Input]]:
-    paths.check_output(given.output or given.model, given.data, writes="model")
+    paths.check_path(given.output or given.model, given.data, "model")
     with progress_bar(doing) as bar, rewriting(given.model, given.output, given.n_jobs) as model:
         yield model, paths.data(given, bar)
     _describe(model, given)
@@ -85,7 +88,7 @@ def _updating(given: Namespace, doing: str) -> Iterator[tuple[NaiveBayes, Input]
 @takes(_NEW_MODEL, flags.JSON)
 def _merge(given: Namespace) -> None:
     """Sum models that count the same features. The first one's tuning is kept."""
-    paths.check_output(given.output, [], writes="model")
+    paths.check_output(given, writes="model")
     with progress_bar("Merging"), storage.locked(given.output):
         model = naively.merge(given.models)
         model.save(given.output)
@@ -103,8 +106,7 @@ def _describe(model: NaiveBayes, given: Namespace) -> None:
 @takes(flags.of(RowKeywords), title="deciding")
 def _predict(given: Namespace) -> None:
     """Write a prediction for each row, in order."""
-    inputs = [*given.data, given.model, *filter(None, [given.costs])]
-    paths.check_output(given.output, inputs, piped=True)
+    paths.check_output(given, piped=True)
     model, options = paths.load(given), flags.keywords(given, DecideKeywords)
     redirected = given.output is not None or not sys.stdout.isatty()
     with progress_bar("Predicting", wanted=redirected and bool(given.data)) as progress:
@@ -119,7 +121,7 @@ def _familiarity(given: Namespace) -> None:
     """Write how like the training rows each row is, from 0 to 1, beside its prediction."""
     # A model that has no familiarity is refused by that name, and not by the option's.
     paths.load(given).familiarity([])
-    _predict(Namespace(**vars(given), min_familiarity=0, costs=None))
+    _predict(Namespace(**vars(given), min_familiarity=0))
 
 
 @takes(flags.MODEL, flags.CELLS, flags.JSON, flags.DATA)
@@ -187,14 +189,23 @@ def _row_of_cells(given: Namespace, model: Model) -> Row:
 @takes(flags.CELLS, flags.JSON, flags.DATA)
 def _suggest(given: Namespace) -> None:
     """List the rows whose labels would teach a model most."""
-    paths.check_output(given.output, [*given.data, given.model], piped=not given.json)
-    model = paths.load(given)
+    paths.check_output(given, piped=not given.json)
     with progress_bar("Suggesting") as progress:
-        found = model.suggest(paths.data(given, progress), given.top)
+        found = paths.load(given).suggest(paths.data(given, progress), given.top)
+    _list(found, found.form, given)
+
+
+def _list(found: Printable, table: pa.Table, given: Namespace) -> None:
     if given.output:
-        _write(given.output, [found.form])
+        _write(given.output, [table])
     if given.json or not given.output:
         show(found, as_json=given.json)
+
+
+def _write(path: Path | None, tables: Iterable[pa.Table]) -> None:
+    # A table without rows has no batch, but still needs its header.
+    batches = (t.to_batches() or [pa.RecordBatch.from_pylist([], t.schema)] for t in tables)
+    write_table(path, chain.from_iterable(batches))
 
 
 @takes(flags.MODEL)
@@ -233,7 +244,7 @@ def _test(given: Namespace) -> None:
 @takes(flags.JSON, flags.DATA)
 def _compare(given: Namespace) -> int:
     """Measure two models on the same labelled rows, and exit with 1 if NEW is clearly worse."""
-    paths.check_output(given.output, [given.old, given.model, *given.data])
+    paths.check_output(given)
     old = paths.load(Namespace(**vars(given) | {"model": given.old}))
     with progress_bar("Comparing") as progress:
         found = naively.compare(old, paths.load(given), paths.data(given, progress))
@@ -250,14 +261,11 @@ def _compare(given: Namespace) -> int:
 @takes(flags.JSON, flags.OPTIONS, flags.DATA)
 def _audit(given: Namespace) -> None:
     """Rank the rows whose label is probably wrong."""
-    paths.check_output(given.output, given.data, piped=not given.json)
+    paths.check_output(given, piped=not given.json)
     with progress_bar("Auditing") as progress:
         arguments = paths.training(given, progress)
         found = naively.audit(**arguments, top=given.top, explain=given.explain)
-    if given.output:
-        _write(given.output, [found.table])
-    if given.json or not given.output:
-        show(found, as_json=given.json)
+    _list(found, found.table, given)
 
 
 @takes(flags.MODEL, flags.output("the HTML file to write", required=True))
@@ -266,7 +274,7 @@ def _audit(given: Namespace) -> None:
 def _report(given: Namespace) -> None:
     """Write a page that shows a model's quality, evidence and mistakes."""
     _check_reading(given)
-    paths.check_output(given.output, [given.model, *given.data], writes="page")
+    paths.check_output(given, writes="page")
     with progress_bar("Testing") as progress:
         data = paths.data(given, progress) if given.data else None
         paths.load(given).report(given.output, data, positive=given.positive)
@@ -300,9 +308,7 @@ def _export(given: Namespace) -> None:
         raise NaivelyError("--sql cuts nothing, and so takes no DATA.", "Leave it out.")
     _check_reading(given)
     writes = "model" if given.compact else "module" if given.js else "query"
-    paths.check_output(
-        given.output, [given.model, *given.data], piped=not given.compact, writes=writes
-    )
+    paths.check_output(given, writes, piped=not given.compact)
     model = naively.load(given.model).set_params(n_jobs=given.n_jobs)
     data = paths.data(given) if given.data else None
     if given.compact:
@@ -316,6 +322,71 @@ def _export(given: Namespace) -> None:
             file.write(source.encode())
 
 
-def _write(path: Path | None, tables: Iterable[pa.Table]) -> None:
-    columns = (([c.combine_chunks() for c in table.columns], table.schema) for table in tables)
-    write_table(path, (pa.RecordBatch.from_arrays(each, schema=schema) for each, schema in columns))
+def _address(port: int) -> flags.Flags:
+    secret = "the secret that clients send; by default NAIVELY_TOKEN, or a random one if needed"
+    return takes(
+        flag("--host", default="127.0.0.1", help="the address to listen on; loopback by default"),
+        flag("--port", type=int, default=port, help=f"{port} by default; 0 takes any free one"),
+        flag("--token", help=secret),
+        title="listening",
+    )
+
+
+def _check_installed(verb: str) -> None:
+    if not (find_spec("starlette") and find_spec("uvicorn")):
+        raise missing_extra("serve", f"`naively {verb}`")
+
+
+@takes(flags.MODEL)
+@flag("--learn", action="store_true", help="take corrections, and save them")
+@_address(8000)
+def _serve(given: Namespace) -> None:
+    """Answer predictions over HTTP."""
+    _check_installed("serve")
+    from naively.apps import server, serving
+
+    if given.learn:
+        check_writable(given.model)
+    service = serving.PredictionService(serving.ModelFile(given.model), learn=given.learn)
+    server.run(service.endpoints, "serve.html", given.host, given.port, given.token, opens=False)
+
+
+@flag("--label", required=True, metavar="COL", help="the column of classes; DATA may lack it")
+@flags.output("the table of labelled rows, to write or to resume", required=True)
+@takes(flags.CLASSES)
+@flag("--no-browser", action="store_true", help="only print the page's address")
+@takes(_address(0), flags.OPTIONS, flags.data("the rows to label"))
+def _label(given: Namespace) -> None:
+    """Label rows in the browser, with a model that learns from each answer."""
+    _check_installed("label")
+    from naively.apps import server
+    from naively.apps.labelling import Session, outputs_of
+    from naively.training.class_names import described
+
+    labels: Path = given.output
+    model, predictions = outputs_of(labels)
+    for path, writes in (labels, "table"), (predictions, "table"), (model, "model"):
+        paths.check_path(path, paths.inputs(given), writes)
+    if given.like:
+        raise NaivelyError("--like does not apply to `naively label`.", "Leave it out.")
+    task = replace(
+        task_of(flags.keywords(given, ModelKeywords)),
+        label=given.label,
+        classes=described(given.classes) if given.classes else {},
+        multilabel=paths.data(given).label_form,
+    )
+
+    def refuse() -> None:
+        cause = f"Another `naively label` is writing {labels}."
+        raise NaivelyError(cause, "Use its page, or stop it first.")
+
+    # Two commands would overwrite each other's answers.
+    with storage.locked(labels, waiting=refuse):
+        with progress_bar("Reading") as progress:
+            session = Session(paths.to_label(given, progress), task, labels)
+        # The first few labels would raise every warning about too few rows and classes.
+        warnings.simplefilter("ignore", NaivelyWarning)
+        # An answer must not wait long for the thread that tunes.
+        sys.setswitchinterval(1e-4)
+        opens = sys.stderr.isatty() and not given.no_browser
+        server.run(session.endpoints, "label.html", given.host, given.port, given.token, opens)

@@ -56,7 +56,8 @@ def write_report(
             view = Highlights(model, label)
             sections["Most informative words"] = words_section(model, view, names)
             sections["What the columns say"] = columns_section(model, view, names)
-            sections["What if"] = what_if_section(model, view, names, source, threads)
+            rows = tested[0].read(source.batches()) if tested and source else ()
+            sections["What if"] = what_if_section(model, view, names, rows, threads)
         if isinstance(metrics, Metrics):
             sections["Worst mistakes"] = mistakes_section(model, metrics, names)
         page = _document(title, _body(title, about, sections))

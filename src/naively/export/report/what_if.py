@@ -5,7 +5,7 @@ A blank field is an empty cell. A column without a field is one that the row lea
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -20,7 +20,7 @@ from naively.export.compact import compact, cost_of_cut
 from naively.export.javascript import scorer_json
 from naively.export.report import markup
 from naively.export.report.markup import Content, Html, Names, note, tag
-from naively.io.batch import Batch, Source
+from naively.io.batch import Batch
 from naively.model.evidence import Table
 from naively.model.feature import Distribution
 from naively.model.model import Model
@@ -44,7 +44,7 @@ _Control: TypeAlias = tuple[str, Html, str | None, dict[str, Any]]
 
 
 def what_if_section(
-    model: Model, view: Highlights, names: Names, tested: Source | None, threads: int
+    model: Model, view: Highlights, names: Names, tested: Iterable[Rows], threads: int
 ) -> Iterator[Content]:
     """A form for the text columns and the strongest others, or nothing if it could hold none."""
     chosen, tables = _chosen(model, view)
