@@ -332,16 +332,14 @@ def test_a_correction_names_a_class_as_predictions_do(colours):
     assert reply["classes"] == naively.load(colours).show().classes == {"+1": 1, "a": 1, "b": 1}
 
 
-def test_a_correction_that_is_sent_twice_is_counted_once_unless_that_is_meant(path, tmp_path):
+def test_a_correction_that_is_sent_twice_is_counted_twice_with_a_warning(path, tmp_path):
     copy = tmp_path / "copy"
     copy.write_bytes(path.read_bytes())
     service = PredictionService(ModelFile(copy), learn=True)
     rows = [{"subject": f"refund of order {n}, please", "team": "billing"} for n in range(20)]
     once = asyncio.run(service.learn(rows))["classes"]
-    with pytest.raises(naively.NaivelyError, match="already learned"):
-        asyncio.run(service.learn(rows))
-    assert naively.load(copy).show().classes == once
-    twice = asyncio.run(service.learn(rows, again=True))["classes"]
+    with pytest.warns(naively.NaivelyWarning, match="already learned"):
+        twice = asyncio.run(service.learn(rows))["classes"]
     assert twice["billing"] == once["billing"] + 20
 
 

@@ -209,12 +209,9 @@ class PredictionService:
         html = await run_in_threadpool(joined, row_form(model, class_names(model)))
         return {"html": str(html), "columns": [f"p_{label}" for label in model.labels]}
 
-    async def learn(
-        self, rows: _Rows, labels: _Labels = None, weights: _Weights = None, again: bool = False
-    ) -> object:
-        """Add rows to the model's file, and give each class's weight. A repeat needs `again`."""
-        learn = partial(NaiveBayes.partial_fit, again=again)
-        return await self._update(learn, rows, labels, weights)
+    async def learn(self, rows: _Rows, labels: _Labels = None, weights: _Weights = None) -> object:
+        """Add labelled rows to the model's file, and give the weight of each class."""
+        return await self._update(NaiveBayes.partial_fit, rows, labels, weights)
 
     async def forget(self, rows: _Rows, labels: _Labels = None, weights: _Weights = None) -> object:
         """Remove learned rows from the model's file, and give the weight of each class."""

@@ -30,13 +30,12 @@ def with_target(source: Source, y: Any, sample_weight: Any = None) -> Source:
     return with_weights(_attach(source, "labels", "y", y), sample_weight)
 
 
-def with_label(source: Source, label: Any, sample_weight: Any = None) -> Source:
+def with_label(source: Source, label: Any) -> Source:
     """The source with one label for every row, whatever its rows hold."""
     if not isinstance(label, str | Real | np.bool_) or not spell(label).strip():
         cause = Message("{} is {!r:.40}.", Either("as_", "--as"), label)
         raise NaivelyError(cause, "Give one class.")
-    labelled = mapped(source, lambda batch: replace(batch, labels=to_cells([label] * batch.size)))
-    return with_weights(labelled, sample_weight)
+    return mapped(source, lambda batch: replace(batch, labels=to_cells([label] * batch.size)))
 
 
 def with_weights(source: Source, sample_weight: Any) -> Source:
