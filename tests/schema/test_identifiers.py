@@ -13,7 +13,6 @@ import naively
 from naively.base.errors import NaivelyError, NaivelyWarning
 from naively.classifier import task_of
 from naively.schema import identifiers
-from naively.training import kinds as identifier_check
 from naively.training.data import Local
 from naively.training.pipeline import train
 from tests.schema.reading import kinds, whole
@@ -131,7 +130,7 @@ class Table:
 
 
 def trained(cells, monkeypatch, *, repeatable=True, **options):
-    monkeypatch.setattr(identifier_check, "HEAD_ROWS", 100)
+    monkeypatch.setattr("naively.training.data.HEAD_ROWS", 99)
     data = {"c": cells, "other": ["u"] * len(cells), "y": ["a", "b"] * (len(cells) // 2)}
     task = dataclasses.replace(task_of(options), label="y")
     return train(ShortHead(Table(data, repeatable)), task)

@@ -11,16 +11,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from naively.answer.display import (
-    Block,
-    Printable,
-    Table,
-    amount,
-    counted,
-    first_rows,
-    label_array,
-    short,
-)
+from naively.answer import display
+from naively.answer.display import Block, Printable, Table, amount, counted, short
 from naively.assess.metrics import precision_recall_f1
 from naively.base.arrays import Mask, sums_by
 from naively.base.errors import NaivelyError, warn
@@ -91,7 +83,7 @@ class Comparison(Printable):
             title = "The classes that changed most" if len(moved) < len(self.classes) else ""
             yield Table(["class", "rows", "old F1", "new F1"], lines, "<>", title)
         if changes:
-            yield first_rows(self.table.drop_columns("position"))
+            yield display.first_rows(self.table.drop_columns("position"))
 
 
 def compare_models(old: Model, new: Model, source: Source, threads: int) -> Comparison:
@@ -172,5 +164,5 @@ def _answers(model: Model, rows: Rows, classes: Classes, threads: int) -> Mask:
 def _written(given: Mask, classes: Classes, model: Model) -> list[Any]:
     """Each row's class, or its list of labels."""
     rows, numbers = given.nonzero()
-    labels = label_array(classes.labels).take(from_numpy(numbers))
+    labels = display.label_array(classes.labels).take(from_numpy(numbers))
     return list(model.target.cells(rows, labels, len(given)).to_pylist())

@@ -11,9 +11,7 @@ import msgspec
 import numpy as np
 
 from naively.answer.display import counted
-from naively.assess.measuring import (
-    accumulator,
-)
+from naively.assess.measuring import accumulator
 from naively.assess.metrics import Duplicates, Metrics, MultilabelMetrics, NearCopyMetrics
 from naively.base.arrays import Floats, Ids, Mask
 from naively.base.errors import Message, NaivelyError, match, shown, warn
@@ -26,15 +24,10 @@ from naively.schema import Rows, Schema, infer_schema
 from naively.schema.coding import coded
 from naively.schema.columns import find_column
 from naively.schema.inference import check_roles
-from naively.training.data import Data, Local, spooled, warn_of_unlabelled, warning_once
+from naively.training.data import Local, first_look, spooled, warn_of_unlabelled, warning_once
 from naively.training.held_out import periods_of
-from naively.training.pipeline import (
-    Task,
-    check_named_classes,
-    first_look,
-    train,
-    with_settled_kinds,
-)
+from naively.training.kinds import with_settled_kinds
+from naively.training.pipeline import Task, check_named_classes, train
 from naively.training.row_index import RowIndex, Subset
 
 _FOLDS = 5
@@ -155,7 +148,7 @@ def _indexed(source: Source, task: Task) -> tuple[Schema, Batch, RowIndex]:
     """The schema, enough rows to infer it, and the index of all rows."""
     data, options = Local(source), (task.like or task).options
 
-    def work(_: Data, schema: Schema, seen: Batch) -> tuple[Schema, Batch, RowIndex]:
+    def work(_: object, schema: Schema, seen: Batch) -> tuple[Schema, Batch, RowIndex]:
         return schema, seen, RowIndex.of(schema, source, options, task.threads)
 
     return with_settled_kinds(data, first_look(data), task, work)

@@ -8,7 +8,7 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Protocol, TypeAlias, TypeVar
 
@@ -16,13 +16,15 @@ import numpy as np
 
 from naively.base.errors import NaivelyError, NaivelyWarning, warn
 from naively.io.batch import Batch, Batches, Source, concatenate
-from naively.model.feature import Plan
+from naively.model.feature import Classes, Plan
 from naively.model.held_rows import HeldRows
+from naively.model.model import Model
 from naively.model.tally import Tally
 from naively.model.target import target_of
-from naively.schema import Rows, Schema
+from naively.schema import KindError, Rows, Schema
+from naively.schema.inference import with_strays
 from naively.schema.labels import Labelled
-from naively.training.sample import Sampler
+from naively.training.sample import Sample, Sampler
 
 HEAD_ROWS = 50_000
 HEAD_BYTES = 8 * 2**20
@@ -65,7 +67,7 @@ class Local:
         for batch in batches:
             first.append(batch)
             rows, size = rows + batch.size, size + batch.nbytes
-            if rows > HEAD_ROWS or size > HEAD_BYTES:
+            if not fits_head(rows, size):
                 break
         self._started = chain(_draining(first), batches)
         return concatenate(first) if first else None
@@ -76,6 +78,17 @@ class Local:
     def _batches(self) -> Iterator[Batch]:
         started, self._started = self._started, None
         return started or self._source.batches()
+
+
+def fits_head(rows: int, size: int) -> bool:
+    """Whether `head` would go on past this many rows and bytes."""
+    return rows <= HEAD_ROWS and size <= HEAD_BYTES
+
+
+def first_look(data: Data) -> Batch:
+    if (head := data.head()) is None or not head.size:
+        raise nothing_to_learn(data.name)
+    return head
 
 
 def _draining(items: list[_Item]) -> Iterator[_Item]:
@@ -146,13 +159,34 @@ class Counting:
     hashed: bool = False
     sampled: bool = False
 
+    @staticmethod
+    def more(model: Model, data: Data, schema: Schema, threads: int) -> tuple[Schema, Counted]:
+        """Count rows by a model's plan. Also gives `schema`, with any stray words that they had."""
+        plan, terms, is_measured = model.tally.plan, model.options.max_terms, bool(model.held_out)
+        hashed = is_measured or bool(model.tally.held)
+        try:
+            return schema, Counting(schema, plan, terms, threads, hashed, is_measured).of(data)
+        except KindError as error:
+            head = data.head() if data.repeatable else None
+            widened = with_strays(Rows(schema, concatenate([head, error.batch]))) if head else []
+            if not widened:
+                raise
+        return Counting.more(model, data, schema.with_columns(widened), threads)
+
     def of(self, data: Data) -> Counted:
         counted = data.fold(self._count, self._add)
         counted.tally.prune(self.max_terms)
         if counted.unlabelled and not counted.tally.classes:
-            raise nothing_to_learn(data)
+            raise nothing_to_learn(data.name)
         warn_of_unlabelled(data.name, counted.unlabelled)
         return counted
+
+    def with_sample(self, data: Data, classes: Classes | None = None) -> tuple[Counted, Sample]:
+        """Also the tuning sample, for a model of these classes or else of the rows' own."""
+        counted = replace(self, sampled=True).of(data)
+        if not (sample := counted.sampler.sample(classes or counted.tally.classes)):
+            raise nothing_to_learn(data.name)
+        return counted, sample
 
     def again(self, data: Data, first: Counted) -> Tally:
         """The tally of data that has had a `first` pass, which gave its hashes and warnings."""
@@ -211,9 +245,9 @@ def changed_error(name: str) -> NaivelyError:
     return NaivelyError(f"{name} changed while it was being read.", fix)
 
 
-def nothing_to_learn(data: Data) -> NaivelyError:
+def nothing_to_learn(name: str) -> NaivelyError:
     fix = "A row needs a label and a weight above zero."
-    return NaivelyError(f"{data.name} has no rows to learn from.", fix)
+    return NaivelyError(f"{name} has no rows to learn from.", fix)
 
 
 def checked_rows(schema: Schema, batch: Batch) -> Labelled:

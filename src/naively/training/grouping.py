@@ -93,7 +93,7 @@ class Groups:
         if self.kind == "named":
             return self._on_other_groups(measure, model, threads)
         if self.kind == "copies":
-            measured = _measured_on(measure, model, self.distinct, self.distinct, threads)
+            measured = self._on_distinct(measure, model, self.distinct, threads)
         else:
             measured = measure(model, self.sample, threads)
         if model.options.independent or not (scores := self._both_ways(measured, threads)):
@@ -101,9 +101,7 @@ class Groups:
         if self.kind == "copies" and self._is_all_that_tells(measured, scores):
             # So tune for such groups, which may well recur, and only measure without them.
             tuned = measure(model, self.sample, threads)
-            measured = _measured_on(
-                tuner.score_leave_one_out, tuned, self.distinct, self.distinct, threads
-            )
+            measured = self._on_distinct(tuner.score_leave_one_out, tuned, self.distinct, threads)
             scores = self._both_ways(measured, threads) or scores
         if self.kind == "copies" and scores.matters:
             warn(
@@ -113,6 +111,11 @@ class Groups:
             )
         held_out = msgspec.structs.replace(measured.scores, near_copies=scores)  # type: ignore[type-var]
         return measured.replace(scores=held_out)
+
+    def _on_distinct(self, measure: Measure, model: Model, scored: Sample, threads: int) -> Model:
+        """The model with its own counts, as `measure` makes it of those of `distinct` alone."""
+        measured = measure(counting_only(model, self.distinct, threads), scored, threads)
+        return measured.replace(tally=model.tally)
 
     def _is_all_that_tells(self, model: Model, scores: NearCopyScores) -> bool:
         """Whether large groups, such as customers, tell far more than the model finds without."""
@@ -139,16 +142,14 @@ class Groups:
         ours, theirs = (sums_by(s.labels, s.weights, len(s.classes)) for s in (held, counted))
         scale = (theirs / theirs.sum() * ours.sum())[held.labels] / ours[held.labels]
         held = replace(held, weights=held.weights * np.where(scale, scale, 1), is_counted=False)
-        measured = _measured_on(measure, model, counted, held, threads).replace(tally=tally)
+        measured = self._on_distinct(measure, model, held, threads).replace(tally=tally)
         # Trees remember the rows that planned them; weights, a little, those that tuned them.
         unseen = tunes if tuner.remembers(measured) else ~tunes
         unseen = unseen & (np.arange(len(sample)) < len(sample.affordable(model.classes)))
-        scored, posterior = _in_folds(
-            counting_only, measured, sample, np.where(unseen, folds, -1), threads, in_place=False
-        )
-        scores = tuner.fitter_of(model.schema).summarise(
-            measured, posterior, scored, self.numbers[unseen]
-        )
+        at = np.where(unseen, folds, -1)
+        scored, posterior = _in_folds(counting_only, measured, sample, at, threads, in_place=False)
+        fitter = tuner.fitter_of(model.schema)
+        scores = fitter.summarise(measured, posterior, scored, self.numbers[unseen])
         own = measured.held_out
         assert own is not None, "it was just measured"
         kept = {name: getattr(own, name) for name in ("reference", "quantiles", "neighbours")}
@@ -213,14 +214,6 @@ def dealt(groups: Offsets, labels: Ids, folds: int) -> Ids:
         load, assigned[group] = loads[0]
         heapq.heapreplace(loads, (load + size, loads[0][1]))
     return assigned[groups]
-
-
-def _measured_on(
-    measure: Measure, model: Model, counted: Sample, scored: Sample, threads: int
-) -> Model:
-    """The model with its own counts, as `measure` makes it of the counts of `counted` alone."""
-    measured = measure(counting_only(model, counted, threads), scored, threads)
-    return measured.replace(tally=model.tally)
 
 
 def _in_folds(

@@ -1,70 +1,129 @@
-"""Kinds that the first rows cannot settle: identifiers, names as text, and empty columns."""
+"""The columns' kinds, where the first rows cannot settle them.
+
+Later rows can widen a kind, show whether a column is an identifier, or fill an empty column.
+"""
 
 from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from msgspec.structs import replace
 
-from naively.base.errors import Message, shown, warn
+from naively.base.errors import Message, match, shown, warn
 from naively.base.options import Options
 from naively.io.batch import Batch, concatenate
 from naively.model.evidence import Family
 from naively.model.feature import Classes, Plan
 from naively.model.model import Model
 from naively.model.tally import Tally
-from naively.schema import Column, KindError, Rows, Schema
+from naively.model.target import target_of
+from naively.schema import Column, KindError, Rows, Schema, infer_schema
 from naively.schema.columns import CellError
 from naively.schema.formats import with_formats
 from naively.schema.identifiers import ENOUGH_ROWS, Repeats, follows_file_order, is_id_name
-from naively.schema.inference import with_strays
+from naively.schema.inference import read_as
 from naively.schema.kinds import infer_kind
 from naively.schema.labels import Labelled
+from naively.schema.multilabel import with_label_form
 from naively.schema.parsing import kind_option
 from naively.training import tuner, words
-from naively.training.data import (
-    HEAD_BYTES,
-    HEAD_ROWS,
-    Counted,
-    Counting,
-    Data,
-    Folded,
-    Job,
-    Merge,
-    sampler_of,
-)
+from naively.training.data import Data, Folded, Job, Merge, fits_head, sampler_of
+
+if TYPE_CHECKING:
+    from naively.training.pipeline import Task
 
 _ByColumn: TypeAlias = dict[str, Repeats]
 
+_USUAL_LABEL = "label"
 _TRIAL_ROWS = 3000
 # The share of the log loss that its characters must remove for a column to be read as text.
 # A category already gives evidence, and as text it would rule out SQL, so it must gain far more.
 _MIN_GAIN = {"ignore": 0.04, "category": 0.2}
 
 
-class MisjudgedError(Exception):
-    def __init__(self, schema: Schema) -> None:
-        self.schema = schema
+def with_settled_kinds(
+    data: Data, head: Batch, task: Task, work: Callable[[Data, Schema, Batch], Folded]
+) -> Folded:
+    """Do `work` with a schema that every row fits, and with the rows that it was inferred from.
 
-
-class Watched:
-    """Data whose first pass raises MisjudgedError if `schema` is wrong about an identifier.
-
-    `infer` gives the schema of `head`, given how some columns repeat in all the data.
+    Later rows can show that a column is of a wider kind than its first rows were, or that it is
+    or is not an identifier. The work then starts again, if the data can be reread.
     """
+    watched = _Watched(data, head, task)
+    if not (task.like or task.classes):
+        target_of(watched.schema).check_labels(Rows(watched.schema, head))
+    while True:
+        try:
+            with suppress(_MisjudgedError):
+                return work(watched, watched.schema, head)
+        except KindError as error:
+            former, head = watched.schema, concatenate([head, error.batch])
+            watched = _Watched(data, head, task)
+            if not data.repeatable or _read_alike(former, watched.schema):
+                raise
 
-    def __init__(
-        self, data: Data, head: Batch, schema: Schema, infer: Callable[[_ByColumn], Schema]
-    ) -> None:
-        self._data, self._schema, self._infer = data, schema, infer
+
+def _read_alike(one: Schema, other: Schema) -> bool:
+    have_words = [[bool(column.all_words) for column in each.columns] for each in (one, other)]
+    return have_words[0] == have_words[1] and not one.difference(other)
+
+
+def _inferred(rows: Batch, task: Task, repeats: _ByColumn | None = None) -> Schema:
+    if task.like:
+        return schema_like(task.like, task)
+    options = task.options
+    schema = task.schema or infer_schema(
+        rows,
+        label=task.label,
+        weight=task.weight,
+        group=task.group,
+        columns=options.columns,
+        missing=options.missing,
+        plain=options.plain,
+        repeats=repeats,
+    )
+    if task.classes and schema.label is None:
+        # The column in which the model will expect labels, unless that name is taken.
+        label = None if match([_USUAL_LABEL], rows.columns) else _USUAL_LABEL
+        schema = replace(schema, label=label, multilabel=task.multilabel)
+    elif task.multilabel:
+        schema = with_label_form(schema, rows, task.multilabel)
+    else:
+        schema = _with_names_as_text(schema, rows, options, task.threads)
+    return replace(schema, streamed=not task.complete)
+
+
+def schema_like(like: Model, task: Task) -> Schema:
+    formats = None if task.options.columns == like.options.columns else formats_of(task.options)
+    schema = read_as(like.schema, formats, task.options.missing).with_label_form(task.multilabel)
+    roles = {"label": task.label, "weight": task.weight, "group": task.group or schema.group}
+    return replace(schema, **roles)
+
+
+def formats_of(options: Options) -> dict[str, str] | None:
+    """The `columns` option, if it only says how cells are written, as "date:dmy" does."""
+    kinds = options.columns
+    return kinds if isinstance(kinds, dict) and all(":" in k for k in kinds.values()) else None
+
+
+class _MisjudgedError(Exception):
+    """A pass has revised the schema that it was made with."""
+
+
+class _Watched:
+    """Data with the `schema` of its head, whose identifiers the first pass checks on all rows."""
+
+    def __init__(self, data: Data, head: Batch, task: Task) -> None:
+        self._data, self._infer = data, partial(_inferred, head, task)
         self.name, self.repeatable, self.head = data.name, data.repeatable, data.head
-        # A small head is all the data. Half the limit allows for a cluster's estimate of its size.
-        is_whole = head.size < HEAD_ROWS and head.nbytes < HEAD_BYTES / 2
-        columns = () if is_whole else schema.columns
+        self.schema = self._infer()
+        # A small head is all the data. Twice its bytes allows for a cluster's estimate of them.
+        columns = () if fits_head(head.size, 2 * head.nbytes) else self.schema.columns
         self._names = [column.name for column in columns if column.looks_like == "identifier"]
 
     def fold(self, job: Job[Folded], merge: Merge[Folded]) -> Folded:
@@ -72,13 +131,14 @@ class Watched:
         if not names:
             return self._data.fold(job, merge)
         result: Folded
-        watching = partial(_watch, job, self._schema, names)
+        watching = partial(_watch, job, self.schema, names)
         result, repeats = self._data.fold(watching, partial(_merge, merge))
         revised = self._infer(repeats)
         for name in names:
-            first, later = self._schema.by_name[name].kind, revised.by_name[name].kind
+            first, later = self.schema.by_name[name].kind, revised.by_name[name].kind
             if first != later and self.repeatable:
-                raise MisjudgedError(revised)
+                self.schema = revised
+                raise _MisjudgedError
             if first != later:
                 warn(
                     f"The first rows of {self.name} gave column {shown(name)} the kind {first}, "
@@ -111,7 +171,7 @@ def _merge(
     return merge(one[0], other[0]), one[1]
 
 
-def with_names_as_text(schema: Schema, head: Batch, options: Options, threads: int) -> Schema:
+def _with_names_as_text(schema: Schema, head: Batch, options: Options, threads: int) -> Schema:
     """The schema with each column of mostly distinct strings as text, if a trial bears that out."""
     doubtful = [c for c in schema.columns if _may_be_names(c)]
     if options.plain or not doubtful:
@@ -134,23 +194,6 @@ def _may_be_names(column: Column) -> bool:
     is_numeric = "number" in (column.kind, column.alternative)
     is_open = column.looks_like in ("varied", "identifier")
     return is_open and not is_numeric and not is_id_name(column.name)
-
-
-def count_more(model: Model, data: Data, schema: Schema, threads: int) -> tuple[Schema, Counted]:
-    """Count rows by a model's plan. Also gives `schema`, with any stray words that they had."""
-    plan, terms, is_measured = model.tally.plan, model.options.max_terms, bool(model.held_out)
-    hashed = is_measured or bool(model.tally.held)
-    while True:
-        try:
-            counted = Counting(schema, plan, terms, threads, hashed, sampled=is_measured).of(data)
-        except KindError as error:
-            if not data.repeatable or not (head := data.head()):
-                raise
-            if not (widened := with_strays(Rows(schema, concatenate([head, error.batch])))):
-                raise
-            schema = schema.with_columns(widened)
-        else:
-            return schema, counted
 
 
 def late_columns(schema: Schema, head: Batch) -> list[Column]:

@@ -4,51 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import msgspec
 import numpy as np
 
-from naively.base.errors import Either, Message, NaivelyError, Option, match, shown, warn
+from naively.base.errors import Either, Message, NaivelyError, Option, shown, warn
 from naively.base.options import Kind, Label, Options
-from naively.io.batch import Batch, Source, concatenate
+from naively.io.batch import Batch, Source
 from naively.model.feature import Classes
 from naively.model.held_out import LeaveOneOutScores
 from naively.model.held_rows import digests_of
 from naively.model.history import History
-from naively.model.model import (
-    Model,
-    Tuning,
-    Unscored,
-    check_named,
-    prior_weights,
-)
+from naively.model.model import Model, Tuning, Unscored, check_named, prior_weights
 from naively.model.target import target_of
-from naively.schema import KindError, Rows, Schema, infer_schema, near_twins
+from naively.schema import Schema, near_twins
 from naively.schema.columns import LabelForm
-from naively.schema.identifiers import Repeats
-from naively.schema.inference import check_some_column, read_as, warn_of_doubts
+from naively.schema.inference import check_some_column, warn_of_doubts
 from naively.schema.labels import total_among
-from naively.schema.multilabel import with_label_form
 from naively.training import tuner
-from naively.training.data import (
-    HEAD_BYTES,
-    HEAD_ROWS,
-    Counting,
-    Data,
-    Folded,
-    Local,
-    nothing_to_learn,
-    sampler_of,
-    spooled,
-)
+from naively.training.data import Counting, Data, Local, first_look, fits_head, sampler_of, spooled
 from naively.training.grouping import Groups
-from naively.training.kinds import MisjudgedError, Watched, count_more, with_names_as_text
+from naively.training.kinds import formats_of, schema_like, with_settled_kinds
 from naively.training.monitoring import batch_sample, observed, scored
 
 _MAX_LEAVE_ONE_OUT_WORK = 2**26  # bytes of input × classes
 _NAMED = 5
-_USUAL_LABEL = "label"
 
 
 @dataclass(frozen=True)
@@ -128,37 +108,6 @@ def warn_of_untuned(tuning: Tuning, arrivals: Iterable[Label]) -> None:
         )
 
 
-def first_look(data: Data) -> Batch:
-    if (head := data.head()) is None or not head.size:
-        raise nothing_to_learn(data)
-    return head
-
-
-def with_settled_kinds(
-    data: Data, head: Batch, task: Task, work: Callable[[Data, Schema, Batch], Folded]
-) -> Folded:
-    """Do `work` with a schema that every row fits, and with the rows that it was inferred from.
-
-    Later rows can show that a column is of a wider kind than its first rows were, or that it is
-    or is not an identifier. The work then starts again, if the data can be reread.
-    """
-    schema, in_doubt = _schema(head, task), True
-    if not (task.like or task.classes):
-        target_of(schema).check_labels(Rows(schema, head))
-    while True:
-        infer = partial(_schema, head, task)
-        try:
-            return work(Watched(data, head, schema, infer) if in_doubt else data, schema, head)
-        except MisjudgedError as error:
-            schema, in_doubt = error.schema, False
-        except KindError as error:
-            head = concatenate([head, error.batch])
-            schema, former, in_doubt = _schema(head, task), schema, True
-            words = [[bool(c.all_words) for c in each.columns] for each in (former, schema)]
-            if not data.repeatable or (words[0] == words[1] and not former.difference(schema)):
-                raise
-
-
 def check_named_classes(options: Options, classes: Classes) -> None:
     """Refuse a `tie` or a `prior` that names a class which does not exist."""
     check_named(Option("tie"), [] if options.tie is None else [options.tie], classes)
@@ -172,7 +121,7 @@ def check_like(like: Model, options: Options, given: Collection[str]) -> None:
         fix = Message("Give the full model as {like}.")
         raise NaivelyError("A compact model can only predict.", fix)
     for name in sorted(given):
-        if name == "missing" or (name == "columns" and _formats(options)):
+        if name == "missing" or (name == "columns" and formats_of(options)):
             continue
         if getattr(options, name) != getattr(like.options, name):
             cause = "{} cannot be set together with {like}, whose model decides it."
@@ -205,53 +154,15 @@ def _train_afresh(data: Data, task: Task) -> Model:
     return model
 
 
-def _schema(rows: Batch, task: Task, repeats: Mapping[str, Repeats] | None = None) -> Schema:
-    if task.like:
-        return _schema_like(task.like, task)
-    options = task.options
-    schema = task.schema or infer_schema(
-        rows,
-        label=task.label,
-        weight=task.weight,
-        group=task.group,
-        columns=options.columns,
-        missing=options.missing,
-        plain=options.plain,
-        repeats=repeats,
-    )
-    if task.classes and schema.label is None:
-        # The column in which the model will expect labels, unless that name is taken.
-        label = None if match([_USUAL_LABEL], rows.columns) else _USUAL_LABEL
-        schema = msgspec.structs.replace(schema, label=label, multilabel=task.multilabel)
-    elif task.multilabel:
-        schema = with_label_form(schema, rows, task.multilabel)
-    else:
-        schema = with_names_as_text(schema, rows, options, task.threads)
-    return msgspec.structs.replace(schema, streamed=not task.complete)
-
-
-def _schema_like(like: Model, task: Task) -> Schema:
-    formats = None if task.options.columns == like.options.columns else _formats(task.options)
-    schema = read_as(like.schema, formats, task.options.missing).with_label_form(task.multilabel)
-    roles = {"label": task.label, "weight": task.weight, "group": task.group or schema.group}
-    return msgspec.structs.replace(schema, **roles)
-
-
-def _formats(options: Options) -> dict[str, str] | None:
-    """The `columns` option, if it only says how cells are written, as "date:dmy" does."""
-    kinds = options.columns
-    return kinds if isinstance(kinds, dict) and all(":" in k for k in kinds.values()) else None
-
-
 def _train_plain(data: Data, schema: Schema, task: Task, head: Batch) -> Model:
     tuning = Tuning(estimators=tuple(target_of(schema).textbook(schema, task.options)))
     plan = tuple(feature for family in tuning.estimators for feature in family.plan)
     counted = Counting(schema, plan, task.options.max_terms, task.threads).of(data)
     model = Model(schema, task.options, counted.tally, tuning)
     # A plain fit is one pass, so only input that is small enough to hold gets leave-one-out scores.
-    most_bytes = min(HEAD_BYTES, _MAX_LEAVE_ONE_OUT_WORK // max(len(model.classes), 1))
-    is_held = counted.rows == head.size <= HEAD_ROWS and head.nbytes <= most_bytes
-    if task.complete and is_held and model.target.scores_samples:
+    is_held = counted.rows == head.size and fits_head(head.size, head.nbytes)
+    is_quick = head.nbytes * len(model.classes) <= _MAX_LEAVE_ONE_OUT_WORK
+    if task.complete and is_held and is_quick and model.target.scores_samples:
         copy = head.take(np.arange(head.size))
         return model.replace(scores=_TrainingRows(schema, copy, task.threads))
     return model
@@ -276,9 +187,7 @@ class _TrainingRows(Unscored, frozen=True):
 
 def _train_tuned(data: Data, schema: Schema, task: Task) -> Model:
     options, threads = task.options, task.threads
-    first = Counting(schema, hashed=True, sampled=True).of(data)
-    if not (sample := first.sampler.sample(first.tally.classes)):
-        raise nothing_to_learn(data)
+    first, sample = Counting(schema, hashed=True).with_sample(data)
     # Otherwise BLAS leaves threads spinning on the cores that the search needs next.
     with tuner.one_blas_thread():
         groups = replace(Groups.among(sample, options, threads), is_training=True)
@@ -302,7 +211,7 @@ def _train_tuned(data: Data, schema: Schema, task: Task) -> Model:
 
 
 def _train_like(data: Data, task: Task, like: Model) -> Model:
-    schema, counted = count_more(like, data, _schema_like(like, task), task.threads)
+    schema, counted = Counting.more(like, data, schema_like(like, task), task.threads)
     tally, history = counted.tally, History()
     if sample := batch_sample(counted):
         # A merge then knows how the model did on these rows.

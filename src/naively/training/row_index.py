@@ -16,13 +16,7 @@ from naively.model.feature import Classes
 from naively.model.model import Model
 from naively.schema import Rows, Schema
 from naively.schema.rows import Hashes, group_hashes, grouped_row_hashes
-from naively.training.data import (
-    Local,
-    changed_error,
-    checked_rows,
-    nothing_to_learn,
-    sampler_of,
-)
+from naively.training.data import changed_error, checked_rows, nothing_to_learn, sampler_of
 from naively.training.grouping import Groups, dealt
 from naively.training.sample import Sampler
 
@@ -65,7 +59,7 @@ class RowIndex:
         numbered = [(np.append(classes.find(v), np.int32(-1))[c], *rest) for v, c, *rest in parts]
         labels, weights, hashes, named = map(np.concatenate, zip(*numbered, strict=True))
         if (sample := sampler.sample()) is None:
-            raise nothing_to_learn(Local(source))
+            raise nothing_to_learn(source.name)
         found = Groups.among(sample, options, threads)
         if found.kind == "copies" and hashes.max() > sample.hashes[-1]:
             larger = sampler_of(schema, source.batches(), _SCALE).sample() or sample

@@ -28,18 +28,10 @@ from naively.model.history import SCORED, accuracy_of
 from naively.model.model import Model, prior_weights
 from naively.model.tally import Tally
 from naively.schema import Rows, Schema
-from naively.training import tuner
-from naively.training.data import Counting, Data, nothing_to_learn
+from naively.training import monitoring, tuner
+from naively.training.data import Counting, Data
 from naively.training.grouping import Groups
-from naively.training.kinds import count_more, extended, late_columns
-from naively.training.monitoring import (
-    after_forgetting,
-    batch_sample,
-    observed,
-    scored,
-    unmeasured,
-    with_new_offsets,
-)
+from naively.training.kinds import extended, late_columns
 from naively.training.pipeline import warn_of_twins, warn_of_untuned
 from naively.training.sample import Sample, is_brief
 
@@ -70,8 +62,8 @@ def to_learn(
     if may_grow and head and (late := late_columns(schema, head)):
         schema = schema.with_columns(late)
         model = extended(model, schema, head, threads)
-    wider, counted = count_more(model, data, schema, threads)
-    more, history = counted.tally, model.history
+    wider, counted = Counting.more(model, data, schema, threads)
+    more = counted.tally
     if wider is not schema:
         pairs = zip(model.schema.columns, wider.columns, strict=True)
         columns = [msgspec.structs.replace(own, strays=new.strays) for own, new in pairs]
@@ -87,10 +79,11 @@ def to_learn(
                 f"{cause}. Nothing was changed.", Message("To count it twice, pass {}.", option)
             )
         warn(f"{cause}, and now counts it twice.", Message("If that is meant, pass {}.", option))
-    sample = batch_sample(counted) if repeated < 1 else None
-    rows = scored(model, sample, more, threads) if sample else np.empty(0, SCORED)
+    sample = monitoring.batch_sample(counted) if repeated < 1 else None
+    rows = monitoring.scored(model, sample, more, threads) if sample else np.empty(0, SCORED)
     share = more.total / (more.total + model.tally.total)
-    history = unmeasured(observed(model, history, rows, share * (1 - repeated)), share * repeated)
+    history = monitoring.observed(model, model.history, rows, share * (1 - repeated))
+    history = monitoring.unmeasured(history, share * repeated)
     history = history.after("learn", more.total, files, accuracy_of(rows))
     history = history.with_digests(digests_of(more.held))
     return partial(_add, model.replace(history=history) if more.classes else model, more, sample)
@@ -119,7 +112,8 @@ def to_forget(model: Model, data: Data, schema: Schema, threads: int, files: Nam
     is_hashed = bool(model.tally.held or model.held_out)
     gone = Counting(schema, model.tally.plan, None, threads, hashed=is_hashed).of(data).tally
     keys, share = (gone.held or HeldRows()).keys, gone.total / model.tally.total
-    history = after_forgetting(model.history, keys, share).after("forget", gone.total, files)
+    history = monitoring.after_forgetting(model.history, keys, share)
+    history = history.after("forget", gone.total, files)
     # Rows that are not yet scored must be, before the counts change. Quantiles are rows' numbers.
     scores = model.held_out and msgspec.structs.replace(model.held_out, quantiles={})
     model = model.replace(scores=scores, history=history) if gone.classes else model
@@ -150,7 +144,7 @@ def _add(model: Model, more: Tally, sample: Sample | None = None) -> Model:
         # Pruning to 90% of the cap spares the next small updates a pass over the vocabulary.
         tally.prune(options.max_terms - options.max_terms // 10, above=options.max_terms)
     model = model.replace(tuning=msgspec.structs.replace(model.tuning, learned=learned))
-    return with_new_offsets(model, sample) if sample and model.tuning.fitted else model
+    return monitoring.with_new_offsets(model, sample) if sample and model.tuning.fitted else model
 
 
 def _subtract(model: Model, gone: Tally) -> Model:
@@ -194,7 +188,7 @@ def merge(models: Sequence[Model], names: Names, files: Names) -> Model:
         other = (first if model is measured else model).history
         unscored = max(_repeated(total, model.tally), other.is_stale, other.unchecked > 0)
         total = _add(total, copy.deepcopy(model.tally))
-        history = unmeasured(history, unscored * model.tally.total / total.tally.total)
+        history = monitoring.unmeasured(history, unscored * model.tally.total / total.tally.total)
         history = history.accepting(other.scored).with_digests(other.digests)
     history = history.after("merge", total.tally.total - first.tally.total, files)
     guessed = sum(model.tuning.guessed_rows for model in models)
@@ -219,10 +213,9 @@ def retune(model: Model, data: Data, schema: Schema, threads: int, files: Names)
     tally, guesses, model = model.tally, model.tuning.guesses, model.without_guesses
     # Where terms were pruned, only the classes can be checked.
     plan = () if model.tally.pruned else model.tally.plan
-    counted = Counting(schema, plan, None, threads, bool(tally.held), sampled=True).of(data)
+    counting = Counting(schema, plan, None, threads, hashed=bool(tally.held))
+    counted, sample = counting.with_sample(data, model.classes)
     given, names = counted.tally, model.tuning.names
-    if not (sample := counted.sampler.sample(model.classes)):
-        raise nothing_to_learn(data)
     if reason := model.tally.shortfall(given):
         fix = Message("Learn them first, with {}.", Either("partial_fit", "`naively learn`"))
         raise NaivelyError(f"Tuning takes rows that the model has learned, but {reason}.", fix)
