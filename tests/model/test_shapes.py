@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from naively.model.shapes import Axis, Lookup, by_axis, shapley_values
+from naively.model.shapes import Axis, Lookup
 
 
 def table_of(slots, log, counts, weight=1.0):
@@ -28,7 +28,7 @@ def test_a_value_is_the_mean_gain_over_every_order_of_the_axes(count, seed, weig
     for order, line, at in itertools.product(orders, range(len(slots)), range(count)):
         gain = evidence(line, list(order[: at + 1])) - evidence(line, list(order[:at]))
         expected[order[at], line] += gain / len(orders)
-    values = shapley_values(table_of(slots, log, counts, weight))
+    values = table_of(slots, log, counts, weight).shapley_values()
     assert values == pytest.approx(expected)
     assert values.sum(axis=0) == pytest.approx(log)
 
@@ -36,7 +36,7 @@ def test_a_value_is_the_mean_gain_over_every_order_of_the_axes(count, seed, weig
 def test_an_axis_that_makes_no_difference_gets_nothing():
     slots = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
     counts = np.array([[9.0, 1], [9, 1], [1, 9], [1, 9]])
-    first, second = by_axis(table_of(slots, np.log(counts / 5), counts))
+    first, second = table_of(slots, np.log(counts / 5), counts).by_axis()
     assert np.exp(first.log) == pytest.approx(np.array([[1.8, 0.2], [0.2, 1.8]]))
     assert second.log == pytest.approx(np.zeros((2, 2)))
     assert second.counts.tolist() == [[10, 10], [10, 10]]

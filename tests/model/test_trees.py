@@ -18,6 +18,7 @@ from naively.model.trees import (
     Slotting,
     bags_of,
     mean_effects,
+    slots_of,
 )
 from naively.schema import Rows
 from naively.schema.labels import labelled
@@ -99,7 +100,8 @@ def test_leave_one_out_asks_only_the_trees_whose_bag_lacks_the_row():
     model = trained("tuned-trees")
     (family,) = (f.inner for f in model.tuning.estimators if isinstance(f.feature, Forest))
     forest, rows = family.feature, Rows(model.schema, whole(ROWS))
-    labels, slots = model.classes.find([row["kind"] for row in ROWS]), forest.slots(rows)
+    labels = model.classes.find([row["kind"] for row in ROWS])
+    slots = slots_of(forest.slottings, rows)
     own = np.eye(3)[labels]
     found, _ = family.estimate(model.tally).leave_one_out(LeftOut(rows, labels, own), 1)
 

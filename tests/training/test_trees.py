@@ -10,6 +10,7 @@ import pytest
 
 import naively
 from naively.model.trees import Forest, digest
+from tests.export.node import assert_agrees
 
 
 def rings(size, seed=0):
@@ -105,6 +106,18 @@ def test_a_forgotten_value_is_no_evidence(forgetting):
     np.testing.assert_array_equal(trees.score(forgotten, 1)[0], trees.score(new, 1)[0])
     assert not dict(trees.by_column(forgotten, 1))["shop"].any()
     assert [(each.value, each.why) for each in rest.explain(row).unused] == [("lovelace", "unseen")]
+
+
+def test_javascript_knows_only_the_values_that_have_rows(forgetting):
+    whole, gone, rest = forgetting
+    asked = [{"x": 0.3, "y": y, "shop": shop} for y in (0, 0.5) for shop in ("lovelace", "shop 2")]
+    for model in (whole, rest, naively.train(gone, "class", like=whole)):
+        assert_agrees(model, [*asked, {"shop": "lovelace"}, {"shop": digest("lovelace")}])
+
+
+def test_nothing_is_hashed_once_every_listed_value_is_found(model, monkeypatch):
+    monkeypatch.setattr("naively.model.trees.digest", None)
+    assert len(model.predict(rings(50).replace({"shop 1": "a new shop"}))) == 50
 
 
 def test_a_forgotten_value_returns_with_its_rows(forgetting, tmp_path):

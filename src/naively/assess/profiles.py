@@ -18,17 +18,7 @@ from naively.model.bins import rank_cuts
 from naively.model.categories import Categories
 from naively.model.feature import EMPTY_CELL, Distribution
 from naively.model.model import Model
-from naively.model.shapes import (
-    EMPTY_SLOT,
-    Axis,
-    Lookup,
-    Multivariate,
-    Normal,
-    Shape,
-    Votes,
-    by_axis,
-    has_evidence,
-)
+from naively.model.shapes import EMPTY_SLOT, Axis, Lookup, Multivariate, Normal, Shape, has_evidence
 from naively.model.trees import mean_effects
 from naively.schema.columns import Column
 
@@ -58,9 +48,8 @@ def laid_out(model: Model) -> tuple[list[Shape], list[str]]:
     for feature, evidence in model.by_feature:
         if evidence.lexicon():
             continue
-        values = (
-            len(tally) if isinstance(tally := model.tally[feature], Sized) else _POINTS_ON_A_CURVE
-        )
+        tally = model.tally[feature]
+        values = len(tally) if isinstance(tally, Sized) else _POINTS_ON_A_CURVE
         size = values * len(model.classes) // len(feature.columns)
         if size > min(room, _NUMBERS_AT_ONCE) or not isinstance(shape := evidence.shape(), Shape):
             left_out += feature.columns
@@ -146,17 +135,17 @@ def profiles(model: Model, shapes: Sequence[Shape], left_out: Sequence[str]) -> 
     by_calendar = defaultdict[Axis, list[Lookup]](list)
     drawn = set(model.schema.used) - {*left_out, *model.schema.names("text")}
     for shape in shapes:
-        if isinstance(shape, Multivariate):
+        if isinstance(shape, Lookup) and (shape.axes[1:] or shape.axes[0].calendar):
+            for axis, table in zip(shape.axes, shape.by_axis(), strict=True):
+                (by_calendar[axis] if axis.calendar else shared[axis.column]).append(table)
+        elif isinstance(shape, Lookup | Normal):
+            own[shape.axes[0].column].append(shape)
+        elif isinstance(shape, Multivariate):
             for column in shape.columns:
                 shared[column].append(shape)
-        elif isinstance(shape, Votes):
+        else:
             for column in drawn.intersection(shape.forest.columns):
                 shared[column].append(mean_effects(shape, column, values_of(model, column)))
-        elif isinstance(shape, Normal) or not (shape.axes[1:] or shape.axes[0].calendar):
-            own[shape.axes[0].column].append(shape)
-        else:
-            for axis, table in zip(shape.axes, by_axis(shape), strict=True):
-                (by_calendar[axis] if axis.calendar else shared[axis.column]).append(table)
     found = [_of_calendar(model, axis, tables) for axis, tables in by_calendar.items()]
     for column, title in column_names(model.schema).items():
         if column in drawn and (own[column] or shared[column]):

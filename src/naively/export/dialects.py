@@ -227,7 +227,7 @@ DUCKDB = Dialect(
     bucket="len(list_filter({edges}, lambda edge: edge <= {x}))",
 )
 
-BY_NAME = {dialect.name: dialect for dialect in (SQLITE, DUCKDB, Dialect())}
+DIALECTS = {dialect.name: dialect for dialect in (SQLITE, DUCKDB, Dialect())}
 
 
 @dataclass(frozen=True)
@@ -283,9 +283,8 @@ class Cell:
             f"CASE WHEN lower({text}) = 'nan' THEN NULL WHEN {is_odd} THEN {error} "
             f"WHEN {text} LIKE '%.%' THEN rtrim(rtrim({text}, '0'), '.') ELSE {text} END"
         )
-        return self._by_type(
-            cell, {self.dialect.others: error, self.dialect.fractions: fraction}, text
-        )
+        cases = {self.dialect.others: error, self.dialect.fractions: fraction}
+        return self._by_type(cell, cases, text)
 
     def _canonical(self) -> str:
         x = self.x

@@ -16,9 +16,8 @@ from naively.base.errors import Message, NaivelyError, Option, shown, warn
 from naively.export.bundle import bundle, shipped
 from naively.export.compact import ROOM, compact, cost_of_cut, term_count
 from naively.export.tables import PREDICT, refuse_kinds, tables_for, too_large
-from naively.model.evidence import Table
 from naively.model.model import Model
-from naively.model.shapes import Multivariate, TermTable, Votes
+from naively.model.shapes import Multivariate, Table, TermTable, Votes
 from naively.schema import Rows
 from naively.schema.dates import COUNTED_LAYOUTS
 
@@ -130,7 +129,7 @@ def _fields(table: Table) -> dict[str, object]:
     if isinstance(table, Votes):
         cells = replace(Sparse.of(table.counts), values=table.short_counts[table.counts > 0])
         forest = *table.forest.arrays, table.forest.least_known
-        return own | {"axes": table.axes, "forest": forest, "counts": cells}
+        return own | {"forest": forest, "counts": cells}
     if isinstance(table, TermTable):
         # The terms that share a row of `log` are listed together, and `rows` says how many.
         order, log = np.argsort(table.rows, kind="stable").tolist(), table.log

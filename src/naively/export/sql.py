@@ -14,14 +14,12 @@ import numpy as np
 
 from naively.base.arrays import Floats, Ids
 from naively.base.errors import Either, NaivelyError, fold
-from naively.export.dialects import BY_NAME, Cell, Dialect, identifier, reading_steps
+from naively.export.dialects import DIALECTS, Cell, Dialect, identifier, reading_steps
 from naively.export.tables import refuse_kinds, tables_for, too_large
 from naively.model.model import Model
 from naively.model.shapes import Axis, Lookup, Multivariate, Normal, Shape, Votes
 from naively.model.target import TIE
 from naively.model.trees import EMPTY, FIRST, LEAF, SHARE_SMOOTHING, Forest
-
-DIALECTS = tuple(BY_NAME)
 
 # Values × classes: about 30 MB of SQL.
 _MAX_NUMBERS = 1_000_000
@@ -44,12 +42,12 @@ def to_sql(model: Model, dialect: str, table: str) -> str:
     A dot in `table` separates the name of a schema from that of the table.
     """
     model.target.require_one_label(Either("to_sql", "--sql"))
-    if dialect not in DIALECTS:
+    if not isinstance(dialect, str) or dialect not in DIALECTS:
         raise NaivelyError(f"The dialect is {dialect!r}.", f"Use one of: {', '.join(DIALECTS)}.")
     if not isinstance(table, str) or not all(table.split(".")):
         raise NaivelyError(f"The table is {table!r}.", "Give its name, as orders or shop.orders.")
     shapes = _shapes(model)
-    query = _Query(model, BY_NAME[dialect], [axis for shape in shapes for axis in shape.axes])
+    query = _Query(model, DIALECTS[dialect], [axis for shape in shapes for axis in shape.axes])
     evidence = [_WRITERS[type(shape)](shape, query) for shape in shapes]
     return query.select(evidence, ".".join(map(identifier, table.split("."))))
 
@@ -156,9 +154,8 @@ def _summed(terms: list[str]) -> str:
 def _lookup(shape: Lookup, query: _Query) -> _Evidence:
     line, classes = query.line(shape.axes, shape.slots), len(query.order)
     log = np.append(np.zeros(classes), shape.log[:, query.order])
-    return query.dialect.element(
-        log, f"{line} * {classes} + n"
-    ), f"{query.dialect.least}(1, {line})"
+    known = f"{query.dialect.least}(1, {line})"
+    return query.dialect.element(log, f"{line} * {classes} + n"), known
 
 
 def _density(shape: Normal, query: _Query) -> _Evidence:

@@ -6,9 +6,8 @@ from collections.abc import Iterator, Mapping
 
 from naively.base.errors import Either, Message, NaivelyError, listed, shown
 from naively.base.options import Kind
-from naively.model.evidence import Table
 from naively.model.model import Model
-from naively.model.shapes import TermTable, has_evidence
+from naively.model.shapes import Table, has_evidence
 
 PREDICT = Either("model.predict", "'naively predict'")
 
@@ -38,7 +37,7 @@ def tables_for(model: Model, language: str) -> Iterator[Table]:
         if (table := evidence.shape()) is None:
             cause = f"The model's evidence from {shown(feature.name)} has no form in {language}."
             raise NaivelyError(cause, Message("Use {} instead.", PREDICT))
-        if isinstance(table, TermTable) or has_evidence(table):
+        if has_evidence(table):
             yield table
 
 

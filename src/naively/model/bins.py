@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, ClassVar, Self, TypeAlias
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -53,8 +52,9 @@ def _values_of(keys: Keys) -> Floats:
     return _mirrored(keys.clip(~_LARGEST_KEY, _LARGEST_KEY)).view(np.float64)
 
 
-def _without_repeats(ascending: Keys) -> Keys:
-    first = np.ones(len(ascending), bool)
+def _distinct(keys: Keys) -> Keys:
+    """As `np.unique`, which hashes integers, and is then many times slower."""
+    ascending, first = np.sort(keys), np.ones(len(keys), bool)
     first[1:] = ascending[1:] != ascending[:-1]
     return ascending[first]
 
@@ -86,7 +86,7 @@ class Histogram(CountTable[_kernel.Counts]):
 
     def count(self, values: Floats, labels: Ids, weights: Floats | None) -> None:
         """Add each row's weight to its value and class. A NaN is skipped."""
-        self._admit(np.sort(_keys_of(values[~np.isnan(values)])), 0)
+        self._admit(_keys_of(values[~np.isnan(values)]), 0)
         with self._writing():
             self._native.count(self.find(values), labels, weights)
 
@@ -107,6 +107,20 @@ class Histogram(CountTable[_kernel.Counts]):
     @cached_property
     def bins(self) -> Bins:
         return Bins(self)
+
+    def edges_at(self, cuts: Offsets) -> Floats:
+        """The bin edge at each cut point: half way between the values on its two sides."""
+        lowest, highest = self.bounds
+        below, above = highest[cuts - 1], lowest[cuts]
+        middle = below / 2 + above / 2
+        return np.where(middle > below, middle, above)
+
+    def binned_counts(self, cuts: Offsets) -> Floats:
+        """The counts between cut points, as (classes, bins)."""
+        counts, bins = self.rows(), len(cuts) + 1
+        of_entries = np.searchsorted(cuts, counts.row_of_entries(), "right")
+        cells = counts.indices.astype(np.int64) * bins + of_entries
+        return sums_by(cells, counts.values, self.classes * bins).reshape(-1, bins)
 
     @contextmanager
     def _writing(self, keys: Ids | None = None) -> Iterator[None]:
@@ -156,14 +170,12 @@ class Histogram(CountTable[_kernel.Counts]):
         coarser.add(self)
         return coarser
 
-    def _admit(self, ascending: Keys, level: int) -> None:
+    def _admit(self, theirs: Keys, level: int) -> None:
         """Add keys for these runs, which are of `level`, and quantise further if need be."""
         common = max(level, self.level)
-        theirs = _without_repeats(ascending >> (common - level))
-        both = np.concatenate([self._runs >> (common - self.level), theirs])
-        runs = _without_repeats(np.sort(both))
+        runs = _distinct(np.append(self._runs >> (common - self.level), theirs >> (common - level)))
         extra = _bits_to_drop(runs)
-        self._lay_out(_without_repeats(runs >> extra), common + extra)
+        self._lay_out(_distinct(runs >> extra), common + extra)
 
     def _lay_out(self, runs: Keys, level: int) -> None:
         """Move the counts to these runs, which must cover every value that has any."""
@@ -234,30 +246,14 @@ def rank_cuts(weights: Floats, ranks: Floats) -> Offsets:
     return cuts[(cuts > 0) & (cuts < len(weights))]
 
 
-def edges_at(tally: Histogram, cuts: Offsets) -> Floats:
-    """The bin edge at each cut point: half way between the values on its two sides."""
-    lowest, highest = tally.bounds
-    below, above = highest[cuts - 1], lowest[cuts]
-    middle = below / 2 + above / 2
-    return np.where(middle > below, middle, above)
-
-
-def binned_counts(tally: Histogram, cuts: Offsets) -> Floats:
-    """The counts between cut points, as (classes, bins)."""
-    counts, bins = tally.rows(), len(cuts) + 1
-    of_entries = np.searchsorted(cuts, counts.row_of_entries(), "right")
-    cells = counts.indices.astype(np.int64) * bins + of_entries
-    return sums_by(cells, counts.values, tally.classes * bins).reshape(-1, bins)
-
-
 class Bins:
     """A column's bins. They depend on the order of its values and never on its classes."""
 
     def __init__(self, tally: Histogram) -> None:
         self._lowest, self._weights = tally.bounds[0], tally.key_totals()
         self.cuts = rank_cuts(self._weights, _RANKS)
-        self.edges = edges_at(tally, self.cuts)
-        self.counts = binned_counts(tally, self.cuts)
+        self.edges = tally.edges_at(self.cuts)
+        self.counts = tally.binned_counts(self.cuts)
         self.totals: Floats = self.counts.sum(axis=1, keepdims=True)
         sizes = self.counts.sum(axis=0)
         self._shares = shares = sizes / (sizes.sum() or 1)
@@ -293,7 +289,7 @@ class Bins:
         return centred / (float(np.sqrt(self._shares @ np.square(centred))) or 1)
 
 
-class BinnedLift(CellFamily, msgspec.Struct, frozen=True, tag="binned"):
+class BinnedLift(CellFamily, frozen=True, tag="binned"):
     """Three lifts: bins under narrow and wide kernel smoothing, and pooled-variance normals.
 
     A key is a bin, or -1 for an empty cell.
@@ -348,7 +344,7 @@ def _log_pooled_normals(
     return np.where(present, np.maximum(log, _MIN_LOG_NORMAL), 0)
 
 
-class ExactValueLift(CellFamily, msgspec.Struct, frozen=True, tag="spikes"):
+class ExactValueLift(CellFamily, frozen=True, tag="spikes"):
     """How each exact value differs from the values around it, as a list price or a code does.
 
     A key is one of the tally's runs of values, or -1.

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import ClassVar
 
-import msgspec
 import numpy as np
 
 from naively.base.arrays import Floats, Ids, Offsets
@@ -19,7 +18,8 @@ from naively.schema import Coded, Rows, Schema
 from naively.schema.labels import Labelled
 
 _MAX_LISTED = 200
-_EMPTY = np.int32(-1)
+# The key of an empty cell. It is past the end of any tally, and so has no counts.
+_EMPTY = np.int32(2**31 - 1)
 
 
 class Categories(ColumnFeature[TermTally], frozen=True, tag="categories"):
@@ -75,15 +75,15 @@ def _values(cells: Coded, picks: Offsets) -> list[str]:
     return [cells.values[code] for code in cells.codes[picks].tolist() if code >= 0]
 
 
-class _ByValue(CellFamily, msgspec.Struct, frozen=True):
-    """A key is the id of a value, or -1 for an empty cell."""
+class _ByValue(CellFamily, frozen=True):
+    """A key is the id of a value, -1 for one that was never seen, or `_EMPTY`."""
 
     feature: Categories
     smoothing: Amount
 
     def locate(self, tally: Tally, rows: Rows) -> tuple[Offsets, Ids]:
         cells = self.feature.read(rows)
-        keys = np.append(_EMPTY, self._keys(tally, cells.values))
+        keys = np.append(_EMPTY, tally[self.feature].find(cells.values))
         return np.add(cells.codes, 1, dtype=np.int64), keys
 
     def layout(self, tally: Tally) -> Layout:
@@ -93,13 +93,7 @@ class _ByValue(CellFamily, msgspec.Struct, frozen=True):
         else:
             values = sorted(table.terms(table.live()))
             axis = Axis(column, values=values)
-        return (axis,), np.arange(len(values), dtype=np.int32)[:, None], self._keys(tally, values)
-
-    def _keys(self, tally: Tally, values: list[str]) -> Ids:
-        """A value that was never seen has a key past the end, which has no counts."""
-        keys = tally[self.feature].find(values)
-        keys[keys < 0] = len(tally[self.feature])
-        return keys
+        return (axis,), np.arange(len(values), dtype=np.int32)[:, None], table.find(values)
 
 
 class Categorical(_ByValue, frozen=True, tag="categorical"):

@@ -27,7 +27,7 @@ from naively.model.lift import (
     shares,
     without,
 )
-from naively.model.shapes import EMPTY_SLOT, Axis, shapley_values
+from naively.model.shapes import EMPTY_SLOT, Axis
 from naively.model.tally import Tally
 from naively.model.vocabulary import TermTally
 from naively.schema import Rows
@@ -167,7 +167,7 @@ def cross_logs(
     return [np.log(lift(cell, expected, smoothing)) for expected in (prior, if_independent)]
 
 
-class CrossLift(CellFamily, msgspec.Struct, frozen=True, tag="joint"):
+class CrossLift(CellFamily, frozen=True, tag="joint"):
     """Two lifts: over the class shares, and over what independence would predict.
 
     A key is the ids of three terms: a combination and its two marginals.
@@ -219,4 +219,4 @@ class _CrossEvidence(CellEvidence):
         shape, keys = self._laid_out()
         lines = np.full(len(self._tally[self._family.feature]) + 1, -1)
         lines[keys[:, 0]] = np.arange(len(keys))
-        return lines, np.pad(shapley_values(shape), [(0, 0), (0, 1), (0, 0)])
+        return lines, np.pad(shape.shapley_values(), [(0, 0), (0, 1), (0, 0)])

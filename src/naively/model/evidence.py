@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, Any, NamedTuple, Self, TypeAlias
+from typing import Annotated, Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -14,7 +14,7 @@ import numpy as np
 from naively.base.arrays import Floats, Ids, Mask, Offsets, combined
 from naively.base.options import Options
 from naively.model.feature import Feature, Plan
-from naively.model.shapes import Lexicon, Shape, TermTable
+from naively.model.shapes import Lexicon, Table, times
 from naively.model.tally import Tally
 from naively.schema import Rows, Schema
 
@@ -36,9 +36,6 @@ class Ratio(NamedTuple):
             if not below.all():
                 log = np.where(below > 0, log, -np.log(np.maximum(self.outcomes, 1)))
         return log if self.power == 1 else self.power * log
-
-
-Table: TypeAlias = Shape | TermTable
 
 
 @dataclass(frozen=True, slots=True)
@@ -219,7 +216,7 @@ class WeightedEvidence(Evidence):
 
     def shape(self) -> Table | None:
         shape = self._inner.shape()
-        return shape and shape.times(self._weight)
+        return shape and times(shape, self._weight)
 
     def lexicon(self) -> Lexicon | None:
         if not (lexicon := self._inner.lexicon()):

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple, TypeAlias, cast
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import msgspec
 import numpy as np
@@ -67,10 +67,8 @@ class Reading(NamedTuple):
     known: Mask
 
 
-class CellFamily(Family):
+class CellFamily(Family, msgspec.Struct, frozen=True):
     """A family that sorts rows into cells. A cell's evidence is a weighted sum of its `logs`."""
-
-    __slots__ = ()
 
     # Tells it apart, in a summary, from another family that reads the same feature.
     qualifier: ClassVar[str] = ""
@@ -101,9 +99,6 @@ class CellFamily(Family):
         numbers, examples = left_out.alike(codes)
         own = np.ascontiguousarray(left_out.own[examples].T)
         return self.read(tally, keys[codes[examples]], own), numbers, examples
-
-    def with_weights(self: Any, weights: Sequence[float]) -> CellFamily:
-        return cast("CellFamily", msgspec.structs.replace(self, weights=tuple(weights)))
 
     def estimate(self, tally: Tally) -> CellEvidence:
         return CellEvidence(self, tally)
@@ -153,7 +148,5 @@ class CellEvidence(Evidence):
         return Lookup(axes, *lines, sum(family.weights), family.qualifier), keys[known]
 
     def _sum(self, reading: Reading) -> Floats:
-        total = np.zeros(reading.counts.shape)
-        for weight, log in zip(self._family.weights, reading.logs, strict=True):
-            total += weight * log
-        return total
+        terms = zip(self._family.weights, reading.logs, strict=True)
+        return sum((weight * log for weight, log in terms), np.zeros(reading.counts.shape))

@@ -323,9 +323,8 @@ class _GaussianEvidence(Evidence):
 
     @classmethod
     def together(cls, run: Sequence[Self]) -> list[Block]:
-        return [
-            Normals([each._column for each in run], [each._moments.summaries() for each in run])
-        ]
+        summaries = [each._moments.summaries() for each in run]
+        return [Normals([each._column for each in run], summaries)]
 
     @cached_property
     def _own(self) -> Normals:

@@ -73,15 +73,46 @@ class Lookup:
     weight: float = 1
     qualifier: str = ""
 
-    def times(self, weight: float) -> Lookup:
-        return replace(self, log=weight * self.log, weight=weight * self.weight)
-
     def log_at(self, cells: list[str] | Floats) -> Floats:
         """The evidence of values of its one column, as (cells, classes)."""
         lines = {slot: line for line, slot in enumerate(self.slots[:, 0].tolist())}
         found = np.array([lines.get(s, -1) for s in self.axes[0].slots_of(cells).tolist()], int)
         log: Floats = np.pad(self.log, [(0, 1), (0, 0)])[found]
         return log
+
+    def shapley_values(self) -> Floats:
+        """Each axis's part of each line, as (axes, lines, classes). The parts sum to `log`.
+
+        The value of a set of axes is the evidence that the table would give if only they were
+        known: the mean of its factors over the training rows that agree on those axes. So an axis
+        that makes no difference gets nothing, and two that matter only together get half each.
+        """
+        count, rows, weight = len(self.axes), self.counts.sum(axis=1), self.weight or 1
+        factors = np.exp(self.log.T / weight) * rows
+        values = np.zeros((count, *self.log.shape))
+        for size in range(1, count):
+            for known in itertools.combinations(range(count), size):
+                groups, _ = combined([self.slots[:, axis] - EMPTY_SLOT for axis in known])
+                sums = np.array([sums_by(groups, each) for each in factors])
+                value = weight * np.log(sums / sums_by(groups, rows)).T[groups]
+                # Shapley's sum, by set: an axis gains the sets that it is in, and loses the rest.
+                gained = value / (size * math.comb(count, size))
+                lost = value / ((count - size) * math.comb(count, size))
+                for axis in range(count):
+                    values[axis] += gained if axis in known else -lost
+        values += self.log / count
+        return values
+
+    def by_axis(self) -> list[Lookup]:
+        """For each axis, a table of the mean Shapley value of the training rows in each slot."""
+        rows, tables = self.counts.sum(axis=1), []
+        for axis, slots, values in zip(self.axes, self.slots.T, self.shapley_values(), strict=True):
+            used, groups = np.unique(slots, return_inverse=True)
+            counts = np.column_stack([sums_by(groups, each) for each in self.counts.T])
+            sums = np.column_stack([sums_by(groups, each * rows) for each in values.T])
+            log = sums / counts.sum(axis=1, keepdims=True)
+            tables.append(Lookup((axis,), used[:, None], log, counts, self.weight))
+        return tables
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,9 +133,6 @@ class Normal:
     @property
     def axes(self) -> tuple[Axis, ...]:
         return (Axis(self.column),)
-
-    def times(self, weight: float) -> Normal:
-        return replace(self, weight=weight * self.weight)
 
     def log_at(self, cells: list[str] | Floats) -> Floats:
         """The evidence of numbers, as (cells, classes)."""
@@ -139,9 +167,6 @@ class Multivariate:
         """About how many numbers an export of it holds."""
         ranks = sum(axes.shape[1] for axes in self.covariances.axes.values())
         return len(self.columns) * (len(self.columns) + len(self.counts) + ranks)
-
-    def times(self, weight: float) -> Multivariate:
-        return replace(self, weight=weight * self.weight)
 
     def log_alone(self, column: str, cells: Floats) -> Floats:
         """The evidence of rows that have only this column, as (cells, classes)."""
@@ -214,9 +239,6 @@ class Votes:
         is_whole = self.counts.max() < 2**31 and not (self.counts % 1).any()
         return self.counts.astype(np.int64) if is_whole else self.counts
 
-    def times(self, weight: float) -> Votes:
-        return replace(self, weight=weight * self.weight)
-
 
 @dataclass(frozen=True, slots=True)
 class Lexicon:
@@ -226,14 +248,6 @@ class Lexicon:
     log: Callable[[Ids], Floats]  # (terms, classes), for one occurrence, weighted
     # Given rows and threads: their terms, with what each term's `log` is multiplied by.
     matrix: Callable[[Rows, int], Sparse]
-
-
-Shape: TypeAlias = Lookup | Normal | Multivariate | Votes
-
-
-def has_evidence(shape: Shape) -> bool:
-    """Whether any row can get evidence from it."""
-    return bool(shape.weight and shape.counts.any())
 
 
 def log_density(x: Floats, means: Floats, deviations: Floats) -> Floats:
@@ -278,12 +292,6 @@ class TermTable:
         rows, firsts = _distinct_rows(log)
         return cls(feature, terms, rows, log[firsts], unlisted, np.zeros(log.width))
 
-    def times(self, weight: float) -> TermTable:
-        log = replace(self.log, values=weight * self.log.values)
-        return replace(
-            self, log=log, unlisted=weight * self.unlisted, baseline=weight * self.baseline
-        )
-
 
 def _distinct_rows(matrix: Sparse) -> tuple[Ids, Offsets]:
     """Each row's number among the distinct ones, and the first row that has each number."""
@@ -294,37 +302,21 @@ def _distinct_rows(matrix: Sparse) -> tuple[Ids, Offsets]:
     return numbers, np.unique(numbers, return_index=True)[1]
 
 
-def shapley_values(table: Lookup) -> Floats:
-    """Each axis's part of each line, as (axes, lines, classes). The parts sum to `table.log`.
-
-    The value of a set of axes is the evidence that the table would give if only they were known:
-    the mean of its factors over the training rows that agree on those axes. So an axis that makes
-    no difference gets nothing, and two axes that matter only together get half each.
-    """
-    count, rows, weight = len(table.axes), table.counts.sum(axis=1), table.weight or 1
-    factors = np.exp(table.log.T / weight) * rows
-    values = np.zeros((count, *table.log.shape))
-    for size in range(1, count):
-        for known in itertools.combinations(range(count), size):
-            groups, _ = combined([table.slots[:, axis] - EMPTY_SLOT for axis in known])
-            means = np.array([sums_by(groups, each) for each in factors]) / sums_by(groups, rows)
-            value = (weight * np.log(means.T))[groups]
-            # Shapley's sum, by set: an axis gains the sets that it is in, and loses the others.
-            gained = value / (size * math.comb(count, size))
-            lost = value / ((count - size) * math.comb(count, size))
-            for axis in range(count):
-                values[axis] += gained if axis in known else -lost
-    values += table.log / count
-    return values
+Shape: TypeAlias = Lookup | Normal | Multivariate | Votes
+Table: TypeAlias = Shape | TermTable
 
 
-def by_axis(table: Lookup) -> list[Lookup]:
-    """For each axis, a table of the mean Shapley value of the training rows in each slot."""
-    rows, tables = table.counts.sum(axis=1), []
-    for axis, slots, values in zip(table.axes, table.slots.T, shapley_values(table), strict=True):
-        used, groups = np.unique(slots, return_inverse=True)
-        counts = np.column_stack([sums_by(groups, each) for each in table.counts.T])
-        sums = np.column_stack([sums_by(groups, each * rows) for each in values.T])
-        log = sums / counts.sum(axis=1, keepdims=True)
-        tables.append(Lookup((axis,), used[:, None], log, counts, table.weight))
-    return tables
+def has_evidence(table: Table) -> bool:
+    """Whether any row can get evidence from it."""
+    return isinstance(table, TermTable) or bool(table.weight and table.counts.any())
+
+
+def times(table: Table, weight: float) -> Table:
+    """The same evidence, multiplied by a weight."""
+    if isinstance(table, TermTable):
+        log = replace(table.log, values=weight * table.log.values)
+        unlisted, baseline = weight * table.unlisted, weight * table.baseline
+        return replace(table, log=log, unlisted=unlisted, baseline=baseline)
+    if isinstance(table, Lookup):
+        table = replace(table, log=weight * table.log)
+    return replace(table, weight=weight * table.weight)

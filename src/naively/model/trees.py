@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import compress, pairwise
 from typing import Annotated, ClassVar, TypeAlias
 
@@ -39,16 +39,14 @@ UNKNOWN, EMPTY, FIRST = 0, EMPTY_SLOT - NO_SLOT, -NO_SLOT
 # How many ranks a tree gives to the slots of a column, and the column of a leaf.
 RANKS, LEAF = 256, 255
 MAX_COLUMNS, MAX_VALUES, _MAX_TREES = 64, 4096, 128
-# A longer string is never listed.
-LONGEST = 200
 # Added to both shares of a lift, so that a class that no leaf holds is not ruled out.
 SHARE_SMOOTHING = 0.005
 
+# So many stay in the processor's cache.
 _VOTES_AT_ONCE = 2**16
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
-@lru_cache(maxsize=2**15)
 def digest(value: str) -> str:
     """A hash of a canonical text. It starts with a space, and so is not such a text itself."""
     return " " + hashlib.blake2b(value.encode(errors="surrogatepass"), digest_size=8).hexdigest()
@@ -90,8 +88,7 @@ class Slotting(
 
     @cached_property
     def _slots(self) -> dict[str, int]:
-        digests = (each if each.startswith(" ") else digest(each) for each in self.values)
-        return {each: slot for slot, each in enumerate(digests, FIRST)}
+        return {each: slot for slot, each in enumerate(self.values, FIRST)}
 
     def read(self, rows: Rows) -> NDArray[np.integer]:
         # A column that the caller left out is unknown, whereas an empty cell can be evidence.
@@ -117,7 +114,11 @@ class Slotting(
 
     def _find(self, values: Sequence[str]) -> list[int]:
         slots = self._slots
-        return [slots.get(digest(v), UNKNOWN) if len(v) <= LONGEST else UNKNOWN for v in values]
+        # Hashing is slow, so each value is kept beside its digest until all of them are found.
+        for value in values if len(slots) < 2 * len(self.values) else ():
+            if value not in slots and (slot := slots.get(digest(value))):
+                slots[value] = slot
+        return [slots.get(value, UNKNOWN) for value in values]
 
 
 def slots_of(slottings: tuple[Slotting, ...], rows: Rows) -> Slots:
@@ -224,22 +225,14 @@ class Forest(
         """For each column, the lowest slot that is not unknown."""
         return np.array([EMPTY if each.gaps else FIRST for each in self.slottings], np.int32)
 
-    def slots(self, rows: Rows) -> Slots:
-        return slots_of(self.slottings, rows)
-
-    def known(self, slots: Slots) -> Mask:
-        """Which cells are known, as (columns, rows)."""
-        return slots >= self.least_known.astype(np.uint16)[:, None]
-
     def descend(self, slots: Slots, threads: int) -> Ids:
         """The node at which each row ends, as (trees, rows)."""
         return self._native.descend(slots, threads).reshape(self.trees, -1)
 
     def ends(self, rows: Rows, threads: int) -> Ids:
         """The nodes in which the rows are counted."""
-        return rows.cached(
-            "ends", str(hash(self)), lambda _: self.descend(self.slots(rows), threads)
-        )
+        slots = slots_of(self.slottings, rows)
+        return rows.cached("ends", str(hash(self)), lambda _: self.descend(slots, threads))
 
     def count(self, tally: Counts, data: Labelled, threads: int) -> None:
         for nodes in self.ends(data.rows, threads):
@@ -290,38 +283,39 @@ class _ForestEvidence(Evidence):
         parents = self._forest.parents
         return self._votes - self._votes.take(parents, axis=1), self._forest.arrays[2][parents]
 
-    def _walk(self, rows: Rows, threads: int) -> tuple[Mask, Ids]:
-        """The rows' known cells and their ends. A listed value is unknown while no row has it."""
+    def _walk(self, rows: Rows, threads: int) -> tuple[Mask, list[tuple[slice, Ids]]]:
+        """Which cells are known, as (columns, rows); and the ends of some rows at a time.
+
+        A listed value is unknown while no counted row has it.
+        """
         forest = self._forest
-        slots = forest.slots(rows).copy()
+        listed = slots_of(forest.slottings, rows)
+        slots = listed.copy()
         for place, counted in self._values.items():
             cells = rows.categories(forest.slottings[place].column)
             if (is_unseen := counted.find(cells.values) < 0).any():
                 slots[place, np.append(is_unseen, False).take(cells.codes)] = UNKNOWN
-        if np.array_equal(slots, forest.slots(rows)):
-            return forest.known(slots), forest.ends(rows, threads)
-        return forest.known(slots), forest.descend(slots, threads)
-
-    def _chunks(self, ends: Ids) -> Iterator[tuple[slice, Ids]]:
-        """The ends of some rows at a time, few enough for their votes to stay in the cache."""
-        step = max(_VOTES_AT_ONCE // (len(ends) * len(self._totals)), 1)
-        for start in range(0, ends.shape[1], step):
-            yield slice(start, start + step), ends[:, start : start + step]
+        is_same = np.array_equal(slots, listed)
+        ends = forest.ends(rows, threads) if is_same else forest.descend(slots, threads)
+        step = max(_VOTES_AT_ONCE // (forest.trees * len(self._totals)), 1)
+        chunks = (slice(start, start + step) for start in range(0, rows.size, step))
+        known = slots >= forest.least_known.astype(np.uint16)[:, None]
+        return known, [(chunk, ends[:, chunk]) for chunk in chunks]
 
     def score(self, rows: Rows, threads: int) -> tuple[Floats, Mask]:
-        cells, all_ends = self._walk(rows, threads)
+        cells, chunks = self._walk(rows, threads)
         means, known = np.empty((len(self._totals), rows.size)), np.asarray(cells.any(axis=0))
-        for chunk, ends in self._chunks(all_ends):
+        for chunk, ends in chunks:
             means[:, chunk] = self._votes.take(ends, axis=1).mean(axis=1)
         return _log_lift(means, shares(self._totals)).T * known[:, None], known
 
     def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
         """A split has seen the labels in its bag, so only the other trees vote."""
         forest, own = self._forest, np.ascontiguousarray(left_out.own.T)
-        first_saw = bags_of(forest.slots(left_out.rows), forest.trees)[::2]
-        cells, all_ends = self._walk(left_out.rows, threads)
+        first_saw = bags_of(slots_of(forest.slottings, left_out.rows), forest.trees)[::2]
+        cells, chunks = self._walk(left_out.rows, threads)
         means, prior = np.empty(own.shape), shares(without(self._totals, own))
-        for chunk, ends in self._chunks(all_ends):
+        for chunk, ends in chunks:
             unseen = np.where(first_saw[:, chunk], ends[1::2], ends[::2])
             counts = without(self._counts.take(unseen, axis=1), own[:, None, chunk])
             means[:, chunk] = _vote(counts, prior[:, None, chunk], self._smoothing).mean(axis=1)
@@ -342,9 +336,9 @@ class _ForestEvidence(Evidence):
         """Each step of a path changes the vote, and the column that was split gets that change."""
         forest, prior = self._forest, shares(self._totals)
         (steps, columns), width = self._steps, len(forest.slottings)
-        known, all_ends = self._walk(rows, threads)
+        known, chunks = self._walk(rows, threads)
         changes = np.zeros((len(prior), rows.size, width))
-        for chunk, ends in self._chunks(all_ends):
+        for chunk, ends in chunks:
             nodes: NDArray[np.integer] = ends.ravel()
             cells = np.tile(width * np.arange(ends.shape[1]), forest.trees)
             sums = changes[:, chunk].reshape(len(prior), -1)

@@ -18,7 +18,7 @@ import numpy as np
 
 from naively import _kernel
 from naively.base.arrays import Floats, Offsets, renumbered, sums_by
-from naively.model.bins import Histogram, Values, binned_counts, edges_at, rank_cuts
+from naively.model.bins import Histogram, Values, rank_cuts
 from naively.model.categories import Categories
 from naively.model.crosses import MAX_CROSSED, Discretizer, FeatureCross, cross_logs
 from naively.model.evidence import Weighted
@@ -209,7 +209,7 @@ def _discretizers_of(column: str, rows: Rows, tally: Tally, unit: float) -> list
     weights = values.key_totals()
     choices = [rank_cuts(weights, np.arange(1, bins) / bins) for bins in _RANK_BINS]
     choices.append(_supervised_cuts(values, unit))
-    edges = dict.fromkeys([(), *(tuple(edges_at(values, at).tolist()) for at in choices)])
+    edges = dict.fromkeys([(), *(tuple(values.edges_at(at).tolist()) for at in choices)])
     calendars = get_args(Calendar) if kind == "date" else ()
     binned = [Discretizer(column, "edges", some) for some in edges]
     return binned + [Discretizer(column, by) for by in calendars]
@@ -219,7 +219,7 @@ def _supervised_cuts(values: Histogram, unit: float) -> Offsets:
     """Cut points chosen greedily, each for the largest gain in log likelihood."""
     ranks = np.arange(1, _SUPERVISED_CHOICES) / _SUPERVISED_CHOICES
     choices = rank_cuts(values.key_totals(), ranks)
-    before = np.pad(binned_counts(values, choices).cumsum(axis=1) / unit, ((0, 0), (1, 0)))
+    before = np.pad(values.binned_counts(choices).cumsum(axis=1) / unit, ((0, 0), (1, 0)))
     places = np.arange(1, len(choices) + 1)
     bounds = np.array([0, len(choices) + 1])
     while len(places) and len(bounds) <= _SUPERVISED_BINS:

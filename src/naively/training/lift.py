@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from msgspec import structs
 
 from naively.base.arrays import Floats, combined, sums_by
 from naively.base.options import Options
@@ -129,7 +130,8 @@ class _Block:
 
     def _weighted(self, weights: Floats) -> Iterator[CellFamily]:
         for same in self.groups if weights.max() >= _MIN_WEIGHT else ():
-            yield from (each.with_weights((weights / len(same)).tolist()) for each in same)
+            share = tuple((weights / len(same)).tolist())
+            yield from (structs.replace(each, weights=share) for each in same)
 
 
 def offer(tally: Tally, sample: Sample, options: Options) -> Offer:

@@ -11,29 +11,13 @@ from numpy.random import RandomState
 from naively import _kernel
 from naively.base.arrays import Mask, Offsets, sums_by
 from naively.base.options import Options
-from naively.model.bins import Values, edges_at, rank_cuts
+from naively.model import trees
+from naively.model.bins import Values, rank_cuts
 from naively.model.feature import Plan
 from naively.model.lift import SMOOTHING
 from naively.model.model import Model
 from naively.model.tally import Tally
-from naively.model.trees import (
-    EMPTY,
-    FIRST,
-    LONGEST,
-    MAX_COLUMNS,
-    MAX_VALUES,
-    RANKS,
-    UNKNOWN,
-    Bytes,
-    Forest,
-    ForestLift,
-    Slots,
-    Slotting,
-    bags_of,
-    digest,
-    slots_of,
-    starts_of,
-)
+from naively.model.trees import RANKS, Bytes, Forest, ForestLift, Slots, Slotting
 from naively.schema.coding import Coded
 from naively.training import lift
 from naively.training.crosses import Search
@@ -55,8 +39,8 @@ _TRIED, _MAX_TRIES = 0.6, 12
 _TARGETS = 3
 # Quantiles between bins. With the empty cell's, the bins' ranks stay below RANKS.
 _QUANTILES = np.arange(1, 252) / 252
-# Strings are read if this share of the cells are empty or listed.
-_MIN_LISTED = 0.5
+# Strings are read if this share of the cells are empty or listed. Longer ones are not listed.
+_MIN_LISTED, _LONGEST = 0.5, 200
 # A value's class share is smoothed by this many rows, and is taken from about this many.
 _RANK_SMOOTHING, _RANKED_ROWS = 20, 256
 
@@ -71,7 +55,7 @@ class TreeRecipe(Recipe):
         if (search := Search.of(planning)) is None or len(search.sample) < _MIN_ROWS:
             return ()
         sample, threads = search.sample, planning.threads
-        slottings = tuple(_slottings(search))[:MAX_COLUMNS]
+        slottings = tuple(_slottings(search))[: trees.MAX_COLUMNS]
         if len(slottings) < 2:
             return ()
         forest = _grown(slottings, search, threads)
@@ -111,29 +95,28 @@ def _slottings(search: Search) -> Iterator[Slotting]:
             edges = [0.5]
             if kind != "binary":
                 counts = search.tally[Values(name)]
-                edges = edges_at(counts, rank_cuts(counts.key_totals(), _QUANTILES)).tolist()
+                edges = counts.edges_at(rank_cuts(counts.key_totals(), _QUANTILES)).tolist()
             gaps = bool(np.isnan(rows.numbers(name)).any())
             yield Slotting(name, tuple(edges[: len(_QUANTILES)]), gaps=gaps)
         elif values := _repeated(cells := rows.categories(name)):
-            yield Slotting(
-                name, values=tuple(map(digest, values)), gaps=bool(cells.codes.min() < 0)
-            )
+            yield Slotting(name, values=values, gaps=bool(cells.codes.min() < 0))
 
 
 def _repeated(cells: Coded) -> tuple[str, ...]:
-    """The short values of two rows or more, the most frequent first. None, if few rows have one."""
+    """Digests of the short values that repeat, most frequent first. None if few rows have one."""
     empty, *counts = np.bincount(cells.codes + 1, minlength=len(cells.values) + 1).tolist()
     pairs = zip(counts, cells.values, strict=True)
-    listed = sorted((-n, text) for n, text in pairs if n > 1 and len(text) <= LONGEST)[:MAX_VALUES]
+    repeated = sorted((-n, text) for n, text in pairs if n > 1 and len(text) <= _LONGEST)
+    listed = repeated[: trees.MAX_VALUES]
     is_enough = empty - sum(n for n, _ in listed) >= _MIN_LISTED * len(cells.codes)
-    return tuple(text for _, text in listed) if is_enough else ()
+    return tuple(trees.digest(text) for _, text in listed) if is_enough else ()
 
 
 def _grown(slottings: tuple[Slotting, ...], search: Search, threads: int) -> Forest:
     sample, random = search.sample, RandomState(0)
-    slots = slots_of(slottings, sample.rows)
+    slots = trees.slots_of(slottings, sample.rows)
     is_huge = sample.sizes.sum() > _MANY_COUNTED * sample.fraction
-    bags = bags_of(slots, _TREES[2 if is_huge else len(sample) > _MANY_SAMPLED])
+    bags = trees.bags_of(slots, _TREES[2 if is_huge else len(sample) > _MANY_SAMPLED])
     by_class = np.argsort(sample.labels, kind="stable")
     by_column = zip(slottings, slots, strict=True)
     ranks = np.hstack([_ranks(*each, bags, sample, by_class, random) for each in by_column])
@@ -146,7 +129,7 @@ def _grown(slottings: tuple[Slotting, ...], search: Search, threads: int) -> For
     sums[:, 1 : 1 + len(residuals)] = (residuals * sample.scaled_weights).T
 
     tries = min(max(round(_TRIED * len(slottings)), 1), _MAX_TRIES)
-    table = slots, starts_of(slottings), ranks, bags.view(np.uint8)
+    table = slots, trees.starts_of(slottings), ranks, bags.view(np.uint8)
     nodes = _kernel.grow(*table, sample.labels, sums, tries, _MIN_SPLIT, _MAX_DEPTH, threads)
     return Forest(slottings, len(bags), ranks.tobytes(), *nodes)
 
@@ -168,7 +151,7 @@ def _ranks(
     in_bag = rows * size / len(slots) / 2
     ranks = np.tile(np.arange(slotting.size).clip(max=RANKS - 1).astype(np.uint8), (len(bags), 1))
     # The empty cell is below all others in one tree of a pair, and above them in the other.
-    ranks[1::2, EMPTY] = min(slotting.size, RANKS - 1)
+    ranks[1::2, trees.EMPTY] = min(slotting.size, RANKS - 1)
     for tree, way in enumerate(random.randint(3, size=len(bags) * (len(slotting.values) > 2))):
         order = np.arange(slotting.size)
         if way == 1:
@@ -183,7 +166,7 @@ def _ranks(
             # So many values must share ranks, each of which then has about as many rows.
             ranks[tree, order] = (np.cumsum(rows[order]) - rows[order]) * (RANKS - 1) // len(slots)
     # Each tree takes an unknown cell for one row's. Those rows have the classes in proportion.
-    known, trees = slots[by_class][slots[by_class] != UNKNOWN], np.arange(len(bags))
-    stand_ins = known[(2 * trees + 1) * len(known) // (2 * len(bags))]
-    ranks[:, : EMPTY if slotting.gaps else FIRST] = ranks[trees, stand_ins, None]
+    known, every = slots[by_class][slots[by_class] != trees.UNKNOWN], np.arange(len(bags))
+    stand_ins = known[(2 * every + 1) * len(known) // (2 * len(bags))]
+    ranks[:, : trees.EMPTY if slotting.gaps else trees.FIRST] = ranks[every, stand_ins, None]
     return ranks
