@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Unpack
 
-from naively.base.errors import Message, NaivelyError, Option
+from naively.base.errors import Message, NaivelyError, Option, missing_extra
 from naively.base.keywords import Keywords, ModelKeywords, ReadKeywords, check_names, takes
 from naively.base.options import thread_count
 from naively.classifier import DEFAULTS, NaiveBayes, classifier_of, model_of, task_of
@@ -107,7 +108,9 @@ def train(
     elif scheduler is None:
         model = train_locally(*_job(given, task))
     else:
-        from naively.cluster.dask_files import anchored, train_on_cluster
+        if not find_spec("distributed"):
+            raise missing_extra("dask", "Training with a scheduler")
+        from naively.cluster.dask import anchored, train_on_cluster
 
         given = replace(given, paths=anchored(given.paths))
         model = train_on_cluster(*_job(given, task, checks_weight=False), scheduler)

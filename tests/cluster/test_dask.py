@@ -1,6 +1,9 @@
 import os
 import subprocess
 import sys
+import threading
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -80,6 +83,36 @@ def test_predicting_is_lazy_and_keeps_an_index_that_repeats():
     found = lazy.compute()
     assert found.index.tolist() == [7, 7, 2, 2]
     assert found["prediction"].tolist() == model.predict(rows).tolist()
+
+
+def test_overlapping_passes_leave_later_warnings_to_be_heard():
+    from naively.cluster.dask import fold
+
+    def run(started, until):
+        def job(_):
+            started.set()
+            assert until.wait(10)
+
+        fold(job, None, lambda *_: (), [0], "synchronous")
+
+    first_in, second_in, first_out = (threading.Event() for _ in range(3))
+    with pytest.warns(UserWarning, match="later"), ThreadPoolExecutor(2) as pool:  # noqa: PT031
+        first = pool.submit(run, first_in, second_in)
+        assert first_in.wait(10)
+        second = pool.submit(run, second_in, first_out)
+        first.result()
+        first_out.set()
+        second.result()
+        warnings.warn("later", stacklevel=1)
+
+
+@pytest.mark.parametrize("scheduler", ["synchronous", "threads"])
+def test_a_worker_in_this_process_warns_once(scheduler):
+    model = naively.train(TRAIN, "team", weight="visits", plain=True)
+    rows = dd.from_pandas(TRAIN[:20].assign(visits=[1.0] * 19 + [1e-12]), npartitions=2)
+    with dask.config.set(scheduler=scheduler), pytest.warns(naively.NaivelyWarning) as heard:
+        model.partial_fit(rows)
+    assert sum("counts as zero" in str(each.message) for each in heard) == 1
 
 
 def test_a_process_unpickles_the_model_once():

@@ -63,12 +63,10 @@ def test_a_workers_error_names_the_file_and_the_row(cluster, paths):
 
 
 def test_a_file_that_a_worker_cannot_see(cluster, paths, tmp_path, monkeypatch):
-    from naively.cluster import dask_files
+    from naively.cluster import dask
 
-    connect = dask_files._connect
-    monkeypatch.setattr(
-        dask_files, "_connect", lambda to: (tmp_path / paths[-1]).unlink() or connect(to)
-    )
+    connect = dask._connect
+    monkeypatch.setattr(dask, "_connect", lambda to: (tmp_path / paths[-1]).unlink() or connect(to))
     model = naively.train(TRAIN, "team", plain=True)
     with pytest.raises(NaivelyError, match=r"A worker has no file .*none\.csv"):
         naively.train(paths, "team", like=model, scheduler=cluster.scheduler_address)
@@ -77,7 +75,7 @@ def test_a_file_that_a_worker_cannot_see(cluster, paths, tmp_path, monkeypatch):
 @pytest.mark.parametrize("listening", [False, True])
 def test_an_address_with_no_scheduler(paths, monkeypatch, listening):
     pytest.importorskip("distributed", reason="the dask extra is not installed")
-    monkeypatch.setattr("naively.cluster.dask_files._CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("naively.cluster.dask._CONNECT_SECONDS", 0.3)
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         if listening:
@@ -94,5 +92,12 @@ def test_an_address_with_no_scheduler(paths, monkeypatch, listening):
 )
 @pytest.mark.usefixtures("paths")
 def test_what_cannot_be_distributed_is_refused(data, message):
+    pytest.importorskip("distributed", reason="the dask extra is not installed")
     with pytest.raises(NaivelyError, match=message):
         naively.train(data, "team", scheduler="")
+
+
+def test_a_missing_extra_is_named(paths, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(NaivelyError, match="needs the 'dask' extra"):
+        naively.train(paths, "team", scheduler="")

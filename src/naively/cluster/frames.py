@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import io
+import os
 import pickle
+import platform
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, Generic, Protocol, cast
 
@@ -22,6 +24,7 @@ from naively.schema.columns import find_column
 from naively.training.data import HEAD_BYTES, HEAD_ROWS, Data, Folded, Job, Merge
 
 PROBE_ROWS = 100
+_unpickled = lru_cache(maxsize=2)(pickle.loads)
 
 
 class DistributedFrame(Data, Protocol):
@@ -73,6 +76,10 @@ def _column_of(frame: DistributedFrame, name: str, role: str) -> str:
     return find_column(Batch({column: [] for column in frame.columns}, 0, frame.name), name, role)
 
 
+def _process() -> tuple[str, int]:
+    return platform.node(), os.getpid()
+
+
 @dataclass(frozen=True)
 class MapReduce(Generic[Folded]):
     """A job and its merge as tasks, which pass on a result and its warnings as bytes.
@@ -84,10 +91,13 @@ class MapReduce(Generic[Folded]):
     job: Job[Folded]
     merge: Merge[Folded]
     compression: str | None = None
+    driver: tuple[str, int] = field(default_factory=_process)
 
     def map(self, batches: Iterable[Batch]) -> bytes:
         with collected_warnings() as warned:
-            return self._packed(self.job(batches), warned)
+            result = self.job(batches)
+        # In the driver's own process, the user has had the warnings already.
+        return self._packed(result, [] if _process() == self.driver else warned)
 
     def reduce(self, parts: Iterable[bytes]) -> bytes:
         unpacked = map(self._unpacked, parts)
@@ -132,12 +142,6 @@ def fetch_head(first: Callable[[int], Any], origin: str) -> Batch:
 def predictions(shipped: bytes, batches: Iterable[Batch], threads: int) -> pa.Table:
     """The table of predictions, from a pickled Decider that each process unpickles once."""
     return pa.Table.from_batches(_unpickled(shipped).tables(batches, threads))
-
-
-@lru_cache(maxsize=2)
-def _unpickled(shipped: bytes) -> Decider:
-    decider: Decider = pickle.loads(shipped)
-    return decider
 
 
 def predict_lazily(
