@@ -92,6 +92,20 @@ def test_models_of_like_vectors_merge(model):
     assert merged._model.tally == whole._model.tally
 
 
+@pytest.mark.parametrize(("offset", "has_gap"), [(0, True), (5, False), (5, True)])
+def test_embeddings_merge_though_they_share_a_direction_or_have_a_gap(offset, has_gap):
+    def trained(seed):
+        dice = np.random.default_rng(seed)
+        labels = dice.integers(2, size=100)
+        vectors = offset + dice.normal(size=(100, 32)) + 4 * np.eye(32)[labels]
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+        vectors[seed, 5] = np.nan if has_gap else vectors[seed, 5]
+        return NaiveBayes().fit({"v": list(vectors)}, labels), {"v": list(vectors)}, labels
+
+    one, other, (_, *unseen) = trained(0)[0], trained(1)[0], trained(2)
+    assert naively.merge([one, other]).score(*unseen) > 0.95
+
+
 @pytest.mark.parametrize("gaps_in_training", [0, 0.15])
 def test_a_gap_among_measurements_is_not_taken_for_zero(gaps_in_training):
     def flowers(seed, gaps):

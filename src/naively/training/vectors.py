@@ -57,6 +57,8 @@ _MIN_PAIRS = 5
 # A shared scale is a power of this, and its grid reaches this many scales.
 _COARSE, _FAR = 16.0, 64
 _MIN_GRID_ROWS = 4
+# An embedding's length may differ from 1 by this much, and this share of its numbers may be gaps.
+_SLIGHT = 0.01
 
 # The ridge, as a multiple of the degrees of freedom.
 _RIDGES = (10.0, 1.0, 0.1, 0.01)
@@ -239,9 +241,9 @@ def _standard_grid(vectors: Floats) -> Grid:
 def _vector_grid(vectors: Floats) -> Grid:
     """The grid for a column of vectors.
 
-    If the components are alike in size and lie around 0, as an embedding's do, they share one
-    scale. That keeps their geometry, and it is coarse so that models of like data have one plan,
-    and can be merged. But it can only fill a gap with 0.
+    If the components are alike in size, as an embedding's are, they share one scale. That keeps
+    their geometry, and it is coarse so that models of like data have one plan, and can be merged.
+    But it fills a gap with 0, which does not suit measurements far from 0, or with many gaps.
     """
     vectors = vectors[~np.isnan(vectors).all(axis=1)].clip(-LARGEST_SCALE, LARGEST_SCALE)
     own, width = _standard_grid(vectors), vectors.shape[1]
@@ -256,7 +258,9 @@ def _vector_grid(vectors: Floats) -> Grid:
     is_resolved = np.quantile(scales, 0.1, method="lower") >= length / math.sqrt(width) / _COARSE
     is_within = (abs(centres) + 3 * scales).max() <= _FAR * scale
     is_centred = centres @ centres <= math.sqrt(width) * (scales @ scales)
-    if is_resolved and is_within and is_centred and not np.isnan(vectors).any():
+    is_normalised = np.median(abs(lengths - 1)) < _SLIGHT
+    has_few_gaps = np.isnan(vectors).mean() < _SLIGHT
+    if is_resolved and is_within and (is_centred or is_normalised) and has_few_gaps:
         return shared
     return _with_surrogates(own, vectors) if width <= _MAX_COLUMNS else own
 
