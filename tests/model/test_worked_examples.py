@@ -127,6 +127,15 @@ def test_unsmoothed_binary_features_tie(exact, binary, tie, label):
     assert (explanation.label, explanation.note) == (label, "every class has likelihood 0")
 
 
+@pytest.mark.parametrize("copies", [1, 2000])
+def test_an_unsmoothed_class_needs_the_words_that_it_always_has(copies):
+    model = NaiveBayes(plain=True, text_model="bernoulli", smoothing=0)
+    model.fit(["x y", "x", "x y", "y", "x", "y"], [*"aabbbb"])
+    # The joint probabilities are 1/3 × 1 × 1/2 and 2/3 × 1/2 × 3/4 for "x y".
+    chances = model.predict_proba(["x y", "y", "x"] * copies)[:3, 0]
+    assert chances.tolist() == pytest.approx([2 / 5, 0, 2 / 3])
+
+
 @pytest.mark.parametrize(
     ("smoothing", "expected"),
     [(0, [F(9, 10), 0, F(1, 10)]), (1, [F(10, 13), F(1, 13), F(2, 13)])],

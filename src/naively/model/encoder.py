@@ -304,8 +304,10 @@ class Encoder:
         return np.frombuffer(joined, np.float32).reshape(len(keys), self.width)
 
     def _run_all(self, texts: list[str], threads: int) -> Vector:
-        vectors = np.zeros((len(texts), self.width), np.float32)
         tokens = [*map(self._tokens, texts)]
+        if len(tokens) == 1 and tokens[0]:
+            return self._run(tokens)  # A thread and a progress bar would take longer than this.
+        vectors = np.zeros((len(texts), self.width), np.float32)
         batches = [*self._batches(tokens)]
         bar = extra("tqdm").tqdm(
             total=len(texts), desc="Embedding", unit=" texts", delay=1, leave=False, disable=None

@@ -19,7 +19,7 @@ from naively.model.evidence import Family, LeftOut, Part, Ratio
 from naively.model.feature import ColumnFeature, Feature, Plan
 from naively.model.shapes import TermTable
 from naively.model.tally import Tally
-from naively.model.term_sums import FormulaEvidence, Vocabulary, sum_entries
+from naively.model.term_sums import FormulaEvidence, TermEvidence, Vocabulary, sum_entries
 from naively.model.tokenizer import Tokenizer
 from naively.model.vocabulary import Attribution, TermTally, mean_rarity, to_words, unseen_terms
 from naively.schema import MATRIX, Rows, Schema
@@ -344,6 +344,17 @@ class Bernoulli(Family, msgspec.Struct, frozen=True, tag="bernoulli"):
         return BernoulliEvidence(self, tally)
 
 
+class _RequiredTerms(TermEvidence):
+    """Its score is how many of a row's terms are in every one of a class's documents."""
+
+    def __init__(self, vocabulary: Vocabulary, documents: Floats) -> None:
+        super().__init__(vocabulary)
+        self._documents = documents
+
+    def _of_counts(self, terms: Ids, counts: Sparse) -> Floats:
+        return (counts.values >= self._documents[counts.indices]).astype(float)
+
+
 class BernoulliEvidence(FormulaEvidence):
     """Scores a document as if every term were absent, then corrects for those that it has.
 
@@ -356,15 +367,13 @@ class BernoulliEvidence(FormulaEvidence):
         self._smoothing, self._is_separable = settings.smoothing, settings.smoothing > 0
         self._column = settings.feature.name if settings.feature.tokenizer else None
         self._documents = tally[Documents(self._column)].totals() if self._column else tally.weights
+        self._required_terms = _RequiredTerms(self._vocabulary, self._documents)
 
     def score(self, rows: Rows, threads: int) -> tuple[Floats, Mask]:
         all_absent, required = self._all_absent
-        if required.any():
-            nothing = np.zeros((rows.size, len(required)))
-            return self.leave_one_out(
-                LeftOut(rows, np.zeros(rows.size, np.int32), nothing), threads
-            )
         log, known = super().score(rows, threads)
+        if required.any():
+            log[self._required_terms.score(rows, threads)[0] < required] = -np.inf
         return np.where(self._filled(rows)[:, None], log + all_absent, 0), known
 
     def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
