@@ -8,10 +8,9 @@ from scipy.stats import binomtest
 
 import naively
 from naively import NaiveBayes, NaivelyError
-from naively.answer.promises import precision_threshold, written_probability
+from naively.answer.promises import Aim, written_probability
 from naively.base.statistics import interval
 from naively.model.held_out import LeaveOneOutScores
-from naively.model.model import Model
 from tests.tickets import KINDS, tickets
 
 ROWS = tickets(600, clarity=0.5)
@@ -55,9 +54,7 @@ def test_a_threshold_with_low_coverage_needs_a_higher_confidence():
     def promised(rows, right):
         curve = ((9.0, 1000, right), (0.0, rows, 0.8 * rows))
         held_out = LeaveOneOutScores(rows=rows, accuracy=0.8, baseline=0.5, log_loss=1, curve=curve)
-        return precision_threshold(
-            Model(model.schema, model.options, model.tally, model.tuning, held_out), 0.95
-        )
+        return Aim(model.replace(scores=held_out), "precision", 0.95, None).promise()
 
     model = trained()._model
     assert promised(5000, 970).coverage == 0.2

@@ -12,23 +12,9 @@ from typing import Any, Unpack
 import numpy as np
 import pyarrow as pa
 
+from naively.answer import display
 from naively.answer.costs import cost_matrix
-from naively.answer.display import (
-    Block,
-    Printable,
-    counted,
-    first_rows,
-    label_array,
-    short,
-    text_array,
-)
-from naively.answer.promises import (
-    ClassPromise,
-    Promise,
-    Target,
-    class_threshold,
-    precision_threshold,
-)
+from naively.answer.promises import Aim, ClassPromise, Promise, Target
 from naively.answer.reasons import Ranker
 from naively.base.arrays import Floats, Mask, Offsets
 from naively.base.errors import Message, NaivelyError, Option, fold, match, warn
@@ -84,7 +70,7 @@ class Prediction:
 
 
 @dataclass(frozen=True, repr=False)
-class Decisions(Printable):
+class Decisions(display.Printable):
     """What `NaiveBayes.decide` returns. `table` has the columns that `naively predict` writes."""
 
     table: pa.Table
@@ -119,9 +105,10 @@ class Decisions(Printable):
     def __len__(self) -> int:
         return len(self.table)
 
-    def _blocks(self) -> Iterator[Block]:
-        yield first_rows(self.table)
-        yield f"Answered {self._answered:,} of {counted(len(self), 'row')} ({self.coverage:.1%})."
+    def _blocks(self) -> Iterator[display.Block]:
+        yield display.first_rows(self.table)
+        rows = display.counted(len(self), "row")
+        yield f"Answered {self._answered:,} of {rows} ({self.coverage:.1%})."
         if self.promise:
             yield str(self.promise)
 
@@ -248,13 +235,13 @@ class Decider:
 
     @cached_property
     def _labels(self) -> pa.Array:
-        return label_array(self._model.labels.labels)
+        return display.label_array(self._model.labels.labels)
 
     @cached_property
     def _notes(self) -> pa.Array:
         unsure = (f"unsure; best guess: {label}" for label in self._model.classes)
         unfamiliar = (f"unfamiliar; best guess: {label}" for label in self._model.classes)
-        return text_array([*unsure, *unfamiliar, "", NO_EVIDENCE, IMPOSSIBLE])
+        return display.text_array([IMPOSSIBLE, NO_EVIDENCE, "", *unsure, *unfamiliar])
 
     def _table(self, rows: Rows, source: Batch, threads: int) -> pa.RecordBatch:
         kept, ours = [_kept(source, name) for name in self.keep], self._columns(rows, threads)
@@ -301,10 +288,8 @@ class Decider:
             row, label = choose(posterior.probabilities, *self._cuts)
         else:
             row, label = model.target.answers(model, posterior._replace(winners=best))
-        answers = {
-            "prediction": self._labels.take(from_numpy(label, ~answered[row])),
-            "probability": from_numpy(np.exp(log[row, label])),
-        }
+        predictions = self._labels.take(from_numpy(label, ~answered[row]))
+        answers = {"prediction": predictions, "probability": from_numpy(np.exp(log[row, label]))}
         columns = {name: model.target.cells(row, x, rows.size) for name, x in answers.items()}
         numbers = {"familiarity": familiarity, "expected_cost": cost}
         numbers |= {f"p_{model.labels[number]}": np.exp(log[:, number]) for number in self._proba}
@@ -318,12 +303,8 @@ class Decider:
             against = model.target.rivals(log, favoured)
             reasons = Ranker(model, rows, self._reasons, favoured, against, threads).texts()
             columns |= {f"reason_{place}": texts for place, texts in enumerate(reasons, 1)}
-        note = np.where(familiar, best, best + len(model.classes))
-        plain, conditions = (
-            2 * len(model.classes),
-            [posterior.impossible, ~posterior.known, answered],
-        )
-        notes = np.select(conditions, [plain + 2, plain + 1, plain], note)
+        conditions = [posterior.impossible, ~posterior.known, answered, familiar]
+        notes = np.select(conditions, [0, 1, 2, 3 + best], 3 + len(model.classes) + best)
         return columns | {"note": self._notes.take(from_numpy(notes))}
 
 
@@ -355,19 +336,19 @@ def _checked(model: Model, options: RowKeywords) -> dict[str, Any]:
 
 
 def _promise(model: Model, positive: int | None, given: dict[str, Any]) -> Promise | ClassPromise:
+    target: Target = "recall" if "recall" in given else "precision"
     if positive is not None:
-        target: Target = "recall" if "recall" in given else "precision"
-        return class_threshold(model, positive, target, given[target])
+        return Aim(model, target, given[target], model.classes[positive]).promise()
     rows = model.tally.weights
-    if "recall" in given:
+    if target == "recall":
         fix = Message("Name it, as in {positive}.", positive=model.classes[int(rows.argmin())])
         raise NaivelyError(Message("{recall} is the share of one class that is found."), fix)
-    promise, rare = precision_threshold(model, given["precision"]), rare_class(rows)
-    if rare is not None and 0 < promise.precision <= 1 - rows[rare] / rows.sum():
+    promise, rare = Aim(model, target, given[target], None).promise(), rare_class(rows)
+    if rare is not None and 0 < given[target] <= 1 - rows[rare] / rows.sum():
         label = model.classes[rare]
         cause = "{precision} is over all answers, and can be met without ever answering {}."
         fix = Message("For a promise about that rare class, add {positive}.", positive=label)
-        warn(Message(cause, short(label)), fix)
+        warn(Message(cause, display.short(label)), fix)
     return promise
 
 

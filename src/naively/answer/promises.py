@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import bisect
 import math
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Generic, Literal, NamedTuple, TypeAlias, TypeVar
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,10 +14,10 @@ from naively.answer.display import counted, short
 from naively.base.arrays import Floats, Mask
 from naively.base.errors import Either, Message, NaivelyError, Option, listed
 from naively.base.options import Label
-from naively.base.statistics import ROUNDING, Curve, exceeds, lower_bound
-from naively.model.held_out import MAX_RANKED_CLASSES, LeaveOneOutScores
+from naively.base.statistics import ROUNDING, Curve, Points, exceeds, lower_bound
+from naively.model.held_out import MAX_RANKED_CLASSES, RUN_TUNE, LeaveOneOutScores
 from naively.model.held_rows import label_hashes
-from naively.model.history import Scored, accuracy_of, margins_of, odds_of
+from naively.model.history import Scored, accuracy_of, margins_of
 from naively.model.model import Model
 from naively.schema import canonical
 
@@ -57,11 +55,6 @@ _PRIOR_GAIN = 2
 _UNLIKELY_RUN = 1e-6
 
 Target: TypeAlias = Literal["recall", "precision"]
-_Promise = TypeVar("_Promise", "Promise", "ClassPromise")
-
-_RUN_TUNE = Message(
-    "Run {} on rows that it has learned.", Either("model.tune", "'naively tune MODEL DATA'")
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,19 +137,21 @@ class _Latest(NamedTuple):
     @classmethod
     def of(cls, rows: Scored, label: Label | None = None) -> _Latest:
         """A hit is a right answer or, given a `label`, a row of that class."""
+        weights = rows["weight"].astype(float)
         if label is None:
-            return cls(margins_of(rows), rows["right"], rows["weight"].astype(float))
+            return cls(margins_of(rows), rows["right"], weights)
         (key,) = label_hashes([label])
-        return cls(odds_of(rows, key), rows["label"] == key, rows["weight"].astype(float))
+        # Where the class is neither a row's own nor its rival, this is an upper bound.
+        others = np.where(rows["rival"] == key, rows["rival_odds"], rows["next_odds"])
+        hits = rows["label"] == key
+        return cls(np.where(hits, rows["own_odds"], others), hits, weights)
 
     def take(self, rows: Mask | slice) -> _Latest:
         return _Latest(self.odds[rows], self.hits[rows], self.weights[rows])
 
     def alone(self) -> _Evidence:
-        curve = Curve.of(*self.take(self.odds > -np.inf))
-        return _Evidence(
-            curve.thinned(_POINTS) if len(curve.flagged) else curve, self.weights.sum()
-        )
+        curve, total = Curve.of(*self.take(self.odds > -np.inf)), self.weights.sum()
+        return _Evidence(curve.thinned(_POINTS) if len(curve.flagged) else curve, total)
 
     def added_to(self, stored: _Evidence) -> _Evidence:
         if not len(self.odds):
@@ -178,80 +173,88 @@ class _Latest(NamedTuple):
         return int(shortfalls.argmax()) if fails.any() else None
 
 
-def precision_threshold(model: Model, precision: float) -> Promise:
-    """A threshold at which the held-out rows support `precision`. Raises if none does."""
-    scores = _held_out_scores(model, "precision")
-    curve = Curve(*np.reshape(scores.curve, (-1, 3)).T)
-    stored = _Evidence(curve, scores.rows, scores.independence)
-    choose = partial(_overall_promise, scores, precision)
-    return _Aim(model, scores, stored, choose, "precision", precision).promise()
+class Aim:
+    """A `level` of precision over all answers, or of precision or recall for the class `label`."""
 
+    def __init__(self, model: Model, target: Target, level: float, label: Label | None) -> None:
+        self._model, self._target, self._level, self._label = model, target, level, label
+        self._scores = scores = _held_out_scores(model, target)
+        # Rows scored without groups that may not recur. They must not contradict a promise.
+        apart = scores.near_copies and scores.near_copies.apart
+        self._apart = apart if apart and apart.curve else None
+        # The direction in which a threshold is safer.
+        self._stricter = -1 if target == "recall" else 1
 
-def class_threshold(model: Model, number: int, target: Target, level: float) -> ClassPromise:
-    """A threshold at which the held-out rows support a class's target. Raises if none does."""
-    scores = _held_out_scores(model, target)
-    stored = _class_scores(model, scores, number, target)
-    choose = partial(_class_promise, scores, model.classes[number], target, level)
-    return _Aim(model, scores, stored, choose, target, level, number).promise()
+    def promise(self) -> Promise | ClassPromise:
+        """A threshold at which the held-out rows support the aim. Raises if none does.
 
-
-@dataclass(frozen=True)
-class _Aim(Generic[_Promise]):
-    """A promise to keep as a model learns, over all answers or for the class of this `number`."""
-
-    model: Model
-    scores: LeaveOneOutScores
-    # The rows that were held out in tuning.
-    stored: _Evidence
-    # Gives the promise that some rows support, or raises.
-    choose: Callable[[_Evidence], _Promise]
-    target: Target
-    level: float
-    number: int | None = None
-
-    def promise(self) -> _Promise:
-        """If the latest rows are clearly less accurate than all, or break it, only they count."""
-        rows, moved = _representative(self.model)
-        latest = _Latest.of(rows, None if self.number is None else self.model.classes[self.number])
+        If the latest rows are clearly less accurate than all, or break it, only they count.
+        """
+        self._check_later_rows()
+        stored, (rows, moved) = self._stored(), _representative(self._model)
+        latest = _Latest.of(rows, self._label)
         if (start := self._change_point(_Latest.of(rows))) is None:
-            promise = self._pooled(latest, accuracy_of(rows[len(rows) // 2 :]) or 0)
-            start = latest.failing_from(promise.margin, self.target, self.level)
+            promise = self._pooled(stored, latest, accuracy_of(rows[len(rows) // 2 :]) or 0)
+            start = latest.failing_from(promise.margin, self._target, self._level)
         while start is not None:
             promise, latest = self._after_change(latest.take(slice(start, None)))
-            start = latest.failing_from(promise.margin, self.target, self.level)
+            start = latest.failing_from(promise.margin, self._target, self._level)
         allowance = self._allowance(promise.margin, moved)
         return replace(promise, margin=promise.margin + self._stricter * allowance)
 
-    @property
-    def _stricter(self) -> int:
-        """The direction in which a threshold is safer."""
-        return -1 if self.target == "recall" else 1
+    def _check_later_rows(self) -> None:
+        scores, neighbours = self._scores, self._scores.neighbours
+        if self._label is None or not neighbours:
+            return
+        if neighbours.later < (scores.accuracy + 2 * scores.baseline) / 3:
+            ignored = dict.fromkeys(neighbours.columns, "ignore")
+            cause = "{} cannot be promised for later rows, as the labels change with {}."
+            fix = Message("Train with {columns}, or set {min_probability}.", columns=ignored)
+            raise NaivelyError(Message(cause, Option(self._target), listed(list(ignored))), fix)
+
+    def _stored(self) -> _Evidence:
+        """The rows that were held out in tuning. Raises if the class has none."""
+        scores, label = self._scores, self._label
+        if label is None:
+            return _Evidence(Curve.from_points(scores.curve), scores.rows, scores.independence)
+        if ranking := scores.by_class.get(canonical(label)):
+            curve = Curve.from_points(ranking.curve)
+            return _Evidence(curve, curve.rows, ranking.independence)
+        cause = "{} needs held-out scores for {}, and the model has none: {}."
+        why, fix = "it is from an earlier release", RUN_TUNE
+        if not 1 < len(self._model.classes) <= MAX_RANKED_CLASSES:
+            why = f"they are kept for 2 to {MAX_RANKED_CLASSES} classes"
+            fix = Message("Set {min_probability} instead.")
+        elif scores.by_class or scores.baseline == 1:
+            why = "no row of that class was among those scored"
+        raise NaivelyError(Message(cause, Option(self._target), short(label), why), fix)
 
     def _change_point(self, answers: _Latest) -> int | None:
         """The row from which on the answers are clearly less accurate than all scored rows."""
-        earlier = 0 if self.model.history.is_stale else self.scores.rows * self.scores.independence
-        right = earlier * self.scores.accuracy + answers.weights @ answers.hits
+        scores = self._scores
+        earlier = 0 if self._model.history.is_stale else scores.rows * scores.independence
+        right = earlier * scores.accuracy + answers.weights @ answers.hits
         accuracy = float(right / (earlier + answers.weights.sum() or 1))
         return answers.failing_from(-np.inf, "precision", accuracy)
 
-    def _pooled(self, latest: _Latest, recent_accuracy: float) -> _Promise:
+    def _pooled(self, stored: _Evidence, latest: _Latest, recent: float) -> Promise | ClassPromise:
         """The promise of all the scores, or of the latest rows' later half if that is laxer."""
-        whole = latest.alone() if self.model.history.is_stale else latest.added_to(self.stored)
-        # A model that has grown is better shown by that half alone.
+        whole = latest.alone() if self._model.history.is_stale else latest.added_to(stored)
+        # A model that has grown is better shown by that half alone, whose accuracy is `recent`.
         half = latest.take(slice(len(latest.odds) // 2, None)).alone()
-        if exceeds(np.array(recent_accuracy), half.total, self.scores.accuracy, _CHANGE_CONFIDENCE):
+        if exceeds(np.array(recent), half.total, self._scores.accuracy, _CHANGE_CONFIDENCE):
             # It is still improving, so it will do better than those scores, which is margin enough.
             half = half._replace(spare_coverage=0)
         found = []
         for rows in (half, whole) if half.total >= _MIN_HALF else ():
             with suppress(NaivelyError):
-                found.append(self.choose(rows))
-        return min(found or [self.choose(whole)], key=lambda each: self._stricter * each.margin)
+                found.append(self._choose(rows))
+        return min(found or [self._choose(whole)], key=lambda each: self._stricter * each.margin)
 
-    def _after_change(self, latest: _Latest) -> tuple[_Promise, _Latest]:
+    def _after_change(self, latest: _Latest) -> tuple[Promise | ClassPromise, _Latest]:
         """The promise of the rows since a change, and those of them that it rests on."""
         try:
-            return self.choose(latest.alone()), latest
+            return self._choose(latest.alone()), latest
         except NaivelyError as error:
             if (half := len(latest.odds) // 2) >= _MIN_RECOVERED:
                 # The bad spell may be over.
@@ -261,13 +264,93 @@ class _Aim(Generic[_Promise]):
 
     def _allowance(self, margin: float, moved: Floats) -> float:
         """The log odds that changes which no scored row has checked may have added to a row's."""
-        # Evidence can grow in proportion to the counts.
-        unchecked = self.model.history.unchecked
-        if self.number is None:
-            shift = np.average(np.abs(moved), weights=self.model.tally.weights)
+        model, unchecked = self._model, self._model.history.unchecked
+        if self._label is None:
+            shift = np.average(np.abs(moved), weights=model.tally.weights)
         else:
-            shift = max(self._stricter * moved[self.number], 0)
+            shift = max(self._stricter * moved[model.classes.find([self._label])[0]], 0)
+        # Evidence can grow in proportion to the counts.
         return abs(margin) * unchecked / (1 - unchecked) + _PRIOR_GAIN * float(shift)
+
+    def _choose(self, rows: _Evidence) -> Promise | ClassPromise:
+        return self._for_all(rows) if self._label is None else self._for_class(rows, self._label)
+
+    def _for_all(self, rows: _Evidence) -> Promise:
+        curve, level, apart = rows.curve, self._level, self._apart
+        reached, precisions = curve.flagged, curve.precisions
+        safe = lower_bound(precisions, reached * rows.independence, _SAFE_CONFIDENCE)
+        usual = lower_bound(precisions, reached * rows.independence, _CONFIDENCE)
+        bounds = np.where(reached < _LOW_COVERAGE * rows.total, safe, usual)
+        # Set a floor on the probability, or confident rows would let unlikely ones meet the level.
+        bounds = np.minimum(bounds, curve.probabilities / _LEAST_PROBABILITY)
+        if apart:
+            bounds = np.minimum(bounds, self._ceilings(apart, apart.curve, curve.thresholds))
+        if not len(supported := np.flatnonzero(bounds >= level)):
+            best = math.floor(bounds.max(initial=0) * 1000) / 1000
+            raise self._unsupported("", rows, best, self._scores.baseline)
+        fewest = reached[supported[-1]] - rows.spare_coverage * rows.total
+        near = supported[reached[supported] >= fewest][::-1]
+        # The lowest threshold that passes at the safe level or else the closest to passing.
+        at = near[safe[near].clip(0, level).argmax()]
+        coverage = min(float(reached[at]) / rows.total, 1)
+        return Promise(level, float(curve.thresholds[at]), coverage, float(precisions[at]))
+
+    def _for_class(self, rows: _Evidence, label: Label) -> ClassPromise:
+        curve, level, is_recall = rows.curve, self._level, self._target == "recall"
+        which = f" for class {short(label)}, which has "
+        if not curve.caught.any():
+            raise self._unsupported(which + "no row", rows)
+        ceilings = np.ones(len(curve.thresholds))
+        if self._apart and (ranking := self._apart.by_class.get(canonical(label))):
+            ceilings = self._ceilings(self._apart, ranking.curve, curve.thresholds)
+        trials = (curve.positives if is_recall else curve.flagged) * rows.independence
+        shares = curve.recalls if is_recall else curve.precisions
+        usual = _RECALL_CONFIDENCE if is_recall else _CLASS_CONFIDENCE
+
+        def shows(level: float, confidence: float = usual) -> Mask:
+            return exceeds(shares, trials, level, confidence) & (ceilings >= level)
+
+        if not len(supported := np.flatnonzero(shows(level))):
+            best = bisect.bisect(range(1, 1000), False, key=lambda n: not shows(n / 1000).any())
+            which += counted(round(curve.positives), "row")
+            share = 0 if is_recall else curve.positives / curve.rows
+            raise self._unsupported(which, rows, best / 1000, share)
+        if is_recall:
+            most = curve.flagged[supported[0]] + _SPARE_ROWS * curve.rows
+            near = supported[curve.flagged[supported] <= most]
+            # The highest threshold that passes at the safe level or, if none does, the lowest.
+            at = near[np.append(shows(level, _CLASS_CONFIDENCE)[near[:-1]], True).argmax()]
+        else:
+            # Of those that catch the most, the one that flags the fewest.
+            at = supported[curve.caught[supported].argmax()]
+        measured = curve.thresholds, curve.flagged / curve.rows, curve.recalls, curve.precisions
+        return ClassPromise(label, self._target, level, *(float(x[at]) for x in measured))
+
+    def _ceilings(self, apart: LeaveOneOutScores, points: Points, thresholds: Floats) -> Floats:
+        """The level that rows without their groups allow: any precision, far above them all."""
+        there = Curve.from_points(points).at(thresholds)
+        if self._target == "recall":
+            return there.caught / points[-1][2]
+        bounds = lower_bound(there.precisions, there.flagged * apart.independence, _CONFIDENCE)
+        return np.where(thresholds > _FAR_ABOVE * abs(apart.curve[0][0]), 1, bounds)
+
+    def _unsupported(
+        self, which: str, rows: _Evidence, best: float = 0, trivial: float = 0
+    ) -> NaivelyError:
+        """Says what is in the way. It advises `best` only above what needs no model, `trivial`."""
+        cause = f"The data cannot support a {self._target} of {self._level:g}{which}: "
+        cause += f"no threshold shows it on the {counted(round(rows.total), 'held-out row')}."
+        fix = "Train on more rows."
+        if best > trivial:
+            fix = f"Ask for {best:g} or less, or train on more rows."
+        if rows.independence < _DEPENDENT:
+            worth = counted(max(round(rows.total * rows.independence), 1), "independent row")
+            cause += f" Copies, groups or uneven weights make them worth only {worth}."
+        if not self._apart:
+            return NaivelyError(cause, fix)
+        cause += " It must also hold for rows without their near copies."
+        more = "{} If new rows will have near copies too, use {independent}."
+        return NaivelyError(cause, Message(more, fix, independent=True))
 
 
 def _representative(model: Model) -> tuple[Scored, Floats]:
@@ -299,97 +382,6 @@ def _representative(model: Model) -> tuple[Scored, Floats]:
     return rows, moved * bool(is_picked or model.history.unchecked)
 
 
-def _overall_promise(scores: LeaveOneOutScores, precision: float, rows: _Evidence) -> Promise:
-    margins, reached, precisions = rows.curve.thresholds, rows.curve.flagged, rows.curve.precisions
-    effective_rows = reached * rows.independence
-    safe = lower_bound(precisions, effective_rows, _SAFE_CONFIDENCE)
-    usual = lower_bound(precisions, effective_rows, _CONFIDENCE)
-    bounds = np.where(reached < _LOW_COVERAGE * rows.total, safe, usual)
-    # Set a floor on the probability, or confident rows would let unlikely ones meet the precision.
-    bounds = np.minimum(bounds, np.exp(-np.logaddexp(0, -margins)) / _LEAST_PROBABILITY)
-    if apart := _apart(scores):
-        there = Curve.from_points(apart.curve).at(margins)
-        bounds = np.minimum(bounds, _precisions_apart(apart, there))
-    supported = np.flatnonzero(bounds >= precision)
-    if not len(supported):
-        best = math.floor(bounds.max(initial=0) * 1000) / 1000
-        raise _unsupported(f"a precision of {precision:g}", scores, rows, best, scores.baseline)
-    fewest = reached[supported[-1]] - rows.spare_coverage * rows.total
-    near = supported[reached[supported] >= fewest][::-1]
-    # The lowest threshold that passes at the safe level or, if none does, the closest to passing.
-    last = near[safe[near].clip(0, precision).argmax()]
-    coverage = min(float(reached[last]) / rows.total, 1)
-    return Promise(precision, float(margins[last]), coverage, float(precisions[last]))
-
-
-def _class_promise(
-    scores: LeaveOneOutScores, label: Label, target: Target, level: float, rows: _Evidence
-) -> ClassPromise:
-    curve, asked = rows.curve, f"a {target} of {level:g} for class {short(label)}"
-    if not curve.caught.any():
-        raise _unsupported(f"{asked}, which has no row", scores, rows, 0, 0)
-    is_recall, ceilings, apart = target == "recall", np.ones(len(curve.thresholds)), _apart(scores)
-    if apart and (ranking := apart.by_class.get(canonical(label))):
-        other = Curve.from_points(ranking.curve)
-        there = other.at(curve.thresholds)
-        ceilings = there.caught / other.positives if is_recall else _precisions_apart(apart, there)
-
-    def shows(level: float, confidence: float) -> Mask:
-        trials = curve.positives if is_recall else curve.flagged
-        shares = curve.recalls if is_recall else curve.precisions
-        return exceeds(shares, trials * rows.independence, level, confidence) & (ceilings >= level)
-
-    usual = _RECALL_CONFIDENCE if is_recall else _CLASS_CONFIDENCE
-    supported = np.flatnonzero(shows(level, usual))
-    if not len(supported):
-        best = bisect.bisect(range(1, 1000), False, key=lambda n: not shows(n / 1000, usual).any())
-        asked += f", which has {counted(round(curve.positives), 'row')}"
-        share = 0 if is_recall else curve.positives / curve.rows
-        raise _unsupported(asked, scores, rows, best / 1000, share)
-    if is_recall:
-        most = curve.flagged[supported[0]] + _SPARE_ROWS * curve.rows
-        near = supported[curve.flagged[supported] <= most]
-        # The highest threshold that passes at the safe level or, if none does, the lowest of all.
-        at = near[np.append(shows(level, _CLASS_CONFIDENCE)[near[:-1]], True).argmax()]
-    else:
-        # Of those that catch the most, the one that flags the fewest.
-        at = supported[curve.caught[supported].argmax()]
-    measured = curve.thresholds, curve.flagged / curve.rows, curve.recalls, curve.precisions
-    return ClassPromise(label, target, level, *(float(x[at]) for x in measured))
-
-
-def _apart(scores: LeaveOneOutScores) -> LeaveOneOutScores | None:
-    """Rows scored without groups that may not recur. They must not contradict a promise."""
-    apart = scores.near_copies.apart if scores.near_copies else None
-    return apart if apart and apart.curve else None
-
-
-def _precisions_apart(apart: LeaveOneOutScores, at: Curve) -> Floats:
-    """The precision that those rows allow at each threshold: any, if it is far above them all."""
-    bounds = lower_bound(at.precisions, at.flagged * apart.independence, _CONFIDENCE)
-    return np.where(at.thresholds > _FAR_ABOVE * abs(apart.curve[0][0]), 1, bounds)
-
-
-def _unsupported(
-    asked: str, scores: LeaveOneOutScores, evidence: _Evidence, best: float, trivial: float
-) -> NaivelyError:
-    """Says what stands in the way. It advises `best` only above what needs no model, `trivial`."""
-    _, total, independence, _ = evidence
-    rows, fix = counted(round(total), "held-out row"), "Train on more rows."
-    cause = f"The data cannot support {asked}: no threshold shows it on the {rows}."
-    if best > trivial:
-        fix = f"Ask for {best:g} or less, or train on more rows."
-    if independence < _DEPENDENT:
-        worth = counted(max(round(total * independence), 1), "independent row")
-        cause += f" Copies, groups or uneven weights make them worth only {worth}."
-    if not _apart(scores):
-        return NaivelyError(cause, fix)
-    more = Message(
-        "{} If new rows will have near copies too, use {independent}.", fix, independent=True
-    )
-    return NaivelyError(f"{cause} It must also hold for rows without their near copies.", more)
-
-
 def _held_out_scores(model: Model, option: str) -> LeaveOneOutScores:
     """The scores that a promise rests on. Raises, naming the `option`, if there are none."""
     if model.held_out is not None and not model.held_out.rows:
@@ -406,39 +398,13 @@ def _held_out_scores(model: Model, option: str) -> LeaveOneOutScores:
     if model.tuning.names and model.held_out is None:
         cause = "{} needs labelled rows to measure the model on, and it started from class names."
         learn = Either("model.partial_fit", "'naively learn'")
-        fix = Message(
-            "Label some rows picked at random, and add them with {}. {}", learn, _RUN_TUNE
-        )
+        fix = Message("Label some rows picked at random, and add them with {}. {}", learn, RUN_TUNE)
         raise NaivelyError(Message(cause, Option(option)), fix)
+    why = "this model has none, as it learned incrementally, or in one pass over a large input"
     if is_lapsed:
         why = (
             "since they were measured it has forgotten most of its rows, or learned many that were "
             "repeats, or all its own answers, or all its mistakes"
         )
-    else:
-        why = "this model has none, as it learned incrementally, or in one pass over a large input"
     cause = "{} needs leave-one-out scores, but {}."
-    raise NaivelyError(Message(cause, Option(option), why), _RUN_TUNE)
-
-
-def _class_scores(
-    model: Model, scores: LeaveOneOutScores, number: int, target: Target
-) -> _Evidence:
-    """The held-out rows by their log odds of one class. Raises if no promise can rest on them."""
-    if scores.neighbours and scores.neighbours.later < (scores.accuracy + 2 * scores.baseline) / 3:
-        # Unlike a promise over all answers, this one withholds no row from a later period.
-        ignored = dict.fromkeys(scores.neighbours.columns, "ignore")
-        cause = "{} cannot be promised for later rows, as the labels change with {}."
-        fix = Message("Train with {columns}, or set {min_probability}.", columns=ignored)
-        raise NaivelyError(Message(cause, Option(target), listed(list(ignored))), fix)
-    if ranking := scores.by_class.get(model.classes.texts[number]):
-        curve = Curve.from_points(ranking.curve)
-        return _Evidence(curve, curve.rows, ranking.independence)
-    cause = "{} needs held-out scores for {}, and the model has none: {}."
-    name, why, fix = short(model.classes[number]), "it is from an earlier release", _RUN_TUNE
-    if not 1 < len(model.classes) <= MAX_RANKED_CLASSES:
-        why = f"they are kept for 2 to {MAX_RANKED_CLASSES} classes"
-        fix = Message("Set {min_probability} instead.")
-    elif scores.by_class or scores.baseline == 1:
-        why = "no row of that class was among those scored"
-    raise NaivelyError(Message(cause, Option(target), name, why), fix)
+    raise NaivelyError(Message(cause, Option(option), why), RUN_TUNE)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import stats
@@ -18,9 +18,9 @@ from naively.base.arrays import Floats, Ids, Offsets, sums_by
 from naively.base.errors import Either, NaivelyError, shown
 from naively.io.batch import Batch
 from naively.model import storage
-from naively.model.familiarity import examples, novelties, reference_for, unseen_in
+from naively.model.familiarity import examples, novelties, reference_for, signal_name, unseen_in
 from naively.model.feature import Distribution, Feature
-from naively.model.held_out import Reference, Signal
+from naively.model.held_out import Reference
 from naively.model.model import Model
 from naively.model.vocabulary import TermTally
 from naively.schema import Rows
@@ -102,47 +102,34 @@ class Drift(Printable):
             yield f"The mix of predicted classes changed: {self.predictions.description}."
 
 
-@dataclass
-class _Observed:
-    """A batch's sums for one feature. Rows count by their weights."""
+class _Observed(NamedTuple):
+    """A batch's sums for one feature, in which rows count by their weights, and its new values."""
 
-    feature: Feature[Any]
-    unseen: Counter[str]
     # The rows that are filled, those that are unusual, and then those of `_value_sums`.
     sums: Floats
+    unseen: Counter[str]
 
 
-@dataclass
-class _Observation:
-    # The number of rows, the sum of their squared weights, and then the weight of each answer.
-    sums: Floats
-    features: dict[str, _Observed]
-
-    def add(self, other: _Observation) -> _Observation:
-        self.sums += other.sums
-        for key, more in other.features.items():
-            if (own := self.features.setdefault(key, more)) is not more:
-                own.sums += more.sums
-                own.unseen = Counter(dict((own.unseen + more.unseen).most_common(_EXAMPLES_KEPT)))
-        return self
+# The sums under None are the number of rows, their squared weights, and the weight of each answer.
+_Observation: TypeAlias = dict[Feature[Any] | None, _Observed]
 
 
 def compare(model: Model, data: Data, threads: int, *, distributed: bool = False) -> Drift:
     model, reference = model.without_guesses, reference_for(model, _NAME)
     shipped = storage.to_bytes(model) if distributed else model
-    seen = data.fold(partial(_observe, shipped, reference, threads), _Observation.add)
-    (rows, squares), predicted = seen.sums[:2], seen.sums[2:]
+    seen = data.fold(partial(_observe, shipped, reference, threads), _added)
+    (rows, squares), predicted = np.split(seen[None].sums, [2])
     if not squares:
         raise NaivelyError(f"{data.name} has no rows to compare.", "Give some rows.")
 
     # In this unit, the weights sum to Kish's effective sample size.
     unit, model = squares / predicted.sum(), _opened(shipped)
     tested, read = defaultdict[str, list[Change]](list), defaultdict[str, set[str]](set)
-    for key, each in seen.features.items():
-        each.sums /= unit
-        signal, name = reference.signals[key], each.feature.name
-        tested[name] += _changes(model, reference, signal, each, float(predicted.sum() / unit))
-        read[name].update(each.feature.columns)
+    for feature in filter(None, seen):
+        observed, size = seen[feature], float(predicted.sum() / unit)
+        observed.sums[:] /= unit
+        tested[feature.name] += _changes(model, reference, feature, observed, size)
+        read[feature.name].update(feature.columns)
     level = _FALSE_ALARMS / (1 + sum(map(len, tested.values())))
     columns = [
         _column(model, reference, name, read[name], [c for c in changes if _is_drift(c, level)])
@@ -164,19 +151,28 @@ def _observe(
     shipped: Model | bytes, reference: Reference, threads: int, batches: Iterable[Batch]
 ) -> _Observation:
     model = _opened(shipped)
-    total = _Observation(np.zeros(2 + len(model.classes)), {})
+    total: _Observation = {None: _Observed(np.zeros(2 + len(model.classes)), Counter())}
     training = {feature: feature.distribution(model.tally[feature]) for feature in model.tally.plan}
     for rows in model.read(batches):
-        posterior, weights, features = model.posterior(rows, threads), _weights(rows), {}
-        for each in novelties(model, rows, posterior, reference.unit, threads):
-            if (feature := each.feature) and (signal := reference.signals.get(each.key)):
+        posterior, weights = model.posterior(rows, threads), _weights(rows)
+        predicted = sums_by(posterior.winners, weights, len(model.classes))
+        total[None].sums[:] += np.append([rows.size, weights @ weights], predicted)
+        for feature, scores in novelties(model, rows, posterior, reference.unit, threads):
+            if feature and (signal := reference.signals.get(signal_name(feature))):
                 unseen, _ = unseen_in(model, feature, [rows], _EXAMPLE_ROWS)
-                sums = np.array([~np.isnan(each.scores), each.scores > signal.limit]) @ weights
+                sums = np.array([~np.isnan(scores), scores > signal.limit]) @ weights
                 if (values := training[feature]) and values.rows.any():
                     sums = np.append(sums, _value_sums(model, feature, values, rows, weights))
-                features[each.key] = _Observed(feature, unseen, sums)
-        predicted = sums_by(posterior.winners, weights, len(model.classes))
-        total.add(_Observation(np.append([rows.size, weights @ weights], predicted), features))
+                _added(total, {feature: _Observed(sums, unseen)})
+    return total
+
+
+def _added(total: _Observation, more: _Observation) -> _Observation:
+    for feature, (sums, unseen) in more.items():
+        if own := total.get(feature):
+            commonest = (own.unseen + unseen).most_common(_EXAMPLES_KEPT)
+            sums, unseen = own.sums + sums, Counter(dict(commonest))
+        total[feature] = _Observed(sums, unseen)
     return total
 
 
@@ -228,26 +224,20 @@ def _column(
     # Two features of one column can find the same thing.
     changes = list({change.kind: change for change in reversed(changes)}.values())[::-1]
     # Dates always move on, and a scheduled job should not fail for that alone.
-    excused = name in model.schema.names("date") and not reference.relies_on(name)
-    if excused:
-        changes = [
-            c if c.kind == "gaps" else replace(c, description=f"{c.description} (no alarm)")
-            for c in changes
-        ]
-    drifted = any(change.kind == "gaps" or not excused for change in changes)
-    return ColumnDrift(name, drifted, importance, tuple(changes))
+    is_excused = name in model.schema.names("date") and not reference.relies_on(name)
+    alarms = [change for change in changes if change.kind == "gaps" or not is_excused]
+    changes = [
+        c if c in alarms else replace(c, description=f"{c.description} (no alarm)") for c in changes
+    ]
+    return ColumnDrift(name, bool(alarms), importance, tuple(changes))
 
 
 def _changes(
-    model: Model, reference: Reference, signal: Signal, observed: _Observed, rows: float
+    model: Model, reference: Reference, feature: Feature[Any], observed: _Observed, rows: float
 ) -> Iterator[Change]:
     """Every difference in one feature, however small."""
-    feature, (filled, unusual), values = (
-        observed.feature,
-        observed.sums[:2].tolist(),
-        observed.sums[2:],
-    )
-    gaps = max(rows - filled, 0)
+    (filled, unusual), values = observed.sums[:2].tolist(), observed.sums[2:]
+    signal, gaps = reference.signals[signal_name(feature)], max(rows - filled, 0)
     difference = _rise(signal.empty, reference.rows, gaps, rows)
     yield Change("gaps", f"empty cells: {_from_to(signal.empty, gaps / rows)}", *difference)
     if not filled:

@@ -1,15 +1,27 @@
-"""Confidence bounds for a proportion, and one class's curve of rows flagged and caught."""
+"""Confidence bounds for a proportion, and the curve of rows flagged and caught by threshold."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
+from typing import TypeAlias
 
 import numpy as np
 
 from naively.base.arrays import Floats, Mask, sums_by
+
+# A `Curve` as a model file holds it.
+Points: TypeAlias = tuple[tuple[float, float, float], ...]
+
+# Infinite log odds are clipped to this, which a model file can hold.
+_MAX_LOG_ODDS = 1e300
+# Log odds that are equal as fractions can differ by this much as floats.
+ROUNDING = 1e-9
+# Past these log odds, a probability is too near 0 or 1 to be written in decimals.
+_WRITABLE = 11
+# A class is rare if the next smallest is this many times as large, and it has this many rows.
+_RARE_RATIO, _RARE_ROWS = 4, 10
 
 
 def lower_bound(share: Floats | float, rows: Floats | float, confidence: float) -> Floats:
@@ -38,16 +50,6 @@ def interval(share: float, rows: float) -> tuple[float, float]:
     return float(lower_bound(share, rows, 0.975)), 1 - float(lower_bound(1 - share, rows, 0.975))
 
 
-# Infinite log odds are clipped to this, which a model file can hold.
-MAX_LOG_ODDS = 1e300
-# Log odds that are equal as fractions can differ by this much as floats.
-ROUNDING = 1e-9
-# Past these log odds, a probability is too near 0 or 1 to be written in decimals.
-_WRITABLE = 11
-# A class is rare if the next smallest is this many times as large, and it has this many rows.
-_RARE_RATIO, _RARE_ROWS = 4, 10
-
-
 def rare_class(rows: Floats) -> int | None:
     """The number of the one class that has far fewer rows than every other, if there is one."""
     smallest, *others = np.argsort(rows, kind="stable").tolist()
@@ -62,14 +64,14 @@ def log_odds(log: Floats) -> Floats:
     others[rows, best] = -np.inf
     odds: Floats = log - np.log1p(-np.exp(others))
     odds[rows, best] -= np.logaddexp.reduce(others, axis=1)
-    return odds.clip(-MAX_LOG_ODDS, MAX_LOG_ODDS)
+    return odds.clip(-_MAX_LOG_ODDS, _MAX_LOG_ODDS)
 
 
 @dataclass(frozen=True, slots=True)
 class Curve:
-    """By descending threshold in log odds: the rows that reach it, and those of them in the class.
+    """By descending threshold in log odds: the weight of the rows that reach it, and of the hits.
 
-    Rows count by their weights. The last threshold flags every row.
+    A hit is a row of one class, whose last threshold flags every row; or else a right answer.
     """
 
     thresholds: Floats
@@ -84,12 +86,15 @@ class Curve:
         return cls(-negated, flagged, caught)
 
     @classmethod
-    def from_points(cls, points: Sequence[tuple[float, float, float]]) -> Curve:
-        return cls(*np.array(points).T)
+    def from_points(cls, points: Points) -> Curve:
+        return cls(*np.reshape(points, (-1, 3)).T)
 
-    def points(self) -> tuple[tuple[float, float, float], ...]:
-        columns = self.thresholds.tolist(), self.flagged.tolist(), self.caught.tolist()
-        return tuple(zip(*columns, strict=True))
+    def points(self, most: int | None = None) -> Points:
+        """All the points, or at most so many that are evenly spaced among them."""
+        points = np.column_stack([self.thresholds, self.flagged, self.caught])
+        if most and len(points) > most:
+            points = points[np.linspace(0, len(points) - 1, most).round().astype(int)]
+        return tuple(map(tuple, points.tolist()))
 
     @property
     def rows(self) -> float:
@@ -98,6 +103,10 @@ class Curve:
     @property
     def positives(self) -> float:
         return float(self.caught[-1])
+
+    @property
+    def probabilities(self) -> Floats:
+        return np.exp(-np.logaddexp(0, -self.thresholds))
 
     @property
     def precisions(self) -> Floats:
@@ -136,7 +145,7 @@ class Curve:
         steps = [(self.caught, most - most // 3 - 1), (self.flagged, most // 3)]
         picks = [np.searchsorted(x, np.linspace(0, x[-1], n + 1)[1:]) for x, n in steps]
         scores = self.thresholds[np.unique(np.concatenate(picks))].tolist()
-        thresholds = {-MAX_LOG_ODDS, *map(_rounded_down, scores)}
+        thresholds = {-_MAX_LOG_ODDS, *map(_rounded_down, scores)}
         return self.at(np.array(sorted(thresholds, reverse=True)))
 
 

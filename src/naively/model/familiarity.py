@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -13,12 +12,15 @@ from naively.base.arrays import Floats, Mask, Offsets
 from naively.base.errors import Either, Message, NaivelyError, Option, listed, shown, warn
 from naively.model.categories import Categories
 from naively.model.feature import Feature
-from naively.model.held_out import Reference
+from naively.model.held_out import RUN_TUNE, Reference
 from naively.model.model import Model
 from naively.model.tally import Tally
 from naively.model.target import Posterior
 from naively.model.vocabulary import respelled
 from naively.schema import Rows
+
+# A score for each of some rows, and the feature that gives it, unless it is about the whole row.
+Novelty: TypeAlias = tuple[Feature[Any] | None, Floats]
 
 # Stands in for the logarithm of a likelihood of 0.
 RULED_OUT = -1e3
@@ -36,17 +38,9 @@ _NEW = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Novelty:
-    """One score for each of some rows. It has no `feature` if it is about the whole row."""
-
-    feature: Feature[Any] | None
-    scores: Floats
-
-    @property
-    def key(self) -> str:
-        """Its name among the signals of a `Reference`."""
-        return f"{type(self.feature).__name__} {self.feature.name}" if self.feature else "evidence"
+def signal_name(feature: Feature[Any] | None) -> str:
+    """The name of a novelty among the signals of a `Reference`."""
+    return f"{type(feature).__name__} {feature.name}" if feature else "evidence"
 
 
 def novelties(
@@ -59,31 +53,24 @@ def novelties(
 ) -> Iterator[Novelty]:
     """Every novelty score of the rows. For training rows, `own` is as in `LeftOut`."""
     weights = np.zeros(rows.size) if own is None else own.sum(axis=1)
-    refined = {
-        feature: evidence.novelty(rows, own, threads) for feature, evidence in model.by_feature
-    }
+    evidence = dict(model.by_feature)
     firsts: dict[tuple[type, str], Feature[Any]] = {}
     for feature in model.tally.plan:
         # Score a text column by its words, or by its character n-grams if it counts no words.
         if firsts.setdefault((type(feature), feature.name), feature) is not feature:
             continue
-        scores = refined.get(feature)
+        scores = evidence[feature].novelty(rows, own, threads) if feature in evidence else None
         if scores is None:
             scores = feature.novelty(model.tally[feature], rows, weights, unit, threads)
         if scores is not None:
-            yield Novelty(feature, scores.clip(max=_MAX_NOVELTY))
+            yield feature, scores.clip(max=_MAX_NOVELTY)
     # An off-topic text can be all common words, so weak evidence counts as novelty too. In a table
     # it does not, since rows between two classes are ordinary there.
     if model.lexicons():
-        yield Novelty(None, _weakness(model, posterior))
-
-
-def _weakness(model: Model, posterior: Posterior) -> Floats:
-    """-log(1 + s), where s is the best class's log evidence above that of the average class."""
-    possible = model.prior > 0
-    log = (posterior.log[:, possible] - model.log_prior[possible]).clip(RULED_OUT)
-    weakness: Floats = -np.log1p((log.max(axis=1) - log.mean(axis=1)).clip(0))
-    return weakness
+        possible = model.prior > 0
+        log = (posterior.log[:, possible] - model.log_prior[possible]).clip(RULED_OUT)
+        # -log(1 + s), where s is the best class's log evidence above that of the average class.
+        yield None, -np.log1p((log.max(axis=1) - log.mean(axis=1)).clip(0))
 
 
 def totals(found: Iterable[Novelty], reference: Reference, size: int) -> tuple[Floats, Floats]:
@@ -93,14 +80,14 @@ def totals(found: Iterable[Novelty], reference: Reference, size: int) -> tuple[F
     The first sum is infinite for a row that has only empty cells.
     """
     total, relevant, filled = np.zeros(size), np.zeros(size), np.zeros(size, bool)
-    for novelty in found:
-        if signal := reference.signals.get(novelty.key):
-            z = np.nan_to_num((novelty.scores - signal.median) / signal.deviation)
+    for feature, scores in found:
+        if signal := reference.signals.get(signal_name(feature)):
+            z = np.nan_to_num((scores - signal.median) / signal.deviation)
             total += z
-            if not novelty.feature or any(map(reference.relies_on, novelty.feature.columns)):
+            if not feature or any(map(reference.relies_on, feature.columns)):
                 relevant += z
-            if novelty.feature:
-                filled |= ~np.isnan(novelty.scores)
+            if feature:
+                filled |= ~np.isnan(scores)
     return np.where(filled, total, np.inf), relevant
 
 
@@ -126,9 +113,7 @@ def reference_for(model: Model, need: str | Option | Either) -> Reference:
     cause = "{} compares rows with held-out training rows, and this {}model has no record of those."
     if model.compact:
         raise NaivelyError(Message(cause, need, "compact "), "Use the full model.")
-    tune = Either("model.tune", "'naively tune MODEL DATA'")
-    fix = Message("Run {} on rows that it has learned.", tune)
-    raise NaivelyError(Message(cause, need, ""), fix)
+    raise NaivelyError(Message(cause, need, ""), RUN_TUNE)
 
 
 def watched(model: Model, chunks: Iterable[Rows]) -> Iterator[Rows]:
@@ -156,7 +141,7 @@ def check_spelling(model: Model, rows: Rows, warned: set[str]) -> None:
             learned = model.tally[Categories(column.name)].terms() if column.words else ()
             if rows.warn_of_stray(column, learned):
                 warned.add(column.name)
-    for feature in Categories.among(tuple(feature for feature, _ in model.by_feature)):
+    for feature in _spelled((feature for feature, _ in model.by_feature), warned):
         _warn_of_spelling(model, feature, feature.read(rows).values, warned)
 
 
@@ -166,14 +151,14 @@ def check_update(model: Model, first: Rows | None, more: Tally, joining: set[str
     The `joining` columns have their first values in these rows, so all of those are new.
     """
     warned = set(joining)
-    for feature in Categories.among(more.plan):
+    for feature in _spelled(more.plan, warned):
         _warn_of_spelling(model, feature, more[feature].terms(), warned)
     if first and first.size >= _MIN_CELLS:
         _warn_of_unseen(model, [_thinned(first)], warned, are_scored=False)
 
 
 def unseen_in(
-    model: Model, feature: Feature[Any], chunks: Iterable[Rows], most: int
+    model: Model, feature: Feature[Any], chunks: Iterable[Rows], most: int = _PICKS
 ) -> tuple[Counter[str], int]:
     """The unseen values among `most` rows of each chunk, and how many values those rows hold."""
     unseen, total = Counter[str](), 0
@@ -188,12 +173,12 @@ def examples(unseen: Counter[str]) -> str:
     return listed([value for value, _ in unseen.most_common(_EXAMPLES)])
 
 
-def _warn_of_spelling(
-    model: Model, feature: Categories, values: list[str], warned: set[str]
-) -> None:
-    if feature.binary or feature.name in warned:
-        return
-    if pair := respelled(model.tally[feature], values):
+def _spelled(features: Iterable[Feature[Any]], warned: set[str]) -> Iterator[Categories]:
+    return (f for f in features if isinstance(f, Categories) and not (f.binary or f.name in warned))
+
+
+def _warn_of_spelling(model: Model, feature: Categories, new: list[str], warned: set[str]) -> None:
+    if pair := respelled(model.tally[feature], new):
         warned.add(feature.name)
         warn(
             f"Column {shown(feature.name)} has {shown(pair[0])}, but the model learned "
@@ -219,9 +204,7 @@ def _warn_of_unseen(
         # Scoring has not parsed a column that it does not read, so only a few cells of it are.
         if column.name not in read:
             thinned = thinned or [_thinned(rows) for rows in chunks]
-        unseen, total = unseen_in(
-            model, feature, chunks if column.name in read else thinned, _PICKS
-        )
+        unseen, total = unseen_in(model, feature, chunks if column.name in read else thinned)
         if total >= _MIN_CELLS and unseen.total() >= _NEARLY_ALL * total:
             warned.add(column.name)
             warn(
@@ -233,7 +216,7 @@ def _warn_of_unseen(
 
 def _familiar(model: Model, chunks: list[Rows]) -> set[str]:
     """Columns that need no closer look, since a whole block of them is mostly as it was."""
-    picks = [_spaced(rows.size, _PICKS) for rows in chunks]
+    picks = [_spaced(rows.size) for rows in chunks]
     found = (set.intersection(*map(b.familiar, chunks, picks)) for _, b in model.blocks)
     return set().union(*found)
 
@@ -247,9 +230,9 @@ def _is_watched(model: Model, column: str, is_read: bool) -> bool:
 
 
 def _thinned(rows: Rows) -> Rows:
-    return Rows(rows.schema, rows.batch.take(_spaced(rows.size, _PICKS)), partial=rows.partial)
+    return Rows(rows.schema, rows.batch.take(_spaced(rows.size)), partial=rows.partial)
 
 
-def _spaced(size: int, most: int) -> Offsets:
+def _spaced(size: int, most: int = _PICKS) -> Offsets:
     count = min(size, most)
     return np.arange(count) * size // max(count, 1)

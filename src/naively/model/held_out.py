@@ -9,6 +9,7 @@ from typing import Annotated, TypeAlias
 
 import msgspec
 
+from naively.base.errors import Either, Message
 from naively.base.options import Amount
 
 Share: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1)]
@@ -17,6 +18,10 @@ Positive: TypeAlias = Annotated[float, msgspec.Meta(ge=1e-100, le=1e300)]
 
 # With more classes than this, none has a `ClassRanking`.
 MAX_RANKED_CLASSES = 300
+# The fix for a model that has kept none of this.
+RUN_TUNE = Message(
+    "Run {} on rows that it has learned.", Either("model.tune", "'naively tune MODEL DATA'")
+)
 
 
 class Signal(msgspec.Struct, frozen=True, array_like=True):
@@ -107,7 +112,7 @@ class LeaveOneOutScores(msgspec.Struct, frozen=True, kw_only=True):
     accuracy: Share
     baseline: Share
     log_loss: Amount
-    # By descending margin: the margin, the weight of the rows that reach it, and of the right ones.
+    # The points of a `Curve` of the right answers, by the log odds of each row's answer.
     curve: tuple[tuple[Finite, Amount, Amount], ...]
     # The effective sample size as a share of `rows`. It is below 1 when row weights are uneven.
     independence: Share = 1

@@ -109,9 +109,3 @@ def accuracy_of(rows: Scored) -> float | None:
 def margins_of(rows: Scored) -> NDArray[np.float64]:
     """The log odds of each row's answer, or -inf if it could not be answered."""
     return np.where(rows["answerable"], np.maximum(rows["own_odds"], rows["rival_odds"]), -np.inf)
-
-
-def odds_of(rows: Scored, label: int) -> NDArray[np.float64]:
-    """Each row's log odds of a class, or an upper bound where it is neither own nor rival."""
-    others = np.where(rows["rival"] == label, rows["rival_odds"], rows["next_odds"])
-    return np.where(rows["label"] == label, rows["own_odds"], others)

@@ -13,15 +13,9 @@ from naively import _kernel
 from naively.base.arrays import Floats, Ids, Mask, Offsets, Sparse, sums_by
 from naively.base.errors import Either, Message, shown, warn
 from naively.base.statistics import Curve, log_odds
-from naively.model.familiarity import RULED_OUT, Novelty, novelties, totals
-from naively.model.held_out import (
-    MAX_RANKED_CLASSES,
-    ClassRanking,
-    LeaveOneOutScores,
-    NeighbourScores,
-    Reference,
-    Signal,
-)
+from naively.model import held_out
+from naively.model.familiarity import RULED_OUT, Novelty, novelties, signal_name, totals
+from naively.model.held_out import LeaveOneOutScores, NeighbourScores, Reference, Signal
 from naively.model.model import Model
 from naively.model.numbers import Numbers
 from naively.model.target import Posterior
@@ -70,7 +64,7 @@ def measure_reference(
     draft = Reference(
         unit=sample.unit,
         rows=draws,
-        signals={each.key: _signal(model, each, weights, draws) for each in found},
+        signals={signal_name(each[0]): _signal(model, each, weights, draws) for each in found},
         scale=((0, 1),),
         cutoff=0,
         importance=_importance(model, sample.first(_IMPORTANCE_ROWS), threads),
@@ -98,15 +92,15 @@ def _survival(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
 
 
 def _signal(model: Model, novelty: Novelty, weights: Floats, draws: float) -> Signal:
-    filled = ~np.isnan(novelty.scores)
-    if not filled.any():
+    feature, scores = novelty
+    if not (filled := ~np.isnan(scores)).any():
         return Signal(0, draws**-0.5, 1, _UNSEEN, 0)
-    scores, shares = novelty.scores[filled], weights[filled] / weights[filled].sum()
+    scores, shares = scores[filled], weights[filled] / weights[filled].sum()
     median, high = np.quantile(scores, [0.5, 1 - _UNUSUAL], weights=shares, method="inverted_cdf")
     # As if one more row were wholly new, since a column may have had no new value at all.
     deviation = float(np.sqrt(shares @ np.square(scores - shares @ scores) + 1 / draws))
     # Only a tally that keeps each value can say for certain that one is new.
-    values = novelty.feature and novelty.feature.distribution(model.tally[novelty.feature])
+    values = feature and feature.distribution(model.tally[feature])
     limit = _UNSEEN if values and not values.moments else float(high)
     empty, unusual = weights[~filled].sum() / weights.sum(), shares[scores > limit].sum()
     return Signal(float(median), deviation, min(float(empty), 1), limit, min(float(unusual), 1))
@@ -125,9 +119,7 @@ def _importance(model: Model, sample: Sample, threads: int) -> dict[str, float]:
         size = spread(evidence.leave_one_out(sample.left_out, threads)[0])
         # Evidence from several columns is split as it is in an explanation.
         split = evidence.by_column(sample.rows, threads) if len(feature.columns) > 1 else None
-        parts = (
-            [(c, spread(log)) for c, log in split] if split else [(c, 1) for c in feature.columns]
-        )
+        parts = [(c, spread(log)) for c, log in split or ()] or [(c, 1) for c in feature.columns]
         whole = sum(part for _, part in parts) or 1
         for column, part in parts:
             sizes[column] += size * part / whole
@@ -165,20 +157,14 @@ def summarise(
         # The variance of the accuracy, over what it would be if groups' rows were unrelated.
         design_effect = max(np.square(sums_by(groups, errors)).sum() / (errors @ errors), 1)
 
-    answerable = np.flatnonzero(posterior.known & ~posterior.impossible)
-    margins = posterior.margins()
-    order = answerable[np.argsort(-margins[answerable], kind="stable")]
-    # A threshold cannot separate rows of equal margin, so only the last of them gets a point.
-    ends = np.flatnonzero(np.diff(margins[order], append=-np.inf))
-    if len(ends) > _CURVE_POINTS:
-        ends = ends[np.linspace(0, len(ends) - 1, _CURVE_POINTS).round().astype(int)]
-    columns = margins[order], np.cumsum(weights[order]), np.cumsum((weights * right)[order])
+    answerable = posterior.known & ~posterior.impossible
+    curve = Curve.of(posterior.margins()[answerable], right[answerable], weights[answerable])
     return LeaveOneOutScores(
         rows=round(float(weights.sum()), 6),
         accuracy=accuracy,
         baseline=min(float(np.bincount(sample.labels, weights).max() / weights.sum()), 1),
         log_loss=float(np.average(log_losses(posterior, sample.labels), weights=weights)),
-        curve=tuple(zip(*(column[ends].tolist() for column in columns), strict=True)),
+        curve=curve.points(_CURVE_POINTS),
         independence=_independence(sample, design_effect),
         by_class=dict(_rankings(posterior, sample, design_effect)),
     )
@@ -204,10 +190,10 @@ def quantiles(model: Model, sample: Sample) -> Iterator[tuple[str, tuple[float, 
 
 def _rankings(
     posterior: Posterior, sample: Sample, design_effect: float
-) -> Iterator[tuple[str, ClassRanking]]:
+) -> Iterator[tuple[str, held_out.ClassRanking]]:
     """The canonical text and the ranking of each class that has some of the rows, but not all."""
     classes = posterior.log.shape[1]
-    if classes > MAX_RANKED_CLASSES:
+    if classes > held_out.MAX_RANKED_CLASSES:
         return
     points = min(_CLASS_POINTS, _ALL_CLASS_POINTS // classes)
     overall = _independence(sample, design_effect)
@@ -215,7 +201,7 @@ def _rankings(
         positive = sample.labels == number
         curve = Curve.of(scores, positive, sample.scaled_weights)
         if (auc := curve.auc()) is not None:
-            ranking = ClassRanking(
+            ranking = held_out.ClassRanking(
                 curve=curve.thinned(points).points(),
                 auc=auc,
                 average_precision=curve.average_precision(),

@@ -108,9 +108,8 @@ def _held_out(model: Model, positive: Label | None) -> _Figures | None:
     rankings = {label: scores.by_class[text] for label, text in pairs if text in scores.by_class}
     curves = {label: Curve.from_points(ranking.curve) for label, ranking in rankings.items()}
     # Rows between two stored thresholds take the lower confidence.
-    margins, reached, right = np.reshape(scores.curve, (-1, 3)).T
-    confidence = np.exp(-np.logaddexp(0, -margins))
-    rows, hits = np.diff(reached, prepend=0), np.diff(right, prepend=0)
+    answers = Curve.from_points(scores.curve)
+    rows, hits = np.diff([answers.flagged, answers.caught], prepend=0)
     ranking = None if positive is None else rankings.get(positive)
     return _Figures(
         origin="from training",
@@ -119,7 +118,7 @@ def _held_out(model: Model, positive: Label | None) -> _Figures | None:
         effective_rows=scores.rows * (ranking or scores).independence,
         accuracy=scores.accuracy,
         baseline=scores.baseline,
-        reliability=reliability_bins(reliability_sums(confidence, rows, hits)),
+        reliability=reliability_bins(reliability_sums(answers.probabilities, rows, hits)),
         curves=curves,
         deciles=by_decile(Curve.from_points(ranking.curve)) if ranking else (),
         auc=ranking.auc if ranking else None,
@@ -157,11 +156,8 @@ def quality_sections(
 
 
 def _accuracy_lead(figures: _Figures) -> Iterator[Html]:
-    share, baseline, always = (
-        figures.accuracy,
-        figures.baseline,
-        f"always answering {figures.majority}",
-    )
+    share, baseline = figures.accuracy, figures.baseline
+    always = f"always answering {figures.majority}"
     low, high = interval(share, figures.effective_rows)
     if low > baseline:
         verdict = f"makes {percent((share - baseline) / (1 - baseline))} fewer mistakes"

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from naively.answer.promises import Target, class_threshold, precision_threshold
+from naively.answer.promises import Aim, ClassPromise, Promise, Target
 from naively.base.errors import NaivelyError, Option
 from naively.base.options import Label
 from naively.base.statistics import Curve
@@ -43,7 +43,7 @@ def automation_card(model: Model, label: Label | None, names: Names) -> Html:
         panels, start = {}, usual
         for level in levels:
             try:
-                said = _promise(model, label, names, target, level)
+                said = _worded(Aim(model, target, level, label).promise(), percent(level), names)
                 command = "Predict with ", tag("code", f"{flags}--{target} {level:g}"), " for this."
                 why = note("Measured on held-out training rows. ", command)
                 start = level if level <= usual else start
@@ -55,18 +55,16 @@ def automation_card(model: Model, label: Label | None, names: Names) -> Html:
     return card("How much can be automated?", pickers)
 
 
-def _promise(model: Model, label: Label | None, names: Names, target: Target, level: float) -> str:
-    asked = percent(level)
-    if label is None:
-        share = percent(precision_threshold(model, level).coverage)
+def _worded(found: Promise | ClassPromise, asked: str, names: Names) -> str:
+    if isinstance(found, Promise):
+        share = percent(found.coverage)
         rest = "" if share == "100%" else ", and leave the rest to a person"
         return f"At {asked} precision, it can answer {share} of rows by itself{rest}."
-    found = class_threshold(model, int(model.classes.find([label])[0]), target, level)
     rows, right, caught = map(percent, (found.flagged, found.precision, found.recall))
-    if target == "recall":
+    if found.target == "recall":
         flag = f"flag about {rows} of rows, of which {right} are right"
-        return f"To catch {asked} of {names[label]}, {flag}."
-    flag = f"flag {rows} of rows by itself, which catches {caught} of {names[label]}"
+        return f"To catch {asked} of {names[found.positive]}, {flag}."
+    flag = f"flag {rows} of rows by itself, which catches {caught} of {names[found.positive]}"
     return f"At {asked} precision, it can {flag}."
 
 
