@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import wait
 from dataclasses import replace
 from pathlib import Path
@@ -21,9 +21,8 @@ from naively.answer.explanation import Explanation
 from naively.answer.reasons import Reason
 from naively.apps.learner import Learner, guesses
 from naively.apps.server import Endpoint
-from naively.apps.worksheet import Answers, Ledger, Score, Worksheet
+from naively.apps.worksheet import Ledger, Worksheet
 from naively.base.errors import NaivelyError, shown
-from naively.base.statistics import interval
 from naively.export.report.mistakes import word_evidence, word_tokenizers
 from naively.io.batch import Source
 from naively.io.writers import write_table
@@ -64,21 +63,20 @@ class Session:
         self._random_order = np.random.default_rng(1).permutation(self._sheet.rows.size).tolist()
         # The row on show, which stays until it is answered, and whether it is a random one.
         self._next: tuple[int, bool] | None = None
-        actions: dict[str, Callable[..., object]] = {
-            "/view": self.view,
-            "/answer": self.answer,
-            "/undo": self.undo,
-            "/class": self.rename,
-            "/list": self.listed,
-            "/save": self.save,
-            "/accuracy": self.accuracy,
-        }
         # Even those that only read need the token, since they show the user's data.
-        self.endpoints = {path: Endpoint(each, writes=True) for path, each in actions.items()}
+        self.endpoints = {
+            "/view": Endpoint(self.view, writes=True),
+            "/answer": Endpoint(self.answer, writes=True),
+            "/undo": Endpoint(self.undo, writes=True),
+            "/class": Endpoint(self.rename, writes=True),
+            "/list": Endpoint(self.listed, writes=True),
+            "/save": Endpoint(self.save, writes=True),
+            "/accuracy": Endpoint(self.accuracy, writes=True),
+        }
 
     def view(self, position: int | None = None) -> dict[str, Any]:
         """The progress, with the row at `position` or else the next row, if any is left."""
-        ledger, accuracy = self.ledger, self._accuracy()
+        ledger, accuracy = self.ledger, self.learner.accuracy()
         if self._next is None or self._next[0] in ledger.answers:
             self._next = self._choose()
         if position is None or not 0 <= position < self._sheet.rows.size:
@@ -107,7 +105,7 @@ class Session:
         if classes is None:
             self.ledger.skip(position)
         else:
-            score = self._score() if self._is_drawn(position) else None
+            score = self.learner.score() if self._is_drawn(position) else None
             self.ledger.answer(position, classes, score)
         if self._next and self._next[0] == position:
             self._next = None
@@ -150,7 +148,7 @@ class Session:
         is_review = which in ("mistakes", "doubts")
         while is_review and (fit := self.learner.refresh()):
             await run_in_threadpool(wait, [fit])
-        answers, doubts = self.ledger.answers, self._doubts()
+        answers, doubts = self.ledger.answers, self.learner.doubts()
         if which == "search":
             found = sorted(self._sheet.search(query).tolist(), key=lambda each: each in answers)
         elif which == "skipped":
@@ -185,7 +183,7 @@ class Session:
         """The accuracy, once the fit that is under way has ended."""
         if fit := self.learner.refresh():
             await run_in_threadpool(wait, [fit])
-        return self._accuracy()
+        return self.learner.accuracy()
 
     def _check(self, state: int, position: int | None = None) -> None:
         if state != self.ledger.state(position):
@@ -206,45 +204,13 @@ class Session:
     def _is_drawn(self, position: int) -> bool:
         return self._next == (position, True) and position not in self.ledger.answers
 
-    def _accuracy(self) -> dict[str, Any]:
-        """That of each fit so far. `baseline` is the share of the commonest answer."""
-        is_fitting, drawn = self.learner.refresh() is not None, self._drawn()
-        scores = [*(step.score for step in self.ledger.steps if step.score), self._score()]
-        return {
-            "curve": [_point(score) for score in scores if score.rows],
-            "rows": len(drawn),
-            "baseline": max(Counter(drawn.values()).values(), default=0) / max(len(drawn), 1),
-            "fitting": is_fitting,
-        }
-
-    def _drawn(self) -> Answers:
-        """The answers for the random rows that the latest fit has guessed."""
-        guessed = self.learner.fit.verdicts.keys() & self.ledger.drawn
-        return {row: self.ledger.answers[row] for row in guessed}
-
-    def _score(self) -> Score:
-        verdicts, drawn = self.learner.fit.verdicts, self._drawn()
-        right = sum(verdicts[row].answer == answer for row, answer in drawn.items())
-        return Score(len(verdicts), right, len(drawn))
-
-    def _doubts(self) -> dict[int, float]:
-        """Those of the disputed labels, apart from any that were looked at again and kept."""
-        answers = self.ledger.answers
-        former = {step.position: step.before for step in self.ledger.steps if step.is_answer}
-        return {
-            row: guess.doubt(answers[row])
-            for row, guess in self.learner.fit.verdicts.items()
-            if answers.get(row) not in (None, guess.answer, former.get(row))
-        }
-
     def _card(self, position: int) -> dict[str, Any]:
         """The model's guess for a row, and its cells in pieces, with their log odds for it."""
         model = self.learner.model(position)
         batch = self._sheet.rows.slice(position, position + 1)
         row = Rows(model.schema if model else self._schema, batch)
-        why, guess = (
-            (Explanation(model, row), next(guesses(model, batch))) if model else (None, None)
-        )
+        why = Explanation(model, row) if model else None
+        guess = next(guesses(model, batch)) if model else None
         reasons, tokenizers = why.reasons if why else (), word_tokenizers(model) if model else {}
         cells = [
             {"name": c.name, "kind": c.kind, "pieces": _pieces(row, c.name, reasons, tokenizers)}
@@ -288,12 +254,6 @@ def _schema_of(sheet: Worksheet, task: Task) -> Schema:
         check_self_training(task.guessing, labelled, options, "text")
     # The person chose these classes, so none is doubted as a total or an empty cell.
     return msgspec.structs.replace(schema, label=sheet.label, label_asked=True)
-
-
-def _point(score: Score) -> dict[str, float]:
-    share = score.right / score.rows
-    low, high = interval(share, score.rows)
-    return {"labels": score.labels, "rows": score.rows, "accuracy": share, "low": low, "high": high}
 
 
 def _pieces(

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from naively.answer.suggestions import suggest
-from naively.apps.worksheet import Answer, Answers, Ledger
+from naively.apps.worksheet import Answer, Answers, Ledger, Score
 from naively.base.arrays import Floats
 from naively.base.errors import NaivelyError
 from naively.base.options import Label
+from naively.base.statistics import interval
 from naively.io.batch import Batch
 from naively.model.model import Model
 from naively.training.data import Local
@@ -114,6 +115,39 @@ class Learner:
         source = self._sheet.labelled(dict(sorted(answers.items())), then_the_rest=bool(names))
         task = replace(self._task, complete=tuned, like=None if names else like, classes=names)
         return train_locally(source, task)
+
+    def score(self) -> Score:
+        """How the latest fit did on the random rows."""
+        verdicts, drawn = self.fit.verdicts, self._drawn()
+        right = sum(verdicts[row].answer == answer for row, answer in drawn.items())
+        return Score(len(verdicts), right, len(drawn))
+
+    def accuracy(self) -> dict[str, Any]:
+        """That of each fit so far. `baseline` is the share of the commonest answer."""
+        is_fitting, drawn, curve = self.refresh() is not None, self._drawn(), []
+        for score in (*(step.score for step in self._ledger.steps), self.score()):
+            if score and score.rows:
+                share = score.right / score.rows
+                low, high = interval(share, score.rows)
+                counts = {"labels": score.labels, "rows": score.rows}
+                curve.append(counts | {"accuracy": share, "low": low, "high": high})
+        baseline = max(Counter(drawn.values()).values(), default=0) / max(len(drawn), 1)
+        return {"curve": curve, "rows": len(drawn), "baseline": baseline, "fitting": is_fitting}
+
+    def doubts(self) -> dict[int, float]:
+        """Those of the disputed labels, apart from any that were looked at again and kept."""
+        answers = self._ledger.answers
+        former = {step.position: step.before for step in self._ledger.steps if step.is_answer}
+        return {
+            row: guess.doubt(answers[row])
+            for row, guess in self.fit.verdicts.items()
+            if answers.get(row) not in (None, guess.answer, former.get(row))
+        }
+
+    def _drawn(self) -> Answers:
+        """The answers for the random rows that the latest fit has guessed."""
+        guessed = self.fit.verdicts.keys() & self._ledger.drawn
+        return {row: self._ledger.answers[row] for row in guessed}
 
     def _can_train(self, answers: Answers) -> bool:
         return any(answers.values()) or bool(self._names())

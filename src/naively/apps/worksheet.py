@@ -7,7 +7,7 @@ import re
 import zlib
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
@@ -79,9 +79,8 @@ class Worksheet:
         if not path.exists() or not path.stat().st_size:
             return saved
         options = ReadOptions(multilabel="all" if self.form else None)
-        rows, labels = self._split(
-            _whole(open_files([path], options, expect=[self.label], label=self.label))
-        )
+        source = open_files([path], options, expect=[self.label], label=self.label)
+        rows, labels = self._split(_whole(source))
         names = list(self.rows.columns)
         if rows.size and set(rows.columns) != set(names):
             raise NaivelyError(
@@ -116,15 +115,15 @@ class Worksheet:
             places = sorted(places[: len(labels)])
             # Sorting the file may have reordered them.
             former = [known.get(place) for place in places]
-            pairs = zip(
-                places, former if Counter(former) == Counter(labels) else labels, strict=True
-            )
+            ordered = former if Counter(former) == Counter(labels) else labels
+            pairs = zip(places, ordered, strict=True)
             answers |= {place: label for place, label in pairs if label is not None}
         return answers
 
     def labelled(self, answers: Mapping[int, Answer], *, then_the_rest: bool = False) -> Source:
         """The answered rows with their labels, in the order of `answers`."""
-        rows = self.rows.take(list(answers)).with_columns({self.label: self._cells(answers)})
+        labels = self._cells(answers.values())
+        rows = self.rows.take(list(answers)).with_columns({self.label: labels})
         if then_the_rest:
             rows = concatenate([rows, self.rows.take(self.others(answers))])
         return Batches(lambda: iter([rows]), "the labelled rows")
@@ -138,9 +137,9 @@ class Worksheet:
         if not answers:
             path.unlink(missing_ok=True)
             return
-        answers = dict(sorted(answers.items()))
-        table = self._texts.take(list(answers)).append_column(self.label, self._cells(answers))
-        write_table(path, [table])
+        rows = sorted(answers)
+        labels = self._cells([answers[row] for row in rows])
+        write_table(path, [self._texts.take(rows).append_column(self.label, labels)])
 
     def search(self, query: str) -> Offsets:
         """The positions of the rows that hold every word of the query, in any letter case."""
@@ -165,9 +164,8 @@ class Worksheet:
         texts = _as_texts(_with_arrow_times(self.rows)).columns.values()
         cells = [as_array(each).cast(blank.type) for each in texts]
         gap = pa.scalar(" ", blank.type)
-        return pc.utf8_lower(
-            pc.binary_join_element_wise(blank, *cells, gap, null_handling="replace")
-        )
+        lines = pc.binary_join_element_wise(blank, *cells, gap, null_handling="replace")
+        return pc.utf8_lower(lines)
 
     def _respelt(self, saved: Batch, digests: list[str]) -> list[str]:
         """The saved rows' digests. One that only respells a single row of the data gets that row's.
@@ -182,14 +180,12 @@ class Worksheet:
             for values, digest in zip(_digests(saved, _value_of), digests, strict=True)
         ]
 
-    def _cells(self, answers: Mapping[int, Answer]) -> pa.Array:
+    def _cells(self, answers: Collection[Answer]) -> pa.Array:
         if self.form is None:
-            return pa.array([name for (name,) in answers.values()], pa.string())
+            return pa.array([name for (name,) in answers], pa.string())
         if separator := self.form.separator:
-            return pa.array(
-                [separator.join(each) or "[]" for each in answers.values()], pa.string()
-            )
-        return pa.array(list(answers.values()), pa.list_(pa.string()))
+            return pa.array([separator.join(each) or "[]" for each in answers], pa.string())
+        return pa.array(list(answers), pa.list_(pa.string()))
 
     def _split(self, batch: Batch) -> tuple[Batch, Answers]:
         """The rows without their label column, and the answers that it holds."""
@@ -214,9 +210,7 @@ def _whole(source: Source) -> Batch:
     for batch in source.batches():
         batches.append(batch)
         if (size := size + batch.nbytes) > MAX_BYTES:
-            cause = (
-                f"{source.name} holds over {MAX_BYTES // 2**30} GB, which is the limit to label."
-            )
+            cause = f"{source.name} holds over {MAX_BYTES >> 30} GB, which is the limit to label."
             raise NaivelyError(cause, "Give a sample of its rows.")
     return concatenate(batches) if batches else Batch({}, 0)
 
@@ -298,9 +292,8 @@ class _History(msgspec.Struct, frozen=True):
         """The steps and the answers that they left, at the positions that their rows now have."""
         if not self.rows:
             steps = self.steps if self.checksum == sheet.checksum else ()
-            return steps, {
-                s.position: None for s in steps if s.position is not None and s.is_answer
-            }
+            answered = (s.position for s in steps if s.position is not None and not s.skipped)
+            return steps, dict.fromkeys(answered)
         found = {old: sheet.position(*identity) for old, (identity, _) in self.rows.items()}
         moved = {old: new for old, new in found.items() if new is not None}
         steps = tuple(
@@ -362,9 +355,8 @@ class Ledger:
         answer = tuple(sorted({self.checked(name) for name in names}))
         if len(answer) != 1 and not self.sheet.form:
             raise NaivelyError("A row takes one class.")
-        step = Step(
-            position, self.answers.get(position), drawn=True if score else None, score=score
-        )
+        drawn = True if score else None
+        step = Step(position, self.answers.get(position), drawn=drawn, score=score)
         self._take(step, {position: answer}, (*self.classes, *answer))
 
     def skip(self, position: int) -> None:
@@ -372,13 +364,9 @@ class Ledger:
 
     def rename(self, old: str, new: str) -> None:
         """Rename a class. If the new name is taken, the two classes become one."""
-        rows, new = self.rows_of(old), self.checked(new)
-
-        def renamed(names: Iterable[str]) -> Iterator[str]:
-            return (new if name == old else name for name in names)
-
-        changed = {row: tuple(sorted(set(renamed(answer)))) for row, answer in rows.items()}
-        self._take(Step(None, renamed=rows), changed, renamed(self.classes))
+        rows, swap = self.rows_of(old), {old: self.checked(new)}
+        changed = {row: tuple(sorted({swap.get(c, c) for c in was})) for row, was in rows.items()}
+        self._take(Step(None, renamed=rows), changed, (swap.get(c, c) for c in self.classes))
 
     def remove(self, name: str) -> None:
         if self.rows_of(name):
