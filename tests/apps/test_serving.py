@@ -178,7 +178,8 @@ def test_a_key_beside_all_the_columns_is_passed_over(desk):
     [{"host": "shop.example"}, {"origin": "http://shop.example"}, {"origin": "null"}],
 )
 def test_another_site_is_refused(desk, headers):
-    assert desk.send("/model", **headers)[0] == 403
+    for path in "/model", "/health", "/", "/static/serve.js", "/unknown", "/model/", "/predict":
+        assert desk.send(path, **headers)[0] == 403, path
     assert desk.send("/predict", {"rows": []}, **headers)[0] == 403
 
 
@@ -253,6 +254,8 @@ def test_a_token_that_is_given_guards_all_but_health_and_sigterm_is_a_clean_stop
             path: server.send(path, {} if "post" in paths[path] else None)[0] for path in paths
         }
         assert statuses == dict.fromkeys(paths, 401) | {"/health": 200}
+        for path in "/form", "/unknown", "/model/", "/predict":
+            assert server.send(path)[0] == 401, path
     assert server.process.returncode == 0
 
 

@@ -15,8 +15,6 @@ import threading
 import webbrowser
 from collections.abc import Callable, Mapping
 from contextlib import closing
-from copy import copy
-from functools import partial
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import PurePath
@@ -28,13 +26,15 @@ import msgspec
 import uvicorn
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 from starlette.applications import Starlette
+from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from naively.apps.cli.terminal import say
+from naively.apps.cli import say
 from naively.base.errors import Message, NaivelyError, collected_warnings
 from naively.base.limits import MAX_BODY_BYTES, MAX_IDLE_SECONDS, MIN_BYTES_A_SECOND
 from naively.base.options import checked_count
@@ -83,6 +83,7 @@ class Endpoint:
         if fields and takes is None:
             name = f"{answer.__name__.title()}Body"
             self.takes = msgspec.defstruct(name, fields, forbid_unknown_fields=True)
+        self.method = "post" if self.takes else "get"
 
     async def respond(self, request: Request) -> Response:
         arguments = await _read(request, self.takes) if self.takes else {}
@@ -92,7 +93,7 @@ class Endpoint:
                 content = await content
         if warned and isinstance(content, dict):
             content |= {"warnings": list(dict.fromkeys(map(str, warned)))}
-        return content if isinstance(content, Response) else _reply(content)
+        return _reply(content)
 
 
 async def _read(request: Request, shape: type[msgspec.Struct]) -> dict[str, Any]:
@@ -134,29 +135,23 @@ async def _refusal(request: Request, error: Exception) -> Response:
     return _reply({"error": str(error)}, 422)
 
 
-def _route(path: str, endpoint: Endpoint, token: str | None, *, loopback: bool) -> Route:
-    """The endpoint, behind a refusal of other sites' pages and of requests without the `token`."""
-
-    async def guarded(request: Request) -> Response:
-        # Another site's page cannot send the last of these: its preflight request is refused.
-        names = "host", "origin", "x-forwarded-host"
-        host, origin, site = (request.headers.get(name, "").lower() for name in names)
-        # Another site can point its own name at 127.0.0.1. Elsewhere, the token stops that.
-        if loopback and not _is_loopback(_without_port(host)):
-            cause = f"The Host header is {host!r:.80}, which is not a name of this machine."
-            raise HTTPException(403, f"{cause} Use localhost or 127.0.0.1. {_FOR_PROXIES}")
-        if origin and origin.partition("://")[2] not in (host, site or host):
-            cause = f"The Origin header is {origin!r:.80}, and another site may not use this one."
-            raise HTTPException(403, f"{cause} Call it from your own server. {_FOR_PROXIES}")
-        scheme, _, sent = request.headers.get("authorization", "").encode().partition(b" ")
-        if token and not (
-            scheme.lower() == b"bearer" and hmac.compare_digest(sent, token.encode())
-        ):
-            cause = "The token is missing or wrong. Send the header `Authorization: Bearer TOKEN`."
-            raise HTTPException(401, cause, {"www-authenticate": "Bearer"})
-        return await endpoint.respond(request)
-
-    return Route(path, guarded, methods=["POST" if endpoint.takes else "GET"])
+def _barred(headers: Headers, token: str | None, *, loopback: bool) -> Response | None:
+    """The refusal of a request from another site's page, or of one without the `token`."""
+    # Another site's page cannot send the last of these: its preflight request is refused.
+    names = "host", "origin", "x-forwarded-host"
+    host, origin, site = (headers.get(name, "").lower() for name in names)
+    # Another site can point its own name at 127.0.0.1. Elsewhere, the token stops that.
+    if loopback and not _is_loopback(_without_port(host)):
+        cause = f"The Host header is {host!r:.80}, which is not a name of this machine."
+        return _reply({"error": f"{cause} Use localhost or 127.0.0.1. {_FOR_PROXIES}"}, 403)
+    if origin and origin.partition("://")[2] not in (host, site or host):
+        cause = f"The Origin header is {origin!r:.80}, and another site may not use this one."
+        return _reply({"error": f"{cause} Call it from your own server. {_FOR_PROXIES}"}, 403)
+    scheme, _, sent = headers.get("authorization", "").encode().partition(b" ")
+    if token and not (scheme.lower() == b"bearer" and hmac.compare_digest(sent, token.encode())):
+        cause = "The token is missing or wrong. Send the header `Authorization: Bearer TOKEN`."
+        return _reply({"error": cause}, 401, {"www-authenticate": "Bearer"})
+    return None
 
 
 def _is_loopback(name: str) -> bool:
@@ -195,7 +190,7 @@ def describe(endpoints: Mapping[str, Endpoint]) -> dict[str, Any]:
         }
         if endpoint.takes:
             operation["requestBody"] = {"required": True, "content": content[endpoint.takes]}
-        paths[path] = {"post" if endpoint.takes else "get": operation}
+        paths[path] = {endpoint.method: operation}
     token = {"token": {"type": "http", "scheme": "bearer"}}
     return {
         "openapi": "3.1.0",
@@ -225,19 +220,24 @@ def run(
     if own is not None and not re.fullmatch(r"[!-~]+", own):
         cause = "The token is empty, or has a space or a character that is not ASCII."
         raise NaivelyError(cause, "Choose another.")
+    static, refusals = _static_routes(page), {NaivelyError: _refusal, HTTPException: _refusal}
+    routes = [Route(path, each.respond, methods=[each.method]) for path, each in endpoints.items()]
+    application = Starlette(routes=[*routes, *static], exception_handlers=refusals)
     with closing(_listen(host, port)) as listener:
         address, port = listener.getsockname()[:2]
-        loopback, guarded = _is_loopback(address), endpoints.keys() - {"/health"}
+        loopback, public = _is_loopback(address), {"/health", *(each.path for each in static)}
         if loopback and not own:
-            guarded = {path for path in guarded if endpoints[path].writes}
-        token = own or (secrets.token_urlsafe(24) if guarded else None)
-        routes = [
-            _route(path, endpoint, token if path in guarded else None, loopback=loopback)
-            for path, endpoint in {**endpoints, **_static_files(page)}.items()
-        ]
-        refusals = {NaivelyError: _refusal, HTTPException: _refusal}
+            public |= {path for path, each in endpoints.items() if not each.writes}
+        token = own or (secrets.token_urlsafe(24) if endpoints.keys() - public else None)
+
+        async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+            """The guard comes before routing, so that it covers every path and method."""
+            needed = None if scope["path"] in public else token
+            refusal = _barred(Headers(scope=scope), needed, loopback=loopback)
+            await (refusal or application)(scope, receive, send)
+
         config = uvicorn.Config(
-            Starlette(routes=routes, exception_handlers=refusals),
+            guarded,
             http=_Connection,
             log_level="error",
             access_log=False,
@@ -326,18 +326,16 @@ def _listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _static_files(page: str) -> dict[str, Endpoint]:
+def _static_routes(page: str) -> list[Route]:
     """The pages' files hold no user data, and share the report's style sheet and form."""
     folder = files("naively.apps") / "static"
     found = {f"/static/{file.name}": file.read_bytes() for file in folder.iterdir()}
     form = bundle("report/what_if.mjs") + "export { answerCard, ranked, startForm };"
-    found |= {
-        "/static/form.js": form.encode(),
-        "/static/page.css": shipped("report/page.css").encode(),
-    }
+    found["/static/form.js"] = form.encode()
+    found["/static/page.css"] = shipped("report/page.css").encode()
     found["/"] = found[f"/static/{page}"]
-    return {
-        path: Endpoint(partial(copy, Response(content, 200, _HEADERS, kind)))
+    return [
+        Route(path, Response(content, 200, _HEADERS, kind), methods=["GET"])
         for path, content in found.items()
         if (kind := _TYPES.get(PurePath(path).suffix or ".html"))
-    }
+    ]

@@ -17,8 +17,7 @@ from functools import lru_cache, partial
 from typing import NoReturn
 
 import naively
-from naively.apps.cli.terminal import say
-from naively.base.errors import NaivelyError, NaivelyWarning, Notice
+from naively.base.errors import NaivelyError, NaivelyWarning, Notice, inert
 
 _USER_ERROR, _INTERRUPTED = 2, 130
 
@@ -26,6 +25,11 @@ _USER_ERROR, _INTERRUPTED = 2, 130
 class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise NaivelyError(f"{message}.", f"See `{self.prog} --help`.")
+
+
+def say(message: str) -> None:
+    """Messages go to stderr, which leaves stdout to the results."""
+    print("\n".join(map(inert, message.split("\n"))), file=sys.stderr)
 
 
 def parsers(only: str | None = None) -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
@@ -57,6 +61,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # A second pass over the data, or another fold, would repeat each warning.
     once = lru_cache(maxsize=1024)(say)
     words = list(sys.argv[1:] if arguments is None else arguments)
+    parse = partial(_parse, words, fresh=arguments is None)
     is_filter = words[:1] == ["predict"] and "--passthrough" in words
     # A reader may leave before the end of a table, but not of a message.
     status = _USER_ERROR if is_filter else 0
@@ -64,7 +69,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.simplefilter("always", NaivelyWarning)
             warnings.showwarning = lambda what, *_, **__: once(f"warning: {_for_terminal(what)}")
-            status = _run(words, is_filter=is_filter, fresh=arguments is None)
+            if is_filter:
+                from naively.apps.cli.passthrough import pass_through
+
+                pass_through(words, parse)
+                status = 0
+            else:
+                given = parse()
+                status = given.run(given) or 0
         sys.stdout.flush()
     except BrokenPipeError:
         # Otherwise Python reports the broken pipe again when it flushes stdout at exit.
@@ -77,16 +89,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     finally:
         signal.signal(signal.SIGTERM, former)
     return status
-
-
-def _run(arguments: list[str], *, is_filter: bool, fresh: bool) -> int:
-    if is_filter:
-        from naively.apps.cli.passthrough import pass_through
-
-        pass_through(arguments, partial(_parse, arguments, fresh=fresh))
-        return 0
-    given = _parse(arguments, fresh=fresh)
-    return given.run(given) or 0
 
 
 def _parse(arguments: list[str], *, fresh: bool) -> Namespace:

@@ -7,7 +7,6 @@ from argparse import Action, ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -72,32 +71,27 @@ class _OneColumn(Action):
 
 def of(group: type, only: Collection[str] = ()) -> Flags:
     """A flag for each option of a group, with the option's type and help text."""
-    return Flags(partial(_add_keywords, group, only))
+
+    def add(parser: ArgumentParser) -> None:
+        helps = described(group)
+        for name in only or [name for name in group.__annotations__ if name != "n_jobs"]:
+            kind, text = helps.get(name, ("", ""))
+            text = re.sub(r"`(\w+)`", _in_help, text).replace("%", "%%")
+            text = text[:1].lower() + text[1:].removesuffix(".")
+            choices = ",".join(re.findall(r'"(\w+)"', kind))
+            metavar = f"{{{choices}}}" if choices else None
+            how = _BY_TYPE.get(group.__annotations__[name], {"metavar": metavar})
+            spellings = Option(name).text(flags=True), f"--{name.replace('_', '-')}"
+            how = {"help": text} | how | _SPECIAL.get(name, {})
+            parser.add_argument(*dict.fromkeys(spellings), dest=name, default=None, **how)
+
+    return Flags(add)
 
 
-def _add_keywords(group: type, only: Collection[str], parser: ArgumentParser) -> None:
-    helps = described(group)
-    for name, declared in group.__annotations__.items():
-        if name == "n_jobs" or (only and name not in only):
-            continue
-        kind, text = helps.get(name, ("", ""))
-        text = re.sub(r"`(\w+)`", lambda word: _in_help(word[1]), text).replace("%", "%%")
-        text = text[:1].lower() + text[1:].removesuffix(".")
-        choices = ",".join(re.findall(r'"(\w+)"', kind))
-        how = _BY_TYPE.get(declared, {"metavar": f"{{{choices}}}" if choices else None})
-        spellings = dict.fromkeys([_flag(name), f"--{name.replace('_', '-')}"])
-        how = {"help": text} | how | _SPECIAL.get(name, {})
-        parser.add_argument(*spellings, dest=name, default=None, **how)
-
-
-def _flag(name: str) -> str:
-    return Option(name).text(flags=True)
-
-
-def _in_help(word: str) -> str:
+def _in_help(quoted: re.Match[str]) -> str:
     """A word that Python's help text quotes: a flag if it names an option."""
-    is_option = word in Keywords.__annotations__ or word in DecideKeywords.__annotations__
-    return _flag(word) if is_option else word
+    is_option = quoted[1] in Keywords.__annotations__ | DecideKeywords.__annotations__
+    return Option(quoted[1]).text(flags=True) if is_option else quoted[1]
 
 
 def number(text: str) -> float:

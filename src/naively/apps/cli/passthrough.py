@@ -13,7 +13,7 @@ from collections.abc import Callable
 from contextlib import nullcontext, redirect_stdout, suppress
 from pathlib import Path
 
-from naively.apps.cli.terminal import say
+from naively.apps.cli import say
 from naively.base.errors import Message, NaivelyError, Notice, Option
 from naively.base.limits import MAX_MESSAGE_BYTES
 from naively.io.mbox import messages, starts_with_headers
@@ -80,7 +80,7 @@ def _report(error: BaseException) -> None:
 
 
 def _verdict(given: Namespace, message: bytes) -> str:
-    from naively.apps.cli import flags, paths
+    from naively.apps.cli import command, flags
     from naively.base.keywords import RowKeywords
     from naively.classifier import model_of
     from naively.inputs import only_text_column, reads_mail
@@ -91,7 +91,7 @@ def _verdict(given: Namespace, message: bytes) -> str:
     for name, value in options.items():
         if value and name != "encoding" and (name, value) != ("format", "mail"):
             raise NaivelyError(Message("{} does not apply with {}.", Option(name), FLAG))
-    classifier = paths.load(given)
+    classifier = command.load(given)
     model = model_of(classifier)
     model.target.require_one_label(FLAG)
     raw = next(messages(io.BytesIO(message), one=True))

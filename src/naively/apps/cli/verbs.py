@@ -17,9 +17,9 @@ import pyarrow as pa
 
 import naively
 from naively.answer.display import Printable
-from naively.apps.cli import flags, paths
+from naively.apps.cli import command, flags, say
+from naively.apps.cli.command import progress_bar, show
 from naively.apps.cli.flags import flag, takes
-from naively.apps.cli.terminal import progress_bar, say, show
 from naively.base.atomic import check_writable, replacing
 from naively.base.errors import NaivelyError, NaivelyWarning, fold, missing_extra, suggestion
 from naively.base.keywords import DecideKeywords, ModelKeywords, RowKeywords, TableKeywords
@@ -44,10 +44,10 @@ _TABLE = takes(flags.MODEL, _FILE, flags.CELLS, flags.DATA)
 @takes(flags.JSON, flags.OPTIONS, flags.DATA)
 def _train(given: Namespace) -> None:
     """Train a model, and print the kind inferred for each column."""
-    paths.check_output(given, writes="model")
+    command.check_output(given, writes="model")
     with progress_bar("Training") as progress:
         own = {"unlabelled": given.unlabelled, "scheduler": given.scheduler}
-        model = naively.train(**paths.training(given, progress), classes=given.classes, **own)
+        model = naively.train(**command.training(given, progress), classes=given.classes, **own)
         # No other command can be rewriting a file that does not exist.
         with storage.locked(given.output) if given.output.exists() else nullcontext():
             model.save(given.output)
@@ -78,9 +78,9 @@ def _tune(given: Namespace) -> None:
 
 @contextmanager
 def _updating(given: Namespace, doing: str) -> Iterator[tuple[NaiveBayes, Input]]:
-    paths.check_path(given.output or given.model, given.data, "model")
+    command.check_path(given.output or given.model, given.data, "model")
     with progress_bar(doing) as bar, rewriting(given.model, given.output, given.n_jobs) as model:
-        yield model, paths.data(given, bar)
+        yield model, command.data(given, bar)
     _describe(model, given)
 
 
@@ -88,7 +88,7 @@ def _updating(given: Namespace, doing: str) -> Iterator[tuple[NaiveBayes, Input]
 @takes(_NEW_MODEL, flags.JSON)
 def _merge(given: Namespace) -> None:
     """Sum models that count the same features. The first one's tuning is kept."""
-    paths.check_output(given, writes="model")
+    command.check_output(given, writes="model")
     with progress_bar("Merging"), storage.locked(given.output):
         model = naively.merge(given.models)
         model.save(given.output)
@@ -98,7 +98,7 @@ def _merge(given: Namespace) -> None:
 def _describe(model: NaiveBayes, given: Namespace) -> None:
     from naively.assess.summary import Overview
 
-    show(Overview(model_of(model)), as_json=given.json)
+    show(Overview(model_of(model)), given)
 
 
 @takes(_TABLE, flags.of(TableKeywords))
@@ -106,11 +106,11 @@ def _describe(model: NaiveBayes, given: Namespace) -> None:
 @takes(flags.of(RowKeywords), title="deciding")
 def _predict(given: Namespace) -> None:
     """Write a prediction for each row, in order."""
-    paths.check_output(given, piped=True)
-    model, options = paths.load(given), flags.keywords(given, DecideKeywords)
+    command.check_output(given, piped=True)
+    model, options = command.load(given), flags.keywords(given, DecideKeywords)
     redirected = given.output is not None or not sys.stdout.isatty()
     with progress_bar("Predicting", wanted=redirected and bool(given.data)) as progress:
-        batches = model.decide_batches(paths.data(given, progress), **options)
+        batches = model.decide_batches(command.data(given, progress), **options)
         if (first := next(batches)).promise:
             say(str(first.promise))
         _write(given.output, (each.table for each in chain([first], batches)))
@@ -120,7 +120,7 @@ def _predict(given: Namespace) -> None:
 def _familiarity(given: Namespace) -> None:
     """Write how like the training rows each row is, from 0 to 1, beside its prediction."""
     # A model that has no familiarity is refused by that name, and not by the option's.
-    paths.load(given).familiarity([])
+    command.load(given).familiarity([])
     _predict(Namespace(**vars(given), min_familiarity=0))
 
 
@@ -128,8 +128,8 @@ def _familiarity(given: Namespace) -> None:
 def _drift(given: Namespace) -> int:
     """Compare rows with the training rows, column by column, and exit with 1 if they differ."""
     with progress_bar("Comparing") as progress:
-        found = paths.load(given).drift(paths.data(given, progress))
-    show(found, as_json=given.json)
+        found = command.load(given).drift(command.data(given, progress))
+    show(found, given)
     return int(found.drifted)
 
 
@@ -142,20 +142,20 @@ def _drift(given: Namespace) -> int:
 @takes(flags.CELLS, flags.JSON, flags.READING)
 def _explain(given: Namespace) -> None:
     """Show how much each word and column adds to one row's prediction."""
-    model = paths.load(given)
+    model = command.load(given)
     from_file = given.data is not None
     if from_file == bool(given.cells) or from_file != (given.row is not None):
         raise NaivelyError("explain takes one row.", "Give COL=VALUE ..., or --data DATA --row N.")
     if not from_file and (unused := flags.reading(given)):
         raise NaivelyError(f"--{next(iter(unused))} applies to a file.", "Give one with --data.")
     row = (_row_of_file if from_file else _row_of_cells)(given, model_of(model))
-    show(model.explain(row, exact=given.exact, positive=given.positive), as_json=given.json)
+    show(model.explain(row, exact=given.exact, positive=given.positive), given)
 
 
 def _row_of_file(given: Namespace, model: Model) -> Any:
     if given.row < 1:
         raise NaivelyError(f"--row is {given.row}.", "Rows are numbered from 1.")
-    source, before = rows_for(model, paths.data(given), live=True), 0
+    source, before = rows_for(model, command.data(given), live=True), 0
     for batch in source.batches():
         if given.row <= before + batch.size:
             return batch.slice(given.row - before - 1, given.row - before)
@@ -189,9 +189,9 @@ def _row_of_cells(given: Namespace, model: Model) -> Row:
 @takes(flags.CELLS, flags.JSON, flags.DATA)
 def _suggest(given: Namespace) -> None:
     """List the rows whose labels would teach a model most."""
-    paths.check_output(given, piped=not given.json)
+    command.check_output(given, piped=not given.json)
     with progress_bar("Suggesting") as progress:
-        found = paths.load(given).suggest(paths.data(given, progress), given.top)
+        found = command.load(given).suggest(command.data(given, progress), given.top)
     _list(found, found.form, given)
 
 
@@ -199,7 +199,7 @@ def _list(found: Printable, table: pa.Table, given: Namespace) -> None:
     if given.output:
         _write(given.output, [table])
     if given.json or not given.output:
-        show(found, as_json=given.json)
+        show(found, given)
 
 
 def _write(path: Path | None, tables: Iterable[pa.Table]) -> None:
@@ -213,7 +213,7 @@ def _write(path: Path | None, tables: Iterable[pa.Table]) -> None:
 @takes(flags.JSON)
 def _show(given: Namespace) -> None:
     """Describe a model: its accuracy, and its strongest columns and words."""
-    show(naively.load(given.model).show(full=given.full), as_json=given.json)
+    show(naively.load(given.model).show(full=given.full), given)
 
 
 @takes(flags.LABELS)
@@ -223,18 +223,18 @@ def _show(given: Namespace) -> None:
 @takes(flags.POSITIVE, flags.JSON, flags.OPTIONS, flags.DATA)
 def _evaluate(given: Namespace) -> None:
     """Cross-validate the model that train would make."""
-    own = {name: getattr(given, name) for name in ("folds", "time", "positive")}
+    own = {"folds": given.folds, "time": given.time, "positive": given.positive}
     with progress_bar("Evaluating") as progress:
-        metrics = naively.evaluate(**paths.training(given, progress), **own)
-    show(metrics, as_json=given.json)
+        metrics = naively.evaluate(**command.training(given, progress), **own)
+    show(metrics, given)
 
 
 @takes(flags.MODEL, flags.LABELS, flags.POSITIVE, flags.CELLS, flags.JSON, flags.DATA)
 def _test(given: Namespace) -> None:
     """Measure a model on labelled rows that it has not seen."""
     with progress_bar("Testing") as progress:
-        metrics = paths.load(given).test(paths.data(given, progress), positive=given.positive)
-    show(metrics, as_json=given.json)
+        metrics = command.load(given).test(command.data(given, progress), positive=given.positive)
+    show(metrics, given)
 
 
 @flag("old", type=Path, metavar="OLD", help="the model in use")
@@ -244,13 +244,13 @@ def _test(given: Namespace) -> None:
 @takes(flags.JSON, flags.DATA)
 def _compare(given: Namespace) -> int:
     """Measure two models on the same labelled rows, and exit with 1 if NEW is clearly worse."""
-    paths.check_output(given)
-    old = paths.load(Namespace(**vars(given) | {"model": given.old}))
+    command.check_output(given)
+    old, new = command.load(given, given.old), command.load(given)
     with progress_bar("Comparing") as progress:
-        found = naively.compare(old, paths.load(given), paths.data(given, progress))
+        found = naively.compare(old, new, command.data(given, progress))
     if given.output:
         _write(given.output, [found.table])
-    show(found, as_json=given.json)
+    show(found, given)
     return int(found.worse)
 
 
@@ -261,9 +261,9 @@ def _compare(given: Namespace) -> int:
 @takes(flags.JSON, flags.OPTIONS, flags.DATA)
 def _audit(given: Namespace) -> None:
     """Rank the rows whose label is probably wrong."""
-    paths.check_output(given, piped=not given.json)
+    command.check_output(given, piped=not given.json)
     with progress_bar("Auditing") as progress:
-        arguments = paths.training(given, progress)
+        arguments = command.training(given, progress)
         found = naively.audit(**arguments, top=given.top, explain=given.explain)
     _list(found, found.table, given)
 
@@ -273,17 +273,10 @@ def _audit(given: Namespace) -> None:
 @flags.data("labelled rows to test on, if any; - is standard input")
 def _report(given: Namespace) -> None:
     """Write a page that shows a model's quality, evidence and mistakes."""
-    _check_reading(given)
-    paths.check_output(given, writes="page")
+    command.check_output(given, writes="page")
     with progress_bar("Testing") as progress:
-        data = paths.data(given, progress) if given.data else None
-        paths.load(given).report(given.output, data, positive=given.positive)
-
-
-def _check_reading(given: Namespace) -> None:
-    cells = any(map(vars(given).get, ("label", "weight", "missing", "columns")))
-    if not given.data and (cells or flags.reading(given)):
-        raise NaivelyError("The flags for reading need DATA.", "Name a file, or - for stdin.")
+        data = command.data_if_any(given, progress)
+        command.load(given).report(given.output, data, positive=given.positive)
 
 
 def _add_forms(parser: ArgumentParser) -> None:
@@ -306,11 +299,10 @@ def _export(given: Namespace) -> None:
         raise NaivelyError("--compact writes a model file.", "Name it with -o.")
     if given.data and given.sql:
         raise NaivelyError("--sql cuts nothing, and so takes no DATA.", "Leave it out.")
-    _check_reading(given)
+    data = command.data_if_any(given)
     writes = "model" if given.compact else "module" if given.js else "query"
-    paths.check_output(given, writes, piped=not given.compact)
+    command.check_output(given, writes, piped=not given.compact)
     model = naively.load(given.model).set_params(n_jobs=given.n_jobs)
-    data = paths.data(given) if given.data else None
     if given.compact:
         model.save_compact(given.output, data)
         return
@@ -366,14 +358,14 @@ def _label(given: Namespace) -> None:
     labels: Path = given.output
     model, predictions = outputs_of(labels)
     for path, writes in (labels, "table"), (predictions, "table"), (model, "model"):
-        paths.check_path(path, paths.inputs(given), writes)
+        command.check_path(path, command.inputs(given), writes)
     if given.like:
         raise NaivelyError("--like does not apply to `naively label`.", "Leave it out.")
     task = replace(
         task_of(flags.keywords(given, ModelKeywords)),
         label=given.label,
         classes=described(given.classes) if given.classes else {},
-        multilabel=paths.data(given).label_form,
+        multilabel=command.data(given).label_form,
     )
 
     def refuse() -> None:
@@ -383,7 +375,7 @@ def _label(given: Namespace) -> None:
     # Two commands would overwrite each other's answers.
     with storage.locked(labels, waiting=refuse):
         with progress_bar("Reading") as progress:
-            session = Session(paths.to_label(given, progress), task, labels)
+            session = Session(command.to_label(given, progress), task, labels)
         # The first few labels would raise every warning about too few rows and classes.
         warnings.simplefilter("ignore", NaivelyWarning)
         # An answer must not wait long for the thread that tunes.

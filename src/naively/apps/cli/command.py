@@ -1,16 +1,19 @@
-"""Opening the input files of a command, and checking its output path."""
+"""What the verbs share: opening inputs, checking the output, and showing progress and results."""
 
 from __future__ import annotations
 
+import json
 import sys
+import threading
 from argparse import Namespace
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import naively
+from naively.answer.display import Printable, as_text
 from naively.apps.cli import flags
 from naively.base.atomic import check_writable
 from naively.base.errors import NaivelyError
@@ -26,6 +29,8 @@ from naively.io.stream import plain_name
 from naively.io.writers import check_format
 from naively.model import storage
 
+_DELAY = 1.0  # seconds of work before a progress bar appears
+
 
 def data(given: Namespace, progress: Progress | None = None) -> Input:
     """DATA, with the flags that say how to read it."""
@@ -36,15 +41,23 @@ def data(given: Namespace, progress: Progress | None = None) -> Input:
     return Input(given.data or ["-"], None, flags.reading(given), progress, *named, *cells)
 
 
+def data_if_any(given: Namespace, progress: Progress | None = None) -> Input | None:
+    """For a verb that works without DATA too, and so does not wait for standard input."""
+    cells = any(map(vars(given).get, ("label", "weight", "missing", "columns")))
+    if not given.data and (cells or flags.reading(given)):
+        raise NaivelyError("The flags for reading need DATA.", "Name a file, or - for stdin.")
+    return data(given, progress) if given.data else None
+
+
 def training(given: Namespace, progress: Progress | None) -> dict[str, Any]:
     """The arguments that `train`, `evaluate` and `audit` share."""
     shared = {"data": data(given, progress), "label": given.label, "weight": given.weight}
     return shared | {"group": given.group} | flags.keywords(given, Keywords)
 
 
-def load(given: Namespace) -> NaiveBayes:
-    """The model in MODEL, reading cells as --column and --missing say."""
-    model = naively.load(given.model).set_params(n_jobs=getattr(given, "n_jobs", 1))
+def load(given: Namespace, path: Path | None = None) -> NaiveBayes:
+    """The model in MODEL or at `path`, reading cells as --column and --missing say."""
+    model = naively.load(path or given.model).set_params(n_jobs=getattr(given, "n_jobs", 1))
     return model.read_as(columns=flags.columns(given.columns), missing=given.missing)
 
 
@@ -102,3 +115,45 @@ def _held(path: Path) -> str | None:
         if file.read(len(storage.MAGIC)) == storage.MAGIC:
             return "model"
     return "table" if plain_name(path).suffix.lower() in BY_SUFFIX else None
+
+
+def show(result: Printable, given: Namespace) -> None:
+    if given.json:
+        print(json.dumps(result.to_dict(), indent=2, allow_nan=False))
+    else:
+        print(as_text(result, flags=True))
+
+
+@contextmanager
+def progress_bar(doing: str, *, wanted: bool = True) -> Iterator[Progress]:
+    """Yield a callback that takes the work done and the total.
+
+    The bar appears only on a terminal, and only if the work outlasts a short delay.
+    """
+    state: dict[str, Any] = {"done": 0, "total": None}
+    finished = threading.Event()
+
+    def draw() -> None:
+        from rich import console, progress
+
+        columns = (*progress.Progress.get_default_columns()[:-1], progress.TimeElapsedColumn())
+        screen = console.Console(stderr=True)
+        bar = progress.Progress(*columns, console=screen, transient=True, redirect_stdout=False)
+        task = bar.add_task(doing, total=None)
+        with bar:
+            while not finished.wait(0.1):
+                done, total = state["done"], state["total"]
+                # The work after reading, such as tuning, has no known length.
+                bar.tasks[0].total = total if total and done < total else None
+                bar.update(task, completed=done)
+
+    painter = threading.Timer(_DELAY, draw)
+    if wanted and sys.stderr.isatty():
+        painter.start()
+    try:
+        yield lambda done, total: state.update(done=done, total=total)
+    finally:
+        painter.cancel()
+        finished.set()
+        if painter.is_alive():
+            painter.join()
