@@ -147,6 +147,12 @@ def test_the_sheet_is_chosen_by_the_user_or_by_the_expected_names(workbook):
         table(path, sheet="x")
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_warning_that_is_raised_is_not_taken_for_damage(workbook):
+    with pytest.raises(NaivelyWarning, match="only the sheet 'Notes'"):
+        table(workbook(Notes=[["about"], ["this"]], Data=[["label"], ["a"]]))
+
+
 def with_format(path, code, value):
     """A workbook whose second sheet has one row of data, away from its corner."""
     if path.suffix == ".xls":

@@ -79,8 +79,15 @@ def test_a_zip_of_several_files_is_refused(saved):
 
 
 def test_a_tar_of_several_files_is_refused(saved):
-    with pytest.raises(NaivelyError, match=r"tar archive .* holds 2 files"):
+    with pytest.raises(NaivelyError, match=r"tar archive .* holds several files"):
         table(saved(tarred(CSV, CSV), "data.tgz"))
+
+
+def test_a_tar_of_many_files_is_refused_without_being_unpacked(saved):
+    path, seen = saved(tarred(CSV, CSV, os.urandom(2**21)), "data.tgz"), []
+    with pytest.raises(NaivelyError, match="several files"):
+        next(open_files([path], ReadOptions(), progress=lambda *at: seen.append(at)).batches())
+    assert 0 < seen[-1][0] < 2**20
 
 
 @pytest.mark.parametrize("padding", [0, 4, 20_000])

@@ -175,7 +175,7 @@ def test_a_maildir_with_folders_has_an_inbox(tmp_path):
 
 
 def test_a_message_that_is_marked_as_read_meanwhile_is_still_found(saved, tmp_path, monkeypatch):
-    monkeypatch.setattr("naively.io.mailboxes._BATCH_BYTES", 1)
+    monkeypatch.setattr("naively.io.mailboxes.BLOCK_BYTES", 1)
     *_, last = [saved(A, f"{'cur' if n < 9 else 'new'}/{n}") for n in range(10)]
     batches = open_files([tmp_path], ReadOptions()).batches()
     next(batches)

@@ -14,9 +14,9 @@ from naively.base.limits import MAX_CELL_BYTES
 from naively.io.batch import Batch, runs
 from naively.io.cells import is_strings
 from naively.io.header import checked_names
-from naively.io.memory import with_class_names
 from naively.io.opened import FIX_OR_SET_FORMAT, OpenFile
 from naively.io.stream import BLOCK_BYTES, PAST_CELL_LIMIT
+from naively.io.values import with_class_names
 
 # The row numbers that pandas saves beside a frame that was filtered or shuffled.
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")

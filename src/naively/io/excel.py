@@ -16,7 +16,7 @@ from xml.etree import ElementTree
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from naively.base.errors import Message, NaivelyError, missing_extra
+from naively.base.errors import Message, NaivelyError, Notice, missing_extra
 from naively.base.limits import MAX_SHEET_CELLS
 from naively.io import header
 from naively.io.batch import Batch, runs
@@ -190,6 +190,7 @@ def _time(tokens: list[str], days: float) -> str | None:
     return "".join(pieces)
 
 
+_SHEET_PART = re.compile(r"xl/worksheets/[^/]+\.xml")
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,10})"[^/>]*>')
 _DATE = r"\d{4}-\d\d-\d\d"
 
@@ -214,7 +215,8 @@ def read_excel(file: OpenFile) -> Iterator[Batch]:
 
 def _cells(file: OpenFile) -> tuple[pa.RecordBatch, list[pa.Array]]:
     """The cells as text and, if any has a fraction, which of each column's are numbers."""
-    workbook = _within_limit(file, file.stream.read())
+    workbook = file.stream.read()
+    _check_size(file, workbook)
     try:
         import fastexcel
 
@@ -232,7 +234,7 @@ def _cells(file: OpenFile) -> tuple[pa.RecordBatch, list[pa.Array]]:
                 formatted[at][row] = text.encode()
     except ImportError:
         raise missing_extra("excel", f"Reading {file.name}") from None
-    except (NaivelyError, MemoryError):
+    except (Notice, MemoryError):
         raise
     # For a damaged record, xlrd raises whatever its own code happens to.
     except Exception as error:
@@ -258,30 +260,26 @@ def _stored_as_numbers(book: ExcelReader, sheet: str, numbers: pa.RecordBatch) -
     return [column.is_valid() for column in _load(book, sheet, "boolean").to_arrow().columns]
 
 
-def _within_limit(file: OpenFile, workbook: bytes) -> bytes:
+def _check_size(file: OpenFile, workbook: bytes) -> None:
     """Refuse a sheet whose used range is so large that allocating it would abort the process."""
     if not workbook.startswith(b"PK"):
-        return workbook
-    with zipfile.ZipFile(io.BytesIO(workbook)) as archive:
-        for part in archive.namelist():
-            if not re.fullmatch(r"xl/worksheets/[^/]+\.xml", part):
-                continue
-            rows = columns = 0
-            with archive.open(part) as xml:
-                chunk = b""
-                while more := xml.read(BLOCK_BYTES):
-                    # Chunks overlap, so that a tag that spans two reads is still matched.
-                    chunk = chunk[-200:] + more
-                    if cells := _FILLED_CELL.findall(chunk):
-                        rows = max(rows, int(cells[-1][1]))
-                        columns = max(columns, *map(_column_number, {at for at, _ in cells}))
-            if rows * columns > MAX_SHEET_CELLS:
-                raise NaivelyError(
-                    f"A sheet of {file.name} has values as far as row {rows:,} and column "
-                    f"{columns:,}, and the limit is {MAX_SHEET_CELLS:,} cells.",
-                    "Delete the values outside the table, or save it as CSV.",
-                )
-    return workbook
+        return
+    archive = zipfile.ZipFile(io.BytesIO(workbook))
+    for part in filter(_SHEET_PART.fullmatch, archive.namelist()):
+        rows = columns = 0
+        xml, chunk = archive.open(part), b""
+        while more := xml.read(BLOCK_BYTES):
+            # Chunks overlap, so that a tag that spans two reads is still matched.
+            chunk = chunk[-200:] + more
+            if cells := _FILLED_CELL.findall(chunk):
+                rows = max(rows, int(cells[-1][1]))
+                columns = max(columns, *map(_column_number, {at for at, _ in cells}))
+        if rows * columns > MAX_SHEET_CELLS:
+            raise NaivelyError(
+                f"A sheet of {file.name} has values as far as row {rows:,} and column "
+                f"{columns:,}, and the limit is {MAX_SHEET_CELLS:,} cells.",
+                "Delete the values outside the table, or save it as CSV.",
+            )
 
 
 def _load(book: ExcelReader, sheet: str, kind: Literal["string", "float", "boolean"]) -> ExcelSheet:

@@ -1,52 +1,44 @@
-"""Files, folders and pipes as one source: the table of formats, and detecting each file's."""
+"""Files, folders and pipes as one source: finding the files, and detecting each one's format."""
 
 from __future__ import annotations
 
+import glob
 import os
 import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
-from naively.base.errors import Message, NaivelyError, Option, listed, match, warn
+from naively.base.errors import Message, NaivelyError, Option, fold, listed, match, warn
+from naively.io import opened
 from naively.io.batch import Batch
-from naively.io.folders import matching_paths, table_files
-from naively.io.opened import (
-    LABEL,
-    MAIL_SUFFIXES,
-    STANDARD_INPUT,
-    OpenFile,
-    ReadOptions,
-    Request,
-    invalid_option,
-)
-from naively.io.stream import BLOCK_BYTES
+from naively.io.opened import LABEL, STANDARD_INPUT, OpenFile, ReadOptions, Request
+from naively.io.stream import BLOCK_BYTES, plain_name
 
 
-def _lazy(module: str, name: str) -> Callable[[OpenFile], Any]:
-    """A function of another module here, which is imported only for a file of its format."""
-    return lambda file: getattr(import_module(f"{__package__}.{module}"), name)(file)
+def _call(function: str, file: OpenFile) -> Any:
+    """Call a function of another module here, which is imported only for a file of its format."""
+    module, name = function.split(".")
+    return getattr(import_module(f"{__package__}.{module}"), name)(file)
 
 
 @dataclass(frozen=True, slots=True)
 class Format:
     """A reader, the extensions that select it, and the fields of `ReadOptions` that it accepts."""
 
-    read: Callable[[OpenFile], Iterator[Batch]]
+    reader: str
     suffixes: tuple[str, ...] = ()
     options: tuple[str, ...] = ()
-    # The label column, where the format defines one.
-    label: Callable[[OpenFile], str | None] = lambda file: None
-
-
-def _own_label(file: OpenFile) -> str:
-    return LABEL
+    # The label column, where the format defines one, or a function that finds it in a file.
+    label: str | Callable[[OpenFile], str] | None = None
 
 
 _TEXT = ("encoding", "skip")
@@ -54,26 +46,21 @@ _DELIMITED = (*_TEXT, "names", "header_rows", "delimiter", "quotes", "ragged")
 _SHEET = ("sheet", "skip", "names", "header_rows")
 
 FORMATS = {
-    "csv": Format(_lazy("delimited", "read_csv"), (".csv",), _DELIMITED),
-    "tsv": Format(_lazy("delimited", "read_tsv"), (".tsv", ".tab"), _DELIMITED),
-    "parquet": Format(_lazy("columnar", "read_parquet"), (".parquet", ".pq")),
-    "arrow": Format(_lazy("columnar", "read_arrow"), (".arrow", ".arrows", ".feather", ".ipc")),
-    "json": Format(_lazy("json_rows", "read_json"), (".json",), _TEXT),
-    "jsonl": Format(_lazy("json_rows", "read_json"), (".jsonl", ".ndjson"), _TEXT),
-    "excel": Format(
-        _lazy("excel", "read_excel"), (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), _SHEET
-    ),
-    "arff": Format(_lazy("arff", "read_arff"), (".arff",), _TEXT, _lazy("arff", "arff_label")),
-    "fasttext": Format(_lazy("lines", "read_fasttext"), (".ft",), _TEXT, _own_label),
-    "svmlight": Format(
-        _lazy("lines", "read_svmlight"), (".svm", ".svmlight", ".libsvm"), _TEXT, _own_label
-    ),
-    "folder": Format(_lazy("lines", "read_folder"), (), ("encoding",), _own_label),
-    "mail": Format(_lazy("mailboxes", "read_mail"), MAIL_SUFFIXES, ("encoding",), _own_label),
-    "lines": Format(_lazy("lines", "read_lines"), (), _TEXT),
+    "csv": Format("delimited.read_csv", (".csv",), _DELIMITED),
+    "tsv": Format("delimited.read_tsv", (".tsv", ".tab"), _DELIMITED),
+    "parquet": Format("columnar.read_parquet", (".parquet", ".pq")),
+    "arrow": Format("columnar.read_arrow", (".arrow", ".arrows", ".feather", ".ipc")),
+    "json": Format("json_rows.read_json", (".json",), _TEXT),
+    "jsonl": Format("json_rows.read_json", (".jsonl", ".ndjson"), _TEXT),
+    "excel": Format("excel.read_excel", (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), _SHEET),
+    "arff": Format("arff.read_arff", (".arff",), _TEXT, partial(_call, "arff.arff_label")),
+    "fasttext": Format("lines.read_fasttext", (".ft",), _TEXT, LABEL),
+    "svmlight": Format("lines.read_svmlight", (".svm", ".svmlight", ".libsvm"), _TEXT, LABEL),
+    "folder": Format("lines.read_folder", (), ("encoding",), LABEL),
+    "mail": Format("mailboxes.read_mail", opened.MAIL_SUFFIXES, ("encoding",), LABEL),
+    "lines": Format("lines.read_lines", (), _TEXT),
 }
 BY_SUFFIX = {suffix: name for name, format in FORMATS.items() for suffix in format.suffixes}
-_holds_mail, _holds_table = _lazy("mailboxes", "holds_mail"), _lazy("delimited", "holds_table")
 
 _SIGNATURES = {
     "parquet": (b"PAR1\x15",),
@@ -97,7 +84,7 @@ def _format_of(file: OpenFile) -> Format:
     name = file.options.format or _by_signature(file) or BY_SUFFIX.get(file.suffix)
     name = name or _by_content(file)
     if name not in FORMATS:
-        raise invalid_option("format", name, f"Give one of: {', '.join(FORMATS)}.")
+        raise opened.invalid_option("format", name, f"Give one of: {', '.join(FORMATS)}.")
     for option in file.options.given():
         if option not in FORMATS[name].options:
             given = Option(option, False if getattr(file.options, option) is False else None)
@@ -110,7 +97,7 @@ def _format_of(file: OpenFile) -> Format:
 
 def _by_signature(file: OpenFile) -> str | None:
     if file.request.is_folder:
-        return "mail" if _holds_mail(file) else "folder"
+        return "mail" if _call("mailboxes.holds_mail", file) else "folder"
     start = file.stream.peek(8)
     file.refuse_outlook()
     return next((name for name, marks in _SIGNATURES.items() if start.startswith(marks)), None)
@@ -123,14 +110,11 @@ def _by_content(file: OpenFile) -> str:
     for name, opening in _FIRST_LINES.items():
         if opening.match(start) and _accepts_options(name, file):
             return name
-    request = file.request
-    if (
-        not request.text_column
-        or not _accepts_options("lines", file)
-        or _names(start, [request.text_column])
-    ):
+    request, column = file.request, file.request.text_column
+    if not column or not _accepts_options("lines", file) or _names(start, [column]):
         return "csv"
-    return "csv" if request.to_label and (request.is_pipe or _holds_table(file)) else "lines"
+    is_table = request.to_label and (request.is_pipe or _call("delimited.holds_table", file))
+    return "csv" if is_table else "lines"
 
 
 def _is_mail(file: OpenFile) -> bool:
@@ -170,11 +154,17 @@ def open_files(
     `progress` is called with the bytes read so far and the total, which is None for pipes.
     `wanted` holds the other fields of `Request`.
     """
-    names = [name for path in paths or [STANDARD_INPUT] for name in matching_paths(os.fspath(path))]
+    names = [name for path in paths or [STANDARD_INPUT] for name in _matching(os.fspath(path))]
     if names.count(STANDARD_INPUT) > 1:
         raise NaivelyError("Standard input can be read only once.", "Give '-' once.")
-    requests = [Request(name, options, is_only=len(names) == 1, **wanted) for name in names]
-    return Files(table_files(requests), progress)
+    # A pattern such as `out/*` also matches markers and empty parts.
+    with_rows = [name for name in names if not _is_filler(Path(name))] or names
+    files = [(name, path) for name in with_rows for path in _parts(name, options.format)]
+    first, requests = Request(names[0], options, is_only=len(names) == 1, **wanted), []
+    for (_, path), partition in zip(files, _partitions(files, first.expect), strict=True):
+        is_part = len(files) > 1 and Path(path).name.startswith("part-")
+        requests.append(replace(first, path=path, partition=partition, is_part=is_part))
+    return Files(requests, progress)
 
 
 class Files:
@@ -193,14 +183,10 @@ class Files:
     def label(self) -> str | None:
         """The label column, if the first file's format defines one."""
         file = self._started or OpenFile(self._requests[0])
-        try:
-            with file.naming_errors():
-                return _format_of(file).label(file)
-        finally:
-            if file.request.is_pipe:
-                self._started = file
-            else:
-                file.close()
+        self._started = file if file.request.is_pipe else None
+        with file.naming_errors() if self._started else file:
+            label = _format_of(file).label
+            return label(file) if callable(label) else label
 
     def parts(self) -> list[Files]:
         """A source for each file, which can be pickled and read in another process."""
@@ -214,14 +200,16 @@ class Files:
         return _prefetched(self._read()) if is_ahead else self._read()
 
     def _read(self) -> Generator[Batch]:
-        _keep_freed_blocks()
+        # Freeing one large allocation, of which no page is touched, raises glibc's threshold for
+        # returning memory. Otherwise page faults on each block are a third of the time to read CSV.
+        bytes(8 * BLOCK_BYTES)
         sizes = [0 if r.is_pipe else Path(r.path).stat().st_size for r in self._requests]
         total = sum(sizes) if self.repeatable else None
         before, first = 0, self._first
         for request, size in zip(self._requests, sizes, strict=True):
             file, self._started = self._started or OpenFile(request), None
             file.report = partial(self._report, before, total)
-            with file, file.naming_errors():
+            with file:
                 for batch in _with_rows(file):
                     batch = file.labels.gathered(batch) if request.label else batch
                     first = first or (file.name, list(batch.columns))
@@ -236,7 +224,7 @@ class Files:
 def _with_rows(file: OpenFile) -> Iterator[Batch]:
     """The batches that have rows or, for a file that has none, one that has its columns."""
     batch = None
-    for batch in _format_of(file).read(file):
+    for batch in _call(_format_of(file).reader, file):
         if batch.size:
             yield batch
     if batch is None:
@@ -255,12 +243,6 @@ def _prefetched(batches: Generator[Batch]) -> Iterator[Batch]:
             batch = following.result()
 
 
-def _keep_freed_blocks() -> None:
-    # Freeing one large allocation raises glibc's threshold for returning memory to the system.
-    # Otherwise page faults on each block are a third of the time to read CSV. No page is touched.
-    bytes(8 * BLOCK_BYTES)
-
-
 def _matched(batch: Batch, first: str, names: list[str]) -> Batch:
     """The batch with its columns spelt as are the `names` of the `first` file."""
     found = match(names, batch.columns)
@@ -277,3 +259,87 @@ def _matched(batch: Batch, first: str, names: list[str]) -> Batch:
     columns = {spelling.get(name, name): cells for name, cells in batch.columns.items()}
     numeric = frozenset(spelling.get(name, name) for name in batch.numeric)
     return replace(batch, columns=columns, numeric=numeric)
+
+
+# Finding the files that a pattern or a folder stands for, such as the parts of one table.
+
+_Partition = dict[str, str | None]
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+# These keep the files of deleted rows, and only their log says which files are current.
+_TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
+
+
+def _matching(name: str) -> list[str]:
+    """The path itself if it exists, or else the paths that it matches as a glob pattern."""
+    if name == STANDARD_INPUT or os.path.exists(name):  # noqa: PTH110 (never raises)
+        return [name]
+    if glob.escape(name) == name:
+        raise NaivelyError(f"There is no file {name!r}.")
+    if not (paths := sorted(glob.glob(name, recursive=True))):  # noqa: PTH207 (may be absolute)
+        raise NaivelyError(f"There is no file {name!r}, and none matches it as a pattern.")
+    return paths
+
+
+def reads_file(name: str, file: Path) -> bool:
+    """Whether a path or a pattern names this file, or a folder of which it is one table's part."""
+    with suppress(NaivelyError):
+        parts = (Path(part) for path in _matching(name) for part in _parts(path, None))
+        return any(part.exists() and part.samefile(file) for part in parts)
+    return False
+
+
+def _partitions(files: list[tuple[str, str]], expect: Sequence[str]) -> list[_Partition]:
+    """The columns that folders give each file, which is paired with the path that was named for it.
+
+    A `key=value` folder gives a column if it is inside the folder that was named, if its value
+    differs among the files, or if the caller expects it.
+    """
+    partitions = [_partition(Path(path).parent) for _, path in files]
+    wanted = {fold(name) for name in expect}
+    for (given, path), partition in zip(files, partitions, strict=True):
+        named = partition if path == given else _partition(Path(given))
+        for key, value in partition.items():
+            if key not in named or partitions[0].get(key, value) != value:
+                wanted.add(fold(key))
+    return [{k: v for k, v in partition.items() if fold(k) in wanted} for partition in partitions]
+
+
+def _is_filler(path: Path) -> bool:
+    if path.name.startswith("part-") and path.is_file():
+        return path.stat().st_size == 0
+    return path.name in ("_SUCCESS", "_metadata", "_common_metadata")
+
+
+def _parts(given: str, format: str | None) -> list[str]:
+    """The data files of a folder that is one table. Any other path stands for itself."""
+    root = Path(given)
+    if given == STANDARD_INPUT or not root.is_dir() or format in ("folder", "mail"):
+        return [given]
+    for log, kind in _TABLE_LOGS.items():
+        if (root / log).is_dir():
+            raise NaivelyError(
+                f"{root} is a {kind} table, whose files may include deleted rows.",
+                "Save its current rows as Parquet, and pass that.",
+            )
+    parts = []
+    for path in opened.files_under(root):
+        *folders, name = path.relative_to(root).parts
+        # Writers mark their own bookkeeping with an underscore.
+        if any(each[0] == "_" and "=" not in each for each in (*folders, name)):
+            continue
+        is_table = name.startswith("part-") or format is not None or (root / "_SUCCESS").exists()
+        is_table = is_table or plain_name(path).suffix.lower() in opened.TABLE_SUFFIXES
+        if not all("=" in folder for folder in folders):
+            return [given]
+        if is_table and not _is_filler(path):
+            parts.append(str(path))
+        elif not is_table and path.stem.lower() != "readme":
+            return [given]
+    return parts or [given]
+
+
+def _partition(folder: Path) -> _Partition:
+    """The keys and values of the `key=value` folders with which a path ends."""
+    folders = takewhile(lambda name: "=" in name[1:], reversed(folder.parts))
+    pairs = (name.split("=", 1) for name in reversed(list(folders)))
+    return {unquote(key): None if value == _NO_VALUE else unquote(value) for key, value in pairs}

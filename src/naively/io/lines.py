@@ -11,10 +11,10 @@ import numpy as np
 from naively.base.arrays import Mask, Sparse
 from naively.base.errors import Message, NaivelyError, shown
 from naively.base.limits import MAX_CELL_BYTES, MAX_FEATURES
+from naively.io import opened
 from naively.io.batch import Batch, in_groups
 from naively.io.cells import from_utf8, offsets_of
-from naively.io.folders import TABLE_SUFFIXES, entries, files_under, utf8_name
-from naively.io.opened import FIX_OR_SET_FORMAT, LABEL, OpenFile
+from naively.io.opened import FIX_OR_SET_FORMAT, LABEL, OpenFile, utf8_name
 from naively.io.stream import BLOCK_BYTES, PAST_CELL_LIMIT, plain_name
 
 # Text copied from a web page has no-break spaces.
@@ -119,14 +119,14 @@ def read_folder(file: OpenFile) -> Iterator[Batch]:
 
 
 def _documents(file: OpenFile, root: Path) -> list[Path]:
-    inside = entries(root)
+    inside = opened.entries(root)
     loose = [path for path in inside if path.is_file()]
-    labelled = [path for folder in inside if folder.is_dir() for path in files_under(folder)]
+    labelled = [path for each in inside if each.is_dir() for path in opened.files_under(each)]
     paths = labelled or loose
     if not paths:
         raise NaivelyError(f"The folder {root} has no files.", "Add a subfolder for each class.")
     suffix = plain_name(paths[0]).suffix
-    if file.options.format is None and suffix.lower() in TABLE_SUFFIXES:
+    if file.options.format is None and suffix.lower() in opened.TABLE_SUFFIXES:
         fix = "Give the files themselves, as in {}, or pass {format} to read each as a text."
         ending = suffix if suffix == paths[0].suffix else suffix + paths[0].suffix
         pattern = root.joinpath(*["*"] * (len(paths[0].relative_to(root).parts) - 1), "*" + ending)

@@ -8,7 +8,6 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -17,11 +16,11 @@ from naively.base.errors import Either, Message, NaivelyError, warn
 from naively.base.limits import MAX_HEADER_CHARS
 from naively.io.batch import Batch, in_groups
 from naively.io.cells import from_utf8
-from naively.io.folders import entries, utf8_name
 from naively.io.mbox import head, is_deleted, is_mail, is_mbox, messages
 from naively.io.memory import COLUMNS
-from naively.io.opened import LABEL, MAIL_SUFFIXES, MESSAGE_SUFFIXES, OpenFile
-from naively.io.stream import plain_name
+from naively.io.message import header_text, parsed, whole_text
+from naively.io.opened import LABEL, MAIL_SUFFIXES, MESSAGE_SUFFIXES, OpenFile, entries, utf8_name
+from naively.io.stream import BLOCK_BYTES, plain_name
 
 # Thunderbird keeps a mailbox's subfolders in NAME.sbd, and Apple Mail in NAME.mbox.
 _PARENTS = (".sbd", ".mbox")
@@ -29,7 +28,7 @@ _PARENTS = (".sbd", ".mbox")
 _GMAIL = re.compile(r"\[(?:Gmail|Google Mail)\][./]")
 # IMAP's form of UTF-7.
 _ENCODED_NAME = re.compile(r"&([A-Za-z0-9+,]*)-")
-_TRASHED = re.compile(r"[:;!]2,[A-Z]*T")
+_TRASHED = re.compile(r".*[:;!]2,[A-Z]*T.*")
 # MH deletes a message by putting a mark before its number.
 _REMOVED = re.compile(r"[,#]\d+")
 _GMAIL_LABELS = re.compile(rb"\n(?:X-GM-THRID:.*\n)?X-Gmail-Labels:(.*(?:\n[ \t].*)*)")
@@ -43,8 +42,7 @@ _MAILDIR = {"cur", "new", "tmp"}
 _FILES_TO_TRY = 5
 
 
-@dataclass(frozen=True, slots=True)
-class _MailFile:
+class _MailFile(NamedTuple):
     path: Path
     # None for a file that is directly in the folder, whose class depends on what it holds.
     label: str | None
@@ -53,10 +51,9 @@ class _MailFile:
 
 def holds_mail(file: OpenFile) -> bool:
     """Whether a folder is mail, for a caller that did not name a format."""
-    request = file.request
-    if request.mail:
+    if file.request.mail:
         return True
-    for _, found in zip(range(_FILES_TO_TRY), _mail_files(Path(request.path)), strict=False):
+    for found in islice(_mail_files(Path(file.request.path)), _FILES_TO_TRY):
         if found.in_maildir:
             return True
         with file.member(found.path) as each:
@@ -64,11 +61,9 @@ def holds_mail(file: OpenFile) -> bool:
             each.refuse_outlook()
         if suffix in (".mbox", ".mbx") or (not suffix and is_mbox(start) and is_mail(start)):
             return True
+        is_delivered = suffix != ".txt" and is_mail(start, delivered=True)
         # A model of one text column reads a file for each message as it reads any other texts.
-        is_message = suffix in MESSAGE_SUFFIXES or (
-            suffix != ".txt" and is_mail(start, delivered=True)
-        )
-        if is_message and request.mail is None:
+        if (suffix in MESSAGE_SUFFIXES or is_delivered) and file.request.mail is None:
             return True
     return False
 
@@ -113,10 +108,9 @@ def _files(path: Path, label: str | None) -> Iterator[_MailFile]:
         return
     elif _is_maildir(path):
         yield from _maildir_files(path, label)
-        for folder in _maildir_folders(path):
-            yield from _files(folder, _mailbox_name(folder, label))
         # KMail keeps a Maildir's subfolders in a hidden folder beside it.
-        for folder in sorted(path.with_name(f".{path.name}.directory").glob("[!.]*")):
+        beside = sorted(path.with_name(f".{path.name}.directory").glob("[!.]*"))
+        for folder in _maildir_folders(path) + beside:
             yield from _files(folder, _mailbox_name(folder, label))
     else:
         # Apple Mail keeps attachments beside the messages.
@@ -159,9 +153,6 @@ def _maildir_files(maildir: Path, label: str | None) -> Iterator[_MailFile]:
         yield from (_MailFile(path, label, True) for path in entries(folder) if not path.is_dir())
 
 
-_BATCH_BYTES = 2**21
-
-
 class _Message(NamedTuple):
     raw: bytes
     label: str | None
@@ -170,16 +161,13 @@ class _Message(NamedTuple):
 
 
 def read_mail(file: OpenFile) -> Iterator[Batch]:
-    # A command that only asks whether a file is mail should not pay to import the parser.
-    from naively.io.mail_workers import parsed
-
     names = COLUMNS if file.request.mail is None else file.request.mail
     waiting, deleted = deque[list[_Message]](), 0
 
     def jobs() -> Iterator[tuple[list[bytes], tuple[str, ...], str | None]]:
         nonlocal deleted
         found = _in_folder(file) if file.request.is_folder else _in_file(file)
-        for group in in_groups(found, lambda message: len(message.raw) + 1, _BATCH_BYTES):
+        for group in in_groups(found, lambda message: len(message.raw) + 1, BLOCK_BYTES):
             if kept := [message for message in group if not message.is_deleted]:
                 waiting.append(kept)
                 yield [message.raw for message in kept if names], names, file.options.encoding
@@ -195,8 +183,6 @@ def read_mail(file: OpenFile) -> Iterator[Batch]:
 def _batch(
     file: OpenFile, found: list[_Message], names: tuple[str, ...], rows: list[dict[str, str]]
 ) -> Batch:
-    from naively.io.message import whole_text
-
     request, charset = file.request, file.options.encoding
     texts = {name: [row[name] for row in rows] for name in names}
     if not names:
@@ -208,17 +194,15 @@ def _batch(
         for name, cells in texts.items()
     }
     lacks_class = any(message.label is None for message in found)
-    if request.wants_label and not (lacks_class and request.to_label):
-        if lacks_class:
-            raise NaivelyError(
-                f"{file.name} is mail without a class.",
-                Message(
-                    "Give a folder or a mailbox for each class or, to {}, pass {}.",
-                    Either("partial_fit or forget", "learn or forget"),
-                    Either("as_='spam'", "--as spam"),
-                ),
-            )
+    if request.wants_label and not lacks_class:
         columns = {LABEL: from_utf8([utf8_name(m.label or "") for m in found]), **columns}
+    elif request.wants_label and not request.to_label:
+        fix = Message(
+            "Give a folder or a mailbox for each class or, to {}, pass {}.",
+            Either("partial_fit or forget", "learn or forget"),
+            Either("as_='spam'", "--as spam"),
+        )
+        raise NaivelyError(f"{file.name} is mail without a class.", fix)
     # Only on request, as when predictions keep it: the path would leak the label into training.
     if "file" in request.expect:
         columns["file"] = from_utf8([utf8_name(message.file) for message in found])
@@ -247,8 +231,6 @@ def _class_of(raw: bytes, mailbox: str, *, is_only: bool) -> str:
 
     Takeout's header is the first, where no sender's can be.
     """
-    from naively.io.message import header_text
-
     is_all = is_only or mailbox.lower().startswith("all mail")
     if not (found := is_all and _GMAIL_LABELS.match(head(raw))):
         return mailbox
@@ -267,9 +249,7 @@ def _in_folder(folder: OpenFile) -> Iterator[_Message]:
     left_out = []
     for done, found in enumerate(files, 1):
         name, label = found.path.relative_to(root).as_posix(), found.label or default
-        is_trashed = bool(
-            (_TRASHED.search if found.in_maildir else _REMOVED.fullmatch)(found.path.name)
-        )
+        is_trashed = bool((_TRASHED if found.in_maildir else _REMOVED).fullmatch(found.path.name))
         with folder.member(_current(found)) as file:
             one = found.in_maildir or file.suffix in MESSAGE_SUFFIXES
             is_known = one or file.suffix in MAIL_SUFFIXES or folder.options.format
@@ -297,11 +277,10 @@ def _with_own_label(folder: OpenFile, found: _MailFile) -> _MailFile:
     """
     if found.label is None:
         with folder.member(found.path) as file:
-            is_named = file.suffix in MAIL_SUFFIXES or not (
-                file.suffix or found.path.name[0].isdigit()
-            )
-            if (is_named or _is_folder(found.path)) and _is_mailbox(file):
-                return replace(found, label=_mailbox_name(found.path))
+            is_plain_name = not (file.suffix or found.path.name[0].isdigit())
+            is_named = file.suffix in MAIL_SUFFIXES or is_plain_name or _is_folder(found.path)
+            if is_named and _is_mailbox(file):
+                return found._replace(label=_mailbox_name(found.path))
     return found
 
 

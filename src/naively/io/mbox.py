@@ -94,10 +94,8 @@ def messages(stream: IO[bytes], *, one: bool = False) -> Iterator[bytes]:
     envelope = _ENVELOPE.match(held, len(held) - len(held.lstrip(_LEADING)))
     if one or not envelope:
         if one or held.strip():
-            whole = bytes(held[envelope.end() if envelope else 0 :]) + stream.read(
-                MAX_MESSAGE_BYTES
-            )
-            yield whole[:MAX_MESSAGE_BYTES]
+            start = bytes(held[envelope.end() if envelope else 0 :])
+            yield (start + stream.read(MAX_MESSAGE_BYTES))[:MAX_MESSAGE_BYTES]
         return
     while envelope:
         # From the envelope's own line feed, so that an empty message ends at the next envelope.
@@ -126,9 +124,8 @@ def _stated_end(stream: IO[bytes], held: bytearray, first: int) -> int | None:
     """
     blank = _BLANK_LINE.search(held, 0, first + 1)
     length = blank and _CONTENT_LENGTH.search(held, 0, blank.end())
-    if not (
-        blank and length and first + 1 < (end := blank.end() + int(length[1])) < MAX_MESSAGE_BYTES
-    ):
+    end = blank.end() + int(length[1]) if blank and length else 0
+    if not first + 1 < end < MAX_MESSAGE_BYTES:
         return None
     held += stream.read(max(end + _OVERLAP - len(held), 0))
     fits = end <= len(held) and _AFTER_A_MESSAGE.match(held, end, end + _OVERLAP)

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import os
 from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
 from itertools import chain, islice
 from typing import Any
 
@@ -21,31 +19,20 @@ from naively.base.arrays import Sparse
 from naively.base.errors import Message, NaivelyError, Option
 from naively.base.limits import MAX_COLUMNS
 from naively.io.batch import TEXT, Batch, Batches, Matrix, Source, position_name, runs, tidied
-from naively.io.cells import (
-    cut,
-    from_lists,
-    from_numpy,
-    from_strings,
-    is_empty,
-    is_lists,
-    is_nested,
-    is_strings,
-    size_of,
-    to_numpy,
-)
-from naively.io.values import is_a, refuse_complex, to_cells
+from naively.io.cells import cut, is_empty, is_nested, is_strings, size_of
+from naively.io.values import is_a, refuse_complex, to_cells, with_class_names
 
 _BATCH_ROWS = 2**17
 _BATCH_CELLS = 2**22
 _FLOAT_BYTES = 8
 _ITERATOR_ROWS = 2**14
-_decoded = lru_cache(1)(json.loads)
 _ARROW = (pa.Table, pa.RecordBatch)
 _ROW = (Sequence, np.ndarray)
 
 
 def from_memory(X: Any) -> Source:
     """The rows of a data frame, an Arrow stream, an array, a sparse matrix, dicts or lists."""
+    X = X.collect() if type(X).__name__ == "LazyFrame" else X
     if is_a(X, "pandas", "DataFrame"):
         return _table(X.columns, [column for _, column in X.items()], len(X))
     # Before dicts, since one sparse format is a dict.
@@ -57,10 +44,11 @@ def from_memory(X: Any) -> Source:
         return _from_rows(X if isinstance(X, list) else list(X))
     if isinstance(X, pa.Array | pa.ChunkedArray) or type(X).__name__ == "Series":
         return _from_series(X)
-    if type(X).__name__ == "LazyFrame":
-        return from_memory(X.collect())
+    if isinstance(X, _ARROW):
+        return _table(X.schema.names, with_class_names(X), len(X))
     if hasattr(X, "__arrow_c_stream__"):
-        return _from_arrow(X)
+        # A frame or a query has a length and can be exported again. A reader is consumed.
+        return _streamed(lambda: _exported(X), repeatable=hasattr(X, "__len__"))
     if hasattr(X, "__array__"):
         return _from_array(X)
     if isinstance(X, Iterable) and not isinstance(X, str | bytes | os.PathLike | set | frozenset):
@@ -79,19 +67,15 @@ def one_row(row: Any) -> Batch:
         if row.shape[:-1] not in ((), (1,)):
             raise NaivelyError(f"Expected one row, but got data of shape {row.shape}.")
         return replace(next(from_memory(row.reshape(1, -1)).batches()), origin="the input")
-    if isinstance(row, Mapping) or is_a(row, "pandas", "Series"):
-        pairs = list(row.items())
-        names, values = _column_names(name for name, _ in pairs), [value for _, value in pairs]
-    elif isinstance(row, _ROW) and not isinstance(row, bytes):
-        names, values = None, list(row)
-    else:
+    named = isinstance(row, Mapping) or is_a(row, "pandas", "Series")
+    if not named and (isinstance(row, bytes) or not isinstance(row, _ROW)):
         cause = f"Expected one row, but got a {type(row).__name__}."
         raise NaivelyError(cause, "Pass a string, a dict or a list.")
-    cells = [[value] if type(value) is str else to_cells([value]) for value in values]
-    if names is None:
-        columns = {position_name(position): cell for position, cell in enumerate(cells)}
-        return Batch(columns, 1, "the input", named=False)
-    return Batch(dict(zip(names, cells, strict=True)), 1, "the input", ragged=True)
+    pairs = list(row.items() if named else enumerate(row))
+    keys = [key for key, _ in pairs]
+    names = _column_names(keys) if named else map(position_name, keys)
+    cells = [[value] if type(value) is str else to_cells([value]) for _, value in pairs]
+    return Batch(dict(zip(names, cells, strict=True)), 1, "the input", named=named, ragged=named)
 
 
 def _in_parts(size: int, width: int, part: Callable[[int, int], Batch]) -> Batches:
@@ -189,44 +173,6 @@ def _exported(X: Any) -> Iterator[pa.RecordBatch]:
         yield from reader
 
 
-def _from_arrow(X: Any) -> Source:
-    """An Arrow table, or anything that exports an Arrow stream, such as a DuckDB relation."""
-    if isinstance(X, _ARROW):
-        return _table(X.schema.names, with_class_names(X), len(X))
-    # A frame or a query has a length and can be exported again. A reader is consumed.
-    return _streamed(lambda: _exported(X), repeatable=hasattr(X, "__len__"))
-
-
-def with_class_names(table: pa.Table | pa.RecordBatch) -> list[Any]:
-    """The columns, with names for the numbers of each `ClassLabel` in Hugging Face's metadata."""
-    columns, metadata = list(table.columns), (table.schema.metadata or {}).get(b"huggingface")
-    for at, name in enumerate(table.schema.names if metadata else ()):
-        # A table that was edited may keep metadata that no longer fits it.
-        with suppress(AttributeError, LookupError, TypeError, ValueError, pa.ArrowException):
-            if "ClassLabel" in str(feature := _decoded(metadata)["info"]["features"][name]):
-                columns[at] = _named(cut(columns[at], 0, len(table)), feature)
-    return columns
-
-
-def _named(cells: pa.Array, feature: Any) -> pa.Array:
-    """A negative number, which stands for no label, is empty."""
-    if "ClassLabel" not in str(feature):
-        return cells
-    if is_lists(cells):
-        item = feature[0] if isinstance(feature, list) else feature["feature"]
-        lengths = to_numpy(cells.value_lengths().cast(pa.int64()), np.int64, 0)
-        return from_lists(lengths, _named(cells.flatten(), item))
-    if isinstance(cells, pa.StructArray):
-        # A `Sequence` of objects is stored as an object of lists.
-        if feature.get("_type") == "Sequence":
-            feature = {name: [item] for name, item in feature["feature"].items()}
-        names = cells.type.names
-        fields = map(_named, cells.flatten(), map(feature.get, names))
-        return pa.StructArray.from_arrays([*fields], names, mask=cells.is_null())
-    numbers = to_numpy(cells.cast(pa.int64()), np.int64, -1)
-    return from_strings([*map(str, feature["names"])]).take(from_numpy(numbers, numbers < 0))
-
-
 def _from_columns(X: Mapping[Any, Any]) -> Source:
     columns: list[Any] = []
     for name, values in X.items():
@@ -248,10 +194,8 @@ def _from_columns(X: Mapping[Any, Any]) -> Source:
 
 
 def _from_rows(rows: list[Any]) -> Source:
-    if not rows:
-        return _from_dicts(rows)
     first = next((row for row in rows if not is_empty(row)), "")
-    if isinstance(first, Mapping):
+    if not rows or isinstance(first, Mapping):
         return _from_dicts(rows)
     if isinstance(first, _ROW) and not isinstance(first, str | bytes):
         return _from_lists(rows, first)

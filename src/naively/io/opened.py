@@ -1,9 +1,10 @@
-"""What the reader of a format is given: the open file, and the options for reading it."""
+"""What the reader of a format is given: the open file or folder, and how to read it."""
 
 from __future__ import annotations
 
 import io
 import lzma
+import os
 import re
 import shutil
 import sys
@@ -110,6 +111,7 @@ _OUTLOOK = {".msg": b"\xd0\xcf\x11\xe0", ".pst": b"!BDN", ".ost": b"!BDN", ".olm
 _TAR_HEADER = re.compile(rb"(?=.{0,256}\0).{257}ustar[\0 ]", re.DOTALL)
 # Folders, and the metadata that macOS adds to an archive.
 _NOT_DATA = re.compile(r"^__MACOSX/|/$|(?:^|/)\.(?:_[^/]*|DS_Store)$")
+_UNPACK = "Unpack it, and pass the files or their folder."
 # What reading raises when a disk fails or a compressed file is cut short or altered.
 _READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
 
@@ -182,21 +184,20 @@ class OpenFile(ExitStack):
         how = self.options.multilabel, self.options.label_separator
         self.labels = LabelPath(self.name, request.label or LABEL, *how)
         self._warned: set[str] = set()
+        self.enter_context(self.naming_errors())
 
     @contextmanager
     def naming_errors(self) -> Iterator[None]:
-        """Turn a failure to read into a message that names the file."""
+        """Turn a failure to read into a message that names the file, as `with file` does."""
         try:
             yield
         except _READ_ERRORS as error:
             cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
             raise NaivelyError(f"Cannot read {self.name}: {cause}.") from error
 
-    @contextmanager
-    def member(self, path: Path) -> Iterator[OpenFile]:
+    def member(self, path: Path) -> OpenFile:
         """A file of this folder, to be read in the same way."""
-        with OpenFile(replace(self.request, path=str(path))) as file, file.naming_errors():
-            yield file
+        return OpenFile(replace(self.request, path=str(path)))
 
     @property
     def stream(self) -> io.BufferedReader:
@@ -257,28 +258,34 @@ class OpenFile(ExitStack):
     @cached_property
     def _contents(self) -> tuple[str, io.BufferedReader]:
         """The name and the bytes of what the file holds."""
-        path, stream = self.request.path, decompressed(self._stored)
-        if path.lower().endswith(".zip"):
-            zipped = self.enter_context(zipfile.ZipFile(path))
-            name, stream = self._only_member("zip", zipped.namelist(), zipped.open)
-            return path if plain_name(path).suffix else name, stream
-        if _TAR_HEADER.match(stream.peek(512)):
-            tar = self.enter_context(tarfile.TarFile(self.on_disk(stream)))
-            names = [member.name for member in tar if member.isfile()]
-            return self._only_member("tar", names, tar.extractfile)
-        return path, stream
+        if (path := self.request.path).lower().endswith(".zip"):
+            return self._unzipped(self.enter_context(zipfile.ZipFile(path)))
+        stream = decompressed(self._stored)
+        return self._untarred(stream) if _TAR_HEADER.match(stream.peek(512)) else (path, stream)
 
-    def _only_member(
-        self, kind: str, names: list[str], open_member: Callable[[str], Any]
-    ) -> tuple[str, io.BufferedReader]:
-        names = [name for name in names if not _NOT_DATA.search(name)]
-        fix = "Unpack it, and pass the files or their folder."
+    def _unzipped(self, archive: zipfile.ZipFile) -> tuple[str, io.BufferedReader]:
+        names = [name for name in archive.namelist() if not _NOT_DATA.search(name)]
         if len(names) != 1:
-            raise NaivelyError(f"The {kind} archive {self.name} holds {len(names)} files.", fix)
+            raise NaivelyError(f"The zip archive {self.name} holds {len(names)} files.", _UNPACK)
         try:
-            return names[0], decompressed(open_member(names[0]))
+            member: Any = self.enter_context(archive.open(names[0]))
         except RuntimeError as error:
-            raise NaivelyError(f"Cannot read {self.name}: {error}.", fix) from error
+            raise NaivelyError(f"Cannot read {self.name}: {error}.", _UNPACK) from error
+        return self.name if plain_name(self.name).suffix else names[0], decompressed(member)
+
+    def _untarred(self, stream: io.BufferedReader) -> tuple[str, io.BufferedReader]:
+        """It is read in order, so that an archive of many files is refused at its second."""
+        with tarfile.open(fileobj=stream, mode="r|") as tar:
+            files = (each for each in tar if each.isfile() and not _NOT_DATA.search(each.name))
+            first = next(files, None)
+            copy = first and self.on_disk(cast("io.BufferedReader", tar.extractfile(first)))
+            if not (first and copy) or next(files, None):
+                count = "several" if first else "no"
+                raise NaivelyError(f"The tar archive {self.name} holds {count} files.", _UNPACK)
+        # The compression's checksum comes after the end of the archive.
+        while stream.read(io.DEFAULT_BUFFER_SIZE):
+            pass
+        return first.name, decompressed(self.enter_context(copy.open("rb")))
 
     @cached_property
     def _stored(self) -> io.BufferedReader:
@@ -287,3 +294,29 @@ class OpenFile(ExitStack):
         else:
             file = self.enter_context(Path(self.request.path).open("rb"))  # noqa: SIM115
         return io.BufferedReader(ProgressReader(file, self.live, lambda done: self.report(done)))
+
+
+# System files that, unlike most, do not start with a dot.
+_SYSTEM_FILES = ("thumbs.db", "desktop.ini", "__macosx")
+TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".arrow", ".feather", ".jsonl", ".xlsx", ".arff")
+
+
+def entries(folder: Path) -> list[Path]:
+    """A folder's files and subfolders, in order, without hidden ones."""
+    names = (path.name for path in folder.iterdir())
+    shown = (name for name in names if name[0] != "." and name.lower() not in _SYSTEM_FILES)
+    return [folder / name for name in sorted(shown)]
+
+
+def files_under(folder: Path) -> Iterator[Path]:
+    """The files at any depth, in order, without hidden ones."""
+    for path in entries(folder):
+        if path.is_file():
+            yield path
+        # A symbolic link to an ancestor would recurse forever.
+        elif path.is_dir() and not folder.resolve().is_relative_to(path.resolve()):
+            yield from files_under(path)
+
+
+def utf8_name(name: str) -> bytes:
+    return os.fsencode(name).decode(errors="backslashreplace").encode()

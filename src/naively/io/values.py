@@ -1,4 +1,4 @@
-"""Lists, NumPy arrays and Series as cells, in the one type that holds all their values."""
+"""Lists, arrays, Series and Arrow columns as cells, in the one type that holds all their values."""
 
 from __future__ import annotations
 
@@ -8,25 +8,17 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from naively.base.arrays import Mask
 from naively.base.errors import NaivelyError
-from naively.io.cells import (
-    EMPTY_TYPES,
-    Cells,
-    Numeral,
-    as_array,
-    from_lists,
-    from_numpy,
-    from_strings,
-    has_numerals,
-    is_empty,
-    spell,
-)
+from naively.io import cells
+from naively.io.cells import Cells, Numeral, as_array, from_lists, from_numpy, is_empty, spell
 
 # Python's lists and objects that have no one type in Arrow are kept as JSON, in this type.
 NESTED = pa.struct({"nested": pa.large_string()})
@@ -35,6 +27,7 @@ _NESTED = (list, tuple, set, frozenset, Mapping, np.ndarray)
 _NUMBERS = (int, float, np.bool_, np.integer, np.floating)
 _COMPLEX = "Complex data not supported.", "Pass the real and imaginary parts as two columns."
 _FRACTIONS = (Numeral, float, np.floating, Decimal, datetime.timedelta)
+_decoded = lru_cache(1)(json.loads)
 
 
 def to_cells(values: Any) -> Cells | pa.ChunkedArray:
@@ -66,7 +59,7 @@ def joined(pieces: Sequence[Cells]) -> Cells:
     """Concatenate cells. Integers mixed with floats become floats; any other mix becomes text."""
     if all(isinstance(piece, list) for piece in pieces):
         return [cell for piece in pieces for cell in piece]
-    if any(map(has_numerals, pieces)):
+    if any(map(cells.has_numerals, pieces)):
         lists = (piece if isinstance(piece, list) else piece.to_pylist() for piece in pieces)
         return _from_objects([value for values in lists for value in values])
     arrays = [as_array(piece) for piece in pieces]
@@ -139,14 +132,13 @@ def _from_objects(values: list[Any]) -> Cells:
         # Spark's vectors, as `toPandas` and `collect` give them.
         return _from_objects([v.toArray() if hasattr(v, "toArray") else v for v in values])
     if any(issubclass(kind, _NESTED) for kind in types):
-        if (lists := _lists_of_numbers(values)) is not None:
-            return lists
-        if (lists := _lists_of_values(values)) is not None:
-            return lists
-        texts = from_strings([_as_json(v) if isinstance(v, _NESTED) else spell(v) for v in values])
-        empty = from_numpy(np.array([is_empty(value) for value in values]))
-        return pa.StructArray.from_arrays([texts], fields=NESTED.fields, mask=empty)
-    typed = _typed(values, {kind for kind in types if kind.__name__ not in EMPTY_TYPES})
+        empty = np.array([*map(is_empty, values)])
+        for as_lists in (_lists_of_numbers, _lists_of_values):
+            if (lists := as_lists(values, empty)) is not None:
+                return lists
+        texts = [_as_json(v) if isinstance(v, _NESTED) else spell(v) for v in values]
+        return pa.StructArray.from_arrays([as_array(texts)], fields=NESTED, mask=from_numpy(empty))
+    typed = _typed(values, {kind for kind in types if kind.__name__ not in cells.EMPTY_TYPES})
     if typed is not None:
         return typed
     return [value if type(value) is str else _as_text(value) for value in values]
@@ -161,9 +153,9 @@ def _as_json(value: object) -> str:
     return json.dumps(value, default=plain, skipkeys=True, ensure_ascii=False)
 
 
-def _lists_of_numbers(values: list[Any]) -> pa.Array | None:
+def _lists_of_numbers(values: list[Any], empty: Mask) -> pa.Array | None:
     """The values as an array of lists, if each is empty or is a flat sequence of numbers."""
-    empty, lists = np.array([is_empty(value) for value in values]), []
+    lists = []
     for value, gap in zip(values, empty, strict=True):
         if isinstance(value, list | tuple) and set(map(type, value)) - {int, float}:
             if not all(item is None or isinstance(item, _NUMBERS) for item in value):
@@ -176,7 +168,7 @@ def _lists_of_numbers(values: list[Any]) -> pa.Array | None:
     return from_lists([*map(len, lists)], numbers, empty)
 
 
-def _lists_of_values(values: list[Any]) -> pa.Array | None:
+def _lists_of_values(values: list[Any], empty: Mask) -> pa.Array | None:
     """The values as an array of lists, if each is empty or is a flat collection, such as labels."""
     items, sizes = list[Any](), []
     for value in values:
@@ -189,7 +181,7 @@ def _lists_of_values(values: list[Any]) -> pa.Array | None:
     # Fractions beside text are vectors with a bad cell, which an error must be able to point to.
     if any(issubclass(kind, _NESTED) for kind in types) or types >= {float, str}:
         return None
-    return from_lists(sizes, as_array(_from_objects(items)), np.array([*map(is_empty, values)]))
+    return from_lists(sizes, as_array(_from_objects(items)), empty)
 
 
 def _as_text(value: object) -> str:
@@ -202,9 +194,8 @@ def _typed(values: list[Any], types: set[type]) -> pa.Array | None:
     if np.timedelta64 in types or not all(issubclass(kind, _NUMBERS) for kind in types):
         return None
     empty = [is_empty(value) for value in values]
-    mask = None
-    if any(empty):
-        mask = np.array(empty)
+    mask = np.array(empty) if any(empty) else None
+    if mask is not None:
         types = {type(value) for value, gap in zip(values, empty, strict=True) if not gap}
         values = [0 if gap else value for value, gap in zip(values, empty, strict=True)]
     if not types:
@@ -217,3 +208,33 @@ def _typed(values: list[Any], types: set[type]) -> pa.Array | None:
     if any(isinstance(value, int | np.integer) and abs(int(value)) > 2**53 for value in values):
         return None
     return from_numpy(np.array(values, np.float64), mask)
+
+
+def with_class_names(table: pa.Table | pa.RecordBatch) -> list[Any]:
+    """The columns, with names for the numbers of each `ClassLabel` in Hugging Face's metadata."""
+    columns, metadata = list(table.columns), (table.schema.metadata or {}).get(b"huggingface")
+    for at, name in enumerate(table.schema.names if metadata else ()):
+        # A table that was edited may keep metadata that no longer fits it.
+        with suppress(AttributeError, LookupError, TypeError, ValueError, pa.ArrowException):
+            if "ClassLabel" in str(feature := _decoded(metadata)["info"]["features"][name]):
+                columns[at] = _named(cells.cut(columns[at], 0, len(table)), feature)
+    return columns
+
+
+def _named(column: pa.Array, feature: Any) -> pa.Array:
+    """A negative number, which stands for no label, is empty."""
+    if "ClassLabel" not in str(feature):
+        return column
+    if cells.is_lists(column):
+        item = feature[0] if isinstance(feature, list) else feature["feature"]
+        lengths = cells.to_numpy(column.value_lengths().cast(pa.int64()), np.int64, 0)
+        return from_lists(lengths, _named(column.flatten(), item))
+    if isinstance(column, pa.StructArray):
+        # A `Sequence` of objects is stored as an object of lists.
+        if feature.get("_type") == "Sequence":
+            feature = {name: [item] for name, item in feature["feature"].items()}
+        names = column.type.names
+        fields = map(_named, column.flatten(), map(feature.get, names))
+        return pa.StructArray.from_arrays([*fields], names, mask=column.is_null())
+    numbers = cells.to_numpy(column.cast(pa.int64()), np.int64, -1)
+    return cells.from_strings([*map(str, feature["names"])]).take(from_numpy(numbers, numbers < 0))

@@ -67,11 +67,8 @@ def _with_plain_times(column: pa.Array) -> pa.Array:
 
 
 _ENCODER = msgspec.json.Encoder(enc_hook=str)
-
-
-def as_json(value: object) -> bytes:
-    """A value as JSON, with null for NaN and text for whatever JSON has no type for."""
-    return _ENCODER.encode(value)
+# A value as JSON, with null for NaN and text for whatever JSON has no type for.
+as_json = _ENCODER.encode
 
 
 def _write_json_lines(file: BinaryIO, tables: Tables) -> None:

@@ -22,8 +22,7 @@ from naively.base.options import thread_count
 from naively.classifier import NaiveBayes
 from naively.inputs import Input
 from naively.io.batch import TEXT, Source
-from naively.io.files import BY_SUFFIX, Progress
-from naively.io.folders import reads_file
+from naively.io.files import BY_SUFFIX, Progress, reads_file
 from naively.io.memory import are_mail_columns
 from naively.io.stream import plain_name
 from naively.io.writers import check_format

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from naively.io import mail_workers
+from naively.io import message
 from naively.io.memory import COLUMNS
 from naively.io.message import message_row
 
@@ -23,34 +23,34 @@ def workers(monkeypatch):
         return started[-1]
 
     monkeypatch.setattr(subprocess, "Popen", recorded)
-    monkeypatch.setattr(mail_workers, "_LARGE_BYTES", 1)
+    monkeypatch.setattr(message, "_LARGE_BYTES", 1)
     return started
 
 
 def test_workers_give_the_same_rows_in_order(workers, monkeypatch):
-    found = mail_workers.parsed(JOBS, 2)
+    found = message.parsed(JOBS, 2)
     first = next(found)
-    monkeypatch.setattr(mail_workers, "message_row", None)
+    monkeypatch.setattr(message, "message_row", None)
     assert [first, *found] == ROWS
     assert [worker.poll() is not None for worker in workers] == [True, True]
 
 
 def test_the_jobs_of_a_worker_that_dies_are_not_lost(workers):
-    found = mail_workers.parsed(JOBS, 2)
+    found = message.parsed(JOBS, 2)
     first = [next(found), next(found)]
     workers[0].kill()
     assert [*first, *found] == ROWS
 
 
 def test_no_worker_outlives_a_reader_that_stops(workers):
-    found = mail_workers.parsed(JOBS, 2)
+    found = message.parsed(JOBS, 2)
     assert [next(found), next(found)] == ROWS[:2]
     found.close()
     assert [worker.poll() is not None for worker in workers] == [True, True]
 
 
 def test_one_core_or_no_interpreter_means_no_worker(workers, monkeypatch, tmp_path):
-    assert list(mail_workers.parsed(JOBS, 1)) == ROWS
+    assert list(message.parsed(JOBS, 1)) == ROWS
     monkeypatch.setattr(sys, "executable", str(tmp_path / "absent"))
-    assert list(mail_workers.parsed(JOBS, 2)) == ROWS
+    assert list(message.parsed(JOBS, 2)) == ROWS
     assert not workers
