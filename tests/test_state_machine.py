@@ -70,7 +70,7 @@ class Updates(RuleBasedStateMachine):
         self.model = naively.merge(models[::-1] if shard_first else models)
         self.rows = self.rows + rows
 
-    @precondition(lambda self: not self.plain or self.model._model.target.scores_samples)
+    @precondition(lambda self: self.model._model.tuning.leaves_out)
     @rule()
     def tune(self):
         self.model.tune(**self.split(self.rows))

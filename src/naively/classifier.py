@@ -55,6 +55,7 @@ from naively.model.familiarity import judge, reference_for, watched
 from naively.model.model import Model, Row
 from naively.model.target import Posterior, class_array
 from naively.schema.inference import read_as
+from naively.schema.labels import classes_in
 
 if TYPE_CHECKING:
     from naively.answer.explanation import Explanation
@@ -178,7 +179,7 @@ class NaiveBayes:
         from naively import fitting
         from naively.training.updates import to_learn
 
-        listed = () if classes is None else fitting.classes_in(classes, "classes")
+        listed = () if classes is None else classes_in(classes, "classes")
         with self._lock.updating:
             if self._fitted is None and as_ is None:
                 task = task_of(self._changed(), distributed=is_distributed(X))

@@ -11,19 +11,16 @@ from itertools import compress
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from naively.base.errors import Message, NaivelyError, Option
 from naively.base.options import Label, thread_count
 from naively.cluster.frames import target_columns
 from naively.inputs import Input, as_distributed, having, labelled_for, refuse_distributed
-from naively.io.batch import Batch
-from naively.io.cells import cut, is_lists, simplified
-from naively.io.labels import as_column, new_labels, with_groups, with_target
+from naively.io.cells import is_lists
+from naively.io.labels import new_labels, with_groups, with_target
 from naively.model.model import Model
-from naively.schema import Rows, Schema
+from naively.schema import Schema
 from naively.schema.columns import LabelForm
-from naively.schema.labels import distinct_labels
 from naively.training.data import Data, Local
 from naively.training.pipeline import Task, train, train_locally
 
@@ -43,10 +40,8 @@ def fit(task: Task, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> M
             "For a file or a table with its labels in a column, call naively.train(data, label).",
         )
     source = Input(data=X).open(task.threads, like)
-    if like and like.schema.multilabel:
-        y = like.target.label_cells(like, y)
-    elif y is not None:
-        y, columns = new_labels(y)
+    if y is not None:
+        y, columns = new_labels(like.target.label_cells(like, y) if like else y)
         task = replace(task, multilabel=LabelForm(None, columns) if is_lists(y) else None)
     return train_locally(with_groups(with_target(source, y, sample_weight), groups), task)
 
@@ -88,15 +83,7 @@ def update_of(
 def weightless_classes(model: Model, y: Any, sample_weight: Any) -> tuple[Label, ...]:
     """The classes in `y` that the model lacks, because all their rows weigh nothing."""
     is_column = isinstance(y, Sized) and not isinstance(y, str)
-    if sample_weight is None or not is_column or model.schema.multilabel:
+    if sample_weight is None or not is_column:
         return ()
-    flat = np.asarray(y).ravel() if getattr(y, "ndim", 1) > 1 else y
-    labels = classes_in(flat, "y", model.schema.missing)
+    labels = model.target.partition_of(y, model.schema)
     return tuple(compress(labels, model.classes.find(labels) < 0))
-
-
-def classes_in(labels: Any, name: str, missing: tuple[str, ...] = ()) -> list[Label]:
-    """The distinct values of `labels`, read as the labels of rows are."""
-    cells = as_column(labels, name)
-    batch = Batch({}, len(cells), ragged=True, labels=simplified(cut(cells, 0, len(cells))))
-    return distinct_labels(Rows(Schema((), None, missing=missing), batch))

@@ -12,13 +12,12 @@ import numpy as np
 
 from naively.answer.display import counted
 from naively.assess.measuring import accumulator
-from naively.assess.metrics import Duplicates, Metrics, MultilabelMetrics, NearCopyMetrics
-from naively.base.arrays import Floats, Ids, Mask
-from naively.base.errors import Message, NaivelyError, match, shown, warn
+from naively.assess.metrics import Metrics, MultilabelMetrics
+from naively.base.arrays import Floats, Ids
+from naively.base.errors import Message, NaivelyError, match, shown
 from naively.base.options import checked_count
 from naively.io.batch import Batch, Source, concatenate, mapped
 from naively.model.feature import Classes
-from naively.model.model import Model
 from naively.model.target import target_of
 from naively.schema import Rows, Schema, infer_schema
 from naively.schema.coding import coded
@@ -31,9 +30,6 @@ from naively.training.pipeline import Task, check_named_classes, train
 from naively.training.row_index import RowIndex, Subset
 
 _FOLDS = 5
-# Duplicates get a warning if this share of the rows has one.
-_DUPLICATED = 0.05
-_ROWS_BESIDE_COPIES = 300
 
 
 def cross_validate(
@@ -68,7 +64,7 @@ def cross_validate(
             method = f"{folds}-fold cross-validation in the order of {shown(time)}"
         target_of(schema).check_options(task.options)
         check_named_classes(task.options, index.classes)
-        sums, beside_copies = accumulator(schema, index.classes, positive), np.zeros(2)
+        sums = accumulator(schema, index.classes, positive)
         for number in range(1, folds + 1):
             test = assigned == number
             training = index.usable & (~test if time is None else assigned < number)
@@ -84,15 +80,12 @@ def cross_validate(
             model = train(Local(Subset(features, training), head), _for_classes(task, classes))
             for rows in model.read(Subset(features, test).batches()):
                 sums.test(model, rows, task.threads)
-            if model.target.scores_samples and not split_by:
-                beside_copies += _beside_copies(model, features, index, training, task.threads)
+            # Where the user's columns divide the rows, no copies were kept together.
+            if not split_by:
+                sums.test_copies(model, features, index, training, task.threads)
             if progress:
                 progress(number, folds)
-    metrics = sums.metrics(method if group is None else f"{method}, grouped by {shown(group)}")
-    # Where the user's columns divide the rows, no copies were kept together.
-    if isinstance(metrics, Metrics) and not split_by:
-        return _with_copies(metrics, index, *beside_copies)
-    return metrics
+    return sums.metrics(method if group is None else f"{method}, grouped by {shown(group)}")
 
 
 def _fold_count(wanted: int | None, least: int, most: int, has: str) -> int:
@@ -102,32 +95,6 @@ def _fold_count(wanted: int | None, least: int, most: int, has: str) -> int:
         cause = Message("{folds} is {}, but the data has {}.", wanted, has)
         raise NaivelyError(cause, f"Give {most} or less.")
     return int(wanted or min(_FOLDS, most))
-
-
-def _beside_copies(
-    model: Model, source: Source, index: RowIndex, training: Mask, threads: int
-) -> Floats:
-    """Of some training rows that have a near copy: their weight, and that of the right ones."""
-    grouped, sums = training & (index.groups >= 0) & ~index.is_copied, np.zeros(2)
-    step = np.uint64(max(grouped.sum() // _ROWS_BESIDE_COPIES, 1))
-    for rows, positions in Subset(source, grouped & (index.hashes % step == 0)).read(model):
-        left_out = index.left_out(rows, positions, model.classes)
-        right = model.posterior_leave_one_out(left_out, threads).winners == left_out.labels
-        sums += index.weights[positions].sum(), index.weights[positions] @ right
-    return sums
-
-
-def _with_copies(metrics: Metrics, index: RowIndex, scored: float, right: float) -> Metrics:
-    """The metrics, with the share of rows that have a copy or a near copy, and how those fare."""
-    if scored:
-        share = float(np.average(index.groups >= 0, weights=index.weights))
-        metrics = replace(metrics, near_copies=NearCopyMetrics(share, float(right / scored)))
-    if share := float(np.average(index.is_copied, weights=index.weights)):
-        metrics = replace(metrics, duplicates=Duplicates(share, metrics.accuracy, metrics.log_loss))
-    if share >= _DUPLICATED:
-        fix = Message("If new rows will repeat them too, pass {independent}.", independent=True)
-        warn(str(metrics.duplicates), fix)
-    return metrics
 
 
 def _without_kinds(task: Task, names: list[str]) -> tuple[Task, dict[str | None, str]]:

@@ -73,8 +73,9 @@ class Highlights:
         numbers = commonest(model, len(model.labels))[:: -1 if len(model.classes) == 2 else 1]
         self.classes = sorted(numbers, key=lambda number: model.labels[number] != first)[:most]
         self.shapes, self.left_out = laid_out(model)
-        # The strongest first. Profiles compare rival classes, so a multilabel model has none.
-        found = [] if model.schema.multilabel else profiles(model, self.shapes, self.left_out)
+        # The strongest first. A profile compares classes that exclude each other.
+        has_rivals = len(model.classes.partition) > 1
+        found = profiles(model, self.shapes, self.left_out) if has_rivals else []
         self.profiles = sorted(found, key=lambda profile: -shares.get(profile.column, 0))
         lexicons = sorted(_listed(counted), key=lambda each: -shares.get(each.vocabulary.name, 0))
         self.words = [_top_terms(model, each, self.classes) for each in lexicons[:_TEXT_COLUMNS]]
@@ -102,11 +103,12 @@ def _top_terms(model: Model, lexicon: Lexicon, classes: Sequence[int]) -> TopTer
     """Chosen by their counts, since a tuned weight also depends on the phrases around a word."""
     vocabulary, tokenizer, telling = lexicon.vocabulary, lexicon.vocabulary.feature.tokenizer, {}
     are_parts = bool(tokenizer and tokenizer.characters)
-    shares = model.target.prior(vocabulary.group_totals.sum(axis=0) + 1e-9)
+    totals = vocabulary.group_totals.sum(axis=0) + 1e-9
+    shares = totals / model.classes.overall(totals)
     for number, terms in zip(classes, _candidates(lexicon, classes), strict=True):
         terms = terms[~is_derived(vocabulary.counts.groups(terms))]
         counts, names = vocabulary.counts.dense(terms), vocabulary.names(terms)
-        own, everywhere = counts[:, number], model.target.overall(counts)
+        own, everywhere = counts[:, number], model.classes.overall(counts)
         ranked = _best_first(lexicon, names, _distinctiveness(own, everywhere, shares[number]))
         best = [*itertools.islice(_distinct(names, ranked, are_parts=are_parts), 2 * _WORDS)]
         texts = [as_written(names[at]) if tokenizer else names[at] for at in best]

@@ -14,17 +14,19 @@ from naively.answer.display import short
 from naively.assess.metrics import (
     ClassMetrics,
     CoveragePoint,
+    Duplicates,
     LabelMetrics,
     Metrics,
     Mistake,
     MultilabelMetrics,
+    NearCopyMetrics,
     ReliabilityBin,
     by_decile,
     by_threshold,
     precision_recall_f1,
 )
 from naively.base.arrays import Floats, Ids, Mask, sums_by
-from naively.base.errors import Message, NaivelyError, Option
+from naively.base.errors import Message, NaivelyError, Option, warn
 from naively.base.options import Label
 from naively.base.statistics import Curve, interval, log_odds, rare_class
 from naively.io.batch import Batch, Source
@@ -36,6 +38,7 @@ from naively.schema import Rows, Schema, canonical
 from naively.schema.labels import Labelled
 from naively.training.data import warn_of_unlabelled
 from naively.training.held_out import log_losses
+from naively.training.row_index import RowIndex, Subset
 
 _MAX_SCORES = 2**22
 
@@ -44,6 +47,9 @@ _THRESHOLDS = (0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 0.999, 0.9999)
 _MISTAKES = 20
 # The points in each class's curve, for the report.
 _CURVE_POINTS = 150
+# Duplicates get a warning if this share of the rows has one.
+_DUPLICATED = 0.05
+_ROWS_BESIDE_COPIES = 300
 
 _RANKS = 1, 5
 # Nearly all pairs of a row and a label are below this, and would drown the others' calibration.
@@ -155,6 +161,11 @@ class Accumulator(ABC):
             self._add(model, data, posterior, has)
         return data.unlabelled
 
+    def test_copies(  # noqa: B027
+        self, model: Model, source: Source, index: RowIndex, training: Mask, threads: int
+    ) -> None:
+        """Add how a fold's training rows fare beside their copies, if the metrics tell that."""
+
     @abstractmethod
     def metrics(self, method: str, rare: int | None = None) -> Metrics | MultilabelMetrics:
         """`rare` is the number of the class that was rare in training, if one was."""
@@ -193,6 +204,10 @@ class _ClassAccumulator(Accumulator):
         self._answered = np.zeros((len(_THRESHOLDS), 2))
         self._ranking = RankingSample(len(classes))
         self._mistakes: list[tuple[float, Mistake]] = []
+        # The shares of the rows that have a copy, and a near copy.
+        self._copied = self._grouped = 0.0
+        # Of some rows that have a near copy in training: their weight, and that of the right ones.
+        self._beside_copies = np.zeros(2)
 
     def _add(self, model: Model, data: Labelled, posterior: Posterior, has: Mask) -> None:
         # A class that this model lacks has probability 0.
@@ -216,6 +231,18 @@ class _ClassAccumulator(Accumulator):
         self._ranking.add(log_odds(posterior.log), truth, weights)
         self._keep_mistakes(data.rows.batch, posterior, truth, probability)
 
+    def test_copies(
+        self, model: Model, source: Source, index: RowIndex, training: Mask, threads: int
+    ) -> None:
+        self._copied = float(np.average(index.is_copied, weights=index.weights))
+        self._grouped = float(np.average(index.groups >= 0, weights=index.weights))
+        grouped = training & (index.groups >= 0) & ~index.is_copied
+        step = np.uint64(max(grouped.sum() // _ROWS_BESIDE_COPIES, 1))
+        for rows, positions in Subset(source, grouped & (index.hashes % step == 0)).read(model):
+            left_out = index.left_out(rows, positions, model.classes)
+            right = model.posterior_leave_one_out(left_out, threads).winners == left_out.labels
+            self._beside_copies += index.weights[positions].sum(), index.weights[positions] @ right
+
     def metrics(self, method: str, rare: int | None = None) -> Metrics:
         curves = dict(self._ranking.curves())
         labels, total = self._labels, self.total
@@ -232,6 +259,11 @@ class _ClassAccumulator(Accumulator):
         majority = max(classes, key=lambda each: each.support)
         effective_rows = total**2 / self._squares
         aucs = [each.auc for each in classes if each.auc is not None]
+        duplicates = Duplicates(self._copied, accuracy, self._loss / total)
+        if self._copied >= _DUPLICATED:
+            fix = Message("If new rows will repeat them too, pass {independent}.", independent=True)
+            warn(str(duplicates), fix)
+        scored, right = self._beside_copies.tolist()
         return Metrics(
             method=method,
             rows=total,
@@ -257,6 +289,8 @@ class _ClassAccumulator(Accumulator):
             average_precision=curve.average_precision() if curve else None,
             thresholds=by_threshold(curve) if curve else (),
             lift=by_decile(curve) if curve else (),
+            duplicates=duplicates if self._copied else None,
+            near_copies=NearCopyMetrics(self._grouped, right / scored) if scored else None,
             _effective_rows=effective_rows,
             _curves={labels[n]: each.thinned(_CURVE_POINTS) for n, each in curves.items()},
         )

@@ -92,9 +92,9 @@ class Overview(Printable):
         held_out = model.held_out if model.held_out and model.held_out.rows else None
         self.rows_scored = held_out.rows if held_out else None
         self.micro_f1 = held_out.micro_f1 if held_out else None
-        self.accuracy = held_out.accuracy if held_out and not self.multilabel else None
-        # The accuracy of always answering the largest class.
-        self.baseline = held_out.baseline if held_out and not self.multilabel else None
+        self.accuracy = held_out.accuracy if held_out and held_out.baseline else None
+        # The accuracy of always answering the largest class. It is 0 only if neither is measured.
+        self.baseline = held_out.baseline if held_out and held_out.baseline else None
         self.rare = _rare(model)
         # The rows added and removed since training or tuning.
         self.learned, self.forgotten = tuning.learned, tuning.forgotten
@@ -103,6 +103,7 @@ class Overview(Printable):
         self.id = model.id
         self.history = model.history.events
         self.notes = tuple(note for note in notes if isinstance(note, str))
+        self._target = model.target
         self._proviso = proviso(model.held_out) if model.held_out else ""
         self._advice = [note for note in notes if isinstance(note, Message)]
         # What a new model from class names made of each class.
@@ -122,12 +123,11 @@ class Overview(Printable):
 
     def head(self) -> str:
         sizes = [f"{short(label)} ({amount(self.classes[label])})" for label in self._by_size()]
-        nouns = ("label", "labels") if self.multilabel else ("class", "classes")
-        any_number = ", of which a row may have any number" if self.multilabel else ""
+        number = counted(len(sizes), *self._target.nouns) + self._target.per_row
         return (
             f"A {'plain' if self.plain else 'tuned'} model of {short(self.label)}, from "
             f"{counted(self.rows, 'row')}.\n"
-            f"{counted(len(sizes), *nouns)}{any_number}: {some(sizes, _CLASSES)}"
+            f"{number}: {some(sizes, _CLASSES)}"
         )
 
     def _foot(self) -> list[str]:
@@ -135,11 +135,11 @@ class Overview(Printable):
         scored = counted(size := round(self.rows_scored or 0), "row")
         scored = f"a sample of {scored}" if size < round(self.rows) else scored
         scored += self._proviso
-        if self.rows_scored and self.micro_f1 is not None:
-            foot.insert(0, f"Leave-one-out micro F1 {self.micro_f1:.1%} on {scored}.")
-        elif self.rows_scored:
-            baseline = f"always answering the largest class gives {self.baseline:.1%}"
-            foot.insert(0, f"Leave-one-out accuracy {self.accuracy:.1%} on {scored}; {baseline}.")
+        if self.baseline:
+            scored += f"; always answering the largest class gives {self.baseline:.1%}"
+        if self.rows_scored:
+            figure = f"{self._target.figure} {self.accuracy or self.micro_f1 or 0:.1%}"
+            foot.insert(0, f"Leave-one-out {figure} on {scored}.")
         return foot
 
     def column_blocks(self) -> Iterator[str | Table]:
@@ -271,7 +271,7 @@ def _notes(model: Model) -> Iterator[str | Message]:
     yield from _guessing(model)
     if tuning.learned or tuning.forgotten:
         yield from _changes(model)
-    elif is_plain and model.target.scores_samples and not (model.held_out or model.compact):
+    elif is_plain and tuning.leaves_out and not (model.held_out or model.compact):
         yield (
             "It has no leave-one-out scores, as a plain fit reads large or incremental input only "
             "once. Run tune to measure its accuracy, and before asking for a precision."
@@ -289,8 +289,8 @@ class Summary(Overview):
 
     def __init__(self, model: Model, *, full: bool = False) -> None:
         super().__init__(model)
-        # Bits and offsets compare rival classes, and a multilabel model has none.
-        across = [] if self.multilabel else sorted(commonest(model, _CLASSES_ACROSS))
+        # Bits and offsets compare classes that exclude each other.
+        across = sorted({*commonest(model, _CLASSES_ACROSS)} & {*model.classes.partition})
         view, offsets = Highlights(model), zip(model.classes, model.offsets.tolist(), strict=True)
         found = summaries(model, view.shapes if across else [], across)
         self.prior = dict(zip(model.labels, model.prior.tolist(), strict=False))

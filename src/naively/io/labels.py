@@ -5,13 +5,11 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from naively.base.arrays import Sparse
 from naively.base.errors import Either, Message, NaivelyError, NaivelyWarning
 from naively.base.options import Label
 from naively.io.batch import Batch, Batches, Source, mapped
@@ -102,39 +100,31 @@ Columns = tuple[Label, ...]
 def new_labels(y: Any) -> tuple[Any, Columns]:
     """The cells of a `y` of unknown form and, if it is a matrix, the labels of its columns."""
     y = list(y) if isinstance(y, Iterator) else y
-    if (found := _indicators(y, from_lists=True)) is None:
+    if (matrix := _indicators(y, from_lists=True)) is None:
         return as_column(y, "y"), ()
-    columns = _names(y) or tuple(range(found.width))
-    return _as_lists(found, columns), columns
+    columns = _names(y) or tuple(range(matrix.shape[1]))
+    return _as_lists(matrix, columns), columns
 
 
-def multilabel_cells(y: Any, columns: Sequence[Label], *, is_matrix: bool) -> Any:
+def multilabel_cells(y: Any, columns: Columns, *, is_matrix: bool) -> Any:
     """The cells of a `y` for a model of several labels. A matrix has these `columns`."""
     y = list(y) if isinstance(y, Iterator | tuple) else y
-    if (found := _indicators(y, from_lists=is_matrix)) is None:
-        # Here [["a"], ["b"]] is not a column vector.
-        return to_cells(y) if isinstance(y, list) else y
-    columns, width = _names(y) or columns, found.width
-    if width != len(columns):
-        cause = f"y is a matrix of {width:,} columns, but the model has {len(columns):,} labels."
-        raise NaivelyError(cause, "Give a column for each of classes_, or lists of labels.")
-    return _as_lists(found, columns)
+    if (matrix := _indicators(y, from_lists=is_matrix)) is not None:
+        return _as_lists(matrix, _names(y) or columns)
+    # Here [["a"], ["b"]] is not a column vector.
+    return to_cells(y) if isinstance(y, list) else as_column(y, "y")
 
 
-def _indicators(y: Any, *, from_lists: bool) -> Sparse | None:
-    """The 1s of `y`, if it is 0 and 1 in several columns."""
+def _indicators(y: Any, *, from_lists: bool) -> Any:
+    """`y` as an array or a CSR matrix, if it is 0 and 1 in several columns. Otherwise None."""
     is_flat = isinstance(y, list | tuple) or (getattr(y, "ndim", 0) == 1 and y.dtype == object)
     if from_lists and is_flat and len(y) and _are_rows(lists := list(y)):
         y = np.array(lists, object)
     if len(getattr(y, "shape", ())) != 2 or y.shape[1] < 2:
         return None
-    is_sparse = hasattr(y, "tocsr")
-    values = y.tocsr().data if is_sparse else np.asarray(y)
-    if values.dtype.kind not in "biufO" or not set(values.ravel().tolist()) <= {0, 1}:
-        return None
-    rows, columns = (y.tocsr() if is_sparse else values).nonzero()
-    starts = np.searchsorted(rows, np.arange(y.shape[0] + 1))
-    return Sparse(starts, columns.astype(np.int32), np.ones(len(columns)), y.shape[1])
+    matrix: Any = y.tocsr() if hasattr(y, "tocsr") else np.asarray(y)
+    values = matrix.data if hasattr(y, "tocsr") else matrix.ravel()
+    return matrix if values.dtype.kind in "biufO" and set(values.tolist()) <= {0, 1} else None
 
 
 def _are_rows(y: Sequence[Any]) -> bool:
@@ -152,6 +142,12 @@ def _names(y: Any) -> Columns:
     return tuple(name if isinstance(name, int) else str(name) for name in names)
 
 
-def _as_lists(ones: Sparse, columns: Sequence[Label]) -> Any:
-    labels = [columns[column] for column in ones.indices.tolist()]
-    return to_cells([labels[start:stop] for start, stop in pairwise(ones.offsets.tolist())])
+def _as_lists(matrix: Any, columns: Columns) -> Any:
+    size, width = matrix.shape
+    if width != len(columns):
+        cause = f"y is a matrix of {width:,} columns, but the model has {len(columns):,} labels."
+        raise NaivelyError(cause, "Give a column for each of classes_, or lists of labels.")
+    lists: list[list[Label]] = [[] for _ in range(size)]
+    for row, column in np.transpose(matrix.nonzero()).tolist():
+        lists[row].append(columns[column])
+    return to_cells(lists)

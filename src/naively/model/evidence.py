@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -117,7 +117,7 @@ class Evidence(Block):
 
     def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
         """What `score` would give each row if its `own` weight had never been counted."""
-        raise NotImplementedError("a plain multilabel model has no leave-one-out scores")
+        raise NotImplementedError("its family does not leave rows out")
 
     @abstractmethod
     def parts(self, row: Rows) -> list[Part]:
@@ -150,6 +150,9 @@ class Family:
     """
 
     __slots__ = ()
+
+    # Whether its evidence has a `leave_one_out`. Training measures a model only if all have one.
+    leaves_out: ClassVar[bool] = True
 
     @property
     @abstractmethod

@@ -17,6 +17,7 @@ from naively.base.limits import MAX_CLASSES
 from naively.base.options import Label
 from naively.schema import Rows, canonical
 from naively.schema.labels import Labelled
+from naively.schema.multilabel import EVERY_ROW
 
 _NOT_FINITE = {"nan", "inf", "-inf"}
 
@@ -26,12 +27,16 @@ EMPTY_CELL = "(empty)"
 
 
 class Classes:
-    """An immutable, sorted set of labels, in which 1, 1.0 and "1" are one class."""
+    """An immutable, sorted set of labels, in which 1, 1.0 and "1" are one class.
+
+    Each row is in exactly one class of the `partition`: all of them, or else EVERY_ROW alone.
+    """
 
     def __init__(self, labels: Iterable[Label] = ()) -> None:
         self.labels = tuple(sorted(labels, key=_rank))
         self.texts = tuple(canonical(label) for label in self.labels)
         self._numbers = {text: number for number, text in enumerate(self.texts)}
+        self.partition = range(self._numbers.get(EVERY_ROW, 0), len(self.labels))
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -62,6 +67,10 @@ class Classes:
             )
         return Classes([*self.labels, *new]) if new else self
 
+    def overall(self, counts: Floats) -> Floats:
+        """The count in all rows, from those in each class along the last axis."""
+        return np.asarray(counts[..., self.partition.start :].sum(axis=-1))
+
     def spread(self, values: Floats, fewer: Classes, fill: float = 0) -> Floats:
         """Values with a column for each of these classes, from those for some of them."""
         wider = np.full((len(values), len(self)), fill, float)
@@ -81,8 +90,8 @@ class Classes:
 
 
 def _rank(label: Label) -> tuple[bool, bool, Label]:
-    """Numbers come first, then strings, and last the empty class that counts every row."""
-    return label == "", isinstance(label, str), label
+    """Numbers come first, then strings, and last the class that counts every row."""
+    return label == EVERY_ROW, isinstance(label, str), label
 
 
 @dataclass(frozen=True, slots=True)

@@ -86,6 +86,10 @@ class Tuning(msgspec.Struct, frozen=True, kw_only=True):
         return self.cuts.get(label, self.cuts.get(EVERY_ROW, 0.5))
 
     @property
+    def leaves_out(self) -> bool:
+        return all(family.leaves_out for family in self.estimators)
+
+    @property
     def guessed_rows(self) -> int:
         return self.guesses.rows if self.guesses else 0
 
@@ -181,9 +185,8 @@ class Model:
     @cached_property
     def prior(self) -> Floats:
         """P(c), which smoothing does not touch."""
-        return self.target.prior(
-            prior_weights(self.options.prior, self.classes, self.tally.weights)
-        )
+        weights = prior_weights(self.options.prior, self.classes, self.tally.weights)
+        return weights / self.classes.overall(weights)
 
     @cached_property
     def log_prior(self) -> Floats:

@@ -78,6 +78,8 @@ class OneVsRest(Family, msgspec.Struct, frozen=True, tag="one_vs_rest"):
     feature: Words | Bag | Categories | Numbers
     smoothing: Annotated[float, msgspec.Meta(gt=0, le=1e100)]
 
+    leaves_out = False
+
     def estimate(self, tally: Tally) -> Evidence:
         if isinstance(self.feature, Categories):
             return _CategoryRatios(self.feature, self.smoothing).estimate(tally)

@@ -18,7 +18,6 @@ from naively.model.feature import Classes, Distribution, Feature, Held, Parts, P
 from naively.model.held_rows import HeldRows
 from naively.model.vocabulary import TermTally
 from naively.schema.labels import Labelled
-from naively.schema.multilabel import EVERY_ROW
 
 # From this total on, its rounding error can be as large as the smallest possible count.
 _ROUNDING_FROM = 2**16
@@ -52,11 +51,7 @@ class Tally:
     @property
     def total(self) -> float:
         """The weight of all rows, of which each counts once, however many labels it has."""
-        return float(self.weights[-1] if self._is_multilabel else self.weights.sum())
-
-    @property
-    def _is_multilabel(self) -> bool:
-        return self.classes.texts[-1:] == (EVERY_ROW,)
+        return float(self.classes.overall(self.weights))
 
     def __getitem__(self, feature: Feature[Held]) -> Held:
         return cast("Held", self.parts[feature])
@@ -132,7 +127,7 @@ class Tally:
         if reason := self.shortfall(other):
             raise _never_learned(reason)
         emptied = _emptied(self.weights, other.weights)
-        if self._is_multilabel:
+        if len(self.classes.partition) < len(self.classes):
             self._check_labels_left(other, emptied)
         if not emptied.any():
             return self.classes

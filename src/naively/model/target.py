@@ -22,7 +22,7 @@ from naively.model.multilabel import OneVsRest
 from naively.model.registry import offers
 from naively.schema import Rows, Schema
 from naively.schema.columns import LabelForm
-from naively.schema.labels import Labelled, check_labels, labelled
+from naively.schema.labels import Labelled, check_labels, classes_in, labelled
 from naively.schema.multilabel import EVERY_ROW, check_multilabels, multilabelled
 
 if TYPE_CHECKING:
@@ -76,11 +76,11 @@ class Target:
 
     # What a message calls one of its answers, and several.
     nouns: ClassVar[tuple[str, str]] = "class", "classes"
+    # The words that follow their number in a summary.
+    per_row: ClassVar[str] = ""
     # The figure that measures it, and the words that follow it in "right 80% of the time".
     figure: ClassVar[str] = "accuracy"
     rate: ClassVar[str] = "of the time"
-    # Whether the families of a plain model can leave a row out, so that training measures it.
-    scores_samples: ClassVar[bool] = True
     # The reading option `multilabel`, for further rows that do not set it.
     keep: ClassVar[str | None] = None
 
@@ -104,9 +104,10 @@ class Target:
         """A caller's `y` for a trained model, as one cell for each row."""
         return y
 
-    def sample_classes(self, classes: Classes) -> Classes:
-        """The classes of a tuning sample, given the model's."""
-        return classes
+    def partition_of(self, y: Any, schema: Schema) -> list[Label]:
+        """The classes of `Classes.partition` that rows with these labels are in."""
+        flat = np.asarray(y).ravel() if getattr(y, "ndim", 1) > 1 else y
+        return classes_in(flat, "y", schema.missing)
 
     def recounted(self, sampled: Labelled) -> Labelled:
         """As `Labelled.to_count`, for the rows of a sample, which have weights of their own."""
@@ -127,14 +128,6 @@ class Target:
     def columns(self, model: Model, classes: Classes | None = None) -> tuple[Label, ...]:
         """The order of `classes_`. `classes` has the model's, and any that were only declared."""
         return (classes or model.classes).labels
-
-    def overall(self, counts: Floats) -> Floats:
-        """The count in all rows, from those in each class along the last axis."""
-        return np.asarray(counts.sum(axis=-1))
-
-    def prior(self, weights: Floats) -> Floats:
-        """P(c), from weights in proportion to it."""
-        return weights / self.overall(weights)
 
     def log_prior(self, prior: Floats) -> Floats:
         """Each class's score before any evidence."""
@@ -210,9 +203,8 @@ class Multilabel(Target):
     The last class, EVERY_ROW, counts every row. A label's log odds are its score less that class's.
     """
 
-    nouns = "label", "labels"
+    nouns, per_row = ("label", "labels"), ", of which a row may have any number"
     figure, rate = "micro F1", "of the time, by micro F1"
-    scores_samples = False
     keep = "all"
 
     def __init__(self, form: LabelForm) -> None:
@@ -241,10 +233,11 @@ class Multilabel(Target):
         raise NaivelyError(Message("{} does not apply to a model of several labels.", subject), fix)
 
     def label_cells(self, model: Model, y: Any) -> Any:
-        return multilabel_cells(y, self.columns(model), is_matrix=bool(self._matrix))
+        is_matrix = bool(self._matrix)
+        return y if y is None else multilabel_cells(y, self.columns(model), is_matrix=is_matrix)
 
-    def sample_classes(self, classes: Classes) -> Classes:
-        return Classes([EVERY_ROW])
+    def partition_of(self, y: Any, schema: Schema) -> list[Label]:
+        return [EVERY_ROW]
 
     def recounted(self, sampled: Labelled) -> Labelled:
         return replace(multilabelled(sampled.rows), weights=sampled.weights).to_count()
@@ -266,9 +259,6 @@ class Multilabel(Target):
             listed = Classes([*columns, EVERY_ROW])
             columns += tuple(compress(more, listed.find(more) < 0))
         return columns
-
-    def overall(self, counts: Floats) -> Floats:
-        return counts[..., -1]
 
     def log_prior(self, prior: Floats) -> Floats:
         # Log odds, which stay finite for a label that every row has, or that a fold lacks.

@@ -15,10 +15,12 @@ import numpy as np
 from naively.base.arrays import Floats, Ids, Mask, Sparse, fixed_point
 from naively.base.errors import Message, NaivelyError, Option, fold, match, shown, warn
 from naively.base.options import Label
-from naively.io.cells import Cells, as_array, distinct, is_nested, spell, to_mask
+from naively.io.batch import Batch
+from naively.io.cells import Cells, as_array, cut, distinct, is_nested, simplified, spell, to_mask
 from naively.io.label_paths import HAS_OBJECT, written_list
+from naively.io.labels import as_column
 from naively.schema.coding import Coded, canonical, merged, text_at
-from naively.schema.columns import CellError, Column, find_column
+from naively.schema.columns import CellError, Column, Schema, find_column
 from naively.schema.numbers import GAPS, SPREADSHEET_ERRORS, TRUTHS, number_readings
 from naively.schema.parsing import parse
 from naively.schema.rows import Rows
@@ -97,9 +99,11 @@ def weighted(rows: Rows, wanted: Mask) -> tuple[Rows, Floats | None, Mask]:
     return rows, None if weights is None else weights[kept], kept
 
 
-def distinct_labels(rows: Rows) -> list[Label]:
-    """The labels of all the rows, even of those that weigh nothing."""
-    return _read_labels(rows)[1]
+def classes_in(labels: Any, name: str, missing: tuple[str, ...] = ()) -> list[Label]:
+    """The distinct values of the caller's argument `name`, read as the labels of rows are."""
+    cells = as_column(labels, name)
+    batch = Batch({}, len(cells), ragged=True, labels=simplified(cut(cells, 0, len(cells))))
+    return _read_labels(Rows(Schema((), None, missing=missing), batch))[1]
 
 
 def _read_labels(rows: Rows) -> tuple[Coded, list[Label]]:

@@ -162,7 +162,7 @@ def _train_plain(data: Data, schema: Schema, task: Task, head: Batch) -> Model:
     # A plain fit is one pass, so only input that is small enough to hold gets leave-one-out scores.
     is_held = counted.rows == head.size and fits_head(head.size, head.nbytes)
     is_quick = head.nbytes * len(model.classes) <= _MAX_LEAVE_ONE_OUT_WORK
-    if task.complete and is_held and is_quick and model.target.scores_samples:
+    if task.complete and is_held and is_quick and tuning.leaves_out:
         copy = head.take(np.arange(head.size))
         return model.replace(scores=_TrainingRows(schema, copy, task.threads))
     return model
@@ -261,8 +261,10 @@ def _check_classes(model: Model, task: Task) -> None:
 
 def _warn_of_odd_classes(model: Model) -> None:
     warn_of_twins(model.classes)
-    total = total_among(model.labels.texts, model.tally.weights[: len(model.labels)])
-    if total is not None and not (model.schema.label_asked or model.schema.multilabel):
+    numbers = model.classes.partition
+    names = [model.classes.texts[number] for number in numbers]
+    total = total_among(names, model.tally.weights[numbers])
+    if total is not None and not model.schema.label_asked:
         warn(
             f"The class {model.classes[total]!r} has one row, which looks like a row of totals.",
             "If it is, delete it and train again.",

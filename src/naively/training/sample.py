@@ -264,7 +264,7 @@ class Sampler:
         if not parts:
             return None
         ((batch, entries, values),) = parts
-        classes = target_of(self._schema).sample_classes(counted) if counted else self._classes
+        classes = Classes(counted[n] for n in counted.partition) if counted else self._classes
         # With several labels a row, every set of them is in the sample's one class.
         labels = classes.find(values).clip(0)[entries["label"]]
         rows, weights, hashes = Rows(self._schema, batch), entries["weight"], entries["hash"]
