@@ -110,3 +110,38 @@ def test_the_figure_for_later_rows_is_near_their_accuracy_under_a_slow_drift():
     with warnings.catch_warnings(action="ignore"):
         assert later == pytest.approx(model.score(rows[4500:]), abs=0.08)
     assert later < model.show().accuracy - 0.1
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("plain", [True, False])
+def test_a_precision_that_later_rows_would_break_is_refused_with_a_fix_that_works(plain):
+    rows = table(DAYS.strftime("%G-W%V"), BLOCKS).assign(x=lambda rows: rows.x + 2 * rows.y)
+    earlier, later = rows[:700], rows[700:]
+    with pytest.raises(naively.NaivelyError, match=r"later rows.*columns=\{'when': 'ignore'\}"):
+        naively.train(earlier, "y", plain=plain).decide(later, precision=0.9)
+    model = naively.train(earlier, "y", plain=plain, columns={"when": "ignore"})
+    decisions = model.decide(later, precision=0.9)
+    assert (later.y == decisions.predictions).mean() >= 0.9 * decisions.coverage > 0.4
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_plain_model_does_not_extend_a_run_of_labels_past_its_last_date(tmp_path):
+    rows = table(DAYS, BLOCKS)
+    naively.train(rows[:700], "y", plain=True).save(tmp_path / "model")
+    model = naively.load(tmp_path / "model")
+    assert model.decide(rows[:700], precision=0.9).coverage > 0.1
+    assert model.decide(rows[700:], precision=0.9).coverage == 0
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("plain", [True, False])
+def test_a_date_that_only_describes_a_row_keeps_its_promise(plain):
+    dice = np.random.RandomState(0)
+    day = dice.randint(3000, size=4000)
+    labels = np.where(dice.rand(4000) < 0.55, day // 500 % 3, dice.randint(3, size=4000))
+    born = pd.Timestamp("1970-01-01") + pd.to_timedelta(day, "D")
+    rows = pd.DataFrame({"born": born, "x": dice.randn(4000) + 1.5 * labels, "y": labels})
+    model = naively.train(rows[:3000], "y", plain=plain)
+    assert "on later rows" in str(model.show())
+    decisions = model.decide(rows[3000:], precision=0.85)
+    assert (rows.y[3000:] == decisions.predictions).mean() >= 0.85 * decisions.coverage > 0.1

@@ -203,10 +203,17 @@ class Aim:
         return replace(promise, margin=promise.margin + self._stricter * allowance)
 
     def _check_later_rows(self) -> None:
+        """Refuse what later rows are known to break."""
         scores, neighbours = self._scores, self._scores.neighbours
-        if self._label is None or not neighbours:
+        if not neighbours:
             return
-        if neighbours.later < (scores.accuracy + 2 * scores.baseline) / 3:
+        if self._label is None:
+            # Without runs, new rows may well be of the training period, as with a date of birth.
+            is_broken = neighbours.in_runs and neighbours.later < self._level
+        else:
+            # A promise about one class withholds no later row as unfamiliar.
+            is_broken = neighbours.later < (scores.accuracy + 2 * scores.baseline) / 3
+        if is_broken:
             ignored = dict.fromkeys(neighbours.columns, "ignore")
             cause = "{} cannot be promised for later rows, as the labels change with {}."
             fix = Message("Train with {columns}, or set {min_probability}.", columns=ignored)

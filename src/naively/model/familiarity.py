@@ -101,8 +101,10 @@ def judge(
         posterior = model.posterior(rows, threads)
     found = novelties(model, rows, posterior, reference.unit, threads)
     total, relevant = totals(found, reference, rows.size)
-    points, shares = np.array(reference.scale).T
-    return np.interp(total, points, shares), relevant > reference.cutoff
+    is_strange = relevant > reference.cutoff
+    for column in filter(reference.relies_on, reference.ends):
+        is_strange |= rows.numbers(column) >= reference.ends[column]
+    return np.interp(total, *np.transpose(reference.scale)), is_strange
 
 
 def reference_for(model: Model, need: str | Option | Either) -> Reference:

@@ -36,7 +36,7 @@ class Signal(msgspec.Struct, frozen=True, array_like=True):
     unusual: Share
 
 
-class Reference(msgspec.Struct, frozen=True, kw_only=True):
+class Reference(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The scale of familiarity, and the baseline for drift: see docs/methods/familiarity.md."""
 
     # The weight of one row, and the effective number of held-out rows.
@@ -51,6 +51,8 @@ class Reference(msgspec.Struct, frozen=True, kw_only=True):
     importance: dict[str, Share]
     # By class: its share of the predictions, less its share of the labels.
     bias: dict[str, Finite]
+    # For a plain model, which keeps no range: the end of each time in which labels come in runs.
+    ends: dict[str, Finite] = {}
 
     def relies_on(self, column: str) -> bool:
         """Whether a column gives at least a quarter as much evidence as the average one."""
@@ -100,6 +102,8 @@ class NeighbourScores(msgspec.Struct, frozen=True):
 
     columns: tuple[str, ...]
     later: Share
+    # Whether labels come in runs, as in a log, whose new rows are later ones.
+    in_runs: bool = False
 
 
 class LeaveOneOutScores(msgspec.Struct, frozen=True, kw_only=True):

@@ -42,6 +42,8 @@ _LOG_LEAST = np.log(1e-15)
 _MIN_ORDERED_ROWS, _MIN_STEPS, _NEARLY_ALL = 50, 30, 0.98
 # Time matters if neighbours agree this much more than chance: by Cohen's kappa, in standard errors.
 _MIN_KAPPA, _MIN_Z = 0.05, 4
+# From this kappa, labels come in runs. A steady trend from one class to another gives only 1/3.
+_RUNS = 0.4
 # The rows after each of these quantiles are scored by the counts of those before it.
 _CUTS, _LATER_ROWS, _MIN_DROP = (0.6, 0.75), 1000, 0.03
 # A month, week or quarter after its year, as in 2024-05, 2024-W19 or 2024Q2, but not 2024.5.
@@ -61,6 +63,7 @@ def measure_reference(
     shares = sample.weights / sample.weights.sum()
     classes = len(model.classes)
     bias = sums_by(posterior.winners, shares, classes) - sums_by(sample.labels, shares, classes)
+    runs = () if model.tuning.fitted else _times(model, sample, _RUNS)
     draft = Reference(
         unit=sample.unit,
         rows=draws,
@@ -69,6 +72,7 @@ def measure_reference(
         cutoff=0,
         importance=_importance(model, sample.first(_IMPORTANCE_ROWS), threads),
         bias=dict(zip(model.classes.texts, bias.tolist(), strict=True)),
+        ends={c: float(np.nanmax(times)) for c, times, _ in runs if Numbers(c) in model.tally.plan},
     )
     total, relevant = totals(found, draft, size)
     if not (filled := np.isfinite(total)).any():
@@ -223,12 +227,10 @@ def neighbour_scores(
 
     Leave-one-out scores each row between its neighbours in time, and a later row has none.
     """
-    times = dict(_times(model, sample))
-    kappas = {name: _neighbour_kappa(each, sample.label_sets.sets) for name, each in times.items()}
-    if max(kappas.values(), default=0) < _MIN_KAPPA:
+    if not (found := list(_times(model, sample, _MIN_KAPPA))):
         return None
-    name = max(kappas, key=kappas.__getitem__)
-    masks = [times[name] > cut for cut in np.nanquantile(times[name], _CUTS)]
+    name, times, kappa = max(found, key=lambda each: each[2])
+    masks = [times > cut for cut in np.nanquantile(times, _CUTS)]
     figures = [_forward(retrained, sample, m, marks, threads) for m in masks if m.any()]
     if not figures:
         return None
@@ -243,7 +245,7 @@ def neighbour_scores(
         f"will be only about {later:.0%}.",
         Message(fix, evaluate, time=name, columns={name: "ignore"}),
     )
-    return NeighbourScores((name,), later)
+    return NeighbourScores((name,), later, kappa >= _RUNS)
 
 
 def _forward(
@@ -257,19 +259,23 @@ def _forward(
     return new + max(before.micro_f1(marks[:, ~later][:, : len(before)]) - own, 0)
 
 
-def _times(model: Model, sample: Sample) -> Iterator[tuple[str, Floats]]:
-    """The dates, periods and counters that the model reads, each with numbers that order it."""
+def _times(model: Model, sample: Sample, least: float) -> Iterator[tuple[str, Floats, float]]:
+    """The dates, periods and counters that the model reads, and that have at `least` this kappa.
+
+    Each comes with numbers that order it, and with its kappa.
+    """
     read = {column for family in model.tuning.estimators for column in family.feature.columns}
     rows = sample.rows
     assert rows.batch.row_numbers is not None, "rows that were taken remember their numbers"
     order = np.argsort(rows.batch.row_numbers)
-    weights = sample.weights[order]
+    weights, labels = sample.weights[order], sample.label_sets.sets
     for name in sorted(read.intersection(model.schema.by_name)):
         kind = model.schema.by_name[name].kind
+        times = periods_of(rows.categories(name)) if kind == "category" else None
         if kind == "date" or (kind == "number" and _is_counter(rows.numbers(name)[order], weights)):
-            yield name, rows.numbers(name)
-        elif kind == "category" and (periods := periods_of(rows.categories(name))) is not None:
-            yield name, periods
+            times = rows.numbers(name)
+        if times is not None and (kappa := _neighbour_kappa(times, labels)) >= least:
+            yield name, times, kappa
 
 
 def periods_of(cells: Coded) -> Floats | None:
