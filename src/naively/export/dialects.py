@@ -40,7 +40,6 @@ _SPACES = "".join(char for char in map(chr, range(0x3001)) if char.isspace())
 class Dialect:
     """Templates of SQL, in which {x} is a cell. The defaults are PostgreSQL's."""
 
-    name: str = "postgres"
     double: str = "DOUBLE PRECISION"
     cast: str = "CAST"
     char: str = "chr"
@@ -144,10 +143,10 @@ class Dialect:
     def real(self, number: float) -> str:
         """A literal that is read as exactly this double."""
         # SQLite rounds twice, which can miss by one bit unless the digits are few or in full.
-        in_full = self.name == "sqlite" and round(float(number), 4) != number
+        in_full = self is SQLITE and round(float(number), 4) != number
         text = f"{number:.17g}" if in_full else repr(float(number))
         # Without an exponent, DuckDB reads a decimal, whose sums can overflow.
-        return f"{text}e0" if self.name == "duckdb" and "e" not in text else text
+        return f"{text}e0" if self is DUCKDB and "e" not in text else text
 
 
 def identifier(name: str) -> str:
@@ -161,7 +160,6 @@ def _check_writable(text: str) -> None:
 
 
 SQLITE = Dialect(
-    name="sqlite",
     double="REAL",
     char="char",
     greatest="max",
@@ -204,7 +202,6 @@ SQLITE = Dialect(
 )
 
 DUCKDB = Dialect(
-    name="duckdb",
     double="DOUBLE",
     cast="TRY_CAST",
     type="split_part(typeof({x}), '(', 1)",
@@ -227,7 +224,7 @@ DUCKDB = Dialect(
     bucket="len(list_filter({edges}, lambda edge: edge <= {x}))",
 )
 
-DIALECTS = {dialect.name: dialect for dialect in (SQLITE, DUCKDB, Dialect())}
+DIALECTS = {"sqlite": SQLITE, "duckdb": DUCKDB, "postgres": Dialect()}
 
 
 @dataclass(frozen=True)

@@ -15,18 +15,9 @@ from numpy.typing import NDArray
 from naively.base.arrays import Floats, Ids, Offsets, combined, renumbered
 from naively.base.errors import DamagedError
 from naively.base.options import Amount
+from naively.model import lift
 from naively.model.feature import CROSS, Feature
-from naively.model.lift import (
-    CellEvidence,
-    CellFamily,
-    Layout,
-    Reading,
-    Reals,
-    counts_at,
-    lift,
-    shares,
-    without,
-)
+from naively.model.lift import CellEvidence, CellFamily, Layout, Reading
 from naively.model.shapes import EMPTY_SLOT, Axis
 from naively.model.tally import Tally
 from naively.model.vocabulary import TermTally
@@ -159,14 +150,6 @@ def _spelled(slot: Slot) -> str:
     return json.dumps(slot)
 
 
-def cross_logs(
-    cell: Reals, first: Reals, last: Reals, prior: Reals, smoothing: float
-) -> list[Reals]:
-    """The two log lifts of a cross, from the counts of its cells and of their two marginals."""
-    if_independent = shares(prior * lift(first, prior, smoothing) * lift(last, prior, smoothing))
-    return [np.log(lift(cell, expected, smoothing)) for expected in (prior, if_independent)]
-
-
 class CrossLift(CellFamily, frozen=True, tag="joint"):
     """Two lifts: over the class shares, and over what independence would predict.
 
@@ -186,9 +169,9 @@ class CrossLift(CellFamily, frozen=True, tag="joint"):
 
     def read(self, tally: Tally, keys: Ids, own: Floats | None) -> Reading:
         table = tally[self.feature]
-        cell, first, last = (counts_at(table, ids, own) for ids in keys.T.copy())
-        prior = shares(without(tally.weights[:, None], own))
-        logs = cross_logs(cell, first, last, prior, self.smoothing)
+        cell, first, last = (lift.counts_at(table, ids, own) for ids in keys.T.copy())
+        prior = lift.shares(lift.without(tally.weights[:, None], own))
+        logs = lift.cross_logs(cell, first, last, prior, self.smoothing)
         return Reading(logs, cell, cell.sum(axis=0) > 0)
 
     def layout(self, tally: Tally) -> Layout:

@@ -55,6 +55,14 @@ def without(counts: Reals, own: Reals | None) -> Reals:
     return np.maximum(left, 0, out=left)
 
 
+def cross_logs(
+    cell: Reals, first: Reals, last: Reals, prior: Reals, smoothing: float
+) -> list[Reals]:
+    """The two log lifts of a cross, from the counts of its cells and of their two marginals."""
+    if_independent = shares(prior * lift(first, prior, smoothing) * lift(last, prior, smoothing))
+    return [np.log(lift(cell, expected, smoothing)) for expected in (prior, if_independent)]
+
+
 def counts_at(table: CountTable[Any], keys: Ids, own: Floats | None) -> Floats:
     return without(np.ascontiguousarray(table.dense(keys).T), own)
 

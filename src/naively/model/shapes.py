@@ -289,17 +289,13 @@ class TermTable:
     @classmethod
     def of(cls, feature: Words | Bag, terms: list[str], log: Sparse, unlisted: Floats) -> TermTable:
         """The table for a `log` with one row for each term."""
-        rows, firsts = _distinct_rows(log)
+        # Arrow numbers the distinct rows, each taken as the bytes of its entries.
+        entries = np.column_stack([log.indices, log.values])
+        buffers = [None, pa.py_buffer(16 * log.offsets), pa.py_buffer(entries.tobytes())]
+        as_bytes = pa.Array.from_buffers(pa.large_binary(), len(log), buffers)
+        rows = as_bytes.dictionary_encode().indices.to_numpy()
+        firsts = np.unique(rows, return_index=True)[1]
         return cls(feature, terms, rows, log[firsts], unlisted, np.zeros(log.width))
-
-
-def _distinct_rows(matrix: Sparse) -> tuple[Ids, Offsets]:
-    """Each row's number among the distinct ones, and the first row that has each number."""
-    entries = np.column_stack([matrix.indices, matrix.values])
-    buffers = [None, pa.py_buffer(16 * matrix.offsets), pa.py_buffer(entries.tobytes())]
-    as_bytes = pa.Array.from_buffers(pa.large_binary(), len(matrix), buffers)
-    numbers = as_bytes.dictionary_encode().indices.to_numpy()
-    return numbers, np.unique(numbers, return_index=True)[1]
 
 
 Shape: TypeAlias = Lookup | Normal | Multivariate | Votes

@@ -20,30 +20,23 @@ from naively import _kernel
 from naively.base.arrays import Floats, Offsets, renumbered, sums_by
 from naively.model.bins import Histogram, Values, rank_cuts
 from naively.model.categories import Categories
-from naively.model.crosses import MAX_CROSSED, Discretizer, FeatureCross, cross_logs
+from naively.model.crosses import MAX_CROSSED, Discretizer, FeatureCross
 from naively.model.evidence import Weighted
 from naively.model.feature import Plan
-from naively.model.lift import SMOOTHING, Reals, shares, without
+from naively.model.lift import SMOOTHING, Reals, cross_logs, shares, without
+from naively.model.model import Model, Tuning
 from naively.model.shapes import Calendar
 from naively.model.tally import Tally
 from naively.model.tokenizer import Tokenizer
 from naively.model.vectors import NumberColumns
 from naively.model.words import Multinomial, Words
 from naively.schema import Rows
-from naively.training import lift, vectors
+from naively.training import lift, vectors, weights
 from naively.training.recipe import Planning, Recipe, one_weight
 from naively.training.sample import Sample
-from naively.training.weights import (
-    Candidate,
-    Fit,
-    FitTargets,
-    affordable_rows,
-    fit_weights,
-    penalties,
-    stacked,
-    systematic_sample,
-    z_score,
-)
+from naively.training.weights import Candidate, Fit, FitTargets, z_score
+
+_LIFTS = lift.LiftRecipe()
 
 _ROUNDS, _PER_ROUND = 6, 12
 # For the predictors of the crosses, the number columns together and the trees.
@@ -101,29 +94,30 @@ class Search:
     def of(cls, planning: Planning) -> Search | None:
         """None if there is no table, or too few rows to search on."""
         if planning not in cls._by_planning:
-            features, classes = lift.plan(planning.sample.rows.schema), len(planning.sample.classes)
-            predictors = lift.predictor_count(features) + _ROOM
-            most = min(_MAX_ROWS, affordable_rows(predictors, len(features), classes))
-            sample = planning.sample.first(most)
+            schema, classes = planning.sample.rows.schema, len(planning.sample.classes)
+            features = _LIFTS.plan(planning)
+            model = Model(schema, planning.options, Tally(features), Tuning(estimators=()))
+            affordable = weights.affordable_rows(_LIFTS.size(model) + _ROOM, len(features), classes)
+            sample = planning.sample.first(min(_MAX_ROWS, affordable))
             enough = classes > 1 and sample.scaled_weights.sum() >= _MIN_CLASS_ROWS * classes
-            search = cls(features, sample, planning) if features and enough else None
+            search = cls(model, sample, planning.threads) if features and enough else None
             cls._by_planning[planning] = search
         return cls._by_planning[planning]
 
-    def __init__(self, features: Plan, sample: Sample, planning: Planning) -> None:
-        self._threads = threads = planning.threads
-        self._smoothing = planning.options.smoothing_or(SMOOTHING * sample.unit)
+    def __init__(self, model: Model, sample: Sample, threads: int) -> None:
+        self._threads = threads
+        self._smoothing = model.options.smoothing_or(SMOOTHING * sample.unit)
         # Single words stand in for the texts, so that nothing is chosen for what they say too.
-        words = [Words(c, Tokenizer(), True) for c in sorted(sample.rows.schema.names("text"))]
-        self.sample, self.tally = sample, sample.counted((*features, *words), threads)
+        words = [Words(c, Tokenizer(), True) for c in sorted(model.schema.names("text"))]
+        self.sample, self.tally = sample, sample.counted((*model.tally.plan, *words), threads)
         self.targets = sample.targets(self.tally)
-        offer = lift.offer(self.tally, sample, planning.options)
+        offer = _LIFTS.offer(model.replace(tally=self.tally), sample, threads)
         # The columns worth reading, from the strongest down.
         self.columns = sorted(offer.strengths, key=lambda name: -offer.strengths[name])
         texts = (Weighted(Multinomial(each, self._smoothing), _TEXT_WEIGHT) for each in words)
         singles = [*offer.candidates, *(one_weight(t, self.tally, sample, threads) for t in texts)]
-        self._evidence = stacked(singles, self.targets, _ROOM)
-        self._default, self._ridge = (np.pad(part, (0, _ROOM)) for part in penalties(singles))
+        self._evidence = weights.stacked(singles, self.targets, _ROOM)
+        self._default, self._ridge = (np.pad(p, (0, _ROOM)) for p in weights.penalties(singles))
         prior = np.broadcast_to(self.targets.log_prior[:, None], self._evidence.shape[1:])
         self.fit = Fit(np.zeros(len(self._evidence) - _ROOM), np.zeros(len(prior)), prior)
         self.fit = self._fitted(self.fit.weights)
@@ -163,7 +157,7 @@ class Search:
             for proposal in search.proposals(p, targets, self._threads):
                 if len(starts) < _PER_ROUND and proposal.z_score(p, targets) >= search.threshold:
                     # Updating p at once keeps near-duplicates of this cross from passing too.
-                    starts.append(_first_weight(proposal.log, p, targets, ridge))
+                    starts.append(proposal.first_weight(p, targets, ridge))
                     p = shares(p * np.exp(starts[-1] * proposal.log))
                     self._put(singles + len(found), proposal.log, ridge)
                     found.append(search.keep(proposal.cross))
@@ -183,18 +177,10 @@ class Search:
         penalty = self._default[used], (self._ridge if ridge is None else ridge)[used, used]
         point = np.append(start, self.fit.offsets)
         gain = _TOLERANCE * self.targets.loss(self.fit.log)
-        return fit_weights(self._evidence[used], self.targets, *penalty, point, gain)
+        return weights.fit_weights(self._evidence[used], self.targets, *penalty, point, gain)
 
     def _gain(self, without: Fit, with_it: Fit) -> float:
         return self.targets.loss(without.log) - self.targets.loss(with_it.log)
-
-
-def _first_weight(predictor: Reals, p: Reals, targets: FitTargets, ridge: float) -> float:
-    """A weight for one new predictor, with the others fixed: a damped Newton step."""
-    centred = predictor - (p * predictor).sum(axis=0)
-    gradient = targets.sample_weights @ targets.at_labels(centred)
-    hessian = targets.sample_weights @ (p * np.square(centred)).sum(axis=0) + ridge
-    return _DAMPING * min(float(gradient / hessian), 1)
 
 
 def _discretizers_of(column: str, rows: Rows, tally: Tally, unit: float) -> list[Discretizer]:
@@ -206,8 +192,7 @@ def _discretizers_of(column: str, rows: Rows, tally: Tally, unit: float) -> list
         few = tally[Categories(column)].sizes().sum() <= _MAX_VALUES
         return [Discretizer(column, "filled"), *([Discretizer(column, "value")] if few else [])]
     values = tally[Values(column)]
-    weights = values.key_totals()
-    choices = [rank_cuts(weights, np.arange(1, bins) / bins) for bins in _RANK_BINS]
+    choices = [rank_cuts(values.key_totals(), np.arange(1, bins) / bins) for bins in _RANK_BINS]
     choices.append(_supervised_cuts(values, unit))
     edges = dict.fromkeys([(), *(tuple(values.edges_at(at).tolist()) for at in choices)])
     calendars = get_args(Calendar) if kind == "date" else ()
@@ -265,6 +250,13 @@ class _Proposal:
         # The rows of a cell are each other's evidence, which adds variance for every cell.
         cells = targets.sample_weights @ (self.leverage * (1 - targets.at_labels(p)))
         return z_score(self.log, p, targets, extra_variance=2 * float(cells))
+
+    def first_weight(self, p: Reals, targets: FitTargets, ridge: float) -> float:
+        """A weight for it, with the others fixed: a damped Newton step."""
+        centred = self.log - (p * self.log).sum(axis=0)
+        gradient = targets.sample_weights @ targets.at_labels(centred)
+        hessian = targets.sample_weights @ (p * np.square(centred)).sum(axis=0) + ridge
+        return _DAMPING * min(float(gradient / hessian), 1)
 
 
 class _CrossSearch:
@@ -354,7 +346,7 @@ class _CrossSearch:
         residuals[np.abs(residuals) < _MIN_RESIDUAL] = 0
         # With two classes, the second's residuals are the first's, negated.
         residuals = (residuals[: 1 if len(p) == 2 else None] * sample.scaled_weights).ravel()
-        drawn, scale = systematic_sample(np.abs(residuals), _MAX_RESIDUALS)
+        drawn, scale = weights.systematic_sample(np.abs(residuals), _MAX_RESIDUALS)
         classes, rows = np.divmod(drawn, len(sample))
         return rows, classes, residuals[drawn] * scale
 
@@ -374,11 +366,11 @@ class _CrossSearch:
         # Rows that are alike have the same evidence, which is computed for one of them.
         numbers, examples = self._sample.left_out.alike(cells)
         own, labels = self._own.take(examples, axis=1), self._sample.labels.take(examples)
-        weights = sums_by(numbers, self._sample.scaled_weights)
+        rows = sums_by(numbers, self._sample.scaled_weights)
 
         def counts_in(codes: Offsets) -> Reals:
             width = int(codes.max()) + 1
-            counts = sums_by(labels * np.int64(width) + codes, weights, len(own) * width)
+            counts = sums_by(labels * np.int64(width) + codes, rows, len(own) * width)
             return without(counts.astype(np.float32).reshape(-1, width).take(codes, axis=1), own)
 
         joint, used = renumbered(cells.take(examples), parent.size * size)

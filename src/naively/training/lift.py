@@ -13,7 +13,6 @@ import numpy as np
 from msgspec import structs
 
 from naively.base.arrays import Floats, combined, sums_by
-from naively.base.options import Options
 from naively.model.bins import BinnedLift, ExactValueLift, Values
 from naively.model.categories import Categories, CategoryLift
 from naively.model.crosses import CrossLift, FeatureCross
@@ -22,7 +21,6 @@ from naively.model.lift import SMOOTHING, CellFamily
 from naively.model.model import Model
 from naively.model.multilabel import ByLabel
 from naively.model.tally import Tally
-from naively.schema import Schema
 from naively.training.recipe import Offer, PairCandidate, Planning, Recipe, by_label, reused
 from naively.training.sample import Sample
 from naively.training.weights import Candidate, FitTargets, log_softmax, z_score
@@ -46,53 +44,47 @@ class LiftRecipe(Recipe):
     """It also weighs the feature crosses that `CrossRecipe` finds, since they are lifts too."""
 
     def plan(self, planning: Planning) -> Plan:
-        return plan(planning.sample.rows.schema)
+        """A feature for each column, and for any words among its numbers, in order of name."""
+        columns = sorted(planning.sample.rows.schema.columns, key=lambda column: column.name)
+        words = [Categories(column.name) for column in columns if column.words]
+        cells = [
+            Values(c.name) if c.kind in Values.kinds else Categories(c.name, c.kind == "binary")
+            for c in columns
+            if c.kind in ("number", "date", "category", "binary")
+        ]
+        return (*words, *cells)
 
-    def defaults(self, model: Model) -> list[CellFamily]:
-        return defaults(model.schema, model.options)
+    def defaults(self, model: Model, unit: float = 1) -> list[CellFamily]:
+        """One family a column. Columns are correlated, so each of d starts at weight 1/√d."""
+        categories, numbers = Categories.among(model.tally.plan), Values.among(model.tally.plan)
+        smoothing = model.options.smoothing_or(SMOOTHING * unit)
+        weight = 1 / math.sqrt(len(categories) + len(numbers) or 1)
+        families: list[CellFamily] = [CategoryLift(f, smoothing, (weight,)) for f in categories]
+        families += [BinnedLift(f, smoothing, (weight / 3,) * 3) for f in numbers]
+        return sorted(families, key=lambda family: family.feature.name)
 
     def size(self, model: Model) -> int:
-        return predictor_count(model.tally.plan)
+        plan = model.tally.plan
+        sizes = [4] * len(Values.among(plan)) + [1] * len(Categories.among(plan))
+        return sum(sizes[: _MAX_UNPOOLED + 2]) + 2 * len(FeatureCross.among(plan))
 
     def offer(self, model: Model, sample: Sample, threads: int) -> Offer:
-        return offer(model.tally, sample, model.options)
+        tally, targets = model.tally, sample.targets(model.tally)
+        compute = partial(_offer_columns, self.defaults(model, sample.unit), model, sample)
+        columns, ridge = reused(LiftRecipe, tally, sample, compute), ridge_of(sample, extra=True)
+        smoothing = model.options.smoothing_or(SMOOTHING * sample.unit)
+        families = (CrossLift(feature, smoothing) for feature in FeatureCross.among(tally.plan))
+        crosses = (_Block(each, tally, sample, targets).candidate(0, ridge) for each in families)
+        return replace(columns, candidates=[*columns.candidates, *crosses])
 
     def multilabel_offer(self, model: Model, unit: float) -> list[PairCandidate]:
-        families = defaults(model.schema, model.options, unit)
-        return [by_label(ByLabel(family, 1), model.tally) for family in families]
-
-
-def plan(schema: Schema) -> Plan:
-    """A feature for each column, and for any words among its numbers. Their order is by name."""
-    words = sorted(column.name for column in schema.columns if column.words)
-    return tuple(map(Categories, words)) + tuple(
-        Values(name) if kind in ("number", "date") else Categories(name, binary=kind == "binary")
-        for name, kind in sorted((column.name, column.kind) for column in schema.columns)
-        if kind in ("number", "date", "category", "binary")
-    )
+        return [by_label(ByLabel(family, 1), model.tally) for family in self.defaults(model, unit)]
 
 
 def ridge_of(sample: Sample, *, extra: bool) -> float:
     """The L2 penalty. It is stronger in a tiny table, where leave-one-out is unreliable."""
     ridge = _RIDGE + _TINY_TABLE / float(sample.scaled_weights.sum())
     return ridge * _EXTRA_RIDGE if extra else ridge
-
-
-def defaults(schema: Schema, options: Options, unit: float = 1) -> list[CellFamily]:
-    """One family a column. Columns are correlated, so each of d starts at weight 1/√d."""
-    smoothing, features = options.smoothing_or(SMOOTHING * unit), plan(schema)
-    weight = 1 / math.sqrt(len(features) or 1)
-    families = [
-        *(CategoryLift(feature, smoothing, (weight,)) for feature in Categories.among(features)),
-        *(BinnedLift(feature, smoothing, (weight / 3,) * 3) for feature in Values.among(features)),
-    ]
-    return sorted(families, key=lambda family: family.feature.name)
-
-
-def predictor_count(features: Plan) -> int:
-    """At most how many predictors the lifts of these features have."""
-    sizes = [4] * len(Values.among(features)) + [1] * len(Categories.among(features))
-    return sum(sizes[: _MAX_UNPOOLED + 2]) + 2 * len(FeatureCross.among(features))
 
 
 class _Block:
@@ -134,26 +126,15 @@ class _Block:
             yield from (structs.replace(each, weights=share) for each in same)
 
 
-def offer(tally: Tally, sample: Sample, options: Options) -> Offer:
-    """The predictors of every category, number, date and cross, for a sample that was counted."""
-    columns = reused(LiftRecipe, tally, sample, partial(_offer_columns, tally, sample, options))
-    smoothing, ridge = options.smoothing_or(SMOOTHING * sample.unit), ridge_of(sample, extra=True)
-    families = (CrossLift(feature, smoothing) for feature in FeatureCross.among(tally.plan))
-    targets = sample.targets(tally)
-    crosses = (_Block(each, tally, sample, targets).candidate(0, ridge) for each in families)
-    return replace(columns, candidates=[*columns.candidates, *crosses])
-
-
-def _offer_columns(tally: Tally, sample: Sample, options: Options) -> Offer:
-    result, targets = Offer(), sample.targets(tally)
-    singles = defaults(sample.rows.schema, options, sample.unit)
+def _offer_columns(singles: list[CellFamily], model: Model, sample: Sample) -> Offer:
+    result, tally, targets = Offer(), model.tally, sample.targets(model.tally)
     blocks = (_Block(single, tally, sample, targets) for single in singles)
     unpooled, pools = _strongest(_informative(blocks, tally, sample, result), len(singles))
     weighed = [*(block for _, block in unpooled), *pools]
     weight = 1 / math.sqrt(sum(len(block.groups) for block in weighed) or 1)
     result.candidates += (each.candidate(weight, ridge_of(sample, extra=False)) for each in weighed)
 
-    smoothing = options.smoothing_or(_EXACT_SMOOTHING * sample.unit)
+    smoothing = model.options.smoothing_or(_EXACT_SMOOTHING * sample.unit)
     for strength, block in unpooled:
         result.strengths[block.feature.name] = strength
         result.accuracies[block.feature.name] = block.accuracy()

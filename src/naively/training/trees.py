@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import RandomState
 
 from naively import _kernel
-from naively.base.arrays import Mask, Offsets, sums_by
+from naively.base.arrays import Ids, Mask, Offsets, sums_by
 from naively.base.options import Options
 from naively.model import trees
 from naively.model.bins import Values, rank_cuts
@@ -118,8 +118,8 @@ def _grown(slottings: tuple[Slotting, ...], search: Search, threads: int) -> For
     is_huge = sample.sizes.sum() > _MANY_COUNTED * sample.fraction
     bags = trees.bags_of(slots, _TREES[2 if is_huge else len(sample) > _MANY_SAMPLED])
     by_class = np.argsort(sample.labels, kind="stable")
-    by_column = zip(slottings, slots, strict=True)
-    ranks = np.hstack([_ranks(*each, bags, sample, by_class, random) for each in by_column])
+    columns = zip(slottings, slots, strict=True)
+    ranks = np.hstack([_ranks(*each, bags, sample.labels, by_class, random) for each in columns])
 
     residuals = search.targets.truth - np.exp(search.fit.log)
     if len(residuals) > _TARGETS:
@@ -135,38 +135,33 @@ def _grown(slottings: tuple[Slotting, ...], search: Search, threads: int) -> For
 
 
 def _ranks(
-    slotting: Slotting,
-    slots: Slots,
-    bags: Mask,
-    sample: Sample,
-    by_class: Offsets,
-    random: RandomState,
+    column: Slotting, slots: Slots, bags: Mask, labels: Ids, by_class: Offsets, random: RandomState
 ) -> Bytes:
     """The rank of each of a column's slots in each tree.
 
     A tree orders strings by frequency, at random, or by one class's share of them in its bag.
     """
-    rows = np.bincount(slots, minlength=slotting.size)
-    size = len(first := slots[: _RANKED_ROWS * slotting.size].astype(np.intp))
+    rows = np.bincount(slots, minlength=column.size)
+    size = len(first := slots[: _RANKED_ROWS * column.size].astype(np.intp))
     in_bag = rows * size / len(slots) / 2
-    ranks = np.tile(np.arange(slotting.size).clip(max=RANKS - 1).astype(np.uint8), (len(bags), 1))
+    ranks = np.tile(np.arange(column.size).clip(max=RANKS - 1).astype(np.uint8), (len(bags), 1))
     # The empty cell is below all others in one tree of a pair, and above them in the other.
-    ranks[1::2, trees.EMPTY] = min(slotting.size, RANKS - 1)
-    for tree, way in enumerate(random.randint(3, size=len(bags) * (len(slotting.values) > 2))):
-        order = np.arange(slotting.size)
+    ranks[1::2, trees.EMPTY] = min(column.size, RANKS - 1)
+    for tree, way in enumerate(random.randint(3, size=len(bags) * (len(column.values) > 2))):
+        order = np.arange(column.size)
         if way == 1:
             random.shuffle(order)
         elif way == 2:
-            is_chosen = sample.labels[:size] == sample.labels[random.randint(len(sample))]
+            is_chosen = labels[:size] == labels[random.randint(len(labels))]
             excess = sums_by(first, (is_chosen - is_chosen.mean()) * bags[tree, :size], len(rows))
             order = np.argsort(excess / (in_bag + _RANK_SMOOTHING), kind="stable")
-        if slotting.size <= RANKS:
-            ranks[tree, order] = np.arange(slotting.size)
+        if column.size <= RANKS:
+            ranks[tree, order] = np.arange(column.size)
         else:
             # So many values must share ranks, each of which then has about as many rows.
             ranks[tree, order] = (np.cumsum(rows[order]) - rows[order]) * (RANKS - 1) // len(slots)
     # Each tree takes an unknown cell for one row's. Those rows have the classes in proportion.
     known, every = slots[by_class][slots[by_class] != trees.UNKNOWN], np.arange(len(bags))
     stand_ins = known[(2 * every + 1) * len(known) // (2 * len(bags))]
-    ranks[:, : trees.EMPTY if slotting.gaps else trees.FIRST] = ranks[every, stand_ins, None]
+    ranks[:, : trees.EMPTY if column.gaps else trees.FIRST] = ranks[every, stand_ins, None]
     return ranks
