@@ -356,7 +356,7 @@ def first_rows(table: pa.Table) -> Table:
 
 def _written(value: object) -> str:
     if isinstance(value, list):
-        return inert(", ".join(map(_written, value)), 60)
+        return clipped(", ".join(map(_written, value)))
     if isinstance(value, float):
         return f"{value:.4f}"
-    return "" if value is None else inert(value, 60)
+    return "" if value is None else clipped(value)

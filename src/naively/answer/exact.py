@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from fractions import Fraction
 
 from naively.answer.display import Table, rounded, short, written
+from naively.base.bayes_rule import Number
 from naively.base.errors import Message, NaivelyError, shown
 from naively.model.evidence import Part
 from naively.model.model import Model, prior_weights
@@ -22,34 +22,46 @@ _MAX_DENOMINATOR = 2**16
 _LEAVE_OUT = Message("Leave out {exact}.", exact=True)
 
 
-@dataclass(frozen=True, slots=True)
-class Factor:
-    """((count + α) / (total + α × outcomes)) ** power, for one class."""
+class _Factor:
+    """((count + α) / (total + α × outcomes)) ** power, for a part and the class of this number."""
 
-    name: str
-    count: Fraction
-    total: Fraction
-    smoothing: Fraction
-    outcomes: int
-    # How often the word occurs. Negative in Complement NB, where counts are of the other classes.
-    power: int
-
-    @property
-    def unreduced(self) -> tuple[Fraction, Fraction]:
-        """The numerator and denominator. 0/0 is taken as 1/outcomes, its limit as α goes to 0."""
-        below = self.total + self.smoothing * self.outcomes
-        if not below:
-            return Fraction(1), Fraction(self.outcomes)
-        return self.count + self.smoothing, below
-
-    @property
-    def value(self) -> Fraction:
-        above, below = self.unreduced
-        return (above / below) ** self.power
-
-    def __str__(self) -> str:
-        fraction = _over(*self.unreduced)
-        return fraction if self.power == 1 else f"({fraction})^{self.power}"
+    def __init__(self, name: str, part: Part, number: int) -> None:
+        if (ratio := part.ratio) is None:
+            fix = "Leave it out of the row, train with {columns}, or leave out {exact}."
+            raise NaivelyError(
+                f"Column {shown(part.column)} holds numbers, whose normal density is not a "
+                "fraction.",
+                Message(fix, columns={part.column: "category"}, exact=True),
+            )
+        if not float(part.times).is_integer():
+            raise NaivelyError(
+                f"The row has {shown(part.value)} {part.times:g} times, and a power that is not "
+                "whole is not a fraction.",
+                _LEAVE_OUT,
+            )
+        count, total = _count(ratio.counts[number]), _count(ratio.totals[number])
+        smoothing, outcomes = _as_fraction(ratio.smoothing), int(ratio.outcomes)
+        above, below = count + smoothing, total + smoothing * outcomes
+        # How they add up, where they are not just the counts.
+        self.name, self.sums = name, ""
+        if smoothing:
+            added = outcomes if smoothing == 1 else f"{_term(smoothing)} × {outcomes}"
+            self.sums = f"({_term(count)} + {_term(smoothing)})/({_term(total)} + {added})"
+        elif not total:
+            # 0/0 is taken as 1/outcomes, its limit as α goes to 0.
+            above, below = Fraction(1), Fraction(outcomes)
+            self.sums = "0/0: every value is as likely"
+        # How often the word occurs. Negative in Complement NB, which counts the other classes.
+        self.power = ratio.power * int(part.times)
+        if self.power < 0 and not above:
+            raise NaivelyError(
+                f"Only one class has {shown(part.value)}, so without smoothing its complement "
+                "factor divides by 0.",
+                Message("Train with {smoothing} above 0, or leave out {exact}.", exact=True),
+            )
+        self.value: Fraction = (above / below) ** self.power
+        fraction = _over(above, below)
+        self.text = fraction if self.power == 1 else f"({fraction})^{self.power}"
 
 
 class Working:
@@ -65,7 +77,7 @@ class Working:
                 Message("Train with {plain} for the textbook classifier.", plain=True),
             )
         named, self._names = _single_factors(model, parts), [*map(short, model.classes)]
-        self.factors = [[_factor(*each, n) for each in named] for n in range(len(model.classes))]
+        self._factors = [[_Factor(*each, n) for each in named] for n in range(len(model.classes))]
         self._draws = [[int(times) for times in bag] for bag in draws]
         self.coefficient = Fraction(1)
         for bag in self._draws:
@@ -75,10 +87,13 @@ class Working:
         given = prior_weights(model.options.prior, model.classes, model.tally.weights)
         self._weights = [read(weight) for weight in given.tolist()]
         self.prior = _shares(self._weights)
-        self.likelihood = [self.coefficient * _product(row) for row in self.factors]
+        self.likelihood = [self.coefficient * _product(row) for row in self._factors]
         self._scores = [p * q for p, q in zip(self.prior, self.likelihood, strict=True)]
         tied = [Fraction(p > 0) for p in self.prior]
         self.posterior = _shares(self._scores if any(self._scores) else tied)
+
+    def factors(self) -> Iterator[dict[str, Number]]:
+        return ({factor.name: factor.value for factor in row} for row in self._factors)
 
     def tables(self) -> Iterator[Table]:
         scores, total = self._scores, sum(self._scores, Fraction(0))
@@ -92,16 +107,16 @@ class Working:
         yield Table(["Posterior", "working", "value"], lines, "<")
 
     def _of_class(self, number: int) -> Table:
-        name, factors, score = self._names[number], self.factors[number], self._scores[number]
+        name, factors, score = self._names[number], self._factors[number], self._scores[number]
         prior = _over(self._weights[number], sum(self._weights, Fraction(0)))
         lines = [[f"P({name})", "", prior]]
         for factor in factors[:_LISTED]:
             given = name if factor.power > 0 else f"not {name}"
             power = "" if factor.power == 1 else f"^{factor.power}"
-            lines.append([f"P({short(factor.name)} | {given}){power}", _sums(factor), str(factor)])
+            lines.append([f"P({short(factor.name)} | {given}){power}", factor.sums, factor.text])
         if rest := factors[_LISTED:]:
             lines.append([f"{len(rest):,} more factors", "", written(_product(rest))])
-        terms = [str(factor) for factor in factors[: _WRITTEN_OUT + 1]]
+        terms = [factor.text for factor in factors[: _WRITTEN_OUT + 1]]
         if self._draws:
             orders = " × ".join(map(_coefficient_formula, self._draws))
             lines.append(["multinomial coefficient", orders, written(self.coefficient)])
@@ -138,32 +153,6 @@ def _check_size(digits: float) -> None:
         )
 
 
-def _factor(name: str, part: Part, number: int) -> Factor:
-    ratio = part.ratio
-    if ratio is None:
-        fix = "Leave it out of the row, train with {columns}, or leave out {exact}."
-        raise NaivelyError(
-            f"Column {shown(part.column)} holds numbers, whose normal density is not a fraction.",
-            Message(fix, columns={part.column: "category"}, exact=True),
-        )
-    if not float(part.times).is_integer():
-        raise NaivelyError(
-            f"The row has {shown(part.value)} {part.times:g} times, and a power that is not whole "
-            "is not a fraction.",
-            _LEAVE_OUT,
-        )
-    count, total = _count(ratio.counts[number]), _count(ratio.totals[number])
-    power = ratio.power * int(part.times)
-    factor = Factor(name, count, total, _as_fraction(ratio.smoothing), int(ratio.outcomes), power)
-    if power < 0 and not factor.unreduced[0]:
-        raise NaivelyError(
-            f"Only one class has {shown(part.value)}, so without smoothing its complement factor "
-            "divides by 0.",
-            Message("Train with {smoothing} above 0, or leave out {exact}.", exact=True),
-        )
-    return factor
-
-
 def _count(count: float) -> Fraction:
     fraction = Fraction(count)
     if fraction.denominator > _MAX_DENOMINATOR:
@@ -186,16 +175,8 @@ def _shares(weights: Sequence[Fraction]) -> list[Fraction]:
     return [weight / total for weight in weights]
 
 
-def _product(factors: Sequence[Factor]) -> Fraction:
+def _product(factors: Sequence[_Factor]) -> Fraction:
     return math.prod((factor.value for factor in factors), start=Fraction(1))
-
-
-def _sums(factor: Factor) -> str:
-    count, total, smoothing = map(_term, (factor.count, factor.total, factor.smoothing))
-    if not factor.smoothing:
-        return "" if factor.total else "0/0: every value is as likely"
-    added = factor.outcomes if factor.smoothing == 1 else f"{smoothing} × {factor.outcomes}"
-    return f"({count} + {smoothing})/({total} + {added})"
 
 
 def _coefficient_formula(repeats: Sequence[int]) -> str:

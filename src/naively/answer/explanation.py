@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
@@ -11,17 +11,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from naively.answer.display import (
-    Block,
-    Printable,
-    Table,
-    amount,
-    json_safe,
-    negated,
-    short,
-    some,
-    written,
-)
+from naively.answer import display
+from naively.answer.display import Block, Printable, Table, amount, negated, short, some
 from naively.answer.exact import Working
 from naively.answer.reasons import Reason, column_odds, is_shared, log_ratio, terms_name
 from naively.base.arrays import Floats
@@ -86,7 +77,7 @@ class Explanation(Printable):
 
         found, offsets = _Evidence(model, row, first, second), model.offsets * posterior.known[0]
         self.reasons = found.reasons()
-        self.crosses = _by_strength(map(found.reason, found.crosses.values()))
+        self.crosses = _by_strength(found.as_reasons(found.crosses.values()))
         self.unused = tuple(found.unused())
         self.prior_log_odds = found.log_odds(model.log_prior)
         self.offset_log_odds = found.log_odds(offsets)
@@ -128,17 +119,14 @@ class Explanation(Printable):
     def factors(self) -> dict[Label, dict[str, Number]]:
         """For each class, the factor of each word, cell and cross, named as `column=value`."""
         if self._working:
-            by_class = zip(self.prior, self._working.factors, strict=True)
-            return {label: {f.name: f.value for f in factors} for label, factors in by_class}
+            return dict(zip(self.prior, self._working.factors(), strict=True))
         with np.errstate(over="ignore"):
             table = np.exp(list(self._logs.values())).reshape(-1, len(self.prior))
-        return {
-            label: dict(zip(self._logs, factors, strict=True))
-            for label, factors in zip(self.prior, table.T.tolist(), strict=True)
-        }
+        factors = (dict(zip(self._logs, each, strict=True)) for each in table.T.tolist())
+        return dict(zip(self.prior, factors, strict=True))
 
     def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {"factors": json_safe(self.factors)}
+        return super().to_dict() | {"factors": display.json_safe(self.factors)}
 
     def _blocks(self) -> Iterator[Block]:
         yield self._verdict()
@@ -198,7 +186,7 @@ class Explanation(Printable):
 
 def _probability(p: Number) -> str:
     if isinstance(p, Fraction):
-        return written(p)
+        return display.written(p)
     return f"{p:.1e}" if 0 < p < 1e-4 else f"{p:.4f}"
 
 
@@ -221,10 +209,9 @@ class _Evidence:
         for feature, evidence in model.by_feature:
             parts, lexicon = evidence.parts(row), evidence.lexicon()
             if lexicon:
-                parts = [replace(part, column=terms_name(feature, model.schema)) for part in parts]
-                self._unknown |= {
-                    (p.column, p.value): p for p in parts if p.log is None and p.value
-                }
+                name = terms_name(feature, model.schema)
+                parts = [p if p.column == name else replace(p, column=name) for p in parts]
+                self._unknown |= {(name, p.value): p for p in parts if p.log is None and p.value}
             if not (parts := [part for part in parts if part.log is not None]):
                 continue
             self._read.update(set(parts[0].read or feature.columns) - set(row.absent))
@@ -245,29 +232,28 @@ class _Evidence:
     def log_odds(self, log: Floats) -> float:
         return float(log_ratio(*log[self._sides]))
 
-    def reason(self, part: Part) -> Reason:
-        assert part.log is not None
-        reason = Reason(part.column, part.value, self.log_odds(part.log), part.times)
-        if part.counts is None:
-            return reason
-        own, other = part.counts[self._sides].tolist()
-        return replace(reason, counts=(own, other - own if self.is_against_all else other))
+    def as_reasons(self, parts: Collection[Part]) -> Iterator[Reason]:
+        logs = np.array([part.log for part in parts]).reshape(-1, len(self._model.classes))
+        for part, odds in zip(parts, log_ratio(*logs.T[self._sides]).tolist(), strict=True):
+            counts = None
+            if part.counts is not None:
+                own, other = part.counts[self._sides].tolist()
+                counts = own, other - own if self.is_against_all else other
+            yield Reason(part.column, part.value, odds, part.times, counts)
 
     def reasons(self) -> tuple[Reason, ...]:
         """One for each word, and for each cell with its column's whole effect."""
-        model, row, words = self._model, self._row, [*self.words.values()]
+        model, row, words = self._model, self._row, self.words
         if model.tuning.guesses:
             # The counts shown are those of labelled rows.
             known = _Evidence(model.without_guesses, row, *self._sides).words
-            words = [
-                replace(p, counts=known.get(k, Part(*k)).counts) for k, p in self.words.items()
-            ]
-        cells = [*map(self.reason, self.cells.values())]
+            words = {k: replace(p, counts=known.get(k, Part(*k)).counts) for k, p in words.items()}
+        cells = [*self.as_reasons(self.cells.values())]
         if self.crosses:
             whole = column_odds(model, row, *np.array(self._sides)[:, None])
             cells = [replace(each, log_odds=whole.pop(each.column).item()) for each in cells]
             cells += [Reason(c, row.cell(c, 0), odds.item()) for c, odds in whole.items() if odds]
-        return _by_strength([*map(self.reason, words), *cells])
+        return _by_strength([*self.as_reasons(words.values()), *cells])
 
     def unused(self) -> Iterator[Unused]:
         """The unknown words, and the columns that gave no evidence."""
@@ -292,7 +278,8 @@ def _by_word(parts: list[Part], lexicon: Lexicon, row: Rows) -> list[Part]:
     sums = np.zeros((len(words), logs.shape[1]))
     np.add.at(sums, owners, found.fractions[:, None] * logs[found.entries])
     named = (own.get(word) or Part(parts[0].column, word) for word in words.to_pylist())
-    credited = [replace(part, log=log) for part, log in zip(named, sums, strict=True)]
+    pairs = zip(named, sums, strict=True)
+    credited = [Part(part.column, part.value, log, part.times, part.counts) for part, log in pairs]
     return credited + parts[len(matrix.indices) :]
 
 

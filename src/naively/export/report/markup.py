@@ -9,15 +9,8 @@ from typing import TypeAlias
 
 import msgspec
 
-from naively.answer.display import (
-    DECISIVE,
-    PAGE_WIDTH,
-    clipped,
-    counted,
-    distinct,
-    factor,
-    some,
-)
+from naively.answer import display
+from naively.answer.display import DECISIVE, clipped, counted, distinct, factor, some
 from naively.assess.metrics import ReliabilityBin
 from naively.base.errors import inert
 from naively.base.options import Label
@@ -89,7 +82,7 @@ def class_names(model: Model, others: Iterable[Label] = ()) -> Names:
     names, column = distinct([str(label) for label in labels]), model.schema.label
     texts = map(canonical, model.classes)
     if column and all(text.lower() in ANSWERS or number_readings(text) for text in texts):
-        names = [f"{inert(column, PAGE_WIDTH // 2)} = {name}" for name in names]
+        names = [f"{inert(column, display.PAGE_WIDTH // 2)} = {name}" for name in names]
     return dict(zip(labels, map(isolated, names), strict=True))
 
 
@@ -126,9 +119,8 @@ def not_shown(count: int, noun: str) -> Html | None:
 
 def largest(verb: str, shown: int, total: int, nouns: str = "classes") -> Html | None:
     """A note that only the largest classes are shown, unless that is all of them."""
-    return (
-        note(f"{verb} for the {shown:,} largest of {total:,} {nouns}.") if shown < total else None
-    )
+    said = f"{verb} for the {shown:,} largest of {total:,} {nouns}."
+    return note(said) if shown < total else None
 
 
 def card(title: Content, *content: Content, wide: bool = False) -> Html:

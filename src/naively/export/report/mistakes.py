@@ -59,10 +59,8 @@ def _card(model: Model, mistake: Mistake, names: Names, texts: Mapping[str, Toke
     # A class that the model never saw has no evidence, so the runner-up stands in for it.
     rival = mistake.label if is_known else Explanation(model, row).runner_up
     why = Explanation(model, row, positive=rival)
-    answer, label = (
-        tag("span.against", names[mistake.predicted]),
-        tag("span.for", names[mistake.label]),
-    )
+    answer = tag("span.against", names[mistake.predicted])
+    label = tag("span.for", names[mistake.label])
     # The folders above a file are of no use to a reader, and may be private.
     place = mistake.place.replace("\\", "/").rpartition("/")[2]
     content: list[Content] = [note(f"{markup.chance(mistake.probability)} sure · {name(place)}")]

@@ -81,9 +81,8 @@ def _form(model: Model, columns: list[str], tables: list[Table], names: Names) -
     buttons = [tag("button", "Clear all", type="button", id="clear")]
     if any(len(data) > 1 for data in described):
         buttons.append(tag("button", "Typical values", type="reset"))
-        yield tag(
-            "p", "Change a value, and see what the model answers. It starts from typical values."
-        )
+        lead = "Change a value, and see what the model answers. It starts from typical values."
+        yield tag("p", lead)
     else:
         yield tag("p", "Type some text, and see what the model answers.")
     no_script = tag("noscript", "This form needs JavaScript.")
@@ -110,10 +109,8 @@ def _control(model: Model, column: Column) -> _Control:
     cells = ["false", "true"] if column.kind == "binary" else values.values
     if not isinstance(cells, list):
         return _quantity(column, values)
-    names, has_usual = (
-        distinct(cells),
-        values.rows.max(initial=0) >= _TYPICAL * model.tally.weights.sum(),
-    )
+    names = distinct(cells)
+    has_usual = values.rows.max(initial=0) >= _TYPICAL * model.tally.weights.sum()
     usual, options = values.rows.argmax() if has_usual else -1, [tag("option", "(empty)", value="")]
     for number in sorted(range(len(names)), key=lambda number: names[number].casefold()):
         options.append(tag("option", names[number], value=number, selected=number == int(usual)))
