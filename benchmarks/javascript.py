@@ -26,7 +26,8 @@ import pandas as pd
 import naively
 from naively.apps.cli import main as command
 from naively.io.mbox import messages
-from naively.io.memory import message_cells
+from naively.io.memory import COLUMNS
+from naively.io.message import message_row
 
 LABELS = {"tables": "class", "rare": "class", "text": "label", "short": "label", "tags": "labels"}
 TOLERANCE = 1e-4
@@ -53,7 +54,7 @@ def read_mail(folder: Path) -> pd.DataFrame:
     rows = []
     for path in sorted(folder.glob("*.mbox.gz")):
         with gzip.open(path) as mailbox:
-            rows += [message_cells(raw) | {"label": path.name} for raw in messages(mailbox)]
+            rows += [message_row(raw, COLUMNS) | {"label": path.name} for raw in messages(mailbox)]
     return pd.DataFrame(rows)
 
 

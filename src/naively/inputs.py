@@ -12,11 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 from naively.base.errors import Either, Message, NaivelyError, Option
 from naively.io.batch import Batch, Source, mapped
 from naively.io.label_paths import LabelPath
-from naively.io.labels import (
-    with_label,
-    with_target,
-    with_weights,
-)
+from naively.io.labels import with_label, with_target, with_weights
 from naively.io.memory import are_mail_columns, as_mail_rows, from_memory
 from naively.io.values import is_a
 from naively.model.model import Model, Row

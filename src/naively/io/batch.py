@@ -44,7 +44,7 @@ def tidied(matrix: Matrix) -> Matrix:
     return Sparse(offsets, indices, summed.data, matrix.width)
 
 
-def join(matrices: Sequence[Matrix]) -> Matrix:
+def _stacked(matrices: Sequence[Matrix]) -> Matrix:
     """Stack matrices by rows. Sparse ones may differ in width: the result takes the largest."""
     dense = [matrix for matrix in matrices if not isinstance(matrix, Sparse)]
     if len(dense) == len(matrices):
@@ -124,13 +124,8 @@ class Batch:
     ignore_extra: bool = False
 
     def __post_init__(self) -> None:
-        simpler = {
-            name: cells.simplified(column)
-            for name, column in self.columns.items()
-            if not isinstance(column, list)
-        }
-        if simpler:
-            object.__setattr__(self, "columns", {**self.columns, **simpler})
+        simpler = {name: cells.simplified(column) for name, column in self.columns.items()}
+        object.__setattr__(self, "columns", simpler)
 
     def __reduce__(self) -> tuple[type[Batch], tuple[object, ...]]:
         # Arrow pickles the whole of the array that a slice is cut from, unless it is copied first.
@@ -151,11 +146,8 @@ class Batch:
     @property
     def nbytes(self) -> int:
         """About how much memory the cells take."""
-        sizes = (
-            sum(map(len, column)) if isinstance(column, list) else cells.size_of(column)
-            for column in (*self.columns.values(), self.labels, self.weights)
-            if column is not None
-        )
+        columns = (*self.columns.values(), self.labels, self.weights)
+        sizes = (cells.size_of(column) for column in columns if column is not None)
         return sum(sizes) + (0 if self.matrix is None else self.matrix.nbytes)
 
     def with_columns(self, columns: Mapping[str, Cells]) -> Batch:
@@ -211,7 +203,7 @@ def concatenate(batches: Sequence[Batch]) -> Batch:
         columns={name: joined([_column(b, name, numeric) for b in batches]) for name in names},
         numeric=numeric,
         size=sum(batch.size for batch in batches),
-        matrix=join(parts) if parts else None,
+        matrix=_stacked(parts) if parts else None,
         row_numbers=np.concatenate([_row_numbers(batch) for batch in batches]),
         origins=None if one_origin else np.concatenate([_origins(batch) for batch in batches]),
         **beside,

@@ -222,13 +222,15 @@ def as_array(cells: Cells) -> pa.Array:
     return array
 
 
-def size_of(array: pa.Array | pa.ChunkedArray) -> int:
-    """The bytes that an array takes."""
+def size_of(cells: Cells | pa.ChunkedArray) -> int:
+    """About how many bytes the cells take."""
+    if isinstance(cells, list):
+        return sum(map(len, cells))
     try:
-        return int(array.nbytes)
+        return int(cells.nbytes)
     # PyArrow before 24 cannot size a slice of string views, which Polars uses.
     except pa.ArrowTypeError:
-        return int(array.get_total_buffer_size())
+        return int(cells.get_total_buffer_size())
 
 
 def cut(cells: Cells | pa.ChunkedArray, start: int, stop: int) -> Cells:

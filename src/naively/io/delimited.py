@@ -306,9 +306,9 @@ class _RowParser:
 
     def _has_endless_row(self, block: bytes) -> bool:
         """Whether a row may have so many cells that Arrow would run out of memory on it."""
-        return len(block) > 2 * self._text.block_bytes and block.count(
-            self._dialect.delimiter
-        ) > MAX_COLUMNS + self._width * count_lines(block)
+        if len(block) <= 2 * self._text.block_bytes:
+            return False
+        return block.count(self._dialect.delimiter) > MAX_COLUMNS + self._width * count_lines(block)
 
     def _rewrite(self, block: bytes, line: int) -> tuple[list[bytes], list[_SpanningRow], int]:
         """Pieces of strict CSV, the rows that span lines, and how many bytes were used.
@@ -410,12 +410,11 @@ class _RowParser:
 
     def _note_ragged(self, cells: list[bytes], line: int, stray: bool) -> None:
         if self._file.options.ragged is None:
-            cause = " It has a stray quote; a quote inside a quoted cell is written twice."
+            note = " It has a stray quote; a quote inside a quoted cell is written twice."
             count = len(cells) if len(cells) <= MAX_COLUMNS else f"over {MAX_COLUMNS:,}"
             raise NaivelyError(
                 f"{self._text.place(line)}: the table has {self._width} columns, but this row has "
-                f"{count}: {shown(self._dialect.delimiter.join(cells))}."
-                f"{cause if stray else ''}",
+                f"{count}: {shown(self._dialect.delimiter.join(cells))}.{note if stray else ''}",
                 Message(
                     "Pass {} to leave such rows out, or {} to pad short rows and keep extra cells "
                     "in the last column.",

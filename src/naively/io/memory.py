@@ -48,11 +48,11 @@ def from_memory(X: Any) -> Source:
         return _table(X.schema.names, with_class_names(X), len(X))
     if hasattr(X, "__arrow_c_stream__"):
         # A frame or a query has a length and can be exported again. A reader is consumed.
-        return _streamed(lambda: _exported(X), repeatable=hasattr(X, "__len__"))
+        return _streamed(X, pa.RecordBatchReader.from_stream, repeatable=hasattr(X, "__len__"))
     if hasattr(X, "__array__"):
         return _from_array(X)
     if isinstance(X, Iterable) and not isinstance(X, str | bytes | os.PathLike | set | frozenset):
-        return _streamed(lambda: iter(X), repeatable=not isinstance(X, Iterator))
+        return _streamed(X, iter, repeatable=not isinstance(X, Iterator))
     raise NaivelyError(
         f"Expected rows of data, but got a {type(X).__name__}.",
         "Pass a data frame, an array, or a list of strings or dicts; put a single row in a list.",
@@ -86,7 +86,7 @@ def _in_parts(size: int, width: int, part: Callable[[int, int], Batch]) -> Batch
 
 def _from_matrix(X: Any) -> Batches:
     """A 2-D array of numbers or a SciPy sparse matrix, made floats a batch at a time."""
-    refuse_complex(X.dtype)
+    refuse_complex([X.dtype.type])
     _check_shape(X.shape)
     is_sparse, size = hasattr(X, "tocsr"), X.shape[0]
     rows = X.tocsr() if is_sparse else X
@@ -147,17 +147,15 @@ def check_width(place: str | Option, width: int) -> None:
 
 def _cell_size(cells: Any) -> int:
     """The mean cell's size, in floats. Long texts get smaller batches, so that Ctrl-C is prompt."""
-    if not isinstance(cells, list):
-        return max(size_of(cells) // max(len(cells), 1) // _FLOAT_BYTES, 1)
-    some = cells[:: 1 + len(cells) // 257]
-    return max(sum(map(len, some)) // max(len(some), 1) // _FLOAT_BYTES, 1)
+    some = cells[:: 1 + len(cells) // 257] if isinstance(cells, list) else cells
+    return max(size_of(some) // max(len(some), 1) // _FLOAT_BYTES, 1)
 
 
-def _streamed(start: Callable[[], Iterator[Any]], *, repeatable: bool) -> Batches:
-    """Data that can only be read in order, from a function that gives its rows or its frames."""
+def _streamed(X: Any, start: Callable[[Any], Iterable[Any]], *, repeatable: bool) -> Batches:
+    """Data that can only be read in order. `start` gives its rows or its frames."""
 
     def batches() -> Iterator[Batch]:
-        items, first_row = start(), 1
+        items, first_row = iter(start(X)), 1
         for item in items:
             is_frame = is_a(item, "pandas", "DataFrame") or isinstance(item, _ARROW)
             part = item if is_frame else [item, *islice(items, _ITERATOR_ROWS - 1)]
@@ -166,11 +164,6 @@ def _streamed(start: Callable[[], Iterator[Any]], *, repeatable: bool) -> Batche
                 first_row += batch.size
 
     return Batches(batches, repeatable=repeatable)
-
-
-def _exported(X: Any) -> Iterator[pa.RecordBatch]:
-    with pa.RecordBatchReader.from_stream(X) as reader:
-        yield from reader
 
 
 def _from_columns(X: Mapping[Any, Any]) -> Source:

@@ -34,13 +34,8 @@ _TELLING_HEADERS = frozenset(
 )
 # These repeat `List-Id`, and so would outweigh the spam that comes through a list.
 _LIST_HEADERS = frozenset({"sender", "list-unsubscribe", "precedence"})
-_TELLING_IF_PRESENT = (
-    "in-reply-to",
-    "references",
-    "mime-version",
-    "x-mimeole",
-    "x-msmail-priority",
-)
+# Only whether a message has these is read.
+_PRESENCE_ONLY = ("in-reply-to", "references", "mime-version", "x-mimeole", "x-msmail-priority")
 _ADDRESSES = ("from", "message-id", "reply-to", "to", "sender")
 _MOST_HEADERS = 50
 _ZONE = re.compile(r":\d\d ([-+]?\w+)")
@@ -155,7 +150,7 @@ def _header_lines(message: _Part, charset: Encoding, also: Collection[str]) -> l
         lines.append(f"message-id: {_pattern(unique)} {host}")
     if zone := _ZONE.search(header_text(message.first("date"))):
         lines.append(f"date: zone{zone[1].replace('-', 'minus').replace('+', 'plus')}")
-    return lines + [name for name in _TELLING_IF_PRESENT if name in message.by_name]
+    return lines + [name for name in _PRESENCE_ONLY if name in message.by_name]
 
 
 def _agreement(message: _Part) -> str:

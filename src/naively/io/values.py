@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime
 import json
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
@@ -25,7 +25,6 @@ NESTED = pa.struct({"nested": pa.large_string()})
 
 _NESTED = (list, tuple, set, frozenset, Mapping, np.ndarray)
 _NUMBERS = (int, float, np.bool_, np.integer, np.floating)
-_COMPLEX = "Complex data not supported.", "Pass the real and imaginary parts as two columns."
 _FRACTIONS = (Numeral, float, np.floating, Decimal, datetime.timedelta)
 _decoded = lru_cache(1)(json.loads)
 
@@ -50,9 +49,10 @@ def is_a(value: object, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
-def refuse_complex(dtype: np.dtype[Any]) -> None:
-    if dtype.kind == "c":
-        raise NaivelyError(*_COMPLEX)
+def refuse_complex(types: Iterable[type]) -> None:
+    if any(issubclass(kind, complex | np.complexfloating) for kind in types):
+        fix = "Pass the real and imaginary parts as two columns."
+        raise NaivelyError("Complex data not supported.", fix)
 
 
 def joined(pieces: Sequence[Cells]) -> Cells:
@@ -65,11 +65,9 @@ def joined(pieces: Sequence[Cells]) -> Cells:
     arrays = [as_array(piece) for piece in pieces]
     encoded = [pa.types.is_dictionary(array.type) for array in arrays]
     if any(encoded):
-        decoded = joined(
-            [a.dictionary_decode() if e else a for a, e in zip(arrays, encoded, strict=True)]
-        )
+        plain = [a.dictionary_decode() if e else a for a, e in zip(arrays, encoded, strict=True)]
         # Dictionary encoding marks a column as categorical, so it is restored.
-        return as_array(decoded).dictionary_encode() if all(encoded) else decoded
+        return as_array(joined(plain)).dictionary_encode() if all(encoded) else joined(plain)
     types = {array.type for array in arrays if array.null_count < len(array)} or {pa.null()}
     if types <= {pa.string(), pa.large_string()}:
         common = pa.large_string()
@@ -109,7 +107,7 @@ def _from_extension(series: Any) -> Cells | pa.ChunkedArray:
 
 
 def _from_ndarray(values: NDArray[Any]) -> Cells:
-    refuse_complex(values.dtype)
+    refuse_complex([values.dtype.type])
     if values.dtype.kind in "biu" or values.dtype in (np.float32, np.float64):
         return from_numpy(values)
     if values.dtype.kind == "f":
@@ -126,8 +124,7 @@ def _from_objects(values: list[Any]) -> Cells:
     types = set(map(type, values))
     if types <= {str}:
         return values
-    if any(issubclass(kind, complex | np.complexfloating) for kind in types):
-        raise NaivelyError(*_COMPLEX)
+    refuse_complex(types)
     if any(hasattr(kind, "toArray") for kind in types):
         # Spark's vectors, as `toPandas` and `collect` give them.
         return _from_objects([v.toArray() if hasattr(v, "toArray") else v for v in values])

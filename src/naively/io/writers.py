@@ -221,10 +221,9 @@ def _write_parquet(file: BinaryIO, tables: Tables) -> None:
     rest = iter(tables)
     first = next(rest, pa.record_batch({}))
     schema, tables = first.schema, chain([first], rest)
+    groups = in_groups(tables, lambda t: t.get_total_buffer_size() + _OVERHEAD, _GROUP_BYTES)
     with ParquetWriter(file, schema) as writer:
-        for group in in_groups(
-            tables, lambda t: t.get_total_buffer_size() + _OVERHEAD, _GROUP_BYTES
-        ):
+        for group in groups:
             try:
                 alike = [table if table.schema == schema else table.cast(schema) for table in group]
             except (ValueError, pa.ArrowNotImplementedError) as error:
