@@ -10,7 +10,7 @@ import msgspec
 import pytest
 from hypothesis import given, settings
 
-from naively.export.bundle import bundle
+from naively.export.javascript import bundle
 from naively.model.tokenizer import Tokenizer
 from naively.schema import dates, numbers
 from naively.schema.coding import canonical

@@ -55,7 +55,7 @@ def test_every_value_lies_in_its_run_and_is_counted_in_its_bin(column):
     expected = np.zeros_like(bins.counts)
     np.add.at(expected, (labels, np.searchsorted(bins.edges, values, "right")), weights)
     assert np.array_equal(bins.counts, expected)
-    assert np.isfinite(bins.standard_values()).all()
+    assert np.isfinite(bins.z).all()
 
 
 def test_a_value_never_counted_cannot_be_subtracted():

@@ -38,7 +38,7 @@ from naively.apps.cli import say
 from naively.base.errors import Message, NaivelyError, collected_warnings
 from naively.base.limits import MAX_BODY_BYTES, MAX_IDLE_SECONDS, MIN_BYTES_A_SECOND
 from naively.base.options import checked_count
-from naively.export.bundle import bundle, shipped
+from naively.export.javascript import bundle, shipped
 from naively.io.writers import as_json
 from naively.schema import KindError
 

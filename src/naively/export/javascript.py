@@ -1,9 +1,17 @@
-"""A model as one ES module with no dependency. docs/guides/exports.md describes it."""
+"""A model as one ES module with no dependency, and the joining of JavaScript files into a script.
+
+docs/guides/exports.md describes the module.
+"""
 
 from __future__ import annotations
 
+import json
+import posixpath
+import re
 from collections.abc import Iterable
 from dataclasses import fields, replace
+from importlib import import_module
+from importlib.resources import files
 from typing import Any
 
 import msgspec
@@ -13,9 +21,8 @@ from numpy.typing import NDArray
 from naively import _kernel
 from naively.base.arrays import Sparse
 from naively.base.errors import Message, NaivelyError, Option, shown, warn
-from naively.export.bundle import bundle, shipped
+from naively.export import PREDICT, refuse_kinds, tables_for, too_large
 from naively.export.compact import ROOM, compact, cost_of_cut, term_count
-from naively.export.tables import PREDICT, refuse_kinds, tables_for, too_large
 from naively.model.model import Model
 from naively.model.shapes import Multivariate, Table, TermTable, Votes
 from naively.schema import Rows
@@ -39,6 +46,16 @@ _COLUMN_FIELDS = ("name", "kind", "spelling", "asked", "unit", "minus", "layout"
 _DOUBLES = 100_000
 _LARGEST_EXACT_INTEGER = 2**53
 
+_IMPORT = re.compile(r'^import \{([\w\s,]+)\} from "(.+)";\n+', re.MULTILINE)
+_EXPORT = re.compile(r"^export ", re.MULTILINE)
+# Python's classes of characters take in all of Unicode, and JavaScript's only ASCII.
+_UNICODE_CLASSES = {
+    r"[^\W\d_]": r"[\p{L}\p{Nl}\p{No}]",
+    r"[^\W\d]": r"[\p{L}\p{Nl}\p{No}_]",
+    r"\d": r"\p{Nd}",
+    r"\D": r"\P{Nd}",
+}
+
 
 def to_js(model: Model, rows: Iterable[Rows] = (), threads: int = 1) -> str:
     """The module's source. A vocabulary too large for it is cut, and the cut is tried on `rows`."""
@@ -61,8 +78,7 @@ def _module(model: Model) -> str:
     # An engine reads JSON faster than an object literal. With "<" escaped, users' text cannot
     # close a <script> element that the module is pasted into.
     quoted = data.replace("\\", "\\\\").replace("'", "\\'").replace("<", "\\x3c")
-    runtime = bundle("runtime/scorer.mjs")
-    return _MODULE.format(runtime=runtime, data=quoted)
+    return _MODULE.format(runtime=bundle("runtime/scorer.mjs"), data=quoted)
 
 
 def _check_inputs(model: Model) -> None:
@@ -148,3 +164,50 @@ def _packed(numbers: NDArray[Any] | np.generic) -> object:
         numbers = numbers.astype(np.min_scalar_type(-int(np.abs(numbers).max(initial=0)) - 1))
     data = numbers.astype(numbers.dtype.newbyteorder("<")).tobytes()
     return {"packed": numbers.dtype.name, "shape": numbers.shape, "base64": data}
+
+
+def bundle(entry: str) -> str:
+    """The module at this path, after all that it imports.
+
+    They then share one scope, so no two may declare the same name at their top level.
+    `import { _A as A } from "python:schema.dates"` declares a constant of that Python module.
+    """
+    parts: dict[str, str] = {}
+
+    def add(path: str) -> None:
+        source = shipped(path)
+        for names, origin in _IMPORT.findall(source):
+            if origin.startswith("python:"):
+                module = import_module(origin.replace("python:", "naively."))
+                for name, alias in re.findall(r"(\w+)(?: as (\w+))?", names):
+                    value = _literal(getattr(module, name))
+                    parts[alias or name] = f"const {alias or name} = {value};"
+            elif (other := posixpath.normpath(f"{path}/../{origin}")) not in parts:
+                add(other)
+        parts[path] = _EXPORT.sub("", _IMPORT.sub("", source))
+
+    add(entry)
+    return "\n".join(parts.values())
+
+
+def shipped(path: str) -> str:
+    """The text of a file, by its path from this package."""
+    return files("naively.export").joinpath(path).read_text("utf-8")
+
+
+def _literal(value: object) -> str:
+    """A pattern becomes the Pattern of runtime/pattern.mjs, and a dict becomes a Map."""
+    if isinstance(value, re.Pattern):
+        source = value.pattern.replace("(?P<", "(?<")
+        for python, javascript in _UNICODE_CLASSES.items() if value.flags & re.UNICODE else ():
+            source = source.replace(python, javascript)
+        letters = {re.IGNORECASE: "i", re.DOTALL: "s", re.UNICODE: "u"}
+        flags = "".join(letter for flag, letter in letters.items() if value.flags & flag)
+        return f'new Pattern({json.dumps(source)}, "{flags}")'
+    if isinstance(value, dict):
+        return f"new Map({_literal([*value.items()])})"
+    if isinstance(value, frozenset):
+        return f"new Set({_literal(sorted(value))})"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_literal, value))}]"
+    return json.dumps(value)

@@ -14,8 +14,8 @@ import numpy as np
 
 from naively.base.arrays import Floats, Ids
 from naively.base.errors import Either, NaivelyError, fold
+from naively.export import refuse_kinds, tables_for, too_large
 from naively.export.dialects import DIALECTS, Cell, Dialect, identifier, reading_steps
-from naively.export.tables import refuse_kinds, tables_for, too_large
 from naively.model.model import Model
 from naively.model.shapes import Axis, Lookup, Multivariate, Normal, Shape, Votes
 from naively.model.target import TIE

@@ -250,43 +250,38 @@ class Bins:
     """A column's bins. They depend on the order of its values and never on its classes."""
 
     def __init__(self, tally: Histogram) -> None:
-        self._lowest, self._weights = tally.bounds[0], tally.key_totals()
-        self.cuts = rank_cuts(self._weights, _RANKS)
+        self.cuts = rank_cuts(tally.key_totals(), _RANKS)
         self.edges = tally.edges_at(self.cuts)
         self.counts = tally.binned_counts(self.cuts)
         self.totals: Floats = self.counts.sum(axis=1, keepdims=True)
         sizes = self.counts.sum(axis=0)
-        self._shares = shares = sizes / (sizes.sum() or 1)
-        self._ranks = np.cumsum(shares) - shares / 2
+        shares = sizes / (sizes.sum() or 1)
+        ranks = np.cumsum(shares) - shares / 2
         # By rank alone, a value that most rows hold would push all the others together.
-        places = (self._ranks + (np.arange(len(sizes)) + 0.5) / len(sizes)) / 2
+        places = (ranks + (np.arange(len(sizes)) + 0.5) / len(sizes)) / 2
         # The counts, smoothed by a Gaussian kernel of each bandwidth.
         self.narrow, self.wide = (
             self.counts @ np.exp(-np.square((places[:, None] - places) / width) / 2)
             for width in _BANDWIDTHS
         )
         self.keys = np.arange(-1, len(sizes), dtype=np.int32)
+        # Each bin's standard value, then Σz and Σz² by class.
+        self.z = z = _standard_values(tally, ranks, shares) if len(self.cuts) else np.zeros(1)
+        self.sums, self.squares = (self.counts @ z)[:, None], (self.counts @ np.square(z))[:, None]
 
-    @cached_property
-    def moments(self) -> tuple[Floats, Floats, Floats]:
-        """Each bin's standard value z, then Σz and Σz² by class."""
-        z = self.standard_values()
-        return z, (self.counts @ z)[:, None], (self.counts @ np.square(z))[:, None]
 
-    def standard_values(self) -> Floats:
-        """Each bin's median, with far outliers clipped, standardised to mean 0 and variance 1."""
-        if not len(self.cuts):
-            return np.zeros(1)
-        through = np.cumsum(self._weights) / self._weights.sum()
-        ranks = np.append(self._ranks, [_TAIL, 1 - _TAIL])
-        # Quartering keeps the sums below finite.
-        values = self._lowest[np.searchsorted(through[:-1], ranks)] / 4
-        medians, (low, high) = values[:-2], values[-2:]
-        if low < high:
-            medians = medians.clip(low - (high - low), high + (high - low))
-        medians = medians / (np.abs(medians).max() or 1)
-        centred: Floats = medians - self._shares @ medians
-        return centred / (float(np.sqrt(self._shares @ np.square(centred))) or 1)
+def _standard_values(tally: Histogram, ranks: Floats, shares: Floats) -> Floats:
+    """Each bin's median, with far outliers clipped, standardised to mean 0 and variance 1."""
+    weights = tally.key_totals()
+    through, ranks = np.cumsum(weights) / weights.sum(), np.append(ranks, [_TAIL, 1 - _TAIL])
+    # Quartering keeps the sums below finite.
+    values = tally.bounds[0][np.searchsorted(through[:-1], ranks)] / 4
+    medians, (low, high) = values[:-2], values[-2:]
+    if low < high:
+        medians = medians.clip(low - (high - low), high + (high - low))
+    medians = medians / (np.abs(medians).max() or 1)
+    centred: Floats = medians - shares @ medians
+    return centred / (float(np.sqrt(shares @ np.square(centred))) or 1)
 
 
 class BinnedLift(CellFamily, frozen=True, tag="binned"):
@@ -306,8 +301,8 @@ class BinnedLift(CellFamily, frozen=True, tag="binned"):
 
     def read(self, tally: Tally, keys: Ids, own: Floats | None) -> Reading:
         bins = tally[self.feature].bins
-        z, sums, squares = bins.moments
-        z, totals = z[keys], without(bins.totals, own)
+        z, totals = bins.z[keys], without(bins.totals, own)
+        sums, squares = bins.sums, bins.squares
         known = (keys >= 0) & (len(bins.cuts) > 0) & totals.any(axis=0)
         if own is not None:
             sums, squares = sums - own * z, squares - own * np.square(z)

@@ -114,9 +114,8 @@ class FeatureCross(Feature[TermTally], msgspec.Struct, frozen=True, tag="joined"
 
     @property
     def name(self) -> str:
-        return CROSS.join(
-            f"{d.column} ({d.by})" if d.by in _CALENDARS else d.column for d in self.cuts
-        )
+        names = (f"{d.column} ({d.by})" if d.by in _CALENDARS else d.column for d in self.cuts)
+        return CROSS.join(names)
 
     def read(self, rows: Rows) -> tuple[Offsets, list[str]]:
         """Each row's combination, and three terms for each combination: see `_terms_of`."""

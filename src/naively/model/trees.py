@@ -42,7 +42,7 @@ MAX_COLUMNS, MAX_VALUES, _MAX_TREES = 64, 4096, 128
 # Added to both shares of a lift, so that a class that no leaf holds is not ruled out.
 SHARE_SMOOTHING = 0.005
 
-# So many stay in the processor's cache.
+# Few enough to stay in the processor's cache.
 _VOTES_AT_ONCE = 2**16
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
@@ -115,9 +115,10 @@ class Slotting(
     def _find(self, values: Sequence[str]) -> list[int]:
         slots = self._slots
         # Hashing is slow, so each value is kept beside its digest until all of them are found.
-        for value in values if len(slots) < 2 * len(self.values) else ():
-            if value not in slots and (slot := slots.get(digest(value))):
-                slots[value] = slot
+        if len(slots) < 2 * len(self.values):
+            for value in values:
+                if value not in slots and (slot := slots.get(digest(value))):
+                    slots[value] = slot
         return [slots.get(value, UNKNOWN) for value in values]
 
 

@@ -16,7 +16,7 @@ from naively.assess.summary import Overview, history_table
 from naively.base.atomic import replacing
 from naively.base.errors import Option
 from naively.base.statistics import rare_class
-from naively.export.bundle import bundle, shipped
+from naively.export.javascript import bundle, shipped
 from naively.export.report.columns import columns_section, words_section
 from naively.export.report.markup import Content, Html, class_names, joined, note, table, tag
 from naively.export.report.mistakes import mistakes_section
