@@ -550,3 +550,10 @@ def test_other_options_of_decide_are_refused_by_name(name, plain):
 def test_other_options_of_training_are_refused_by_name(options):
     with pytest.raises(NaivelyError, match=f"{next(iter(options))}.* {REFUSED}"):
         naively.train(TRAIN[:50], "tags", multilabel="all", **options)
+
+
+def test_a_label_has_one_unicode_form_whatever_the_order_of_the_rows():
+    tags = [["cafe\u0301"], ["caf\u00e9", "tea"]]
+    for step in (1, -1):
+        model = NaiveBayes(plain=True).fit(TEXTS[:2], tags[::step])
+        assert list(model.classes_) == ["caf\u00e9", "tea"]

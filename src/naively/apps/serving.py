@@ -7,7 +7,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
@@ -30,7 +30,7 @@ from naively.inputs import reads_mail, rows_for
 from naively.io.cells import spell
 from naively.model import storage
 from naively.model.model import Model
-from naively.schema import Rows, canonical
+from naively.schema import Rows
 
 Row: TypeAlias = dict[str, Any] | str
 _Records: TypeAlias = list[dict[str, Any]]
@@ -285,10 +285,10 @@ def _check_labels(model: Model, rows: list[Row], labels: _Labels, weights: _Weig
             cause = f'"{key}" has {counted(len(values), "value")} for {counted(len(rows), "row")}.'
             raise NaivelyError(cause, "Send one for each row.")
     column = model.schema.label
-    blank = () if model.schema.multilabel else ("", *model.schema.missing)
+    is_skipped = cache(lambda label: not model.target.partition_of([label], model.schema))
     own = (row.get(column) if column and isinstance(row, dict) else None for row in rows)
     for number, label in enumerate(labels or own, 1):
-        if label is None or (isinstance(label, str | int | float) and canonical(label) in blank):
+        if label is None or (isinstance(label, str | int | float) and is_skipped(label)):
             key = f", or give each row the key {shown(column)}" if column else ""
             raise NaivelyError(f"Row {number} has no label.", f'Send "labels"{key}.')
 

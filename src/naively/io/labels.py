@@ -16,6 +16,9 @@ from naively.io.batch import Batch, Batches, Source, mapped
 from naively.io.cells import cut, simplified, spell
 from naively.io.values import to_cells
 
+# The labels of the columns of a matrix `y`.
+Columns = tuple[Label, ...]
+
 
 class DataConversionWarning(NaivelyWarning):
     """An input was reshaped. The name is the one scikit-learn gives the same warning."""
@@ -92,9 +95,6 @@ def as_column(values: Any, name: str) -> Any:
     cause = f"A column-vector {name} was passed when a 1d array was expected, so it is flattened."
     warnings.warn(DataConversionWarning(cause), stacklevel=2)
     return to_cells(np.asarray(values)[:, 0])
-
-
-Columns = tuple[Label, ...]
 
 
 def new_labels(y: Any) -> tuple[Any, Columns]:

@@ -60,11 +60,9 @@ class Classes:
         arrivals = {canonical(label): label for label in labels}
         new = [self._coerced(v, text) for text, v in arrivals.items() if text not in self._numbers]
         if len(self) + len(new) > MAX_CLASSES:
-            raise NaivelyError(
-                f"The label has more than {MAX_CLASSES:,} different values, which is the limit "
-                "on classes.",
-                "Check that the label is the column to predict.",
-            )
+            cause = f"The label has more than {MAX_CLASSES:,} different values"
+            fix = "Check that the label is the column to predict."
+            raise NaivelyError(f"{cause}, which is the limit on classes.", fix)
         return Classes([*self.labels, *new]) if new else self
 
     def overall(self, counts: Floats) -> Floats:

@@ -6,6 +6,7 @@ import copy
 from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import compress
 from typing import Any, cast
 
 import numpy as np
@@ -67,11 +68,22 @@ class Tally:
 
     def count(self, data: Labelled, threads: int) -> None:
         """Count labelled rows, adding any new class."""
-        if data.rows.size:
-            self.admit(data.values)
-            data = replace(data, labels=self.classes.find(data.values)[data.labels])
-            self.rows.count(np.zeros(data.rows.size, np.int32), data.labels, data.weights)
-            self._count_features(data, threads)
+        if not data.rows.size:
+            return
+        self.admit(data.values)
+        data = replace(data, labels=self.classes.find(data.values)[data.labels])
+        self.rows.count(np.zeros(data.rows.size, np.int32), data.labels, data.weights)
+        waiting = dict(self.parts)
+        for kind in {type(feature) for feature in self.parts}:
+            waiting = kind.count_together(waiting, data, threads)
+        # A threaded feature is counted by all threads, and any other by one of them.
+        serial = [feature for feature in waiting if not feature.threaded]
+        if min(threads, len(serial)) > 1 and data.rows.size >= _ROWS_FOR_THREADS:
+            parts = [waiting.pop(feature) for feature in serial]
+            with ThreadPoolExecutor(threads) as pool:
+                list(pool.map(lambda feature, part: feature.count(part, data, 1), serial, parts))
+        for feature, part in waiting.items():
+            feature.count(part, data, threads)
 
     def distribution(self, column: str) -> Distribution | None:
         """The values that a column had, if any feature keeps them. Numbers go before words."""
@@ -141,7 +153,7 @@ class Tally:
                     f"class {self.classes[int(left.argmax())]!r} would have no rows left, "
                     f"yet still have counts in {feature.name!r}"
                 )
-        return Classes(label for label, gone in zip(self.classes, emptied, strict=True) if not gone)
+        return Classes(compress(self.classes, ~emptied))
 
     def subtract(self, other: Tally, staying: Classes | None = None) -> None:
         """Subtract a tally with the same plan, which is consumed. A refusal changes nothing here.
@@ -167,25 +179,11 @@ class Tally:
         parts = ((part, other[feature]) for feature, part in self.parts.items())
         for mine, theirs in [(self.rows, other.rows), *parts]:
             if isinstance(mine, CountTable) and (number := mine.above_last(theirs)) is not None:
-                raise _never_learned(
-                    f"the model learned them with the label {self.classes[number]!r}"
-                )
+                label = self.classes[number]
+                raise _never_learned(f"the model learned them with the label {label!r}")
         if emptied[:-1].all() and not emptied[-1]:
             fix = "Keep some rows that have one, or train a new model."
             raise NaivelyError("Forgetting these rows would leave the model with no label.", fix)
-
-    def _count_features(self, data: Labelled, threads: int) -> None:
-        """A threaded feature is counted by all threads, and any other by one of them."""
-        waiting = dict(self.parts)
-        for kind in {type(feature) for feature in self.parts}:
-            waiting = kind.count_together(waiting, data, threads)
-        serial = [feature for feature in waiting if not feature.threaded]
-        if min(threads, len(serial)) > 1 and data.rows.size >= _ROWS_FOR_THREADS:
-            parts = [waiting.pop(feature) for feature in serial]
-            with ThreadPoolExecutor(threads) as pool:
-                list(pool.map(lambda feature, part: feature.count(part, data, 1), serial, parts))
-        for feature, part in waiting.items():
-            feature.count(part, data, threads)
 
     def admit(self, labels: Iterable[Label]) -> None:
         self._renumber(self.classes.including(labels))

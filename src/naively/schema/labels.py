@@ -7,12 +7,11 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from naively.base.arrays import Floats, Ids, Mask, Sparse, fixed_point
+from naively.base.arrays import Floats, Ids, Mask, Sparse, fixed_point, renumbered
 from naively.base.errors import Message, NaivelyError, Option, fold, match, shown, warn
 from naively.base.options import Label
 from naively.io.batch import Batch
@@ -83,10 +82,8 @@ def labelled(rows: Rows) -> Labelled:
     column, values = _read_labels(rows)
     rows, weights, kept = weighted(rows, column.codes >= 0)
     codes, unlabelled = column.codes[kept], int(np.count_nonzero(column.codes < 0))
-    used = np.bincount(codes, minlength=len(values)) > 0
-    if not used.all():
-        codes = (np.cumsum(used, dtype=np.int32) - 1)[codes]
-    return Labelled(rows, codes, weights, list(compress(values, used)), kept, unlabelled)
+    codes, used = renumbered(codes, len(values))
+    return Labelled(rows, codes, weights, [values[code] for code in used], kept, unlabelled)
 
 
 def weighted(rows: Rows, wanted: Mask) -> tuple[Rows, Floats | None, Mask]:
@@ -111,31 +108,32 @@ def _read_labels(rows: Rows) -> tuple[Coded, list[Label]]:
     batch, (cells, name) = rows.batch, label_cells(rows)
     if is_nested(cells):
         row = int(to_mask(as_array(cells).is_valid()).argmax())
-        raise NaivelyError(
-            f"{batch.place(row)}: {_describe(name, 'y')} holds a list or an object, not one label.",
-            Message(
-                "For several labels, make each cell a flat list, and train with {multilabel}.",
-                multilabel="all",
-            ),
-        )
-    codes, values = distinct(cells)
-    texts = [canonical(value) for value in values]
-    column = merged(codes, texts, rows.schema.missing)
-    first = dict(zip(reversed(texts), reversed(values), strict=True))
-    # Of a label's padded and Unicode forms, the canonical one is kept, whatever the row order.
-    for value, text in zip(values, texts, strict=True):
-        is_padded = isinstance(own := first[text], str) and own != own.strip()
-        if value == text and (is_padded or not text.isascii()):
-            first[text] = value
+        cause = f"{_describe(name, 'y')} holds a list or an object, not one label."
+        fix = "For several labels, make each cell a flat list, and train with {multilabel}."
+        raise NaivelyError(f"{batch.place(row)}: {cause}", Message(fix, multilabel="all"))
     # A string of `y` keeps its padding, so that predictions compare equal to `y`.
-    labels = [as_label(first[text], keeps_padding=name is None) for text in column.values]
+    column, labels = as_labels(*distinct(cells), rows.schema, keeps_padding=name is None)
     for code, label in enumerate(labels):
         if isinstance(label, float) and math.isinf(label):
-            raise NaivelyError(
-                f"{batch.place(column.first_row(code))}: {_describe(name, 'y')} is {label}, and "
-                "infinity is not a class."
-            )
+            cause = f"{_describe(name, 'y')} is {label}, and infinity is not a class."
+            raise NaivelyError(f"{batch.place(column.first_row(code))}: {cause}")
     return column, labels
+
+
+def as_labels(
+    codes: Ids, values: list[Any], schema: Schema, *, keeps_padding: bool = False
+) -> tuple[Coded, list[Label]]:
+    """Codes into `values` as codes into canonical texts, and the label behind each text."""
+    texts, first = [canonical(value) for value in values], dict[str, Any]()
+    for value, text in zip(values, texts, strict=True):
+        if not isinstance(value, bool | int | float):
+            value = spell(value) if keeps_padding else spell(value).strip()
+        # Of a label's padded and Unicode forms, the canonical one is kept, whatever the row order.
+        is_padded = isinstance(own := first.setdefault(text, value), str) and own != own.strip()
+        if value == text and (is_padded or not text.isascii()):
+            first[text] = value
+    column = merged(codes, texts, schema.missing)
+    return column, [first[text] for text in column.values]
 
 
 def check_labels(sample: Rows) -> None:
@@ -143,9 +141,9 @@ def check_labels(sample: Rows) -> None:
     column, name = _read_labels(sample)[0], label_cells(sample)[1]
     if sample.schema.label_asked:
         return
+    _refuse_objects(name, column.values)
     codes, texts, place = column.codes, column.values, sample.batch.place
     as_classes = Option("columns", {name or "y": "category"})
-    _refuse_objects(name, texts)
 
     def looks(code: int, like: str, noun: str = "") -> str:
         return f"{place(column.first_row(code))}: {noun}{shown(texts[code])} looks like {like}."
@@ -264,9 +262,8 @@ def near_twins(labels: list[Label]) -> list[tuple[str, str]]:
     first: dict[str, str] = {}
     twins = []
     for text in sorted(label for label in labels if isinstance(label, str)):
-        key = re.sub(
-            r"(?<=\w)[\s_-]+(?=\w)", " ", fold(unicodedata.normalize("NFKC", text))
-        ).removesuffix(".")
+        folded = fold(unicodedata.normalize("NFKC", text)).removesuffix(".")
+        key = re.sub(r"(?<=\w)[\s_-]+(?=\w)", " ", folded)
         if first.setdefault(key, text) != text:
             twins.append((first[key], text))
     return twins
@@ -286,12 +283,6 @@ def label_cells(rows: Rows) -> tuple[Cells, str | None]:
 
 def _describe(column: str | None, argument: str) -> str:
     return argument if column is None else f"column {shown(column)}"
-
-
-def as_label(value: Any, *, keeps_padding: bool = False) -> Label:
-    if isinstance(value, bool | int | float):
-        return value
-    return spell(value) if keeps_padding else spell(value).strip()
 
 
 def _missing_label(texts: list[str]) -> int | None:
@@ -343,9 +334,7 @@ def read_weights(rows: Rows) -> Floats | None:
         raise NaivelyError(f"{place}: {cause}", "Scale the weights down.")
     rounded = fixed_point(weights)
     if len(lost := np.flatnonzero((rounded == 0) & (weights > 0))):
-        warn(
-            f"{batch.place(int(lost[0]))}: the weight {weights[lost[0]]:g} counts as zero, "
-            "since weights are kept to about ten decimals.",
-            "Scale the weights up.",
-        )
+        place, weight = batch.place(int(lost[0])), f"the weight {weights[lost[0]]:g}"
+        cause = f"{place}: {weight} counts as zero, since weights are kept to about ten decimals."
+        warn(cause, "Scale the weights up.")
     return rounded

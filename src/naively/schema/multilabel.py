@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, compress
 from typing import Any
@@ -17,9 +18,9 @@ from naively.base.options import Label
 from naively.io.batch import Batch
 from naively.io.cells import as_array, distinct, is_lists, is_nested
 from naively.io.label_paths import written_list
-from naively.schema.coding import canonical, merged
+from naively.schema.coding import canonical
 from naively.schema.columns import LabelForm, Schema
-from naively.schema.labels import Joined, Labelled, as_label, joined_labels, label_cells, weighted
+from naively.schema.labels import Joined, Labelled, as_labels, joined_labels, label_cells, weighted
 from naively.schema.numbers import TRUTHS
 from naively.schema.rows import Rows
 
@@ -62,19 +63,11 @@ class Multilabelled(Labelled):
 def multilabelled(rows: Rows) -> Multilabelled:
     """The rows that have a positive weight, with their labels. An empty cell holds none."""
     rows, weights, kept = weighted(rows, np.ones(rows.size, bool))
-    lists = _items(rows)
-    if rows.batch.labels is None and (columns := _form(rows).matrix):
-        lists = [_by_position(items, columns, rows, row) for row, items in enumerate(lists)]
-    try:
-        items = dict.fromkeys(chain.from_iterable(lists))
-    except TypeError:
-        raise _not_labels(lists, rows) from None
-    if not items.keys().isdisjoint(_INFINITE):
-        raise _not_labels(lists, rows)
-    texts = [canonical(item) for item in items]
-    column = merged(np.arange(len(texts), dtype=np.int32), texts, rows.schema.missing)
-    first = dict(zip(reversed(texts), reversed(items), strict=True))
-    values = [as_label(first[text]) for text in column.values]
+    lists, form = _items(rows), _form(rows)
+    if rows.batch.labels is None and form.matrix:
+        lists = [_by_position(items, form.matrix, rows, row) for row, items in enumerate(lists)]
+    items = _distinct_items(lists, rows)
+    column, values = as_labels(np.arange(len(items), dtype=np.int32), items, rows.schema)
     numbers = dict(zip(items, column.codes.tolist(), strict=True))
     sets = [{numbers[item] for item in each} - {-1} for each in lists]
     labels = np.array(list(chain.from_iterable(sets)), np.int32)
@@ -132,14 +125,19 @@ def _form(rows: Rows) -> LabelForm:
     return rows.schema.multilabel or LabelForm()
 
 
-def _not_labels(lists: list[list[Any]], rows: Rows) -> NaivelyError:
+def _distinct_items(lists: list[list[Any]], rows: Rows) -> list[Any]:
+    """The items of all the lists, each once. Raises if one is no label."""
+    with suppress(TypeError):
+        items = dict.fromkeys(chain.from_iterable(lists))
+        if items.keys().isdisjoint(_INFINITE):
+            return list(items)
     row = next(
         row
-        for row, items in enumerate(lists)
-        if any(isinstance(item, list | tuple | set | dict) or item in _INFINITE for item in items)
+        for row, each in enumerate(lists)
+        if any(isinstance(item, list | tuple | set | dict) or item in _INFINITE for item in each)
     )
     cause = f"{rows.batch.place(row)}: {lists[row]!r:.60} is not a list of labels."
-    return NaivelyError(cause, "Give strings or finite numbers, in a flat list.")
+    raise NaivelyError(cause, "Give strings or finite numbers, in a flat list.")
 
 
 def _items(rows: Rows) -> list[list[Any]]:

@@ -119,9 +119,8 @@ def _fit_pairs(
     ridge *= 1 + _FEW_ROWS / len(sample)
     lowest = np.append(-default[:-2], [LOWEST_OFFSET] * 2)
     some, odds = slice(_MAX_SHARED_PAIRS), base + columns @ default.astype(np.float32)
-    change, shift = _fit_logistic(
-        columns[some], odds[some], truth[some], weights[some], ridge, lowest
-    )
+    cases = columns[some], odds[some], truth[some], weights[some]
+    change, shift = _fit_logistic(*cases, ridge, lowest)
     shared = (default + change).astype(np.float32)
     odds = base + columns @ shared
 
@@ -202,11 +201,9 @@ def _pairs(model: Model, sample: Sample, random: np.random.Generator, threads: i
     has = sample.label_sets.has(model.labels.find(sample.label_sets.values), len(model.labels))
     chances = _chances(has.shape[1])
     ranked = np.argsort(np.where(has, np.float32(np.inf), -scores[:, :-1]), axis=1)
-    rows, ranks = np.divmod(
-        np.flatnonzero(random.random(has.shape, np.float32) < chances), has.shape[1]
-    )
+    rows, ranks = np.nonzero(random.random(has.shape, np.float32) < chances)
     labels = ranked[rows, ranks]
-    lacks, own = ~has[rows, labels], np.divmod(np.flatnonzero(has), has.shape[1])
+    lacks, own = ~has[rows, labels], np.nonzero(has)
     rows, labels = np.append(rows[lacks], own[0]), np.append(labels[lacks], own[1])
     weights = np.append(1 / chances[ranks[lacks]], np.ones(len(own[0])))
     order = np.argsort(rows, kind="stable")
@@ -216,8 +213,8 @@ def _pairs(model: Model, sample: Sample, random: np.random.Generator, threads: i
 def _by_label(pairs: _Pairs, least: int) -> dict[int, Offsets]:
     """The pairs of each label that at least `least` rows have."""
     order, ends = np.argsort(pairs.labels, kind="stable"), np.bincount(pairs.labels).cumsum()
-    common = np.flatnonzero(np.bincount(pairs.labels, pairs.truth) >= least).tolist()
-    return {label: order[ends[label - 1] if label else 0 : ends[label]] for label in common}
+    by_label = enumerate(np.split(order, ends[:-1]))
+    return {label: at for label, at in by_label if np.count_nonzero(pairs.truth[at]) >= least}
 
 
 def _fit_labels(parts: Floats, odds: Floats, pairs: _Pairs, weights: Floats) -> dict[int, Floats]:
@@ -236,10 +233,8 @@ def _calibration(odds: Floats, truth: Floats, weights: Floats) -> tuple[tuple[fl
     """The knots of a rising curve from summed log odds to those that held-out pairs bear out."""
 
     def basis(x: Floats) -> Floats:
-        low, high = _KNOTS[:-1], _KNOTS[1:]
-        return np.column_stack(
-            [x[:, None].clip(low, high) - np.clip(0, low, high), np.ones(len(x))]
-        )
+        steps = x[:, None].clip(_KNOTS[:-1], _KNOTS[1:]) - np.clip(0, _KNOTS[:-1], _KNOTS[1:])
+        return np.column_stack([steps, np.ones(len(x))])
 
     ridge, lowest = np.full(len(_KNOTS), _CURVE_RIDGE), np.full(len(_KNOTS), _LEAST_SLOPE - 1)
     lowest[-1] = LOWEST_OFFSET

@@ -135,11 +135,8 @@ class OfferedRecipe(Recipe):
     """The families that need just one weight, and say through `Family.offer` what they read."""
 
     def plan(self, planning: Planning) -> Plan:
-        return tuple(
-            f
-            for family in offers(planning.sample.rows.schema, planning.options)
-            for f in family.plan
-        )
+        families = offers(planning.sample.rows.schema, planning.options)
+        return tuple(feature for family in families for feature in family.plan)
 
     def defaults(self, model: Model) -> list[Family]:
         # An older model may not have counted what a newer family needs.

@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -142,15 +142,13 @@ def fit_candidates(
     problem = _Problem(stacked(candidates, targets), targets, *penalties(candidates))
     start = min(0 * problem.centre, problem.centre, key=lambda point: problem.loss(point)[0])
     fit = problem.solve(start)
-    weights = np.split(fit.weights, np.cumsum([len(c.default) for c in candidates], dtype=np.intp))[
-        :-1
-    ]
+    ends = accumulate((len(candidate.default) for candidate in candidates), initial=0)
+    weights = [fit.weights[start:end] for start, end in pairwise(ends)]
+    used = (candidate for candidate, own in zip(candidates, weights, strict=True) if own.any())
     # A row counts twice: in its own loss, and in the other rows' evidence. Evidence that is
     # understated already costs it about as much as the second.
-    is_understated = any(
-        c.is_understated and w.any() for c, w in zip(candidates, weights, strict=True)
-    )
-    return replace(fit, log=problem.leave_one_out(fit, 1 if is_understated else 2)), weights
+    times = 1 if any(candidate.is_understated for candidate in used) else 2
+    return replace(fit, log=problem.leave_one_out(fit, times)), weights
 
 
 def penalties(candidates: Sequence[Candidate]) -> tuple[Floats, Floats]:
@@ -186,10 +184,8 @@ class _Problem:
         self._flat = evidence.reshape(self._predictors, self._classes * rows)
         self._offsets = self._classes if self._classes <= _MAX_OFFSETS else 0
         self.centre = np.append(default, np.zeros(self._offsets))
-        self._ridge = np.eye(len(self.centre))
-        self._ridge[: self._predictors, : self._predictors] = (
-            np.diag(ridge) if ridge.ndim == 1 else ridge
-        )
+        self._ridge, weights = np.eye(len(self.centre)), slice(self._predictors)
+        self._ridge[weights, weights] = np.diag(ridge) if ridge.ndim == 1 else ridge
 
     def solve(self, start: Floats | None, min_gain: float = 0) -> Fit:
         # With no weight every class is still possible, so the first Hessian is well conditioned.
