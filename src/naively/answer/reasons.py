@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from naively.answer.display import as_written, is_words, text_array
-from naively.base.arrays import Floats, Ids, Mask, Offsets, Sparse, renumbered, sums_by
+from naively.base.arrays import Floats, Ids, Mask, Offsets, places_in_runs, renumbered, sums_by
 from naively.base.errors import inert
 from naively.io.cells import distinct, from_numpy, from_strings, numbered, take, to_numpy
 from naively.model.bins import BinnedLift, Values
@@ -208,7 +208,7 @@ class Ranker:
         for span, rows, keys, log_odds, pairs in self._slices():
             amounts, amount = np.unique(log_odds.round(2), return_inverse=True)
             places = np.zeros((self.most, 2, len(self.favoured[span])), np.int64)
-            places[_ranks(rows), :, rows] = np.column_stack([keys, amount]) + 1
+            places[places_in_runs(rows), :, rows] = np.column_stack([keys, amount]) + 1
             names = text_array(["", *(_named(*pair) for pair in pairs)])
             signed = text_array(["", *map(_signed, amounts.tolist())])
             taken = ((names.take(from_numpy(a)), signed.take(from_numpy(b))) for a, b in places)
@@ -239,16 +239,14 @@ class Ranker:
         found = _strongest(found, self.most)
         keys, pairs = np.empty(len(found.rows), np.int64), list[tuple[str, str]]()
         for origin in np.flatnonzero(np.bincount(found.origins)).tolist():
-            own = np.flatnonzero(found.origins == origin)
+            name, own = self.columns[origin], np.flatnonzero(found.origins == origin)
             if origin < len(self.terms):
                 codes, words = numbered(names.take(from_numpy(found.words[own])))
                 values = list(map(as_written if self.is_text[origin] else str, words.to_pylist()))
             else:
-                codes, values = self._cell_values(
-                    self.columns[origin], found.rows[own] + span.start
-                )
+                codes, values = self._cell_values(name, found.rows[own] + span.start)
             keys[own] = codes + len(pairs)
-            pairs += ((self.columns[origin], value) for value in values)
+            pairs += ((name, value) for value in values)
         return _Ranked(span, found.rows, keys, found.log_odds, pairs)
 
     def _term_reasons(
@@ -259,7 +257,7 @@ class Ranker:
         for column, lexicon in zip(self.terms, self.lexicons, strict=True):
             matrix = lexicon.matrix(rows, 1)
             row = matrix.row_of_entries()
-            odds = self._term_odds(lexicon, matrix, favoured[row], against[row])
+            odds = _term_odds(lexicon, matrix.indices, favoured[row], against[row]) * matrix.values
             entries, owners, fractions, own = lexicon.vocabulary.attribute(rows, matrix)
             origins, word = np.full(len(owners), self.terms.index(column)), owners.astype(np.int64)
             word += sum(map(len, names))
@@ -274,19 +272,6 @@ class Ranker:
         odds = sums_by(together, found.log_odds)
         kept = np.flatnonzero(odds >= _VISIBLE)
         return found.take(first[kept])._replace(log_odds=odds[kept]), words
-
-    def _term_odds(
-        self, lexicon: Lexicon, matrix: Sparse, favoured: Offsets, against: Offsets
-    ) -> Floats:
-        """The log odds of each entry, from the evidence of a bounded number of terms at a time."""
-        places, terms = renumbered(matrix.indices, matrix.width)
-        odds, step = np.empty(len(places)), max(_CELLS_AT_ONCE // len(self.model.classes), 1)
-        for start in range(0, len(terms), step):
-            log = lexicon.log(terms[start : start + step])
-            some = np.flatnonzero((start <= places) & (places < start + step))
-            line = places[some] - start
-            odds[some] = log_ratio(log[line, favoured[some]], log[line, against[some]])
-        return odds * matrix.values
 
     def _alike(self, found: _Found, codes: Offsets | Ids, size: int) -> Ids:
         """Numbers, by first occurrence, that are equal where the row, origin and code are."""
@@ -320,10 +305,16 @@ class Ranker:
         return codes.astype(np.int32), list(map(cell, picks[first].tolist()))
 
 
-def _ranks(rows: Offsets) -> Offsets:
-    """The place of each entry in its row, given the rows in order."""
-    sizes = np.bincount(rows)
-    return np.asarray(np.arange(len(rows)) - np.repeat(sizes.cumsum() - sizes, sizes))
+def _term_odds(lexicon: Lexicon, terms: Ids, favoured: Offsets, against: Offsets) -> Floats:
+    """The log odds of each term, from the evidence of a bounded number of them at a time."""
+    places, met = renumbered(terms, lexicon.vocabulary.span)
+    odds, step = np.empty(len(places)), max(_CELLS_AT_ONCE // lexicon.vocabulary.classes, 1)
+    for start in range(0, len(met), step):
+        log = lexicon.log(met[start : start + step])
+        some = np.flatnonzero((start <= places) & (places < start + step))
+        line = places[some] - start
+        odds[some] = log_ratio(log[line, favoured[some]], log[line, against[some]])
+    return odds
 
 
 def _strongest(found: _Found, most: int) -> _Found:
@@ -333,4 +324,4 @@ def _strongest(found: _Found, most: int) -> _Found:
     last = sizes.cumsum() - sizes + sizes.clip(max=most) - 1
     found = found.take(np.flatnonzero(keys <= np.sort(keys)[last][found.rows]))
     found = found.take(np.lexsort((-found.log_odds, found.rows)))
-    return found.take(_ranks(found.rows) < most)
+    return found.take(places_in_runs(found.rows) < most)

@@ -24,6 +24,12 @@ def sums_by(keys: NDArray[np.integer], values: Floats, length: int = 0) -> Float
     return np.bincount(keys, values, length).astype(float, copy=False)
 
 
+def places_in_runs(keys: NDArray[np.integer]) -> Offsets:
+    """Each key's place, from 0, among those equal to it. The keys are in ascending order."""
+    sizes = np.bincount(keys)
+    return np.asarray(np.arange(len(keys)) - np.repeat(sizes.cumsum() - sizes, sizes))
+
+
 def renumbered(codes: NDArray[Code], size: int) -> tuple[NDArray[Code], NDArray[Code]]:
     """Codes below `size`, renumbered from 0 without gaps; and the code behind each new number."""
     # Sorting costs about 16 times as much for each code as a lookup table does for each entry.

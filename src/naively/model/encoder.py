@@ -11,10 +11,9 @@ import threading
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -31,6 +30,7 @@ _NETWORKS = ("onnx/model.onnx", "model.onnx")
 # The files in which sentence-transformers and Transformers declare how a network is to be used.
 _DECLARATIONS = ("*config.json", "config_sentence_transformers.json", "modules.json")
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_EXAMPLE = "Xenova/all-MiniLM-L6-v2"
 _NEEDS = f"An encoder needs {_TOKENIZER}, and {' or '.join(_NETWORKS)}."
 # How ONNX serialises the key that names another file of weights.
 _EXTERNAL_WEIGHTS = b"\n\x08location\x12"
@@ -58,6 +58,7 @@ _PROBES = ("Where is my parcel today?", "1, 2, 3 and 4 are small.", "the card wa
 _INTEGERS = {"tensor(int64)": np.int64, "tensor(int32)": np.int32}
 
 _MOST_LOADED = 2
+_LOADED: dict[tuple[str, Usage], Encoder] = {}
 _LOADING = threading.Lock()
 
 
@@ -91,17 +92,12 @@ class EncoderId(msgspec.Struct, frozen=True):
             raise ValueError("the encoder's name is not one on Hugging Face")
 
 
-@dataclass(frozen=True)
-class EncoderFiles:
+class EncoderFiles(NamedTuple):
     """The files' contents. They are read once, so that what is hashed is what is run."""
 
     tokenizer: bytes
     network: bytes
-
-    @cached_property
-    def sha256(self) -> str:
-        digests = (hashlib.sha256(content).digest() for content in (self.tokenizer, self.network))
-        return hashlib.sha256(b"".join(digests)).hexdigest()
+    sha256: str
 
 
 def extra(module: str) -> Any:
@@ -120,9 +116,7 @@ def named(name: str) -> tuple[EncoderId, EncoderFiles]:
         folder = _downloaded(name)
         place, revision = name, folder.name
     else:
-        fix = Message(
-            "Give a folder, or a name such as {encoder}.", encoder="Xenova/all-MiniLM-L6-v2"
-        )
+        fix = Message("Give a folder, or a name such as {encoder}.", encoder=_EXAMPLE)
         raise NaivelyError(f"The encoder {name!r} is no folder, nor a Hugging Face name.", fix)
     if (files := _in_folder(folder)) is None:
         raise NaivelyError(f"{name!r} holds no encoder in ONNX form.", _NEEDS)
@@ -199,10 +193,12 @@ def _in_folder(folder: Path) -> EncoderFiles | None:
         networks = [folder / name for name in _NETWORKS if (folder / name).is_file()]
         if not networks or not (folder / _TOKENIZER).is_file():
             return None
-        return EncoderFiles((folder / _TOKENIZER).read_bytes(), networks[0].read_bytes())
+        tokenizer, network = (folder / _TOKENIZER).read_bytes(), networks[0].read_bytes()
     except OSError as error:
         cause = f"The encoder in {str(folder)!r} cannot be read: {error.strerror}."
         raise NaivelyError(cause, "Check the path and its permissions.") from error
+    digests = hashlib.sha256(tokenizer).digest() + hashlib.sha256(network).digest()
+    return EncoderFiles(tokenizer, network, hashlib.sha256(digests).hexdigest())
 
 
 def _cached(name: str, revision: str | None) -> Path | None:
@@ -386,15 +382,11 @@ def _unknown_token(model: dict[str, Any]) -> Any:
     return model["vocab"].get(model["unk_token"]) if "unk_token" in model else model.get("unk_id")
 
 
-_LOADED: dict[tuple[str, Usage], Encoder] = {}
-
-
 def load(identity: EncoderId, files: EncoderFiles) -> Encoder:
     """The encoder in these files. The process keeps the last few, and so their recent vectors."""
     with _LOADING:
         if (key := (files.sha256, identity.usage)) not in _LOADED:
-            encoder = Encoder(identity, files)
-            if len(_LOADED) == _MOST_LOADED:
-                del _LOADED[next(iter(_LOADED))]
-            _LOADED[key] = encoder
+            _LOADED[key] = Encoder(identity, files)
+        if len(_LOADED) > _MOST_LOADED:
+            del _LOADED[next(iter(_LOADED))]
         return _LOADED[key]

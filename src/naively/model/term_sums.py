@@ -18,7 +18,7 @@ from naively.model.evidence import Evidence, LeftOut, Part
 from naively.model.shapes import Lexicon, TermTable
 from naively.model.tally import Tally
 from naively.model.tokenizer import displayed
-from naively.model.vocabulary import Attribution, TermTally, to_own_terms
+from naively.model.vocabulary import Attribution, TermTally
 from naively.schema import Rows
 
 if TYPE_CHECKING:
@@ -38,17 +38,15 @@ _EVERY_CLASS = slice(None)
 class Vocabulary(ABC):
     """A feature's terms, and how rows are read as them. Those seen `min_count` times *score*.
 
-    With `keeps_unused`, so does a term that was never seen.
+    The textbook also smooths over a matrix's columns that were always 0, unless `seen_only`.
     """
 
-    def __init__(
-        self, feature: Words | Bag, tally: Tally, min_count: int, *, keeps_unused: bool
-    ) -> None:
+    def __init__(self, feature: Words | Bag, tally: Tally, min_count: int, seen_only: bool) -> None:
         self.feature, self.name, self.classes = feature, feature.name, len(tally.classes)
         self.counts: TermTally | Counts = tally.parts[feature]
         # One more than the largest term id, whether or not every id is in use.
         self.span = feature.width or len(self.counts)
-        self.min_count, self._keeps_unused = min_count, keeps_unused
+        self.min_count, self._keeps_unused = min_count, feature.width > 0 and not seen_only
 
     @abstractmethod
     def spelled(self, terms: Ids) -> pa.Array:
@@ -72,7 +70,9 @@ class Vocabulary(ABC):
 
     def attribute(self, rows: Rows, matrix: Sparse) -> Attribution:
         """The words and phrases to which the entries of the rows' `matrix` belong."""
-        return to_own_terms(matrix, self.spelled)
+        owners, terms = renumbered(matrix.indices, matrix.width)
+        entries = np.arange(len(owners))
+        return Attribution(entries, owners, np.ones(len(owners)), self.spelled(terms))
 
     def names(self, terms: Ids) -> list[str]:
         """The terms as the user sees them."""

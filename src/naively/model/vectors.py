@@ -30,9 +30,13 @@ from naively.schema.labels import Labelled
 STEPS = 2**10
 SMALLEST_SCALE, LARGEST_SCALE = 1e-100, 1e100
 _NAMED = 3
+# Student's t has this many degrees of freedom more than the vectors have components.
+_EXTRA_FREEDOM = 10
+_NUMBERS_AT_ONCE = 2**19
 
 Centre: TypeAlias = Annotated[float, msgspec.Meta(ge=-1e200, le=1e200)]
-Scale: TypeAlias = Annotated[float, msgspec.Meta(ge=SMALLEST_SCALE, le=LARGEST_SCALE)]
+Positive: TypeAlias = Annotated[float, msgspec.Meta(ge=SMALLEST_SCALE, le=LARGEST_SCALE)]
+Width: TypeAlias = Annotated[int, msgspec.Meta(ge=1, le=MAX_VECTOR_WIDTH)]
 # The position of another component, and the slope of the regression on it.
 Surrogate: TypeAlias = tuple[
     Annotated[int, msgspec.Meta(ge=0)], Annotated[float, msgspec.Meta(ge=-1, le=1)]
@@ -54,7 +58,7 @@ class Grid(msgspec.Struct, frozen=True, dict=True, cache_hash=True):
     """
 
     centres: tuple[Centre, ...]
-    scales: tuple[Scale, ...]
+    scales: tuple[Positive, ...]
     # Components are clipped to this many scales from their centres.
     reach: Annotated[int, msgspec.Meta(ge=1, le=64)]
     # Equally many for each component, or none at all.
@@ -117,11 +121,6 @@ class VectorFeature(Feature[OuterProducts]):
     @abstractmethod
     def points(self, rows: Rows, threads: int) -> Points: ...
 
-    @property
-    def is_pooled(self) -> bool:
-        """Whether all classes share one sum of outer products, however few they are."""
-        return False
-
     def influence(self, values: Floats) -> Floats | None:
         """The share of its weight at which each point is counted, unless all count in full."""
         return None
@@ -129,17 +128,18 @@ class VectorFeature(Feature[OuterProducts]):
     def count(self, tally: OuterProducts, data: Labelled, threads: int) -> None:
         values, filled = self.points(data.rows, threads)
         rows = slice(None) if filled.all() else filled > 0
-        weights, shares = data.weights, self.influence(values)
-        if shares is not None:
-            weights = data.weights_or_ones * shares
+        shares = self.influence(values)
+        weights = data.weights if shares is None else data.weights_or_ones * shares
         weights = None if weights is None else weights[rows]
-        tally.count(values[rows], data.labels[rows], weights, pool=self.is_pooled)
+        # With guessed labels, all classes share one sum of outer products, however few they are.
+        is_pooled = isinstance(self, Embedding) and self.guessed
+        tally.count(values[rows], data.labels[rows], weights, pool=is_pooled)
 
 
 class NumberColumns(VectorFeature, msgspec.Struct, frozen=True, tag="number_columns"):
     """Several columns of numbers, read together."""
 
-    names: tuple[str, ...]
+    columns: tuple[str, ...] = msgspec.field(name="names")
     grid: Grid
     # The directions in which the tuning sample varied least, as rows of 16-bit integers, each in
     # inverse proportion to that spread; and the largest squared length that they gave its points.
@@ -148,29 +148,25 @@ class NumberColumns(VectorFeature, msgspec.Struct, frozen=True, tag="number_colu
     kinds: ClassVar = ("number",)
 
     def __post_init__(self) -> None:
-        if not 1 < len(set(self.names)) == len(self.names) == len(self.grid.centres):
+        if not 1 < len(set(self.columns)) == self.width == len(self.grid.centres):
             raise ValueError("the number columns do not fit their grid")
-        if len(self.axes) % (2 * len(self.names)):
+        if len(self.axes) % (2 * self.width):
             raise ValueError("the axes do not fit the number columns")
 
     @property
-    def columns(self) -> tuple[str, ...]:
-        return self.names
-
-    @property
     def width(self) -> int:
-        return len(self.names)
+        return len(self.columns)
 
     @property
     def name(self) -> str:
-        return together(self.names)
+        return together(self.columns)
 
     def cell(self, rows: Rows, row: int) -> str:
-        cells = [rows.cell(name, row) or EMPTY_CELL for name in self.names[:_NAMED]]
+        cells = [rows.cell(name, row) or EMPTY_CELL for name in self.columns[:_NAMED]]
         return ", ".join(cells + ["…"] * (self.width > _NAMED))
 
     def points(self, rows: Rows, threads: int) -> Points:
-        return self.grid.points(side_by_side(rows, self.names))
+        return self.grid.points(side_by_side(rows, self.columns))
 
     def lengths(self, values: Floats) -> Floats:
         axes = np.frombuffer(self.axes, "<i2").reshape(-1, self.width).astype(float)
@@ -209,30 +205,19 @@ def together(columns: tuple[str, ...]) -> str:
     return f"{', '.join(columns[:_NAMED])}{more} together"
 
 
-MEANING = "(meaning)"
-
-
 class Embedding(
     ColumnFeature[OuterProducts], VectorFeature, frozen=True, dict=True, tag="embedding"
 ):
     """The sentence vector of a text column. A blank text has none."""
 
     encoder: EncoderId
-    dimensions: Annotated[int, msgspec.Meta(ge=1, le=MAX_VECTOR_WIDTH)]
+    width: Width = msgspec.field(name="dimensions")
     guessed: bool = False
     kinds: ClassVar = ("text",)
     threaded: ClassVar = True
 
-    @property
-    def width(self) -> int:
-        return self.dimensions
-
-    @property
-    def is_pooled(self) -> bool:
-        return self.guessed
-
     def cell(self, rows: Rows, row: int) -> str:
-        return MEANING
+        return "(meaning)"
 
     def points(self, rows: Rows, threads: int) -> Points:
         form = f"points by {self.encoder.sha256}, {self.encoder.usage}"
@@ -254,13 +239,6 @@ class Embedding(
             # A vector of length 1 has components of about 1 / √width.
             values[filled] = np.rint(vectors * (STEPS * self.width**0.5))
         return Points(values, values.any(axis=1).astype(float))
-
-
-# Student's t has this many degrees of freedom more than the vectors have components.
-_EXTRA_FREEDOM = 10
-_NUMBERS_AT_ONCE = 2**19
-
-Positive: TypeAlias = Annotated[float, msgspec.Meta(ge=1e-100, le=1e100)]
 
 
 class MultivariateNormal(Family, msgspec.Struct, frozen=True, tag="multivariate_normal"):
@@ -309,9 +287,8 @@ class MultivariateEvidence(Evidence):
         return [Part(self._feature.name, self._feature.cell(row, 0), log if known else None)]
 
     def by_column(self, rows: Rows, threads: int) -> Iterator[tuple[str, Floats]] | None:
-        if (shape := self.shape()) is None:
-            return None
-        return shape.by_column(side_by_side(rows, shape.columns))
+        shape = self.shape()
+        return None if shape is None else shape.by_column(side_by_side(rows, shape.columns))
 
     def novelty(self, rows: Rows, own: Floats | None, threads: int) -> Floats | None:
         if isinstance(self._feature, NumberColumns):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from itertools import compress
 from typing import Any, NamedTuple, Self
 
@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from naively import _kernel
-from naively.base.arrays import Floats, Ids, Offsets, Sparse, renumbered, sums_by
+from naively.base.arrays import Floats, Ids, Offsets, Sparse, sums_by
 from naively.base.errors import squeeze
 from naively.io.cells import from_numpy, numbered, to_mask, to_numpy
 from naively.model.counts import Arrays, CountTable, narrow, stored, stored_offsets
@@ -259,19 +259,15 @@ class Attribution(NamedTuple):
     names: pa.Array
 
 
-def to_own_terms(matrix: Sparse, names_of: Callable[[Ids], pa.Array]) -> Attribution:
-    """The attribution that credits each entry wholly to its own term."""
-    owners, terms = renumbered(matrix.indices, matrix.width)
-    return Attribution(np.arange(len(owners)), owners, np.ones(len(owners)), names_of(terms))
-
-
-def to_words(matrix: Sparse, texts: Strings, tokenizer: Tokenizer, tally: TermTally) -> Attribution:
-    """The attribution of `matrix`, which holds the ids in `tally` of the terms of `texts`.
+def to_words(
+    own: Attribution, matrix: Sparse, texts: Strings, tokenizer: Tokenizer, tally: TermTally
+) -> Attribution:
+    """Pass on to the words of `texts` the credit that `own` gives to their terms in `matrix`.
 
     A term derived from a word, such as its stem or a character n-gram, belongs in equal parts to
     the row's words that give it. An n-gram with the start or the end of a text goes to its phrase.
     """
-    own, splitter = to_own_terms(matrix, tally.term_array), tokenizer.words_only()
+    splitter = tokenizer.words_only()
     found, rows = TermTally.of(splitter, texts, 1), matrix.row_of_entries()
     words, in_texts = found.term_array(), found.encode(splitter, texts, presence=True, threads=1)[0]
     derived, _ = tally.encode(tokenizer, words, presence=True, threads=1)

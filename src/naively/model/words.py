@@ -133,30 +133,6 @@ def term_features(plan: Plan) -> list[Words | Bag]:
     return [*Words.among(plan), *Bag.among(plan)]
 
 
-def _plain_families(schema: Schema, options: Options) -> list[Family]:
-    """How a plain model reads its text and counts columns."""
-    if not options.plain:
-        return []
-    presence = options.text_model in ("binarized", "bernoulli")
-    tokenizers = []
-    if options.ngrams or not options.char_ngrams:
-        tokenizers.append(Tokenizer(options.ngrams or 1, options.stop_words))
-    if options.char_ngrams:
-        tokenizers.append(Tokenizer(1, options.stop_words, characters=options.char_ngrams))
-    texts = [Words(name, each, presence) for name in schema.names("text") for each in tokenizers]
-    bags = [bag_of(schema, presence=presence)] if schema.names("counts") else []
-    features: list[Words | Bag] = [*texts, *bags]
-    return [textbook(feature, options, options.smoothing_or(1.0)) for feature in features]
-
-
-def textbook(feature: Words | Bag, options: Options, smoothing: float) -> Family:
-    """The family that `text_model` names."""
-    settings = feature, smoothing, options.min_count or 0
-    if options.text_model == "bernoulli":
-        return Bernoulli(*settings)
-    return Multinomial(*settings, complement=options.text_model == "complement")
-
-
 def bag_of(schema: Schema, *, presence: bool) -> Bag:
     """The feature that holds all of a schema's counts columns."""
     if schema.matrix_width is not None:
@@ -168,9 +144,8 @@ def bag_of(schema: Schema, *, presence: bool) -> Bag:
 def vocabulary_of(
     feature: Words | Bag, tally: Tally, min_count: int = 0, *, seen_only: bool = False
 ) -> Vocabulary:
-    # The textbook smooths over every column of a matrix, even one that was always 0.
     kind = _WordVocabulary if isinstance(feature, Words) else _BagVocabulary
-    return kind(feature, tally, min_count, keeps_unused=feature.width > 0 and not seen_only)
+    return kind(feature, tally, min_count, seen_only)
 
 
 class _WordVocabulary(Vocabulary):
@@ -199,10 +174,10 @@ class _WordVocabulary(Vocabulary):
         return [word for word in words if skipped.isdisjoint(tokenizer.spellings(word))]
 
     def attribute(self, rows: Rows, matrix: Sparse) -> Attribution:
-        tokenizer = self.feature.tokenizer
+        own, tokenizer = super().attribute(rows, matrix), self.feature.tokenizer
         if not (tokenizer.markers or tokenizer.opening or tokenizer.stem or tokenizer.characters):
-            return super().attribute(rows, matrix)
-        return to_words(matrix, rows.texts(self.name), tokenizer, self.counts)
+            return own
+        return to_words(own, matrix, rows.texts(self.name), tokenizer, self.counts)
 
 
 class _BagVocabulary(Vocabulary):
@@ -250,21 +225,44 @@ class Documents(ColumnFeature[Counts], frozen=True, tag="documents"):
         tally.count(keys, data.labels, data.weights)
 
 
-class Multinomial(Family, msgspec.Struct, frozen=True, tag="multinomial"):
+class Textbook(Family, msgspec.Struct, frozen=True):
+    """One of the textbook's ways to read terms, which the option `text_model` names."""
+
+    feature: Words | Bag
+    smoothing: Amount
+    min_count: Annotated[int, msgspec.Meta(ge=0)] = 0
+
+    @staticmethod
+    def named(feature: Words | Bag, options: Options, smoothing: float) -> Textbook:
+        settings = feature, smoothing, options.min_count or 0
+        if options.text_model == "bernoulli":
+            return Bernoulli(*settings)
+        return Multinomial(*settings, complement=options.text_model == "complement")
+
+    @classmethod
+    def offer(cls, schema: Schema, options: Options) -> list[Textbook]:
+        if not options.plain:
+            return []
+        presence = options.text_model in ("binarized", "bernoulli")
+        tokenizers = []
+        if options.ngrams or not options.char_ngrams:
+            tokenizers.append(Tokenizer(options.ngrams or 1, options.stop_words))
+        if options.char_ngrams:
+            tokenizers.append(Tokenizer(1, options.stop_words, characters=options.char_ngrams))
+        texts = [Words(name, t, presence) for name in schema.names("text") for t in tokenizers]
+        bags = [bag_of(schema, presence=presence)] if schema.names("counts") else []
+        families = (cls.named(f, options, options.smoothing_or(1.0)) for f in texts + bags)
+        return [family for family in families if isinstance(family, cls)]
+
+
+class Multinomial(Textbook, frozen=True, tag="multinomial"):
     """P(w | c) = (n_wc + α) / (n_c + αV).
 
     With `complement`, the factor is instead 1 / P(w | not c): a class is likely when the other
     classes rarely use the word.
     """
 
-    feature: Words | Bag
-    smoothing: Amount
-    min_count: Annotated[int, msgspec.Meta(ge=0)] = 0
     complement: bool = False
-
-    @classmethod
-    def offer(cls, schema: Schema, options: Options) -> list[Multinomial]:
-        return [family for family in _plain_families(schema, options) if isinstance(family, cls)]
 
     def estimate(self, tally: Tally) -> MultinomialEvidence:
         return MultinomialEvidence(self, tally)
@@ -301,13 +299,12 @@ class MultinomialEvidence(FormulaEvidence):
         return sums[:, :-1], sums[:, -1] > 0
 
     def parts(self, row: Rows) -> list[Part]:
-        def with_ratio(part: Part) -> Part:
-            if (counts := part.counts) is None:
-                return part
-            ratio = self._ratio(counts, counts.sum(), self._totals, self._vocabulary.size)
-            return replace(part, ratio=ratio)
-
-        return list(map(with_ratio, super().parts(row)))
+        parts, size = super().parts(row), self._vocabulary.size
+        for at, part in enumerate(parts):
+            if (counts := part.counts) is not None:
+                ratio = self._ratio(counts, counts.sum(), self._totals, size)
+                parts[at] = replace(part, ratio=ratio)
+        return parts
 
     def _divisors(self, totals: Floats) -> Floats:
         """Each class's count of all terms or, for the complement, that of the other classes."""
@@ -324,16 +321,8 @@ class MultinomialEvidence(FormulaEvidence):
         return _bounded(ratio.log())
 
 
-class Bernoulli(Family, msgspec.Struct, frozen=True, tag="bernoulli"):
+class Bernoulli(Textbook, frozen=True, tag="bernoulli"):
     """P(w present | c) = (documents of c with w + α) / (documents of c + 2α)."""
-
-    feature: Words | Bag
-    smoothing: Amount
-    min_count: Annotated[int, msgspec.Meta(ge=0)] = 0
-
-    @classmethod
-    def offer(cls, schema: Schema, options: Options) -> list[Bernoulli]:
-        return [family for family in _plain_families(schema, options) if isinstance(family, cls)]
 
     @property
     def plan(self) -> Plan:

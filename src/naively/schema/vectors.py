@@ -10,20 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from naively.base.arrays import Floats, Offsets, Sparse
+from naively.base.arrays import Floats, Offsets, Sparse, places_in_runs
 from naively.base.errors import NaivelyError, shown
 from naively.base.limits import MAX_VECTOR_WIDTH
 from naively.io.batch import Matrix
-from naively.io.cells import (
-    Cells,
-    as_array,
-    from_strings,
-    is_nested,
-    is_strings,
-    take,
-    to_floats,
-    to_mask,
-)
+from naively.io.cells import Cells, as_array, from_strings, is_nested, is_strings, to_floats
 from naively.schema.coding import canonical, coded, text_at
 from naively.schema.columns import CellError, Column
 from naively.schema.numbers import GAPS
@@ -40,14 +31,15 @@ _NEARLY_ALL = 0.9
 # Text with no more values than this, each repeated, is better read as categories.
 _FEW_VALUES = 12
 _SHOWN = 3
+_INFINITY_BITS = np.float64(np.inf).view(np.uint64)
 
 
 def infer_vector(name: str, cells: Cells, missing: Collection[str]) -> Column | None:
     """The column as vectors, if it holds lists of numbers of one length."""
-    if not is_nested(cells) and not (is_strings(cells) and _may_be_lists(cells, missing)):
+    if not _may_be_lists(cells, missing):
         return None
     cells = _first_filled(cells, missing)
-    if not is_nested(cells) and not _may_be_lists(cells, missing):
+    if not _may_be_lists(cells, missing):
         return None
     if is_strings(cells) and len(cells) and _CUT_SHORT.fullmatch(text := text_at(cells, 0)):
         raise NaivelyError(
@@ -108,7 +100,9 @@ def vector_text(vector: Floats) -> str:
 
 
 def _may_be_lists(cells: Cells, missing: Collection[str]) -> bool:
-    """Whether one of the first cells starts a list, or all of them are empty."""
+    """Whether they are nested, one of the first texts starts a list, or those are all empty."""
+    if not is_strings(cells):
+        return is_nested(cells)
     texts = (text_at(cells, row) for row in range(min(len(cells), _ROWS_TO_GLANCE)))
     filled = [text for text in texts if not _is_gap(text, missing)]
     return not filled or any(map(_STARTS_A_LIST.match, filled))
@@ -120,11 +114,11 @@ def _is_gap(text: str, missing: Collection[str]) -> bool:
 
 def _first_filled(cells: Cells, missing: Collection[str]) -> Cells:
     array = as_array(cells)
-    filled = to_mask(array.is_valid())
+    filled = array.is_valid()
     if is_strings(array):
         gaps = from_strings([*GAPS, *map(str.lower, missing)]).cast(array.type)
-        filled = filled & ~to_mask(pc.is_in(pc.ascii_lower(array), value_set=gaps))
-    return take(cells, np.flatnonzero(filled)[:_ROWS_TO_INFER])
+        filled = pc.and_not(filled, pc.is_in(pc.ascii_lower(array), value_set=gaps))
+    return array.take(pc.indices_nonzero(filled)[:_ROWS_TO_INFER])
 
 
 def _usual_width(lengths: Offsets) -> tuple[int, float]:
@@ -164,7 +158,7 @@ def _from_spark(name: str, cells: pa.Array) -> tuple[Offsets, Floats, tuple[Offs
     is_sparse = ~np.isnan(sizes := to_floats(sizes))
     lengths = np.where(is_sparse, sizes, stored).astype(np.int64)
     rows = np.repeat(np.arange(len(cells)), stored)
-    places = np.arange(len(rows)) - (np.cumsum(stored) - stored)[rows]
+    places = places_in_runs(rows)
     damaged = listed != stored * is_sparse
     if not damaged.any():
         places[is_sparse[rows]] = np.nan_to_num(positions, nan=-1)
@@ -192,9 +186,6 @@ def _from_texts(name: str, cells: Cells, missing: Collection[str]) -> tuple[Offs
 def _items(text: str) -> list[str]:
     inner = text.strip("[](){}").replace("null", "nan").replace("None", "nan")
     return inner.split(",") if "," in inner else inner.split()
-
-
-_INFINITY_BITS = np.float64(np.inf).view(np.uint64)
 
 
 def scattered(columns: Sequence[Floats], positions: Sequence[int], rows: int, width: int) -> Sparse:

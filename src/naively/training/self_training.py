@@ -5,12 +5,12 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from msgspec.structs import replace
 
-from naively.base.arrays import Floats, Ids, Mask, Offsets, fixed_point
+from naively.base.arrays import Floats, Ids, Mask, Offsets, fixed_point, places_in_runs
 from naively.base.errors import Message, NaivelyError, Option, match, warn
 from naively.base.options import Kind, Options
 from naively.io.batch import Batch, Source, concatenate
@@ -36,6 +36,9 @@ from naively.training.weights import log_softmax
 from naively.training.words import TEXTBOOK_MODELS
 
 _MAX_BYTES = 16 * 2**20
+
+# Log evidence as (rows, classes), and which rows have any.
+Scores: TypeAlias = tuple[Floats, Mask]
 
 
 @dataclass(frozen=True, slots=True)
@@ -224,12 +227,7 @@ def _kept_share(model: Model) -> float:
 
 @one_blas_thread()
 def with_guesses(
-    model: Model,
-    rows: Rows,
-    unit: float,
-    scale: float,
-    threads: int,
-    named: tuple[Floats, Mask] | None = None,
+    model: Model, rows: Rows, unit: float, scale: float, threads: int, named: Scores | None = None
 ) -> Model:
     """The model with copies of its counts that also hold guesses for the rows, read at `scale`.
 
@@ -265,8 +263,8 @@ def with_guesses(
         # Names say nothing of the classes' shares, and the rows most like them are the safest.
         quotas = _quotas(labels[known], len(log)) if named else rows.size * model.prior
         sureness = (first if named else log)[labels, np.arange(rows.size)]
-        ranks = _ranks(labels, np.where(known, -sureness, np.inf))
-        chosen = np.flatnonzero(known & (ranks < share * quotas[labels]))
+        order = np.flatnonzero(known)[np.lexsort((-sureness[known], labels[known]))]
+        chosen = np.sort(order[places_in_runs(labels[order]) < share * quotas[labels[order]]])
         guesses = add(tuple(family.feature for family in curves), labels, chosen)
         for feature, part in former.parts.items():
             tally[feature].subtract(part)
@@ -360,7 +358,7 @@ def _calibrated(rest: Floats, texts: Floats, sample: Sample) -> tuple[float, flo
 
 def summed_evidence(
     families: Iterable[Family], tally: Tally, rows: Rows | LeftOut, threads: int
-) -> tuple[Floats, Mask]:
+) -> Scores:
     """The sum of these families' evidence, and which rows have any."""
     size = rows.size if isinstance(rows, Rows) else rows.rows.size
     log, known = np.zeros((size, len(tally.classes))), np.zeros(size, bool)
@@ -377,11 +375,3 @@ def _without_text(model: Model, rows: Rows | LeftOut, threads: int) -> Floats:
     """The log prior and offsets, and the evidence that guesses do not change."""
     others = (family for family in model.tuning.estimators if not _reads_text(family))
     return model.log_prior + model.offsets + summed_evidence(others, model.tally, rows, threads)[0]
-
-
-def _ranks(groups: Ids, keys: Floats) -> Offsets:
-    """Each row's rank by key, from 0, among the rows of its group."""
-    order = np.lexsort((keys, groups))
-    ranks = np.empty(len(order), np.int64)
-    ranks[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
-    return ranks

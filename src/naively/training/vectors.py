@@ -35,15 +35,8 @@ from naively.model.vectors import (
     VectorFeature,
     side_by_side,
 )
-from naively.training.recipe import (
-    Offer,
-    PairCandidate,
-    Planning,
-    Recipe,
-    by_label,
-    reused,
-    weighted,
-)
+from naively.training import recipe
+from naively.training.recipe import Offer, PairCandidate, Planning, Recipe
 from naively.training.sample import Sample
 from naively.training.weights import Candidate, log_softmax
 
@@ -110,21 +103,22 @@ class VectorRecipe(Recipe):
         return Offer([candidate(f, model.tally, sample, threads) for f in _vectors(model)])
 
     def multilabel_offer(self, model: Model, unit: float) -> list[PairCandidate]:
-        return [by_label(_discriminant(f, model.tally, unit), model.tally) for f in _vectors(model)]
+        return [_discriminant(f, model.tally, unit) for f in _vectors(model)]
 
 
 def _vectors(model: Model) -> list[VectorFeature]:
     return [feature for feature in model.tally.plan if isinstance(feature, VectorFeature)]
 
 
-def _discriminant(feature: VectorFeature, tally: Tally, unit: float) -> ByLabel:
+def _discriminant(feature: VectorFeature, tally: Tally, unit: float) -> PairCandidate:
     """One covariance for all the labels of a multilabel model, which makes each one linear."""
     sums = tally[feature]
     freedom = max(float((sums.weights - unit).clip(0).sum()), unit)
     variance = float(sums.pooled_scatter().diagonal().mean()) / freedom if sums.width else 0
     variance = max(variance, _MIN_VARIANCE * STEPS**2)
     ridge = _MULTILABEL_RIDGE * freedom + feature.width * unit
-    return ByLabel(MultivariateNormal(feature, variance, ridge, None, unit), feature.width**-0.25)
+    family = MultivariateNormal(feature, variance, ridge, None, unit)
+    return recipe.by_label(ByLabel(family, feature.width**-0.25), tally)
 
 
 def number_columns(sample: Sample, strengths: Mapping[str, float]) -> NumberColumns | None:
@@ -150,12 +144,12 @@ def candidate(feature: VectorFeature, tally: Tally, sample: Sample, threads: int
         evidence, scale = _shrunk(feature, tally, sample, threads), _scale(feature)
         log, known = _held_out(evidence, tally, sample, threads)
         stack = (scale * log[None]).astype(np.float32)
-        build = partial(weighted, evidence.settings, scale)
+        build = partial(recipe.weighted, evidence.settings, scale)
         # Number columns are also read one by one, so they start with no weight together.
         default = np.array([0.0 if isinstance(feature, NumberColumns) else 1.0])
         return Candidate(stack, known, default, np.array([_WEIGHT_RIDGE]), build)
 
-    return reused(feature, tally, sample, compute)
+    return recipe.reused(feature, tally, sample, compute)
 
 
 def _scale(feature: VectorFeature) -> float:

@@ -23,18 +23,11 @@ from naively.model.tally import Tally
 from naively.model.term_curves import BANDS, STEPS, TermCurves
 from naively.model.tokenizer import GROUPS, TOKENIZER_VERSION, Tokenizer
 from naively.model.vocabulary import TermTally, rarely_repeats
-from naively.model.words import Bag, Words, bag_of, term_features, textbook, vocabulary_of
+from naively.model.words import Bag, Textbook, Words, bag_of, term_features, vocabulary_of
 from naively.schema import Schema
 from naively.schema.identifiers import are_serial
-from naively.training.recipe import (
-    Offer,
-    PairCandidate,
-    Planning,
-    Recipe,
-    one_predictor,
-    one_weight,
-    ridge_for,
-)
+from naively.training import recipe
+from naively.training.recipe import Offer, PairCandidate, Planning, Recipe
 from naively.training.sample import Sample
 from naively.training.weights import Candidate, Stack, fit_weights
 
@@ -166,23 +159,16 @@ def _is_numbered(name: str, sample: Sample) -> bool:
 
 
 def _word_tokenizer(options: Options) -> Tokenizer:
+    tokenizer = Tokenizer(options.ngrams or 1, options.stop_words, version=TOKENIZER_VERSION)
     if options.text_model in TEXTBOOK_MODELS:
         # One weight for all terms could not mute a kind of term that does harm.
-        return Tokenizer(options.ngrams or 1, options.stop_words, version=TOKENIZER_VERSION)
-    return Tokenizer(
-        options.ngrams or _NGRAMS,
-        options.stop_words,
-        punctuation=True,
-        markers=True,
-        opening=_OPENING,
-        stem=_STEM,
-        version=TOKENIZER_VERSION,
-        unaccented=True,
-    )
+        return tokenizer
+    phrases = replace(tokenizer, ngrams=options.ngrams or _NGRAMS, punctuation=True, markers=True)
+    return replace(phrases, opening=_OPENING, stem=_STEM, unaccented=True)
 
 
 def _textbook(feature: Words | Bag, options: Options, smoothing: float) -> Weighted:
-    return Weighted(textbook(feature, options, smoothing), _TEXTBOOK_WEIGHT)
+    return Weighted(Textbook.named(feature, options, smoothing), _TEXTBOOK_WEIGHT)
 
 
 def _linear(feature: Words | Bag, options: Options, columns: int, unit: float = 1) -> TermCurves:
@@ -233,7 +219,7 @@ def _slopes(columns: tuple[str, ...], model: Model, sample: Sample, threads: int
         default = np.ravel(list(each.slopes.values()))[::tie]
         shrinkage = _shrinkage(default, part, model.tally, sample)
         defaults.append(shrinkage * default)
-        ridges.append(ridge_for(len(part), sample) / shrinkage**2)
+        ridges.append(recipe.ridge_for(len(part), sample) / shrinkage**2)
 
     def build(weights: Floats) -> Iterator[TermCurves]:
         for each, part in zip(curves, np.split(scale * weights, ends), strict=False):
@@ -286,7 +272,7 @@ def _weight(feature: Words | Bag, model: Model, sample: Sample, threads: int) ->
     options, tally, unit = model.options, model.tally, _unit(feature, sample)
     smoothings = dict.fromkeys(options.smoothing_or(unit * each) for each in _TEXTBOOK_SMOOTHINGS)
     families = (_textbook(feature, options, smoothing) for smoothing in smoothings)
-    choices = (one_weight(family, tally, sample, threads) for family in families)
+    choices = (recipe.one_weight(family, tally, sample, threads) for family in families)
     return min(choices, key=lambda choice: _loss(choice.evidence, tally, sample))
 
 
@@ -307,13 +293,13 @@ def _untuned_evidence(
     """The sample's leave-one-out evidence under the default curves, as one predictor."""
     curves = _linear(feature, options, 1, _unit(feature, sample))
     scale = _usual_value(feature, sample) ** -0.5
-    return one_predictor(curves.times(scale), tally, sample, threads)[0]
+    return recipe.one_predictor(curves.times(scale), tally, sample, threads)[0]
 
 
 def _loss(predictors: Stack, tally: Tally, sample: Sample) -> float:
     """The log loss of the labels from these predictors alone, at their best weights."""
     size = len(predictors)
-    default, ridge = np.full(size, max(size, 1) ** -0.5), ridge_for(size, sample)
+    default, ridge = np.full(size, max(size, 1) ** -0.5), recipe.ridge_for(size, sample)
     log = fit_weights(predictors, sample.targets(tally), default, ridge).log
     return -float(sample.scaled_weights @ log[sample.labels, np.arange(len(sample))])
 
