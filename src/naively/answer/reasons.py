@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -161,14 +161,9 @@ class _Found(NamedTuple):
         return _Found._make(array[which] for array in self)
 
 
-class _Ranked(NamedTuple):
-    """The reasons of some rows, by row and then by strength. A key picks a column and a value."""
-
-    span: slice
-    rows: Offsets
-    keys: Offsets
-    log_odds: Floats
-    pairs: list[tuple[str, str]]
+# A slice of the rows; its reasons by row and then by strength; and the column and value that each
+# of their `words` now stands for.
+_Ranked: TypeAlias = tuple[slice, _Found, list[tuple[str, str]]]
 
 
 @dataclass
@@ -196,7 +191,7 @@ class Ranker:
 
     def lists(self) -> list[list[Reason]]:
         found: list[list[Reason]] = [[] for _ in range(self.rows.size)]
-        for span, rows, keys, log_odds, pairs in self._slices():
+        for span, (rows, _, keys, log_odds), pairs in self._slices():
             for row, key, odds in zip(rows + span.start, keys, log_odds, strict=True):
                 column, value = pairs[key]
                 found[row].append(Reason(column, value, float(odds)))
@@ -205,7 +200,7 @@ class Ranker:
     def texts(self) -> list[pa.Array]:
         """Each row's first reason as text, its second, and so on; empty where it has no more."""
         pieces, join = [], pc.binary_join_element_wise
-        for span, rows, keys, log_odds, pairs in self._slices():
+        for span, (rows, _, keys, log_odds), pairs in self._slices():
             amounts, amount = np.unique(log_odds.round(2), return_inverse=True)
             places = np.zeros((self.most, 2, len(self.favoured[span])), np.int64)
             places[places_in_runs(rows), :, rows] = np.column_stack([keys, amount]) + 1
@@ -247,7 +242,7 @@ class Ranker:
                 codes, values = self._cell_values(name, found.rows[own] + span.start)
             keys[own] = codes + len(pairs)
             pairs += ((name, value) for value in values)
-        return _Ranked(span, found.rows, keys, found.log_odds, pairs)
+        return span, found._replace(words=keys), pairs
 
     def _term_reasons(
         self, rows: Rows, favoured: Offsets, against: Offsets

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -16,7 +17,7 @@ from naively.base.options import Label
 from naively.io.batch import Batch
 from naively.model.model import Model
 from naively.model.shapes import Lexicon
-from naively.model.tokenizer import is_derived, without_markers
+from naively.model.tokenizer import DERIVED_GROUPS, MARKERS
 from naively.model.vectors import Embedding
 from naively.schema import Rows
 
@@ -106,7 +107,7 @@ def _top_terms(model: Model, lexicon: Lexicon, classes: Sequence[int]) -> TopTer
     totals = vocabulary.group_totals.sum(axis=0) + 1e-9
     shares = totals / model.classes.overall(totals)
     for number, terms in zip(classes, _candidates(lexicon, classes), strict=True):
-        terms = terms[~is_derived(vocabulary.counts.groups(terms))]
+        terms = terms[~np.isin(vocabulary.counts.groups(terms), DERIVED_GROUPS)]
         counts, names = vocabulary.counts.dense(terms), vocabulary.names(terms)
         own, everywhere = counts[:, number], model.classes.overall(counts)
         ranked = _best_first(lexicon, names, _distinctiveness(own, everywhere, shares[number]))
@@ -163,7 +164,7 @@ def _readability(term: str) -> float:
     A term with punctuation, or with a marker of the text's start or end, gets 0.
     """
     tokens = term.split()
-    if without_markers(term) != term or not is_words(term):
+    if re.search(MARKERS, term) or not is_words(term):
         return 0
     words = as_written(term).split()
     letters = min(map(len, words)) * (_LETTERS_IN_A_SIGN if len(words) < len(tokens) else 1)

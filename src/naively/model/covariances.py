@@ -113,9 +113,8 @@ class OuterProducts(Addable):
         if other.width and not short.any() and not other.is_pooled:
             diagonal = np.eye(self.width, dtype=bool)[_upper(self.width)]
             for number in other._products.keys() & self._products.keys():
-                held, taken = (
-                    side._products[number][diagonal].sum(dtype=float) for side in (self, other)
-                )
+                held = self._products[number][diagonal].sum(dtype=float)
+                taken = other._products[number][diagonal].sum(dtype=float)
                 sums = self.sums[number] - other.sums[number]
                 least = sums @ sums / left[number] if left[number] > 0 else 0
                 short[number] = held - taken < least - _ROUNDING * held

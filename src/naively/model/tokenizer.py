@@ -2,25 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from functools import lru_cache
-from typing import TYPE_CHECKING, Annotated, TypeAlias
+from typing import Annotated
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from naively import _kernel
-from naively.base.arrays import Mask
-from naively.io.cells import to_mask
-
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-    from naively._kernel import Texts
-
-# An Arrow array is of string or large_string. A null or a None is an empty string.
-Strings: TypeAlias = "list[str] | pa.Array"
+from naively.io.cells import Cells, to_mask
 
 _OFFSET_TYPES = {"string": np.int32, "large_string": np.int64}
 
@@ -31,12 +20,14 @@ TOKENIZER_VERSION = 2
 OPENING_GROUP = _kernel.OPENING_GROUP
 STEM_GROUP = _kernel.STEM_GROUP
 GROUPS = STEM_GROUP + 1
+# The groups of terms that are derived from one word, rather than n-grams.
+DERIVED_GROUPS = OPENING_GROUP, STEM_GROUP
 # A regular expression, for both Python and Arrow.
 MARKERS = f"^{_kernel.START_MARKER} | {_kernel.END_MARKER}$"
 
 
-def in_place(strings: Strings) -> Texts:
-    """The list itself, or views of the Arrow array's buffers, which the kernel checks."""
+def in_place(strings: Cells) -> _kernel.Texts:
+    """The list itself, or views of the array's buffers, which the kernel checks. Null is empty."""
     if isinstance(strings, list):
         return strings
     offset_type = _OFFSET_TYPES.get(str(strings.type))
@@ -107,16 +98,6 @@ class Tokenizer(msgspec.Struct, frozen=True):
     def words_only(self) -> Tokenizer:
         """The tokenizer whose terms are just this one's tokens."""
         return Tokenizer(1, self.stop_words, self.punctuation, version=self.version)
-
-
-def is_derived(groups: NDArray[np.integer]) -> Mask:
-    """Which groups hold terms derived from one word, such as stems, rather than n-grams."""
-    return groups >= _kernel.MAX_NGRAMS
-
-
-def without_markers(term: str) -> str:
-    """An n-gram without the markers of the start and the end of the text."""
-    return re.sub(MARKERS, "", term)
 
 
 def displayed(term: str) -> str:

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from naively import _kernel
 from naively.base.arrays import Floats, Ids, Offsets, Sparse, sums_by
 from naively.base.errors import squeeze
-from naively.io.cells import from_numpy, numbered, to_mask, to_numpy
+from naively.io.cells import Cells, from_numpy, numbered, to_mask, to_numpy
 from naively.model.counts import Arrays, CountTable, narrow, stored, stored_offsets
 from naively.model.feature import rarity
-from naively.model.tokenizer import MARKERS, Strings, Tokenizer, compiled, in_place, is_derived
+from naively.model.tokenizer import DERIVED_GROUPS, MARKERS, Tokenizer, compiled, in_place
 
 # Fewer terms are rebuilt from compressed arrays in a few hundredths of a second.
 _INDEX_FROM = 200_000
@@ -46,7 +46,7 @@ class TermTally(CountTable["_kernel._TermTable"]):
         return self._from_packed, (self._pack_terms(self._chosen(None)), self.classes)
 
     @classmethod
-    def of(cls, tokenizer: Tokenizer, texts: Strings, threads: int) -> Self:
+    def of(cls, tokenizer: Tokenizer, texts: Cells, threads: int) -> Self:
         """A tally of one class, which says how many of the texts have each term."""
         tally, labels = cls(1), np.zeros(len(texts), np.int32)
         tally.count_texts(tokenizer, texts, labels, None, presence=True, threads=threads)
@@ -55,7 +55,7 @@ class TermTally(CountTable["_kernel._TermTable"]):
     def count_texts(
         self,
         tokenizer: Tokenizer,
-        texts: Strings,
+        texts: Cells,
         labels: Ids,
         weights: Floats | None,
         *,
@@ -68,9 +68,7 @@ class TermTally(CountTable["_kernel._TermTable"]):
                 compiled(tokenizer), in_place(texts), labels, weights, presence, threads
             )
 
-    def count_values(
-        self, values: Strings, codes: Ids, labels: Ids, weights: Floats | None
-    ) -> None:
+    def count_values(self, values: Cells, codes: Ids, labels: Ids, weights: Floats | None) -> None:
         """Add row i's weight to the term `values[codes[i]]`. A code of -1 is skipped."""
         if len(codes) and not -1 <= codes.min() <= codes.max() < len(values):
             raise ValueError("a code is not the position of a value")
@@ -78,7 +76,7 @@ class TermTally(CountTable["_kernel._TermTable"]):
         with self._writing():
             self._native.count(ids.take(codes), labels, weights)
 
-    def find(self, values: Strings) -> Ids:
+    def find(self, values: Cells) -> Ids:
         """The id of each value, taken whole, or -1."""
         return self._native.find(in_place(values))
 
@@ -102,7 +100,7 @@ class TermTally(CountTable["_kernel._TermTable"]):
         return self._native.totals()[: groups * self.classes].reshape(groups, self.classes)
 
     def encode(
-        self, tokenizer: Tokenizer, texts: Strings, *, presence: bool, threads: int
+        self, tokenizer: Tokenizer, texts: Cells, *, presence: bool, threads: int
     ) -> tuple[Sparse, Floats]:
         """Documents by ids, holding how often each known term occurs; and lengths in tokens.
 
@@ -123,7 +121,7 @@ class TermTally(CountTable["_kernel._TermTable"]):
         return self._native.pattern_keys() if ids is None else self._native.patterns_of(ids)
 
     def sum(
-        self, tokenizer: Tokenizer, texts: Strings, table: Floats, *, presence: bool, threads: int
+        self, tokenizer: Tokenizer, texts: Cells, table: Floats, *, presence: bool, threads: int
     ) -> tuple[Floats, Floats, Floats]:
         """For each document: the sum of its known terms' rows, their number, and its tokens'.
 
@@ -260,7 +258,7 @@ class Attribution(NamedTuple):
 
 
 def to_words(
-    own: Attribution, matrix: Sparse, texts: Strings, tokenizer: Tokenizer, tally: TermTally
+    own: Attribution, matrix: Sparse, texts: Cells, tokenizer: Tokenizer, tally: TermTally
 ) -> Attribution:
     """Pass on to the words of `texts` the credit that `own` gives to their terms in `matrix`.
 
@@ -272,9 +270,8 @@ def to_words(
     words, in_texts = found.term_array(), found.encode(splitter, texts, presence=True, threads=1)[0]
     derived, _ = tally.encode(tokenizer, words, presence=True, threads=1)
     if not tokenizer.characters:
-        groups = tally.groups(derived.indices)
         # Beside the word itself, the single words that it gives include its unaccented spelling.
-        derived = derived.where(is_derived(groups) | (groups == 0))
+        derived = derived.where(np.isin(tally.groups(derived.indices), (0, *DERIVED_GROUPS)))
     credits = [_shared_out(rows, matrix.indices, derived, in_texts)]
     if tokenizer.pair_window:
         numbers, stems = numbered(pc.utf8_slice_codeunits(words, 0, tokenizer.stem))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from collections.abc import Callable, Collection, Sequence
 
@@ -204,9 +205,7 @@ def as_counts(matrix: Matrix, name_of: Callable[[int], str], missing: Collection
         if wrong.any():
             raise _count_error(matrix, int(wrong.argmax()), name_of)
         values = np.nan_to_num(values)
-    if isinstance(matrix, Sparse):
-        return Sparse(matrix.offsets, matrix.indices, values, matrix.width)
-    return values
+    return dataclasses.replace(matrix, values=values) if isinstance(matrix, Sparse) else values
 
 
 def _count_error(matrix: Matrix, entry: int, name_of: Callable[[int], str]) -> CellError:
