@@ -45,6 +45,8 @@ class Input:
     # For a trained model: cell formats for these rows only.
     columns: str | Mapping[str, str] | None = None
     missing: Sequence[str] = ()
+    # The row to explain, numbered from 1.
+    row: int = 1
 
     @classmethod
     def of(cls, X: Any, *, strings: bool = False) -> Input:
@@ -116,9 +118,19 @@ def chunks_for(model: Model, X: Any, threads: int) -> Iterator[Rows]:
     return model.read(rows_for(model, given, threads).batches())
 
 
-def row_for(model: Model, row: Row | Batch) -> Rows:
-    """One row, as a caller wrote it or as it was cut from a file."""
-    return Rows(model.schema, row) if isinstance(row, Batch) else model.read_one(row)
+def row_for(model: Model, given: Row | Input) -> Rows:
+    """One row, as a caller wrote it or as the command line's --row picks it from a file."""
+    if not isinstance(given, Input):
+        return model.read_one(given)
+    if given.row < 1:
+        raise NaivelyError(f"--row is {given.row}.", "Rows are numbered from 1.")
+    source, before = rows_for(model, given, live=True), 0
+    for batch in source.batches():
+        if given.row <= before + batch.size:
+            return Rows(model.schema, batch.slice(given.row - before - 1, given.row - before))
+        before += batch.size
+    cause = f"--row is {given.row}, but {source.name} has only {before:,} rows."
+    raise NaivelyError(cause, "Give a smaller number.")
 
 
 def labelled_for(

@@ -1,5 +1,6 @@
 import json
 import math
+import pickle
 from fractions import Fraction as F
 from unittest import mock
 
@@ -287,6 +288,16 @@ def test_users_text_stays_text(exact):
     assert "\x1b" not in str(found)
     assert "<img" not in found._repr_html_()
     assert "&lt;img src=x&gt;<span>$</span>\\x1b[2J\\na" in found._repr_html_()
+
+
+@pytest.mark.parametrize("options", [{"plain": True}, {}])
+def test_an_explanation_can_be_pickled_and_outlasts_later_learning(options):
+    rows, labels = tickets(200)
+    model = NaiveBayes(columns=KINDS, **options).fit(rows[:100], labels[:100])
+    expected, unread = model.explain(rows[0]).to_dict(), model.explain(rows[0])
+    model.partial_fit(rows[100:], labels[100:])
+    assert model.explain(rows[0]).to_dict() != expected
+    assert pickle.loads(pickle.dumps(unread)).to_dict() == unread.to_dict() == expected
 
 
 def test_the_working_is_written_out():

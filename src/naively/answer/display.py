@@ -9,6 +9,7 @@ import html
 import itertools
 import math
 import os
+import shutil
 import textwrap
 import unicodedata
 from abc import abstractmethod
@@ -205,12 +206,11 @@ Block: TypeAlias = str | Message | Table
 class Printable:
     """A result that prints as its blocks, in a terminal and in a notebook."""
 
+    # Whether its text is cut to the size of the terminal.
+    _fits_screen = False
+
     @abstractmethod
     def _blocks(self) -> Iterable[Block]: ...
-
-    def _screen(self) -> tuple[int, int] | None:
-        """The columns and lines that its text must fit in, if it must."""
-        return None
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints. A fraction is a string such as "125/611", and infinity is "inf"."""
@@ -226,8 +226,9 @@ class Printable:
 def as_text(result: Printable, *, flags: bool) -> str:
     """The result for a terminal. With `flags`, options are written as on the command line."""
     blocks, width = _worded(result, flags=flags), None
-    if screen := result._screen():
-        blocks, width = _fitted(blocks, *screen), screen[0]
+    if result._fits_screen:
+        width, height = shutil.get_terminal_size()
+        blocks = _fitted(blocks, width, height)
     return "\n\n".join(_text(block, width) for block in blocks)
 
 

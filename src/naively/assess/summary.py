@@ -2,22 +2,12 @@
 
 from __future__ import annotations
 
-import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from naively.answer.display import (
-    Block,
-    Printable,
-    Table,
-    amount,
-    counted,
-    distinct,
-    factor,
-    short,
-    some,
-)
+from naively.answer import display
+from naively.answer.display import Block, Printable, Table, amount, counted, factor, short, some
 from naively.answer.promises import how_to_flag
 from naively.assess.count_tables import details, summaries
 from naively.assess.highlights import Highlights, TopTerms, commonest
@@ -104,7 +94,7 @@ class Overview(Printable):
         self.history = model.history.events
         self.notes = tuple(note for note in notes if isinstance(note, str))
         self._target = model.target
-        self._proviso = proviso(model.held_out) if model.held_out else ""
+        self._foot = [_measured(model, held_out), *self.notes] if held_out else [*self.notes]
         self._advice = [note for note in notes if isinstance(note, Message)]
         # What a new model from class names made of each class.
         words = Highlights(model).words if tuning.names and len(self.history) == 1 else []
@@ -117,8 +107,8 @@ class Overview(Printable):
         yield from (self.head(), *self.column_blocks(), *self._named)
         if self.rare:
             yield from (str(self.rare), how_to_flag(self.rare.label))
-        if foot := self._foot():
-            yield "\n".join(foot)
+        if self._foot:
+            yield "\n".join(self._foot)
         yield from self._advice
 
     def head(self) -> str:
@@ -130,21 +120,10 @@ class Overview(Printable):
             f"{number}: {some(sizes, _CLASSES)}"
         )
 
-    def _foot(self) -> list[str]:
-        foot = list(self.notes)
-        scored = counted(size := round(self.rows_scored or 0), "row")
-        scored = f"a sample of {scored}" if size < round(self.rows) else scored
-        scored += self._proviso
-        if self.baseline:
-            scored += f"; always answering the largest class gives {self.baseline:.1%}"
-        if self.rows_scored:
-            figure = f"{self._target.figure} {self.accuracy or self.micro_f1 or 0:.1%}"
-            foot.insert(0, f"Leave-one-out {figure} on {scored}.")
-        return foot
-
     def column_blocks(self) -> Iterator[str | Table]:
         """Each column's kind and why, and why it has no weight if it has none."""
-        lines, rest, names = [], self.columns[_COLUMNS:], distinct([c.name for c in self.columns])
+        names = display.distinct([column.name for column in self.columns])
+        lines, rest = [], self.columns[_COLUMNS:]
         for column, name in zip(self.columns[:_COLUMNS], names, strict=False):
             why = column.reason, column.dropped and f"no weight: {column.dropped}"
             lines.append([name, column.kind, inert("; ".join(filter(None, why)), 120)])
@@ -168,6 +147,15 @@ def _rare(model: Model) -> RareClass | None:
         return None
     share, gain = float(weights[number] / weights.sum()), Curve.from_points(ranking.curve).gain(0.1)
     return RareClass(model.classes[number], share, ranking.average_precision, ranking.auc, gain)
+
+
+def _measured(model: Model, held_out: LeaveOneOutScores) -> str:
+    rows = counted(size := round(held_out.rows), "row")
+    rows = f"a sample of {rows}" if size < round(model.total_rows) else rows
+    figure = held_out.accuracy if held_out.baseline else held_out.micro_f1 or 0
+    said = f"Leave-one-out {model.target.figure} {figure:.1%} on {rows}{proviso(held_out)}"
+    baseline = f"; always answering the largest class gives {held_out.baseline:.1%}"
+    return f"{said}{baseline if held_out.baseline else ''}."
 
 
 def proviso(held_out: LeaveOneOutScores) -> str:
@@ -245,16 +233,11 @@ def _changes(model: Model) -> Iterator[str]:
 
 
 def history_table(events: Sequence[Event], title: str = "") -> Table:
-    lines = [
-        [
-            f"{event.time[:16].replace('T', ' ')} UTC",
-            event.action,
-            amount(event.rows),
-            "" if event.accuracy is None else f"{event.accuracy:.1%}",
-            ", ".join(map(short, event.files)),
-        ]
-        for event in events
-    ]
+    lines = []
+    for event in events:
+        time, files = event.time[:16].replace("T", " "), ", ".join(map(short, event.files))
+        right = "" if event.accuracy is None else f"{event.accuracy:.1%}"
+        lines.append([f"{time} UTC", event.action, amount(event.rows), right, files])
     return Table(["time", "change", "rows", "right before", "files"], lines, "<<>><", title)
 
 
@@ -300,22 +283,20 @@ class Summary(Overview):
         self.evidence = tuple(found)
         self.words = tuple(view.words)
         self._named, self._drivers = [], _drivers(model, self, view)
-        self._details = [*details(model, found, across)] if full else None
-
-    def _screen(self) -> tuple[int, int] | None:
-        return shutil.get_terminal_size() if self._details is None else None
+        self._details = [*details(model, found, across)] if full else []
+        self._fits_screen = not full
 
     def _blocks(self) -> Iterator[Block]:
         words = [_words(each) for each in self.words if each.telling]
         legend = "×2 doubles the odds of a class."
         if any(each.are_parts for each in self.words):
             legend += " For [letters], that is in the training counts."
-        if self._details is not None:
+        if not self._fits_screen:
             yield from super()._blocks()
             yield from (self._classes(), self._drivers, *words, legend, *self._details)
             yield from [history_table(self.history, "History")] if self.history else []
             return
-        yield "\n".join([self.head(), *self._foot(), *([self.rare.brief] if self.rare else [])])
+        yield "\n".join([self.head(), *self._foot, *([self.rare.brief] if self.rare else [])])
         yield from self._advice
         yield from (self._drivers.first(_COLUMNS), *words[:1])
         if len(self.history) > 1:

@@ -24,10 +24,9 @@ from naively.base.atomic import check_writable, replacing
 from naively.base.errors import NaivelyError, NaivelyWarning, fold, missing_extra, suggestion
 from naively.base.keywords import DecideKeywords, ModelKeywords, RowKeywords, TableKeywords
 from naively.classifier import NaiveBayes, model_of, rewriting, task_of
-from naively.inputs import Input, only_text_column, rows_for
+from naively.inputs import Input, only_text_column
 from naively.io.writers import write_table
 from naively.model import storage
-from naively.model.model import Model, Row
 
 _UNLABELLED = "also learn from this file, whose rows have no labels; repeat it for several"
 _NEW_MODEL = flags.output("the model file to write", required=True)
@@ -148,31 +147,19 @@ def _explain(given: Namespace) -> None:
         raise NaivelyError("explain takes one row.", "Give COL=VALUE ..., or --data DATA --row N.")
     if not from_file and (unused := flags.reading(given)):
         raise NaivelyError(f"--{next(iter(unused))} applies to a file.", "Give one with --data.")
-    row = (_row_of_file if from_file else _row_of_cells)(given, model_of(model))
+    row: Any = replace(command.data(given), row=given.row) if from_file else _row(given, model)
     show(model.explain(row, exact=given.exact, positive=given.positive), given)
 
 
-def _row_of_file(given: Namespace, model: Model) -> Any:
-    if given.row < 1:
-        raise NaivelyError(f"--row is {given.row}.", "Rows are numbered from 1.")
-    source, before = rows_for(model, command.data(given), live=True), 0
-    for batch in source.batches():
-        if given.row <= before + batch.size:
-            return batch.slice(given.row - before - 1, given.row - before)
-        before += batch.size
-    cause = f"--row is {given.row}, but {source.name} has only {before:,} rows."
-    raise NaivelyError(cause, "Give a smaller number.")
-
-
-def _row_of_cells(given: Namespace, model: Model) -> Row:
-    names = {fold(column.name): column.name for column in model.schema.columns}
+def _row(given: Namespace, model: NaiveBayes) -> str | dict[str, str]:
+    names = {fold(name): name for name in model_of(model).schema.by_name}
     cells: dict[str, str] = {}
     for argument in given.cells:
         # A column's own name may hold an equals sign.
         signs = [at for at, mark in enumerate(argument) if mark == "="]
         at = next((at for at in signs if fold(argument[:at]) in names), None)
         if at is None:
-            if only_text_column(model) and not cells:
+            if only_text_column(model_of(model)) and not cells:
                 return " ".join(given.cells)
             hint = suggestion(argument.partition("=")[0], list(names.values()))
             raise NaivelyError(f"{argument!r} is not COL=VALUE for a column of the model.", hint)
