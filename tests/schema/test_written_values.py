@@ -131,6 +131,19 @@ def test_numbers_on_two_scales_are_refused_with_advice_that_works(forms, cell):
     assert kinds(data, **dict(caught.value.fix.options)) == {"c": "number"}
 
 
+@pytest.mark.parametrize("cells", [["$5", "10%", "$10", "20%"], ["$9", "€9", "£9"], ["5%", "15"]])
+def test_a_few_amounts_on_two_scales_are_categories(cells):
+    with pytest.warns(NaivelyWarning, match="read as category"):
+        model = naively.train({"c": cells * 9, "y": [*"abcd"[: len(cells)]] * 9}, "y", plain=True)
+    assert model.predict({"c": cells}).tolist() == [*"abcd"[: len(cells)]]
+
+
+@pytest.mark.parametrize(("form", "bare"), [("{}%", ["0", "0.00", "0.5"]), ("${}", AMOUNTS)])
+def test_a_sign_may_be_left_out_where_the_scale_is_clear(form, bare):
+    (column,) = schema_of({"c": [*map(form.format, AMOUNTS), *bare]}).columns
+    assert (column.kind, column.alternative) == ("number", None)
+
+
 @pytest.mark.parametrize(
     "pattern",
     [

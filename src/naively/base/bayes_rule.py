@@ -91,14 +91,11 @@ def _posteriors(
 
 
 def _probability(role: str, hypothesis: object, value: Any) -> Fraction:
-    if isinstance(value, Real | Decimal) and not isinstance(value, bool) and _in_range(value):
+    is_number = isinstance(value, Real | Decimal) and not isinstance(value, bool)
+    # NaN is tested first, since comparing a Decimal NaN with <= raises.
+    if is_number and value == value and 0 <= value <= 1:
         if isinstance(value, Rational):
             return Fraction(int(value.numerator), int(value.denominator))
         return Fraction(value if isinstance(value, Decimal) else float(value))
     whose = "" if hypothesis is None else f" of {hypothesis!r}"
     raise NaivelyError(f"The {role}{whose} is {value!r:.60}.", "Give a probability, from 0 to 1.")
-
-
-def _in_range(value: Any) -> bool:
-    # NaN is tested first, since comparing a Decimal NaN with <= raises.
-    return bool(value == value and 0 <= value <= 1)

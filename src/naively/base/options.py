@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import cache
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeAlias, TypeVar, get_args
+from typing import Annotated, Any, Literal, TypeAlias, get_args
 
 import msgspec
 
@@ -32,8 +32,6 @@ _LARGEST = 1e100
 
 Amount: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=_LARGEST)]
 Prior: TypeAlias = PriorRule | tuple[tuple[Label, Amount], ...]
-
-_Choice = TypeVar("_Choice")
 
 
 class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -126,11 +124,10 @@ def _invalid(option: str | Message, value: object, fix: str) -> NaivelyError:
     return NaivelyError(Message("{} is {}.", subject, repr(value)), fix)
 
 
-def _one_of(name: str, value: object, choices: tuple[_Choice, ...], more: str = "") -> _Choice:
+def _one_of(name: str, value: object, choices: tuple[Any, ...], *more: str) -> Any:
     if isinstance(value, str) and value in choices:
         return choices[choices.index(value)]
-    listed = ", ".join([*map(str, choices), *([more] if more else [])])
-    raise _invalid(name, value, f"Use one of: {listed}.")
+    raise _invalid(name, value, f"Use one of: {', '.join(choices + more)}.")
 
 
 def _amount(name: str | Message, value: object) -> float:
@@ -150,13 +147,6 @@ def _label(name: str, value: object) -> Label:
         return value
     cause = Message("{} names {}, which cannot be a class.", Option(name), repr(value))
     raise NaivelyError(cause, "Give a string, a finite number, True or False.")
-
-
-def _flag(name: str, value: object) -> bool:
-    value = _unboxed(value)
-    if not isinstance(value, bool):
-        raise _invalid(name, value, "Give True or False.")
-    return value
 
 
 def _columns(value: object) -> str | dict[str, str]:
@@ -224,4 +214,6 @@ def _checked(name: str, value: object) -> Any:
             return _one_of(name, value, choices)
         case msgspec.inspect.FloatType():
             return _amount(name, value)
-    return _flag(name, value)
+    if not isinstance(value := _unboxed(value), bool):
+        raise _invalid(name, value, "Give True or False.")
+    return value

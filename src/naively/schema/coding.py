@@ -9,41 +9,13 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
-from naively.base.arrays import Ids, Mask
-from naively.io.cells import (
-    Cells,
-    distinct,
-    from_numpy,
-    from_strings,
-    is_strings,
-    spell,
-    take,
-    to_mask,
-)
+from naively.base.arrays import Ids
+from naively.io.cells import Cells, distinct, from_numpy, from_strings, is_strings, spell, take
 
 _SCATTERED_ROWS = 1024
 _END_ROWS = 64
-
-
-def probe(cells: Cells) -> Cells:
-    """A bounded number of cells from all over a sample, in order.
-
-    The first and last rows are always among them: units and totals are there, and so are rows
-    that were appended because they contradicted an earlier inference.
-    """
-    size = len(cells)
-    if size <= _SCATTERED_ROWS + 2 * _END_ROWS:
-        return cells
-    # Golden-ratio steps do not alias with periodic data, as even steps would.
-    scattered = np.arange(_SCATTERED_ROWS) * 0.6180339887498949 % 1 * size
-    # A set, because np.unique would load numpy.ma, which adds 5% to a short command's time.
-    rows = {*range(_END_ROWS), *scattered.astype(int).tolist(), *range(size - _END_ROWS, size)}
-    return take(cells, np.array(sorted(rows), np.int64))
-
-
 _WHOLE = re.compile(r"\+?(-?(?:0|[1-9][0-9]*))(?:\.0+)?")
 
 
@@ -128,8 +100,17 @@ def as_texts(cells: Cells, missing: Collection[str]) -> Cells:
     return cells
 
 
-def not_blank(texts: Cells) -> Mask:
-    """Which strings hold more than white space."""
-    if isinstance(texts, list):
-        return np.array([not (text or " ").isspace() for text in texts], np.bool_)
-    return to_mask(pc.binary_length(texts).cast(pa.bool_())) & ~to_mask(pc.utf8_is_space(texts))
+def probe(cells: Cells) -> Cells:
+    """A bounded number of cells from all over a sample, in order.
+
+    The first and last rows are always among them: units and totals are there, and so are rows
+    that were appended because they contradicted an earlier inference.
+    """
+    size = len(cells)
+    if size <= _SCATTERED_ROWS + 2 * _END_ROWS:
+        return cells
+    # Golden-ratio steps do not alias with periodic data, as even steps would.
+    scattered = np.arange(_SCATTERED_ROWS) * 0.6180339887498949 % 1 * size
+    # A set, because np.unique would load numpy.ma, which adds 5% to a short command's time.
+    rows = {*range(_END_ROWS), *scattered.astype(int).tolist(), *range(size - _END_ROWS, size)}
+    return take(cells, np.array(sorted(rows), np.int64))

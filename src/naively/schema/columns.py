@@ -8,17 +8,10 @@ from functools import cached_property
 from typing import Annotated, Literal, TypeAlias
 
 import msgspec
+from msgspec.structs import replace
 
-from naively.base.errors import (
-    Message,
-    NaivelyError,
-    Notice,
-    fold,
-    listed,
-    match,
-    shown,
-    suggestion,
-)
+from naively.base import errors
+from naively.base.errors import Message, NaivelyError, Notice
 from naively.base.limits import MAX_FEATURES, MAX_VECTOR_WIDTH
 from naively.base.options import Kind, Label
 from naively.io.batch import TEXT, Batch, position_name
@@ -27,6 +20,8 @@ from naively.io.batch import TEXT, Batch, position_name
 ValueFormat: TypeAlias = Literal["point", "comma", "dmy", "mdy"]
 # How a bank marks a credit and a debit.
 Mark: TypeAlias = Literal["CR", "DR", "D", "S"]
+# A column's name in a batch, or its position in the batch's matrix.
+_Key: TypeAlias = str | int
 
 # The one column that stands for a whole matrix of counts.
 MATRIX = "matrix"
@@ -134,12 +129,12 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
     def with_columns(self, columns: Iterable[Column]) -> Schema:
         """The schema with these columns added, or in place of those of the same names."""
         by_name = self.by_name | {column.name: column for column in columns}
-        return msgspec.structs.replace(self, columns=tuple(by_name.values()))
+        return replace(self, columns=tuple(by_name.values()))
 
     def with_targets(self, label: str | None, weight: str | None) -> Schema:
         """The schema for data whose label or weight column, where given, has another name."""
         label = self.label if label is None else label
-        return msgspec.structs.replace(self, label=label, weight=weight or self.weight)
+        return replace(self, label=label, weight=weight or self.weight)
 
     def with_label_form(self, form: LabelForm | None) -> Schema:
         """The schema for data that was said to have several labels a row, if it was."""
@@ -148,17 +143,72 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
         if self.multilabel is None:
             fix = Message("Train a new model with {multilabel}.", multilabel="all")
             raise NaivelyError("The model gives a row one label, and cannot take several.", fix)
-        separator = form.separator or self.multilabel.separator
-        return msgspec.structs.replace(
-            self, multilabel=LabelForm(separator, self.multilabel.matrix)
-        )
+        form = LabelForm(form.separator or self.multilabel.separator, self.multilabel.matrix)
+        return replace(self, multilabel=form)
+
+    def locate(self, batch: Batch) -> dict[str, _Key]:
+        """Where each column is, for those that the batch has."""
+        names = list(batch.columns)
+        if batch.matrix is not None:
+            # A sparse file is as wide as its highest index so far, and so has no width to check.
+            if not batch.named:
+                self._check_width(batch.matrix.shape[1])
+            return {
+                name: position
+                for position, name in enumerate(self.by_name)
+                if not batch.named or name == position_name(position)
+            }
+        if self.matrix_width is not None:
+            return {}
+        if names == [TEXT] and (not batch.named or TEXT not in self.by_name):
+            only = self.used if len(self.used) == 1 else self.names("text")
+            if len(only) == 1:
+                return {only[0]: TEXT}
+            if not batch.named:
+                raise NaivelyError(
+                    f"{batch.origin} is plain text, but the model reads the columns "
+                    f"{errors.listed(self.used)}.",
+                    "Give each row's cells by name, as in a dict or a table.",
+                )
+        if batch.named:
+            found: dict[str, _Key] = dict(errors.match(self.by_name, batch.columns))
+            names = [name for name in names if name not in (self.label, self.weight)]
+            in_order = not self.named and (len(names) == 1 or not batch.ragged)
+            if found or not in_order or len(names) != self.width:
+                return found
+        self._check_width(len(names))
+        return dict(zip(self.by_name, names, strict=True))
+
+    def matrix_positions(self, batch: Batch) -> dict[str, int]:
+        """Where a table's columns are in the matrix of the training data, from left to right.
+
+        A dict gives only the counts that are not 0, as in {3: 1} or {"x3": 1}.
+        """
+        names = [name for name in batch.columns if name not in (self.label, self.weight)]
+        if not batch.ragged:
+            self._check_width(len(names))
+            return {name: position for position, name in enumerate(names)}
+        positions, most = {}, MAX_FEATURES if self.named else self.width
+        for name in names:
+            numbered = re.fullmatch(r"x?([0-9]{1,9})", name)
+            if not numbered or int(numbered[1]) >= most:
+                raise NaivelyError(
+                    f"The model was trained on a matrix, which has no column {errors.shown(name)}.",
+                    f"Its columns are x0 to x{self.width - 1}.",
+                )
+            positions[name] = int(numbered[1])
+        return dict(sorted(positions.items(), key=lambda item: item[1]))
+
+    def _check_width(self, width: int) -> None:
+        if width != self.width:
+            expected = f"NaiveBayes is expecting {self.width} features as input"
+            raise NaivelyError(f"X has {width} features, but {expected}.")
 
     def difference(self, other: Schema) -> str | None:
         """Why counts made with the two schemas cannot be added, or None if they can."""
         each = "{} in the first and {} in the second".format
-        mine, theirs = (
-            {fold(name): schema.by_name[name] for name in schema.used} for schema in (self, other)
-        )
+        mine = {errors.fold(name): self.by_name[name] for name in self.used}
+        theirs = {errors.fold(name): other.by_name[name] for name in other.used}
         for key, column in (mine | theirs).items():
             if key not in mine or key not in theirs:
                 which = "first" if key in mine else "second"
@@ -201,85 +251,9 @@ class CellError(Notice):
         return Message("{}: {}", batch.place(self.row), self.cause), self.fix
 
 
-# A column's name in the batch, or its position in the batch's matrix.
-Key = str | int
-
-
-def locate(schema: Schema, batch: Batch) -> dict[str, Key]:
-    """Where each of the schema's columns is, for those that the batch has."""
-    names = list(batch.columns)
-    if batch.matrix is not None:
-        # A sparse file is as wide as its highest index so far, and so has no width to check.
-        if not batch.named:
-            _check_width(schema, batch.matrix.shape[1])
-        return {
-            name: position
-            for position, name in enumerate(schema.by_name)
-            if not batch.named or name == position_name(position)
-        }
-    if schema.matrix_width is not None:
-        return {}
-    if names == [TEXT] and (not batch.named or TEXT not in schema.by_name):
-        only = schema.used if len(schema.used) == 1 else schema.names("text")
-        if len(only) == 1:
-            return {only[0]: TEXT}
-        if not batch.named:
-            raise NaivelyError(
-                f"{batch.origin} is plain text, but the model reads the columns "
-                f"{listed(schema.used)}.",
-                "Give each row's cells by name, as in a dict or a table.",
-            )
-    if batch.named:
-        found: dict[str, Key] = dict(match(schema.by_name, batch.columns))
-        names = [name for name in names if name not in (schema.label, schema.weight)]
-        in_order = not schema.named and (len(names) == 1 or not batch.ragged)
-        if found or not in_order or len(names) != schema.width:
-            return found
-    _check_width(schema, len(names))
-    return dict(zip(schema.by_name, names, strict=True))
-
-
-def matrix_positions(schema: Schema, batch: Batch) -> dict[str, int]:
-    """Where a table's columns are in the matrix that a model was trained on, from left to right.
-
-    A dict gives only the counts that are not 0, as in {3: 1} or {"x3": 1}.
-    """
-    names = [name for name in batch.columns if name not in (schema.label, schema.weight)]
-    if not batch.ragged:
-        _check_width(schema, len(names))
-        return {name: position for position, name in enumerate(names)}
-    positions, most = {}, MAX_FEATURES if schema.named else schema.width
-    for name in names:
-        numbered = re.fullmatch(r"x?([0-9]{1,9})", name)
-        if not numbered or int(numbered[1]) >= most:
-            raise NaivelyError(
-                f"The model was trained on a matrix, which has no column {shown(name)}.",
-                f"Its columns are x0 to x{schema.width - 1}.",
-            )
-        positions[name] = int(numbered[1])
-    return dict(sorted(positions.items(), key=lambda item: item[1]))
-
-
-def absent_error(batch: Batch, absent: tuple[str, ...], extra: tuple[str, ...]) -> NaivelyError:
-    """The error for a table that lacks columns the model was trained on."""
-    lacks = "has no column" if len(absent) == 1 else "lacks the columns"
-    hint = suggestion(absent[0], extra or batch.columns)
-    return NaivelyError(
-        f"{batch.origin} {lacks} {listed(absent)}, which the model was trained on.",
-        f"{hint} To go without a column, add it with empty cells.",
-    )
-
-
-def _check_width(schema: Schema, width: int) -> None:
-    if width != schema.width:
-        raise NaivelyError(
-            f"X has {width} features, but NaiveBayes is expecting {schema.width} features as input."
-        )
-
-
 def find_column(batch: Batch, name: str, role: str) -> str:
     """The batch's name for the column that the user calls `name`."""
-    if found := match([name], batch.columns):
+    if found := errors.match([name], batch.columns):
         return found[name]
-    cause = f"{batch.origin} has no column {shown(name)} for the {role}."
-    raise NaivelyError(cause, suggestion(name, batch.columns))
+    cause = f"{batch.origin} has no column {errors.shown(name)} for the {role}."
+    raise NaivelyError(cause, errors.suggestion(name, batch.columns))

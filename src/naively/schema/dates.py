@@ -61,7 +61,7 @@ def zones_in(text: str) -> set[bool]:
     return set(map(bool, _CLOCK.findall(text)))
 
 
-def seconds_ahead(zone: str, local: datetime) -> float | None:
+def _seconds_ahead(zone: str, local: datetime) -> float | None:
     """How far ahead of UTC the zone is at this local time, or None if the text names no zone."""
     if found := _OFFSET.fullmatch(zone):
         if found["name"] and found["name"].upper() not in _HOURS:
@@ -194,7 +194,7 @@ def _seconds(found: re.Match[str], month: int, day: int) -> float | None:
         moment = datetime(year, month, day, hour, int(found["minute"] or 0), tzinfo=UTC)
     except ValueError:
         return None
-    ahead = seconds_ahead(found["zone"] or "", moment.replace(tzinfo=None))
+    ahead = _seconds_ahead(found["zone"] or "", moment.replace(tzinfo=None))
     if ahead is None:
         return None
     return moment.timestamp() - ahead + float((found["second"] or "0").replace(",", "."))

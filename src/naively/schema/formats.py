@@ -12,17 +12,11 @@ from msgspec.structs import replace
 from naively.base.errors import shown
 from naively.io.batch import Batch
 from naively.io.cells import Cells, as_array, distinct, is_nested, is_strings, without_numerals
+from naively.schema import numbers
 from naively.schema.coding import coded, probe, row_of
 from naively.schema.columns import Column, ValueFormat
 from naively.schema.dates import layout_readings, zones_in
-from naively.schema.numbers import (
-    PADDED,
-    TRUTHS,
-    Readings,
-    evident_format,
-    is_ambiguous,
-    without_unit,
-)
+from naively.schema.numbers import PADDED, TRUTHS, Readings
 from naively.schema.parsing import column_error, readings_of, unreadable_error
 
 # Cells such as 0.5 or 12.25, in which the point cannot be a thousands separator.
@@ -47,7 +41,7 @@ def with_formats(columns: list[Column], sample: Batch, missing: Collection[str])
         and (column.kind == "date" or column.name not in sample.numeric)
         and is_strings(sample.columns[column.name])
     }
-    own = {name: evident_format(readings.values()) for name, readings in written.items()}
+    own = {name: numbers.evident_format(readings.values()) for name, readings in written.items()}
     seen = {*own.values(), *(column.spelling for column in columns)}
     settled = []
     for column in columns:
@@ -110,7 +104,7 @@ def _readings(column: Column, cells: Cells) -> dict[str, Readings]:
         part = part.filter(pc.match_substring_regex(part, _DECIMAL_POINT))[:8] or part
     for some in (part, cells):
         readings = {text.strip(): readings_of(text.strip(), column) for text in distinct(some)[1]}
-        if evident_format(readings.values()) or not _ambiguous_cells(column, readings):
+        if numbers.evident_format(readings.values()) or not _ambiguous_cells(column, readings):
             break
     return readings
 
@@ -132,9 +126,9 @@ def _check_year_is_last(column: Column, readings: Mapping[str, Readings], cells:
 
 def _ambiguous_cells(column: Column, readings: Mapping[str, Readings]) -> list[str]:
     """The cells that must not be read without knowing the column's format."""
-    ambiguous = [text for text in readings if is_ambiguous(readings[text])]
+    ambiguous = [text for text in readings if numbers.is_ambiguous(readings[text])]
     # 1.234 is nearly always a decimal, unless values such as 950 suggest thousands.
-    bare = (without_unit(text, column.unit) for text in readings)
+    bare = (numbers.without_unit(text, column.unit) for text in readings)
     if column.kind == "date" or any(re.fullmatch(r"[0-9]{3}", text) for text in bare):
         return ambiguous
     return [text for text in ambiguous if "," in text]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
-from typing import TypeAlias, cast, get_args
+from typing import Any, TypeAlias, cast, get_args
 
 import numpy as np
 from msgspec.structs import replace
@@ -18,15 +18,7 @@ from naively.io.batch import TEXT, Batch, Matrix, MatrixColumns, position_name, 
 from naively.io.cells import Cells, is_nested, is_strings
 from naively.io.memory import are_mail_columns
 from naively.schema.coding import canonical, coded
-from naively.schema.columns import (
-    MATRIX,
-    CellError,
-    Column,
-    KindError,
-    Schema,
-    ValueFormat,
-    find_column,
-)
+from naively.schema.columns import MATRIX, CellError, Column, KindError, Schema, find_column
 from naively.schema.dates import COUNTED_LAYOUTS, is_layout
 from naively.schema.formats import with_formats
 from naively.schema.identifiers import Repeats, judged
@@ -36,12 +28,14 @@ from naively.schema.rows import Rows
 from naively.schema.vectors import infer_vector, with_width
 
 _ByColumn: TypeAlias = Mapping[str, Repeats]
+_Kinds: TypeAlias = str | Mapping[str, str] | None
 
 _FORMATS = ("number:point", "number:comma", "date:dmy", "date:mdy")
 # The values that the `columns` option accepts.
 KINDS = (*get_args(Kind), *_FORMATS, *(f"date:{each}" for each in (*COUNTED_LAYOUTS, "PATTERN")))
 _SETTLING_ROWS = 64
 _RECURRING_ROWS = 20
+_NAMED_COLUMNS = 5
 # What pandas and Arrow call a column whose header is empty, which is usually a saved index.
 _NO_NAME = re.compile(r"Unnamed: \d+(?:\.\d+)*|__index_level_\d+__|")
 # The columns that `predict`, `suggest` and exported SQL add, and their prefixes for a taken name.
@@ -52,7 +46,7 @@ _ANSWER = ("prediction", "probability")
 _PREFIXES = re.compile(r"^(?:input_|model_|suggested_)+")
 
 
-def _user_kinds(columns: str | Mapping[str, str] | None, names: list[str]) -> dict[str, Column]:
+def _user_kinds(columns: _Kinds, names: list[str]) -> dict[str, Column]:
     """Those of the named columns to which the `columns` option gives a kind."""
     if columns is None:
         return {}
@@ -61,16 +55,13 @@ def _user_kinds(columns: str | Mapping[str, str] | None, names: list[str]) -> di
     asked = {}
     for name, written in kinds.items():
         if name not in found:
-            raise NaivelyError(
-                f"There is no column {shown(name)} to read as {written}.", suggestion(name, names)
-            )
+            cause = f"There is no column {shown(name)} to read as {written}."
+            raise NaivelyError(cause, suggestion(name, names))
         asked[found[name]] = _column(found[name], written)
     return asked
 
 
-def read_as(
-    schema: Schema, columns: str | Mapping[str, str] | None, missing: Iterable[str]
-) -> Schema:
+def read_as(schema: Schema, columns: _Kinds, missing: Iterable[str]) -> Schema:
     """A trained schema, for data with other formats of numbers and dates or more missing values."""
     names, changed = schema.used if isinstance(columns, str) else schema.by_name, []
     for name, asked in _user_kinds(columns, list(names)).items():
@@ -94,7 +85,7 @@ def _gaps(missing: Iterable[str]) -> tuple[str, ...]:
 def _column(name: str, written: str) -> Column:
     kind, _, form = written.partition(":")
     if written in (*get_args(Kind), *_FORMATS):
-        return Column(name, cast("Kind", kind), "as asked", cast("ValueFormat", form) or None, True)
+        return Column(name, cast("Kind", kind), "as asked", cast("Any", form or None), asked=True)
     if kind == "date" and is_layout(form):
         return Column(name, "date", "as asked", asked=True, layout=form)
     raise NaivelyError(
@@ -109,7 +100,7 @@ def infer_schema(
     label: str | None,
     weight: str | None = None,
     group: str | None = None,
-    columns: str | Mapping[str, str] | None = None,
+    columns: _Kinds = None,
     missing: Sequence[str] = (),
     plain: bool = False,
     repeats: _ByColumn | None = None,
@@ -130,7 +121,7 @@ def infer_schema(
     gaps = _gaps(missing)
     if sample.ragged and sample.size == 1 and isinstance(columns, Mapping):
         # The first of a stream of dicts need not have every key that is to come.
-        given = [str(name).strip() for name in columns]
+        given = [name.strip() for name in columns]
         known = match(given, [*sample.columns, label or "y"])
         sample = sample.with_columns({name: [""] for name in given if name not in known})
     names = [name for name in sample.columns if name not in (label, weight)]
@@ -149,16 +140,14 @@ def infer_schema(
     else:
         found = _infer_matrix(matrix, columns, gaps)
     if not found:
-        raise NaivelyError(
-            f"{sample.origin} has no column to learn from, only the label {shown(label or 'y')}."
-        )
-    if any(column.kind == "number" for column in found):
+        only = shown(label or "y")
+        raise NaivelyError(f"{sample.origin} has no column to learn from, only the label {only}.")
+    schema = schema.with_columns(found)
+    if schema.names("number"):
         # Beside numeric columns, an all-zero column is more likely numeric than an unset flag.
-        found = [
-            Column(c.name, "number", c.reason) if c.blank and c.kind == "binary" else c
-            for c in found
-        ]
-    return replace(schema, columns=tuple(found))
+        zeros = [column for column in found if column.blank and column.kind == "binary"]
+        return schema.with_columns(Column(each.name, "number", each.reason) for each in zeros)
+    return schema
 
 
 def check_roles(roles: dict[str, str | None]) -> None:
@@ -170,13 +159,11 @@ def check_roles(roles: dict[str, str | None]) -> None:
             raise NaivelyError(cause, "Give each its own column.")
 
 
-def _without_label(
-    columns: str | Mapping[str, str] | None, label: str, names: list[str]
-) -> tuple[str | Mapping[str, str] | None, bool]:
+def _without_label(columns: _Kinds, label: str, names: list[str]) -> tuple[_Kinds, bool]:
     """The kinds of the other columns, and whether the label was said to be a category."""
     if columns is None or isinstance(columns, str):
         return columns, False
-    kinds = {str(name): kind for name, kind in columns.items()}
+    kinds = dict(columns)
     key = match([label], kinds).get(label)
     if key is None or key in names:
         return kinds or None, False
@@ -185,16 +172,14 @@ def _without_label(
     return kinds or None, True
 
 
-def _is_bag(matrix: Matrix, columns: str | Mapping[str, str] | None) -> bool:
+def _is_bag(matrix: Matrix, columns: _Kinds) -> bool:
     if columns is not None or not isinstance(matrix, Sparse):
         return columns == "counts"
     # A negative entry may have duplicates, with which it sums to a valid count.
     return not (matrix.values < 0).any() or not (Sparse.of(tidied(matrix)).values < 0).any()
 
 
-def _infer_matrix(
-    matrix: Matrix, columns: str | Mapping[str, str] | None, missing: tuple[str, ...]
-) -> list[Column]:
+def _infer_matrix(matrix: Matrix, columns: _Kinds, missing: tuple[str, ...]) -> list[Column]:
     width = matrix.shape[1]
     if width > MAX_COLUMNS:
         raise NaivelyError(
@@ -300,8 +285,10 @@ def _ignored(name: str, reason: str, cells: Cells, missing: tuple[str, ...]) -> 
 
 def with_strays(rows: Rows, unread: Container[str] = ()) -> list[Column]:
     """The columns of numbers or dates that have had no word and have a few here, with those."""
-    most, widened = max(rows.size // 10, rows.size > 3), []
-    for column in rows.schema.columns if most and rows.batch.matrix is None else ():
+    if rows.size < 4 or rows.batch.matrix is not None:
+        return []
+    most, widened = max(rows.size // 10, 1), []
+    for column in rows.schema.columns:
         is_strict = column.kind in ("number", "date") and not column.all_words
         if is_strict and column.name not in unread and is_strings(cells := rows.cells(column.name)):
             try:
@@ -324,9 +311,6 @@ def rows_to_score(
             rows = Rows(schema, batch)
             rows.warn_of_stray(column)
         yield rows
-
-
-_NAMED_COLUMNS = 5
 
 
 def check_some_column(schema: Schema, origin: str) -> None:

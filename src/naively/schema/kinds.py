@@ -1,4 +1,4 @@
-"""Inferring the kind of one column from its cells, with any unit, signs and words."""
+"""Inferring one column's kind, with any unit, signs and words, and holding later cells to it."""
 
 from __future__ import annotations
 
@@ -13,24 +13,18 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from naively.base.arrays import Floats
-from naively.base.errors import fold, listed, shown
-from naively.io.cells import Cells, as_array, is_nested, is_strings
-from naively.schema import numbers, parsing
+from naively.base.errors import Message, fold, listed, shown, warn
+from naively.io.cells import Cells, as_array, from_numpy, is_nested, is_strings, to_floats, to_mask
+from naively.schema import identifiers, numbers, parsing
 from naively.schema.coding import probe, row_of, value_counts
 from naively.schema.columns import Column
 from naively.schema.dates import date_readings
-from naively.schema.identifiers import (
-    ENOUGH_ROWS,
-    are_unique,
-    differ_in_a_number,
-    identifier,
-    is_id_name,
-)
+from naively.schema.identifiers import ENOUGH_ROWS, are_unique, identifier, is_id_name
 from naively.schema.numbers import GAPS, PADDED, TRUTHS, number_readings
 from naively.schema.parsing import is_word
 
 # The share of cells that may leave out the unit of the others.
-BARE_SHARE = 0.05
+_BARE_SHARE = 0.05
 # The most levels of an ordinal scale such as 1, 2, 3, "more", in which words are not mistakes.
 _MAX_LEVELS = 12
 # Floats stop holding every integer exactly at about this size.
@@ -138,7 +132,7 @@ def _written_kind(name: str, counts: Counter[str], cells: Cells, alone: bool) ->
     """The kind that these values, counted in some of the `cells`, show."""
     present = {text: n for text, n in counts.items() if len(text) > 8 or text.lower() not in GAPS}
     if present.keys() <= {"0", "1"}:
-        # As numbers, of which only the distinct values and whether there are several rows matter.
+        # The distinct values stand for the column. The NaN shows that it has more than one row.
         return infer_float_kind(name, np.array([*map(float, present), np.nan][: len(cells)]))
     if present.keys() <= TRUTHS.keys():
         return Column(name, "binary", "true or false")
@@ -187,11 +181,10 @@ def _as_numbers(
     reason = f"numbers in {column.unit}" if column.unit else "numbers"
     reason += f", negative with {column.minus}" if column.minus else ""
     if not column.unit:
-        _check_symbols(name, fitting, cells)
-        return replace(column, reason=reason)
+        return _on_one_scale(replace(column, reason=reason), fitting, cells)
     unitless = replace(column, unit=None)
     bare = sum(present[text] for text in fitting if any(_amount_readings(text, unitless).values()))
-    if bare > BARE_SHARE * sum(present[text] for text in fitting):
+    if bare > _BARE_SHARE * sum(present[text] for text in fitting):
         reason = f"numbers, of which only some have {column.unit!r}"
         return Column(name, "text", reason, alternative="number")
     if bare:
@@ -224,16 +217,25 @@ def _amount_readings(text: str, guess: Column) -> numbers.Readings:
     return numbers.amount_readings(text, guess.unit, guess.minus)
 
 
-def _check_symbols(name: str, texts: list[str], cells: Cells) -> None:
-    """Refuse numbers that are not on one scale: two currencies, or 12 beside 12%."""
-    for usual, _ in numbers.symbols(texts).most_common(1):
-        for text in texts:
-            own = numbers.symbols([text])
-            size = min(map(abs, number_readings(text).values()), default=0)
-            if own.keys() - {usual} or (usual == "%" and not own and size > 1):
-                problem = f"holds numbers in {usual}, but this cell is {shown(text)}"
-                fix = "Write them all in one unit, or pass {} to use them as they are."
-                raise parsing.column_error(row_of(cells, text), name, problem, fix, "number")
+def _on_one_scale(column: Column, texts: list[str], cells: Cells) -> Column:
+    """The column, unless it mixes currencies, or 12 and 12%. Raises CellError for that.
+
+    A few such values, as a coupon's $5 and 10%, are categories instead.
+    """
+    if not (signs := numbers.symbols(texts)):
+        return column
+    [(usual, _)] = signs.most_common(1)
+    for text in texts:
+        own = numbers.symbols([text])
+        size = min(map(abs, number_readings(text).values()), default=0)
+        if own.keys() - {usual} or (usual == "%" and not own and size > 1):
+            if len(texts) <= _MAX_LEVELS:
+                return Column(column.name, "category", "a mix of units", alternative="number")
+            other = next(each for each in texts if usual in each)
+            problem = f"holds numbers such as {shown(other)}, but this cell is {shown(text)}"
+            fix = "Write them all in one unit, or pass {} to use them as they are."
+            raise parsing.column_error(row_of(cells, text), column.name, problem, fix, "number")
+    return column
 
 
 def _if_most_fit(
@@ -287,7 +289,7 @@ def _string_kind(name: str, counts: Counter[str], *, alone: bool) -> Column:
         is_prose = (varied and len(phrases) >= 0.3 * len(some)) or (len(values) > 100 and mean >= 3)
     named = _TEXT_NAME.search(fold(name)) is not None
     unique = are_unique(len(values), filled)
-    if unique and not (alone or named) and differ_in_a_number(some):
+    if unique and not (alone or named) and identifiers.differ_in_a_number(some):
         return identifier(name)
     if is_prose or mean >= 8 or ((alone or named) and sentences >= len(some) / 3):
         return Column(name, "text", "phrases or sentences")
@@ -323,3 +325,48 @@ def _words(text: str) -> float:
     text = text[:200]
     spaced, characters = (text, 0) if text.isascii() else _UNSPACED.subn(" ", text)
     return sum(1 for word in spaced.split()[:30] if _LETTER.search(word)) + characters / 2
+
+
+def check_empty(name: str, cells: Cells, missing: Collection[str]) -> None:
+    """Raises CellError for a value in a column that had none."""
+    if is_nested(cells):
+        return
+    for text in value_counts(cells, missing):
+        if text.lower() not in GAPS:
+            problem = f"was empty in earlier rows, but this cell is {shown(text)}"
+            fix = "Train with {} to say what it holds, or {}."
+            raise parsing.column_error(row_of(cells, text), name, problem, fix, "KIND", "ignore")
+
+
+def check_numbers(column: Column, cells: Cells, missing: Collection[str]) -> None:
+    """Raises CellError for a code such as 02134 among numbers, or for their first CR or DR."""
+    if not is_strings(cells):
+        return
+    name, texts = column.name, as_array(cells)
+    # A search takes longer than parsing does, so only the cells that could match are searched.
+    could_match = to_mask(pc.starts_with(texts, "0")) & (to_floats(pc.binary_length(texts)) > 1)
+    zeros = texts.filter(from_numpy(could_match))
+    for text in () if column.asked else _matching(zeros, PADDED.pattern):
+        if text not in missing:
+            raise parsing.leading_zeros_error(row_of(texts, text), name, text)
+    has_letters = not pc.ascii_lower(texts).equals(pc.ascii_upper(texts))
+    for text in _matching(texts, "(?i)[cd]r|de?b") if has_letters and not column.minus else ():
+        is_marked = numbers.split_sign(text).sign.isalpha()
+        if is_marked and numbers.without_unit(text, column.unit) == text:
+            problem = f"had no CR or DR in earlier rows, so the sign of {shown(text)} is unknown"
+            fix = "Write it as a positive or negative number, or train on all the rows from a file."
+            raise parsing.column_error(row_of(texts, text), name, problem, fix)
+    if column.unit and not (column.asked or column.alternative):
+        bare = pc.match_substring_regex(texts, r"^[-+(\s0.,]*[1-9][0-9.,)\s]*$").true_count
+        if bare >= max(ENOUGH_ROWS, _BARE_SHARE * len(texts)):
+            as_text = parsing.kind_option(name, "text")
+            warn(
+                f"In earlier rows, column {shown(name)} has {shown(column.unit)} after or before "
+                "every number. Later rows lack it, and are read as if they had it.",
+                Message("If it tells rows apart, train with {}.", as_text),
+            )
+
+
+def _matching(texts: pa.Array, pattern: str) -> list[str]:
+    found = texts.filter(pc.match_substring_regex(texts, pattern)).to_pylist() if texts else []
+    return [text.strip() for text in found]

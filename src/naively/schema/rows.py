@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import zlib
-from collections.abc import Callable, Collection, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from functools import partial, wraps
 from typing import Any, TypeAlias, TypeVar
 
@@ -14,40 +14,23 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from naively.base import errors
 from naively.base.arrays import Floats, Ids, Mask, Sparse
 from naively.base.errors import Either, Message, NaivelyError, fold, match, shown, warn
 from naively.io.batch import Batch, Matrix, MatrixColumns, position_name, tidied
-from naively.io.cells import (
-    Cells,
-    as_array,
-    from_numpy,
-    is_nested,
-    is_strings,
-    take,
-    to_floats,
-    to_mask,
-)
+from naively.io.cells import Cells, from_numpy, is_nested, take, to_mask
 from naively.schema import parsing
-from naively.schema.coding import Coded, as_texts, coded, merged, not_blank, row_of, text_at
-from naively.schema.columns import (
-    MATRIX,
-    CellError,
-    Column,
-    KindError,
-    Schema,
-    absent_error,
-    locate,
-    matrix_positions,
-)
+from naively.schema.coding import Coded, as_texts, coded, merged, text_at
+from naively.schema.columns import MATRIX, CellError, Column, KindError, Schema
 from naively.schema.formats import in_layout
-from naively.schema.identifiers import ENOUGH_ROWS
-from naively.schema.kinds import BARE_SHARE
-from naively.schema.numbers import ANSWERS, GAPS, PADDED, split_sign, without_unit
-from naively.schema.parsing import column_error, kind_option, parse, without_missing
+from naively.schema.kinds import check_empty, check_numbers
+from naively.schema.numbers import ANSWERS
+from naively.schema.parsing import parse, without_missing
 from naively.schema.vectors import as_counts, as_vectors, scattered, vector_text
 
 # A matrix, and the positions of some of its columns.
 NumberBlock: TypeAlias = tuple[Floats, Ids]
+Hashes: TypeAlias = NDArray[np.uint64]
 _Read = TypeVar("_Read")
 # Threads read a batch's columns in parallel, and only one of them should transpose its matrix.
 _TRANSPOSE_LOCK = threading.Lock()
@@ -77,14 +60,20 @@ class Rows:
         self.batch = batch
         self.size = batch.size
         self.partial = partial
-        self._keys = locate(schema, batch)
+        self._keys = schema.locate(batch)
         self._read: dict[tuple[str, str], Any] = {}
         self._columns: MatrixColumns | None = None
         self.absent: tuple[str, ...] = ()
         if len(self._keys) < len(schema.columns) and schema.matrix_width is None:
             self.absent = tuple(name for name in schema.used if name not in self._keys)
             if self.absent and not (partial or batch.ragged):
-                raise absent_error(batch, self.absent, self.extra)
+                lacks = "has no column" if len(self.absent) == 1 else "lacks the columns"
+                hint = errors.suggestion(self.absent[0], self.extra or batch.columns)
+                raise NaivelyError(
+                    f"{batch.origin} {lacks} {errors.listed(self.absent)}, which the model was "
+                    "trained on.",
+                    f"{hint} To go without a column, add it with empty cells.",
+                )
 
     @property
     def extra(self) -> tuple[str, ...]:
@@ -97,7 +86,7 @@ class Rows:
         return tuple(name for name in names if name not in known and fold(name) not in targets)
 
     @_once
-    def texts(self, name: str) -> pa.Array | list[str]:
+    def texts(self, name: str) -> Cells:
         """The cells as valid strings without nulls; "" where empty."""
         try:
             return as_texts(_flat(name, self.cells(name)), self.schema.missing)
@@ -108,7 +97,10 @@ class Rows:
     @_once
     def has_text(self, name: str) -> Mask:
         """Which cells hold more than white space."""
-        return not_blank(self.texts(name))
+        texts = self.texts(name)
+        if isinstance(texts, list):
+            return np.array([not (text or " ").isspace() for text in texts], np.bool_)
+        return to_mask(pc.binary_length(texts).cast(pa.bool_())) & ~to_mask(pc.utf8_is_space(texts))
 
     @_once
     def numbers(self, name: str) -> Floats:
@@ -184,18 +176,18 @@ class Rows:
         try:
             for column in schema.columns:
                 if column.is_awaited:
-                    _check_empty(column.name, self.cells(column.name), schema.missing)
+                    check_empty(column.name, self.cells(column.name), schema.missing)
                 elif column.kind == "binary":
                     self._read["numbers", column.name] = self._parse(column)
                 elif column.kind == "number" and batch.matrix is None:
-                    _check_numbers(column, self.cells(column.name), schema.missing)
+                    check_numbers(column, self.cells(column.name), schema.missing)
             for name in self.extra if batch.ragged and not batch.ignore_extra else ():
-                _check_empty(name, batch.columns[name], schema.missing)
+                check_empty(name, batch.columns[name], schema.missing)
             if isinstance(batch.matrix, Sparse) and schema.matrix_width is None:
                 _check_width(batch.matrix, schema.width)
         except CellError as error:
             raise self.kind_error(error) from None
-        for column in self.schema.columns:
+        for column in schema.columns:
             self.warn_of_stray(column)
 
     def warn_of_stray(self, column: Column, learned: Container[str] = ()) -> bool:
@@ -259,19 +251,17 @@ class Rows:
         return parse(_flat(column.name, self.cells(column.name)), column, missing)
 
     def _bag(self, _: str) -> Matrix:
-        schema, matrix = self.schema, self.batch.matrix
+        schema, matrix, missing = self.schema, self.batch.matrix, self.schema.missing
         if schema.matrix_width is None:
             names = sorted(schema.names("counts"))
             return as_counts(np.column_stack([*map(self.numbers, names)]), names.__getitem__, ())
         if matrix is None:
-            positions = matrix_positions(schema, self.batch)
-            columns = [
-                parse(_flat(name, cells), Column(name, "counts", asked=True), schema.missing)
-                for name, cells in ((name, self.batch.columns[name]) for name in positions)
-            ]
+            positions = schema.matrix_positions(self.batch)
+            cells = {name: _flat(name, self.batch.columns[name]) for name in positions}
+            columns = [parse(cells[n], Column(n, "counts", asked=True), missing) for n in cells]
             width = max([schema.width - 1, *positions.values()]) + 1
             matrix = scattered(columns, list(positions.values()), self.size, width)
-        return as_counts(tidied(matrix), position_name, schema.missing)
+        return as_counts(tidied(matrix), position_name, missing)
 
 
 def _flat(name: str, cells: Cells) -> Cells:
@@ -279,51 +269,7 @@ def _flat(name: str, cells: Cells) -> Cells:
     if isinstance(cells, list) or not is_nested(cells):
         return cells
     row, fix = int(to_mask(cells.is_valid()).argmax()), "Give one value per cell, or train with {}."
-    raise column_error(row, name, "holds a list or an object", fix, "ignore")
-
-
-def _check_empty(name: str, cells: Cells, missing: Collection[str]) -> None:
-    """Raises CellError for a value in a column that had none."""
-    if is_nested(cells):
-        return
-    column = coded(cells, missing)
-    for code, text in enumerate(column.values):
-        if text.lower() not in GAPS:
-            problem = f"was empty in earlier rows, but this cell is {shown(text)}"
-            fix = "Train with {} to say what it holds, or {}."
-            raise column_error(column.first_row(code), name, problem, fix, "KIND", "ignore")
-
-
-def _check_numbers(column: Column, cells: Cells, missing: Collection[str]) -> None:
-    """Raises CellError for a code such as 02134 among numbers, or for their first CR or DR."""
-    if not is_strings(cells):
-        return
-    name, texts = column.name, as_array(cells)
-    # A search takes longer than parsing does, so only the cells that could match are searched.
-    could_match = to_mask(pc.starts_with(texts, "0")) & (to_floats(pc.binary_length(texts)) > 1)
-    zeros = texts.filter(from_numpy(could_match))
-    for text in () if column.asked else _matching(zeros, PADDED.pattern):
-        if text not in missing:
-            raise parsing.leading_zeros_error(row_of(texts, text), name, text)
-    has_letters = not pc.ascii_lower(texts).equals(pc.ascii_upper(texts))
-    for text in _matching(texts, "(?i)[cd]r|de?b") if has_letters and not column.minus else ():
-        if split_sign(text).sign.isalpha() and without_unit(text, column.unit) == text:
-            problem = f"had no CR or DR in earlier rows, so the sign of {shown(text)} is unknown"
-            fix = "Write it as a positive or negative number, or train on all the rows from a file."
-            raise column_error(row_of(texts, text), name, problem, fix)
-    if column.unit and not (column.asked or column.alternative):
-        bare = pc.match_substring_regex(texts, r"^[-+(\s0.,]*[1-9][0-9.,)\s]*$").true_count
-        if bare >= max(ENOUGH_ROWS, BARE_SHARE * len(texts)):
-            warn(
-                f"In earlier rows, column {shown(name)} has {shown(column.unit)} after or before "
-                "every number. Later rows lack it, and are read as if they had it.",
-                Message("If it tells rows apart, train with {}.", kind_option(name, "text")),
-            )
-
-
-def _matching(texts: pa.Array, pattern: str) -> list[str]:
-    found = texts.filter(pc.match_substring_regex(texts, pattern)).to_pylist() if texts else []
-    return [text.strip() for text in found]
+    raise parsing.column_error(row, name, "holds a list or an object", fix, "ignore")
 
 
 def _check_width(matrix: Sparse, width: int) -> None:
@@ -335,9 +281,6 @@ def _check_width(matrix: Sparse, width: int) -> None:
             f"feature {matrix.indices[beyond[0]]} is not in the earlier rows.",
             "Train on all the rows from one file, or give that feature a 0 in the first row.",
         )
-
-
-Hashes: TypeAlias = NDArray[np.uint64]
 
 
 # By a float32's binary exponent, from -150: ten to the power of the decimals that it can hold.
@@ -424,7 +367,7 @@ def _bits(values: Floats, rounded: bool) -> Hashes:
     return np.fmin(values + 0.0, np.inf).view(np.uint64)
 
 
-def _checksums(texts: pa.Array | list[str]) -> Hashes:
+def _checksums(texts: Cells) -> Hashes:
     """The length and CRC-32 of each text, without the spaces around it."""
     if isinstance(texts, list):
         encoded = (text.encode(errors="surrogatepass").strip() for text in texts)
