@@ -30,8 +30,7 @@ _unpickled = lru_cache(maxsize=2)(pickle.loads)
 class DistributedFrame(Data, Protocol):
     """A Dask or Spark DataFrame."""
 
-    @property
-    def columns(self) -> list[str]: ...
+    columns: list[str]
 
     def with_predictions(self, decider: Decider, kept: dict[str, str], threads: int) -> Any:
         """A lazy frame of the `kept` columns, under their new names, and then the decider's.

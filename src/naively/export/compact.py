@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -31,10 +32,8 @@ _DISCOUNT = 0.75
 
 def compact(model: Model, room: int = ROOM) -> Model:
     """The model without its weakest terms. One that is small enough keeps its answers exactly."""
-    whole = model.tally
-    tally = Tally(())
-    tally.classes, tally.rows, tally.pruned = whole.classes, whole.rows, whole.pruned
-    tally.parts = dict(whole.parts)
+    whole, tally = model.tally, copy.copy(model.tally)
+    tally.parts, tally.held = dict(whole.parts), None
     sizes = {feature: _sizes(whole[feature]) for feature in whole.plan if feature.prunable}
     needed = sum(int(each.sum()) for each in sizes.values())
     tuning = replace(model.tuning, reference=model.reference)

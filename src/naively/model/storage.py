@@ -81,9 +81,7 @@ class _Header(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
 
 
 def to_bytes(model: Model) -> bytes:
-    file = io.BytesIO()
-    _write(model, file, 1)
-    return file.getvalue()
+    return b"".join(_encoded(model, 1))
 
 
 def from_bytes(content: bytes, name: str = "The model") -> Model:
@@ -92,7 +90,7 @@ def from_bytes(content: bytes, name: str = "The model") -> Model:
 
 def save(model: Model, path: Path, threads: int = 1) -> None:
     with replacing(path) as file:
-        _write(model, file, threads)
+        file.writelines(_encoded(model, threads))
 
 
 def load(path: Path) -> Model:
@@ -120,13 +118,12 @@ def locked(path: Path, waiting: Callable[[], object] = lambda: None) -> Iterator
         except Timeout:
             waiting()
         except OSError as error:
-            cause = f"{path} cannot be locked: {error.strerror}."
-            raise NaivelyError(cause, "Check the path and its permissions.") from error
+            raise inaccessible(path, "locked", error.strerror) from error
     with held:
         yield
 
 
-def _write(model: Model, file: BinaryIO, threads: int) -> None:
+def _encoded(model: Model, threads: int) -> list[bytes | memoryview]:
     tally = model.tally
     groups: list[Arrays] = []
     indexes: list[NDArray[np.uint8]] = []
@@ -161,8 +158,7 @@ def _write(model: Model, file: BinaryIO, threads: int) -> None:
     packed = pa.compress(body, "zstd", asbytes=True)
     preamble = _PREAMBLE.pack(MAGIC, FORMAT_VERSION, TOKENIZER_VERSION, len(header), len(body))
     signed = preamble + _PACKED_SIZE.pack(len(packed)) + packed
-    file.write(signed + hashlib.sha256(signed).digest())
-    file.writelines(index.data for index in indexes)
+    return [signed, hashlib.sha256(signed).digest(), *(index.data for index in indexes)]
 
 
 def _read(file: BinaryIO, name: str) -> Model:

@@ -29,7 +29,6 @@ from naively.training.sample import Sample, Sampler
 HEAD_ROWS = 50_000
 HEAD_BYTES = 8 * 2**20
 
-_Item = TypeVar("_Item")
 Folded = TypeVar("Folded")
 # Both pickle, as do their results. A merge may consume its arguments.
 Job: TypeAlias = Callable[[Iterable[Batch]], Folded]
@@ -37,12 +36,9 @@ Merge: TypeAlias = Callable[[Folded, Folded], Folded]
 
 
 class Data(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def repeatable(self) -> bool:
-        """Whether `fold` can be called more than once."""
+    name: str
+    # Whether `fold` can be called more than once.
+    repeatable: bool
 
     def head(self) -> Batch | None:
         """The first rows, from which columns get their kinds. None if there is nothing."""
@@ -69,7 +65,8 @@ class Local:
             rows, size = rows + batch.size, size + batch.nbytes
             if not fits_head(rows, size):
                 break
-        self._started = chain(_draining(first), batches)
+        # Popping frees each of the first batches as the pass goes by it.
+        self._started = chain((first.pop(0) for _ in range(len(first))), batches)
         return concatenate(first) if first else None
 
     def fold(self, job: Job[Folded], merge: Merge[Folded]) -> Folded:
@@ -89,12 +86,6 @@ def first_look(data: Data) -> Batch:
     if (head := data.head()) is None or not head.size:
         raise nothing_to_learn(data.name)
     return head
-
-
-def _draining(items: list[_Item]) -> Iterator[_Item]:
-    """The items, each released from the list as it is yielded."""
-    while items:
-        yield items.pop(0)
 
 
 @contextmanager
@@ -191,8 +182,8 @@ class Counting:
     def again(self, data: Data, first: Counted) -> Tally:
         """The tally of data that has had a `first` pass, which gave its hashes and warnings."""
         tally = Tally(self.plan) if first.parsed else data.fold(self._count, self._add).tally
-        for rows in _draining(first.parsed):
-            tally.count(rows.to_count(), self.threads)
+        while first.parsed:
+            tally.count(first.parsed.pop(0).to_count(), self.threads)
             self._bound(tally)
         ours, theirs = tally.weights, first.tally.weights
         if tally.classes != first.tally.classes or not np.allclose(ours, theirs, 1e-12, 0):

@@ -6,7 +6,7 @@ Later rows can widen a kind, show whether a column is an identifier, or fill an 
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
@@ -153,14 +153,13 @@ def _watch(
 ) -> tuple[Folded, _ByColumn]:
     repeats = {name: Repeats() for name in names}
 
-    def counting() -> Iterator[Batch]:
-        for batch in batches:
-            rows = Rows(schema, batch)
-            for name in names:
-                repeats[name].add(rows.cells(name), schema.missing)
-            yield batch
+    def counted(batch: Batch) -> Batch:
+        rows = Rows(schema, batch)
+        for name in names:
+            repeats[name].add(rows.cells(name), schema.missing)
+        return batch
 
-    return job(counting()), repeats
+    return job(map(counted, batches)), repeats
 
 
 def _merge(

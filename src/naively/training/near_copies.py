@@ -111,12 +111,13 @@ def _search(rows: Rows, labels: Ids, sizes: Offsets, fraction: float, threads: i
             most, copies = excess, groups
         is_close = links.closeness >= links.needed * math.log(rows.size)
         near = _connected(near, links.pairs[:, is_close & (links.distances <= _NEAR)])
-    groups = copies if most > least else near
+    are_copies = most > least
+    groups = copies if are_copies else near
     is_chain = np.bincount(groups)[groups] > max(_MAX_GROUP, _MAX_GROUP_SHARE * rows.size)
     groups = np.where(is_chain, same, groups)
     share = np.average(np.bincount(groups, groups != same)[groups] > 0, weights=sizes)
-    is_enough = share > fraction * (_MIN_COPIED if most > least else MIN_RECURRING)
-    return (groups, "copies" if most > least else "similar") if is_enough else None
+    is_enough = share > fraction * (_MIN_COPIED if are_copies else MIN_RECURRING)
+    return (groups, "copies" if are_copies else "similar") if is_enough else None
 
 
 def _most_copied(

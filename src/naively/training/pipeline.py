@@ -21,7 +21,7 @@ from naively.schema import Schema, near_twins
 from naively.schema.columns import LabelForm
 from naively.schema.inference import check_some_column, warn_of_doubts
 from naively.schema.labels import total_among
-from naively.training import tuner
+from naively.training import class_names, self_training, tuner
 from naively.training.data import Counting, Data, Local, first_look, fits_head, sampler_of, spooled
 from naively.training.grouping import Groups
 from naively.training.kinds import formats_of, schema_like, with_settled_kinds
@@ -134,15 +134,11 @@ def _train_afresh(data: Data, task: Task) -> Model:
     def fit(data: Data, schema: Schema, _: Batch) -> Model:
         _check_options(schema, task.options)
         if task.guessing:
-            from naively.training.self_training import check_self_training
-
             kinds: list[Kind] = ["text"] if task.classes else ["text", "counts"]
-            check_self_training(task.guessing, schema, task.options, *kinds)
+            self_training.check_self_training(task.guessing, schema, task.options, *kinds)
         target_of(schema).check_options(task.options)
         if task.classes:
-            from naively.training.class_names import train_from_names
-
-            return train_from_names(data, schema, task)
+            return class_names.train_from_names(data, schema, task)
         if task.options.plain:
             return _train_plain(data, schema, task, head)
         return _train_tuned(data, schema, task)
@@ -205,9 +201,8 @@ def _train_tuned(data: Data, schema: Schema, task: Task) -> Model:
     model = groups.measured(tuner.tune, model, threads)
     if task.unlabelled is None:
         return model
-    from naively.training.self_training import pool_of, self_trained
-
-    return self_trained(model, sample, pool_of(model, task.unlabelled(model)), threads)
+    pool = self_training.pool_of(model, task.unlabelled(model))
+    return self_training.self_trained(model, sample, pool, threads)
 
 
 def _train_like(data: Data, task: Task, like: Model) -> Model:

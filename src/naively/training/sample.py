@@ -111,8 +111,7 @@ class Sample:
     @cached_property
     def left_out(self) -> LeftOut:
         """What to subtract before scoring each row."""
-        has = np.zeros((len(self), len(self.classes)), bool)
-        has[np.arange(len(self)), self.labels] = True
+        has = self.labels[:, None] == np.arange(len(self.classes))
         return LeftOut(self.rows, self.labels, self._own(has))
 
     def left_out_of(self, classes: Classes) -> LeftOut:

@@ -29,11 +29,13 @@ from naively.model.model import Model, prior_weights
 from naively.model.tally import Tally
 from naively.schema import Rows, Schema
 from naively.training import monitoring, tuner
+from naively.training.class_names import outweighs_names
 from naively.training.data import Counting, Data
 from naively.training.grouping import Groups
 from naively.training.kinds import extended, late_columns
 from naively.training.pipeline import warn_of_twins, warn_of_untuned
 from naively.training.sample import Sample, is_brief
+from naively.training.self_training import retuned
 
 # Options that change the counts. The others only change how counts are read.
 _COUNTING_OPTIONS = ("plain", "text_model", "ngrams", "char_ngrams", "stop_words")
@@ -205,10 +207,6 @@ def _hashing(model: Model) -> set[tuple[str, bool, bool]]:
 
 def retune(model: Model, data: Data, schema: Schema, threads: int, files: Names) -> Model:
     """Fit the tuning again, to rows that the model has learned. A plain model only scores them."""
-    # Imported late, to spare learning the time.
-    from naively.training.class_names import outweighs_names
-    from naively.training.self_training import retuned
-
     _check_not_compact(model, "be tuned")
     tally, guesses, model = model.tally, model.tuning.guesses, model.without_guesses
     # Where terms were pruned, only the classes can be checked.
