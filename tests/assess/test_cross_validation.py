@@ -33,7 +33,7 @@ def index_of(labels):
     hashes = np.arange(size, dtype=np.uint64)
     labels = np.array(labels, np.int32)
     ones = np.ones(size)
-    return RowIndex(Classes(range(4)), labels, ones, hashes, 0, np.full(size, -1), ones < 0)
+    return RowIndex(None, Classes(range(4)), labels, ones, hashes, np.full(size, -1), ones < 0)
 
 
 @pytest.fixture

@@ -36,7 +36,7 @@ from naively.schema.multilabel import EVERY_ROW, multilabelled
 from naively.training.data import Local, spooled, warning_once
 from naively.training.grouping import subtracted
 from naively.training.pipeline import Task, train
-from naively.training.row_index import RowIndex, Subset
+from naively.training.row_index import RowIndex
 
 _FOLDS = 5
 _DISPUTED = 0.5
@@ -144,11 +144,11 @@ def audit_labels(source: Source, task: Task, *, top: int | None = None, explain:
                 Message("Check that {label} names the column to predict."),
             )
         index = RowIndex.of(model.schema, source, model.options, threads)
-        auditor = (_ByFolds if model.schema.multilabel else _Auditor)(model, source, index, threads)
+        auditor = (_ByFolds if model.schema.multilabel else _Auditor)(model, index, threads)
         positions, sides, chances, disputed = auditor.ranked()
         positions = positions[: top or min(disputed, _MAX_SUSPECTS)]
-        wanted = Subset(source, np.isin(np.arange(len(index.labels)), positions))
-        batch = concatenate([*wanted.batches()] if len(positions) else [Batch({}, 0)])
+        wanted = index.subset(np.isin(np.arange(len(index.labels)), positions))
+        batch = concatenate([*wanted.batches()] or [Batch({}, 0)])
         batch = batch.take(np.argsort(np.argsort(positions)))
         reasons = dict(auditor.reasons(batch, positions, sides, explain) if explain else ())
     suspects = []
@@ -180,7 +180,6 @@ class _Auditor:
     """Scores each row by leave-one-out, or without its group if it has one."""
 
     model: Model
-    source: Source
     index: RowIndex
     threads: int
 
@@ -220,8 +219,7 @@ class _Auditor:
         """The positions of some rows at a time, and their log P of every class."""
         model, index, classes = self.model, self.index, self.model.classes
         rounds = self._rounds()
-        for rows, positions in Subset(self.source, index.usable & (rounds < 0)).read(model):
-            left_out = index.left_out(rows, positions, classes)
+        for left_out, positions in index.left_out(model, index.usable & (rounds < 0)):
             yield positions, model.posterior_leave_one_out(left_out, self.threads).log
         for rest, rows, positions in self._in_rounds(rounds):
             # The counts lack these rows, but the search for features may have seen them.
@@ -237,7 +235,7 @@ class _Auditor:
         """
         for number in np.unique(rounds[rounds >= 0]):
             with subtracted(self.model, self._counted(rounds == number)) as rest:
-                for rows, positions in Subset(self.source, rounds == number).read(rest):
+                for rows, positions in self.index.read(rest, rounds == number):
                     yield rest, rows, positions
 
     def _rounds(self) -> Offsets:
@@ -253,7 +251,7 @@ class _Auditor:
 
     def _counted(self, chosen: Mask) -> Tally:
         model, tally = self.model, Tally(self.model.tally.plan)
-        for batch in Subset(self.source, chosen).batches() if chosen.any() else ():
+        for batch in self.index.subset(chosen).batches():
             tally.count(model.target.read(Rows(model.schema, batch)).to_count(), self.threads)
         return tally
 

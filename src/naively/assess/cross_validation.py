@@ -23,11 +23,11 @@ from naively.schema import Rows, Schema, infer_schema
 from naively.schema.coding import coded
 from naively.schema.columns import find_column
 from naively.schema.inference import check_roles
-from naively.training.data import Local, first_look, spooled, warn_of_unlabelled, warning_once
+from naively.training.data import Local, first_look, spooled, warning_once
 from naively.training.held_out import periods_of
 from naively.training.kinds import with_settled_kinds
 from naively.training.pipeline import Task, check_named_classes, train
-from naively.training.row_index import RowIndex, Subset
+from naively.training.row_index import RowIndex
 
 _FOLDS = 5
 
@@ -51,13 +51,13 @@ def cross_validate(
     with warning_once(), spooled(source) as source:
         features = source if time is None else mapped(source, partial(_without, time))
         schema, head, index = _indexed(features, task)
-        warn_of_unlabelled(source.name, index.unlabelled)
         if time is None:
             units, noun = int(index.units().max()) + 1, "group" if group else "labelled row"
             folds = _fold_count(folds, 2, units, counted(units, noun))
             assigned, method = index.folds(folds) + 1, f"{folds}-fold cross-validation"
         else:
-            times = _times(Subset(source, index.usable), time, kinds.get(time), task)
+            timed = replace(index, source=source).subset(index.usable)
+            times = _times(timed, time, kinds.get(time), task)
             moments = len(np.unique(times))
             folds = _fold_count(folds, 1, moments - 1, counted(moments, "different time"))
             assigned = index.spread(_periods(times, folds))
@@ -77,12 +77,12 @@ def cross_validate(
                 )
             classes = Classes(index.classes[n] for n in np.unique(index.labels[training]))
             # Column kinds come from all the data, so that test rows parse.
-            model = train(Local(Subset(features, training), head), _for_classes(task, classes))
-            for rows in model.read(Subset(features, test).batches()):
+            model = train(Local(index.subset(training), head), _for_classes(task, classes))
+            for rows in model.read(index.subset(test).batches()):
                 sums.test(model, rows, task.threads)
             # Where the user's columns divide the rows, no copies were kept together.
             if not split_by:
-                sums.test_copies(model, features, index, training, task.threads)
+                sums.test_copies(model, index, training, task.threads)
             if progress:
                 progress(number, folds)
     return sums.metrics(method if group is None else f"{method}, grouped by {shown(group)}")

@@ -38,7 +38,7 @@ from naively.schema import Rows, Schema, canonical
 from naively.schema.labels import Labelled
 from naively.training.data import warn_of_unlabelled
 from naively.training.held_out import log_losses
-from naively.training.row_index import RowIndex, Subset
+from naively.training.row_index import RowIndex
 
 _MAX_SCORES = 2**22
 
@@ -161,9 +161,7 @@ class Accumulator(ABC):
             self._add(model, data, posterior, has)
         return data.unlabelled
 
-    def test_copies(  # noqa: B027
-        self, model: Model, source: Source, index: RowIndex, training: Mask, threads: int
-    ) -> None:
+    def test_copies(self, model: Model, index: RowIndex, training: Mask, threads: int) -> None:  # noqa: B027
         """Add how a fold's training rows fare beside their copies, if the metrics tell that."""
 
     @abstractmethod
@@ -231,15 +229,12 @@ class _ClassAccumulator(Accumulator):
         self._ranking.add(log_odds(posterior.log), truth, weights)
         self._keep_mistakes(data.rows.batch, posterior, truth, probability)
 
-    def test_copies(
-        self, model: Model, source: Source, index: RowIndex, training: Mask, threads: int
-    ) -> None:
+    def test_copies(self, model: Model, index: RowIndex, training: Mask, threads: int) -> None:
         self._copied = float(np.average(index.is_copied, weights=index.weights))
         self._grouped = float(np.average(index.groups >= 0, weights=index.weights))
         grouped = training & (index.groups >= 0) & ~index.is_copied
         step = np.uint64(max(grouped.sum() // _ROWS_BESIDE_COPIES, 1))
-        for rows, positions in Subset(source, grouped & (index.hashes % step == 0)).read(model):
-            left_out = index.left_out(rows, positions, model.classes)
+        for left_out, positions in index.left_out(model, grouped & (index.hashes % step == 0)):
             right = model.posterior_leave_one_out(left_out, threads).winners == left_out.labels
             self._beside_copies += index.weights[positions].sum(), index.weights[positions] @ right
 

@@ -20,11 +20,10 @@ from naively.model.feature import Classes, Plan
 from naively.model.held_rows import HeldRows
 from naively.model.model import Model
 from naively.model.tally import Tally
-from naively.model.target import target_of
 from naively.schema import KindError, Rows, Schema
 from naively.schema.inference import with_strays
 from naively.schema.labels import Labelled
-from naively.training.sample import Sample, Sampler
+from naively.training.sample import Sample, Sampler, checked_rows
 
 HEAD_ROWS = 50_000
 HEAD_BYTES = 8 * 2**20
@@ -239,13 +238,6 @@ def changed_error(name: str) -> NaivelyError:
 def nothing_to_learn(name: str) -> NaivelyError:
     fix = "A row needs a label and a weight above zero."
     return NaivelyError(f"{name} has no rows to learn from.", fix)
-
-
-def checked_rows(schema: Schema, batch: Batch) -> Labelled:
-    """A batch's labelled rows. Raises KindError if a cell does not fit its column's kind."""
-    rows = Rows(schema, batch)
-    rows.check_kinds()
-    return target_of(schema).read(rows)
 
 
 def sampler_of(schema: Schema, batches: Iterable[Batch], scale: int = 1) -> Sampler:

@@ -9,16 +9,16 @@ from functools import cached_property
 import numpy as np
 
 from naively.base.arrays import Floats, Ids, Mask, Offsets
-from naively.base.options import Options
-from naively.io.batch import Batch, Source
+from naively.base.options import Label, Options
+from naively.io.batch import Batch, Batches, Source
 from naively.model.evidence import LeftOut
 from naively.model.feature import Classes
 from naively.model.model import Model
 from naively.schema import Rows, Schema
 from naively.schema.rows import Hashes, group_hashes, grouped_row_hashes
-from naively.training.data import changed_error, checked_rows, nothing_to_learn, sampler_of
+from naively.training.data import changed_error, nothing_to_learn, sampler_of, warn_of_unlabelled
 from naively.training.grouping import Groups, dealt
-from naively.training.sample import Sampler
+from naively.training.sample import Sampler, checked_rows
 
 # If the tuning sample has near copies, they are searched for in one this many times as large.
 _SCALE = 12
@@ -30,11 +30,11 @@ _FEW_REPEATS = 0.03
 class RowIndex:
     """Each row's class, weight and content hash. A row that does not count has class -1."""
 
+    source: Source
     classes: Classes
     labels: Ids
     weights: Floats
     hashes: Hashes
-    unlabelled: int
     # A number that a row shares with its named group, its copies or its near copies; or -1.
     groups: Offsets
     # The rows that have an exact copy, and not by chance.
@@ -44,22 +44,24 @@ class RowIndex:
 
     @classmethod
     def of(cls, schema: Schema, source: Source, options: Options, threads: int) -> RowIndex:
-        classes, parts, unlabelled, sampler = Classes(), [], 0, Sampler(schema)
+        values, parts, unlabelled, sampler = list[Label](), [], 0, Sampler(schema)
         for batch in source.batches():
             data = checked_rows(schema, batch).by_set()
             sampler.add(data)
-            classes, unlabelled = classes.including(data.values), unlabelled + data.unlabelled
             codes, weights = np.full(batch.size, -1), np.zeros(batch.size)
             hashes, named = np.zeros((2, batch.size), np.uint64)
-            codes[data.kept], weights[data.kept] = data.labels, data.weights_or_ones
+            codes[data.kept], weights[data.kept] = len(values) + data.labels, data.weights_or_ones
             hashes[data.kept] = grouped_row_hashes(data.rows)
             if (own := group_hashes(data.rows)) is not None:
                 named[data.kept] = own
-            parts.append((data.values, codes, weights, hashes, named))
-        numbered = [(np.append(classes.find(v), np.int32(-1))[c], *rest) for v, c, *rest in parts]
-        labels, weights, hashes, named = map(np.concatenate, zip(*numbered, strict=True))
+            parts.append((codes, weights, hashes, named))
+            values += data.values
+            unlabelled += data.unlabelled
         if (sample := sampler.sample()) is None:
             raise nothing_to_learn(source.name)
+        warn_of_unlabelled(source.name, unlabelled)
+        codes, weights, hashes, named = map(np.concatenate, zip(*parts, strict=True))
+        labels = np.append(sample.classes.find(values), np.int32(-1))[codes]
         found = Groups.among(sample, options, threads)
         if found.kind == "copies" and hashes.max() > sample.hashes[-1]:
             larger = sampler_of(schema, source.batches(), _SCALE).sample() or sample
@@ -73,14 +75,13 @@ class RowIndex:
         if found.kind == "copies":
             at = found.sample.hashes[:-1].searchsorted(hashes)
             has_copy = np.bincount(found.numbers)[found.numbers[at]] > 1
-            groups = np.where(
-                has_copy & (found.sample.hashes[at] == hashes), found.numbers[at], groups
-            )
+            is_sampled = found.sample.hashes[at] == hashes
+            groups = np.where(has_copy & is_sampled, found.numbers[at], groups)
         elif named.any():
             groups[labels >= 0] = np.unique(named[labels >= 0], return_inverse=True)[1]
         are_counts = found.distinct.per_draw == 1 and (sample.sizes == sample.weights).all()
         most = 1 if are_counts else np.inf
-        return cls(classes, labels, weights, hashes, unlabelled, groups, is_copied, most)
+        return cls(source, sample.classes, labels, weights, hashes, groups, is_copied, most)
 
     @cached_property
     def usable(self) -> Mask:
@@ -102,40 +103,35 @@ class RowIndex:
         """Each row's fold, or -1 if it does not count."""
         return self.spread(dealt(self.units(), self.labels[self.usable], count))
 
-    def left_out(self, rows: Rows, positions: Offsets, classes: Classes) -> LeftOut:
-        """What to subtract from a model of these classes, to score each row without itself."""
-        labels = classes.find(self.classes)[self.labels[positions]]
-        own = np.zeros((rows.size, len(classes)))
-        own[np.arange(rows.size), labels] = self.weights[positions].clip(max=self.most_weight)
-        return LeftOut(rows, labels, own)
+    def subset(self, chosen: Mask) -> Source:
+        """The rows that `chosen` marks, which keep their row numbers."""
 
+        def batches() -> Iterator[Batch]:
+            if not chosen.any():
+                return
+            start = 0
+            for batch in self.source.batches():
+                marked, start = chosen[start : start + batch.size], start + batch.size
+                if len(marked) < batch.size:
+                    break
+                if marked.any():
+                    yield batch if marked.all() else batch.take(np.flatnonzero(marked))
+            if start != len(chosen):
+                raise changed_error(self.source.name)
 
-@dataclass(frozen=True)
-class Subset:
-    """The rows of a source that `chosen` marks, which keep their row numbers."""
+        return Batches(batches, self.source.name)
 
-    source: Source
-    chosen: Mask
-    repeatable: bool = True
-
-    @property
-    def name(self) -> str:
-        return self.source.name
-
-    def batches(self) -> Iterator[Batch]:
-        start = 0
-        for batch in self.source.batches():
-            chosen, start = self.chosen[start : start + batch.size], start + batch.size
-            if len(chosen) < batch.size:
-                break
-            if chosen.any():
-                yield batch if chosen.all() else batch.take(np.flatnonzero(chosen))
-        if start != len(self.chosen):
-            raise changed_error(self.name)
-
-    def read(self, model: Model) -> Iterator[tuple[Rows, Offsets]]:
-        """Chunks of these rows, each with its rows' positions in the whole source."""
-        positions, start = np.flatnonzero(self.chosen), 0
-        for rows in model.read(self.batches() if len(positions) else ()):
+    def read(self, model: Model, chosen: Mask) -> Iterator[tuple[Rows, Offsets]]:
+        """Chunks of the chosen rows, each with its rows' positions in the whole source."""
+        positions, start = np.flatnonzero(chosen), 0
+        for rows in model.read(self.subset(chosen).batches()):
             yield rows, positions[start : start + rows.size]
             start += rows.size
+
+    def left_out(self, model: Model, chosen: Mask) -> Iterator[tuple[LeftOut, Offsets]]:
+        """As `read`, with what to subtract from the model to score each row without itself."""
+        numbers = model.classes.find(self.classes)
+        for rows, positions in self.read(model, chosen):
+            labels, own = numbers[self.labels[positions]], np.zeros((rows.size, len(model.classes)))
+            own[np.arange(rows.size), labels] = self.weights[positions].clip(max=self.most_weight)
+            yield LeftOut(rows, labels, own), positions

@@ -183,6 +183,13 @@ class Sample:
         return tally
 
 
+def checked_rows(schema: Schema, batch: Batch) -> Labelled:
+    """A batch's labelled rows. Raises KindError if a cell does not fit its column's kind."""
+    rows = Rows(schema, batch)
+    rows.check_kinds()
+    return target_of(schema).read(rows)
+
+
 def is_brief(rows: Rows) -> bool:
     """Whether rows hold so little, such as a name or a few codes, that they recur by chance."""
     schema = rows.schema
