@@ -277,15 +277,25 @@ def test_a_tuned_model_learns_forgets_merges_and_tunes_again(tuned):
     assert learned.tune(TRAIN[::-1])._model.tuning == tuned._model.tuning
 
 
-def noise(size, seed=0):
+def noise(size, seed=0, telling=0.5):
     """Rows of rare words, of which one tells a label half the time."""
     random, rows = np.random.default_rng(seed), []
     for _ in range(size):
         tags = [tag for tag in "abcd" if random.random() < 0.3]
         words = [f"w{n}" for n in random.integers(3000, size=12)]
-        words += [f"{tag}{random.integers(40)}" for tag in tags if random.random() < 0.5]
+        words += [f"{tag}{random.integers(40)}" for tag in tags if random.random() < telling]
         rows.append({"text": " ".join(words), "tags": tags})
     return rows
+
+
+@pytest.mark.parametrize("telling", [0, 0.5])
+def test_the_micro_f1_of_few_rows_is_that_of_new_ones(telling):
+    new, gaps = noise(1000, seed=99, telling=telling), []
+    for seed in range(8):
+        model = naively.train(noise(200, seed, telling), "tags", multilabel="all")
+        gaps.append(model.show().micro_f1 - model.test(new).micro_f1)
+    assert abs(np.mean(gaps)) < 0.025
+    assert max(gaps) < 0.08
 
 
 def test_tuning_leaves_a_row_out_as_often_as_it_was_learned():

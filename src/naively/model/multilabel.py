@@ -170,21 +170,19 @@ class MultilabelCurves(Family, msgspec.Struct, frozen=True, tag="label_curves"):
 
 
 def _basis(
-    counts: Floats, totals: Floats, label_rows: Floats, rows: Floats | float, unit: float
-) -> tuple[Offsets, Floats, Offsets, Floats]:
-    """Which counts lift their label above the prior, and how far in each step: (steps, those).
+    counts: Floats, totals: Floats, label_rows: Floats, prior: Floats, unit: float
+) -> tuple[Floats, Offsets, Floats]:
+    """How far each count lifts its label above the prior in each step, as (steps, counts).
 
     Also the band of each, and the share that goes to the band above.
     """
-    lifting = np.flatnonzero(counts * rows > totals * label_rows)
-    prior = (label_rows / rows)[lifting].clip(1e-12, 1 - 1e-12)
-    counts, totals, label_rows = counts[lifting], totals[lifting], label_rows[lifting]
+    prior = prior.clip(1e-12, 1 - 1e-12)
     odds = np.log((counts + unit * prior) / ((totals - counts).clip(0) + unit * (1 - prior)))
     lifts = np.minimum(odds, _KNOTS[1:, None])
     lifts -= np.maximum(np.log(prior / (1 - prior)), _KNOTS[:-1, None])
     place = (BANDS - 1) * np.sqrt((counts / (label_rows + 2 * unit)).clip(max=1))
     band = np.minimum(place.astype(np.int64), BANDS - 2)
-    return lifting, np.maximum(lifts, 0, out=lifts), band, place - band
+    return np.maximum(lifts, 0, out=lifts), band, place - band
 
 
 class MultilabelCurvesEvidence(CurveEvidence):
@@ -201,18 +199,21 @@ class MultilabelCurvesEvidence(CurveEvidence):
         counted = np.flatnonzero(left_out.own[:, -1])
         ranked = np.lexsort((-log[counted, :-1], -own[counted]))[:, :_LABELS_LEFT_OUT]
         rows, labels = counted.repeat(ranked.shape[1]), ranked.ravel()
-        basis, roots = self.basis_without(left_out, rows, labels, threads)
+        basis, roots = self.basis_without(left_out, rows, labels, threads, exact=True)
         slopes = np.array([curves for _, curves in sorted(self._settings.slopes.items())])
         log[rows, labels] = np.einsum("pgk,gk,pg->p", basis, slopes, self._factors[labels, :-1])
         log[:, -1] = self._settings.cost * roots
         return log, roots > 0
 
     def basis_without(
-        self, left_out: LeftOut, rows: Offsets, labels: Offsets, threads: int
+        self, left_out: LeftOut, rows: Offsets, labels: Offsets, threads: int, exact: bool = False
     ) -> tuple[Floats, Floats]:
         """For pairs of a row and a label, with the row left out: what each slope multiplies.
 
         That is (pairs, groups, bands × steps). Also, for each row, what the cost multiplies.
+
+        Unless `exact`, lifts start from the prior of all rows. The prior without a row is lower
+        just for its own labels, which raises every term's lift, and a fit would learn that leak.
         """
         # Imported late, because SciPy is slow to load and a prediction does not need it.
         from scipy.sparse import csc_array, csr_array
@@ -233,11 +234,14 @@ class MultilabelCurvesEvidence(CurveEvidence):
             if not len(pair := entries.row_of_entries()):
                 continue
             counts = remainder(lookup[entries.indices, label[pair]], own[row, label][pair])
-            label_rows = remainder(self._weights[label], own[row, label])[pair]
-            all_rows = np.maximum(self._weights[-1] - own[row, -1], _TINY)[pair]
-            at, lifts, band, blend = _basis(counts, entries.values, label_rows, all_rows, unit)
+            label_rows = remainder(self._weights[label], own[row, label])
+            all_rows = np.maximum(self._weights[-1] - own[row, -1], _TINY)
+            prior = label_rows / all_rows if exact else self._weights[label] / self._weights[-1]
+            at = np.flatnonzero(counts * all_rows[pair] > entries.values * label_rows[pair])
+            pair, lifting = pair[at], (counts[at], entries.values[at])
+            lifts, band, blend = _basis(*lifting, label_rows[pair], prior[pair], unit)
             # Each count's lifts are shared between two bands of its pair and group.
-            cell = (pair[at] * part.shape[1] + groups[entries.indices[at]]) * BANDS + band
+            cell = (pair * part.shape[1] + groups[entries.indices[at]]) * BANDS + band
             shares = np.column_stack([1 - blend, blend]).ravel()
             cells, columns = np.column_stack([cell, cell + 1]).ravel(), np.arange(len(at) + 1)
             spread = csc_array((shares, cells, 2 * columns), (part.size // STEPS, len(at)))
@@ -252,10 +256,11 @@ class MultilabelCurvesEvidence(CurveEvidence):
         return np.array([(*factors.get(text, ones), 1.0) for text in self._texts])
 
     def _of_counts(self, terms: Ids, counts: Sparse) -> Floats:
-        (totals, is_label), weights = _beside_totals(counts), self._weights
-        at, lifts, band, blend = _basis(
-            counts.values, totals, weights[counts.indices], weights[-1], self._settings.unit
-        )
+        (totals, is_label), unit = _beside_totals(counts), self._settings.unit
+        label_rows, rows = self._weights[counts.indices], self._weights[-1]
+        at = np.flatnonzero(counts.values * rows > totals * label_rows)
+        lifting = counts.values[at], totals[at], label_rows[at]
+        lifts, band, blend = _basis(*lifting, label_rows[at] / rows, unit)
         groups = self._vocabulary.counts.groups(terms)[counts.row_of_entries()[at]]
         factors = self._factors[counts.indices[at], self._places[groups]]
         log = np.zeros(len(totals))

@@ -23,15 +23,8 @@ from naively.model.held_out import LeaveOneOutScores, NearCopyScores, NeighbourS
 from naively.model.model import Model, Tuning, Unscored
 from naively.model.target import Posterior
 from naively.schema import Schema
+from naively.training import held_out
 from naively.training.crosses import CrossRecipe
-from naively.training.held_out import (
-    counting_only,
-    leave_one_out,
-    measure_reference,
-    neighbour_scores,
-    quantiles,
-    summarise,
-)
 from naively.training.lift import LiftRecipe
 from naively.training.recipe import OfferedRecipe, Planning, Recipe
 from naively.training.sample import Sample
@@ -89,18 +82,19 @@ def tune(model: Model, sample: Sample, threads: int) -> Model:
 def score_leave_one_out(model: Model, sample: Sample, threads: int) -> Model:
     """The model as it is, with its scores on a sample of its rows."""
     sample = sample.affordable(model.classes)
-    posterior = leave_one_out(model, sample, threads)
+    posterior = held_out.leave_one_out(model, sample, threads)
     scores = fitter_of(model.schema).summarise(model, posterior, sample)
     if not model.tuning.fitted:
-        reference = measure_reference(model, sample, posterior, threads)
-        scores = replace(scores, reference=reference, quantiles=dict(quantiles(model, sample)))
+        reference = held_out.measure_reference(model, sample, posterior, threads)
+        quantiles = dict(held_out.quantiles(model, sample))
+        scores = replace(scores, reference=reference, quantiles=quantiles)
     marks = model.target.marks(model, sample.label_sets, posterior)
     return _with_later_rows(model.replace(scores=scores), sample, marks, threads)
 
 
 def _with_later_rows(model: Model, sample: Sample, marks: Floats, threads: int) -> Model:
     again = partial(retrained, model, threads=threads)
-    neighbours = neighbour_scores(model, sample, marks, again, threads)
+    neighbours = held_out.neighbour_scores(model, sample, marks, again, threads)
     return model.replace(scores=replace(model.scores, neighbours=neighbours))  # type: ignore[type-var]
 
 
@@ -118,7 +112,7 @@ def retrained(model: Model, sample: Sample, threads: int) -> Model:
     """A model of these rows alone, which is searched again if it remembers other rows."""
     if remembers(model):
         return _searched_again(model.tally.plan, model, sample, threads)
-    return counting_only(model, sample, threads)
+    return held_out.counting_only(model, sample, threads)
 
 
 class Fitted(NamedTuple):
@@ -165,12 +159,12 @@ class Fitter:
 
         def measure(tuned: Model) -> Model:
             _warn_of_leakage(accuracies, rows)
-            reference = measure_reference(tuned, rows, posterior, threads)
+            reference = held_out.measure_reference(tuned, rows, posterior, threads)
             tuned = tuned.replace(tuning=replace(tuned.tuning, reference=reference))
             if _needs_nested_folds(tuned, sample):
                 folds = NestedFolds(tuned.tally.plan, rows, posterior, tally.weights, threads)
                 return tuned.replace(scores=folds)
-            return tuned.replace(scores=summarise(posterior, rows, tally.weights))
+            return tuned.replace(scores=held_out.summarise(posterior, rows, tally.weights))
 
         marks = np.ones((3, len(rows)))
         marks[2] = posterior.winners == rows.labels
@@ -180,7 +174,7 @@ class Fitter:
         self, model: Model, posterior: Posterior, sample: Sample, groups: Offsets | None = None
     ) -> LeaveOneOutScores:
         """The scores of held-out rows, which may come in `groups`."""
-        return summarise(posterior, sample, model.tally.weights, groups)
+        return held_out.summarise(posterior, sample, model.tally.weights, groups)
 
 
 def fitter_of(schema: Schema) -> Fitter:
@@ -256,7 +250,7 @@ class NestedFolds(Unscored, frozen=True):
             scored = whole.posterior_leave_one_out(sample.left_out.take(rows), threads)
             for field, part in zip(posterior, scored, strict=True):
                 field[rows] = part
-        scores = summarise(posterior, sample, self.class_weights)
+        scores = held_out.summarise(posterior, sample, self.class_weights)
         return replace(scores, neighbours=self.neighbours, near_copies=self.near_copies)
 
 
