@@ -80,8 +80,7 @@ def _of_file(path: str | os.PathLike[str], classes: Classes) -> Iterator[_Entry]
         table = _read(path)
     if len(found := match(_PAIR_COLUMNS, table.columns)) == len(_PAIR_COLUMNS):
         columns = (_values(table, found[name]) for name in _PAIR_COLUMNS)
-        for row, (actual, predicted, cost) in enumerate(zip(*columns, strict=True)):
-            yield table.place(row), actual, predicted, cost
+        yield from zip(map(table.place, range(table.size)), *columns, strict=True)
         return
     names = list(table.columns)
     known = classes.find(names) >= 0
@@ -116,5 +115,4 @@ def _read(path: str | os.PathLike[str], **reading: Any) -> Batch:
 
 
 def _values(table: Batch, name: str) -> list[Any]:
-    values: list[Any] = as_array(table.columns[name]).to_pylist()
-    return values
+    return list(as_array(table.columns[name]).to_pylist())

@@ -391,27 +391,24 @@ def _representative(model: Model) -> tuple[Scored, Floats]:
 
 def _held_out_scores(model: Model, option: str) -> LeaveOneOutScores:
     """The scores that a promise rests on. Raises, naming the `option`, if there are none."""
-    if model.held_out is not None and not model.held_out.rows:
-        cause = "{} needs leave-one-out scores, but the rows are too few to measure them."
-        raise NaivelyError(Message(cause, Option(option)), "Train on more rows of each class.")
-    is_lapsed = model.history.is_stale and not model.history.accepted
-    if model.held_out is not None and not is_lapsed:
-        return model.held_out
-    if model.compact:
-        raise NaivelyError(
-            Message("{} needs leave-one-out scores, and a compact model has none.", Option(option)),
-            Message("Use the full model, or set {min_probability}."),
-        )
-    if model.tuning.names and model.held_out is None:
-        cause = "{} needs labelled rows to measure the model on, and it started from class names."
+    scores, is_lapsed = model.held_out, model.history.is_stale and not model.history.accepted
+    if scores and scores.rows and not is_lapsed:
+        return scores
+    needs, fix = "leave-one-out scores", RUN_TUNE
+    if scores and not scores.rows:
+        needs += ", but the rows are too few to measure them"
+        fix = Message("Train on more rows of each class.")
+    elif model.compact:
+        needs += ", and a compact model has none"
+        fix = Message("Use the full model, or set {min_probability}.")
+    elif model.tuning.names and not scores:
+        needs = "labelled rows to measure the model on, and it started from class names"
         learn = Either("model.partial_fit", "'naively learn'")
-        fix = Message("Label some rows picked at random, and add them with {}. {}", learn, RUN_TUNE)
-        raise NaivelyError(Message(cause, Option(option)), fix)
-    why = "this model has none, as it learned incrementally, or in one pass over a large input"
-    if is_lapsed:
-        why = (
-            "since they were measured it has forgotten most of its rows, or learned many that were "
-            "repeats, or all its own answers, or all its mistakes"
-        )
-    cause = "{} needs leave-one-out scores, but {}."
-    raise NaivelyError(Message(cause, Option(option), why), RUN_TUNE)
+        fix = Message("Label some rows picked at random, and add them with {}. {}", learn, fix)
+    elif is_lapsed:
+        needs += ", but since they were measured it has forgotten most of its rows, or learned "
+        needs += "many that were repeats, or all its own answers, or all its mistakes"
+    else:
+        needs += ", but this model has none, as it learned incrementally, or in one pass over a "
+        needs += "large input"
+    raise NaivelyError(Message("{} needs {}.", Option(option), needs), fix)

@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 from naively.answer.display import Block, Printable, counted, first_rows, label_array
-from naively.base.arrays import Floats, Offsets, Sparse
+from naively.base.arrays import Floats, Ids, Offsets, Sparse
 from naively.base.errors import fold
 from naively.base.options import checked_count
 from naively.io.batch import Batch
@@ -29,52 +30,21 @@ from naively.schema import Rows
 from naively.schema.inference import with_strays
 from naively.training.self_training import Pool, draw_pool
 
+# No more rows than this are scored, unless many are wanted.
+_POOL_ROWS = 20_000
+# How many rows are compared for each one wanted, and how many of those are not the least sure.
+_CANDIDATES, _SURER = 15, 3
+# Comparing takes quadratic memory, so rows are chosen this many at a time.
+_AT_ONCE = 200
+# A shorter list is the start of one this long, since few rows cannot show what is typical.
+_MIN_WANTED = 20
+_FEW_LABELS = 20
+
 _WORDS = Tokenizer(version=TOKENIZER_VERSION, stem=4)
 # Numbers are alike if they fall in the same one of this many quantile bins.
 _BINS = 5
 # The weight of a term that one row alone has. It is low, or a ticket number would hide a copy.
 _UNIQUE = 1.0
-
-
-def content_vectors(rows: Rows, threads: int) -> sparse.csr_array:
-    """TF-IDF over each row's words, stems and cells, so that a product is a cosine similarity."""
-    blocks = [sparse.csr_array((rows.size, 1)), *map(_weighted, _columns(rows, threads))]
-    matrix = sparse.hstack(blocks, "csr")
-    lengths = np.sqrt(matrix.multiply(matrix).sum(axis=1))
-    return sparse.csr_array(matrix.multiply(1 / lengths.clip(1e-300)[:, None]))
-
-
-def _columns(rows: Rows, threads: int) -> Iterator[Sparse]:
-    schema = rows.schema
-    for name in schema.names("text"):
-        texts = rows.texts(name)
-        tally = TermTally.of(_WORDS, texts, threads)
-        yield tally.encode(_WORDS, texts, presence=True, threads=threads)[0]
-    for name in schema.names("category"):
-        yield _one_hot(rows.categories(name).codes.astype(np.int64))
-    for name in (*schema.names("number"), *schema.names("date"), *schema.names("binary")):
-        numbers = rows.numbers(name)
-        bins = np.searchsorted(np.sort(numbers), numbers) * _BINS // rows.size
-        yield _one_hot(np.where(np.isnan(numbers), -1, bins))
-    if schema.names("counts"):
-        bag = Sparse.of(rows.bag())
-        yield bag.where(bag.values > 0)
-
-
-def _one_hot(codes: Offsets) -> Sparse:
-    """A column for each code, and one for an empty cell's -1."""
-    columns, size = (codes + 1).astype(np.int32), len(codes)
-    return Sparse(np.arange(size + 1), columns, np.ones(size), int(columns.max()) + 1)
-
-
-def _weighted(matrix: Sparse) -> sparse.csr_array:
-    """Each entry as its column's inverse document frequency."""
-    _, columns, frequencies = np.unique(matrix.indices, return_inverse=True, return_counts=True)
-    weights = np.where(frequencies > 1, 1 + np.log(len(matrix) / frequencies), _UNIQUE)[columns]
-    return sparse.csr_array((weights, columns, matrix.offsets), (len(matrix), len(frequencies)))
-
-
-_ADDED = ("position", "prediction", "probability")
 
 
 @dataclass(frozen=True, repr=False)
@@ -108,45 +78,6 @@ class Suggestions(Printable):
         yield f"{len(self):,} to label next, of {counted(self.rows, 'row')} without a label."
 
 
-def suggestions_of(model: Model, chosen: Pool, threads: int) -> Suggestions:
-    batch, label = chosen.batch, model.schema.label
-    posteriors = [model.posterior(rows, threads) for rows in model.read([batch] * bool(batch.size))]
-    winners = np.concatenate([np.empty(0, np.intp), *(each.winners for each in posteriors)])
-    logs = np.concatenate([[], *(each.log.max(axis=1) for each in posteriors)])
-    cells = {name: _decoded(as_array(column)) for name, column in batch.columns.items()}
-    taken = {fold(name) for name in [*cells, label or ""]}
-
-    def free(name: str) -> str:
-        """The input keeps its names, so that the filled table can be learned."""
-        return free(f"suggested_{name}") if name in taken else name
-
-    position, prediction, probability = added = tuple(map(free, _ADDED))
-    columns = {
-        position: from_numpy(chosen.positions),
-        **{name: column for name, column in cells.items() if fold(name) != fold(label or "")},
-        prediction: label_array(model.labels.labels).take(from_numpy(winners)),
-        probability: from_numpy(np.exp(logs)),
-        **({label: pa.nulls(batch.size, pa.string())} if label else {}),
-    }
-    table = pa.Table.from_arrays(list(columns.values()), list(columns))
-    return Suggestions(chosen.positions.tolist(), table, chosen.total, added)
-
-
-def _decoded(cells: pa.Array) -> pa.Array:
-    return cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
-
-
-# No more rows than this are scored, unless many are wanted.
-_POOL_ROWS = 20_000
-# How many rows are compared for each one wanted, and how many of those are not the least sure.
-_CANDIDATES, _SURER = 15, 3
-# Comparing takes quadratic memory, so rows are chosen this many at a time.
-_AT_ONCE = 200
-# A shorter list is the start of one this long, since few rows cannot show what is typical.
-_MIN_WANTED = 20
-_FEW_LABELS = 20
-
-
 def suggest(model: Model, batches: Iterable[Batch], top: int, threads: int) -> Suggestions:
     """The `top` rows whose labels would teach the model most, the best first."""
     top = checked_count("top", top, 1)
@@ -161,7 +92,32 @@ def suggest(model: Model, batches: Iterable[Batch], top: int, threads: int) -> S
         unsure = np.argsort(-doubts, kind="stable")[_ranks(len(doubts), max(top, _MIN_WANTED))]
         pool = pool.take(unsure)
         pool = pool.take(_varied(model, pool, doubts[unsure], top, threads))
-    return suggestions_of(model, pool, threads)
+    return _listed(model, pool, threads)
+
+
+def _listed(model: Model, chosen: Pool, threads: int) -> Suggestions:
+    batch, label = chosen.batch, model.schema.label
+    posteriors = [model.posterior(rows, threads) for rows in model.read([batch] * bool(batch.size))]
+    winners = np.concatenate([np.empty(0, np.intp), *(each.winners for each in posteriors)])
+    logs = np.concatenate([[], *(each.log.max(axis=1) for each in posteriors)])
+    cells = {name: pc.dictionary_decode(as_array(column)) for name, column in batch.columns.items()}
+    taken = {fold(name) for name in [*cells, label or ""]}
+
+    def free(name: str) -> str:
+        """The input keeps its names, so that the filled table can be learned."""
+        return free(f"suggested_{name}") if name in taken else name
+
+    added = tuple(map(free, ("position", "prediction", "probability")))
+    position, prediction, probability = added
+    columns = {
+        position: from_numpy(chosen.positions),
+        **{name: column for name, column in cells.items() if fold(name) != fold(label or "")},
+        prediction: label_array(model.labels.labels).take(from_numpy(winners)),
+        probability: from_numpy(np.exp(logs)),
+        **({label: pa.nulls(batch.size, pa.string())} if label else {}),
+    }
+    table = pa.Table.from_arrays(list(columns.values()), list(columns))
+    return Suggestions(chosen.positions.tolist(), table, chosen.total, added)
 
 
 def _doubts(model: Model, rows: Rows, threads: int) -> Floats:
@@ -183,14 +139,13 @@ def _ranks(size: int, top: int) -> Offsets:
     if size <= _CANDIDATES * top:
         return np.arange(size)
     least = (_CANDIDATES - _SURER) * top
-    return np.union1d(
-        np.arange(least), np.geomspace(least, size - 1, _SURER * top).astype(np.int64)
-    )
+    others = np.geomspace(least, size - 1, _SURER * top).astype(np.int64)
+    return np.union1d(np.arange(least), others)
 
 
 def _varied(model: Model, pool: Pool, doubts: Floats, top: int, threads: int) -> Offsets:
     """The positions in the pool of the rows to label. The least sure rows come first in it."""
-    vectors = content_vectors(Rows(model.schema, pool.batch), threads)
+    vectors = _content(Rows(model.schema, pool.batch), threads)
     chosen, left = np.empty(0, np.int64), np.arange(len(doubts))
     while wanted := min(top - len(chosen), len(left), _AT_ONCE):
         near, earlier = left[: _CANDIDATES * _AT_ONCE], chosen[-_AT_ONCE:]
@@ -220,3 +175,34 @@ def _cover(
             picks.append(best)
             covered, gains[best] = np.maximum(covered, alike[best]), -1
     return picks
+
+
+def _content(rows: Rows, threads: int) -> sparse.csr_array:
+    """TF-IDF over each row's words, stems and cells, so that a product is a cosine similarity."""
+    blocks = [sparse.csr_array((rows.size, 1))]
+    for terms, offsets in _terms(rows, threads):
+        _, columns, counts = np.unique(terms, return_inverse=True, return_counts=True)
+        weights = np.where(counts > 1, 1 + np.log(rows.size / counts), _UNIQUE)[columns]
+        blocks.append(sparse.csr_array((weights, columns, offsets), (rows.size, len(counts))))
+    matrix = sparse.hstack(blocks, "csr")
+    lengths = np.sqrt(matrix.multiply(matrix).sum(axis=1))
+    return sparse.csr_array(matrix.multiply(1 / lengths.clip(1e-300)[:, None]))
+
+
+def _terms(rows: Rows, threads: int) -> Iterator[tuple[Ids | Offsets, Offsets]]:
+    """For each column, the numbers of its terms or values, and where each row's start."""
+    schema, one_each = rows.schema, np.arange(rows.size + 1)
+    for texts in map(rows.texts, schema.names("text")):
+        tally = TermTally.of(_WORDS, texts, threads)
+        words, _ = tally.encode(_WORDS, texts, presence=True, threads=threads)
+        yield words.indices, words.offsets
+    for name in schema.names("category"):
+        yield rows.categories(name).codes, one_each
+    for name in (*schema.names("number"), *schema.names("date"), *schema.names("binary")):
+        numbers = rows.numbers(name)
+        bins = np.searchsorted(np.sort(numbers), numbers) * _BINS // rows.size
+        yield np.where(np.isnan(numbers), -1, bins), one_each
+    if schema.names("counts"):
+        bag = Sparse.of(rows.bag())
+        bag = bag.where(bag.values > 0)
+        yield bag.indices, bag.offsets

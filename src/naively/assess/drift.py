@@ -34,7 +34,6 @@ _FALSE_ALARMS = 0.02
 # among familiar values, which the model can still read.
 _MIN_LOST, _MIN_MOVED = 0.05, 0.1
 _MOVED = ("mix", "shift", "classes")
-_NAME = Either("drift", "naively drift")
 _DAY = 86_400
 # The chi-squared approximation needs about this many rows in each cell.
 _MIN_EXPECTED = 5
@@ -115,7 +114,7 @@ _Observation: TypeAlias = dict[Feature[Any] | None, _Observed]
 
 
 def compare(model: Model, data: Data, threads: int, *, distributed: bool = False) -> Drift:
-    model, reference = model.without_guesses, reference_for(model, _NAME)
+    model, reference = model.without_guesses, reference_for(model, Either("drift", "naively drift"))
     shipped = storage.to_bytes(model) if distributed else model
     seen = data.fold(partial(_observe, shipped, reference, threads), _added)
     (rows, squares), predicted = np.split(seen[None].sums, [2])

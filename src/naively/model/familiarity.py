@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from naively.base.arrays import Floats, Mask, Offsets
 from naively.base.errors import Either, Message, NaivelyError, Option, listed, shown, warn
 from naively.model.categories import Categories
-from naively.model.feature import Feature
+from naively.model.feature import Feature, Plan
 from naively.model.held_out import RUN_TUNE, Reference
 from naively.model.model import Model
 from naively.model.tally import Tally
@@ -143,8 +143,8 @@ def check_spelling(model: Model, rows: Rows, warned: set[str]) -> None:
             learned = model.tally[Categories(column.name)].terms() if column.words else ()
             if rows.warn_of_stray(column, learned):
                 warned.add(column.name)
-    for feature in _spelled((feature for feature, _ in model.by_feature), warned):
-        _warn_of_spelling(model, feature, feature.read(rows).values, warned)
+    scored = tuple(feature for feature, _ in model.by_feature)
+    _warn_of_spelling(model, scored, lambda feature: feature.read(rows).values, warned)
 
 
 def check_update(model: Model, first: Rows | None, more: Tally, joining: set[str]) -> None:
@@ -153,8 +153,7 @@ def check_update(model: Model, first: Rows | None, more: Tally, joining: set[str
     The `joining` columns have their first values in these rows, so all of those are new.
     """
     warned = set(joining)
-    for feature in _spelled(more.plan, warned):
-        _warn_of_spelling(model, feature, more[feature].terms(), warned)
+    _warn_of_spelling(model, more.plan, lambda feature: more[feature].terms(), warned)
     if first and first.size >= _MIN_CELLS:
         _warn_of_unseen(model, [_thinned(first)], warned, are_scored=False)
 
@@ -175,18 +174,18 @@ def examples(unseen: Counter[str]) -> str:
     return listed([value for value, _ in unseen.most_common(_EXAMPLES)])
 
 
-def _spelled(features: Iterable[Feature[Any]], warned: set[str]) -> Iterator[Categories]:
-    return (f for f in features if isinstance(f, Categories) and not (f.binary or f.name in warned))
-
-
-def _warn_of_spelling(model: Model, feature: Categories, new: list[str], warned: set[str]) -> None:
-    if pair := respelled(model.tally[feature], new):
-        warned.add(feature.name)
-        warn(
-            f"Column {shown(feature.name)} has {shown(pair[0])}, but the model learned "
-            f"{shown(pair[1])}, and takes them for two values.",
-            "If they are one, spell them alike.",
-        )
+def _warn_of_spelling(
+    model: Model, plan: Plan, values: Callable[[Categories], list[str]], warned: set[str]
+) -> None:
+    for feature in Categories.among(plan):
+        is_settled = feature.binary or feature.name in warned
+        if not is_settled and (pair := respelled(model.tally[feature], values(feature))):
+            warned.add(feature.name)
+            warn(
+                f"Column {shown(feature.name)} has {shown(pair[0])}, but the model learned "
+                f"{shown(pair[1])}, and takes them for two values.",
+                "If they are one, spell them alike.",
+            )
 
 
 def _warn_of_unseen(
@@ -196,7 +195,10 @@ def _warn_of_unseen(
         return
     read = {column for family in model.tuning.estimators for column in family.feature.columns}
     thinned: list[Rows] = []
-    familiar = _familiar(model, chunks) if are_scored else set()
+    # Columns need no closer look if a whole block of them, already scored, is mostly as it was.
+    familiar, picks = set[str](), [_spaced(rows.size) for rows in chunks]
+    for _, block in model.blocks if are_scored else ():
+        familiar |= set.intersection(*map(block.familiar, chunks, picks))
     # The other features of a model from class names may have seen few rows, or none.
     for feature in dict(model.by_feature) if model.tuning.names else model.tally.plan:
         column = model.schema.by_name[feature.columns[0]]
@@ -214,13 +216,6 @@ def _warn_of_unseen(
                 f"{_NEW.get(column.kind, 'values are new')}, such as {examples(unseen)}.",
                 "Check that it holds the same thing, written in the same way.",
             )
-
-
-def _familiar(model: Model, chunks: list[Rows]) -> set[str]:
-    """Columns that need no closer look, since a whole block of them is mostly as it was."""
-    picks = [_spaced(rows.size) for rows in chunks]
-    found = (set.intersection(*map(b.familiar, chunks, picks)) for _, b in model.blocks)
-    return set().union(*found)
 
 
 def _is_watched(model: Model, column: str, is_read: bool) -> bool:

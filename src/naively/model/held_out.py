@@ -87,14 +87,10 @@ class NearCopyScores(msgspec.Struct, frozen=True):
     apart: LeaveOneOutScores | None = None
 
     @property
-    def gain(self) -> float:
-        """What near copies add to the accuracy on all rows."""
-        return self.share * (self.with_copy - self.without)
-
-    @property
     def matters(self) -> bool:
-        """Whether to tell the user."""
-        return self.gain >= 0.03 or (self.share >= 0.5 and not self.recur)
+        """Whether to tell the user: if they add 3 points to the accuracy, or most were copied."""
+        gain = self.share * (self.with_copy - self.without)
+        return gain >= 0.03 or (self.share >= 0.5 and not self.recur)
 
 
 class NeighbourScores(msgspec.Struct, frozen=True):
