@@ -318,9 +318,7 @@ def _why(model: Model, row: Rows, column: Column) -> str | None:
         return "no words" if row.has_text(name)[0] else "empty"
     if kind == "vector":
         return "unseen" if row.cell(name, 0) else "empty"
-    is_binary_or_word = kind == "binary" or column.all_words
-    if kind == "category" or (is_binary_or_word and np.isnan(row.numbers(name)[0])):
-        return "empty" if row.categories(name).codes[0] < 0 else "unseen"
-    if np.isnan(row.numbers(name)[0]):
-        return "empty"
+    if kind == "category" or np.isnan(row.numbers(name)[0]):
+        has_words = kind in ("category", "binary") or column.all_words
+        return "unseen" if has_words and row.categories(name).codes[0] >= 0 else "empty"
     return "never varied" if model.options.plain else "unseen"

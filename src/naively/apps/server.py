@@ -14,11 +14,9 @@ import socket
 import threading
 import webbrowser
 from collections.abc import Callable, Mapping
-from contextlib import closing
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import PurePath
-from types import FrameType
 from typing import Any
 from urllib.parse import quote
 
@@ -53,12 +51,12 @@ _HEADERS = {
     "x-content-type-options": "nosniff",
 }
 _FOR_PROXIES = "A proxy must send this server's address as Host, and its own as X-Forwarded-Host."
-_stopping = threading.Event()
+_running: list[uvicorn.Server] = []
 
 
 def refuse_if_stopping() -> None:
     """For a thread that waits on another process, and would otherwise keep this one alive."""
-    if _stopping.is_set():
+    if any(server.should_exit for server in _running):
         raise HTTPException(503, "The server is stopping, and made no change. Send it again.")
 
 
@@ -140,8 +138,9 @@ def _barred(headers: Headers, token: str | None, *, loopback: bool) -> Response 
     # Another site's page cannot send the last of these: its preflight request is refused.
     names = "host", "origin", "x-forwarded-host"
     host, origin, site = (headers.get(name, "").lower() for name in names)
+    without_port = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
     # Another site can point its own name at 127.0.0.1. Elsewhere, the token stops that.
-    if loopback and not _is_loopback(_without_port(host)):
+    if loopback and not _is_loopback(without_port):
         cause = f"The Host header is {host!r:.80}, which is not a name of this machine."
         return _reply({"error": f"{cause} Use localhost or 127.0.0.1. {_FOR_PROXIES}"}, 403)
     if origin and origin.partition("://")[2] not in (host, site or host):
@@ -159,10 +158,6 @@ def _is_loopback(name: str) -> bool:
         return name == "localhost" or ipaddress.ip_address(name).is_loopback
     except ValueError:
         return False
-
-
-def _without_port(host: str) -> str:
-    return host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
 
 
 class ErrorReply(msgspec.Struct):
@@ -223,7 +218,7 @@ def run(
     static, refusals = _static_routes(page), {NaivelyError: _refusal, HTTPException: _refusal}
     routes = [Route(path, each.respond, methods=[each.method]) for path, each in endpoints.items()]
     application = Starlette(routes=[*routes, *static], exception_handlers=refusals)
-    with closing(_listen(host, port)) as listener:
+    with _listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
         loopback, public = _is_loopback(address), {"/health", *(each.path for each in static)}
         if loopback and not own:
@@ -247,7 +242,8 @@ def run(
             ws="none",
             timeout_graceful_shutdown=5,
         )
-        server = _Server(config)
+        server = uvicorn.Server(config)
+        _running.append(server)
         # Uvicorn raises the signal again once it has stopped, which would make this stop a failure.
         signal.signal(signal.SIGTERM, server.handle_exit)
         url = f"http://{f'[{address}]' if ':' in address else address}:{port}/"
@@ -259,12 +255,6 @@ def run(
         if opens:
             threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
         server.run([listener])
-
-
-class _Server(uvicorn.Server):
-    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        _stopping.set()
-        super().handle_exit(sig, frame)
 
 
 class _Connection(HttpToolsProtocol):

@@ -298,10 +298,10 @@ def _is_self_evident(model: Model, row: Row) -> bool:
 
     Other cells are read in the light of their column: beside "2,5", the text "1,234" is 1.234.
     """
-    if isinstance(row, str):
+    if isinstance(row, str) or model.schema.matrix_width is not None:
         return False
     columns = model.schema.by_name
-    return model.schema.matrix_width is None and all(
+    return all(
         cell is None or type(cell) in _SELF_EVIDENT.get(columns[name].kind, ())
         for name, cell in row.items()
         if name in columns and columns[name].kind != "ignore"

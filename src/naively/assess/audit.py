@@ -10,16 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from naively.answer.display import (
-    Block,
-    Printable,
-    Table,
-    counted,
-    label_array,
-    negated,
-    short,
-    text_array,
-)
+from naively.answer import display
+from naively.answer.display import Block, Printable, Table, counted, label_array, short, text_array
 from naively.answer.reasons import Ranker, Reason
 from naively.base.arrays import Floats, Ids, Mask, Offsets, sums_by
 from naively.base.errors import Message, NaivelyError
@@ -162,7 +154,7 @@ def audit_labels(source: Source, task: Task, *, top: int | None = None, explain:
 
 def _named(side: Label, other: Label) -> Label:
     """With several labels a row, a wrong or a missing label is set against "not LABEL"."""
-    return negated(other) if side == EVERY_ROW else side
+    return display.negated(other) if side == EVERY_ROW else side
 
 
 class _Ranking(NamedTuple):

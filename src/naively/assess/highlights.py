@@ -79,6 +79,9 @@ class Highlights:
         found = profiles(model, self.shapes, self.left_out) if has_rivals else []
         self.profiles = sorted(found, key=lambda profile: -shares.get(profile.column, 0))
         lexicons = sorted(_listed(counted), key=lambda each: -shares.get(each.vocabulary.name, 0))
+        # A word's own odds leave any encoder aside.
+        others = tuple(f for f in model.tuning.estimators if not isinstance(f.feature, Embedding))
+        model = model.replace(tuning=msgspec.structs.replace(model.tuning, estimators=others))
         self.words = [_top_terms(model, each, self.classes) for each in lexicons[:_TEXT_COLUMNS]]
         self.more_texts = [lexicon.vocabulary.name for lexicon in lexicons[_TEXT_COLUMNS:]]
 
@@ -126,16 +129,15 @@ def _top_terms(model: Model, lexicon: Lexicon, classes: Sequence[int]) -> TopTer
 
 
 def _log_alone(model: Model, lexicon: Lexicon, terms: list[str]) -> Floats:
-    """log P(c | a row that holds only the term), as (terms, classes). An encoder plays no part."""
-    cells = {lexicon.vocabulary.name: terms}
-    if not lexicon.vocabulary.feature.tokenizer:
-        cells = {name: [str(int(name == term)) for term in terms] for name in terms}
+    """log P(c | a row that holds only the term), as (terms, classes)."""
     if not terms:
         return np.empty((0, len(model.classes)))
+    cells = {lexicon.vocabulary.name: terms}
+    if not lexicon.vocabulary.feature.tokenizer:
+        # The terms are columns of counts, and each row has a 1 in its own.
+        cells = {name: [str(int(name == term)) for term in terms] for name in terms}
     rows = Rows(model.schema, Batch(cells, len(terms), ragged=True), partial=True)
-    others = tuple(f for f in model.tuning.estimators if not isinstance(f.feature, Embedding))
-    tuning = msgspec.structs.replace(model.tuning, estimators=others)
-    return model.replace(tuning=tuning).posterior(rows).log
+    return model.posterior(rows).log
 
 
 def _log_odds(log: Floats) -> Floats:

@@ -106,10 +106,8 @@ def _document(title: str, body: Content) -> str:
         tag("title", title),
         tag("style", Html(style)),
     )
-    page = tag(
-        "html", head, tag("body", body, tag("script", Html(script), type="module")), lang="en"
-    )
-    return f"<!doctype html>\n{page}\n"
+    body = tag("body", body, tag("script", Html(script), type="module"))
+    return f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
 
 
 def _digest(code: str) -> str:
