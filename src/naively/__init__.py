@@ -31,29 +31,21 @@ _EXPORTS = {
 }
 
 if TYPE_CHECKING:
-    from naively.answer.decisions import Decisions as Decisions
+    from naively.answer.decisions import Decisions as Decisions, Prediction as Prediction
     from naively.answer.explanation import Explanation as Explanation
     from naively.answer.reasons import Reason as Reason
     from naively.answer.suggestions import Suggestions as Suggestions
-    from naively.api import audit as audit
-    from naively.api import compare as compare
-    from naively.api import evaluate as evaluate
-    from naively.classifier import load as load
-    from naively.api import merge as merge
-    from naively.api import train as train
-    from naively.assess.audit import Audit as Audit
-    from naively.assess.audit import Suspect as Suspect
+    from naively.api import audit as audit, compare as compare, evaluate as evaluate
+    from naively.api import merge as merge, train as train
+    from naively.assess.audit import Audit as Audit, Suspect as Suspect
     from naively.assess.comparison import Comparison as Comparison
     from naively.assess.drift import Drift as Drift
+    from naively.assess.metrics import ClassMetrics as ClassMetrics, Metrics as Metrics
     from naively.assess.metrics import MultilabelMetrics as MultilabelMetrics
-    from naively.assess.metrics import ClassMetrics as ClassMetrics
-    from naively.assess.metrics import Metrics as Metrics
     from naively.assess.summary import Summary as Summary
     from naively.base.bayes_rule import bayes as bayes
-    from naively.base.errors import NaivelyError as NaivelyError
-    from naively.base.errors import NaivelyWarning as NaivelyWarning
-    from naively.classifier import NaiveBayes as NaiveBayes
-    from naively.answer.decisions import Prediction as Prediction
+    from naively.base.errors import NaivelyError as NaivelyError, NaivelyWarning as NaivelyWarning
+    from naively.classifier import NaiveBayes as NaiveBayes, load as load
 
     __version__: str
 else:

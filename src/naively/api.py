@@ -8,23 +8,14 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
+from naively import inputs
 from naively.base.errors import Message, NaivelyError, Option, missing_extra
 from naively.base.keywords import Keywords, ModelKeywords, ReadKeywords, check_names, takes
 from naively.base.options import thread_count
 from naively.classifier import DEFAULTS, NaiveBayes, classifier_of, model_of, task_of
-from naively.fitting import fit, grouped
-from naively.inputs import (
-    Input,
-    having,
-    is_distributed,
-    is_path,
-    labelled_for,
-    refuse_reading,
-    required,
-    rows_for,
-)
+from naively.inputs import Input, grouped, is_path
 from naively.io.batch import TEXT, Source
 from naively.model.model import Model
 from naively.training import updates
@@ -34,6 +25,8 @@ if TYPE_CHECKING:
     from naively.assess.audit import Audit
     from naively.assess.comparison import Comparison
     from naively.assess.metrics import Metrics, MultilabelMetrics
+
+ModelOrPath: TypeAlias = NaiveBayes | str | os.PathLike[str]
 
 
 @takes(ModelKeywords, ReadKeywords)
@@ -92,7 +85,7 @@ def train(
         # Rows that need no label may be a list of texts.
         data = Input.of(data, strings=all(is_path(each) for each in data if isinstance(each, str)))
     given, chosen = _split("train", data, label, weight, options)
-    is_remote, group = is_distributed(data), _name("group", group)
+    is_remote, group = inputs.is_distributed(data), _name("group", group)
     task = task_of(chosen, distributed=is_remote or scheduler is not None)
     task = grouped(replace(task, multilabel=given.label_form), group)
     if unlabelled is not None:
@@ -102,9 +95,9 @@ def train(
 
         task = replace(task, classes=described(classes))
     if is_remote:
-        refuse_reading({**given.reading, "scheduler": scheduler})
-        label = given.label if task.like or task.classes else required(given.label)
-        model = fit(task, data, label, given.weight, group)
+        inputs.refuse_reading({**given.reading, "scheduler": scheduler})
+        label = given.label if task.like or task.classes else inputs.required(given.label)
+        model = inputs.fit(task, data, label, given.weight, group)
     elif scheduler is None:
         model = train_locally(*_job(given, task))
     else:
@@ -112,7 +105,7 @@ def train(
             raise missing_extra("dask", "Training with a scheduler")
         from naively.cluster.dask import anchored, train_on_cluster
 
-        given = replace(given, paths=anchored(given.paths))
+        given = given._replace(paths=anchored(given.paths))
         model = train_on_cluster(*_job(given, task, checks_weight=False), scheduler)
     classifier = NaiveBayes(**chosen)
     classifier._fitted = model
@@ -166,7 +159,7 @@ def evaluate(
     given, chosen = _split("evaluate", data, label, weight, options)
     task, time = replace(task_of(chosen), group=_name("group", group)), _name("time", time)
     # Progress is counted in folds, since each reads the files again.
-    job = _job(replace(given, progress=None), task)
+    job = _job(given._replace(progress=None), task)
     return cross_validate(*job, folds=folds, time=time, positive=positive, progress=given.progress)
 
 
@@ -215,7 +208,7 @@ def audit(
     return audit_labels(*_job(given, task), top=top, explain=explain)
 
 
-def merge(models: Iterable[NaiveBayes | str | os.PathLike[str]]) -> NaiveBayes:
+def merge(models: Iterable[ModelOrPath]) -> NaiveBayes:
     """A new model with the summed counts of `models`, and the tuning of the first.
 
     Each is a fitted `NaiveBayes` or a path. They must count the same features, which `like`
@@ -242,11 +235,7 @@ def merge(models: Iterable[NaiveBayes | str | os.PathLike[str]]) -> NaiveBayes:
 
 
 def compare(
-    old: NaiveBayes | str | os.PathLike[str],
-    new: NaiveBayes | str | os.PathLike[str],
-    X: Any,
-    y: Any = None,
-    sample_weight: Any = None,
+    old: ModelOrPath, new: ModelOrPath, X: Any, y: Any = None, sample_weight: Any = None
 ) -> Comparison:
     """Whether the model `new` is better than `old`, on labelled rows that neither has learned.
 
@@ -265,17 +254,18 @@ def compare(
 
     threads = thread_count(new.n_jobs if isinstance(new, NaiveBayes) else None)
     with _reading([old, new]) as (former, model):
-        model, source = labelled_for(model, X, y, sample_weight, threads)
+        model, source = inputs.labelled_for(model, X, y, sample_weight, threads)
         return compare_models(former, model, source, threads)
 
 
 @contextmanager
-def _reading(models: Sequence[NaiveBayes | str | os.PathLike[str]]) -> Iterator[list[Model]]:
+def _reading(models: Sequence[ModelOrPath]) -> Iterator[list[Model]]:
     """The models, which no other thread changes inside the block."""
-    with ExitStack() as locks:
-        for model in models:
-            if isinstance(model, NaiveBayes):
-                locks.enter_context(model._lock.reading())
+    locks = (model._lock for model in models if isinstance(model, NaiveBayes))
+    with ExitStack() as held:
+        # Every thread takes locks in this order, so that no two wait for each other.
+        for lock in sorted(locks, key=id):
+            held.enter_context(lock.reading())
         yield [model_of(model) for model in models]
 
 
@@ -286,7 +276,7 @@ def _split(
     check_names(options, Keywords, function)
     reading = {name: value for name, value in options.items() if name not in DEFAULTS}
     label, weight = _name("label", label), _name("weight", weight)
-    given = replace(Input.of(data, strings=True), reading=reading, label=label, weight=weight)
+    given = Input.of(data, strings=True)._replace(reading=reading, label=label, weight=weight)
     return given, {name: value for name, value in options.items() if name in DEFAULTS}
 
 
@@ -299,16 +289,16 @@ def _job(given: Input, task: Task, *, checks_weight: bool = True) -> tuple[Sourc
         source, label = given.labelled(task.threads, like)
     weight = given.weight or (like.schema.weight if like else None)
     task = replace(task, label=label, weight=weight, multilabel=given.label_form, files=given.names)
-    return having(source, given.weight if like and checks_weight else None, "weight"), task
+    return inputs.having(source, given.weight if like and checks_weight else None, "weight"), task
 
 
 def _unlabelled(data: Any, reading: Mapping[str, Any], model: Model) -> Source:
     """The rows of the option `unlabelled`: files to read by `reading`, or as in `predict`."""
-    if is_distributed(data):
+    if inputs.is_distributed(data):
         cause = Message("{unlabelled} is a distributed frame, but guessing runs on this machine.")
         raise NaivelyError(cause, "Give up to 50,000 of its rows as a pandas DataFrame.")
     given = Input.of(data, strings=isinstance(data, str))
-    return rows_for(model, replace(given, reading=reading) if given.paths else given)
+    return inputs.rows_for(model, given._replace(reading=reading) if given.paths else given)
 
 
 def _name(role: str, column: object) -> str | None:

@@ -1,4 +1,4 @@
-"""The `NaiveBayes` estimator: and `load`.
+"""The `NaiveBayes` estimator, and `load`.
 
 A method imports what only it needs, since a one-row prediction is mostly start-up time.
 """
@@ -11,45 +11,21 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import (
-    TYPE_CHECKING,
-    Any,
-    Protocol,
-    Self,
-    TypeAlias,
-    TypeVar,
-    Unpack,
-    overload,
-)
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, TypeVar, Unpack, overload
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from naively import inputs
 from naively.answer.decisions import Decider, Decisions, Prediction, predict_one
+from naively.base import keywords
 from naively.base.arrays import Floats
 from naively.base.atomic import ReadWriteLock, reads
 from naively.base.errors import NaivelyError, not_fitted, warn
-from naively.base.keywords import (
-    DecideKeywords,
-    ModelKeywords,
-    RowKeywords,
-    TableKeywords,
-    check_names,
-    defaults,
-    takes,
-    with_options,
-)
+from naively.base.keywords import DecideKeywords, ModelKeywords, RowKeywords, TableKeywords, takes
 from naively.base.options import Label, Options, thread_count
-from naively.inputs import (
-    as_distributed,
-    chunks_for,
-    is_distributed,
-    labelled_for,
-    row_for,
-    rows_for,
-)
 from naively.model import storage
 from naively.model.familiarity import judge, reference_for, watched
 from naively.model.model import Model, Row
@@ -75,7 +51,7 @@ class _Partitioned(Protocol):
 
 
 _Frame = TypeVar("_Frame", bound=_Partitioned)
-DEFAULTS = defaults(ModelKeywords)
+DEFAULTS = keywords.defaults(ModelKeywords)
 
 
 class NaiveBayes:
@@ -143,11 +119,8 @@ class NaiveBayes:
             A group for each row, such as its customer, or the name of a column that holds them.
             The model is then tuned and measured for rows of new groups.
         """
-        from naively import fitting
-
-        task = task_of(self._changed(), distributed=is_distributed(X))
-        model = fitting.fit(task, X, y, sample_weight, groups)
-        weightless = fitting.weightless_classes(model, y, sample_weight)
+        model = inputs.fit(self._task(X), X, y, sample_weight, groups)
+        weightless = inputs.weightless_classes(model, y, sample_weight)
         with self._lock.writing():
             self._fitted, self._declared = model, weightless
         return self
@@ -176,18 +149,17 @@ class NaiveBayes:
             Whether to count rows that the model plainly holds already, as after a retried job,
             or to refuse them. By default they are counted, with a warning.
         """
-        from naively import fitting
         from naively.training.updates import to_learn
 
         listed = () if classes is None else classes_in(classes, "classes")
         with self._lock.updating:
             if self._fitted is None and as_ is None:
-                task = task_of(self._changed(), distributed=is_distributed(X))
-                self._fitted = fitting.fit(replace(task, complete=False), X, y, sample_weight)
+                task = replace(self._task(X), complete=False)
+                self._fitted = inputs.fit(task, X, y, sample_weight)
             else:
-                update = fitting.update_of(self._model, X, y, sample_weight, self.n_jobs, as_)
+                update = inputs.update_of(self._model, X, y, sample_weight, self.n_jobs, as_)
                 self._apply(to_learn(*update, again))
-            weightless = fitting.weightless_classes(self._model, y, sample_weight)
+            weightless = inputs.weightless_classes(self._model, y, sample_weight)
             self._declared = tuple(dict.fromkeys((*self._declared, *listed, *weightless)))
         return self
 
@@ -199,11 +171,11 @@ class NaiveBayes:
         as_ : label, optional
             The class that every row was learned as, in place of `y`.
         """
-        from naively.fitting import update_of
         from naively.training.updates import to_forget
 
         with self._lock.updating:
-            self._apply(to_forget(*update_of(self._model, X, y, sample_weight, self.n_jobs, as_)))
+            update = inputs.update_of(self._model, X, y, sample_weight, self.n_jobs, as_)
+            self._apply(to_forget(*update))
         return self
 
     def tune(self, X: Any, y: Any = None, sample_weight: Any = None, *, group: Any = None) -> Self:
@@ -216,11 +188,10 @@ class NaiveBayes:
         group : str or array-like, optional
             As `groups` in `fit`. By default, the column that was last named, if `X` has it.
         """
-        from naively.fitting import update_of
         from naively.training.updates import retune
 
         with self._lock.updating:
-            update = update_of(self._model, X, y, sample_weight, self.n_jobs, groups=group)
+            update = inputs.update_of(self._model, X, y, sample_weight, self.n_jobs, groups=group)
             self._fitted = retune(*update)
         return self
 
@@ -260,7 +231,7 @@ class NaiveBayes:
         A model of several labels gives a list of them for each row, or a matrix if `y` was one.
         A Dask or Spark DataFrame gives a lazy frame of its kind, with the prediction columns added.
         """
-        if is_distributed(X):
+        if inputs.is_distributed(X):
             return self.decide(X)
         return self._model.target.predictions(self._model, self._posteriors(X))
 
@@ -268,13 +239,12 @@ class NaiveBayes:
     def predict_proba(self, X: _Frame) -> _Frame: ...
     @overload
     def predict_proba(self, X: Any) -> Floats: ...
-    @reads
     def predict_proba(self, X: Any) -> Any:
         """P(class | row) for `X`, as an array of (rows, classes) in the order of `classes_`.
 
         A Dask or Spark DataFrame gives a lazy frame of its kind, with a column `p_CLASS` for each.
         """
-        if is_distributed(X):
+        if inputs.is_distributed(X):
             return self.decide(X, proba=True)
         log = self.predict_log_proba(X)
         return np.exp(log, out=log)
@@ -298,14 +268,14 @@ class NaiveBayes:
         only lay out its table: `top`, `proba` and `keep`.
         """
         if options:
-            check_names(options, RowKeywords, "predict_one")
+            keywords.check_names(options, RowKeywords, "predict_one")
             return Decider(self._model, proba=True, **options).one(row)
         return predict_one(self._model, row)
 
     @reads
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The accuracy on labelled rows. `X`, `y` and `sample_weight` are as in `fit`."""
-        model, source = labelled_for(self._model, X, y, sample_weight, self._threads)
+        model, source = inputs.labelled_for(self._model, X, y, sample_weight, self._threads)
         right = total = 0.0
         for rows in watched(model, model.read(source.batches())):
             is_right, weights = model.target.measure(model, rows, self._threads)
@@ -332,7 +302,7 @@ class NaiveBayes:
         """
         from naively.assess.measuring import metrics_of
 
-        model, source = labelled_for(self._model, X, y, sample_weight, self._threads)
+        model, source = inputs.labelled_for(self._model, X, y, sample_weight, self._threads)
         return metrics_of(model, source, self._threads, positive)
 
     @overload
@@ -362,14 +332,14 @@ class NaiveBayes:
         >>> model.decide(["win cash", "cash today"], min_probability=0.7).predictions
         ['spam', None]
         """
-        check_names(options, DecideKeywords, "decide")
-        if frame := as_distributed(X, self._model.schema):
+        keywords.check_names(options, DecideKeywords, "decide")
+        if frame := inputs.as_distributed(X, self._model.schema):
             from naively.cluster.frames import predict_lazily
 
             threads = thread_count(self.n_jobs, distributed=True)
             return predict_lazily(frame, self._model, threads, **options)
         decider = Decider(self._model, **options)
-        rows = rows_for(self._model, X, self._threads, decider.keep)
+        rows = inputs.rows_for(self._model, X, self._threads, decider.keep)
         return decider.decide(rows.batches(), self._threads)
 
     @takes(RowKeywords, TableKeywords)
@@ -382,10 +352,10 @@ class NaiveBayes:
             As in `fit`. The rows of a pipe are decided as they arrive.
         **options
         """
-        check_names(options, DecideKeywords, "decide_batches")
+        keywords.check_names(options, DecideKeywords, "decide_batches")
         with self._lock.reading():
             model, decider = self._model, Decider(self._model, **options)
-        rows = rows_for(model, X, self._threads, decider.keep, live=True)
+        rows = inputs.rows_for(model, X, self._threads, decider.keep, live=True)
         tables = decider.tables(rows.batches(), self._threads)
         while True:
             # The caller runs between batches, and must not hold the lock then.
@@ -408,12 +378,12 @@ class NaiveBayes:
         DataFrame gives a lazy frame of predictions, with a column `familiarity`.
         """
         model, reference = self._model, reference_for(self._model, "familiarity")
-        if is_distributed(X):
+        if inputs.is_distributed(X):
             return self.decide(X, min_familiarity=0)
         threads = self._threads
         found = [
             judge(model, reference, rows, model.posterior(rows, threads), threads)[0]
-            for rows in chunks_for(model, X, threads)
+            for rows in inputs.chunks_for(model, X, threads)
         ]
         return np.concatenate([np.empty(0), *found])
 
@@ -426,9 +396,9 @@ class NaiveBayes:
         from naively.assess.drift import compare
         from naively.training.data import Local
 
-        frame = as_distributed(X, self._model.schema)
+        frame = inputs.as_distributed(X, self._model.schema)
         threads = thread_count(self.n_jobs, distributed=bool(frame))
-        data = frame or Local(rows_for(self._model, X, threads))
+        data = frame or Local(inputs.rows_for(self._model, X, threads))
         return compare(self._model, data, threads, distributed=bool(frame))
 
     @reads
@@ -453,7 +423,7 @@ class NaiveBayes:
         """
         from naively.answer.explanation import Explanation
 
-        rows = row_for(self._model, row)
+        rows = inputs.row_for(self._model, row)
         return Explanation(self._model, rows, exact=exact, positive=positive)
 
     @reads
@@ -471,7 +441,7 @@ class NaiveBayes:
         """
         from naively.answer.suggestions import suggest
 
-        batches = rows_for(self._model, X, self._threads).batches()
+        batches = inputs.rows_for(self._model, X, self._threads).batches()
         return suggest(self._model, batches, top, self._threads)
 
     @reads
@@ -504,7 +474,7 @@ class NaiveBayes:
 
         if X is None and y is not None:
             raise NaivelyError("y was given without X.", "Pass both, or neither.")
-        tested = None if X is None else labelled_for(self._model, X, y, None, self._threads)
+        tested = None if X is None else inputs.labelled_for(self._model, X, y, None, self._threads)
         write_report(self._model, path, tested, self._threads, positive)
 
     @reads
@@ -525,7 +495,7 @@ class NaiveBayes:
         """
         from naively.export.javascript import to_js
 
-        rows = () if X is None else chunks_for(self._model, X, self._threads)
+        rows = () if X is None else inputs.chunks_for(self._model, X, self._threads)
         return to_js(self._model, rows, self._threads)
 
     @reads
@@ -544,7 +514,7 @@ class NaiveBayes:
         """
         from naively.export.compact import compact, cost_of_cut
 
-        rows = () if X is None else chunks_for(self._model, X, self._threads)
+        rows = () if X is None else inputs.chunks_for(self._model, X, self._threads)
         cost = cost_of_cut(self._model, smaller := compact(self._model), rows, self._threads)
         storage.save(smaller, Path(path), self._threads)
         if cost:
@@ -653,17 +623,19 @@ class NaiveBayes:
     @property
     def _columns(self) -> tuple[Label, ...]:
         """The class of each column of `predict_proba`."""
-        return self._model.target.columns(
-            self._model, self._model.classes.including(self._declared)
-        )
+        model = self._model
+        return model.target.columns(model, model.classes.including(self._declared))
 
     @property
     def _threads(self) -> int:
         return thread_count(self.n_jobs)
 
+    def _task(self, X: Any) -> Task:
+        return task_of(self._changed(), distributed=inputs.is_distributed(X))
+
     def _posteriors(self, X: Any) -> Iterator[Posterior]:
         model, threads = self._model, self._threads
-        for rows in watched(model, chunks_for(model, X, threads)):
+        for rows in watched(model, inputs.chunks_for(model, X, threads)):
             yield model.posterior(rows, threads)
 
     def _apply(self, update: Callable[[], Model]) -> None:
@@ -683,7 +655,7 @@ class NaiveBayes:
         return {n: v for n, v in options if type(v) is not type(DEFAULTS[n]) or v != DEFAULTS[n]}
 
 
-NaiveBayes.__doc__ = with_options(NaiveBayes.__doc__, ModelKeywords)
+NaiveBayes.__doc__ = keywords.with_options(NaiveBayes.__doc__, ModelKeywords)
 
 
 def load(path: str | os.PathLike[str]) -> NaiveBayes:

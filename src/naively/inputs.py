@@ -1,18 +1,26 @@
-"""A caller's `X` and `y`: files, rows in memory or a distributed frame, opened as a source."""
+"""A caller's `X` and `y`: files, rows in memory or a distributed frame, to score or to learn from.
+
+`training` and `cluster` are imported where they are used, so that a prediction loads neither.
+"""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence, Sized
+from dataclasses import replace
+from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
+
+import msgspec
 
 from naively.base.errors import Either, Message, NaivelyError, Option
+from naively.base.options import Label, thread_count
 from naively.io.batch import Batch, Source, mapped
+from naively.io.cells import is_lists
 from naively.io.label_paths import LabelPath
-from naively.io.labels import with_label, with_target, with_weights
+from naively.io.labels import new_labels, with_groups, with_label, with_target, with_weights
 from naively.io.memory import are_mail_columns, as_mail_rows, from_memory
 from naively.io.values import is_a
 from naively.model.model import Model, Row
@@ -23,6 +31,8 @@ from naively.schema.inference import read_as
 if TYPE_CHECKING:
     from naively.cluster.frames import DistributedFrame
     from naively.io.files import Files, Progress
+    from naively.training.data import Data
+    from naively.training.pipeline import Task
 
 # Each engine's module, its name, and the call that brings a part of a frame to this machine.
 _ENGINES = (
@@ -31,13 +41,12 @@ _ENGINES = (
 )
 
 
-@dataclass(frozen=True)
-class Input:
+class Input(NamedTuple):
     """Files or other `data`, and how to read them. The command line passes one for each DATA."""
 
     paths: Sequence[str | os.PathLike[str]] = ()
     data: Any = None
-    reading: Mapping[str, Any] = field(default_factory=dict)
+    reading: Mapping[str, Any] = {}
     progress: Progress | None = None
     # The columns that the caller named, in place of a format's or a model's own.
     label: str | None = None
@@ -50,7 +59,7 @@ class Input:
 
     @classmethod
     def of(cls, X: Any, *, strings: bool = False) -> Input:
-        """Strings in a list are texts, and a lone one may be a path. With `strings`, all are."""
+        """A lone string may be a path, and listed ones are texts. `strings` makes all paths."""
         if isinstance(X, Input):
             return X
         if isinstance(X, os.PathLike) or (isinstance(X, str) and (strings or is_path(X))):
@@ -78,7 +87,7 @@ class Input:
     def open(self, threads: int, model: Model | None = None, **wanted: Any) -> Source:
         """`wanted` holds the fields of a file's `Request`, apart from those that `model` sets."""
         if not self.paths:
-            refuse_distributed(self.data)
+            _refuse_distributed(self.data)
             refuse_reading(self.reading)
             return from_memory(as_mail_rows(self.data, reads_mail(model)))
         from naively.io.files import open_files
@@ -123,13 +132,13 @@ def row_for(model: Model, given: Row | Input) -> Rows:
     if not isinstance(given, Input):
         return model.read_one(given)
     if given.row < 1:
-        raise NaivelyError(f"--row is {given.row}.", "Rows are numbered from 1.")
+        raise NaivelyError(Message("{row} is {}.", given.row), "Rows are numbered from 1.")
     source, before = rows_for(model, given, live=True), 0
     for batch in source.batches():
         if given.row <= before + batch.size:
             return Rows(model.schema, batch.slice(given.row - before - 1, given.row - before))
         before += batch.size
-    cause = f"--row is {given.row}, but {source.name} has only {before:,} rows."
+    cause = Message("{row} is {}, but {} has only {:,} rows.", given.row, source.name, before)
     raise NaivelyError(cause, "Give a smaller number.")
 
 
@@ -140,7 +149,7 @@ def labelled_for(
 
     The labels are `as_` for all, those in `y`, or else those in the label column.
     """
-    refuse_distributed(X, y, sample_weight)
+    _refuse_distributed(X, y, sample_weight)
     given, label = Input.of(X), model.schema.label
     if as_ is not None and (y is not None or given.label):
         cause = Message("{} both give the labels.", Either("y and as_", "--label and --as"))
@@ -156,6 +165,77 @@ def labelled_for(
         schema = schema.with_label_form(given.label_form).with_targets(label, given.weight)
         model = model.replace(schema=schema)
     return model, having(with_weights(source, sample_weight), given.weight, "weight")
+
+
+def fit(task: Task, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Model:
+    """A new model, counted on this machine or on the cluster of a distributed `X`."""
+    from naively.cluster.frames import target_columns
+    from naively.training.pipeline import train, train_locally
+
+    task, like = grouped(task, groups), task.like
+    schema = like.schema if like else None
+    if frame := as_distributed(X, schema):
+        if task.classes and y is None:
+            return train(frame, replace(task, weight=sample_weight))
+        label, weight = target_columns(frame, schema, y, sample_weight, groups)
+        return train(frame, replace(task, label=label, weight=weight))
+    _refuse_distributed(X, y, sample_weight)
+    if isinstance(y, str):
+        raise NaivelyError(
+            f"y is {y!r:.40}, but should hold one label for each row.",
+            "For a file or a table with its labels in a column, call naively.train(data, label).",
+        )
+    source = Input(data=X).open(task.threads, like)
+    if y is not None:
+        y, columns = new_labels(like.target.label_cells(like, y) if like else y)
+        task = replace(task, multilabel=LabelForm(None, columns) if is_lists(y) else None)
+    return train_locally(with_groups(with_target(source, y, sample_weight), groups), task)
+
+
+def grouped(task: Task, groups: Any) -> Task:
+    """The task for rows with these `groups`: the name of a column, or a value for each row."""
+    if groups is not None and (task.like or task.options.independent):
+        option = Option("like" if task.like else "independent")
+        cause = Message("{} would leave the rows' groups unused.", option)
+        raise NaivelyError(cause, "Leave one of them out.")
+    return replace(task, group=groups if isinstance(groups, str) else None)
+
+
+def update_of(
+    model: Model,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    n_jobs: int | None,
+    as_: Any = None,
+    groups: Any = None,
+) -> tuple[Model, Data, Schema, int, tuple[str, ...]]:
+    """What each update takes: the model, the rows, a schema that reads them, threads and files."""
+    from naively.cluster.frames import target_columns
+    from naively.training.data import Local
+
+    named = groups if isinstance(groups, str) else None
+    if named:
+        model = model.replace(schema=msgspec.structs.replace(model.schema, group=named))
+    if frame := as_distributed(X, model.schema):
+        if as_ is not None:
+            raise NaivelyError("as_ does not apply on a cluster.", "Add the class as a column.")
+        label, weight = target_columns(frame, model.schema, y, sample_weight, groups)
+        schema = msgspec.structs.replace(model.schema, label=label, weight=weight)
+        return model, frame, schema, thread_count(n_jobs, distributed=True), ()
+    given, threads = Input.of(X), thread_count(n_jobs)
+    reader, source = labelled_for(model, given, y, sample_weight, threads, as_)
+    source = with_groups(having(source, named, "group"), groups)
+    return model, Local(source), reader.schema, threads, given.names
+
+
+def weightless_classes(model: Model, y: Any, sample_weight: Any) -> tuple[Label, ...]:
+    """The classes in `y` that the model lacks, because all their rows weigh nothing."""
+    is_column = isinstance(y, Sized) and not isinstance(y, str)
+    if sample_weight is None or not is_column:
+        return ()
+    labels = model.target.partition_of(y, model.schema)
+    return tuple(compress(labels, model.classes.find(labels) < 0))
 
 
 def having(source: Source, column: str | None, role: str) -> Source:
@@ -217,7 +297,7 @@ def as_distributed(data: object, schema: Schema | None) -> DistributedFrame | No
     return None
 
 
-def refuse_distributed(*given: object) -> None:
+def _refuse_distributed(*given: object) -> None:
     """Refuse distributed data, which a local call would silently collect onto this machine."""
     for data in given:
         if is_a(data, "pyspark.pandas", "DataFrame") or is_a(data, "pyspark.pandas", "Series"):

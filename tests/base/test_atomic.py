@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+import naively
 from naively.base.atomic import ReadWriteLock, replacing
 from naively.base.errors import NaivelyError
 
@@ -128,6 +129,17 @@ def test_readers_share_the_lock_and_never_meet_a_writer():
         with lock.reading():
             pool.submit(work, "reader").result(timeout=60)
         list(pool.map(work, ["reader", "writer"] * 2, timeout=60))
+
+
+def test_models_are_locked_in_one_order_however_they_are_given(monkeypatch):
+    """Otherwise two merges and two updates can all wait for each other."""
+    models = [naively.NaiveBayes(plain=True).fit(["red", "blue"], ["a", "b"]) for _ in range(2)]
+    taken, reading = [], ReadWriteLock.reading
+    monkeypatch.setattr(ReadWriteLock, "reading", lambda lock: taken.append(lock) or reading(lock))
+    naively.merge(models)
+    naively.merge(models[::-1])
+    assert len(set(taken)) == 2
+    assert taken[:2] == taken[2:]
 
 
 FORKS = """

@@ -162,9 +162,9 @@ _HELD_FOR_FORK, _FORKING = ExitStack(), threading.Lock()
 def _before_fork() -> None:
     """Wait until no other thread is inside a model, where it may hold locks that a child needs."""
     _FORKING.acquire()
-    for reference in _LOCKS.valuerefs():
-        if lock := reference():
-            _HELD_FOR_FORK.enter_context(lock.writing())
+    # In the order in which a merge takes several.
+    for lock in sorted(filter(None, (alive() for alive in _LOCKS.valuerefs())), key=id):
+        _HELD_FOR_FORK.enter_context(lock.writing())
 
 
 def _after_fork(*, in_child: bool) -> None:

@@ -147,7 +147,7 @@ def _explain(given: Namespace) -> None:
         raise NaivelyError("explain takes one row.", "Give COL=VALUE ..., or --data DATA --row N.")
     if not from_file and (unused := flags.reading(given)):
         raise NaivelyError(f"--{next(iter(unused))} applies to a file.", "Give one with --data.")
-    row: Any = replace(command.data(given), row=given.row) if from_file else _row(given, model)
+    row: Any = command.data(given)._replace(row=given.row) if from_file else _row(given, model)
     show(model.explain(row, exact=given.exact, positive=given.positive), given)
 
 
