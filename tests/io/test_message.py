@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from naively.base.limits import MAX_MESSAGE_PARTS, MAX_NESTING
-from naively.io.memory import COLUMNS, message_cells
-from naively.io.message import message_row
+from naively.io.memory import COLUMNS
+from naively.io.message import message_cells, message_row
 from tests.io.messages import ENVELOPE, message
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from naively import NaivelyError
 from naively.base.options import Options
-from naively.io.batch import Batch, Batches
+from naively.io.batch import Batch, Source
 from naively.training import data
 from naively.training.pipeline import Task, train
 
@@ -15,11 +15,11 @@ def test_a_tuned_fit_reads_a_small_source_once(monkeypatch, head_bytes, reads):
 
     monkeypatch.setattr(data, "HEAD_BYTES", head_bytes)
     started, task = [], Task("y", None, Options(columns={"text": "text"}), 1)
-    model = train(data.Local(Batches(batches)), task)
+    model = train(data.Local(Source(batches)), task)
     assert len(started) == reads
     assert (
         model.tally
-        == data.Counting(model.schema, model.tally.plan).of(data.Local(Batches(batches))).tally
+        == data.Counting(model.schema, model.tally.plan).of(data.Local(Source(batches))).tally
     )
 
 
@@ -33,4 +33,4 @@ def test_rows_that_change_between_the_passes_are_refused(monkeypatch):
     monkeypatch.setattr(data, "HEAD_BYTES", 1)
     labels, task = ["a", "b"], Task("y", None, Options(columns={"text": "text"}), 1)
     with pytest.raises(NaivelyError, match="changed while it was being read"):
-        train(data.Local(Batches(batches)), task)
+        train(data.Local(Source(batches)), task)

@@ -23,7 +23,7 @@ from msgspec.structs import replace
 from naively.base.arrays import Offsets
 from naively.base.atomic import replacing
 from naively.base.errors import Message, NaivelyError, Option, listed, match, shown, warn
-from naively.io.batch import Batch, Batches, Source, concatenate
+from naively.io.batch import Batch, Source, concatenate
 from naively.io.cells import as_array, is_nested, to_mask
 from naively.io.files import open_files
 from naively.io.opened import ReadOptions
@@ -126,7 +126,7 @@ class Worksheet:
         rows = self.rows.take(list(answers)).with_columns({self.label: labels})
         if then_the_rest:
             rows = concatenate([rows, self.rows.take(self.others(answers))])
-        return Batches(lambda: iter([rows]), "the labelled rows")
+        return Source(lambda: iter([rows]), "the labelled rows")
 
     def others(self, positions: Iterable[int]) -> Offsets:
         """The positions of all the rows but these."""

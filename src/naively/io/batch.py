@@ -1,10 +1,10 @@
-"""A batch of rows, as named columns or one numeric matrix, and the protocol of a source of them."""
+"""A batch of rows, as named columns or one numeric matrix, and a source of them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -228,34 +228,21 @@ def _origins(batch: Batch) -> NDArray[np.object_]:
     return np.array([batch.origin], object).repeat(batch.size)
 
 
-class Source(Protocol):
-    """An input that gives batches, in order."""
-
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def repeatable(self) -> bool:
-        """Whether `batches` can be called again. A pipe or an iterator cannot."""
-
-    def batches(self) -> Iterator[Batch]: ...
-
-
-@dataclass(frozen=True, slots=True)
-class Batches:
-    """A source made of a function that gives its batches."""
+@dataclass(eq=False)
+class Source:
+    """An input, as a function that gives its batches in order."""
 
     batches: Callable[[], Iterator[Batch]]
     name: str = "the data"
+    # Whether `batches` can be called again. A pipe or an iterator cannot.
     repeatable: bool = True
     # How many rows there are, if that is known before they are read.
     size: int | None = None
 
 
-def mapped(source: Source, change: Callable[[Batch], Batch]) -> Batches:
+def mapped(rows: Source, change: Callable[[Batch], Batch]) -> Source:
     """The source with each batch changed in its columns, and not in its rows."""
-    size = getattr(source, "size", None)
-    return Batches(lambda: map(change, source.batches()), source.name, source.repeatable, size)
+    return Source(lambda: map(change, rows.batches()), rows.name, rows.repeatable, rows.size)
 
 
 def runs(size: int, step: int) -> Iterator[slice]:

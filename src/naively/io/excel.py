@@ -16,7 +16,7 @@ from xml.etree import ElementTree
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from naively.base.errors import Message, NaivelyError, Notice, missing_extra
+from naively.base.errors import Message, NaivelyError, Notice, missing_extra, warn
 from naively.base.limits import MAX_SHEET_CELLS
 from naively.io import header
 from naively.io.batch import Batch, runs
@@ -60,10 +60,7 @@ def _column_number(letters: bytes) -> int:
     return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
-def _shown_cells(workbook: bytes, sheet: str) -> _Shown:
-    if not workbook.startswith(b"PK"):
-        return _shown_in_xls(workbook, sheet)
-    archive = zipfile.ZipFile(io.BytesIO(workbook))
+def _shown_in_zip(archive: zipfile.ZipFile, sheet: str) -> _Shown:
     if {"xl/styles.xml", "xl/workbook.xml"} <= set(archive.namelist()):
         return _shown_in_xlsx(archive, sheet)
     return _shown_in_ods(archive, sheet) if "content.xml" in archive.namelist() else iter(())
@@ -216,20 +213,22 @@ def read_excel(file: OpenFile) -> Iterator[Batch]:
 def _cells(file: OpenFile) -> tuple[pa.RecordBatch, list[pa.Array]]:
     """The cells as text and, if any has a fraction, which of each column's are numbers."""
     workbook = file.stream.read()
-    _check_size(file, workbook)
+    # Every kind of workbook but .xls is a zip archive.
+    archive = zipfile.ZipFile(io.BytesIO(workbook)) if workbook.startswith(b"PK") else None
+    if archive:
+        _check_size(file, archive)
     try:
         import fastexcel
 
         book = fastexcel.read_excel(workbook)
-        if file.options.sheet is None:
-            sheet = _likeliest_sheet(file, book)
-        else:
-            name = _named_sheet(file, book.sheet_names, str(file.options.sheet))
-            sheet = _load(book, name, "string")
-        texts, numbers = sheet.to_arrow(), _load(book, sheet.name, "float").to_arrow()
-        typed = _stored_as_numbers(book, sheet.name, numbers)
+        choose = _likeliest_sheet if file.options.sheet is None else _named_sheet
+        sheet = choose(file, book)
+        name, texts = sheet.name, sheet.to_arrow()
+        numbers = _load(book, name, "float").to_arrow()
+        typed = _stored_as_numbers(book, name, numbers)
         formatted: dict[int, dict[int, bytes]] = defaultdict(dict)
-        for at, row, text in _shown_cells(workbook, sheet.name):
+        shown = _shown_in_zip(archive, name) if archive else _shown_in_xls(workbook, name)
+        for at, row, text in shown:
             if text:
                 formatted[at][row] = text.encode()
     except ImportError:
@@ -246,10 +245,10 @@ def _cells(file: OpenFile) -> tuple[pa.RecordBatch, list[pa.Array]]:
     columns = list(map(_as_saved, texts.columns, numbers.columns))
     for at, column in enumerate(sheet.selected_columns):
         if cells := formatted.get(column.absolute_index):
-            shown = from_utf8([cells.get(row) for row in range(len(texts))])
-            columns[at] = pc.coalesce(shown.cast(columns[at].type), columns[at])
+            own = from_utf8([cells.get(row) for row in range(len(texts))])
+            columns[at] = pc.coalesce(own.cast(columns[at].type), columns[at])
             if typed:
-                typed[at] = pc.and_(typed[at], shown.is_null())
+                typed[at] = pc.and_(typed[at], own.is_null())
     return pa.RecordBatch.from_arrays(columns, texts.schema.names), typed
 
 
@@ -260,11 +259,8 @@ def _stored_as_numbers(book: ExcelReader, sheet: str, numbers: pa.RecordBatch) -
     return [column.is_valid() for column in _load(book, sheet, "boolean").to_arrow().columns]
 
 
-def _check_size(file: OpenFile, workbook: bytes) -> None:
+def _check_size(file: OpenFile, archive: zipfile.ZipFile) -> None:
     """Refuse a sheet whose used range is so large that allocating it would abort the process."""
-    if not workbook.startswith(b"PK"):
-        return
-    archive = zipfile.ZipFile(io.BytesIO(workbook))
     for part in filter(_SHEET_PART.fullmatch, archive.namelist()):
         rows = columns = 0
         xml, chunk = archive.open(part), b""
@@ -303,13 +299,14 @@ def _as_saved(texts: pa.Array, numbers: pa.Array) -> pa.Array:
     return texts
 
 
-def _named_sheet(file: OpenFile, sheets: list[str], wanted: str) -> str:
+def _named_sheet(file: OpenFile, book: ExcelReader) -> ExcelSheet:
     """A sheet by its name, in any letter case, or by its position from 1."""
+    sheets, wanted = book.sheet_names, str(file.options.sheet)
     known = {str(number): sheet for number, sheet in enumerate(sheets, 1)}
     known |= {sheet.strip().casefold(): sheet for sheet in sheets}
     if (sheet := known.get(wanted.strip().casefold())) is None:
         raise NaivelyError(f"{file.name} has no sheet {wanted!r}.", _choose_one_of(sheets))
-    return sheet
+    return _load(book, sheet, "string")
 
 
 def _choose_one_of(sheets: list[str]) -> Message:
@@ -333,8 +330,7 @@ def _likeliest_sheet(file: OpenFile, book: ExcelReader) -> ExcelSheet:
         cause = f"{file.name}: every visible sheet is empty."
         raise NaivelyError(cause, _choose_one_of(book.sheet_names))
     if len(tied) > 1:
-        cause = f"{file.name}: only the sheet {tied[0]!r} is read."
-        file.warn_once("sheets", cause, _choose_one_of(tied))
+        warn(f"{file.name}: only the sheet {tied[0]!r} is read.", _choose_one_of(tied))
     return best
 
 

@@ -19,7 +19,7 @@ from urllib.parse import unquote
 
 from naively.base.errors import Message, NaivelyError, Option, fold, listed, match, warn
 from naively.io import opened
-from naively.io.batch import Batch
+from naively.io.batch import Batch, Source
 from naively.io.opened import LABEL, STANDARD_INPUT, OpenFile, ReadOptions, Request
 from naively.io.stream import BLOCK_BYTES, plain_name
 
@@ -167,15 +167,15 @@ def open_files(
     return Files(requests, progress)
 
 
-class Files:
+class Files(Source):
     """Gives each file's batches in turn, with the columns named as in the first file."""
 
     def __init__(
         self, requests: Sequence[Request], progress: Progress | None, first: _First | None = None
     ) -> None:
         self._requests, self._progress, self._first = requests, progress, first
-        self.name = requests[0].name + (f" and {len(requests) - 1} more" if requests[1:] else "")
-        self.repeatable = not any(request.is_pipe for request in requests)
+        name = requests[0].name + (f" and {len(requests) - 1} more" if requests[1:] else "")
+        super().__init__(self._batches, name, not any(request.is_pipe for request in requests))
         # A pipe cannot be opened twice, so one that `label` has looked into is kept.
         self._started: OpenFile | None = None
 
@@ -194,7 +194,7 @@ class Files:
             first = self._requests[0].name, list(next(batches).columns)
         return [Files([replace(request, threads=1)], None, first) for request in self._requests]
 
-    def batches(self) -> Iterator[Batch]:
+    def _batches(self) -> Iterator[Batch]:
         # A thread that is blocked on a pipe cannot be stopped, so pipes are not prefetched.
         is_ahead = self._requests[0].threads > 1 and self.repeatable
         return _prefetched(self._read()) if is_ahead else self._read()
@@ -250,12 +250,9 @@ def _matched(batch: Batch, first: str, names: list[str]) -> Batch:
     absent = [name for name in names if name not in found]
     extra = [name for name in batch.columns if name not in spelling]
     if (absent or extra) and batch.first_row == 1 and not batch.ragged:
-        differences = [f"lacks {listed(absent)}"] if absent else []
-        differences += [f"adds {listed(extra)}"] if extra else []
-        warn(
-            f"{batch.origin} does not have the same columns as {first}: "
-            f"it {' and '.join(differences)}."
-        )
+        differences = {"lacks": absent, "adds": extra}
+        how = " and ".join(f"{verb} {listed(some)}" for verb, some in differences.items() if some)
+        warn(f"{batch.origin} does not have the same columns as {first}: it {how}.")
     columns = {spelling.get(name, name): cells for name, cells in batch.columns.items()}
     numeric = frozenset(spelling.get(name, name) for name in batch.numeric)
     return replace(batch, columns=columns, numeric=numeric)
@@ -329,12 +326,11 @@ def _parts(given: str, format: str | None) -> list[str]:
             continue
         is_table = name.startswith("part-") or format is not None or (root / "_SUCCESS").exists()
         is_table = is_table or plain_name(path).suffix.lower() in opened.TABLE_SUFFIXES
-        if not all("=" in folder for folder in folders):
+        is_other = not is_table and path.stem.lower() != "readme"
+        if is_other or not all("=" in folder for folder in folders):
             return [given]
         if is_table and not _is_filler(path):
             parts.append(str(path))
-        elif not is_table and path.stem.lower() != "readme":
-            return [given]
     return parts or [given]
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from naively.base.errors import Message, NaivelyError, Option, fold, listed, shown
+from naively.base.errors import Message, NaivelyError, Option, fold, listed, shown, warn
 from naively.base.limits import MAX_COLUMNS
 from naively.io.batch import Batch
 from naively.io.cells import from_utf8, to_mask
@@ -185,8 +185,7 @@ def last_header_rows(file: OpenFile, top: TopRows, unit: str) -> tuple[int, int]
     if extra := known or _unlike_the_data(below):
         line, cells = top[1]
         rows = "the row below the header is" if extra == 1 else f"{extra} rows below the header are"
-        file.warn_once(
-            "header rows",
+        warn(
             f"{file.name}, {unit} {line}: {rows} taken to describe the columns, and left out: "
             f"{shown(', '.join(cells))}.",
             Message("If that is data, pass {header_rows}.", header_rows=1),

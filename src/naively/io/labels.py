@@ -12,7 +12,7 @@ import numpy as np
 
 from naively.base.errors import Either, Message, NaivelyError, NaivelyWarning
 from naively.base.options import Label
-from naively.io.batch import Batch, Batches, Source, mapped
+from naively.io.batch import Batch, Source, mapped
 from naively.io.cells import cut, simplified, spell
 from naively.io.values import to_cells
 
@@ -56,7 +56,7 @@ def _attach(source: Source, field: str, argument: str, values: Any) -> Source:
     """The source with the caller's `argument`, if it was given, in this field of its batches."""
     if values is None:
         return source
-    cells, size = as_column(values, argument), getattr(source, "size", None)
+    cells, size = as_column(values, argument), source.size
 
     def length_error(rows: str) -> NaivelyError:
         cause = f"X has {rows} rows but {argument} has {len(cells):,} values"
@@ -74,7 +74,7 @@ def _attach(source: Source, field: str, argument: str, values: Any) -> Source:
 
     if size not in (None, len(cells)):
         raise length_error(f"{size:,}")
-    return Batches(batches, source.name, source.repeatable, size)
+    return Source(batches, source.name, source.repeatable, size)
 
 
 def as_column(values: Any, name: str) -> Any:

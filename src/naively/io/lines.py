@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from naively.base.arrays import Mask, Sparse
-from naively.base.errors import Message, NaivelyError, shown
+from naively.base.errors import Message, NaivelyError, shown, warn
 from naively.base.limits import MAX_CELL_BYTES, MAX_FEATURES
 from naively.io import opened
 from naively.io.batch import Batch, in_groups
@@ -133,10 +133,9 @@ def _documents(file: OpenFile, root: Path) -> list[Path]:
         advice = Message(fix, pattern, format="folder")
         raise NaivelyError(f"The folder {root} holds {suffix} files.", advice)
     if labelled and loose:
-        file.warn_once(
-            "loose",
+        warn(
             f"{root}: files that are in no class's subfolder are left out: {len(loose):,}, "
-            f"such as {loose[0].name!r}.",
+            f"such as {loose[0].name!r}."
         )
     return paths
 

@@ -141,10 +141,8 @@ def _is_maildir(path: Path) -> bool:
 
 def _maildir_folders(maildir: Path) -> list[Path]:
     """Those that are Maildirs, or that hold one, as `[Gmail]` does."""
-    inside = (path for path in sorted(maildir.iterdir()) if path.name not in _MAILDIR)
-    return [
-        p for p in inside if _is_maildir(p) or (p.is_dir() and any(map(_is_maildir, entries(p))))
-    ]
+    folders = (path for path in maildir.iterdir() if path.is_dir() and path.name not in _MAILDIR)
+    return sorted(path for path in folders if any(map(_is_maildir, [path, *entries(path)])))
 
 
 def _maildir_files(maildir: Path, label: str | None) -> Iterator[_MailFile]:
@@ -262,8 +260,7 @@ def _in_folder(folder: OpenFile) -> Iterator[_Message]:
                 left_out.append(name)
         folder.report_fraction(done / len(files))
     if left_out:
-        folder.warn_once(
-            "not mail",
+        warn(
             f"{root}: files that are not mail, or have no class, are left out: "
             f"{len(left_out):,}, such as {left_out[0]!r}.",
             Message("Pass {format} to read every file in a class's folder as mail.", format="mail"),

@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import os
-from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Sized
-from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from naively.base.arrays import Sparse
 from naively.base.errors import Message, NaivelyError, Option
 from naively.base.limits import MAX_COLUMNS
-from naively.io.batch import TEXT, Batch, Batches, Matrix, Source, position_name, runs, tidied
+from naively.io.batch import TEXT, Batch, Matrix, Source, position_name, runs, tidied
 from naively.io.cells import cut, is_empty, is_nested, is_strings, size_of
 from naively.io.values import is_a, refuse_complex, to_cells, with_class_names
 
@@ -78,13 +75,13 @@ def one_row(row: Any) -> Batch:
     return Batch(dict(zip(names, cells, strict=True)), 1, "the input", named=named, ragged=named)
 
 
-def _in_parts(size: int, width: int, part: Callable[[int, int], Batch]) -> Batches:
+def _in_parts(size: int, width: int, part: Callable[[int, int], Batch]) -> Source:
     """Rows of `width` floats each, as the `part` from each start to its stop."""
     step = min(_BATCH_ROWS, max(_BATCH_CELLS // max(width, 1), 1024))
-    return Batches(lambda: (part(run.start, run.stop) for run in runs(size, step)), size=size)
+    return Source(lambda: (part(run.start, run.stop) for run in runs(size, step)), size=size)
 
 
-def _from_matrix(X: Any) -> Batches:
+def _from_matrix(X: Any) -> Source:
     """A 2-D array of numbers or a SciPy sparse matrix, made floats a batch at a time."""
     refuse_complex([X.dtype.type])
     _check_shape(X.shape)
@@ -113,7 +110,7 @@ def _between(rows: Any, start: int, stop: int) -> Matrix:
     return matrix if rows.dtype == np.int64 else tidied(matrix)
 
 
-def _table(names: Iterable[object], columns: Iterable[Any], size: int, **form: Any) -> Batches:
+def _table(names: Iterable[object], columns: Iterable[Any], size: int, **form: Any) -> Source:
     """Columns of this size, each a list, an array or a Series. `form` holds fields of `Batch`."""
     cells = dict(zip(_column_names(names), map(to_cells, columns), strict=True))
     if not form.get("ragged"):
@@ -151,7 +148,7 @@ def _cell_size(cells: Any) -> int:
     return max(size_of(some) // max(len(some), 1) // _FLOAT_BYTES, 1)
 
 
-def _streamed(X: Any, start: Callable[[Any], Iterable[Any]], *, repeatable: bool) -> Batches:
+def _streamed(X: Any, start: Callable[[Any], Iterable[Any]], *, repeatable: bool) -> Source:
     """Data that can only be read in order. `start` gives its rows or its frames."""
 
     def batches() -> Iterator[Batch]:
@@ -163,7 +160,7 @@ def _streamed(X: Any, start: Callable[[Any], Iterable[Any]], *, repeatable: bool
                 yield replace(batch, first_row=first_row)
                 first_row += batch.size
 
-    return Batches(batches, repeatable=repeatable)
+    return Source(batches, repeatable=repeatable)
 
 
 def _from_columns(X: Mapping[Any, Any]) -> Source:
@@ -240,7 +237,7 @@ def _from_texts(cells: Any) -> Source:
 
 
 def _from_array(X: Any) -> Source:
-    array: NDArray[Any] = np.asarray(X)
+    array = np.asarray(X)
     if isinstance(X, np.ma.MaskedArray):
         array = np.where(X.mask, np.nan if array.dtype.kind in "biuf" else None, array)  # type: ignore[arg-type]
     if array.ndim == 1 and array.dtype.names:
@@ -277,7 +274,7 @@ def are_mail_columns(names: Collection[str]) -> bool:
     return len(names) <= len(COLUMNS) and tuple(names) in (COLUMNS, COLUMNS[:3])
 
 
-def is_message(value: object) -> bool:
+def _is_message(value: object) -> bool:
     """Whether this is bytes, a string or an `email.message.Message`."""
     return isinstance(value, bytes | str) or is_a(value, "email.message", "Message")
 
@@ -291,22 +288,10 @@ def as_mail_rows(X: Any, mail: tuple[str, ...] | None) -> Any:
     if mail == () or not (is_flat or is_a(X, "mailbox", "Mailbox")):
         return X
     first = next(iter(X), None)
-    if is_a(first, "email.message", "Message") or (mail and is_message(first)):
+    if is_a(first, "email.message", "Message") or (mail and _is_message(first)):
+        from naively.io.message import message_cells
+
         messages = list(X)
-        if all(map(is_message, messages)):
+        if all(map(_is_message, messages)):
             return [message_cells(message, mail or COLUMNS) for message in messages]
     return X
-
-
-def message_cells(message: Any, columns: Collection[str]) -> dict[str, str]:
-    """A message's cell for each column. A string without mail headers is a body."""
-    from naively.io.mbox import is_mail
-    from naively.io.message import message_row
-
-    if not isinstance(message, str):
-        # One that was parsed from a string may hold characters beyond ASCII.
-        with suppress(UnicodeEncodeError):
-            return message_row(bytes(message), columns)
-    raw = str(message).encode(errors="replace")
-    is_body = isinstance(message, str) and not is_mail(raw)
-    return message_row(BOM_UTF8 + b"Content-Type: text/plain\n\n" * is_body + raw, columns)

@@ -24,7 +24,7 @@ from webencodings import UTF8, Encoding
 
 from naively.base.limits import MAX_HEADER_CHARS, MAX_MESSAGE_BYTES, MAX_MESSAGE_PARTS, MAX_NESTING
 from naively.io.html_text import html_text, unescaped
-from naively.io.mbox import unwrapped
+from naively.io.mbox import is_mail, unwrapped
 
 # Only these are read, so no filter's verdict is, whatever its header is called. The sender or a
 # mailing list writes them, and they stay the same when a message is delivered, filed or flagged.
@@ -101,6 +101,17 @@ def message_row(raw: bytes, columns: Collection[str], charset: str | None = None
         # The tokenizer folds case.
         row["capitals"] = " ".join(dict.fromkeys(filter(str.isupper, f"{subject} {body}".split())))
     return row
+
+
+def message_cells(message: Any, columns: Collection[str]) -> dict[str, str]:
+    """`message_row` for bytes, a `Message` or a string, which is a body if it has no headers."""
+    if not isinstance(message, str):
+        # One that was parsed from a string may hold characters beyond ASCII.
+        with suppress(UnicodeEncodeError):
+            return message_row(bytes(message), columns)
+    raw = str(message).encode(errors="replace")
+    is_body = isinstance(message, str) and not is_mail(raw)
+    return message_row(codecs.BOM_UTF8 + b"Content-Type: text/plain\n\n" * is_body + raw, columns)
 
 
 def whole_text(raw: bytes, charset: str | None) -> str:

@@ -20,7 +20,7 @@ from naively.base.arrays import Floats, Mask
 from naively.base.errors import Message, NaivelyError, Option, warn
 from naively.base.options import Amount, Label, Options, Prior
 from naively.io.batch import Batch
-from naively.io.memory import are_mail_columns, is_message, message_cells, one_row
+from naively.io.memory import are_mail_columns, as_mail_rows, one_row
 from naively.model.evidence import Block, Evidence, Family, LeftOut
 from naively.model.feature import Classes, Feature
 from naively.model.held_out import Finite, LeaveOneOutScores, Reference, Share
@@ -232,8 +232,8 @@ class Model:
 
     def read_one(self, row: Row) -> Rows:
         """A single row, which may leave columns out."""
-        if is_message(row) and are_mail_columns(self.schema.by_name):
-            row = message_cells(row, self.schema.by_name)
+        if are_mail_columns(self.schema.by_name):
+            (row,) = as_mail_rows([row], tuple(self.schema.by_name))
         rows = Rows(self.schema, one_row(row), partial=True)
         for name in rows.extra if rows.absent else ():
             for near in difflib.get_close_matches(name, rows.absent, 1):

@@ -15,7 +15,7 @@ from typing import Protocol, TypeAlias, TypeVar
 import numpy as np
 
 from naively.base.errors import NaivelyError, NaivelyWarning, warn
-from naively.io.batch import Batch, Batches, Source, concatenate
+from naively.io.batch import Batch, Source, concatenate
 from naively.model.feature import Classes, Plan
 from naively.model.held_rows import HeldRows
 from naively.model.model import Model
@@ -113,7 +113,7 @@ def spooled(source: Source) -> Iterator[Source]:
             yield batch
 
     with tempfile.TemporaryFile() as file:
-        yield Batches(batches, source.name)
+        yield Source(batches, source.name)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import numpy as np
 
 from naively.base.arrays import Floats, Ids, Mask, Offsets
 from naively.base.options import Label, Options
-from naively.io.batch import Batch, Batches, Source
+from naively.io.batch import Batch, Source
 from naively.model.evidence import LeftOut
 from naively.model.feature import Classes
 from naively.model.model import Model
@@ -119,7 +119,7 @@ class RowIndex:
             if start != len(chosen):
                 raise changed_error(self.source.name)
 
-        return Batches(batches, self.source.name)
+        return Source(batches, self.source.name)
 
     def read(self, model: Model, chosen: Mask) -> Iterator[tuple[Rows, Offsets]]:
         """Chunks of the chosen rows, each with its rows' positions in the whole source."""
