@@ -85,7 +85,7 @@ def cross_validate(
                 sums.test_copies(model, index, training, task.threads)
             if progress:
                 progress(number, folds)
-    return sums.metrics(method if group is None else f"{method}, grouped by {shown(group)}")
+    return sums.result(method if group is None else f"{method}, grouped by {shown(group)}")
 
 
 def _fold_count(wanted: int | None, least: int, most: int, has: str) -> int:

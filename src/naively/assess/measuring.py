@@ -11,21 +11,9 @@ import numpy as np
 
 from naively.answer.decisions import sure_enough
 from naively.answer.display import short
-from naively.assess.metrics import (
-    ClassMetrics,
-    CoveragePoint,
-    Duplicates,
-    LabelMetrics,
-    Metrics,
-    Mistake,
-    MultilabelMetrics,
-    NearCopyMetrics,
-    ReliabilityBin,
-    by_decile,
-    by_threshold,
-    precision_recall_f1,
-)
-from naively.base.arrays import Floats, Ids, Mask, sums_by
+from naively.assess import metrics
+from naively.assess.metrics import LabelMetrics, Metrics, Mistake, MultilabelMetrics
+from naively.base.arrays import Floats, Ids, Mask, combined, sums_by
 from naively.base.errors import Message, NaivelyError, Option, warn
 from naively.base.options import Label
 from naively.base.statistics import Curve, interval, log_odds, rare_class
@@ -56,14 +44,13 @@ _RANKS = 1, 5
 _LEAST_CALIBRATED = 0.1
 
 
-class RankingSample:
+class _RankingSample:
     """Keeps rows' scores. Whenever they outgrow the bound, the largest classes lose a random half.
 
     So a rare class stays whole. The rows that are kept weigh as much as all of their class did.
     """
 
     def __init__(self, classes: int) -> None:
-        self._classes = classes
         self._random = np.random.default_rng(0)
         # By true class, with one more for all unknown labels: the share kept, and the total weight.
         self._shares, self._totals = np.ones(classes + 1), np.zeros(classes + 1)
@@ -72,7 +59,7 @@ class RankingSample:
         self._parts: list[Floats] = []
 
     def add(self, scores: Floats, truth: Ids, weights: Floats) -> None:
-        truth = truth.clip(0, self._classes)
+        truth = truth.clip(0, len(self._totals) - 1)
         self._totals += sums_by(truth, weights, len(self._totals))
         draws = self._random.random(len(truth))
         self._parts.append(self._kept(np.column_stack([draws, truth, weights, scores])))
@@ -94,8 +81,7 @@ class RankingSample:
             yield number, Curve.of(scores[number], truth == number, weights)
 
     def _kept(self, rows: Floats) -> Floats:
-        kept: Floats = rows[rows[:, 0] < self._shares[rows[:, 1].astype(np.intp)]]
-        return kept
+        return np.asarray(rows[rows[:, 0] < self._shares[rows[:, 1].astype(np.intp)]])
 
 
 def metrics_of(
@@ -109,7 +95,7 @@ def metrics_of(
         cause = f"{source.name} has no row to test on."
         raise NaivelyError(cause, "Give rows that have a label, and a weight above 0.")
     warn_of_unlabelled(source.name, unlabelled)
-    return sums.metrics("Test", rare_class(model.tally.weights))
+    return sums.result("Test", rare_class(model.tally.weights))
 
 
 def accumulator(schema: Schema, classes: Classes, positive: object) -> Accumulator:
@@ -125,9 +111,9 @@ def reliability_sums(probability: Floats, weights: Floats, right: Floats) -> Flo
     return np.array([np.bincount(bins, x, _BINS) for x in (weights, weights * probability, right)])
 
 
-def reliability_bins(sums: Floats) -> tuple[ReliabilityBin, ...]:
+def reliability_bins(sums: Floats) -> tuple[metrics.ReliabilityBin, ...]:
     return tuple(
-        ReliabilityBin(at / _BINS, (at + 1) / _BINS, rows, claimed / rows, right / rows)
+        metrics.ReliabilityBin(at / _BINS, (at + 1) / _BINS, rows, claimed / rows, right / rows)
         for at, (rows, claimed, right) in enumerate(sums.T.tolist())
         if rows
     )
@@ -165,7 +151,7 @@ class Accumulator(ABC):
         """Add how a fold's training rows fare beside their copies, if the metrics tell that."""
 
     @abstractmethod
-    def metrics(self, method: str, rare: int | None = None) -> Metrics | MultilabelMetrics:
+    def result(self, method: str, rare: int | None = None) -> Metrics | MultilabelMetrics:
         """`rare` is the number of the class that was rare in training, if one was."""
 
     @abstractmethod
@@ -185,7 +171,7 @@ class Accumulator(ABC):
         """The number and the metrics of each label that some row has or is given."""
         for at, (label, sums) in enumerate(zip(self._labels, self._sums.T.tolist(), strict=True)):
             if any(sums):
-                yield at, LabelMetrics(label, sums[0], *precision_recall_f1(*sums))
+                yield at, LabelMetrics(label, sums[0], *metrics.precision_recall_f1(*sums))
 
     def _ece(self) -> float:
         rows, claimed, right = self._bins
@@ -200,7 +186,7 @@ class _ClassAccumulator(Accumulator):
         self._squares = self._loss = 0.0
         self._confusion: Counter[tuple[int, int]] = Counter()
         self._answered = np.zeros((len(_THRESHOLDS), 2))
-        self._ranking = RankingSample(len(classes))
+        self._ranking = _RankingSample(len(classes))
         self._mistakes: list[tuple[float, Mistake]] = []
         # The shares of the rows that have a copy, and a near copy.
         self._copied = self._grouped = 0.0
@@ -219,9 +205,9 @@ class _ClassAccumulator(Accumulator):
         self._squares += float(weights @ weights)
         self._loss += float(weights @ log_losses(posterior, truth))
 
-        pairs, places = np.unique(posterior.winners << 32 | truth, return_inverse=True)
-        for pair, size in zip(pairs.tolist(), np.bincount(places, weights).tolist(), strict=True):
-            self._confusion[pair & 0xFFFFFFFF, pair >> 32] += size
+        cells, examples = combined([truth, posterior.winners])
+        for row, size in zip(examples, sums_by(cells, weights).tolist(), strict=True):
+            self._confusion[int(truth[row]), int(posterior.winners[row])] += size
         self._bins += reliability_sums(probability, weights, right)
         for sums, threshold in zip(self._answered, _THRESHOLDS, strict=True):
             answered = sure_enough(posterior, probability, threshold)
@@ -238,13 +224,11 @@ class _ClassAccumulator(Accumulator):
             right = model.posterior_leave_one_out(left_out, threads).winners == left_out.labels
             self._beside_copies += index.weights[positions].sum(), index.weights[positions] @ right
 
-    def metrics(self, method: str, rare: int | None = None) -> Metrics:
+    def result(self, method: str, rare: int | None = None) -> Metrics:
         curves = dict(self._ranking.curves())
         labels, total = self._labels, self.total
-        classes = tuple(
-            ClassMetrics(**asdict(each), auc=curves[number].auc() if number in curves else None)
-            for number, each in self._by_label()
-        )
+        aucs = {number: curve.auc() for number, curve in curves.items()}
+        classes = [metrics.ClassMetrics(**asdict(c), auc=aucs.get(n)) for n, c in self._by_label()]
         positive = self._class_of_interest(curves, rare)
         curve = None if positive is None else curves[positive]
         confusion: dict[Label, dict[Label, float]] = {}
@@ -253,8 +237,8 @@ class _ClassAccumulator(Accumulator):
         accuracy = float(self._sums[2].sum() / self._sums[1].sum())
         majority = max(classes, key=lambda each: each.support)
         effective_rows = total**2 / self._squares
-        aucs = [each.auc for each in classes if each.auc is not None]
-        duplicates = Duplicates(self._copied, accuracy, self._loss / total)
+        ranked = [auc for auc in aucs.values() if auc is not None]
+        duplicates = metrics.Duplicates(self._copied, accuracy, self._loss / total)
         if self._copied >= _DUPLICATED:
             fix = Message("If new rows will repeat them too, pass {independent}.", independent=True)
             warn(str(duplicates), fix)
@@ -268,24 +252,24 @@ class _ClassAccumulator(Accumulator):
             majority=majority.label,
             log_loss=self._loss / total,
             macro_f1=float(np.mean([each.f1 for each in classes])),
-            auc=float(np.mean(aucs)) if aucs else None,
+            auc=float(np.mean(ranked)) if ranked else None,
             ece=self._ece(),
             unseen=self._unseen,
-            classes=classes,
+            classes=tuple(classes),
             confusion=confusion,
             reliability=reliability_bins(self._bins),
             coverage=tuple(
-                CoveragePoint(least, min(size / total, 1), correct / size)
+                metrics.CoveragePoint(least, min(size / total, 1), correct / size)
                 for least, (size, correct) in zip(_THRESHOLDS, self._answered.tolist(), strict=True)
                 if size
             ),
             mistakes=tuple(mistake for _, mistake in self._mistakes),
             positive=None if positive is None else labels[positive],
             average_precision=curve.average_precision() if curve else None,
-            thresholds=by_threshold(curve) if curve else (),
-            lift=by_decile(curve) if curve else (),
+            thresholds=metrics.by_threshold(curve) if curve else (),
+            lift=metrics.by_decile(curve) if curve else (),
             duplicates=duplicates if self._copied else None,
-            near_copies=NearCopyMetrics(self._grouped, right / scored) if scored else None,
+            near_copies=metrics.NearCopyMetrics(self._grouped, right / scored) if scored else None,
             _effective_rows=effective_rows,
             _curves={labels[n]: each.thinned(_CURVE_POINTS) for n, each in curves.items()},
         )
@@ -307,9 +291,8 @@ class _ClassAccumulator(Accumulator):
         if len(self._mistakes) == _MISTAKES:
             wrong = wrong[margins[wrong] > self._mistakes[-1][0]]
         for row in wrong[np.argsort(-margins[wrong], kind="stable")[:_MISTAKES]].tolist():
-            label, predicted = self._labels[truth[row]], self._labels[posterior.winners[row]]
-            place, confidence = batch.place(row), float(probability[row])
-            mistake = Mistake(place, label, predicted, confidence, batch.take([row]))
+            labels = self._labels[truth[row]], self._labels[posterior.winners[row]]
+            mistake = Mistake(batch.place(row), *labels, float(probability[row]), batch.take([row]))
             self._mistakes.append((margins[row], mistake))
         self._mistakes = sorted(self._mistakes, key=lambda kept: -kept[0])[:_MISTAKES]
 
@@ -328,7 +311,7 @@ class _LabelAccumulator(Accumulator):
         row, label = np.nonzero(p >= _LEAST_CALIBRATED)
         self._bins += reliability_sums(p[row, label], weights[row], weights[row] * has[row, label])
 
-    def metrics(self, method: str, rare: int | None = None) -> MultilabelMetrics:
+    def result(self, method: str, rare: int | None = None) -> MultilabelMetrics:
         labels = [each for _, each in self._by_label()]
         wanted, given, right = self._sums.sum(axis=1).tolist()
         at_1, at_5 = (self._hits / _RANKS / self.total).tolist()

@@ -207,9 +207,7 @@ class Metrics(Printable):
         if self.positive is None:
             yield f"{title}\n{self._headline()}"
         else:
-            yield title
-            yield from self._finding(self.positive)
-            yield self._headline()
+            yield from (title, *self._finding(self.positive), self._headline())
         if self.unseen:
             yield unseen_note(self)
         yield from (str(copies) for copies in (self.duplicates, self.near_copies) if copies)

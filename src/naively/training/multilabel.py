@@ -189,8 +189,8 @@ def _affordable(sample: Sample, model: Model, unknowns: int, threads: int) -> Sa
 
 
 def _chances(labels: int) -> Floats:
-    chances: Floats = np.minimum(_SURE_RANKS / np.arange(1, labels + 1), 1) ** _DECAY
-    return chances
+    """By rank, the chance that a label which a row lacks is paired with it."""
+    return np.asarray(np.minimum(_SURE_RANKS / np.arange(1, labels + 1), 1) ** _DECAY)
 
 
 def _pairs(model: Model, sample: Sample, random: np.random.Generator, threads: int) -> _Pairs:

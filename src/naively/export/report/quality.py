@@ -443,11 +443,11 @@ def multilabel_sections(
 
 def _multilabel_lead(model: Model, test: MultilabelMetrics | None) -> Iterator[Html]:
     if test is None:
-        if (scores := model.held_out) and scores.micro_f1 is not None:
+        if (scores := model.held_out) and scores.rows:
             yield tag(
                 "p.verdict",
-                f"On held-out training rows, the model scores {percent(scores.micro_f1)}. That is "
-                "its micro F1, which counts both missed labels and wrong ones.",
+                f"On held-out training rows, the model scores {percent(scores.micro_f1 or 0)}. "
+                "That is its micro F1, which counts both missed labels and wrong ones.",
             )
         yield note("Give the report labelled test rows to see how well each label is found.")
         return
