@@ -29,7 +29,7 @@ from naively.io.writers import as_json
 from naively.model import storage
 from naively.model.familiarity import check_spelling, judge, reference_for, watched
 from naively.model.model import Model, Row, positive_class
-from naively.model.target import IMPOSSIBLE, NO_EVIDENCE, Posterior, choose, runners_up
+from naively.model.target import IMPOSSIBLE, NO_EVIDENCE, Posterior, runners_up
 from naively.schema import Rows
 from naively.schema.columns import find_column
 
@@ -130,11 +130,6 @@ def predict_one(model: Model, row: Row) -> Prediction:
     return Prediction(first, probability, by_label, posterior.note(0), labels=labels)
 
 
-def sure_enough(posterior: Posterior, probability: Floats, least: float) -> Mask:
-    """The rows whose probability reaches `least`, and rests on evidence."""
-    return (probability >= least * (1 - _ROUNDING)) & posterior.known & ~posterior.impossible
-
-
 class Decider:
     """Turns batches into tables of predictions. Options are checked here, once. It pickles."""
 
@@ -174,11 +169,7 @@ class Decider:
         top = None if top is None else checked_count("top", top, 1)
         # How many classes and reasons these options list for each row.
         self.width = len(self._proba) + self._reasons + min(top or 0, len(model.labels))
-        self._cuts: tuple[float, int | None] | None = None
-        if model.schema.multilabel and (top or self._least is not None):
-            # These then replace the tuned cuts: they choose a row's labels, and withhold no row.
-            self._cuts, self._least, top = (self._least or 0, top), None, None
-        self._runners_up = min(top or 1, len(model.classes)) - 1
+        self._top, self._runners_up = top, min(top or 1, len(model.classes.partition)) - 1
 
     def schema(self) -> pa.Schema:
         """The columns of every table, with the kept ones as text."""
@@ -270,7 +261,8 @@ class Decider:
             is_sure = posterior.margins() >= self.promise.margin
             is_sure &= posterior.known & ~posterior.impossible
         elif self._least is not None:
-            is_sure = sure_enough(posterior, np.exp(log[np.arange(len(log)), best]), self._least)
+            probability = np.exp(log[np.arange(len(log)), best])
+            is_sure = self._model.target.is_sure(posterior, probability, self._least)
         return best, is_sure, cost
 
     def _columns(self, rows: Rows, threads: int) -> dict[str, pa.Array]:
@@ -284,10 +276,8 @@ class Decider:
             if self._familiarity is not None:
                 familiar, familiarity = familiar & (found >= self._familiarity), found
         answered = is_sure & familiar
-        if self._cuts:
-            row, label = choose(posterior.probabilities, *self._cuts)
-        else:
-            row, label = model.target.answers(model, posterior._replace(winners=best))
+        chosen = posterior._replace(winners=best)
+        row, label = model.target.answers(model, chosen, self._least, self._top)
         predictions = self._labels.take(from_numpy(label, ~answered[row]))
         answers = {"prediction": predictions, "probability": from_numpy(np.exp(log[row, label]))}
         columns = {name: model.target.cells(row, x, rows.size) for name, x in answers.items()}

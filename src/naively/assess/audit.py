@@ -24,7 +24,7 @@ from naively.model.model import Model
 from naively.model.tally import Tally
 from naively.model.target import TIE, runners_up
 from naively.schema import Rows
-from naively.schema.multilabel import EVERY_ROW, multilabelled
+from naively.schema.multilabel import EVERY_ROW
 from naively.training.data import Local, spooled, warning_once
 from naively.training.grouping import subtracted
 from naively.training.pipeline import Task, train
@@ -258,7 +258,7 @@ class _ByFolds(_Auditor):
         every, size, found = self.model.labels, len(self.model.labels), []
         # Of each row, its own labels and its likeliest other: position, label, if it has it, and P.
         for rest, rows, at in self._in_rounds(self.index.folds(_FOLDS)):
-            data, p = multilabelled(rows), rest.posterior(rows, self.threads).probabilities
+            data, p = rest.target.read(rows), rest.posterior(rows, self.threads).probabilities
             has = data.has(rest.labels.find(data.values), p.shape[1])
             taken = has.copy()
             taken[np.arange(len(p)), np.where(has, -1, p).argmax(axis=1)] = True

@@ -9,7 +9,6 @@ from dataclasses import asdict
 
 import numpy as np
 
-from naively.answer.decisions import sure_enough
 from naively.answer.display import short
 from naively.assess import metrics
 from naively.assess.metrics import LabelMetrics, Metrics, Mistake, MultilabelMetrics
@@ -210,7 +209,7 @@ class _ClassAccumulator(Accumulator):
             self._confusion[int(truth[row]), int(posterior.winners[row])] += size
         self._bins += reliability_sums(probability, weights, right)
         for sums, threshold in zip(self._answered, _THRESHOLDS, strict=True):
-            answered = sure_enough(posterior, probability, threshold)
+            answered = model.target.is_sure(posterior, probability, threshold)
             sums += weights @ answered, right @ answered
         self._ranking.add(log_odds(posterior.log), truth, weights)
         self._keep_mistakes(data.rows.batch, posterior, truth, probability)

@@ -26,6 +26,7 @@ from naively.io.files import Files
 from naively.io.opened import STANDARD_INPUT
 from naively.io.values import to_cells
 from naively.model.model import Model
+from naively.model.target import target_of
 from naively.schema import Schema
 from naively.training.data import Folded, Job, Local, Merge, warning_once
 from naively.training.pipeline import Task, train
@@ -71,7 +72,7 @@ class DaskFrame:
 
     def __init__(self, frame: Any, schema: Schema | None) -> None:
         # Keeping lists means computing the first rows, to see which columns hold them.
-        reads_lists = schema is None or bool(schema.multilabel or schema.names("vector"))
+        reads_lists = schema is None or bool(target_of(schema).keep or schema.names("vector"))
         self._frame = _with_lists(frame) if reads_lists else frame
         has_objects = self._frame._name != frame._name or "object" in map(str, frame.dtypes)
         self._may_hold_lists = reads_lists and has_objects

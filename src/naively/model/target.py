@@ -125,9 +125,9 @@ class Target:
         """The classes that can be an answer."""
         return classes
 
-    def columns(self, model: Model, classes: Classes | None = None) -> tuple[Label, ...]:
-        """The order of `classes_`. `classes` has the model's, and any that were only declared."""
-        return (classes or model.classes).labels
+    def columns(self, model: Model, declared: Iterable[Label] = ()) -> tuple[Label, ...]:
+        """The order of `classes_`: the model's labels, and any that were only `declared`."""
+        return model.classes.including(declared).labels
 
     def log_prior(self, prior: Floats) -> Floats:
         """Each class's score before any evidence."""
@@ -155,9 +155,15 @@ class Target:
         """The probability from which a row gets each label, unless the likeliest class wins."""
         return None
 
-    def answers(self, model: Model, posterior: Posterior) -> tuple[Offsets, Offsets]:
-        """The rows, in order, and the labels that they get."""
+    def answers(
+        self, model: Model, posterior: Posterior, least: float | None = None, top: int | None = None
+    ) -> tuple[Offsets, Offsets]:
+        """The rows, in order, and the labels that they get. `least` and `top` replace any cuts."""
         return np.arange(len(posterior.log)), posterior.winners
+
+    def is_sure(self, posterior: Posterior, probability: Floats, least: float) -> Mask:
+        """The rows to answer: those whose probability reaches `least`, and rests on evidence."""
+        return (probability >= least * (1 - _ROUNDING)) & posterior.known & ~posterior.impossible
 
     def predictions(self, model: Model, posteriors: Iterable[Posterior]) -> Any:
         """The answers in the form that `y` had."""
@@ -252,10 +258,10 @@ class Multilabel(Target):
     def labels(self, classes: Classes) -> Classes:
         return Classes(classes.labels[:-1])
 
-    def columns(self, model: Model, classes: Classes | None = None) -> tuple[Label, ...]:
+    def columns(self, model: Model, declared: Iterable[Label] = ()) -> tuple[Label, ...]:
         # Those of a matrix `y` come first, then any that were learned, then any declared.
         columns = self._matrix
-        for more in model.labels, classes or model.labels:
+        for more in model.labels, model.classes.including(declared):
             listed = Classes([*columns, EVERY_ROW])
             columns += tuple(compress(more, listed.find(more) < 0))
         return columns
@@ -278,10 +284,18 @@ class Multilabel(Target):
     def cuts(self, model: Model) -> Floats:
         return np.array([model.tuning.cut(text) for text in model.labels.texts])
 
-    def answers(self, model: Model, posterior: Posterior) -> tuple[Offsets, Offsets]:
+    def answers(
+        self, model: Model, posterior: Posterior, least: float | None = None, top: int | None = None
+    ) -> tuple[Offsets, Offsets]:
+        if top or least is not None:
+            return choose(posterior.probabilities, least or 0, top)
         rows, labels = choose(posterior.probabilities, self.cuts(model))
         given = posterior.answerable[rows]
         return rows[given], labels[given]
+
+    def is_sure(self, posterior: Posterior, probability: Floats, least: float) -> Mask:
+        # No row is withheld, since one whose labels all fall short simply gets none.
+        return np.ones(len(probability), bool)
 
     def predictions(self, model: Model, posteriors: Iterable[Posterior]) -> Any:
         if not self._matrix:
