@@ -32,7 +32,6 @@ _CHUNK_CELLS = 2**17
 _LOOKUP_CELLS = 4096
 # With more classes than this, most of a term's counts are 0.
 _FEW_CLASSES = 8
-_EVERY_CLASS = slice(None)
 
 
 class Vocabulary(ABC):
@@ -301,12 +300,13 @@ class FormulaEvidence(TermEvidence):
     def _of_zero(self, terms: Ids) -> tuple[Floats, Floats]:
         if not self._is_separable:
             return super()._of_zero(terms)
+        # A term's part is its evidence in the first class, from which each class then differs.
         formula, zero = self._formula, np.zeros(1)
         of_term = formula(np.zeros(len(terms)), self._vocabulary.counts.key_totals(terms), slice(1))
-        return of_term, formula(zero, zero, _EVERY_CLASS) - formula(zero, zero, slice(1))
+        return of_term, formula(zero, zero, slice(None)) - formula(zero, zero, slice(1))
 
     def _log(self, terms: Ids) -> Floats:
         counts, classes = self._vocabulary.counts, self._vocabulary.classes
         if self._is_separable and classes > _FEW_CLASSES and len(terms) * classes >= _LOOKUP_CELLS:
             return super()._log(terms)
-        return self._formula(counts.dense(terms), counts.key_totals(terms)[:, None], _EVERY_CLASS)
+        return self._formula(counts.dense(terms), counts.key_totals(terms)[:, None], slice(None))

@@ -1,4 +1,8 @@
-"""Self-training: guess the labels of unlabelled rows, and count them at a small weight."""
+"""Self-training: guess the labels of unlabelled rows, and count them at a small weight.
+
+The guesses go into a second copy of each feature of terms or of an encoder's vectors, so the
+labelled counts stay as they are. docs/methods/few-labels.md has the method.
+"""
 
 from __future__ import annotations
 
@@ -35,7 +39,31 @@ from naively.training.tuner import one_blas_thread
 from naively.training.weights import log_softmax
 from naively.training.words import TEXTBOOK_MODELS
 
-_MAX_BYTES = 16 * 2**20
+# Bounds on the pool of rows to guess.
+_MAX_ROWS, _MAX_SCORES, _MAX_BYTES = 50_000, 2**23, 16 * 2**20
+# In each round, a class takes this share of its quota of rows. Names are a poorer start.
+_SHARES = (0.25, 0.45, 0.65, 0.85)
+_SHARES_FROM_NAMES = (*_SHARES, 0.9, 0.9)
+# From names, a quota is at most the mean class size, or up to _LARGEST times that if the sizes'
+# coefficient of variation is above _EVEN. Otherwise rows that are like no name take a class over.
+_EVEN, _LARGEST = 0.5, 3.0
+# Up to the first, names keep half of the evidence. From the second, close shares are evened out.
+FEW_CLASSES, _MANY_CLASSES = 4, 10
+# Without an encoder, the names' first evidence stays in every round, at up to half of this weight.
+_NAMES_WEIGHT = 4.0
+# A guess weighs this much of a row at most. Under tuned weights, all of them together weigh at most
+# this many times the labelled rows.
+_WEIGHT, _TOTAL_WEIGHT = 0.3, 2.0
+# For vectors: the log odds of one unit of cosine, and the weight of a class's labelled centroid
+# beside its guessed one.
+_CONCENTRATION, _ANCHOR = 15.0, 0.2
+# The check holds out a fold of the labels at a time, until it has this many rows.
+_FOLDS, _CHECKED_ROWS = 4, 500
+# A smaller rise in the log loss of few labels is mostly chance.
+_HARM = 1.03
+_SCALES = np.geomspace(1 / 8, 2, 17)
+# How strongly a scale is held near 1, which matters when few rows are held out.
+_RIDGE = 2.0
 
 # Log evidence as (rows, classes), and which rows have any.
 Scores: TypeAlias = tuple[Floats, Mask]
@@ -107,35 +135,6 @@ def joined(one: Pool, other: Pool, most: int) -> Pool:
     return _smallest(both, most)
 
 
-# The guesses go into a second copy of each feature of terms or of an encoder's vectors, so the
-# labelled counts stay as they are. docs/methods/few-labels.md has the method.
-
-_MAX_ROWS, _MAX_SCORES = 50_000, 2**23
-# In each round, a class takes this share of its quota of rows. Names are a poorer start.
-_SHARES = (0.25, 0.45, 0.65, 0.85)
-_SHARES_FROM_NAMES = (*_SHARES, 0.9, 0.9)
-# From names, a quota is at most the mean class size, or up to _LARGEST times that if the sizes'
-# coefficient of variation is above _EVEN. Otherwise rows that are like no name take a class over.
-_EVEN, _LARGEST = 0.5, 3.0
-# Up to the first, names keep half of the evidence. From the second, close shares are evened out.
-FEW_CLASSES, _MANY_CLASSES = 4, 10
-# Without an encoder, the names' first evidence stays in every round, at up to half of this weight.
-_NAMES_WEIGHT = 4.0
-# A guess weighs this much of a row at most. Under tuned weights, all of them together weigh at most
-# this many times the labelled rows.
-_WEIGHT, _TOTAL_WEIGHT = 0.3, 2.0
-# For vectors: the log odds of one unit of cosine, and the weight of a class's labelled centroid
-# beside its guessed one.
-_CONCENTRATION, _ANCHOR = 15.0, 0.2
-# The check holds out a fold of the labels at a time, until it has this many rows.
-_FOLDS, _CHECKED_ROWS = 4, 500
-# A smaller rise in the log loss of few labels is mostly chance.
-_HARM = 1.03
-_SCALES = np.geomspace(1 / 8, 2, 17)
-# How strongly a scale is held near 1, which matters when few rows are held out.
-_RIDGE = 2.0
-
-
 def check_self_training(asked: Option, schema: Schema, options: Options, *kinds: Kind) -> None:
     """Refuse a model that has no term curves, or no column of these kinds, to read guesses by."""
     target_of(schema).require_one_label(asked, "Leave it out.")
@@ -180,14 +179,14 @@ def retuned(model: Model, guesses: Guesses, sample: Sample, threads: int) -> Mod
     """
     if not (model.tuning.names and model.tuning.fitted):
         return _reading_guesses(model, guesses.rows, guesses.scale)
-    sample, guessing = sample.first(_FOLDS * _CHECKED_ROWS), _reading_guesses(model, 0, 1)
+    sample, guessing = sample.first(_FOLDS * _CHECKED_ROWS), _reading_guesses(model)
     scale = _scale(_scores(guessing, sample.left_out, threads), sample)
     if scale is None:
         return guessing.without_guesses
     return _reading_guesses(model, guesses.rows, scale)
 
 
-def _reading_guesses(model: Model, rows: int, scale: float) -> Model:
+def _reading_guesses(model: Model, rows: int = 0, scale: float = 1) -> Model:
     """The model, reading text by the counts with guesses, at `scale` times the weight."""
     labelled: tuple[Any, ...] = model.tuning.estimators
     estimators, kept = [], _kept_share(model)
@@ -237,7 +236,7 @@ def with_guesses(
     features = [family.feature for family in families]
     tally.parts = tally.parts | {_copy(each): copy.deepcopy(tally[each]) for each in features}
     model = model.replace(tally=tally)
-    moved = _texts(_reading_guesses(model, 0, 1))
+    moved = _texts(_reading_guesses(model))
     curves = [family for family in moved if isinstance(family, TermCurves)]
     embeddings = [feature for feature in features if isinstance(feature, Embedding)]
     kept = [family for family in moved if family.feature in embeddings]

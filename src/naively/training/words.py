@@ -24,7 +24,6 @@ from naively.model.term_curves import BANDS, STEPS, TermCurves
 from naively.model.tokenizer import GROUPS, TOKENIZER_VERSION, Tokenizer
 from naively.model.vocabulary import TermTally, rarely_repeats
 from naively.model.words import Bag, Textbook, Words, bag_of, term_features, vocabulary_of
-from naively.schema import Schema
 from naively.schema.identifiers import are_serial
 from naively.training import recipe
 from naively.training.recipe import Offer, PairCandidate, Planning, Recipe
@@ -136,7 +135,7 @@ def _plan_words(options: Options, sample: Sample, threads: int) -> Plan:
     )
     if schema.names("counts"):
         if model is None:
-            presence = _presence_is_better(schema, options, sample, threads)
+            presence = _presence_is_better(options, sample, threads)
         features += (bag_of(schema, presence=presence),)
     return tuple(feature for family in _defaults(options, features) for feature in family.plan)
 
@@ -276,9 +275,9 @@ def _weight(feature: Words | Bag, model: Model, sample: Sample, threads: int) ->
     return min(choices, key=lambda choice: _loss(choice.evidence, tally, sample))
 
 
-def _presence_is_better(schema: Schema, options: Options, sample: Sample, threads: int) -> bool:
+def _presence_is_better(options: Options, sample: Sample, threads: int) -> bool:
     """Binarizing usually helps word counts and harms other amounts, so both are tried."""
-    bags = bag_of(schema, presence=False), bag_of(schema, presence=True)
+    bags = tuple(bag_of(sample.rows.schema, presence=each) for each in (False, True))
     tally = sample.counted(bags, threads)
     first = sample.first(min(_PRESENCE_ROWS, _most_rows(tally, sample, threads)))
     counted, binarized = (
