@@ -13,7 +13,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, TypeVar, Unpack, overload
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -22,7 +21,7 @@ from naively import inputs
 from naively.answer.decisions import Decider, Decisions, Prediction, predict_one
 from naively.base import keywords
 from naively.base.arrays import Floats
-from naively.base.atomic import ReadWriteLock, reads
+from naively.base.atomic import ReadWriteLock, reads, uninterrupted
 from naively.base.errors import NaivelyError, not_fitted, warn
 from naively.base.keywords import DecideKeywords, ModelKeywords, RowKeywords, TableKeywords, takes
 from naively.base.options import Label, Options, thread_count
@@ -640,8 +639,6 @@ class NaiveBayes:
 
     def _apply(self, update: Callable[[], Model]) -> None:
         """Make a change that has been checked. It alters the counts in place."""
-        from naively.training.updates import uninterrupted
-
         with self._lock.writing(), uninterrupted():
             self._fitted = update()
 
@@ -687,10 +684,10 @@ def task_of(options: Mapping[str, Any], *, distributed: bool = False) -> Task:
 
 def classifier_of(model: Model) -> NaiveBayes:
     """A fitted classifier that holds the model, and the options that it was trained with."""
-    options = msgspec.structs.asdict(model.options)
-    if not isinstance(options["prior"], str):
-        options["prior"] = dict(options["prior"])
-    classifier = NaiveBayes(**{name: options[name] for name in model.options.chosen()})
+    options = {name: getattr(model.options, name) for name in model.options.chosen()}
+    if not isinstance(prior := model.options.prior, str):
+        options["prior"] = dict(prior)
+    classifier = NaiveBayes(**options)
     classifier._fitted = model
     return classifier
 

@@ -234,3 +234,20 @@ def test_values_that_could_be_two_stay_as_written(values):
     schema = schema_of({"c": values}, columns="category")
     later = [*values, "true", "0", "7", "8:30:00"]
     assert decoded(Rows(schema, whole({"c": later})).categories("c")) == later
+
+
+@pytest.mark.parametrize("plain", [True, False])
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [(["0123", "4567"], ["123", "45"]), (["Yes", "No"], ["1", "x"]), ([123, 45], ["0123", "4567"])],
+)
+def test_a_merge_keeps_apart_the_values_that_its_models_did(ours, theirs, plain):
+    models = [model_of_values(values, plain=plain) for values in (ours, theirs)]
+    values = [str(value) for value in ours + theirs]
+    for order in models, models[::-1]:
+        assert naively.merge(order).predict({"c": values}).tolist() == [f"is {v}" for v in values]
+
+
+def test_a_merge_keeps_a_layout_that_fits_every_value():
+    merged = naively.merge([model_of_values(v) for v in (["02134", "00501"], ["90210", "10001"])])
+    assert merged.predict({"c": [2134, 90210]}).tolist() == ["is 02134", "is 90210"]

@@ -7,8 +7,8 @@ from naively.base.errors import NaivelyError, NaivelyWarning
 from naively.io.batch import concatenate
 from naively.io.labels import with_target
 from naively.io.memory import from_memory
-from naively.schema import Rows, check_labels, infer_schema, near_twins
-from naively.schema.labels import labelled
+from naively.schema import Rows, infer_schema
+from naively.schema.labels import check_labels, labelled, near_twins
 from tests.schema.reading import whole
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import shutil
+import signal
 import sys
 import threading
 import time
@@ -111,6 +112,24 @@ def _copy_owner(old: os.stat_result, draft: Path) -> None:
         for user, group in (-1, old.st_gid), (old.st_uid, -1):
             with suppress(OSError):
                 os.chown(draft, user, group)
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Ctrl-C during the block takes effect at its end."""
+    former = signal.getsignal(signal.SIGINT)
+    # Only a handler written in Python can raise here, and only in the main thread.
+    if not callable(former) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    pressed: list[int] = []
+    signal.signal(signal.SIGINT, lambda number, _: pressed.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, former)
+        if pressed:
+            signal.raise_signal(signal.SIGINT)
 
 
 Method = TypeVar("Method", bound=Callable[..., Any])

@@ -16,7 +16,7 @@ from naively.base.arrays import Floats
 from naively.base.errors import NaivelyError, shown
 from naively.model.shapes import Axis
 from naively.schema import Column
-from naively.schema.formats import in_layout
+from naively.schema.coding import in_layout
 from naively.schema.numbers import ANSWERS, GAPS, TRUTHS, number_readings
 
 # Databases read more than this, each in its own way, so any other text stops the query.

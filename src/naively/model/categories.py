@@ -14,7 +14,8 @@ from naively.model.lift import CellFamily, Layout, Reading, counts_at, lift, sha
 from naively.model.shapes import Axis
 from naively.model.tally import Tally
 from naively.model.vocabulary import TermTally, unseen_terms
-from naively.schema import Coded, Rows, Schema
+from naively.schema import Rows, Schema
+from naively.schema.coding import Coded
 from naively.schema.labels import Labelled
 
 _MAX_LISTED = 200

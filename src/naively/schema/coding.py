@@ -1,4 +1,4 @@
-"""A column's distinct values, the canonical text that matches them, and cells as strings."""
+"""A column's distinct values, the text and the layout that match them, and cells as strings."""
 
 from __future__ import annotations
 
@@ -13,10 +13,14 @@ import pyarrow.compute as pc
 
 from naively.base.arrays import Ids
 from naively.io.cells import Cells, distinct, from_numpy, from_strings, is_strings, spell, take
+from naively.schema.numbers import PADDED, TRUTHS
 
 _SCATTERED_ROWS = 1024
 _END_ROWS = 64
 _WHOLE = re.compile(r"\+?(-?(?:0|[1-9][0-9]*))(?:\.0+)?")
+_ANSWER_PAIRS = ("no/yes", "n/y", "false/true", "f/t", "0/1")
+_CODE = re.compile(r"[0-9]+")
+_CLOCK = re.compile(r"([0-9]?[0-9]:[0-9][0-9])(?::00)?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +50,36 @@ def canonical(value: object) -> str:
     if len(text) in (4, 5) and text.lower() in ("true", "false"):
         return text.lower()
     return text
+
+
+def in_layout(text: str, layout: str) -> str:
+    """A canonical text as a category of this layout has it: true as Yes, or 2134 as 02134."""
+    if "/" in layout:
+        return layout.split("/")[int(TRUTHS[text])] if text in TRUTHS else text
+    if ":" in layout:
+        clock = _CLOCK.fullmatch(text)
+        return clock[1].zfill(5) + layout[5:] if clock else text
+    return text.lstrip("0").zfill(len(layout)) if _CODE.fullmatch(text) else text
+
+
+def layout_of(cells: Cells, missing: Collection[str]) -> str | None:
+    """How a category writes its answers, codes or times, if one layout fits all its values."""
+    values = coded(cells, missing).values
+    spellings = {text.lower(): text for text in values}
+    # Among many letters, Y and N are no answers.
+    letters = {text for text in spellings if len(text) == 1 and text.isalnum()}
+    layouts = [
+        "/".join(map(spellings.__getitem__, words))
+        for words in (pair.split("/") for pair in _ANSWER_PAIRS)
+        if letters <= {*words} <= spellings.keys() and len(spellings) == len(values)
+    ]
+    if any(map(_CLOCK.fullmatch, values)):
+        layouts += ["00:00", "00:00:00"]
+    if padded := next(filter(PADDED.match, values), None):
+        layouts.append("0" * len(padded))
+    elif values and not is_strings(cells) and all(map(_CODE.fullmatch, values)):
+        layouts.append("0")  # Integers may have lost their zeros before training.
+    return next((each for each in layouts if all(in_layout(v, each) == v for v in values)), None)
 
 
 def text_at(cells: Cells, row: int) -> str:

@@ -65,10 +65,6 @@ class Repeats:
     high: float = -np.inf
     counts: Counter[str] = field(default_factory=Counter)
 
-    @property
-    def unique(self) -> bool:
-        return are_unique(len(self.counts), self.counts.total())
-
     def add(self, cells: Cells, missing: Collection[str]) -> None:
         if is_nested(cells):
             return
@@ -100,7 +96,8 @@ def judged(
     one if they look like serial numbers, and ids that repeat are categories, since their order
     says no more than how the file was sorted.
     """
-    name, repeats_later = column.name, whole and not whole.unique
+    name = column.name
+    repeats_later = whole and not are_unique(len(whole.counts), whole.counts.total())
     # Read as text, the digits of `AB-1001` would give away how the file was sorted.
     if column.looks_like == "names" and are_serial(cells, missing, words=1):
         return identifier(name)
@@ -136,9 +133,9 @@ def are_serial(cells: Cells, missing: Collection[str], *, words: int) -> bool:
 
 def follows_file_order(column: Column, cells: Cells, missing: Collection[str]) -> bool:
     """Whether codes count the rows. Their digits would give away how the file was sorted."""
-    values = _filled(probe(cells), missing).to_pylist()
     if are_serial(cells, missing, words=1):
         return True
+    values = _filled(probe(cells), missing).to_pylist()
     if column.looks_like == "identifier" and differ_in_a_number(values):
         return True
     # A number without leading zeros sorts by its length first.
@@ -183,7 +180,6 @@ def _integers(cells: Cells, missing: Collection[str]) -> Floats | None:
 
 
 def _unique_integers(cells: Cells, missing: Collection[str]) -> Floats | None:
-    values = None
     # Most columns are settled by the few rows of the probe.
     for part in (probe(cells), cells):
         values = _integers(part, missing)

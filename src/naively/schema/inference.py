@@ -20,10 +20,9 @@ from naively.io.memory import are_mail_columns
 from naively.schema.coding import canonical, coded
 from naively.schema.columns import MATRIX, CellError, Column, KindError, Schema, find_column
 from naively.schema.dates import COUNTED_LAYOUTS, is_layout
-from naively.schema.formats import with_formats
 from naively.schema.identifiers import Repeats, judged
 from naively.schema.kinds import infer_float_kind, infer_kind, with_unit_and_words, word_counts
-from naively.schema.parsing import kind_option, without_missing
+from naively.schema.parsing import kind_option, with_formats, without_missing
 from naively.schema.rows import Rows
 from naively.schema.vectors import infer_vector, with_width
 
@@ -48,9 +47,7 @@ _PREFIXES = re.compile(r"^(?:input_|model_|suggested_)+")
 
 def _user_kinds(columns: _Kinds, names: list[str]) -> dict[str, Column]:
     """Those of the named columns to which the `columns` option gives a kind."""
-    if columns is None:
-        return {}
-    kinds = dict.fromkeys(names, columns) if isinstance(columns, str) else columns
+    kinds = dict.fromkeys(names, columns) if isinstance(columns, str) else columns or {}
     found = match(kinds, dict.fromkeys(names))
     asked = {}
     for name, written in kinds.items():

@@ -1,18 +1,20 @@
-"""Parsing a column of numbers, dates or booleans into floats."""
+"""Parsing a column of numbers, dates or booleans into floats, and inferring how it is written."""
 
 from __future__ import annotations
 
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
 from naively.base.arrays import Floats
 from naively.base.errors import Message, Option, shortened, shown
+from naively.io.batch import Batch
 from naively.io.cells import (
     Cells,
     Numeral,
@@ -21,15 +23,17 @@ from naively.io.cells import (
     from_strings,
     has_numerals,
     is_duration,
+    is_nested,
     is_strings,
     spell,
     to_floats,
     to_seconds,
     without_numerals,
 )
-from naively.schema.coding import canonical
+from naively.schema import numbers
+from naively.schema.coding import canonical, layout_of, probe, row_of
 from naively.schema.columns import CellError, Column, ValueFormat
-from naively.schema.dates import date_readings, layout_readings, likely_layout
+from naively.schema.dates import date_readings, layout_readings, likely_layout, zones_in
 from naively.schema.numbers import ANSWERS, GAPS, Readings, amount_readings, evident_format
 
 # Below this many rows, reading each cell in Python is faster than calling Arrow.
@@ -39,6 +43,10 @@ DATE_ARRAYS = pa.TimestampArray, pa.Date32Array, pa.Date64Array
 _HOLDS = {"binary": "true or false", "date": "dates", "counts": "counts"}
 _INFINITY = re.compile(r"[-+]?inf(?:inity)?", re.IGNORECASE)
 _BOUND_OR_NO_DIGIT = re.compile(r"[<>≤≥].*|\D*", re.DOTALL)
+# Cells such as 0.5 or 12.25, in which the point cannot be a thousands separator.
+_DECIMAL_POINT = r"\.([0-9]{1,2}|[0-9]{4,})$|^-?0\."
+_THREE_PAIRS = re.compile(r"\d\d([-/.])\d\d\1\d\d")
+_YEAR = 365 * 86_400
 
 
 def parse(cells: Cells, column: Column, missing: Collection[str]) -> Floats:
@@ -85,8 +93,8 @@ def column_error(row: int, name: str, problem: str, fix: str, *kinds: str) -> Ce
 
 def mismatch_error(row: int, column: Column, text: str) -> CellError:
     """The error for a cell that does not parse as its column's kind."""
-    numbers = f"numbers in {shown(column.unit)}" if column.unit else "numbers"
-    holds = _HOLDS.get(column.kind, numbers)
+    in_unit = f" in {shown(column.unit)}" if column.unit else ""
+    holds = _HOLDS.get(column.kind, f"numbers{in_unit}")
     cause = f"column {shown(column.name)} holds {holds}, but this cell is {shown(text)}."
     kind = "number" if column.kind == "binary" and amount_readings(text, None, None) else "category"
     other = "" if column.asked else Message(", or train with {}", kind_option(column.name, kind))
@@ -109,9 +117,9 @@ def leading_zeros_error(row: int, name: str, text: str) -> CellError:
     return column_error(row, name, problem, fix, "category", "number")
 
 
-def unreadable_error(row: int, column: Column, text: str) -> CellError:
+def _unreadable_error(row: int, column: Column, text: str) -> CellError:
     """The error for a cell that has no value, two values, or one in the wrong format."""
-    readings = readings_of(text, column)
+    readings = _readings_of(text, column)
     if not readings:
         return mismatch_error(row, column, text)
     kind = "date" if column.kind == "date" else "number"
@@ -166,7 +174,7 @@ def _cast(texts: pa.Array, column: Column, missing: Collection[str]) -> pa.Array
     return None
 
 
-def readings_of(text: str, column: Column) -> Readings:
+def _readings_of(text: str, column: Column) -> Readings:
     """What a trimmed text can mean in this column, by format."""
     if column.kind == "date":
         return layout_readings(text, column.layout) if column.layout else date_readings(text)
@@ -185,14 +193,14 @@ def is_word(text: str, column: Column) -> bool:
         return False
     if (column.unit or column.kind == "date") and not _BOUND_OR_NO_DIGIT.fullmatch(text):
         return False
-    return not readings_of(text, column)
+    return not _readings_of(text, column)
 
 
 def _read_distinct(cells: Cells, column: Column, missing: Collection[str]) -> Floats:
     codes, values = distinct(cells)
     texts = [spell(value).strip() for value in values]
     known = {
-        code: readings_of(text, column)
+        code: _readings_of(text, column)
         for code, text in enumerate(texts)
         if text.lower() not in GAPS and not (missing and canonical(text) in missing)
     }
@@ -207,7 +215,7 @@ def _read_distinct(cells: Cells, column: Column, missing: Collection[str]) -> Fl
             floats[code] = value
         elif not (column.all_words and is_word(texts[code], column)):
             rows = np.flatnonzero(codes == code)[:2].tolist()
-            error = unreadable_error(rows[0], column, texts[code])
+            error = _unreadable_error(rows[0], column, texts[code])
             error.rows = rows  # A second row tells a word that recurs from a stray one.
             raise error
     read = np.array(floats)
@@ -224,3 +232,90 @@ def _choose(readings: Readings, value_format: ValueFormat | None, text: str) -> 
     if len(set(readings.values())) == 1:
         return next(iter(readings.values()))
     return None if "," in text else readings.get("point")
+
+
+def with_formats(columns: list[Column], sample: Batch, missing: Collection[str]) -> list[Column]:
+    """The columns with their formats set. One whose cells do not show it follows the others.
+
+    Raises CellError if none shows it.
+    """
+    written = {
+        column.name: _sampled_readings(column, without_numerals(sample.columns[column.name]))
+        for column in columns
+        if column.kind in ("number", "counts", "date")
+        and not (column.spelling or column.layout)
+        and (column.kind == "date" or column.name not in sample.numeric)
+        and is_strings(sample.columns[column.name])
+    }
+    own = {name: evident_format(readings.values()) for name, readings in written.items()}
+    seen = {*own.values(), *(column.spelling for column in columns)}
+    settled = []
+    for column in columns:
+        cells = sample.columns[column.name]
+        if column.name in written:
+            _check_year_is_last(column, written[column.name], cells)
+            form = own[column.name] or _fallback_format(column, written[column.name], seen, cells)
+            column = replace(column, spelling=form)
+        if column.kind == "date":
+            column = replace(column, zoned=_is_zoned(cells))
+        if column.kind == "category" and not is_nested(cells) and layout_of(probe(cells), missing):
+            column = replace(column, layout=layout_of(cells, missing))
+        settled.append(column)
+    return settled
+
+
+def _is_zoned(cells: Cells) -> bool:
+    if not is_strings(cells):
+        return bool(getattr(as_array(cells).type, "tz", None))
+    return True in zones_in("\n".join(distinct(probe(cells))[1]))
+
+
+def _sampled_readings(column: Column, cells: Cells) -> dict[str, Readings]:
+    """What some of the cells can mean: as many as it takes to show their format."""
+    part = as_array(probe(cells))
+    # Most tables are settled here, without reading more than a few cells in Python.
+    if column.kind != "date" and not pc.match_substring(part, ",").true_count:
+        if not pc.match_substring(part, ".").true_count:
+            return {}
+        part = part.filter(pc.match_substring_regex(part, _DECIMAL_POINT))[:8] or part
+    for some in (part, cells):
+        readings = {text.strip(): _readings_of(text.strip(), column) for text in distinct(some)[1]}
+        if evident_format(readings.values()) or not _ambiguous_cells(column, readings):
+            break
+    return readings
+
+
+def _check_year_is_last(column: Column, readings: Mapping[str, Readings], cells: Cells) -> None:
+    """Refuse dates such as 24-05-06 that span decades, but far less if the year comes first."""
+    dates = {text: max(found.values()) for text, found in readings.items() if found}
+    first = _THREE_PAIRS.fullmatch(next(iter(dates), ""))
+    if not first:
+        return
+    layout = first[1].join(["%y", "%m", "%d"])
+    year_first = np.array([layout_readings(text, layout).get("dmy", np.nan) for text in dates])
+    if np.ptp([*dates.values()]) > np.maximum(10 * _YEAR, 2 * np.ptp(year_first)):
+        problem = f"holds dates, but {shown(first[0])} could start with the year"
+        fix = "Pass {} for year first, {} for day first, or {} for month first."
+        kinds = f"date:{layout}", "date:dmy", "date:mdy"
+        raise column_error(row_of(cells, first[0]), column.name, problem, fix, *kinds)
+
+
+def _ambiguous_cells(column: Column, readings: Mapping[str, Readings]) -> list[str]:
+    """The cells that must not be read without knowing the column's format."""
+    ambiguous = [text for text in readings if numbers.is_ambiguous(readings[text])]
+    # 1.234 is nearly always a decimal, unless values such as 950 suggest thousands.
+    bare = (numbers.without_unit(text, column.unit) for text in readings)
+    if column.kind == "date" or any(re.fullmatch(r"[0-9]{3}", text) for text in bare):
+        return ambiguous
+    return [text for text in ambiguous if "," in text]
+
+
+def _fallback_format(
+    column: Column, readings: Mapping[str, Readings], seen: set[ValueFormat | None], cells: Cells
+) -> ValueFormat | None:
+    formats = seen & ({"dmy", "mdy"} if column.kind == "date" else {"point", "comma"})
+    if len(formats) == 1:
+        return formats.pop()
+    if doubtful := _ambiguous_cells(column, readings):
+        raise _unreadable_error(row_of(cells, doubtful[0]), column, doubtful[0])
+    return None

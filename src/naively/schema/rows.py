@@ -20,9 +20,8 @@ from naively.base.errors import Either, Message, NaivelyError, fold, match, show
 from naively.io.batch import Batch, Matrix, MatrixColumns, position_name, tidied
 from naively.io.cells import Cells, from_numpy, is_nested, take, to_mask
 from naively.schema import parsing
-from naively.schema.coding import Coded, as_texts, coded, merged, text_at
+from naively.schema.coding import Coded, as_texts, coded, in_layout, merged, text_at
 from naively.schema.columns import MATRIX, CellError, Column, KindError, Schema
-from naively.schema.formats import in_layout
 from naively.schema.kinds import check_empty, check_numbers
 from naively.schema.numbers import ANSWERS
 from naively.schema.parsing import parse, without_missing
@@ -153,8 +152,7 @@ class Rows:
     def bag_to_add(self) -> Matrix:
         """`bag` for training. Non-negative sparse integers go to the kernel unconverted."""
         matrix, schema = self.batch.matrix, self.schema
-        is_plain = schema.matrix_width is not None and not schema.missing
-        if is_plain and isinstance(matrix, Sparse):
+        if isinstance(matrix, Sparse) and schema.matrix_width is not None and not schema.missing:
             is_whole = matrix.values.dtype.kind == "i"
             if is_whole and matrix.values.min(initial=0) >= 0:
                 return matrix

@@ -24,13 +24,12 @@ from naively.model.tally import Tally
 from naively.model.target import target_of
 from naively.schema import Column, KindError, Rows, Schema, infer_schema
 from naively.schema.columns import CellError
-from naively.schema.formats import with_formats
 from naively.schema.identifiers import ENOUGH_ROWS, Repeats, follows_file_order, is_id_name
 from naively.schema.inference import read_as
 from naively.schema.kinds import infer_kind
 from naively.schema.labels import Labelled
 from naively.schema.multilabel import with_label_form
-from naively.schema.parsing import kind_option
+from naively.schema.parsing import kind_option, with_formats
 from naively.training import tuner, words
 from naively.training.data import Data, Folded, Job, Merge, fits_head, sampler_of
 

@@ -17,10 +17,10 @@ from naively.model.held_rows import digests_of
 from naively.model.history import History
 from naively.model.model import Model, Tuning, Unscored, check_named, prior_weights
 from naively.model.target import target_of
-from naively.schema import Schema, near_twins
+from naively.schema import Schema
 from naively.schema.columns import LabelForm
 from naively.schema.inference import check_some_column, warn_of_doubts
-from naively.schema.labels import total_among
+from naively.schema.labels import near_twins, total_among
 from naively.training import class_names, self_training, tuner
 from naively.training.data import Counting, Data, Local, first_look, fits_head, sampler_of, spooled
 from naively.training.grouping import Groups

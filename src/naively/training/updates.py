@@ -6,11 +6,8 @@ An `Update` changes the tally in place, so the model that it was made for is con
 from __future__ import annotations
 
 import copy
-import signal
-import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress
@@ -21,6 +18,7 @@ import numpy as np
 
 from naively.base.errors import Either, Message, NaivelyError, Option, fold, warn
 from naively.io.memory import are_mail_columns
+from naively.model.categories import Categories
 from naively.model.familiarity import check_update
 from naively.model.feature import Classes
 from naively.model.held_rows import MANY_REPEATS, HeldRows, digests_of, row_keys
@@ -28,6 +26,7 @@ from naively.model.history import SCORED, accuracy_of
 from naively.model.model import Model, prior_weights
 from naively.model.tally import Tally
 from naively.schema import Rows, Schema
+from naively.schema.coding import in_layout
 from naively.training import monitoring, tuner
 from naively.training.class_names import outweighs_names
 from naively.training.data import Counting, Data
@@ -196,7 +195,18 @@ def merge(models: Sequence[Model], names: Names, files: Names) -> Model:
     guessed = sum(model.tuning.guessed_rows for model in models)
     named = sum((Counter(model.tuning.names) for model in models), Counter[str]())
     tuning = msgspec.structs.replace(total.tuning.with_guessed_rows(guessed), names=dict(named))
-    return total.replace(tuning=tuning, history=history)
+    return total.replace(schema=_without_false_layouts(total), tuning=tuning, history=history)
+
+
+def _without_false_layouts(model: Model) -> Schema:
+    """A merged schema, without the layouts that would rewrite a value that was counted."""
+    schema = model.schema
+    for feature in Categories.among(model.tally.plan):
+        column = schema.by_name[feature.column]
+        layout = column.kind == "category" and column.layout
+        if layout and any(in_layout(v, layout) != v for v in model.tally[feature].terms()):
+            schema = schema.with_columns([msgspec.structs.replace(column, layout=None)])
+    return schema
 
 
 def _hashing(model: Model) -> set[tuple[str, bool, bool]]:
@@ -276,21 +286,3 @@ def _difference(one: Model, other: Model) -> str | Message | None:
     if one.options.plain != other.options.plain:
         return "one is plain and the other is tuned"
     return None
-
-
-@contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Ctrl-C during the block takes effect at its end."""
-    former = signal.getsignal(signal.SIGINT)
-    # Only a handler written in Python can raise here, and only in the main thread.
-    if not callable(former) or threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    pressed: list[int] = []
-    signal.signal(signal.SIGINT, lambda number, _: pressed.append(number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, former)
-        if pressed:
-            signal.raise_signal(signal.SIGINT)

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from naively.base.errors import NaivelyError, Option
 from naively.base.keywords import DecideKeywords, Keywords, ModelKeywords, ReadKeywords, described
 from naively.io.files import FORMATS
-from naively.schema import KINDS
+from naively.schema.inference import KINDS
 
 _Verb = TypeVar("_Verb", bound=Callable[[Namespace], int | None])
 

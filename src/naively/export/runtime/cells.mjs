@@ -3,7 +3,7 @@
 import { dateReadings } from "./dates.mjs";
 import { amountReadings } from "./numbers.mjs";
 import { _WHOLE as WHOLE } from "python:schema.coding";
-import { _CLOCK as CLOCK, _CODE as CODE } from "python:schema.formats";
+import { _CLOCK as CLOCK, _CODE as CODE } from "python:schema.coding";
 import { ANSWERS, GAPS, TRUTHS } from "python:schema.numbers";
 import {
   _BOUND_OR_NO_DIGIT as BOUND_OR_NO_DIGIT,
