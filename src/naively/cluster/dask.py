@@ -93,9 +93,7 @@ class DaskFrame:
         # since pandas cannot read back a file that it wrote from Arrow lists.
         meta = _side_by_side(empty, kept, table)
         lists = {kept[name]: kind for name, kind in self._list_types().items() if name in kept}
-        lists |= {
-            field.name: field.type for field in table.schema if pa.types.is_nested(field.type)
-        }
+        lists |= {new.name: new.type for new in table.schema if pa.types.is_nested(new.type)}
         for name, kind in lists.items():
             meta[name] = pd.array([], pd.ArrowDtype(kind))
         return self._frame.map_partitions(partial(_predict, kept, threads), shipped, meta=meta)

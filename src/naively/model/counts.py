@@ -198,7 +198,9 @@ class CountTable(Addable, Generic[Native]):
 
         They are updated if the change is confined to a few `keys`, and dropped otherwise.
         """
-        kept = dict(self._aggregates) if self._aggregates and self._is_incremental(keys) else {}
+        is_small = self._aggregates and keys is not None and len(keys) <= _SMALL_CHANGE * len(self)
+        is_incremental = is_small and self._native.totals().sum() < _EXACT_SUMS
+        kept = dict(self._aggregates) if is_incremental else {}
         self._aggregates.clear()
         for (_, least), aggregate in kept.items():
             aggregate.change(self._frequent(keys, least), -1)
@@ -206,10 +208,6 @@ class CountTable(Addable, Generic[Native]):
         for (_, least), aggregate in kept.items():
             aggregate.change(self._frequent(keys, least), 1)
         self._aggregates.update(kept)
-
-    def _is_incremental(self, keys: Ids | None) -> bool:
-        is_small = keys is not None and len(keys) <= _SMALL_CHANGE * len(self)
-        return is_small and self._native.totals().sum() < _EXACT_SUMS
 
     def _frequent(self, keys: Ids | None, least: int) -> Sparse:
         totals = self.key_totals(keys)

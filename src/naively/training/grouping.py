@@ -138,7 +138,7 @@ class Groups:
         # leave too few to measure on.
         if model.tuning.fitted or model.schema.streamed or self.numbers.max() < _GROUPS_FOR_TREES:
             model = model.replace(tally=tally.without(tuner.remembering(tally.plan)))
-        # Or the offsets would be fitted to the chance difference between the two parts' classes.
+        # Match the two parts' class shares, or the offsets would fit their chance difference.
         ours, theirs = (sums_by(s.labels, s.weights, len(s.classes)) for s in (held, counted))
         scale = (theirs / theirs.sum() * ours.sum())[held.labels] / ours[held.labels]
         held = replace(held, weights=held.weights * np.where(scale, scale, 1), is_counted=False)
@@ -243,8 +243,9 @@ def _in_folds(
 def subtracted(model: Model, gone: Tally) -> Iterator[Model]:
     """The model, whose tally lacks these counts inside the block, unless it has no others."""
     tally = model.tally
-    for feature in filter(lambda feature: feature.prunable and tally.pruned, tally.plan):
-        gone.parts[feature] = _still_counted(gone[feature], tally[feature])
+    for feature in tally.plan:
+        if feature.prunable and tally.pruned:
+            gone.parts[feature] = _still_counted(gone[feature], tally[feature])
     try:
         tally.subtract(gone)
     except NaivelyError:

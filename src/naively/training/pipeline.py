@@ -97,8 +97,7 @@ def warn_of_twins(classes: Classes) -> None:
 
 def warn_of_untuned(tuning: Tuning, arrivals: Iterable[Label]) -> None:
     """Warn if a tuned model gains classes that its weights and offsets were not fitted to."""
-    new = Classes(arrivals)
-    names = [shown(text) for text in new.texts if text not in tuning.offsets]
+    names = [shown(text) for text in Classes(arrivals).texts if text not in tuning.offsets]
     if tuning.fitted and names:
         fix = "A new class can be far less accurate until you run {} on all the rows learned."
         warn(
@@ -225,18 +224,14 @@ def _train_like(data: Data, task: Task, like: Model) -> Model:
 def _check_options(schema: Schema, options: Options) -> None:
     """Refuse an option that no column can use."""
     kinds = {column.kind for column in schema.columns}
-    needs = {name: ["text"] for name in ("ngrams", "stop_words", "max_terms")}
+    needs = {name: ["text"] for name in ("ngrams", "stop_words", "max_terms", "encoder")}
     needs |= {name: ["text", "counts"] for name in ("text_model", "min_count")}
     if options.char_ngrams:
         needs["char_ngrams"] = ["text"]
-    needs["encoder"] = ["text"]
     if options.plain and (options.encoder or "vector" in kinds):
-        raise NaivelyError(
-            Message("{plain} is the textbook classifier, which reads no vectors.", plain=True),
-            Message(
-                "Leave out either that or {}.", Option("encoder") if options.encoder else "them"
-            ),
-        )
+        problem = Message("{plain} is the textbook classifier, which reads no vectors.", plain=True)
+        vectors = Option("encoder") if options.encoder else "them"
+        raise NaivelyError(problem, Message("Leave out either that or {}.", vectors))
     for name in options.chosen():
         if name in needs and kinds.isdisjoint(needs[name]):
             cause = "{} applies to {} columns, and there is none."

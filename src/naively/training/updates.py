@@ -70,16 +70,17 @@ def to_learn(
         columns = [msgspec.structs.replace(own, strays=new.strays) for own, new in pairs]
         model = model.replace(schema=model.schema.with_columns(columns))
     check_update(model, first := Rows(wider, head) if head else None, more, set(schema.used) - used)
+    if not more.classes:
+        return lambda: model
     repeated = _repeated(model, more, first)
     if repeated >= MANY_REPEATS and model.tally.held and not again:
         part = f"about {repeated:.0%} of " if repeated < 1 else ""
         cause = f"The model has already learned {part}{data.name}"
-        option = Message("{again}", again=True)
         if again is not None and repeated >= _HALF:
-            raise NaivelyError(
-                f"{cause}. Nothing was changed.", Message("To count it twice, pass {}.", option)
-            )
-        warn(f"{cause}, and now counts it twice.", Message("If that is meant, pass {}.", option))
+            fix = Message("To count it twice, pass {again}.", again=True)
+            raise NaivelyError(f"{cause}. Nothing was changed.", fix)
+        fix = Message("If that is meant, pass {again}.", again=True)
+        warn(f"{cause}, and now counts it twice.", fix)
     sample = monitoring.batch_sample(counted) if repeated < 1 else None
     rows = monitoring.scored(model, sample, more, threads) if sample else np.empty(0, SCORED)
     share = more.total / (more.total + model.tally.total)
@@ -87,7 +88,7 @@ def to_learn(
     history = monitoring.unmeasured(history, share * repeated)
     history = history.after("learn", more.total, files, accuracy_of(rows))
     history = history.with_digests(digests_of(more.held))
-    return partial(_add, model.replace(history=history) if more.classes else model, more, sample)
+    return partial(_add, model.replace(history=history), more, sample)
 
 
 def _repeated(model: Model, more: Tally, first: Rows | None = None) -> float:
@@ -112,19 +113,19 @@ def to_forget(model: Model, data: Data, schema: Schema, threads: int, files: Nam
         )
     is_hashed = bool(model.tally.held or model.held_out)
     gone = Counting(schema, model.tally.plan, None, threads, hashed=is_hashed).of(data).tally
+    if not gone.classes:
+        return lambda: model
     keys, share = (gone.held or HeldRows()).keys, gone.total / model.tally.total
     history = monitoring.after_forgetting(model.history, keys, share)
     history = history.after("forget", gone.total, files)
-    # Rows that are not yet scored must be, before the counts change. Quantiles are rows' numbers.
+    # Rows that are not yet scored must be, before the counts change. The quantiles go, since
+    # they are values of rows that may now be forgotten.
     scores = model.held_out and msgspec.structs.replace(model.held_out, quantiles={})
-    model = model.replace(scores=scores, history=history) if gone.classes else model
-    return partial(_subtract, model, gone)
+    return partial(_subtract, model.replace(scores=scores, history=history), gone)
 
 
 def _add(model: Model, more: Tally, sample: Sample | None = None) -> Model:
     """The model with more counts. A `sample` of their rows gives offsets to new classes."""
-    if not more.classes:
-        return model
     tally, options = model.tally, model.options
     classes = tally.classes.including(more.classes)
     if classes is not tally.classes:
@@ -149,8 +150,6 @@ def _add(model: Model, more: Tally, sample: Sample | None = None) -> Model:
 
 
 def _subtract(model: Model, gone: Tally) -> Model:
-    if not gone.classes:
-        return model
     weight, tally = gone.total, model.tally
     try:
         staying = tally.classes_without(gone)
