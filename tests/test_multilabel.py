@@ -567,3 +567,9 @@ def test_a_label_has_one_unicode_form_whatever_the_order_of_the_rows():
     for step in (1, -1):
         model = NaiveBayes(plain=True).fit(TEXTS[:2], tags[::step])
         assert list(model.classes_) == ["caf\u00e9", "tea"]
+
+
+def test_audit_takes_max_terms_when_a_fold_lacks_a_label():
+    rows = [*TRAIN[:60], TRAIN[60] | {"tags": ["rare"]}]
+    audit = naively.audit(rows, "tags", multilabel="all", max_terms=10, top=3)
+    assert (audit.rows, len(audit.suspects)) == (61, 3)

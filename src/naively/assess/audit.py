@@ -243,6 +243,7 @@ class _Auditor:
 
     def _counted(self, chosen: Mask) -> Tally:
         model, tally = self.model, Tally(self.model.tally.plan)
+        tally.admit(model.classes)
         for batch in self.index.subset(chosen).batches():
             tally.count(model.target.read(Rows(model.schema, batch)).to_count(), self.threads)
         return tally

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Generic, Protocol, Self, TypeAlias, TypeVar
 
 import msgspec
@@ -49,6 +50,11 @@ class Classes:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Classes) and self.texts == other.texts
+
+    @cached_property
+    def named(self) -> Classes:
+        """These classes without EVERY_ROW."""
+        return Classes(self.labels[: self._numbers.get(EVERY_ROW)])
 
     def find(self, labels: Iterable[Label]) -> Ids:
         """The number of each label's class, or -1."""

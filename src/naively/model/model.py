@@ -140,10 +140,10 @@ class Model:
     def total_rows(self) -> float:
         return self.tally.total - sum(self.tuning.names.values())
 
-    @cached_property
+    @property
     def labels(self) -> Classes:
         """What it can answer: the classes, without the one that counts every row."""
-        return self.target.labels(self.classes)
+        return self.classes.named
 
     @property
     def held_out(self) -> LeaveOneOutScores | None:

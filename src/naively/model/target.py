@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 from itertools import compress, pairwise
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
@@ -109,10 +108,6 @@ class Target:
         flat = np.asarray(y).ravel() if getattr(y, "ndim", 1) > 1 else y
         return classes_in(flat, "y", schema.missing)
 
-    def recounted(self, sampled: Labelled) -> Labelled:
-        """As `Labelled.to_count`, for the rows of a sample, which have weights of their own."""
-        return sampled
-
     def read(self, rows: Rows) -> Labelled:
         """Each usable row once, with the `sets` of its labels."""
         return labelled(rows)
@@ -120,10 +115,6 @@ class Target:
     def textbook(self, schema: Schema, options: Options) -> list[Family]:
         """The families of a plain model."""
         return offers(schema, options)
-
-    def labels(self, classes: Classes) -> Classes:
-        """The classes that can be an answer."""
-        return classes
 
     def columns(self, model: Model, declared: Iterable[Label] = ()) -> tuple[Label, ...]:
         """The order of `classes_`: the model's labels, and any that were only `declared`."""
@@ -245,18 +236,12 @@ class Multilabel(Target):
     def partition_of(self, y: Any, schema: Schema) -> list[Label]:
         return [EVERY_ROW]
 
-    def recounted(self, sampled: Labelled) -> Labelled:
-        return replace(multilabelled(sampled.rows), weights=sampled.weights).to_count()
-
     def read(self, rows: Rows) -> Labelled:
         return multilabelled(rows)
 
     def textbook(self, schema: Schema, options: Options) -> list[Family]:
         smoothing = options.smoothing_or(1.0)
         return [OneVsRest(each.feature, smoothing) for each in offers(schema, options)]  # type: ignore[arg-type]
-
-    def labels(self, classes: Classes) -> Classes:
-        return Classes(classes.labels[:-1])
 
     def columns(self, model: Model, declared: Iterable[Label] = ()) -> tuple[Label, ...]:
         # Those of a matrix `y` come first, then any that were learned, then any declared.

@@ -179,7 +179,8 @@ class Sample:
         """The tally of these rows alone, with every class of the sample, even an empty one."""
         tally = Tally(plan)
         tally.admit(self.classes)
-        tally.count(target.recounted(self.labelled) if target else self.labelled, threads)
+        data = replace(target.read(self.rows), weights=self.weights) if target else self.labelled
+        tally.count(data.to_count(), threads)
         return tally
 
 
