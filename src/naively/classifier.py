@@ -622,8 +622,7 @@ class NaiveBayes:
     @property
     def _columns(self) -> tuple[Label, ...]:
         """The class of each column of `predict_proba`."""
-        model = self._model
-        return model.target.columns(model, model.classes.including(self._declared))
+        return self._model.target.columns(self._model, self._declared)
 
     @property
     def _threads(self) -> int:

@@ -200,8 +200,8 @@ class Model:
     @cached_property
     def tie(self) -> int | None:
         """The class that the user chose to win a tie."""
-        tie = self.options.tie
-        return None if tie is None or (n := int(self.classes.find([tie])[0])) < 0 else n
+        number = -1 if self.options.tie is None else int(self.classes.find([self.options.tie])[0])
+        return None if number < 0 else number
 
     def with_prior(self, prior: Prior) -> Model:
         """The same evidence under another prior."""
