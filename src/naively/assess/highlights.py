@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import msgspec
 import numpy as np
 
 from naively.answer.display import as_written, is_words
@@ -81,7 +80,7 @@ class Highlights:
         lexicons = sorted(_listed(counted), key=lambda each: -shares.get(each.vocabulary.name, 0))
         # A word's own odds leave any encoder aside.
         others = tuple(f for f in model.tuning.estimators if not isinstance(f.feature, Embedding))
-        model = model.replace(tuning=msgspec.structs.replace(model.tuning, estimators=others))
+        model = model.with_tuning(estimators=others)
         self.words = [_top_terms(model, each, self.classes) for each in lexicons[:_TEXT_COLUMNS]]
         self.more_texts = [lexicon.vocabulary.name for lexicon in lexicons[_TEXT_COLUMNS:]]
 

@@ -116,6 +116,9 @@ class Model:
         """A model with these fields changed, and no estimate cached. It shares the counts."""
         return dataclasses.replace(self, **changes)
 
+    def with_tuning(self, **changes: Any) -> Model:
+        return self.replace(tuning=msgspec.structs.replace(self.tuning, **changes))
+
     @property
     def target(self) -> Target:
         return target_of(self.schema)
@@ -216,9 +219,8 @@ class Model:
         """The model of the labelled rows alone, which `held_out` measures. It shares the counts."""
         if (guesses := self.tuning.guesses) is None:
             return self
-        tuning = msgspec.structs.replace(self.tuning, estimators=guesses.labelled, guesses=None)
-        tally = self.tally.without_guesses()
-        return self.replace(tally=tally, tuning=tuning)
+        labelled = self.with_tuning(estimators=guesses.labelled, guesses=None)
+        return labelled.replace(tally=self.tally.without_guesses())
 
     def read(self, batches: Iterable[Batch]) -> Iterator[Rows]:
         """The batches as rows to score, in chunks whose scores take bounded memory."""

@@ -122,7 +122,7 @@ def train_from_names(data: Data, schema: Schema, task: Task) -> Model:
         measure = tuner.tune if outweighs_names(groups.sample) else tuner.score_leave_one_out
         model = groups.measured(measure, model, threads)
     weights = dict(zip(map(canonical, names), prior.tolist(), strict=True))
-    model = model.replace(tuning=msgspec.structs.replace(model.tuning, names=weights))
+    model = model.with_tuning(names=weights)
     if not (pool.total and task.complete):
         return model
     if groups and model.tuning.fitted:

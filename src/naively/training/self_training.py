@@ -199,8 +199,7 @@ def _reading_guesses(model: Model, rows: int = 0, scale: float = 1) -> Model:
             inner, weight = family.inner, scale * family.weight
             estimators.append(Weighted(replace(inner, feature=feature), weight * (1 - kept)))
             estimators.append(Weighted(inner, weight * kept))
-    tuning = replace(model.tuning, estimators=tuple(estimators))
-    return model.replace(tuning=replace(tuning, guesses=Guesses(rows, scale, labelled)))
+    return model.with_tuning(estimators=tuple(estimators), guesses=Guesses(rows, scale, labelled))
 
 
 def _reads_text(family: Family) -> bool:

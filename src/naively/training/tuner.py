@@ -160,7 +160,7 @@ class Fitter:
         def measure(tuned: Model) -> Model:
             _warn_of_leakage(accuracies, rows)
             reference = held_out.measure_reference(tuned, rows, posterior, threads)
-            tuned = tuned.replace(tuning=replace(tuned.tuning, reference=reference))
+            tuned = tuned.with_tuning(reference=reference)
             if _needs_nested_folds(tuned, sample):
                 folds = NestedFolds(tuned.tally.plan, rows, posterior, tally.weights, threads)
                 return tuned.replace(scores=folds)

@@ -145,7 +145,7 @@ def _add(model: Model, more: Tally, sample: Sample | None = None) -> Model:
     if options.max_terms:
         # Pruning to 90% of the cap spares the next small updates a pass over the vocabulary.
         tally.prune(options.max_terms - options.max_terms // 10, above=options.max_terms)
-    model = model.replace(tuning=msgspec.structs.replace(model.tuning, learned=learned))
+    model = model.with_tuning(learned=learned)
     return monitoring.with_new_offsets(model, sample) if sample and model.tuning.fitted else model
 
 
@@ -163,8 +163,7 @@ def _subtract(model: Model, gone: Tally) -> Model:
         return model
     prior_weights(model.options.prior, staying, tally.weights)
     tally.subtract(gone, staying)
-    tuning = msgspec.structs.replace(model.tuning, forgotten=model.tuning.forgotten + weight)
-    return model.replace(tuning=tuning)
+    return model.with_tuning(forgotten=model.tuning.forgotten + weight)
 
 
 def merge(models: Sequence[Model], names: Names, files: Names) -> Model:
@@ -239,14 +238,13 @@ def retune(model: Model, data: Data, schema: Schema, threads: int, files: Names)
         subject = Message("With {plain}, tuning", plain=True)
         model.target.require_one_label(subject, "To measure it, run test or evaluate.")
         measure = tuner.score_leave_one_out
-        model = model.replace(tuning=msgspec.structs.replace(model.tuning, learned=0, forgotten=0))
+        model = model.with_tuning(learned=0, forgotten=0)
     model = model.replace(scores=None)
     if model.tally.held and given.held:
         sample = _as_counted(sample, given.held, model.tally.held)
     model = Groups.among(sample, model.options, threads).measured(measure, model, threads)
     history = model.history.without_scores().after("tune", given.total, files)
-    tuning = msgspec.structs.replace(model.tuning, names=names)
-    model = model.replace(tuning=tuning, history=history)
+    model = model.with_tuning(names=names).replace(history=history)
     return retuned(model.replace(tally=tally), guesses, sample, threads) if guesses else model
 
 
