@@ -115,7 +115,7 @@ def rows_for(
     model: Model, X: Any, threads: int = 1, keep: Sequence[str] = (), *, live: bool = False
 ) -> Source:
     """Rows that need no label, with the columns to `keep`. A `live` pipe's come as they arrive."""
-    expect, text = [*model.schema.used, *keep], only_text_column(model)
+    expect, text = [*model.schema.used, *keep], model.schema.only_text
     return Input.of(X).open(threads, model, expect=expect, text_column=text, live=live)
 
 
@@ -264,15 +264,9 @@ def refuse_reading(reading: Mapping[str, Any]) -> None:
 
 def reads_mail(model: Model | None) -> tuple[str, ...] | None:
     """The columns of a model of mail, () for one that takes a message as a text, and else None."""
-    if model is not None and are_mail_columns(model.schema.by_name):
+    if model and are_mail_columns(model.schema.by_name):
         return tuple(model.schema.by_name)
-    return () if model is not None and only_text_column(model) else None
-
-
-def only_text_column(model: Model) -> str | None:
-    """The name of the model's text column, if it reads that column and no other."""
-    used = model.schema.used
-    return used[0] if len(used) == 1 and used == model.schema.names("text") else None
+    return () if model and model.schema.only_text else None
 
 
 def is_path(text: str) -> bool:

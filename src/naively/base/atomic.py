@@ -19,6 +19,7 @@ from weakref import WeakValueDictionary
 from naively.base.errors import NaivelyError
 
 _RETRIES, _PAUSE = (200 if os.name == "nt" else 0), 0.05
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 @contextmanager
@@ -132,9 +133,6 @@ def uninterrupted() -> Iterator[None]:
             signal.raise_signal(signal.SIGINT)
 
 
-Method = TypeVar("Method", bound=Callable[..., Any])
-
-
 class ReadWriteLock:
     """Many threads may read, or one may write. A thread that holds it may read again.
 
@@ -203,7 +201,7 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-def reads(method: Method) -> Method:
+def reads(method: _Method) -> _Method:
     """Run a method as a reader of its object's `_lock`."""
 
     @functools.wraps(method)
@@ -211,4 +209,4 @@ def reads(method: Method) -> Method:
         with self._lock.reading():
             return method(self, *arguments, **keywords)
 
-    return cast("Method", locked)
+    return cast("_Method", locked)

@@ -23,6 +23,10 @@ from typing import NamedTuple
 
 _FLAG_NAMES = {"n_jobs": "jobs", "columns": "column"}
 _collected: ContextVar[list[NaivelyWarning]] = ContextVar("collected")
+_LISTED = 12
+# Controls, line breaks, and the marks that reverse the direction of the text after them.
+_UNSAFE = [*range(0x20), *range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A)]
+_ESCAPES = {code: ascii(chr(code))[1:-1] for code in _UNSAFE}
 
 
 class Option(NamedTuple):
@@ -148,12 +152,6 @@ def _not_fitted_subclass(base: type) -> type[NotFittedError]:
     # It pickles as the plain class, since a class made here cannot be imported by name.
     reduce = {"__reduce__": lambda error: (NotFittedError, (error.cause, error.fix))}
     return type("NotFittedError", (NotFittedError, base), reduce)
-
-
-_LISTED = 12
-# Controls, line breaks, and the marks that reverse the direction of the text after them.
-_UNSAFE = [*range(0x20), *range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A)]
-_ESCAPES = {code: ascii(chr(code))[1:-1] for code in _UNSAFE}
 
 
 def inert(value: object, most: int | None = None) -> str:

@@ -123,10 +123,10 @@ class Slotting(
 
 
 def slots_of(slottings: tuple[Slotting, ...], rows: Rows) -> Slots:
-    def read(_: str) -> Slots:
+    def read() -> Slots:
         return np.array([each.read(rows) for each in slottings], np.uint16)
 
-    return rows.cached("slots", str(hash(slottings)), read)
+    return rows.cached(("slots", hash(slottings)), read)
 
 
 def starts_of(slottings: Sequence[Slotting]) -> Ids:
@@ -233,7 +233,7 @@ class Forest(
     def ends(self, rows: Rows, threads: int) -> Ids:
         """The nodes in which the rows are counted."""
         slots = slots_of(self.slottings, rows)
-        return rows.cached("ends", str(hash(self)), lambda _: self.descend(slots, threads))
+        return rows.cached(("ends", hash(self)), lambda: self.descend(slots, threads))
 
     def count(self, tally: Counts, data: Labelled, threads: int) -> None:
         for nodes in self.ends(data.rows, threads):

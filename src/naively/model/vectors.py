@@ -220,8 +220,8 @@ class Embedding(
         return "(meaning)"
 
     def points(self, rows: Rows, threads: int) -> Points:
-        form = f"points by {self.encoder.sha256}, {self.encoder.usage}"
-        return rows.cached(form, self.column, lambda _: self._embedded(rows, threads))
+        key = "points", self.column, self.encoder.sha256, self.encoder.usage
+        return rows.cached(key, lambda: self._embedded(rows, threads))
 
     @cached_property
     def _loaded(self) -> Encoder:

@@ -121,6 +121,11 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
         """The names of the columns that are not ignored."""
         return tuple(column.name for column in self.columns if column.kind != "ignore")
 
+    @cached_property
+    def only_text(self) -> str | None:
+        """The name of the text column, if that is used and no other."""
+        return self.used[0] if len(self.used) == 1 and self.used == self.names("text") else None
+
     @property
     def width(self) -> int:
         """How many columns the training data had, the ignored ones too."""

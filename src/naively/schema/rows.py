@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import threading
 import zlib
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from functools import partial, wraps
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +21,7 @@ from naively.io.batch import Batch, Matrix, MatrixColumns, position_name, tidied
 from naively.io.cells import Cells, from_numpy, is_nested, take, to_mask
 from naively.schema import parsing
 from naively.schema.coding import Coded, as_texts, coded, in_layout, merged, text_at
-from naively.schema.columns import MATRIX, CellError, Column, KindError, Schema
+from naively.schema.columns import CellError, Column, KindError, Schema
 from naively.schema.kinds import check_empty, check_numbers
 from naively.schema.numbers import ANSWERS
 from naively.schema.parsing import parse, without_missing
@@ -31,18 +31,19 @@ from naively.schema.vectors import as_counts, as_vectors, scattered, vector_text
 NumberBlock: TypeAlias = tuple[Floats, Ids]
 Hashes: TypeAlias = NDArray[np.uint64]
 _Read = TypeVar("_Read")
+_Reader = TypeVar("_Reader", bound=Callable[..., Any])
 # Threads read a batch's columns in parallel, and only one of them should transpose its matrix.
 _TRANSPOSE_LOCK = threading.Lock()
 
 
-def _once(read: Callable[[Rows, str], _Read]) -> Callable[[Rows, str], _Read]:
-    """Cache a method's result for each column."""
+def _once(read: _Reader) -> _Reader:
+    """Cache a function of the rows, for each column that it is called with."""
 
     @wraps(read)
-    def cached(rows: Rows, name: str) -> _Read:
-        return rows.cached(read.__name__, name, partial(read, rows))
+    def cached(rows: Rows, *name: str) -> Any:
+        return rows.cached((read.__name__, *name), partial(read, rows, *name))
 
-    return cached
+    return cast("_Reader", cached)
 
 
 class Rows:
@@ -60,7 +61,7 @@ class Rows:
         self.size = batch.size
         self.partial = partial
         self._keys = schema.locate(batch)
-        self._read: dict[tuple[str, str], Any] = {}
+        self._read: dict[Hashable, Any] = {}
         self._columns: MatrixColumns | None = None
         self.absent: tuple[str, ...] = ()
         if len(self._keys) < len(schema.columns) and schema.matrix_width is None:
@@ -119,7 +120,7 @@ class Rows:
 
     def number_block(self, names: list[str]) -> NumberBlock:
         """The `numbers` of columns of numbers or dates. A dense matrix is used as it lies."""
-        matrix = self._finite_matrix(MATRIX)
+        matrix = self._finite_matrix()
         if matrix is not None and not self.absent:
             return matrix, np.array([self._keys[name] for name in names], np.int32)
         return np.array([*map(self.numbers, names)]).T, np.arange(len(names), dtype=np.int32)
@@ -145,9 +146,20 @@ class Rows:
         """The cells as (rows, width), with NaN for a gap and for all of an empty cell."""
         return as_vectors(self.schema.by_name[name], self.cells(name), self.schema.missing)
 
+    @_once
     def bag(self) -> Matrix:
         """The matrix, or the counts columns in the order of their sorted names; 0 where empty."""
-        return self.cached("bag", MATRIX, self._bag)
+        schema, matrix, missing = self.schema, self.batch.matrix, self.schema.missing
+        if schema.matrix_width is None:
+            names = sorted(schema.names("counts"))
+            return as_counts(np.column_stack([*map(self.numbers, names)]), names.__getitem__, ())
+        if matrix is None:
+            positions = schema.matrix_positions(self.batch)
+            cells = {name: _flat(name, self.batch.columns[name]) for name in positions}
+            columns = [parse(cells[n], Column(n, "counts", asked=True), missing) for n in cells]
+            width = max([schema.width - 1, *positions.values()]) + 1
+            matrix = scattered(columns, list(positions.values()), self.size, width)
+        return as_counts(tidied(matrix), position_name, missing)
 
     def bag_to_add(self) -> Matrix:
         """`bag` for training. Non-negative sparse integers go to the kernel unconverted."""
@@ -201,14 +213,14 @@ class Rows:
                 return True
         return False
 
-    def cached(self, form: str, name: str, read: Callable[[str], _Read]) -> _Read:
-        """`read(name)`, computed once for each form and name."""
-        if (form, name) not in self._read:
+    def cached(self, key: Hashable, read: Callable[[], _Read]) -> _Read:
+        """`read()`, computed once for each key."""
+        if key not in self._read:
             try:
-                self._read[form, name] = read(name)
+                self._read[key] = read()
             except CellError as error:
                 raise self.kind_error(error) from None
-        result: _Read = self._read[form, name]
+        result: _Read = self._read[key]
         return result
 
     def kind_error(self, cell: CellError) -> KindError:
@@ -233,7 +245,7 @@ class Rows:
         return self._columns[position]
 
     @_once
-    def _finite_matrix(self, _: str) -> Floats | None:
+    def _finite_matrix(self) -> Floats | None:
         """None for an infinity too, whose column may be unused, or else names it in its error."""
         if not isinstance(matrix := self.batch.matrix, np.ndarray):
             return None
@@ -247,19 +259,6 @@ class Rows:
         if key in self.batch.numeric and column.kind != "date":
             column = replace(column, spelling="point")
         return parse(_flat(column.name, self.cells(column.name)), column, missing)
-
-    def _bag(self, _: str) -> Matrix:
-        schema, matrix, missing = self.schema, self.batch.matrix, self.schema.missing
-        if schema.matrix_width is None:
-            names = sorted(schema.names("counts"))
-            return as_counts(np.column_stack([*map(self.numbers, names)]), names.__getitem__, ())
-        if matrix is None:
-            positions = schema.matrix_positions(self.batch)
-            cells = {name: _flat(name, self.batch.columns[name]) for name in positions}
-            columns = [parse(cells[n], Column(n, "counts", asked=True), missing) for n in cells]
-            width = max([schema.width - 1, *positions.values()]) + 1
-            matrix = scattered(columns, list(positions.values()), self.size, width)
-        return as_counts(tidied(matrix), position_name, missing)
 
 
 def _flat(name: str, cells: Cells) -> Cells:
@@ -290,7 +289,7 @@ def row_hashes(rows: Rows, *, rounded: bool = False) -> Hashes:
 
     If `rounded`, a row has the hash of its float32 copy. Numbers of few digits keep theirs.
     """
-    return rows.cached("hashes", str(rounded), lambda _: _hashed(rows, rounded))
+    return rows.cached(("hashes", rounded), partial(_hashed, rows, rounded))
 
 
 def group_hashes(rows: Rows) -> Hashes | None:
@@ -316,15 +315,15 @@ def column_hashes(rows: Rows, names: Iterable[str], rounded: bool = False) -> It
     columns = [rows.schema.by_name[name] for name in names]
     seeds = _mixed(_checksums([fold(column.name) for column in columns]))
     for column, seed in zip(columns, seeds, strict=True):
-        name, kind, strings = column.name, column.kind, partial(_string_hashes, rows, seed)
+        name, kind = column.name, column.kind
         if kind in ("text", "category"):
-            yield rows.cached("strings", name, strings)
+            yield rows.cached(("strings", name), partial(_string_hashes, rows, seed, name))
         elif kind == "vector":
             places = _mixed(np.arange(1, column.width + 1, dtype=np.uint64))
             yield _mixed(_mixed(_bits(rows.vectors(name), rounded) ^ places).sum(axis=1) ^ seed)
         elif kind != "counts":
             bits = _bits(rows.numbers(name), rounded and kind == "number")
-            yield _mixed(bits ^ (strings(name) if column.words else seed))
+            yield _mixed(bits ^ (_string_hashes(rows, seed, name) if column.words else seed))
 
 
 def _string_hashes(rows: Rows, seed: np.uint64, name: str) -> Hashes:

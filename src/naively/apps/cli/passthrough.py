@@ -83,7 +83,7 @@ def _verdict(given: Namespace, message: bytes) -> str:
     from naively.apps.cli import command, flags
     from naively.base.keywords import RowKeywords
     from naively.classifier import model_of
-    from naively.inputs import only_text_column, reads_mail
+    from naively.inputs import reads_mail
     from naively.io.memory import COLUMNS
     from naively.io.message import message_row, whole_text
 
@@ -96,7 +96,7 @@ def _verdict(given: Namespace, message: bytes) -> str:
     model.target.require_one_label(FLAG)
     raw = next(messages(io.BytesIO(message), one=True))
     if (columns := reads_mail(model)) == ():
-        cells = {str(only_text_column(model)): whole_text(raw, given.encoding)}
+        cells = {str(model.schema.only_text): whole_text(raw, given.encoding)}
     else:
         cells = message_row(raw, columns or COLUMNS, given.encoding)
     if absent := model.read_one(cells).absent:

@@ -24,7 +24,7 @@ from naively.base.atomic import check_writable, replacing
 from naively.base.errors import NaivelyError, NaivelyWarning, fold, missing_extra, suggestion
 from naively.base.keywords import DecideKeywords, ModelKeywords, RowKeywords, TableKeywords
 from naively.classifier import NaiveBayes, model_of, rewriting, task_of
-from naively.inputs import Input, only_text_column
+from naively.inputs import Input
 from naively.io.writers import write_table
 from naively.model import storage
 
@@ -159,7 +159,7 @@ def _row(given: Namespace, model: NaiveBayes) -> str | dict[str, str]:
         signs = [at for at, mark in enumerate(argument) if mark == "="]
         at = next((at for at in signs if fold(argument[:at]) in names), None)
         if at is None:
-            if only_text_column(model_of(model)) and not cells:
+            if model_of(model).schema.only_text and not cells:
                 return " ".join(given.cells)
             hint = suggestion(argument.partition("=")[0], list(names.values()))
             raise NaivelyError(f"{argument!r} is not COL=VALUE for a column of the model.", hint)
