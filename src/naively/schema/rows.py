@@ -53,7 +53,7 @@ class Rows:
     and must not be written to. A cell that does not fit its column's kind raises KindError.
     """
 
-    __slots__ = ("_columns", "_keys", "_read", "absent", "batch", "partial", "schema", "size")
+    __slots__ = ("_keys", "_read", "absent", "batch", "partial", "schema", "size")
 
     def __init__(self, schema: Schema, batch: Batch, *, partial: bool = False) -> None:
         self.schema = schema
@@ -62,7 +62,6 @@ class Rows:
         self.partial = partial
         self._keys = schema.locate(batch)
         self._read: dict[Hashable, Any] = {}
-        self._columns: MatrixColumns | None = None
         self.absent: tuple[str, ...] = ()
         if len(self._keys) < len(schema.columns) and schema.matrix_width is None:
             self.absent = tuple(name for name in schema.used if name not in self._keys)
@@ -241,8 +240,8 @@ class Rows:
     def _column(self, position: int) -> Floats:
         assert self.batch.matrix is not None, "only a matrix has positions"
         with _TRANSPOSE_LOCK:
-            self._columns = self._columns or MatrixColumns(self.batch.matrix)
-        return self._columns[position]
+            columns = self.cached("columns", partial(MatrixColumns, self.batch.matrix))
+        return columns[position]
 
     @_once
     def _finite_matrix(self) -> Floats | None:
