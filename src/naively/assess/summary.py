@@ -82,9 +82,10 @@ class Overview(Printable):
         held_out = model.held_out if model.held_out and model.held_out.rows else None
         self.rows_scored = held_out.rows if held_out else None
         self.micro_f1 = held_out.micro_f1 if held_out else None
-        self.accuracy = held_out.accuracy if held_out and held_out.baseline else None
-        # The accuracy of always answering the largest class. It is 0 only if neither is measured.
-        self.baseline = held_out.baseline if held_out and held_out.baseline else None
+        by_accuracy = held_out if self.micro_f1 is None else None
+        self.accuracy = by_accuracy.accuracy if by_accuracy else None
+        # The accuracy of always answering the largest class.
+        self.baseline = by_accuracy.baseline if by_accuracy else None
         self.rare = _rare(model)
         # The rows added and removed since training or tuning.
         self.learned, self.forgotten = tuning.learned, tuning.forgotten
@@ -152,10 +153,12 @@ def _rare(model: Model) -> RareClass | None:
 def _measured(model: Model, held_out: LeaveOneOutScores) -> str:
     rows = counted(size := round(held_out.rows), "row")
     rows = f"a sample of {rows}" if size < round(model.total_rows) else rows
-    figure = held_out.accuracy if held_out.baseline else held_out.micro_f1 or 0
-    said = f"Leave-one-out {model.target.figure} {figure:.1%} on {rows}{proviso(held_out)}"
-    baseline = f"; always answering the largest class gives {held_out.baseline:.1%}"
-    return f"{said}{baseline if held_out.baseline else ''}."
+    if held_out.micro_f1 is not None:
+        return f"Leave-one-out micro F1 {held_out.micro_f1:.1%} on {rows}{proviso(held_out)}."
+    return (
+        f"Leave-one-out accuracy {held_out.accuracy:.1%} on {rows}{proviso(held_out)}; "
+        f"always answering the largest class gives {held_out.baseline:.1%}."
+    )
 
 
 def proviso(held_out: LeaveOneOutScores) -> str:

@@ -51,6 +51,10 @@ class Classes:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Classes) and self.texts == other.texts
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A copy must not walk the attributes, to which another reader may be adding `named`.
+        return Classes, (self.labels,)
+
     @cached_property
     def named(self) -> Classes:
         """These classes without EVERY_ROW."""

@@ -1,4 +1,4 @@
-// A regular expression with the methods of Python's, for the patterns that bundle.py copies.
+// A regular expression with the methods of Python's, for the patterns that javascript.py copies.
 
 export class Pattern {
   constructor(source, flags) {
