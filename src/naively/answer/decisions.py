@@ -122,8 +122,9 @@ def predict_one(model: Model, row: Row) -> Prediction:
     rows = model.read_one(row)
     posterior = model.posterior(rows)
     check_spelling(model, rows, set())
-    given = tuple(model.labels[number] for number in model.target.answers(model, posterior)[1])
-    by_label = dict(zip(model.labels, posterior.probabilities[0].tolist(), strict=True))
+    known, (_, chosen) = model.labels.labels, model.target.answers(model, posterior)
+    given = tuple(map(known.__getitem__, chosen.tolist()))
+    by_label = dict(zip(known, posterior.probabilities[0].tolist(), strict=True))
     first = given[0] if given else None
     probability = max(by_label.values()) if first is None else by_label[first]
     labels = model.target.listed(given)

@@ -119,7 +119,7 @@ class Model:
     def with_tuning(self, **changes: Any) -> Model:
         return self.replace(tuning=msgspec.structs.replace(self.tuning, **changes))
 
-    @property
+    @cached_property
     def target(self) -> Target:
         return target_of(self.schema)
 

@@ -1,4 +1,4 @@
-// Score: log prior + Σ evidence, normalised once, as naively/model/scorer.py does.
+// Score: log prior + Σ evidence, normalised once, as naively/model/model.py does.
 
 import { addTo, largest, unpacked } from "./arrays.mjs";
 import { oneClass, severalLabels } from "./posterior.mjs";

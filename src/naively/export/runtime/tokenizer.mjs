@@ -50,7 +50,7 @@ export class Tokenizer {
   #pattern;
   #stopWords;
 
-  /** `settings` has the fields of the Tokenizer in naively/text/tokenizer.py. */
+  /** `settings` has the fields of the Tokenizer in naively/model/tokenizer.py. */
   constructor(settings, unicode) {
     this.#settings = settings;
     this.#unicode = unicode;
