@@ -11,7 +11,7 @@ import naively
 from naively import NaivelyError, NaivelyWarning
 from naively.assess import cross_validation
 from naively.model.feature import Classes
-from naively.training.grouping import dealt
+from naively.training.grouping import assign_folds
 from naively.training.row_index import RowIndex
 from tests.tickets import KINDS, tickets
 
@@ -57,7 +57,7 @@ def test_folds_are_stratified(labels, count):
 def test_no_group_is_split_and_no_fold_is_empty(names, count):
     groups = np.unique(names, return_inverse=True)[1]
     assume(groups.max() + 1 >= count)
-    assigned = dealt(groups, np.arange(len(names)) % 4, count)
+    assigned = assign_folds(groups, np.arange(len(names)) % 4, count)
     for fold in range(count):
         assert fold in assigned
         assert set(groups[assigned != fold]).isdisjoint(groups[assigned == fold])

@@ -50,9 +50,9 @@ _ROWS_TO_TUNE, _CLASS_ROWS_TO_TUNE = 100, 4
 _PLANNING_ROWS = 200
 # The log odds of one unit of TF-IDF cosine, and the ridge of untuned vectors, in rows.
 _TF_IDF_WEIGHT, _RIDGE = 5.0, 1e4
-# A cosine below this share of the highest ones comes from letters that are shared by chance.
-_FAINT = 0.15
-# Vectors are overconfident about classes that they have drawn themselves.
+# A cosine below this share of the 90th percentile is taken for a chance overlap of characters.
+_MIN_COSINE_SHARE = 0.15
+# Scales down an encoder's evidence, which is overconfident when fitted to its own guesses.
 _VECTOR_SCALE = 0.6
 # Between words: a separator, or a change of case.
 _WORD_BREAK = re.compile(r"[_./:|-]|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
@@ -127,7 +127,7 @@ def train_from_names(data: Data, schema: Schema, task: Task) -> Model:
         return model
     if groups and model.tuning.fitted:
         return self_training.self_trained(model, groups.sample, pool, threads)
-    first = alone if options.encoder else _likeness(by_names, rows, threads)
+    first = alone if options.encoder else _name_similarity(by_names, rows, threads)
     # The untuned evidence of words is too strong for few classes, and too weak for many.
     scale = _VECTOR_SCALE if options.encoder else math.sqrt(math.log(len(classes) + 1) / 2)
     return self_training.with_guesses(model, rows, 1, scale, threads, first)
@@ -175,8 +175,8 @@ def _defaults(model: Model) -> tuple[Family, ...]:
 def _prior_rows(log: Floats, known: Mask) -> Floats:
     """What each name weighs in the prior, given the rows' evidence from the names alone.
 
-    Guessing evens out skewed classes, so a name that wins more rows weighs more. Among many classes
-    it does so less, since its wins then show how apt it is rather than how large its class is.
+    Self-training tends to balance the classes, so a name that wins more rows gets a larger prior.
+    With many classes this is damped: wins then reflect the name's wording more than the class size.
     """
     is_best = log[known] == log[known].max(axis=1, keepdims=True)
     wins = _PRIOR_ROWS + (is_best / is_best.sum(axis=1, keepdims=True)).sum(axis=0)
@@ -184,23 +184,23 @@ def _prior_rows(log: Floats, known: Mask) -> Floats:
     return fixed_point(1 + (_PRIOR_ROWS - 1) * shares / shares.mean())
 
 
-def _likeness(names: Tally, rows: Rows, threads: int) -> tuple[Floats, Mask]:
+def _name_similarity(names: Tally, rows: Rows, threads: int) -> tuple[Floats, Mask]:
     """The rows' evidence from the terms of the names, and which rows have any."""
-    # Names cannot tell a common word from a telling one, but the rows' frequencies can.
+    # The names are too few to estimate IDF from, so it comes from the rows.
     cosines = np.mean([_tf_idf(f, names, rows, threads) for f in Words.among(names.plan)], axis=0)
     best = cosines.max(axis=1)
     strong = np.quantile(best[best > 0], 0.9) if best.any() else 0
-    return _TF_IDF_WEIGHT * cosines, best > _FAINT * strong
+    return _TF_IDF_WEIGHT * cosines, best > _MIN_COSINE_SHARE * strong
 
 
 def _tf_idf(feature: Words, names: Tally, rows: Rows, threads: int) -> Floats:
     """The cosine of each row with each name, over the terms of the names."""
     matrix = vocabulary_of(feature, names).read(rows, threads)
     frequencies = np.bincount(matrix.indices, minlength=matrix.width)
-    rarities = np.log((rows.size + 1) / (frequencies + 0.5)) * (frequencies > 0)
-    matrix = replace(matrix, values=matrix.values * rarities[matrix.indices])
+    idf = np.log((rows.size + 1) / (frequencies + 0.5)) * (frequencies > 0)
+    matrix = replace(matrix, values=matrix.values * idf[matrix.indices])
     lengths = np.sqrt(sums_by(matrix.row_of_entries(), matrix.values**2, rows.size))
-    by_term = directions(names[feature].dense().T * rarities).T.copy()
+    by_term = directions(names[feature].dense().T * idf).T.copy()
     cosines: Floats = sum_rows(matrix, by_term, threads=threads) / lengths.clip(1e-300)[:, None]
     return cosines
 

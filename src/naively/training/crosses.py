@@ -39,7 +39,7 @@ from naively.training.weights import Candidate, Fit, FitTargets, z_score
 _LIFTS = lift.LiftRecipe()
 
 _ROUNDS, _PER_ROUND = 6, 12
-# For the predictors of the crosses, the number columns together and the trees.
+# Spare predictors in the search's fit: for the crosses, the joint number columns and the trees.
 _ROOM = _ROUNDS * _PER_ROUND + 2
 _MAX_ROWS, _MIN_CLASS_ROWS = 2**15, 5
 _MAX_COLUMNS = 64
@@ -73,7 +73,7 @@ _MAX_SMOOTHING = 1e30
 
 
 class CrossRecipe(Recipe):
-    """It only searches. The recipes for lifts and for vectors weigh what it finds."""
+    """Finds crosses and joint number columns. `LiftRecipe` and `VectorRecipe` weight them."""
 
     searched = FeatureCross, NumberColumns
 
@@ -83,7 +83,7 @@ class CrossRecipe(Recipe):
 
 
 class Search:
-    """A fit to part of the sample, which a feature of several columns must improve on.
+    """Forward selection: a running fit, which each new feature of several columns must improve.
 
     It starts from the single columns, and every recipe that searches adds to the same one.
     """
@@ -107,7 +107,7 @@ class Search:
     def __init__(self, model: Model, sample: Sample, threads: int) -> None:
         self._threads = threads
         self._smoothing = model.options.smoothing_or(SMOOTHING * sample.unit)
-        # Single words stand in for the texts, so that nothing is chosen for what they say too.
+        # Include the texts as unigrams, so that no feature is chosen for what they already predict.
         words = [Words(c, Tokenizer(), True) for c in sorted(model.schema.names("text"))]
         self.sample, self.tally = sample, sample.counted((*model.tally.plan, *words), threads)
         self.targets = sample.targets(self.tally)
@@ -129,7 +129,7 @@ class Search:
                 self.numbers = (numbers,)
 
     def add(self, candidate: Candidate, min_gain: float) -> bool:
-        """Add a candidate of one predictor if it pays, and say whether it did."""
+        """Add a one-predictor candidate if the loss falls by `min_gain`, and say whether it did."""
         self._put(len(self.fit.weights), candidate.evidence[0], candidate.ridge[0])
         trial = self._fitted(np.append(self.fit.weights, 0))
         if pays := self._gain(self.fit, trial) >= min_gain:
@@ -137,7 +137,7 @@ class Search:
         return pays
 
     def needs(self, place: int, min_gain: float) -> bool:
-        """Whether a predictor still pays beside the crosses, which are searched for first."""
+        """Whether the predictor at `place` still gains `min_gain` once the crosses are added."""
         if not self.crosses:
             return True
         start, ridge = self.fit.weights.copy(), self._ridge.copy()
@@ -164,7 +164,7 @@ class Search:
             if starts:
                 self.fit = self._fitted(np.append(before.weights, starts))
             pays = self._gain(before, self.fit) > _MIN_ROUND_SHARE * targets.loss(before.log)
-            if not pays and (starts or search.has_seen_all()):
+            if not pays and (starts or search.has_screened_all()):
                 break
         return tuple(dict.fromkeys(compress(found, self.fit.weights[singles:] > 0)))
 
@@ -247,7 +247,7 @@ class _Proposal:
 
     def z_score(self, p: Reals, targets: FitTargets) -> float:
         """The z-score of its gain over the probabilities `p`."""
-        # The rows of a cell are each other's evidence, which adds variance for every cell.
+        # A cell's rows are scored by each other's labels, and that correlation adds variance.
         cells = targets.sample_weights @ (self.leverage * (1 - targets.at_labels(p)))
         return z_score(self.log, p, targets, extra_variance=2 * float(cells))
 
@@ -293,7 +293,7 @@ class _CrossSearch:
             self._parents.insert(0, cross)
         return FeatureCross(tuple(self.discretizers[at] for at in cross.members))
 
-    def has_seen_all(self) -> bool:
+    def has_screened_all(self) -> bool:
         return all(parent.best_score < math.inf for parent in self._parents)
 
     def proposals(self, p: Reals, targets: FitTargets, threads: int) -> list[_Proposal]:
@@ -322,7 +322,7 @@ class _CrossSearch:
         the residuals e of different rows are unrelated.
         """
         rows, classes, residuals = self._residuals(p, targets)
-        # A pattern stands for many independent rows, so only one row's square is taken out.
+        # A distinct row may stand for many independent draws, so subtract only one draw's square.
         alone = self._own[self._sample.labels[rows], rows] / self._sample.scaled_weights[rows]
         values = residuals.astype(np.float32), (residuals**2 * alone).astype(np.float32)
         slots, width = self._slots.take(rows, axis=0), int(self._sizes.sum())

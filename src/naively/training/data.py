@@ -47,10 +47,10 @@ class Data(Protocol):
 
 
 class Local:
-    """A source on this machine, as one shard. The first pass goes on from `head`."""
+    """A source on this machine, as one shard. Its first pass reuses the batches `head` read."""
 
     def __init__(self, source: Source, head: Batch | None = None) -> None:
-        """`head` has other rows to take the columns' kinds from."""
+        """`head`, if given, replaces the first rows for inferring the columns' kinds."""
         self._source, self._head = source, head
         self._started: Iterator[Batch] | None = None
         self.name, self.repeatable = source.name, source.repeatable
@@ -77,7 +77,7 @@ class Local:
 
 
 def fits_head(rows: int, size: int) -> bool:
-    """Whether `head` would go on past this many rows and bytes."""
+    """Whether this many rows and bytes are within the limits of `Data.head`."""
     return rows <= HEAD_ROWS and size <= HEAD_BYTES
 
 
@@ -172,14 +172,14 @@ class Counting:
         return counted
 
     def with_sample(self, data: Data, classes: Classes | None = None) -> tuple[Counted, Sample]:
-        """Also the tuning sample, for a model of these classes or else of the rows' own."""
+        """As `of`, with the tuning sample too. Its `classes` default to those that were counted."""
         counted = replace(self, sampled=True).of(data)
         if not (sample := counted.sampler.sample(classes or counted.tally.classes)):
             raise nothing_to_learn(data.name)
         return counted, sample
 
     def again(self, data: Data, first: Counted) -> Tally:
-        """The tally of data that has had a `first` pass, which gave its hashes and warnings."""
+        """Count the plan in a second pass. It reuses the hashes and parsed rows of the `first`."""
         tally = Tally(self.plan) if first.parsed else data.fold(self._count, self._add).tally
         while first.parsed:
             tally.count(first.parsed.pop(0).to_count(), self.threads)
@@ -219,7 +219,7 @@ class Counting:
         return Counted(one.tally, one.sampler.merge(other.sampler), rows, unlabelled)
 
     def _bound(self, tally: Tally) -> None:
-        # The slack gives a term that arrives late the time to prove frequent.
+        # Pruning to twice the cap lets a term that first appears late still reach the top.
         if self.max_terms:
             tally.prune(2 * self.max_terms, above=4 * self.max_terms)
 

@@ -1,7 +1,7 @@
 """Tuning and measuring a model whose rows come in groups: copies, near copies, or the user's own.
 
 Rows are independent draws unless the user ties them together, or their groups' sizes show that they
-were copied. Either way, the accuracy is also measured the other way round.
+were copied. Rows that have a near copy are also scored both with it in the counts and without it.
 """
 
 from __future__ import annotations
@@ -30,13 +30,13 @@ from naively.training.held_out import counting_only, leave_one_out, marks_of
 from naively.training.near_copies import MIN_RECURRING, near_copies
 from naively.training.sample import Sample, is_brief
 
-# Named groups are dealt into folds. The first few tune the model, and the others plan it.
+# Named groups are split into folds. The first few tune the model, and the rest plan it.
 _FOLDS, _TUNING_FOLDS, _GROUPS_FOR_TREES = 5, 2, 150
 # About this many rows are scored with and without their groups, if there are this many groups.
 _ROWS_COMPARED, _MIN_GROUPS = 1000, 20
 # From this share of rows with a near copy, it is worth growing trees again without them.
 _REGROWN_SHARE = 0.5
-# The most accuracy on rows with a near copy that tuning may give up, if groups are this large.
+# Tune on every row if groups are this large, and tuning without them loses this much accuracy.
 _MAX_LOSS, _LARGE_GROUP = 0.3, 5
 
 Measure: TypeAlias = Callable[[Model, Sample, int], Model]
@@ -44,12 +44,12 @@ Measure: TypeAlias = Callable[[Model, Sample, int], Model]
 
 @dataclass(frozen=True)
 class Groups:
-    """A sample, and a number for each of its rows that only the rows of one group share."""
+    """A sample, and the group number of each of its rows."""
 
     sample: Sample
     numbers: Offsets
-    # "named" by the user; near "copies", which are left out together; "similar" rows, which share
-    # too much to be sure that they recur; or "repeats" of the same text or row.
+    # "named": the user's groups. "copies": near copies, left out together. "similar": near copies
+    # whose sizes show no copying, but which may not recur. "repeats": identical texts or rows.
     kind: Literal["named", "copies", "similar", "repeats"]
     # True while a model is first trained, when no other thread can be reading its counts.
     is_training: bool = False
@@ -89,20 +89,20 @@ class Groups:
         return replace(sample.take(leaders), weights=weights, per_draw=np.inf)
 
     def measured(self, measure: Measure, model: Model, threads: int) -> Model:
-        """What `measure` makes of the model, with the rows of a group left out together."""
+        """The model after `measure` tunes or scores it, with each group left out together."""
         if self.kind == "named":
             return self._on_other_groups(measure, model, threads)
         if self.kind == "copies":
             measured = self._on_distinct(measure, model, self.distinct, threads)
         else:
             measured = measure(model, self.sample, threads)
-        if model.options.independent or not (scores := self._both_ways(measured, threads)):
+        if model.options.independent or not (scores := self._copy_scores(measured, threads)):
             return measured
-        if self.kind == "copies" and self._is_all_that_tells(measured, scores):
-            # So tune for such groups, which may well recur, and only measure without them.
+        if self.kind == "copies" and self._groups_hold_signal(measured, scores):
+            # Such groups may well recur, so tune on every row, and leave them out only to measure.
             tuned = measure(model, self.sample, threads)
             measured = self._on_distinct(tuner.score_leave_one_out, tuned, self.distinct, threads)
-            scores = self._both_ways(measured, threads) or scores
+            scores = self._copy_scores(measured, threads) or scores
         if self.kind == "copies" and scores.matters:
             warn(
                 "Many rows have a near copy, such as a reply or the same text with another id, so "
@@ -113,12 +113,12 @@ class Groups:
         return measured.replace(scores=held_out)
 
     def _on_distinct(self, measure: Measure, model: Model, scored: Sample, threads: int) -> Model:
-        """The model with its own counts, as `measure` makes it of those of `distinct` alone."""
+        """Run `measure` on the counts of `distinct` alone, then restore the model's own counts."""
         measured = measure(counting_only(model, self.distinct, threads), scored, threads)
         return measured.replace(tally=model.tally)
 
-    def _is_all_that_tells(self, model: Model, scores: NearCopyScores) -> bool:
-        """Whether large groups, such as customers, tell far more than the model finds without."""
+    def _groups_hold_signal(self, model: Model, scores: NearCopyScores) -> bool:
+        """Whether groups are large, and predict the label far better than the tuned model does."""
         groups, labels = self.numbers, self.sample.label_sets.by_set().labels
         is_large = np.median(np.bincount(groups)[groups]) >= _LARGE_GROUP
         is_lost = np.mean(labels == labels[groups]) - scores.with_copy > _MAX_LOSS
@@ -127,15 +127,15 @@ class Groups:
     @cached_property
     def _folds(self) -> tuple[Ids, Mask]:
         """For named groups: each row's fold, and the rows that are held out to tune on."""
-        folds = dealt(self.numbers, self.sample.labels, _FOLDS)
+        folds = assign_folds(self.numbers, self.sample.labels, _FOLDS)
         return folds, folds < min(_TUNING_FOLDS, folds.max())
 
     def _on_other_groups(self, measure: Measure, model: Model, threads: int) -> Model:
         """Unlike copies, a group's rows differ, so they are held out of the counts in folds."""
         sample, (folds, tunes), counted = self.sample, self._folds, self.distinct
         held, tally = sample.take(np.flatnonzero(tunes)), model.tally
-        # Trees from an earlier plan have seen the held-out labels. Among few groups, they would
-        # leave too few to measure on.
+        # Drop the trees if they come from an earlier plan, which has seen the held-out labels, or
+        # if the groups are few, since trees can be measured only on the tuning folds.
         if model.tuning.fitted or model.schema.streamed or self.numbers.max() < _GROUPS_FOR_TREES:
             model = model.replace(tally=tally.without(tuner.remembering(tally.plan)))
         # Match the two parts' class shares, or the offsets would fit their chance difference.
@@ -143,7 +143,7 @@ class Groups:
         scale = (theirs / theirs.sum() * ours.sum())[held.labels] / ours[held.labels]
         held = replace(held, weights=held.weights * np.where(scale, scale, 1), is_counted=False)
         measured = self._on_distinct(measure, model, held, threads).replace(tally=tally)
-        # Trees remember the rows that planned them; weights, a little, those that tuned them.
+        # Measure on rows that grew no tree or, without trees, on rows that fitted no weight.
         unseen = tunes if tuner.remembers(measured) else ~tunes
         unseen = unseen & (np.arange(len(sample)) < len(sample.affordable(model.classes)))
         at = np.where(unseen, folds, -1)
@@ -155,20 +155,20 @@ class Groups:
         kept = {name: getattr(own, name) for name in ("reference", "quantiles", "neighbours")}
         return measured.replace(scores=msgspec.structs.replace(scores, **kept))
 
-    def _both_ways(self, model: Model, threads: int) -> NearCopyScores | None:
+    def _copy_scores(self, model: Model, threads: int) -> NearCopyScores | None:
         """The accuracy of rows that have a near copy, with it in the counts and without it."""
         sample, groups = self.sample, self.numbers
         sizes = np.bincount(groups, sample.sizes)
         redrawn = np.average(sizes[groups] > sample.per_draw, weights=sample.weights)
         recur = bool(self.kind != "copies" and redrawn >= MIN_RECURRING)
         per_draw = sample.per_draw if recur else 1
-        # A group that is most of its class stands for the class, and cannot be done without.
+        # A group that is most of its class is not held out, since that would remove the class.
         is_class = 2 * sizes[groups] > np.bincount(sample.labels, sample.sizes)[sample.labels]
         has_copy = (sizes[groups] > per_draw) & ~(is_class & recur)
         shared = np.setdiff1d(groups[has_copy], groups[~has_copy])
         share = float(np.average(has_copy, weights=sample.weights))
         if self.kind != "repeats":
-            # Other rows have a near copy that the sample lacks.
+            # Scale up for the rows whose near copy lies outside the sample.
             share = min(share / sample.fraction, 1)
         if share < MIN_RECURRING or len(shared) < _MIN_GROUPS:
             return None
@@ -194,7 +194,7 @@ class Groups:
         return scores
 
 
-def dealt(groups: Offsets, labels: Ids, folds: int) -> Ids:
+def assign_folds(groups: Offsets, labels: Ids, folds: int) -> Ids:
     """Each row's fold, so that each group is in one fold.
 
     A group goes to the fold with the fewest rows so far, in order of size and then class. When
@@ -241,7 +241,7 @@ def _in_folds(
 
 @contextmanager
 def subtracted(model: Model, gone: Tally) -> Iterator[Model]:
-    """The model, whose tally lacks these counts inside the block, unless it has no others."""
+    """The model with `gone` subtracted in place until the block ends, if it can be subtracted."""
     tally = model.tally
     for feature in tally.plan:
         if feature.prunable and tally.pruned:

@@ -1,4 +1,4 @@
-"""Measuring a model on its own sample: its scores, its familiar rows, and later rows."""
+"""Measuring a model on its sample: held-out scores, the familiarity scale, accuracy over time."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _ROWS, _IMPORTANCE_ROWS = 4000, 200
 # The points of the scale are denser at its unfamiliar end, where thresholds are set.
 _SHARES = np.linspace(1, 0, 101) ** 2
 # The share of held-out rows that are plainly unfamiliar, and that are unusual in one column.
-_PLAINLY, _UNUSUAL = 0.005, 0.05
+_UNFAMILIAR, _UNUSUAL = 0.005, 0.05
 # A novelty above this is that of a value never seen.
 _UNSEEN = 1 - 1e-9
 
@@ -40,7 +40,7 @@ _QUANTILES, _COLUMNS_WITH_QUANTILES = np.linspace(0.02, 0.98, 25), 1000
 _LOG_LEAST = np.log(1e-15)
 
 _MIN_ORDERED_ROWS, _MIN_STEPS, _NEARLY_ALL = 50, 30, 0.98
-# Time matters if neighbours agree this much more than chance: by Cohen's kappa, in standard errors.
+# Time matters if successive labels agree with this Cohen's kappa, and this z-score above chance.
 _MIN_KAPPA, _MIN_Z = 0.05, 4
 # From this kappa, labels come in runs. A steady trend from one class to another gives only 1/3.
 _RUNS = 0.4
@@ -78,7 +78,7 @@ def measure_reference(
     if not (filled := np.isfinite(total)).any():
         return None
     points, reached = _survival(relevant[filled], weights[filled])
-    cutoff = float(np.interp(-_PLAINLY, -reached, points))
+    cutoff = float(np.interp(-_UNFAMILIAR, -reached, points))
     points, reached = _survival(total[filled], weights[filled])
     # Both ends of each jump are kept, so that interpolating does not spread a tie.
     after = np.searchsorted(-reached, -_SHARES)
@@ -91,7 +91,7 @@ def _survival(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """Ascending values, and the share of the weight at or above each. It ends at a share of 0."""
     points, places = np.unique(values.round(9), return_inverse=True)
     reached = np.cumsum(sums_by(places, weights)[::-1])[::-1]
-    # A row just beyond the last is no stranger than a tie with it, so the share falls gradually.
+    # Past the largest value the share falls to 0 gradually, so a row just beyond it is like a tie.
     return np.append(points, points[-1] + 1), np.append(reached / reached[0], 0)
 
 
@@ -101,7 +101,7 @@ def _signal(model: Model, novelty: Novelty, weights: Floats, draws: float) -> Si
         return Signal(0, draws**-0.5, 1, _UNSEEN, 0)
     scores, shares = scores[filled], weights[filled] / weights[filled].sum()
     median, high = np.quantile(scores, [0.5, 1 - _UNUSUAL], weights=shares, method="inverted_cdf")
-    # As if one more row were wholly new, since a column may have had no new value at all.
+    # Add the variance of one row of novelty 1, or a column with no new value would have none.
     deviation = float(np.sqrt(shares @ np.square(scores - shares @ scores) + 1 / draws))
     # Only a tally that keeps each value can say for certain that one is new.
     values = feature and feature.distribution(model.tally[feature])
@@ -111,7 +111,7 @@ def _signal(model: Model, novelty: Novelty, weights: Floats, draws: float) -> Si
 
 
 def _importance(model: Model, sample: Sample, threads: int) -> dict[str, float]:
-    """Each column's share of the leave-one-out evidence: of its standard deviation by row."""
+    """Each column's share of the leave-one-out evidence, by its standard deviation over rows."""
     sizes, shares = dict.fromkeys(model.schema.used, 0.0), sample.weights / sample.weights.sum()
 
     def spread(log: Floats) -> float:
@@ -158,7 +158,7 @@ def summarise(
     accuracy = min(float(np.average(right, weights=sample.weights)), 1)
     design_effect = 1.0
     if groups is not None and (errors := weights * (right - accuracy)).any():
-        # The variance of the accuracy, over what it would be if groups' rows were unrelated.
+        # The design effect: the variance of the accuracy, divided by that for independent rows.
         design_effect = max(np.square(sums_by(groups, errors)).sum() / (errors @ errors), 1)
 
     answerable = posterior.known & ~posterior.impossible
@@ -183,7 +183,7 @@ def log_losses(posterior: Posterior, truth: Ids) -> Floats:
 
 
 def quantiles(model: Model, sample: Sample) -> Iterator[tuple[str, tuple[float, ...]]]:
-    """Values that occur, since a mean and a deviation do not say which can."""
+    """Observed quantiles of each column that keeps only moments, which say nothing of its range."""
     for feature in Numbers.among(model.tally.plan)[:_COLUMNS_WITH_QUANTILES]:
         x = sample.rows.numbers(feature.column)
         if (filled := ~np.isnan(x)).any():
@@ -223,7 +223,7 @@ def _independence(sample: Sample, design_effect: float, rows: Mask | slice = sli
 def neighbour_scores(
     model: Model, sample: Sample, marks: Floats, retrained: Callable[[Sample], Model], threads: int
 ) -> NeighbourScores | None:
-    """The figure on later rows, with a warning, if it is clearly below that of the rows' `marks`.
+    """The accuracy on later rows, with a warning, if it is clearly below that by leave-one-out.
 
     Leave-one-out scores each row between its neighbours in time, and a later row has none.
     """
@@ -231,7 +231,7 @@ def neighbour_scores(
         return None
     name, times, kappa = max(found, key=lambda each: each[2])
     masks = [times > cut for cut in np.nanquantile(times, _CUTS)]
-    figures = [_forward(retrained, sample, m, marks, threads) for m in masks if m.any()]
+    figures = [_forward_validation(retrained, sample, m, marks, threads) for m in masks if m.any()]
     if not figures:
         return None
     later, usual = float(np.clip(np.mean(figures), 0, 1)), sample.micro_f1(marks)
@@ -248,10 +248,10 @@ def neighbour_scores(
     return NeighbourScores((name,), later, kappa >= _RUNS)
 
 
-def _forward(
+def _forward_validation(
     retrained: Callable[[Sample], Model], sample: Sample, later: Mask, marks: Floats, threads: int
 ) -> float:
-    """The figure on the `later` rows by the others' counts, plus what fewer counts cost those."""
+    """The `later` rows' accuracy by a model of the others, corrected for its fewer rows."""
     before, after = (sample.take(np.flatnonzero(rows)) for rows in (~later, later))
     earlier = retrained(before)
     before, after = before.first(_LATER_ROWS), replace(after.first(_LATER_ROWS), is_counted=False)

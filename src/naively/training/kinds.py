@@ -111,11 +111,11 @@ def formats_of(options: Options) -> dict[str, str] | None:
 
 
 class _MisjudgedError(Exception):
-    """A pass has revised the schema that it was made with."""
+    """A pass showed that its schema was wrong, so training must restart with the revised one."""
 
 
 class _Watched:
-    """Data with the `schema` of its head, whose identifiers the first pass checks on all rows."""
+    """Data with a `schema` from its first rows. Its first pass checks the suspected identifiers."""
 
     def __init__(self, data: Data, head: Batch, task: Task) -> None:
         self._data, self._infer = data, partial(_inferred, head, task)

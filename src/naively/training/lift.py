@@ -107,7 +107,7 @@ class _Block:
         self.known |= other.known
 
     def accuracy(self) -> float:
-        """That of its column alone. That it gives no evidence, as when it is empty, tells too."""
+        """The accuracy of its column alone. No evidence, as in an empty cell, is a value too."""
         labels, weights = self.targets.labels, self.targets.sample_weights
         known, classes = self.distinct.any(axis=(0, 1)).astype(int), self.distinct.shape[1]
         rows = sums_by(known * classes + labels, weights, 2 * classes).reshape(2, -1)
@@ -152,7 +152,7 @@ def _informative(
 ) -> Iterator[_Block]:
     """All but constants, identifiers and copies, which are noted as dropped.
 
-    Among rows too few to drop a column, a copy joins the group of the first with its evidence.
+    If the rows are too few to drop a column, a copy shares the weight of the column it repeats.
     """
     may_drop = len(sample.rows.schema.used) > 1 and sample.scaled_weights.sum() >= _ROWS_TO_DROP
     groups: dict[tuple[int, int], list[CellFamily]] = {}
@@ -192,7 +192,7 @@ def _is_identifier(block: _Block, sample: Sample) -> bool:
 def _strongest(
     blocks: Iterable[_Block], count: int
 ) -> tuple[list[tuple[float, _Block]], list[_Block]]:
-    """The columns that get weights of their own, with their strengths; and pools of the rest."""
+    """The columns that get their own weights, with their z-scores; and pooled sums of the rest."""
     # Among this many columns of noise, the strongest would reach about this z-score by chance.
     chance = math.sqrt(2 * math.log(count)) if count > _MAX_UNPOOLED else -math.inf
     unpooled: list[tuple[float, int, _Block]] = []

@@ -1,4 +1,4 @@
-"""Scoring each batch before it is learned, and setting aside those that were picked by outcome.
+"""Prequential evaluation: scoring each batch before it is learned, unless it was picked by outcome.
 
 docs/methods/learning.md has the method.
 """
@@ -20,14 +20,14 @@ from naively.schema.rows import Hashes
 from naively.training.data import Counted
 from naively.training.sample import Sample
 
-# Rows with no mistake are the model's own answers if they should have had this many. It
-# takes twice as many where they are only the surest part of a batch.
+# A run with no mistake is taken for the model's own answers, fed back, if this many mistakes were
+# expected in it. Twice as many are needed if the run is only the most confident part of a batch.
 _MISSING_MISTAKES = 8
-# This many mistakes in a row are corrections if most are among this least sure share of rows.
-# Until they are `_DRIFT` many, they may yet prove so.
+# A run of this many mistakes is taken for corrections if most lie in this least confident share of
+# rows. Any other run of mistakes stays pending until it has `_DRIFT` rows, and is then accepted.
 _MISTAKES, _UNSURE, _DRIFT = 5, 1 / 3, 30
-# Earlier scores lapse when unchecked rows weigh this share of the model. Rows that are forgotten
-# or counted again shift the scores far less than picked rows do, and count for only a part.
+# Earlier scores expire once unscored rows weigh this share of the model. Forgotten or repeated rows
+# bias the scores far less than picked rows do, and count at this fraction of their weight.
 _MAX_UNCHECKED, _UNPICKED = 0.25, 0.4
 # A new class gets an offset from this many rows, by the old classes that are nearest in size.
 _MIN_NEW_ROWS, _PEERS = 10, 3
@@ -40,7 +40,7 @@ def batch_sample(counted: Counted) -> Sample | None:
 
 
 def scored(model: Model, sample: Sample, counts: Tally, threads: int) -> Scored:
-    """How the model does on a sample of the rows behind `counts`, but for any that it has seen."""
+    """The model's scores on a sample of a batch's `counts`, without the rows it already holds."""
     rows, is_new = np.zeros(len(sample), SCORED), np.ones(len(sample), bool)
     rows["label"] = label_hashes(sample.classes)[sample.labels]
     rows["key"] = row_keys(sample.labelled)
@@ -65,7 +65,7 @@ def scored(model: Model, sample: Sample, counts: Tally, threads: int) -> Scored:
 
 
 def observed(model: Model, history: History, batch: Scored, share: float) -> History:
-    """The history with rows that the model has just scored, unless they were picked.
+    """The history with a batch's scores added, unless its rows were picked by their outcome.
 
     The rows will be this `share` of the model's weight.
     """
@@ -97,7 +97,7 @@ def after_forgetting(history: History, keys: Hashes, share: float) -> History:
 
 
 def unmeasured(history: History, share: float) -> History:
-    """The history after this share of the model was added or removed, unpicked but unscored."""
+    """The history after this share of the model changed, unscored but not picked by outcome."""
     return _unchecked(history, _UNPICKED * share)
 
 
@@ -108,7 +108,7 @@ def _unchecked(history: History, change: float) -> History:
 
 
 def _are_own_answers(rows: Scored, held_out: Curve, is_calibrated: bool) -> bool:
-    """Whether the surest rows, down to the first mistake, should have had many mistakes."""
+    """Whether the most confident rows, down to the first mistake, are implausibly all right."""
     odds = margins_of(rows)
     sure = rows["right"] & (odds > odds[~rows["right"]].max(initial=-np.inf))
     if not sure.any():
@@ -116,13 +116,13 @@ def _are_own_answers(rows: Scored, held_out: Curve, is_calibrated: bool) -> bool
     odds, weights = odds[sure], rows["weight"][sure]
     expected = weights.sum() * (1 - held_out.at(odds.min(keepdims=True)).precisions[0])
     if is_calibrated or odds.min() > held_out.thresholds[0]:
-        # A model that has improved since it was measured shows it in its probabilities.
+        # The model may have improved since then, so cap that by its own error probabilities.
         expected = min(expected, weights @ np.exp(-np.logaddexp(0, odds)))
     return bool(expected >= _MISSING_MISTAKES * (1 if sure.all() else 2))
 
 
 def _are_corrections(rows: Scored, held_out: Curve) -> bool:
-    """Whether all are mistakes of the usual kind. Changed labels and new classes are not."""
+    """Whether all are mistakes, mostly of low confidence. Drift and new classes do not qualify."""
     if len(rows) < _MISTAKES or rows["right"].any() or np.isinf(rows["own_odds"]).all():
         return False
     surer = held_out.at(np.sort(margins_of(rows))[[len(rows) // 2]]).flagged[0]

@@ -27,7 +27,7 @@ from naively.training.sample import Sample
 from naively.training.tuner import RECIPES, Fitted, Fitter
 from naively.training.weights import LOWEST_OFFSET, minimise
 
-# A label that a row lacks is always taken up to this rank, and after it ever more rarely.
+# Negative sampling: a label that a row lacks is always drawn up to this rank, then by a power law.
 _SURE_RANKS, _DECAY = 3, 1.4
 _CELLS_AT_ONCE, _MAX_ROWS_AT_ONCE = 2**22, 4096
 # Bounds on a fit: rows × labels, the terms looked up for all pairs, and pairs × unknowns.
@@ -40,7 +40,7 @@ _FEW_ROWS = 100
 _OFFSET_RIDGE, _FACTOR_RIDGE = 1.0, 10.0
 # A label needs this many rows for its own offset and factors, and for its own cut.
 _ROWS_FOR_FACTORS, _ROWS_FOR_CUT = 5, 50
-# A cut moves half way from the shared one, or from 0.5, when it rests on this many labelled rows.
+# A label's cut is shrunk towards the shared one, and that towards 0.5: by half at this many rows.
 _OWN_CUT_ROWS, _SHARED_CUT_ROWS = 500, 30
 _CUTS, _CUT_SOFTNESS = np.arange(5, 96) / 100, 0.2
 # The calibration curve is linear between these log odds, and never quite flat.
@@ -51,7 +51,7 @@ _MIN_GAIN_PER_CASE = 2e-5
 
 
 class _Pairs(NamedTuple):
-    """Pairs in the order of their rows. A weight makes up for the pairs that were not taken."""
+    """(row, label) pairs, by row. Each is weighted by the inverse of its sampling probability."""
 
     rows: Offsets
     labels: Offsets
@@ -94,7 +94,7 @@ class MultilabelFitter(Fitter):
 
 
 def _scores(sample: Sample, marks: Floats, loss: Floats) -> LeaveOneOutScores:
-    """The micro F1 and the log loss. Sampled pairs could not tell any accuracy without bias."""
+    """The micro F1 and the log loss. Subset accuracy cannot be estimated from sampled pairs."""
     if len(sample) < _MIN_ROWS_TO_MEASURE or not marks[0].any():
         return UNMEASURED
     rows, micro_f1 = float(sample.scaled_weights.sum()), sample.micro_f1(marks)
@@ -111,7 +111,7 @@ def _fit_pairs(
     has_rows = model.tally.weights[:-1] > 0
     centred = (model.log_prior[:-1] - model.log_prior[:-1][has_rows].mean()) * has_rows
     columns[:, -1] *= centred[pairs.labels]
-    # A label's only row leaves nothing to know the label by, so its pair is not fitted.
+    # Leaving out a label's only row leaves it no counts, so that pair gets no weight in the fit.
     truth, weights = pairs.truth.astype(float), pairs.weights * ~is_alone
 
     default = np.concatenate([[], *(candidate.default for candidate in candidates), [0, 0]])
@@ -157,7 +157,7 @@ def _fit_pairs(
 def _evidence(
     model: Model, candidates: list[PairCandidate], sample: Sample, threads: int
 ) -> tuple[_Pairs, Reals, Mask]:
-    """The pairs, their columns, and which pairs' labels have no row but the one left out."""
+    """The pairs, their design matrix, and which pairs' labels have no row but the one left out."""
     found, columns, alone, start = [], [], [], 0
     step = min(max(_CELLS_AT_ONCE // len(model.classes), 1), _MAX_ROWS_AT_ONCE)
     random = np.random.default_rng(0)
@@ -218,7 +218,7 @@ def _by_label(pairs: _Pairs, least: int) -> dict[int, Offsets]:
 
 
 def _fit_labels(parts: Floats, odds: Floats, pairs: _Pairs, weights: Floats) -> dict[int, Floats]:
-    """Each common label's offset and factors less 1. It moves `odds` to their held-out values."""
+    """Each common label's offset and (factors - 1). It updates `odds` to their held-out values."""
     ridge, lowest = np.full(parts.shape[1], _FACTOR_RIDGE), np.full(parts.shape[1], -1.0)
     ridge[0], lowest[0] = _OFFSET_RIDGE, LOWEST_OFFSET
     found = {}
@@ -230,7 +230,7 @@ def _fit_labels(parts: Floats, odds: Floats, pairs: _Pairs, weights: Floats) -> 
 
 
 def _calibration(odds: Floats, truth: Floats, weights: Floats) -> tuple[tuple[float, float], ...]:
-    """The knots of a rising curve from summed log odds to those that held-out pairs bear out."""
+    """The knots of a monotone curve from raw to calibrated log odds, fitted to held-out pairs."""
 
     def basis(x: Floats) -> Floats:
         steps = x[:, None].clip(_KNOTS[:-1], _KNOTS[1:]) - np.clip(0, _KNOTS[:-1], _KNOTS[1:])
@@ -246,7 +246,7 @@ def _cuts(odds: Floats, pairs: _Pairs, texts: tuple[str, ...]) -> dict[str, floa
     """The cut with the best micro F1, under EVERY_ROW; and that of each label with many rows."""
 
     def sums(at: Offsets | slice) -> tuple[Floats, Floats, float]:
-        """At each cut, the weight chosen and the weight chosen rightly; and the weight to find."""
+        """The predicted and the true positives at each cut, and the actual positives, by weight."""
         weights, right = pairs.weights[at], pairs.weights[at] * pairs.truth[at]
         places, codes = np.unique(odds[at].clip(-9, 9).round(1), return_inverse=True)
         # A soft step keeps a few rows beside the cut from deciding it.

@@ -29,27 +29,27 @@ _Found: TypeAlias = tuple[Offsets, Literal["copies", "similar"]] | None
 _MAX_COPIES = 1000
 # Rows are grouped at each of these distances in turn.
 _DISTANCES = (0.01, 0.03, 0.06, 0.1, 0.15, 0.2, 0.27, 0.35, 0.45, 0.55)
-# Rows that recur by chance are near copies within this distance, if what they share, discounted by
-# their distance, is this many times log(rows). Columns are more correlated than words are.
+# Without signs of copying, rows within this distance are still near copies if their `closeness` is
+# this many times log(rows). Cells need more than words do, since columns are more correlated.
 _NEAR, _SHARED_WORDS, _SHARED_CELLS = 0.45, 2.5, 3.5
-# Points need far less if most of them have one this near, as repeated measurements do.
+# Numeric rows need far less if most have a neighbour this close, as repeated measurements do.
 _TIGHT, _SHARED_BY_MOST, _MOST, _SHARED_POINTS = 0.2, 2, 0.6, 1.5
-# The least share of the rows that makes copies matter; and near copies that recur by chance.
+# The least share of the rows in groups that is reported: for "copies", and for "similar" rows.
 _MIN_COPIED, MIN_RECURRING = 0.05, 0.1
 # A group of more rows than both of these is a chain of loose links, and is not formed.
 _MAX_GROUP, _MAX_GROUP_SHARE = 50, 0.05
 
-# A row is compared by this many of its rarest words, with rows that have one of its first `_KEYS`.
+# A row's sketch is this many of its rarest words. The first `_KEYS` find its candidate pairs.
 _SKETCH, _KEYS = 64, 3
-# A word of one row alone, such as an id, is no evidence once that row is out. It costs this share.
+# A word unique to a row, such as an id, counts for only this share in that row's distances.
 _LONE_WORD = 0.25
-# A column with this share of distinct values is noise to the comparison of cells.
+# A column with over this share of distinct values is left out when cells are compared.
 _MAX_DISTINCT = 0.6
 # With fewer dimensions, or fewer values in a column, points are close by chance.
 _MIN_DIMENSIONS, _MIN_VALUES = 3, 20
 _ORDERS, _HYPERPLANES = 8, 24
-# Columns are sized up on this many rows.
-_GLANCE = 500
+# The columns' statistics are estimated from this many rows.
+_HEAD = 500
 # A large sample is searched only if a pilot of one part in eight, or of this many rows, has groups.
 _PILOT_PARTS, _MIN_PILOT, _PILOT_KEYS = 8, 2000, 50
 
@@ -65,8 +65,8 @@ def too_common(sizes: Offsets) -> Mask:
     two_below, below, n, above = (counts[k + step] for step in (-2, -1, 0, 1))
     # Allow twice the bound, and two standard errors on each count: for Poisson n, SE(√n) ≈ 0.5.
     bound = np.sqrt(2 * (1 + 1 / k)) * (np.sqrt(below) + 1) * (np.sqrt(above) + 1)
-    # A random split of whole groups, such as a product's sizes, breaks the bound too. But it leaves
-    # many groups a row short, and new rows will fill them.
+    # A random split of fixed-size groups, such as a product's sizes, breaks the bound too. But it
+    # leaves many groups one row short, and their missing rows will recur as new rows.
     is_split = (k > 2) & (n < below * np.clip(0.7 * below / two_below.clip(1), 0.7, 2))
     breaks = (k > 1) & (k <= _MAX_COPIES) & (np.sqrt(n) - 1 > np.sqrt(bound)) & ~is_split
     common = breaks[capped - 1]
@@ -123,7 +123,7 @@ def _search(rows: Rows, labels: Ids, sizes: Offsets, fraction: float, threads: i
 def _most_copied(
     links: _Links, groups: Offsets, labels: Ids, sizes: Offsets
 ) -> tuple[float, Offsets]:
-    """The rows that are in groups of too common a size, at the best distance; and those groups."""
+    """How many rows are in `too_common` groups at the best distance, and the groups found there."""
     # With as many rows in each class, the classes themselves would be groups of one size.
     half_class = np.bincount(labels, sizes)[labels] / 2
     sizes_at, excesses = [], []
@@ -147,7 +147,7 @@ def _most_copied(
 
 
 def _levels(links: _Links, groups: Offsets, sizes: Offsets, whole: float) -> Iterator[Offsets]:
-    """The groups at each distance. Two that have `whole` rows already are not joined."""
+    """Single-linkage groups at each distance. Two that both have `whole` rows are not joined."""
     for low, high in pairwise((-1, *_DISTANCES)):
         pairs = links.pairs[:, (links.distances > low) & (links.distances <= high)]
         is_open = np.bincount(groups, sizes)[groups[pairs]].min(axis=0) < whole
@@ -183,7 +183,7 @@ def _links(rows: Rows, threads: int) -> Iterator[_Links]:
         owners = np.tile(np.arange(rows.size), len(cells))
         yield _word_links(owners, words, rows.size, of_words=False)
     numbers = (rows.numbers(name) for name in names if schema.by_name[name].kind == "number")
-    varied = np.array([x for x in numbers if _is_continuous(x[:_GLANCE])]).reshape(-1, rows.size)
+    varied = np.array([x for x in numbers if _is_continuous(x[:_HEAD])]).reshape(-1, rows.size)
     for points in (varied.T, *map(rows.vectors, sorted(schema.names("vector")))):
         if points.shape[1] >= _MIN_DIMENSIONS:
             yield _point_links(points)
@@ -241,7 +241,7 @@ def _sketches(owners: Offsets, words: Offsets, rows: int, filler: int) -> Ids:
 
 
 def _sharing_a_key(sketches: Ids, others: Offsets) -> _Pairs:
-    """Pairs in which a key of one row is a word of the other, and the commoner words agree most."""
+    """Candidate pairs: rows that share a key word, and are adjacent when sorted by the rest."""
     is_key = np.zeros(len(others), bool)
     is_key[sketches[:, :_KEYS]] = True
     # Past its own keys, a row is listed only under rare ones: those of a text that it may quote.
@@ -258,12 +258,12 @@ def _sharing_a_key(sketches: Ids, others: Offsets) -> _Pairs:
 
 
 def _point_links(points: Floats) -> _Links:
-    """Pairs of points that random hyperplanes seldom part. Two typical points are 1 apart."""
+    """Close pairs of points, by random-hyperplane hashing. Two typical points are 1 apart."""
     filled = np.flatnonzero(~np.isnan(points).any(axis=1))
     if len(filled) < _MIN_VALUES:
         return _Links(np.empty((2, 0), np.int64), np.empty(0), np.empty(0))
     points, width = points[filled], points.shape[1]
-    low, middle, high = np.quantile(points[:_GLANCE], [0.1, 0.5, 0.9], axis=0)
+    low, middle, high = np.quantile(points[:_HEAD], [0.1, 0.5, 0.9], axis=0)
     # Those quantiles of a normal distribution are 2.56 standard deviations apart.
     scale = np.where(high > low, high - low, 1) / 2.56 * np.sqrt(2 * width)
     scaled = ((points - middle) / scale).clip(-1e3, 1e3).astype(np.float32)
@@ -293,18 +293,18 @@ def _is_continuous(values: Floats) -> bool:
 def _pilot(rows: Rows, size: int) -> tuple[Offsets, float]:
     """About `size` rows, and the share of their near copies that are among them.
 
-    A table's rows come with all that agree with them in a few coarse columns.
+    A table is sampled by a hash of a few coarse columns, so that near copies tend to stay together.
     """
     keys = np.zeros(rows.size, np.uint64)
     for name in () if rows.schema.names("text") else _table_columns(rows):
         if rows.schema.by_name[name].kind in ("category", "binary"):
             (cells,) = column_hashes(rows, [name])
         else:
-            octiles = np.sort(rows.numbers(name)[:_GLANCE])[:: _GLANCE // 8]
+            octiles = np.sort(rows.numbers(name)[:_HEAD])[:: _HEAD // 8]
             cells = octiles.searchsorted(rows.numbers(name)).astype(np.uint64)
-        if len(_unique(cells[:_GLANCE])) <= _MAX_DISTINCT * _GLANCE:
+        if len(_unique(cells[:_HEAD])) <= _MAX_DISTINCT * _HEAD:
             keys = (keys + cells + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-        if len(_unique(keys[:_GLANCE])) >= _PILOT_KEYS:
+        if len(_unique(keys[:_HEAD])) >= _PILOT_KEYS:
             return np.flatnonzero(keys <= np.partition(keys, size)[size]), 0.5
     return np.arange(size), size / rows.size
 

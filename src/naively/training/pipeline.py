@@ -187,7 +187,7 @@ def _train_tuned(data: Data, schema: Schema, task: Task) -> Model:
     with tuner.one_blas_thread():
         groups = replace(Groups.among(sample, options, threads), is_training=True)
     plan = tuner.plan(groups.distinct, options, threads)
-    # If the sample is all of the input, the search has found its rows' places in these features.
+    # If the sample is all of the input, count the trees on it, since its rows' leaves are cached.
     searched = sample.counted(tuner.remembering(plan) if sample.fraction == 1 else (), threads)
     rest = tuple(feature for feature in plan if feature not in searched.parts)
     tally = Counting(schema, rest, options.max_terms, threads).again(data, first)

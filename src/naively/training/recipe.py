@@ -145,7 +145,7 @@ class OfferedRecipe(Recipe):
 
 
 def reused(key: Hashable, tally: Tally, sample: Sample, compute: Callable[[], _Result]) -> _Result:
-    """What `compute` makes of a tally and a sample, kept from planning until tuning.
+    """The result of `compute`, cached in planning and reused once in tuning, if it is the same.
 
     A search counts the sample alone. If that is all of the data, the model's counts are the same.
     """

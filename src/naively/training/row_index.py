@@ -17,7 +17,7 @@ from naively.model.model import Model
 from naively.schema import Rows, Schema
 from naively.schema.rows import Hashes, group_hashes, grouped_row_hashes
 from naively.training.data import changed_error, nothing_to_learn, sampler_of, warn_of_unlabelled
-from naively.training.grouping import Groups, dealt
+from naively.training.grouping import Groups, assign_folds
 from naively.training.sample import Sampler, checked_rows
 
 # If the tuning sample has near copies, they are searched for in one this many times as large.
@@ -39,7 +39,7 @@ class RowIndex:
     groups: Offsets
     # The rows that have an exact copy, and not by chance.
     is_copied: Mask
-    # The most weight that is one draw: 1 if weights are frequencies.
+    # The most weight that leave-one-out subtracts for a row: 1 if weights are frequencies.
     most_weight: float = np.inf
 
     @classmethod
@@ -101,7 +101,7 @@ class RowIndex:
 
     def folds(self, count: int) -> Ids:
         """Each row's fold, or -1 if it does not count."""
-        return self.spread(dealt(self.units(), self.labels[self.usable], count))
+        return self.spread(assign_folds(self.units(), self.labels[self.usable], count))
 
     def subset(self, chosen: Mask) -> Source:
         """The rows that `chosen` marks, which keep their row numbers."""

@@ -34,7 +34,7 @@ _MIN_SHARE = 1e-30
 _BRIEF_COLUMNS, _BRIEF_TEXT, _MAX_LEVELS = 6, 40, 10
 # Under this many rows, or distinct rows, their repeats are too few to test.
 _MIN_ROWS, _MIN_DISTINCT = 50, 10
-# Files are seldom copied this many times. Brief rows that repeat so are periodic, as rent is.
+# Brief rows that repeat this often are taken for periodic events, such as rent, and not for copies.
 _PERIODS = 6
 
 _MAX_ROWS = 60_000
@@ -124,7 +124,7 @@ class Sample:
 
     @cached_property
     def label_sets(self) -> Labelled:
-        """Each row's labels. With several a row, `labels` has only the class of every row."""
+        """Each row's labels. With several a row, `self.labels` holds only the class EVERY_ROW."""
         return target_of(self.rows.schema).read(self.rows)
 
     def _own(self, has: Mask) -> Floats:
@@ -156,7 +156,7 @@ class Sample:
         return float(weights.sum() / np.average(weights / self.draws[rows], weights=weights))
 
     def micro_f1(self, marks: Floats) -> float:
-        """The figure for the rows' `Target.marks`. With one label a row, it is the accuracy."""
+        """The micro F1 of the rows' `Target.marks`. With one label a row, it is the accuracy."""
         wanted, given, right = marks @ self.weights
         return min(float(2 * right / (wanted + given or 1)), 1)
 
@@ -297,7 +297,7 @@ class Sampler:
             return []
         numbers = [self._classes.find(part.labels)[part.entries["label"]] for part in parts]
         entries["label"] = np.concatenate(numbers)
-        # Distinct hashes lie far apart, so one key orders the rows by hash and then by label.
+        # Hashes almost surely differ by more than a label's number, so the sum sorts by both.
         keys = entries["hash"] + entries["label"].astype(np.uint64)
         rows = rows[np.argsort(keys[rows])]
         starts = np.flatnonzero(np.append(True, np.diff(keys[rows]) != 0))

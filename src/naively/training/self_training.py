@@ -45,9 +45,9 @@ _MAX_ROWS, _MAX_SCORES, _MAX_BYTES = 50_000, 2**23, 16 * 2**20
 _SHARES = (0.25, 0.45, 0.65, 0.85)
 _SHARES_FROM_NAMES = (*_SHARES, 0.9, 0.9)
 # From names, a quota is at most the mean class size, or up to _LARGEST times that if the sizes'
-# coefficient of variation is above _EVEN. Otherwise rows that are like no name take a class over.
+# coefficient of variation is above _EVEN. Without a cap, rows that match no name flood one class.
 _EVEN, _LARGEST = 0.5, 3.0
-# Up to the first, names keep half of the evidence. From the second, close shares are evened out.
+# Up to this many classes, names keep half of the evidence. From this many, sizes may be balanced.
 FEW_CLASSES, _MANY_CLASSES = 4, 10
 # Without an encoder, the names' first evidence stays in every round, at up to half of this weight.
 _NAMES_WEIGHT = 4.0
@@ -136,7 +136,7 @@ def joined(one: Pool, other: Pool, most: int) -> Pool:
 
 
 def check_self_training(asked: Option, schema: Schema, options: Options, *kinds: Kind) -> None:
-    """Refuse a model that has no term curves, or no column of these kinds, to read guesses by."""
+    """Refuse self-training for a multilabel or textbook model, or without a column of `kinds`."""
     target_of(schema).require_one_label(asked, "Leave it out.")
     if options.plain or options.text_model in TEXTBOOK_MODELS:
         option = Option("plain" if options.plain else "text_model")
@@ -163,7 +163,7 @@ def pool_of(model: Model, unlabelled: Source) -> Pool:
 
 
 def self_trained(model: Model, sample: Sample, pool: Pool, threads: int) -> Model:
-    """The model with guesses for the rows, or as it is if a sample of its labels shows harm."""
+    """The model self-trained on the pool, or unchanged if that raises the held-out log loss."""
     if not _texts(model):
         warn("The rows without labels were left out, since the model gives text no weight.")
         return model
@@ -173,7 +173,7 @@ def self_trained(model: Model, sample: Sample, pool: Pool, threads: int) -> Mode
 
 
 def retuned(model: Model, guesses: Guesses, sample: Sample, threads: int) -> Model:
-    """A model that was just tuned on the sample, reading its guesses again.
+    """Restore the guessed counts to a model that was just tuned on the sample without them.
 
     Those from class names were never checked, and are dropped once labels show that they do harm.
     """
@@ -218,7 +218,7 @@ def _copy(feature: Any) -> Any:
 def _kept_share(model: Model) -> float:
     """How much of the evidence stays with the labelled rows, or with the names.
 
-    Rows gather by topic, which often matches many classes, but seldom just a few.
+    Self-training clusters by topic, which tends to match the classes only when those are many.
     """
     return 0.5 if model.tuning.fitted else min(0.5, FEW_CLASSES / 2 / len(model.classes))
 
@@ -258,7 +258,7 @@ def with_guesses(
         rest += _NAMES_WEIGHT * _kept_share(model) * texts
     for share in _SHARES_FROM_NAMES if named else _SHARES:
         labels = log.argmax(axis=0).astype(np.int32)
-        # Names say nothing of the classes' shares, and the rows most like them are the safest.
+        # Names give no class shares, so estimate the quotas, and rank rows by their first scores.
         quotas = _quotas(labels[known], len(log)) if named else rows.size * model.prior
         sureness = (first if named else log)[labels, np.arange(rows.size)]
         order = np.flatnonzero(known)[np.lexsort((-sureness[known], labels[known]))]
@@ -272,7 +272,7 @@ def with_guesses(
             sums = np.exp(log[:, chosen]) @ points[chosen]
             texts += _by_centroids(points, sums, tally[feature]) * (1 - _kept_share(model))
         if named:
-            rest += _evening(np.exp(log_softmax((rest + texts).T)).mean(axis=1))
+            rest += _balancing(np.exp(log_softmax((rest + texts).T)).mean(axis=1))
         log, known = log_softmax((rest + texts).T), known | had_terms
     add(tuple(map(_copy, embeddings)), log.argmax(axis=0).astype(np.int32), chosen)
     tally.prune(model.options.max_terms)
@@ -280,14 +280,14 @@ def with_guesses(
 
 
 def _quotas(labels: Ids, classes: int) -> Floats:
-    """How many rows each class has, up to a bound that is looser when those are more uneven."""
+    """Each class's number of rows, capped. The cap is higher when the sizes are more uneven."""
     sizes, mean = np.bincount(labels, minlength=classes), max(len(labels), 1) / classes
     quotas: Floats = sizes.clip(max=mean * np.clip(sizes.var() / (_EVEN * mean) ** 2, 1, _LARGEST))
     return quotas
 
 
-def _evening(shares: Floats) -> Floats:
-    """Offsets that go halfway to equal shares, if unequally apt names could explain the rest."""
+def _balancing(shares: Floats) -> Floats:
+    """Offsets that go halfway to equal class shares, if the classes are many and nearly equal."""
     is_even = len(shares) >= _MANY_CLASSES and shares.std() < _EVEN * shares.mean()
     return -np.log(shares.clip(1e-9)) / 2 if is_even else np.zeros(len(shares))
 
@@ -326,7 +326,7 @@ def _checked_scale(model: Model, sample: Sample, rows: Rows, threads: int) -> fl
 
 
 def _scores(model: Model, rows: Rows | LeftOut, threads: int) -> Floats:
-    """The rows' other evidence, and that of their texts without the guesses and with them."""
+    """Three stacked scores: all but the texts, the texts without guesses, and with them."""
     versions = model.without_guesses, model
     texts = (summed_evidence(_texts(each), each.tally, rows, threads)[0] for each in versions)
     return np.stack([_without_text(model, rows, threads), *texts])

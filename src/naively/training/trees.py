@@ -1,4 +1,4 @@
-"""The recipe for trees: a bagged forest, grown on what the single columns get wrong."""
+"""The recipe for trees: a bagged forest, grown on the residuals of the single columns."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ _TRIED, _MAX_TRIES = 0.6, 12
 _TARGETS = 3
 # Quantiles between bins. With the empty cell's, the bins' ranks stay below RANKS.
 _QUANTILES = np.arange(1, 252) / 252
-# Strings are read if this share of the cells are empty or listed. Longer ones are not listed.
+# A string column is used if this share of its cells are empty or listed. Longer values never are.
 _MIN_LISTED, _LONGEST = 0.5, 200
 # A value's class share is smoothed by this many rows, and is taken from about this many.
 _RANK_SMOOTHING, _RANKED_ROWS = 20, 256
@@ -81,8 +81,8 @@ def _candidate(
     read = partial(one_predictor, family, tally, sample, threads)
     evidence, known = reused(family, tally, sample, read)
     ridge = np.array([lift.ridge_of(sample, extra=False)])
-    # Only half of the trees vote on a row of the sample.
     build = partial(weighted, family, 1)
+    # Understated, since only the out-of-bag half of the trees vote on a row of the sample.
     return Candidate(evidence, known, np.zeros(1), ridge, build, is_understated=True)
 
 
@@ -160,7 +160,7 @@ def _ranks(
         else:
             # So many values must share ranks, each of which then has about as many rows.
             ranks[tree, order] = (np.cumsum(rows[order]) - rows[order]) * (RANKS - 1) // len(slots)
-    # Each tree takes an unknown cell for one row's. Those rows have the classes in proportion.
+    # Each tree imputes an unknown cell from one training row. Those rows are stratified by class.
     known, every = slots[by_class][slots[by_class] != trees.UNKNOWN], np.arange(len(bags))
     stand_ins = known[(2 * every + 1) * len(known) // (2 * len(bags))]
     ranks[:, : trees.EMPTY if column.gaps else trees.FIRST] = ranks[every, stand_ins, None]

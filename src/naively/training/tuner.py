@@ -43,12 +43,12 @@ RECIPES: list[Recipe] = [
 ]
 
 _FOLDS, _MIN_ROWS = 3, 12
-# With more rows than both of these, the search adds under half a point to the accuracy on noise.
+# Above both of these, the search overstates accuracy by under half a point, so no folds are nested.
 _MAX_ROWS, _MAX_ROWS_PER_COLUMN = 1000, 40
 # Target leakage: a column that alone corrects this share of the baseline's mistakes, if the
 # baseline makes at least this many.
 _LEAK, _LEAK_MISTAKES = 0.97, 20
-# The limit is on the whole process, and only the thread that set it can lift it. So fits on
+# The limit on BLAS threads is process-wide, and only the thread that set it can lift it. So fits on
 # several threads take turns to tune.
 _BLAS_LOCK = threading.RLock()
 _controller = cache(ThreadpoolController)
@@ -109,7 +109,7 @@ def remembers(model: Model) -> bool:
 
 
 def retrained(model: Model, sample: Sample, threads: int) -> Model:
-    """A model of these rows alone, which is searched again if it remembers other rows."""
+    """A model of these rows alone. If it has trees, they and the crosses are chosen afresh."""
     if remembers(model):
         return _searched_again(model.tally.plan, model, sample, threads)
     return held_out.counting_only(model, sample, threads)

@@ -40,8 +40,8 @@ from naively.training.self_training import retuned
 _COUNTING_OPTIONS = ("plain", "text_model", "ngrams", "char_ngrams", "stop_words")
 # Tuning on under half of a model's rows is a fair sample only if they are at least this many.
 _FAIR_SAMPLE = 1000
-# A batch is a repeat if the model holds nearly all of it. Unless its rows are brief, and so recur,
-# half is refused too.
+# A batch is a repeat if the model holds nearly all of it. One that is half held can be refused too,
+# unless its rows are brief, and so recur by chance.
 _NEARLY_ALL, _HALF = 0.9, 0.5
 
 Names: TypeAlias = Sequence[str]
@@ -54,7 +54,7 @@ def to_learn(
 ) -> Update:
     """Count and score rows whose label and weight `schema` names.
 
-    The model is extended by any column that has its first values in these rows. If it holds them
+    The model gains any column that has its first values in these rows. If a tuned one holds them
     already, `again` says whether to accept that or to refuse it. None accepts it with a warning.
     """
     _check_not_compact(model, "learn")
@@ -92,7 +92,7 @@ def to_learn(
 
 
 def _repeated(model: Model, more: Tally, first: Rows | None = None) -> float:
-    """The share of these rows that the model plainly holds. Mail never recurs by chance."""
+    """The share of these rows that are clearly repeats. No match of mail is taken for chance."""
     is_known = not set(digests_of(more.held)).isdisjoint(model.history.digests)
     if is_known or not (held := model.tally.held) or not more.held:
         return is_known
@@ -118,8 +118,8 @@ def to_forget(model: Model, data: Data, schema: Schema, threads: int, files: Nam
     keys, share = (gone.held or HeldRows()).keys, gone.total / model.tally.total
     history = monitoring.after_forgetting(model.history, keys, share)
     history = history.after("forget", gone.total, files)
-    # Rows that are not yet scored must be, before the counts change. The quantiles go, since
-    # they are values of rows that may now be forgotten.
+    # Reading `held_out` computes any deferred scores before the counts change. The quantiles are
+    # dropped, since they are values of rows that may now be forgotten.
     scores = model.held_out and msgspec.structs.replace(model.held_out, quantiles={})
     return partial(_subtract, model.replace(scores=scores, history=history), gone)
 
@@ -156,7 +156,7 @@ def _subtract(model: Model, gone: Tally) -> Model:
     except NaivelyError:
         if not model.tuning.guesses:
             raise
-        # A class would keep guessed counts and no rows. Any other refusal comes again.
+        # A class may keep guessed counts and no rows, so retry without them. Other errors recur.
         model = _subtract(model.without_guesses, gone.without_guesses())
         cause = "Some rows without labels were guessed to be of a class that is now gone"
         warn(f"{cause}, so all guesses were dropped.", Message("Train again with {unlabelled}."))

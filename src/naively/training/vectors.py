@@ -44,10 +44,10 @@ from naively.training.weights import Candidate, log_softmax
 _REACH = 8
 _TAILS = 0.01
 _SURROGATES = 3
-# Outliers are sought along this many axes, beyond this multiple of the largest squared distance.
+# Outliers are sought on this many axes of least variance, past this × the sample's squared radius.
 _THIN_AXES, _ROOM = 32, 1.5
 _MIN_PAIRS = 5
-# A shared scale is a power of this, and its grid reaches this many scales.
+# A shared scale is rounded to a power of this, and its grid clips at this many scales.
 _COARSE, _FAR = 16.0, 64
 _MIN_GRID_ROWS = 4
 # An embedding's length may differ from 1 by this much, and this share of its numbers may be gaps.
@@ -60,9 +60,9 @@ _RIDGES = (10.0, 1.0, 0.1, 0.01)
 _POOLED_ROWS = (1.0, 0.25, 4.0, None)
 # A fit scores as many rows as this many multiplications allow. Settings are compared on fewer.
 _MAX_WORK, _MIN_ROWS, _TRIAL_ROWS, _NUMBER_TRIAL_ROWS = 2**34, 1000, 3000, 1000
-# Number columns go into a query or a page, which these bound: the columns, and the axes' numbers.
+# Bounds on the size of an export: the number columns, and the numbers in their principal axes.
 _MAX_COLUMNS, _MAX_AXES = 512, 2**18
-# The variance within a class is taken to be at least this share of one unit of scale squared.
+# The floor on the variance within a class, in squared units of scale.
 _MIN_VARIANCE = 1e-3
 _DEFAULT_VARIANCE = STEPS**2 / 2
 _WEIGHT_RIDGE = 1.0
@@ -130,7 +130,7 @@ def number_columns(sample: Sample, strengths: Mapping[str, float]) -> NumberColu
     vectors = side_by_side(sample.first(_TRIAL_ROWS).rows, names)
     grid = _with_surrogates(_standard_grid(vectors), vectors)
     points = grid.points(vectors).values
-    # One step is added to each spread, since a point is only that exact.
+    # The identity adds the variance of one step of the grid, to which points are rounded.
     variances, axes = np.linalg.eigh(points.T @ points / len(points) + np.eye(len(names)))
     whitening = (axes * np.sqrt(variances[0] / variances)).T[:_THIN_AXES]
     feature = NumberColumns(tuple(names), grid, np.rint(2**14 * whitening).astype("<i2").tobytes())
@@ -145,7 +145,7 @@ def candidate(feature: VectorFeature, tally: Tally, sample: Sample, threads: int
         log, known = _held_out(evidence, tally, sample, threads)
         stack = (scale * log[None]).astype(np.float32)
         build = partial(recipe.weighted, evidence.settings, scale)
-        # Number columns are also read one by one, so they start with no weight together.
+        # Number columns are also read one by one, so their joint evidence has a default of 0.
         default = np.array([0.0 if isinstance(feature, NumberColumns) else 1.0])
         return Candidate(stack, known, default, np.array([_WEIGHT_RIDGE]), build)
 

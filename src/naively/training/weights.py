@@ -34,13 +34,13 @@ _MAX_OFFSETS = 256
 # The Hessian only sets the steps' direction, so a sample of pairs of classes in a row will do.
 _MIN_PAIRS, _PAIRS_PER_UNKNOWN = 1024, 16
 _MIN_FREE = 1e-9
-# The solver wants a lower bound on every unknown, and no offset comes near this one.
+# The solver needs a lower bound on every unknown, and no offset comes near this one.
 LOWEST_OFFSET = -100.0
 
 _MAX_STEPS, _SHORTEST_STEP = 40, 1e-6
 # A fit ends when a step gains less log likelihood than this.
 _MIN_GAIN = 0.02
-# Exchanges of a whole block that may fail to help, before one unknown is exchanged at a time.
+# In `bounded_step`: this many block pivots may fail to help before it pivots one unknown at a time.
 _PATIENCE = 3
 _EXCHANGES_PER_UNKNOWN, _ROUNDING = 10, 1e-10
 
@@ -145,8 +145,8 @@ def fit_candidates(
     ends = accumulate((len(candidate.default) for candidate in candidates), initial=0)
     weights = [fit.weights[start:end] for start, end in pairwise(ends)]
     used = (candidate for candidate, own in zip(candidates, weights, strict=True) if own.any())
-    # A row counts twice: in its own loss, and in the other rows' evidence. Evidence that is
-    # understated already costs it about as much as the second.
+    # A row sways the weights twice: by its own loss, and by its counts in other rows' evidence. So
+    # the correction is doubled, unless understated evidence already costs the row about as much.
     times = 1 if any(candidate.is_understated for candidate in used) else 2
     return replace(fit, log=problem.leave_one_out(fit, times)), weights
 
@@ -233,7 +233,7 @@ class _Problem:
         sizes = (p[1:] * below[:-1] * self._targets.sample_weights).ravel()
         if not sizes.any():
             return self._ridge
-        # Evenly spaced marks choose a row and its class c. Where they fall within that chooses d.
+        # Systematic sampling picks a row and a class c. The offset within that interval picks d.
         through = np.cumsum(sizes)
         marks = (np.arange(draws) + 0.5) / draws * through[-1]
         at = np.searchsorted(through, marks)

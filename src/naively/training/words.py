@@ -30,7 +30,7 @@ from naively.training.recipe import Offer, PairCandidate, Planning, Recipe
 from naively.training.sample import Sample
 from naively.training.weights import Candidate, Stack, fit_weights
 
-# From 1 GB with two classes to 3 GB with thousands.
+# A vocabulary of this many terms takes from 1 GB with two classes to 3 GB with thousands.
 MAX_TERMS = 15_000_000
 _PILOT = 16
 
@@ -58,7 +58,7 @@ _LONGEST = 5
 # Pairs of letters say much about a name or a code, and nothing more about a phrase.
 _NAME_TOKENS, _SHORTEST_IN_NAMES, _SHORTEST_IN_PHRASES = 3, 2, 3
 _PAIR_WINDOW = 10
-# Longer rows have words enough, and are never slowed down.
+# By default, rows with more tokens than this get no character n-grams: their words are enough.
 _MAX_TOKENS = 40
 _MEASURED_ROWS = 200
 # Up to this many characters in a column, a trial would cost about as much as it could save.
@@ -102,7 +102,7 @@ class WordRecipe(Recipe):
 
     def multilabel_plan(self, planning: Planning) -> Plan:
         sample, options, threads = planning.sample, planning.options, planning.threads
-        # A term counts once in a row, since its count is compared with that of the rows.
+        # Binarized, since a term's count is compared with the label's number of rows.
         terms = _plan_words(replace(options, text_model="binarized"), sample, threads)
         if options.char_ngrams or len(sample) <= _MULTILABEL_CHARACTER_ROWS:
             terms += _plan_characters(terms, options, sample, threads)
@@ -113,7 +113,7 @@ class WordRecipe(Recipe):
         return [_multilabel_slopes(each, len(features), model.tally, unit) for each in features]
 
     def may_abstain(self, model: Model) -> bool:
-        """Not if some text holds names or codes, whose words are new in most rows."""
+        """False if some text holds names or codes, whose words are new in most rows."""
         terms = Words.among(model.tally.plan)
         words = (f for f in terms if not f.tokenizer.characters)
         worded = {f.column for f in words if not rarely_repeats(model.tally[f])}
@@ -160,7 +160,7 @@ def _is_numbered(name: str, sample: Sample) -> bool:
 def _word_tokenizer(options: Options) -> Tokenizer:
     tokenizer = Tokenizer(options.ngrams or 1, options.stop_words, version=TOKENIZER_VERSION)
     if options.text_model in TEXTBOOK_MODELS:
-        # One weight for all terms could not mute a kind of term that does harm.
+        # They have one weight for all terms, so a harmful group of terms could not be turned off.
         return tokenizer
     phrases = replace(tokenizer, ngrams=options.ngrams or _NGRAMS, punctuation=True, markers=True)
     return replace(phrases, opening=_OPENING, stem=_STEM, unaccented=True)
@@ -190,7 +190,7 @@ def _usual_value(feature: Words | Bag, sample: Sample) -> float:
 
 
 def _tie(features: list[Words | Bag], options: Options) -> int:
-    """How many neighbouring slopes share a weight: one, a curve's, or a group's."""
+    """How many adjacent slopes share a weight: 1, those of a curve, or those of a whole group."""
     # Beside an encoder the terms matter less, and it needs the memory.
     ties, slopes = (STEPS,) if options.encoder else (1, STEPS), sum(map(_slope_count, features))
     return next((tie for tie in ties if slopes // tie <= _MAX_PREDICTORS), BANDS * STEPS)
@@ -206,7 +206,7 @@ def _slopes(columns: tuple[str, ...], model: Model, sample: Sample, threads: int
     own, tie = [each for each in features if each.columns == columns], _tie(features, options)
     curves = [_linear(each, options, len(features), _unit(each, sample)) for each in own]
     ends = np.cumsum([_slope_count(each) // tie for each in own])
-    # A damped sum grows as the root of the cells' unit.
+    # A length-normalised sum grows as the square root of the counts' unit, so undo that.
     scale = _usual_value(own[0], sample) ** -0.5
     evidence = np.empty((ends[-1], len(model.classes), len(sample)), np.float32)
     known, defaults, ridges = np.zeros(len(sample), bool), [], []
@@ -351,7 +351,7 @@ def gain(sample: Sample, options: Options, threads: int) -> float:
 def _are_allowed(options: Options) -> bool:
     if options.char_ngrams is not None:
         return options.char_ngrams > 0
-    # A second vocabulary would undo a cap on the first, and a textbook model has no additions.
+    # A second vocabulary would defeat `max_terms`, and a textbook model counts only what is asked.
     return not options.max_terms and options.text_model not in TEXTBOOK_MODELS
 
 
