@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from naively.answer import display
 from naively.answer.costs import cost_matrix
-from naively.answer.promises import Aim, ClassPromise, Promise, Target
+from naively.answer.promises import Aim, ClassPromise, Metric, Promise
 from naively.answer.reasons import Ranker
 from naively.base.arrays import Floats, Mask, Offsets
 from naively.base.errors import Message, NaivelyError, Option, fold, match, warn
@@ -199,7 +199,7 @@ class Decider:
         return Decisions(pa.Table.from_arrays(columns, schema.names), self.promise)
 
     def one(self, row: Row) -> Prediction:
-        """A single row's line of the table, which must have every class's probability."""
+        """The table's line for a single row. The decider must have been made with `proba`."""
         model = self._model
         (columns,) = (self._columns(rows, 1) for rows in watched(model, [model.read_one(row)]))
         cells = {name: column[0].as_py() for name, column in columns.items()}
@@ -235,13 +235,13 @@ class Decider:
         unfamiliar = (f"unfamiliar; best guess: {label}" for label in self._model.classes)
         return display.text_array([IMPOSSIBLE, NO_EVIDENCE, "", *unsure, *unfamiliar])
 
-    def _table(self, rows: Rows, source: Batch, threads: int) -> pa.RecordBatch:
-        kept, ours = [_kept(source, name) for name in self.keep], self._columns(rows, threads)
+    def _table(self, rows: Rows, batch: Batch, threads: int) -> pa.RecordBatch:
+        kept, ours = [_kept(batch, name) for name in self.keep], self._columns(rows, threads)
         names = [*_renamed(self.keep, ours), *ours]
         return pa.RecordBatch.from_arrays([*kept, *ours.values()], names)
 
     def _choose(self, posterior: Posterior) -> tuple[Offsets, Mask, Floats | None]:
-        """Each row's class, whether it is sure enough to answer and, with costs, their mean."""
+        """Each row's class, whether it is sure enough to answer, and any expected cost."""
         log, best, cost, positive = posterior.log, posterior.winners, None, self._positive
         is_sure = np.ones(len(log), bool)
         if self._costs is not None:
@@ -327,7 +327,7 @@ def _checked(model: Model, options: RowKeywords) -> dict[str, Any]:
 
 
 def _promise(model: Model, positive: int | None, given: dict[str, Any]) -> Promise | ClassPromise:
-    target: Target = "recall" if "recall" in given else "precision"
+    target: Metric = "recall" if "recall" in given else "precision"
     if positive is not None:
         return Aim(model, target, given[target], model.classes[positive]).promise()
     rows = model.tally.weights

@@ -33,8 +33,8 @@ from naively.schema import Column, Schema
 
 # Users' names and values are truncated to this many characters.
 _NAME_WIDTH, PAGE_WIDTH = 40, 60
-# Of names that start alike, this many characters of the start are kept, and of the text before the
-# first difference.
+# To tell apart long names with a common prefix, keep this many characters of the start, and this
+# many before the first difference.
 _START, _BEFORE = 20, 12
 _FEW_NUMBERS = 12
 # Evidence beyond a factor of 1,000 is clipped to that, in charts and in text.

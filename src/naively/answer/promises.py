@@ -35,26 +35,26 @@ _LEAST_PROBABILITY = 0.5
 # A refusal names the effective sample size if it is under this share of the rows.
 _DEPENDENT = 0.5
 # Rows scored without their groups had fewer counts, so new rows may reach this many times their
-# log odds. A threshold within that reach must show its precision on them too.
+# highest log odds. Up to there, a threshold must reach its precision on those rows too.
 _FAR_ABOVE = 1.6
 
 # Users judge a target on a batch of new rows, whose own sampling error is the larger. And among
 # many thresholds, one reaches a precision by chance. This confidence level allows for both.
 _CLASS_CONFIDENCE = 0.9998
-# The last rows of a class can lie far down the ranking. So a recall is granted at a lower level,
-# and at most this share of all rows is then flagged in addition, to come near the level above.
+# A class's last rows can lie far down the ranking, so a recall is granted at a lower confidence.
+# Up to this share of all rows is then flagged in addition, to approach `_CLASS_CONFIDENCE`.
 _RECALL_CONFIDENCE, _SPARE_ROWS = 0.95, 0.04
 
 # The confidence level at which the latest rows must break a promise, to outweigh all before them.
 _CHANGE_CONFIDENCE = 0.999
 _POINTS, _MIN_HALF, _MIN_RECOVERED = 200, 100, 500
-# A class's words grow with its rows, so its log odds move up to this many times its prior's.
+# A class's evidence grows with its rows, so its log odds shift up to this many times its prior's.
 _PRIOR_GAIN = 2
-# Rows were picked by class if a run of one class has less than this chance, even had drift
-# given that class half of the other rows.
+# Rows are taken to be sorted by class if a run of one class has less than this probability, even
+# supposing that drift had given that class half of the other rows.
 _UNLIKELY_RUN = 1e-6
 
-Target: TypeAlias = Literal["recall", "precision"]
+Metric: TypeAlias = Literal["recall", "precision"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +86,7 @@ class ClassPromise:
     """
 
     positive: Label
-    target: Target
+    target: Metric
     level: float
     margin: float
     flagged: float
@@ -118,7 +118,7 @@ def how_to_flag(label: Label) -> Message:
     return Message(advice, Either("decide", "predict"), positive=label)
 
 
-class _Evidence(NamedTuple):
+class _HeldOut(NamedTuple):
     """Held-out rows by threshold, their total weight, and the effective sample size's share."""
 
     curve: Curve
@@ -149,20 +149,20 @@ class _Latest(NamedTuple):
     def take(self, rows: Mask | slice) -> _Latest:
         return _Latest(self.odds[rows], self.hits[rows], self.weights[rows])
 
-    def alone(self) -> _Evidence:
+    def alone(self) -> _HeldOut:
         curve, total = Curve.of(*self.take(self.odds > -np.inf)), self.weights.sum()
-        return _Evidence(curve.thinned(_POINTS) if len(curve.flagged) else curve, total)
+        return _HeldOut(curve.thinned(_POINTS) if len(curve.flagged) else curve, total)
 
-    def added_to(self, stored: _Evidence) -> _Evidence:
+    def added_to(self, stored: _HeldOut) -> _HeldOut:
         if not len(self.odds):
             return stored
         ours, scale = Curve.of(*self).at(stored.curve.thresholds), stored.independence
         flagged, caught = scale * stored.curve.flagged, scale * stored.curve.caught
         curve = Curve(ours.thresholds, flagged + ours.flagged, caught + ours.caught)
-        return _Evidence(curve, scale * stored.total + self.weights.sum())
+        return _HeldOut(curve, scale * stored.total + self.weights.sum())
 
-    def failing_from(self, threshold: float, target: Target, level: float) -> int | None:
-        """The row from which on the precision or the recall is most clearly too low."""
+    def failing_from(self, threshold: float, target: Metric, level: float) -> int | None:
+        """The change point after which the precision or recall is most clearly too low, if any."""
         flagged = self.odds >= threshold - ROUNDING
         trials, kept = (
             (self.weights * rows)[::-1].cumsum()[::-1]
@@ -176,7 +176,7 @@ class _Latest(NamedTuple):
 class Aim:
     """A `level` of precision over all answers, or of precision or recall for the class `label`."""
 
-    def __init__(self, model: Model, target: Target, level: float, label: Label | None) -> None:
+    def __init__(self, model: Model, target: Metric, level: float, label: Label | None) -> None:
         self._model, self._target, self._level, self._label = model, target, level, label
         self._scores = scores = _held_out_scores(model, target)
         # Rows scored without groups that may not recur. They must not contradict a promise.
@@ -219,14 +219,14 @@ class Aim:
             fix = Message("Train with {columns}, or set {min_probability}.", columns=ignored)
             raise NaivelyError(Message(cause, Option(self._target), listed(list(ignored))), fix)
 
-    def _stored(self) -> _Evidence:
+    def _stored(self) -> _HeldOut:
         """The rows that were held out in tuning. Raises if the class has none."""
         scores, label = self._scores, self._label
         if label is None:
-            return _Evidence(Curve.from_points(scores.curve), scores.rows, scores.independence)
+            return _HeldOut(Curve.from_points(scores.curve), scores.rows, scores.independence)
         if ranking := scores.by_class.get(canonical(label)):
             curve = Curve.from_points(ranking.curve)
-            return _Evidence(curve, curve.rows, ranking.independence)
+            return _HeldOut(curve, curve.rows, ranking.independence)
         cause = "{} needs held-out scores for {}, and the model has none: {}."
         why, fix = "it is from an earlier release", RUN_TUNE
         if not 1 < len(self._model.classes) <= MAX_RANKED_CLASSES:
@@ -237,20 +237,20 @@ class Aim:
         raise NaivelyError(Message(cause, Option(self._target), short(label), why), fix)
 
     def _change_point(self, answers: _Latest) -> int | None:
-        """The row from which on the answers are clearly less accurate than all scored rows."""
+        """The row after which accuracy is significantly below that of all scored rows, if any."""
         scores = self._scores
         earlier = 0 if self._model.history.is_stale else scores.rows * scores.independence
         right = earlier * scores.accuracy + answers.weights @ answers.hits
         accuracy = float(right / (earlier + answers.weights.sum() or 1))
         return answers.failing_from(-np.inf, "precision", accuracy)
 
-    def _pooled(self, stored: _Evidence, latest: _Latest, recent: float) -> Promise | ClassPromise:
-        """The promise of all the scores, or of the latest rows' later half if that is laxer."""
+    def _pooled(self, stored: _HeldOut, latest: _Latest, recent: float) -> Promise | ClassPromise:
+        """The promise from all the scores or, if it is laxer, from the newer half of `latest`."""
         whole = latest.alone() if self._model.history.is_stale else latest.added_to(stored)
-        # A model that has grown is better shown by that half alone, whose accuracy is `recent`.
+        # That half, whose accuracy is `recent`, better describes a model that has grown.
         half = latest.take(slice(len(latest.odds) // 2, None)).alone()
         if exceeds(np.array(recent), half.total, self._scores.accuracy, _CHANGE_CONFIDENCE):
-            # It is still improving, so it will do better than those scores, which is margin enough.
+            # It is still improving, so those scores are conservative, and need no safety margin.
             half = half._replace(spare_coverage=0)
         found = []
         for rows in (half, whole) if half.total >= _MIN_HALF else ():
@@ -270,7 +270,7 @@ class Aim:
             raise NaivelyError(Message(cause, error.cause), error.fix) from None
 
     def _allowance(self, margin: float, moved: Floats) -> float:
-        """The log odds that changes which no scored row has checked may have added to a row's."""
+        """A safety margin, in log odds, for the changes to the model that no scored row covers."""
         model, unchecked = self._model, self._model.history.unchecked
         if self._label is None:
             shift = np.average(np.abs(moved), weights=model.tally.weights)
@@ -279,10 +279,10 @@ class Aim:
         # Evidence can grow in proportion to the counts.
         return abs(margin) * unchecked / (1 - unchecked) + _PRIOR_GAIN * float(shift)
 
-    def _choose(self, rows: _Evidence) -> Promise | ClassPromise:
+    def _choose(self, rows: _HeldOut) -> Promise | ClassPromise:
         return self._for_all(rows) if self._label is None else self._for_class(rows, self._label)
 
-    def _for_all(self, rows: _Evidence) -> Promise:
+    def _for_all(self, rows: _HeldOut) -> Promise:
         curve, level, apart = rows.curve, self._level, self._apart
         reached, precisions = curve.flagged, curve.precisions
         safe = lower_bound(precisions, reached * rows.independence, _SAFE_CONFIDENCE)
@@ -302,7 +302,7 @@ class Aim:
         coverage = min(float(reached[at]) / rows.total, 1)
         return Promise(level, float(curve.thresholds[at]), coverage, float(precisions[at]))
 
-    def _for_class(self, rows: _Evidence, label: Label) -> ClassPromise:
+    def _for_class(self, rows: _HeldOut, label: Label) -> ClassPromise:
         curve, level, is_recall = rows.curve, self._level, self._target == "recall"
         which = f" for class {short(label)}, which has "
         if not curve.caught.any():
@@ -334,7 +334,7 @@ class Aim:
         return ClassPromise(label, self._target, level, *(float(x[at]) for x in measured))
 
     def _ceilings(self, apart: LeaveOneOutScores, points: Points, thresholds: Floats) -> Floats:
-        """The level that rows without their groups allow: any precision, far above them all."""
+        """The level that each threshold reaches on rows scored without groups; 1 far above them."""
         there = Curve.from_points(points).at(thresholds)
         if self._target == "recall":
             return there.caught / points[-1][2]
@@ -342,9 +342,9 @@ class Aim:
         return np.where(thresholds > _FAR_ABOVE * abs(apart.curve[0][0]), 1, bounds)
 
     def _unsupported(
-        self, which: str, rows: _Evidence, best: float = 0, trivial: float = 0
+        self, which: str, rows: _HeldOut, best: float = 0, trivial: float = 0
     ) -> NaivelyError:
-        """Says what is in the way. It advises `best` only above what needs no model, `trivial`."""
+        """The refusal. It suggests the level `best`, if that beats the `trivial` base rate."""
         cause = f"The data cannot support a {self._target} of {self._level:g}{which}: "
         cause += f"no threshold shows it on the {counted(round(rows.total), 'held-out row')}."
         fix = "Train on more rows."
@@ -363,7 +363,7 @@ class Aim:
 def _representative(model: Model) -> tuple[Scored, Floats]:
     """The scored rows, and how far unmeasured changes have moved each class's prior log odds.
 
-    If rows came a class at a time, these are the latest that make up the training rows' shares.
+    If rows came a class at a time, it keeps the latest ones in the training rows' class shares.
     """
     rows, now = model.history.scored, model.tally.weights
     ranked = model.held_out.by_class if model.held_out else {}
@@ -376,7 +376,7 @@ def _representative(model: Model) -> tuple[Scored, Floats]:
     runs = np.cumsum(np.diff(rows["label"], prepend=0) != 0)
     ages, logs, span = np.zeros(len(rows)), np.zeros(len(rows)), np.inf
     for label, share in zip(labels, then / then.sum(), strict=True):
-        # A row's age is how long a random stream takes to bring it and its class's later rows.
+        # A row's age is how many rows ago it would have come, had the classes been shuffled.
         at = np.flatnonzero(rows["label"] == label)[::-1]
         ages[at], logs[at] = rows["weight"][at].cumsum() / share, np.log((1 + share) / 2)
         span = min(span, (rows["weight"][at].sum() + 1) / share)

@@ -110,7 +110,7 @@ def terms_name(feature: Feature[Any], schema: Schema) -> str:
 
 
 def _passed_on(effects: Floats, corrections: Floats) -> Floats:
-    """The effects, as (columns, rows), with each correction taken from those that it opposes."""
+    """The effects, as (columns, rows), with each correction moved to the columns it opposes."""
     result = effects.copy()
     for sign in (1, -1):
         given = (sign * corrections).clip(0)
@@ -150,7 +150,7 @@ def _signed(log_odds: float) -> str:
 
 
 class _Found(NamedTuple):
-    """Reasons as parallel arrays. An origin numbers a column, and a word a name; 0 for a cell."""
+    """Reasons as parallel arrays. `origins` index columns, and `words` names (0 for a cell)."""
 
     rows: Offsets
     origins: Offsets
@@ -170,7 +170,7 @@ _Ranked: TypeAlias = tuple[slice, _Found, list[tuple[str, str]]]
 class Ranker:
     """Finds each row's `most` strongest reasons for its class in `favoured` over that in `against`.
 
-    They are for a person: no punctuation, and no word that a stronger reason has.
+    For readability, it skips punctuation, and any phrase that shares a word with a stronger reason.
     Under the Bernoulli model, a word's reason compares its presence with its absence.
     """
 

@@ -32,7 +32,7 @@ from naively.training.self_training import Pool, draw_pool
 
 # No more rows than this are scored, unless many are wanted.
 _POOL_ROWS = 20_000
-# How many rows are compared for each one wanted, and how many of those are not the least sure.
+# Candidates for each row wanted, and how many of them come from beyond the least confident rows.
 _CANDIDATES, _SURER = 15, 3
 # Comparing takes quadratic memory, so rows are chosen this many at a time.
 _AT_ONCE = 200
@@ -164,9 +164,9 @@ def _varied(model: Model, pool: Pool, doubts: Floats, top: int, threads: int) ->
 def _cover(
     alike: Floats, covered: Floats, doubts: Floats, copies: Offsets, count: int
 ) -> list[int]:
-    """Greedy facility location: each pick is like the most doubt that is not yet covered."""
+    """Greedy facility location: each pick covers the most uncertainty that is not yet covered."""
     weights, picks = doubts * copies, list[int]()
-    # A row's gain only falls, so an old one is a bound, and only the highest must be renewed.
+    # Lazy greedy: gains only fall, so a stale one is an upper bound, and only the best is updated.
     gains = doubts * (alike @ weights)
     while len(picks) < count:
         best = int(gains.argmax())

@@ -214,7 +214,7 @@ class _Auditor:
         for left_out, positions in index.left_out(model, index.usable & (rounds < 0)):
             yield positions, model.posterior_leave_one_out(left_out, self.threads).log
         for rest, rows, positions in self._in_rounds(rounds):
-            # The counts lack these rows, but the search for features may have seen them.
+            # The counts lack these rows, but the trees may have seen them, so score out of bag.
             nothing = np.zeros((rows.size, len(rest.classes)))
             left_out = LeftOut(rows, np.zeros(rows.size, np.int32), nothing)
             posterior = rest.posterior_leave_one_out(left_out, self.threads)

@@ -16,7 +16,7 @@ from naively.model.shapes import Lookup, Multivariate, Normal, Shape, Votes
 from naively.model.vectors import together
 
 _TABLES, _LINES = 10, 10
-# For bits: a split has seen its rows' labels, which matters little only among this many.
+# To estimate bits, a tree is cut at nodes of this many rows, where its splits overfit little.
 _TREE_CELL = 200
 # For bits: each cell is shrunk towards their mean by whichever of these many rows predicts best.
 _SMOOTHINGS = np.array([1e-9, 0.1, 1, 3, 10, 30, 100])

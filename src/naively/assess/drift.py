@@ -30,7 +30,7 @@ from naively.training.data import Data
 # The chance of any false alarm, shared among all the tests. It is below the 5% that is promised,
 # since most of the tests are approximate.
 _FALSE_ALARMS = 0.02
-# The smallest change that counts, as a share of rows: that are empty or novel, or that moved
+# The smallest effect sizes, as shares of rows: for rows that became empty or novel, and for a shift
 # among familiar values, which the model can still read.
 _MIN_LOST, _MIN_MOVED = 0.05, 0.1
 _MOVED = ("mix", "shift", "classes")

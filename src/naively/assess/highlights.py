@@ -31,7 +31,7 @@ _TERMS_AT_ONCE = 2**16
 # For ranking terms: the letters in a long word, those that a sign of an unspaced script counts as,
 # and what each further word of a phrase multiplies its score by.
 _LONG_WORD, _LETTERS_IN_A_SIGN, _PHRASE = 5, 2.5, 0.7
-# In a small corpus one class can own a word of grammar by chance. These rank lower, in lists only.
+# In a small corpus a stop word can point to one class by chance. These rank lower, in lists only.
 _ENGLISH_GRAMMAR = """
 a about again all also an and any are as at be been but by can could did do does for from had has
 have here i if in into is it its just me my of on or our should since so still than that the their
@@ -62,7 +62,7 @@ class TopTerms:
 
 
 class Highlights:
-    """They describe the class `first` and the largest ones. Of two, the smaller matters more."""
+    """For the class `first` and the largest classes. With two, the smaller one comes first."""
 
     def __init__(self, model: Model, first: Label | None = None) -> None:
         shares, is_named = model.reference.importance if model.reference else {}, model.tuning.names
@@ -78,7 +78,7 @@ class Highlights:
         found = profiles(model, self.shapes, self.left_out) if has_rivals else []
         self.profiles = sorted(found, key=lambda profile: -shares.get(profile.column, 0))
         lexicons = sorted(_listed(counted), key=lambda each: -shares.get(each.vocabulary.name, 0))
-        # A word's own odds leave any encoder aside.
+        # A word's odds are scored without any encoder.
         others = tuple(f for f in model.tuning.estimators if not isinstance(f.feature, Embedding))
         model = model.with_tuning(estimators=others)
         self.words = [_top_terms(model, each, self.classes) for each in lexicons[:_TEXT_COLUMNS]]

@@ -147,7 +147,7 @@ class Accumulator(ABC):
         return data.unlabelled
 
     def test_copies(self, model: Model, index: RowIndex, training: Mask, threads: int) -> None:  # noqa: B027
-        """Add how a fold's training rows fare beside their copies, if the metrics tell that."""
+        """Score a fold's training rows with their near copies in the counts, for one label."""
 
     @abstractmethod
     def result(self, method: str, rare: int | None = None) -> Metrics | MultilabelMetrics:

@@ -16,6 +16,7 @@ from naively.answer.reasons import double_counting, marginals
 from naively.base.arrays import Floats, Offsets, sums_by
 from naively.model.bins import rank_cuts
 from naively.model.categories import Categories
+from naively.model.familiarity import RULED_OUT
 from naively.model.feature import EMPTY_CELL, Distribution
 from naively.model.model import Model
 from naively.model.shapes import EMPTY_SLOT, Axis, Lookup, Multivariate, Normal, Shape, has_evidence
@@ -29,10 +30,8 @@ _POINTS_ON_A_CURVE = 21
 LINES = 12
 # The quantiles at which numbers are binned: denser in both tails, like the model's own bins.
 _RANKS = (1 - np.cos(np.pi * np.arange(1, 24) / 24)) / 2
-# A value is rare if it has fewer rows than this, held between two shares of all rows.
+# A value is rare if it has fewer rows than this. That limit is clipped to these shares of all rows.
 _RARE_ROWS, _RARE_SHARES = 20, (0.005, 0.025)
-# Stands in for the logarithm of a factor of 0, so that sums and ranks stay finite.
-_RULED_OUT = -1e3
 _CALENDARS = {
     "weekday": list(calendar.day_name),
     "hour": [f"{hour:02}:00" for hour in range(24)],
@@ -155,7 +154,7 @@ def profiles(model: Model, shapes: Sequence[Shape], left_out: Sequence[str]) -> 
 
 def lifts(log: Floats, prior: Floats) -> Floats:
     """The log lift, log P(c | x) / P(c), for each line of evidence taken alone."""
-    log = (log - log.max(axis=1, keepdims=True, initial=-1e300)).clip(_RULED_OUT)
+    log = (log - log.max(axis=1, keepdims=True, initial=-1e300)).clip(RULED_OUT)
     lift: Floats = log - np.log((np.exp(log) @ prior).clip(1e-300))[:, None]
     return lift
 

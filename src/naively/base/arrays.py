@@ -24,6 +24,13 @@ def sums_by(keys: NDArray[np.integer], values: Floats, length: int = 0) -> Float
     return np.bincount(keys, values, length).astype(float, copy=False)
 
 
+def sorted_unique(values: NDArray[Code]) -> NDArray[Code]:
+    """As `np.unique`, which hashes integers, and takes ten times as long as sorting them does."""
+    ascending, is_first = np.sort(values), np.ones(len(values), bool)
+    is_first[1:] = ascending[1:] != ascending[:-1]
+    return ascending[is_first]
+
+
 def places_in_runs(keys: NDArray[np.integer]) -> Offsets:
     """Each key's place, from 0, among those equal to it. The keys are in ascending order."""
     sizes = np.bincount(keys)
@@ -44,7 +51,7 @@ def renumbered(codes: NDArray[Code], size: int) -> tuple[NDArray[Code], NDArray[
 
 
 def combined(columns: Sequence[NDArray[np.integer]]) -> tuple[Offsets, Offsets]:
-    """Numbers for the distinct rows of some columns of codes from 0; and a row of each number."""
+    """Group rows by their codes in these columns: each row's group, and one row of each group."""
     numbers, size = np.zeros(len(columns[0]), np.int64), 1
     for codes in columns:
         width = int(codes.max(initial=0)) + 1

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from naively import _kernel
-from naively.base.arrays import Floats, Ids, Offsets, renumbered, sums_by
+from naively.base.arrays import Floats, Ids, Offsets, renumbered, sorted_unique, sums_by
 from naively.base.options import Amount
 from naively.model.counts import Arrays, CountTable, stored
 from naively.model.feature import ColumnFeature, Distribution, rarity
@@ -52,13 +52,6 @@ def _values_of(keys: Keys) -> Floats:
     return _mirrored(keys.clip(~_LARGEST_KEY, _LARGEST_KEY)).view(np.float64)
 
 
-def _distinct(keys: Keys) -> Keys:
-    """As `np.unique`, which hashes integers, and is then many times slower."""
-    ascending, first = np.sort(keys), np.ones(len(keys), bool)
-    first[1:] = ascending[1:] != ascending[:-1]
-    return ascending[first]
-
-
 def _bits_to_drop(keys: Keys) -> int:
     """How many low bits to drop so that distinct, ascending keys number at most MAX_VALUES."""
     if len(keys) <= MAX_VALUES:
@@ -94,7 +87,7 @@ class Histogram(CountTable[_kernel.Counts]):
         """The key of each value's run, or -1."""
         lowest, highest = self.bounds
         keys = _kernel.find_bins(lowest, values) - 1
-        # Both -1 and, for a NaN, -2 find a bound that no value is below.
+        # The keys -1 (below every run) and -2 (a NaN) index the appended NaNs, and so become -1.
         keys[~(values <= np.append(highest, [np.nan, np.nan]).take(keys))] = -1
         return keys
 
@@ -173,14 +166,16 @@ class Histogram(CountTable[_kernel.Counts]):
     def _admit(self, theirs: Keys, level: int) -> None:
         """Add keys for these runs, which are of `level`, and quantise further if need be."""
         common = max(level, self.level)
-        runs = _distinct(np.append(self._runs >> (common - self.level), theirs >> (common - level)))
+        runs = sorted_unique(
+            np.append(self._runs >> (common - self.level), theirs >> (common - level))
+        )
         extra = _bits_to_drop(runs)
-        self._lay_out(_distinct(runs >> extra), common + extra)
+        self._lay_out(sorted_unique(runs >> extra), common + extra)
 
     def _lay_out(self, runs: Keys, level: int) -> None:
         """Move the counts to these runs, which must cover every value that has any."""
         if level != self.level or len(runs) != len(self._runs):
-            # This one starts again, empty and with nothing cached, and then adds its former self.
+            # Swap state with an empty histogram, which drops every cache, then add the counts back.
             former = type(self)(self.classes)
             former.__dict__, self.__dict__ = self.__dict__, former.__dict__
             self._runs, self.level = runs, level
@@ -205,7 +200,7 @@ class Values(ColumnFeature[Histogram], frozen=True, tag="values"):
     def novelty(
         self, tally: Histogram, rows: Rows, own: Floats, unit: float, threads: int
     ) -> Floats:
-        """The rarity of a number this far out, plus the log of its distance beyond the range."""
+        """The rarity of a number's tail, plus the log of its distance beyond the range, if any."""
         x = rows.numbers(self.column)
         if not len(tally):
             return np.where(np.isnan(x), np.nan, 1)
@@ -214,7 +209,7 @@ class Values(ColumnFeature[Histogram], frozen=True, tag="values"):
         start = _kernel.find_bins(highest, np.nextafter(x, -np.inf)).clip(0)
         stop = _kernel.find_bins(lowest, x).clip(0)
         low, high = rarity(before[stop] - own, unit), rarity(before[-1] - before[start] - own, unit)
-        # The range of the other rows. Quartering keeps the differences finite.
+        # The range of the other rows. Dividing by 4 keeps the differences finite.
         first = lowest[np.where(low < 1, 0, stop).clip(max=len(tally) - 1)] / 4
         last = highest[np.where(high < 1, len(tally) - 1, start - 1).clip(0)] / 4
         beyond = np.maximum(first - x / 4, x / 4 - last).clip(0)
@@ -257,7 +252,7 @@ class Bins:
         sizes = self.counts.sum(axis=0)
         shares = sizes / (sizes.sum() or 1)
         ranks = np.cumsum(shares) - shares / 2
-        # By rank alone, a value that most rows hold would push all the others together.
+        # Average rank and bin number. By rank alone, one huge bin would push the others together.
         places = (ranks + (np.arange(len(sizes)) + 0.5) / len(sizes)) / 2
         # The counts, smoothed by a Gaussian kernel of each bandwidth.
         self.narrow, self.wide = (
@@ -265,7 +260,7 @@ class Bins:
             for width in _BANDWIDTHS
         )
         self.keys = np.arange(-1, len(sizes), dtype=np.int32)
-        # Each bin's standard value, then Σz and Σz² by class.
+        # Each bin's standardised value z, then Σz and Σz² by class.
         self.z = z = _standard_values(tally, ranks, shares) if len(self.cuts) else np.zeros(1)
         self.sums, self.squares = (self.counts @ z)[:, None], (self.counts @ np.square(z))[:, None]
 
@@ -274,7 +269,7 @@ def _standard_values(tally: Histogram, ranks: Floats, shares: Floats) -> Floats:
     """Each bin's median, with far outliers clipped, standardised to mean 0 and variance 1."""
     weights = tally.key_totals()
     through, ranks = np.cumsum(weights) / weights.sum(), np.append(ranks, [_TAIL, 1 - _TAIL])
-    # Quartering keeps the sums below finite.
+    # Dividing by 4 keeps the sums that follow finite.
     values = tally.bounds[0][np.searchsorted(through[:-1], ranks)] / 4
     medians, (low, high) = values[:-2], values[-2:]
     if low < high:

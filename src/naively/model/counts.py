@@ -275,7 +275,7 @@ class Counts(CountTable[_kernel.Counts]):
                 self._native.count_dense(matrix, labels, weights, presence, threads)
 
     def groups(self, keys: Ids) -> Ids:
-        """As for terms. Every key is in group 0, and has a pattern of its own."""
+        """As `TermTally.groups`. Every key is in group 0, and has a pattern of its own."""
         return np.zeros_like(keys)
 
     def patterns(self) -> int:
@@ -285,7 +285,7 @@ class Counts(CountTable[_kernel.Counts]):
         return keys
 
     def alike(self, size: int) -> tuple[Ids, Ids]:
-        """For `size` keys, numbers that only equal counts share; and a key with each number."""
+        """Group the first `size` keys by equal counts: each key's group, and one key of each."""
         return _kernel.number_rows(self.rows(np.arange(size, dtype=np.int32)).parts)
 
     def arrays(self) -> Arrays:

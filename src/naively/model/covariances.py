@@ -48,7 +48,7 @@ class OuterProducts(Addable):
         self.weights: Floats = np.zeros(classes)
         # The width is 0 until a vector is counted.
         self.sums: Floats = np.zeros((classes, 0))
-        # For each class that has vectors, or for _POOLED alone. None is ever written to.
+        # For each class that has vectors, or for _POOLED alone. The arrays are never written to.
         self._products: dict[int, NDArray[Any]] = {}
 
     @property

@@ -197,7 +197,7 @@ class _CrossEvidence(CellEvidence):
 
     @cached_property
     def _shapley_values(self) -> tuple[Offsets, Floats]:
-        """The line of each term id, and the lines' values. An unseen one has the last, of zeros."""
+        """Each term id's line, and the lines' Shapley values. Unseen ids get a last line of 0."""
         shape, keys = self._laid_out()
         lines = np.full(len(self._tally[self._family.feature]) + 1, -1)
         lines[keys[:, 0]] = np.arange(len(keys))

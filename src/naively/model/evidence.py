@@ -75,7 +75,7 @@ class LeftOut:
         return LeftOut(rows, self.labels[positions], self.own[positions])
 
     def alike(self, cells: Offsets) -> tuple[Offsets, Offsets]:
-        """Numbers for the rows that share a cell, a label and `own`; and one row of each number."""
+        """Group the rows by cell, label and `own`: each row's group, and one row of each group."""
         return combined([cells, self._kinds])
 
     @cached_property
@@ -97,7 +97,7 @@ class Block:
         """The weighted log evidence as (rows, classes), and which rows had any."""
 
     def familiar(self, rows: Rows, picks: Offsets) -> set[str]:
-        """Columns in which at most half of the picked values are `unseen`, if that is quick."""
+        """Columns in which at most half of the picked values are `unseen`, if cheap to tell."""
         return set()
 
 
@@ -128,7 +128,7 @@ class Evidence(Block):
         return None
 
     def novelty(self, rows: Rows, own: Floats | None, threads: int) -> Floats | None:
-        """How unlike the training rows each row is, if that takes more than its feature knows.
+        """How unlike the training rows each row is, if its feature's tally alone cannot tell.
 
         It replaces `Feature.novelty`, and has the same scale. `own` is as in `LeftOut`.
         """

@@ -22,7 +22,7 @@ from naively.schema import Rows
 # A score for each of some rows, and the feature that gives it, unless it is about the whole row.
 Novelty: TypeAlias = tuple[Feature[Any] | None, Floats]
 
-# Stands in for the logarithm of a likelihood of 0.
+# Stands in for the logarithm of a likelihood of 0, so that sums and ranks stay finite.
 RULED_OUT = -1e3
 # Keeps the square of a distance finite.
 _MAX_NOVELTY = 1e6
@@ -195,7 +195,7 @@ def _warn_of_unseen(
         return
     read = {column for family in model.tuning.estimators for column in family.feature.columns}
     thinned: list[Rows] = []
-    # Columns need no closer look if a whole block of them, already scored, is mostly as it was.
+    # Skip the columns that a block, which has already parsed them, finds to be familiar.
     familiar, picks = set[str](), [_spaced(rows.size) for rows in chunks]
     for _, block in model.blocks if are_scored else ():
         familiar |= set.intersection(*map(block.familiar, chunks, picks))
@@ -205,7 +205,7 @@ def _warn_of_unseen(
         is_settled = column.name in familiar or column.name in warned
         if is_settled or not _is_watched(model, column.name, column.name in read):
             continue
-        # Scoring has not parsed a column that it does not read, so only a few cells of it are.
+        # Scoring has not parsed an unused column, so parse only a few of its cells.
         if column.name not in read:
             thinned = thinned or [_thinned(rows) for rows in chunks]
         unseen, total = unseen_in(model, feature, chunks if column.name in read else thinned)
@@ -219,7 +219,7 @@ def _warn_of_unseen(
 
 
 def _is_watched(model: Model, column: str, is_read: bool) -> bool:
-    """Dates and counters leave their range as a matter of course, which is news only if used."""
+    """Dates and counters normally outgrow their range, so warn only if the model uses them."""
     kind, reference = model.schema.by_name[column].kind, model.tuning.reference
     if kind not in ("number", "date", "binary"):
         return True

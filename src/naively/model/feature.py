@@ -80,7 +80,7 @@ class Classes:
         return np.asarray(counts[..., self.partition.start :].sum(axis=-1))
 
     def spread(self, values: Floats, fewer: Classes, fill: float = 0) -> Floats:
-        """Values with a column for each of these classes, from those for some of them."""
+        """Widen `values` from the classes in `fewer` to these, with `fill` in the new columns."""
         wider = np.full((len(values), len(self)), fill, float)
         wider[:, self.find(fewer)] = values
         return wider

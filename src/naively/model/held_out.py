@@ -51,7 +51,7 @@ class Reference(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     importance: dict[str, Share]
     # By class: its share of the predictions, less its share of the labels.
     bias: dict[str, Finite]
-    # For a plain model, which keeps no range: the end of each time in which labels come in runs.
+    # For a plain model, which keeps no range: each date's last value, if labels come in runs.
     ends: dict[str, Finite] = {}
 
     def relies_on(self, column: str) -> bool:
@@ -94,7 +94,7 @@ class NearCopyScores(msgspec.Struct, frozen=True):
 
 
 class NeighbourScores(msgspec.Struct, frozen=True):
-    """The dates or counters with which the labels change, and the accuracy on later rows."""
+    """The dates or counters along which the labels drift, and the accuracy on later rows."""
 
     columns: tuple[str, ...]
     later: Share

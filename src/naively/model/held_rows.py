@@ -23,7 +23,7 @@ MAX_ROWS = 120_000
 _ALL = np.iinfo(np.uint64).max
 # A difference in weight below this share is rounding error.
 _ROUNDING = 2.0**-48
-# A batch has repeats if fresh rows would be held as often as its rows are this seldom.
+# The significance level for the test that a batch repeats rows which were learned before.
 _BY_CHANCE = 0.005
 # From this share of repeats, a user is told of them.
 MANY_REPEATS = 0.1
@@ -95,9 +95,9 @@ class HeldRows:
     def repeated(self, batch: HeldRows | None) -> float:
         """The share of a batch's rare rows that it holds, or 0 if so many recur by chance.
 
-        Common rows tell nothing. A rare one is either new, or held just as often as the batch has
-        it. With N₁ rows held once and N₂ twice, fresh rows are so in the ratio N₁ : 2N₂, by
-        Good-Turing, while the rows of a batch that was learned before are never new.
+        A row is rare if it is new, or is held with just its weight in the batch. By Good-Turing,
+        with N₁ rows held once and N₂ twice, fresh rows are new or so held in the ratio N₁ : 2N₂.
+        The rows of a batch that was learned before are never new.
         """
         same = np.count_nonzero(self.weights_of(batch.keys) == batch.weights) if batch else 0
         if not batch or not same:
@@ -144,5 +144,5 @@ class HeldRows:
 
 
 def digests_of(batch: HeldRows | None) -> list[str]:
-    """What tells these very rows from any other batch, if they are too varied to recur whole."""
+    """The batch's digest, unless it has so few distinct rows that it could recur by chance."""
     return [batch.digest()] if batch and len(batch.keys) >= _VARIED else []

@@ -53,14 +53,14 @@ class Event:
 
 
 class History(msgspec.Struct, frozen=True, omit_defaults=True):
-    """docs/methods/learning.md says how the scored rows keep a promise true."""
+    """A model's events and prequential scores. docs/methods/learning.md has the method."""
 
-    # The first, and the latest.
+    # The first event, and then the latest ones.
     events: tuple[Event, ...] = ()
     # Of each batch that was learned since rows were last forgotten.
     digests: tuple[str, ...] = ()
-    # The latest rows that were learned since tuning, oldest first. Those `pending` are a run that
-    # is all right or all wrong so far, and so may yet prove to have been picked.
+    # Packed `SCORED` rows learned since tuning, oldest first. Those `pending` are a run that is all
+    # right or all wrong so far, and so may yet prove to have been picked by their outcome.
     accepted: bytes = b""
     pending: bytes = b""
     # The share of the model that has changed in ways whose effect no row has measured.

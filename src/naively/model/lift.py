@@ -22,7 +22,7 @@ from naively.schema import Rows
 
 # Floats of either precision. The formulas here keep the one that they are given.
 Reals: TypeAlias = NDArray[Any]
-# Some axes, and the slots and the key of each cell on them.
+# A table's axes, each cell's slot on each axis, and each cell's key.
 Layout: TypeAlias = tuple[tuple[Axis, ...], Ids, Ids]
 
 # The usual smoothing, in units of a distinct row's weight.
@@ -102,7 +102,7 @@ class CellFamily(Family, msgspec.Struct, frozen=True):
         return None
 
     def read_left_out(self, tally: Tally, left_out: LeftOut) -> tuple[Reading, Offsets, Offsets]:
-        """Evidence without a row's own counts, once for all the rows that are `LeftOut.alike`."""
+        """Leave-one-out evidence for each group of `LeftOut.alike`, followed by its two arrays."""
         codes, keys = self.locate(tally, left_out.rows)
         numbers, examples = left_out.alike(codes)
         own = np.ascontiguousarray(left_out.own[examples].T)
@@ -115,7 +115,7 @@ class CellFamily(Family, msgspec.Struct, frozen=True):
 class CellEvidence(Evidence):
     def __init__(self, family: CellFamily, tally: Tally) -> None:
         self._family, self._tally = family, tally
-        # By the bytes of some keys. Bins always have the same keys, and single rows often do.
+        # Keyed by the bytes of the cells' keys, which repeat for bins, and often for single rows.
         self._cache: dict[bytes, tuple[Floats, Mask]] = {}
 
     def score(self, rows: Rows, threads: int) -> tuple[Floats, Mask]:

@@ -79,7 +79,7 @@ class Tuning(msgspec.Struct, frozen=True, kw_only=True):
     forgotten: Amount = 0
     guesses: Guesses | None = None
     reference: Reference | None = None
-    # For a model from class names, by canonical text: the part of a class's weight that is no row.
+    # For a model from class names, by canonical text: the pseudo-count in each class's weight.
     names: dict[str, Amount] = {}
 
     def cut(self, label: str) -> float:
@@ -125,7 +125,7 @@ class Model:
 
     @cached_property
     def id(self) -> str:
-        """A short name, which every change to the model changes."""
+        """A short hash, which changes whenever the model does."""
         parts = self.history.events, self.tally.weights.tolist(), self.tuning.offsets, self.compact
         return hashlib.sha256(repr(parts).encode(errors="replace")).hexdigest()[:12]
 
@@ -175,7 +175,7 @@ class Model:
 
     @cached_property
     def blocks(self) -> list[tuple[Feature[Any], Block]]:
-        """`by_feature` as it is scored. A block of several features comes with the first."""
+        """`by_feature`, with runs joined into blocks. Each is paired with its first feature."""
         blocks: list[tuple[Feature[Any], Block]] = []
         for kind, run in groupby(self.by_feature, lambda pair: type(pair[1])):
             features, evidence = zip(*run, strict=True)

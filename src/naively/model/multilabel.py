@@ -35,8 +35,8 @@ from naively.model.tokenizer import GROUPS
 from naively.model.words import Bag, Words, vocabulary_of
 from naively.schema import Rows
 
-# A label's curve is linear between these log odds. Terms in none, a quarter and all of its rows
-# each have a curve, which is a band, and other terms interpolate.
+# A label's curve is linear between these log odds. There is one curve, or band, for terms in none,
+# in a quarter and in all of the label's rows, and other terms interpolate between them.
 _KNOTS = np.array([-20, -3.5, -2, -0.7, 0.5, 2, 20])
 _LOOKUPS_AT_ONCE, _LABELS_LEFT_OUT = 2**16, 32
 _TINY = 1e-300
@@ -194,7 +194,7 @@ class MultilabelCurvesEvidence(CurveEvidence):
         self._places[sorted(settings.slopes)] = np.arange(len(settings.slopes))
 
     def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
-        """Exact for a row's own labels and its likeliest. The unlikely keep their usual score."""
+        """Exact for a row's own labels and the likeliest others. The rest are not left out."""
         log, own = self.score(left_out.rows, threads)[0], left_out.own[:, :-1]
         counted = np.flatnonzero(left_out.own[:, -1])
         ranked = np.lexsort((-log[counted, :-1], -own[counted]))[:, :_LABELS_LEFT_OUT]

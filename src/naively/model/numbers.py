@@ -99,7 +99,7 @@ class Moments(Addable):
         return _summary((weight, total, squares), self._places)
 
     def with_and_without(self) -> list[list[Summary]]:
-        """Where the last class has every row: `summaries` of the rows in each, and of the rest."""
+        """For a multilabel model: `summaries` of the rows with each label, and of those without."""
         every = self._sums[-1]
         rests = ((every[0] - w, every[1] - x, every[2] - xx) for w, x, xx in self._sums)
         sides = self._sums, [sums if _possible(sums, self._places) else _EMPTY for sums in rests]
@@ -179,7 +179,7 @@ def _possible(sums: Sums, places: int) -> bool:
     if not 0 < weight <= _LARGEST * _WEIGHT_UNITS:
         return sums == _EMPTY
     largest = _LARGEST << places
-    # The mean is bounded first, so that a damaged file cannot ask for the square of a huge number.
+    # Bound the mean first, so that a damaged file cannot make this square a huge number.
     return (
         abs(total) <= weight * largest
         and 0 <= squares <= weight * largest * largest

@@ -95,7 +95,7 @@ class Lookup:
                 groups, _ = combined([self.slots[:, axis] - EMPTY_SLOT for axis in known])
                 sums = np.array([sums_by(groups, each) for each in factors])
                 value = weight * np.log(sums / sums_by(groups, rows)).T[groups]
-                # Shapley's sum, by set: an axis gains the sets that it is in, and loses the rest.
+                # Shapley's formula by coalition: it adds to its members, and takes from the others.
                 gained = value / (size * math.comb(count, size))
                 lost = value / ((count - size) * math.comb(count, size))
                 for axis in range(count):
@@ -230,7 +230,7 @@ class Votes:
 
     @property
     def size(self) -> int:
-        """About how many doubles would take as much room in an export as its short integers do."""
+        """About its size in an export, in doubles. It is mostly short integers."""
         return (self.counts.size + len(self.forest.ranks)) // 8 + len(self.counts)
 
     @property

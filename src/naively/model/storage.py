@@ -55,7 +55,7 @@ _ON_DEMAND_FROM = 2**24
 _CAN_HOLD_FILES = os.name != "nt"
 
 _ALIGNMENT = 8
-# NumPy's floats pass for Python's everywhere but here.
+# msgspec does not encode NumPy's scalars, so they are converted to Python's.
 _ENCODER = msgspec.json.Encoder(enc_hook=lambda number: number.item())
 # The one array of a tally that is saved as an index. It is in the body, whose checksum covers it.
 _CHECKSUMS = "page_checksums"

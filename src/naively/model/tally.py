@@ -116,7 +116,7 @@ class Tally:
             self.held.add(other.held)
 
     def shortfall(self, other: Tally) -> str | None:
-        """Why `other` cannot be subtracted, or None if it can. It takes on this tally's classes."""
+        """Why `other` cannot be subtracted, or None if it can. This renumbers its classes."""
         for label, number in zip(other.classes, self.classes.find(other.classes), strict=True):
             if number < 0:
                 return f"the model has no class {label!r}"

@@ -77,7 +77,7 @@ class Target:
     nouns: ClassVar[tuple[str, str]] = "class", "classes"
     # The words that follow their number in a summary.
     per_row: ClassVar[str] = ""
-    # The figure that measures it, and the words that follow it in "right 80% of the time".
+    # The name of its metric, and the words that follow the number in "right 80% of the time".
     figure: ClassVar[str] = "accuracy"
     rate: ClassVar[str] = "of the time"
     # The reading option `multilabel`, for further rows that do not set it.
@@ -162,7 +162,7 @@ class Target:
         return class_array(model.classes)[np.concatenate(winners)]
 
     def listed(self, answers: tuple[Label, ...]) -> tuple[Label, ...] | None:
-        """One row's answers as `Prediction.labels` has them."""
+        """One row's `Prediction.labels`, which is None with one label a row."""
         return None
 
     def rivals(self, log: Floats, favoured: Offsets) -> Offsets:
@@ -181,7 +181,7 @@ class Target:
         return np.asarray(others.sum(axis=1) + others.max(axis=1))
 
     def marks(self, model: Model, data: Labelled, posterior: Posterior) -> Floats:
-        """As (3, rows): how many labels each row has, is given, and is rightly given."""
+        """As (3, rows): each row's number of true labels, of predicted ones, and of both."""
         rows, labels = self.answers(model, posterior)
         has = data.has(model.labels.find(data.values), len(model.labels))
         given, right = (np.bincount(rows, x, data.rows.size) for x in (None, has[rows, labels]))

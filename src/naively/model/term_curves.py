@@ -147,7 +147,7 @@ class TermCurvesEvidence(CurveEvidence):
         factors = self._balance.take((groups * counts.width).take(term) + counts.indices)
         unseen, odds = self._log_odds(replace(counts, values=counts.values * factors))
         curves, blend = self._curves(groups, _row_sums(counts))
-        # The terms are summed as one row, in which each count has a class of its own.
+        # Reuse the kernel's sum: pass the terms as one row, with a separate class for each count.
         row = np.array([0, len(terms)]), curves, np.ones(len(terms)), _LOWER_CURVES
         apart = odds.offsets, np.arange(len(term), dtype=np.int32), odds.values, len(term)
         evidence = np.empty((1, len(term), 1))

@@ -35,7 +35,7 @@ _FEW_CLASSES = 8
 
 
 class Vocabulary(ABC):
-    """A feature's terms, and how rows are read as them. Those seen `min_count` times *score*.
+    """A feature's terms, and rows read as terms. A term *scores* if seen `min_count` times.
 
     The textbook also smooths over a matrix's columns that were always 0, unless `seen_only`.
     """
@@ -178,7 +178,7 @@ class TermEvidence(Evidence):
             if self._until_cached <= 0:
                 self._cache = self._table(vocabulary.patterns(), threads)
         if self._cache is None:
-            sums = self._sum_met(vocabulary.matrix(rows, threads), threads)
+            sums = self._sum_uncached(vocabulary.matrix(rows, threads), threads)
         else:
             sums = vocabulary.sum(rows, self._cache, threads)
         log, lengths = sums[:, :-1], sums[:, -1]
@@ -256,8 +256,8 @@ class TermEvidence(Evidence):
             list(map(fill, starts))
         return table
 
-    def _sum_met(self, matrix: Sparse, threads: int) -> Floats:
-        """`matrix @ _table` of all terms, from just those that it has, which all score."""
+    def _sum_uncached(self, matrix: Sparse, threads: int) -> Floats:
+        """`matrix @ _table`, estimating only the terms in the matrix, all of which must score."""
         places, terms = renumbered(matrix.indices, matrix.width)
         met = Sparse(matrix.offsets, places, matrix.values, len(terms))
         step = max(_WORKING_CELLS // self._vocabulary.classes, 1)
@@ -265,7 +265,7 @@ class TermEvidence(Evidence):
             return sum_rows(met, self._table(terms), threads=threads)
         if not self._is_separable:
             runs = chunks(matrix.offsets, step)
-            return np.vstack([self._sum_met(matrix[rows], threads) for rows in runs])
+            return np.vstack([self._sum_uncached(matrix[rows], threads) for rows in runs])
         of_term, of_class = self._of_zero(terms)
         shared = sum_rows(met, np.column_stack([of_term, np.ones(len(terms))]), threads=threads)
         sums = sum_rows(met, self._sparse(terms), threads=threads)

@@ -105,7 +105,7 @@ class Slotting(
         tally.count_values(cells.values, codes, data.labels, data.weights)
 
     def axis(self, counted: TermTally | None) -> Axis:
-        """A slot whose value is not among those `counted` gets a text that no cell can have."""
+        """Its axis. A value that is no longer `counted` gets a placeholder that matches no cell."""
         if not self.values:
             return Axis(self.column, edges=self._edges)
         values = self.values if counted is None else counted.terms(counted.live())
@@ -114,7 +114,7 @@ class Slotting(
 
     def _find(self, values: Sequence[str]) -> list[int]:
         slots = self._slots
-        # Hashing is slow, so each value is kept beside its digest until all of them are found.
+        # Hashing is slow, so cache each value that matches a digest, and stop once all have one.
         if len(slots) < 2 * len(self.values):
             for value in values:
                 if value not in slots and (slot := slots.get(digest(value))):
@@ -285,7 +285,7 @@ class _ForestEvidence(Evidence):
         return self._votes - self._votes.take(parents, axis=1), self._forest.arrays[2][parents]
 
     def _walk(self, rows: Rows, threads: int) -> tuple[Mask, list[tuple[slice, Ids]]]:
-        """Which cells are known, as (columns, rows); and the ends of some rows at a time.
+        """Which cells are known, as (columns, rows); and the rows' leaves, in chunks.
 
         A listed value is unknown while no counted row has it.
         """
@@ -311,7 +311,7 @@ class _ForestEvidence(Evidence):
         return _log_lift(means, shares(self._totals)).T * known[:, None], known
 
     def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
-        """A split has seen the labels in its bag, so only the other trees vote."""
+        """Out-of-bag evidence: only the trees that were grown without a row vote on it."""
         forest, own = self._forest, np.ascontiguousarray(left_out.own.T)
         first_saw = bags_of(slots_of(forest.slottings, left_out.rows), forest.trees)[::2]
         cells, chunks = self._walk(left_out.rows, threads)

@@ -122,7 +122,7 @@ class VectorFeature(Feature[OuterProducts]):
     def points(self, rows: Rows, threads: int) -> Points: ...
 
     def influence(self, values: Floats) -> Floats | None:
-        """The share of its weight at which each point is counted, unless all count in full."""
+        """A factor for each point's weight, which is below 1 for an outlier. None if all are 1."""
         return None
 
     def count(self, tally: OuterProducts, data: Labelled, threads: int) -> None:

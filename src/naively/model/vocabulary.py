@@ -226,7 +226,7 @@ def rarely_repeats(tally: TermTally) -> bool:
 
 
 def respelled(tally: TermTally, values: list[str]) -> tuple[str, str] | None:
-    """The first unknown value that is a known one but for case, spacing or zeros, and that one."""
+    """The first pair of an unknown and a known value that differ only in case, spaces or zeros."""
     unknown = list(compress(values, (tally.find(values) < 0).tolist()))
     pairs = [(value, other) for value in unknown[:_RESPELLED_CODES] for other in _repadded(value)]
     pairs = list(compress(pairs, (tally.find([other for _, other in pairs]) >= 0).tolist()))

@@ -58,7 +58,7 @@ class Words(ColumnFeature[TermTally], frozen=True, tag="words"):
     def novelty(
         self, tally: TermTally, rows: Rows, own: Floats, unit: float, threads: int
     ) -> Floats | None:
-        """By its words and any word pairs. A tally of characters has none, so uses its terms."""
+        """The mean rarity of a row's words and any bigrams, or else of its character n-grams."""
         tokenizer, texts = self.tokenizer, rows.texts(self.column)
         if tokenizer.characters:
             known, every = (

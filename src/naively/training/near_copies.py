@@ -12,9 +12,8 @@ from itertools import pairwise
 from typing import Literal, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from naively.base.arrays import Code, Floats, Ids, Mask, Offsets, Sparse, sums_by
+from naively.base.arrays import Floats, Ids, Mask, Offsets, Sparse, sorted_unique, sums_by
 from naively.base.options import Kind
 from naively.model.tokenizer import Tokenizer
 from naively.model.vocabulary import TermTally
@@ -177,7 +176,8 @@ def _links(rows: Rows, threads: int) -> Iterator[_Links]:
         yield _word_links(bag.row_of_entries(), words, rows.size, of_words=True)
     names = _table_columns(rows)
     names = names[:: len(names) // _SKETCH + 1]
-    cells = [h for h in column_hashes(rows, names) if len(_unique(h)) <= _MAX_DISTINCT * rows.size]
+    most = _MAX_DISTINCT * rows.size
+    cells = [h for h in column_hashes(rows, names) if len(sorted_unique(h)) <= most]
     if len(cells) > 1:
         words = np.unique(np.concatenate(cells), return_inverse=True)[1]
         owners = np.tile(np.arange(rows.size), len(cells))
@@ -202,7 +202,7 @@ def _words(rows: Rows, names: list[str], threads: int) -> tuple[Offsets, Offsets
         tally.count_texts(tokenizer, texts, labels, None, presence=True, threads=threads)
         words = tally.encode(tokenizer, texts, presence=True, threads=threads)[0]
         keys.append(words.row_of_entries() << 32 | words.indices)
-    return _halves(keys[0] if len(keys) == 1 else _unique(np.concatenate(keys)))
+    return _halves(keys[0] if len(keys) == 1 else sorted_unique(np.concatenate(keys)))
 
 
 def _word_links(owners: Offsets, words: Offsets, rows: int, *, of_words: bool) -> _Links:
@@ -254,7 +254,7 @@ def _sharing_a_key(sketches: Ids, others: Offsets) -> _Pairs:
     order = np.argsort(word << 40 | following << 16 | rest[row, place], kind="stable")
     pairs = np.array([order[:-1], order[1:]])
     pairs = row[pairs[:, np.equal(*word[pairs]) & (place[pairs].min(axis=0) < _KEYS)]]
-    return np.array(_halves(_unique(pairs.min(axis=0) << 32 | pairs.max(axis=0))))
+    return np.array(_halves(sorted_unique(pairs.min(axis=0) << 32 | pairs.max(axis=0))))
 
 
 def _point_links(points: Floats) -> _Links:
@@ -280,7 +280,7 @@ def _point_links(points: Floats) -> _Links:
     shared = min(width, 2.5 * math.sqrt(width)) * -np.log(apart.clip(1e-9))
     links = _Links(np.hstack(pairs), apart, shared)
     is_tight = (apart <= _TIGHT) & (links.closeness >= _SHARED_BY_MOST * math.log(len(filled)))
-    is_repeated = len(_unique(links.pairs[:, is_tight].ravel())) > _MOST * len(filled)
+    is_repeated = len(sorted_unique(links.pairs[:, is_tight].ravel())) > _MOST * len(filled)
     return replace(links, needed=_SHARED_POINTS) if is_repeated else links
 
 
@@ -302,18 +302,12 @@ def _pilot(rows: Rows, size: int) -> tuple[Offsets, float]:
         else:
             octiles = np.sort(rows.numbers(name)[:_HEAD])[:: _HEAD // 8]
             cells = octiles.searchsorted(rows.numbers(name)).astype(np.uint64)
-        if len(_unique(cells[:_HEAD])) <= _MAX_DISTINCT * _HEAD:
+        if len(sorted_unique(cells[:_HEAD])) <= _MAX_DISTINCT * _HEAD:
             keys = (keys + cells + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-        if len(_unique(keys[:_HEAD])) >= _PILOT_KEYS:
+        if len(sorted_unique(keys[:_HEAD])) >= _PILOT_KEYS:
             return np.flatnonzero(keys <= np.partition(keys, size)[size]), 0.5
     return np.arange(size), size / rows.size
 
 
 def _halves(keys: Offsets) -> tuple[Offsets, Offsets]:
     return keys >> 32, keys & 0xFFFFFFFF
-
-
-def _unique(values: NDArray[Code]) -> NDArray[Code]:
-    """`np.unique`, which hashes integers, and takes ten times as long as sorting them does."""
-    values = np.sort(values)
-    return np.delete(values, np.flatnonzero(values[1:] == values[:-1]))

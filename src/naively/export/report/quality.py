@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from naively.answer.display import amount, counted, whole
-from naively.answer.promises import Aim, ClassPromise, Promise, Target
+from naively.answer.promises import Aim, ClassPromise, Metric, Promise
 from naively.assess import metrics
 from naively.assess.highlights import commonest
 from naively.assess.measuring import reliability_bins, reliability_sums
@@ -50,7 +50,7 @@ _SUREST = 13.8
 _PRECISIONS = (0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99)
 _CLASS_PRECISIONS = (0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, *_PRECISIONS)
 # A target, its prompt and levels, and the level to open on, or the next below that is promised.
-_Choices: TypeAlias = list[tuple[Target, str, Sequence[float], float]]
+_Choices: TypeAlias = list[tuple[Metric, str, Sequence[float], float]]
 _FOR_ALL: _Choices = [("precision", "Share of answers that must be right", _PRECISIONS, 0.95)]
 _FOR_ONE_CLASS: _Choices = [
     ("precision", "Share of flags that must be right", _CLASS_PRECISIONS, 0.95),
