@@ -160,14 +160,14 @@ class Learner:
     def _refit(self, answers: Answers, skipped: list[int], drawn: set[int]) -> Fit:
         if not self._can_train(answers):
             return Fit()
-        # Forgetting a row leaves the guesses that it led to, so the random rows must lead to none.
+        # Forgetting a row keeps the guesses that it led to, so self-train without the random rows.
         first = _without(answers, drawn) if self._task.classes else answers
         fit, rows = Fit(self.trained(first), first), self._sheet.rows
         for fold in self._folded(answers, drawn):
             if model := self._follow(fit, _without(answers, fold)):
                 fit.verdicts.update(zip(fold, guesses(model, rows.take(fold)), strict=True))
-        # Suggestions avoid what is known. If they knew the random rows, each would be left with few
-        # labelled rows like it, and the accuracy on them would be too low.
+        # Suggest without the random rows' labels. Otherwise suggestions would avoid rows like them,
+        # and the accuracy measured on the random rows would be too low.
         chosen = _without(answers, drawn)
         model = self._follow(fit, chosen if len(set(chosen.values())) > 1 else answers)
         left = self._sheet.others([*answers, *skipped])

@@ -109,7 +109,7 @@ class ModelFile:
         except (NaivelyError, OSError, MemoryError) as error:
             if (problem := str(error) or "There is too little memory.") != self.problem:
                 warn(problem, "The server keeps the model that it had.")
-            # The cause may pass while the file stays the same. Retries take a tenth of the time.
+            # The fault may be transient, so retry, but spend at most a tenth of the time on it.
             self.problem, self._retry_at = problem, began + 10 * (time.monotonic() - began)
         self._seen = signature
 
@@ -294,7 +294,7 @@ def _check_labels(model: Model, rows: list[Row], labels: _Labels, weights: _Weig
 
 
 def _is_self_evident(model: Model, row: Row) -> bool:
-    """Whether a row may share a batch with a stranger's.
+    """Whether a row may share a batch with the rows of other requests.
 
     Other cells are read in the light of their column: beside "2,5", the text "1,234" is 1.234.
     """

@@ -49,7 +49,7 @@ def compact(model: Model, room: int = ROOM) -> Model:
 
 
 def _adjusted(family: Family, whole: Tally, cut: Tally) -> Family:
-    """Curves that give the terms that stay about the part in a row's score that they had."""
+    """The curves, rescaled so that the kept terms add about as much to a score as before."""
     if not isinstance(family, TermCurves):
         return family
     before, after = (each.parts[family.feature] for each in (whole, cut))

@@ -118,7 +118,7 @@ class Batch:
     labels: Cells | None = None
     weights: Cells | None = None
     groups: Cells | None = None
-    # Columns of text in which every point is that of a number which the file stores as a number.
+    # Columns of text in which every "." is the decimal point of a cell that was stored as a number.
     numeric: frozenset[str] = frozenset()
     # True if a column that the model lacks is of no concern, even in a ragged batch.
     ignore_extra: bool = False

@@ -147,7 +147,7 @@ class _Null(str):
 
 
 def with_numerals(texts: pa.Array, is_number: Mask) -> Cells:
-    """Cells of text, of which some were stored as numbers. Only a fraction needs to say so."""
+    """Cells of text, in which the fractions that were stored as numbers become `Numeral`s."""
     fractions = is_number & to_mask(pc.match_substring(texts, "."))
     if not fractions.any():
         return texts

@@ -333,7 +333,7 @@ class _RowParser:
         return pieces, spanning, at
 
     def _record(self, block: bytes, at: int) -> _Record | None:
-        """The row here. The first that is whole only with escapes makes them the file's dialect."""
+        """The row at `at`. If it parses only with backslash escapes, the file switches to those."""
         record = self._dialect.record(block, at, self._text.more)
         if record is None or self._is_whole(record):
             return record
@@ -355,7 +355,7 @@ class _RowParser:
     def _is_merged(self, row: _SpanningRow, in_column: Callable[[int], set[bytes]]) -> bool:
         """Whether stray quotes joined several rows into this one. Warns if there is any sign.
 
-        A sign is a part of the quoted cell that is like another column's values, as half must be.
+        A sign is a piece of the quoted cell that matches another column's values. Half must do so.
         """
         inside = self._cells_inside(row)
         signs = [cell for at, cell in inside if cell.translate(_DIGITS_AS_ZEROS) in in_column(at)]

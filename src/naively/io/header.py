@@ -67,7 +67,7 @@ def _unlike_the_data(rows: Sequence[Row]) -> int:
 def _describes(row: Row, data: Sequence[Row]) -> bool:
     """Whether a row fits none of the columns that hold numbers, dates or a few recurring values.
 
-    One must have a word above numbers, or a question, and another must miss too or be blank.
+    One cell must be a word above numbers, or a question, and another must be unfit or blank.
     """
     misfits, clear = 0, False
     for at, cell in enumerate(row):

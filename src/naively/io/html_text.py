@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 _CODE = re.compile(r"<!--.*?(?:--!?>|\Z)|<(script|style)\b(.*?)(?:</\1[^<>]*>|\Z)", re.I | re.S)
 _TAG = re.compile(r"<(?=[a-z/!?])(/?)(\w*+)([^<>]*+)>", re.I)
-# A quoted value may hold a ">". The models that count hidden text have ended the tag there.
+# Allows a ">" in a quoted value. Older models, which count hidden text, keep using `_TAG`.
 _WHOLE_TAG = re.compile(
     r"""<(?=[a-z/!?])(/?)(\w*+)((?:[^<>=]++|="[^<"]*+"|='[^<']*+'|=)*+|[^<>]*+)>""", re.I
 )

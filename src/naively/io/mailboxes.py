@@ -33,7 +33,7 @@ _TRASHED = re.compile(r".*[:;!]2,[A-Z]*T.*")
 _REMOVED = re.compile(r"[,#]\d+")
 _GMAIL_LABELS = re.compile(rb"\n(?:X-GM-THRID:.*\n)?X-Gmail-Labels:(.*(?:\n[ \t].*)*)")
 _GMAIL_STATE = re.compile(r"Archived|Important|Opened|Unread|Starred|Category[ _].*|IMAP_.*|")
-# The lowest decides, and the owner's own labels have 1.
+# A message's class is its Gmail label of lowest rank. The owner's own labels have rank 1.
 _GMAIL_RANKS = {"Spam": -1, "Trash": 0, "Inbox": 2, "Sent": 3}
 # What mail programs keep beside their mailboxes.
 _INDEX = re.compile(r".*\.(?:msf|dat|plist|lock|emlxpart)|table_of_contents|cmds|dovecot.*")
@@ -227,7 +227,7 @@ def _is_mailbox(file: OpenFile) -> bool:
 def _class_of(raw: bytes, mailbox: str, *, is_only: bool) -> str:
     """The mailbox's name or, in Google Takeout's one mailbox of all mail, the message's folder.
 
-    Takeout's header is the first, where no sender's can be.
+    Takeout's header is the first in the message, so a sender cannot forge it.
     """
     is_all = is_only or mailbox.lower().startswith("all mail")
     if not (found := is_all and _GMAIL_LABELS.match(head(raw))):

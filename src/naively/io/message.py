@@ -191,7 +191,7 @@ _END_OF_HEADERS = re.compile(rb"\n(?![!-9;-~]*+:|[ \t])|\Z")
 _DELIMITER = re.compile(rb"\n--(.*)")
 _READABLE = ("text/plain", "text/html", "multipart/")
 _TOKEN = re.compile(rb"[\w-]+")
-# A rule, or words after the end of base64, which padding or an empty line marks.
+# A list's footer: a line of dashes, or words after the padding or empty line that ends base64.
 _FOOTER = re.compile(rb"^[-_]{2}|(?:(?<==\n)|(?<=\S\n)\n++)(?=\S++ ++\S)|\Z", re.M)
 _NOT_BASE64 = re.compile(rb"[^A-Za-z0-9+/=]+")
 

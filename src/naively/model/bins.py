@@ -166,9 +166,8 @@ class Histogram(CountTable[_kernel.Counts]):
     def _admit(self, theirs: Keys, level: int) -> None:
         """Add keys for these runs, which are of `level`, and quantise further if need be."""
         common = max(level, self.level)
-        runs = sorted_unique(
-            np.append(self._runs >> (common - self.level), theirs >> (common - level))
-        )
+        both = np.append(self._runs >> (common - self.level), theirs >> (common - level))
+        runs = sorted_unique(both)
         extra = _bits_to_drop(runs)
         self._lay_out(sorted_unique(runs >> extra), common + extra)
 

@@ -25,7 +25,7 @@ ENOUGH_ROWS = 20
 _SAMPLED_VALUES = 1024
 # Serial numbers have gaps, but not this many for each row.
 _SERIAL_SPREAD = 10
-# Numbers drawn at random would not be unique, if this many of them are expected to repeat.
+# Unique numbers are no random draws, if chance would have given this many repeats among them.
 _CHANCE_REPEATS = 10
 _DIGITS = re.compile(r"\d+")
 _KEY_NAME = re.compile(r"(?i:(?:^|[\W_])(?:id|uuid|guid|key))$|[a-z]I[dD]$")
@@ -90,7 +90,7 @@ class Repeats:
 def judged(
     column: Column, cells: Cells, missing: Collection[str], whole: Repeats | None, *, tuned: bool
 ) -> Column:
-    """A column whose kind a few of its `cells` gave, checked for ids in them all and in `whole`.
+    """The column, checked for being an identifier on all its `cells` and the `whole` data.
 
     Unique integers are an identifier under a name such as `id`. In a `tuned` model, they are also
     one if they look like serial numbers, and ids that repeat are categories, since their order
@@ -120,7 +120,7 @@ def judged(
 
 
 def are_serial(cells: Cells, missing: Collection[str], *, words: int) -> bool:
-    """Whether the values, of at most so many words, end in numbers that count them."""
+    """Whether the values have at most so many words, and end in serial numbers."""
     pattern = rf"^(?:\S+\s+){{0,{words - 1}}}(?:\S*[^\s0-9])?(?P<number>[0-9]{{1,15}})[^\s0-9]*$"
     # A few cells settle most columns, and long texts are then not searched.
     for part in (cells[:ENOUGH_ROWS], cells):
@@ -132,7 +132,7 @@ def are_serial(cells: Cells, missing: Collection[str], *, words: int) -> bool:
 
 
 def follows_file_order(column: Column, cells: Cells, missing: Collection[str]) -> bool:
-    """Whether codes count the rows. Their digits would give away how the file was sorted."""
+    """Whether codes follow the rows' order, and so would leak how the file was sorted."""
     if are_serial(cells, missing, words=1):
         return True
     values = _filled(probe(cells), missing).to_pylist()

@@ -281,7 +281,7 @@ def _ignored(name: str, reason: str, cells: Cells, missing: tuple[str, ...]) -> 
 
 
 def with_strays(rows: Rows, unread: Container[str] = ()) -> list[Column]:
-    """The columns of numbers or dates that meet their first few words here, with those words."""
+    """The columns of numbers or dates that first hold a few stray words here, with those words."""
     if rows.size < 4 or rows.batch.matrix is not None:
         return []
     most, widened = max(rows.size // 10, 1), []

@@ -1,4 +1,4 @@
-"""Inferring one column's kind, with any unit, signs and words, and holding later cells to it."""
+"""Inferring one column's kind, with any unit, signs and words, and checking later cells by it."""
 
 from __future__ import annotations
 

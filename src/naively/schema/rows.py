@@ -245,7 +245,7 @@ class Rows:
 
     @_once
     def _finite_matrix(self) -> Floats | None:
-        """None for an infinity too, whose column may be unused, or else names it in its error."""
+        """The dense matrix. None if it has an infinity, which is an error only in a used column."""
         if not isinstance(matrix := self.batch.matrix, np.ndarray):
             return None
         matrix = without_missing(matrix, self.schema.missing)

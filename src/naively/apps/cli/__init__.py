@@ -63,7 +63,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     parse = partial(_parse, words, fresh=arguments is None)
     is_filter = words[:1] == ["predict"] and "--passthrough" in words
-    # A reader may leave before the end of a table, but not of a message.
+    # A closed pipe is normal for a table, as with `head`, but for the mail filter it is a loss.
     status = _USER_ERROR if is_filter else 0
     try:
         with warnings.catch_warnings():
