@@ -10,7 +10,7 @@ import pytest
 
 from naively import NaiveBayes
 from naively.export.report.markup import percent
-from tests.answer.test_flagging import claims
+from tests.answer.test_promises_for_a_class import claims
 from tests.recipes import recipes, split
 
 pytestmark = pytest.mark.slow

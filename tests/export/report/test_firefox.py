@@ -10,7 +10,7 @@ import subprocess
 import pytest
 
 from naively import NaiveBayes
-from tests.answer.test_flagging import claims
+from tests.answer.test_promises_for_a_class import claims
 
 FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
 

@@ -18,7 +18,7 @@ from naively.export.report import markup, what_if
 from naively.export.report.markup import chance, percent, tag
 from naively.export.report.mistakes import word_evidence
 from naively.model.tokenizer import Tokenizer
-from tests.answer.test_flagging import claims
+from tests.answer.test_promises_for_a_class import claims
 
 SKIES = [{"sky": sky} for sky in ["sun"] * 6 + ["rain"] * 2 + ["sun"] + ["rain"] * 3]
 PLAYS = ["yes"] * 8 + ["no"] * 4
