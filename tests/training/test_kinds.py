@@ -109,3 +109,9 @@ def test_a_refused_update_adds_no_column():
 def test_a_model_of_a_whole_table_refuses_an_unknown_key():
     with pytest.raises(NaivelyError, match="cabbin"):
         NaiveBayes(plain=True).fit(ROWS, LABELS).partial_fit([{"cabbin": "E4"}], ["no"])
+
+
+def test_no_rows_change_nothing_in_a_model_that_awaits_a_column():
+    model = NaiveBayes().partial_fit([{"x": "a", "late": None}, {"x": "b"}], ["p", "q"])
+    before = model.show().id
+    assert model.partial_fit([], []).show().id == before

@@ -60,7 +60,7 @@ def to_learn(
     _check_not_compact(model, "learn")
     head, used = data.head(), set(schema.used)
     may_grow = schema.streamed or any(column.is_awaited for column in schema.columns)
-    if may_grow and head and (late := late_columns(schema, head)):
+    if may_grow and head and head.size and (late := late_columns(schema, head)):
         schema = schema.with_columns(late)
         model = extended(model, schema, head, threads)
     wider, counted = Counting.more(model, data, schema, threads)
