@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
@@ -14,7 +13,7 @@ from naively import inputs
 from naively.base.errors import Message, NaivelyError, Option, missing_extra
 from naively.base.keywords import Keywords, ModelKeywords, ReadKeywords, check_names, takes
 from naively.base.options import thread_count
-from naively.classifier import DEFAULTS, NaiveBayes, classifier_of, model_of, task_of
+from naively.classifier import DEFAULTS, NaiveBayes, classifier_of, model_of, task_of, unchanging
 from naively.inputs import Input, grouped, is_path
 from naively.io.batch import TEXT, Source
 from naively.model.model import Model
@@ -86,27 +85,28 @@ def train(
         data = Input.of(data, strings=all(is_path(each) for each in data if isinstance(each, str)))
     given, chosen = _split("train", data, label, weight, options)
     is_remote, group = inputs.is_distributed(data), _name("group", group)
-    task = task_of(chosen, distributed=is_remote or scheduler is not None)
-    task = grouped(replace(task, multilabel=given.label_form), group)
-    if unlabelled is not None:
-        task = replace(task, unlabelled=partial(_unlabelled, unlabelled, given.reading))
-    if classes is not None:
-        from naively.training.class_names import described
+    with unchanging(chosen.get("like")):
+        task = task_of(chosen, distributed=is_remote or scheduler is not None)
+        task = grouped(replace(task, multilabel=given.label_form), group)
+        if unlabelled is not None:
+            task = replace(task, unlabelled=partial(_unlabelled, unlabelled, given.reading))
+        if classes is not None:
+            from naively.training.class_names import described
 
-        task = replace(task, classes=described(classes))
-    if is_remote:
-        inputs.refuse_reading({**given.reading, "scheduler": scheduler})
-        label = given.label if task.like or task.classes else inputs.required(given.label)
-        model = inputs.fit(task, data, label, given.weight, group)
-    elif scheduler is None:
-        model = train_locally(*_job(given, task))
-    else:
-        if not find_spec("distributed"):
-            raise missing_extra("dask", "Training with a scheduler")
-        from naively.cluster.dask import anchored, train_on_cluster
+            task = replace(task, classes=described(classes))
+        if is_remote:
+            inputs.refuse_reading({**given.reading, "scheduler": scheduler})
+            label = given.label if task.like or task.classes else inputs.required(given.label)
+            model = inputs.fit(task, data, label, given.weight, group)
+        elif scheduler is None:
+            model = train_locally(*_job(given, task))
+        else:
+            if not find_spec("distributed"):
+                raise missing_extra("dask", "Training with a scheduler")
+            from naively.cluster.dask import anchored, train_on_cluster
 
-        given = given._replace(paths=anchored(given.paths))
-        model = train_on_cluster(*_job(given, task, checks_weight=False), scheduler)
+            given = given._replace(paths=anchored(given.paths))
+            model = train_on_cluster(*_job(given, task, checks_weight=False), scheduler)
     classifier = NaiveBayes(**chosen)
     classifier._fitted = model
     return classifier
@@ -157,10 +157,11 @@ def evaluate(
     from naively.assess.cross_validation import cross_validate
 
     given, chosen = _split("evaluate", data, label, weight, options)
-    task, time = replace(task_of(chosen), group=_name("group", group)), _name("time", time)
-    # Progress is counted in folds, since each reads the files again.
-    job = _job(given._replace(progress=None), task)
-    return cross_validate(*job, folds=folds, time=time, positive=positive, progress=given.progress)
+    group, time, progress = _name("group", group), _name("time", time), given.progress
+    with unchanging(chosen.get("like")):
+        # Progress is counted in folds, since each reads the files again.
+        job = _job(given._replace(progress=None), replace(task_of(chosen), group=group))
+        return cross_validate(*job, folds=folds, time=time, positive=positive, progress=progress)
 
 
 @takes(ModelKeywords, ReadKeywords)
@@ -204,8 +205,9 @@ def audit(
     from naively.assess.audit import audit_labels
 
     given, chosen = _split("audit", data, label, weight, options)
-    task = grouped(task_of(chosen), _name("group", group))
-    return audit_labels(*_job(given, task), top=top, explain=explain)
+    with unchanging(chosen.get("like")):
+        job = _job(given, grouped(task_of(chosen), _name("group", group)))
+        return audit_labels(*job, top=top, explain=explain)
 
 
 def merge(models: Iterable[ModelOrPath]) -> NaiveBayes:
@@ -229,9 +231,9 @@ def merge(models: Iterable[ModelOrPath]) -> NaiveBayes:
         f"model {number}" if isinstance(model, NaiveBayes) else str(model)
         for number, model in enumerate(given, 1)
     ]
-    with _reading(given) as opened:
+    with unchanging(*given):
         files = Input([model for model in given if not isinstance(model, NaiveBayes)]).names
-        return classifier_of(updates.merge(opened, names, files))
+        return classifier_of(updates.merge([*map(model_of, given)], names, files))
 
 
 def compare(
@@ -253,20 +255,10 @@ def compare(
     from naively.assess.comparison import compare_models
 
     threads = thread_count(new.n_jobs if isinstance(new, NaiveBayes) else None)
-    with _reading([old, new]) as (former, model):
+    with unchanging(old, new):
+        former, model = model_of(old), model_of(new)
         model, source = inputs.labelled_for(model, X, y, sample_weight, threads)
         return compare_models(former, model, source, threads)
-
-
-@contextmanager
-def _reading(models: Sequence[ModelOrPath]) -> Iterator[list[Model]]:
-    """The models, which no other thread changes inside the block."""
-    locks = (model._lock for model in models if isinstance(model, NaiveBayes))
-    with ExitStack() as held:
-        # Every thread takes locks in this order, so that no two wait for each other.
-        for lock in sorted(locks, key=id):
-            held.enter_context(lock.reading())
-        yield [model_of(model) for model in models]
 
 
 def _split(

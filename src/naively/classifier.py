@@ -8,7 +8,7 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, TypeVar, Unpack, overload
@@ -86,6 +86,7 @@ class NaiveBayes:
     array(['shipping'], dtype=object)
     """
 
+    like: NaiveBayes | str | os.PathLike[str] | None
     n_jobs: int | None
     _fitted: Model | None = None
     # Classes that keep their column in `predict_proba`, even while they have no rows.
@@ -118,7 +119,7 @@ class NaiveBayes:
             A group for each row, such as its customer, or the name of a column that holds them.
             The model is then tuned and measured for rows of new groups.
         """
-        model = inputs.fit(self._task(X), X, y, sample_weight, groups)
+        model = self._trained(X, y, sample_weight, groups, complete=True)
         weightless = inputs.weightless_classes(model, y, sample_weight)
         with self._lock.writing():
             self._fitted, self._declared = model, weightless
@@ -153,8 +154,7 @@ class NaiveBayes:
         listed = () if classes is None else classes_in(classes, "classes")
         with self._lock.updating:
             if self._fitted is None and as_ is None:
-                task = replace(self._task(X), complete=False)
-                self._fitted = inputs.fit(task, X, y, sample_weight)
+                self._fitted = self._trained(X, y, sample_weight, None, complete=False)
             else:
                 update = inputs.update_of(self._model, X, y, sample_weight, self.n_jobs, as_)
                 self._apply(to_learn(*update, again))
@@ -603,9 +603,11 @@ class NaiveBayes:
 
     @reads
     def __getstate__(self) -> dict[str, Any]:
+        state = vars(self).copy()
+        del state["_lock"]
         # The model is pickled in its file format, so that later releases can load it.
-        saved = {} if self._fitted is None else {"_fitted": storage.to_bytes(self._fitted)}
-        return {name: value for name, value in vars(self).items() if name != "_lock"} | saved
+        model = state.get("_fitted")
+        return state if model is None else state | {"_fitted": storage.to_bytes(model)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A pickle of an earlier release lacks the options that were added since.
@@ -628,8 +630,10 @@ class NaiveBayes:
     def _threads(self) -> int:
         return thread_count(self.n_jobs)
 
-    def _task(self, X: Any) -> Task:
-        return task_of(self._changed(), distributed=inputs.is_distributed(X))
+    def _trained(self, X: Any, y: Any, weights: Any, groups: Any, *, complete: bool) -> Model:
+        with unchanging(self.like):
+            task = task_of(self._changed(), distributed=inputs.is_distributed(X))
+            return inputs.fit(replace(task, complete=complete), X, y, weights, groups)
 
     def _posteriors(self, X: Any) -> Iterator[Posterior]:
         model, threads = self._model, self._threads
@@ -703,6 +707,16 @@ def rewriting(
         classifier = load(path).set_params(n_jobs=n_jobs)
         yield classifier
         classifier.save(output or path)
+
+
+@contextmanager
+def unchanging(*given: object) -> Iterator[None]:
+    """No other thread changes the classifiers among these, inside the block."""
+    with ExitStack() as held:
+        # Every thread takes locks in this order, so that no two wait for each other.
+        for lock in sorted((each._lock for each in given if isinstance(each, NaiveBayes)), key=id):
+            held.enter_context(lock.reading())
+        yield
 
 
 def model_of(given: NaiveBayes | str | os.PathLike[str]) -> Model:

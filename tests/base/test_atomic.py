@@ -4,7 +4,7 @@ import stat
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,6 +13,7 @@ import pytest
 import naively
 from naively.base.atomic import ReadWriteLock, replacing
 from naively.base.errors import NaivelyError
+from naively.training import pipeline
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs modes, links and named pipes")
 
@@ -166,3 +167,23 @@ busy = False
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_child_can_learn_though_other_threads_were_using_the_model():
     subprocess.run([sys.executable, "-c", FORKS], check=True, timeout=100)
+
+
+@pytest.mark.filterwarnings("ignore::naively.NaivelyWarning")
+@pytest.mark.parametrize("verb", ["fit", "partial_fit", "train", "evaluate", "audit"])
+def test_an_update_waits_for_a_call_that_has_the_model_as_like(monkeypatch, verb):
+    rows = [{"x": x, "y": x} for x in "ab" * 10]
+    model, updates = naively.train(rows, "y"), []
+
+    def schema_like(*arguments, real=pipeline.schema_like):
+        updates.append(pool.submit(model.partial_fit, [{"x": "c", "y": "c"}], again=True))
+        assert not wait(updates, 0.05).done
+        return real(*arguments)
+
+    monkeypatch.setattr(pipeline, "schema_like", schema_like)
+    with ThreadPoolExecutor(1) as pool:
+        if hasattr(naively, verb):
+            getattr(naively, verb)(rows, "y", like=model)
+        else:
+            getattr(naively.NaiveBayes(like=model), verb)([{"x": "a"}], ["a"])
+    assert list(model.classes_) == ["a", "b", "c"]
