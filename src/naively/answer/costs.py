@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from naively.base.arrays import Floats
-from naively.base.errors import Message, NaivelyError, NaivelyWarning, listed, match, shown
+from naively.base.errors import Message, NaivelyError, collected_warnings, listed, match, shown
 from naively.base.options import Costs
 from naively.io.batch import Batch, concatenate
 from naively.io.cells import as_array, spell
@@ -74,9 +73,8 @@ def _of_dict(costs: object) -> Iterator[_Entry]:
 
 
 def _of_file(path: str | os.PathLike[str], classes: Classes) -> Iterator[_Entry]:
-    with warnings.catch_warnings():
+    with collected_warnings(quiet=True):
         # A matrix's top left cell is often empty, and the reader would warn of an unnamed column.
-        warnings.simplefilter("ignore", NaivelyWarning)
         table = _read(path)
     if len(found := match(_PAIR_COLUMNS, table.columns)) == len(_PAIR_COLUMNS):
         columns = (_values(table, found[name]) for name in _PAIR_COLUMNS)

@@ -90,7 +90,7 @@ class Endpoint:
             if inspect.isawaitable(content):
                 content = await content
         if warned and isinstance(content, dict):
-            content |= {"warnings": list(dict.fromkeys(map(str, warned)))}
+            content |= {"warnings": list(warned)}
         return _reply(content)
 
 

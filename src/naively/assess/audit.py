@@ -14,7 +14,7 @@ from naively.answer import display
 from naively.answer.display import Block, Printable, Table, counted, label_array, short, text_array
 from naively.answer.reasons import Ranker, Reason
 from naively.base.arrays import Floats, Ids, Mask, Offsets, sums_by
-from naively.base.errors import Message, NaivelyError
+from naively.base.errors import Message, NaivelyError, collected_warnings
 from naively.base.limits import MAX_REASONS
 from naively.base.options import Label, checked_count
 from naively.io.batch import Batch, Source, concatenate
@@ -25,7 +25,7 @@ from naively.model.tally import Tally
 from naively.model.target import TIE, runners_up
 from naively.schema import Rows
 from naively.schema.multilabel import EVERY_ROW
-from naively.training.data import Local, spooled, warning_once
+from naively.training.data import Local, spooled
 from naively.training.grouping import subtracted
 from naively.training.pipeline import Task, train
 from naively.training.row_index import RowIndex
@@ -128,7 +128,7 @@ def audit_labels(source: Source, task: Task, *, top: int | None = None, explain:
     """
     explain, threads = checked_count("explain", explain, 0, MAX_REASONS), task.threads
     top = None if top is None else checked_count("top", top, 1)
-    with warning_once(), spooled(source) as source:
+    with collected_warnings(), spooled(source) as source:
         model = train(Local(source), task)
         if len(classes := model.classes) < 2:
             raise NaivelyError(

@@ -14,7 +14,7 @@ from naively.answer.display import counted
 from naively.assess.measuring import accumulator
 from naively.assess.metrics import Metrics, MultilabelMetrics
 from naively.base.arrays import Floats, Ids
-from naively.base.errors import Message, NaivelyError, match, shown
+from naively.base.errors import Message, NaivelyError, collected_warnings, match, shown
 from naively.base.options import checked_count
 from naively.io.batch import Batch, Source, concatenate, mapped
 from naively.model.feature import Classes
@@ -23,7 +23,7 @@ from naively.schema import Rows, Schema, infer_schema
 from naively.schema.coding import coded
 from naively.schema.columns import find_column
 from naively.schema.inference import check_roles
-from naively.training.data import Local, first_look, spooled, warning_once
+from naively.training.data import Local, first_look, spooled
 from naively.training.held_out import periods_of
 from naively.training.kinds import with_settled_kinds
 from naively.training.pipeline import Task, check_named_classes, train
@@ -48,7 +48,7 @@ def cross_validate(
         checked_count("folds", folds, 2 if time is None else 1)
     split_by = [name for name in (group, time) if name is not None]
     task, kinds = _without_kinds(task, split_by)
-    with warning_once(), spooled(source) as source:
+    with collected_warnings(), spooled(source) as source:
         features = source if time is None else mapped(source, partial(_without, time))
         schema, head, index = _indexed(features, task)
         if time is None:

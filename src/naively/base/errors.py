@@ -22,7 +22,7 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 _FLAG_NAMES = {"n_jobs": "jobs", "columns": "column"}
-_collected: ContextVar[list[NaivelyWarning]] = ContextVar("collected")
+_collected: ContextVar[tuple[dict[str, NaivelyWarning], bool]] = ContextVar("collected")
 _LISTED = 12
 # Controls, line breaks, and the marks that reverse the direction of the text after them.
 _UNSAFE = [*range(0x20), *range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A)]
@@ -120,16 +120,20 @@ class NotFittedError(NaivelyError, AttributeError):
 
 def warn(cause: str | Message, fix: str | Message = "") -> None:
     warning = NaivelyWarning(cause, fix)
-    _collected.get([]).append(warning)
-    warnings.warn(warning, stacklevel=3)
+    given, quiet = _collected.get(({}, False))
+    if given.setdefault(str(warning), warning) is warning and not quiet:
+        warnings.warn(warning, stacklevel=3)
 
 
 @contextmanager
-def collected_warnings() -> Iterator[list[NaivelyWarning]]:
-    """Also list what is warned of in this task. `catch_warnings` would hear every thread."""
-    token = _collected.set([])
+def collected_warnings(*, quiet: bool = False) -> Iterator[dict[str, NaivelyWarning]]:
+    """This task's warnings by their text. Each is given once, or not at all if `quiet`.
+
+    `catch_warnings` would take those of every thread.
+    """
+    token = _collected.set(({}, quiet))
     try:
-        yield _collected.get()
+        yield _collected.get()[0]
     finally:
         _collected.reset(token)
 

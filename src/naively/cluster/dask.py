@@ -18,7 +18,7 @@ from dask.dataframe.dispatch import concat, make_meta
 from dask.delayed import delayed
 
 from naively.answer.decisions import Decider
-from naively.base.errors import Message, NaivelyError, warn
+from naively.base.errors import Message, NaivelyError, collected_warnings, warn
 from naively.cluster.frames import PROBE_ROWS, MapReduce, batches_of, fetch_head, predictions
 from naively.io.batch import Batch, Source
 from naively.io.cells import is_nested
@@ -28,7 +28,7 @@ from naively.io.values import to_cells
 from naively.model.model import Model
 from naively.model.target import target_of
 from naively.schema import Schema
-from naively.training.data import Folded, Job, Local, Merge, warning_once
+from naively.training.data import Folded, Job, Local, Merge
 from naively.training.pipeline import Task, train
 
 _FAN_IN = 8
@@ -193,7 +193,7 @@ def train_on_cluster(files: Source, task: Task, address: str) -> Model:
     with _connect(address) as client:
         if not client.nthreads():
             warn(f"The scheduler at {address} has no workers yet.", "Waiting for one.")
-        with warning_once():
+        with collected_warnings():
             return train(_DistributedFiles(files, client), task)
 
 

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import io
-import os
 import pickle
-import platform
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Generic, Protocol, cast
 
 import pyarrow as pa
 
 from naively.answer.decisions import Decider
-from naively.base.errors import Message, NaivelyError, collected_warnings, match, shown, warn
+from naively.base.errors import (
+    Message,
+    NaivelyError,
+    Notice,
+    collected_warnings,
+    match,
+    shown,
+    warn,
+)
 from naively.io.batch import Batch, concatenate
 from naively.io.memory import from_memory
 from naively.model.model import Model
@@ -75,10 +80,6 @@ def _column_of(frame: DistributedFrame, name: str, role: str) -> str:
     return find_column(Batch({column: [] for column in frame.columns}, 0, frame.name), name, role)
 
 
-def _process() -> tuple[str, int]:
-    return platform.node(), os.getpid()
-
-
 @dataclass(frozen=True)
 class MapReduce(Generic[Folded]):
     """A job and its merge as tasks, which pass on a result and its warnings as bytes.
@@ -90,13 +91,11 @@ class MapReduce(Generic[Folded]):
     job: Job[Folded]
     merge: Merge[Folded]
     compression: str | None = None
-    driver: tuple[str, int] = field(default_factory=_process)
 
     def map(self, batches: Iterable[Batch]) -> bytes:
-        with collected_warnings() as warned:
+        with collected_warnings(quiet=True) as warned:
             result = self.job(batches)
-        # In the driver's own process, the user has had the warnings already.
-        return self._packed(result, [] if _process() == self.driver else warned)
+        return self._packed(result, [*warned.values()])
 
     def reduce(self, parts: Iterable[bytes]) -> bytes:
         unpacked = map(self._unpacked, parts)
@@ -106,21 +105,21 @@ class MapReduce(Generic[Folded]):
         return self._packed(result, warned)
 
     def result(self, packed: bytes) -> Folded:
-        """On the driver: the result, after the warnings that only the workers' logs have had."""
+        """On the driver: the result, after the workers' warnings."""
         result, warned = self._unpacked(packed)
         for warning in warned:
-            warnings.warn(warning, stacklevel=2)
+            warn(warning.cause, warning.fix)
         return result
 
-    def _packed(self, result: Folded, warned: Sequence[Warning]) -> bytes:
+    def _packed(self, result: Folded, warned: list[Notice]) -> bytes:
         sink = pa.BufferOutputStream()
         with pa.output_stream(sink, self.compression) as stream:
             pickle.dump((result, warned), stream, pickle.HIGHEST_PROTOCOL)
         return bytes(sink.getvalue())
 
-    def _unpacked(self, packed: bytes) -> tuple[Folded, list[Warning]]:
+    def _unpacked(self, packed: bytes) -> tuple[Folded, list[Notice]]:
         stream = io.BufferedReader(pa.input_stream(memoryview(packed), self.compression))
-        return cast("tuple[Folded, list[Warning]]", pickle.load(stream))
+        return cast("tuple[Folded, list[Notice]]", pickle.load(stream))
 
 
 def batches_of(table: Any, origin: str, rows_before: int = 0) -> Iterator[Batch]:

@@ -9,6 +9,7 @@ from codecs import BOM_UTF8
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from contextvars import copy_context
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
@@ -238,7 +239,7 @@ def _prefetched(batches: Generator[Batch]) -> Iterator[Batch]:
     with closing(batches), ThreadPoolExecutor(1) as reader:
         batch = next(batches, None)
         while batch is not None:
-            following = reader.submit(lambda: next(batches, None))
+            following = reader.submit(copy_context().run, lambda: next(batches, None))
             yield batch
             batch = following.result()
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import pickle
 import tempfile
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -14,7 +13,7 @@ from typing import Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
-from naively.base.errors import NaivelyError, NaivelyWarning, warn
+from naively.base.errors import NaivelyError, warn
 from naively.io.batch import Batch, Source, concatenate
 from naively.model.feature import Classes, Plan
 from naively.model.held_rows import HeldRows
@@ -114,15 +113,6 @@ def spooled(source: Source) -> Iterator[Source]:
 
     with tempfile.TemporaryFile() as file:
         yield Source(batches, source.name)
-
-
-@contextmanager
-def warning_once() -> Iterator[None]:
-    """A warning that several passes or shards repeat is given once, after the block."""
-    with warnings.catch_warnings(record=True, action="always", category=NaivelyWarning) as caught:
-        yield
-    for warning in {str(each.message): each for each in caught}.values():
-        warnings.warn(warning.message, stacklevel=3)
 
 
 @dataclass
