@@ -146,7 +146,7 @@ class NaiveBayes:
         as_ : label, optional
             One class for every row, in place of `y`. The model must be fitted.
         again : bool, optional
-            Whether to count rows that the model plainly holds already, as after a retried job,
+            Whether to count rows that a tuned model has already learned, as after a retried job,
             or to refuse them. By default they are counted, with a warning.
         """
         from naively.training.updates import to_learn

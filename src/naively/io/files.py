@@ -119,7 +119,7 @@ def _by_content(file: OpenFile) -> str:
 
 
 def _is_mail(file: OpenFile) -> bool:
-    """A model of mail takes for a message whatever is no table, even if it lacks headers."""
+    """For a model of mail, any file that is no table is a message, even without headers."""
     from naively.io.mbox import is_mail
 
     if is_mail(start := file.stream.peek(1)):

@@ -36,7 +36,7 @@ _FOLDS, _TUNING_FOLDS, _GROUPS_FOR_TREES = 5, 2, 150
 _ROWS_COMPARED, _MIN_GROUPS = 1000, 20
 # From this share of rows with a near copy, it is worth growing trees again without them.
 _REGROWN_SHARE = 0.5
-# Tune on every row if groups are this large, and tuning without them loses this much accuracy.
+# Tune on every row if leaving groups out loses this much accuracy, and they are this large.
 _MAX_LOSS, _LARGE_GROUP = 0.3, 5
 
 Measure: TypeAlias = Callable[[Model, Sample, int], Model]
