@@ -184,3 +184,10 @@ def test_a_row_in_any_container_is_read_or_is_an_error():
     read, refused = run_source(model.to_js(), body.replace("PREDICT", PREDICT))
     assert_agrees(model, [{"a": 7, "b": 1}] * 6, read)
     assert [answer.get("error") for answer in refused] == ["TypeError"] * 9
+
+
+def test_an_object_whose_keys_are_the_models_columns_is_refused_and_not_ignored():
+    model = NaiveBayes().fit({"user.plan": ["pro", "free"] * 5}, ["a", "b"] * 5)
+    with pytest.raises(NaivelyError, match=r"such as 'user\.plan'"):
+        model.predict([{"user": {"plan": "pro"}}])
+    assert_agrees(model, [{"user": {"plan": "pro"}}, {"user": None}, {"user.plan": "pro"}])

@@ -282,3 +282,14 @@ def test_what_describes_the_row_stays_beside_the_label(tmp_path, size):
         for at, text in enumerate(TEXTS[:size])
     ]
     assert left_out(trained(saved_as("jsonl", rows, tmp_path), "data.y")) == []
+
+
+def test_in_an_object_of_the_whole_row_only_another_name_for_the_class_is_left_out(tmp_path):
+    animals = [("bird", 1, True), ("fish", 2, False), ("mammal", 3, False)] * 8
+    rows = [
+        {"animal": {"type": kind, "code": code, "feathers": has, "legs": n % 5, "kg": n % 7}}
+        for n, (kind, code, has) in enumerate(animals)
+    ]
+    with pytest.warns(NaivelyWarning, match="follows from the label"):
+        model = trained(saved_as("jsonl", rows, tmp_path), "animal.type")
+    assert left_out(model) == ["animal.code"]

@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import sys
+import uuid
 import zipfile
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import naively
 from naively.base.errors import NaivelyError
 from naively.io.batch import concatenate
 from naively.io.writers import write_table
@@ -152,3 +154,13 @@ def test_standard_output_is_flushed_and_a_terminal_gets_no_control_codes(
 
     write_table(None, tables())
     assert screen.getvalue()
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_a_uuid_is_kept_and_matched_as_a_database_writes_it(tmp_path, suffix):
+    ids = [uuid.UUID(int=0xABC << 100), None, uuid.UUID(int=7)] * 4
+    stored = pa.table({"shop": pa.array([each and each.bytes for each in ids], pa.uuid())})[1:]
+    model = naively.NaiveBayes(plain=True).fit(stored, list("bca" * 4)[:-1])
+    assert model.predict({"shop": [str(ids[0]), str(ids[2])]}).tolist() == ["a", "c"]
+    kept = model.decide(stored, keep=["shop"]).table.to_batches()[0]
+    assert str(ids[0]) in write(tmp_path / f"out.{suffix}", kept).read_text()

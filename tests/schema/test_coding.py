@@ -251,3 +251,34 @@ def test_a_merge_keeps_apart_the_values_that_its_models_did(ours, theirs, plain)
 def test_a_merge_keeps_a_layout_that_fits_every_value():
     merged = naively.merge([model_of_values(v) for v in (["02134", "00501"], ["90210", "10001"])])
     assert merged.predict({"c": [2134, 90210]}).tolist() == ["is 02134", "is 90210"]
+
+
+@pytest.mark.parametrize("plain", [True, False])
+@pytest.mark.parametrize(("ours", "theirs"), [(["0123", "4567"], "123"), ([123, 45], "0123")])
+@pytest.mark.parametrize("how", ["learn", "like"])
+def test_a_code_that_is_learned_as_text_stays_as_written(ours, theirs, plain, how):
+    model, rows = model_of_values(ours, plain=plain), {"c": [theirs] * 10}
+    labels = [f"is {ours[1]}"] * 10
+    if how == "like":
+        model = naively.merge([model, naively.NaiveBayes(like=model).fit(rows, labels)])
+    else:
+        with pytest.warns(naively.NaivelyWarning, match="takes them for two values"):
+            model.partial_fit(rows, labels)
+    assert model.predict({"c": [str(ours[0]), theirs]}).tolist() == [f"is {v}" for v in ours]
+
+
+@pytest.mark.filterwarnings("ignore:.*two values")
+def test_a_plain_model_of_codes_is_the_same_row_by_row():
+    rows, labels = [{"c": code} for code in ("0123", "123", "12", "00123")], list("abab")
+    model = naively.NaiveBayes(plain=True)
+    for row, label in zip(rows, labels, strict=True):
+        model.partial_fit([row], [label])
+    expected = naively.NaiveBayes(plain=True).fit(rows, labels).predict_proba(rows)
+    assert_array_equal(model.predict_proba(rows), expected)
+
+
+def test_integers_that_are_learned_join_their_codes():
+    model = model_of_values(["02134", "90210"], plain=True)
+    model.partial_fit({"c": [2134] * 5 + [90210]}, ["is 02134"] * 5 + ["is 90210"])
+    assert model.predict_one({"c": 2134}).probability == pytest.approx(36 / 37, abs=0.01)
+    assert model.predict_one({"c": 2134}) == model.predict_one({"c": "02134"})

@@ -315,3 +315,21 @@ def test_a_models_answers_are_not_learned_from(verb):
 def test_columns_that_are_only_named_like_answers_are_used():
     names = ["position", "probability", "p_value", "prediction", "note"]
     assert set(kinds(dict.fromkeys(names, (2.5, 3.5))).values()) == {"number"}
+
+
+def test_a_prediction_of_something_else_is_used_with_its_probability_and_note():
+    forecast = {"prediction": "rain", "probability": 0.3, "note": "dry"}, {"prediction": "sun"}
+    rows = [row | forecast[n % 2] for n, row in enumerate(SALES)]
+    assert {*forecast[0]} <= {*naively.train(rows, "sold", plain=True)._model.schema.used}
+
+
+def test_a_persons_notes_beside_a_models_answers_are_used():
+    answer = {"prediction": "a", "probability": 0.9}
+    rows = [row | answer | {"note": f"she asked for item{n} again"} for n, row in enumerate(SALES)]
+    with pytest.warns(NaivelyWarning, match="is left out"):
+        assert naively.train(rows, "sold")._model.schema.used == ("shop", "price", "note")
+
+
+def test_a_ticked_checkbox_is_true():
+    model = naively.train({"gift": [True, False] * 9, "y": ["a", "b"] * 9}, "y")
+    assert model.predict_one({"gift": "on"}) == model.predict_one({"gift": True})

@@ -1,8 +1,11 @@
+import re
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 
+import naively
 from naively.base.errors import NaivelyError, NaivelyWarning
 from naively.io.batch import concatenate
 from naively.io.labels import with_target
@@ -132,3 +135,17 @@ def test_nearly_identical_labels_are_paired():
     labels = ["billing", "Billing", "tech support", "tech_support", "A-", "A", "1-2", "12", 3]
     assert near_twins(labels) == [("Billing", "billing"), ("tech support", "tech_support")]
     assert near_twins(["\uff41", "a"]) == [("a", "\uff41")]
+
+
+@pytest.mark.parametrize(("form", "mark"), [("|{}|", "|"), ("{};", ";"), (";#{};#", ";#")])
+def test_a_joiner_is_noticed_where_it_also_stands_around_the_labels(form, mark):
+    labels = [form.format(mark.join(some)) for some in (["fish"], ["rice"], ["fish", "rice"])]
+    data = {"text": ["salmon", "risotto", "sushi"], "y": labels}
+    with pytest.raises(NaivelyError, match=f"label_separator='{re.escape(mark)}'"):
+        naively.train(data, "y")
+    assert naively.train(data, "y", label_separator=mark).classes_.tolist() == ["fish", "rice"]
+
+
+def test_an_array_of_booleans_from_postgres_gives_labels_by_position():
+    data = {"text": ["salmon", "risotto", "sushi"], "y": ["{t,f,f}", "{f,t,f}", "{t,f,t}"]}
+    assert naively.train(data, "y", multilabel="all").classes_.tolist() == [0, 1, 2]

@@ -121,3 +121,26 @@ def test_a_stray_word_can_be_learned_but_a_column_of_words_cannot():
     more = [*(row for row in NEW if row["years"].isdigit()), STRAY]
     with pytest.warns(NaivelyWarning, match="'ask'"):
         model.partial_fit(more).forget(more)
+
+
+def test_evaluating_like_a_model_takes_a_stray_word_as_training_does():
+    like = naively.train(NUMBERS, "kind", plain=True)
+    with pytest.warns(NaivelyWarning, match="'ask'"):
+        assert naively.evaluate([*NUMBERS, STRAY], like=like).accuracy > 0.9
+
+
+@pytest.mark.parametrize(
+    ("form", "word"),
+    [
+        ("{} years", "30+ years"),
+        ("{} years", "Less than 1 year"),
+        ("{} kg", "30 kg or more"),
+        ("2024-03-{:02}", "Before 1990"),
+        ("2024-03-{:02}", "infinity"),
+    ],
+)
+def test_a_bound_beside_a_unit_or_among_dates_is_a_word(form, word):
+    cells = [form.format(n) for n in range(2, 29)]
+    model = naively.train({"x": [*cells, *[word] * 9], "y": ["a"] * 27 + ["b"] * 9}, "y")
+    assert model.predict({"x": [cells[3], word]}).tolist() == ["a", "b"]
+    assert_agrees(model, [{"x": word}, {"x": cells[3]}, {"x": "5 miles"}])

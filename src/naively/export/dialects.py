@@ -54,8 +54,11 @@ class Dialect:
     intervals: str = "'interval'"
     others: str = "'interval', 'bytea', 'timestamp without time zone', 'timestamp with time zone'"
     # A cell of any type as text, trimmed of `spaces`, whatever the session's settings or the
-    # column's collation. JSON writes a date as ISO, whatever the DateStyle.
-    text: str = """btrim((to_json({x}) #>> '{{}}') COLLATE "C", spaces)"""
+    # column's collation. JSON writes a date as ISO, whatever the DateStyle, but no array as COPY.
+    text: str = (
+        "btrim(CASE json_typeof(to_json({x})) WHEN 'array' THEN CAST({x} AS TEXT) "
+        """ELSE to_json({x}) #>> '{{}}' END COLLATE "C", spaces)"""
+    )
     # Trimmed text in Unicode's composed form, with 12.0 and +12 as 12. SQLite is given the
     # composed text as {other}.
     canonical: str = rf"regexp_replace(normalize({{x}}), {_WHOLE}, E'\\1')"

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from itertools import chain
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
 from naively import _kernel
@@ -159,7 +161,7 @@ class Batch:
         mixed = {
             name: cells.with_numerals(self.columns[name], mask)
             for name, mask in are_numbers.items()
-            if (cells.has_separator(self.columns[name]) & ~mask).any()
+            if (cells.to_mask(pc.match_substring_regex(self.columns[name], "[.,]")) & ~mask).any()
         }
         numeric = frozenset(are_numbers) - {*mixed}
         return replace(self.with_columns(mixed), numeric=numeric) if are_numbers else self
@@ -196,6 +198,7 @@ def concatenate(batches: Sequence[Batch]) -> Batch:
     names = dict.fromkeys(name for batch in batches for name in batch.columns)
     numeric = first.numeric.intersection(*(batch.numeric for batch in batches))
     one_origin = all(batch.origins is None and batch.origin == first.origin for batch in batches)
+    origins = ([b.origin] * b.size if b.origins is None else b.origins for b in batches)
     given = (name for name in _BESIDE if getattr(first, name) is not None)
     beside: dict[str, Any] = {n: joined([getattr(b, n) for b in batches]) for n in given}
     return replace(
@@ -205,7 +208,7 @@ def concatenate(batches: Sequence[Batch]) -> Batch:
         size=sum(batch.size for batch in batches),
         matrix=_stacked(parts) if parts else None,
         row_numbers=np.concatenate([_row_numbers(batch) for batch in batches]),
-        origins=None if one_origin else np.concatenate([_origins(batch) for batch in batches]),
+        origins=None if one_origin else np.fromiter(chain(*origins), object),
         **beside,
     )
 
@@ -220,12 +223,6 @@ def _row_numbers(batch: Batch) -> Offsets:
     if batch.row_numbers is not None:
         return batch.row_numbers
     return np.arange(batch.first_row, batch.first_row + batch.size, dtype=np.int64)
-
-
-def _origins(batch: Batch) -> NDArray[np.object_]:
-    if batch.origins is not None:
-        return batch.origins
-    return np.array([batch.origin], object).repeat(batch.size)
 
 
 @dataclass(eq=False)

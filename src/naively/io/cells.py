@@ -155,20 +155,15 @@ def with_numerals(texts: pa.Array, is_number: Mask) -> Cells:
     return [Numeral(text) if typed else _Null() if text is None else text for text, typed in pairs]
 
 
-def has_separator(texts: pa.Array) -> Mask:
-    """Which cells hold a point or a comma."""
-    return to_mask(pc.match_substring(texts, ".")) | to_mask(pc.match_substring(texts, ","))
-
-
 def has_numerals(cells: Cells) -> bool:
     return isinstance(cells, list) and Numeral in set(map(type, cells))
 
 
 def without_numerals(cells: Cells) -> Cells:
     """The cells that were written as text, with the others empty."""
-    return (
-        ["" if type(cell) is Numeral else cell for cell in cells] if has_numerals(cells) else cells
-    )
+    if not has_numerals(cells):
+        return cells
+    return ["" if type(cell) is Numeral else cell for cell in cells]
 
 
 def is_empty(value: object) -> bool:
@@ -291,7 +286,7 @@ def simplified(array: Cells) -> Cells:
         return array
     kind = array.type
     if isinstance(array, pa.ExtensionArray):
-        return simplified(array.storage)
+        return _uuid_texts(array.storage) if kind == pa.uuid() else simplified(array.storage)
     if isinstance(array, pa.RunEndEncodedArray):
         return simplified(pc.run_end_decode(array))
     if isinstance(array, pa.DictionaryArray) and kind.value_type.id in _SIMPLER:
@@ -303,6 +298,16 @@ def simplified(array: Cells) -> Cells:
     if pa.types.is_nested(kind) and array.null_count == len(array):
         return pa.nulls(len(array))
     return array
+
+
+def _uuid_texts(uuids: pa.Array) -> pa.Array:
+    """UUIDs of 16 bytes, as a database writes them."""
+    validity, data = pa.concat_arrays([uuids]).buffers()
+    buffers = [validity, pa.py_buffer(data.hex().lower())]
+    texts = pa.Array.from_buffers(pa.binary(32), len(uuids), buffers).cast(pa.large_string())
+    for at in (8, 13, 18, 23):
+        texts = pc.binary_replace_slice(texts, at, at, "-")
+    return texts
 
 
 # A spreadsheet runs a CSV cell such as =1+1 as a formula, unless a quote comes first. A cell that

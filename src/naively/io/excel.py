@@ -9,7 +9,7 @@ import zipfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import product
+from itertools import islice, product
 from typing import TYPE_CHECKING, Literal
 from xml.etree import ElementTree
 
@@ -335,11 +335,6 @@ def _likeliest_sheet(file: OpenFile, book: ExcelReader) -> ExcelSheet:
 
 
 def _top(cells: pa.RecordBatch, skip: int) -> header.TopRows:
-    top: list[tuple[int, list[str]]] = []
-    for at in range(skip, len(cells)):
-        row = [column[at].as_py() or "" for column in cells.columns]
-        if "".join(row).strip():
-            top.append((at + 1, row))
-        if len(top) == header.TOP_ROWS:
-            break
-    return top
+    rows = ([each[at].as_py() or "" for each in cells.columns] for at in range(skip, len(cells)))
+    filled = ((number, row) for number, row in enumerate(rows, skip + 1) if "".join(row).strip())
+    return list(islice(filled, header.TOP_ROWS))

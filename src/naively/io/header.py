@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import difflib
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -161,7 +161,9 @@ def header_names(file: OpenFile, top: TopRows, unit: str) -> list[str]:
                 f"on {unit} {header_line}.",
                 Message("Pass {skip} to start there.", skip=header_line - 1),
             )
-        if expect and _is_data(top) and not _is_misspelt(cells, expect):
+        keys = [fold(cell[:100]) for cell in cells]
+        # A name that is nearly right is misspelt, and the row is a header after all.
+        if expect and _is_data(top) and not get_close_matches(fold(expect[0]), keys, cutoff=0.75):
             advice = "If the file has no header, name its {} columns in order, as in {names}."
             raise NaivelyError(
                 f"{place}: there is no column {expect[0]!r}, and this {unit} looks like data, "
@@ -214,11 +216,6 @@ def _is_data(top: TopRows) -> bool:
         for at, cell in enumerate(first)
         if cell.strip()
     )
-
-
-def _is_misspelt(cells: Sequence[str], expect: Sequence[str]) -> bool:
-    keys = [fold(cell[:100]) for cell in cells]
-    return bool(difflib.get_close_matches(fold(expect[0]), keys, cutoff=0.75))
 
 
 def table_batch(

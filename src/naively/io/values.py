@@ -84,16 +84,12 @@ def _from_series(series: Any) -> Cells | pa.ChunkedArray:
     if not isinstance(series.dtype, np.dtype):
         return _from_extension(series)
     values = series.to_numpy()
+    first = [v for v in values[:32] if not is_empty(v)] if values.dtype == object else []
     # Arrow finds the distinct values among short strings faster than Python does, copy included.
-    if values.dtype == object and _are_short_strings(values[:32]):
+    if first and all(type(value) is str and len(value) < 64 for value in first):
         with suppress(pa.ArrowException, UnicodeError, OverflowError):
             return pa.array(values, pa.large_string(), from_pandas=True)
     return _from_ndarray(values)
-
-
-def _are_short_strings(values: NDArray[Any]) -> bool:
-    filled = [value for value in values if not is_empty(value)]
-    return bool(filled) and all(type(value) is str and len(value) < 64 for value in filled)
 
 
 def _from_extension(series: Any) -> Cells | pa.ChunkedArray:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
+from naively.schema.columns import ValueFormat
 from naively.schema.numbers import Readings
 
 # Hours ahead of UTC. The tz database has no such index, since some abbreviations have several
@@ -174,14 +175,11 @@ def _readings(text: str) -> Readings:
             month = found["month"]
             number = int(month) if month.isdigit() else _MONTHS.get(month.lower(), 0)
             return _both(_seconds(found, number, int(found["day"])))
-    readings: Readings = {}
+    orders: dict[ValueFormat, float | None] = {}
     if found := _EITHER_ORDER.fullmatch(text):
         first, second = int(found["first"]), int(found["next"])
-        if (seconds := _seconds(found, second, first)) is not None:
-            readings["dmy"] = seconds
-        if (seconds := _seconds(found, first, second)) is not None:
-            readings["mdy"] = seconds
-    return readings
+        orders = {"dmy": _seconds(found, second, first), "mdy": _seconds(found, first, second)}
+    return {order: seconds for order, seconds in orders.items() if seconds is not None}
 
 
 def _seconds(found: re.Match[str], month: int, day: int) -> float | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, TypeAlias, cast, get_args
 
@@ -17,7 +17,7 @@ from naively.base.options import Kind
 from naively.io.batch import TEXT, Batch, Matrix, MatrixColumns, position_name, tidied
 from naively.io.cells import Cells, is_nested, is_strings
 from naively.io.memory import are_mail_columns
-from naively.schema.coding import canonical, coded
+from naively.schema.coding import canonical, coded, in_layout
 from naively.schema.columns import MATRIX, CellError, Column, KindError, Schema, find_column
 from naively.schema.dates import COUNTED_LAYOUTS, is_layout
 from naively.schema.identifiers import Repeats, judged
@@ -35,6 +35,7 @@ KINDS = (*get_args(Kind), *_FORMATS, *(f"date:{each}" for each in (*COUNTED_LAYO
 _SETTLING_ROWS = 64
 _RECURRING_ROWS = 20
 _NAMED_COLUMNS = 5
+_NOTE_WORDS = 16
 # What pandas and Arrow call a column whose header is empty, which is usually a saved index.
 _NO_NAME = re.compile(r"Unnamed: \d+(?:\.\d+)*|__index_level_\d+__|")
 # The columns that `predict`, `suggest` and exported SQL add, and their prefixes for a taken name.
@@ -215,7 +216,9 @@ def _infer_table(
     if are_mail_columns(names):
         return [asked.get(name) or Column(name, "text", "a part of a message") for name in names]
     found: list[Column] = []
-    alone, left_out = len(names) == 1, _left_out(list(sample.columns))
+    alone, answers = len(names) == 1, _model_answers(sample, label or "")
+    left_out = dict.fromkeys(answers, "a model's answers, which could give the label away")
+    left_out |= dict.fromkeys(filter(_NO_NAME.fullmatch, names), "it has no name")
     left_out |= dict.fromkeys(_label_details(sample, label or ""), "it follows from the label")
     for name in names:
         cells = sample.columns[name]
@@ -233,22 +236,35 @@ def _infer_table(
     return with_formats(found, sample, missing)
 
 
-def _left_out(names: list[str]) -> dict[str, str]:
-    """The columns that a program wrote beside the data, each with the reason to leave it out."""
-    bare = [_PREFIXES.sub("", name) for name in names]
-    start = next((at for at, pair in enumerate(pairwise(bare)) if pair == _ANSWER), len(names))
-    added = [names[at] for at in range(start, len(names)) if _ADDED.fullmatch(bare[at])]
+def _model_answers(sample: Batch, label: str) -> list[str]:
+    """The columns that `predict`, `suggest` or SQL added, if their answers are of these classes."""
+    bare = {name: _PREFIXES.sub("", name) for name in sample.columns}
+    start = next((at for at, pair in enumerate(pairwise(bare.values())) if pair == _ANSWER), None)
+    if start is None:
+        return []
+    added = [name for name in [*bare][start:] if _ADDED.fullmatch(bare[name])]
+    guesses = _words_in(sample.columns[added[0]])
+    classes = _words_in(sample.columns.get(label, sample.labels))
+    if guesses and classes and guesses.isdisjoint(classes):
+        return []
+    # The notes of `predict` are a few phrases, which may name a class.
+    if "note" in added and len(_words_in(sample.columns["note"]) - classes) > _NOTE_WORDS:
+        added.remove("note")
     # Only `suggest` numbers the rows, and it adds nothing but the answer.
-    if len(added) == len(_ANSWER) and bare[0] == "position":
-        added.append(names[0])
-    reasons = dict.fromkeys(added, "a model's answers, which could give the label away")
-    return reasons | dict.fromkeys(filter(_NO_NAME.fullmatch, names), "it has no name")
+    is_numbered = len(added) == len(_ANSWER) and bare[first := next(iter(bare))] == "position"
+    return [*added, first] if is_numbered else added
 
 
-def _label_details(sample: Batch, label: str) -> Iterator[str]:
+def _words_in(cells: Cells | None) -> set[str]:
+    values = [] if cells is None or is_nested(cells) else coded(cells, ()).values
+    return set(re.findall(r"\w+", " ".join(values)))
+
+
+def _label_details(sample: Batch, label: str) -> list[str]:
     """The columns that describe the class and not the row, as `kind.id` does for `kind.name`.
 
-    They are in the nearest object around the label, and have one value for each class.
+    They are in the nearest object around the label, and have one value for each class. Unless most
+    of the object does, it describes the row, and only other names for the classes are listed.
     """
     flat = {name: cells for name, cells in sample.columns.items() if not is_nested(cells)}
     parent, beside = fold(label), list[str]()
@@ -256,19 +272,21 @@ def _label_details(sample: Batch, label: str) -> Iterator[str]:
         parent = parent.rpartition(".")[0]
         beside = [name for name in flat if name != label and fold(name).startswith(f"{parent}.")]
     if not beside:
-        return
+        return []
     labels = coded(flat[label], ())
     rows, classes = labels.codes >= 0, len(labels.values)
     # Where classes hardly recur, any column has one value for each.
     if not classes or rows.sum() - classes < min(classes, _RECURRING_ROWS):
-        return
+        return []
+    sizes, varying = {}, 0
     for name in beside:
         column = coded(flat[name], ())
-        pairs = np.unique([labels.codes[rows], column.codes[rows]], axis=1)
-        # In a file that is sorted by class, the sample may hold only one.
-        is_constant = len({*pairs[1]}) == 1 and (classes > 1 or not column.values)
-        if pairs.shape[1] == classes and not is_constant:
-            yield name
+        _, values = np.unique([labels.codes[rows], column.codes[rows]], axis=1)
+        varying += len(values) > classes
+        # A constant tells nothing, unless the sample has one class, as that of a sorted file may.
+        if column.values and len(values) == classes and len({*values}) >= min(classes, 2):
+            sizes[name] = len({*values})
+    return [name for name in sizes if len(sizes) > varying or sizes[name] == classes]
 
 
 def _ignored(name: str, reason: str, cells: Cells, missing: tuple[str, ...]) -> Column:
@@ -295,6 +313,19 @@ def with_strays(rows: Rows, unread: Container[str] = ()) -> list[Column]:
                 if 0 < sum(words.values()) <= most:
                     widened.append(replace(column, strays=tuple(words)))
     return widened
+
+
+def with_codes_as_written(schema: Schema, head: Callable[[], Batch | None]) -> Schema:
+    """The schema for rows to learn, in which the text 123 may be another code than 0123."""
+    zeros = {c.name: c.layout for c in schema.columns if c.layout and c.layout.isdigit()}
+    if not zeros or not (batch := head()):
+        return schema
+    rows = Rows(schema, batch)
+    for name in zeros.keys() - batch.numeric:
+        texts = coded(cells, schema.missing).values if is_strings(cells := rows.cells(name)) else []
+        if any(in_layout(text, zeros[name]) != text for text in texts):
+            schema = schema.with_columns([replace(schema.by_name[name], layout=None)])
+    return schema
 
 
 def rows_to_score(

@@ -167,7 +167,8 @@ def check_labels(sample: Rows) -> None:
         fix = "Pass {multilabel} to train on its items, or {} to make each list a class."
         cause = looks(code, "a list of labels, and a row has one")
         raise NaivelyError(cause, Message(fix, as_classes, multilabel="all"))
-    if name is not None and _starts_with_a_stray(codes, counts):
+    is_first_lone = len(counts) > 2 and codes[0] >= 0 and counts[codes[0]] == 1
+    if name is not None and is_first_lone and np.sort(counts)[1] >= _COMMON_ROWS:
         fix = "If it is a second header row, delete it or, for a file, pass {header_rows}."
         cause = f"{place(0)}: no other row has the label {shown(texts[codes[0]])}."
         warn(cause, Message(fix, header_rows=2))
@@ -196,12 +197,6 @@ def _list_of_labels(texts: list[str]) -> int | None:
     return lengths.index(max(lengths)) if lengths and (are_flags or len(set(lengths)) > 1) else None
 
 
-def _starts_with_a_stray(codes: Ids, counts: Floats) -> bool:
-    """Whether the first row is the only one of its class, among classes that are all common."""
-    is_lone = len(counts) > 2 and codes[0] >= 0 and counts[codes[0]] == 1
-    return bool(is_lone and np.sort(counts)[1] >= _COMMON_ROWS)
-
-
 class Joined(NamedTuple):
     """The first label that is several of the others, and what stands between them."""
 
@@ -216,7 +211,8 @@ class Joined(NamedTuple):
 
 def joined_labels(texts: list[str]) -> Joined | None:
     """The strongest sign, if there is any, that some of these distinct labels hold several."""
-    known = set(texts)
+    # A joiner may also stand around a lone label, as in |a| beside |a|b|.
+    known = {*texts, *(text.strip(";,|#") for text in texts)}
     found = [(code, mark) for code, text in enumerate(texts) if (mark := _joiner(text, known))]
     is_common = len(found) >= _JOINED_SHARE * len(texts)
     # A hyphen or an underscore also makes one name of two words, as in chicken-stock.
@@ -235,7 +231,7 @@ def _joiner(text: str, known: set[str]) -> str | None:
     # A label such as c++ may end in marks, and a cell such as "a, b and c" has two joiners.
     splits = {mark: text.split(mark) for mark in (*runs, *(run[-1] for run in runs), " ")}
     for mark, parts in (*splits.items(), (next(iter(splits)), _JOINER.split(text))):
-        if len(labels := {part.strip() for part in parts}) > 1 and labels <= known:
+        if len(labels := {part.strip() for part in parts} - {""}) > 1 and labels <= known:
             return mark
     return None
 

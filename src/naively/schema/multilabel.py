@@ -21,7 +21,7 @@ from naively.io.label_paths import written_list
 from naively.schema.coding import canonical
 from naively.schema.columns import LabelForm, Schema
 from naively.schema.labels import Joined, Labelled, as_labels, joined_labels, label_cells, weighted
-from naively.schema.numbers import TRUTHS
+from naively.schema.numbers import ANSWERS
 from naively.schema.rows import Rows
 
 # The class under which every row is counted, beside its labels. No label can be empty, and it
@@ -86,8 +86,8 @@ def with_label_form(schema: Schema, sample: Batch, form: LabelForm) -> Schema:
 
 
 def _flags(items: list[Any]) -> list[float | None]:
-    """Two or more items as numbers, if all are 0 or 1. Otherwise none."""
-    flags = [TRUTHS.get(canonical(item)) for item in items]
+    """Two or more items as numbers, if all are flags such as 1 or t. Otherwise none."""
+    flags = [ANSWERS.get(canonical(item).lower()) for item in items]
     return flags if len(flags) > 1 and None not in flags else []
 
 

@@ -17,7 +17,7 @@ _UNKNOWN = ("na", "n/a", "n.a.", "nan", "-nan", "nat", "<na>", "null", "none", "
 GAPS = frozenset(["", "?", "-", "--", "–", "—", ".", *_UNKNOWN, *SPREADSHEET_ERRORS])
 TRUTHS = {"true": 1.0, "false": 0.0, "1": 1.0, "0": 0.0}
 # Read in a binary column, but not enough to make a column binary: "f" is also a sex.
-ANSWERS = TRUTHS | {"yes": 1.0, "no": 0.0, "y": 1.0, "n": 0.0, "t": 1.0, "f": 0.0}
+ANSWERS = TRUTHS | {"yes": 1.0, "no": 0.0, "y": 1.0, "n": 0.0, "t": 1.0, "f": 0.0, "on": 1.0}
 
 # So that no integer overflows a float, and long text is rejected at once.
 _LONGEST = 300

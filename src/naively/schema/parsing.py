@@ -42,7 +42,8 @@ _TIMESTAMPS = (pa.timestamp("us"), pa.timestamp("us", "UTC"))
 DATE_ARRAYS = pa.TimestampArray, pa.Date32Array, pa.Date64Array
 _HOLDS = {"binary": "true or false", "date": "dates", "counts": "counts"}
 _INFINITY = re.compile(r"[-+]?inf(?:inity)?", re.IGNORECASE)
-_BOUND_OR_NO_DIGIT = re.compile(r"[<>≤≥].*|\D*", re.DOTALL)
+_BOUND = r"[<>≤≥]|\d+\+|.*\b(?:less|more|over|under|before|after)\b"
+_BOUND_OR_NO_DIGIT = re.compile(rf"(?:{_BOUND}).*|\D*", re.DOTALL | re.IGNORECASE)
 # Cells such as 0.5 or 12.25, in which the point cannot be a thousands separator.
 _DECIMAL_POINT = r"\.([0-9]{1,2}|[0-9]{4,})$|^-?0\."
 _THREE_PAIRS = re.compile(r"\d\d([-/.])\d\d\1\d\d")
@@ -189,7 +190,8 @@ def is_word(text: str, column: Column) -> bool:
 
     Digits beside another unit, or in a date that does not parse, are a mistake and no word.
     """
-    if column.kind not in ("number", "date") or text.lower() in GAPS or _INFINITY.fullmatch(text):
+    is_infinite = column.kind == "number" and _INFINITY.fullmatch(text)
+    if column.kind not in ("number", "date") or text.lower() in GAPS or is_infinite:
         return False
     if (column.unit or column.kind == "date") and not _BOUND_OR_NO_DIGIT.fullmatch(text):
         return False

@@ -65,6 +65,11 @@ class Rows:
         self.absent: tuple[str, ...] = ()
         if len(self._keys) < len(schema.columns) and schema.matrix_width is None:
             self.absent = tuple(name for name in schema.used if name not in self._keys)
+            for name in self.absent:
+                outer = name.partition(".")[0]
+                if outer not in self._keys and is_nested(batch.columns.get(outer, [])):
+                    cause = f"{batch.origin} has objects in {shown(outer)}."
+                    raise NaivelyError(cause, f"Give each key as a column, such as {shown(name)}.")
             if self.absent and not (partial or batch.ragged):
                 lacks = "has no column" if len(self.absent) == 1 else "lacks the columns"
                 hint = errors.suggestion(self.absent[0], self.extra or batch.columns)
@@ -270,13 +275,10 @@ def _flat(name: str, cells: Cells) -> Cells:
 
 def _check_width(matrix: Sparse, width: int) -> None:
     """Raises CellError for an entry past the last column that the schema has."""
-    beyond = np.flatnonzero(matrix.indices >= width)
-    if len(beyond):
-        raise CellError(
-            int(matrix.row_of_entries()[beyond[0]]),
-            f"feature {matrix.indices[beyond[0]]} is not in the earlier rows.",
-            "Train on all the rows from one file, or give that feature a 0 in the first row.",
-        )
+    if len(beyond := np.flatnonzero(matrix.indices >= width)):
+        cause = f"feature {matrix.indices[beyond[0]]} is not in the earlier rows."
+        fix = "Train on all the rows from one file, or give that feature a 0 in the first row."
+        raise CellError(int(matrix.row_of_entries()[beyond[0]]), cause, fix)
 
 
 # By a float32's binary exponent, from -150: ten to the power of the decimals that it can hold.

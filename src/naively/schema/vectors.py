@@ -174,7 +174,8 @@ def _from_texts(name: str, cells: Cells, missing: Collection[str]) -> tuple[Offs
     vectors = []
     for row in range(len(cells)):
         text = text_at(cells, row)
-        items = [] if _is_gap(text, missing) else _items(text)
+        inner = text.strip("[](){}").replace("null", "nan").replace("None", "nan")
+        items = [] if _is_gap(text, missing) else inner.split("," if "," in inner else None)
         try:
             vectors.append(np.array(items, np.float64))
         except ValueError:
@@ -182,11 +183,6 @@ def _from_texts(name: str, cells: Cells, missing: Collection[str]) -> tuple[Offs
             fix = "Write every number of the vector, as in [0.1, 0.2], or leave the cell empty."
             raise column_error(row, name, problem, fix) from None
     return np.array([*map(len, vectors)], np.int64), np.concatenate([[], *vectors])
-
-
-def _items(text: str) -> list[str]:
-    inner = text.strip("[](){}").replace("null", "nan").replace("None", "nan")
-    return inner.split(",") if "," in inner else inner.split()
 
 
 def scattered(columns: Sequence[Floats], positions: Sequence[int], rows: int, width: int) -> Sparse:

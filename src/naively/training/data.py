@@ -20,7 +20,7 @@ from naively.model.held_rows import HeldRows
 from naively.model.model import Model
 from naively.model.tally import Tally
 from naively.schema import KindError, Rows, Schema
-from naively.schema.inference import with_strays
+from naively.schema.inference import with_codes_as_written, with_strays
 from naively.schema.labels import Labelled
 from naively.training.sample import Sample, Sampler, checked_rows
 
@@ -141,7 +141,8 @@ class Counting:
 
     @staticmethod
     def more(model: Model, data: Data, schema: Schema, threads: int) -> tuple[Schema, Counted]:
-        """Count rows by a model's plan. Also gives `schema`, with any stray words that they had."""
+        """Count rows by a model's plan. Also gives `schema`, widened for their words and codes."""
+        schema = with_codes_as_written(schema, data.head)
         plan, terms, is_measured = model.tally.plan, model.options.max_terms, bool(model.held_out)
         hashed = is_measured or bool(model.tally.held)
         try:

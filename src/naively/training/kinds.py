@@ -25,7 +25,7 @@ from naively.model.target import target_of
 from naively.schema import Column, KindError, Rows, Schema, infer_schema
 from naively.schema.columns import CellError
 from naively.schema.identifiers import ENOUGH_ROWS, Repeats, follows_file_order, is_id_name
-from naively.schema.inference import read_as
+from naively.schema.inference import read_as, with_strays
 from naively.schema.kinds import infer_kind
 from naively.schema.labels import Labelled
 from naively.schema.multilabel import with_label_form
@@ -74,7 +74,8 @@ def _read_alike(one: Schema, other: Schema) -> bool:
 
 def _inferred(rows: Batch, task: Task, repeats: _ByColumn | None = None) -> Schema:
     if task.like:
-        return schema_like(task.like, task)
+        schema = schema_like(task.like, task)
+        return schema.with_columns(with_strays(Rows(schema, rows)))
     options = task.options
     schema = task.schema or infer_schema(
         rows,

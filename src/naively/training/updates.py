@@ -66,8 +66,11 @@ def to_learn(
     wider, counted = Counting.more(model, data, schema, threads)
     more = counted.tally
     if wider is not schema:
-        pairs = zip(model.schema.columns, wider.columns, strict=True)
-        columns = [msgspec.structs.replace(own, strays=new.strays) for own, new in pairs]
+        # A number or a date keeps its own format, whatever these rows were read as.
+        columns = [
+            new if new.kind == "category" else msgspec.structs.replace(own, strays=new.strays)
+            for own, new in zip(model.schema.columns, wider.columns, strict=True)
+        ]
         model = model.replace(schema=model.schema.with_columns(columns))
     check_update(model, first := Rows(wider, head) if head else None, more, set(schema.used) - used)
     if not more.classes:

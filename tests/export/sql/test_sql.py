@@ -449,3 +449,8 @@ def test_generated_rows_of_every_type(database, plain):
     model = fitted(types, rows, labels, plain=plain)
     assert sum(not column.dropped for column in model.show().columns) >= 8
     agree(database, model, types, typed_rows(200, 1)[1])
+
+
+def test_an_array_matches_the_text_that_copy_wrote(postgres):
+    model = fitted(["c"], [["{a}"], ["{a,b}"]] * 3, list("xy") * 3, columns="category")
+    agree(postgres, model, {"c": "TEXT[]"}, [["{a}"], ["{a,b}"], [None]])

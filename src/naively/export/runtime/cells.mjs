@@ -72,7 +72,7 @@ function inLayout(text, layout) {
 
 /** Whether a text that is no number or date is a value of its own, and not a mistake. */
 function isWord(text, { hasWords, kind, unit }) {
-  if (!hasWords || INFINITY.fullmatch(text)) return false;
+  if (!hasWords || (kind === "number" && INFINITY.fullmatch(text))) return false;
   return !(unit || kind === "date") || BOUND_OR_NO_DIGIT.fullmatch(text);
 }
 

@@ -57,6 +57,13 @@ export class Schema {
     const cells = new Map(entries.filter(([, value]) => value !== undefined));
     const spare = [...cells].filter(([name]) => !this.columns.has(name));
     if (!spare.length) return cells;
+    for (const [outer, value] of spare) {
+      const inner = Object(value) === value && this.used.find((n) => n.startsWith(`${outer}.`));
+      if (inner && !cells.has(inner)) {
+        const [object, key] = [outer, inner].map((name) => JSON.stringify(name));
+        throw new TypeError(`${object} is an object. Give each key as a column, such as ${key}.`);
+      }
+    }
     const fitsAnyName = !this.isNamed && this.columns.size === 1;
     const [[spareName, spareCell]] = spare;
     if (cells.size === 1 && this.onlyText !== null && (fitsAnyName || spareName === "text")) {
