@@ -56,6 +56,8 @@ def test_subfolders_and_mailboxes_name_the_classes(saved, tmp_path, layout):
         (["INBOX", "[Gmail].sbd/Sent Mail", "[Gmail].sbd/Spam"], ["INBOX", "Sent Mail", "Spam"]),
         (["A", "A.sbd/v1.2", "A.sbd/v1.2.sbd/C"], ["A", "A/v1.2", "A/v1.2/C"]),
         (["A/cur/1", "A.sbd/B/cur/1"], ["A", "A/B"]),
+        (["Inbox/mbox", "Inbox/Spam/mbox", "ham/old/mbox"], ["Inbox", "Inbox/Spam", "ham"]),
+        (["Inbox", "Inbox.mozmsgs/1.wdseml", "dovecot", "dovecot.index.log"], ["Inbox", "dovecot"]),
         (
             ["work/Inbox", "work/Inbox.msf", "work/Junk", "work/Junk.msf"],
             ["work/Inbox", "work/Junk"],
@@ -79,6 +81,25 @@ def test_a_class_is_the_folder_that_its_owner_sees(saved, tmp_path, paths, class
         for empty in ("new", "tmp") if "cur/" in path else ():
             (tmp_path / path).parent.with_name(empty).mkdir()
     assert sorted(table(tmp_path)["label"]) == sorted(classes)
+
+
+@pytest.mark.parametrize("mark", [".mh_sequences", "cyrus.index"])
+@pytest.mark.filterwarnings("ignore:.*not mail")
+def test_a_numbered_mailbox_inside_another_is_a_class(saved, tmp_path, mark):
+    for folder in ("inbox", "inbox/spam"):
+        saved(A, f"{folder}/1")
+        saved(b"", f"{folder}/{mark}")
+    assert sorted(table(tmp_path)["label"]) == ["inbox", "inbox/spam"]
+
+
+def test_beside_a_class_a_mailbox_is_one_whatever_its_name(saved, tmp_path):
+    for name in ("2024", "shop.example"):
+        saved(mbox(A, B), f"mail/{name}")
+    assert set(table(tmp_path / "mail")["label"]) == {"mail"}
+    saved(mbox(A), "mail/Inbox")
+    saved(mbox(A), "mail/msg.Xq")
+    with pytest.warns(NaivelyWarning, match="left out: 1, such as 'msg.Xq'"):
+        assert set(table(tmp_path / "mail")["label"]) == {"2024", "shop.example", "Inbox"}
 
 
 def test_a_mailbox_has_the_same_class_when_it_is_named_alone(saved):
@@ -114,6 +135,7 @@ def test_takeouts_labels_are_the_classes_unless_the_mailboxes_were_sorted(saved)
         (b"X-Mozilla-Status: 0007", b"X-Mozilla-Status: 100C"),
         (b"X-Mozilla-Status2: 10010000", b"X-Mozilla-Status2: 10200000"),
         (b"X-Status: AF", b"X-Status: AD"),
+        (b"X-IMAPbase: 1135694114 0000000927", b"X-IMAP: 1135694114 0000000927"),
         (b"X-Status: Delivered", b"X-Status: D"),
         (b"X-Evolution: 0000000a-0010", b"X-Evolution: 0000000a-0012"),
     ],
@@ -137,7 +159,9 @@ def test_deleted_files_are_left_out_and_counted(saved, tmp_path):
     saved(B, "a/cur/2.HOST:2,ST")
     saved(emlx(B, flags=8590195715), "b/1.emlx")
     saved(B, "c/,3")
-    with pytest.warns(NaivelyWarning, match="deleted are left out: 3"):
+    for colon in "_;\uf022":
+        saved(B, f"a/cur/4.HOST,S=2{colon}2,STa")
+    with pytest.warns(NaivelyWarning, match="deleted are left out: 6"):
         assert table(tmp_path)["body"] == ["a"]
 
 
@@ -152,6 +176,8 @@ def test_outlooks_files_are_refused_by_name(saved, tmp_path):
     for data in (*files, tmp_path):
         with pytest.raises(NaivelyError, match=r"Outlook's own \.(msg|pst) .* as \.eml files"):
             table(data)
+    with pytest.raises(NaivelyError, match="Outlook's own"):
+        table(tmp_path, format="mail")
     assert table(saved(A, "text.msg"), expect=["body"])["body"] == ["a"]
 
 

@@ -79,6 +79,10 @@ def test_text_is_read_by_its_declared_character_set_or_else_as_utf8(declared, wr
     assert (row["subject"], row["body"]) == (text, text)
 
 
+def test_a_comment_may_follow_the_character_set():
+    assert cells(b"Content-Type: text/plain; charset=latin1 (Western)\n\n\xe9")["body"] == "é"
+
+
 def test_a_string_is_already_decoded_whatever_it_declares():
     text = "From: a@example.org\nSubject: café\nContent-Type: text/plain; charset=koi8-r\n\n€5"
     for given_as in (text, email.message_from_string(text)):

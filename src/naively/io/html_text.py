@@ -25,19 +25,21 @@ _BREAKS = frozenset(
     "input li ol option p pre section table td th title tr ul".split()
 )
 _VOID = frozenset({"", "area", "base", "br", "col", "hr", "img", "input", "link", "meta", "wbr"})
-_DEFAULT_STYLE = "iframe, noembed, noframes, template, title {display: none} a {color: blue}"
+_DEFAULT_STYLE = "datalist,iframe,noembed,noframes,template,title {display: none} a {color: blue}"
 _CLOSED_BY_THE_NEXT = frozenset({"dd", "dt", "li", "option", "p", "td", "th", "tr"})
 # Python refuses to convert an integer of thousands of digits.
 _LONG_REFERENCE = re.compile(r"&#0*+(\d{1,8})\d*+")
 
 _MAY_STYLE = re.compile(r"""[\s/"'](?:style|(?:bg)?color|background|hidden|class|id|text)\b""")
 _ATTRIBUTE = re.compile(r"""([\w-]++)(?:\s*+=\s*+("[^"]*+"|'[^']*+'|\S*+))?""")
-# Selectors and their declarations. A block such as @media is passed over, since it may not apply.
+# The attributes of a style sheet that applies only in print, or only on some screens.
+_SOME_MEDIA = re.compile(r"""[^>]*\smedia\s*+=\s*+["']?+(?!(?:only )?(?:screen|all)?["',>])""")
+# Selectors and their declarations. A block such as @media is passed over, unless it always applies.
 _RULE = re.compile(r"@[^{;]*+(?:\{(?:[^{}]*+\{[^{}]*+\})*+)?|([^{};@]++)(?:\{([^{}]*+))?")
-_NOT_STYLE = re.compile(r"/\*.*?(?:\*/|\Z)|!important|<!--|-->", re.S)
-# Names, classes and ids, of an element and of those that it is inside.
-_SELECTOR = re.compile(r"[\w.#*> -]{1,200}")
-_STEP = re.compile(r"[.#]?[\w-]+|[*>]")
+_NOT_STYLE = re.compile(r"/\*.*?(?:\*/|\Z)|!important|<!--|-->|@media (?:screen|all) ?\{", re.S)
+# Names, classes, ids and attributes, of an element and of those that it is inside.
+_SELECTOR = re.compile(r"(?:[\w.#*> -]|\[[\w=-]++\]){1,200}")
+_STEP = re.compile(r"[.#]?[\w-]+|[*>]|\[.*?\]")
 # The most selectors that an element follows at once, so that no sheet makes the work quadratic.
 _MOST_MATCHES = 64
 _PROPERTY = re.compile(
@@ -52,7 +54,7 @@ _TINY = re.compile(r"(?:0?\.0\d*|0)(?![.\d])|[0-2]?(?:\.\d+)?p[xt]|0?\.1\d*r?em|
 _FAR_OFF = re.compile(r"-\d{3}")
 _RGB = re.compile(r"rgba?\((\d+),(\d+),(\d+)(,0[.0]*\))?")
 _HEX = re.compile(r"[\da-f]{6}")
-_COLOURS = {"white": "fff", "black": "000"}
+_WHITE = re.compile(r"(?:ghost|floral)?white(?:smoke)?|snow|ivory|azure|hsl\(.*,(?:9[5-9]|100)%\)")
 
 
 # A selector's steps: `div.a > b` is (".a", "div", ">", "b"), and a space leads to any depth.
@@ -83,8 +85,9 @@ class _Look(NamedTuple):
 
 def html_text(markup: str, *, hidden_too: bool = False) -> str:
     """A page's text on one line, without comments, scripts and whatever a style hides."""
-    sheets = (found[2] for found in _CODE.finditer(markup) if (found[1] or "").lower() == "style")
-    inside = _styler("".join(sheet.partition(">")[2] for sheet in sheets).lower())
+    styles = (code.lower() for name, code in _CODE.findall(markup) if name.lower() == "style")
+    sheet = "".join(style.partition(">")[2] for style in styles if not _SOME_MEDIA.match(style))
+    inside, by_attribute = _styler(sheet), "[" in sheet
     first, *pieces = (_TAG if hidden_too else _WHOLE_TAG).split(_CODE.sub("", markup))
     # These two elements are there even if their tags are not.
     page = _Look() if hidden_too else inside(inside(_Look(), "html", ""), "body", "")
@@ -98,7 +101,7 @@ def html_text(markup: str, *, hidden_too: bool = False) -> str:
             while opened[name] > still_open >= 0:
                 opened[elements.pop()[0]] -= 1
         if not (closing or hidden_too or name in _VOID):
-            styled = _MAY_STYLE.search(lower := attributes.lower())
+            styled = _MAY_STYLE.search(lower := attributes.lower()) or by_attribute
             elements.append((name, inside(elements[-1][1], name, lower if styled else "")))
             opened[name] += 1
         texts += " " * (name in _BREAKS), text * elements[-1][1].is_seen
@@ -123,7 +126,7 @@ def _rules(sheet: str) -> _Rules:
         for steps in map(_steps, selectors.split(",") if properties else ()):
             for length in range(len(steps) + 1):
                 rules.setdefault(steps[:length], _Rule((), {}))
-            marks = [step[0] for step in steps]
+            marks = [step[0].replace("[", ".") for step in steps]
             rank = marks.count("#"), marks.count("."), sum(map(str.isalpha, marks)), at
             rules[steps] = _Rule(rank, rules[steps].properties | properties)
     return rules
@@ -131,7 +134,7 @@ def _rules(sheet: str) -> _Rules:
 
 def _steps(selector: str) -> _Selector:
     """No steps, which no element matches, for a selector of any other kind."""
-    selector = " ".join(selector.replace(">", " > ").split())
+    selector = " ".join(re.sub("[\"']", "", selector).replace(">", " > ").split())
     steps: list[str] = []
     for element in selector.split() if _SELECTOR.fullmatch(selector) else ():
         is_descendant = steps and ">" not in (element, steps[-1])
@@ -156,18 +159,18 @@ def _inside(outer: _Look, name: str, attributes: str, rules: _Rules) -> _Look:
     given = {key: unescaped(value.strip("\"'")) for key, value in _ATTRIBUTE.findall(attributes)}
     style = {_AS_STYLE[key]: value[:40] for key, value in given.items() if key in _AS_STYLE}
     own = {"*", name, f"#{given.get('id')}", *(f".{x}" for x in given.get("class", "").split())}
+    own |= {step for key, value in given.items() for step in (f"[{key}]", f"[{key}={value}]")}
     scopes = [scope for scope in outer.scopes if ">" not in scope[-1:]]
     for selector in _matched(outer.scopes, own, rules):
         style |= rules[selector].properties
         scopes += [(*selector, mark) for mark in " >" if (*selector, mark) in rules]
-    if "style" in given:
-        style |= _properties(given["style"])
+    style |= _properties(given.get("style", ""))
     is_gone = outer.is_gone or "hidden" in given or _is_gone(style)
     visibility = style.get("visibility", outer.visibility)
     size = style.get("font-size") or style.get("font") or outer.size
     colour = _colour(style.get("color") or outer.colour)
-    backgrounds = (style.get(f"background{part}") for part in ("-image", "", "-color"))
-    background = _colour(next(filter(None, backgrounds), outer.background))
+    layers = (_colour(style.get(f"background{part}", "")) for part in ("-image", "", "-color"))
+    background = next((x for x in layers if x not in ("", "none", "transparent")), outer.background)
     is_faint = colour in (background, "transparent") or _TINY.match(size)
     is_seen = not (is_gone or is_faint or visibility in ("hidden", "collapse"))
     within = tuple(dict.fromkeys(scopes))[: _MOST_MATCHES // 2]
@@ -188,5 +191,5 @@ def _colour(written: str) -> str:
     """One hexadecimal digit a channel, so that shades which look alike are equal."""
     if rgb := _RGB.match(written):
         return "transparent" if rgb[4] else "".join(f"{int(rgb[at]) >> 4:x}" for at in (1, 2, 3))
-    plain = written.removeprefix("#")
-    return plain[::2] if _HEX.fullmatch(plain) else _COLOURS.get(plain, plain)
+    plain = "fff" if _WHITE.fullmatch(written) else written.removeprefix("#")
+    return plain[::2] if _HEX.fullmatch(plain) else plain.replace("black", "000")

@@ -28,15 +28,19 @@ _PARENTS = (".sbd", ".mbox")
 _GMAIL = re.compile(r"\[(?:Gmail|Google Mail)\][./]")
 # IMAP's form of UTF-7.
 _ENCODED_NAME = re.compile(r"&([A-Za-z0-9+,]*)-")
-_TRASHED = re.compile(r".*[:;!]2,[A-Z]*T.*")
-# MH deletes a message by putting a mark before its number.
-_REMOVED = re.compile(r"[,#]\d+")
+# A Maildir's flag T, after a colon or whatever a disk made of it; or MH's mark before a number.
+_TRASHED = re.compile(r".*[\W_]2,[A-Z]*T[A-Za-z]*|[,#]\d+")
 _GMAIL_LABELS = re.compile(rb"\n(?:X-GM-THRID:.*\n)?X-Gmail-Labels:(.*(?:\n[ \t].*)*)")
 _GMAIL_STATE = re.compile(r"Archived|Important|Opened|Unread|Starred|Category[ _].*|IMAP_.*|")
 # A message's class is its Gmail label of lowest rank. The owner's own labels have rank 1.
 _GMAIL_RANKS = {"Spam": -1, "Trash": 0, "Inbox": 2, "Sent": 3}
 # What mail programs keep beside their mailboxes.
-_INDEX = re.compile(r".*\.(?:msf|dat|plist|lock|emlxpart)|table_of_contents|cmds|dovecot.*")
+_INDEX = re.compile(
+    r".*\.(?:msf|dat|plist|lock|emlxpart|wdseml|mozeml)|table_of_contents|cmds"
+    r"|dovecot(?:-uid.*|-keywords|-acl.*|.*\.(?:index|log).*)"
+)
+# A folder with one of these is a mailbox: of readpst, MH or Cyrus.
+_MARKS = ("mbox", ".mh_sequences", "cyrus.index")
 _MAILDIR = {"cur", "new", "tmp"}
 # How many of a folder's first files may show that it holds mail.
 _FILES_TO_TRY = 5
@@ -125,6 +129,7 @@ def _is_folder(path: Path) -> bool:
         ".sbd" in (path.suffix, path.parent.suffix)
         or path.suffix == path.parent.suffix == ".mbox"
         or (path.suffix == ".mbox" and Path(f"{path.parent}.mbox").is_dir())
+        or any(path.with_name(mark).exists() and (path / mark).exists() for mark in _MARKS)
         or bool(_GMAIL.search(f"{path.parent.name}/{path.name}/"))
         or os.path.exists(f"{path}.msf")  # noqa: PTH110 (never raises)
         or (path.suffix == ".mbox" and (path / "Info.plist").exists())
@@ -239,7 +244,9 @@ def _class_of(raw: bytes, mailbox: str, *, is_only: bool) -> str:
 
 def _in_folder(folder: OpenFile) -> Iterator[_Message]:
     request, root = folder.request, Path(folder.request.path)
-    files = [_with_own_label(folder, found) for found in _mail_files(root)]
+    files = [_with_own_label(folder, found, by_name=True) for found in _mail_files(root)]
+    if any(found.label for found in files):
+        files = [_with_own_label(folder, found, by_name=False) for found in files]
     classes = {found.label for found in files} - {None}
     # Where nothing else gives a class, the folder is itself a mailbox.
     default = None if classes else _mailbox_name(root)
@@ -247,12 +254,13 @@ def _in_folder(folder: OpenFile) -> Iterator[_Message]:
     left_out = []
     for done, found in enumerate(files, 1):
         name, label = found.path.relative_to(root).as_posix(), found.label or default
-        is_trashed = bool((_TRASHED if found.in_maildir else _REMOVED).fullmatch(found.path.name))
+        is_trashed = bool(_TRASHED.fullmatch(found.path.name))
         with folder.member(_current(found)) as file:
             one = found.in_maildir or file.suffix in MESSAGE_SUFFIXES
             is_known = one or file.suffix in MAIL_SUFFIXES or folder.options.format
             in_mbox = not one and _is_mailbox(file)
             if (label or not request.wants_label) and (is_known or is_mail(file.stream.peek(1))):
+                file.refuse_outlook()
                 for raw in messages(file.stream, one=one):
                     own = _class_of(raw, label, is_only=is_only) if label and in_mbox else label
                     yield _Message(raw, own, name, is_trashed or is_deleted(raw, in_mbox=in_mbox))
@@ -267,8 +275,8 @@ def _in_folder(folder: OpenFile) -> Iterator[_Message]:
         )
 
 
-def _with_own_label(folder: OpenFile, found: _MailFile) -> _MailFile:
-    """A mailbox that is in no subfolder is a class.
+def _with_own_label(folder: OpenFile, found: _MailFile, *, by_name: bool) -> _MailFile:
+    """A mailbox that is in no subfolder is a class, known by its name or by its several messages.
 
     A file of one message may have an envelope line too, but then has a number or an extension.
     """
@@ -276,7 +284,8 @@ def _with_own_label(folder: OpenFile, found: _MailFile) -> _MailFile:
         with folder.member(found.path) as file:
             is_plain_name = not (file.suffix or found.path.name[0].isdigit())
             is_named = file.suffix in MAIL_SUFFIXES or is_plain_name or _is_folder(found.path)
-            if is_named and _is_mailbox(file):
+            further = islice(messages(file.stream), 1, None)
+            if _is_mailbox(file) and (is_named if by_name else any(further)):
                 return found._replace(label=_mailbox_name(found.path))
     return found
 

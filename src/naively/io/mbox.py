@@ -32,9 +32,10 @@ _AFTER_A_MESSAGE = re.compile(rb"\s*\Z|\s*(?<=\n)" + _ENVELOPE.pattern)
 _EMLX = re.compile(rb"(\d{1,10}) *\n(?=%s)" % _HEADER)
 _EMLX_FLAGS = re.compile(rb"<key>flags</key>\s*<integer>(\d{1,20})")
 # Thunderbird's bits 0x8 and 0x200000, Evolution's 0x2, and the D of Mutt, Pine and Dovecot.
+# X-IMAP marks the dummy message in which the last two keep a folder's state.
 _DELETED = re.compile(
     rb"\nX-(?:Mozilla-Status: *\w{3}[89a-f]\b|Mozilla-Status2: *\w\w[2367abef]\w{5}"
-    rb"|Evolution: *\w{8}-\w{3}[2367abef]\b|Status: *[AFT]*D[AFT]*\s)",
+    rb"|Evolution: *\w{8}-\w{3}[2367abef]\b|Status: *[AFT]*D[AFT]*\s|IMAP: *\d+ \d)",
     re.I,
 )
 

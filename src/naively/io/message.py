@@ -78,7 +78,7 @@ def message_row(raw: bytes, columns: Collection[str], charset: str | None = None
             name = disposition.get("filename") or part.parameters.get("name", "")
             attachments.append(header_text(f"{part.kind} {name}".encode(errors="replace")))
             continue
-        label = "utf-8" if is_utf8 and not part.body.isascii() else part.charset
+        label = "utf-8" if is_utf8 and not part.body.isascii() else part.charset.partition(" (")[0]
         text = _decoded(_content(part), label, default)
         is_html = part.kind.startswith("text/html")
         hosts += _LINK.findall(unescaped(text) if is_html else text)
@@ -136,8 +136,7 @@ def header_text(value: bytes, default: Encoding = UTF8) -> str:
 
 
 def _decoded(data: bytes, label: str | None, default: Encoding) -> str:
-    text: str = webencodings.decode(data, (label and webencodings.lookup(label)) or default)[0]
-    return text
+    return str(webencodings.decode(data, (label and webencodings.lookup(label)) or default)[0])
 
 
 def _without_report(parts: list[_Part]) -> list[_Part]:
@@ -256,8 +255,7 @@ def _parts(raw: bytes) -> list[_Part]:
         # Of alternatives, a mail program shows the last that it can.
         best = next((p for p in inner if p.kind.startswith(_READABLE) and p.body.strip()), None)
         for each in inner:
-            is_passed_over = part.kind == "multipart/alternative" and each is not best
-            each.is_shown = part.is_shown and not is_passed_over
+            each.is_shown = part.is_shown and (each is best or part.kind != "multipart/alternative")
             waiting.append((each, depth + 1))
     return found
 
@@ -349,11 +347,10 @@ def _send(value: object, pipe: Any) -> None:
 
 def _answer(worker: Any, job: _Job) -> _Rows:
     try:
-        rows: _Rows = pickle.load(worker.stdout)
+        return cast("_Rows", pickle.load(worker.stdout))
     except (OSError, EOFError, pickle.UnpicklingError):
         worker.kill()
         return _rows(*job)
-    return rows
 
 
 def _rows(raws: list[bytes], columns: Collection[str], charset: str | None) -> _Rows:

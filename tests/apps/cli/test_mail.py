@@ -149,6 +149,14 @@ def test_with_stderr_closed_no_error_gets_into_the_message(run, monkeypatch):
     assert run("predict absent --passthrough", SPAM).out == SPAM
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell")
+@pytest.mark.parametrize("closed", ["<&-", ">&-"])
+def test_a_closed_stream_is_an_error(closed):
+    command = ["sh", "-c", f'"$0" -m naively predict m --passthrough {closed}', sys.executable]
+    done = subprocess.run(command, input=SPAM, capture_output=True, check=False)
+    assert (done.returncode, b"is closed" in done.stderr) == (2, True)
+
+
 def test_a_broken_installation_passes_the_message_on_unchanged():
     script = "import sys; sys.modules['numpy'] = None; import naively.__main__"
     command = [sys.executable, "-c", script, "predict", "m", "--passthrough"]

@@ -46,6 +46,8 @@ def pass_through(words: list[str], parse: Callable[[], Namespace]) -> None:
     if len(data) > 1:
         raise NaivelyError(f"{FLAG} takes one model and one message.", "Run it once for each.")
     path = None if data in ([], ["-"]) else data[0]
+    if not (sys.stdout and (path or sys.stdin)):
+        raise NaivelyError("Standard input or output is closed.", "Give each a file or a pipe.")
     with Path(path).open("rb") if path else nullcontext(sys.stdin.buffer) as message:
         # With Windows line ends, a message may be twice as long as it is when parsed.
         block = message.read(2 * MAX_MESSAGE_BYTES)
