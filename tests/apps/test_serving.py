@@ -23,6 +23,7 @@ from naively.model import storage
 from tests.servers import running
 
 TICKETS = Path(__file__).parents[2] / "examples" / "tickets.csv"
+SAME_ORIGIN = {"sec-fetch-site": "same-origin"}
 ROWS = [
     {"id": "T-1", "subject": "card declined", "channel": "chat", "plan": "pro", "months": 3},
     {"subject": "</script> my parcel is late", "months": "12"},
@@ -45,6 +46,12 @@ def model(path):
 @pytest.fixture(scope="module")
 def desk(path):
     with running("serve", path) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def guarded(path):
+    with running("serve", path, "--token", "s3cret") as server:
         yield server
 
 
@@ -175,12 +182,42 @@ def test_a_key_beside_all_the_columns_is_passed_over(desk):
 
 @pytest.mark.parametrize(
     "headers",
-    [{"host": "shop.example"}, {"origin": "http://shop.example"}, {"origin": "null"}],
+    [
+        {"host": "shop.example"},
+        {"host": "shop.example", "origin": "http://shop.example"} | SAME_ORIGIN,
+        *({"origin": origin} for origin in ("http://shop.example", "null", "file://")),
+    ],
 )
 def test_another_site_is_refused(desk, headers):
     for path in "/model", "/health", "/", "/static/serve.js", "/unknown", "/model/", "/predict":
         assert desk.send(path, **headers)[0] == 403, path
     assert desk.send("/predict", {"rows": []}, **headers)[0] == 403
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"host": "desk.example", "origin": "https://desk.example"},
+        {"host": "desk.example", "origin": "https://desk.example:8443"} | SAME_ORIGIN,
+        {"x-forwarded-host": "desk.example, inner", "origin": "https://desk.example"} | SAME_ORIGIN,
+    ],
+)
+def test_with_a_token_a_proxy_may_pass_on_any_host(guarded, headers):
+    assert guarded.send("/predict", {"rows": []}, "s3cret", **headers)[0] == 200
+    assert guarded.send("/predict", {"rows": []}, **headers)[0] == 401
+    other = headers | {"origin": "https://shop.example", "sec-fetch-site": "cross-site"}
+    assert guarded.send("/predict", {"rows": []}, "s3cret", **other)[0] == 403
+
+
+def test_a_health_check_needs_no_host(desk):
+    with socket.create_connection(("127.0.0.1", desk.port), timeout=30) as client:
+        client.sendall(b"GET /health HTTP/1.0\r\n\r\n")
+        assert client.recv(12) == b"HTTP/1.1 200"
+
+
+def test_a_body_may_start_with_a_byte_order_mark(desk):
+    body = {"rows": ROWS}
+    assert desk.ask("/predict", json.dumps(body).encode("utf-8-sig")) == desk.ask("/predict", body)
 
 
 def test_nothing_is_written_without_learn(desk):
@@ -310,6 +347,37 @@ def test_a_client_that_stalls_is_dropped_and_one_that_waits_for_its_answer_is_no
                     assert client.recv(1) == b""
             time.sleep(1.5)
         assert waiting.result()["classes"]["a"] == 2
+
+
+@pytest.mark.slow
+def test_sigterm_refuses_a_request_that_is_half_sent(colours):
+    with (
+        running("serve", colours) as server,
+        socket.create_connection(("127.0.0.1", server.port), 30) as client,
+    ):
+        client.sendall(b"POST /predict HTTP/1.1\r\nhost: localhost\r\ncontent-length: 9\r\n\r\n{")
+        server.ask("/health")
+        server.process.terminate()
+        assert client.recv(12) == b"HTTP/1.1 503"
+        assert server.process.wait(30) == 0
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="needs TCP_USER_TIMEOUT and /proc")
+def test_a_client_that_never_reads_its_reply_is_dropped(path):
+    body = json.dumps({"rows": [{"id": "x" * 7_000_000, "subject": "card"}], "keep": "id"})
+    head = f"POST /predict HTTP/1.1\r\nhost: localhost\r\ncontent-length: {len(body)}\r\n\r\n"
+    with (
+        running("serve", path) as server,
+        socket.create_connection(("127.0.0.1", server.port), 30) as client,
+    ):
+        client.sendall((head + body).encode())
+        assert client.recv(12) == b"HTTP/1.1 200"
+        files, deadline = Path(f"/proc/{server.process.pid}/fd"), time.monotonic() + 30
+        held = len(list(files.iterdir()))
+        while len(list(files.iterdir())) >= held:
+            assert time.monotonic() < deadline
+            time.sleep(0.2)
 
 
 def test_a_failed_reload_is_tried_again(colours, monkeypatch):

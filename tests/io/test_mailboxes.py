@@ -57,7 +57,7 @@ def test_subfolders_and_mailboxes_name_the_classes(saved, tmp_path, layout):
         (["A", "A.sbd/v1.2", "A.sbd/v1.2.sbd/C"], ["A", "A/v1.2", "A/v1.2/C"]),
         (["A/cur/1", "A.sbd/B/cur/1"], ["A", "A/B"]),
         (["Inbox/mbox", "Inbox/Spam/mbox", "ham/old/mbox"], ["Inbox", "Inbox/Spam", "ham"]),
-        (["Inbox", "Inbox.mozmsgs/1.wdseml", "dovecot", "dovecot.index.log"], ["Inbox", "dovecot"]),
+        (["Inbox", "Inbox.mozmsgs/1.wdseml", "dovecot-users"], ["Inbox", "dovecot-users"]),
         (
             ["work/Inbox", "work/Inbox.msf", "work/Junk", "work/Junk.msf"],
             ["work/Inbox", "work/Junk"],

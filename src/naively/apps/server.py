@@ -13,6 +13,7 @@ import signal
 import socket
 import threading
 import webbrowser
+from codecs import BOM_UTF8
 from collections.abc import Callable, Mapping
 from importlib.metadata import version
 from importlib.resources import files
@@ -55,7 +56,7 @@ _running: list[uvicorn.Server] = []
 
 
 def refuse_if_stopping() -> None:
-    """For a thread that waits on another process, and would otherwise keep this one alive."""
+    """For a request that waits on another process, and would otherwise keep this one alive."""
     if any(server.should_exit for server in _running):
         raise HTTPException(503, "The server is stopping, and made no change. Send it again.")
 
@@ -102,8 +103,9 @@ async def _read(request: Request, shape: type[msgspec.Struct]) -> dict[str, Any]
         async for chunk in request.stream():
             body += chunk
             _check_size(len(body))
-        return msgspec.structs.asdict(msgspec.json.decode(body, type=shape))
-    except ClientDisconnect:
+        return msgspec.structs.asdict(msgspec.json.decode(body.removeprefix(BOM_UTF8), type=shape))
+    except (ClientDisconnect, asyncio.CancelledError):
+        refuse_if_stopping()
         raise HTTPException(400, "The body was cut short.") from None
     except msgspec.ValidationError as error:
         fix = f"Send an object whose keys are among: {', '.join(shape.__struct_fields__)}."
@@ -133,17 +135,18 @@ async def _refusal(request: Request, error: Exception) -> Response:
     return _reply({"error": str(error)}, 422)
 
 
-def _barred(headers: Headers, token: str | None, *, loopback: bool) -> Response | None:
+def _barred(headers: Headers, token: str | None, *, local_only: bool) -> Response | None:
     """The refusal of a request from another site's page, or of one without the `token`."""
-    # Another site's page cannot send the last of these: its preflight request is refused.
-    names = "host", "origin", "x-forwarded-host"
-    host, origin, site = (headers.get(name, "").lower() for name in names)
+    # Another site's page cannot set these: a browser forbids it, or its preflight is refused.
+    names = "host", "origin", "x-forwarded-host", "sec-fetch-site"
+    host, origin, site, relation = (headers.get(name, "").lower() for name in names)
     without_port = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
-    # Another site can point its own name at 127.0.0.1. Elsewhere, the token stops that.
-    if loopback and not _is_loopback(without_port):
+    # Another site can point its own name at 127.0.0.1, where no token may be asked of it.
+    if local_only and host and not _is_loopback(without_port):
         cause = f"The Host header is {host!r:.80}, which is not a name of this machine."
-        return _reply({"error": f"{cause} Use localhost or 127.0.0.1. {_FOR_PROXIES}"}, 403)
-    if origin and origin.partition("://")[2] not in (host, site or host):
+        return _reply({"error": f"{cause} Use localhost, or set a token. {_FOR_PROXIES}"}, 403)
+    is_own = relation == "same-origin" or origin.partition("://")[2] in (host, site or host)
+    if origin and not is_own:
         cause = f"The Origin header is {origin!r:.80}, and another site may not use this one."
         return _reply({"error": f"{cause} Call it from your own server. {_FOR_PROXIES}"}, 403)
     scheme, _, sent = headers.get("authorization", "").encode().partition(b" ")
@@ -220,15 +223,15 @@ def run(
     application = Starlette(routes=[*routes, *static], exception_handlers=refusals)
     with _listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
-        loopback, public = _is_loopback(address), {"/health", *(each.path for each in static)}
-        if loopback and not own:
+        public = {"/health", *(each.path for each in static)}
+        if local_only := _is_loopback(address) and not own:
             public |= {path for path, each in endpoints.items() if not each.writes}
         token = own or (secrets.token_urlsafe(24) if endpoints.keys() - public else None)
 
         async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
             """The guard comes before routing, so that it covers every path and method."""
             needed = None if scope["path"] in public else token
-            refusal = _barred(Headers(scope=scope), needed, loopback=loopback)
+            refusal = _barred(Headers(scope=scope), needed, local_only=local_only)
             await (refusal or application)(scope, receive, send)
 
         config = uvicorn.Config(
@@ -313,6 +316,9 @@ def _listen(host: str, port: int) -> socket.socket:
         raise NaivelyError(cause, fix) from error
     # Otherwise each reply's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if hasattr(socket, "TCP_USER_TIMEOUT"):
+        # Drop a client that stops reading its reply. Closing would wait for that to be sent.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, MAX_IDLE_SECONDS * 1000)
     return listener
 
 

@@ -90,17 +90,12 @@ class ModelFile:
 
     async def current(self) -> Model:
         """The file's model, or the last good one. A request that finds a new file waits for it."""
-        if self._is_stale():
-            async with self._loading:
+        async with self._loading:
+            if self._signature() != self._seen or time.monotonic() > self._retry_at:
                 await asyncio.to_thread(self._reload)
         return self._model
 
-    def _is_stale(self) -> bool:
-        return self._signature() != self._seen or time.monotonic() > self._retry_at
-
     def _reload(self) -> None:
-        if not self._is_stale():
-            return
         # Taken before the read, so that a change during it is noticed by the next request.
         signature, began = self._signature(), time.monotonic()
         try:

@@ -39,7 +39,7 @@ _RULE = re.compile(r"@[^{;]*+(?:\{(?:[^{}]*+\{[^{}]*+\})*+)?|([^{};@]++)(?:\{([^
 _NOT_STYLE = re.compile(r"/\*.*?(?:\*/|\Z)|!important|<!--|-->|@media (?:screen|all) ?\{", re.S)
 # Names, classes, ids and attributes, of an element and of those that it is inside.
 _SELECTOR = re.compile(r"(?:[\w.#*> -]|\[[\w=-]++\]){1,200}")
-_STEP = re.compile(r"[.#]?[\w-]+|[*>]|\[.*?\]")
+_STEP = re.compile(r"[.#]?[\w-]+|[*> ]|\[.*?\]")
 # The most selectors that an element follows at once, so that no sheet makes the work quadratic.
 _MOST_MATCHES = 64
 _PROPERTY = re.compile(
@@ -57,16 +57,14 @@ _HEX = re.compile(r"[\da-f]{6}")
 _WHITE = re.compile(r"(?:ghost|floral)?white(?:smoke)?|snow|ivory|azure|hsl\(.*,(?:9[5-9]|100)%\)")
 
 
-# A selector's steps: `div.a > b` is (".a", "div", ">", "b"), and a space leads to any depth.
-_Selector = tuple[str, ...]
-
-
 class _Rule(NamedTuple):
     # The selector's ids, classes and names, and its place in the sheet. The highest wins.
     rank: tuple[int, ...]
     properties: dict[str, str]
 
 
+# A selector's steps: `div.a > b` is (".a", "div", ">", "b"), and a space leads to any depth.
+_Selector = tuple[str, ...]
 _Rules = dict[_Selector, _Rule]
 
 
@@ -134,12 +132,9 @@ def _rules(sheet: str) -> _Rules:
 
 def _steps(selector: str) -> _Selector:
     """No steps, which no element matches, for a selector of any other kind."""
-    selector = " ".join(re.sub("[\"']", "", selector).replace(">", " > ").split())
-    steps: list[str] = []
-    for element in selector.split() if _SELECTOR.fullmatch(selector) else ():
-        is_descendant = steps and ">" not in (element, steps[-1])
-        steps += [" "] * bool(is_descendant) + sorted(_STEP.findall(element))
-    return tuple(steps)
+    selector = re.sub("[\"']|(?<=>) | (?=>)", "", " ".join(selector.split()))
+    parts = re.split("([ >])", selector) if _SELECTOR.fullmatch(selector) else ()
+    return tuple(step for part in parts for step in sorted(_STEP.findall(part)))
 
 
 def _properties(declarations: str) -> dict[str, str]:

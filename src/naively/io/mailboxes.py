@@ -35,10 +35,7 @@ _GMAIL_STATE = re.compile(r"Archived|Important|Opened|Unread|Starred|Category[ _
 # A message's class is its Gmail label of lowest rank. The owner's own labels have rank 1.
 _GMAIL_RANKS = {"Spam": -1, "Trash": 0, "Inbox": 2, "Sent": 3}
 # What mail programs keep beside their mailboxes.
-_INDEX = re.compile(
-    r".*\.(?:msf|dat|plist|lock|emlxpart|wdseml|mozeml)|table_of_contents|cmds"
-    r"|dovecot(?:-uid.*|-keywords|-acl.*|.*\.(?:index|log).*)"
-)
+_INDEX = re.compile(r".*\.(?:msf|dat|plist|lock|emlxpart|wdseml|mozeml)|table_of_contents|cmds")
 # A folder with one of these is a mailbox: of readpst, MH or Cyrus.
 _MARKS = ("mbox", ".mh_sequences", "cyrus.index")
 _MAILDIR = {"cur", "new", "tmp"}
@@ -75,9 +72,8 @@ def holds_mail(file: OpenFile) -> bool:
 def _mailbox_name(path: Path, above: str | None = None) -> str:
     """A mailbox as its owner sees it: `spam` for `spam.mbox.gz`, `A/B` for `A.sbd/B` or `A/.B`."""
     path = path.resolve() if path.name == ".." else path.absolute()
-    file = plain_name(path.name or "mail")
+    file = plain_name(path.name.removeprefix(".") or "mail")
     name = file.stem if file.suffix.lower() in (*MAIL_SUFFIXES, *_PARENTS) else file.name
-    name = name.removeprefix(".")
     with suppress(UnicodeError):
         name = _ENCODED_NAME.sub(_decoded_name, name)
     if above is None and path.parent.suffix in _PARENTS:
@@ -196,8 +192,7 @@ def _batch(
         name: from_utf8([cell.encode(errors="replace") for cell in cells])
         for name, cells in texts.items()
     }
-    lacks_class = any(message.label is None for message in found)
-    if request.wants_label and not lacks_class:
+    if request.wants_label and all(message.label is not None for message in found):
         columns = {LABEL: from_utf8([utf8_name(m.label or "") for m in found]), **columns}
     elif request.wants_label and not request.to_label:
         fix = Message(

@@ -18,12 +18,10 @@ from naively.base.errors import Message, NaivelyError, Notice, Option
 from naively.base.limits import MAX_MESSAGE_BYTES
 from naively.io.mbox import messages, starts_with_headers
 
-FLAG = "--passthrough"
-HEADER = "X-Naively"
-# What the header says where the options withhold an answer.
-UNSURE = "unsure"
+_FLAG = "--passthrough"
+_HEADER = "X-Naively"
 _FOR_TABLES = ("output", "keep", "proba", "top", "explain")
-_OLD_VERDICT = re.compile(rb"^%s[ \t]*:.*\n?(?:[ \t].*\n?)*" % HEADER.encode(), re.I | re.M)
+_OLD_VERDICT = re.compile(rb"^%s[ \t]*:.*\n?(?:[ \t].*\n?)*" % _HEADER.encode(), re.I | re.M)
 
 
 def pass_through(words: list[str], parse: Callable[[], Namespace]) -> None:
@@ -36,15 +34,14 @@ def pass_through(words: list[str], parse: Callable[[], Namespace]) -> None:
         # Help must not take the message's place.
         with redirect_stdout(sys.stderr):
             given = parse()
+        data = given.data
     except (Exception, SystemExit) as error:
         data = list(filter(_is_mail_file, words))
         if not data and (sys.stdin is None or sys.stdin.isatty()):
             raise
         _report(error)
-    else:
-        data = given.data
     if len(data) > 1:
-        raise NaivelyError(f"{FLAG} takes one model and one message.", "Run it once for each.")
+        raise NaivelyError(f"{_FLAG} takes one model and one message.", "Run it once for each.")
     path = None if data in ([], ["-"]) else data[0]
     if not (sys.stdout and (path or sys.stdin)):
         raise NaivelyError("Standard input or output is closed.", "Give each a file or a pipe.")
@@ -92,10 +89,10 @@ def _verdict(given: Namespace, message: bytes) -> str:
     options = {name: getattr(given, name) for name in _FOR_TABLES} | flags.reading(given)
     for name, value in options.items():
         if value and name != "encoding" and (name, value) != ("format", "mail"):
-            raise NaivelyError(Message("{} does not apply with {}.", Option(name), FLAG))
+            raise NaivelyError(Message("{} does not apply with {}.", Option(name), _FLAG))
     classifier = command.load(given)
     model = model_of(classifier)
-    model.target.require_one_label(FLAG)
+    model.target.require_one_label(_FLAG)
     raw = next(messages(io.BytesIO(message), one=True))
     if (columns := reads_mail(model)) == ():
         cells = {str(model.schema.only_text): whole_text(raw, given.encoding)}
@@ -111,7 +108,7 @@ def _header_value(label: object, probability: float) -> str:
     """As in `spam; probability=0.9987`. A class that is not plain ASCII is an encoded word."""
     from email.charset import Charset
 
-    name = UNSURE if label is None else str(label)
+    name = "unsure" if label is None else str(label)
     if not (name.isascii() and name.isprintable()):
         name = Charset("utf-8").header_encode(name)
     return f"{name}; probability={probability:.4f}"
@@ -124,5 +121,5 @@ def _with_verdict(message: bytes, verdict: str | None) -> bytes:
     # To procmail, a line with only a carriage return does not end the headers.
     blank = re.compile(rb"^(?:\n|%s)|\Z" % line_end, re.M)
     end = next(blank.finditer(message, at)).start()
-    header = b"" if verdict is None else f"{HEADER}: {verdict}".encode() + line_end
+    header = b"" if verdict is None else f"{_HEADER}: {verdict}".encode() + line_end
     return message[:at] + header + _OLD_VERDICT.sub(b"", message[at:end]) + message[end:]
