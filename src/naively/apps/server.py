@@ -141,7 +141,7 @@ def _barred(headers: Headers, token: str | None, *, local_only: bool) -> Respons
     names = "host", "origin", "x-forwarded-host", "sec-fetch-site"
     host, origin, site, relation = (headers.get(name, "").lower() for name in names)
     without_port = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
-    # Another site can point its own name at 127.0.0.1, where no token may be asked of it.
+    # DNS rebinding: another site can point its name at 127.0.0.1, where no token may be required.
     if local_only and host and not _is_loopback(without_port):
         cause = f"The Host header is {host!r:.80}, which is not a name of this machine."
         return _reply({"error": f"{cause} Use localhost, or set a token. {_FOR_PROXIES}"}, 403)

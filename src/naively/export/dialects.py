@@ -54,7 +54,7 @@ class Dialect:
     intervals: str = "'interval'"
     others: str = "'interval', 'bytea', 'timestamp without time zone', 'timestamp with time zone'"
     # A cell of any type as text, trimmed of `spaces`, whatever the session's settings or the
-    # column's collation. JSON writes a date as ISO, whatever the DateStyle, but no array as COPY.
+    # column's collation. JSON gives ISO dates under any DateStyle. An array is as COPY writes it.
     text: str = (
         "btrim(CASE json_typeof(to_json({x})) WHEN 'array' THEN CAST({x} AS TEXT) "
         """ELSE to_json({x}) #>> '{{}}' END COLLATE "C", spaces)"""
