@@ -197,16 +197,17 @@ def test_another_site_is_refused(desk, headers):
 @pytest.mark.parametrize(
     "headers",
     [
-        {"host": "desk.example", "origin": "https://desk.example"},
-        {"host": "desk.example", "origin": "https://desk.example:8443"} | SAME_ORIGIN,
+        {"x-forwarded-host": "desk.example", "origin": "https://desk.example"},
+        {"x-forwarded-host": "desk.example", "origin": "https://desk.example:8443"} | SAME_ORIGIN,
         {"x-forwarded-host": "desk.example, inner", "origin": "https://desk.example"} | SAME_ORIGIN,
     ],
 )
-def test_with_a_token_a_proxy_may_pass_on_any_host(guarded, headers):
+def test_a_proxy_may_pass_on_its_own_site_but_no_other(guarded, headers):
     assert guarded.send("/predict", {"rows": []}, "s3cret", **headers)[0] == 200
     assert guarded.send("/predict", {"rows": []}, **headers)[0] == 401
     other = headers | {"origin": "https://shop.example", "sec-fetch-site": "cross-site"}
     assert guarded.send("/predict", {"rows": []}, "s3cret", **other)[0] == 403
+    assert guarded.send("/predict", {"rows": []}, "s3cret", host="desk.example")[0] == 403
 
 
 def test_a_health_check_needs_no_host(desk):

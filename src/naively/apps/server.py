@@ -135,16 +135,16 @@ async def _refusal(request: Request, error: Exception) -> Response:
     return _reply({"error": str(error)}, 422)
 
 
-def _barred(headers: Headers, token: str | None, *, local_only: bool) -> Response | None:
+def _barred(headers: Headers, token: str | None, *, loopback: bool) -> Response | None:
     """The refusal of a request from another site's page, or of one without the `token`."""
     # Another site's page cannot set these: a browser forbids it, or its preflight is refused.
     names = "host", "origin", "x-forwarded-host", "sec-fetch-site"
     host, origin, site, relation = (headers.get(name, "").lower() for name in names)
     without_port = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
     # DNS rebinding: another site can point its name at 127.0.0.1, where no token may be required.
-    if local_only and host and not _is_loopback(without_port):
+    if loopback and host and not _is_loopback(without_port):
         cause = f"The Host header is {host!r:.80}, which is not a name of this machine."
-        return _reply({"error": f"{cause} Use localhost, or set a token. {_FOR_PROXIES}"}, 403)
+        return _reply({"error": f"{cause} Use localhost or 127.0.0.1. {_FOR_PROXIES}"}, 403)
     is_own = relation == "same-origin" or origin.partition("://")[2] in (host, site or host)
     if origin and not is_own:
         cause = f"The Origin header is {origin!r:.80}, and another site may not use this one."
@@ -223,15 +223,15 @@ def run(
     application = Starlette(routes=[*routes, *static], exception_handlers=refusals)
     with _listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
-        public = {"/health", *(each.path for each in static)}
-        if local_only := _is_loopback(address) and not own:
+        loopback, public = _is_loopback(address), {"/health", *(each.path for each in static)}
+        if loopback and not own:
             public |= {path for path, each in endpoints.items() if not each.writes}
         token = own or (secrets.token_urlsafe(24) if endpoints.keys() - public else None)
 
         async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
             """The guard comes before routing, so that it covers every path and method."""
             needed = None if scope["path"] in public else token
-            refusal = _barred(Headers(scope=scope), needed, local_only=local_only)
+            refusal = _barred(Headers(scope=scope), needed, loopback=loopback)
             await (refusal or application)(scope, receive, send)
 
         config = uvicorn.Config(
