@@ -1,6 +1,7 @@
 """The `NaiveBayes` estimator, and `load`.
 
-A method imports what only it needs, since a one-row prediction is mostly start-up time.
+A method imports what only it needs, since a one-row prediction is mostly start-up time. It does
+so under the lock, for which a fork waits: a child would hang on a module that was half imported.
 """
 
 from __future__ import annotations
@@ -149,10 +150,10 @@ class NaiveBayes:
             Whether to count rows that a tuned model has already learned, as after a retried job,
             or to refuse them. By default they are counted, with a warning.
         """
-        from naively.training.updates import to_learn
-
-        listed = () if classes is None else classes_in(classes, "classes")
         with self._lock.updating:
+            from naively.training.updates import to_learn
+
+            listed = () if classes is None else classes_in(classes, "classes")
             if self._fitted is None and as_ is None:
                 self._fitted = self._trained(X, y, sample_weight, None, complete=False)
             else:
@@ -170,9 +171,9 @@ class NaiveBayes:
         as_ : label, optional
             The class that every row was learned as, in place of `y`.
         """
-        from naively.training.updates import to_forget
-
         with self._lock.updating:
+            from naively.training.updates import to_forget
+
             update = inputs.update_of(self._model, X, y, sample_weight, self.n_jobs, as_)
             self._apply(to_forget(*update))
         return self
@@ -187,9 +188,9 @@ class NaiveBayes:
         group : str or array-like, optional
             As `groups` in `fit`. By default, the column that was last named, if `X` has it.
         """
-        from naively.training.updates import retune
-
         with self._lock.updating:
+            from naively.training.updates import retune
+
             update = inputs.update_of(self._model, X, y, sample_weight, self.n_jobs, groups=group)
             self._fitted = retune(*update)
         return self
@@ -631,7 +632,7 @@ class NaiveBayes:
         return thread_count(self.n_jobs)
 
     def _trained(self, X: Any, y: Any, weights: Any, groups: Any, *, complete: bool) -> Model:
-        with unchanging(self.like):
+        with unchanging(self, self.like):
             task = task_of(self._changed(), distributed=inputs.is_distributed(X))
             return inputs.fit(replace(task, complete=complete), X, y, weights, groups)
 

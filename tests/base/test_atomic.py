@@ -144,12 +144,16 @@ def test_models_are_locked_in_one_order_however_they_are_given(monkeypatch):
 
 
 FORKS = """
-import os, signal, threading, naively
+import os, signal, sys, threading, time, naively
 X, y = ["red red", "blue"] * 500, ["a", "b"] * 500
 model, busy = naively.NaiveBayes(plain=True).fit(X, y), True
 def work(call):
     while busy:
         call()
+class Slow:
+    def find_spec(self, name, *_):
+        time.sleep(0.2 * (name == "naively.training.updates"))
+sys.meta_path.insert(0, Slow())
 calls = [lambda: model.predict(X), lambda: model.predict(X), lambda: model.partial_fit(X, y)]
 threads = [threading.Thread(target=work, args=[call]) for call in calls]
 for thread in threads:
