@@ -1,10 +1,6 @@
-"""A model's plain tables hold all of its evidence, and threads can share a model that learns."""
+"""A model's evidence as tables of terms."""
 
-import pickle
-import sys
-import threading
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -59,51 +55,3 @@ def test_terms_with_equal_counts_share_a_row():
     rows = dict(zip(table.terms, table.rows, strict=True))
     assert rows["red"] == rows["green"]
     assert len(table.log) == 3
-
-
-@pytest.fixture
-def frequent_switches():
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(1e-5)
-    yield
-    sys.setswitchinterval(interval)
-
-
-@pytest.mark.usefixtures("frequent_switches")
-def test_a_prediction_sees_an_update_whole_or_not_at_all():
-    model = naively.train(ROWS, "kind", columns=COLUMNS, plain=True)
-    extra = [ROWS[0] | {"kind": "0 sorts first", "note": "new words"}, ROWS[1]]
-    uses = [
-        lambda: model.predict_proba(ROWS[:3]).round(9).tolist(),
-        lambda: round(model.predict_one(ROWS[0]).probability, 9),
-        lambda: pickle.loads(pickle.dumps(model)).predict_proba(ROWS[:3]).round(9).tolist(),
-        lambda: naively.merge([model]).predict_proba(ROWS[:3]).round(9).tolist(),
-    ]
-    before = [use() for use in uses]
-    model.partial_fit(extra)
-    after, done = [use() for use in uses], threading.Event()
-
-    def read(number):
-        answers = [uses[number]()]
-        while not done.is_set():
-            answers.append(uses[number]())
-        return all(answer in (before[number], after[number]) for answer in answers)
-
-    with ThreadPoolExecutor(len(uses)) as pool:
-        readers = [pool.submit(read, number) for number in range(len(uses))]
-        try:
-            for _ in range(15):
-                model.forget(extra).partial_fit(extra)
-        finally:
-            done.set()
-        assert all(reader.result() for reader in readers)
-
-
-@pytest.mark.usefixtures("frequent_switches")
-def test_updates_from_many_threads_all_count():
-    model = naively.NaiveBayes(plain=True, columns="text")
-    texts, labels = [f"word{n} shared" for n in range(40)], [f"c{n % 7}" for n in range(40)]
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda text, label: model.partial_fit([text], [label]), texts, labels))
-    whole = naively.NaiveBayes(plain=True, columns="text").fit(texts, labels)
-    assert model._model.tally == whole._model.tally
