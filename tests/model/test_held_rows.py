@@ -73,6 +73,13 @@ def test_rows_that_were_never_learned_cannot_be_forgotten(monkeypatch, tmp_path,
     assert model.forget(rows[:100]).show().rows == 400
 
 
+def test_the_refusal_to_forget_names_no_key_of_a_cross_or_a_tree():
+    model = naively.train(grid(), "y")
+    swapped = [row | {"y": "True"} for row in grid() if row["c0"] == row["c1"] == "v1"][:5]
+    with pytest.raises(NaivelyError, match="were not learned"):
+        model.forget(swapped)
+
+
 @pytest.mark.filterwarnings("error")
 def test_a_row_keeps_its_hash_when_a_column_joins():
     rows = [row | {"late": None} for row in tickets(200)]

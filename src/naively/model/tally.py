@@ -123,14 +123,18 @@ class Tally:
         other._renumber(self.classes)
         if short := self.rows.shortfall(other.rows):
             return f"class {self.classes[short[1]]!r} has fewer rows than these"
+        lacking = self.held.lacks(other.held).sum() if self.held and other.held else 0
         for feature, part in other.parts.items():
+            # The hashes give a plainer reason than the key of a cross or of a tree's node would.
+            if lacking and len(feature.columns) > 1:
+                continue
             if short := self.parts[feature].shortfall(part):
                 value = repr(short[0]) if short[0] else "these numbers"
                 return (
                     f"in {feature.name!r}, class {self.classes[short[1]]!r} does not have "
                     f"{value} as often as these rows do"
                 )
-        if self.held and other.held and (lacking := self.held.lacks(other.held).sum()):
+        if lacking:
             return f"at least {lacking:,} of them {'was' if lacking == 1 else 'were'} not learned"
         return None
 
