@@ -29,7 +29,7 @@ from naively.io.writers import as_json
 from naively.model import storage
 from naively.model.familiarity import check_spelling, judge, reference_for, watched
 from naively.model.model import Model, Row, positive_class
-from naively.model.target import IMPOSSIBLE, NO_EVIDENCE, Posterior, runners_up
+from naively.model.target import IMPOSSIBLE, NO_EVIDENCE, Posterior, reaches, runners_up
 from naively.schema import Rows
 from naively.schema.columns import find_column
 
@@ -255,7 +255,7 @@ class Decider:
             if self.promise:
                 flagged = log_odds(log)[:, positive] >= self.promise.margin - ROUNDING
             else:
-                flagged = np.exp(log[:, positive]) >= (self._least or 0) * (1 - _ROUNDING)
+                flagged = reaches(np.exp(log[:, positive]), self._least or 0)
             (others,) = runners_up(log, np.full(len(log), positive))
             best = np.where(flagged, positive, np.where(best == positive, others, best))
         elif self.promise:

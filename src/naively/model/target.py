@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from naively.base.arrays import Floats, Ids, Mask, Offsets
+from naively.base.arrays import Floats, Ids, Mask, Offsets, places_in_runs
 from naively.base.errors import Either, Message, NaivelyError, Option
 from naively.base.options import Label, Options
 from naively.io.cells import from_numpy
@@ -154,7 +154,7 @@ class Target:
 
     def is_sure(self, posterior: Posterior, probability: Floats, least: float) -> Mask:
         """The rows to answer: those whose probability reaches `least`, and rests on evidence."""
-        return (probability >= least * (1 - _ROUNDING)) & posterior.known & ~posterior.impossible
+        return reaches(probability, least) & posterior.known & ~posterior.impossible
 
     def predictions(self, model: Model, posteriors: Iterable[Posterior]) -> Any:
         """The answers in the form that `y` had."""
@@ -325,15 +325,20 @@ def are_exact(marks: Floats) -> Mask:
     return np.asarray((marks == marks[0]).all(axis=0))
 
 
+def reaches(p: Floats, least: Floats | float) -> Mask:
+    """Which probabilities are at least `least`, allowing for rounding."""
+    return p >= least * (1 - _ROUNDING)
+
+
 def choose(p: Floats, cuts: Floats | float, top: int | None = None) -> tuple[Offsets, Offsets]:
     """The rows and the labels that reach their cuts: at most `top` a row, most probable first."""
-    reaches = p >= cuts * (1 - _ROUNDING)
+    chosen = reaches(p, cuts)
     if top is not None and top < p.shape[1]:
-        reaches &= p >= np.partition(p, -top, axis=1)[:, -top, None]
-    rows, labels = np.nonzero(reaches)
+        chosen &= p >= np.partition(p, -top, axis=1)[:, -top, None]
+    rows, labels = np.nonzero(chosen)
     order = np.lexsort((-p[rows, labels], rows))
     if top is not None:
-        order = order[np.arange(len(rows)) - np.searchsorted(rows, rows) < top]
+        order = order[places_in_runs(rows) < top]
     return rows[order], labels[order]
 
 

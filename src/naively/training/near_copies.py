@@ -13,7 +13,16 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from naively.base.arrays import Floats, Ids, Mask, Offsets, Sparse, sorted_unique, sums_by
+from naively.base.arrays import (
+    Floats,
+    Ids,
+    Mask,
+    Offsets,
+    Sparse,
+    places_in_runs,
+    sorted_unique,
+    sums_by,
+)
 from naively.base.options import Kind
 from naively.model.tokenizer import Tokenizer
 from naively.model.vocabulary import TermTally
@@ -232,9 +241,9 @@ def _word_links(owners: Offsets, words: Offsets, rows: int, *, of_words: bool) -
 def _sketches(owners: Offsets, words: Offsets, rows: int, filler: int) -> Ids:
     """Each row's lowest-numbered words in order, and then `filler` at least once."""
     owners, words = _halves(np.sort(owners << 32 | words))
-    counts = np.bincount(owners, minlength=rows)
-    places = np.arange(len(words)) - (np.cumsum(counts) - counts)[owners]
-    sketches = np.full((rows, min(counts.max(), _SKETCH) + 1), filler, np.int32)
+    places = places_in_runs(owners)
+    longest = places.max(initial=-1) + 1
+    sketches = np.full((rows, min(longest, _SKETCH) + 1), filler, np.int32)
     kept = places < _SKETCH
     sketches[owners[kept], places[kept]] = words[kept]
     return sketches
