@@ -17,8 +17,8 @@ import naively
 from naively.apps.cli import main
 from naively.apps.serving import ModelFile, PredictBody, PredictionService
 from naively.base.errors import collected_warnings
+from naively.base.keywords import DecideKeywords
 from naively.base.limits import MAX_BODY_BYTES
-from naively.classifier import DecideKeywords
 from naively.model import storage
 from tests.servers import running
 

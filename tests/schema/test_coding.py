@@ -282,3 +282,18 @@ def test_integers_that_are_learned_join_their_codes():
     model.partial_fit({"c": [2134] * 5 + [90210]}, ["is 02134"] * 5 + ["is 90210"])
     assert model.predict_one({"c": 2134}).probability == pytest.approx(36 / 37, abs=0.01)
     assert model.predict_one({"c": 2134}) == model.predict_one({"c": "02134"})
+
+
+@pytest.mark.parametrize("plain", [True, False])
+@pytest.mark.parametrize("how", ["train", "learn"])
+@pytest.mark.filterwarnings("ignore:The model was tuned without")
+def test_a_code_with_other_zeros_stays_apart_however_late_it_comes(tmp_path, plain, how):
+    path, padding = tmp_path / "codes.csv", "x" * 100
+    rows = f"0123,{padding},a\n4567,{padding},b\n" * 70_000 + f"123,{padding},c\n" * 20
+    path.write_text(f"c,note,y\n{rows}")
+    first = [{"c": "0123", "note": "", "y": "a"}, {"c": "4567", "note": "", "y": "b"}] * 30
+    first = path if how == "train" else first
+    model = naively.train(first, "y", plain=plain, columns={"c": "category", "note": "ignore"})
+    if how == "learn":
+        model.partial_fit(path, again=True)
+    assert model.predict({"c": ["0123", "123"]}).tolist() == ["a", "c"]

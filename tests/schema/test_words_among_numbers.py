@@ -144,3 +144,36 @@ def test_a_bound_beside_a_unit_or_among_dates_is_a_word(form, word):
     model = naively.train({"x": [*cells, *[word] * 9], "y": ["a"] * 27 + ["b"] * 9}, "y")
     assert model.predict({"x": [cells[3], word]}).tolist() == ["a", "b"]
     assert_agrees(model, [{"x": word}, {"x": cells[3]}, {"x": "5 miles"}])
+
+
+@pytest.mark.parametrize("plain", [True, False])
+def test_many_limits_leave_a_column_numbers(plain):
+    dice = random.Random(0)
+    rows = [{"x": f"{(x := dice.uniform(3, 9)):.2f}", "y": str(x > 6)} for _ in range(600)]
+    rows += [{"x": f"<{dice.randint(1, 25) / 10}", "y": "under"} for _ in range(200)]
+    model = naively.train(rows, "y", plain=plain)
+    assert model.predict({"x": ["3.333", "8.888", "<0.3"]}).tolist() == ["False", "True", "under"]
+
+
+def test_an_amount_in_another_currency_is_not_read_as_the_usual_one():
+    rows = [{"price": f"${n}.50", "y": "dear" if n > 50 else "cheap"} for n in range(100)]
+    model = naively.train(rows, "y", plain=True)
+    with pytest.raises(NaivelyError, match=r"holds numbers in '\$', but this cell is '¥90'"):
+        model.predict({"price": ["¥90"] * 20})
+    assert_agrees(model, [{"price": cell} for cell in ("¥90", "$90", "90", "90%", "($90)")])
+    model.read_as(columns={"price": "number:point"})
+    assert model.predict({"price": ["¥90"]}).tolist() == ["dear"]
+    assert_agrees(model, [{"price": "¥90"}])
+
+
+@pytest.mark.parametrize("plain", [True, False])
+def test_forgetting_a_row_removes_its_stray_word(plain):
+    secret = STRAY | {"years": "ask Mallory"}
+    with pytest.warns(NaivelyWarning, match="Mallory"):
+        model = naively.train([*NUMBERS, secret], "kind", plain=plain)
+    assert "Mallory" in repr(model._model.schema)
+    with pytest.warns(NaivelyWarning, match="Mallory"):
+        model.forget([secret])
+    assert "Mallory" not in repr(model._model.schema)
+    with pytest.warns(NaivelyWarning, match="holds numbers"):
+        model.predict([STRAY])

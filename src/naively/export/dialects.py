@@ -26,6 +26,7 @@ _TIME = "[ T]([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9]([.][0-9]+)?)?"
 _ZONE = " ?(Z|UTC|[-+][01][0-9](:?[0-5][0-9]|:[0-5][0-9]:[0-5][0-9])?)$"
 _NAIVE, _ZONED = f"'{_DAY}({_TIME})?$'", f"'{_DAY}{_TIME}{_ZONE}'"
 _WHOLE = r"'^[+]?(-?(0|[1-9][0-9]*))([.]0+)?$'"
+_TIMESTAMPS = "'timestamp without time zone', 'timestamp with time zone'"
 _AS_WHOLE = "CAST(CAST({x} AS INTEGER) AS TEXT)"
 # From seconds since 1970, whose first day was a Thursday. Databases differ in a remainder below 0.
 _CALENDARS = {
@@ -52,7 +53,8 @@ class Dialect:
     fractions: str = "'real', 'double precision', 'numeric'"
     singles: str = "'real'"
     intervals: str = "'interval'"
-    others: str = "'interval', 'bytea', 'timestamp without time zone', 'timestamp with time zone'"
+    times: str = "'time without time zone'"
+    others: str = f"'interval', 'bytea', 'json', 'jsonb', {_TIMESTAMPS}"
     # A cell of any type as text, trimmed of `spaces`, whatever the session's settings or the
     # column's collation. JSON gives ISO dates under any DateStyle. An array is as COPY writes it.
     text: str = (
@@ -172,6 +174,7 @@ SQLITE = Dialect(
     fractions="'real'",
     singles="",
     intervals="",
+    times="",
     others="'blob'",
     text="trim(CAST({x} AS TEXT), spaces)",
     canonical=(
@@ -212,8 +215,9 @@ DUCKDB = Dialect(
     fractions="'FLOAT', 'DOUBLE', 'DECIMAL'",
     singles="'FLOAT'",
     intervals="'INTERVAL'",
+    times="'TIME'",
     others="'INTERVAL', 'BLOB', 'TIMESTAMP', 'TIMESTAMP WITH TIME ZONE', 'TIMESTAMP_S', "
-    "'TIMESTAMP_MS', 'TIMESTAMP_NS'",
+    "'TIMESTAMP_MS', 'TIMESTAMP_NS', 'BIT'",
     text='trim(CAST({x} AS TEXT) COLLATE "C", spaces)',
     canonical=rf"regexp_replace(nfc_normalize({{x}}), {_WHOLE}, '\1')",
     number=(
@@ -284,6 +288,8 @@ class Cell:
             f"WHEN {text} LIKE '%.%' THEN rtrim(rtrim({text}, '0'), '.') ELSE {text} END"
         )
         cases = {self.dialect.others: error, self.dialect.fractions: fraction}
+        # Only Python pads a fraction of a second with zeros.
+        cases[self.dialect.times] = f"CASE WHEN {text} LIKE '%.%' THEN {error} ELSE {text} END"
         return self._by_type(cell, cases, text)
 
     def _canonical(self) -> str:

@@ -41,7 +41,7 @@ const scorer = new Scorer(JSON.parse('{data}'));
 export const labels = Object.freeze([...scorer.labels]);
 export const predict = (row) => scorer.predict(row);
 """
-_COLUMN_FIELDS = ("name", "kind", "spelling", "asked", "unit", "minus", "layout")
+_COLUMN_FIELDS = ("name", "kind", "spelling", "asked", "unit", "symbol", "minus", "layout")
 # A vocabulary with more numbers than this has them in single precision, at half the size.
 _DOUBLES = 100_000
 _LARGEST_EXACT_INTEGER = 2**53

@@ -38,6 +38,8 @@ _LIST_HEADERS = frozenset({"sender", "list-unsubscribe", "precedence"})
 _PRESENCE_ONLY = ("in-reply-to", "references", "mime-version", "x-mimeole", "x-msmail-priority")
 _ADDRESSES = ("from", "message-id", "reply-to", "to", "sender")
 _MOST_HEADERS = 50
+# Names that mail programs give to character sets which browsers know by another.
+_ALIASES = {"latin-1": "l1", "cp932": "ms932", "cp936": "gbk", "cp949": "korean", "cp950": "big5"}
 _ZONE = re.compile(r":\d\d ([-+]?\w+)")
 _RUN = re.compile(r"([A-Za-z]+)|([0-9]+)|[^A-Za-z0-9]+")
 # What a filter puts before the subject, such as [SPAM] or *****SPAM(7.2)*****.
@@ -86,7 +88,7 @@ def message_row(raw: bytes, columns: Collection[str], charset: str | None = None
             texts.append(html_text(text, hidden_too=is_first_layout) if is_html else text.strip())
     # Raw bytes in a header are in the character set of the message's text.
     declared = next((part.charset for part in parts if part.charset), "")
-    own = UTF8 if is_utf8 else webencodings.lookup(declared) or default
+    own = UTF8 if is_utf8 else _encoding(declared) or default
     headers = [
         *_header_lines(parts[0], own, _LIST_HEADERS if is_first_layout else ()),
         _agreement(parts[0]) if parts[0].first("from") and not is_first_layout else "",
@@ -136,7 +138,11 @@ def header_text(value: bytes, default: Encoding = UTF8) -> str:
 
 
 def _decoded(data: bytes, label: str | None, default: Encoding) -> str:
-    return str(webencodings.decode(data, (label and webencodings.lookup(label)) or default)[0])
+    return str(webencodings.decode(data, _encoding(label or "") or default)[0])
+
+
+def _encoding(label: str) -> Encoding | None:
+    return webencodings.lookup(_ALIASES.get(label.lower(), label))
 
 
 def _without_report(parts: list[_Part]) -> list[_Part]:

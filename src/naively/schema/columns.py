@@ -49,7 +49,7 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
     alternative: Kind | None = None
     # How many numbers each cell of a vector column holds.
     width: Annotated[int, msgspec.Meta(ge=0, le=MAX_VECTOR_WIDTH)] = 0
-    # The percent or currency sign that most of its numbers carry. It is only for display.
+    # The percent or currency sign that most of its numbers carry. Unless `asked`, no other fits.
     symbol: str | None = None
     # True when its times came with a zone, which Spark's types do not record.
     zoned: bool = False

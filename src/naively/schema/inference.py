@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, TypeAlias, cast, get_args
 
@@ -17,7 +17,7 @@ from naively.base.options import Kind
 from naively.io.batch import TEXT, Batch, Matrix, MatrixColumns, position_name, tidied
 from naively.io.cells import Cells, is_nested, is_strings
 from naively.io.memory import are_mail_columns
-from naively.schema.coding import canonical, coded, in_layout
+from naively.schema.coding import canonical, coded
 from naively.schema.columns import MATRIX, CellError, Column, KindError, Schema, find_column
 from naively.schema.dates import COUNTED_LAYOUTS, is_layout
 from naively.schema.identifiers import Repeats, judged
@@ -302,7 +302,7 @@ def with_strays(rows: Rows, unread: Container[str] = ()) -> list[Column]:
     """The columns of numbers or dates that first hold a few stray words here, with those words."""
     if rows.size < 4 or rows.batch.matrix is not None:
         return []
-    most, widened = max(rows.size // 10, 1), []
+    most, found = max(rows.size // 10, 1), []
     for column in rows.schema.columns:
         is_strict = column.kind in ("number", "date") and not column.all_words
         if is_strict and column.name not in unread and is_strings(cells := rows.cells(column.name)):
@@ -311,21 +311,19 @@ def with_strays(rows: Rows, unread: Container[str] = ()) -> list[Column]:
             except KindError:
                 words = word_counts(column, cells, rows.schema.missing)
                 if 0 < sum(words.values()) <= most:
-                    widened.append(replace(column, strays=tuple(words)))
-    return widened
+                    found.append(replace(column, strays=tuple(words)))
+    return found
 
 
-def with_codes_as_written(schema: Schema, head: Callable[[], Batch | None]) -> Schema:
+def with_codes_as_written(schema: Schema, batch: Batch) -> Schema:
     """The schema for rows to learn, in which the text 123 may be another code than 0123."""
-    zeros = {c.name: c.layout for c in schema.columns if c.layout and c.layout.isdigit()}
-    if not zeros or not (batch := head()):
-        return schema
-    rows = Rows(schema, batch)
-    for name in zeros.keys() - batch.numeric:
-        texts = coded(cells, schema.missing).values if is_strings(cells := rows.cells(name)) else []
-        if any(in_layout(text, zeros[name]) != text for text in texts):
-            schema = schema.with_columns([replace(schema.by_name[name], layout=None)])
-    return schema
+    found = Rows(schema, batch).other_codes()
+    return schema.with_columns(replace(column, layout=None) for column, _ in found)
+
+
+def widened(schema: Schema, batch: Batch) -> Schema:
+    """A trained schema, changed as far as it can be to fit more rows to learn."""
+    return with_codes_as_written(schema.with_columns(with_strays(Rows(schema, batch))), batch)
 
 
 def rows_to_score(

@@ -31,7 +31,7 @@ _MAX_LEVELS = 12
 _LONG = 1e15
 _MAX_WORDS = 100
 _FEW_TEXTS = 32
-_DECIMALS = re.compile(r"\d[.,]\d")
+_DECIMALS, _LIMIT = re.compile(r"\d[.,]\d"), re.compile(r"^([<>≤≥]=?) ?[\d.,]+")
 
 
 def infer_kind(name: str, cells: Cells, missing: Collection[str], *, alone: bool) -> Column:
@@ -245,15 +245,17 @@ def _if_most_fit(
     known = set(fitting)
     others = [text for text in present if text not in known]
     unfit, fit = (sum(present[text] for text in texts) for texts in (others, fitting))
+    # A laboratory writes <0.3, <0.4 and so on, which are one kind of word.
+    words = len({_LIMIT.sub(r"\1", text) for text in others})
     if len(fitting) > _MAX_LEVELS:
-        are_few = unfit <= fit / 10 or len(others) <= min(_MAX_LEVELS, len(fitting) / 4)
+        are_few = unfit <= fit / 10 or words <= min(_MAX_LEVELS, len(fitting) / 4)
     else:
         # The words of an ordinal scale recur, so words that each occur once are likelier typos.
         most = max(fit / 10, fit >= 3) if unfit == len(others) else fit / 100
         are_few = len(fitting) > 1 and unfit <= most
     if others and not are_few:
         return None
-    mistakes = [text for text in others if len(others) > _MAX_LEVELS or not is_word(text, guess)]
+    mistakes = [text for text in others if words > _MAX_LEVELS or not is_word(text, guess)]
     if not mistakes:
         return replace(guess, strays=tuple(others))
     # So many cells are no mistakes, but a sign that the guess is wrong.

@@ -94,7 +94,7 @@ def column_error(row: int, name: str, problem: str, fix: str, *kinds: str) -> Ce
 
 def mismatch_error(row: int, column: Column, text: str) -> CellError:
     """The error for a cell that does not parse as its column's kind."""
-    in_unit = f" in {shown(column.unit)}" if column.unit else ""
+    in_unit = f" in {shown(unit)}" if (unit := column.unit or column.symbol) else ""
     holds = _HOLDS.get(column.kind, f"numbers{in_unit}")
     cause = f"column {shown(column.name)} holds {holds}, but this cell is {shown(text)}."
     kind = "number" if column.kind == "binary" and amount_readings(text, None, None) else "category"
@@ -182,6 +182,9 @@ def _readings_of(text: str, column: Column) -> Readings:
     if column.kind == "binary" or text.lower() in ("true", "false"):
         answer = ANSWERS.get(canonical(text).lower())
         return {} if answer is None else {"point": answer, "comma": answer}
+    # An amount in another currency is on another scale.
+    if column.symbol and not column.asked and numbers.symbols([text]).keys() - {column.symbol}:
+        return {}
     return amount_readings(text, column.unit, column.minus)
 
 

@@ -18,7 +18,7 @@ from naively.base import errors
 from naively.base.arrays import Floats, Ids, Mask, Sparse
 from naively.base.errors import Either, Message, NaivelyError, fold, match, shown, warn
 from naively.io.batch import Batch, Matrix, MatrixColumns, position_name, tidied
-from naively.io.cells import Cells, from_numpy, is_nested, take, to_mask
+from naively.io.cells import Cells, from_numpy, is_nested, is_strings, take, to_mask
 from naively.schema import parsing
 from naively.schema.coding import Coded, as_texts, coded, in_layout, merged, text_at
 from naively.schema.columns import CellError, Column, KindError, Schema
@@ -203,6 +203,14 @@ class Rows:
             raise self.kind_error(error) from None
         for column in schema.columns:
             self.warn_of_stray(column)
+
+    def other_codes(self) -> Iterator[tuple[Column, str]]:
+        """Each code that is text, and would lose or gain zeros by its column's layout."""
+        for column in self.schema.columns:
+            if (zeros := column.layout or "").isdigit() and column.name not in self.batch.numeric:
+                cells = self.cells(column.name)
+                texts = coded(cells, self.schema.missing).values if is_strings(cells) else []
+                yield from ((column, text) for text in texts if in_layout(text, zeros) != text)
 
     def warn_of_stray(self, column: Column, learned: Container[str] = ()) -> bool:
         """Warn of the first word that is not among the column's `words`, if there is one."""

@@ -13,15 +13,17 @@ from typing import Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
-from naively.base.errors import NaivelyError, warn
+from naively.base.errors import NaivelyError, shown, warn
 from naively.io.batch import Batch, Source, concatenate
 from naively.model.feature import Classes, Plan
 from naively.model.held_rows import HeldRows
 from naively.model.model import Model
 from naively.model.tally import Tally
-from naively.schema import KindError, Rows, Schema
-from naively.schema.inference import with_codes_as_written, with_strays
+from naively.schema import KindError, Schema
+from naively.schema.coding import row_of
+from naively.schema.inference import widened, with_codes_as_written
 from naively.schema.labels import Labelled
+from naively.schema.parsing import column_error
 from naively.training.sample import Sample, Sampler, checked_rows
 
 HEAD_ROWS = 50_000
@@ -138,21 +140,24 @@ class Counting:
     threads: int = 1
     hashed: bool = False
     sampled: bool = False
+    # True for rows that the model has learned, whose codes it has therefore settled.
+    are_learned: bool = False
 
     @staticmethod
     def more(model: Model, data: Data, schema: Schema, threads: int) -> tuple[Schema, Counted]:
         """Count rows by a model's plan. Also gives `schema`, widened for their words and codes."""
-        schema = with_codes_as_written(schema, data.head)
+        if any(column.layout for column in schema.columns) and (head := data.head()):
+            schema = with_codes_as_written(schema, head)
         plan, terms, is_measured = model.tally.plan, model.options.max_terms, bool(model.held_out)
         hashed = is_measured or bool(model.tally.held)
         try:
             return schema, Counting(schema, plan, terms, threads, hashed, is_measured).of(data)
         except KindError as error:
             head = data.head() if data.repeatable else None
-            widened = with_strays(Rows(schema, concatenate([head, error.batch]))) if head else []
-            if not widened:
+            wider = widened(schema, concatenate([head, error.batch])) if head else schema
+            if wider == schema:
                 raise
-        return Counting.more(model, data, schema.with_columns(widened), threads)
+        return Counting.more(model, data, wider, threads)
 
     def of(self, data: Data) -> Counted:
         counted = data.fold(self._count, self._add)
@@ -188,6 +193,11 @@ class Counting:
         held = counted.tally.held = HeldRows() if self.hashed else None
         for batch in batches:
             data = checked_rows(schema, batch)
+            for column, text in () if self.are_learned else data.rows.other_codes():
+                row = row_of(data.rows.cells(column.name), text)
+                problem = f"has had codes of one width, but this cell is {shown(text)}"
+                fix = "Give every code the same leading zeros, or train from a file."
+                raise data.rows.kind_error(column_error(row, column.name, problem, fix))
             counted.tally.count(data.to_count(), self.threads)
             self._bound(counted.tally)
             if held:

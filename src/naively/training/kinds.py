@@ -25,7 +25,7 @@ from naively.model.target import target_of
 from naively.schema import Column, KindError, Rows, Schema, infer_schema
 from naively.schema.columns import CellError
 from naively.schema.identifiers import ENOUGH_ROWS, Repeats, follows_file_order, is_id_name
-from naively.schema.inference import read_as, with_strays
+from naively.schema.inference import read_as, widened
 from naively.schema.kinds import infer_kind
 from naively.schema.labels import Labelled
 from naively.schema.multilabel import with_label_form
@@ -68,14 +68,13 @@ def with_settled_kinds(
 
 
 def _read_alike(one: Schema, other: Schema) -> bool:
-    have_words = [[bool(column.all_words) for column in each.columns] for each in (one, other)]
-    return have_words[0] == have_words[1] and not one.difference(other)
+    ours, theirs = ([(bool(c.all_words), c.layout) for c in each.columns] for each in (one, other))
+    return ours == theirs and not one.difference(other)
 
 
 def _inferred(rows: Batch, task: Task, repeats: _ByColumn | None = None) -> Schema:
     if task.like:
-        schema = schema_like(task.like, task)
-        return schema.with_columns(with_strays(Rows(schema, rows)))
+        return widened(schema_like(task.like, task), rows)
     options = task.options
     schema = task.schema or infer_schema(
         rows,

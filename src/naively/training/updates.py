@@ -65,7 +65,7 @@ def to_learn(
         model = extended(model, schema, head, threads)
     wider, counted = Counting.more(model, data, schema, threads)
     more = counted.tally
-    if wider is not schema:
+    if wider != schema:
         # A number or a date keeps its own format, whatever these rows were read as.
         columns = [
             new if new.kind == "category" else msgspec.structs.replace(own, strays=new.strays)
@@ -114,17 +114,19 @@ def to_forget(model: Model, data: Data, schema: Schema, threads: int, files: Nam
             Message("This model cannot forget, because {max_terms} has thrown some counts away."),
             "Train it again without those rows.",
         )
-    is_hashed = bool(model.tally.held or model.held_out)
-    gone = Counting(schema, model.tally.plan, None, threads, hashed=is_hashed).of(data).tally
+    plan, hashed = model.tally.plan, bool(model.tally.held or model.held_out)
+    gone = Counting(schema, plan, None, threads, hashed, are_learned=True).of(data).tally
     if not gone.classes:
         return lambda: model
     keys, share = (gone.held or HeldRows()).keys, gone.total / model.tally.total
     history = monitoring.after_forgetting(model.history, keys, share)
     history = history.after("forget", gone.total, files)
-    # Reading `held_out` computes any deferred scores before the counts change. The quantiles are
-    # dropped, since they are values of rows that may now be forgotten.
+    # Reading `held_out` computes any deferred scores before the counts change. The quantiles and
+    # the stray words are dropped, since they are values of rows that may now be forgotten.
     scores = model.held_out and msgspec.structs.replace(model.held_out, quantiles={})
-    return partial(_subtract, model.replace(scores=scores, history=history), gone)
+    tolerant = (c for c in model.schema.columns if c.strays)
+    schema = model.schema.with_columns(msgspec.structs.replace(c, strays=("?",)) for c in tolerant)
+    return partial(_subtract, model.replace(schema=schema, scores=scores, history=history), gone)
 
 
 def _add(model: Model, more: Tally, sample: Sample | None = None) -> Model:
@@ -222,7 +224,7 @@ def retune(model: Model, data: Data, schema: Schema, threads: int, files: Names)
     tally, guesses, model = model.tally, model.tuning.guesses, model.without_guesses
     # Where terms were pruned, only the classes can be checked.
     plan = () if model.tally.pruned else model.tally.plan
-    counting = Counting(schema, plan, None, threads, hashed=bool(tally.held))
+    counting = Counting(schema, plan, None, threads, bool(tally.held), are_learned=True)
     counted, sample = counting.with_sample(data, model.classes)
     given, names = counted.tally, model.tuning.names
     if reason := model.tally.shortfall(given):

@@ -2,7 +2,7 @@
 
 import itertools
 import unicodedata
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
 import numpy as np
@@ -344,6 +344,8 @@ def test_a_typed_category_matches_or_stops_the_query(database):
     times = [datetime(2024, 1, 1), datetime(2024, 1, 1, 8)]
     if database.dialect != "sqlite":
         agree_or_stop(database, categories(*times), "TIMESTAMP", [None], times)
+        clocks = [time(8, 30), time(8, 30, 0, 500_000)]
+        agree_or_stop(database, categories(*clocks), "TIME", clocks[:1], clocks[1:])
     agree(database, categories("2024-01-02", "b"), {"x": "DATE"}, [[date(2024, 1, 2)]])
     agree(database, categories("ab", "c"), {"x": "CHAR(5)"}, [["ab"]])
 

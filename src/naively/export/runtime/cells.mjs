@@ -27,7 +27,8 @@ export class CellError extends Error {
 }
 
 function misfit(column, text, why = "") {
-  const holds = column.unit ? `numbers in ${column.unit}` : HOLDS[column.kind];
+  const unit = column.unit ?? column.symbol;
+  const holds = unit ? `numbers in ${unit}` : HOLDS[column.kind];
   const shown = JSON.stringify(text.length > 60 ? `${text.slice(0, 57)}...` : text);
   return new CellError(column, `holds ${holds}, but this cell is ${shown}${why}.`);
 }

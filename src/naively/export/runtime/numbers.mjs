@@ -17,6 +17,7 @@ import {
   _NOT_UNITS as NOT_UNITS,
   _POINT_CURRENCY as POINT_CURRENCY,
   _SIGN as SIGN,
+  _SYMBOL as SYMBOL,
   _TO_ASCII as TO_ASCII,
   _UNIT_AFTER as UNIT_AFTER,
   _UNIT_BEFORE as UNIT_BEFORE,
@@ -78,7 +79,8 @@ function splitSign(text, minus) {
 }
 
 /** The readings of a trimmed text, which may have the column's unit and a bank's sign. */
-export function amountReadings(text, { unit, minus = "DR" }) {
+export function amountReadings(text, { unit, symbol, asked, minus = "DR" }) {
+  if (symbol && !asked && [...text].some((c) => c !== symbol && SYMBOL.fullmatch(c))) return {};
   const readings = numberReadings(withoutUnit(text, unit));
   const signed = !Object.keys(readings).length && splitSign(text, minus);
   if (!signed) return readings;
