@@ -5,7 +5,7 @@ from typing import TypeAlias, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from naively.base.arrays import Floats, Ids, Offsets
+from naively.base.types import Floats, Ids, Offsets
 
 Bytes: TypeAlias = NDArray[np.uint8]
 # A list, or offsets, bytes and which strings are not null.

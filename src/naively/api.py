@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
@@ -87,13 +86,13 @@ def train(
     is_remote, group = inputs.is_distributed(data), _name("group", group)
     with unchanging(chosen.get("like")):
         task = task_of(chosen, distributed=is_remote or scheduler is not None)
-        task = grouped(replace(task, multilabel=given.label_form), group)
+        task = grouped(task.replace(multilabel=given.label_form), group)
         if unlabelled is not None:
-            task = replace(task, unlabelled=partial(_unlabelled, unlabelled, given.reading))
+            task = task.replace(unlabelled=partial(_unlabelled, unlabelled, given.reading))
         if classes is not None:
             from naively.training.class_names import described
 
-            task = replace(task, classes=described(classes))
+            task = task.replace(classes=described(classes))
         if is_remote:
             inputs.refuse_reading({**given.reading, "scheduler": scheduler})
             label = given.label if task.like or task.classes else inputs.required(given.label)
@@ -160,7 +159,7 @@ def evaluate(
     group, time, progress = _name("group", group), _name("time", time), given.progress
     with unchanging(chosen.get("like")):
         # Progress is counted in folds, since each reads the files again.
-        job = _job(given._replace(progress=None), replace(task_of(chosen), group=group))
+        job = _job(given._replace(progress=None), task_of(chosen).replace(group=group))
         return cross_validate(*job, folds=folds, time=time, positive=positive, progress=progress)
 
 
@@ -280,7 +279,7 @@ def _job(given: Input, task: Task, *, checks_weight: bool = True) -> tuple[Sourc
     else:
         source, label = given.labelled(task.threads, like)
     weight = given.weight or (like.schema.weight if like else None)
-    task = replace(task, label=label, weight=weight, multilabel=given.label_form, files=given.names)
+    task = task.replace(label=label, weight=weight, multilabel=given.label_form, files=given.names)
     return inputs.having(source, given.weight if like and checks_weight else None, "weight"), task
 
 

@@ -10,7 +10,6 @@ import copy
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, TypeVar, Unpack, overload
 
@@ -21,11 +20,11 @@ from numpy.typing import NDArray
 from naively import inputs
 from naively.answer.decisions import Decider, Decisions, Prediction, predict_one
 from naively.base import keywords
-from naively.base.arrays import Floats
 from naively.base.atomic import ReadWriteLock, reads, uninterrupted
 from naively.base.errors import NaivelyError, not_fitted, warn
 from naively.base.keywords import DecideKeywords, ModelKeywords, RowKeywords, TableKeywords, takes
 from naively.base.options import Label, Options, thread_count
+from naively.base.types import Floats
 from naively.model import storage
 from naively.model.familiarity import judge, reference_for, watched
 from naively.model.model import Model, Row
@@ -634,7 +633,7 @@ class NaiveBayes:
     def _trained(self, X: Any, y: Any, weights: Any, groups: Any, *, complete: bool) -> Model:
         with unchanging(self, self.like):
             task = task_of(self._changed(), distributed=inputs.is_distributed(X))
-            return inputs.fit(replace(task, complete=complete), X, y, weights, groups)
+            return inputs.fit(task.replace(complete=complete), X, y, weights, groups)
 
     def _posteriors(self, X: Any) -> Iterator[Posterior]:
         model, threads = self._model, self._threads

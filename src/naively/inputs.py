@@ -8,12 +8,9 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence, Sized
-from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
-
-import msgspec
 
 from naively.base.errors import Either, Message, NaivelyError, Option
 from naively.base.options import Label, thread_count
@@ -176,9 +173,9 @@ def fit(task: Task, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> M
     schema = like.schema if like else None
     if frame := as_distributed(X, schema):
         if task.classes and y is None:
-            return train(frame, replace(task, weight=sample_weight))
+            return train(frame, task.replace(weight=sample_weight))
         label, weight = target_columns(frame, schema, y, sample_weight, groups)
-        return train(frame, replace(task, label=label, weight=weight))
+        return train(frame, task.replace(label=label, weight=weight))
     _refuse_distributed(X, y, sample_weight)
     if isinstance(y, str):
         raise NaivelyError(
@@ -188,7 +185,7 @@ def fit(task: Task, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> M
     source = Input(data=X).open(task.threads, like)
     if y is not None:
         y, columns = new_labels(like.target.label_cells(like, y) if like else y)
-        task = replace(task, multilabel=LabelForm(None, columns) if is_lists(y) else None)
+        task = task.replace(multilabel=LabelForm(None, columns) if is_lists(y) else None)
     return train_locally(with_groups(with_target(source, y, sample_weight), groups), task)
 
 
@@ -198,7 +195,7 @@ def grouped(task: Task, groups: Any) -> Task:
         option = Option("like" if task.like else "independent")
         cause = Message("{} would leave the rows' groups unused.", option)
         raise NaivelyError(cause, "Leave one of them out.")
-    return replace(task, group=groups if isinstance(groups, str) else None)
+    return task.replace(group=groups if isinstance(groups, str) else None)
 
 
 def update_of(
@@ -216,12 +213,12 @@ def update_of(
 
     named = groups if isinstance(groups, str) else None
     if named:
-        model = model.replace(schema=msgspec.structs.replace(model.schema, group=named))
+        model = model.replace(schema=model.schema.replace(group=named))
     if frame := as_distributed(X, model.schema):
         if as_ is not None:
             raise NaivelyError("as_ does not apply on a cluster.", "Add the class as a column.")
         label, weight = target_columns(frame, model.schema, y, sample_weight, groups)
-        schema = msgspec.structs.replace(model.schema, label=label, weight=weight)
+        schema = model.schema.replace(label=label, weight=weight)
         return model, frame, schema, thread_count(n_jobs, distributed=True), ()
     given, threads = Input.of(X), thread_count(n_jobs)
     reader, source = labelled_for(model, given, y, sample_weight, threads, as_)

@@ -1,11 +1,12 @@
 """Reads files back as plain lists, for the tests to compare."""
 
 from contextlib import contextmanager
+from importlib import import_module
 
 import pytest
 
 from naively.io.cells import as_array
-from naively.io.files import open_files
+from naively.io.files import FORMATS, open_files
 from naively.io.opened import ReadOptions
 
 
@@ -29,6 +30,9 @@ def table(*paths, **options):
 @contextmanager
 def in_blocks_of(size):
     """Reads text a few bytes at a time, so that rows meet the cuts between blocks."""
+    # A reader that was first imported under the patch would keep the small size for good.
+    for format in FORMATS.values():
+        import_module(f"naively.io.{format.reader.partition('.')[0]}")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("naively.io.stream.BLOCK_BYTES", size)
         patch.setattr("naively.io.delimited.BLOCK_BYTES", size)

@@ -5,7 +5,7 @@ import unicodedata
 import numpy as np
 from hypothesis import strategies as st
 
-from naively.base.arrays import Sparse
+from naively.base.types import Sparse
 from naively.model.tokenizer import Tokenizer
 
 # The kernel's tables are those of this version. A newer Python knows more characters.

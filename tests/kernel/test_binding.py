@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from naively import _kernel
-from naively.base.arrays import Sparse
+from naively.base.types import Sparse
 from naively.model.counts import Counts, sum_rows
 from naively.model.tokenizer import Tokenizer
 from naively.model.vocabulary import TermTally

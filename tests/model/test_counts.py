@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from naively import _kernel
-from naively.base.arrays import Sparse, fixed_point
+from naively.base.types import Sparse, fixed_point
 from naively.model.counts import Counts, sum_rows, sum_shared_rows
 from tests.kernel.strategies import class_counts, compress, each_row, expand, ids, labelled
 

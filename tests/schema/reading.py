@@ -1,7 +1,5 @@
 """Shorthands for reading in-memory data by an inferred schema."""
 
-from dataclasses import replace
-
 from naively.io.batch import concatenate
 from naively.io.memory import from_memory
 from naively.schema import Rows, infer_schema
@@ -14,7 +12,7 @@ def whole(data):
 
 def labelled(data):
     batch = whole(data)
-    return replace(batch, labels=["a"] * batch.size)
+    return batch.replace(labels=["a"] * batch.size)
 
 
 def schema_of(data, **options):

@@ -1,4 +1,3 @@
-import dataclasses
 import random
 import warnings
 
@@ -132,7 +131,7 @@ class Table:
 def trained(cells, monkeypatch, *, repeatable=True, **options):
     monkeypatch.setattr("naively.training.data.HEAD_ROWS", 99)
     data = {"c": cells, "other": ["u"] * len(cells), "y": ["a", "b"] * (len(cells) // 2)}
-    task = dataclasses.replace(task_of(options), label="y")
+    task = task_of(options).replace(label="y")
     return train(ShortHead(Table(data, repeatable)), task)
 
 

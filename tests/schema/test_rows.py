@@ -6,8 +6,8 @@ import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 
-from naively.base.arrays import Sparse
 from naively.base.errors import NaivelyError
+from naively.base.types import Sparse
 from naively.io.batch import Batch
 from naively.io.memory import one_row
 from naively.schema import KindError, Rows, infer_schema, row_hashes

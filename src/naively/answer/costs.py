@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from naively.base.arrays import Floats
 from naively.base.errors import Message, NaivelyError, collected_warnings, listed, match, shown
 from naively.base.options import Costs
+from naively.base.types import Floats
 from naively.io.batch import Batch, concatenate
 from naively.io.cells import as_array, spell
 from naively.model.feature import Classes

@@ -16,12 +16,12 @@ from naively.answer import display
 from naively.answer.costs import cost_matrix
 from naively.answer.promises import Aim, ClassPromise, Metric, Promise
 from naively.answer.reasons import Ranker
-from naively.base.arrays import Floats, Mask, Offsets
 from naively.base.errors import Message, NaivelyError, Option, fold, match, warn
 from naively.base.keywords import RowKeywords
 from naively.base.limits import MAX_REASONS
 from naively.base.options import Label, checked_count, checked_prior
 from naively.base.statistics import ROUNDING, log_odds, rare_class
+from naively.base.types import Floats, Mask, Offsets
 from naively.io.batch import Batch
 from naively.io.cells import as_array, from_numpy
 from naively.io.values import joined

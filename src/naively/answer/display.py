@@ -15,7 +15,7 @@ import unicodedata
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import fields, is_dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal, localcontext
 from fractions import Fraction
@@ -24,9 +24,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from naively.base.arrays import Floats
 from naively.base.errors import Message, inert
 from naively.base.options import Kind, Label
+from naively.base.types import Floats, Record
 from naively.io.cells import from_numpy, from_strings
 from naively.model.tokenizer import Tokenizer
 from naively.schema import Column, Schema
@@ -183,8 +183,7 @@ def _alike(names: Sequence[str]) -> list[list[int]]:
     return [found for found in positions.values() if len(found) > 1]
 
 
-@dataclass(frozen=True, slots=True)
-class Table:
+class Table(Record):
     """Cells under a title. `align` has < or > for each column; the last one repeats."""
 
     header: Sequence[str]
@@ -197,7 +196,7 @@ class Table:
         if len(self.rows) <= most:
             return self
         rest = [f"({len(self.rows) - most + 1:,} more)", *[""] * (len(self.header) - 1)]
-        return replace(self, rows=[*self.rows[: most - 1], rest])
+        return self.replace(rows=[*self.rows[: most - 1], rest])
 
 
 Block: TypeAlias = str | Message | Table

@@ -15,10 +15,10 @@ from naively.answer import display
 from naively.answer.display import Block, Printable, Table, amount, negated, short, some
 from naively.answer.exact import Working
 from naively.answer.reasons import Reason, column_odds, is_shared, log_ratio, terms_name
-from naively.base.arrays import Floats
 from naively.base.bayes_rule import Number
 from naively.base.errors import Option, inert
 from naively.base.options import Label
+from naively.base.types import Floats
 from naively.io.cells import from_numpy, numbered
 from naively.model.crosses import FeatureCross
 from naively.model.evidence import Part
@@ -210,7 +210,7 @@ class _Evidence:
             parts, lexicon = evidence.parts(row), evidence.lexicon()
             if lexicon:
                 name = terms_name(feature, model.schema)
-                parts = [p if p.column == name else replace(p, column=name) for p in parts]
+                parts = [p if p.column == name else p.replace(column=name) for p in parts]
                 self._unknown |= {(name, p.value): p for p in parts if p.log is None and p.value}
             if not (parts := [part for part in parts if part.log is not None]):
                 continue
@@ -220,7 +220,7 @@ class _Evidence:
             if isinstance(feature, FeatureCross):
                 # The same columns, crossed in another order or with other bins, are one entry.
                 alike = firsts.setdefault(frozenset(feature.name.split(CROSS)), parts[0])
-                parts = [replace(part, column=alike.column, value=alike.value) for part in parts]
+                parts = [part.replace(column=alike.column, value=alike.value) for part in parts]
             words = _by_word(parts, lexicon, row) if lexicon else parts
             # The textbook's factors are those of its terms, even if they are parts of words.
             _add(self.by_feature, parts if model.options.plain else words)
@@ -247,7 +247,7 @@ class _Evidence:
         if model.tuning.guesses:
             # The counts shown are those of labelled rows.
             known = _Evidence(model.without_guesses, row, *self._sides).words
-            words = {k: replace(p, counts=known.get(k, Part(*k)).counts) for k, p in words.items()}
+            words = {k: p.replace(counts=known.get(k, Part(*k)).counts) for k, p in words.items()}
         cells = [*self.as_reasons(self.cells.values())]
         if self.crosses:
             whole = column_odds(model, row, *np.array(self._sides)[:, None])
@@ -290,7 +290,7 @@ def _add(sums: _Sums, parts: Sequence[Part]) -> None:
         if earlier := sums.get(key):
             assert earlier.log is not None
             assert part.log is not None
-            part = replace(earlier, log=earlier.log + part.log)
+            part = earlier.replace(log=earlier.log + part.log)
         sums[key] = part
 
 

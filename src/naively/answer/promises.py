@@ -11,10 +11,10 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from naively.answer.display import counted, short
-from naively.base.arrays import Floats, Mask
 from naively.base.errors import Either, Message, NaivelyError, Option, listed
 from naively.base.options import Label
 from naively.base.statistics import ROUNDING, Curve, Points, exceeds, lower_bound
+from naively.base.types import Floats, Mask
 from naively.model.held_out import MAX_RANKED_CLASSES, RUN_TUNE, LeaveOneOutScores
 from naively.model.held_rows import label_hashes
 from naively.model.history import Scored, accuracy_of, margins_of

@@ -18,8 +18,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from naively.answer.display import as_written, is_words, text_array
-from naively.base.arrays import Floats, Ids, Mask, Offsets, places_in_runs, renumbered, sums_by
 from naively.base.errors import inert
+from naively.base.types import Floats, Ids, Mask, Offsets, places_in_runs, renumbered, sums_by
 from naively.io.cells import distinct, from_numpy, from_strings, numbered, take, to_numpy
 from naively.model.bins import BinnedLift, Values
 from naively.model.categories import Categories, CategoryLift

@@ -16,9 +16,9 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from naively.answer.display import Block, Printable, counted, first_rows, label_array
-from naively.base.arrays import Floats, Ids, Offsets, Sparse
 from naively.base.errors import fold
 from naively.base.options import checked_count
+from naively.base.types import Floats, Ids, Offsets, Sparse
 from naively.io.batch import Batch
 from naively.io.cells import as_array, from_numpy
 from naively.io.writers import as_json

@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import wait
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import msgspec
 import numpy as np
 from msgspec import Meta
 from starlette.concurrency import run_in_threadpool
@@ -58,7 +56,7 @@ class Session:
         self._sheet = Worksheet(source, task.label, task.multilabel)
         self.ledger = Ledger(self._sheet, labels, map(str, task.classes))
         self._schema = _schema_of(self._sheet, task)
-        task = replace(task, label=self._sheet.label, threads=1, schema=self._schema)
+        task = task.replace(label=self._sheet.label, threads=1, schema=self._schema)
         self.learner = Learner(self.ledger, task)
         self._random_order = np.random.default_rng(1).permutation(self._sheet.rows.size).tolist()
         # The row on show, which stays until it is answered, and whether it is a random one.
@@ -250,10 +248,10 @@ def _schema_of(sheet: Worksheet, task: Task) -> Schema:
     for name in (*schema.names("number"), *schema.names("date")):
         everything.numbers(name)
     if task.guessing:
-        labelled = msgspec.structs.replace(schema, multilabel=task.multilabel)
+        labelled = schema.replace(multilabel=task.multilabel)
         check_self_training(task.guessing, labelled, options, "text")
     # The person chose these classes, so none is doubted as a total or an empty cell.
-    return msgspec.structs.replace(schema, label=sheet.label, label_asked=True)
+    return schema.replace(label=sheet.label, label_asked=True)
 
 
 def _pieces(

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from naively.answer.suggestions import suggest
 from naively.apps.worksheet import Answer, Answers, Ledger, Score
-from naively.base.arrays import Floats
 from naively.base.errors import NaivelyError
 from naively.base.options import Label
 from naively.base.statistics import interval
+from naively.base.types import Floats
 from naively.io.batch import Batch
 from naively.model.model import Model
 from naively.training.data import Local
@@ -56,16 +56,15 @@ def guesses(model: Model, batch: Batch) -> Iterator[Guess]:
             yield Guess(tuple(sorted(names[number] for number in chosen[rows == row])), names, p)
 
 
-@dataclass
-class Fit:
+class Fit(msgspec.Struct):
     """A tuned model, which follows the answers until the next fit, and what it found."""
 
     model: Model | None = None
     # What the model has learned.
-    answers: Answers = field(default_factory=dict)
-    suggestions: list[int] = field(default_factory=list)
+    answers: Answers = {}
+    suggestions: list[int] = []
     # For each labelled row, the guess of the model without the row's fold.
-    verdicts: dict[int, Guess] = field(default_factory=dict)
+    verdicts: dict[int, Guess] = {}
 
 
 class Learner:
@@ -113,7 +112,7 @@ class Learner:
             raise NaivelyError("There is no model yet.", "Label some rows first.")
         names = self._names()
         source = self._sheet.labelled(dict(sorted(answers.items())), then_the_rest=bool(names))
-        task = replace(self._task, complete=tuned, like=None if names else like, classes=names)
+        task = self._task.replace(complete=tuned, like=None if names else like, classes=names)
         return train_locally(source, task)
 
     def score(self) -> Score:

@@ -37,6 +37,7 @@ from naively.apps.cli import say
 from naively.base.errors import Message, NaivelyError, collected_warnings
 from naively.base.limits import MAX_BODY_BYTES, MAX_IDLE_SECONDS, MIN_BYTES_A_SECOND
 from naively.base.options import checked_count
+from naively.base.types import Record
 from naively.export.javascript import bundle, shipped
 from naively.io.writers import as_json
 from naively.schema import KindError
@@ -163,7 +164,7 @@ def _is_loopback(name: str) -> bool:
         return False
 
 
-class ErrorReply(msgspec.Struct):
+class ErrorReply(Record):
     """The cause of a refusal, and its fix."""
 
     error: str

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta
 from starlette.concurrency import run_in_threadpool
 
 from naively.answer.decisions import Decider
@@ -23,6 +23,7 @@ from naively.assess.summary import Summary
 from naively.base.errors import NaivelyError, collected_warnings, match, shown, suggestion, warn
 from naively.base.limits import MAX_REPLY_VALUES
 from naively.base.options import Label, PriorRule
+from naively.base.types import Record
 from naively.classifier import NaiveBayes, model_of, rewriting
 from naively.export.report.markup import class_names, joined
 from naively.export.report.what_if import row_form
@@ -42,7 +43,7 @@ _Labels: TypeAlias = Annotated[list[Any] | None, Meta(description=_LABELS)]
 _Weights: TypeAlias = list[float] | None
 
 
-class PredictBody(Struct, forbid_unknown_fields=True):
+class PredictBody(Record, forbid_unknown_fields=True):
     """Rows to predict, and the options of `decide`."""
 
     rows: _Rows
@@ -60,7 +61,7 @@ class PredictBody(Struct, forbid_unknown_fields=True):
     keep: str | list[str] | None = None
 
 
-class RowsReply(Struct):
+class RowsReply(Record):
     """One object for each row, in order; the id of the model that answered; and any warnings."""
 
     rows: list[dict[str, Any]]
@@ -68,7 +69,7 @@ class RowsReply(Struct):
     warnings: list[str] = []
 
 
-class HealthReply(Struct):
+class HealthReply(Record):
     """`problem` says why the model's file is not the model in use, or is null."""
 
     status: str

@@ -18,11 +18,10 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from msgspec.structs import replace
 
-from naively.base.arrays import Offsets
 from naively.base.atomic import replacing
 from naively.base.errors import Message, NaivelyError, Option, listed, match, shown, warn
+from naively.base.types import Offsets, Record
 from naively.io.batch import Batch, Source, concatenate
 from naively.io.cells import as_array, is_nested, to_mask
 from naively.io.files import open_files
@@ -251,7 +250,7 @@ def _digests(batch: Batch, read: Callable[[str], str] = _text_of) -> list[str]:
     return [hashlib.blake2b(line.encode(), digest_size=8).hexdigest() for line in lines]
 
 
-class Score(msgspec.Struct, frozen=True, array_like=True):
+class Score(Record, array_like=True):
     """With this many labels, the model was right on `right` of the `rows` drawn at random."""
 
     labels: int
@@ -259,7 +258,7 @@ class Score(msgspec.Struct, frozen=True, array_like=True):
     rows: int
 
 
-class Step(msgspec.Struct, frozen=True, array_like=True):
+class Step(Record, array_like=True):
     """An answer, a skip or, with no position, a change to the classes; and what `undo` restores."""
 
     position: int | None
@@ -277,7 +276,7 @@ class Step(msgspec.Struct, frozen=True, array_like=True):
         return self.position is not None and not self.skipped
 
 
-class _History(msgspec.Struct, frozen=True):
+class _History(Record):
     checksum: int
     classes: tuple[str, ...] = ()
     steps: tuple[Step, ...] = ()
@@ -297,8 +296,7 @@ class _History(msgspec.Struct, frozen=True):
         found = {old: sheet.position(*identity) for old, (identity, _) in self.rows.items()}
         moved = {old: new for old, new in found.items() if new is not None}
         steps = tuple(
-            replace(
-                step,
+            step.replace(
                 position=None if step.position is None else moved[step.position],
                 renamed={moved[old]: was for old, was in step.renamed.items() if old in moved},
             )
@@ -394,7 +392,7 @@ class Ledger:
 
     def _take(self, step: Step, changed: Answers, names: Iterable[str]) -> None:
         classes = tuple(dict.fromkeys(names))
-        step = replace(step, classes=None if classes == self.classes else self.classes)
+        step = step.replace(classes=None if classes == self.classes else self.classes)
         self._commit(self.answers | changed, classes, (*self.steps, step))
 
     def _commit(self, answers: Answers, classes: tuple[str, ...], steps: tuple[Step, ...]) -> None:

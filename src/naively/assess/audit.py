@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -13,10 +13,10 @@ import pyarrow as pa
 from naively.answer import display
 from naively.answer.display import Block, Printable, Table, counted, label_array, short, text_array
 from naively.answer.reasons import Ranker, Reason
-from naively.base.arrays import Floats, Ids, Mask, Offsets, sums_by
 from naively.base.errors import Message, NaivelyError, collected_warnings
 from naively.base.limits import MAX_REASONS
 from naively.base.options import Label, checked_count
+from naively.base.types import Floats, Ids, Mask, Offsets, Record, sums_by
 from naively.io.batch import Batch, Source, concatenate
 from naively.io.cells import from_numpy
 from naively.model.evidence import LeftOut
@@ -167,8 +167,7 @@ class _Ranking(NamedTuple):
     disputed: int
 
 
-@dataclass
-class _Auditor:
+class _Auditor(Record):
     """Scores each row by leave-one-out, or without its group if it has one."""
 
     model: Model
@@ -198,7 +197,7 @@ class _Auditor:
             if len(alone := ranks[groups < 0]):
                 own = model.target.read(Rows(model.schema, batch.take(alone))).to_count()
                 weights = own.weights_or_ones.clip(max=index.most_weight)
-                gone.count(replace(own, weights=weights), self.threads)
+                gone.count(own.replace(weights=weights), self.threads)
             with subtracted(model, gone) as rest:
                 numbers = rest.classes.find(classes).astype(np.int64)[sides[:, ranks]]
                 # A class that had only these rows has no evidence left to compare.

@@ -14,9 +14,9 @@ import pyarrow as pa
 from naively.answer import display
 from naively.answer.display import Block, Printable, Table, amount, counted, short
 from naively.assess.metrics import precision_recall_f1
-from naively.base.arrays import Mask, sums_by
 from naively.base.errors import NaivelyError, warn
 from naively.base.options import Label
+from naively.base.types import Mask, sums_by
 from naively.io.batch import Source
 from naively.io.cells import from_numpy
 from naively.model.feature import Classes

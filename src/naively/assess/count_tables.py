@@ -9,7 +9,7 @@ import numpy as np
 
 from naively.answer.display import Block, Table, amount, counted, in_brackets, number_name, short
 from naively.assess.profiles import axis_name, lifts, line_names
-from naively.base.arrays import Floats
+from naively.base.types import Floats
 from naively.model.feature import CROSS
 from naively.model.model import Model
 from naively.model.shapes import Lookup, Multivariate, Normal, Shape, Votes
@@ -110,9 +110,9 @@ def _normal_bits(shape: Normal | Multivariate, largest: list[int]) -> float:
     """The mean KL divergence of P(c | x) from P(c), over points that stand for each class."""
     if isinstance(shape, Normal):
         means, deviations = shape.means[largest], shape.deviations[largest]
-        log = replace(shape, weight=1).log_at(np.append(means - deviations, means + deviations))
+        log = shape.replace(weight=1).log_at(np.append(means - deviations, means + deviations))
     else:
-        log = replace(shape, weight=1).log_at_points(shape.centres[largest])
+        log = shape.replace(weight=1).log_at_points(shape.centres[largest])
     prior = shape.counts / shape.counts.sum()
     lift, rows = lifts(log, prior), np.resize(prior[largest], len(log))
     return max(float((np.exp(lift) * lift) @ prior @ rows / (rows.sum() or 1) / np.log(2)), 0.0)

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
-import msgspec
 import numpy as np
 
 from naively.answer.display import counted
 from naively.assess.measuring import accumulator
 from naively.assess.metrics import Metrics, MultilabelMetrics
-from naively.base.arrays import Floats, Ids
 from naively.base.errors import Message, NaivelyError, collected_warnings, match, shown
 from naively.base.options import checked_count
+from naively.base.types import Floats, Ids
 from naively.io.batch import Batch, Source, concatenate, mapped
 from naively.model.feature import Classes
 from naively.model.target import target_of
@@ -56,7 +54,7 @@ def cross_validate(
             folds = _fold_count(folds, 2, units, counted(units, noun))
             assigned, method = index.folds(folds) + 1, f"{folds}-fold cross-validation"
         else:
-            timed = replace(index, source=source).subset(index.usable)
+            timed = index.replace(source=source).subset(index.usable)
             times = _times(timed, time, kinds.get(time), task)
             moments = len(np.unique(times))
             folds = _fold_count(folds, 1, moments - 1, counted(moments, "different time"))
@@ -107,8 +105,8 @@ def _without_kinds(task: Task, names: list[str]) -> tuple[Task, dict[str | None,
         return task, {}
     keys = match(names, columns)
     rest = {name: kind for name, kind in columns.items() if name not in keys.values()}
-    options = msgspec.structs.replace(task.options, columns=rest or None)
-    return replace(task, options=options), {name: columns[key] for name, key in keys.items()}
+    options = task.options.replace(columns=rest or None)
+    return task.replace(options=options), {name: columns[key] for name, key in keys.items()}
 
 
 def _indexed(source: Source, task: Task) -> tuple[Schema, Batch, RowIndex]:
@@ -128,7 +126,7 @@ def _for_classes(task: Task, classes: Classes) -> Task:
         tie = None
     if not isinstance(prior, str):
         prior = tuple(pair for pair in prior if classes.find(pair[:1])[0] >= 0)
-    return replace(task, options=msgspec.structs.replace(task.options, tie=tie, prior=prior))
+    return task.replace(options=task.options.replace(tie=tie, prior=prior))
 
 
 def _periods(times: Floats, folds: int) -> Ids:
@@ -177,7 +175,7 @@ def _column(source: Source, name: str) -> Batch:
     for batch in source.batches():
         is_absent = batch.ragged and not match([name], batch.columns)
         cells = {} if is_absent else {name: batch.columns[find_column(batch, name, "time")]}
-        parts.append(replace(batch, columns=cells, matrix=None))
+        parts.append(batch.replace(columns=cells, matrix=None))
     if not any(part.columns for part in parts):
         find_column(batch, name, "time")
     return concatenate(parts)
@@ -185,4 +183,4 @@ def _column(source: Source, name: str) -> Batch:
 
 def _without(name: str, batch: Batch) -> Batch:
     gone = match([name], batch.columns).values()
-    return replace(batch, columns={n: cells for n, cells in batch.columns.items() if n not in gone})
+    return batch.replace(columns={n: cells for n, cells in batch.columns.items() if n not in gone})

@@ -14,8 +14,8 @@ import numpy as np
 from scipy import stats
 
 from naively.answer.display import Block, Printable, Table, counted, number_name, short
-from naively.base.arrays import Floats, Ids, Offsets, sums_by
 from naively.base.errors import Either, NaivelyError, shown
+from naively.base.types import Floats, Ids, Offsets, sums_by
 from naively.io.batch import Batch
 from naively.model import storage
 from naively.model.familiarity import examples, novelties, reference_for, signal_name, unseen_in

@@ -11,8 +11,8 @@ import numpy as np
 
 from naively.answer.display import as_written, is_words
 from naively.assess.profiles import laid_out, profiles
-from naively.base.arrays import Floats, Ids, Offsets
 from naively.base.options import Label
+from naively.base.types import Floats, Ids, Offsets
 from naively.io.batch import Batch
 from naively.model.model import Model
 from naively.model.shapes import Lexicon

@@ -12,10 +12,10 @@ import numpy as np
 from naively.answer.display import short
 from naively.assess import metrics
 from naively.assess.metrics import LabelMetrics, Metrics, Mistake, MultilabelMetrics
-from naively.base.arrays import Floats, Ids, Mask, combined, sums_by
 from naively.base.errors import Message, NaivelyError, Option, warn
 from naively.base.options import Label
 from naively.base.statistics import Curve, interval, log_odds, rare_class
+from naively.base.types import Floats, Ids, Mask, combined, sums_by
 from naively.io.batch import Batch, Source
 from naively.model.familiarity import watched
 from naively.model.feature import Classes

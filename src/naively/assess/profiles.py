@@ -5,7 +5,6 @@ from __future__ import annotations
 import calendar
 from collections import defaultdict
 from collections.abc import Iterator, Sequence, Sized
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import TypeAlias
 
@@ -13,7 +12,7 @@ import numpy as np
 
 from naively.answer.display import as_cell, clipped, column_names, distinct, in_brackets, range_name
 from naively.answer.reasons import double_counting, marginals
-from naively.base.arrays import Floats, Offsets, sums_by
+from naively.base.types import Floats, Offsets, Record, sums_by
 from naively.model.bins import rank_cuts
 from naively.model.categories import Categories
 from naively.model.familiarity import RULED_OUT
@@ -95,8 +94,7 @@ def _slot_names(model: Model, axis: Axis) -> list[str]:
     return [range_name(numbers, first, last, column) for first, last in ends]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Profile:
+class Profile(Record, eq=False):
     """Some values of a column, each with its training rows and its summed evidence."""
 
     column: str

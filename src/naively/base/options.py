@@ -16,6 +16,7 @@ from typing import Annotated, Any, Literal, TypeAlias, get_args
 import msgspec
 
 from naively.base.errors import Either, Message, NaivelyError, Option
+from naively.base.types import Record
 
 Kind: TypeAlias = Literal[
     "text", "category", "binary", "number", "date", "counts", "vector", "ignore"
@@ -34,7 +35,7 @@ Amount: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=_LARGEST)]
 Prior: TypeAlias = PriorRule | tuple[tuple[Label, Amount], ...]
 
 
-class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Options(Record, kw_only=True, forbid_unknown_fields=True):
     """The `ModelKeywords` as a model stores them.
 
     None means the textbook default, or that tuning decides. A number, a choice or a flag is checked

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from statistics import NormalDist
 from typing import TypeAlias
 
 import numpy as np
 
-from naively.base.arrays import Floats, Mask, sums_by
+from naively.base.types import Floats, Mask, Record, sums_by
 
 # A `Curve` as a model file holds it.
 Points: TypeAlias = tuple[tuple[float, float, float], ...]
@@ -67,8 +66,7 @@ def log_odds(log: Floats) -> Floats:
     return odds.clip(-_MAX_LOG_ODDS, _MAX_LOG_ODDS)
 
 
-@dataclass(frozen=True, slots=True)
-class Curve:
+class Curve(Record):
     """By descending threshold in log odds: the weight of the rows that reach it, and of the hits.
 
     A hit is a row of one class, whose last threshold flags every row; or else a right answer.

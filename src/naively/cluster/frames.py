@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import pickle
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Generic, Protocol, cast
 
@@ -21,6 +20,7 @@ from naively.base.errors import (
     shown,
     warn,
 )
+from naively.base.types import Record
 from naively.io.batch import Batch, concatenate
 from naively.io.memory import from_memory
 from naively.model.model import Model
@@ -80,8 +80,7 @@ def _column_of(frame: DistributedFrame, name: str, role: str) -> str:
     return find_column(Batch({column: [] for column in frame.columns}, 0, frame.name), name, role)
 
 
-@dataclass(frozen=True)
-class MapReduce(Generic[Folded]):
+class MapReduce(Record, Generic[Folded]):
     """A job and its merge as tasks, which pass on a result and its warnings as bytes.
 
     A retried task gets the same inputs again, and a merge changes its arguments. So each merge
@@ -125,7 +124,7 @@ class MapReduce(Generic[Folded]):
 def batches_of(table: Any, origin: str, rows_before: int = 0) -> Iterator[Batch]:
     """The batches of a pandas or an Arrow table, with `origin` as their name in messages."""
     for batch in from_memory(table).batches():
-        yield replace(batch, origin=origin, first_row=rows_before + batch.first_row)
+        yield batch.replace(origin=origin, first_row=rows_before + batch.first_row)
 
 
 def fetch_head(first: Callable[[int], Any], origin: str) -> Batch:

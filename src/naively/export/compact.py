@@ -8,9 +8,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 
-from naively.base.arrays import Floats, Ids, Offsets
+from naively.base.types import Floats, Ids, Offsets
 from naively.model.evidence import Family
 from naively.model.feature import Feature
 from naively.model.history import History
@@ -36,14 +35,14 @@ def compact(model: Model, room: int = ROOM) -> Model:
     tally.parts, tally.held = dict(whole.parts), None
     sizes = {feature: _sizes(whole[feature]) for feature in whole.plan if feature.prunable}
     needed = sum(int(each.sum()) for each in sizes.values())
-    tuning = replace(model.tuning, reference=model.reference)
+    tuning = model.tuning.replace(reference=model.reference)
     if needed > room:
         # Ordinary rows would look unfamiliar without the rare terms.
-        tuning = replace(tuning, reference=None)
+        tuning = tuning.replace(reference=None)
         for feature, kept in zip(sizes, _best(model, sizes, room), strict=True):
             tally.parts[feature] = whole[feature].select(kept)
         estimators = (_adjusted(family, whole, tally) for family in tuning.estimators)
-        tuning = replace(tuning, estimators=tuple(estimators))
+        tuning = tuning.replace(estimators=tuple(estimators))
     history = History(model.history.events)
     return model.replace(tally=tally, tuning=tuning, scores=None, compact=True, history=history)
 
@@ -58,7 +57,7 @@ def _adjusted(family: Family, whole: Tally, cut: Tally) -> Family:
     known = [
         (each.key_totals() - _DISCOUNT * family.unit).clip(0).sum() for each in (before, after)
     ]
-    return replace(family.times(math.sqrt(known[1] / (known[0] or 1))), totals=totals)
+    return family.times(math.sqrt(known[1] / (known[0] or 1))).replace(totals=totals)
 
 
 def cost_of_cut(model: Model, smaller: Model, rows: Iterable[Rows], threads: int = 1) -> str:

@@ -5,15 +5,14 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
 
-from naively.base.arrays import Floats
 from naively.base.errors import NaivelyError, shown
+from naively.base.types import Floats, Record
 from naively.model.shapes import Axis
 from naively.schema import Column
 from naively.schema.coding import in_layout
@@ -37,8 +36,7 @@ _CALENDARS = {
 _SPACES = "".join(char for char in map(chr, range(0x3001)) if char.isspace())
 
 
-@dataclass(frozen=True, kw_only=True)
-class Dialect:
+class Dialect(Record, kw_only=True):
     """Templates of SQL, in which {x} is a cell. The defaults are PostgreSQL's."""
 
     double: str = "DOUBLE PRECISION"
@@ -234,8 +232,7 @@ DUCKDB = Dialect(
 DIALECTS = {"sqlite": SQLITE, "duckdb": DUCKDB, "postgres": Dialect()}
 
 
-@dataclass(frozen=True)
-class Cell:
+class Cell(Record):
     """A column of the table `t`, which is `x` in the steps that read it, and NULL where empty.
 
     A cell is read as `predict` reads it, or else it stops the query.

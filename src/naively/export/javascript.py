@@ -9,7 +9,6 @@ import json
 import posixpath
 import re
 from collections.abc import Iterable
-from dataclasses import fields, replace
 from importlib import import_module
 from importlib.resources import files
 from typing import Any
@@ -19,8 +18,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from naively import _kernel
-from naively.base.arrays import Sparse
 from naively.base.errors import Message, NaivelyError, Option, shown, warn
+from naively.base.types import Sparse
 from naively.export import PREDICT, refuse_kinds, tables_for, too_large
 from naively.export.compact import ROOM, compact, cost_of_cut, term_count
 from naively.model.model import Model
@@ -136,14 +135,14 @@ def scorer_json(model: Model, tables: Iterable[Table]) -> bytes:
 
 def _fields(table: Table) -> dict[str, object]:
     """A table's own fields, apart from those that scoring does not need or JSON cannot hold."""
-    own = {field.name: getattr(table, field.name) for field in fields(table)} | {"counts": None}
+    own = msgspec.structs.asdict(table) | {"counts": None}
     if isinstance(table, Multivariate):
         spread, none = table.covariances, np.empty((len(table.columns), 0))
         axes = [spread.axes.get(number, none).T for number in range(len(table.counts))]
         covariances = {"whitening": spread.whitening.T, "means": spread.means, "axes": axes}
         return own | {"covariances": covariances, "centres": None}
     if isinstance(table, Votes):
-        cells = replace(Sparse.of(table.counts), values=table.short_counts[table.counts > 0])
+        cells = Sparse.of(table.counts).replace(values=table.short_counts[table.counts > 0])
         forest = *table.forest.arrays, table.forest.least_known
         return own | {"forest": forest, "counts": cells}
     if isinstance(table, TermTable):
@@ -151,7 +150,7 @@ def _fields(table: Table) -> dict[str, object]:
         order, log = np.argsort(table.rows, kind="stable").tolist(), table.log
         terms = [table.terms[at].removeprefix(_kernel.CHARACTERS_SIGN) for at in order]
         if len(log.values) > _DOUBLES:
-            log = replace(log, values=log.values.astype(np.float32))
+            log = log.replace(values=log.values.astype(np.float32))
         return own | {"terms": terms, "rows": np.bincount(table.rows), "log": log}
     return own
 

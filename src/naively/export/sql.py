@@ -12,8 +12,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from naively.base.arrays import Floats, Ids
 from naively.base.errors import Either, NaivelyError, fold
+from naively.base.types import Floats, Ids
 from naively.export import refuse_kinds, tables_for, too_large
 from naively.export.dialects import DIALECTS, Cell, Dialect, identifier, reading_steps
 from naively.model.model import Model

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any, TypeAlias, TypeVar
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
 from naively import _kernel
-from naively.base.arrays import Floats, Mask, Offsets, Sparse
 from naively.base.errors import NaivelyError
+from naively.base.types import Floats, Mask, Offsets, Record, Sparse
 from naively.io import cells
 from naively.io.cells import Cells, offsets_of
 from naively.io.values import joined
@@ -33,7 +34,7 @@ def tidied(matrix: Matrix) -> Matrix:
     if not isinstance(matrix, Sparse):
         return matrix
     unchecked, values = matrix.may_repeat, matrix.values.astype(np.float64, copy=False)
-    matrix = replace(matrix, values=values, may_repeat=False)
+    matrix = matrix.replace(values=values, may_repeat=False)
     parts = matrix.offsets, matrix.indices, matrix.values, matrix.width
     # Unless the matrix is very wide, checking for repeats is far cheaper than sorting the rows.
     if not unchecked or (matrix.width <= 16 * len(values) and not _kernel.has_repeats(parts)):
@@ -99,8 +100,7 @@ _BESIDE = "labels", "weights", "groups"
 _ARRAYS = "matrix", "row_numbers", "origins"
 
 
-@dataclass(frozen=True, slots=True)
-class Batch:
+class Batch(Record):
     """Named columns of equal length. Cells from a text file are strings, as written."""
 
     columns: Mapping[str, Cells]
@@ -127,14 +127,14 @@ class Batch:
 
     def __post_init__(self) -> None:
         simpler = {name: cells.simplified(column) for name, column in self.columns.items()}
-        object.__setattr__(self, "columns", simpler)
+        msgspec.structs.force_setattr(self, "columns", simpler)
 
     def __reduce__(self) -> tuple[type[Batch], tuple[object, ...]]:
         # Arrow pickles the whole of the array that a slice is cut from, unless it is copied first.
         copy = self._mapped(
             lambda c: c if isinstance(c, list) else pa.concat_arrays([c]), slice(0, self.size)
         )
-        return Batch, tuple(getattr(copy, field.name) for field in fields(self))
+        return Batch, msgspec.structs.astuple(copy)
 
     def location(self, row: int) -> tuple[str, int]:
         """The file that a row of this batch came from, and its number there."""
@@ -154,7 +154,7 @@ class Batch:
 
     def with_columns(self, columns: Mapping[str, Cells]) -> Batch:
         """This batch with columns added or replaced."""
-        return replace(self, columns={**self.columns, **columns}, numeric=self.numeric - {*columns})
+        return self.replace(columns={**self.columns, **columns}, numeric=self.numeric - {*columns})
 
     def with_stored_numbers(self, are_numbers: Mapping[str, Mask]) -> Batch:
         """This batch, knowing which cells of some columns of text its file stores as numbers."""
@@ -164,7 +164,7 @@ class Batch:
             if (cells.to_mask(pc.match_substring_regex(self.columns[name], "[.,]")) & ~mask).any()
         }
         numeric = frozenset(are_numbers) - {*mixed}
-        return replace(self.with_columns(mixed), numeric=numeric) if are_numbers else self
+        return self.with_columns(mixed).replace(numeric=numeric) if are_numbers else self
 
     def slice(self, start: int, stop: int | None = None) -> Batch:
         """A view of the rows from `start` up to `stop`, as in `rows[start:stop]`."""
@@ -184,7 +184,7 @@ class Batch:
         others |= {name: a[rows] for name in _ARRAYS if (a := getattr(self, name)) is not None}
         others |= {name: change(c) for name in _BESIDE if (c := getattr(self, name)) is not None}
         columns = {name: change(column) for name, column in self.columns.items()}
-        return replace(self, columns=columns, **others)
+        return self.replace(columns=columns, **others)
 
 
 def concatenate(batches: Sequence[Batch]) -> Batch:
@@ -201,8 +201,7 @@ def concatenate(batches: Sequence[Batch]) -> Batch:
     origins = ([b.origin] * b.size if b.origins is None else b.origins for b in batches)
     given = (name for name in _BESIDE if getattr(first, name) is not None)
     beside: dict[str, Any] = {n: joined([getattr(b, n) for b in batches]) for n in given}
-    return replace(
-        first,
+    return first.replace(
         columns={name: joined([_column(b, name, numeric) for b in batches]) for name in names},
         numeric=numeric,
         size=sum(batch.size for batch in batches),

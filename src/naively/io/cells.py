@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
-from naively.base.arrays import Floats, Ids, Mask, Offsets
 from naively.base.errors import NaivelyError
+from naively.base.types import Floats, Ids, Mask, Offsets
 
 # Arrow arrays to and from NumPy and Python, converted through their buffers.
 #

@@ -10,7 +10,6 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from contextvars import copy_context
-from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
 from itertools import takewhile
@@ -19,6 +18,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from naively.base.errors import Message, NaivelyError, Option, fold, listed, match, warn
+from naively.base.types import Record
 from naively.io import opened
 from naively.io.batch import Batch, Source
 from naively.io.opened import LABEL, STANDARD_INPUT, OpenFile, ReadOptions, Request
@@ -31,8 +31,7 @@ def _call(function: str, file: OpenFile) -> Any:
     return getattr(import_module(f"{__package__}.{module}"), name)(file)
 
 
-@dataclass(frozen=True, slots=True)
-class Format:
+class Format(Record):
     """A reader, the extensions that select it, and the fields of `ReadOptions` that it accepts."""
 
     reader: str
@@ -164,7 +163,7 @@ def open_files(
     first, requests = Request(names[0], options, is_only=len(names) == 1, **wanted), []
     for (_, path), partition in zip(files, _partitions(files, first.expect), strict=True):
         is_part = len(files) > 1 and Path(path).name.startswith("part-")
-        requests.append(replace(first, path=path, partition=partition, is_part=is_part))
+        requests.append(first.replace(path=path, partition=partition, is_part=is_part))
     return Files(requests, progress)
 
 
@@ -193,7 +192,7 @@ class Files(Source):
         """A source for each file, which can be pickled and read in another process."""
         with closing(Files(self._requests[:1], None)._read()) as batches:
             first = self._requests[0].name, list(next(batches).columns)
-        return [Files([replace(request, threads=1)], None, first) for request in self._requests]
+        return [Files([request.replace(threads=1)], None, first) for request in self._requests]
 
     def _batches(self) -> Iterator[Batch]:
         # A thread that is blocked on a pipe cannot be stopped, so pipes are not prefetched.
@@ -256,7 +255,7 @@ def _matched(batch: Batch, first: str, names: list[str]) -> Batch:
         warn(f"{batch.origin} does not have the same columns as {first}: it {how}.")
     columns = {spelling.get(name, name): cells for name, cells in batch.columns.items()}
     numeric = frozenset(spelling.get(name, name) for name in batch.numeric)
-    return replace(batch, columns=columns, numeric=numeric)
+    return batch.replace(columns=columns, numeric=numeric)
 
 
 # Finding the files that a pattern or a folder stands for, such as the parts of one table.

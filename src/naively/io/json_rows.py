@@ -9,7 +9,6 @@ import re
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import cache, partial
 from typing import Any, cast
 
@@ -133,7 +132,7 @@ def read_json(file: OpenFile) -> Iterator[Batch]:
             some = rows[start : start + step]
             batch = _batch(file, {k: [row.get(k) for row in some] for k in names + unseen})
             # Spark omits null values, so one of its parts may lack a key that the others have.
-            yield replace(batch, ragged=file.request.is_part, ignore_extra=file.request.trained)
+            yield batch.replace(ragged=file.request.is_part, ignore_extra=file.request.trained)
 
 
 def _batch(file: OpenFile, columns: dict[str, list[Any]]) -> Batch:

@@ -11,14 +11,13 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from naively.base.arrays import Ids
 from naively.base.errors import Message, NaivelyError, Option, fold, match, shown
+from naively.base.types import Ids
 from naively.io.batch import Batch
 from naively.io.cells import Cells, as_array, distinct, is_lists, is_nested, is_strings, spell
 from naively.io.values import NESTED, to_cells
@@ -159,7 +158,7 @@ class LabelPath:
                 lists[row] += labels[codes[row]]
         cells = to_cells([self.cell(batch.place(row), each) for row, each in enumerate(lists)])
         others = {name: column for name, column in batch.columns.items() if name not in found}
-        return replace(batch, columns=others).with_columns({self.path: cells})
+        return batch.replace(columns=others).with_columns({self.path: cells})
 
     def _by_column(self, batch: Batch) -> dict[str, _Lists]:
         """The labels in each column that is to be gathered."""

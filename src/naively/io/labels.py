@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -36,14 +35,14 @@ def with_label(source: Source, label: Any) -> Source:
     if not isinstance(label, str | Real | np.bool_) or not spell(label).strip():
         cause = Message("{} is {!r:.40}.", Either("as_", "--as"), label)
         raise NaivelyError(cause, "Give one class.")
-    return mapped(source, lambda batch: replace(batch, labels=to_cells([label] * batch.size)))
+    return mapped(source, lambda batch: batch.replace(labels=to_cells([label] * batch.size)))
 
 
 def with_weights(source: Source, sample_weight: Any) -> Source:
     """The source with `sample_weight` as the weights of its rows: one for each, or one for all."""
     if isinstance(sample_weight, Real | np.bool_) or getattr(sample_weight, "shape", None) == ():
         weight = float(sample_weight)
-        return mapped(source, lambda b: replace(b, weights=to_cells(np.full(b.size, weight))))
+        return mapped(source, lambda b: b.replace(weights=to_cells(np.full(b.size, weight))))
     return _attach(source, "weights", "sample_weight", sample_weight)
 
 
@@ -68,7 +67,7 @@ def _attach(source: Source, field: str, argument: str, values: Any) -> Source:
             start, stop = stop, stop + batch.size
             if stop > len(cells):
                 raise length_error(f"at least {stop:,}")
-            yield replace(batch, **{field: simplified(cut(cells, start, stop))})  # type: ignore[arg-type]
+            yield batch.replace(**{field: simplified(cut(cells, start, stop))})
         if stop < len(cells):
             raise length_error(f"{stop:,}")
 

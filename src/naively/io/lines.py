@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from naively.base.arrays import Mask, Sparse
 from naively.base.errors import Message, NaivelyError, shown, warn
 from naively.base.limits import MAX_CELL_BYTES, MAX_FEATURES
+from naively.base.types import Mask, Sparse
 from naively.io import opened
 from naively.io.batch import Batch, in_groups
 from naively.io.cells import from_utf8, offsets_of

@@ -5,16 +5,15 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Sized
-from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from naively.base.arrays import Sparse
 from naively.base.errors import Message, NaivelyError, Option
 from naively.base.limits import MAX_COLUMNS
+from naively.base.types import Sparse
 from naively.io.batch import TEXT, Batch, Matrix, Source, position_name, runs, tidied
 from naively.io.cells import cut, is_empty, is_nested, is_strings, size_of
 from naively.io.values import is_a, refuse_complex, to_cells, with_class_names
@@ -63,7 +62,7 @@ def one_row(row: Any) -> Batch:
     if hasattr(row, "tocsr") or (isinstance(row, np.ndarray) and row.dtype.kind in "biuf"):
         if row.shape[:-1] not in ((), (1,)):
             raise NaivelyError(f"Expected one row, but got data of shape {row.shape}.")
-        return replace(next(from_memory(row.reshape(1, -1)).batches()), origin="the input")
+        return next(from_memory(row.reshape(1, -1)).batches()).replace(origin="the input")
     named = isinstance(row, Mapping) or is_a(row, "pandas", "Series")
     if not named and (isinstance(row, bytes) or not isinstance(row, _ROW)):
         cause = f"Expected one row, but got a {type(row).__name__}."
@@ -157,7 +156,7 @@ def _streamed(X: Any, start: Callable[[Any], Iterable[Any]], *, repeatable: bool
             is_frame = is_a(item, "pandas", "DataFrame") or isinstance(item, _ARROW)
             part = item if is_frame else [item, *islice(items, _ITERATOR_ROWS - 1)]
             for batch in from_memory(part).batches():
-                yield replace(batch, first_row=first_row)
+                yield batch.replace(first_row=first_row)
                 first_row += batch.size
 
     return Source(batches, repeatable=repeatable)

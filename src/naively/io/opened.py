@@ -14,15 +14,15 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
 import pyarrow as pa
 
-from naively.base.arrays import Sparse
 from naively.base.errors import Message, NaivelyError, Option, match, warn
+from naively.base.types import Record, Sparse
 from naively.io.batch import TEXT, Batch
 from naively.io.cells import scalar
 from naively.io.label_paths import LabelPath
@@ -116,8 +116,7 @@ _UNPACK = "Unpack it, and pass the files or their folder."
 _READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(Record):
     """A file, and what the caller wants from it."""
 
     path: str
@@ -141,7 +140,7 @@ class Request:
     # True if no other file or folder was named.
     is_only: bool = False
     # Columns that the file's `key=value` folders give, each with its value for every row.
-    partition: Mapping[str, str | None] = field(default_factory=dict)
+    partition: Mapping[str, str | None] = {}
     # True for one of the several `part-` files that a cluster wrote.
     is_part: bool = False
 
@@ -197,7 +196,7 @@ class OpenFile(ExitStack):
 
     def member(self, path: Path) -> OpenFile:
         """A file of this folder, to be read in the same way."""
-        return OpenFile(replace(self.request, path=str(path)))
+        return OpenFile(self.request.replace(path=str(path)))
 
     @property
     def stream(self) -> io.BufferedReader:

@@ -15,8 +15,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from naively.base.arrays import Mask
 from naively.base.errors import NaivelyError
+from naively.base.types import Mask
 from naively.io import cells
 from naively.io.cells import Cells, Numeral, as_array, from_lists, from_numpy, is_empty, spell
 

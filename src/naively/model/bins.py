@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from naively import _kernel
-from naively.base.arrays import Floats, Ids, Offsets, renumbered, sorted_unique, sums_by
 from naively.base.options import Amount
+from naively.base.types import Floats, Ids, Offsets, renumbered, sorted_unique, sums_by
 from naively.model.counts import Arrays, CountTable, stored
 from naively.model.feature import ColumnFeature, Distribution, rarity
 from naively.model.lift import CellFamily, Layout, Reading, counts_at, lift, shares, without
@@ -184,7 +184,7 @@ class Histogram(CountTable[_kernel.Counts]):
         return repr(float(self.bounds[0][key]))
 
 
-class Values(ColumnFeature[Histogram], frozen=True, tag="values"):
+class Values(ColumnFeature[Histogram], tag="values"):
     """How often each number or date occurs."""
 
     tally_type: ClassVar = Histogram
@@ -278,7 +278,7 @@ def _standard_values(tally: Histogram, ranks: Floats, shares: Floats) -> Floats:
     return centred / (float(np.sqrt(shares @ np.square(centred))) or 1)
 
 
-class BinnedLift(CellFamily, frozen=True, tag="binned"):
+class BinnedLift(CellFamily, tag="binned"):
     """Three lifts: bins under narrow and wide kernel smoothing, and pooled-variance normals.
 
     A key is a bin, or -1 for an empty cell.
@@ -333,7 +333,7 @@ def _log_pooled_normals(
     return np.where(present, np.maximum(log, _MIN_LOG_NORMAL), 0)
 
 
-class ExactValueLift(CellFamily, frozen=True, tag="spikes"):
+class ExactValueLift(CellFamily, tag="spikes"):
     """How each exact value differs from the values around it, as a list price or a code does.
 
     A key is one of the tally's runs of values, or -1.

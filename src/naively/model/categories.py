@@ -6,8 +6,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from naively.base.arrays import Floats, Ids, Offsets
 from naively.base.options import Amount, Options
+from naively.base.types import Floats, Ids, Offsets
 from naively.model.evidence import Ratio
 from naively.model.feature import ColumnFeature, Distribution, rarity
 from naively.model.lift import CellFamily, Layout, Reading, counts_at, lift, shares, without
@@ -23,7 +23,7 @@ _MAX_LISTED = 200
 _EMPTY = np.int32(2**31 - 1)
 
 
-class Categories(ColumnFeature[TermTally], frozen=True, tag="categories"):
+class Categories(ColumnFeature[TermTally], tag="categories"):
     """How often each value occurs. A binary column always has the values 0 and 1.
 
     Among numbers or dates, the values are the words, and one more for every other cell. The
@@ -76,7 +76,7 @@ def _values(cells: Coded, picks: Offsets) -> list[str]:
     return [cells.values[code] for code in cells.codes[picks].tolist() if code >= 0]
 
 
-class _ByValue(CellFamily, frozen=True):
+class _ByValue(CellFamily):
     """A key is the id of a value, -1 for one that was never seen, or `_EMPTY`."""
 
     feature: Categories
@@ -97,7 +97,7 @@ class _ByValue(CellFamily, frozen=True):
         return (axis,), np.arange(len(values), dtype=np.int32)[:, None], table.find(values)
 
 
-class Categorical(_ByValue, frozen=True, tag="categorical"):
+class Categorical(_ByValue, tag="categorical"):
     weights: ClassVar = (1,)
 
     @classmethod
@@ -123,7 +123,7 @@ class Categorical(_ByValue, frozen=True, tag="categorical"):
         return ratio.log()
 
 
-class CategoryLift(_ByValue, frozen=True, tag="levels"):
+class CategoryLift(_ByValue, tag="levels"):
     weights: tuple[Amount] = (1,)
 
     def read(self, tally: Tally, keys: Ids, own: Floats | None) -> Reading:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from naively import _kernel
-from naively.base.arrays import Floats, Ids, Offsets, Sparse, sums_by
+from naively.base.types import Floats, Ids, Offsets, Sparse, sums_by
 from naively.model.feature import Addable
 
 Arrays: TypeAlias = dict[str, NDArray[Any]]

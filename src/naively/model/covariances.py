@@ -18,7 +18,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from naively.base.arrays import Floats, Ids, Mask, Offsets
+from naively.base.types import Floats, Ids, Mask, Offsets
 from naively.model.counts import Arrays, stored
 from naively.model.feature import Addable
 

@@ -12,9 +12,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from naively.base.arrays import Floats, Ids, Offsets, combined, renumbered
 from naively.base.errors import DamagedError
 from naively.base.options import Amount
+from naively.base.types import Floats, Ids, Offsets, Record, combined, renumbered
 from naively.model import lift
 from naively.model.feature import CROSS, Feature
 from naively.model.lift import CellEvidence, CellFamily, Layout, Reading
@@ -36,7 +36,7 @@ _DAY, _HOUR = 86_400, 3_600
 _FIRST_WEEKDAY = 3
 
 
-class Discretizer(msgspec.Struct, frozen=True, omit_defaults=True):
+class Discretizer(Record, omit_defaults=True):
     """Maps a column's cells to a few discrete *slots*.
 
     A category is split by its `value`, or by whether it is `filled`. A number or date is binned by
@@ -95,7 +95,7 @@ def _by_calendar(seconds: Floats, unit: str) -> Offsets:
     return np.asarray(rest // _HOUR if unit == "hour" else (days + _FIRST_WEEKDAY) % 7)
 
 
-class FeatureCross(Feature[TermTally], msgspec.Struct, frozen=True, tag="joined"):
+class FeatureCross(Feature[TermTally], Record, tag="joined"):
     """How often each combination of slots occurs.
 
     A combination is counted under its JSON text, such as `["red",2]`. Its two marginals, all but
@@ -149,7 +149,7 @@ def _spelled(slot: Slot) -> str:
     return json.dumps(slot)
 
 
-class CrossLift(CellFamily, frozen=True, tag="joint"):
+class CrossLift(CellFamily, tag="joint"):
     """Two lifts: over the class shares, and over what independence would predict.
 
     A key is the ids of three terms: a combination and its two marginals.

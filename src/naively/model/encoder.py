@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 
 from naively.base.errors import Message, NaivelyError, missing_extra, warn
 from naively.base.limits import MAX_VECTOR_WIDTH
+from naively.base.types import Record
 
 # The environment variable that names another folder in which to look for a model's encoder.
 ELSEWHERE = "NAIVELY_ENCODER"
@@ -62,7 +63,7 @@ _LOADED: dict[tuple[str, Usage], Encoder] = {}
 _LOADING = threading.Lock()
 
 
-class Usage(msgspec.Struct, frozen=True, omit_defaults=True):
+class Usage(Record, omit_defaults=True):
     """How an encoder's makers say to run it. The defaults are for one that declares nothing."""
 
     pooling: Literal["mean", "cls", "lasttoken", "max", "weightedmean"] = "mean"
@@ -77,7 +78,7 @@ class Usage(msgspec.Struct, frozen=True, omit_defaults=True):
     modules: tuple[str, ...] = ()
 
 
-class EncoderId(msgspec.Struct, frozen=True):
+class EncoderId(Record):
     """What a model records of its encoder."""
 
     # The name on the Hub, or the absolute path of a folder.

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import msgspec
 import numpy as np
 
-from naively.base.arrays import Floats, Ids, Mask, Offsets, combined
 from naively.base.options import Options
+from naively.base.types import Floats, Ids, Mask, Offsets, Record, combined
 from naively.model.feature import Feature, Plan
 from naively.model.shapes import Lexicon, Table, times
 from naively.model.tally import Tally
@@ -38,8 +37,7 @@ class Ratio(NamedTuple):
         return log if self.power == 1 else self.power * log
 
 
-@dataclass(frozen=True, slots=True)
-class Part:
+class Part(Record):
     """What one word or cell of a row adds to each class's score.
 
     `log` includes the weight and the repeats, and is None when the value is no evidence.
@@ -59,8 +57,7 @@ class Part:
     read: tuple[str, ...] | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class LeftOut:
+class LeftOut(Record, eq=False, dict=True, weakref=True):
     """Training rows to score by leave-one-out.
 
     `own`, as (rows, classes), is the weight to subtract first: the row's and that of its copies.
@@ -177,7 +174,7 @@ class Family:
         return ()
 
 
-class Weighted(Family, msgspec.Struct, frozen=True, tag="weighted"):
+class Weighted(Family, Record, tag="weighted"):
     """weight × the evidence of `inner`. The weight is above 0, since evidence may be infinite."""
 
     inner: Family
@@ -224,7 +221,7 @@ class WeightedEvidence(Evidence):
     def lexicon(self) -> Lexicon | None:
         if not (lexicon := self._inner.lexicon()):
             return None
-        return replace(lexicon, log=lambda terms: self._weighted(lexicon.log(terms)))
+        return lexicon.replace(log=lambda terms: self._weighted(lexicon.log(terms)))
 
     def _weighted(self, log: Floats) -> Floats:
         return self._weight * log
@@ -234,4 +231,4 @@ class WeightedEvidence(Evidence):
             return part
         inner = part.expand
         expand = None if inner is None else lambda: [self._weighted_part(each) for each in inner()]
-        return replace(part, log=self._weighted(part.log), ratio=None, expand=expand)
+        return part.replace(log=self._weighted(part.log), ratio=None, expand=expand)

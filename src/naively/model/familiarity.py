@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from naively.base.arrays import Floats, Mask, Offsets
 from naively.base.errors import Either, Message, NaivelyError, Option, listed, shown, warn
+from naively.base.types import Floats, Mask, Offsets
 from naively.model.categories import Categories
 from naively.model.feature import Feature, Plan
 from naively.model.held_out import RUN_TUNE, Reference

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Generic, Protocol, Self, TypeAlias, TypeVar
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from naively.base.arrays import Floats, Ids, Offsets
 from naively.base.errors import NaivelyError
 from naively.base.limits import MAX_CLASSES
 from naively.base.options import Label
+from naively.base.types import Floats, Ids, Offsets, Record
 from naively.schema import Rows, canonical
 from naively.schema.labels import Labelled
 from naively.schema.multilabel import EVERY_ROW
@@ -102,8 +100,7 @@ def _rank(label: Label) -> tuple[bool, bool, Label]:
     return label == EVERY_ROW, isinstance(label, str), label
 
 
-@dataclass(frozen=True, slots=True)
-class Distribution:
+class Distribution(Record):
     """The values that a column had in training, and the weight of the rows with each."""
 
     # Categories from the most frequent down, or numbers in ascending order.
@@ -225,7 +222,7 @@ class Feature(Generic[Held]):
         return [feature for feature in plan if isinstance(feature, cls)]
 
 
-class ColumnFeature(Feature[Held], msgspec.Struct, frozen=True):
+class ColumnFeature(Feature[Held], Record):
     """A feature of a single column."""
 
     column: str

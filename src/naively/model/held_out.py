@@ -11,6 +11,7 @@ import msgspec
 
 from naively.base.errors import Either, Message
 from naively.base.options import Amount
+from naively.base.types import Record
 
 Share: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Finite: TypeAlias = Annotated[float, msgspec.Meta(ge=-1e300, le=1e300)]
@@ -24,7 +25,7 @@ RUN_TUNE = Message(
 )
 
 
-class Signal(msgspec.Struct, frozen=True, array_like=True):
+class Signal(Record, array_like=True):
     """The distribution of one novelty score over the held-out rows."""
 
     median: Finite
@@ -36,7 +37,7 @@ class Signal(msgspec.Struct, frozen=True, array_like=True):
     unusual: Share
 
 
-class Reference(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Reference(Record, kw_only=True, omit_defaults=True):
     """The scale of familiarity, and the baseline for drift: see docs/methods/familiarity.md."""
 
     # The weight of one row, and the effective number of held-out rows.
@@ -59,7 +60,7 @@ class Reference(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.importance.get(column, 0) * len(self.importance) >= 0.25
 
 
-class ClassRanking(msgspec.Struct, frozen=True, kw_only=True):
+class ClassRanking(Record, kw_only=True):
     """How well the held-out scores rank one class above the rest."""
 
     # The points of a thinned `Curve`. The two figures are of the whole curve.
@@ -73,7 +74,7 @@ class ClassRanking(msgspec.Struct, frozen=True, kw_only=True):
             raise ValueError("a class's curve has no rows")
 
 
-class NearCopyScores(msgspec.Struct, frozen=True):
+class NearCopyScores(Record):
     """The share of rows that have a near copy, and their accuracy with it and without it."""
 
     share: Share
@@ -93,7 +94,7 @@ class NearCopyScores(msgspec.Struct, frozen=True):
         return gain >= 0.03 or (self.share >= 0.5 and not self.recur)
 
 
-class NeighbourScores(msgspec.Struct, frozen=True):
+class NeighbourScores(Record):
     """The dates or counters along which the labels drift, and the accuracy on later rows."""
 
     columns: tuple[str, ...]
@@ -102,7 +103,7 @@ class NeighbourScores(msgspec.Struct, frozen=True):
     in_runs: bool = False
 
 
-class LeaveOneOutScores(msgspec.Struct, frozen=True, kw_only=True):
+class LeaveOneOutScores(Record, kw_only=True):
     """How the model does on a sample of its own rows, each scored without its own counts.
 
     `rows` is 0 if they are too few to measure it.

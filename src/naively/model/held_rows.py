@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from naively.base.arrays import Floats, Mask, sums_by
 from naively.base.options import Label
+from naively.base.types import Floats, Mask, sums_by
 from naively.model.counts import narrow, stored
 from naively.schema import canonical
 from naively.schema.labels import Labelled

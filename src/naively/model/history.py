@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal, TypeAlias
 
-import msgspec
 import numpy as np
-from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from naively.base.options import Amount
+from naively.base.types import Record
 
 Action: TypeAlias = Literal["train", "learn", "forget", "merge", "tune"]
 
@@ -52,7 +51,7 @@ class Event:
     accuracy: Amount | None = None
 
 
-class History(msgspec.Struct, frozen=True, omit_defaults=True):
+class History(Record, omit_defaults=True):
     """A model's events and prequential scores. docs/methods/learning.md has the method."""
 
     # The first event, and then the latest ones.
@@ -82,14 +81,14 @@ class History(msgspec.Struct, frozen=True, omit_defaults=True):
         """The history with one more event, which happens now."""
         time = datetime.now(UTC).isoformat()
         first, *rest = *self.events, Event(action, time, rows, (*files[:_MAX_FILES],), accuracy)
-        return replace(self, events=(first, *rest[1 - _MAX_EVENTS :]))
+        return self.replace(events=(first, *rest[1 - _MAX_EVENTS :]))
 
     def with_digests(self, digests: Sequence[str]) -> History:
-        return replace(self, digests=(*self.digests, *digests)[-_MAX_DIGESTS:])
+        return self.replace(digests=(*self.digests, *digests)[-_MAX_DIGESTS:])
 
     def accepting(self, rows: Scored) -> History:
         accepted = self.accepted + rows.tobytes()
-        return replace(self, accepted=accepted[-MAX_SCORED * SCORED.itemsize :])
+        return self.replace(accepted=accepted[-MAX_SCORED * SCORED.itemsize :])
 
     def recent(self) -> tuple[float | None, int]:
         """The accuracy on the latest scored rows, and how many they are."""

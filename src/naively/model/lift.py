@@ -9,11 +9,10 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from naively.base.arrays import Floats, Ids, Mask, Offsets
+from naively.base.types import Floats, Ids, Mask, Offsets, Record
 from naively.model.counts import CountTable
 from naively.model.evidence import Evidence, Family, LeftOut, Part, Ratio
 from naively.model.shapes import Axis, Lookup
@@ -75,7 +74,7 @@ class Reading(NamedTuple):
     known: Mask
 
 
-class CellFamily(Family, msgspec.Struct, frozen=True):
+class CellFamily(Family, Record):
     """A family that sorts rows into cells. A cell's evidence is a weighted sum of its `logs`."""
 
     # Tells it apart, in a summary, from another family that reads the same feature.

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import dataclasses
 import difflib
 import hashlib
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 from numbers import Real
@@ -15,10 +13,11 @@ from typing import Annotated, Any, TypeAlias
 
 import msgspec
 import numpy as np
+from msgspec.structs import force_setattr
 
-from naively.base.arrays import Floats, Mask
 from naively.base.errors import Message, NaivelyError, Option, warn
 from naively.base.options import Amount, Label, Options, Prior
+from naively.base.types import Floats, Mask, Record
 from naively.io.batch import Batch
 from naively.io.memory import are_mail_columns, as_mail_rows, one_row
 from naively.model.evidence import Block, Evidence, Family, LeftOut
@@ -38,14 +37,14 @@ _CELLS_AT_ONCE = 2**21
 Row: TypeAlias = str | Mapping[Any, Any] | Sequence[Any]
 
 
-class Unscored(msgspec.Struct, frozen=True):
+class Unscored(Record):
     """Rows kept until their scores are needed, since scoring them takes longer than the fit."""
 
     @abstractmethod
     def score(self, model: Model) -> LeaveOneOutScores: ...
 
 
-class Guesses(msgspec.Struct, frozen=True):
+class Guesses(Record):
     """What self-training did to a tuning: see `training/self_training.py`."""
 
     rows: Annotated[int, msgspec.Meta(ge=0)]
@@ -55,7 +54,7 @@ class Guesses(msgspec.Struct, frozen=True):
     labelled: tuple[Family, ...]
 
 
-class Tuning(msgspec.Struct, frozen=True, kw_only=True):
+class Tuning(Record, kw_only=True):
     """All that a model holds beside its counts. A plain model's is set by its options alone."""
 
     estimators: tuple[Family, ...]
@@ -94,12 +93,11 @@ class Tuning(msgspec.Struct, frozen=True, kw_only=True):
         return self.guesses.rows if self.guesses else 0
 
     def with_guessed_rows(self, rows: int) -> Tuning:
-        guesses = self.guesses and msgspec.structs.replace(self.guesses, rows=rows)
-        return msgspec.structs.replace(self, guesses=guesses)
+        guesses = self.guesses and self.guesses.replace(rows=rows)
+        return self.replace(guesses=guesses)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Model:
+class Model(Record, eq=False, dict=True, weakref=True):
     """Counts and a tuning. It caches what it estimates, so changed counts need `replace`."""
 
     schema: Schema
@@ -110,14 +108,13 @@ class Model:
     scores: LeaveOneOutScores | Unscored | None = None
     # A compact model has only the terms that matter, and so can predict but not learn.
     compact: bool = False
-    history: History = field(default_factory=History)
-
-    def replace(self, **changes: Any) -> Model:
-        """A model with these fields changed, and no estimate cached. It shares the counts."""
-        return dataclasses.replace(self, **changes)
+    history: History = History()
 
     def with_tuning(self, **changes: Any) -> Model:
-        return self.replace(tuning=msgspec.structs.replace(self.tuning, **changes))
+        return self.replace(tuning=self.tuning.replace(**changes))
+
+    def with_scores(self, **changes: Any) -> Model:
+        return self.replace(scores=self.scores and self.scores.replace(**changes))
 
     @cached_property
     def target(self) -> Target:
@@ -154,7 +151,7 @@ class Model:
         scores = self.scores
         if isinstance(scores, Unscored):
             # The result takes the place of the rows, which frees them.
-            scores = vars(self)["scores"] = scores.score(self.replace(scores=None))
+            force_setattr(self, "scores", scores := scores.score(self.replace(scores=None)))
         return scores
 
     @property
@@ -211,7 +208,7 @@ class Model:
         if not isinstance(prior, str):
             check_named(Option("prior"), (label for label, _ in prior), self.classes)
         prior_weights(prior, self.classes, self.tally.weights)
-        options = msgspec.structs.replace(self.options, prior=prior)
+        options = self.options.replace(prior=prior)
         return self.replace(options=options, scores=None)
 
     @cached_property

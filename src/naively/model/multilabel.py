@@ -7,15 +7,14 @@ docs/methods/several-labels.md has the equations.
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import cached_property
 from typing import Annotated
 
 import msgspec
 import numpy as np
 
-from naively.base.arrays import Floats, Ids, Mask, Offsets, Sparse, renumbered, sums_by
 from naively.base.options import Amount
+from naively.base.types import Floats, Ids, Mask, Offsets, Record, Sparse, renumbered, sums_by
 from naively.model.categories import Categorical, Categories
 from naively.model.evidence import (
     Evidence,
@@ -42,7 +41,7 @@ _LOOKUPS_AT_ONCE, _LABELS_LEFT_OUT = 2**16, 32
 _TINY = 1e-300
 
 
-class ByLabel(Weighted, frozen=True, tag="by_label"):
+class ByLabel(Weighted, tag="by_label"):
     """weight × the label's factor × (its evidence under `inner` - that of every row).
 
     `factors` go by canonical text, and are 1 for a label that tuning has not seen.
@@ -63,13 +62,13 @@ class ByLabelEvidence(WeightedEvidence):
 
     def shape(self) -> Lookup | None:
         shape = self._inner.shape()
-        return replace(shape, log=self._weighted(shape.log)) if isinstance(shape, Lookup) else None
+        return shape.replace(log=self._weighted(shape.log)) if isinstance(shape, Lookup) else None
 
     def _weighted(self, log: Floats) -> Floats:
         return np.asarray(self._weights * (log - log[..., -1:]))
 
 
-class OneVsRest(Family, msgspec.Struct, frozen=True, tag="one_vs_rest"):
+class OneVsRest(Family, Record, tag="one_vs_rest"):
     """The textbook's log P(x | label) - log P(x | not label), as in a plain model of those two.
 
     It is multinomial, categorical or normal, whichever fits the feature.
@@ -123,7 +122,7 @@ class _TermRatios(TermEvidence):
         return np.asarray(is_label * odds - absent + self._unseen[counts.indices])
 
 
-class _CategoryRatios(Categorical, frozen=True):
+class _CategoryRatios(Categorical):
     def _log(self, ratio: Ratio) -> Floats:
         rest = ratio._replace(counts=_rest(ratio.counts), totals=_rest(ratio.totals))
         log = ratio.log() - rest.log()
@@ -147,7 +146,7 @@ class _NormalRatios(Evidence):
         return [Part(self._column, row.cell(self._column, 0), log if known else None)]
 
 
-class MultilabelCurves(Family, msgspec.Struct, frozen=True, tag="label_curves"):
+class MultilabelCurves(Family, Record, tag="label_curves"):
     """Σ (factor × curve(log odds of the label given the term) - cost) / √(terms in the row).
 
     `slopes` has the curves of each group of terms, band after band. `factors` has, by a label's

@@ -9,13 +9,12 @@ from functools import cached_property
 from itertools import chain, compress, pairwise
 from typing import Any, ClassVar, Self, TypeAlias
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from naively import _kernel
-from naively.base.arrays import Floats, Ids, Mask, Offsets
 from naively.base.options import Options
+from naively.base.types import Floats, Ids, Mask, Offsets, Record
 from naively.model.counts import Arrays, narrow, stored, stored_offsets, stored_whole
 from naively.model.evidence import Block, Evidence, Family, LeftOut, Part
 from naively.model.feature import Addable, ColumnFeature, Distribution, Parts
@@ -197,7 +196,7 @@ def _summary(sums: Sums, places: int) -> Summary:
     return weight / _WEIGHT_UNITS, total / (weight << places), root / (weight << places + 64)
 
 
-class Numbers(ColumnFeature[Moments], frozen=True, tag="numbers"):
+class Numbers(ColumnFeature[Moments], tag="numbers"):
     """The mean and standard deviation of a column of numbers or dates."""
 
     tally_type: ClassVar = Moments
@@ -248,7 +247,7 @@ def _is_far(x: Floats, mean: Stat, deviation: Stat) -> Mask:
     return np.asarray(np.abs(x / 2 - mean / 2) / _FAR > deviation / 2)
 
 
-class Gaussian(Family, msgspec.Struct, frozen=True, tag="gaussian"):
+class Gaussian(Family, Record, tag="gaussian"):
     feature: Numbers
 
     @classmethod

@@ -5,14 +5,13 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from naively.base.arrays import Floats, Ids, Mask, Offsets, Sparse, combined, sums_by
+from naively.base.types import Floats, Ids, Mask, Offsets, Record, Sparse, combined, sums_by
 from naively.model.covariances import Covariances
 from naively.schema import Rows
 
@@ -28,8 +27,7 @@ Calendar: TypeAlias = Literal["weekday", "hour", "month"]
 _LOG_ROOT_TAU = math.log(math.tau) / 2
 
 
-@dataclass(frozen=True, slots=True)
-class Axis:
+class Axis(Record):
     """How the cells of a column are sorted into numbered slots. An empty cell is in slot -1.
 
     - With `values`, slot i is the canonical text `values[i]`, and other texts are in no slot.
@@ -62,8 +60,7 @@ class Axis:
         return np.where(np.isnan(cells), EMPTY_SLOT, found)
 
 
-@dataclass(frozen=True, slots=True)
-class Lookup:
+class Lookup(Record):
     """Evidence for combinations of slots. A combination that is not listed is no evidence."""
 
     axes: tuple[Axis, ...]
@@ -115,8 +112,7 @@ class Lookup:
         return tables
 
 
-@dataclass(frozen=True, slots=True)
-class Normal:
+class Normal(Record):
     """weight × log N(x; mean, deviation) for each class, after x is clipped to [low, high].
 
     An empty cell is no evidence, and at weight 0 no cell is.
@@ -140,8 +136,7 @@ class Normal:
         return np.where(np.isnan(x), 0, self.weight * log_density(x, self.means, self.deviations))
 
 
-@dataclass(frozen=True, slots=True)
-class Multivariate:
+class Multivariate(Record):
     """weight × share × (constant + `log_kernel`(scale × distance)) for each class, less its mean.
 
     `grid` turns a row's cells into a point, and gives the share of them that are filled.
@@ -213,8 +208,7 @@ class Multivariate:
         return log_kernel(self.scales * distances, self.freedom, len(self.columns))
 
 
-@dataclass(frozen=True, slots=True)
-class Votes:
+class Votes(Record):
     """weight × the log lift of the mean vote of the nodes where a row ends, one in each tree.
 
     A node's vote is (counts + smoothing × prior) / (Σ counts + smoothing). A row with no known
@@ -240,8 +234,7 @@ class Votes:
         return self.counts.astype(np.int64) if is_whole else self.counts
 
 
-@dataclass(frozen=True, slots=True)
-class Lexicon:
+class Lexicon(Record):
     """Evidence for terms, which are too many to lay out and so are looked up by id."""
 
     vocabulary: Vocabulary
@@ -267,8 +260,7 @@ def log_kernel(distances: Floats, freedom: float, width: int) -> Floats:
     return log
 
 
-@dataclass(frozen=True, slots=True)
-class TermTable:
+class TermTable(Record):
     """baseline + Σ repeats × (unlisted + log[rows[term]]), over the terms of a row that it has.
 
     With `feature.presence`, a term's repeats are 1. With `damped`, the sum is divided by
@@ -310,9 +302,9 @@ def has_evidence(table: Table) -> bool:
 def times(table: Table, weight: float) -> Table:
     """The same evidence, multiplied by a weight."""
     if isinstance(table, TermTable):
-        log = replace(table.log, values=weight * table.log.values)
+        log = table.log.replace(values=weight * table.log.values)
         unlisted, baseline = weight * table.unlisted, weight * table.baseline
-        return replace(table, log=log, unlisted=unlisted, baseline=baseline)
+        return table.replace(log=log, unlisted=unlisted, baseline=baseline)
     if isinstance(table, Lookup):
-        table = replace(table, log=weight * table.log)
-    return replace(table, weight=weight * table.weight)
+        table = table.replace(log=weight * table.log)
+    return table.replace(weight=weight * table.weight)

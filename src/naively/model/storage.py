@@ -18,7 +18,6 @@ from typing import Annotated, Any, BinaryIO
 import msgspec
 import numpy as np
 import pyarrow as pa
-from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from naively import _kernel
@@ -26,6 +25,7 @@ from naively.base.atomic import replacing
 from naively.base.errors import DamagedError, Either, Message, NaivelyError
 from naively.base.limits import MAX_CLASSES
 from naively.base.options import Label, Options
+from naively.base.types import Record
 from naively.model import registry
 from naively.model.counts import Arrays, Counts
 from naively.model.feature import Classes, Plan
@@ -61,12 +61,12 @@ _ENCODER = msgspec.json.Encoder(enc_hook=lambda number: number.item())
 _CHECKSUMS = "page_checksums"
 
 
-class _Array(msgspec.Struct, frozen=True, array_like=True):
+class _Array(Record, array_like=True):
     type: Annotated[str, msgspec.Meta(pattern=r"\A([ui][1248]|f[48])\Z")]
     length: Annotated[int, msgspec.Meta(ge=0)]
 
 
-class _Header(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class _Header(Record, kw_only=True, forbid_unknown_fields=True):
     schema: Schema
     options: Options
     classes: Annotated[tuple[Label, ...], msgspec.Meta(min_length=1, max_length=MAX_CLASSES)]
@@ -222,8 +222,8 @@ def _arrays(header: _Header, opened: Container) -> list[Arrays]:
 
 def _schema_from_version_1(schema: Schema) -> Schema:
     """Version 1 marked a blank column by its reason, and having no label column by " y"."""
-    columns = tuple(replace(c, blank=c.reason == "every cell is empty") for c in schema.columns)
-    return replace(schema, columns=columns, label=None if schema.label == " y" else schema.label)
+    columns = tuple(c.replace(blank=c.reason == "every cell is empty") for c in schema.columns)
+    return schema.replace(columns=columns, label=None if schema.label == " y" else schema.label)
 
 
 def _check_plan(header: _Header) -> None:

@@ -5,15 +5,14 @@ from __future__ import annotations
 import copy
 from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from itertools import compress
 from typing import Any, cast
 
 import numpy as np
 
-from naively.base.arrays import Floats, Mask
 from naively.base.errors import NaivelyError
 from naively.base.options import Label
+from naively.base.types import Floats, Mask
 from naively.model.counts import Counts, CountTable
 from naively.model.feature import Classes, Distribution, Feature, Held, Parts, Plan
 from naively.model.held_rows import HeldRows
@@ -71,7 +70,7 @@ class Tally:
         if not data.rows.size:
             return
         self.admit(data.values)
-        data = replace(data, labels=self.classes.find(data.values)[data.labels])
+        data = data.replace(labels=self.classes.find(data.values)[data.labels])
         self.rows.count(np.zeros(data.rows.size, np.int32), data.labels, data.weights)
         waiting = dict(self.parts)
         for kind in {type(feature) for feature in self.parts}:

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from naively.base.arrays import Floats, Ids, Mask, Offsets, places_in_runs
 from naively.base.errors import Either, Message, NaivelyError, Option
 from naively.base.options import Label, Options
+from naively.base.types import Floats, Ids, Mask, Offsets, places_in_runs
 from naively.io.cells import from_numpy
 from naively.io.labels import multilabel_cells
 from naively.model.evidence import Family

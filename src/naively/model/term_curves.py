@@ -6,15 +6,14 @@ docs/methods/text.md has the equations.
 from __future__ import annotations
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from typing import Annotated, TypeAlias
 
 import msgspec
 import numpy as np
 
 from naively._kernel import sum_overlaps
-from naively.base.arrays import Floats, Ids, Mask, Sparse, sums_by
 from naively.base.options import Amount
+from naively.base.types import Floats, Ids, Mask, Record, Sparse, sums_by
 from naively.model.evidence import Family, LeftOut
 from naively.model.lift import Reals
 from naively.model.tally import Tally
@@ -42,7 +41,7 @@ Slopes: TypeAlias = Annotated[
 ]
 
 
-class TermCurves(Family, msgspec.Struct, frozen=True, tag="curves"):
+class TermCurves(Family, Record, tag="curves"):
     """Σ curve(log odds of the term in the class) / √(terms in the row).
 
     `slopes` has the curves of each group of terms, band after band. `unit` is the count of a term
@@ -62,7 +61,7 @@ class TermCurves(Family, msgspec.Struct, frozen=True, tag="curves"):
 
     def times(self, factor: float) -> TermCurves:
         slopes = {group: tuple(factor * x for x in each) for group, each in self.slopes.items()}
-        return msgspec.structs.replace(self, slopes=slopes)
+        return self.replace(slopes=slopes)
 
 
 def _row_sums(counts: Sparse) -> Floats:
@@ -145,7 +144,7 @@ class TermCurvesEvidence(CurveEvidence):
     def _of_counts(self, terms: Ids, counts: Sparse) -> Floats:
         groups, term = self._vocabulary.counts.groups(terms), counts.row_of_entries()
         factors = self._balance.take((groups * counts.width).take(term) + counts.indices)
-        unseen, odds = self._log_odds(replace(counts, values=counts.values * factors))
+        unseen, odds = self._log_odds(counts.replace(values=counts.values * factors))
         curves, blend = self._curves(groups, _row_sums(counts))
         # Reuse the kernel's sum: pass the terms as one row, with a separate class for each count.
         row = np.array([0, len(terms)]), curves, np.ones(len(terms)), _LOWER_CURVES
@@ -168,7 +167,7 @@ class TermCurvesEvidence(CurveEvidence):
         others += smoothing
         odds = np.log(counts.values + smoothing)
         odds -= np.log(others, out=others)
-        return np.log(smoothing) - np.log(overall + smoothing), replace(counts, values=odds)
+        return np.log(smoothing) - np.log(overall + smoothing), counts.replace(values=odds)
 
     def _without(self, matrix: Sparse, groups: Ids, own: Floats) -> tuple[Sparse, Floats]:
         """Each entry's balanced counts by class, and its frequency, once its row is left out."""

@@ -5,14 +5,13 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
-from naively.base.arrays import Floats, Ids, Mask, Offsets, Sparse, renumbered, sums_by
+from naively.base.types import Floats, Ids, Mask, Offsets, Sparse, renumbered, sums_by
 from naively.model.counts import Counts, Totals, sum_rows
 from naively.model.evidence import Evidence, LeftOut, Part
 from naively.model.shapes import Lexicon, TermTable
@@ -210,7 +209,7 @@ class TermEvidence(Evidence):
         log = self._sparse(terms) if self._is_separable else Sparse.of(self._log(terms))
         texts, unlisted = vocabulary.spelled(terms).to_pylist(), self._of_zero(terms[:0])[1]
         table = TermTable.of(vocabulary.feature, texts, log, unlisted)
-        return replace(table, damped=self._is_damped)
+        return table.replace(damped=self._is_damped)
 
     @abstractmethod
     def _of_counts(self, terms: Ids, counts: Sparse) -> Floats:
@@ -279,7 +278,7 @@ class TermEvidence(Evidence):
         if not self._is_damped:
             return matrix
         row = matrix.row_of_entries()
-        return replace(matrix, values=matrix.values * damping(sums_by(row, matrix.values))[row])
+        return matrix.replace(values=matrix.values * damping(sums_by(row, matrix.values))[row])
 
 
 def damping(lengths: Floats) -> Floats:

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from naively import _kernel
+from naively.base.types import Record
 from naively.io.cells import Cells, to_mask
 
 _OFFSET_TYPES = {"string": np.int32, "large_string": np.int64}
@@ -44,7 +45,7 @@ def in_place(strings: Cells) -> _kernel.Texts:
     )
 
 
-class Tokenizer(msgspec.Struct, frozen=True):
+class Tokenizer(Record):
     """Splits text into tokens, drops the stop words, and forms terms from what is left."""
 
     ngrams: Annotated[int, msgspec.Meta(ge=1, le=_kernel.MAX_NGRAMS)] = 1

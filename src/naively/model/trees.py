@@ -17,8 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from naively import _kernel
-from naively.base.arrays import Floats, Ids, Mask, Offsets, sums_by
 from naively.base.options import Amount
+from naively.base.types import Floats, Ids, Mask, Offsets, Record, sums_by
 from naively.model.categories import Categories
 from naively.model.counts import Counts
 from naively.model.evidence import Evidence, Family, LeftOut, Part
@@ -53,12 +53,7 @@ def digest(value: str) -> str:
 
 
 class Slotting(
-    ColumnFeature[TermTally],
-    frozen=True,
-    omit_defaults=True,
-    dict=True,
-    cache_hash=True,
-    tag="listed",
+    ColumnFeature[TermTally], omit_defaults=True, dict=True, cache_hash=True, tag="listed"
 ):
     """Sorts a column's cells into slots: by their `values` if it lists any, or else by `edges`.
 
@@ -150,9 +145,7 @@ def bags_of(slots: Slots, trees: int) -> Mask:
     return np.stack([sides, ~sides], axis=1).reshape(trees, -1)
 
 
-class Forest(
-    Feature[Counts], msgspec.Struct, frozen=True, dict=True, cache_hash=True, tag="forest"
-):
+class Forest(Feature[Counts], Record, dict=True, cache_hash=True, tag="forest"):
     """How many rows of each class end at each node of some trees.
 
     A tree gives each slot of each column a rank, and a split sends the ranks above its threshold
@@ -240,7 +233,7 @@ class Forest(
             tally.count(nodes, data.labels, data.weights)
 
 
-class ForestLift(Family, msgspec.Struct, frozen=True, tag="forest_lift"):
+class ForestLift(Family, Record, tag="forest_lift"):
     """The lift of the mean class shares of a row's nodes, over those of all rows."""
 
     feature: Forest

@@ -13,10 +13,10 @@ from typing import Annotated, ClassVar, NamedTuple, TypeAlias
 import msgspec
 import numpy as np
 
-from naively.base.arrays import Floats, Mask, Offsets
 from naively.base.errors import NaivelyError
 from naively.base.limits import MAX_VECTOR_WIDTH
 from naively.base.options import Amount
+from naively.base.types import Floats, Mask, Offsets, Record
 from naively.model.covariances import Covariances, OuterProducts, Whitened
 from naively.model.encoder import Encoder, EncoderId, load, recorded
 from naively.model.evidence import Evidence, Family, LeftOut, Part
@@ -51,7 +51,7 @@ class Points(NamedTuple):
     filled: Floats
 
 
-class Grid(msgspec.Struct, frozen=True, dict=True, cache_hash=True):
+class Grid(Record, dict=True, cache_hash=True):
     """How vectors become whole numbers: each component is clipped, standardised and rounded.
 
     A gap is filled from the first of its surrogates that has a value, or else is at the centre.
@@ -136,7 +136,7 @@ class VectorFeature(Feature[OuterProducts]):
         tally.count(values[rows], data.labels[rows], weights, pool=is_pooled)
 
 
-class NumberColumns(VectorFeature, msgspec.Struct, frozen=True, tag="number_columns"):
+class NumberColumns(VectorFeature, Record, tag="number_columns"):
     """Several columns of numbers, read together."""
 
     columns: tuple[str, ...] = msgspec.field(name="names")
@@ -180,7 +180,7 @@ class NumberColumns(VectorFeature, msgspec.Struct, frozen=True, tag="number_colu
         return np.asarray(np.exp2(-np.ceil(np.log2(excess.clip(1, 2**16)))))
 
 
-class VectorColumn(ColumnFeature[OuterProducts], VectorFeature, frozen=True, tag="vector"):
+class VectorColumn(ColumnFeature[OuterProducts], VectorFeature, tag="vector"):
     """A column whose cells are vectors."""
 
     grid: Grid
@@ -205,9 +205,7 @@ def together(columns: tuple[str, ...]) -> str:
     return f"{', '.join(columns[:_NAMED])}{more} together"
 
 
-class Embedding(
-    ColumnFeature[OuterProducts], VectorFeature, frozen=True, dict=True, tag="embedding"
-):
+class Embedding(ColumnFeature[OuterProducts], VectorFeature, dict=True, tag="embedding"):
     """The sentence vector of a text column. A blank text has none."""
 
     encoder: EncoderId
@@ -241,7 +239,7 @@ class Embedding(
         return Points(values, values.any(axis=1).astype(float))
 
 
-class MultivariateNormal(Family, msgspec.Struct, frozen=True, tag="multivariate_normal"):
+class MultivariateNormal(Family, Record, tag="multivariate_normal"):
     """`covariances.py` defines the settings. With no `pooling`, classes share one covariance."""
 
     feature: VectorFeature

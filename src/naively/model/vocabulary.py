@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from naively import _kernel
-from naively.base.arrays import Floats, Ids, Offsets, Sparse, sums_by
 from naively.base.errors import squeeze
+from naively.base.types import Floats, Ids, Offsets, Sparse, sums_by
 from naively.io.cells import Cells, from_numpy, numbered, to_mask, to_numpy
 from naively.model.counts import Arrays, CountTable, narrow, stored, stored_offsets
 from naively.model.feature import rarity

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import cached_property
 from typing import Annotated, ClassVar
 
@@ -10,9 +9,9 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from naively.base.arrays import Floats, Ids, Mask, Offsets, Sparse, sums_by
 from naively.base.limits import MAX_FEATURES
 from naively.base.options import Amount, Options
+from naively.base.types import Floats, Ids, Mask, Offsets, Record, Sparse, sums_by
 from naively.io.cells import from_strings
 from naively.model.counts import Counts, CountsOfCounts, sum_shared_rows
 from naively.model.evidence import Family, LeftOut, Part, Ratio
@@ -30,7 +29,7 @@ from naively.schema.labels import Labelled
 _OPENING = 200
 
 
-class Words(ColumnFeature[TermTally], frozen=True, tag="words"):
+class Words(ColumnFeature[TermTally], tag="words"):
     """The terms of a text column. With `presence`, a term counts once in a document."""
 
     tokenizer: Tokenizer
@@ -67,7 +66,7 @@ class Words(ColumnFeature[TermTally], frozen=True, tag="words"):
             )
             lengths = sums_by(every.row_of_entries(), every.values, len(every))
         else:
-            short = msgspec.structs.replace(tokenizer.words_only(), ngrams=min(tokenizer.ngrams, 2))
+            short = tokenizer.words_only().replace(ngrams=min(tokenizer.ngrams, 2))
             known, words = tally.encode(short, texts, presence=False, threads=threads)
             lengths = words + (short.ngrams - 1) * (words - 1).clip(0)
         taken = own[known.row_of_entries()] * (1 if self.presence else known.values)
@@ -80,11 +79,11 @@ class Words(ColumnFeature[TermTally], frozen=True, tag="words"):
         texts = (rows.cell(self.column, row) for row in picks.tolist())
         starts = (t if len(t) <= _OPENING else t[:_OPENING].rsplit(" ", 1)[0] for t in texts)
         # Punctuation is known in any language.
-        splitter = msgspec.structs.replace(self.tokenizer.words_only(), punctuation=False)
+        splitter = self.tokenizer.words_only().replace(punctuation=False)
         return unseen_terms(tally, splitter.terms("\n".join(starts)))
 
 
-class Bag(Feature[Counts], msgspec.Struct, frozen=True, tag="bag"):
+class Bag(Feature[Counts], Record, tag="bag"):
     """Ready-made counts. `terms` names their columns in order; a matrix has no names.
 
     All `width` columns are in the vocabulary, even one that is always 0. A sparse file states no
@@ -126,7 +125,7 @@ class Bag(Feature[Counts], msgspec.Struct, frozen=True, tag="bag"):
         if not self.presence:
             return bag
         if isinstance(bag, Sparse):
-            return replace(bag, values=(bag.values > 0).astype(np.float64))
+            return bag.replace(values=(bag.values > 0).astype(np.float64))
         return (bag > 0).astype(np.float64)
 
 
@@ -211,11 +210,11 @@ class _BagVocabulary(Vocabulary):
     def _within_span(self, bag: Sparse | Floats) -> Sparse | Floats:
         if isinstance(bag, Sparse):
             known = bag.where(bag.indices < self.span) if bag.width > self.span else bag
-            bag = replace(known, width=self.span)
+            bag = known.replace(width=self.span)
         return self.feature.read(bag)
 
 
-class Documents(ColumnFeature[Counts], frozen=True, tag="documents"):
+class Documents(ColumnFeature[Counts], tag="documents"):
     """How many cells of a text column are not empty."""
 
     tally_type: ClassVar = Counts
@@ -226,7 +225,7 @@ class Documents(ColumnFeature[Counts], frozen=True, tag="documents"):
         tally.count(keys, data.labels, data.weights)
 
 
-class Textbook(Family, msgspec.Struct, frozen=True):
+class Textbook(Family, Record):
     """One of the textbook's ways to read terms, which the option `text_model` names."""
 
     feature: Words | Bag
@@ -256,7 +255,7 @@ class Textbook(Family, msgspec.Struct, frozen=True):
         return [family for family in families if isinstance(family, cls)]
 
 
-class Multinomial(Textbook, frozen=True, tag="multinomial"):
+class Multinomial(Textbook, tag="multinomial"):
     """P(w | c) = (n_wc + α) / (n_c + αV).
 
     With `complement`, the factor is instead 1 / P(w | not c): a class is likely when the other
@@ -304,7 +303,7 @@ class MultinomialEvidence(FormulaEvidence):
         for at, part in enumerate(parts):
             if (counts := part.counts) is not None:
                 ratio = self._ratio(counts, counts.sum(), self._totals, size)
-                parts[at] = replace(part, ratio=ratio)
+                parts[at] = part.replace(ratio=ratio)
         return parts
 
     def _divisors(self, totals: Floats) -> Floats:
@@ -322,7 +321,7 @@ class MultinomialEvidence(FormulaEvidence):
         return _bounded(ratio.log())
 
 
-class Bernoulli(Textbook, frozen=True, tag="bernoulli"):
+class Bernoulli(Textbook, tag="bernoulli"):
     """P(w present | c) = (documents of c with w + α) / (documents of c + 2α)."""
 
     @property
@@ -406,7 +405,7 @@ class BernoulliEvidence(FormulaEvidence):
         """None if a class requires some term, which only an unsmoothed model can."""
         all_absent, required = self._all_absent
         table = None if required.any() else super().shape()
-        return table and replace(table, baseline=all_absent)
+        return table and table.replace(baseline=all_absent)
 
     def _filled(self, rows: Rows) -> Mask:
         return rows.has_text(self._column) if self._column else np.ones(rows.size, bool)

@@ -6,12 +6,11 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow.compute as pc
 
-from naively.base.arrays import Ids
+from naively.base.types import Ids, Record
 from naively.io.cells import Cells, distinct, from_numpy, from_strings, is_strings, spell, take
 from naively.schema.numbers import PADDED, TRUTHS
 
@@ -23,8 +22,7 @@ _CODE = re.compile(r"[0-9]+")
 _CLOCK = re.compile(r"([0-9]?[0-9]:[0-9][0-9])(?::00)?")
 
 
-@dataclass(frozen=True, slots=True)
-class Coded:
+class Coded(Record):
     """A column as distinct canonical texts, and each row's index into them; -1 if empty."""
 
     codes: Ids

@@ -8,12 +8,12 @@ from functools import cached_property
 from typing import Annotated, Literal, TypeAlias
 
 import msgspec
-from msgspec.structs import replace
 
 from naively.base import errors
 from naively.base.errors import Message, NaivelyError, Notice
 from naively.base.limits import MAX_FEATURES, MAX_VECTOR_WIDTH
 from naively.base.options import Kind, Label
+from naively.base.types import Record
 from naively.io.batch import TEXT, Batch, position_name
 
 # The decimal separator of a column of numbers, or the order of day and month in one of dates.
@@ -27,7 +27,7 @@ _Key: TypeAlias = str | int
 MATRIX = "matrix"
 
 
-class Column(msgspec.Struct, frozen=True, omit_defaults=True):
+class Column(Record, omit_defaults=True):
     """A column's kind, and a short phrase that says why it was chosen."""
 
     name: str
@@ -78,7 +78,7 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
         return self.blank and self.kind == "ignore"
 
 
-class LabelForm(msgspec.Struct, frozen=True, omit_defaults=True):
+class LabelForm(Record, omit_defaults=True):
     """How rows give their labels, where each may have any number of them."""
 
     # What stands between the labels in a cell of text.
@@ -87,7 +87,7 @@ class LabelForm(msgspec.Struct, frozen=True, omit_defaults=True):
     matrix: tuple[Label, ...] = ()
 
 
-class Schema(msgspec.Struct, frozen=True, dict=True):
+class Schema(Record, dict=True):
     """The columns of the training data, in order, apart from the label and the weight."""
 
     columns: tuple[Column, ...]
@@ -134,12 +134,12 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
     def with_columns(self, columns: Iterable[Column]) -> Schema:
         """The schema with these columns added, or in place of those of the same names."""
         by_name = self.by_name | {column.name: column for column in columns}
-        return replace(self, columns=tuple(by_name.values()))
+        return self.replace(columns=tuple(by_name.values()))
 
     def with_targets(self, label: str | None, weight: str | None) -> Schema:
         """The schema for data whose label or weight column, where given, has another name."""
         label = self.label if label is None else label
-        return replace(self, label=label, weight=weight or self.weight)
+        return self.replace(label=label, weight=weight or self.weight)
 
     def with_label_form(self, form: LabelForm | None) -> Schema:
         """The schema for data that was said to have several labels a row, if it was."""
@@ -149,7 +149,7 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
             fix = Message("Train a new model with {multilabel}.", multilabel="all")
             raise NaivelyError("The model gives a row one label, and cannot take several.", fix)
         form = LabelForm(form.separator or self.multilabel.separator, self.multilabel.matrix)
-        return replace(self, multilabel=form)
+        return self.replace(multilabel=form)
 
     def locate(self, batch: Batch) -> dict[str, _Key]:
         """Where each column is, for those that the batch has."""

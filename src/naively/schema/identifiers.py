@@ -10,10 +10,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from msgspec.structs import replace
 
-from naively.base.arrays import Floats
 from naively.base.options import Kind
+from naively.base.types import Floats
 from naively.io.cells import Cells, as_array, from_strings, is_nested
 from naively.schema.coding import as_texts, probe
 from naively.schema.columns import Column
@@ -113,7 +112,7 @@ def judged(
             if is_id_name(name) or _SERIAL_NAME.search(name) or _count_rows(values, span):
                 return identifier(name, numeric=True)
             # Later rows may yet fill the gaps between them.
-            return replace(column, looks_like="identifier")
+            return column.replace(looks_like="identifier")
         if tuned and _KEY_NAME.search(name) and _integers(cells, missing) is not None:
             return Column(name, "category", "ids that repeat")
     return column

@@ -8,12 +8,11 @@ from itertools import pairwise
 from typing import Any, TypeAlias, cast, get_args
 
 import numpy as np
-from msgspec.structs import replace
 
-from naively.base.arrays import Sparse
 from naively.base.errors import Message, NaivelyError, fold, match, shown, suggestion, warn
 from naively.base.limits import MAX_COLUMNS
 from naively.base.options import Kind
+from naively.base.types import Sparse
 from naively.io.batch import TEXT, Batch, Matrix, MatrixColumns, position_name, tidied
 from naively.io.cells import Cells, is_nested, is_strings
 from naively.io.memory import are_mail_columns
@@ -71,9 +70,9 @@ def read_as(schema: Schema, columns: _Kinds, missing: Iterable[str]) -> Schema:
                 Message("Train again with {}.", kind_option(name, asked.kind)),
             )
         if asked.spelling or asked.layout:
-            column = replace(trained, spelling=asked.spelling, layout=asked.layout, asked=True)
+            column = trained.replace(spelling=asked.spelling, layout=asked.layout, asked=True)
             changed.append(column)
-    return replace(schema.with_columns(changed), missing=_gaps([*schema.missing, *missing]))
+    return schema.with_columns(changed).replace(missing=_gaps([*schema.missing, *missing]))
 
 
 def _gaps(missing: Iterable[str]) -> tuple[str, ...]:
@@ -134,7 +133,7 @@ def infer_schema(
             raise NaivelyError(*error.located(sample)) from None
     elif _is_bag(matrix, columns):
         bag = Column(MATRIX, "counts", "a matrix of counts", asked=columns is not None)
-        return replace(schema, columns=(bag,), matrix_width=matrix.shape[1])
+        return schema.replace(columns=(bag,), matrix_width=matrix.shape[1])
     else:
         found = _infer_matrix(matrix, columns, gaps)
     if not found:
@@ -311,14 +310,14 @@ def with_strays(rows: Rows, unread: Container[str] = ()) -> list[Column]:
             except KindError:
                 words = word_counts(column, cells, rows.schema.missing)
                 if 0 < sum(words.values()) <= most:
-                    found.append(replace(column, strays=tuple(words)))
+                    found.append(column.replace(strays=tuple(words)))
     return found
 
 
 def with_codes_as_written(schema: Schema, batch: Batch) -> Schema:
     """The schema for rows to learn, in which the text 123 may be another code than 0123."""
     found = Rows(schema, batch).other_codes()
-    return schema.with_columns(replace(column, layout=None) for column, _ in found)
+    return schema.with_columns(column.replace(layout=None) for column, _ in found)
 
 
 def widened(schema: Schema, batch: Batch) -> Schema:

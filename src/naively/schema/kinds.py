@@ -10,10 +10,9 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from msgspec.structs import replace
 
-from naively.base.arrays import Floats
 from naively.base.errors import Message, fold, listed, shown, warn
+from naively.base.types import Floats
 from naively.io.cells import Cells, as_array, from_numpy, is_nested, is_strings, to_floats, to_mask
 from naively.schema import identifiers, numbers, parsing
 from naively.schema.coding import probe, row_of, value_counts
@@ -87,7 +86,7 @@ def _with_words(column: Column, cells: Cells, missing: Collection[str]) -> Colum
     words = tuple(text for text in counts if counts[text] > 1)
     strays = tuple(text for text in counts if counts[text] == 1)
     reason = f"{column.reason}, and {listed(words)}" if words else column.reason
-    return replace(column, reason=reason, words=words, strays=strays)
+    return column.replace(reason=reason, words=words, strays=strays)
 
 
 def _empty(name: str) -> Column:
@@ -181,15 +180,15 @@ def _as_numbers(
     reason = f"numbers in {column.unit}" if column.unit else "numbers"
     reason += f", negative with {column.minus}" if column.minus else ""
     if not column.unit:
-        return _on_one_scale(replace(column, reason=reason), fitting, cells)
-    unitless = replace(column, unit=None)
+        return _on_one_scale(column.replace(reason=reason), fitting, cells)
+    unitless = column.replace(unit=None)
     bare = sum(present[text] for text in fitting if any(_amount_readings(text, unitless).values()))
     if bare > _BARE_SHARE * sum(present[text] for text in fitting):
         reason = f"numbers, of which only some have {column.unit!r}"
         return Column(name, "text", reason, alternative="number")
     if bare:
-        return replace(column, reason=f"{reason}, which a few of them lack", alternative="text")
-    return replace(column, reason=reason)
+        return column.replace(reason=f"{reason}, which a few of them lack", alternative="text")
+    return column.replace(reason=reason)
 
 
 def _with_marks(column: Column, texts: Collection[str]) -> Column:
@@ -207,7 +206,7 @@ def _with_marks(column: Column, texts: Collection[str]) -> Column:
         for text, cell in zip(texts, signed, strict=True)
     )
     symbol = numbers.usual_symbol(texts)
-    return replace(column, unit=unit if times > few else None, minus=minus, symbol=symbol)
+    return column.replace(unit=unit if times > few else None, minus=minus, symbol=symbol)
 
 
 def _amount_readings(text: str, guess: Column) -> numbers.Readings:
@@ -257,7 +256,7 @@ def _if_most_fit(
         return None
     mistakes = [text for text in others if words > _MAX_LEVELS or not is_word(text, guess)]
     if not mistakes:
-        return replace(guess, strays=tuple(others))
+        return guess.replace(strays=tuple(others))
     # So many cells are no mistakes, but a sign that the guess is wrong.
     if unfit > fit / 10 and len(fitting) > _MAX_LEVELS and (len(others) > 3 or unfit >= fit):
         return None

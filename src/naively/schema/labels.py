@@ -6,14 +6,13 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from naively.base.arrays import Floats, Ids, Mask, Sparse, fixed_point, renumbered
 from naively.base.errors import Message, NaivelyError, Option, fold, match, shown, warn
 from naively.base.options import Label
+from naively.base.types import Floats, Ids, Mask, Record, Sparse, fixed_point, renumbered
 from naively.io.batch import Batch
 from naively.io.cells import Cells, as_array, cut, distinct, is_nested, simplified, spell, to_mask
 from naively.io.label_paths import HAS_OBJECT, written_list
@@ -34,8 +33,7 @@ _MAX_WEIGHT = 1e30
 _COMMON_ROWS = 5
 
 
-@dataclass(frozen=True, slots=True)
-class Labelled:
+class Labelled(Record):
     """Rows that each have a label and a weight above zero."""
 
     rows: Rows
@@ -45,7 +43,7 @@ class Labelled:
     weights: Floats | None
     values: Sequence[Label]
     # Which rows of the original batch these are, and how many of the others had no label.
-    kept: Mask | slice = field(default_factory=lambda: slice(None))
+    kept: Mask | slice = slice(None)
     unlabelled: int = 0
 
     @property

@@ -5,16 +5,14 @@ from __future__ import annotations
 import re
 import zlib
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import chain, compress
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 
-from naively.base.arrays import Offsets, Sparse, sums_by
 from naively.base.errors import Message, NaivelyError, shown
 from naively.base.options import Label
+from naively.base.types import Offsets, Sparse, sums_by
 from naively.io.batch import Batch
 from naively.io.cells import as_array, distinct, is_lists, is_nested
 from naively.io.label_paths import written_list
@@ -33,8 +31,7 @@ _INFINITE = (float("inf"), float("-inf"))
 _SET_HASHES = 4096
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Multilabelled(Labelled):
+class Multilabelled(Labelled, kw_only=True):
     """Rows that each have a set of labels, which may be empty. `labels` has the sets end to end."""
 
     offsets: Offsets
@@ -77,11 +74,11 @@ def multilabelled(rows: Rows) -> Multilabelled:
 
 def with_label_form(schema: Schema, sample: Batch, form: LabelForm) -> Schema:
     """The schema for rows of several labels. Lists such as [1, 0, 1] give labels by position."""
-    schema = replace(schema, multilabel=form)
+    schema = schema.replace(multilabel=form)
     if sample.labels is None:
         lists = [items for items in _items(Rows(schema, sample)) if items]
         if len(widths := set(map(len, lists))) == 1 and all(map(_flags, lists)):
-            return replace(schema, multilabel=replace(form, matrix=tuple(range(*widths))))
+            return schema.replace(multilabel=form.replace(matrix=tuple(range(*widths))))
     return schema
 
 

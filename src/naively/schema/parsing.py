@@ -10,10 +10,9 @@ from contextlib import suppress
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from msgspec.structs import replace
 
-from naively.base.arrays import Floats
 from naively.base.errors import Message, Option, shortened, shown
+from naively.base.types import Floats
 from naively.io.batch import Batch
 from naively.io.cells import (
     Cells,
@@ -260,11 +259,11 @@ def with_formats(columns: list[Column], sample: Batch, missing: Collection[str])
         if column.name in written:
             _check_year_is_last(column, written[column.name], cells)
             form = own[column.name] or _fallback_format(column, written[column.name], seen, cells)
-            column = replace(column, spelling=form)
+            column = column.replace(spelling=form)
         if column.kind == "date":
-            column = replace(column, zoned=_is_zoned(cells))
+            column = column.replace(zoned=_is_zoned(cells))
         if column.kind == "category" and not is_nested(cells) and layout_of(probe(cells), missing):
-            column = replace(column, layout=layout_of(cells, missing))
+            column = column.replace(layout=layout_of(cells, missing))
         settled.append(column)
     return settled
 

@@ -11,12 +11,11 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from naively.base import errors
-from naively.base.arrays import Floats, Ids, Mask, Sparse
 from naively.base.errors import Either, Message, NaivelyError, fold, match, shown, warn
+from naively.base.types import Floats, Ids, Mask, Sparse
 from naively.io.batch import Batch, Matrix, MatrixColumns, position_name, tidied
 from naively.io.cells import Cells, from_numpy, is_nested, is_strings, take, to_mask
 from naively.schema import parsing
@@ -269,7 +268,7 @@ class Rows:
         if isinstance(key, int):
             return parsing.checked(without_missing(self._column(key), missing), column)
         if key in self.batch.numeric and column.kind != "date":
-            column = replace(column, spelling="point")
+            column = column.replace(spelling="point")
         return parse(_flat(column.name, self.cells(column.name)), column, missing)
 
 

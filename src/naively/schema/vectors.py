@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import dataclasses
 import re
 from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from msgspec.structs import replace
 
-from naively.base.arrays import Floats, Offsets, Sparse, places_in_runs
 from naively.base.errors import NaivelyError, shown
 from naively.base.limits import MAX_VECTOR_WIDTH
+from naively.base.types import Floats, Offsets, Sparse, places_in_runs
 from naively.io.batch import Matrix
 from naively.io.cells import Cells, as_array, from_strings, is_nested, is_strings, to_floats
 from naively.schema.coding import canonical, coded, text_at
@@ -70,7 +68,7 @@ def with_width(column: Column, cells: Cells, missing: Collection[str]) -> Column
         sizes = f"from 2 to {MAX_VECTOR_WIDTH:,} numbers, but this cell has {width:,}"
         row, fix = int((lengths == width).argmax()), "Give it such lists, or train with {}."
         raise column_error(row, column.name, f"holds vectors, which have {sizes}", fix, other)
-    return replace(column, width=width)
+    return column.replace(width=width)
 
 
 def as_vectors(column: Column, cells: Cells, missing: Collection[str]) -> Floats:
@@ -201,7 +199,7 @@ def as_counts(matrix: Matrix, name_of: Callable[[int], str], missing: Collection
         if wrong.any():
             raise _count_error(matrix, int(wrong.argmax()), name_of)
         values = np.nan_to_num(values)
-    return dataclasses.replace(matrix, values=values) if isinstance(matrix, Sparse) else values
+    return matrix.replace(values=values) if isinstance(matrix, Sparse) else values
 
 
 def _count_error(matrix: Matrix, entry: int, name_of: Callable[[int], str]) -> CellError:

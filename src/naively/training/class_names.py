@@ -9,17 +9,15 @@ import math
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import msgspec
 import numpy as np
 
-from naively.base.arrays import Floats, Mask, fixed_point, sums_by
 from naively.base.errors import Message, NaivelyError, shown
 from naively.base.options import Label
+from naively.base.types import Floats, Mask, fixed_point, sums_by
 from naively.io.batch import Batch
 from naively.model.counts import sum_rows
 from naively.model.evidence import Family, Weighted
@@ -165,10 +163,10 @@ def _defaults(model: Model) -> tuple[Family, ...]:
             groups = words.groups if words.tokenizer.characters else (0, STEM_GROUP)
             kept = {group: each for group, each in family.slopes.items() if group in groups}
             gain = (len(family.slopes) / len(kept)) ** 0.5
-            families.append(msgspec.structs.replace(family, slopes=kept).times(gain))
+            families.append(family.replace(slopes=kept).times(gain))
         elif isinstance(family, Weighted) and isinstance(family.feature, Embedding):
             inner: Any = family.inner
-            families.append(Weighted(msgspec.structs.replace(inner, ridge=_RIDGE), family.weight))
+            families.append(Weighted(inner.replace(ridge=_RIDGE), family.weight))
     return tuple(families)
 
 
@@ -198,7 +196,7 @@ def _tf_idf(feature: Words, names: Tally, rows: Rows, threads: int) -> Floats:
     matrix = vocabulary_of(feature, names).read(rows, threads)
     frequencies = np.bincount(matrix.indices, minlength=matrix.width)
     idf = np.log((rows.size + 1) / (frequencies + 0.5)) * (frequencies > 0)
-    matrix = replace(matrix, values=matrix.values * idf[matrix.indices])
+    matrix = matrix.replace(values=matrix.values * idf[matrix.indices])
     lengths = np.sqrt(sums_by(matrix.row_of_entries(), matrix.values**2, rows.size))
     by_term = directions(names[feature].dense().T * idf).T.copy()
     cosines: Floats = sum_rows(matrix, by_term, threads=threads) / lengths.clip(1e-300)[:, None]

@@ -8,16 +8,16 @@ their real leave-one-out evidence, and are kept if its z-score passes a threshol
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, compress
 from typing import ClassVar, get_args
 from weakref import WeakKeyDictionary
 
+import msgspec
 import numpy as np
 
 from naively import _kernel
-from naively.base.arrays import Floats, Offsets, renumbered, sums_by
+from naively.base.types import Floats, Offsets, Record, renumbered, sums_by
 from naively.model.bins import Histogram, Values, rank_cuts
 from naively.model.categories import Categories
 from naively.model.crosses import MAX_CROSSED, Discretizer, FeatureCross
@@ -225,8 +225,7 @@ def _log_likelihood(counts: Floats) -> Floats:
     return total
 
 
-@dataclass
-class _Cross:
+class _Cross(msgspec.Struct):
     """A candidate cross: indexes into the search's discretizers, and each row's cell."""
 
     members: tuple[int, ...]
@@ -236,8 +235,7 @@ class _Cross:
     best_score: float = math.inf
 
 
-@dataclass(frozen=True, slots=True)
-class _Proposal:
+class _Proposal(Record):
     """One predictor of evidence from a candidate cross."""
 
     cross: _Cross

@@ -7,13 +7,14 @@ import pickle
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
 from naively.base.errors import NaivelyError, shown, warn
+from naively.base.types import Record
 from naively.io.batch import Batch, Source, concatenate
 from naively.model.feature import Classes, Plan
 from naively.model.held_rows import HeldRows
@@ -130,8 +131,7 @@ class Counted:
         return vars(self) | {"parsed": []}
 
 
-@dataclass(frozen=True)
-class Counting:
+class Counting(Record):
     """How to count rows into a new tally, which has their hashes too if `hashed`."""
 
     schema: Schema
@@ -169,7 +169,7 @@ class Counting:
 
     def with_sample(self, data: Data, classes: Classes | None = None) -> tuple[Counted, Sample]:
         """As `of`, with the tuning sample too. Its `classes` default to those that were counted."""
-        counted = replace(self, sampled=True).of(data)
+        counted = self.replace(sampled=True).of(data)
         if not (sample := counted.sampler.sample(classes or counted.tally.classes)):
             raise nothing_to_learn(data.name)
         return counted, sample

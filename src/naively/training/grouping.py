@@ -9,16 +9,14 @@ from __future__ import annotations
 import heapq
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, TypeAlias
 
-import msgspec
 import numpy as np
 
-from naively.base.arrays import Ids, Mask, Offsets, sums_by
 from naively.base.errors import Message, NaivelyError, shown, warn
 from naively.base.options import Options
+from naively.base.types import Ids, Mask, Offsets, Record, sums_by
 from naively.model.held_out import NearCopyScores
 from naively.model.model import Model
 from naively.model.tally import Tally
@@ -42,8 +40,7 @@ _MAX_LOSS, _LARGE_GROUP = 0.3, 5
 Measure: TypeAlias = Callable[[Model, Sample, int], Model]
 
 
-@dataclass(frozen=True)
-class Groups:
+class Groups(Record, dict=True):
     """A sample, and the group number of each of its rows."""
 
     sample: Sample
@@ -65,7 +62,7 @@ class Groups:
             cause = f"There is no column {shown(rows.schema.group)}, so no groups are held out."
             warn(cause, "Add it, or the accuracy may be too high.")
         if options.independent:
-            return cls(replace(sample, per_draw=1), np.arange(len(sample)), "repeats")
+            return cls(sample.replace(per_draw=1), np.arange(len(sample)), "repeats")
         if found := near_copies(rows, sample.labels, sample.sizes, sample.fraction, threads):
             return cls(sample, *found)
         same = sample.contents
@@ -86,7 +83,7 @@ class Groups:
         order = np.lexsort((sample.hashes.astype(np.uint32), groups))
         leaders = np.sort(order[np.unique(groups[order], return_index=True)[1]])
         weights = sums_by(groups, sample.weights)[groups[leaders]]
-        return replace(sample.take(leaders), weights=weights, per_draw=np.inf)
+        return sample.take(leaders).replace(weights=weights, per_draw=np.inf)
 
     def measured(self, measure: Measure, model: Model, threads: int) -> Model:
         """The model after `measure` tunes or scores it, with each group left out together."""
@@ -109,8 +106,7 @@ class Groups:
                 "the model is measured for new rows that have none.",
                 Message("If new rows will have one too, pass {independent}.", independent=True),
             )
-        held_out = msgspec.structs.replace(measured.scores, near_copies=scores)  # type: ignore[type-var]
-        return measured.replace(scores=held_out)
+        return measured.with_scores(near_copies=scores)
 
     def _on_distinct(self, measure: Measure, model: Model, scored: Sample, threads: int) -> Model:
         """Run `measure` on the counts of `distinct` alone, then restore the model's own counts."""
@@ -141,7 +137,7 @@ class Groups:
         # Match the two parts' class shares, or the offsets would fit their chance difference.
         ours, theirs = (sums_by(s.labels, s.weights, len(s.classes)) for s in (held, counted))
         scale = (theirs / theirs.sum() * ours.sum())[held.labels] / ours[held.labels]
-        held = replace(held, weights=held.weights * np.where(scale, scale, 1), is_counted=False)
+        held = held.replace(weights=held.weights * np.where(scale, scale, 1), is_counted=False)
         measured = self._on_distinct(measure, model, held, threads).replace(tally=tally)
         # Measure on rows that grew no tree or, without trees, on rows that fitted no weight.
         unseen = tunes if tuner.remembers(measured) else ~tunes
@@ -153,7 +149,7 @@ class Groups:
         own = measured.held_out
         assert own is not None, "it was just measured"
         kept = {name: getattr(own, name) for name in ("reference", "quantiles", "neighbours")}
-        return measured.replace(scores=msgspec.structs.replace(scores, **kept))
+        return measured.replace(scores=scores.replace(**kept))
 
     def _copy_scores(self, model: Model, threads: int) -> NearCopyScores | None:
         """The accuracy of rows that have a near copy, with it in the counts and without it."""
@@ -183,14 +179,14 @@ class Groups:
         is_exact = sample.fraction == 1 and not (model.tally.pruned or (sample.weights % 1).any())
         in_place = self.is_training and is_exact and not regrows
         scored, posterior = _in_folds(rebuild, model, sample, folds[groups], threads, in_place)
-        with_copy = scored.micro_f1(marks_of(model, replace(scored, per_draw=per_draw), threads))
+        with_copy = scored.micro_f1(marks_of(model, scored.replace(per_draw=per_draw), threads))
         without = scored.micro_f1(model.target.marks(model, scored.label_sets, posterior))
         scores = NearCopyScores(share, with_copy, without, recur=recur)
         # Brief rows, such as names and codes, are sure to recur. Long ones may be threads.
         if recur and scores.matters and (self.kind == "similar" or not is_brief(sample.rows)):
             numbers = groups[folds[groups] >= 0]
             apart = tuner.fitter_of(model.schema).summarise(model, posterior, scored, numbers)
-            return msgspec.structs.replace(scores, apart=apart)
+            return scores.replace(apart=apart)
         return scores
 
 
@@ -225,7 +221,7 @@ def _in_folds(
     """
     rows, parts, tally = np.flatnonzero(folds >= 0), [], model.tally
     for fold in np.unique(folds[rows]):
-        held = replace(sample.take(np.flatnonzero(folds == fold)), is_counted=False)
+        held = sample.take(np.flatnonzero(folds == fold)).replace(is_counted=False)
         gone = held.counted(tally.plan, threads, model.target) if in_place else None
         if gone and not tally.shortfall(gone):
             tally.subtract(gone, tally.classes)

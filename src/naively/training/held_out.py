@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
-import msgspec
 import numpy as np
 
 from naively import _kernel
-from naively.base.arrays import Floats, Ids, Mask, Offsets, Sparse, sums_by
 from naively.base.errors import Either, Message, shown, warn
 from naively.base.statistics import Curve, log_odds
+from naively.base.types import Floats, Ids, Mask, Offsets, Sparse, sums_by
 from naively.model import held_out
 from naively.model.familiarity import RULED_OUT, Novelty, novelties, signal_name, totals
 from naively.model.held_out import LeaveOneOutScores, NeighbourScores, Reference, Signal
@@ -84,7 +82,7 @@ def measure_reference(
     after = np.searchsorted(-reached, -_SHARES)
     kept = np.unique(np.append(after, (after - 1).clip(0)))
     scale = tuple(zip(points[kept].tolist(), reached[kept].tolist(), strict=True))
-    return msgspec.structs.replace(draft, scale=scale, cutoff=cutoff)
+    return draft.replace(scale=scale, cutoff=cutoff)
 
 
 def _survival(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -254,7 +252,7 @@ def _forward_validation(
     """The `later` rows' accuracy by a model of the others, corrected for its fewer rows."""
     before, after = (sample.take(np.flatnonzero(rows)) for rows in (~later, later))
     earlier = retrained(before)
-    before, after = before.first(_LATER_ROWS), replace(after.first(_LATER_ROWS), is_counted=False)
+    before, after = before.first(_LATER_ROWS), after.first(_LATER_ROWS).replace(is_counted=False)
     own, new = (rows.micro_f1(marks_of(earlier, rows, threads)) for rows in (before, after))
     return new + max(before.micro_f1(marks[:, ~later][:, : len(before)]) - own, 0)
 

@@ -12,7 +12,6 @@ from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
-from msgspec.structs import replace
 
 from naively.base.errors import Message, match, shown, warn
 from naively.base.options import Options
@@ -89,19 +88,19 @@ def _inferred(rows: Batch, task: Task, repeats: _ByColumn | None = None) -> Sche
     if task.classes and schema.label is None:
         # The column in which the model will expect labels, unless that name is taken.
         label = None if match([_USUAL_LABEL], rows.columns) else _USUAL_LABEL
-        schema = replace(schema, label=label, multilabel=task.multilabel)
+        schema = schema.replace(label=label, multilabel=task.multilabel)
     elif task.multilabel:
         schema = with_label_form(schema, rows, task.multilabel)
     else:
         schema = _with_names_as_text(schema, rows, options, task.threads)
-    return replace(schema, streamed=not task.complete)
+    return schema.replace(streamed=not task.complete)
 
 
 def schema_like(like: Model, task: Task) -> Schema:
     formats = None if task.options.columns == like.options.columns else formats_of(task.options)
     schema = read_as(like.schema, formats, task.options.missing).with_label_form(task.multilabel)
     roles = {"label": task.label, "weight": task.weight, "group": task.group or schema.group}
-    return replace(schema, **roles)
+    return schema.replace(**roles)
 
 
 def formats_of(options: Options) -> dict[str, str] | None:
@@ -202,7 +201,7 @@ def late_columns(schema: Schema, head: Batch) -> list[Column]:
         cells |= {name: head.columns[name] for name in rows.extra}
     try:
         found = [infer_kind(name, cells[name], schema.missing, alone=False) for name in cells]
-        found = [replace(column, late=True) for column in found if not column.is_awaited]
+        found = [column.replace(late=True) for column in found if not column.is_awaited]
         return with_formats(found, Batch(cells, head.size, head.origin), schema.missing)
     except CellError as error:
         raise rows.kind_error(error) from None
@@ -226,11 +225,11 @@ def extended(model: Model, schema: Schema, head: Batch, threads: int) -> Model:
     tuning = model.tuning
     if tuning.fitted:
         reasons = dict.fromkeys(sorted(names), "it was empty when the model was tuned")
-        tuning = replace(tuning, dropped=tuning.dropped | reasons)
+        tuning = tuning.replace(dropped=tuning.dropped | reasons)
     else:
         added = (family for family in families if family.feature in plan)
-        tuning = replace(tuning, estimators=(*tuning.estimators, *added))
-    schema = replace(model.schema, columns=schema.columns)
+        tuning = tuning.replace(estimators=(*tuning.estimators, *added))
+    schema = model.schema.replace(columns=schema.columns)
     return model.replace(schema=schema, tally=tally, tuning=tuning, scores=model.held_out)
 
 

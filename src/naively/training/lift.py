@@ -6,13 +6,11 @@ import heapq
 import math
 import zlib
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from msgspec import structs
 
-from naively.base.arrays import Floats, combined, sums_by
+from naively.base.types import Floats, combined, sums_by
 from naively.model.bins import BinnedLift, ExactValueLift, Values
 from naively.model.categories import Categories, CategoryLift
 from naively.model.crosses import CrossLift, FeatureCross
@@ -75,7 +73,7 @@ class LiftRecipe(Recipe):
         smoothing = model.options.smoothing_or(SMOOTHING * sample.unit)
         families = (CrossLift(feature, smoothing) for feature in FeatureCross.among(tally.plan))
         crosses = (_Block(each, tally, sample, targets).candidate(0, ridge) for each in families)
-        return replace(columns, candidates=[*columns.candidates, *crosses])
+        return columns.replace(candidates=[*columns.candidates, *crosses])
 
     def multilabel_offer(self, model: Model, unit: float) -> list[PairCandidate]:
         return [by_label(ByLabel(family, 1), model.tally) for family in self.defaults(model, unit)]
@@ -123,7 +121,7 @@ class _Block:
     def _weighted(self, weights: Floats) -> Iterator[CellFamily]:
         for same in self.groups if weights.max() >= _MIN_WEIGHT else ():
             share = tuple((weights / len(same)).tolist())
-            yield from (structs.replace(each, weights=share) for each in same)
+            yield from (each.replace(weights=share) for each in same)
 
 
 def _offer_columns(singles: list[CellFamily], model: Model, sample: Sample) -> Offer:
@@ -132,7 +130,7 @@ def _offer_columns(singles: list[CellFamily], model: Model, sample: Sample) -> O
     unpooled, pools = _strongest(_informative(blocks, tally, sample, result), len(singles))
     weighed = [*(block for _, block in unpooled), *pools]
     weight = 1 / math.sqrt(sum(len(block.groups) for block in weighed) or 1)
-    result.candidates += (each.candidate(weight, ridge_of(sample, extra=False)) for each in weighed)
+    result.candidates.extend(b.candidate(weight, ridge_of(sample, extra=False)) for b in weighed)
 
     smoothing = model.options.smoothing_or(_EXACT_SMOOTHING * sample.unit)
     for strength, block in unpooled:

@@ -5,11 +5,9 @@ docs/methods/learning.md has the method.
 
 from __future__ import annotations
 
-import dataclasses
 from functools import partial
 
 import numpy as np
-from msgspec.structs import replace
 
 from naively.base.statistics import Curve, log_odds
 from naively.model.held_rows import label_hashes, row_keys
@@ -75,12 +73,12 @@ def observed(model: Model, history: History, batch: Scored, share: float) -> His
     is_uniform = batch["right"].all() or not batch["right"].any()
     if is_uniform and len(run) and run["right"][0] == batch["right"][0]:
         batch, run = np.concatenate([run, batch])[-MAX_SCORED:], run[:0]
-    curve, history = Curve.from_points(model.held_out.curve), replace(history, pending=b"")
+    curve, history = Curve.from_points(model.held_out.curve), history.replace(pending=b"")
     if _are_own_answers(batch, curve, model.tuning.fitted) or _are_corrections(batch, curve):
         return _unchecked(history, unit * float(batch["weight"].sum()))
     history = history.accepting(run)
     if batch["right"].all() or (is_uniform and len(batch) < _DRIFT):
-        return replace(history, pending=batch.tobytes())
+        return history.replace(pending=batch.tobytes())
     return _unchecked(history.accepting(batch), -share)
 
 
@@ -92,7 +90,7 @@ def after_forgetting(history: History, keys: Hashes, share: float) -> History:
     accepted, pending = (rows[~among(rows["key"], keys)].tobytes() for rows in parts)
     # Taking back rows that were scored returns the model to a state that was measured.
     unscored = among(keys, np.concatenate(parts)["key"], invert=True).mean() if len(keys) else 1
-    history = replace(history, accepted=accepted, pending=pending, digests=())
+    history = history.replace(accepted=accepted, pending=pending, digests=())
     return unmeasured(history, share * float(unscored))
 
 
@@ -104,7 +102,7 @@ def unmeasured(history: History, share: float) -> History:
 def _unchecked(history: History, change: float) -> History:
     if history.unchecked + change > _MAX_UNCHECKED:
         return history.without_scores(is_stale=True)
-    return replace(history, unchecked=max(history.unchecked + change, 0))
+    return history.replace(unchecked=max(history.unchecked + change, 0))
 
 
 def _are_own_answers(rows: Scored, held_out: Curve, is_calibrated: bool) -> bool:
@@ -147,7 +145,7 @@ def with_new_offsets(model: Model, sample: Sample) -> Model:
         recall = np.mean([curve.at(np.zeros(1)).caught[0] / curve.positives for curve in curves])
         own = model.classes.texts.index(text)
         labels = np.full(len(rows), own, np.int32)
-        new = dataclasses.replace(sample.take(rows), classes=model.classes, labels=labels)
+        new = sample.take(rows).replace(classes=model.classes, labels=labels)
         odds = log_odds(model.posterior_leave_one_out(new.left_out).log)[:, own]
         offsets[text] = float(np.clip(-np.quantile(odds, 1 - recall) / 2, 0, 1))
-    return model.replace(tuning=replace(tuning, new_offsets=offsets))
+    return model.replace(tuning=tuning.replace(new_offsets=offsets))

@@ -10,10 +10,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 from scipy.special import expit
 
-from naively.base.arrays import Floats, Mask, Offsets, sums_by
+from naively.base.types import Floats, Mask, Offsets, sums_by
 from naively.model.evidence import Family
 from naively.model.feature import Plan
 from naively.model.held_out import LeaveOneOutScores
@@ -73,7 +72,7 @@ class MultilabelFitter(Fitter):
         model = model.replace(tuning=Tuning(estimators=tuple(c.untuned for c in candidates)))
         sample = _affordable(sample, model, sum(len(c.default) for c in candidates) + 2, threads)
         tuning, pairs, odds = _fit_pairs(model, candidates, sample, threads)
-        tuning = replace(tuning, abstains=all(recipe.may_abstain(model) for recipe in RECIPES))
+        tuning = tuning.replace(abstains=all(recipe.may_abstain(model) for recipe in RECIPES))
 
         cuts = np.array([tuning.cut(text) for text in model.labels.texts])
         chosen, weights = expit(odds) >= cuts[pairs.labels], sample.scaled_weights
@@ -98,7 +97,7 @@ def _scores(sample: Sample, marks: Floats, loss: Floats) -> LeaveOneOutScores:
     if len(sample) < _MIN_ROWS_TO_MEASURE or not marks[0].any():
         return UNMEASURED
     rows, micro_f1 = float(sample.scaled_weights.sum()), sample.micro_f1(marks)
-    return replace(UNMEASURED, rows=rows, log_loss=float(loss / rows), micro_f1=micro_f1)
+    return UNMEASURED.replace(rows=rows, log_loss=float(loss / rows), micro_f1=micro_f1)
 
 
 def _fit_pairs(

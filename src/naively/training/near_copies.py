@@ -7,23 +7,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from naively.base.arrays import (
+from naively.base.options import Kind
+from naively.base.types import (
     Floats,
     Ids,
     Mask,
     Offsets,
+    Record,
     Sparse,
     places_in_runs,
     sorted_unique,
     sums_by,
 )
-from naively.base.options import Kind
 from naively.model.tokenizer import Tokenizer
 from naively.model.vocabulary import TermTally
 from naively.schema import Rows, row_hashes
@@ -94,8 +94,7 @@ def near_copies(rows: Rows, labels: Ids, sizes: Offsets, fraction: float, thread
     return _search(rows, labels, sizes, fraction, threads) if rows.size > 1 else None
 
 
-@dataclass(frozen=True, slots=True)
-class _Links:
+class _Links(Record):
     """Pairs of rows, how far apart they are from 0 to 1, and the nats that they share."""
 
     pairs: _Pairs
@@ -290,7 +289,7 @@ def _point_links(points: Floats) -> _Links:
     links = _Links(np.hstack(pairs), apart, shared)
     is_tight = (apart <= _TIGHT) & (links.closeness >= _SHARED_BY_MOST * math.log(len(filled)))
     is_repeated = len(sorted_unique(links.pairs[:, is_tight].ravel())) > _MOST * len(filled)
-    return replace(links, needed=_SHARED_POINTS) if is_repeated else links
+    return links.replace(needed=_SHARED_POINTS) if is_repeated else links
 
 
 def _is_continuous(values: Floats) -> bool:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field, replace
 
-import msgspec
 import numpy as np
 
 from naively.base.errors import Either, Message, NaivelyError, Option, shown, warn
 from naively.base.options import Kind, Label, Options
+from naively.base.types import Record
 from naively.io.batch import Batch, Source
 from naively.model.feature import Classes
 from naively.model.held_out import LeaveOneOutScores
@@ -31,8 +30,7 @@ _MAX_LEAVE_ONE_OUT_WORK = 2**26  # bytes of input × classes
 _NAMED = 5
 
 
-@dataclass(frozen=True)
-class Task:
+class Task(Record):
     """What to learn, and how."""
 
     # None when the labels are passed beside the data.
@@ -55,7 +53,7 @@ class Task:
     # The column that ties rows together.
     group: str | None = None
     # Each class's name and describing words, to start from. `label` may then be None.
-    classes: Mapping[Label, str] = field(default_factory=dict)
+    classes: Mapping[Label, str] = {}
 
     @property
     def guessing(self) -> Option | None:
@@ -163,7 +161,7 @@ def _train_plain(data: Data, schema: Schema, task: Task, head: Batch) -> Model:
     return model
 
 
-class _TrainingRows(Unscored, frozen=True):
+class _TrainingRows(Unscored):
     """All the rows of a plain model, and the schema by which they were read."""
 
     schema: Schema
@@ -185,7 +183,7 @@ def _train_tuned(data: Data, schema: Schema, task: Task) -> Model:
     first, sample = Counting(schema, hashed=True).with_sample(data)
     # Otherwise BLAS leaves threads spinning on the cores that the search needs next.
     with tuner.one_blas_thread():
-        groups = replace(Groups.among(sample, options, threads), is_training=True)
+        groups = Groups.among(sample, options, threads).replace(is_training=True)
     plan = tuner.plan(groups.distinct, options, threads)
     # If the sample is all of the input, count the trees on it, since its rows' leaves are cached.
     searched = sample.counted(tuner.remembering(plan) if sample.fraction == 1 else (), threads)
@@ -213,11 +211,11 @@ def _train_like(data: Data, task: Task, like: Model) -> Model:
         history = observed(like, history, scored(like, sample, tally, task.threads), share)
     # It keeps the rows' hashes only if the other model does.
     tally.held = like.tally.held and tally.held
-    tuning = msgspec.structs.replace(like.tuning, learned=tally.total, forgotten=0, names={})
+    tuning = like.tuning.replace(learned=tally.total, forgotten=0, names={})
     tuning = tuning.with_guessed_rows(0)
     warn_of_untuned(tuning, tally.classes)
     # As in `learn`, more missing values apply to these rows only, so that the models still merge.
-    schema = msgspec.structs.replace(schema, missing=like.schema.missing)
+    schema = schema.replace(missing=like.schema.missing)
     return like.replace(schema=schema, tally=tally, tuning=tuning, scores=None, history=history)
 
 

@@ -8,15 +8,15 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, ClassVar, TypeVar
 from weakref import WeakKeyDictionary
 
+import msgspec
 import numpy as np
 
-from naively.base.arrays import Floats, Mask, Offsets
 from naively.base.options import Options
+from naively.base.types import Floats, Mask, Offsets, Record
 from naively.model.evidence import Family, LeftOut, Weighted
 from naively.model.feature import Feature, Plan
 from naively.model.model import Model
@@ -36,8 +36,7 @@ _Result = TypeVar("_Result")
 _KEPT: WeakKeyDictionary[LeftOut, dict[Hashable, Any]] = WeakKeyDictionary()
 
 
-@dataclass(eq=False)
-class Planning:
+class Planning(msgspec.Struct, eq=False, weakref=True):
     """What the recipes plan from. They all get the same one, in turn."""
 
     sample: Sample
@@ -53,21 +52,19 @@ class Planning:
         return tuple(dict.fromkeys(self.features))
 
 
-@dataclass
-class Offer:
+class Offer(Record):
     """A recipe's candidates for the fit, and what it found out about the columns."""
 
-    candidates: list[Candidate] = field(default_factory=list)
+    candidates: list[Candidate] = []
     # Columns that offer nothing, with the reason.
-    dropped: dict[str, str] = field(default_factory=dict)
+    dropped: dict[str, str] = {}
     # For the columns that may be crossed: the z-score of each one's evidence.
-    strengths: dict[str, float] = field(default_factory=dict)
+    strengths: dict[str, float] = {}
     # For the columns with weights of their own: the share of the rows that each gets right alone.
-    accuracies: dict[str, float] = field(default_factory=dict)
+    accuracies: dict[str, float] = {}
 
 
-@dataclass(frozen=True, slots=True)
-class PairCandidate:
+class PairCandidate(Record):
     """Predictors for pairs of a row and a label, in a multilabel fit. Labels share their weights.
 
     They come in `blocks` runs of `block_size`, each of which a label may scale by its own factor.

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from naively.base.arrays import Floats, Ids, Mask, Offsets
 from naively.base.options import Label, Options
+from naively.base.types import Floats, Ids, Mask, Offsets, Record
 from naively.io.batch import Batch, Source
 from naively.model.evidence import LeftOut
 from naively.model.feature import Classes
@@ -26,8 +25,7 @@ _SCALE = 12
 _FEW_REPEATS = 0.03
 
 
-@dataclass(frozen=True)
-class RowIndex:
+class RowIndex(Record, dict=True):
     """Each row's class, weight and content hash. A row that does not count has class -1."""
 
     source: Source

@@ -7,7 +7,6 @@ order of the rows, two samples merge, and a row's copies stay together.
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,8 +14,8 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from naively.base.arrays import Floats, Ids, Mask, Offsets, Sparse
 from naively.base.options import Label
+from naively.base.types import Floats, Ids, Mask, Offsets, Record, Sparse
 from naively.io.batch import Batch, concatenate
 from naively.model.evidence import LeftOut
 from naively.model.feature import Classes, Plan
@@ -46,8 +45,7 @@ _ENTRY = np.dtype(
 )
 
 
-@dataclass(frozen=True)
-class Sample:
+class Sample(Record, dict=True):
     """Distinct labelled rows in hash order, so that any prefix of it is a sample too."""
 
     rows: Rows
@@ -82,7 +80,7 @@ class Sample:
 
     def _part(self, batch: Batch, at: Offsets | slice) -> Sample:
         arrays = {n: getattr(self, n)[at] for n in ("labels", "weights", "hashes", "sizes")}
-        return replace(self, rows=Rows(self.rows.schema, batch), **arrays)
+        return self.replace(rows=Rows(self.rows.schema, batch), **arrays)
 
     @property
     def fraction(self) -> float:
@@ -179,7 +177,7 @@ class Sample:
         """The tally of these rows alone, with every class of the sample, even an empty one."""
         tally = Tally(plan)
         tally.admit(self.classes)
-        data = replace(target.read(self.rows), weights=self.weights) if target else self.labelled
+        data = target.read(self.rows).replace(weights=self.weights) if target else self.labelled
         tally.count(data.to_count(), threads)
         return tally
 

@@ -8,15 +8,13 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
-from msgspec.structs import replace
 
-from naively.base.arrays import Floats, Ids, Mask, Offsets, fixed_point, places_in_runs
 from naively.base.errors import Message, NaivelyError, Option, match, warn
 from naively.base.options import Kind, Options
+from naively.base.types import Floats, Ids, Mask, Offsets, Record, fixed_point, places_in_runs
 from naively.io.batch import Batch, Source, concatenate
 from naively.io.cells import is_lists
 from naively.model.covariances import OuterProducts
@@ -69,8 +67,7 @@ _RIDGE = 2.0
 Scores: TypeAlias = tuple[Floats, Mask]
 
 
-@dataclass(frozen=True, slots=True)
-class Pool:
+class Pool(Record):
     """A random sample of distinct rows. Of identical rows, it holds the first."""
 
     batch: Batch
@@ -105,7 +102,7 @@ def draw_pool(schema: Schema, batches: Iterable[Batch], most: int, seed: int = 0
 def has_no_label(schema: Schema, batch: Batch) -> Mask:
     for name in match([schema.label] if schema.label else [], batch.columns).values():
         if is_lists(batch.columns[name]):
-            unweighted = replace(schema, weight=None)
+            unweighted = schema.replace(weight=None)
             return np.asarray(np.diff(multilabelled(Rows(unweighted, batch)).sets.offsets) == 0)
         return coded(batch.columns[name], schema.missing).codes < 0
     return np.ones(batch.size, bool)
@@ -154,7 +151,7 @@ def pool_size(classes: int) -> int:
 
 def pool_of(model: Model, unlabelled: Source) -> Pool:
     """A sample of these rows, whatever labels they have."""
-    schema = replace(model.schema, label=None)
+    schema = model.schema.replace(label=None)
     pool = draw_pool(schema, unlabelled.batches(), pool_size(len(model.classes)))
     if not pool.total:
         cause = f"{unlabelled.name} has no rows to guess the labels of."
@@ -194,10 +191,10 @@ def _reading_guesses(model: Model, rows: int = 0, scale: float = 1) -> Model:
         if not _reads_text(family) or (feature := _copy(family.feature)) not in model.tally.parts:
             estimators.append(family)
         elif isinstance(family, TermCurves):
-            estimators.append(replace(family.times(scale), feature=feature))
+            estimators.append(family.times(scale).replace(feature=feature))
         else:
             inner, weight = family.inner, scale * family.weight
-            estimators.append(Weighted(replace(inner, feature=feature), weight * (1 - kept)))
+            estimators.append(Weighted(inner.replace(feature=feature), weight * (1 - kept)))
             estimators.append(Weighted(inner, weight * kept))
     return model.with_tuning(estimators=tuple(estimators), guesses=Guesses(rows, scale, labelled))
 
@@ -212,7 +209,7 @@ def _texts(model: Model) -> list[Family]:
 
 def _copy(feature: Any) -> Any:
     """The feature that counts the guesses too."""
-    return replace(feature, guessed=True)
+    return feature.replace(guessed=True)
 
 
 def _kept_share(model: Model) -> float:

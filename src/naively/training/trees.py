@@ -9,8 +9,8 @@ import numpy as np
 from numpy.random import RandomState
 
 from naively import _kernel
-from naively.base.arrays import Ids, Mask, Offsets, sums_by
 from naively.base.options import Options
+from naively.base.types import Ids, Mask, Offsets, sums_by
 from naively.model import trees
 from naively.model.bins import Values, rank_cuts
 from naively.model.feature import Plan

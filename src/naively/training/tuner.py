@@ -11,12 +11,11 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 from threadpoolctl import ThreadpoolController
 
-from naively.base.arrays import Floats, Offsets, sums_by
 from naively.base.errors import Message, shown, warn
 from naively.base.options import Options
+from naively.base.types import Floats, Offsets, sums_by
 from naively.model.evidence import Family
 from naively.model.feature import Plan
 from naively.model.held_out import LeaveOneOutScores, NearCopyScores, NeighbourScores
@@ -87,7 +86,7 @@ def score_leave_one_out(model: Model, sample: Sample, threads: int) -> Model:
     if not model.tuning.fitted:
         reference = held_out.measure_reference(model, sample, posterior, threads)
         quantiles = dict(held_out.quantiles(model, sample))
-        scores = replace(scores, reference=reference, quantiles=quantiles)
+        scores = scores.replace(reference=reference, quantiles=quantiles)
     marks = model.target.marks(model, sample.label_sets, posterior)
     return _with_later_rows(model.replace(scores=scores), sample, marks, threads)
 
@@ -95,7 +94,7 @@ def score_leave_one_out(model: Model, sample: Sample, threads: int) -> Model:
 def _with_later_rows(model: Model, sample: Sample, marks: Floats, threads: int) -> Model:
     again = partial(retrained, model, threads=threads)
     neighbours = held_out.neighbour_scores(model, sample, marks, again, threads)
-    return model.replace(scores=replace(model.scores, neighbours=neighbours))  # type: ignore[type-var]
+    return model.with_scores(neighbours=neighbours)
 
 
 def remembering(features: Plan) -> Plan:
@@ -192,7 +191,7 @@ def _fit(model: Model, sample: Sample, threads: int) -> tuple[Model, Fitted]:
     tally = model.tally.without([f for f in model.tally.plan if copied.keys() & f.columns])
     fitted = fitter_of(model.schema).fit(model.replace(tally=tally), sample, threads)
     dropped = _dropped(model, fitted.tuning.estimators, fitted.tuning.dropped | copied)
-    tuning = replace(fitted.tuning, dropped=dropped, fitted=True)
+    tuning = fitted.tuning.replace(dropped=dropped, fitted=True)
     return model.replace(tuning=tuning, scores=None), fitted
 
 
@@ -220,7 +219,7 @@ def _needs_nested_folds(model: Model, sample: Sample) -> bool:
     return bool(is_all and is_small)
 
 
-class NestedFolds(Unscored, frozen=True):
+class NestedFolds(Unscored):
     """A small table's rows and leave-one-out posterior, which nested folds have yet to correct."""
 
     plan: Plan
@@ -251,7 +250,7 @@ class NestedFolds(Unscored, frozen=True):
             for field, part in zip(posterior, scored, strict=True):
                 field[rows] = part
         scores = held_out.summarise(posterior, sample, self.class_weights)
-        return replace(scores, neighbours=self.neighbours, near_copies=self.near_copies)
+        return scores.replace(neighbours=self.neighbours, near_copies=self.near_copies)
 
 
 def _copied_texts(sample: Sample) -> dict[str, str]:

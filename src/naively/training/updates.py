@@ -8,12 +8,10 @@ from __future__ import annotations
 import copy
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import compress
 from typing import TypeAlias
 
-import msgspec
 import numpy as np
 
 from naively.base.errors import Either, Message, NaivelyError, Option, fold, warn
@@ -68,7 +66,7 @@ def to_learn(
     if wider != schema:
         # A number or a date keeps its own format, whatever these rows were read as.
         columns = [
-            new if new.kind == "category" else msgspec.structs.replace(own, strays=new.strays)
+            new if new.kind == "category" else own.replace(strays=new.strays)
             for own, new in zip(model.schema.columns, wider.columns, strict=True)
         ]
         model = model.replace(schema=model.schema.with_columns(columns))
@@ -123,9 +121,9 @@ def to_forget(model: Model, data: Data, schema: Schema, threads: int, files: Nam
     history = history.after("forget", gone.total, files)
     # Reading `held_out` computes any deferred scores before the counts change. The quantiles and
     # the stray words are dropped, since they are values of rows that may now be forgotten.
-    scores = model.held_out and msgspec.structs.replace(model.held_out, quantiles={})
+    scores = model.held_out and model.held_out.replace(quantiles={})
     tolerant = (c for c in model.schema.columns if c.strays)
-    schema = model.schema.with_columns(msgspec.structs.replace(c, strays=("?",)) for c in tolerant)
+    schema = model.schema.with_columns(c.replace(strays=("?",)) for c in tolerant)
     return partial(_subtract, model.replace(schema=schema, scores=scores, history=history), gone)
 
 
@@ -197,7 +195,7 @@ def merge(models: Sequence[Model], names: Names, files: Names) -> Model:
     history = history.after("merge", total.tally.total - first.tally.total, files)
     guessed = sum(model.tuning.guessed_rows for model in models)
     named = sum((Counter(model.tuning.names) for model in models), Counter[str]())
-    tuning = msgspec.structs.replace(total.tuning.with_guessed_rows(guessed), names=dict(named))
+    tuning = total.tuning.with_guessed_rows(guessed).replace(names=dict(named))
     return total.replace(schema=_without_false_layouts(total), tuning=tuning, history=history)
 
 
@@ -208,7 +206,7 @@ def _without_false_layouts(model: Model) -> Schema:
         column = schema.by_name[feature.column]
         layout = column.kind == "category" and column.layout
         if layout and any(in_layout(v, layout) != v for v in model.tally[feature].terms()):
-            schema = schema.with_columns([msgspec.structs.replace(column, layout=None)])
+            schema = schema.with_columns([column.replace(layout=None)])
     return schema
 
 
@@ -262,7 +260,7 @@ def _as_counted(sample: Sample, given: HeldRows, held: HeldRows) -> Sample:
     ours, theirs = given.weights_of(keys), held.weights_of(keys)
     times = np.divide(theirs, ours, out=np.ones(len(keys)), where=ours * theirs > 0)
     total = sample.total * float(np.average(times, weights=sample.weights))
-    return replace(sample, weights=sample.weights * times, total=total)
+    return sample.replace(weights=sample.weights * times, total=total)
 
 
 def _check_not_compact(model: Model, action: str) -> None:

@@ -12,9 +12,8 @@ from itertools import chain
 from operator import itemgetter
 
 import numpy as np
-from msgspec.structs import replace
 
-from naively.base.arrays import Floats, Mask
+from naively.base.types import Floats, Mask
 from naively.model import encoder
 from naively.model.covariances import Whitened
 from naively.model.evidence import Weighted
@@ -134,7 +133,7 @@ def number_columns(sample: Sample, strengths: Mapping[str, float]) -> NumberColu
     variances, axes = np.linalg.eigh(points.T @ points / len(points) + np.eye(len(names)))
     whitening = (axes * np.sqrt(variances[0] / variances)).T[:_THIN_AXES]
     feature = NumberColumns(tuple(names), grid, np.rint(2**14 * whitening).astype("<i2").tobytes())
-    return replace(feature, radius=_ROOM * float(feature.lengths(points).max()))
+    return feature.replace(radius=_ROOM * float(feature.lengths(points).max()))
 
 
 def candidate(feature: VectorFeature, tally: Tally, sample: Sample, threads: int) -> Candidate:
@@ -271,7 +270,7 @@ def _with_surrogates(grid: Grid, vectors: Floats) -> Grid:
     strengths = np.abs(correlations) - 2 * np.eye(len(correlations))
     best = np.argsort(-strengths, kind="stable")[:, : min(_SURROGATES, len(strengths) - 1)]
     slopes = np.take_along_axis(correlations, best, axis=1) + 0.0
-    return replace(grid, surrogates=tuple(map(tuple, map(zip, best.tolist(), slopes.tolist()))))
+    return grid.replace(surrogates=tuple(map(tuple, map(zip, best.tolist(), slopes.tolist()))))
 
 
 def _centre_and_scale(values: Floats) -> tuple[float, float]:

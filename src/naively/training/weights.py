@@ -9,7 +9,6 @@ often nearly collinear, which suits Newton's method far better than a first-orde
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import TypeAlias
@@ -17,7 +16,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from naively.base.arrays import Floats, Ids, Mask
+from naively.base.types import Floats, Ids, Mask, Record
 from naively.model.evidence import Family
 from naively.model.lift import Reals
 
@@ -45,8 +44,7 @@ _PATIENCE = 3
 _EXCHANGES_PER_UNKNOWN, _ROUNDING = 10, 1e-10
 
 
-@dataclass(frozen=True, slots=True)
-class Candidate:
+class Candidate(Record):
     """Predictors whose weights are to be fitted. `build` turns those weights into families."""
 
     evidence: Stack
@@ -61,8 +59,7 @@ class Candidate:
     is_understated: bool = False
 
 
-@dataclass(frozen=True)
-class FitTargets:
+class FitTargets(Record, dict=True):
     """The labels to predict, their sample weights, and the log prior."""
 
     labels: Ids
@@ -87,8 +84,7 @@ class FitTargets:
         return self.labels.astype(np.intp) * len(self.labels) + np.arange(len(self.labels))
 
 
-@dataclass(frozen=True, slots=True)
-class Fit:
+class Fit(Record):
     weights: Floats
     offsets: Floats
     log: Floats  # log P(c | row), as (classes, rows)
@@ -148,7 +144,7 @@ def fit_candidates(
     # A row sways the weights twice: by its own loss, and by its counts in other rows' evidence. So
     # the correction is doubled, unless understated evidence already costs the row about as much.
     times = 1 if any(candidate.is_understated for candidate in used) else 2
-    return replace(fit, log=problem.leave_one_out(fit, times)), weights
+    return fit.replace(log=problem.leave_one_out(fit, times)), weights
 
 
 def penalties(candidates: Sequence[Candidate]) -> tuple[Floats, Floats]:

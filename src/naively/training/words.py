@@ -10,11 +10,10 @@ from collections.abc import Iterator, Sequence
 from math import log1p
 
 import numpy as np
-from msgspec.structs import replace
 
-from naively.base.arrays import Floats, Mask, Offsets, Sparse, sums_by
 from naively.base.errors import Message, warn
 from naively.base.options import Options
+from naively.base.types import Floats, Mask, Offsets, Sparse, sums_by
 from naively.model.evidence import Family, LeftOut, Weighted
 from naively.model.feature import Plan
 from naively.model.model import Model
@@ -103,7 +102,7 @@ class WordRecipe(Recipe):
     def multilabel_plan(self, planning: Planning) -> Plan:
         sample, options, threads = planning.sample, planning.options, planning.threads
         # Binarized, since a term's count is compared with the label's number of rows.
-        terms = _plan_words(replace(options, text_model="binarized"), sample, threads)
+        terms = _plan_words(options.replace(text_model="binarized"), sample, threads)
         if options.char_ngrams or len(sample) <= _MULTILABEL_CHARACTER_ROWS:
             terms += _plan_characters(terms, options, sample, threads)
         return terms
@@ -127,8 +126,8 @@ def _plan_words(options: Options, sample: Sample, threads: int) -> Plan:
     presence = model not in ("multinomial", "complement")
     tokenizer = _word_tokenizer(options)
     if texts and tokenizer.ngrams > 1 and not (options.ngrams or options.max_terms):
-        tokenizer = replace(tokenizer, ngrams=_affordable_ngrams(tokenizer, sample, threads))
-    unstemmed = replace(tokenizer, stem=0)
+        tokenizer = tokenizer.replace(ngrams=_affordable_ngrams(tokenizer, sample, threads))
+    unstemmed = tokenizer.replace(stem=0)
     features: Plan = tuple(
         Words(name, unstemmed if _is_numbered(name, sample) else tokenizer, presence)
         for name in texts
@@ -162,8 +161,8 @@ def _word_tokenizer(options: Options) -> Tokenizer:
     if options.text_model in TEXTBOOK_MODELS:
         # They have one weight for all terms, so a harmful group of terms could not be turned off.
         return tokenizer
-    phrases = replace(tokenizer, ngrams=options.ngrams or _NGRAMS, punctuation=True, markers=True)
-    return replace(phrases, opening=_OPENING, stem=_STEM, unaccented=True)
+    phrases = tokenizer.replace(ngrams=options.ngrams or _NGRAMS, punctuation=True, markers=True)
+    return phrases.replace(opening=_OPENING, stem=_STEM, unaccented=True)
 
 
 def _textbook(feature: Words | Bag, options: Options, smoothing: float) -> Weighted:
@@ -224,7 +223,7 @@ def _slopes(columns: tuple[str, ...], model: Model, sample: Sample, threads: int
         for each, part in zip(curves, np.split(scale * weights, ends), strict=False):
             slopes = map(tuple, part.repeat(tie).reshape(len(each.slopes), -1).tolist())
             if part.any():
-                yield replace(each, slopes=dict(zip(each.slopes, slopes, strict=True)))
+                yield each.replace(slopes=dict(zip(each.slopes, slopes, strict=True)))
 
     return Candidate(evidence, known, np.concatenate(defaults), np.concatenate(ridges), build)
 
@@ -247,8 +246,7 @@ def _multilabel_slopes(
 
     def build(weights: Floats, factors: dict[str, Floats]) -> Family:
         slopes = map(tuple, weights[:-1].reshape(len(groups), -1).tolist())
-        return replace(
-            untuned,
+        return untuned.replace(
             slopes=dict(zip(groups, slopes, strict=True)),
             cost=float(weights[-1]),
             factors={text: tuple(each.tolist()) for text, each in factors.items()},
@@ -366,10 +364,10 @@ def _characters_of(words: Words, options: Options, sample: Sample) -> tuple[Word
             break
     longest, is_name = options.char_ngrams or _LONGEST, tokens <= _NAME_TOKENS * rows.size
     shortest = min(_SHORTEST_IN_NAMES if is_name else _SHORTEST_IN_PHRASES, longest)
-    tokenizer = replace(splitter, characters=longest, min_characters=shortest)
+    tokenizer = splitter.replace(characters=longest, min_characters=shortest)
     if not is_name and (stem := words.tokenizer.stem):
-        tokenizer = replace(tokenizer, stem=stem, pair_window=_PAIR_WINDOW)
-    return replace(words, tokenizer=tokenizer), tokens / rows.size, size / rows.size
+        tokenizer = tokenizer.replace(stem=stem, pair_window=_PAIR_WINDOW)
+    return words.replace(tokenizer=tokenizer), tokens / rows.size, size / rows.size
 
 
 def _losses(
@@ -390,7 +388,7 @@ def _affordable(characters: Words, sample: Sample, threads: int) -> list[Words]:
     if terms.sum() <= MAX_TERMS:
         return [characters]
     longest = int(np.count_nonzero(terms[: tokenizer.characters].cumsum() <= MAX_TERMS))
-    shortened = replace(characters, tokenizer=replace(tokenizer, characters=longest, pair_window=0))
+    shortened = characters.replace(tokenizer=tokenizer.replace(characters=longest, pair_window=0))
     return [shortened] if longest >= tokenizer.min_characters else []
 
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from argparse import Action, ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, TypeVar
 
 from naively.base.errors import NaivelyError, Option
 from naively.base.keywords import DecideKeywords, Keywords, ModelKeywords, ReadKeywords, described
+from naively.base.types import Record
 from naively.io.files import FORMATS
 from naively.schema.inference import KINDS
 
@@ -20,8 +20,7 @@ _Verb = TypeVar("_Verb", bound=Callable[[Namespace], int | None])
 _PRIOR_HELP = "empirical, uniform, or CLASS=WEIGHT,CLASS=WEIGHT,..."
 
 
-@dataclass(frozen=True)
-class Flags:
+class Flags(Record):
     """Some flags. As a decorator, it makes the function `_NAME` the verb NAME, which takes them.
 
     The function's docstring is the verb's help, and it may return an exit status.

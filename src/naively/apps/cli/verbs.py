@@ -7,7 +7,6 @@ import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
 from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
@@ -348,8 +347,7 @@ def _label(given: Namespace) -> None:
         command.check_path(path, command.inputs(given), writes)
     if given.like:
         raise NaivelyError("--like does not apply to `naively label`.", "Leave it out.")
-    task = replace(
-        task_of(flags.keywords(given, ModelKeywords)),
+    task = task_of(flags.keywords(given, ModelKeywords)).replace(
         label=given.label,
         classes=described(given.classes) if given.classes else {},
         multilabel=command.data(given).label_form,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,6 +18,7 @@ from naively.assess.summary import proviso
 from naively.base.errors import NaivelyError, Option
 from naively.base.options import Label
 from naively.base.statistics import Curve, interval
+from naively.base.types import Record
 from naively.export.report import markup
 from naively.export.report.markup import Content, Html, Names, card, note, percent, table, tag
 from naively.model.model import Model
@@ -63,8 +63,7 @@ _OUTCOMES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class _Figures:
+class _Figures(Record):
     """How a model did on tested rows, or on its own rows when each was left out."""
 
     # The words before and after "rows" that say which they are, and what the baseline answers.

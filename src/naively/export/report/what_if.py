@@ -6,7 +6,6 @@ A blank field is an empty cell. A column without a field is one that the row lea
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import Any, TypeAlias
 
 import msgspec
@@ -15,7 +14,7 @@ import numpy as np
 from naively.answer.display import as_cell, column_names, distinct, in_brackets, some
 from naively.assess.highlights import Highlights
 from naively.assess.profiles import values_of
-from naively.base.arrays import Sparse
+from naively.base.types import Sparse
 from naively.export.compact import compact, cost_of_cut
 from naively.export.javascript import scorer_json
 from naively.export.report import markup
@@ -91,7 +90,7 @@ def _form(model: Model, columns: list[str], tables: list[Table], names: Names) -
     yield tag("div.what-if", answer, form)
 
     read = tuple(column for column in schema.columns if column.kind not in ("ignore", "counts"))
-    reader = model.replace(schema=msgspec.structs.replace(schema, columns=read))
+    reader = model.replace(schema=schema.replace(columns=read))
     script = {
         "scorer": msgspec.Raw(scorer_json(reader, tables)),
         "names": [markup.bare(names[label]) for label in model.labels],
@@ -167,12 +166,12 @@ def _listed_only(model: Model, shape: Shape) -> Shape:
     for at, axis in enumerate(shape.axes):
         if axis.values and isinstance(listed := values_of(model, axis.column).values, list):
             values = [axis.values[s] for s in axis.slots_of(listed) if s >= 0]
-            axes[at] = replace(axis, values=values)
+            axes[at] = axis.replace(values=values)
             # The empty slot is -1, and so finds the empty text at the end.
             slots[:, at] = axes[at].slots_of([*axis.values, ""])[slots[:, at]]
     kept = (slots >= EMPTY_SLOT).all(axis=1)
     log, counts = shape.log[kept], shape.counts[kept]
-    return replace(shape, axes=tuple(axes), slots=slots[kept], log=log, counts=counts)
+    return shape.replace(axes=tuple(axes), slots=slots[kept], log=log, counts=counts)
 
 
 def _vocabularies(model: Model) -> dict[str, list[TermTable]]:

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from naively.base.arrays import combined
+from naively.base.types import combined
 
 codes = st.sampled_from([0, 1, 2, 2**20])
 

@@ -1,11 +1,11 @@
-"""The array types that the layers hand to each other."""
+"""The types that the layers hand to each other: arrays, records and a sparse matrix."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar, dataclass_transform
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,6 +17,14 @@ Code = TypeVar("Code", bound=np.integer)
 
 # Combinations of codes are renumbered when there could be more than this many.
 _MAX_COMBINATIONS = 2**20
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(msgspec.field,))
+class Record(msgspec.Struct, frozen=True):
+    """Frozen data. It is far quicker than a dataclass to define and to make, and can be saved."""
+
+    def replace(self, **changes: Any) -> Self:
+        return msgspec.structs.replace(self, **changes)
 
 
 def sums_by(keys: NDArray[np.integer], values: Floats, length: int = 0) -> Floats:
@@ -67,8 +75,7 @@ def combined(columns: Sequence[NDArray[np.integer]]) -> tuple[Offsets, Offsets]:
     return numbers, examples
 
 
-@dataclass(frozen=True, slots=True)
-class Sparse:
+class Sparse(Record):
     """Compressed sparse rows, so that counting and scoring need not import SciPy.
 
     Values are floats, except that a user's matrix of int64 is not copied unless it has to be.
