@@ -17,7 +17,8 @@ from naively.inputs import Input, grouped, is_path
 from naively.io.batch import TEXT, Source
 from naively.model.model import Model
 from naively.training import updates
-from naively.training.pipeline import Task, train_locally
+from naively.training.data import Task
+from naively.training.pipeline import train_locally
 
 if TYPE_CHECKING:
     from naively.assess.audit import Audit

@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from naively.assess.drift import Drift
     from naively.assess.metrics import Metrics, MultilabelMetrics
     from naively.assess.summary import Summary
-    from naively.training.pipeline import Task
+    from naively.training.data import Task
 
 # Whether a method wants `sample_weight`, or the name under which it does. None is an error.
 Request: TypeAlias = bool | str | None
@@ -673,7 +673,8 @@ def load(path: str | os.PathLike[str]) -> NaiveBayes:
 
 def task_of(options: Mapping[str, Any], *, distributed: bool = False) -> Task:
     """The training task for options of `NaiveBayes`, with no label or weight column yet."""
-    from naively.training.pipeline import Task, check_like
+    from naively.training.data import Task
+    from naively.training.pipeline import check_like
 
     rest = dict(options)
     like = rest.pop("like", None)

@@ -12,7 +12,7 @@ from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-from naively.base.errors import Either, Message, NaivelyError, Option
+from naively.base.errors import Either, Message, NaivelyError, Option, invalid
 from naively.base.options import Label, thread_count
 from naively.io.batch import Batch, Source, mapped
 from naively.io.cells import is_lists
@@ -28,8 +28,7 @@ from naively.schema.inference import read_as
 if TYPE_CHECKING:
     from naively.cluster.frames import DistributedFrame
     from naively.io.files import Files, Progress
-    from naively.training.data import Data
-    from naively.training.pipeline import Task
+    from naively.training.data import Data, Task
 
 # Each engine's module, its name, and the call that brings a part of a frame to this machine.
 _ENGINES = (
@@ -129,7 +128,7 @@ def row_for(model: Model, given: Row | Input) -> Rows:
     if not isinstance(given, Input):
         return model.read_one(given)
     if given.row < 1:
-        raise NaivelyError(Message("{row} is {}.", given.row), "Rows are numbered from 1.")
+        raise invalid("row", given.row, "Rows are numbered from 1.")
     source, before = rows_for(model, given, live=True), 0
     for batch in source.batches():
         if given.row <= before + batch.size:

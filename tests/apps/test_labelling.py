@@ -16,7 +16,7 @@ from naively.apps.labelling import Session
 from naively.classifier import task_of
 from naively.io.memory import from_memory
 from naively.schema.columns import LabelForm
-from naively.training.pipeline import Task
+from naively.training.data import Task
 
 pytestmark = pytest.mark.filterwarnings("ignore::naively.NaivelyWarning")
 

@@ -15,7 +15,7 @@ import naively
 from naively import NaivelyError
 from naively.classifier import classifier_of
 from naively.export.compact import compact
-from naively.model import registry, storage
+from naively.model import storage
 from naively.model.bins import Values
 from naively.model.evidence import LeftOut
 from naively.model.multilabel import ByLabel
@@ -23,12 +23,12 @@ from naively.model.shapes import Shape
 from naively.model.tally import Tally
 from naively.model.trees import Forest
 from naively.schema import Rows
-from tests.model.models import COLUMNS, KINDS, ROWS, TABLE
-from tests.model.text_length import ByLength, Length
+from naively.training import tuner
+from tests.model.models import COLUMNS, KINDS, ROWS
+from tests.model.text_length import ByLength, Length, LengthRecipe
 from tests.schema.reading import whole
 
 TOYS = {
-    "toy-plain": {"columns": TABLE, "plain": True},
     "toy-tuned": {"columns": COLUMNS | {"apples": "ignore", "pears": "ignore"}},
 }
 ONE_LABEL = {kind: options for kind, options in KINDS.items() if kind != "compact"} | TOYS
@@ -54,7 +54,8 @@ def trained(kind):
 @pytest.fixture(params=MODELS)
 def model(request, monkeypatch):
     if request.param in TOYS:
-        monkeypatch.setattr(registry, "REGISTRY", [*registry.REGISTRY, Length, ByLength])
+        monkeypatch.setattr(storage, "REGISTRY", [*storage.REGISTRY, Length, ByLength])
+        monkeypatch.setattr(tuner, "RECIPES", [*tuner.RECIPES, LengthRecipe()])
     return trained(request.param)
 
 
@@ -80,7 +81,7 @@ def entries(model):
 
 def test_every_entry_is_covered():
     held = set().union(*(entries(trained(kind)) for kind in MODELS.keys() - TOYS))
-    assert held == set(registry.REGISTRY)
+    assert held == set(storage.REGISTRY)
 
 
 @pytest.mark.parametrize("model", TOYS, indirect=True)

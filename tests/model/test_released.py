@@ -12,8 +12,7 @@ import pytest
 import naively
 from naively.classifier import classifier_of
 from naively.model import storage, vocabulary
-from naively.model.registry import REGISTRY
-from naively.model.storage import FORMAT_VERSION
+from naively.model.storage import FORMAT_VERSION, REGISTRY
 from tests.model import models
 
 RELEASED = Path(__file__).parent / "released"

@@ -1,16 +1,17 @@
 """A toy family, which the product does not ship: short and long texts may differ in class."""
 
-import msgspec
 import numpy as np
 
+from naively.base.types import Record
 from naively.model.counts import Counts
 from naively.model.evidence import Evidence, Family, Part
 from naively.model.feature import ColumnFeature
+from naively.training.recipe import Recipe
 
 LONGEST = 20
 
 
-class Length(ColumnFeature, frozen=True, tag="length"):
+class Length(ColumnFeature, tag="length"):
     """Counts the rows of each class by the number of characters in a cell."""
 
     kinds = ("text", "category")
@@ -24,17 +25,21 @@ class Length(ColumnFeature, frozen=True, tag="length"):
         tally.count(self.keys(data.rows), data.labels, data.weights)
 
 
-class ByLength(Family, msgspec.Struct, frozen=True, tag="by_length"):
+class ByLength(Family, Record, tag="by_length"):
     """P(length | class), with add-one smoothing."""
 
     feature: Length
 
-    @classmethod
-    def offer(cls, schema, options):
-        return [cls(Length(c.name)) for c in schema.columns if c.kind in Length.kinds]
-
     def estimate(self, tally):
         return LengthEvidence(self.feature, tally[self.feature])
+
+
+class LengthRecipe(Recipe):
+    def plan(self, planning):
+        return tuple(map(Length, planning.sample.rows.schema.names("text")))
+
+    def defaults(self, model):
+        return [ByLength(feature) for feature in Length.among(model.tally.plan)]
 
 
 class LengthEvidence(Evidence):

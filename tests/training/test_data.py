@@ -4,7 +4,8 @@ from naively import NaivelyError
 from naively.base.options import Options
 from naively.io.batch import Batch, Source
 from naively.training import data
-from naively.training.pipeline import Task, train
+from naively.training.data import Task
+from naively.training.pipeline import train
 
 
 @pytest.mark.parametrize(("head_bytes", "reads"), [(1000, 1), (1, 2)])

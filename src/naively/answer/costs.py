@@ -8,7 +8,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from naively.base.errors import Message, NaivelyError, collected_warnings, listed, match, shown
+from naively.base.errors import (
+    Message,
+    NaivelyError,
+    collected_warnings,
+    invalid,
+    listed,
+    match,
+    shown,
+)
 from naively.base.options import Costs
 from naively.base.types import Floats
 from naively.io.batch import Batch, concatenate
@@ -66,10 +74,8 @@ def _of_dict(costs: object) -> Iterator[_Entry]:
         elif isinstance(key, tuple) and len(key) == 2:
             yield "costs", key[0], key[1], value
         else:
-            raise NaivelyError(
-                Message("{costs} is {:.60}.", repr(costs)),
-                "Give {actual: {predicted: cost}}, {(actual, predicted): cost}, or a file's path.",
-            )
+            fix = "Give {actual: {predicted: cost}}, {(actual, predicted): cost}, or a file's path."
+            raise invalid("costs", costs, fix)
 
 
 def _of_file(path: str | os.PathLike[str], classes: Classes) -> Iterator[_Entry]:

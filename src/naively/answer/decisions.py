@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
 from typing import Any, Unpack
@@ -16,7 +15,7 @@ from naively.answer import display
 from naively.answer.costs import cost_matrix
 from naively.answer.promises import Aim, ClassPromise, Metric, Promise
 from naively.answer.reasons import Ranker
-from naively.base.errors import Message, NaivelyError, Option, fold, match, warn
+from naively.base.errors import Message, NaivelyError, Option, fold, invalid, match, warn
 from naively.base.keywords import RowKeywords
 from naively.base.limits import MAX_REASONS
 from naively.base.options import Label, checked_count, checked_prior
@@ -25,8 +24,6 @@ from naively.base.types import Floats, Mask, Offsets
 from naively.io.batch import Batch
 from naively.io.cells import as_array, from_numpy
 from naively.io.values import joined
-from naively.io.writers import as_json
-from naively.model import storage
 from naively.model.familiarity import check_spelling, judge, reference_for, watched
 from naively.model.model import Model, Row, positive_class
 from naively.model.target import IMPOSSIBLE, NO_EVIDENCE, Posterior, reaches, runners_up
@@ -96,11 +93,8 @@ class Decisions(display.Printable):
         return self._answered / len(self) if len(self) else 0.0
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "coverage": self.coverage,
-            "promise": self.promise and asdict(self.promise),
-            "rows": json.loads(as_json(self.table.to_pylist())),
-        }
+        promise, rows = map(display.json_safe, (self.promise, self.table))
+        return {"coverage": self.coverage, "promise": promise, "rows": rows}
 
     def __len__(self) -> int:
         return len(self.table)
@@ -219,12 +213,6 @@ class Decider:
             model.target.listed(labels),
         )
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_model": storage.to_bytes(self._model)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _model=storage.from_bytes(state["_model"]))
-
     @cached_property
     def _labels(self) -> pa.Array:
         return display.label_array(self._model.labels.labels)
@@ -308,8 +296,7 @@ def _checked(model: Model, options: RowKeywords) -> dict[str, Any]:
             model.target.require_one_label(Option(name), fix)
         if name in (*_THRESHOLDS, "min_familiarity"):
             if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= 1:
-                cause = Message("{} is {}.", Option(name), repr(value))
-                raise NaivelyError(cause, "Give a number from 0 to 1, such as 0.95.")
+                raise invalid(name, value, "Give a number from 0 to 1, such as 0.95.")
             given[name] = float(value)
     thresholds = [Option(name) for name in _THRESHOLDS if name in given]
     if len(thresholds) > 1:
@@ -344,7 +331,7 @@ def _promise(model: Model, positive: int | None, given: dict[str, Any]) -> Promi
 
 
 def _kept(batch: Batch, name: str) -> pa.Array:
-    if batch.ragged and not match([name], batch.columns):
+    if batch.ragged and batch.name_of(name) is None:
         return pa.nulls(batch.size, pa.string())
     cells = as_array(batch.columns[find_column(batch, name, "output")])
     if pa.types.is_dictionary(cells.type):

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import html
 import itertools
+import json
 import math
 import os
 import shutil
@@ -28,6 +29,7 @@ from naively.base.errors import Message, inert
 from naively.base.options import Kind, Label
 from naively.base.types import Floats, Record
 from naively.io.cells import from_numpy, from_strings
+from naively.io.writers import as_json
 from naively.model.tokenizer import Tokenizer
 from naively.schema import Column, Schema
 
@@ -97,12 +99,6 @@ def factor(log_odds: float) -> str:
 
 def counted(count: float, one: str, many: str = "") -> str:
     return f"{amount(count)} {one if count == 1 else many or one + 's'}"
-
-
-def some(names: Sequence[str], most: int) -> str:
-    """The first names, and how many more there are."""
-    first = ", ".join(names[:most])
-    return first if len(names) <= most else f"{first} and {len(names) - most:,} more"
 
 
 def as_written(term: str) -> str:
@@ -269,8 +265,10 @@ def json_safe(value: object) -> object:
         return _public({field.name: getattr(value, field.name) for field in fields(value)})
     if isinstance(value, dict):
         return {str(key): json_safe(each) for key, each in value.items()}
-    if isinstance(value, tuple):
+    if isinstance(value, tuple | list):
         return [json_safe(each) for each in value]
+    if isinstance(value, pa.Table):
+        return json.loads(as_json(value.to_pylist()))
     if isinstance(value, Fraction):
         return written(value, _WRITABLE)
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value

@@ -12,11 +12,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from naively.answer import display
-from naively.answer.display import Block, Printable, Table, amount, negated, short, some
+from naively.answer.display import Block, Printable, Table, amount, negated, short
 from naively.answer.exact import Working
 from naively.answer.reasons import Reason, column_odds, is_shared, log_ratio, terms_name
 from naively.base.bayes_rule import Number
-from naively.base.errors import Option, inert
+from naively.base.errors import Option, inert, some
 from naively.base.options import Label
 from naively.base.types import Floats
 from naively.io.cells import from_numpy, numbered

@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 
 from naively.answer.display import as_written, is_words, text_array
 from naively.base.errors import inert
-from naively.base.types import Floats, Ids, Mask, Offsets, places_in_runs, renumbered, sums_by
+from naively.base.types import Floats, Ids, Mask, Offsets, places_in_runs, renumbered, runs, sums_by
 from naively.io.cells import distinct, from_numpy, from_strings, numbered, take, to_numpy
 from naively.model.bins import BinnedLift, Values
 from naively.model.categories import Categories, CategoryLift
@@ -216,9 +216,8 @@ class Ranker:
         tokenizers = (each.vocabulary.feature.tokenizer for each in self.lexicons)
         cost = _CHARACTERS_COST if any(each and each.characters for each in tokenizers) else 1
         step = size * _BYTES_AT_ONCE // (cost * self.rows.batch.nbytes + 1) + 1
-        spans = (slice(start, start + step) for start in range(0, size or 1, step))
         with ThreadPoolExecutor(self.threads) as pool:
-            yield from pool.map(self._rank, spans)
+            yield from pool.map(self._rank, runs(size, step))
 
     def _rank(self, span: slice) -> _Ranked:
         rows, size = self.rows, len(self.favoured[span])

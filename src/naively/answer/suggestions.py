@@ -5,10 +5,8 @@ docs/methods/few-labels.md has the method.
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +19,6 @@ from naively.base.options import checked_count
 from naively.base.types import Floats, Ids, Offsets, Sparse
 from naively.io.batch import Batch
 from naively.io.cells import as_array, from_numpy
-from naively.io.writers import as_json
 from naively.model.model import Model
 from naively.model.tokenizer import TOKENIZER_VERSION, Tokenizer
 from naively.model.vocabulary import TermTally
@@ -65,10 +62,6 @@ class Suggestions(Printable):
     def form(self) -> pa.Table:
         """The rows to fill in and train on, so without the guesses, which would leak the label."""
         return self.table.drop_columns(list(self._added))
-
-    def to_dict(self) -> dict[str, Any]:
-        table = json.loads(as_json(self.table.to_pylist()))
-        return {"positions": self.positions, "table": table, "rows": self.rows}
 
     def __len__(self) -> int:
         return len(self.positions)

@@ -28,7 +28,7 @@ from naively.model import storage
 from naively.model.tokenizer import Tokenizer
 from naively.schema import Rows, Schema, infer_schema
 from naively.schema.inference import check_some_column, warn_of_doubts
-from naively.training.pipeline import Task
+from naively.training.data import Task
 from naively.training.self_training import check_self_training
 
 # Suggested rows are the hard ones, so one row in this many is random, to measure accuracy.

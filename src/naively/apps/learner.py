@@ -19,8 +19,8 @@ from naively.base.statistics import interval
 from naively.base.types import Floats
 from naively.io.batch import Batch
 from naively.model.model import Model
-from naively.training.data import Local
-from naively.training.pipeline import Task, train_locally
+from naively.training.data import Local, Task
+from naively.training.pipeline import train_locally
 from naively.training.updates import to_forget, to_learn
 
 # Enough suggestions to last until the next fit is done.

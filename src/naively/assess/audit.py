@@ -25,9 +25,9 @@ from naively.model.tally import Tally
 from naively.model.target import TIE, runners_up
 from naively.schema import Rows
 from naively.schema.multilabel import EVERY_ROW
-from naively.training.data import Local, spooled
+from naively.training.data import Local, Task, spooled
 from naively.training.grouping import subtracted
-from naively.training.pipeline import Task, train
+from naively.training.pipeline import train
 from naively.training.row_index import RowIndex
 
 _FOLDS = 5

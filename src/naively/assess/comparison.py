@@ -60,9 +60,6 @@ class Comparison(Printable):
     classes: tuple[ClassChange, ...]
     table: pa.Table
 
-    def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {"table": self.table.to_pylist()}
-
     def _blocks(self) -> Iterator[Block]:
         (low, high), changes = self.interval, self.table["change"].to_pylist()
         verdict = "clearly better" if low > 0 else "not clearly better or worse"

@@ -21,10 +21,10 @@ from naively.schema import Rows, Schema, infer_schema
 from naively.schema.coding import coded
 from naively.schema.columns import find_column
 from naively.schema.inference import check_roles
-from naively.training.data import Local, first_look, spooled
+from naively.training.data import Local, Task, first_look, spooled
 from naively.training.held_out import periods_of
 from naively.training.kinds import with_settled_kinds
-from naively.training.pipeline import Task, check_named_classes, train
+from naively.training.pipeline import check_named_classes, train
 from naively.training.row_index import RowIndex
 
 _FOLDS = 5
@@ -173,7 +173,7 @@ def _column(source: Source, name: str) -> Batch:
     """The time column of every row. If the rows are dicts, some may lack it, but not all."""
     parts = []
     for batch in source.batches():
-        is_absent = batch.ragged and not match([name], batch.columns)
+        is_absent = batch.ragged and batch.name_of(name) is None
         cells = {} if is_absent else {name: batch.columns[find_column(batch, name, "time")]}
         parts.append(batch.replace(columns=cells, matrix=None))
     if not any(part.columns for part in parts):
@@ -182,5 +182,5 @@ def _column(source: Source, name: str) -> Batch:
 
 
 def _without(name: str, batch: Batch) -> Batch:
-    gone = match([name], batch.columns).values()
-    return batch.replace(columns={n: cells for n, cells in batch.columns.items() if n not in gone})
+    gone = batch.name_of(name)
+    return batch.replace(columns={n: cells for n, cells in batch.columns.items() if n != gone})

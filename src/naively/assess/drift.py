@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -17,7 +18,6 @@ from naively.answer.display import Block, Printable, Table, counted, number_name
 from naively.base.errors import Either, NaivelyError, shown
 from naively.base.types import Floats, Ids, Offsets, sums_by
 from naively.io.batch import Batch
-from naively.model import storage
 from naively.model.familiarity import examples, novelties, reference_for, signal_name, unseen_in
 from naively.model.feature import Distribution, Feature
 from naively.model.held_out import Reference
@@ -115,14 +115,15 @@ _Observation: TypeAlias = dict[Feature[Any] | None, _Observed]
 
 def compare(model: Model, data: Data, threads: int, *, distributed: bool = False) -> Drift:
     model, reference = model.without_guesses, reference_for(model, Either("drift", "naively drift"))
-    shipped = storage.to_bytes(model) if distributed else model
-    seen = data.fold(partial(_observe, shipped, reference, threads), _added)
+    # Pickling renumbers categories, so this machine must read the copy that the others get.
+    model = copy.deepcopy(model) if distributed else model
+    seen = data.fold(partial(_observe, model, reference, threads), _added)
     (rows, squares), predicted = np.split(seen[None].sums, [2])
     if not squares:
         raise NaivelyError(f"{data.name} has no rows to compare.", "Give some rows.")
 
     # In this unit, the weights sum to Kish's effective sample size.
-    unit, model = squares / predicted.sum(), _opened(shipped)
+    unit = squares / predicted.sum()
     tested, read = defaultdict[str, list[Change]](list), defaultdict[str, set[str]](set)
     for feature in filter(None, seen):
         observed, size = seen[feature], float(predicted.sum() / unit)
@@ -141,15 +142,9 @@ def compare(model: Model, data: Data, threads: int, *, distributed: bool = False
     return Drift(drifted, int(rows), tuple(columns), predictions)
 
 
-def _opened(shipped: Model | bytes) -> Model:
-    """Saving renumbers categories, so every machine must read the same bytes."""
-    return storage.from_bytes(shipped) if isinstance(shipped, bytes) else shipped
-
-
 def _observe(
-    shipped: Model | bytes, reference: Reference, threads: int, batches: Iterable[Batch]
+    model: Model, reference: Reference, threads: int, batches: Iterable[Batch]
 ) -> _Observation:
-    model = _opened(shipped)
     total: _Observation = {None: _Observed(np.zeros(2 + len(model.classes)), Counter())}
     training = {feature: feature.distribution(model.tally[feature]) for feature in model.tally.plan}
     for rows in model.read(batches):

@@ -12,7 +12,7 @@ import numpy as np
 from naively.answer.display import as_written, is_words
 from naively.assess.profiles import laid_out, profiles
 from naively.base.options import Label
-from naively.base.types import Floats, Ids, Offsets
+from naively.base.types import Floats, Ids, Offsets, runs
 from naively.io.batch import Batch
 from naively.model.model import Model
 from naively.model.shapes import Lexicon
@@ -188,8 +188,7 @@ def _distinct(names: Sequence[str], ranked: Offsets, *, are_parts: bool) -> Iter
 def _candidates(lexicon: Lexicon, classes: Sequence[int]) -> list[Ids]:
     tally, live = lexicon.vocabulary.counts, lexicon.vocabulary.terms()
     kept = [(live[:0], np.zeros(0)) for _ in classes]
-    for start in range(0, len(live), _TERMS_AT_ONCE):
-        run = live[start : start + _TERMS_AT_ONCE]
+    for run in (live[some] for some in runs(len(live), _TERMS_AT_ONCE)):
         counts = tally.rows(run)
         wanted = np.flatnonzero(np.isin(counts.indices, classes))
         terms = run[np.searchsorted(counts.offsets, wanted, "right") - 1]

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from naively.answer import display
-from naively.answer.display import Block, Printable, Table, amount, counted, factor, short, some
+from naively.answer.display import Block, Printable, Table, amount, counted, factor, short
 from naively.answer.promises import how_to_flag
 from naively.assess.count_tables import details, summaries
 from naively.assess.highlights import Highlights, TopTerms, commonest
 from naively.assess.profiles import Profile
-from naively.base.errors import Either, Message, inert
+from naively.base.errors import Either, Message, inert, some
 from naively.base.options import Kind, Label
 from naively.base.statistics import Curve, rare_class
 from naively.model.held_out import LeaveOneOutScores

@@ -15,7 +15,7 @@ import string
 import sys
 import unicodedata
 import warnings
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from difflib import get_close_matches
@@ -23,7 +23,6 @@ from typing import NamedTuple
 
 _FLAG_NAMES = {"n_jobs": "jobs", "columns": "column"}
 _collected: ContextVar[tuple[dict[str, NaivelyWarning], bool]] = ContextVar("collected")
-_LISTED = 12
 # Controls, line breaks, and the marks that reverse the direction of the text after them.
 _UNSAFE = [*range(0x20), *range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A)]
 _ESCAPES = {code: ascii(chr(code))[1:-1] for code in _UNSAFE}
@@ -144,6 +143,12 @@ def missing_extra(extra: str, need: str) -> NaivelyError:
     return NaivelyError(f"{need} needs the '{extra}' extra.", fix)
 
 
+def invalid(option: str | Message | Either, value: object, fix: str | Message) -> NaivelyError:
+    """The error for a value that an option, or something else, cannot have."""
+    subject = Option(option) if isinstance(option, str) else option
+    return NaivelyError(Message("{} is {:.60}.", subject, repr(value)), fix)
+
+
 def not_fitted() -> NotFittedError:
     """The error for a model that is not fitted. It is also scikit-learn's, where that is loaded."""
     theirs = sys.modules.get("sklearn.exceptions")
@@ -176,9 +181,14 @@ def squeeze(value: str) -> str:
     return "".join(fold(value).split())
 
 
-def listed(names: Collection[str]) -> str:
-    first = ", ".join(shown(name) for name in list(names)[:_LISTED])
-    return first if len(names) <= _LISTED else f"{first} and {len(names) - _LISTED:,} more"
+def some(names: Sequence[str], most: int) -> str:
+    """The first names, and how many more there are."""
+    first = ", ".join(names[:most])
+    return first if len(names) <= most else f"{first} and {len(names) - most:,} more"
+
+
+def listed(names: Iterable[str], most: int = 12) -> str:
+    return some([*map(shown, names)], most)
 
 
 def shown(text: str | bytes) -> str:

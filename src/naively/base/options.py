@@ -6,7 +6,8 @@ import math
 import os
 import re
 import sys
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from numbers import Integral, Real
@@ -15,7 +16,7 @@ from typing import Annotated, Any, Literal, TypeAlias, get_args
 
 import msgspec
 
-from naively.base.errors import Either, Message, NaivelyError, Option
+from naively.base.errors import Either, Message, NaivelyError, Option, invalid
 from naively.base.types import Record
 
 Kind: TypeAlias = Literal[
@@ -79,8 +80,17 @@ def thread_count(n_jobs: int | None, *, distributed: bool = False) -> int:
         # Dask and Spark already run a task on each core.
         return 1 if distributed else cores
     if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise _invalid("n_jobs", n_jobs, "Give a number of threads, or -1.")
+        raise invalid("n_jobs", n_jobs, "Give a number of threads, or -1.")
     return min(int(n_jobs), cores) if n_jobs > 0 else max(cores + 1 + int(n_jobs), 1)
+
+
+def in_parallel(work: Callable[[Any], object], items: Iterable[Any], threads: int) -> None:
+    """Do the work on each item. One item, or one thread, starts no pool."""
+    if min(threads, len(items := list(items))) < 2:
+        list(map(work, items))
+    else:
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(work, items))
 
 
 @cache
@@ -117,23 +127,18 @@ def checked_count(name: str, value: object, least: int, most: int = _MAX_COUNT) 
     """A whole number that the user gave for the option `name`."""
     if isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most:
         return int(value)
-    raise _invalid(name, value, f"Give a whole number from {least} to {most:,}.")
-
-
-def _invalid(option: str | Message, value: object, fix: str) -> NaivelyError:
-    subject = Option(option) if isinstance(option, str) else option
-    return NaivelyError(Message("{} is {}.", subject, repr(value)), fix)
+    raise invalid(name, value, f"Give a whole number from {least} to {most:,}.")
 
 
 def _one_of(name: str, value: object, choices: tuple[Any, ...], *more: str) -> Any:
     if isinstance(value, str) and value in choices:
         return choices[choices.index(value)]
-    raise _invalid(name, value, f"Use one of: {', '.join(choices + more)}.")
+    raise invalid(name, value, f"Use one of: {', '.join(choices + more)}.")
 
 
 def _amount(name: str | Message, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or value < 0 or not value <= _LARGEST:
-        raise _invalid(name, value, "Give a finite number, 0 or more.")
+        raise invalid(name, value, "Give a finite number, 0 or more.")
     return float(value)
 
 
@@ -154,20 +159,20 @@ def _columns(value: object) -> str | dict[str, str]:
     if isinstance(value, Mapping):
         return {str(name): str(kind) for name, kind in value.items()}
     if not isinstance(value, str):
-        raise _invalid("columns", value, "Give one kind, or a mapping of names to kinds.")
+        raise invalid("columns", value, "Give one kind, or a mapping of names to kinds.")
     return value
 
 
 def _strings(name: str, values: object) -> tuple[str, ...]:
     # An iterator would be empty by the second fit.
     if not isinstance(values, Collection):
-        raise _invalid(name, values, "Give a list.")
+        raise invalid(name, values, "Give a list.")
     return tuple(sorted({str(value) for value in values}))
 
 
 def _encoder(value: object) -> str:
     if not isinstance(value, str | os.PathLike) or not os.fspath(value):
-        raise _invalid("encoder", value, "Give a Hugging Face name or a folder.")
+        raise invalid("encoder", value, "Give a Hugging Face name or a folder.")
     return os.fsdecode(value)
 
 
@@ -216,5 +221,5 @@ def _checked(name: str, value: object) -> Any:
         case msgspec.inspect.FloatType():
             return _amount(name, value)
     if not isinstance(value := _unboxed(value), bool):
-        raise _invalid(name, value, "Give True or False.")
+        raise invalid(name, value, "Give True or False.")
     return value

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self, TypeAlias, TypeVar, dataclass_transform
 
 import msgspec
@@ -13,6 +13,14 @@ Floats: TypeAlias = NDArray[np.float64]
 Ids: TypeAlias = NDArray[np.int32]
 Offsets: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
+Bytes: TypeAlias = NDArray[np.uint8]
+Hashes: TypeAlias = NDArray[np.uint64]
+Integers: TypeAlias = NDArray[np.integer]
+Array: TypeAlias = NDArray[Any]
+# Floats of either precision. A formula that takes them keeps the one that it is given.
+Reals: TypeAlias = Array
+# Named flat arrays, as a model file holds counts.
+Arrays: TypeAlias = dict[str, Array]
 Code = TypeVar("Code", bound=np.integer)
 
 # Combinations of codes are renumbered when there could be more than this many.
@@ -43,6 +51,18 @@ def places_in_runs(keys: NDArray[np.integer]) -> Offsets:
     """Each key's place, from 0, among those equal to it. The keys are in ascending order."""
     sizes = np.bincount(keys)
     return np.asarray(np.arange(len(keys)) - np.repeat(sizes.cumsum() - sizes, sizes))
+
+
+def offsets_of(lengths: Integers | Mask) -> Offsets:
+    """Where consecutive items of these lengths start, and where the last one ends."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, dtype=np.int64, out=offsets[1:])
+    return offsets
+
+
+def runs(size: int, step: int) -> Iterator[slice]:
+    """Runs of up to `step` among `size` rows. No rows make one run, which has their columns."""
+    return (slice(at, min(at + step, size)) for at in range(0, max(size, 1), step))
 
 
 def renumbered(codes: NDArray[Code], size: int) -> tuple[NDArray[Code], NDArray[Code]]:
@@ -112,7 +132,7 @@ class Sparse(Record):
             return self._with_entries(offsets - offsets[0], slice(offsets[0], offsets[-1]))
         starts = self.offsets[rows]
         lengths = self.offsets[rows + 1] - starts
-        offsets = np.append(0, np.cumsum(lengths))
+        offsets = offsets_of(lengths)
         entries = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
         return self._with_entries(offsets, entries)
 
@@ -122,8 +142,7 @@ class Sparse(Record):
 
     def where(self, keep: Mask) -> Sparse:
         """The same rows with only the entries that `keep` marks."""
-        kept_before = np.concatenate([[0], np.cumsum(keep)])
-        return self._with_entries(kept_before[self.offsets], keep)
+        return self._with_entries(offsets_of(keep)[self.offsets], keep)
 
     def _with_entries(self, offsets: Offsets, entries: Mask | Offsets | slice) -> Sparse:
         """New rows, made of some of the stored entries."""

@@ -18,7 +18,7 @@ from dask.dataframe.dispatch import concat, make_meta
 from dask.delayed import delayed
 
 from naively.answer.decisions import Decider
-from naively.base.errors import Message, NaivelyError, collected_warnings, warn
+from naively.base.errors import Message, NaivelyError, collected_warnings, invalid, warn
 from naively.cluster.frames import PROBE_ROWS, MapReduce, batches_of, fetch_head, predictions
 from naively.io.batch import Batch, Source
 from naively.io.cells import is_nested
@@ -28,8 +28,8 @@ from naively.io.values import to_cells
 from naively.model.model import Model
 from naively.model.target import target_of
 from naively.schema import Schema
-from naively.training.data import Folded, Job, Local, Merge
-from naively.training.pipeline import Task, train
+from naively.training.data import Folded, Job, Local, Merge, Task
+from naively.training.pipeline import train
 
 _FAN_IN = 8
 _CONNECT_SECONDS = 5
@@ -202,8 +202,7 @@ def _connect(address: str) -> Any:
     from distributed import Client
 
     if not isinstance(address, str) or not address.strip():
-        problem = Message("{scheduler} is {:.60}.", repr(address))
-        raise NaivelyError(problem, "Give an address such as tcp://HOST:8786.")
+        raise invalid("scheduler", address, "Give an address such as tcp://HOST:8786.")
     try:
         # In a thread of its own, since a notebook's thread already runs an event loop.
         with ThreadPoolExecutor(1) as thread:

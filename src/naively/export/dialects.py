@@ -5,14 +5,12 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 from unicodedata import normalize
 
 import numpy as np
-from numpy.typing import NDArray
 
 from naively.base.errors import NaivelyError, shown
-from naively.base.types import Floats, Record
+from naively.base.types import Array, Floats, Record
 from naively.model.shapes import Axis
 from naively.schema import Column
 from naively.schema.coding import in_layout
@@ -95,7 +93,7 @@ class Dialect(Record, kw_only=True):
     def clipped(self, x: str, low: float, high: float) -> str:
         return f"{self.least}({self.greatest}({x}, {self.real(low)}), {self.real(high)})"
 
-    def element(self, numbers: NDArray[Any], index: str) -> str:
+    def element(self, numbers: Array, index: str) -> str:
         """The number at an index from 0, or NULL where it is minus infinity."""
         if self.brackets:
             return f"({self._array(numbers)})[1 + {index}]"
@@ -106,7 +104,7 @@ class Dialect(Record, kw_only=True):
         size = f"length(CAST('{' ' * width}' AS BLOB))"
         return f"nullif(CAST(substr({blob}, 1 + ({index}) * {size}, {size}) AS {kind}), -9e999)"
 
-    def position(self, values: list[str] | NDArray[Any], x: str) -> str:
+    def position(self, values: list[str] | Array, x: str) -> str:
         """Where `x` is among the values, from 1, or else NULL."""
         if self.brackets:
             return f"array_position({self._array(values)}, {x})"
@@ -120,14 +118,14 @@ class Dialect(Record, kw_only=True):
         cases = (f"WHEN {x} < {edge} THEN {at}" for at, edge in enumerate(self._literals(edges)))
         return f"CASE {' '.join(cases)} ELSE {len(edges)} END"
 
-    def _array(self, values: list[str] | NDArray[Any]) -> str:
+    def _array(self, values: list[str] | Array) -> str:
         if isinstance(values, list):
             return f"CAST(ARRAY[{', '.join(self._literals(values))}] AS TEXT[])"
         texts = ",".join("NULL" if x == -np.inf else repr(x) for x in values.tolist())
         kind = "BIGINT" if values.dtype.kind == "i" else self.double
         return f"CAST('{texts.join(self.brackets)}' AS {kind}[])"
 
-    def _literals(self, values: list[str] | NDArray[Any]) -> list[str]:
+    def _literals(self, values: list[str] | Array) -> list[str]:
         if isinstance(values, list):
             return [*map(self.string, values)]
         return [*map(str if values.dtype.kind == "i" else self.real, values.tolist())]

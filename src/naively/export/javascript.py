@@ -11,15 +11,13 @@ import re
 from collections.abc import Iterable
 from importlib import import_module
 from importlib.resources import files
-from typing import Any
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from naively import _kernel
 from naively.base.errors import Message, NaivelyError, Option, shown, warn
-from naively.base.types import Sparse
+from naively.base.types import Array, Sparse
 from naively.export import PREDICT, refuse_kinds, tables_for, too_large
 from naively.export.compact import ROOM, compact, cost_of_cut, term_count
 from naively.model.model import Model
@@ -155,7 +153,7 @@ def _fields(table: Table) -> dict[str, object]:
     return own
 
 
-def _packed(numbers: NDArray[Any] | np.generic) -> object:
+def _packed(numbers: Array | np.generic) -> object:
     """An array as base 64, which unlike JSON holds minus infinity, with its type and shape."""
     if isinstance(numbers, np.generic):
         return numbers.item()

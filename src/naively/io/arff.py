@@ -14,7 +14,8 @@ import pyarrow as pa
 
 from naively.base.errors import Message, NaivelyError, shown
 from naively.base.limits import MAX_COLUMNS
-from naively.io.batch import Batch, runs
+from naively.base.types import runs
+from naively.io.batch import Batch
 from naively.io.cells import from_numpy, from_utf8, spell
 from naively.io.header import checked_names
 from naively.io.opened import FIX_OR_SET_FORMAT, OpenFile

@@ -11,13 +11,13 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from naively import _kernel
-from naively.base.errors import NaivelyError
-from naively.base.types import Floats, Mask, Offsets, Record, Sparse
+from naively.base.errors import NaivelyError, match
+from naively.base.types import Array, Floats, Mask, Offsets, Record, Sparse, offsets_of
 from naively.io import cells
-from naively.io.cells import Cells, offsets_of
+from naively.io.cells import Cells
 from naively.io.values import joined
 
 Matrix: TypeAlias = Sparse | Floats
@@ -115,7 +115,7 @@ class Batch(Record):
     ragged: bool = False
     # Each row's number and origin, set when the rows are not consecutive rows of one input.
     row_numbers: Offsets | None = None
-    origins: NDArray[np.object_] | None = None
+    origins: Array | None = None
     # What was passed separately, as `y`, `sample_weight` and `groups`.
     labels: Cells | None = None
     weights: Cells | None = None
@@ -144,6 +144,10 @@ class Batch(Record):
     def place(self, row: int) -> str:
         """Where a row of this batch is, for a message."""
         return "{}, row {}".format(*self.location(row))
+
+    def name_of(self, wanted: str | None) -> str | None:
+        """Its own spelling of a column's name, or None if it has no such column."""
+        return None if wanted is None else match([wanted], self.columns).get(wanted)
 
     @property
     def nbytes(self) -> int:
@@ -239,11 +243,6 @@ class Source:
 def mapped(rows: Source, change: Callable[[Batch], Batch]) -> Source:
     """The source with each batch changed in its columns, and not in its rows."""
     return Source(lambda: map(change, rows.batches()), rows.name, rows.repeatable, rows.size)
-
-
-def runs(size: int, step: int) -> Iterator[slice]:
-    """Runs of up to `step` among `size` rows. No rows make one run, which has their columns."""
-    return (slice(at, min(at + step, size)) for at in range(0, max(size, 1), step))
 
 
 def in_groups(

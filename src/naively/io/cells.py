@@ -12,17 +12,17 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from naively.base.errors import NaivelyError
-from naively.base.types import Floats, Ids, Mask, Offsets
+from naively.base.types import Array, Floats, Ids, Mask, Offsets, offsets_of
 
 # Arrow arrays to and from NumPy and Python, converted through their buffers.
 #
 # PyArrow's own conversions import pandas where it is installed, which doubles start-up time.
 
 
-def from_numpy(values: NDArray[Any], empty: Mask | None = None) -> pa.Array:
+def from_numpy(values: Array, empty: Mask | None = None) -> pa.Array:
     """A 1-D array of numbers or booleans, with nulls where `empty`."""
     values = np.ascontiguousarray(values, values.dtype.newbyteorder("="))
     data = _bits(values) if values.dtype == np.bool_ else pa.py_buffer(values)
@@ -65,14 +65,7 @@ def from_lists(lengths: ArrayLike, items: pa.Array, empty: Mask | None = None) -
     return pa.LargeListArray.from_arrays(offsets, items, mask=mask)
 
 
-def offsets_of(lengths: Offsets) -> Offsets:
-    """Where consecutive items of these lengths start, and where the last one ends."""
-    offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
-    return offsets
-
-
-def to_numpy(array: pa.Array, dtype: type[np.generic], null: float) -> NDArray[Any]:
+def to_numpy(array: pa.Array, dtype: type[np.generic], null: float) -> Array:
     """The values of an array whose type is `dtype`, with `null` for nulls. May be a view."""
     if len(array) == 0 or array.null_count == len(array):
         return np.full(len(array), null, dtype)
@@ -241,7 +234,7 @@ def cut(cells: Cells | pa.ChunkedArray, start: int, stop: int) -> Cells:
     return piece
 
 
-def take(cells: Cells, indices: NDArray[np.int64]) -> Cells:
+def take(cells: Cells, indices: Offsets) -> Cells:
     if isinstance(cells, list):
         return [cells[index] for index in indices.tolist()]
     return cells.take(from_numpy(indices))

@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 
 from naively.base.errors import NaivelyError
 from naively.base.limits import MAX_CELL_BYTES
-from naively.io.batch import Batch, runs
+from naively.base.types import runs
+from naively.io.batch import Batch
 from naively.io.cells import is_strings
 from naively.io.header import checked_names
 from naively.io.opened import FIX_OR_SET_FORMAT, OpenFile

@@ -18,8 +18,9 @@ import pyarrow.compute as pc
 
 from naively.base.errors import Message, NaivelyError, Notice, missing_extra, warn
 from naively.base.limits import MAX_SHEET_CELLS
+from naively.base.types import runs
 from naively.io import header
-from naively.io.batch import Batch, runs
+from naively.io.batch import Batch
 from naively.io.cells import from_numpy, from_utf8, scalar, to_floats, to_mask
 from naively.io.columnar import rows_per_batch
 from naively.io.opened import FIX_OR_SET_FORMAT, OpenFile

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from naively.base.errors import Message, NaivelyError, Option, fold, listed, match, warn
+from naively.base.errors import Message, NaivelyError, Option, fold, invalid, listed, match, warn
 from naively.base.types import Record
 from naively.io import opened
 from naively.io.batch import Batch, Source
@@ -84,7 +84,7 @@ def _format_of(file: OpenFile) -> Format:
     name = file.options.format or _by_signature(file) or BY_SUFFIX.get(file.suffix)
     name = name or _by_content(file)
     if name not in FORMATS:
-        raise opened.invalid_option("format", name, f"Give one of: {', '.join(FORMATS)}.")
+        raise invalid("format", name, f"Give one of: {', '.join(FORMATS)}.")
     for option in file.options.given():
         if option not in FORMATS[name].options:
             given = Option(option, False if getattr(file.options, option) is False else None)

@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from naively.base.errors import Message, NaivelyError, Option, fold, listed, shown, warn
-from naively.base.limits import MAX_COLUMNS
 from naively.io.batch import Batch
 from naively.io.cells import from_utf8, to_mask
 from naively.io.memory import check_width
@@ -148,11 +147,7 @@ def header_names(file: OpenFile, top: TopRows, unit: str) -> list[str]:
         raise NaivelyError(f"{file.name} is empty.")
     line, cells = top[0]
     place = f"{file.name}, {unit} {line}"
-    if len(cells) > MAX_COLUMNS:
-        raise NaivelyError(
-            f"{place} has more than the limit of {MAX_COLUMNS:,} columns.",
-            "Give data this wide as an svmlight file.",
-        )
+    check_width(place, len(cells))
     expect = file.request.expect
     if not count_expected(cells, expect):
         if header_line := _later_header(top, expect):

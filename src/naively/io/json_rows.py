@@ -16,6 +16,7 @@ import numpy as np
 
 from naively.base.errors import NaivelyError, fold, listed, shown
 from naively.base.limits import MAX_NESTING
+from naively.base.types import runs
 from naively.io.batch import Batch
 from naively.io.cells import from_utf8, spell
 from naively.io.header import checked_names, count_expected
@@ -127,9 +128,7 @@ def read_json(file: OpenFile) -> Iterator[Batch]:
             # Rows that are all {} still need a column, to carry the row count.
             names = _column_keys(file, flattener.uses, flattener.rows) or [""]
         unseen = _unseen_keys(file, names) if file.live else []
-        step = CELLS_PER_BATCH // len(names)
-        for start in range(0, len(rows), step):
-            some = rows[start : start + step]
+        for some in (rows[run] for run in runs(len(rows), CELLS_PER_BATCH // len(names))):
             batch = _batch(file, {k: [row.get(k) for row in some] for k in names + unseen})
             # Spark omits null values, so one of its parts may lack a key that the others have.
             yield batch.replace(ragged=file.request.is_part, ignore_extra=file.request.trained)

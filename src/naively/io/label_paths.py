@@ -162,7 +162,7 @@ class LabelPath:
 
     def _by_column(self, batch: Batch) -> dict[str, _Lists]:
         """The labels in each column that is to be gathered."""
-        exact = match([self.path], batch.columns).get(self.path)
+        exact = batch.name_of(self.path)
         if not exact and (flagged := self._flag_columns(batch)):
             return _flags(batch, flagged)
         roots = (name for name in batch.columns if self.steps_within(name) is not None)

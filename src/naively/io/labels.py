@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from naively.base.errors import Either, Message, NaivelyError, NaivelyWarning
+from naively.base.errors import Either, NaivelyError, NaivelyWarning, invalid
 from naively.base.options import Label
 from naively.io.batch import Batch, Source, mapped
 from naively.io.cells import cut, simplified, spell
@@ -33,8 +33,7 @@ def with_target(source: Source, y: Any, sample_weight: Any = None) -> Source:
 def with_label(source: Source, label: Any) -> Source:
     """The source with one label for every row, whatever its rows hold."""
     if not isinstance(label, str | Real | np.bool_) or not spell(label).strip():
-        cause = Message("{} is {!r:.40}.", Either("as_", "--as"), label)
-        raise NaivelyError(cause, "Give one class.")
+        raise invalid(Either("as_", "--as"), label, "Give one class.")
     return mapped(source, lambda batch: batch.replace(labels=to_cells([label] * batch.size)))
 
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from naively.base.errors import Message, NaivelyError, shown, warn
 from naively.base.limits import MAX_CELL_BYTES, MAX_FEATURES
-from naively.base.types import Mask, Sparse
+from naively.base.types import Mask, Sparse, offsets_of
 from naively.io import opened
 from naively.io.batch import Batch, in_groups
-from naively.io.cells import from_utf8, offsets_of
+from naively.io.cells import from_utf8
 from naively.io.opened import FIX_OR_SET_FORMAT, LABEL, OpenFile, utf8_name
 from naively.io.stream import BLOCK_BYTES, PAST_CELL_LIMIT, plain_name
 

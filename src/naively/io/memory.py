@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from naively.base.errors import Message, NaivelyError, Option
 from naively.base.limits import MAX_COLUMNS
-from naively.base.types import Sparse
-from naively.io.batch import TEXT, Batch, Matrix, Source, position_name, runs, tidied
+from naively.base.types import Sparse, runs
+from naively.io.batch import TEXT, Batch, Matrix, Source, position_name, tidied
 from naively.io.cells import cut, is_empty, is_nested, is_strings, size_of
 from naively.io.values import is_a, refuse_complex, to_cells, with_class_names
 
@@ -135,10 +135,8 @@ def _column_names(keys: Iterable[object]) -> list[str]:
 def check_width(place: str | Option, width: int) -> None:
     """Refuse more columns than the limit."""
     if width > MAX_COLUMNS:
-        raise NaivelyError(
-            Message("{} has {:,} columns, and the limit is {:,}.", place, width, MAX_COLUMNS),
-            "Give data this wide as a sparse matrix or an svmlight file.",
-        )
+        cause = Message("{} has more than the limit of {:,} columns.", place, MAX_COLUMNS)
+        raise NaivelyError(cause, "Give data this wide as a sparse matrix or an svmlight file.")
 
 
 def _cell_size(cells: Any) -> int:

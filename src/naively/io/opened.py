@@ -21,7 +21,7 @@ from typing import Any, cast
 
 import pyarrow as pa
 
-from naively.base.errors import Message, NaivelyError, Option, match, warn
+from naively.base.errors import Message, NaivelyError, invalid, match, warn
 from naively.base.types import Record, Sparse
 from naively.io.batch import TEXT, Batch
 from naively.io.cells import scalar
@@ -56,7 +56,7 @@ class ReadOptions:
                 object.__setattr__(self, name, _ESCAPES.get(mark, mark))
         for name, (is_valid, fix) in _CHECKS.items():
             if (value := getattr(self, name)) is not None and not is_valid(value):
-                raise invalid_option(name, value, fix)
+                raise invalid(name, value, fix)
         if self.label_separator is not None and self.multilabel not in (None, "all"):
             cause = "{label_separator} keeps all of a row's labels, and {multilabel} does not."
             raise NaivelyError(Message(cause, multilabel=self.multilabel), "Leave one of them out.")
@@ -69,10 +69,6 @@ class ReadOptions:
         """The names of the fields that are set, apart from those that suit every format."""
         names = [field.name for field in fields(self) if getattr(self, field.name) != field.default]
         return [name for name in names if name not in ("format", "multilabel", "label_separator")]
-
-
-def invalid_option(name: str, value: object, fix: str | Message) -> NaivelyError:
-    return NaivelyError(Message("{} cannot be {!r}.", Option(name), value), fix)
 
 
 def _is_encoding(name: str) -> bool:

@@ -13,10 +13,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from naively.base.errors import NaivelyError
-from naively.base.types import Mask
+from naively.base.types import Array, Mask
 from naively.io import cells
 from naively.io.cells import Cells, Numeral, as_array, from_lists, from_numpy, is_empty, spell
 
@@ -102,7 +101,7 @@ def _from_extension(series: Any) -> Cells | pa.ChunkedArray:
     return _from_objects(series.tolist()) if isinstance(stored, pa.BaseExtensionType) else array
 
 
-def _from_ndarray(values: NDArray[Any]) -> Cells:
+def _from_ndarray(values: Array) -> Cells:
     refuse_complex([values.dtype.type])
     if values.dtype.kind in "biu" or values.dtype in (np.float32, np.float64):
         return from_numpy(values)

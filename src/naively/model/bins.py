@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from naively import _kernel
 from naively.base.options import Amount
-from naively.base.types import Floats, Ids, Offsets, renumbered, sorted_unique, sums_by
-from naively.model.counts import Arrays, CountTable, stored
+from naively.base.types import Arrays, Floats, Ids, Offsets, renumbered, sorted_unique, sums_by
+from naively.model.counts import CountTable, stored
 from naively.model.feature import ColumnFeature, Distribution, rarity
 from naively.model.lift import CellFamily, Layout, Reading, counts_at, lift, shares, without
 from naively.model.shapes import Axis
@@ -21,7 +20,7 @@ from naively.model.tally import Tally
 from naively.schema import Rows
 from naively.schema.labels import Labelled
 
-Keys: TypeAlias = NDArray[np.int64]
+Keys: TypeAlias = Offsets
 
 MAX_VALUES = 2048
 # At this level every finite number fits.
@@ -138,7 +137,7 @@ class Histogram(CountTable[_kernel.Counts]):
         return {"level": np.array([self.level], np.uint8), "runs": self._runs, **self._pack(None)}
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], classes: int) -> Self:
+    def from_arrays(cls, arrays: Arrays, classes: int) -> Self:
         """The tally that gave `arrays`. Raises ValueError if no tally could have."""
         level, runs = stored(arrays, "level", np.uint8), stored(arrays, "runs", np.int64)
         if len(level) != 1 or level[0] > _HIGHEST_LEVEL or len(runs) > MAX_VALUES:

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from naively.base.options import Amount, Options
+from naively.base.options import Amount
 from naively.base.types import Floats, Ids, Offsets
 from naively.model.evidence import Ratio
 from naively.model.feature import ColumnFeature, Distribution, rarity
@@ -14,7 +14,7 @@ from naively.model.lift import CellFamily, Layout, Reading, counts_at, lift, sha
 from naively.model.shapes import Axis
 from naively.model.tally import Tally
 from naively.model.vocabulary import TermTally, unseen_terms
-from naively.schema import Rows, Schema
+from naively.schema import Rows
 from naively.schema.coding import Coded
 from naively.schema.labels import Labelled
 
@@ -99,14 +99,6 @@ class _ByValue(CellFamily):
 
 class Categorical(_ByValue, tag="categorical"):
     weights: ClassVar = (1,)
-
-    @classmethod
-    def offer(cls, schema: Schema, options: Options) -> list[Categorical]:
-        return [
-            cls(Categories(column.name, column.kind == "binary"), options.smoothing_or(1.0))
-            for column in schema.columns
-            if options.plain and (column.words or column.kind in ("category", "binary"))
-        ]
 
     def read(self, tally: Tally, keys: Ids, own: Floats | None) -> Reading:
         counts = counts_at(tally[self.feature], keys, own)

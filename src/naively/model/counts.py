@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any, Generic, Self, TypeAlias, TypeVar, cast
+from typing import Any, Generic, Self, TypeVar, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from naively import _kernel
-from naively.base.types import Floats, Ids, Offsets, Sparse, sums_by
+from naively.base.types import (
+    Array,
+    Arrays,
+    Floats,
+    Ids,
+    Offsets,
+    Sparse,
+    offsets_of,
+    runs,
+    sums_by,
+)
 from naively.model.feature import Addable
-
-Arrays: TypeAlias = dict[str, NDArray[Any]]
 
 Native = TypeVar("Native", bound="_kernel._Table")
 
@@ -24,7 +31,7 @@ _SMALL_CHANGE, _EXACT_SUMS = 0.25, 2.0**53
 _KEYS_AT_ONCE = 2**15
 
 
-def narrow(numbers: NDArray[Any]) -> NDArray[Any]:
+def narrow(numbers: Array) -> Array:
     """Numbers that are not negative, in the smallest unsigned type if they are whole."""
     largest = numbers.max(initial=0)
     if largest >= 2**32:
@@ -33,7 +40,7 @@ def narrow(numbers: NDArray[Any]) -> NDArray[Any]:
     return narrowed if np.array_equal(narrowed, numbers) else numbers
 
 
-def stored(arrays: Mapping[str, NDArray[Any]], name: str, *types: type) -> NDArray[Any]:
+def stored(arrays: Arrays, name: str, *types: type) -> Array:
     """The named array, which must be flat and of one of the types."""
     array = arrays.get(name)
     if array is None or array.ndim != 1 or array.dtype not in types:
@@ -41,16 +48,14 @@ def stored(arrays: Mapping[str, NDArray[Any]], name: str, *types: type) -> NDArr
     return array
 
 
-def stored_whole(arrays: Mapping[str, NDArray[Any]], name: str) -> NDArray[Any]:
+def stored_whole(arrays: Arrays, name: str) -> Array:
     """The named array of whole numbers, as `narrow` gives them."""
     return stored(arrays, name, np.uint8, np.uint16, np.uint32)
 
 
-def stored_offsets(arrays: Mapping[str, NDArray[Any]], name: str, total: int) -> Offsets:
+def stored_offsets(arrays: Arrays, name: str, total: int) -> Offsets:
     """Where each run starts, from the named array of lengths, which must sum to `total`."""
-    lengths = stored_whole(arrays, name)
-    offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, dtype=np.int64, out=offsets[1:])
+    offsets = offsets_of(stored_whole(arrays, name))
     if offsets[-1] != total:
         raise ValueError(f"the array '{name}' sums to {offsets[-1]}, not {total}")
     return offsets
@@ -120,7 +125,7 @@ class CountTable(Addable, Generic[Native]):
         """Each class's count over all keys."""
         return self._native.totals()
 
-    def sizes(self) -> NDArray[np.int64]:
+    def sizes(self) -> Offsets:
         """How many live keys each group has, from group 0 to the last that has any."""
         sizes = self._native.sizes()
         return sizes[: sizes.nonzero()[0].max(initial=0) + 1]
@@ -141,8 +146,7 @@ class CountTable(Addable, Generic[Native]):
         """Add a table that has the same classes."""
         live = other.live()
         # An empty table is one block too, so that the kernel checks its classes.
-        for start in range(0, max(len(live), 1), _KEYS_AT_ONCE):
-            theirs = live[start : start + _KEYS_AT_ONCE]
+        for theirs in (live[run] for run in runs(len(live), _KEYS_AT_ONCE)):
             mine = self._matching(other, theirs, create=True)
             with self._writing(mine):
                 self._native.add(mine, other.rows(theirs).parts)
@@ -157,8 +161,8 @@ class CountTable(Addable, Generic[Native]):
     def above_last(self, other: Self) -> int | None:
         """A class that `subtract` would leave with more of some key than the last class has."""
         theirs = other.live()
-        mine, step = self._matching(other, theirs, create=False), 2**20 // self.classes + 1
-        for some in (slice(start, start + step) for start in range(0, len(theirs), step)):
+        mine = self._matching(other, theirs, create=False)
+        for some in runs(len(theirs), 2**20 // self.classes + 1):
             held = self.dense(mine[some])
             left = held - other.dense(theirs[some])
             if (above := (left > left[:, -1:] + 1e-9 * held[:, -1:]).any(axis=0)).any():
@@ -224,7 +228,7 @@ class CountTable(Addable, Generic[Native]):
             "counts": narrow(rows.values),
         }
 
-    def _unpack(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+    def _unpack(self, arrays: Arrays) -> None:
         """Add packed rows to keys 0, 1, 2 and so on."""
         classes = stored_whole(arrays, "classes")
         counts = stored(arrays, "counts", np.uint8, np.uint16, np.uint32, np.float64)
@@ -293,7 +297,7 @@ class Counts(CountTable[_kernel.Counts]):
         return self._pack(np.arange(self.live().max(initial=-1) + 1, dtype=np.int32))
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], classes: int) -> Self:
+    def from_arrays(cls, arrays: Arrays, classes: int) -> Self:
         """The table that gave `arrays`. Raises ValueError if no table could have."""
         counts = cls(classes)
         counts._unpack(arrays)

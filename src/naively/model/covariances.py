@@ -11,15 +11,13 @@ away changes each M_c by rank one, so the Sherman-Morrison formula gives leave-o
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from functools import cached_property, lru_cache
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from naively.base.types import Floats, Ids, Mask, Offsets
-from naively.model.counts import Arrays, stored
+from naively.base.types import Array, Arrays, Floats, Ids, Mask, Offsets
+from naively.model.counts import stored
 from naively.model.feature import Addable
 
 # Past this many numbers (64 to 128 MB), all classes share one sum of outer products.
@@ -49,7 +47,7 @@ class OuterProducts(Addable):
         # The width is 0 until a vector is counted.
         self.sums: Floats = np.zeros((classes, 0))
         # For each class that has vectors, or for _POOLED alone. The arrays are never written to.
-        self._products: dict[int, NDArray[Any]] = {}
+        self._products: dict[int, Array] = {}
 
     @property
     def width(self) -> int:
@@ -151,7 +149,7 @@ class OuterProducts(Addable):
         }
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], classes: int) -> Self:
+    def from_arrays(cls, arrays: Arrays, classes: int) -> Self:
         weights = stored(arrays, "weights", np.float64)
         sums, products = (stored(arrays, n, np.int32, np.float64) for n in ("sums", "products"))
         for array in (weights, sums, products):
@@ -186,7 +184,7 @@ class OuterProducts(Addable):
         matrices = (self._products[number] for number in sorted(self._products))
         return sum(matrices, np.zeros(_triangle(self.width)))
 
-    def _unpacked(self, triangle: NDArray[Any]) -> Floats:
+    def _unpacked(self, triangle: Array) -> Floats:
         matrix, upper = np.empty((self.width, self.width)), _upper(self.width)
         matrix[upper] = matrix.T[upper] = triangle
         return matrix
@@ -201,7 +199,7 @@ def _upper(width: int) -> Mask:
     return np.triu(np.ones((width, width), bool))
 
 
-def _narrowed(numbers: Floats) -> NDArray[Any]:
+def _narrowed(numbers: Floats) -> Array:
     """The numbers as 32-bit integers, if that loses nothing."""
     whole = numbers.clip(-(2**31), 2**31 - 1).astype(np.int32)
     # Adding 0 turns -0.0 into 0.0.

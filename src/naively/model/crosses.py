@@ -10,11 +10,10 @@ from typing import Annotated, ClassVar, Literal, TypeAlias
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from naively.base.errors import DamagedError
 from naively.base.options import Amount
-from naively.base.types import Floats, Ids, Offsets, Record, combined, renumbered
+from naively.base.types import Floats, Ids, Integers, Offsets, Record, combined, renumbered
 from naively.model import lift
 from naively.model.feature import CROSS, Feature
 from naively.model.lift import CellEvidence, CellFamily, Layout, Reading
@@ -56,7 +55,7 @@ class Discretizer(Record, omit_defaults=True):
         """How many slots it numbers, unless it goes by value."""
         return _CALENDARS.get(self.by, len(self.edges) + 1)
 
-    def read(self, rows: Rows) -> tuple[NDArray[np.integer], Sequence[Slot]]:
+    def read(self, rows: Rows) -> tuple[Integers, Sequence[Slot]]:
         """Each row's index into a list of slots, the first of which is the empty cell."""
         if self.by == "value":
             cells = rows.categories(self.column)

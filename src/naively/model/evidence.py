@@ -10,12 +10,11 @@ from typing import Annotated, Any, ClassVar, NamedTuple, Self
 import msgspec
 import numpy as np
 
-from naively.base.options import Options
 from naively.base.types import Floats, Ids, Mask, Offsets, Record, combined
 from naively.model.feature import Feature, Plan
 from naively.model.shapes import Lexicon, Table, times
 from naively.model.tally import Tally
-from naively.schema import Rows, Schema
+from naively.schema import Rows
 
 
 class Ratio(NamedTuple):
@@ -143,7 +142,7 @@ class Evidence(Block):
 class Family:
     """A way to turn a feature's tally into evidence. An instance holds its settings.
 
-    A subclass is a frozen, tagged `msgspec.Struct`, and is listed in `registry.py`.
+    A subclass is a tagged `Record`, and is listed in `storage.REGISTRY`.
     """
 
     __slots__ = ()
@@ -163,15 +162,6 @@ class Family:
     def plan(self) -> Plan:
         """Everything that must be counted for it."""
         return (self.feature,)
-
-    @classmethod
-    def offer(cls, schema: Schema, options: Options) -> Sequence[Family]:
-        """The instances of this family that should read these columns.
-
-        A plain model takes each as it is, and a tuned model fits one weight to each. A family
-        with more to tune offers nothing here, and has a recipe in `training/` instead.
-        """
-        return ()
 
 
 class Weighted(Family, Record, tag="weighted"):

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any, ClassVar, Generic, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from naively.base.errors import NaivelyError
 from naively.base.limits import MAX_CLASSES
 from naively.base.options import Label
-from naively.base.types import Floats, Ids, Offsets, Record
+from naively.base.types import Arrays, Floats, Ids, Offsets, Record
 from naively.schema import Rows, canonical
 from naively.schema.labels import Labelled
 from naively.schema.multilabel import EVERY_ROW
@@ -143,11 +142,11 @@ class Addable(Protocol):
     def move_classes(self, positions: Ids, classes: int) -> None:
         """Renumber class i as `positions[i]`. -1 drops an empty class, or raises ValueError."""
 
-    def arrays(self) -> dict[str, NDArray[Any]]:
+    def arrays(self) -> Arrays:
         """The counts in the form that is saved, which is equal for equal counts."""
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], classes: int) -> Self:
+    def from_arrays(cls, arrays: Arrays, classes: int) -> Self:
         """The inverse of `arrays`. Raises ValueError on arrays that it cannot have given."""
 
 
@@ -155,7 +154,7 @@ Held = TypeVar("Held", bound=Addable)
 
 
 class Feature(Generic[Held]):
-    """One thing to count. A subclass is a frozen, tagged `msgspec.Struct`, and so can be saved."""
+    """One thing to count. A subclass is a tagged `Record`, and so can be saved."""
 
     __slots__ = ()
 

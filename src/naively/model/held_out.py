@@ -20,9 +20,8 @@ Positive: TypeAlias = Annotated[float, msgspec.Meta(ge=1e-100, le=1e300)]
 # With more classes than this, none has a `ClassRanking`.
 MAX_RANKED_CLASSES = 300
 # The fix for a model that has kept none of this.
-RUN_TUNE = Message(
-    "Run {} on rows that it has learned.", Either("model.tune", "'naively tune MODEL DATA'")
-)
+TUNE = Either("model.tune", "'naively tune MODEL DATA'")
+RUN_TUNE = Message("Run {} on rows that it has learned.", TUNE)
 
 
 class Signal(Record, array_like=True):

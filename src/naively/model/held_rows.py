@@ -5,18 +5,16 @@ from __future__ import annotations
 import hashlib
 import math
 import zlib
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from naively.base.options import Label
-from naively.base.types import Floats, Mask, sums_by
+from naively.base.types import Arrays, Floats, Hashes, Integers, Mask, sums_by
 from naively.model.counts import narrow, stored
 from naively.schema import canonical
 from naively.schema.labels import Labelled
-from naively.schema.rows import Hashes, row_hashes
+from naively.schema.rows import row_hashes
 
 # A row takes at most 16 bytes of the model file.
 MAX_ROWS = 120_000
@@ -30,7 +28,7 @@ MANY_REPEATS = 0.1
 _VARIED = 10
 
 
-def label_hashes(labels: Iterable[Label]) -> NDArray[np.uint32]:
+def label_hashes(labels: Iterable[Label]) -> Integers:
     texts = (canonical(label).encode(errors="surrogatepass") for label in labels)
     return np.array([zlib.crc32(text) for text in texts], np.uint32)
 
@@ -114,12 +112,12 @@ class HeldRows:
     def digest(self) -> str:
         return hashlib.sha256(self.keys.tobytes() + self.weights.tobytes()).hexdigest()[:16]
 
-    def arrays(self) -> dict[str, NDArray[Any]]:
+    def arrays(self) -> Arrays:
         keys = np.append(self.keys, np.uint64(self.ceiling))
         return {"keys": keys, "weights": narrow(self.weights)}
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> HeldRows:
+    def from_arrays(cls, arrays: Arrays) -> HeldRows:
         held, keys = cls(), stored(arrays, "keys", np.uint64)
         held.keys, held.ceiling = keys[:-1], int(keys[-1])
         held.weights = arrays["weights"].astype(float)

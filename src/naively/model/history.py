@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from naively.base.options import Amount
-from naively.base.types import Record
+from naively.base.types import Floats, Record
 
 Action: TypeAlias = Literal["train", "learn", "forget", "merge", "tune"]
 
@@ -105,6 +105,6 @@ def accuracy_of(rows: Scored) -> float | None:
     return float(np.average(rows["right"], weights=weights)) if weights.any() else None
 
 
-def margins_of(rows: Scored) -> NDArray[np.float64]:
+def margins_of(rows: Scored) -> Floats:
     """The log odds of each row's answer, or -inf if it could not be answered."""
     return np.where(rows["answerable"], np.maximum(rows["own_odds"], rows["rival_odds"]), -np.inf)

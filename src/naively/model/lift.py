@@ -10,17 +10,14 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from naively.base.types import Floats, Ids, Mask, Offsets, Record
+from naively.base.types import Floats, Ids, Mask, Offsets, Reals, Record
 from naively.model.counts import CountTable
 from naively.model.evidence import Evidence, Family, LeftOut, Part, Ratio
 from naively.model.shapes import Axis, Lookup
 from naively.model.tally import Tally
 from naively.schema import Rows
 
-# Floats of either precision. The formulas here keep the one that they are given.
-Reals: TypeAlias = NDArray[Any]
 # A table's axes, each cell's slot on each axis, and each cell's key.
 Layout: TypeAlias = tuple[tuple[Axis, ...], Ids, Ids]
 

@@ -15,9 +15,9 @@ import msgspec
 import numpy as np
 from msgspec.structs import force_setattr
 
-from naively.base.errors import Message, NaivelyError, Option, warn
+from naively.base.errors import Message, NaivelyError, Option, invalid, warn
 from naively.base.options import Amount, Label, Options, Prior
-from naively.base.types import Floats, Mask, Record
+from naively.base.types import Floats, Mask, Record, runs
 from naively.io.batch import Batch
 from naively.io.memory import are_mail_columns, as_mail_rows, one_row
 from naively.model.evidence import Block, Evidence, Family, LeftOut
@@ -115,6 +115,18 @@ class Model(Record, eq=False, dict=True, weakref=True):
 
     def with_scores(self, **changes: Any) -> Model:
         return self.replace(scores=self.scores and self.scores.replace(**changes))
+
+    def require_whole(self, action: str) -> None:
+        if self.compact:
+            raise NaivelyError(
+                f"A compact model can predict, but not {action}.", "Use the full model."
+            )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It goes to another process in its file format, which leaves the caches behind."""
+        from naively.model import storage
+
+        return storage.from_bytes, (storage.to_bytes(self),)
 
     @cached_property
     def target(self) -> Target:
@@ -223,9 +235,9 @@ class Model(Record, eq=False, dict=True, weakref=True):
         """The batches as rows to score, in chunks whose scores take bounded memory."""
         step = max(_CELLS_AT_ONCE // len(self.classes), 1)
         chunks = (
-            batch if batch.size <= step else batch.slice(start, start + step)
+            batch if batch.size <= step else batch.slice(run.start, run.stop)
             for batch in batches
-            for start in range(0, batch.size or 1, step)
+            for run in runs(batch.size, step)
         )
         return rows_to_score(self.schema, chunks, self.tuning.dropped)
 
@@ -292,7 +304,7 @@ def positive_class(positive: Any, classes: Classes) -> int | None:
     if positive is None:
         return None
     if not isinstance(positive, str | Real | np.bool_):
-        raise NaivelyError(Message("{positive} is {:.60}.", repr(positive)), "Give one class.")
+        raise invalid("positive", positive, "Give one class.")
     named: list[Any] = [positive]
     check_named(Option("positive"), named, classes)
     return int(classes.find(named)[0])

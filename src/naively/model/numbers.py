@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import chain, compress, pairwise
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import ClassVar, Self, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from naively import _kernel
-from naively.base.options import Options
-from naively.base.types import Floats, Ids, Mask, Offsets, Record
-from naively.model.counts import Arrays, narrow, stored, stored_offsets, stored_whole
+from naively.base.types import Arrays, Floats, Ids, Mask, Offsets, Record
+from naively.model.counts import narrow, stored, stored_offsets, stored_whole
 from naively.model.evidence import Block, Evidence, Family, LeftOut, Part
 from naively.model.feature import Addable, ColumnFeature, Distribution, Parts
 from naively.model.shapes import Normal, log_density
 from naively.model.tally import Tally
-from naively.schema import Rows, Schema
+from naively.schema import Rows
 from naively.schema.labels import Labelled
 from naively.schema.rows import NumberBlock
 
@@ -122,7 +120,7 @@ class Moments(Addable):
         }
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], classes: int) -> Self:
+    def from_arrays(cls, arrays: Arrays, classes: int) -> Self:
         """The moments that gave `arrays`. Raises ValueError if no numbers could have."""
         digits = stored(arrays, "digits", np.uint8).tobytes()
         offsets = stored_offsets(arrays, "lengths", len(digits))
@@ -249,11 +247,6 @@ def _is_far(x: Floats, mean: Stat, deviation: Stat) -> Mask:
 
 class Gaussian(Family, Record, tag="gaussian"):
     feature: Numbers
-
-    @classmethod
-    def offer(cls, schema: Schema, options: Options) -> list[Gaussian]:
-        names = (*schema.names("number"), *schema.names("date")) if options.plain else ()
-        return [cls(Numbers(name)) for name in names]
 
     def estimate(self, tally: Tally) -> _GaussianEvidence:
         return _GaussianEvidence(self.feature.column, tally[self.feature])

@@ -5,13 +5,12 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from naively.base.types import Floats, Ids, Mask, Offsets, Record, Sparse, combined, sums_by
+from naively.base.types import Array, Floats, Ids, Mask, Offsets, Record, Sparse, combined, sums_by
 from naively.model.covariances import Covariances
 from naively.schema import Rows
 
@@ -228,7 +227,7 @@ class Votes(Record):
         return (self.counts.size + len(self.forest.ranks)) // 8 + len(self.counts)
 
     @property
-    def short_counts(self) -> NDArray[Any]:
+    def short_counts(self) -> Array:
         """The counts as integers if they are such, which an export writes in less room."""
         is_whole = self.counts.max() < 2**31 and not (self.counts % 1).any()
         return self.counts.astype(np.int64) if is_whole else self.counts

@@ -18,24 +18,32 @@ from typing import Annotated, Any, BinaryIO
 import msgspec
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from naively import _kernel
 from naively.base.atomic import replacing
 from naively.base.errors import DamagedError, Either, Message, NaivelyError
 from naively.base.limits import MAX_CLASSES
 from naively.base.options import Label, Options
-from naively.base.types import Record
-from naively.model import registry
-from naively.model.counts import Arrays, Counts
+from naively.base.types import Array, Arrays, Bytes, Record
+from naively.model.bins import BinnedLift, ExactValueLift, Values
+from naively.model.categories import Categorical, Categories, CategoryLift
+from naively.model.counts import Counts
+from naively.model.crosses import CrossLift, FeatureCross
+from naively.model.evidence import Weighted
 from naively.model.feature import Classes, Plan
 from naively.model.held_out import LeaveOneOutScores
 from naively.model.held_rows import HeldRows
 from naively.model.history import History
 from naively.model.model import Model, Tuning
+from naively.model.multilabel import ByLabel, MultilabelCurves, OneVsRest
+from naively.model.numbers import Gaussian, Numbers
 from naively.model.tally import Tally
+from naively.model.term_curves import TermCurves
 from naively.model.tokenizer import TOKENIZER_VERSION
+from naively.model.trees import Forest, ForestLift, Slotting
+from naively.model.vectors import Embedding, MultivariateNormal, NumberColumns, VectorColumn
 from naively.model.vocabulary import TermTally
+from naively.model.words import Bag, Bernoulli, Documents, Multinomial, Words
 from naively.schema import Schema
 from naively.schema.multilabel import EVERY_ROW
 
@@ -60,8 +68,18 @@ _ENCODER = msgspec.json.Encoder(enc_hook=lambda number: number.item())
 # The one array of a tally that is saved as an index. It is in the body, whose checksum covers it.
 _CHECKSUMS = "page_checksums"
 
+# Every feature and family that a model may hold.
+REGISTRY: list[type[Any]] = [
+    *(Bag, Categories, Documents, FeatureCross, Numbers, Values, Words),
+    *(Bernoulli, Categorical, Gaussian, Multinomial),
+    *(BinnedLift, CategoryLift, CrossLift, ExactValueLift, TermCurves, Weighted),
+    *(Embedding, NumberColumns, VectorColumn, MultivariateNormal),
+    *(Forest, ForestLift, Slotting),
+    *(ByLabel, MultilabelCurves, OneVsRest),
+]
 
-class _Array(Record, array_like=True):
+
+class _Described(Record, array_like=True):
     type: Annotated[str, msgspec.Meta(pattern=r"\A([ui][1248]|f[48])\Z")]
     length: Annotated[int, msgspec.Meta(ge=0)]
 
@@ -77,7 +95,7 @@ class _Header(Record, kw_only=True, forbid_unknown_fields=True):
     held_out: LeaveOneOutScores | None
     history: History = History()
     # The arrays of the class weights, of each feature of the plan, and of any rows' hashes.
-    arrays: tuple[dict[str, _Array], ...]
+    arrays: tuple[dict[str, _Described], ...]
 
 
 def to_bytes(model: Model) -> bytes:
@@ -126,7 +144,7 @@ def locked(path: Path, waiting: Callable[[], object] = lambda: None) -> Iterator
 def _encoded(model: Model, threads: int) -> list[bytes | memoryview]:
     tally = model.tally
     groups: list[Arrays] = []
-    indexes: list[NDArray[np.uint8]] = []
+    indexes: list[Bytes] = []
     for part in (tally.rows, *tally.parts.values()):
         # A compact model is there to be small, and an index is not compressed.
         index = part.index(threads) if isinstance(part, TermTally) and not model.compact else None
@@ -145,7 +163,7 @@ def _encoded(model: Model, threads: int) -> list[bytes | memoryview]:
             held_out=model.held_out,
             history=model.history,
             arrays=tuple(
-                {name: _Array(array.dtype.str[1:], array.size) for name, array in group.items()}
+                {name: _Described(array.dtype.str[1:], array.size) for name, array in group.items()}
                 for group in groups
             ),
         )
@@ -172,9 +190,7 @@ def _read(file: BinaryIO, name: str) -> Model:
 
 
 def _decode(opened: Container) -> Model:
-    header = msgspec.json.decode(
-        opened.body[: opened.header_size], type=_Header, dec_hook=registry.decode
-    )
+    header = msgspec.json.decode(opened.body[: opened.header_size], type=_Header, dec_hook=_tagged)
     schema = _schema_from_version_1(header.schema) if opened.version == 1 else header.schema
     groups, tally = _arrays(header, opened), Tally(header.plan)
     tally.classes, tally.pruned = Classes(header.classes), header.pruned
@@ -204,6 +220,15 @@ def _decode(opened: Container) -> Model:
     if np.isnan(model.posterior(model.read_one({})).log).any():
         raise ValueError("it gives no probabilities")
     return model
+
+
+def _tagged(base: type, value: Any) -> Any:
+    """The msgspec hook that builds a feature or a family from its tagged JSON."""
+    tag = value.get("type") if isinstance(value, dict) else None
+    for entry in REGISTRY:
+        if entry.__struct_config__.tag == tag:
+            return msgspec.convert(value, entry, dec_hook=_tagged, str_keys=True)
+    raise ValueError(f"there is no feature or family called {tag!r}")
 
 
 def _arrays(header: _Header, opened: Container) -> list[Arrays]:
@@ -286,7 +311,7 @@ class Container:
     def unread(self) -> int:
         return self._size - self._file.tell()
 
-    def next_index(self, checksums: NDArray[Any]) -> _kernel.Pages:
+    def next_index(self, checksums: Array) -> _kernel.Pages:
         """The pages that have these checksums. They can be used after the file is closed."""
         self._require(checksums.dtype == np.uint64, "an index has checksums of the wrong type")
         size, name = len(checksums) * _kernel.PAGE_SIZE, os.fsencode(self._name)
@@ -296,7 +321,7 @@ class Container:
             return _kernel.Pages(self._file.fileno(), start, checksums, name)
         return _kernel.Pages(self._read(size), checksums, name)
 
-    def _read(self, size: int) -> NDArray[np.uint8]:
+    def _read(self, size: int) -> Bytes:
         self._require(0 <= size <= self.unread, "it is cut short")
         # NumPy asks for huge pages, which make look-ups in an index much faster.
         content = np.empty(size, np.uint8)

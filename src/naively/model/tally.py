@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Collection, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from itertools import compress
 from typing import Any, cast
 
 import numpy as np
 
 from naively.base.errors import NaivelyError
-from naively.base.options import Label
+from naively.base.options import Label, in_parallel
 from naively.base.types import Floats, Mask
 from naively.model.counts import Counts, CountTable
 from naively.model.feature import Classes, Distribution, Feature, Held, Parts, Plan
@@ -76,11 +75,9 @@ class Tally:
         for kind in {type(feature) for feature in self.parts}:
             waiting = kind.count_together(waiting, data, threads)
         # A threaded feature is counted by all threads, and any other by one of them.
-        serial = [feature for feature in waiting if not feature.threaded]
-        if min(threads, len(serial)) > 1 and data.rows.size >= _ROWS_FOR_THREADS:
-            parts = [waiting.pop(feature) for feature in serial]
-            with ThreadPoolExecutor(threads) as pool:
-                list(pool.map(lambda feature, part: feature.count(part, data, 1), serial, parts))
+        if data.rows.size >= _ROWS_FOR_THREADS:
+            serial = [(f, waiting.pop(f)) for f in [*waiting] if not f.threaded]
+            in_parallel(lambda pair: pair[0].count(pair[1], data, 1), serial, threads)
         for feature, part in waiting.items():
             feature.count(part, data, threads)
 

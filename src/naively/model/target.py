@@ -8,17 +8,19 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from naively.base.errors import Either, Message, NaivelyError, Option
 from naively.base.options import Label, Options
-from naively.base.types import Floats, Ids, Mask, Offsets, places_in_runs
+from naively.base.types import Array, Floats, Ids, Mask, Offsets, places_in_runs
 from naively.io.cells import from_numpy
 from naively.io.labels import multilabel_cells
+from naively.model.categories import Categorical, Categories
 from naively.model.evidence import Family
 from naively.model.feature import Classes
 from naively.model.multilabel import OneVsRest
-from naively.model.registry import offers
+from naively.model.numbers import Gaussian, Numbers
+from naively.model.tokenizer import Tokenizer
+from naively.model.words import Textbook, Words, bag_of
 from naively.schema import Rows, Schema
 from naively.schema.columns import LabelForm
 from naively.schema.labels import Labelled, check_labels, classes_in, labelled
@@ -113,8 +115,30 @@ class Target:
         return labelled(rows)
 
     def textbook(self, schema: Schema, options: Options) -> list[Family]:
-        """The families of a plain model."""
-        return offers(schema, options)
+        """The families of a plain model, in the order of the columns, with the counts last."""
+        smoothing, presence = (
+            options.smoothing_or(1.0),
+            options.text_model in ("binarized", "bernoulli"),
+        )
+        words = Tokenizer(options.ngrams or 1, options.stop_words)
+        tokenizers = [words] if options.ngrams or not options.char_ngrams else []
+        if options.char_ngrams:
+            tokenizers.append(words.replace(ngrams=1, characters=options.char_ngrams))
+        families: list[Family] = []
+        for column in schema.columns:
+            if column.words or column.kind in ("category", "binary"):
+                families.append(
+                    Categorical(Categories(column.name, column.kind == "binary"), smoothing)
+                )
+            if column.kind in Numbers.kinds:
+                families.append(Gaussian(Numbers(column.name)))
+            for each in tokenizers if column.kind == "text" else ():
+                families.append(
+                    Textbook.named(Words(column.name, each, presence), options, smoothing)
+                )
+        if schema.names("counts"):
+            families.append(Textbook.named(bag_of(schema, presence=presence), options, smoothing))
+        return families
 
     def columns(self, model: Model, declared: Iterable[Label] = ()) -> tuple[Label, ...]:
         """The order of `classes_`: the model's labels, and any that were only `declared`."""
@@ -240,8 +264,8 @@ class Multilabel(Target):
         return multilabelled(rows)
 
     def textbook(self, schema: Schema, options: Options) -> list[Family]:
-        smoothing = options.smoothing_or(1.0)
-        return [OneVsRest(each.feature, smoothing) for each in offers(schema, options)]  # type: ignore[arg-type]
+        families: list[Any] = super().textbook(schema, options)
+        return [OneVsRest(each.feature, options.smoothing_or(1.0)) for each in families]
 
     def columns(self, model: Model, declared: Iterable[Label] = ()) -> tuple[Label, ...]:
         # Those of a matrix `y` come first, then any that were learned, then any declared.
@@ -355,7 +379,7 @@ def runners_up(log: Floats, first: Offsets | Ids, count: int = 1) -> list[Offset
     return ranked
 
 
-def class_array(classes: Iterable[Label]) -> NDArray[Any]:
+def class_array(classes: Iterable[Label]) -> Array:
     """The classes in a native dtype where that keeps their values, and otherwise as objects."""
     labels = tuple(classes)
     kinds = set(map(type, labels))

@@ -5,17 +5,15 @@ docs/methods/text.md has the equations.
 
 from __future__ import annotations
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, TypeAlias
 
 import msgspec
 import numpy as np
 
 from naively._kernel import sum_overlaps
-from naively.base.options import Amount
-from naively.base.types import Floats, Ids, Mask, Record, Sparse, sums_by
+from naively.base.options import Amount, in_parallel
+from naively.base.types import Floats, Ids, Mask, Reals, Record, Sparse, sums_by
 from naively.model.evidence import Family, LeftOut
-from naively.model.lift import Reals
 from naively.model.tally import Tally
 from naively.model.term_sums import TermEvidence, Vocabulary, chunks, damping
 from naively.model.tokenizer import GROUPS
@@ -137,8 +135,7 @@ class TermCurvesEvidence(CurveEvidence):
             sum_overlaps(terms, blend, unseen, odds.parts, KNOTS, slots, scales, into[:, :, rows])
             known[rows] = lengths > 0
 
-        with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(work, chunks(before, _CELLS_AT_ONCE)))
+        in_parallel(work, chunks(before, _CELLS_AT_ONCE), threads)
         return known
 
     def _of_counts(self, terms: Ids, counts: Sparse) -> Floats:

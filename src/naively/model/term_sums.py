@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
-from naively.base.types import Floats, Ids, Mask, Offsets, Sparse, renumbered, sums_by
+from naively.base.options import in_parallel
+from naively.base.types import Floats, Ids, Mask, Offsets, Sparse, renumbered, runs, sums_by
 from naively.model.counts import Counts, Totals, sum_rows
 from naively.model.evidence import Evidence, LeftOut, Part
 from naively.model.shapes import Lexicon, TermTable
@@ -240,19 +240,13 @@ class TermEvidence(Evidence):
         """Evidence as (terms, classes), and a last column that is 1 for a term that scores."""
         vocabulary = self._vocabulary
         table = np.empty((len(terms), vocabulary.classes + 1))
-        step = max(_CHUNK_CELLS // vocabulary.classes, 1)
 
-        def fill(start: int) -> None:
-            keys, rows = terms[start : start + step], table[start : start + step]
+        def fill(run: slice) -> None:
+            keys, rows = terms[run], table[run]
             rows[:, :-1], rows[:, -1] = self._log(keys), 1
             rows[~vocabulary.scores(vocabulary.counts.key_totals(keys))] = 0
 
-        starts = range(0, len(terms), step)
-        if min(threads, len(starts)) > 1:
-            with ThreadPoolExecutor(threads) as pool:
-                list(pool.map(fill, starts))
-        else:
-            list(map(fill, starts))
+        in_parallel(fill, runs(len(terms), max(_CHUNK_CELLS // vocabulary.classes, 1)), threads)
         return table
 
     def _sum_uncached(self, matrix: Sparse, threads: int) -> Floats:

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from naively import _kernel
 from naively.base.options import Amount
-from naively.base.types import Floats, Ids, Mask, Offsets, Record, sums_by
+from naively.base.types import Bytes, Floats, Ids, Integers, Mask, Offsets, Record, runs, sums_by
 from naively.model.categories import Categories
 from naively.model.counts import Counts
 from naively.model.evidence import Evidence, Family, LeftOut, Part
@@ -32,7 +32,6 @@ from naively.schema.labels import Labelled
 
 # Each cell's slot, as (columns, rows).
 Slots: TypeAlias = NDArray[np.uint16]
-Bytes: TypeAlias = NDArray[np.uint8]
 
 # The slots of an `Axis`, moved up so that none is negative.
 UNKNOWN, EMPTY, FIRST = 0, EMPTY_SLOT - NO_SLOT, -NO_SLOT
@@ -85,7 +84,7 @@ class Slotting(
     def _slots(self) -> dict[str, int]:
         return {each: slot for slot, each in enumerate(self.values, FIRST)}
 
-    def read(self, rows: Rows) -> NDArray[np.integer]:
+    def read(self, rows: Rows) -> Integers:
         # A column that the caller left out is unknown, whereas an empty cell can be evidence.
         if rows.partial and self.column in rows.absent:
             return np.full(rows.size, UNKNOWN)
@@ -292,9 +291,8 @@ class _ForestEvidence(Evidence):
         is_same = np.array_equal(slots, listed)
         ends = forest.ends(rows, threads) if is_same else forest.descend(slots, threads)
         step = max(_VOTES_AT_ONCE // (forest.trees * len(self._totals)), 1)
-        chunks = (slice(start, start + step) for start in range(0, rows.size, step))
         known = slots >= forest.least_known.astype(np.uint16)[:, None]
-        return known, [(chunk, ends[:, chunk]) for chunk in chunks]
+        return known, [(run, ends[:, run]) for run in runs(rows.size, step)]
 
     def score(self, rows: Rows, threads: int) -> tuple[Floats, Mask]:
         cells, chunks = self._walk(rows, threads)
@@ -333,7 +331,7 @@ class _ForestEvidence(Evidence):
         known, chunks = self._walk(rows, threads)
         changes = np.zeros((len(prior), rows.size, width))
         for chunk, ends in chunks:
-            nodes: NDArray[np.integer] = ends.ravel()
+            nodes: Integers = ends.ravel()
             cells = np.tile(width * np.arange(ends.shape[1]), forest.trees)
             sums = changes[:, chunk].reshape(len(prior), -1)
             while (below_root := np.flatnonzero(nodes >= forest.trees)).size:

@@ -13,7 +13,7 @@ from typing import Annotated, ClassVar, NamedTuple, TypeAlias
 import msgspec
 import numpy as np
 
-from naively.base.errors import NaivelyError
+from naively.base.errors import NaivelyError, some
 from naively.base.limits import MAX_VECTOR_WIDTH
 from naively.base.options import Amount
 from naively.base.types import Floats, Mask, Offsets, Record
@@ -201,8 +201,7 @@ def side_by_side(rows: Rows, columns: Iterable[str]) -> Floats:
 
 def together(columns: tuple[str, ...]) -> str:
     """What to call columns that are read as one vector."""
-    more = f" and {len(columns) - _NAMED:,} more" if len(columns) > _NAMED else ""
-    return f"{', '.join(columns[:_NAMED])}{more} together"
+    return f"{some(columns, _NAMED)} together"
 
 
 class Embedding(ColumnFeature[OuterProducts], VectorFeature, dict=True, tag="embedding"):

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from itertools import compress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from naively import _kernel
 from naively.base.errors import squeeze
-from naively.base.types import Floats, Ids, Offsets, Sparse, sums_by
+from naively.base.types import Arrays, Bytes, Floats, Ids, Offsets, Sparse, sums_by
 from naively.io.cells import Cells, from_numpy, numbered, to_mask, to_numpy
-from naively.model.counts import Arrays, CountTable, narrow, stored, stored_offsets
+from naively.model.counts import CountTable, narrow, stored, stored_offsets
 from naively.model.feature import rarity
 from naively.model.tokenizer import DERIVED_GROUPS, MARKERS, Tokenizer, compiled, in_place
 
@@ -159,7 +157,7 @@ class TermTally(CountTable["_kernel._TermTable"]):
         return self._pack_terms(self._native.sorted(self.live()))
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], classes: int) -> Self:
+    def from_arrays(cls, arrays: Arrays, classes: int) -> Self:
         """The tally that gave `arrays`. Raises ValueError if no tally could have."""
         tally = cls._from_packed(arrays, classes)
         ids = tally._chosen(None)
@@ -167,7 +165,7 @@ class TermTally(CountTable["_kernel._TermTable"]):
             raise ValueError("the terms are not the live ones in order")
         return tally
 
-    def index(self, threads: int) -> NDArray[np.uint8] | None:
+    def index(self, threads: int) -> Bytes | None:
         """The live terms as a hash table of whole pages, if they are many, and fit in one."""
         if self.sizes().sum() < _INDEX_FROM:
             return None
@@ -187,7 +185,7 @@ class TermTally(CountTable["_kernel._TermTable"]):
             self.key_totals(self._matching(other, other.live(), create=False))
 
     @classmethod
-    def _from_packed(cls, arrays: Mapping[str, NDArray[Any]], classes: int) -> Self:
+    def _from_packed(cls, arrays: Arrays, classes: int) -> Self:
         tally = cls(classes)
         text = stored(arrays, "text", np.uint8)
         ids = tally._native.intern((stored_offsets(arrays, "lengths", len(text)), text, None))

@@ -239,21 +239,6 @@ class Textbook(Family, Record):
             return Bernoulli(*settings)
         return Multinomial(*settings, complement=options.text_model == "complement")
 
-    @classmethod
-    def offer(cls, schema: Schema, options: Options) -> list[Textbook]:
-        if not options.plain:
-            return []
-        presence = options.text_model in ("binarized", "bernoulli")
-        tokenizers = []
-        if options.ngrams or not options.char_ngrams:
-            tokenizers.append(Tokenizer(options.ngrams or 1, options.stop_words))
-        if options.char_ngrams:
-            tokenizers.append(Tokenizer(1, options.stop_words, characters=options.char_ngrams))
-        texts = [Words(name, t, presence) for name in schema.names("text") for t in tokenizers]
-        bags = [bag_of(schema, presence=presence)] if schema.names("counts") else []
-        families = (cls.named(f, options, options.smoothing_or(1.0)) for f in texts + bags)
-        return [family for family in families if isinstance(family, cls)]
-
 
 class Multinomial(Textbook, tag="multinomial"):
     """P(w | c) = (n_wc + α) / (n_c + αV).

@@ -10,7 +10,7 @@ from typing import Annotated, Literal, TypeAlias
 import msgspec
 
 from naively.base import errors
-from naively.base.errors import Message, NaivelyError, Notice
+from naively.base.errors import Message, NaivelyError, Notice, Option
 from naively.base.limits import MAX_FEATURES, MAX_VECTOR_WIDTH
 from naively.base.options import Kind, Label
 from naively.base.types import Record
@@ -111,6 +111,15 @@ class Schema(Record, dict=True):
 
     def names(self, kind: Kind) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns if column.kind == kind)
+
+    def require(self, option: Option, *kinds: Kind) -> None:
+        """Refuse an option that no column can use."""
+        if not any(map(self.names, kinds)):
+            cause = Message(
+                "{} applies to {} columns, and there is none.", option, " or ".join(kinds)
+            )
+            fix = Message("Leave it out, or name one with {columns}.", columns={"NAME": "text"})
+            raise NaivelyError(cause, fix)
 
     @cached_property
     def by_name(self) -> dict[str, Column]:
@@ -258,7 +267,7 @@ class CellError(Notice):
 
 def find_column(batch: Batch, name: str, role: str) -> str:
     """The batch's name for the column that the user calls `name`."""
-    if found := errors.match([name], batch.columns):
-        return found[name]
+    if (found := batch.name_of(name)) is not None:
+        return found
     cause = f"{batch.origin} has no column {errors.shown(name)} for the {role}."
     raise NaivelyError(cause, errors.suggestion(name, batch.columns))

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias, cast, get_args
 
 import numpy as np
 
-from naively.base.errors import Message, NaivelyError, fold, match, shown, suggestion, warn
+from naively.base.errors import Message, NaivelyError, fold, match, shown, some, suggestion, warn
 from naively.base.limits import MAX_COLUMNS
 from naively.base.options import Kind
 from naively.base.types import Sparse
@@ -344,12 +344,9 @@ def check_some_column(schema: Schema, origin: str) -> None:
         return
     # Those that could be used come first.
     columns = sorted(schema.columns, key=lambda column: column.blank)
-    reasons = "; ".join(f"{shown(c.name)} ({c.reason})" for c in columns[:_NAMED_COLUMNS])
-    raise NaivelyError(
-        f"{origin} has no column to learn from. Left out: {reasons}"
-        f"{' and more' if len(columns) > _NAMED_COLUMNS else ''}.",
-        _how_to_use(columns[0]),
-    )
+    reasons = some([f"{shown(c.name)} ({c.reason})" for c in columns], _NAMED_COLUMNS)
+    cause = f"{origin} has no column to learn from. Left out: {reasons}."
+    raise NaivelyError(cause, _how_to_use(columns[0]))
 
 
 def warn_of_doubts(schema: Schema) -> None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from naively.base.errors import Message, NaivelyError, Option, fold, match, shown, warn
+from naively.base.errors import Message, NaivelyError, Option, fold, shown, warn
 from naively.base.options import Label
 from naively.base.types import Floats, Ids, Mask, Record, Sparse, fixed_point, renumbered
 from naively.io.batch import Batch
@@ -269,7 +269,7 @@ def label_cells(rows: Rows) -> tuple[Cells, str | None]:
     if batch.labels is not None:
         return batch.labels, None
     assert label is not None, "callers ask for labels when the model has no label column"
-    if batch.ragged and not match([label], batch.columns):
+    if batch.ragged and batch.name_of(label) is None:
         return [""] * rows.size, label
     name = find_column(batch, label, "label")
     return batch.columns[name], name
@@ -301,10 +301,9 @@ def _is_continuous(texts: list[str], rows: int) -> bool:
 
 def read_weights(rows: Rows) -> Floats | None:
     """The weights, rounded to the fixed-point precision of counts."""
-    batch, wanted = rows.batch, rows.schema.weight
-    cells, name = batch.weights, None
+    batch, cells, name = rows.batch, rows.batch.weights, None
     if cells is None:
-        if wanted is None or (name := match([wanted], batch.columns).get(wanted)) is None:
+        if (name := batch.name_of(rows.schema.weight)) is None:
             return None
         cells = batch.columns[name]
 

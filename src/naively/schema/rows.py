@@ -11,11 +11,10 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from naively.base import errors
-from naively.base.errors import Either, Message, NaivelyError, fold, match, shown, warn
-from naively.base.types import Floats, Ids, Mask, Sparse
+from naively.base.errors import Either, Message, NaivelyError, fold, shown, warn
+from naively.base.types import Floats, Hashes, Ids, Mask, Sparse
 from naively.io.batch import Batch, Matrix, MatrixColumns, position_name, tidied
 from naively.io.cells import Cells, from_numpy, is_nested, is_strings, take, to_mask
 from naively.schema import parsing
@@ -28,7 +27,6 @@ from naively.schema.vectors import as_counts, as_vectors, scattered, vector_text
 
 # A matrix, and the positions of some of its columns.
 NumberBlock: TypeAlias = tuple[Floats, Ids]
-Hashes: TypeAlias = NDArray[np.uint64]
 _Read = TypeVar("_Read")
 _Reader = TypeVar("_Reader", bound=Callable[..., Any])
 # Threads read a batch's columns in parallel, and only one of them should transpose its matrix.
@@ -302,9 +300,8 @@ def row_hashes(rows: Rows, *, rounded: bool = False) -> Hashes:
 
 def group_hashes(rows: Rows) -> Hashes | None:
     """A hash of each row's group, if the user gave groups. A row that has none is its own."""
-    cells, wanted = rows.batch.groups, rows.schema.group
-    if cells is None:
-        if wanted is None or (name := match([wanted], rows.batch.columns).get(wanted)) is None:
+    if (cells := rows.batch.groups) is None:
+        if (name := rows.batch.name_of(rows.schema.group)) is None:
             return None
         cells = rows.batch.columns[name]
     groups = coded(cells, rows.schema.missing)

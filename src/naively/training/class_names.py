@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -32,14 +32,11 @@ from naively.schema import Rows, Schema
 from naively.schema.coding import canonical
 from naively.schema.labels import Labelled
 from naively.training import self_training, tuner
-from naively.training.data import Counting, Data, Folded, Job, Merge, sampler_of
+from naively.training.data import Counting, Data, Folded, Job, Merge, Task, sampler_of
 from naively.training.grouping import Groups
 from naively.training.recipe import Planning
 from naively.training.sample import Sample, Sampler
 from naively.training.self_training import directions, draw_pool, has_no_label, joined
-
-if TYPE_CHECKING:
-    from naively.training.pipeline import Task
 
 # In the prior a name weighs this many rows on average, so that the first labels do not swing it.
 _PRIOR_ROWS = 5.0

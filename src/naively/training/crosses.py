@@ -17,13 +17,13 @@ import msgspec
 import numpy as np
 
 from naively import _kernel
-from naively.base.types import Floats, Offsets, Record, renumbered, sums_by
+from naively.base.types import Floats, Offsets, Reals, Record, renumbered, sums_by
 from naively.model.bins import Histogram, Values, rank_cuts
 from naively.model.categories import Categories
 from naively.model.crosses import MAX_CROSSED, Discretizer, FeatureCross
 from naively.model.evidence import Weighted
 from naively.model.feature import Plan
-from naively.model.lift import SMOOTHING, Reals, cross_logs, shares, without
+from naively.model.lift import SMOOTHING, cross_logs, shares, without
 from naively.model.model import Model, Tuning
 from naively.model.shapes import Calendar
 from naively.model.tally import Tally

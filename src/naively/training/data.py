@@ -1,11 +1,11 @@
-"""Training data, and a pass over it, which counts its rows and may hash and sample them too."""
+"""A training task, its data, and a pass over that, which counts, hashes and samples its rows."""
 
 from __future__ import annotations
 
 import os
 import pickle
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
@@ -13,7 +13,8 @@ from typing import Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
-from naively.base.errors import NaivelyError, shown, warn
+from naively.base.errors import NaivelyError, Option, shown, warn
+from naively.base.options import Label, Options
 from naively.base.types import Record
 from naively.io.batch import Batch, Source, concatenate
 from naively.model.feature import Classes, Plan
@@ -22,6 +23,7 @@ from naively.model.model import Model
 from naively.model.tally import Tally
 from naively.schema import KindError, Schema
 from naively.schema.coding import row_of
+from naively.schema.columns import LabelForm
 from naively.schema.inference import widened, with_codes_as_written
 from naively.schema.labels import Labelled
 from naively.schema.parsing import column_error
@@ -34,6 +36,37 @@ Folded = TypeVar("Folded")
 # Both pickle, as do their results. A merge may consume its arguments.
 Job: TypeAlias = Callable[[Iterable[Batch]], Folded]
 Merge: TypeAlias = Callable[[Folded, Folded], Folded]
+
+
+class Task(Record):
+    """What to learn, and how."""
+
+    # None when the labels are passed beside the data.
+    label: str | None
+    weight: str | None
+    options: Options
+    threads: int
+    # A model whose plan and tuning to reuse.
+    like: Model | None = None
+    # False when more rows will follow, so that tuning waits and classes may be yet to come.
+    complete: bool = True
+    # The columns' kinds, where they were inferred from more rows than are labelled.
+    schema: Schema | None = None
+    # Opens the rows without labels, given the model that is to read them.
+    unlabelled: Callable[[Model], Source] | None = None
+    # Set when a row may have any number of labels.
+    multilabel: LabelForm | None = None
+    # The base names of the files, for the model's history.
+    files: tuple[str, ...] = ()
+    # The column that ties rows together.
+    group: str | None = None
+    # Each class's name and describing words, to start from. `label` may then be None.
+    classes: Mapping[Label, str] = {}
+
+    @property
+    def guessing(self) -> Option | None:
+        """The option that asks for labels to be guessed, if one does."""
+        return Option("classes") if self.classes else self.unlabelled and Option("unlabelled")
 
 
 class Data(Protocol):

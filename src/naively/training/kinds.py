@@ -9,11 +9,11 @@ import copy
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
-from naively.base.errors import Message, match, shown, warn
+from naively.base.errors import Message, shown, warn
 from naively.base.options import Options
 from naively.io.batch import Batch, concatenate
 from naively.model.evidence import Family
@@ -30,10 +30,7 @@ from naively.schema.labels import Labelled
 from naively.schema.multilabel import with_label_form
 from naively.schema.parsing import kind_option, with_formats
 from naively.training import tuner, words
-from naively.training.data import Data, Folded, Job, Merge, fits_head, sampler_of
-
-if TYPE_CHECKING:
-    from naively.training.pipeline import Task
+from naively.training.data import Data, Folded, Job, Merge, Task, fits_head, sampler_of
 
 _ByColumn: TypeAlias = dict[str, Repeats]
 
@@ -87,7 +84,7 @@ def _inferred(rows: Batch, task: Task, repeats: _ByColumn | None = None) -> Sche
     )
     if task.classes and schema.label is None:
         # The column in which the model will expect labels, unless that name is taken.
-        label = None if match([_USUAL_LABEL], rows.columns) else _USUAL_LABEL
+        label = None if rows.name_of(_USUAL_LABEL) else _USUAL_LABEL
         schema = schema.replace(label=label, multilabel=task.multilabel)
     elif task.multilabel:
         schema = with_label_form(schema, rows, task.multilabel)

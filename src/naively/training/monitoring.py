@@ -10,11 +10,11 @@ from functools import partial
 import numpy as np
 
 from naively.base.statistics import Curve, log_odds
+from naively.base.types import Hashes
 from naively.model.held_rows import label_hashes, row_keys
 from naively.model.history import MAX_SCORED, SCORED, History, Scored, margins_of
 from naively.model.model import Model
 from naively.model.tally import Tally
-from naively.schema.rows import Hashes
 from naively.training.data import Counted
 from naively.training.sample import Sample
 

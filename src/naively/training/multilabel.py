@@ -12,11 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from naively.base.types import Floats, Mask, Offsets, sums_by
+from naively.base.types import Floats, Mask, Offsets, Reals, sums_by
 from naively.model.evidence import Family
 from naively.model.feature import Plan
 from naively.model.held_out import LeaveOneOutScores
-from naively.model.lift import Reals
 from naively.model.model import Model, Tuning
 from naively.model.target import Posterior
 from naively.schema.multilabel import EVERY_ROW

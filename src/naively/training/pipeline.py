@@ -2,63 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
+from functools import partial
 
 import numpy as np
 
-from naively.base.errors import Either, Message, NaivelyError, Option, shown, warn
+from naively.base.errors import Message, NaivelyError, Option, listed, warn
 from naively.base.options import Kind, Label, Options
-from naively.base.types import Record
 from naively.io.batch import Batch, Source
 from naively.model.feature import Classes
-from naively.model.held_out import LeaveOneOutScores
+from naively.model.held_out import TUNE, LeaveOneOutScores
 from naively.model.held_rows import digests_of
 from naively.model.history import History
 from naively.model.model import Model, Tuning, Unscored, check_named, prior_weights
 from naively.model.target import target_of
 from naively.schema import Schema
-from naively.schema.columns import LabelForm
 from naively.schema.inference import check_some_column, warn_of_doubts
 from naively.schema.labels import near_twins, total_among
 from naively.training import class_names, self_training, tuner
-from naively.training.data import Counting, Data, Local, first_look, fits_head, sampler_of, spooled
+from naively.training.data import (
+    Counting,
+    Data,
+    Local,
+    Task,
+    first_look,
+    fits_head,
+    sampler_of,
+    spooled,
+)
 from naively.training.grouping import Groups
 from naively.training.kinds import formats_of, schema_like, with_settled_kinds
 from naively.training.monitoring import batch_sample, observed, scored
 
 _MAX_LEAVE_ONE_OUT_WORK = 2**26  # bytes of input × classes
 _NAMED = 5
-
-
-class Task(Record):
-    """What to learn, and how."""
-
-    # None when the labels are passed beside the data.
-    label: str | None
-    weight: str | None
-    options: Options
-    threads: int
-    # A model whose plan and tuning to reuse.
-    like: Model | None = None
-    # False when more rows will follow, so that tuning waits and classes may be yet to come.
-    complete: bool = True
-    # The columns' kinds, where they were inferred from more rows than are labelled.
-    schema: Schema | None = None
-    # Opens the rows without labels, given the model that is to read them.
-    unlabelled: Callable[[Model], Source] | None = None
-    # Set when a row may have any number of labels.
-    multilabel: LabelForm | None = None
-    # The base names of the files, for the model's history.
-    files: tuple[str, ...] = ()
-    # The column that ties rows together.
-    group: str | None = None
-    # Each class's name and describing words, to start from. `label` may then be None.
-    classes: Mapping[Label, str] = {}
-
-    @property
-    def guessing(self) -> Option | None:
-        """The option that asks for labels to be guessed, if one does."""
-        return Option("classes") if self.classes else self.unlabelled and Option("unlabelled")
 
 
 def train_locally(source: Source, task: Task) -> Model:
@@ -95,14 +72,10 @@ def warn_of_twins(classes: Classes) -> None:
 
 def warn_of_untuned(tuning: Tuning, arrivals: Iterable[Label]) -> None:
     """Warn if a tuned model gains classes that its weights and offsets were not fitted to."""
-    names = [shown(text) for text in Classes(arrivals).texts if text not in tuning.offsets]
-    if tuning.fitted and names:
+    if tuning.fitted and (new := [c for c in Classes(arrivals).texts if c not in tuning.offsets]):
+        which = f"{'classes' if new[1:] else 'class'} {listed(new, _NAMED)}"
         fix = "A new class can be far less accurate until you run {} on all the rows learned."
-        warn(
-            f"The model was tuned without the {'class' if len(names) == 1 else 'classes'} "
-            f"{', '.join(names[:_NAMED])}{' and more' if names[_NAMED:] else ''}, so tune is due.",
-            Message(fix, Either("model.tune", "'naively tune MODEL DATA'")),
-        )
+        warn(f"The model was tuned without the {which}, so tune is due.", Message(fix, TUNE))
 
 
 def check_named_classes(options: Options, classes: Classes) -> None:
@@ -114,9 +87,7 @@ def check_named_classes(options: Options, classes: Classes) -> None:
 
 def check_like(like: Model, options: Options, given: Collection[str]) -> None:
     """Refuse a model that cannot be the `like` of a task with these `given` options."""
-    if like.compact:
-        fix = Message("Give the full model as {like}.")
-        raise NaivelyError("A compact model can only predict.", fix)
+    like.require_whole("lend its plan to another")
     for name in sorted(given):
         if name == "missing" or (name == "columns" and formats_of(options)):
             continue
@@ -221,22 +192,15 @@ def _train_like(data: Data, task: Task, like: Model) -> Model:
 
 def _check_options(schema: Schema, options: Options) -> None:
     """Refuse an option that no column can use."""
-    kinds = {column.kind for column in schema.columns}
-    needs = {name: ["text"] for name in ("ngrams", "stop_words", "max_terms", "encoder")}
-    needs |= {name: ["text", "counts"] for name in ("text_model", "min_count")}
-    if options.char_ngrams:
-        needs["char_ngrams"] = ["text"]
-    if options.plain and (options.encoder or "vector" in kinds):
+    if options.plain and (options.encoder or schema.names("vector")):
         problem = Message("{plain} is the textbook classifier, which reads no vectors.", plain=True)
         vectors = Option("encoder") if options.encoder else "them"
         raise NaivelyError(problem, Message("Leave out either that or {}.", vectors))
-    for name in options.chosen():
-        if name in needs and kinds.isdisjoint(needs[name]):
-            cause = "{} applies to {} columns, and there is none."
-            raise NaivelyError(
-                Message(cause, Option(name), " or ".join(needs[name])),
-                Message("Leave it out, or name one with {columns}.", columns={"NAME": "text"}),
-            )
+    for name in filter(partial(getattr, options), options.chosen()):
+        if name in ("ngrams", "char_ngrams", "stop_words", "max_terms", "encoder"):
+            schema.require(Option(name), "text")
+        elif name in ("text_model", "min_count"):
+            schema.require(Option(name), "text", "counts")
 
 
 def _check_classes(model: Model, task: Task) -> None:

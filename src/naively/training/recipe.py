@@ -21,7 +21,6 @@ from naively.model.evidence import Family, LeftOut, Weighted
 from naively.model.feature import Feature, Plan
 from naively.model.model import Model
 from naively.model.multilabel import ByLabel
-from naively.model.registry import offers
 from naively.model.tally import Tally
 from naively.training.sample import Sample
 from naively.training.weights import Candidate, Stack
@@ -126,19 +125,6 @@ class Recipe(ABC):
     def may_abstain(self, model: Model) -> bool:
         """Whether a row may be left without labels, if it has no known word or value."""
         return True
-
-
-class OfferedRecipe(Recipe):
-    """The families that need just one weight, and say through `Family.offer` what they read."""
-
-    def plan(self, planning: Planning) -> Plan:
-        families = offers(planning.sample.rows.schema, planning.options)
-        return tuple(feature for family in families for feature in family.plan)
-
-    def defaults(self, model: Model) -> list[Family]:
-        # An older model may not have counted what a newer family needs.
-        counted = set(model.tally.plan)
-        return [f for f in offers(model.schema, model.options) if counted.issuperset(f.plan)]
 
 
 def reused(key: Hashable, tally: Tally, sample: Sample, compute: Callable[[], _Result]) -> _Result:

@@ -8,13 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from naively.base.options import Label, Options
-from naively.base.types import Floats, Ids, Mask, Offsets, Record
+from naively.base.types import Floats, Hashes, Ids, Mask, Offsets, Record
 from naively.io.batch import Batch, Source
 from naively.model.evidence import LeftOut
 from naively.model.feature import Classes
 from naively.model.model import Model
 from naively.schema import Rows, Schema
-from naively.schema.rows import Hashes, group_hashes, grouped_row_hashes
+from naively.schema.rows import group_hashes, grouped_row_hashes
 from naively.training.data import changed_error, nothing_to_learn, sampler_of, warn_of_unlabelled
 from naively.training.grouping import Groups, assign_folds
 from naively.training.sample import Sampler, checked_rows

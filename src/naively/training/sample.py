@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from naively.base.options import Label
-from naively.base.types import Floats, Ids, Mask, Offsets, Record, Sparse
+from naively.base.types import Floats, Hashes, Ids, Mask, Offsets, Record, Sparse
 from naively.io.batch import Batch, concatenate
 from naively.model.evidence import LeftOut
 from naively.model.feature import Classes, Plan
@@ -23,7 +23,7 @@ from naively.model.tally import Tally
 from naively.model.target import Target, target_of
 from naively.schema import Rows, Schema
 from naively.schema.labels import Labelled
-from naively.schema.rows import Hashes, column_hashes, grouped_row_hashes
+from naively.schema.rows import column_hashes, grouped_row_hashes
 from naively.training.near_copies import too_common
 from naively.training.weights import FitTargets
 

@@ -12,9 +12,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from naively.base.errors import Message, NaivelyError, Option, match, warn
+from naively.base.errors import Message, NaivelyError, Option, warn
 from naively.base.options import Kind, Options
-from naively.base.types import Floats, Ids, Mask, Offsets, Record, fixed_point, places_in_runs
+from naively.base.types import (
+    Floats,
+    Hashes,
+    Ids,
+    Mask,
+    Offsets,
+    Record,
+    fixed_point,
+    places_in_runs,
+)
 from naively.io.batch import Batch, Source, concatenate
 from naively.io.cells import is_lists
 from naively.model.covariances import OuterProducts
@@ -30,7 +39,6 @@ from naively.schema.coding import coded
 from naively.schema.inference import rows_to_score
 from naively.schema.labels import Labelled
 from naively.schema.multilabel import multilabelled
-from naively.schema.rows import Hashes
 from naively.training.grouping import subtracted
 from naively.training.sample import Sample
 from naively.training.tuner import one_blas_thread
@@ -100,22 +108,21 @@ def draw_pool(schema: Schema, batches: Iterable[Batch], most: int, seed: int = 0
 
 
 def has_no_label(schema: Schema, batch: Batch) -> Mask:
-    for name in match([schema.label] if schema.label else [], batch.columns).values():
-        if is_lists(batch.columns[name]):
-            unweighted = schema.replace(weight=None)
-            return np.asarray(np.diff(multilabelled(Rows(unweighted, batch)).sets.offsets) == 0)
-        return coded(batch.columns[name], schema.missing).codes < 0
-    return np.ones(batch.size, bool)
+    if (name := batch.name_of(schema.label)) is None:
+        return np.ones(batch.size, bool)
+    if is_lists(batch.columns[name]):
+        sets = multilabelled(Rows(schema.replace(weight=None), batch)).sets
+        return np.asarray(np.diff(sets.offsets) == 0)
+    return coded(batch.columns[name], schema.missing).codes < 0
 
 
 def _smallest(pool: Pool, most: int) -> Pool:
     """The distinct rows with the smallest keys, in the order of those."""
     rows = np.flatnonzero(pool.copies)
-    keys, first, same = np.unique(pool.keys[rows], return_index=True, return_inverse=True)
+    _, first, same = np.unique(pool.keys[rows], return_index=True, return_inverse=True)
     copies = np.bincount(same, pool.copies[rows]).astype(np.int64)
     most = min(most, _MAX_BYTES * pool.batch.size // max(pool.batch.nbytes, 1) + 1)
-    rows = rows[first[:most]]
-    return Pool(pool.batch.take(rows), pool.positions[rows], copies[:most], keys[:most], pool.total)
+    return pool.take(rows[first[:most]]).replace(copies=copies[:most])
 
 
 def joined(one: Pool, other: Pool, most: int) -> Pool:
@@ -139,10 +146,7 @@ def check_self_training(asked: Option, schema: Schema, options: Options, *kinds:
         option = Option("plain" if options.plain else "text_model")
         cause = Message("{} needs the tuned model, and {} asks for a textbook one.", asked, option)
         raise NaivelyError(cause, "Leave one of them out.")
-    if not any(map(schema.names, kinds)):
-        cause = Message("{} applies to {} columns, and there is none.", asked, " or ".join(kinds))
-        fix = Message("Leave it out, or name one with {columns}.", columns={"NAME": "text"})
-        raise NaivelyError(cause, fix)
+    schema.require(asked, *kinds)
 
 
 def pool_size(classes: int) -> int:

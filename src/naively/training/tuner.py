@@ -25,21 +25,14 @@ from naively.schema import Schema
 from naively.training import held_out
 from naively.training.crosses import CrossRecipe
 from naively.training.lift import LiftRecipe
-from naively.training.recipe import OfferedRecipe, Planning, Recipe
+from naively.training.recipe import Planning, Recipe
 from naively.training.sample import Sample
 from naively.training.trees import TreeRecipe
 from naively.training.vectors import VectorRecipe
 from naively.training.weights import affordable_rows, fit_candidates
 from naively.training.words import WordRecipe
 
-RECIPES: list[Recipe] = [
-    LiftRecipe(),
-    TreeRecipe(),
-    CrossRecipe(),
-    WordRecipe(),
-    VectorRecipe(),
-    OfferedRecipe(),
-]
+RECIPES: list[Recipe] = [LiftRecipe(), TreeRecipe(), CrossRecipe(), WordRecipe(), VectorRecipe()]
 
 _FOLDS, _MIN_ROWS = 3, 12
 # Above both of these, the search overstates accuracy by under half a point, so no folds are nested.

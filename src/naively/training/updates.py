@@ -55,7 +55,7 @@ def to_learn(
     The model gains any column that has its first values in these rows. If a tuned one holds them
     already, `again` says whether to accept that or to refuse it. None accepts it with a warning.
     """
-    _check_not_compact(model, "learn")
+    model.require_whole("learn")
     head, used = data.head(), set(schema.used)
     may_grow = schema.streamed or any(column.is_awaited for column in schema.columns)
     if may_grow and head and head.size and (late := late_columns(schema, head)):
@@ -106,7 +106,7 @@ def _repeated(model: Model, more: Tally, first: Rows | None = None) -> float:
 
 def to_forget(model: Model, data: Data, schema: Schema, threads: int, files: Names) -> Update:
     """Count rows to forget, whose label and weight `schema` names."""
-    _check_not_compact(model, "forget")
+    model.require_whole("forget")
     if model.tally.pruned:
         raise NaivelyError(
             Message("This model cannot forget, because {max_terms} has thrown some counts away."),
@@ -173,7 +173,7 @@ def merge(models: Sequence[Model], names: Names, files: Names) -> Model:
     """The sum of models with one plan, under the first one's tuning. None of them changes."""
     first = models[0]
     for model, name in zip(models, names, strict=True):
-        _check_not_compact(model, "be merged")
+        model.require_whole("be merged")
         if difference := _difference(first, model):
             raise NaivelyError(
                 Message("{} and {} cannot be merged: {}.", names[0], name, difference),
@@ -218,7 +218,7 @@ def _hashing(model: Model) -> set[tuple[str, bool, bool]]:
 
 def retune(model: Model, data: Data, schema: Schema, threads: int, files: Names) -> Model:
     """Fit the tuning again, to rows that the model has learned. A plain model only scores them."""
-    _check_not_compact(model, "be tuned")
+    model.require_whole("be tuned")
     tally, guesses, model = model.tally, model.tuning.guesses, model.without_guesses
     # Where terms were pruned, only the classes can be checked.
     plan = () if model.tally.pruned else model.tally.plan
@@ -261,11 +261,6 @@ def _as_counted(sample: Sample, given: HeldRows, held: HeldRows) -> Sample:
     times = np.divide(theirs, ours, out=np.ones(len(keys)), where=ours * theirs > 0)
     total = sample.total * float(np.average(times, weights=sample.weights))
     return sample.replace(weights=sample.weights * times, total=total)
-
-
-def _check_not_compact(model: Model, action: str) -> None:
-    if model.compact:
-        raise NaivelyError(f"A compact model can predict, but not {action}.", "Use the full model.")
 
 
 def _difference(one: Model, other: Model) -> str | Message | None:

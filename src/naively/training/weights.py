@@ -16,9 +16,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from naively.base.types import Floats, Ids, Mask, Record
+from naively.base.types import Floats, Ids, Mask, Offsets, Reals, Record
 from naively.model.evidence import Family
-from naively.model.lift import Reals
 
 # Unweighted leave-one-out evidence as (predictors, classes, rows).
 Stack: TypeAlias = NDArray[np.float32]
@@ -80,7 +79,7 @@ class FitTargets(Record, dict=True):
         return np.asarray(np.arange(len(self.log_prior))[:, None] == self.labels, np.float32)
 
     @cached_property
-    def _flat_positions(self) -> NDArray[np.intp]:
+    def _flat_positions(self) -> Offsets:
         return self.labels.astype(np.intp) * len(self.labels) + np.arange(len(self.labels))
 
 
@@ -250,7 +249,7 @@ class _Problem:
         return hessian
 
 
-def systematic_sample(sizes: Floats, most: int) -> tuple[NDArray[np.intp], Floats]:
+def systematic_sample(sizes: Floats, most: int) -> tuple[Offsets, Floats]:
     """Up to `most` positions, drawn in proportion to size, and 1 / each one's probability."""
     if np.count_nonzero(sizes) <= most:
         chosen = np.flatnonzero(sizes)

@@ -10,9 +10,9 @@ from typing import TypeAlias
 import msgspec
 
 from naively.answer import display
-from naively.answer.display import DECISIVE, clipped, counted, distinct, factor, some
+from naively.answer.display import DECISIVE, clipped, counted, distinct, factor
 from naively.assess.metrics import ReliabilityBin
-from naively.base.errors import inert
+from naively.base.errors import inert, some
 from naively.base.options import Label
 from naively.model.model import Model
 from naively.schema import canonical

@@ -11,9 +11,10 @@ from typing import Any, TypeAlias
 import msgspec
 import numpy as np
 
-from naively.answer.display import as_cell, column_names, distinct, in_brackets, some
+from naively.answer.display import as_cell, column_names, distinct, in_brackets
 from naively.assess.highlights import Highlights
 from naively.assess.profiles import values_of
+from naively.base.errors import some
 from naively.base.types import Sparse
 from naively.export.compact import compact, cost_of_cut
 from naively.export.javascript import scorer_json
