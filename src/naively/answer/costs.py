@@ -1,7 +1,5 @@
 """The option `costs`: a mapping or a file, as the matrix of what each mistake costs."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias

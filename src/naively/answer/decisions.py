@@ -1,7 +1,5 @@
 """Deciding rows: which class to answer and whether to, as a table or for a single row."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -3,8 +3,6 @@
 Control characters are always escaped.
 """
 
-from __future__ import annotations
-
 import html
 import itertools
 import json
@@ -187,7 +185,7 @@ class Table(Record):
     align: str
     title: str = ""
 
-    def first(self, most: int) -> Table:
+    def first(self, most: int) -> "Table":
         """The table in at most this many rows, of which the last says how many are left out."""
         if len(self.rows) <= most:
             return self

@@ -1,7 +1,5 @@
 """A plain model's answer in fractions, with the working as a teacher would write it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from fractions import Fraction

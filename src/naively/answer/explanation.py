@@ -1,7 +1,5 @@
 """Why a model gave one row its answer: the score as a sum over its words and cells."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace

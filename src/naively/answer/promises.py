@@ -1,7 +1,5 @@
 """The thresholds at which a model can promise a precision or a recall, from its held-out scores."""
 
-from __future__ import annotations
-
 import bisect
 import math
 from contextlib import suppress
@@ -135,7 +133,7 @@ class _Latest(NamedTuple):
     weights: Floats
 
     @classmethod
-    def of(cls, rows: Scored, label: Label | None = None) -> _Latest:
+    def of(cls, rows: Scored, label: Label | None = None) -> "_Latest":
         """A hit is a right answer or, given a `label`, a row of that class."""
         weights = rows["weight"].astype(float)
         if label is None:
@@ -146,7 +144,7 @@ class _Latest(NamedTuple):
         hits = rows["label"] == key
         return cls(np.where(hits, rows["own_odds"], others), hits, weights)
 
-    def take(self, rows: Mask | slice) -> _Latest:
+    def take(self, rows: Mask | slice) -> "_Latest":
         return _Latest(self.odds[rows], self.hits[rows], self.weights[rows])
 
     def alone(self) -> _HeldOut:

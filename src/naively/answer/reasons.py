@@ -3,8 +3,6 @@
 An effect is its own evidence, and its part of what it gives with others: docs/methods/tables.md.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -157,7 +155,7 @@ class _Found(NamedTuple):
     words: Offsets | Ids
     log_odds: Floats
 
-    def take(self, which: Offsets | Mask) -> _Found:
+    def take(self, which: Offsets | Mask) -> "_Found":
         return _Found._make(array[which] for array in self)
 
 

@@ -3,8 +3,6 @@
 docs/methods/few-labels.md has the method.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The labelling page: which row comes next, what is shown of it, and what each action does."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import wait

@@ -1,7 +1,5 @@
 """The labelling page's model: it follows the answers, picks rows, and checks itself on them."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor

@@ -1,7 +1,5 @@
 """The web application behind `serve` and `label`: access, JSON bodies, routes and running it."""
 
-from __future__ import annotations
-
 import asyncio
 import hmac
 import inspect

@@ -1,7 +1,5 @@
 """The endpoints of `naively serve`, and the model that they answer with, which follows its file."""
 
-from __future__ import annotations
-
 import asyncio
 import math
 import time

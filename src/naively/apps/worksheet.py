@@ -1,7 +1,5 @@
 """The rows to label, and everything that the person has said of them, which is kept on disk."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 import zlib

@@ -1,7 +1,5 @@
 """Finding labels that are probably wrong or missing, from each row's leave-one-out posterior."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import zip_longest

@@ -1,7 +1,5 @@
 """Whether a new model is better than an old one, by their answers for the same labelled rows."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass

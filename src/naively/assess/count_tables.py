@@ -1,7 +1,5 @@
 """The details of `show`: each table of evidence, with its bits of information and its counts."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """Cross-validation: a whole new model for each fold, tuning included."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial

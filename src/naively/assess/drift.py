@@ -1,7 +1,5 @@
 """Drift: the differences between a batch and the training rows that are significant and large."""
 
-from __future__ import annotations
-
 import copy
 import math
 from collections import Counter, defaultdict

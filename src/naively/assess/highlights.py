@@ -1,7 +1,5 @@
 """What `show` and the report say drives a model: its strongest columns, values and words."""
 
-from __future__ import annotations
-
 import itertools
 import re
 from collections.abc import Iterator, Sequence

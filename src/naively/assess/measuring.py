@@ -1,7 +1,5 @@
 """Testing a model on labelled rows, a batch at a time and in bounded memory."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -97,7 +95,7 @@ def metrics_of(
     return sums.result("Test", rare_class(model.tally.weights))
 
 
-def accumulator(schema: Schema, classes: Classes, positive: object) -> Accumulator:
+def accumulator(schema: Schema, classes: Classes, positive: object) -> "Accumulator":
     if positive is not None:
         fix = "Leave it out: every label is listed."
         target_of(schema).require_one_label(Option("positive"), fix)

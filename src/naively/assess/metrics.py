@@ -1,7 +1,5 @@
 """How well a model does on labelled rows. Counts of rows are sums of their weights."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """Each column's whole effect, with its part of every feature cross, condensed for a chart."""
 
-from __future__ import annotations
-
 import calendar
 from collections import defaultdict
 from collections.abc import Iterator, Sequence, Sized

@@ -1,7 +1,5 @@
 """What a model is and what it has learned, in a size that does not grow with the model."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Changes that happen whole or not at all: replacing a file, and updating a shared model."""
 
-from __future__ import annotations
-
 import functools
 import os
 import shutil

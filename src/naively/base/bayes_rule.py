@@ -1,7 +1,5 @@
 """Bayes' rule by itself: P(H | E) = P(H) × P(E | H) / P(E)."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping
 from decimal import Decimal
 from fractions import Fraction

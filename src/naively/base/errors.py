@@ -7,8 +7,6 @@ Advice names an option as data, so that Python shows a keyword and the command l
 ('The header is on line 4. Pass skip=3.', 'The header is on line 4. Pass --skip 3.')
 """
 
-from __future__ import annotations
-
 import functools
 import shlex
 import string
@@ -22,7 +20,7 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 _FLAG_NAMES = {"n_jobs": "jobs", "columns": "column"}
-_collected: ContextVar[tuple[dict[str, NaivelyWarning], bool]] = ContextVar("collected")
+_collected: "ContextVar[tuple[dict[str, NaivelyWarning], bool]]" = ContextVar("collected")
 # Controls, line breaks, and the marks that reverse the direction of the text after them.
 _UNSAFE = [*range(0x20), *range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A)]
 _ESCAPES = {code: ascii(chr(code))[1:-1] for code in _UNSAFE}

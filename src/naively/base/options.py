@@ -1,7 +1,5 @@
 """The options of training, checked once."""
 
-from __future__ import annotations
-
 import math
 import os
 import re
@@ -59,7 +57,7 @@ class Options(Record, kw_only=True, forbid_unknown_fields=True):
     independent: bool = False
 
     @classmethod
-    def checked(cls, given: Mapping[str, Any]) -> Options:
+    def checked(cls, given: Mapping[str, Any]) -> "Options":
         """Options from values as a user gives them. Raises on any that makes no sense."""
         return cls(**{n: _checked(n, value) for n, value in given.items() if value is not None})
 

@@ -1,7 +1,5 @@
 """Confidence bounds for a proportion, and the curve of rows flagged and caught by threshold."""
 
-from __future__ import annotations
-
 import math
 from statistics import NormalDist
 from typing import TypeAlias
@@ -27,8 +25,7 @@ def lower_bound(share: Floats | float, rows: Floats | float, confidence: float) 
     """The one-sided Wilson lower bound on the true proportion, at this confidence level."""
     z = NormalDist().inv_cdf(confidence)
     margin = z * np.sqrt(np.maximum(rows * share * (1 - share), 0) + z**2 / 4)
-    bound: Floats = np.clip((rows * share + z**2 / 2 - margin) / (rows + z**2), 0, share)
-    return bound
+    return np.clip((rows * share + z**2 / 2 - margin) / (rows + z**2), 0, share)
 
 
 def exceeds(share: Floats, rows: Floats | float, level: float, confidence: float) -> Mask:
@@ -77,14 +74,14 @@ class Curve(Record):
     caught: Floats
 
     @classmethod
-    def of(cls, scores: Floats, positive: Mask, weights: Floats) -> Curve:
+    def of(cls, scores: Floats, positive: Mask, weights: Floats) -> "Curve":
         """The exact curve, with a threshold at every distinct score."""
         negated, ranks = np.unique(-scores, return_inverse=True)
         flagged, caught = (sums_by(ranks, w).cumsum() for w in (weights, weights * positive))
         return cls(-negated, flagged, caught)
 
     @classmethod
-    def from_points(cls, points: Points) -> Curve:
+    def from_points(cls, points: Points) -> "Curve":
         return cls(*np.reshape(points, (-1, 3)).T)
 
     def points(self, most: int | None = None) -> Points:
@@ -133,12 +130,12 @@ class Curve(Record):
         flagged, recalls = np.append(0, self.flagged), np.append(0, self.recalls)
         return float(np.interp(share * self.rows, flagged, recalls))
 
-    def at(self, thresholds: Floats) -> Curve:
+    def at(self, thresholds: Floats) -> "Curve":
         """The curve at other thresholds, in descending order."""
         reached = np.searchsorted(-self.thresholds, ROUNDING - thresholds, "right")
         return Curve(thresholds, *(np.append(0, x)[reached] for x in (self.flagged, self.caught)))
 
-    def thinned(self, most: int) -> Curve:
+    def thinned(self, most: int) -> "Curve":
         """At most `most` thresholds at round probabilities, spread over recall and over rows."""
         steps = [(self.caught, most - most // 3 - 1), (self.flagged, most // 3)]
         picks = [np.searchsorted(x, np.linspace(0, x[-1], n + 1)[1:]) for x, n in steps]

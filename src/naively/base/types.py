@@ -1,7 +1,5 @@
 """The types that the layers hand to each other: arrays, records and a sparse matrix."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any, Self, TypeAlias, TypeVar, dataclass_transform
 
@@ -125,7 +123,7 @@ class Sparse(Record):
     def nbytes(self) -> int:
         return self.offsets.nbytes + self.indices.nbytes + self.values.nbytes
 
-    def __getitem__(self, rows: slice | Offsets) -> Sparse:
+    def __getitem__(self, rows: slice | Offsets) -> "Sparse":
         """A view of consecutive rows, or a copy of the rows at these indices."""
         if isinstance(rows, slice):
             offsets = self.offsets[rows.start : rows.stop + 1]
@@ -140,17 +138,17 @@ class Sparse(Record):
         """The row that each stored entry is in."""
         return np.repeat(np.arange(len(self)), np.diff(self.offsets))
 
-    def where(self, keep: Mask) -> Sparse:
+    def where(self, keep: Mask) -> "Sparse":
         """The same rows with only the entries that `keep` marks."""
         return self._with_entries(offsets_of(keep)[self.offsets], keep)
 
-    def _with_entries(self, offsets: Offsets, entries: Mask | Offsets | slice) -> Sparse:
+    def _with_entries(self, offsets: Offsets, entries: Mask | Offsets | slice) -> "Sparse":
         """New rows, made of some of the stored entries."""
         indices, values = self.indices[entries], self.values[entries]
         return Sparse(offsets, indices, values, self.width, self.may_repeat)
 
     @staticmethod
-    def of(matrix: Sparse | Floats) -> Sparse:
+    def of(matrix: "Sparse | Floats") -> "Sparse":
         """A matrix in sparse form, whichever form it has."""
         if isinstance(matrix, Sparse):
             return matrix

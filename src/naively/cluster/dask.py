@@ -1,7 +1,5 @@
 """Dask: a DataFrame to train on or to predict, and files that a cluster's workers read."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 import pickle

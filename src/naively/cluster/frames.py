@@ -1,7 +1,5 @@
 """What Dask and Spark DataFrames share: their label columns, their passes and predictions."""
 
-from __future__ import annotations
-
 import io
 import pickle
 from collections.abc import Callable, Iterable, Iterator

@@ -3,8 +3,6 @@
 Only DataFrame methods are used, since Spark Connect has neither RDDs nor a SparkContext.
 """
 
-from __future__ import annotations
-
 import pickle
 import sys
 import tempfile

@@ -1,7 +1,5 @@
 """A model as SQL, JavaScript, a report or a compact file; and what the first two share."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 
 from naively.base.errors import Either, Message, NaivelyError, listed, shown

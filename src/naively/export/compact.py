@@ -1,7 +1,5 @@
 """A smaller, predict-only model: the same tuning over a pruned vocabulary."""
 
-from __future__ import annotations
-
 import copy
 import math
 from collections.abc import Iterable, Mapping

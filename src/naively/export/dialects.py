@@ -1,7 +1,5 @@
 """What SQLite, DuckDB and PostgreSQL spell differently, and reading a row as `predict` does."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Iterable, Mapping, Sequence

@@ -3,8 +3,6 @@
 docs/guides/exports.md describes the module.
 """
 
-from __future__ import annotations
-
 import json
 import posixpath
 import re

@@ -4,8 +4,6 @@ Each row gets one score for each class `n`. A score of NULL stands for likelihoo
 infinity, which SQL lacks, it survives every sum and is never the largest.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias

@@ -1,7 +1,5 @@
 """Weka's ARFF, dense or sparse. Numeric and nominal attributes keep their declared types."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """A batch of rows, as named columns or one numeric matrix, and a source of them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -129,7 +127,7 @@ class Batch(Record):
         simpler = {name: cells.simplified(column) for name, column in self.columns.items()}
         msgspec.structs.force_setattr(self, "columns", simpler)
 
-    def __reduce__(self) -> tuple[type[Batch], tuple[object, ...]]:
+    def __reduce__(self) -> "tuple[type[Batch], tuple[object, ...]]":
         # Arrow pickles the whole of the array that a slice is cut from, unless it is copied first.
         copy = self._mapped(
             lambda c: c if isinstance(c, list) else pa.concat_arrays([c]), slice(0, self.size)
@@ -156,11 +154,11 @@ class Batch(Record):
         sizes = (cells.size_of(column) for column in columns if column is not None)
         return sum(sizes) + (0 if self.matrix is None else self.matrix.nbytes)
 
-    def with_columns(self, columns: Mapping[str, Cells]) -> Batch:
+    def with_columns(self, columns: Mapping[str, Cells]) -> "Batch":
         """This batch with columns added or replaced."""
         return self.replace(columns={**self.columns, **columns}, numeric=self.numeric - {*columns})
 
-    def with_stored_numbers(self, are_numbers: Mapping[str, Mask]) -> Batch:
+    def with_stored_numbers(self, are_numbers: Mapping[str, Mask]) -> "Batch":
         """This batch, knowing which cells of some columns of text its file stores as numbers."""
         mixed = {
             name: cells.with_numerals(self.columns[name], mask)
@@ -170,20 +168,20 @@ class Batch(Record):
         numeric = frozenset(are_numbers) - {*mixed}
         return self.with_columns(mixed).replace(numeric=numeric) if are_numbers else self
 
-    def slice(self, start: int, stop: int | None = None) -> Batch:
+    def slice(self, start: int, stop: int | None = None) -> "Batch":
         """A view of the rows from `start` up to `stop`, as in `rows[start:stop]`."""
         start, stop, _ = slice(start, stop).indices(self.size)
         stop = max(start, stop)
         where = {"size": stop - start, "first_row": self.first_row + start}
         return self._mapped(lambda c: cells.cut(c, start, stop), slice(start, stop), **where)
 
-    def take(self, indices: ArrayLike) -> Batch:
+    def take(self, indices: ArrayLike) -> "Batch":
         """A copy of the rows at these indices, which remember where they came from."""
         rows = np.asarray(indices, np.int64)
         where = {"row_numbers": self.first_row + rows} if self.row_numbers is None else {}
         return self._mapped(lambda c: cells.take(c, rows), rows, size=len(rows), **where)
 
-    def _mapped(self, change: Callable[[Cells], Cells], rows: Any, **others: Any) -> Batch:
+    def _mapped(self, change: Callable[[Cells], Cells], rows: Any, **others: Any) -> "Batch":
         """The batch with `change` applied to all its cells, and these `rows` of its arrays."""
         others |= {name: a[rows] for name in _ARRAYS if (a := getattr(self, name)) is not None}
         others |= {name: change(c) for name in _BESIDE if (c := getattr(self, name)) is not None}

@@ -1,7 +1,5 @@
 """One column's cells, as an Arrow array or a list of strings, and what can be done with them."""
 
-from __future__ import annotations
-
 import datetime
 from collections import defaultdict
 from collections.abc import Sequence
@@ -104,8 +102,7 @@ def is_duration(array: pa.Array) -> bool:
 
 def to_mask(array: pa.Array) -> Mask:
     """Booleans, with False for nulls."""
-    mask: Mask = to_numpy(array.cast(pa.uint8()), np.uint8, 0).view(np.bool_)
-    return mask
+    return to_numpy(array.cast(pa.uint8()), np.uint8, 0).view(np.bool_)
 
 
 def _bits(mask: Mask) -> pa.Buffer:
@@ -113,7 +110,7 @@ def _bits(mask: Mask) -> pa.Buffer:
 
 
 # Python strings stay in a list: the kernel reads them in place, and one row costs no conversion.
-Cells: TypeAlias = "pa.Array | list[str]"
+Cells: TypeAlias = pa.Array | list[str]
 
 EMPTY_TYPES = {"NoneType", "NAType", "NaTType"}
 _STRINGS = pa.string().id, pa.large_string().id

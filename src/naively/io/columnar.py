@@ -1,7 +1,5 @@
 """Parquet and Arrow files. Their columns keep their types, and are validated before use."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator

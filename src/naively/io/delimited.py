@@ -1,7 +1,5 @@
 """CSV and TSV: find the delimiter and the header, then split the rest into rows and cells."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -63,7 +61,7 @@ def holds_table(file: OpenFile) -> bool:
     return len(widths) == 1 and widths != {1}
 
 
-def _skip_rows(text: DecodedText, dialect: _Dialect, count: int) -> None:
+def _skip_rows(text: DecodedText, dialect: "_Dialect", count: int) -> None:
     for _, block in text.blocks():
         at = 0
         while count and at < len(block) and (record := dialect.record(block, at, text.more)):
@@ -73,7 +71,7 @@ def _skip_rows(text: DecodedText, dialect: _Dialect, count: int) -> None:
             return
 
 
-def _choose(file: OpenFile, delimiters: str) -> tuple[_Dialect, header.TopRows]:
+def _choose(file: OpenFile, delimiters: str) -> "tuple[_Dialect, header.TopRows]":
     """The best dialect, and the top rows in it."""
     dialects = [_Dialect(mark, file.options.quotes is not False) for mark in delimiters]
 
@@ -87,7 +85,7 @@ def _choose(file: OpenFile, delimiters: str) -> tuple[_Dialect, header.TopRows]:
     return max(tried, key=lambda option: _score(file, option[1]))
 
 
-def _top(data: bytes, line: int, dialect: _Dialect) -> header.TopRows:
+def _top(data: bytes, line: int, dialect: "_Dialect") -> header.TopRows:
     top: list[tuple[int, list[str]]] = []
     at = 0
     while at < len(data) and len(top) < header.TOP_ROWS:

@@ -1,7 +1,5 @@
 """Files, folders and pipes as one source: finding the files, and detecting each one's format."""
 
-from __future__ import annotations
-
 import glob
 import os
 import re
@@ -148,7 +146,7 @@ def open_files(
     *,
     progress: Progress | None = None,
     **wanted: Any,
-) -> Files:
+) -> "Files":
     """A source over files, folders, patterns and pipes. "-", or no path at all, is standard input.
 
     `progress` is called with the bytes read so far and the total, which is None for pipes.
@@ -188,7 +186,7 @@ class Files(Source):
             label = _format_of(file).label
             return label(file) if callable(label) else label
 
-    def parts(self) -> list[Files]:
+    def parts(self) -> "list[Files]":
         """A source for each file, which can be pickled and read in another process."""
         with closing(Files(self._requests[:1], None)._read()) as batches:
             first = self._requests[0].name, list(next(batches).columns)

@@ -1,7 +1,5 @@
 """Finding and checking the header of a CSV file or a spreadsheet, which may take several rows."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections import Counter

@@ -4,8 +4,6 @@
 here passes over the text once.
 """
 
-from __future__ import annotations
-
 import html
 import re
 from collections import Counter

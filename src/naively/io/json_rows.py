@@ -1,7 +1,5 @@
 """JSON Lines and JSON arrays: an object for each row, a column for each key."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import pickle

@@ -4,8 +4,6 @@ A path names a column, or leads into the lists and objects that it holds, as `ta
 It may also name several columns of 0 and 1, as `a,b` or `tag_*`, which are then the labels' names.
 """
 
-from __future__ import annotations
-
 import ast
 import json
 import re

@@ -1,7 +1,5 @@
 """Attaching `y` and `sample_weight` to a source's batches, with one label a row or several."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Real

@@ -1,7 +1,5 @@
 """Formats without a header: plain lines, fastText, svmlight, and a folder of text files."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Mail as a source: the messages of a file or folder, and the class that each one's place gives."""
 
-from __future__ import annotations
-
 import csv
 import os
 import re

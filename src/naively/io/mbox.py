@@ -1,7 +1,5 @@
 """How mail is stored: recognising it, splitting an mbox as it streams, and marks of deletion."""
 
-from __future__ import annotations
-
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Frames, arrays, dicts, lists and mail messages as sources. Their libraries are never imported."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Sized

@@ -1,7 +1,5 @@
 """Parsing a mail message into a row of texts, and many messages on several cores."""
 
-from __future__ import annotations
-
 import binascii
 import codecs
 import pickle
@@ -145,7 +143,7 @@ def _encoding(label: str) -> Encoding | None:
     return webencodings.lookup(_ALIASES.get(label.lower(), label))
 
 
-def _without_report(parts: list[_Part]) -> list[_Part]:
+def _without_report(parts: "list[_Part]") -> "list[_Part]":
     """The original message, if SpamAssassin has wrapped it in a report.
 
     A sender can imitate a report, but not the first `Received`, which is the last to be added.
@@ -157,7 +155,7 @@ def _without_report(parts: list[_Part]) -> list[_Part]:
     return parts
 
 
-def _header_lines(message: _Part, charset: Encoding, also: Collection[str]) -> list[str]:
+def _header_lines(message: "_Part", charset: Encoding, also: Collection[str]) -> list[str]:
     telling = (each for each in message.headers if each[0] in _TELLING_HEADERS or each[0] in also)
     listed = [("from", message.first("from")), *islice(telling, _MOST_HEADERS)]
     lines = [f"{name}: {header_text(value, charset)}" for name, value in listed]
@@ -169,7 +167,7 @@ def _header_lines(message: _Part, charset: Encoding, also: Collection[str]) -> l
     return lines + [name for name in _PRESENCE_ONLY if name in message.by_name]
 
 
-def _agreement(message: _Part) -> str:
+def _agreement(message: "_Part") -> str:
     """Which headers name the domain of `From`, and roughly how many recipients there are."""
     domains = {name: _DOMAIN.findall(message.first(name).lower())[-1:] for name in _ADDRESSES}
     own = domains.pop("from")

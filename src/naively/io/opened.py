@@ -1,7 +1,5 @@
 """What the reader of a format is given: the open file or folder, and how to read it."""
 
-from __future__ import annotations
-
 import io
 import lzma
 import os
@@ -190,7 +188,7 @@ class OpenFile(ExitStack):
             cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
             raise NaivelyError(f"Cannot read {self.name}: {cause}.") from error
 
-    def member(self, path: Path) -> OpenFile:
+    def member(self, path: Path) -> "OpenFile":
         """A file of this folder, to be read in the same way."""
         return OpenFile(self.request.replace(path=str(path)))
 

@@ -1,7 +1,5 @@
 """A file or a pipe as bytes, decompressed, and as text a block at a time."""
 
-from __future__ import annotations
-
 import bz2
 import codecs
 import gzip

@@ -1,7 +1,5 @@
 """Lists, arrays, Series and Arrow columns as cells, in the one type that holds all their values."""
 
-from __future__ import annotations
-
 import datetime
 import json
 import sys

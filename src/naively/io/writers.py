@@ -1,7 +1,5 @@
 """Writing tables as JSON, CSV, Excel or Parquet. The output file's extension chooses the format."""
 
-from __future__ import annotations
-
 import math
 import os
 import shutil

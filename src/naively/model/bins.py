@@ -1,7 +1,5 @@
 """Numbers and dates in a tuned model: counts by value, quantile bins, and their smoothed lift."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -97,7 +95,7 @@ class Histogram(CountTable[_kernel.Counts]):
         return _values_of(lowest), _values_of(lowest + ((1 << self.level) - 1))
 
     @cached_property
-    def bins(self) -> Bins:
+    def bins(self) -> "Bins":
         return Bins(self)
 
     def edges_at(self, cuts: Offsets) -> Floats:

@@ -1,7 +1,5 @@
 """Categories and binary features: their counts, the textbook's evidence, and their tuned lift."""
 
-from __future__ import annotations
-
 from typing import ClassVar
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Counts of keys by classes, in memory proportional to the non-zero counts."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property

@@ -9,8 +9,6 @@ In coordinates where B is the identity, Σ_c is a multiple of M_c = I + S_c / po
 away changes each M_c by rank one, so the Sherman-Morrison formula gives leave-one-out exactly.
 """
 
-from __future__ import annotations
-
 from functools import cached_property, lru_cache
 from typing import Self
 
@@ -96,7 +94,7 @@ class OuterProducts(Addable):
         """The sum of the classes' scatter matrices."""
         return self._unpacked(self._total()) - self.sums.T @ self.means()
 
-    def add(self, other: OuterProducts, sign: float = 1.0) -> None:
+    def add(self, other: "OuterProducts", sign: float = 1.0) -> None:
         if other.width:
             self.weights += sign * other.weights
             self._make_room(other.width, pool=other.is_pooled)
@@ -104,7 +102,7 @@ class OuterProducts(Addable):
             for number, products in other._products.items():
                 self._add(_POOLED if self.is_pooled else number, sign * products)
 
-    def shortfall(self, other: OuterProducts) -> tuple[str, int] | None:
+    def shortfall(self, other: "OuterProducts") -> tuple[str, int] | None:
         """The first class that `subtract` would leave with sums that no vectors could give."""
         left = self.weights - other.weights
         short = left < -_RESIDUE * self.weights
@@ -118,7 +116,7 @@ class OuterProducts(Addable):
                 short[number] = held - taken < least - _ROUNDING * held
         return ("", int(short.argmax())) if short.any() else None
 
-    def subtract(self, other: OuterProducts) -> None:
+    def subtract(self, other: "OuterProducts") -> None:
         """Undo `add`. A shortfall raises ValueError and changes nothing."""
         if self.shortfall(other):
             raise ValueError("subtracting would leave sums that no vectors have")

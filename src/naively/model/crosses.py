@@ -1,7 +1,5 @@
 """Feature crosses: discretized columns counted jointly, and the lift of each combination."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
@@ -184,7 +182,7 @@ class CrossLift(CellFamily, tag="joint"):
         keys = table.find(_terms_of(columns)).reshape(-1, 3)
         return axes, np.array(positions, np.int32).T, keys
 
-    def estimate(self, tally: Tally) -> _CrossEvidence:
+    def estimate(self, tally: Tally) -> "_CrossEvidence":
         return _CrossEvidence(self, tally)
 
 

@@ -1,7 +1,5 @@
 """A pretrained sentence encoder: its files and settings, and running it through ONNX Runtime."""
 
-from __future__ import annotations
-
 import hashlib
 import importlib
 import json
@@ -59,7 +57,7 @@ _PROBES = ("Where is my parcel today?", "1, 2, 3 and 4 are small.", "the card wa
 _INTEGERS = {"tensor(int64)": np.int64, "tensor(int32)": np.int32}
 
 _MOST_LOADED = 2
-_LOADED: dict[tuple[str, Usage], Encoder] = {}
+_LOADED: "dict[tuple[str, Usage], Encoder]" = {}
 _LOADING = threading.Lock()
 
 

@@ -1,7 +1,5 @@
 """The protocol that every family of evidence follows, and any family's evidence times a weight."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
@@ -51,7 +49,7 @@ class Part(Record):
     # For the textbook families: the fraction that the factor is, before any repeats.
     ratio: Ratio | None = None
     # For a part that stands for many: the parts that it sums.
-    expand: Callable[[], list[Part]] | None = None
+    expand: "Callable[[], list[Part]] | None" = None
     # For a part of several columns: those whose cells it knew, if that may not be all.
     read: tuple[str, ...] | None = None
 
@@ -66,7 +64,7 @@ class LeftOut(Record, eq=False, dict=True, weakref=True):
     labels: Ids
     own: Floats
 
-    def take(self, positions: Offsets) -> LeftOut:
+    def take(self, positions: Offsets) -> "LeftOut":
         rows = Rows(self.rows.schema, self.rows.batch.take(positions))
         return LeftOut(rows, self.labels[positions], self.own[positions])
 
@@ -178,7 +176,7 @@ class Weighted(Family, Record, tag="weighted"):
     def plan(self) -> Plan:
         return self.inner.plan
 
-    def estimate(self, tally: Tally) -> WeightedEvidence:
+    def estimate(self, tally: Tally) -> "WeightedEvidence":
         return WeightedEvidence(self.inner.estimate(tally), self.weight)
 
 

@@ -1,7 +1,5 @@
 """How new a row is to a model, and warnings about the values that it has not seen."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias

@@ -1,7 +1,5 @@
 """The protocol for counting: a model's classes, a feature, and the tally that holds its counts."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -53,7 +51,7 @@ class Classes:
         return Classes, (self.labels,)
 
     @cached_property
-    def named(self) -> Classes:
+    def named(self) -> "Classes":
         """These classes without EVERY_ROW."""
         return Classes(self.labels[: self._numbers.get(EVERY_ROW)])
 
@@ -62,7 +60,7 @@ class Classes:
         texts = labels.texts if isinstance(labels, Classes) else map(canonical, labels)
         return np.array([self._numbers.get(text, -1) for text in texts], np.int32)
 
-    def including(self, labels: Iterable[Label]) -> Classes:
+    def including(self, labels: Iterable[Label]) -> "Classes":
         """These classes and any new ones among `labels`. The same object if none is new."""
         arrivals = {canonical(label): label for label in labels}
         new = [self._coerced(v, text) for text, v in arrivals.items() if text not in self._numbers]
@@ -76,7 +74,7 @@ class Classes:
         """The count in all rows, from those in each class along the last axis."""
         return np.asarray(counts[..., self.partition.start :].sum(axis=-1))
 
-    def spread(self, values: Floats, fewer: Classes, fill: float = 0) -> Floats:
+    def spread(self, values: Floats, fewer: "Classes", fill: float = 0) -> Floats:
         """Widen `values` from the classes in `fewer` to these, with `fill` in the new columns."""
         wider = np.full((len(values), len(self)), fill, float)
         wider[:, self.find(fewer)] = values
@@ -179,7 +177,7 @@ class Feature(Generic[Held]):
         """Add the rows to the tally. `data.labels` are the tally's class numbers."""
 
     @classmethod
-    def count_together(cls, parts: Parts, data: Labelled, threads: int) -> Parts:
+    def count_together(cls, parts: "Parts", data: Labelled, threads: int) -> "Parts":
         """Count all the features of this type at once, if that is quicker. Returns those left."""
         return parts
 
@@ -216,7 +214,7 @@ class Feature(Generic[Held]):
         return [], 0
 
     @classmethod
-    def among(cls, plan: Plan) -> list[Self]:
+    def among(cls, plan: "Plan") -> list[Self]:
         """The features of this type in a plan."""
         return [feature for feature in plan if isinstance(feature, cls)]
 

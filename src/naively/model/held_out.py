@@ -3,8 +3,6 @@
 These are a few numbers for each column and class, and never a row.
 """
 
-from __future__ import annotations
-
 from typing import Annotated, TypeAlias
 
 import msgspec
@@ -84,7 +82,7 @@ class NearCopyScores(Record):
     # Whether they are taken to recur in new rows, and so were not left out together.
     recur: bool = False
     # If they may not recur after all: those rows' scores without their groups, to check promises.
-    apart: LeaveOneOutScores | None = None
+    apart: "LeaveOneOutScores | None" = None
 
     @property
     def matters(self) -> bool:

@@ -1,7 +1,5 @@
 """Which rows a model holds: the weight of each labelled row, by a hash of its content."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 import zlib
@@ -62,11 +60,11 @@ class HeldRows:
     def count(self, data: Labelled) -> None:
         self._put(row_keys(data), data.weights_or_ones)
 
-    def add(self, other: HeldRows) -> None:
+    def add(self, other: "HeldRows") -> None:
         self.ceiling = min(self.ceiling, other.ceiling)
         self._put(other.keys, other.weights)
 
-    def subtract(self, other: HeldRows) -> None:
+    def subtract(self, other: "HeldRows") -> None:
         """Take away rows, none of which it `lacks`."""
         self.ceiling = min(self.ceiling, other.ceiling)
         left = self.weights - other.weights_of(self.keys)
@@ -81,7 +79,7 @@ class HeldRows:
         weights: Floats = self.weights[at] * (self.keys[at] == keys)
         return weights
 
-    def lacks(self, other: HeldRows) -> Mask:
+    def lacks(self, other: "HeldRows") -> Mask:
         """Which rows of `other` are known to be held with less weight than they have there."""
         is_short = self.weights_of(other.keys) < other.weights * (1 - _ROUNDING)
         return is_short & (other.keys <= self.ceiling)
@@ -90,7 +88,7 @@ class HeldRows:
         """Which keys are known not to be held."""
         return np.asarray((self.weights_of(keys) == 0) & (keys <= self.ceiling))
 
-    def repeated(self, batch: HeldRows | None) -> float:
+    def repeated(self, batch: "HeldRows | None") -> float:
         """The share of a batch's rare rows that it holds, or 0 if so many recur by chance.
 
         A row is rare if it is new, or is held with just its weight in the batch. By Good-Turing,
@@ -117,7 +115,7 @@ class HeldRows:
         return {"keys": keys, "weights": narrow(self.weights)}
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays) -> HeldRows:
+    def from_arrays(cls, arrays: Arrays) -> "HeldRows":
         held, keys = cls(), stored(arrays, "keys", np.uint64)
         held.keys, held.ceiling = keys[:-1], int(keys[-1])
         held.weights = arrays["weights"].astype(float)

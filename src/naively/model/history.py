@@ -1,7 +1,5 @@
 """What was done to a model, and how it did on each batch before learning it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -77,16 +75,16 @@ class History(Record, omit_defaults=True):
 
     def after(
         self, action: Action, rows: float, files: Sequence[str], accuracy: float | None = None
-    ) -> History:
+    ) -> "History":
         """The history with one more event, which happens now."""
         time = datetime.now(UTC).isoformat()
         first, *rest = *self.events, Event(action, time, rows, (*files[:_MAX_FILES],), accuracy)
         return self.replace(events=(first, *rest[1 - _MAX_EVENTS :]))
 
-    def with_digests(self, digests: Sequence[str]) -> History:
+    def with_digests(self, digests: Sequence[str]) -> "History":
         return self.replace(digests=(*self.digests, *digests)[-_MAX_DIGESTS:])
 
-    def accepting(self, rows: Scored) -> History:
+    def accepting(self, rows: Scored) -> "History":
         accepted = self.accepted + rows.tobytes()
         return self.replace(accepted=accepted[-MAX_SCORED * SCORED.itemsize :])
 
@@ -96,7 +94,7 @@ class History(Record, omit_defaults=True):
         rows = rows[::-1][rows["weight"][::-1].cumsum() - rows["weight"][::-1] < _RECENT_ROWS]
         return accuracy_of(rows), round(float(rows["weight"].sum()))
 
-    def without_scores(self, *, is_stale: bool = False) -> History:
+    def without_scores(self, *, is_stale: bool = False) -> "History":
         return History(self.events, self.digests, is_stale=is_stale)
 
 

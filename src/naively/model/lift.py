@@ -3,8 +3,6 @@
 Arrays here have the classes first, since with few classes NumPy is far faster along the cells.
 """
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, TypeAlias
@@ -39,8 +37,7 @@ def lift(counts: Reals, expected_shares: Reals, smoothing: float) -> Reals:
 def shares(counts: Reals) -> Reals:
     """Each class's share of each cell, or 0 where a cell is empty."""
     totals = counts.sum(axis=0)
-    result: Reals = counts / np.where(totals > 0, totals, 1)
-    return result
+    return counts / np.where(totals > 0, totals, 1)
 
 
 def without(counts: Reals, own: Reals | None) -> Reals:
@@ -104,7 +101,7 @@ class CellFamily(Family, Record):
         own = np.ascontiguousarray(left_out.own[examples].T)
         return self.read(tally, keys[codes[examples]], own), numbers, examples
 
-    def estimate(self, tally: Tally) -> CellEvidence:
+    def estimate(self, tally: Tally) -> "CellEvidence":
         return CellEvidence(self, tally)
 
 

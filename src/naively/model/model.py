@@ -1,7 +1,5 @@
 """A model: its counts, the tuning that reads them, and its score, log prior + Σ evidence."""
 
-from __future__ import annotations
-
 import difflib
 import hashlib
 from abc import abstractmethod
@@ -41,7 +39,7 @@ class Unscored(Record):
     """Rows kept until their scores are needed, since scoring them takes longer than the fit."""
 
     @abstractmethod
-    def score(self, model: Model) -> LeaveOneOutScores: ...
+    def score(self, model: "Model") -> LeaveOneOutScores: ...
 
 
 class Guesses(Record):
@@ -92,7 +90,7 @@ class Tuning(Record, kw_only=True):
     def guessed_rows(self) -> int:
         return self.guesses.rows if self.guesses else 0
 
-    def with_guessed_rows(self, rows: int) -> Tuning:
+    def with_guessed_rows(self, rows: int) -> "Tuning":
         guesses = self.guesses and self.guesses.replace(rows=rows)
         return self.replace(guesses=guesses)
 
@@ -110,10 +108,10 @@ class Model(Record, eq=False, dict=True, weakref=True):
     compact: bool = False
     history: History = History()
 
-    def with_tuning(self, **changes: Any) -> Model:
+    def with_tuning(self, **changes: Any) -> "Model":
         return self.replace(tuning=self.tuning.replace(**changes))
 
-    def with_scores(self, **changes: Any) -> Model:
+    def with_scores(self, **changes: Any) -> "Model":
         return self.replace(scores=self.scores and self.scores.replace(**changes))
 
     def require_whole(self, action: str) -> None:
@@ -215,7 +213,7 @@ class Model(Record, eq=False, dict=True, weakref=True):
         number = -1 if self.options.tie is None else int(self.classes.find([self.options.tie])[0])
         return None if number < 0 else number
 
-    def with_prior(self, prior: Prior) -> Model:
+    def with_prior(self, prior: Prior) -> "Model":
         """The same evidence under another prior."""
         if not isinstance(prior, str):
             check_named(Option("prior"), (label for label, _ in prior), self.classes)
@@ -224,7 +222,7 @@ class Model(Record, eq=False, dict=True, weakref=True):
         return self.replace(options=options, scores=None)
 
     @cached_property
-    def without_guesses(self) -> Model:
+    def without_guesses(self) -> "Model":
         """The model of the labelled rows alone, which `held_out` measures. It shares the counts."""
         if (guesses := self.tuning.guesses) is None:
             return self

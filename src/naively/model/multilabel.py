@@ -5,8 +5,6 @@ class carries whatever a term means for all the labels that never had it, and su
 docs/methods/several-labels.md has the equations.
 """
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Annotated
 
@@ -50,7 +48,7 @@ class ByLabel(Weighted, tag="by_label"):
     weight: Amount
     factors: dict[str, Amount] = msgspec.field(default_factory=dict)
 
-    def estimate(self, tally: Tally) -> ByLabelEvidence:
+    def estimate(self, tally: Tally) -> "ByLabelEvidence":
         factors = np.array([self.factors.get(text, 1.0) for text in tally.classes.texts])
         return ByLabelEvidence(self.inner.estimate(tally), self.weight, factors)
 
@@ -164,7 +162,7 @@ class MultilabelCurves(Family, Record, tag="label_curves"):
         if any(len(each) != len(self.slopes) for each in self.factors.values()):
             raise ValueError("a label does not have one factor for each group of terms")
 
-    def estimate(self, tally: Tally) -> MultilabelCurvesEvidence:
+    def estimate(self, tally: Tally) -> "MultilabelCurvesEvidence":
         return MultilabelCurvesEvidence(self, tally)
 
 

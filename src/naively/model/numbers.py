@@ -1,7 +1,5 @@
 """Numbers in a plain model: each class's exact moments, and the normal density that they give."""
 
-from __future__ import annotations
-
 import math
 import sys
 from collections.abc import Sequence
@@ -61,11 +59,11 @@ class Moments(Addable):
         """Each class's weight."""
         return np.array([weight / _WEIGHT_UNITS for weight, _, _ in self._sums])
 
-    def add(self, other: Moments) -> None:
+    def add(self, other: "Moments") -> None:
         """Add moments that have the same classes."""
         self._places, self._sums = self._combined(other._places, other._sums, 1)
 
-    def shortfall(self, other: Moments) -> tuple[str, int] | None:
+    def shortfall(self, other: "Moments") -> tuple[str, int] | None:
         """The first class that `subtract` would leave with sums that no data could give.
 
         Moments have no keys, so the text that comes with the class is empty.
@@ -73,7 +71,7 @@ class Moments(Addable):
         places, left = self._combined(other._places, other._sums, -1)
         return next((("", i) for i, sums in enumerate(left) if not _possible(sums, places)), None)
 
-    def subtract(self, other: Moments) -> None:
+    def subtract(self, other: "Moments") -> None:
         """Undo `add`. A shortfall raises ValueError and changes nothing."""
         if self.shortfall(other):
             raise ValueError("subtracting would leave moments that no numbers have")
@@ -248,7 +246,7 @@ def _is_far(x: Floats, mean: Stat, deviation: Stat) -> Mask:
 class Gaussian(Family, Record, tag="gaussian"):
     feature: Numbers
 
-    def estimate(self, tally: Tally) -> _GaussianEvidence:
+    def estimate(self, tally: Tally) -> "_GaussianEvidence":
         return _GaussianEvidence(self.feature.column, tally[self.feature])
 
 

@@ -167,8 +167,7 @@ class Multivariate(Record):
         vectors = np.full((len(cells), len(self.columns)), np.nan)
         vectors[:, self.columns.index(column)] = cells
         points, shares = self.grid.points(vectors)
-        log: Floats = shares[:, None] * self.log_at_points(points)
-        return log
+        return shares[:, None] * self.log_at_points(points)
 
     def log_at_points(self, points: Floats) -> Floats:
         """The evidence of points with no gaps, as (points, classes)."""

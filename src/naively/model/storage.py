@@ -4,8 +4,6 @@ It has a compressed body that is read whole, and then indexes that are read on d
 docs/reference/model-format.md describes the layout.
 """
 
-from __future__ import annotations
-
 import hashlib
 import io
 import os
@@ -189,7 +187,7 @@ def _read(file: BinaryIO, name: str) -> Model:
         raise DamagedError.of(name, f"its parts do not fit together: {error}") from error
 
 
-def _decode(opened: Container) -> Model:
+def _decode(opened: "Container") -> Model:
     header = msgspec.json.decode(opened.body[: opened.header_size], type=_Header, dec_hook=_tagged)
     schema = _schema_from_version_1(header.schema) if opened.version == 1 else header.schema
     groups, tally = _arrays(header, opened), Tally(header.plan)
@@ -231,7 +229,7 @@ def _tagged(base: type, value: Any) -> Any:
     raise ValueError(f"there is no feature or family called {tag!r}")
 
 
-def _arrays(header: _Header, opened: Container) -> list[Arrays]:
+def _arrays(header: _Header, opened: "Container") -> list[Arrays]:
     groups: list[Arrays] = []
     position = opened.header_size
     for described in header.arrays:

@@ -1,7 +1,5 @@
 """All the counts of a model: its persistent state, which adds and subtracts."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Collection, Iterable
 from itertools import compress
@@ -86,17 +84,17 @@ class Tally:
         found = (f.distribution(part) for f, part in self.parts.items() if f.columns == (column,))
         return min(filter(None, found), key=lambda d: isinstance(d.values, list), default=None)
 
-    def without(self, features: Collection[Feature[Any]]) -> Tally:
+    def without(self, features: Collection[Feature[Any]]) -> "Tally":
         """A tally of the other features, which shares their counts with this one."""
         rest = copy.copy(self)
         rest.parts = {f: part for f, part in self.parts.items() if f not in features}
         return rest
 
-    def without_guesses(self) -> Tally:
+    def without_guesses(self) -> "Tally":
         """A tally without the copies of features that also count rows with guessed labels."""
         return self.without([f for f in self.parts if getattr(f, "guessed", False)])
 
-    def add(self, other: Tally) -> None:
+    def add(self, other: "Tally") -> None:
         """Add a tally with the same plan. `other` is consumed."""
         # Read an index's pages first, so that a damaged file is found before any count changes.
         for feature, part in self.parts.items():
@@ -111,7 +109,7 @@ class Tally:
         if self.held and other.held:
             self.held.add(other.held)
 
-    def shortfall(self, other: Tally) -> str | None:
+    def shortfall(self, other: "Tally") -> str | None:
         """Why `other` cannot be subtracted, or None if it can. This renumbers its classes."""
         for label, number in zip(other.classes, self.classes.find(other.classes), strict=True):
             if number < 0:
@@ -134,7 +132,7 @@ class Tally:
             return f"at least {lacking:,} of them {'was' if lacking == 1 else 'were'} not learned"
         return None
 
-    def classes_without(self, other: Tally) -> Classes:
+    def classes_without(self, other: "Tally") -> Classes:
         """The classes that subtracting `other` would leave. Raises if it cannot be subtracted."""
         if reason := self.shortfall(other):
             raise _never_learned(reason)
@@ -155,7 +153,7 @@ class Tally:
                 )
         return Classes(compress(self.classes, ~emptied))
 
-    def subtract(self, other: Tally, staying: Classes | None = None) -> None:
+    def subtract(self, other: "Tally", staying: Classes | None = None) -> None:
         """Subtract a tally with the same plan, which is consumed. A refusal changes nothing here.
 
         A caller that has just asked `classes_without` passes its answer as `staying`.
@@ -174,7 +172,7 @@ class Tally:
             if keep and feature.prunable and part.sizes().sum() > max(above, keep):
                 self.pruned |= part.prune(keep)
 
-    def _check_labels_left(self, other: Tally, emptied: Mask) -> None:
+    def _check_labels_left(self, other: "Tally", emptied: Mask) -> None:
         """Refuse to forget rows with fewer labels than they were learned with, or every label."""
         parts = ((part, other[feature]) for feature, part in self.parts.items())
         for mine, theirs in [(self.rows, other.rows), *parts]:

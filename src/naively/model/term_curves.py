@@ -3,8 +3,6 @@
 docs/methods/text.md has the equations.
 """
 
-from __future__ import annotations
-
 from typing import Annotated, TypeAlias
 
 import msgspec
@@ -54,10 +52,10 @@ class TermCurves(Family, Record, tag="curves"):
     min_count: Annotated[int, msgspec.Meta(ge=0)] = 0
     totals: tuple[tuple[Amount, ...], ...] = ()
 
-    def estimate(self, tally: Tally) -> TermCurvesEvidence:
+    def estimate(self, tally: Tally) -> "TermCurvesEvidence":
         return TermCurvesEvidence(self, tally)
 
-    def times(self, factor: float) -> TermCurves:
+    def times(self, factor: float) -> "TermCurves":
         slopes = {group: tuple(factor * x for x in each) for group, each in self.slopes.items()}
         return self.replace(slopes=slopes)
 

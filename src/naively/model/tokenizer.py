@@ -1,7 +1,5 @@
 """How text becomes terms. docs/reference/tokens.md gives the rules."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 from typing import Annotated
 
@@ -27,7 +25,7 @@ DERIVED_GROUPS = OPENING_GROUP, STEM_GROUP
 MARKERS = f"^{_kernel.START_MARKER} | {_kernel.END_MARKER}$"
 
 
-def in_place(strings: Cells) -> _kernel.Texts:
+def in_place(strings: Cells) -> "_kernel.Texts":
     """The list itself, or views of the array's buffers, which the kernel checks. Null is empty."""
     if isinstance(strings, list):
         return strings
@@ -96,7 +94,7 @@ class Tokenizer(Record):
             return self.terms(token)
         return [token, *Tokenizer(unaccented=self.unaccented).terms(token)[1:]]
 
-    def words_only(self) -> Tokenizer:
+    def words_only(self) -> "Tokenizer":
         """The tokenizer whose terms are just this one's tokens."""
         return Tokenizer(1, self.stop_words, self.punctuation, version=self.version)
 

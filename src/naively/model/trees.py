@@ -4,8 +4,6 @@ The splits are part of the plan. The nodes hold only counts, so trees learn, for
 any other feature does. docs/methods/tables.md gives the method.
 """
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -238,7 +236,7 @@ class ForestLift(Family, Record, tag="forest_lift"):
     feature: Forest
     smoothing: Amount
 
-    def estimate(self, tally: Tally) -> _ForestEvidence:
+    def estimate(self, tally: Tally) -> "_ForestEvidence":
         return _ForestEvidence(self, tally)
 
 
@@ -359,8 +357,7 @@ def _vote(counts: Floats, prior: Floats, smoothing: float) -> Floats:
 
 
 def _log_lift(votes: Floats, prior: Floats) -> Floats:
-    log: Floats = np.log((votes + SHARE_SMOOTHING) / (prior + SHARE_SMOOTHING))
-    return log
+    return np.log((votes + SHARE_SMOOTHING) / (prior + SHARE_SMOOTHING))
 
 
 def mean_effects(shape: Votes, column: str, values: Distribution) -> Lookup:

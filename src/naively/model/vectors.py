@@ -3,8 +3,6 @@
 docs/methods/multivariate.md has the equations.
 """
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -252,7 +250,7 @@ class MultivariateNormal(Family, Record, tag="multivariate_normal"):
         if not isinstance(self.feature, VectorFeature):
             raise ValueError("a multivariate normal needs vectors")
 
-    def estimate(self, tally: Tally) -> MultivariateEvidence:
+    def estimate(self, tally: Tally) -> "MultivariateEvidence":
         return MultivariateEvidence(self, tally[self.feature])
 
 

@@ -1,7 +1,5 @@
 """Counts of terms by classes, how new a row's terms are, and which words each term came from."""
 
-from __future__ import annotations
-
 from itertools import compress
 from typing import Any, NamedTuple, Self
 

@@ -1,7 +1,5 @@
 """Words and ready-made counts: how they are counted, and the textbook's evidence from them."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Annotated, ClassVar
 
@@ -233,7 +231,7 @@ class Textbook(Family, Record):
     min_count: Annotated[int, msgspec.Meta(ge=0)] = 0
 
     @staticmethod
-    def named(feature: Words | Bag, options: Options, smoothing: float) -> Textbook:
+    def named(feature: Words | Bag, options: Options, smoothing: float) -> "Textbook":
         settings = feature, smoothing, options.min_count or 0
         if options.text_model == "bernoulli":
             return Bernoulli(*settings)
@@ -249,7 +247,7 @@ class Multinomial(Textbook, tag="multinomial"):
 
     complement: bool = False
 
-    def estimate(self, tally: Tally) -> MultinomialEvidence:
+    def estimate(self, tally: Tally) -> "MultinomialEvidence":
         return MultinomialEvidence(self, tally)
 
 
@@ -314,7 +312,7 @@ class Bernoulli(Textbook, tag="bernoulli"):
         feature = self.feature
         return (feature, Documents(feature.name)) if feature.tokenizer else (feature,)
 
-    def estimate(self, tally: Tally) -> BernoulliEvidence:
+    def estimate(self, tally: Tally) -> "BernoulliEvidence":
         return BernoulliEvidence(self, tally)
 
 

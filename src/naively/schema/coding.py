@@ -1,7 +1,5 @@
 """A column's distinct values, the text and the layout that match them, and cells as strings."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections import Counter

@@ -1,7 +1,5 @@
 """The schema: which columns a model reads, the kind of each, and matching a batch's to them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from functools import cached_property
@@ -140,17 +138,17 @@ class Schema(Record, dict=True):
         """How many columns the training data had, the ignored ones too."""
         return len(self.columns) if self.matrix_width is None else self.matrix_width
 
-    def with_columns(self, columns: Iterable[Column]) -> Schema:
+    def with_columns(self, columns: Iterable[Column]) -> "Schema":
         """The schema with these columns added, or in place of those of the same names."""
         by_name = self.by_name | {column.name: column for column in columns}
         return self.replace(columns=tuple(by_name.values()))
 
-    def with_targets(self, label: str | None, weight: str | None) -> Schema:
+    def with_targets(self, label: str | None, weight: str | None) -> "Schema":
         """The schema for data whose label or weight column, where given, has another name."""
         label = self.label if label is None else label
         return self.replace(label=label, weight=weight or self.weight)
 
-    def with_label_form(self, form: LabelForm | None) -> Schema:
+    def with_label_form(self, form: LabelForm | None) -> "Schema":
         """The schema for data that was said to have several labels a row, if it was."""
         if form is None:
             return self
@@ -218,7 +216,7 @@ class Schema(Record, dict=True):
             expected = f"NaiveBayes is expecting {self.width} features as input"
             raise NaivelyError(f"X has {width} features, but {expected}.")
 
-    def difference(self, other: Schema) -> str | None:
+    def difference(self, other: "Schema") -> str | None:
         """Why counts made with the two schemas cannot be added, or None if they can."""
         each = "{} in the first and {} in the second".format
         mine = {errors.fold(name): self.by_name[name] for name in self.used}

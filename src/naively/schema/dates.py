@@ -1,7 +1,5 @@
 """Dates, timestamps and time zones in common formats. A time without a zone is taken as UTC."""
 
-from __future__ import annotations
-
 import re
 from contextlib import suppress
 from datetime import UTC, datetime

@@ -1,7 +1,5 @@
 """Whether a column only identifies its rows, decided so that their order plays no part."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -80,7 +78,7 @@ class Repeats:
             more.counts = Counter({each["values"]: each["counts"] for each in found.to_pylist()})
         self.merge(more)
 
-    def merge(self, other: Repeats) -> None:
+    def merge(self, other: "Repeats") -> None:
         self.rows += other.rows
         self.low, self.high = min(self.low, other.low), max(self.high, other.high)
         self.counts = Counter(dict(sorted((self.counts + other.counts).items())[:_SAMPLED_VALUES]))

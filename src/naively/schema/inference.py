@@ -1,7 +1,5 @@
 """A schema from a sample of rows and the kinds that the user set, and the doubts that remain."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """Inferring one column's kind, with any unit, signs and words, and checking later cells by it."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Collection

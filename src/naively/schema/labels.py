@@ -1,7 +1,5 @@
 """Each row's label and weight."""
 
-from __future__ import annotations
-
 import math
 import re
 import unicodedata
@@ -62,11 +60,11 @@ class Labelled(Record):
         has[self.sets.row_of_entries(), numbers[self.labels]] = True
         return has[:, :-1]
 
-    def by_set(self) -> Labelled:
+    def by_set(self) -> "Labelled":
         """Each row once, with a class by which to draw samples and folds."""
         return self
 
-    def to_count(self) -> Labelled:
+    def to_count(self) -> "Labelled":
         """Each row once for each class that counts it."""
         return self
 

@@ -1,7 +1,5 @@
 """Each row's labels, for a model that gives a row any number of them."""
 
-from __future__ import annotations
-
 import re
 import zlib
 from contextlib import suppress

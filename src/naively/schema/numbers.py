@@ -1,7 +1,5 @@
 """Numbers and booleans in text, with their separators, currency signs and marks of sign."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections import Counter

@@ -1,7 +1,5 @@
 """Parsing a column of numbers, dates or booleans into floats, and inferring how it is written."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Collection, Mapping

@@ -1,7 +1,5 @@
 """A batch's columns parsed by a schema and checked against it, and a hash of each row's content."""
 
-from __future__ import annotations
-
 import threading
 import zlib
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator
@@ -37,7 +35,7 @@ def _once(read: _Reader) -> _Reader:
     """Cache a function of the rows, for each column that it is called with."""
 
     @wraps(read)
-    def cached(rows: Rows, *name: str) -> Any:
+    def cached(rows: "Rows", *name: str) -> Any:
         return rows.cached((read.__name__, *name), partial(read, rows, *name))
 
     return cast("_Reader", cached)

@@ -1,7 +1,5 @@
 """Many numbers a row: columns whose cells are vectors, and a batch's matrix of counts."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Collection, Sequence
 

@@ -3,8 +3,6 @@
 docs/methods/few-labels.md has the method.
 """
 
-from __future__ import annotations
-
 import math
 import os
 import re

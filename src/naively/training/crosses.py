@@ -5,8 +5,6 @@ again. A cheap screen looks for cells in which the residuals agree. The best few
 their real leave-one-out evidence, and are kept if its z-score passes a threshold.
 """
 
-from __future__ import annotations
-
 import math
 from functools import cached_property
 from itertools import chain, compress
@@ -88,10 +86,10 @@ class Search:
     It starts from the single columns, and every recipe that searches adds to the same one.
     """
 
-    _by_planning: ClassVar[WeakKeyDictionary[Planning, Search | None]] = WeakKeyDictionary()
+    _by_planning: "ClassVar[WeakKeyDictionary[Planning, Search | None]]" = WeakKeyDictionary()
 
     @classmethod
-    def of(cls, planning: Planning) -> Search | None:
+    def of(cls, planning: Planning) -> "Search | None":
         """None if there is no table, or too few rows to search on."""
         if planning not in cls._by_planning:
             schema, classes = planning.sample.rows.schema, len(planning.sample.classes)

@@ -1,7 +1,5 @@
 """A training task, its data, and a pass over that, which counts, hashes and samples its rows."""
 
-from __future__ import annotations
-
 import os
 import pickle
 import tempfile

@@ -4,8 +4,6 @@ Rows are independent draws unless the user ties them together, or their groups' 
 were copied. Rows that have a near copy are also scored both with it in the counts and without it.
 """
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -52,7 +50,7 @@ class Groups(Record, dict=True):
     is_training: bool = False
 
     @classmethod
-    def among(cls, sample: Sample, options: Options, threads: int) -> Groups:
+    def among(cls, sample: Sample, options: Options, threads: int) -> "Groups":
         rows = sample.rows
         if (named := group_hashes(rows)) is not None:
             if (named != named[0]).any():

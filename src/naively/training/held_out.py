@@ -1,7 +1,5 @@
 """Measuring a model on its sample: held-out scores, the familiarity scale, accuracy over time."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator
 

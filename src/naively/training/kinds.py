@@ -3,8 +3,6 @@
 Later rows can widen a kind, show whether a column is an identifier, or fill an empty column.
 """
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Iterable
 from contextlib import suppress

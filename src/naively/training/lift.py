@@ -1,7 +1,5 @@
 """The recipe for categories, numbers and dates, whose evidence is their smoothed log lift."""
 
-from __future__ import annotations
-
 import heapq
 import math
 import zlib
@@ -99,7 +97,7 @@ class _Block:
         self.targets = FitTargets(rows.labels[self.examples], weights, rows.log_prior)
         self.evidence, self.known = self.distinct.take(numbers, axis=2), reading.known.take(numbers)
 
-    def add(self, other: _Block) -> None:
+    def add(self, other: "_Block") -> None:
         self.groups += other.groups
         self.evidence += other.evidence
         self.known |= other.known

@@ -3,8 +3,6 @@
 docs/methods/learning.md has the method.
 """
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

@@ -4,8 +4,6 @@ It is fitted to pairs of a held-out row and a label: all of a row's own labels, 
 sample of the others. docs/methods/several-labels.md has the method.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

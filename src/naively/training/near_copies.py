@@ -3,8 +3,6 @@
 docs/methods/held-out.md describes both, and `grouping.py` acts on the result.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from itertools import pairwise

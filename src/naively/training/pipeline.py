@@ -1,7 +1,5 @@
 """Training a new model: infer the columns' kinds, plan, count, tune."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable
 from functools import partial
 

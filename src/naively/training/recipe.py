@@ -3,8 +3,6 @@
 The tuner fits one weight to each *predictor*: some evidence for the sample, each row left out.
 """
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -44,7 +42,7 @@ class Planning(msgspec.Struct, eq=False, weakref=True):
     # What the earlier recipes have chosen.
     features: Plan = ()
 
-    def by(self, planners: Iterable[Callable[[Planning], Plan]]) -> Plan:
+    def by(self, planners: "Iterable[Callable[[Planning], Plan]]") -> Plan:
         """The features, once each of these has added its own."""
         for plan in planners:
             self.features += plan(self)

@@ -1,7 +1,5 @@
 """An in-memory index of every row's label, weight and hash, for data too large to hold."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -41,7 +39,7 @@ class RowIndex(Record, dict=True):
     most_weight: float = np.inf
 
     @classmethod
-    def of(cls, schema: Schema, source: Source, options: Options, threads: int) -> RowIndex:
+    def of(cls, schema: Schema, source: Source, options: Options, threads: int) -> "RowIndex":
         values, parts, unlabelled, sampler = list[Label](), [], 0, Sampler(schema)
         for batch in source.batches():
             data = checked_rows(schema, batch).by_set()

@@ -4,8 +4,6 @@ It is a bottom-k sample, of the rows with the smallest content hashes. So it doe
 order of the rows, two samples merge, and a row's copies stay together.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
@@ -63,22 +61,22 @@ class Sample(Record, dict=True):
     def __len__(self) -> int:
         return self.rows.size
 
-    def first(self, size: int) -> Sample:
+    def first(self, size: int) -> "Sample":
         """About `size` rows: a few more where the last one has copies in other classes."""
         if size >= len(self):
             return self
         size = int(np.searchsorted(self.hashes, self.hashes[max(size, 1) - 1], "right"))
         return self._part(self.rows.batch.slice(0, size), slice(size))
 
-    def affordable(self, classes: Classes, scale: int = 1) -> Sample:
+    def affordable(self, classes: Classes, scale: int = 1) -> "Sample":
         """As many of the first rows as may have a score in each of these classes."""
         return self.first(scale * _MAX_SCORES // len(classes))
 
-    def take(self, positions: Offsets) -> Sample:
+    def take(self, positions: Offsets) -> "Sample":
         """The rows at these ascending positions, as a sample of the same input."""
         return self._part(self.rows.batch.take(positions), positions)
 
-    def _part(self, batch: Batch, at: Offsets | slice) -> Sample:
+    def _part(self, batch: Batch, at: Offsets | slice) -> "Sample":
         arrays = {n: getattr(self, n)[at] for n in ("labels", "weights", "hashes", "sizes")}
         return self.replace(rows=Rows(self.rows.schema, batch), **arrays)
 
@@ -257,7 +255,7 @@ class Sampler:
         self._total += float(entries["weight"].sum())
         self._put([_Part(data.rows.batch, entries, data.values)])
 
-    def merge(self, other: Sampler) -> Sampler:
+    def merge(self, other: "Sampler") -> "Sampler":
         self._classes = self._classes.including(other._classes)
         self._total, self._ceiling = self._total + other._total, min(self._ceiling, other._ceiling)
         self._put(other._parts)

@@ -4,8 +4,6 @@ The guesses go into a second copy of each feature of terms or of an encoder's ve
 labelled counts stay as they are. docs/methods/few-labels.md has the method.
 """
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Iterable
 from typing import Any, TypeAlias
@@ -86,7 +84,7 @@ class Pool(Record):
     # How many rows it was drawn from.
     total: int
 
-    def take(self, rows: Offsets) -> Pool:
+    def take(self, rows: Offsets) -> "Pool":
         arrays = self.positions[rows], self.copies[rows], self.keys[rows]
         return Pool(self.batch.take(rows), *arrays, self.total)
 
@@ -283,8 +281,7 @@ def with_guesses(
 def _quotas(labels: Ids, classes: int) -> Floats:
     """Each class's number of rows, capped. The cap is higher when the sizes are more uneven."""
     sizes, mean = np.bincount(labels, minlength=classes), max(len(labels), 1) / classes
-    quotas: Floats = sizes.clip(max=mean * np.clip(sizes.var() / (_EVEN * mean) ** 2, 1, _LARGEST))
-    return quotas
+    return sizes.clip(max=mean * np.clip(sizes.var() / (_EVEN * mean) ** 2, 1, _LARGEST))
 
 
 def _balancing(shares: Floats) -> Floats:

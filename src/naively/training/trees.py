@@ -1,7 +1,5 @@
 """The recipe for trees: a bagged forest, grown on the residuals of the single columns."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 

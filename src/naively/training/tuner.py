@@ -1,7 +1,5 @@
 """Planning, tuning and measuring a model, by the recipe for each kind of evidence."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager

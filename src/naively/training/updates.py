@@ -3,8 +3,6 @@
 An `Update` changes the tally in place, so the model that it was made for is consumed.
 """
 
-from __future__ import annotations
-
 import copy
 from collections import Counter
 from collections.abc import Callable, Sequence

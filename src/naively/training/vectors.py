@@ -3,8 +3,6 @@
 docs/methods/multivariate.md has the equations.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from functools import partial

@@ -6,8 +6,6 @@ where d = weights - defaults, with no weight below zero. The problem is convex, 
 often nearly collinear, which suits Newton's method far better than a first-order one.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise

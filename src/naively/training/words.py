@@ -3,8 +3,6 @@
 docs/methods/text.md has the equations.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from math import log1p

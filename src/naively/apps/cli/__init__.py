@@ -3,8 +3,6 @@
 To start quickly, it uses argparse, and each verb imports what it needs only when it runs.
 """
 
-from __future__ import annotations
-
 import gc
 import io
 import os

@@ -1,7 +1,5 @@
 """What the verbs share: opening inputs, checking the output, and showing progress and results."""
 
-from __future__ import annotations
-
 import json
 import sys
 import threading

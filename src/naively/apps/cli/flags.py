@@ -1,7 +1,5 @@
 """The flags that several verbs share, and their conversion to Python options."""
 
-from __future__ import annotations
-
 import re
 from argparse import Action, ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Callable, Collection

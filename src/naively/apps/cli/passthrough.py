@@ -3,8 +3,6 @@
 Only the standard library is imported at the top, so that even a broken installation loses no mail.
 """
 
-from __future__ import annotations
-
 import io
 import re
 import sys

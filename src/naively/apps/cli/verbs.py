@@ -1,7 +1,5 @@
 """The verbs: the flags that each takes, and its call to the public API or to a web page."""
 
-from __future__ import annotations
-
 import sys
 import warnings
 from argparse import ArgumentParser, Namespace

@@ -1,7 +1,5 @@
 """The sections on what drives the answer: columns, their combinations, and words."""
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Iterator, Sequence
 from itertools import islice

@@ -1,7 +1,5 @@
 """The report's building blocks: escaped HTML, readable names and numbers, and small SVG charts."""
 
-from __future__ import annotations
-
 import html
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """The section on mistakes: the most confident wrong answers, and what led to them."""
 
-from __future__ import annotations
-
 import bisect
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """A model's report as one self-contained HTML file, which docs/guides/report.md describes."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import os

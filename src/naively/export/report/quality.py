@@ -1,7 +1,5 @@
 """The sections on quality, promises and thresholds: from labelled rows, or else held-out ones."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias

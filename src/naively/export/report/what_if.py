@@ -3,8 +3,6 @@
 A blank field is an empty cell. A column without a field is one that the row leaves out.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
