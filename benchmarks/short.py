@@ -9,7 +9,6 @@ DATA is the folder that docs/methods/data.md describes. PART is `accuracy`, `unl
 from __future__ import annotations
 
 import argparse
-import os
 import tempfile
 import time
 import warnings
@@ -28,6 +27,7 @@ from sklearn.svm import LinearSVC
 from timing.measure import command
 
 import naively
+from naively.base.options import using_threads
 from naively.model import encoder
 
 INTENTS = ("banking77", "clinc150")
@@ -152,7 +152,7 @@ def with_encoder(folder: Path) -> None:
         print(
             f"clinc150: peak memory {peak / 1e6:.0f} MB, file {model.stat().st_size / 1e6:.0f} MB"
         )
-    embed = partial(encoder.load(*encoder.named(ENCODER)).embed, threads=os.cpu_count())
+    embed = using_threads(None)(encoder.load(*encoder.named(ENCODER)).embed)
     header(["with the encoder", "accuracy", "log loss", "ECE", "logistic"])
     results = []
     for name in SETS[:-1]:

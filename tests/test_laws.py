@@ -180,7 +180,7 @@ def test_parts_sum_to_the_score(rows, asked, text_model, smoothing, min_count):
     for evidence in model.evidence:
         logs = [part.log for part in evidence.parts(row) if part.log is not None]
         total = sum(logs, np.zeros(len(model.classes)))
-        np.testing.assert_allclose(total, evidence.score(row, 1)[0][0], atol=1e-9)
+        np.testing.assert_allclose(total, evidence.score(row)[0][0], atol=1e-9)
 
 
 @pytest.mark.parametrize("text_model", TEXT_MODELS)

@@ -102,8 +102,8 @@ def test_leave_one_out_equals_forgetting_the_row(tuned):
         pairs = zip(model.by_feature, refit.forget([row])._model.evidence, strict=True)
         for (feature, evidence), expected in pairs:
             if feature.name != "minutes":  # A number keeps its bins.
-                log = expected.score(left_out.rows, 1)[0]
-                assert evidence.leave_one_out(left_out, 1)[0] == pytest.approx(log)
+                log = expected.score(left_out.rows)[0]
+                assert evidence.leave_one_out(left_out)[0] == pytest.approx(log)
 
 
 def test_among_many_labels_a_row_is_still_left_out_of_its_own(tuned, monkeypatch):

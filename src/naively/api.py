@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 from naively import inputs
 from naively.base.errors import Message, NaivelyError, Option, missing_extra
 from naively.base.keywords import Keywords, ModelKeywords, ReadKeywords, check_names, takes
-from naively.base.options import thread_count
+from naively.base.options import using_threads
 from naively.classifier import DEFAULTS, NaiveBayes, classifier_of, model_of, task_of, unchanging
 from naively.inputs import Input, grouped, is_path
 from naively.io.batch import TEXT, Source
@@ -85,8 +86,7 @@ def train(
         data = Input.of(data, strings=all(is_path(each) for each in data if isinstance(each, str)))
     given, chosen = _split("train", data, label, weight, options)
     is_remote, group = inputs.is_distributed(data), _name("group", group)
-    with unchanging(chosen.get("like")):
-        task = task_of(chosen, distributed=is_remote or scheduler is not None)
+    with _training(chosen, distributed=is_remote or scheduler is not None) as task:
         task = grouped(task.replace(multilabel=given.label_form), group)
         if unlabelled is not None:
             task = task.replace(unlabelled=partial(_unlabelled, unlabelled, given.reading))
@@ -158,9 +158,9 @@ def evaluate(
 
     given, chosen = _split("evaluate", data, label, weight, options)
     group, time, progress = _name("group", group), _name("time", time), given.progress
-    with unchanging(chosen.get("like")):
+    with _training(chosen) as task:
         # Progress is counted in folds, since each reads the files again.
-        job = _job(given._replace(progress=None), task_of(chosen).replace(group=group))
+        job = _job(given._replace(progress=None), task.replace(group=group))
         return cross_validate(*job, folds=folds, time=time, positive=positive, progress=progress)
 
 
@@ -205,8 +205,8 @@ def audit(
     from naively.assess.audit import audit_labels
 
     given, chosen = _split("audit", data, label, weight, options)
-    with unchanging(chosen.get("like")):
-        job = _job(given, grouped(task_of(chosen), _name("group", group)))
+    with _training(chosen) as task:
+        job = _job(given, grouped(task, _name("group", group)))
         return audit_labels(*job, top=top, explain=explain)
 
 
@@ -254,11 +254,10 @@ def compare(
     """
     from naively.assess.comparison import compare_models
 
-    threads = thread_count(new.n_jobs if isinstance(new, NaiveBayes) else None)
-    with unchanging(old, new):
+    with unchanging(old, new), using_threads(new.n_jobs if isinstance(new, NaiveBayes) else None):
         former, model = model_of(old), model_of(new)
-        model, source = inputs.labelled_for(model, X, y, sample_weight, threads)
-        return compare_models(former, model, source, threads)
+        model, source = inputs.labelled_for(model, X, y, sample_weight)
+        return compare_models(former, model, source)
 
 
 def _split(
@@ -272,13 +271,20 @@ def _split(
     return given, {name: value for name, value in options.items() if name in DEFAULTS}
 
 
+@contextmanager
+def _training(options: Mapping[str, Any], *, distributed: bool = False) -> Iterator[Task]:
+    threads = using_threads(options.get("n_jobs"), distributed=distributed)
+    with threads, unchanging(options.get("like")):
+        yield task_of(options)
+
+
 def _job(given: Input, task: Task, *, checks_weight: bool = True) -> tuple[Source, Task]:
     """The rows, and the task with their label and weight columns settled."""
     like, label = task.like, given.label
     if task.classes and label is None:
-        source = given.open(task.threads, text_column=TEXT, to_label=True)
+        source = given.open(text_column=TEXT, to_label=True)
     else:
-        source, label = given.labelled(task.threads, like)
+        source, label = given.labelled(like)
     weight = given.weight or (like.schema.weight if like else None)
     task = task.replace(label=label, weight=weight, multilabel=given.label_form, files=given.names)
     return inputs.having(source, given.weight if like and checks_weight else None, "weight"), task

@@ -7,11 +7,12 @@ so under the lock, for which a fork waits: a child would hang on a module that w
 from __future__ import annotations
 
 import copy
+import functools
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, TypeVar, Unpack, cast, overload
 
 import numpy as np
 import pyarrow as pa
@@ -20,10 +21,10 @@ from numpy.typing import NDArray
 from naively import inputs
 from naively.answer.decisions import Decider, Decisions, Prediction, predict_one
 from naively.base import keywords
-from naively.base.atomic import ReadWriteLock, reads, uninterrupted
+from naively.base.atomic import ReadWriteLock, uninterrupted
 from naively.base.errors import NaivelyError, not_fitted, warn
 from naively.base.keywords import DecideKeywords, ModelKeywords, RowKeywords, TableKeywords, takes
-from naively.base.options import Label, Options, thread_count
+from naively.base.options import Label, Options, using_threads
 from naively.base.types import Floats
 from naively.model import storage
 from naively.model.familiarity import judge, reference_for, watched
@@ -50,7 +51,19 @@ class _Partitioned(Protocol):
 
 
 _Frame = TypeVar("_Frame", bound=_Partitioned)
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 DEFAULTS = keywords.defaults(ModelKeywords)
+
+
+def reads(method: _Method) -> _Method:
+    """Run a method with its classifier's threads, while no other thread changes the model."""
+
+    @functools.wraps(method)
+    def locked(self: NaiveBayes, *arguments: Any, **named: Any) -> Any:
+        with self._lock.reading(), self._threads(*arguments[:1], named.get("X")):
+            return method(self, *arguments, **named)
+
+    return cast("_Method", locked)
 
 
 class NaiveBayes:
@@ -149,14 +162,14 @@ class NaiveBayes:
             Whether to count rows that a tuned model has already learned, as after a retried job,
             or to refuse them. By default they are counted, with a warning.
         """
-        with self._lock.updating:
+        with self._lock.updating, self._threads(X):
             from naively.training.updates import to_learn
 
             listed = () if classes is None else classes_in(classes, "classes")
             if self._fitted is None and as_ is None:
                 self._fitted = self._trained(X, y, sample_weight, None, complete=False)
             else:
-                update = inputs.update_of(self._model, X, y, sample_weight, self.n_jobs, as_)
+                update = inputs.update_of(self._model, X, y, sample_weight, as_)
                 self._apply(to_learn(*update, again))
             weightless = inputs.weightless_classes(self._model, y, sample_weight)
             self._declared = tuple(dict.fromkeys((*self._declared, *listed, *weightless)))
@@ -170,10 +183,10 @@ class NaiveBayes:
         as_ : label, optional
             The class that every row was learned as, in place of `y`.
         """
-        with self._lock.updating:
+        with self._lock.updating, self._threads(X):
             from naively.training.updates import to_forget
 
-            update = inputs.update_of(self._model, X, y, sample_weight, self.n_jobs, as_)
+            update = inputs.update_of(self._model, X, y, sample_weight, as_)
             self._apply(to_forget(*update))
         return self
 
@@ -187,10 +200,10 @@ class NaiveBayes:
         group : str or array-like, optional
             As `groups` in `fit`. By default, the column that was last named, if `X` has it.
         """
-        with self._lock.updating:
+        with self._lock.updating, self._threads(X):
             from naively.training.updates import retune
 
-            update = inputs.update_of(self._model, X, y, sample_weight, self.n_jobs, groups=group)
+            update = inputs.update_of(self._model, X, y, sample_weight, groups=group)
             self._fitted = retune(*update)
         return self
 
@@ -259,25 +272,25 @@ class NaiveBayes:
         numbers = labels.find(wanted)
         return np.where(numbers < 0, -np.inf, log[:, numbers])
 
-    @reads
     def predict_one(self, row: Row, **options: Unpack[RowKeywords]) -> Prediction:
         """The prediction for one `row`: a dict, a list, or a text for a model of one text column.
 
         A dict may leave columns out. `options` are those of `decide`, except for the ones that
         only lay out its table: `top`, `proba` and `keep`.
         """
-        if options:
+        with self._lock.reading():
+            if not options:
+                return predict_one(self._model, row)
             keywords.check_names(options, RowKeywords, "predict_one")
             return Decider(self._model, proba=True, **options).one(row)
-        return predict_one(self._model, row)
 
     @reads
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The accuracy on labelled rows. `X`, `y` and `sample_weight` are as in `fit`."""
-        model, source = inputs.labelled_for(self._model, X, y, sample_weight, self._threads)
+        model, source = inputs.labelled_for(self._model, X, y, sample_weight)
         right = total = 0.0
         for rows in watched(model, model.read(source.batches())):
-            is_right, weights = model.target.measure(model, rows, self._threads)
+            is_right, weights = model.target.measure(model, rows)
             right, total = right + float(weights @ is_right), total + float(weights.sum())
         if not total:
             raise NaivelyError("There is no row to score.", "Give rows with a label and a weight.")
@@ -301,8 +314,8 @@ class NaiveBayes:
         """
         from naively.assess.measuring import metrics_of
 
-        model, source = inputs.labelled_for(self._model, X, y, sample_weight, self._threads)
-        return metrics_of(model, source, self._threads, positive)
+        model, source = inputs.labelled_for(self._model, X, y, sample_weight)
+        return metrics_of(model, source, positive)
 
     @overload
     def decide(self, X: _Frame, **options: Unpack[DecideKeywords]) -> _Frame: ...
@@ -335,11 +348,10 @@ class NaiveBayes:
         if frame := inputs.as_distributed(X, self._model.schema):
             from naively.cluster.frames import predict_lazily
 
-            threads = thread_count(self.n_jobs, distributed=True)
-            return predict_lazily(frame, self._model, threads, **options)
+            return predict_lazily(frame, self._model, **options)
         decider = Decider(self._model, **options)
-        rows = inputs.rows_for(self._model, X, self._threads, decider.keep)
-        return decider.decide(rows.batches(), self._threads)
+        rows = inputs.rows_for(self._model, X, decider.keep)
+        return decider.decide(rows.batches())
 
     @takes(RowKeywords, TableKeywords)
     def decide_batches(self, X: Any, **options: Unpack[DecideKeywords]) -> Iterator[Decisions]:
@@ -354,11 +366,11 @@ class NaiveBayes:
         keywords.check_names(options, DecideKeywords, "decide_batches")
         with self._lock.reading():
             model, decider = self._model, Decider(self._model, **options)
-        rows = inputs.rows_for(model, X, self._threads, decider.keep, live=True)
-        tables = decider.tables(rows.batches(), self._threads)
+        rows = inputs.rows_for(model, X, decider.keep, live=True)
+        tables = decider.tables(rows.batches())
         while True:
             # The caller runs between batches, and must not hold the lock then.
-            with self._lock.reading():
+            with self._lock.reading(), self._threads():
                 if self._fitted is not model:
                     raise NaivelyError("The model changed between two batches.", "Start again.")
                 if (table := next(tables, None)) is None:
@@ -379,10 +391,9 @@ class NaiveBayes:
         model, reference = self._model, reference_for(self._model, "familiarity")
         if inputs.is_distributed(X):
             return self.decide(X, min_familiarity=0)
-        threads = self._threads
         found = [
-            judge(model, reference, rows, model.posterior(rows, threads), threads)[0]
-            for rows in inputs.chunks_for(model, X, threads)
+            judge(model, reference, rows, model.posterior(rows))[0]
+            for rows in inputs.chunks_for(model, X)
         ]
         return np.concatenate([np.empty(0), *found])
 
@@ -396,9 +407,8 @@ class NaiveBayes:
         from naively.training.data import Local
 
         frame = inputs.as_distributed(X, self._model.schema)
-        threads = thread_count(self.n_jobs, distributed=bool(frame))
-        data = frame or Local(inputs.rows_for(self._model, X, threads))
-        return compare(self._model, data, threads, distributed=bool(frame))
+        data = frame or Local(inputs.rows_for(self._model, X))
+        return compare(self._model, data, distributed=bool(frame))
 
     @reads
     def explain(self, row: Row, *, exact: bool = False, positive: Any = None) -> Explanation:
@@ -440,8 +450,8 @@ class NaiveBayes:
         """
         from naively.answer.suggestions import suggest
 
-        batches = inputs.rows_for(self._model, X, self._threads).batches()
-        return suggest(self._model, batches, top, self._threads)
+        batches = inputs.rows_for(self._model, X).batches()
+        return suggest(self._model, batches, top)
 
     @reads
     def show(self, *, full: bool = False) -> Summary:
@@ -473,8 +483,8 @@ class NaiveBayes:
 
         if X is None and y is not None:
             raise NaivelyError("y was given without X.", "Pass both, or neither.")
-        tested = None if X is None else inputs.labelled_for(self._model, X, y, None, self._threads)
-        write_report(self._model, path, tested, self._threads, positive)
+        tested = None if X is None else inputs.labelled_for(self._model, X, y, None)
+        write_report(self._model, path, tested, positive)
 
     @reads
     def to_sql(self, dialect: str, table: str) -> str:
@@ -494,13 +504,13 @@ class NaiveBayes:
         """
         from naively.export.javascript import to_js
 
-        rows = () if X is None else inputs.chunks_for(self._model, X, self._threads)
-        return to_js(self._model, rows, self._threads)
+        rows = () if X is None else inputs.chunks_for(self._model, X)
+        return to_js(self._model, rows)
 
     @reads
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to `path` for `naively.load`. If that fails, an old file is unchanged."""
-        storage.save(self._model, Path(path), self._threads)
+        storage.save(self._model, Path(path))
 
     @reads
     def save_compact(self, path: str | os.PathLike[str], X: Any = None) -> None:
@@ -513,9 +523,9 @@ class NaiveBayes:
         """
         from naively.export.compact import compact, cost_of_cut
 
-        rows = () if X is None else inputs.chunks_for(self._model, X, self._threads)
-        cost = cost_of_cut(self._model, smaller := compact(self._model), rows, self._threads)
-        storage.save(smaller, Path(path), self._threads)
+        rows = () if X is None else inputs.chunks_for(self._model, X)
+        cost = cost_of_cut(self._model, smaller := compact(self._model), rows)
+        storage.save(smaller, Path(path))
         if cost:
             warn("The compact model leaves out the weakest terms.", cost)
 
@@ -626,19 +636,18 @@ class NaiveBayes:
         """The class of each column of `predict_proba`."""
         return self._model.target.columns(self._model, self._declared)
 
-    @property
-    def _threads(self) -> int:
-        return thread_count(self.n_jobs)
+    def _threads(self, *data: object) -> AbstractContextManager[None]:
+        return using_threads(self.n_jobs, distributed=any(map(inputs.is_distributed, data)))
 
     def _trained(self, X: Any, y: Any, weights: Any, groups: Any, *, complete: bool) -> Model:
-        with unchanging(self, self.like):
-            task = task_of(self._changed(), distributed=inputs.is_distributed(X))
+        with unchanging(self, self.like), self._threads(X):
+            task = task_of(self._changed())
             return inputs.fit(task.replace(complete=complete), X, y, weights, groups)
 
     def _posteriors(self, X: Any) -> Iterator[Posterior]:
-        model, threads = self._model, self._threads
-        for rows in watched(model, inputs.chunks_for(model, X, threads)):
-            yield model.posterior(rows, threads)
+        model = self._model
+        for rows in watched(model, inputs.chunks_for(model, X)):
+            yield model.posterior(rows)
 
     def _apply(self, update: Callable[[], Model]) -> None:
         """Make a change that has been checked. It alters the counts in place."""
@@ -671,19 +680,18 @@ def load(path: str | os.PathLike[str]) -> NaiveBayes:
     return classifier_of(storage.load(Path(path)))
 
 
-def task_of(options: Mapping[str, Any], *, distributed: bool = False) -> Task:
+def task_of(options: Mapping[str, Any]) -> Task:
     """The training task for options of `NaiveBayes`, with no label or weight column yet."""
     from naively.training.data import Task
     from naively.training.pipeline import check_like
 
-    rest = dict(options)
+    rest = {name: value for name, value in options.items() if name != "n_jobs"}
     like = rest.pop("like", None)
-    threads = thread_count(rest.pop("n_jobs", None), distributed=distributed)
     checked = Options.checked(rest)
     if like is not None:
         like = model_of(like)
         check_like(like, checked, [n for n, v in rest.items() if v is not None and v is not False])
-    return Task(None, None, checked, threads, like)
+    return Task(None, None, checked, like)
 
 
 def classifier_of(model: Model) -> NaiveBayes:

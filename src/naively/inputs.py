@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from naively.base.errors import Either, Message, NaivelyError, Option, invalid
-from naively.base.options import Label, thread_count
+from naively.base.options import Label
 from naively.io.batch import Batch, Source, mapped
 from naively.io.cells import is_lists
 from naively.io.label_paths import LabelPath
@@ -80,7 +80,7 @@ class Input(NamedTuple):
         separator = ReadOptions(multilabel=keep, label_separator=separator).label_separator
         return LabelForm(separator) if keep in (None, "all") else None
 
-    def open(self, threads: int, model: Model | None = None, **wanted: Any) -> Source:
+    def open(self, model: Model | None = None, **wanted: Any) -> Source:
         """`wanted` holds the fields of a file's `Request`, apart from those that `model` sets."""
         if not self.paths:
             _refuse_distributed(self.data)
@@ -90,15 +90,15 @@ class Input(NamedTuple):
         from naively.io.opened import ReadOptions
 
         reading: dict[str, Any] = {"multilabel": model and model.target.keep, **self.reading}
-        wanted = {"mail": reads_mail(model), "trained": bool(model), "threads": threads} | wanted
+        wanted = {"mail": reads_mail(model), "trained": bool(model)} | wanted
         return open_files(self.paths, ReadOptions(**reading), progress=self.progress, **wanted)
 
-    def labelled(self, threads: int, model: Model | None) -> tuple[Source, str]:
+    def labelled(self, model: Model | None) -> tuple[Source, str]:
         """Rows that hold their labels, and that column: as named, the format's, or the model's."""
         label = self.label or (model.schema.label if model else None)
         # A header is found by the label's name, or by that of the first column on its path.
         expect = [*dict.fromkeys([label, re.split(r"[.,\[]", label)[0]])] if label else []
-        source = self.open(threads, model, expect=expect, label=label)
+        source = self.open(model, expect=expect, label=label)
         if self.paths:
             return source, required(self.label or cast("Files", source).label or label)
         # The labels are gathered into one column, as the readers of files do.
@@ -107,20 +107,18 @@ class Input(NamedTuple):
         return mapped(source, LabelPath(source.name, label, keep, separator).gathered), label
 
 
-def rows_for(
-    model: Model, X: Any, threads: int = 1, keep: Sequence[str] = (), *, live: bool = False
-) -> Source:
+def rows_for(model: Model, X: Any, keep: Sequence[str] = (), *, live: bool = False) -> Source:
     """Rows that need no label, with the columns to `keep`. A `live` pipe's come as they arrive."""
     expect, text = [*model.schema.used, *keep], model.schema.only_text
-    return Input.of(X).open(threads, model, expect=expect, text_column=text, live=live)
+    return Input.of(X).open(model, expect=expect, text_column=text, live=live)
 
 
-def chunks_for(model: Model, X: Any, threads: int) -> Iterator[Rows]:
+def chunks_for(model: Model, X: Any) -> Iterator[Rows]:
     """Those rows in chunks to score, with their cells read as the command line's flags say."""
     given = Input.of(X)
     if given.columns or given.missing:
         model = model.replace(schema=read_as(model.schema, given.columns, given.missing))
-    return model.read(rows_for(model, given, threads).batches())
+    return model.read(rows_for(model, given).batches())
 
 
 def row_for(model: Model, given: Row | Input) -> Rows:
@@ -139,7 +137,7 @@ def row_for(model: Model, given: Row | Input) -> Rows:
 
 
 def labelled_for(
-    model: Model, X: Any, y: Any, sample_weight: Any, threads: int, as_: Any = None
+    model: Model, X: Any, y: Any, sample_weight: Any, as_: Any = None
 ) -> tuple[Model, Source]:
     """The model as it reads these rows, and the rows with their labels.
 
@@ -151,11 +149,11 @@ def labelled_for(
         cause = Message("{} both give the labels.", Either("y and as_", "--label and --as"))
         raise NaivelyError(cause, "Leave one of them out.")
     if as_ is not None:
-        source = with_label(rows_for(model, given, threads), as_)
+        source = with_label(rows_for(model, given), as_)
     elif y is None and (given.paths or label is not None):
-        source, label = given.labelled(threads, model)
+        source, label = given.labelled(model)
     else:
-        source = with_target(rows_for(model, given, threads), model.target.label_cells(model, y))
+        source = with_target(rows_for(model, given), model.target.label_cells(model, y))
     if given.paths:
         schema = read_as(model.schema, given.columns, given.missing)
         schema = schema.with_label_form(given.label_form).with_targets(label, given.weight)
@@ -181,7 +179,7 @@ def fit(task: Task, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> M
             f"y is {y!r:.40}, but should hold one label for each row.",
             "For a file or a table with its labels in a column, call naively.train(data, label).",
         )
-    source = Input(data=X).open(task.threads, like)
+    source = Input(data=X).open(like)
     if y is not None:
         y, columns = new_labels(like.target.label_cells(like, y) if like else y)
         task = task.replace(multilabel=LabelForm(None, columns) if is_lists(y) else None)
@@ -198,15 +196,9 @@ def grouped(task: Task, groups: Any) -> Task:
 
 
 def update_of(
-    model: Model,
-    X: Any,
-    y: Any,
-    sample_weight: Any,
-    n_jobs: int | None,
-    as_: Any = None,
-    groups: Any = None,
-) -> tuple[Model, Data, Schema, int, tuple[str, ...]]:
-    """What each update takes: the model, the rows, a schema that reads them, threads and files."""
+    model: Model, X: Any, y: Any, sample_weight: Any, as_: Any = None, groups: Any = None
+) -> tuple[Model, Data, Schema, tuple[str, ...]]:
+    """What each update takes: the model, the rows, a schema that reads them, and the files."""
     from naively.cluster.frames import target_columns
     from naively.training.data import Local
 
@@ -218,11 +210,11 @@ def update_of(
             raise NaivelyError("as_ does not apply on a cluster.", "Add the class as a column.")
         label, weight = target_columns(frame, model.schema, y, sample_weight, groups)
         schema = model.schema.replace(label=label, weight=weight)
-        return model, frame, schema, thread_count(n_jobs, distributed=True), ()
-    given, threads = Input.of(X), thread_count(n_jobs)
-    reader, source = labelled_for(model, given, y, sample_weight, threads, as_)
+        return model, frame, schema, ()
+    given = Input.of(X)
+    reader, source = labelled_for(model, given, y, sample_weight, as_)
     source = with_groups(having(source, named, "group"), groups)
-    return model, Local(source), reader.schema, threads, given.names
+    return model, Local(source), reader.schema, given.names
 
 
 def weightless_classes(model: Model, y: Any, sample_weight: Any) -> tuple[Label, ...]:

@@ -119,7 +119,7 @@ def test_reasons_for_many_rows_are_those_of_each(models, name, cells_at_once, mo
         strongest = sorted((value for value in odds.values() if value > 1e-12), reverse=True)[:3]
         assert [r.log_odds for r in reasons] == pytest.approx(strongest)
         assert [odds[r.column, r.value] for r in reasons] == pytest.approx(strongest)
-    ranker = fast.Ranker(model, read, 3, posterior.winners, seconds, threads=2)
+    ranker = fast.Ranker(model, read, 3, posterior.winners, seconds)
     written = zip(*(column.to_pylist() for column in ranker.texts()), strict=True)
     assert [*written] == [(*map(str, row), "", "", "")[:3] for row in ranker.lists()]
 
@@ -354,7 +354,7 @@ def test_columns_that_are_crossed_twice_are_one_entry():
     crosses = [FeatureCross(tuple(cuts)), FeatureCross(tuple(cuts[::-1]))]
     tally = Tally(tuple(dict.fromkeys([*counted.tally.plan, *crosses])))
     source = with_target(from_memory(rows), model.predict(rows), None)
-    tally.count(labelled(Rows(counted.schema, next(source.batches()))), 1)
+    tally.count(labelled(Rows(counted.schema, next(source.batches()))))
     tuning = Tuning(estimators=tuple(CrossLift(cross, 1) for cross in crosses))
     model._fitted = counted.replace(tally=tally, tuning=tuning)
     found = model.explain(rows[0])

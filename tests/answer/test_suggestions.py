@@ -80,7 +80,7 @@ def test_order_and_batches_do_not_change_the_choice(monkeypatch):
     model = NaiveBayes().fit(TEXTS[:50], LABELS[:50])
     (batch,) = from_memory(TEXTS[::-1]).batches()
     pieces = [batch.slice(start, start + 70) for start in range(0, 300, 70)]
-    backwards = suggestions.suggest(model._model, pieces, 5, 1).positions
+    backwards = suggestions.suggest(model._model, pieces, 5).positions
     assert [299 - position for position in backwards] == model.suggest(TEXTS, 5).positions
 
 

@@ -54,7 +54,7 @@ class Sitting(Session):
 
 def session(path, rows=ROWS, form=None, **options):
     task = task_of({"columns": {"text": "text"}} | options)
-    return Sitting(from_memory(rows), Task("team", None, task.options, 1, multilabel=form), path)
+    return Sitting(from_memory(rows), Task("team", None, task.options, multilabel=form), path)
 
 
 def settled(sitting):
@@ -358,7 +358,7 @@ def test_labels_that_nothing_predicts_are_not_called_mistakes(tmp_path):
 
 def named(path, classes, **changes):
     rows = pd.DataFrame({"text": [f"{text} number {n}" for n in range(8) for text in TEXTS[:5]]})
-    task = Task("team", None, task_of({"columns": "text"}).options, 1, classes=classes, **changes)
+    task = Task("team", None, task_of({"columns": "text"}).options, classes=classes, **changes)
     return Sitting(from_memory(rows), task, path)
 
 

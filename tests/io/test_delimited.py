@@ -271,7 +271,7 @@ def test_thousands_of_columns_are_read_and_too_many_are_refused(saved):
 @pytest.mark.parametrize("cell", ["", "a", '"a"'])
 @pytest.mark.parametrize("above", ["", "x,y\n"])
 def test_an_endless_row_is_refused_without_being_split(saved, monkeypatch, above, cell):
-    for module in ("delimited", "header"):
+    for module in ("delimited", "memory"):
         monkeypatch.setattr(f"naively.io.{module}.MAX_COLUMNS", 50)
     monkeypatch.setattr("naively.io.files.BLOCK_BYTES", 0)
     path = saved(above + f"{cell}," * 300_000 + "z\n")

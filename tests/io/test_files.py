@@ -20,6 +20,7 @@ from naively.io.files import open_files
 from naively.io.opened import ReadOptions
 from tests.io.reader import batches, table
 from tests.io.test_binary_formats import stored
+from tests.threads import on_threads
 
 CSV = b"x,label\n1,a\n2,b\n"
 CELLS = {"x": ["1", "2"], "label": ["a", "b"]}
@@ -195,7 +196,7 @@ def test_the_format_overrides_the_extension(saved):
         ("a.json", {"quotes": False}, "quotes=False does not apply"),
         ("a.parquet", {"encoding": "cp1252"}, "encoding does not apply"),
         ("a.csv", {"format": "xml"}, "one of: csv"),
-        ("a.csv", {"encoding": "rot13"}, "encoding cannot be 'rot13'"),
+        ("a.csv", {"encoding": "rot13"}, "encoding is 'rot13'"),
         ("a.csv", {"delimiter": "::"}, "one ASCII punctuation character"),
         ("a.csv", {"skip": -1}, "0 or more"),
         ("a.csv", {"skip": 10**30}, "fewer lines"),
@@ -271,12 +272,13 @@ def test_public_files_give_their_published_row_counts(public_data, name, rows, r
     assert sum(batch.size for batch in batches(public_data / "raw" / name, **reading)) == rows
 
 
+@on_threads(2)
 def test_prefetching_gives_the_same_batches_and_then_the_same_error(tmp_path):
     paths = [tmp_path / f"{number}.csv" for number in range(4)]
     for number, path in enumerate(paths):
         path.write_text(f"n\n{number}\n")
     paths[-1].write_bytes(b"n\n\xff\n")
-    ahead = open_files(paths, ReadOptions(), threads=2).batches()
+    ahead = open_files(paths, ReadOptions()).batches()
     assert [next(ahead).columns["n"].to_pylist() for _ in range(3)] == [["0"], ["1"], ["2"]]
     with pytest.raises(NaivelyError, match="not UTF-8"):
         next(ahead)

@@ -61,7 +61,7 @@ def test_a_new_key_in_every_row_does_not_make_a_column_for_each(saved, monkeypat
         read = table(path, expect=["K7"])
     assert read == {"label": ["a"] * 2000, "k7": [None] * 7 + ["v"] + [None] * 1992}
     monkeypatch.setattr("naively.io.memory.MAX_COLUMNS", 1000)
-    with pytest.raises(NaivelyError, match="limit is 1,000"):
+    with pytest.raises(NaivelyError, match="limit of 1,000"):
         table(path)
 
 

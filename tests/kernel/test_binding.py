@@ -13,6 +13,7 @@ from naively.model.tokenizer import Tokenizer
 from naively.model.vocabulary import TermTally
 from tests.kernel.strategies import SAME_UNICODE, ids
 from tests.model import twin
+from tests.threads import on_threads
 
 positions = st.integers(-1, 5) | st.sampled_from([2**31 - 1, -(2**31)])
 offset_lists = st.lists(positions | st.sampled_from([2**63 - 1, -(2**63)]), min_size=2, max_size=4)
@@ -35,7 +36,7 @@ def in_order(offsets, size):
 @given(st.lists(st.sampled_from(BROKEN) | st.binary(max_size=3 * SAME_UNICODE)).map(b"".join))
 def test_bytes_that_are_not_utf8_separate_words(data):
     tally = TermTally(1)
-    tally.count_texts(Tokenizer(), unchecked_array(data), ids([0]), None, presence=False, threads=1)
+    tally.count_texts(Tokenizer(), unchecked_array(data), ids([0]), None, presence=False)
     assert tally.terms() == list(twin.bag(Tokenizer(), data.decode(errors="replace"), False))
 
 
@@ -57,20 +58,21 @@ def test_string_offsets_are_checked(offsets):
 
 @settings(max_examples=300)
 @given(offset_lists, st.lists(st.integers(0, 3) | positions, min_size=4, max_size=4))
+@on_threads(4)
 def test_sparse_offsets_and_indices_are_checked(offsets, indices):
     matrix = Sparse(np.array(offsets), ids(indices), np.ones(4), 4)
     used = indices[offsets[0] : offsets[-1]]
 
     def count():
         counts = Counts(1)
-        counts.count_matrix(matrix, ids([0] * len(matrix)), None, presence=False, threads=2)
+        counts.count_matrix(matrix, ids([0] * len(matrix)), None, presence=False)
         return counts.totals()
 
     def as_matrix():
-        return sum_rows(matrix, np.ones((4, 1)), threads=2)
+        return sum_rows(matrix, np.ones((4, 1)))
 
     def as_table():
-        return sum_rows(np.ones((1, len(matrix))), matrix, threads=2)
+        return sum_rows(np.ones((1, len(matrix))), matrix)
 
     for use in count, as_matrix, as_table:
         if in_order(offsets, 4) and all(0 <= index < 4 for index in used):
@@ -80,12 +82,13 @@ def test_sparse_offsets_and_indices_are_checked(offsets, indices):
                 use()
 
 
+@on_threads(4)
 def test_an_error_in_another_thread_reaches_the_caller():
     rows = 1_000_000
     indices = np.zeros(rows, np.int32)
     indices[rows // 2 :] = 1
     with pytest.raises(ValueError, match="out of range"):
-        sum_rows(Sparse(np.arange(rows + 1), indices, np.ones(rows), 1), np.ones((1, 1)), threads=4)
+        sum_rows(Sparse(np.arange(rows + 1), indices, np.ones(rows), 1), np.ones((1, 1)))
 
 
 @pytest.mark.parametrize(
@@ -98,8 +101,8 @@ def test_an_error_in_another_thread_reaches_the_caller():
         (lambda tally: tally.count_values(["a"], ids([-2]), ids([0]), None), "a code"),
         (lambda tally: tally.add(TermTally(2)), "different numbers of classes"),
         (lambda tally: tally.add(counted(classes=2)), "different numbers of classes"),
-        (lambda tally: tally.encode(Tokenizer(), [], presence=False, threads=0), "threads"),
-        (lambda tally: tally.sum(Tokenizer(), [], np.eye(2), presence=False, threads=1), "a row"),
+        (on_threads(0)(lambda tally: tally.encode(Tokenizer(), [], presence=False)), "threads"),
+        (lambda tally: tally.sum(Tokenizer(), [], np.eye(2), presence=False), "a row"),
         (lambda tally: tally.find([b"a"]), "a str or None"),
         (lambda tally: tally.find(pa.array([1])), "array of strings"),
     ],

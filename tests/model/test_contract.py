@@ -70,7 +70,7 @@ def rows_of(model, rows):
 
 def counted(model, rows):
     tally = Tally(model.tally.plan)
-    tally.count(model.target.read(rows_of(model, rows)).to_count(), 1)
+    tally.count(model.target.read(rows_of(model, rows)).to_count())
     return tally
 
 
@@ -105,12 +105,12 @@ def test_leave_one_out_equals_a_refit(model, rows):
         rest.subtract(gone)
         left_out = LeftOut(row, labels[:1], np.eye(len(model.classes))[labels].sum(0)[None])
         for family, evidence in zip(model.tuning.estimators, model.evidence, strict=True):
-            found, known = evidence.leave_one_out(left_out, 1)
-            expected, expected_known = family.estimate(rest).score(row, 1)
+            found, known = evidence.leave_one_out(left_out)
+            expected, expected_known = family.estimate(rest).score(row)
             if isinstance(family.feature, Forest):
                 # The trees whose splits saw the row do not vote, whatever the counts.
                 uncounted = LeftOut(row, labels[:1], 0 * left_out.own)
-                expected, expected_known = family.estimate(rest).leave_one_out(uncounted, 1)
+                expected, expected_known = family.estimate(rest).leave_one_out(uncounted)
             # Leave-one-out keeps a number's bins, which a refit would move a little.
             tolerance = 0.05 if isinstance(family.feature, Values) else 1e-9
             if isinstance(family, ByLabel):
@@ -120,8 +120,8 @@ def test_leave_one_out_equals_a_refit(model, rows):
 
 
 def novelty_scores(tuning, tally, row, own):
-    scores = [f.novelty(tally[f], row, own.sum(axis=1), 1, 1) for f in tally.plan]
-    scores += [family.estimate(tally).novelty(row, own, 1) for family in tuning.estimators]
+    scores = [f.novelty(tally[f], row, own.sum(axis=1), 1) for f in tally.plan]
+    scores += [family.estimate(tally).novelty(row, own) for family in tuning.estimators]
     return np.array([score[0] for score in scores if score is not None])
 
 
@@ -147,7 +147,7 @@ def test_parts_sum_to_the_score(model):
         for evidence in model.evidence:
             logs = [part.log for part in evidence.parts(row) if part.log is not None]
             total = sum(logs, np.zeros(len(model.classes)))
-            np.testing.assert_allclose(total, evidence.score(row, 1)[0][0], atol=1e-9)
+            np.testing.assert_allclose(total, evidence.score(row)[0][0], atol=1e-9)
 
 
 def test_it_saves_and_loads(model):

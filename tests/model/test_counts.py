@@ -47,7 +47,7 @@ def test_a_matrix_is_counted_entry_by_entry(rows, width, classes, form, presence
         expected, labels, fixed_point(weights[:, None] * (matrix > 0 if presence else matrix))
     )
     counts = Counts(classes)
-    counts.count_matrix(form(matrix), labels, weights, presence=presence, threads=3)
+    counts.count_matrix(form(matrix), labels, weights, presence=presence)
     assert np.array_equal(counts.dense(ids(range(width))), expected.T)
     assert np.array_equal(counts.totals(), expected.sum(axis=1))
 
@@ -58,7 +58,7 @@ def test_a_matrix_with_a_bad_value_changes_nothing(form, bad):
     counts = Counts(2)
     matrix = form(np.array([[1.0, 2.0], [3.0, bad]]))
     with pytest.raises(ValueError, match="negative, or too large"):
-        counts.count_matrix(matrix, ids([0, 1]), None, presence=False, threads=1)
+        counts.count_matrix(matrix, ids([0, 1]), None, presence=False)
     assert counts == Counts(2)
 
 
@@ -80,13 +80,13 @@ class TestSumRows:
         random = np.random.default_rng(0)
         matrix = random.poisson(0.5, (3000, 40)).astype(float)
         table = random.integers(-3, 3, (40, columns)).astype(float)
-        found = sum_rows(matrix_form(matrix), table_form(table), threads=2)
+        found = sum_rows(matrix_form(matrix), table_form(table))
         assert np.array_equal(found, matrix @ table)
 
     def test_zero_times_infinity_adds_nothing(self, matrix_form, table_form):
         matrix = np.array([[0.0, 2.0], [1.0, 0.0]])
         table = np.array([[-np.inf, 1.0], [3.0, 4.0]])
-        found = sum_rows(matrix_form(matrix), table_form(table), threads=1)
+        found = sum_rows(matrix_form(matrix), table_form(table))
         assert found.tolist() == [[6, 8], [-np.inf, 1]]
 
 
@@ -113,4 +113,4 @@ def test_keys_that_are_alike_share_a_row_of_a_table(classes):
     assert len(firsts) < 900
     assert np.array_equal(table[firsts][places], table)
     for form in (matrix, Sparse.of(matrix)):
-        assert np.array_equal(sum_shared_rows(form, places, table[firsts], 2), matrix @ table)
+        assert np.array_equal(sum_shared_rows(form, places, table[firsts]), matrix @ table)

@@ -59,9 +59,9 @@ def test_each_text_is_embedded_once_in_an_evaluation(folder, monkeypatch):
     texts, labels = messages(45, 0)
     embedded, run_all = [], encoder.Encoder._run_all
 
-    def spy(self, texts, threads):
+    def spy(self, texts):
         embedded.extend(texts)
-        return run_all(self, texts, threads)
+        return run_all(self, texts)
 
     monkeypatch.setattr(encoder.Encoder, "_run_all", spy)
     naively.evaluate({"text": texts, "label": labels}, "label", encoder=folder, folds=3)
@@ -73,14 +73,14 @@ def test_a_vector_does_not_depend_on_its_batch(tmp_path, mixes_rows):
     named = encoder.named(str(build(tmp_path, mixes_rows=mixes_rows)))
     texts = [*messages(20, 0)[0], "rain", "box " * 1000]
     alone = encoder.Encoder(*named)
-    expected = [alone.embed([text], 1)[0] for text in texts]
-    np.testing.assert_array_equal(encoder.Encoder(*named).embed(texts, 2), expected)
+    expected = [alone.embed([text])[0] for text in texts]
+    np.testing.assert_array_equal(encoder.Encoder(*named).embed(texts), expected)
 
 
 def test_the_cache_is_bounded(folder, monkeypatch):
     monkeypatch.setattr(encoder, "_CACHE_BYTES", 2000)
     loaded, texts = encoder.load(*encoder.named(str(folder))), messages(50, 0)[0]
-    np.testing.assert_array_equal(loaded.embed(texts, 1), loaded.embed(texts, 1))
+    np.testing.assert_array_equal(loaded.embed(texts), loaded.embed(texts))
     assert 0 < len(loaded._cache) < 10
 
 
@@ -176,7 +176,7 @@ def rewrite_network(folder, nodes, inputs, output="out"):
 
 
 def assert_embeds(folder, text, expected):
-    (found,) = encoder.load(*encoder.named(str(folder))).embed([text], 1)
+    (found,) = encoder.load(*encoder.named(str(folder))).embed([text])
     np.testing.assert_allclose(found, expected / np.linalg.norm(expected), atol=1e-6)
 
 
@@ -316,5 +316,5 @@ def test_a_real_encoder_understands_paraphrases():
     assert model.predict(list(asked)).tolist() == list(asked.values())
     named = encoder.named(name)
     assert named[0].usage == encoder.Usage(tokens=256)
-    together, alone = encoder.Encoder(*named).embed(texts, 2), encoder.Encoder(*named)
-    np.testing.assert_array_equal(together, [alone.embed([text], 1)[0] for text in texts])
+    together, alone = encoder.Encoder(*named).embed(texts), encoder.Encoder(*named)
+    np.testing.assert_array_equal(together, [alone.embed([text])[0] for text in texts])

@@ -26,7 +26,7 @@ pytestmark = pytest.mark.parametrize("kind", ITEMS)
 
 def learn(tally, items, labels, weights):
     if isinstance(tally, TermTally):
-        tally.count_texts(Tokenizer(ngrams=2), items, labels, weights, presence=False, threads=1)
+        tally.count_texts(Tokenizer(ngrams=2), items, labels, weights, presence=False)
     else:
         tally.count(ids(items) if isinstance(tally, Counts) else np.array(items), labels, weights)
 

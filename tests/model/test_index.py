@@ -19,6 +19,7 @@ from naively.model import storage, vocabulary
 from naively.model.tokenizer import Tokenizer
 from naively.model.vocabulary import TermTally
 from tests.model.models import KINDS, ROWS, trained
+from tests.threads import on_threads
 
 PAGE = _kernel.PAGE_SIZE
 TOKENIZER = Tokenizer(2, markers=True, opening=1, stem=2)
@@ -41,7 +42,7 @@ def counted(corpus, classes=3, into=None):
     tally = TermTally(classes) if into is None else into
     texts, labels, amounts = ([row[i] for row in corpus] for i in range(3))
     labels, amounts = np.array(labels, np.int32), np.array(amounts, float)
-    tally.count_texts(TOKENIZER, texts, labels, amounts, presence=False, threads=1)
+    tally.count_texts(TOKENIZER, texts, labels, amounts, presence=False)
     return tally
 
 
@@ -53,21 +54,21 @@ def observed(tally):
     """All that can be asked of a tally, without its ids."""
     texts, keys = [" ".join(WORDS), "a a b", "unseen", ""], tally.pattern_keys()
     table = np.column_stack([tally.dense(keys), tally.groups(keys), tally.key_totals(keys)])
-    matrix, _ = tally.encode(TOKENIZER, texts, presence=False, threads=1)
+    matrix, _ = tally.encode(TOKENIZER, texts, presence=False)
     return (
         {name: array.tolist() for name, array in tally.arrays().items()},
         (tally.sizes().tolist(), tally.totals().tolist(), tally.dense(tally.find(WORDS)).tolist()),
         (tally.terms(matrix.indices), matrix.values.tolist(), matrix.offsets.tolist()),
-        [sums.tolist() for sums in tally.sum(TOKENIZER, texts, table, presence=True, threads=1)],
+        [sums.tolist() for sums in tally.sum(TOKENIZER, texts, table, presence=True)],
         tally.dense(tally.pattern_keys(tally.find(WORDS))).tolist(),
-        tally.index(1).tobytes(),
+        tally.index().tobytes(),
     )
 
 
 @settings(max_examples=60)
 @given(corpora, corpora, corpora, st.sampled_from([3, 12]))
 def test_an_index_learns_and_forgets_as_memory_does(kept, dropped, later, classes):
-    tally = opened(counted(kept + dropped, classes).index(1), classes)
+    tally = opened(counted(kept + dropped, classes).index(), classes)
     assert observed(tally) == observed(counted(kept + dropped, classes))
     tally.add(counted(later, classes))
     tally.subtract(counted(dropped, classes))
@@ -81,7 +82,7 @@ def test_an_index_learns_and_forgets_as_memory_does(kept, dropped, later, classe
 @settings(max_examples=30)
 @given(corpora, st.permutations([0, 1, 2, 3]))
 def test_an_index_follows_its_classes_as_they_move_and_go(corpus, order):
-    tally = opened(counted(corpus).index(1))
+    tally = opened(counted(corpus).index())
     tally.subtract(counted([row for row in corpus if row[1] == 1]))
     tally.move_classes(np.array([order[0], -1, order[2]], np.int32), 4)
     moved = [(text, order[label], weight) for text, label, weight in corpus if label != 1]
@@ -92,8 +93,9 @@ def test_many_terms_and_patterns_are_all_found():
     values = [f"v{n}" for n in range(70_000)]
     numbers, tally = np.arange(len(values), dtype=np.int32), TermTally(3)
     tally.count_values(values, numbers, numbers % 3, numbers + 1.0)
-    index = tally.index(2)
-    assert index.tobytes() == tally.index(1).tobytes()
+    index = tally.index()
+    with on_threads(1):
+        assert index.tobytes() == tally.index().tobytes()
     stored = opened(index)
     ids = stored.find(values)
     assert stored.terms(ids) == values
@@ -197,7 +199,7 @@ def test_a_file_that_is_cut_or_lengthened_is_refused_on_opening(large):
 
 def test_a_changed_index_under_right_checksums_does_not_crash():
     corpus = [(" ".join(WORDS[n:]), n % 3, (1, 0.5, 300)[n % 3]) for n in range(6)]
-    index, dice, refused = counted(corpus).index(1), random.Random(0), 0
+    index, dice, refused = counted(corpus).index(), random.Random(0), 0
     for at in [*range(900), *dice.sample(range(len(index)), 300)]:
         changed = index.copy()
         changed[at] = dice.choice([0, 1, 127, 128, 255])

@@ -70,7 +70,7 @@ def rows_of(frame):
 
 def evidence_of(family, frame):
     tally = Tally((family.feature,))
-    tally.count(labelled(rows_of(frame)), 1)
+    tally.count(labelled(rows_of(frame)))
     return family.estimate(tally)
 
 
@@ -90,7 +90,7 @@ def slot_of(axis, cell):
 @each_family
 def test_the_shape_and_the_parts_give_the_score(family):
     evidence = evidence_of(family, SEEN)
-    scores, known = evidence.score(rows_of(NEW), 1)
+    scores, known = evidence.score(rows_of(NEW))
     shape = evidence.shape()
     listed = dict(zip(map(tuple, shape.slots.tolist()), shape.log, strict=True))
     assert known.any()
@@ -109,21 +109,19 @@ def test_leave_one_out_equals_a_refit(name):
     labels = SEEN["y"][:8].map("abc".index).to_numpy(np.int32)
     left_out = LeftOut(rows_of(SEEN[:8]), labels, np.eye(3)[labels])
     whole = evidence_of(family, SEEN)
-    scores, known = whole.leave_one_out(left_out, 1)
-    slow = [evidence_of(family, SEEN.drop(i)).score(rows_of(SEEN[:8]), 1) for i in range(8)]
+    scores, known = whole.leave_one_out(left_out)
+    slow = [evidence_of(family, SEEN.drop(i)).score(rows_of(SEEN[:8])) for i in range(8)]
     assert known.tolist() == [had[i] for i, (_, had) in enumerate(slow)]
     expected = np.array([log[i] for i, (log, _) in enumerate(slow)])
     # Ranks stay as they are for a row that is left out, and move a little without it.
-    in_sample_bias = np.abs(whole.score(left_out.rows, 1)[0] - expected).mean()
+    in_sample_bias = np.abs(whole.score(left_out.rows)[0] - expected).mean()
     slack = in_sample_bias / 3 if isinstance(family.feature, Values) else 1e-9
     assert np.abs(scores - expected).mean() < slack
 
 
 def test_a_lift_is_the_count_over_the_expected_count():
     frame = SEEN[:5].assign(colour=["red", "red", "red", "blue", "blue"], y=list("aabbb"))
-    scores, _ = evidence_of(CategoryLift(Categories("colour"), 1), frame).score(
-        rows_of(frame[:1]), 1
-    )
+    scores, _ = evidence_of(CategoryLift(Categories("colour"), 1), frame).score(rows_of(frame[:1]))
     assert np.exp(scores[0]) == pytest.approx([3 / (3 * 2 / 5 + 1), 2 / (3 * 3 / 5 + 1)])
 
 
@@ -159,7 +157,7 @@ def test_crosses_survive_saving_and_pickling(crossed, tmp_path):
 def test_a_combination_that_a_cross_cannot_have_is_damage(term):
     family = CrossLift(FeatureCross((COLOUR, AGE)), 0.4)
     tally, first = Tally((family.feature,)), np.zeros(1, np.int32)
-    tally.count(labelled(rows_of(NEW)), 1)
+    tally.count(labelled(rows_of(NEW)))
     tally[family.feature].count_values([term], first, first, None)
     with pytest.raises(naively.NaivelyError, match="damaged: a cross"):
         family.estimate(tally).shape()

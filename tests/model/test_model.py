@@ -42,7 +42,7 @@ def test_a_table_of_terms_gives_its_sources_score(kind):
         assert table is not None
         for row in ASKED if isinstance(table, TermTable) else []:
             found, known = sum_of_terms(table, row)
-            (expected,), (expected_known,) = evidence.score(model.read_one(row), 1)
+            (expected,), (expected_known,) = evidence.score(model.read_one(row))
             np.testing.assert_allclose(found - found[0], expected - expected[0], atol=1e-9)
             assert known == expected_known
             checked += 1

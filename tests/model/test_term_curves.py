@@ -102,11 +102,11 @@ def test_scores_parts_and_the_lexicon_follow_the_equations(rows, options, text):
     evidence = curves.estimate(model.tally)
     expected = pytest.approx(by_the_equations(curves, model, rows, text), abs=1e-6)
 
-    assert evidence.score(row, 1)[0][0] == expected
+    assert evidence.score(row)[0][0] == expected
     logs = [part.log for part in evidence.parts(row) if part.log is not None]
     assert sum(logs, np.zeros(len(model.classes))) == expected
     lexicon = evidence.lexicon()
-    matrix = lexicon.matrix(row, 1)
+    matrix = lexicon.matrix(row)
     assert matrix.values @ lexicon.log(matrix.indices) == expected
 
 
@@ -117,11 +117,11 @@ def test_leave_one_out_equals_a_refit(rows, options):
     numbers = model.classes.find(labels)
     own = np.eye(len(model.classes))[numbers] * np.array(weights)[:, None]
     left_out = LeftOut(read(model, list(texts)), numbers, own)
-    log, known = curves.estimate(model.tally).leave_one_out(left_out, 2)
+    log, known = curves.estimate(model.tally).leave_one_out(left_out)
 
     for number, text in enumerate(texts):
         others = counted(rows[:number] + rows[number + 1 :], **options)
-        (expected,), (had_any,) = curves.estimate(others.tally).score(read(others, [text]), 1)
+        (expected,), (had_any,) = curves.estimate(others.tally).score(read(others, [text]))
         assert log[number, model.classes.find(others.classes)] == pytest.approx(expected, abs=1e-6)
         assert known[number] == had_any
 
@@ -132,12 +132,12 @@ def test_every_route_to_a_sum_agrees(monkeypatch):
     curves, rows = with_varied_slopes(model), read(model, corpus(50, seed=1)[0])
 
     monkeypatch.setattr(term_sums, "_LOOKUP_CELLS", 2**30)
-    cached = curves.estimate(model.tally).score(rows, 1)[0]
+    cached = curves.estimate(model.tally).score(rows)[0]
     monkeypatch.setattr(term_sums, "_CACHE_CELLS", 0)
-    assert curves.estimate(model.tally).score(rows, 1)[0] == pytest.approx(cached)
+    assert curves.estimate(model.tally).score(rows)[0] == pytest.approx(cached)
     monkeypatch.setattr(term_sums, "_WORKING_CELLS", 16)
     monkeypatch.setattr(term_curves, "_CELLS_AT_ONCE", 16)
-    assert curves.estimate(model.tally).score(rows, 1)[0] == pytest.approx(cached)
+    assert curves.estimate(model.tally).score(rows)[0] == pytest.approx(cached)
 
 
 @pytest.mark.parametrize("text_model", [None, "multinomial", "bernoulli", "complement"])
@@ -146,11 +146,11 @@ def test_weighted_sources_sum_to_the_leave_one_out_evidence_of_the_built_family(
     model = NaiveBayes(text_model=text_model, char_ngrams=0).partial_fit(texts, labels)._model
     schema = replace(model.schema, label=None)
     sample = sampler_of(schema, with_target(from_memory(texts), labels, None).batches()).sample()
-    (candidate,) = words.WordRecipe().offer(model, sample, 2).candidates
+    (candidate,) = words.WordRecipe().offer(model, sample).candidates
     weights = np.random.default_rng(0).random(words.WordRecipe().size(model))
 
     (estimator,) = candidate.build(weights)
-    log, known = estimator.estimate(model.tally).leave_one_out(sample.left_out, 1)
+    log, known = estimator.estimate(model.tally).leave_one_out(sample.left_out)
     summed = np.einsum("s,scr->rc", weights, candidate.evidence)
     assert summed - summed[:, :1] == pytest.approx(log - log[:, :1], abs=1e-3)
     assert np.array_equal(known, candidate.known)

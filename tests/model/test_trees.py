@@ -42,7 +42,7 @@ def by_hand():
     rows = [dict(zip(("x", "colour", "y"), row, strict=True)) for row in SEEN]
     model = naively.train(rows, "y", columns={"x": "number", "colour": "category"})._model
     tally = Tally((BY_HAND,))
-    tally.count(labelled(Rows(model.schema, whole(rows))), 1)
+    tally.count(labelled(Rows(model.schema, whole(rows))))
     return model, ForestLift(BY_HAND, 0).estimate(tally)
 
 
@@ -65,26 +65,26 @@ def log_lift(share_of_a):
 )
 def test_the_score_is_the_lift_of_the_mean_vote(by_hand, row, share_of_a):
     model, evidence = by_hand
-    (log,), (known,) = evidence.score(model.read_one(row), 1)
+    (log,), (known,) = evidence.score(model.read_one(row))
     assert known
     np.testing.assert_allclose(log, log_lift(share_of_a), atol=1e-9)
 
 
 def test_a_row_with_no_known_cell_is_no_evidence(by_hand):
     model, evidence = by_hand
-    log, known = evidence.score(model.read_one({"colour": "green"}), 1)
+    log, known = evidence.score(model.read_one({"colour": "green"}))
     assert not known.any()
     assert not log.any()
 
 
 def test_each_column_gets_the_steps_that_split_it(by_hand):
     model, evidence = by_hand
-    parts = dict(evidence.by_column(model.read_one({"x": 1, "colour": "red"}), 1))
+    parts = dict(evidence.by_column(model.read_one({"x": 1, "colour": "red"})))
     by_x, by_colour = 4 / 6 - 0.4, (1 - 4 / 6) + (3 / 7 - 0.4)
     total = log_lift((1 + 3 / 7) / 2)
     np.testing.assert_allclose(parts["x"][0], total * by_x / (by_x + by_colour))
     np.testing.assert_allclose(parts["colour"][0], total * by_colour / (by_x + by_colour))
-    parts = dict(evidence.by_column(model.read_one({"x": 1, "colour": "new"}), 1))
+    parts = dict(evidence.by_column(model.read_one({"x": 1, "colour": "new"})))
     assert not parts["colour"].any()
     np.testing.assert_allclose(parts["x"][0], log_lift((1 + 1 / 3) / 2))
 
@@ -103,7 +103,7 @@ def test_leave_one_out_asks_only_the_trees_whose_bag_lacks_the_row():
     labels = model.classes.find([row["kind"] for row in ROWS])
     slots = slots_of(forest.slottings, rows)
     own = np.eye(3)[labels]
-    found, _ = family.estimate(model.tally).leave_one_out(LeftOut(rows, labels, own), 1)
+    found, _ = family.estimate(model.tally).leave_one_out(LeftOut(rows, labels, own))
 
     starts, ranks, splits, thresholds = forest.arrays
     children = forest.trees + 2 * (np.cumsum(splits != LEAF) - 1)

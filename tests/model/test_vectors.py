@@ -90,8 +90,8 @@ def test_unrelated_numbers_are_not():
 def test_the_columns_parts_sum_to_the_evidence_and_a_gap_has_none(model):
     rows = next(model._model.read(from_memory(measurements(30, 1, 0.3)[0]).batches()))
     evidence = model._model.evidence[-1]
-    parts = dict(evidence.by_column(rows, 1))
-    np.testing.assert_allclose(sum(parts.values()), evidence.score(rows, 1)[0], atol=1e-9)
+    parts = dict(evidence.by_column(rows))
+    np.testing.assert_allclose(sum(parts.values()), evidence.score(rows)[0], atol=1e-9)
     assert not any(log[np.isnan(rows.numbers(name))].any() for name, log in parts.items())
 
 

@@ -12,14 +12,15 @@ from naively.model.tokenizer import Tokenizer
 from naively.model.vocabulary import TermTally
 from tests.kernel.strategies import class_counts, each_row, expand, ids, labelled, texts, tokenizers
 from tests.model import twin
+from tests.threads import on_threads
 
 WORDS = Tokenizer()
 
 
-def counted(documents, labels=None, classes=2, tokenizer=WORDS, presence=False, threads=1):
+def counted(documents, labels=None, classes=2, tokenizer=WORDS, presence=False):
     tally = TermTally(classes)
     labels = ids([0] * len(documents) if labels is None else labels)
-    tally.count_texts(tokenizer, documents, labels, None, presence=presence, threads=threads)
+    tally.count_texts(tokenizer, documents, labels, None, presence=presence)
     return tally
 
 
@@ -40,7 +41,7 @@ def test_counts_are_those_of_the_twin(data, classes, tokenizer, presence):
     tally, expected = TermTally(classes), Counter()
     for _ in range(2):
         documents, labels, weights = data.draw(labelled(texts | st.none(), classes, max_size=5))
-        tally.count_texts(tokenizer, documents, labels, weights, presence=presence, threads=2)
+        tally.count_texts(tokenizer, documents, labels, weights, presence=presence)
         for text, label, weight in each_row(documents, labels, weights):
             for term, times in twin.bag(tokenizer, text, presence).items():
                 expected[term, label] += times * weight
@@ -63,13 +64,13 @@ def test_encode_and_sum_see_the_known_terms(learned, new, tokenizer, presence):
     )
     tokens = [len(twin.tokens(tokenizer, text)) for text in documents]
 
-    matrix, lengths = tally.encode(tokenizer, documents, presence=presence, threads=2)
+    matrix, lengths = tally.encode(tokenizer, documents, presence=presence)
     assert np.array_equal(expand(matrix), expected)
     assert len(matrix.values) == np.count_nonzero(expected)
     assert lengths.tolist() == tokens
 
     table = np.arange(len(terms) * 3.0).reshape(-1, 3)
-    sums, known, lengths = tally.sum(tokenizer, documents, table, presence=presence, threads=2)
+    sums, known, lengths = tally.sum(tokenizer, documents, table, presence=presence)
     assert np.array_equal(sums, expected @ table)
     assert np.array_equal(known, expected.sum(axis=1))
     assert lengths.tolist() == tokens
@@ -84,7 +85,9 @@ def test_a_slice_of_an_arrow_array_reads_like_a_list(kind, documents, start):
 @pytest.mark.parametrize(("presence", "classes"), [(False, 2), (True, 20)])
 def test_threads_change_nothing(corpus, presence, classes):
     labels = np.arange(len(corpus)) % classes
-    one, three = (counted(corpus, labels, classes, WORDS, presence, n) for n in (1, 3))
+    three = counted(corpus, labels, classes, WORDS, presence)
+    with on_threads(1):
+        one = counted(corpus, labels, classes, WORDS, presence)
     assert one.terms() == three.terms()
     assert cells(three) == Counter(
         (word, label)
@@ -92,20 +95,21 @@ def test_threads_change_nothing(corpus, presence, classes):
         for word in (set(text.split()) if presence else text.split())
     )
     table = np.random.default_rng(0).normal(size=(len(one), 2))
-    first, second = (one.sum(WORDS, corpus, table, presence=presence, threads=n) for n in (1, 3))
-    assert np.array_equal(first[0], second[0])
-    matrix, _ = one.encode(WORDS, corpus, presence=presence, threads=3)
+    sums = one.sum(WORDS, corpus, table, presence=presence)[0]
+    with on_threads(1):
+        assert np.array_equal(one.sum(WORDS, corpus, table, presence=presence)[0], sums)
+    matrix, _ = one.encode(WORDS, corpus, presence=presence)
     assert np.array_equal(np.bincount(matrix.indices, matrix.values), one.key_totals())
 
 
 def test_python_threads_can_read_while_others_count(corpus):
     tally = counted(corpus[:200])
-    expected = tally.encode(WORDS, corpus[:200], presence=False, threads=1)[0].indices
+    expected = tally.encode(WORDS, corpus[:200], presence=False)[0].indices
 
     def learn_then_read(start):
         batch = corpus[start : start + 200]
-        tally.count_texts(WORDS, batch, ids([0] * 200), None, presence=False, threads=2)
-        return tally.encode(WORDS, corpus[:200], presence=False, threads=2)[0].indices
+        tally.count_texts(WORDS, batch, ids([0] * 200), None, presence=False)
+        return tally.encode(WORDS, corpus[:200], presence=False)[0].indices
 
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(learn_then_read, range(200, 4000, 200)))
@@ -128,7 +132,7 @@ def test_a_forgotten_term_is_unknown_until_it_returns():
     assert tally.find(["red", "green"]).tolist() == [0, -1]
     assert tally.sizes().tolist() == [1]
     assert tally.arrays()["text"].tobytes() == b"red"
-    sums, known, lengths = tally.sum(WORDS, ["green red"], np.eye(2), presence=False, threads=1)
+    sums, known, lengths = tally.sum(WORDS, ["green red"], np.eye(2), presence=False)
     assert (sums.tolist(), known.tolist(), lengths.tolist()) == ([[1, 0]], [1], [2])
     tally.add(counted(["green"]))
     assert tally.find(["green"]).tolist() == [1]

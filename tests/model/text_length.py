@@ -21,7 +21,7 @@ class Length(ColumnFeature, tag="length"):
         lengths = [len(rows.cell(self.column, row)) for row in range(rows.size)]
         return np.minimum(lengths, LONGEST).astype(np.int32) - 1  # -1 skips an empty cell.
 
-    def count(self, tally, data, threads):
+    def count(self, tally, data):
         tally.count(self.keys(data.rows), data.labels, data.weights)
 
 
@@ -46,16 +46,16 @@ class LengthEvidence(Evidence):
     def __init__(self, feature, counts):
         self.feature, self.counts = feature, counts
 
-    def score(self, rows, threads, own=0):
+    def score(self, rows, own=0):
         keys = self.feature.keys(rows)
         known = keys >= 0
         own = own * known[:, None]
         log = np.log((self.counts.dense(keys) - own + 1) / (self.counts.totals() - own + LONGEST))
         return log * known[:, None], known
 
-    def leave_one_out(self, left_out, threads):
-        return self.score(left_out.rows, threads, left_out.own)
+    def leave_one_out(self, left_out):
+        return self.score(left_out.rows, left_out.own)
 
     def parts(self, row):
-        (log,), (known,) = self.score(row, 1)
+        (log,), (known,) = self.score(row)
         return [Part(self.feature.name, self.feature.cell(row, 0), log if known else None)]

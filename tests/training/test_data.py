@@ -15,7 +15,7 @@ def test_a_tuned_fit_reads_a_small_source_once(monkeypatch, head_bytes, reads):
         return (Batch({"text": [f"{y} one", f"{y} two"], "y": [y, y]}, 2) for y in "abc")
 
     monkeypatch.setattr(data, "HEAD_BYTES", head_bytes)
-    started, task = [], Task("y", None, Options(columns={"text": "text"}), 1)
+    started, task = [], Task("y", None, Options(columns={"text": "text"}))
     model = train(data.Local(Source(batches)), task)
     assert len(started) == reads
     assert (
@@ -32,6 +32,6 @@ def test_rows_that_change_between_the_passes_are_refused(monkeypatch):
         )
 
     monkeypatch.setattr(data, "HEAD_BYTES", 1)
-    labels, task = ["a", "b"], Task("y", None, Options(columns={"text": "text"}), 1)
+    labels, task = ["a", "b"], Task("y", None, Options(columns={"text": "text"}))
     with pytest.raises(NaivelyError, match="changed while it was being read"):
         train(data.Local(Source(batches)), task)

@@ -17,7 +17,7 @@ def groups_of(rows, columns=None):
     batch = concatenate(list(from_memory(rows).batches()))
     labels = np.unique([row["y"] for row in rows], return_inverse=True)[1]
     read = Rows(infer_schema(batch, label="y", columns=columns), batch)
-    found = near_copies(read, labels, np.ones(len(rows), np.int64), 1, 1)
+    found = near_copies(read, labels, np.ones(len(rows), np.int64), 1)
     return found[0] if found and found[1] == "copies" else np.arange(len(rows))
 
 

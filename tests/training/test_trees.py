@@ -103,8 +103,8 @@ def test_a_forgotten_value_is_no_evidence(forgetting):
     (trees,) = (e for feature, e in rest._model.by_feature if isinstance(feature, Forest))
     row = gone[["x", "y", "shop"]].iloc[0].to_dict()
     forgotten, new = (rest._model.read_one(each) for each in (row, row | {"shop": "new"}))
-    np.testing.assert_array_equal(trees.score(forgotten, 1)[0], trees.score(new, 1)[0])
-    assert not dict(trees.by_column(forgotten, 1))["shop"].any()
+    np.testing.assert_array_equal(trees.score(forgotten)[0], trees.score(new)[0])
+    assert not dict(trees.by_column(forgotten))["shop"].any()
     assert [(each.value, each.why) for each in rest.explain(row).unused] == [("lovelace", "unseen")]
 
 

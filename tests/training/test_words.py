@@ -167,8 +167,8 @@ def test_a_textbook_model_is_only_weighted(text_model, tmp_path):
     model = naively.load(tmp_path / "model")._model
     plain = NaiveBayes(plain=True, **options).fit(TEXTS, LABELS)._model
     row = model.read_one(NEW[0])
-    expected = model.tuning.estimators[0].weight * plain.evidence[0].score(row, 1)[0][0]
-    assert model.evidence[0].score(row, 1)[0][0] == pytest.approx(expected)
+    expected = model.tuning.estimators[0].weight * plain.evidence[0].score(row)[0][0]
+    assert model.evidence[0].score(row)[0][0] == pytest.approx(expected)
     logs = [part.log for part in model.evidence[0].parts(row) if part.log is not None]
     assert sum(logs) == pytest.approx(expected)
 

@@ -16,7 +16,7 @@ from naively.answer.reasons import Ranker
 from naively.base.errors import Message, NaivelyError, Option, fold, invalid, match, warn
 from naively.base.keywords import RowKeywords
 from naively.base.limits import MAX_REASONS
-from naively.base.options import Label, checked_count, checked_prior
+from naively.base.options import Label, checked_count, checked_prior, threads
 from naively.base.statistics import ROUNDING, log_odds, rare_class
 from naively.base.types import Floats, Mask, Offsets
 from naively.io.batch import Batch
@@ -136,6 +136,8 @@ class Decider:
         **options: Unpack[RowKeywords],
     ) -> None:
         given = _checked(model, options)
+        # For a cluster's workers, which have only this object.
+        self.n_jobs = threads()
         promised = given.keys() & {"precision", "recall"}
         # A promise was measured on the labelled rows alone, and so only their model can keep it.
         self._model = model = model.without_guesses if promised else model
@@ -166,22 +168,22 @@ class Decider:
 
     def schema(self) -> pa.Schema:
         """The columns of every table, with the kept ones as text."""
-        return self._table(self._model.read_one({}), Batch({}, 1, ragged=True), 1).schema
+        return self._table(self._model.read_one({}), Batch({}, 1, ragged=True)).schema
 
-    def tables(self, batches: Iterable[Batch], threads: int = 1) -> Iterator[pa.RecordBatch]:
+    def tables(self, batches: Iterable[Batch]) -> Iterator[pa.RecordBatch]:
         """The table of each batch, or of each slice of one that is too large to score at once."""
         unseen, last = set(self.keep), None
         for rows in watched(self._model, self._model.read(batches)):
             last = rows.batch
             unseen -= match(unseen, last.columns).keys()
-            yield self._table(rows, last, threads)
+            yield self._table(rows, last)
         if unseen and last is not None:
             # Some dicts may lack a kept column, but if all do then its name is misspelt.
             find_column(last, min(unseen), "output")
 
-    def decide(self, batches: Iterable[Batch], threads: int = 1) -> Decisions:
+    def decide(self, batches: Iterable[Batch]) -> Decisions:
         """The whole table."""
-        tables = list(self.tables(batches, threads))
+        tables = list(self.tables(batches))
         schema = tables[0].schema if tables else self.schema()
         if all(table.schema == schema for table in tables):
             return Decisions(pa.Table.from_batches(tables, schema), self.promise)
@@ -193,7 +195,7 @@ class Decider:
     def one(self, row: Row) -> Prediction:
         """The table's line for a single row. The decider must have been made with `proba`."""
         model = self._model
-        (columns,) = (self._columns(rows, 1) for rows in watched(model, [model.read_one(row)]))
+        (columns,) = (self._columns(rows) for rows in watched(model, [model.read_one(row)]))
         cells = {name: column[0].as_py() for name, column in columns.items()}
         answer, probability = cells["prediction"], cells["probability"]
         answers = answer if isinstance(answer, list) else [] if answer is None else [answer]
@@ -221,8 +223,8 @@ class Decider:
         unfamiliar = (f"unfamiliar; best guess: {label}" for label in self._model.classes)
         return display.text_array([IMPOSSIBLE, NO_EVIDENCE, "", *unsure, *unfamiliar])
 
-    def _table(self, rows: Rows, batch: Batch, threads: int) -> pa.RecordBatch:
-        kept, ours = [_kept(batch, name) for name in self.keep], self._columns(rows, threads)
+    def _table(self, rows: Rows, batch: Batch) -> pa.RecordBatch:
+        kept, ours = [_kept(batch, name) for name in self.keep], self._columns(rows)
         names = [*_renamed(self.keep, ours), *ours]
         return pa.RecordBatch.from_arrays([*kept, *ours.values()], names)
 
@@ -252,13 +254,13 @@ class Decider:
             is_sure = self._model.target.is_sure(posterior, probability, self._least)
         return best, is_sure, cost
 
-    def _columns(self, rows: Rows, threads: int) -> dict[str, pa.Array]:
+    def _columns(self, rows: Rows) -> dict[str, pa.Array]:
         model, each = self._model, np.arange(rows.size)
-        posterior = model.posterior(rows, threads)
+        posterior = model.posterior(rows)
         log, (best, is_sure, cost) = posterior.log, self._choose(posterior)
         familiar, familiarity = np.ones(rows.size, bool), None
         if self._reference:
-            found, is_strange = judge(model, self._reference, rows, posterior, threads)
+            found, is_strange = judge(model, self._reference, rows, posterior)
             familiar = ~(is_strange & isinstance(self.promise, Promise))
             if self._familiarity is not None:
                 familiar, familiarity = familiar & (found >= self._familiarity), found
@@ -278,7 +280,7 @@ class Decider:
         if self._reasons:
             favoured = best if self._positive is None else np.full(rows.size, self._positive)
             against = model.target.rivals(log, favoured)
-            reasons = Ranker(model, rows, self._reasons, favoured, against, threads).texts()
+            reasons = Ranker(model, rows, self._reasons, favoured, against).texts()
             columns |= {f"reason_{place}": texts for place, texts in enumerate(reasons, 1)}
         conditions = [posterior.impossible, ~posterior.known, answered, familiar]
         notes = np.select(conditions, [0, 1, 2, 3 + best], 3 + len(model.classes) + best)

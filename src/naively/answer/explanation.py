@@ -269,7 +269,7 @@ class _Evidence:
 
 def _by_word(parts: list[Part], lexicon: Lexicon, row: Rows) -> list[Part]:
     """A part for each word and phrase. Its repeats and counts are those of its own term, if any."""
-    matrix, own = lexicon.vocabulary.matrix(row, 1), {part.value: part for part in parts}
+    matrix, own = lexicon.vocabulary.matrix(row), {part.value: part for part in parts}
     found = lexicon.vocabulary.attribute(row, matrix)
     owners, words = numbered(found.names.take(from_numpy(found.owners)))
     logs = np.array([part.log for part in parts])

@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 
 from naively.answer.display import as_written, is_words, text_array
 from naively.base.errors import inert
+from naively.base.options import threads
 from naively.base.types import Floats, Ids, Mask, Offsets, places_in_runs, renumbered, runs, sums_by
 from naively.io.cells import distinct, from_numpy, from_strings, numbered, take, to_numpy
 from naively.model.bins import BinnedLift, Values
@@ -50,9 +51,7 @@ def is_shared(feature: Feature[Any]) -> bool:
     return feature.columns != (feature.name,)
 
 
-def column_odds(
-    model: Model, rows: Rows, favoured: Offsets, against: Offsets, threads: int = 1
-) -> dict[str, Floats]:
+def column_odds(model: Model, rows: Rows, favoured: Offsets, against: Offsets) -> dict[str, Floats]:
     """The log odds that each column's cells give. They sum to all the evidence but terms."""
     every = np.arange(rows.size)
 
@@ -64,8 +63,8 @@ def column_odds(
         if evidence.lexicon():
             continue
         # A family's score is split equally among its columns, unless it says how.
-        if not (parts := is_shared(feature) and evidence.by_column(rows, threads)):
-            log = evidence.score(rows, threads)[0] / len(feature.columns)
+        if not (parts := is_shared(feature) and evidence.by_column(rows)):
+            log = evidence.score(rows)[0] / len(feature.columns)
             parts = [(column, log) for column in feature.columns]
         for column, log in parts:
             whole[column] += (odds := odds_of(log))
@@ -76,7 +75,7 @@ def column_odds(
     corrections, alone = np.zeros((len(whole), rows.size)), marginals(model)
     for correction, column in zip(corrections, whole, strict=True):
         if column in shared and column in alone:
-            marginal = odds_of(alone[column].score(rows, threads)[0])
+            marginal = odds_of(alone[column].score(rows)[0])
             correction[:] = double_counting(whole[column], shared[column], marginal)
     return dict(zip(whole, _passed_on(np.array([*whole.values()]), corrections), strict=True))
 
@@ -177,12 +176,11 @@ class Ranker:
     most: int
     favoured: Offsets
     against: Offsets
-    threads: int = 1
 
     def __post_init__(self) -> None:
         model, self.lexicons = self.model, self.model.lexicons()
         self.terms = [terms_name(each.vocabulary.feature, model.schema) for each in self.lexicons]
-        self.cells = column_odds(model, self.rows, self.favoured, self.against, self.threads)
+        self.cells = column_odds(model, self.rows, self.favoured, self.against)
         self.columns = [*self.terms, *self.cells]
         self.is_text = np.isin(self.columns, model.schema.names("text"))
         self.is_text[len(self.terms) :] = False
@@ -214,7 +212,7 @@ class Ranker:
         tokenizers = (each.vocabulary.feature.tokenizer for each in self.lexicons)
         cost = _CHARACTERS_COST if any(each and each.characters for each in tokenizers) else 1
         step = size * _BYTES_AT_ONCE // (cost * self.rows.batch.nbytes + 1) + 1
-        with ThreadPoolExecutor(self.threads) as pool:
+        with ThreadPoolExecutor(threads()) as pool:
             yield from pool.map(self._rank, runs(size, step))
 
     def _rank(self, span: slice) -> _Ranked:
@@ -247,7 +245,7 @@ class Ranker:
         """Every word and phrase in favour, and the names that their numbers stand for."""
         names, credits = [from_strings([""])], [(_NONE, _NONE, _NONE, np.zeros(0))]
         for column, lexicon in zip(self.terms, self.lexicons, strict=True):
-            matrix = lexicon.matrix(rows, 1)
+            matrix = lexicon.matrix(rows)
             row = matrix.row_of_entries()
             odds = _term_odds(lexicon, matrix.indices, favoured[row], against[row]) * matrix.values
             entries, owners, fractions, own = lexicon.vocabulary.attribute(rows, matrix)

@@ -69,7 +69,7 @@ class Suggestions(Printable):
         yield f"{len(self):,} to label next, of {counted(self.rows, 'row')} without a label."
 
 
-def suggest(model: Model, batches: Iterable[Batch], top: int, threads: int) -> Suggestions:
+def suggest(model: Model, batches: Iterable[Batch], top: int) -> Suggestions:
     """The `top` rows whose labels would teach the model most, the best first."""
     top = checked_count("top", top, 1)
     # The sample changes with each label learned, so that every row of a large input gets a turn.
@@ -79,16 +79,16 @@ def suggest(model: Model, batches: Iterable[Batch], top: int, threads: int) -> S
         if widened := with_strays(Rows(model.schema, pool.batch)):
             model = model.replace(schema=model.schema.with_columns(widened))
         chunks = model.read([pool.batch])
-        doubts = np.concatenate([_doubts(model, rows, threads) for rows in chunks])
+        doubts = np.concatenate([_doubts(model, rows) for rows in chunks])
         unsure = np.argsort(-doubts, kind="stable")[_ranks(len(doubts), max(top, _MIN_WANTED))]
         pool = pool.take(unsure)
-        pool = pool.take(_varied(model, pool, doubts[unsure], top, threads))
-    return _listed(model, pool, threads)
+        pool = pool.take(_varied(model, pool, doubts[unsure], top))
+    return _listed(model, pool)
 
 
-def _listed(model: Model, chosen: Pool, threads: int) -> Suggestions:
+def _listed(model: Model, chosen: Pool) -> Suggestions:
     batch, label = chosen.batch, model.schema.label
-    posteriors = [model.posterior(rows, threads) for rows in model.read([batch] * bool(batch.size))]
+    posteriors = [model.posterior(rows) for rows in model.read([batch] * bool(batch.size))]
     winners = np.concatenate([np.empty(0, np.intp), *(each.winners for each in posteriors)])
     logs = np.concatenate([[], *(each.log.max(axis=1) for each in posteriors)])
     cells = {name: pc.dictionary_decode(as_array(column)) for name, column in batch.columns.items()}
@@ -111,15 +111,15 @@ def _listed(model: Model, chosen: Pool, threads: int) -> Suggestions:
     return Suggestions(chosen.positions.tolist(), table, chosen.total, added)
 
 
-def _doubts(model: Model, rows: Rows, threads: int) -> Floats:
+def _doubts(model: Model, rows: Rows) -> Floats:
     """1 - the gap between the two largest probabilities, or 1 where the model knows nothing."""
-    posterior = model.posterior(rows, threads)
+    posterior = model.posterior(rows)
     is_informed = posterior.known & ~posterior.impossible & (len(model.classes) > 1)
     doubts = np.where(is_informed, model.target.doubts(posterior), 1)
     # After few labels, a text of new words may be of a new class, however sure the model is.
     untrained = _FEW_LABELS / (_FEW_LABELS + model.tally.total)
     for words in Words.among(model.tally.plan)[:1]:
-        novelty = words.novelty(model.tally[words], rows, np.zeros(rows.size), 1, threads)
+        novelty = words.novelty(model.tally[words], rows, np.zeros(rows.size), 1)
         if novelty is not None:
             doubts += (1 - doubts) * untrained * np.nan_to_num(novelty) ** 2
     return doubts
@@ -134,15 +134,15 @@ def _ranks(size: int, top: int) -> Offsets:
     return np.union1d(np.arange(least), others)
 
 
-def _varied(model: Model, pool: Pool, doubts: Floats, top: int, threads: int) -> Offsets:
+def _varied(model: Model, pool: Pool, doubts: Floats, top: int) -> Offsets:
     """The positions in the pool of the rows to label. The least sure rows come first in it."""
-    vectors = _content(Rows(model.schema, pool.batch), threads)
+    vectors = _content(Rows(model.schema, pool.batch))
     chosen, left = np.empty(0, np.int64), np.arange(len(doubts))
     while wanted := min(top - len(chosen), len(left), _AT_ONCE):
         near, earlier = left[: _CANDIDATES * _AT_ONCE], chosen[-_AT_ONCE:]
         rows = np.append(near, earlier)
         # Rows are alike if they share content, and also the classes that they may belong to.
-        posterior = model.posterior(Rows(model.schema, pool.batch.take(rows)), threads)
+        posterior = model.posterior(Rows(model.schema, pool.batch.take(rows)))
         roots = np.exp(posterior.log / 2)
         alike = (vectors[rows] @ vectors[near].T).toarray()
         alike *= roots @ roots[: len(near)].T
@@ -168,10 +168,10 @@ def _cover(
     return picks
 
 
-def _content(rows: Rows, threads: int) -> sparse.csr_array:
+def _content(rows: Rows) -> sparse.csr_array:
     """TF-IDF over each row's words, stems and cells, so that a product is a cosine similarity."""
     blocks = [sparse.csr_array((rows.size, 1))]
-    for terms, offsets in _terms(rows, threads):
+    for terms, offsets in _terms(rows):
         _, columns, counts = np.unique(terms, return_inverse=True, return_counts=True)
         weights = np.where(counts > 1, 1 + np.log(rows.size / counts), _UNIQUE)[columns]
         blocks.append(sparse.csr_array((weights, columns, offsets), (rows.size, len(counts))))
@@ -180,12 +180,12 @@ def _content(rows: Rows, threads: int) -> sparse.csr_array:
     return sparse.csr_array(matrix.multiply(1 / lengths.clip(1e-300)[:, None]))
 
 
-def _terms(rows: Rows, threads: int) -> Iterator[tuple[Ids | Offsets, Offsets]]:
+def _terms(rows: Rows) -> Iterator[tuple[Ids | Offsets, Offsets]]:
     """For each column, the numbers of its terms or values, and where each row's start."""
     schema, one_each = rows.schema, np.arange(rows.size + 1)
     for texts in map(rows.texts, schema.names("text")):
-        tally = TermTally.of(_WORDS, texts, threads)
-        words, _ = tally.encode(_WORDS, texts, presence=True, threads=threads)
+        tally = TermTally.of(_WORDS, texts)
+        words, _ = tally.encode(_WORDS, texts, presence=True)
         yield words.indices, words.offsets
     for name in schema.names("category"):
         yield rows.categories(name).codes, one_each

@@ -54,7 +54,7 @@ class Session:
         self._sheet = Worksheet(source, task.label, task.multilabel)
         self.ledger = Ledger(self._sheet, labels, map(str, task.classes))
         self._schema = _schema_of(self._sheet, task)
-        task = task.replace(label=self._sheet.label, threads=1, schema=self._schema)
+        task = task.replace(label=self._sheet.label, schema=self._schema)
         self.learner = Learner(self.ledger, task)
         self._random_order = np.random.default_rng(1).permutation(self._sheet.rows.size).tolist()
         # The row on show, which stays until it is answered, and whether it is a random one.

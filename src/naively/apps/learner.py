@@ -171,7 +171,7 @@ class Learner:
         most = min(_POOL_ROWS, _POOL_BYTES * rows.size // max(rows.nbytes, 1) + _QUEUE)
         pool = np.random.default_rng(len(left)).permutation(left)[:most]
         if model and len(pool):
-            fit.suggestions = pool[suggest(model, [rows.take(pool)], _QUEUE, 1).positions].tolist()
+            fit.suggestions = pool[suggest(model, [rows.take(pool)], _QUEUE).positions].tolist()
         self._follow(fit, answers)
         return fit
 
@@ -188,7 +188,7 @@ class Learner:
             for change, rows in (partial(to_learn, again=True), new), (to_forget, gone):
                 if rows:
                     data = Local(self._sheet.labelled(rows))
-                    fit.model = change(fit.model, data, fit.model.schema, 1, ())()
+                    fit.model = change(fit.model, data, fit.model.schema, ())()
         fit.answers = dict(answers)
         return fit.model
 

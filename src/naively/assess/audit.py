@@ -124,7 +124,7 @@ def audit_labels(source: Source, task: Task, *, top: int | None = None, explain:
 
     Without `top`, those for which another class is more probable, up to a thousand.
     """
-    explain, threads = checked_count("explain", explain, 0, MAX_REASONS), task.threads
+    explain = checked_count("explain", explain, 0, MAX_REASONS)
     top = None if top is None else checked_count("top", top, 1)
     with collected_warnings(), spooled(source) as source:
         model = train(Local(source), task)
@@ -133,8 +133,8 @@ def audit_labels(source: Source, task: Task, *, top: int | None = None, explain:
                 f"{source.name} has the one class {classes[0]!r}, so no label can be wrong.",
                 Message("Check that {label} names the column to predict."),
             )
-        index = RowIndex.of(model.schema, source, model.options, threads)
-        auditor = (_ByFolds if model.schema.multilabel else _Auditor)(model, index, threads)
+        index = RowIndex.of(model.schema, source, model.options)
+        auditor = (_ByFolds if model.schema.multilabel else _Auditor)(model, index)
         positions, sides, chances, disputed = auditor.ranked()
         positions = positions[: top or min(disputed, _MAX_SUSPECTS)]
         wanted = index.subset(np.isin(np.arange(len(index.labels)), positions))
@@ -170,7 +170,6 @@ class _Auditor(Record):
 
     model: Model
     index: RowIndex
-    threads: int
 
     def ranked(self) -> _Ranking:
         labels, usable = self.index.labels, np.flatnonzero(self.index.usable)
@@ -195,13 +194,13 @@ class _Auditor(Record):
             if len(alone := ranks[groups < 0]):
                 own = model.target.read(Rows(model.schema, batch.take(alone))).to_count()
                 weights = own.weights_or_ones.clip(max=index.most_weight)
-                gone.count(own.replace(weights=weights), self.threads)
+                gone.count(own.replace(weights=weights))
             with subtracted(model, gone) as rest:
                 numbers = rest.classes.find(classes).astype(np.int64)[sides[:, ranks]]
                 # A class that had only these rows has no evidence left to compare.
                 labels, rivals = numbers * (numbers >= 0).all(axis=0)
                 rows = Rows(model.schema, batch.take(ranks))
-                found = Ranker(rest, rows, most, rivals, labels, self.threads).lists()
+                found = Ranker(rest, rows, most, rivals, labels).lists()
             yield from zip(ranks.tolist(), found, strict=True)
 
     def _posteriors(self) -> Iterator[tuple[Offsets, Floats]]:
@@ -209,12 +208,12 @@ class _Auditor(Record):
         model, index, classes = self.model, self.index, self.model.classes
         rounds = self._rounds()
         for left_out, positions in index.left_out(model, index.usable & (rounds < 0)):
-            yield positions, model.posterior_leave_one_out(left_out, self.threads).log
+            yield positions, model.posterior_leave_one_out(left_out).log
         for rest, rows, positions in self._in_rounds(rounds):
             # The counts lack these rows, but the trees may have seen them, so score out of bag.
             nothing = np.zeros((rows.size, len(rest.classes)))
             left_out = LeftOut(rows, np.zeros(rows.size, np.int32), nothing)
-            posterior = rest.posterior_leave_one_out(left_out, self.threads)
+            posterior = rest.posterior_leave_one_out(left_out)
             yield positions, classes.spread(posterior.log, rest.classes, -np.inf)
 
     def _in_rounds(self, rounds: Offsets | Ids) -> Iterator[tuple[Model, Rows, Offsets]]:
@@ -242,7 +241,7 @@ class _Auditor(Record):
         model, tally = self.model, Tally(self.model.tally.plan)
         tally.admit(model.classes)
         for batch in self.index.subset(chosen).batches():
-            tally.count(model.target.read(Rows(model.schema, batch)).to_count(), self.threads)
+            tally.count(model.target.read(Rows(model.schema, batch)).to_count())
         return tally
 
 
@@ -256,7 +255,7 @@ class _ByFolds(_Auditor):
         every, size, found = self.model.labels, len(self.model.labels), []
         # Of each row, its own labels and its likeliest other: position, label, if it has it, and P.
         for rest, rows, at in self._in_rounds(self.index.folds(_FOLDS)):
-            data, p = rest.target.read(rows), rest.posterior(rows, self.threads).probabilities
+            data, p = rest.target.read(rows), rest.posterior(rows).probabilities
             has = data.has(rest.labels.find(data.values), p.shape[1])
             taken = has.copy()
             taken[np.arange(len(p)), np.where(has, -1, p).argmax(axis=1)] = True

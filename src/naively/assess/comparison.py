@@ -81,7 +81,7 @@ class Comparison(Printable):
             yield display.first_rows(self.table.drop_columns("position"))
 
 
-def compare_models(old: Model, new: Model, source: Source, threads: int) -> Comparison:
+def compare_models(old: Model, new: Model, source: Source) -> Comparison:
     """`new` says which columns hold the labels and the weights."""
     if type(old.target) is not type(new.target):
         cause = "Only one of the models gives a row several labels, so they cannot be compared."
@@ -100,8 +100,8 @@ def compare_models(old: Model, new: Model, source: Source, threads: int) -> Comp
         sums = classes.spread(sums, former)
         has, weight = data.has(classes.find(data.values), len(classes)), data.weights_or_ones
         read = next(rows_to_score(old_schema, [data.rows.batch], old.tuning.dropped)), data.rows
-        before = _answers(old, read[0], classes, threads)
-        after = _answers(new, read[1], classes, threads)
+        before = _answers(old, read[0], classes)
+        after = _answers(new, read[1], classes)
         outcomes = (before == has).all(axis=1) + 2 * (after == has).all(axis=1)
         weights += sums_by(outcomes, weight, 4)
         squares += sums_by(outcomes, np.square(weight), 4)
@@ -148,9 +148,9 @@ def _paired_interval(broken: float, fixed: float, rows: float) -> tuple[float, f
     return max(fixed - broken - margin, -1), min(fixed - broken + margin, 1)
 
 
-def _answers(model: Model, rows: Rows, classes: Classes, threads: int) -> Mask:
+def _answers(model: Model, rows: Rows, classes: Classes) -> Mask:
     """Which of the classes each row gets, as (rows, classes)."""
-    answered, labels = model.target.answers(model, model.posterior(rows, threads))
+    answered, labels = model.target.answers(model, model.posterior(rows))
     given = np.zeros((rows.size, len(classes)), bool)
     given[answered, classes.find(model.labels)[labels]] = True
     return given

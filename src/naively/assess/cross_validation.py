@@ -75,10 +75,10 @@ def cross_validate(
             # Column kinds come from all the data, so that test rows parse.
             model = train(Local(index.subset(training), head), _for_classes(task, classes))
             for rows in model.read(index.subset(test).batches()):
-                sums.test(model, rows, task.threads)
+                sums.test(model, rows)
             # Where the user's columns divide the rows, no copies were kept together.
             if not split_by:
-                sums.test_copies(model, index, training, task.threads)
+                sums.test_copies(model, index, training)
             if progress:
                 progress(number, folds)
     return sums.result(method if group is None else f"{method}, grouped by {shown(group)}")
@@ -112,7 +112,7 @@ def _indexed(source: Source, task: Task) -> tuple[Schema, Batch, RowIndex]:
     data, options = Local(source), (task.like or task).options
 
     def work(_: object, schema: Schema, seen: Batch) -> tuple[Schema, Batch, RowIndex]:
-        return schema, seen, RowIndex.of(schema, source, options, task.threads)
+        return schema, seen, RowIndex.of(schema, source, options)
 
     return with_settled_kinds(data, first_look(data), task, work)
 

@@ -111,11 +111,11 @@ class _Observed(NamedTuple):
 _Observation: TypeAlias = dict[Feature[Any] | None, _Observed]
 
 
-def compare(model: Model, data: Data, threads: int, *, distributed: bool = False) -> Drift:
+def compare(model: Model, data: Data, *, distributed: bool = False) -> Drift:
     model, reference = model.without_guesses, reference_for(model, Either("drift", "naively drift"))
     # Pickling renumbers categories, so this machine must read the copy that the others get.
     model = copy.deepcopy(model) if distributed else model
-    seen = data.fold(partial(_observe, model, reference, threads), _added)
+    seen = data.fold(partial(_observe, model, reference), _added)
     (rows, squares), predicted = np.split(seen[None].sums, [2])
     if not squares:
         raise NaivelyError(f"{data.name} has no rows to compare.", "Give some rows.")
@@ -140,16 +140,14 @@ def compare(model: Model, data: Data, threads: int, *, distributed: bool = False
     return Drift(drifted, int(rows), tuple(columns), predictions)
 
 
-def _observe(
-    model: Model, reference: Reference, threads: int, batches: Iterable[Batch]
-) -> _Observation:
+def _observe(model: Model, reference: Reference, batches: Iterable[Batch]) -> _Observation:
     total: _Observation = {None: _Observed(np.zeros(2 + len(model.classes)), Counter())}
     training = {feature: feature.distribution(model.tally[feature]) for feature in model.tally.plan}
     for rows in model.read(batches):
-        posterior, weights = model.posterior(rows, threads), _weights(rows)
+        posterior, weights = model.posterior(rows), _weights(rows)
         predicted = sums_by(posterior.winners, weights, len(model.classes))
         total[None].sums[:] += np.append([rows.size, weights @ weights], predicted)
-        for feature, scores in novelties(model, rows, posterior, reference.unit, threads):
+        for feature, scores in novelties(model, rows, posterior, reference.unit):
             if feature and (signal := reference.signals.get(signal_name(feature))):
                 unseen, _ = unseen_in(model, feature, [rows], _EXAMPLE_ROWS)
                 sums = np.array([~np.isnan(scores), scores > signal.limit]) @ weights

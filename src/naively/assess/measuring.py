@@ -82,12 +82,12 @@ class _RankingSample:
 
 
 def metrics_of(
-    model: Model, source: Source, threads: int = 1, positive: object = None
+    model: Model, source: Source, positive: object = None
 ) -> Metrics | MultilabelMetrics:
     """The metrics of a model on labelled rows."""
     sums = accumulator(model.schema, model.classes, positive)
     batches = watched(model, model.read(source.batches()))
-    unlabelled = sum(sums.test(model, rows, threads) for rows in batches)
+    unlabelled = sum(sums.test(model, rows) for rows in batches)
     if not sums.total:
         cause = f"{source.name} has no row to test on."
         raise NaivelyError(cause, "Give rows that have a label, and a weight above 0.")
@@ -127,11 +127,11 @@ class Accumulator(ABC):
         self._sums, self._bins = np.zeros((3, 0)), np.zeros((3, _BINS))
         self.total = self._unseen = 0.0
 
-    def test(self, model: Model, rows: Rows, threads: int) -> int:
+    def test(self, model: Model, rows: Rows) -> int:
         """Score and add the rows, and say how many were skipped for having no label."""
         data = model.target.read(rows)
         if data.rows.size:
-            posterior, weights = model.posterior(data.rows, threads), data.weights_or_ones
+            posterior, weights = model.posterior(data.rows), data.weights_or_ones
             row, label = model.target.answers(model, posterior)
             columns, listed = model.labels.find(data.values), weights[data.sets.row_of_entries()]
             has = data.has(columns, len(model.labels))
@@ -144,7 +144,7 @@ class Accumulator(ABC):
             self._add(model, data, posterior, has)
         return data.unlabelled
 
-    def test_copies(self, model: Model, index: RowIndex, training: Mask, threads: int) -> None:  # noqa: B027
+    def test_copies(self, model: Model, index: RowIndex, training: Mask) -> None:  # noqa: B027
         """Score a fold's training rows with their near copies in the counts, for one label."""
 
     @abstractmethod
@@ -212,13 +212,13 @@ class _ClassAccumulator(Accumulator):
         self._ranking.add(log_odds(posterior.log), truth, weights)
         self._keep_mistakes(data.rows.batch, posterior, truth, probability)
 
-    def test_copies(self, model: Model, index: RowIndex, training: Mask, threads: int) -> None:
+    def test_copies(self, model: Model, index: RowIndex, training: Mask) -> None:
         self._copied = float(np.average(index.is_copied, weights=index.weights))
         self._grouped = float(np.average(index.groups >= 0, weights=index.weights))
         grouped = training & (index.groups >= 0) & ~index.is_copied
         step = np.uint64(max(grouped.sum() // _ROWS_BESIDE_COPIES, 1))
         for left_out, positions in index.left_out(model, grouped & (index.hashes % step == 0)):
-            right = model.posterior_leave_one_out(left_out, threads).winners == left_out.labels
+            right = model.posterior_leave_one_out(left_out).winners == left_out.labels
             self._beside_copies += index.weights[positions].sum(), index.weights[positions] @ right
 
     def result(self, method: str, rare: int | None = None) -> Metrics:

@@ -8,16 +8,15 @@ import sys
 import threading
 import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar, cast
+from typing import BinaryIO
 from weakref import WeakValueDictionary
 
 from naively.base.errors import NaivelyError
 
 _RETRIES, _PAUSE = (200 if os.name == "nt" else 0), 0.05
-_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 @contextmanager
@@ -197,14 +196,3 @@ if hasattr(os, "register_at_fork"):
         after_in_parent=functools.partial(_after_fork, in_child=False),
         after_in_child=functools.partial(_after_fork, in_child=True),
     )
-
-
-def reads(method: _Method) -> _Method:
-    """Run a method as a reader of its object's `_lock`."""
-
-    @functools.wraps(method)
-    def locked(self: Any, *arguments: Any, **keywords: Any) -> Any:
-        with self._lock.reading():
-            return method(self, *arguments, **keywords)
-
-    return cast("_Method", locked)

@@ -4,9 +4,10 @@ import math
 import os
 import re
 import sys
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from numbers import Integral, Real
 from pathlib import Path
@@ -27,6 +28,7 @@ Costs: TypeAlias = Mapping[Any, Any] | str | os.PathLike[str]
 
 MAX_NGRAMS = 8
 _MAX_COUNT = 2**31 - 1
+_THREADS = ContextVar("threads", default=1)
 # Far above any real use, and low enough that products of such numbers stay finite.
 _LARGEST = 1e100
 
@@ -82,12 +84,27 @@ def thread_count(n_jobs: int | None, *, distributed: bool = False) -> int:
     return min(int(n_jobs), cores) if n_jobs > 0 else max(cores + 1 + int(n_jobs), 1)
 
 
-def in_parallel(work: Callable[[Any], object], items: Iterable[Any], threads: int) -> None:
+@contextmanager
+def using_threads(n_jobs: int | None, *, distributed: bool = False) -> Iterator[None]:
+    """Set `threads` for the block. No result depends on it."""
+    token = _THREADS.set(thread_count(n_jobs, distributed=distributed))
+    try:
+        yield
+    finally:
+        _THREADS.reset(token)
+
+
+def threads() -> int:
+    """How many threads the running call may use. It is 1 in a thread that the call has started."""
+    return _THREADS.get()
+
+
+def in_parallel(work: Callable[[Any], object], items: Iterable[Any]) -> None:
     """Do the work on each item. One item, or one thread, starts no pool."""
-    if min(threads, len(items := list(items))) < 2:
+    if min(threads(), len(items := list(items))) < 2:
         list(map(work, items))
     else:
-        with ThreadPoolExecutor(threads) as pool:
+        with ThreadPoolExecutor(threads()) as pool:
             list(pool.map(work, items))
 
 

@@ -82,7 +82,7 @@ class DaskFrame:
     def fold(self, job: Job[Folded], merge: Merge[Folded]) -> Folded:
         return fold(job, merge, _read, self._frame.to_delayed())
 
-    def with_predictions(self, decider: Decider, kept: dict[str, str], threads: int) -> Any:
+    def with_predictions(self, decider: Decider, kept: dict[str, str]) -> Any:
         empty = make_meta(self._frame)  # type: ignore[no-untyped-call]
         table = pa.Table.from_batches(decider.tables(batches_of(empty, _NAME)))
         # As a task of its own, the model goes to each worker once.
@@ -94,7 +94,7 @@ class DaskFrame:
         lists |= {new.name: new.type for new in table.schema if pa.types.is_nested(new.type)}
         for name, kind in lists.items():
             meta[name] = pd.array([], pd.ArrowDtype(kind))
-        return self._frame.map_partitions(partial(_predict, kept, threads), shipped, meta=meta)
+        return self._frame.map_partitions(partial(_predict, kept), shipped, meta=meta)
 
     def _list_types(self) -> dict[str, pa.DataType]:
         """The type of each column that holds lists in the first rows."""
@@ -155,13 +155,12 @@ def _read(number: int, rows: pd.DataFrame) -> Iterable[Batch]:
 
 def _predict(
     kept: dict[str, str],
-    threads: int,
     rows: pd.DataFrame,
     shipped: bytes,
     partition_info: dict[str, Any] | None = None,
 ) -> pd.DataFrame:
     origin = f"{_NAME}, partition {partition_info['number']}" if partition_info else _NAME
-    return _side_by_side(rows, kept, predictions(shipped, batches_of(rows, origin), threads))
+    return _side_by_side(rows, kept, predictions(shipped, batches_of(rows, origin)))
 
 
 def _side_by_side(rows: pd.DataFrame, kept: dict[str, str], table: pa.Table) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import Any, Generic, Protocol, cast
 
+import msgspec
 import pyarrow as pa
 
 from naively.answer.decisions import Decider
@@ -18,6 +19,7 @@ from naively.base.errors import (
     shown,
     warn,
 )
+from naively.base.options import threads, using_threads
 from naively.base.types import Record
 from naively.io.batch import Batch, concatenate
 from naively.io.memory import from_memory
@@ -35,7 +37,7 @@ class DistributedFrame(Data, Protocol):
 
     columns: list[str]
 
-    def with_predictions(self, decider: Decider, kept: dict[str, str], threads: int) -> Any:
+    def with_predictions(self, decider: Decider, kept: dict[str, str]) -> Any:
         """A lazy frame of the `kept` columns, under their new names, and then the decider's.
 
         Raises at once if the frame lacks a column that the model reads.
@@ -88,9 +90,10 @@ class MapReduce(Record, Generic[Folded]):
     job: Job[Folded]
     merge: Merge[Folded]
     compression: str | None = None
+    n_jobs: int = msgspec.field(default_factory=threads)
 
     def map(self, batches: Iterable[Batch]) -> bytes:
-        with collected_warnings(quiet=True) as warned:
+        with collected_warnings(quiet=True) as warned, using_threads(self.n_jobs):
             result = self.job(batches)
         return self._packed(result, [*warned.values()])
 
@@ -134,13 +137,14 @@ def fetch_head(first: Callable[[int], Any], origin: str) -> Batch:
     return concatenate(list(batches_of(first(min(fitting, HEAD_ROWS) + 1), origin)))
 
 
-def predictions(shipped: bytes, batches: Iterable[Batch], threads: int) -> pa.Table:
+def predictions(shipped: bytes, batches: Iterable[Batch]) -> pa.Table:
     """The table of predictions, from a pickled Decider that each process unpickles once."""
-    return pa.Table.from_batches(_unpickled(shipped).tables(batches, threads))
+    with using_threads((decider := _unpickled(shipped)).n_jobs):
+        return pa.Table.from_batches(decider.tables(batches))
 
 
 def predict_lazily(
-    frame: DistributedFrame, model: Model, threads: int, keep: object = None, **options: Any
+    frame: DistributedFrame, model: Model, keep: object = None, **options: Any
 ) -> Any:
     """The frame's columns, or those in `keep`, then what a Decider with these options adds."""
     named = (_column_of(frame, name, "output") for name in Decider(model, keep=keep).keep)
@@ -148,4 +152,4 @@ def predict_lazily(
     # Kept columns never pass through the Decider, and so keep their types. It only names them.
     names = Decider(model, keep=kept, **options).schema().names
     renamed = dict(zip(kept, names, strict=False))
-    return frame.with_predictions(Decider(model, **options), renamed, threads)
+    return frame.with_predictions(Decider(model, **options), renamed)

@@ -76,12 +76,12 @@ class SparkFrame:
             raise result.error
         return result
 
-    def with_predictions(self, decider: Decider, kept: dict[str, str], threads: int) -> Any:
+    def with_predictions(self, decider: Decider, kept: dict[str, str]) -> Any:
         empty = batches_of(self._first_rows(0), _NAME)
         added = from_arrow_schema(next(decider.tables(empty)).schema)
         places = [self._places[self.columns.index(name)] for name in kept]
         schema = StructType([*(self._frame.schema[place] for place in places), *added])
-        predict = partial(_predict, self._ship(decider), self.columns, places, threads)
+        predict = partial(_predict, self._ship(decider), self.columns, places)
         return self._frame.mapInArrow(predict, schema).toDF(*kept.values(), *added.names)
 
     def _ship(self, decider: Decider) -> bytes | str:
@@ -191,11 +191,7 @@ def _row(packed: bytes) -> pa.RecordBatch:
 
 
 def _predict(
-    shipped: bytes | str,
-    names: list[str],
-    places: list[int],
-    threads: int,
-    tables: Iterator[pa.RecordBatch],
+    shipped: bytes | str, names: list[str], places: list[int], tables: Iterator[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
     if isinstance(shipped, str):
         # Not at the top, since the client-only package of Spark Connect lacks it.
@@ -203,7 +199,7 @@ def _predict(
 
         shipped = Path(SparkFiles.get(shipped)).read_bytes()
     for table, batches in _read(names, tables):
-        added = predictions(shipped, batches, threads)
+        added = predictions(shipped, batches)
         columns = [*table.select(places).columns, *added.columns]
         # Spark takes the columns by position.
         yield from pa.table(columns, [*map(str, range(len(columns)))]).to_batches()

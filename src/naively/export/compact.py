@@ -58,14 +58,14 @@ def _adjusted(family: Family, whole: Tally, cut: Tally) -> Family:
     return family.times(math.sqrt(known[1] / (known[0] or 1))).replace(totals=totals)
 
 
-def cost_of_cut(model: Model, smaller: Model, rows: Iterable[Rows], threads: int = 1) -> str:
+def cost_of_cut(model: Model, smaller: Model, rows: Iterable[Rows]) -> str:
     """What a compact model lacks, and how often that changes an answer. Empty if nothing."""
     if (kept := term_count(smaller)) == (whole := term_count(model)):
         return ""
     size = changed = 0
     for batch in rows:
         width = len(model.classes)
-        answers = (model.target.answers(m, m.posterior(batch, threads)) for m in (model, smaller))
+        answers = (model.target.answers(m, m.posterior(batch)) for m in (model, smaller))
         before, after = (row * width + label for row, label in answers)
         differing = np.setxor1d(before, after)
         size, changed = size + batch.size, changed + len(np.unique(differing // width))

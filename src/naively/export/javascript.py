@@ -52,7 +52,7 @@ _UNICODE_CLASSES = {
 }
 
 
-def to_js(model: Model, rows: Iterable[Rows] = (), threads: int = 1) -> str:
+def to_js(model: Model, rows: Iterable[Rows] = ()) -> str:
     """The module's source. A vocabulary too large for it is cut, and the cut is tried on `rows`."""
     _check_inputs(model)
     room = ROOM
@@ -63,7 +63,7 @@ def to_js(model: Model, rows: Iterable[Rows] = (), threads: int = 1) -> str:
         if not term_count(smaller) or room < ROOM // 10:
             raise too_large(f"The module would be larger than {MAX_BYTES // 10**6} MB.")
         room = int(0.8 * room * MAX_BYTES / size)
-    if cost := cost_of_cut(model, smaller, rows, threads):
+    if cost := cost_of_cut(model, smaller, rows):
         warn("The model is large, so the module leaves out its weakest terms.", cost)
     return source.replace("\n", f"\n// {cost}\n", 1) if cost else source
 

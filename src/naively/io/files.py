@@ -16,6 +16,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from naively.base.errors import Message, NaivelyError, Option, fold, invalid, listed, match, warn
+from naively.base.options import threads
 from naively.base.types import Record
 from naively.io import opened
 from naively.io.batch import Batch, Source
@@ -190,11 +191,11 @@ class Files(Source):
         """A source for each file, which can be pickled and read in another process."""
         with closing(Files(self._requests[:1], None)._read()) as batches:
             first = self._requests[0].name, list(next(batches).columns)
-        return [Files([request.replace(threads=1)], None, first) for request in self._requests]
+        return [Files([request], None, first) for request in self._requests]
 
     def _batches(self) -> Iterator[Batch]:
         # A thread that is blocked on a pipe cannot be stopped, so pipes are not prefetched.
-        is_ahead = self._requests[0].threads > 1 and self.repeatable
+        is_ahead = threads() > 1 and self.repeatable
         return _prefetched(self._read()) if is_ahead else self._read()
 
     def _read(self) -> Generator[Batch]:

@@ -170,7 +170,7 @@ def read_mail(file: OpenFile) -> Iterator[Batch]:
                 yield [message.raw for message in kept if names], names, file.options.encoding
             deleted += len(group) - len(kept)
 
-    for rows in parsed(jobs(), file.request.threads):
+    for rows in parsed(jobs()):
         yield _batch(file, waiting.popleft(), names, rows)
     if deleted:
         warn(f"{file.name}: messages that are marked as deleted are left out: {deleted:,}.")

@@ -21,6 +21,7 @@ import webencodings
 from webencodings import UTF8, Encoding
 
 from naively.base.limits import MAX_HEADER_CHARS, MAX_MESSAGE_BYTES, MAX_MESSAGE_PARTS, MAX_NESTING
+from naively.base.options import threads
 from naively.io.html_text import html_text, unescaped
 from naively.io.mbox import is_mail, unwrapped
 
@@ -307,15 +308,15 @@ _Rows: TypeAlias = list[dict[str, str]]
 _Job: TypeAlias = tuple[list[bytes], Collection[str], str | None]
 
 
-def parsed(jobs: Iterable[_Job], cores: int) -> Iterator[_Rows]:
+def parsed(jobs: Iterable[_Job]) -> Iterator[_Rows]:
     """The rows of each job, in order. The job of a worker that has died is done here."""
     idle, busy = list[Any](), deque[tuple[Any, _Job]]()
     with ExitStack() as stack:
         for job in jobs:
             if not (idle or busy):
                 # Workers start up while the first large job is done without them.
-                if cores > 1 and sum(map(len, job[0])) >= _LARGE_BYTES:
-                    idle = _started(min(cores, _MOST_WORKERS), stack)
+                if threads() > 1 and sum(map(len, job[0])) >= _LARGE_BYTES:
+                    idle = _started(min(threads(), _MOST_WORKERS), stack)
                 yield _rows(*job)
                 continue
             worker, done = (idle.pop(), []) if idle else (busy[0][0], [_answer(*busy.popleft())])

@@ -127,8 +127,6 @@ class Request(Record):
     live: bool = False
     # The columns of a model of mail; () for one that reads a message as one text; None to detect.
     mail: tuple[str, ...] | None = None
-    # With more than one, the next batch is read ahead.
-    threads: int = 1
     # True if the rows are for a model that exists, and so has no use for another column.
     trained: bool = False
     # True if no other file or folder was named.

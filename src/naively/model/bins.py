@@ -187,15 +187,13 @@ class Values(ColumnFeature[Histogram], tag="values"):
     tally_type: ClassVar = Histogram
     kinds: ClassVar = ("number", "date")
 
-    def count(self, tally: Histogram, data: Labelled, threads: int) -> None:
+    def count(self, tally: Histogram, data: Labelled) -> None:
         tally.count(data.rows.numbers(self.column), data.labels, data.weights)
 
     def distribution(self, tally: Histogram) -> Distribution:
         return Distribution(tally.bounds[0], tally.key_totals())
 
-    def novelty(
-        self, tally: Histogram, rows: Rows, own: Floats, unit: float, threads: int
-    ) -> Floats:
+    def novelty(self, tally: Histogram, rows: Rows, own: Floats, unit: float) -> Floats:
         """The rarity of a number's tail, plus the log of its distance beyond the range, if any."""
         x = rows.numbers(self.column)
         if not len(tally):

@@ -42,7 +42,7 @@ class Categories(ColumnFeature[TermTally], tag="categories"):
         codes = np.fmax(rows.numbers(self.column), -1).astype(np.int32)
         return Coded(codes=codes, values=["0", "1"])
 
-    def count(self, tally: TermTally, data: Labelled, threads: int) -> None:
+    def count(self, tally: TermTally, data: Labelled) -> None:
         cells = self.read(data.rows)
         tally.count_values(cells.values, cells.codes, data.labels, data.weights)
 
@@ -54,9 +54,7 @@ class Categories(ColumnFeature[TermTally], tag="categories"):
         keys = np.argsort(-rows, kind="stable")[: min(live, _MAX_LISTED)].astype(np.int32)
         return Distribution(tally.terms(keys), rows[keys], live - len(keys))
 
-    def novelty(
-        self, tally: TermTally, rows: Rows, own: Floats, unit: float, threads: int
-    ) -> Floats:
+    def novelty(self, tally: TermTally, rows: Rows, own: Floats, unit: float) -> Floats:
         cells = self.read(rows)
         counts = np.append(tally.key_totals(tally.find(cells.values)), 0)[cells.codes]
         return np.where(cells.codes < 0, np.nan, rarity(counts - own, unit))

@@ -8,6 +8,7 @@ from typing import Any, Generic, Self, TypeVar, cast
 import numpy as np
 
 from naively import _kernel
+from naively.base.options import threads
 from naively.base.types import (
     Array,
     Arrays,
@@ -258,13 +259,7 @@ class Counts(CountTable[_kernel.Counts]):
             self._native.count(keys, labels, weights)
 
     def count_matrix(
-        self,
-        matrix: Sparse | Floats,
-        labels: Ids,
-        weights: Floats | None,
-        *,
-        presence: bool,
-        threads: int,
+        self, matrix: Sparse | Floats, labels: Ids, weights: Floats | None, *, presence: bool
     ) -> None:
         """Add weight x value to the key of each column; with `presence`, the weight if value > 0.
 
@@ -272,9 +267,9 @@ class Counts(CountTable[_kernel.Counts]):
         """
         with self._writing():
             if isinstance(matrix, Sparse):
-                self._native.count_sparse(matrix.parts, labels, weights, presence, threads)
+                self._native.count_sparse(matrix.parts, labels, weights, presence, threads())
             else:
-                self._native.count_dense(matrix, labels, weights, presence, threads)
+                self._native.count_dense(matrix, labels, weights, presence, threads())
 
     def groups(self, keys: Ids) -> Ids:
         """As `TermTally.groups`. Every key is in group 0, and has a pattern of its own."""
@@ -302,22 +297,22 @@ class Counts(CountTable[_kernel.Counts]):
         return counts
 
 
-def sum_rows(matrix: Sparse | Floats, table: Sparse | Floats, *, threads: int) -> Floats:
+def sum_rows(matrix: Sparse | Floats, table: Sparse | Floats) -> Floats:
     """matrix @ table, where a zero in the matrix adds nothing, even against an infinity."""
     if not isinstance(matrix, Sparse):
         if not isinstance(table, Sparse) and np.isfinite(table).all():
             return matrix @ table
         matrix = Sparse.of(matrix)
     if isinstance(table, Sparse):
-        sums = _kernel.sum_sparse_rows(matrix.parts, table.parts, threads)
+        sums = _kernel.sum_sparse_rows(matrix.parts, table.parts, threads())
         return sums.reshape(len(matrix), table.width)
-    sums = _kernel.sum_dense_rows(matrix.parts, table, threads)
+    sums = _kernel.sum_dense_rows(matrix.parts, table, threads())
     return sums.reshape(len(matrix), table.shape[1])
 
 
-def sum_shared_rows(matrix: Sparse | Floats, places: Ids, table: Floats, threads: int) -> Floats:
+def sum_shared_rows(matrix: Sparse | Floats, places: Ids, table: Floats) -> Floats:
     """`sum_rows` of the matrix and `table[places]`."""
     if not isinstance(matrix, Sparse):
-        return sum_rows(matrix, table[places], threads=threads)
-    sums = _kernel.sum_shared_rows(matrix.parts, places, table, threads)
+        return sum_rows(matrix, table[places])
+    sums = _kernel.sum_shared_rows(matrix.parts, places, table, threads())
     return sums.reshape(len(matrix), table.shape[1])

@@ -121,7 +121,7 @@ class FeatureCross(Feature[TermTally], Record, tag="joined"):
         columns = [[slots[code] for code in own[examples].tolist()] for own, slots in read]
         return codes, _terms_of(columns)
 
-    def count(self, tally: TermTally, data: Labelled, threads: int) -> None:
+    def count(self, tally: TermTally, data: Labelled) -> None:
         (codes, terms), classes = self.read(data.rows), tally.classes
         # Summing first saves two of three passes over the rows, and sums of weights are exact.
         codes, pairs = renumbered(codes * classes + data.labels, len(terms) * classes)
@@ -187,7 +187,7 @@ class CrossLift(CellFamily, tag="joint"):
 
 
 class _CrossEvidence(CellEvidence):
-    def by_column(self, rows: Rows, threads: int) -> Iterator[tuple[str, Floats]]:
+    def by_column(self, rows: Rows) -> Iterator[tuple[str, Floats]]:
         codes, keys = self._family.locate(self._tally, rows)
         lines, values = self._shapley_values
         return zip(self._family.feature.columns, values[:, lines[keys[codes, 0]]], strict=True)

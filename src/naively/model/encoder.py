@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from naively.base.errors import Message, NaivelyError, missing_extra, warn
 from naively.base.limits import MAX_VECTOR_WIDTH
+from naively.base.options import threads
 from naively.base.types import Record
 
 # The environment variable that names another folder in which to look for a model's encoder.
@@ -279,7 +280,7 @@ class Encoder:
         if not 0 < self.width <= MAX_VECTOR_WIDTH:
             raise _unusable(self._name, f"its vectors have {self.width:,} numbers")
 
-    def embed(self, texts: Sequence[str], threads: int) -> Vector:
+    def embed(self, texts: Sequence[str]) -> Vector:
         """The texts' vectors, as (texts, width)."""
         most = _CHARACTERS_A_TOKEN * max(self._usage.tokens or 0, _USUAL_TOKENS)
         texts = [text[:most] for text in texts]
@@ -287,7 +288,7 @@ class Encoder:
         with self._lock:
             found = {key: self._cache[key] for key in keys if key in self._cache}
         missing = {key: text for key, text in zip(keys, texts, strict=True) if key not in found}
-        new = self._run_all([*missing.values()], threads) if missing else ()
+        new = self._run_all([*missing.values()]) if missing else ()
         found |= zip(missing, (vector.tobytes() for vector in new), strict=True)
         with self._lock:
             for key, vector in found.items():
@@ -298,7 +299,7 @@ class Encoder:
         joined = b"".join(found[key] for key in keys)
         return np.frombuffer(joined, np.float32).reshape(len(keys), self.width)
 
-    def _run_all(self, texts: list[str], threads: int) -> Vector:
+    def _run_all(self, texts: list[str]) -> Vector:
         tokens = [*map(self._tokens, texts)]
         if len(tokens) == 1 and tokens[0]:
             return self._run(tokens)  # A thread and a progress bar would take longer than this.
@@ -308,7 +309,7 @@ class Encoder:
             total=len(texts), desc="Embedding", unit=" texts", delay=1, leave=False, disable=None
         )
         # Leaving `map` early, as on Ctrl-C, cancels the batches that have not begun.
-        with bar, ThreadPoolExecutor(threads) as pool:
+        with bar, ThreadPoolExecutor(threads()) as pool:
             done = pool.map(self._run, ([tokens[row] for row in rows] for rows in batches))
             for rows, found in zip(batches, done, strict=True):
                 vectors[rows] = found

@@ -87,7 +87,7 @@ class Block:
     """The evidence of one feature, or of several that are scored at once."""
 
     @abstractmethod
-    def score(self, rows: Rows, threads: int) -> tuple[Floats, Mask]:
+    def score(self, rows: Rows) -> tuple[Floats, Mask]:
         """The weighted log evidence as (rows, classes), and which rows had any."""
 
     def familiar(self, rows: Rows, picks: Offsets) -> set[str]:
@@ -109,7 +109,7 @@ class Evidence(Block):
         """Blocks whose scores have the same sum as these, and may be quicker."""
         return run
 
-    def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
+    def leave_one_out(self, left_out: LeftOut) -> tuple[Floats, Mask]:
         """What `score` would give each row if its `own` weight had never been counted."""
         raise NotImplementedError("its family does not leave rows out")
 
@@ -117,11 +117,11 @@ class Evidence(Block):
     def parts(self, row: Rows) -> list[Part]:
         """A single row's parts, which sum to its score. Terms come first, in `matrix` order."""
 
-    def by_column(self, rows: Rows, threads: int) -> Iterable[tuple[str, Floats]] | None:
+    def by_column(self, rows: Rows) -> Iterable[tuple[str, Floats]] | None:
         """Each column's part of the log evidence, if it reads several. None for equal parts."""
         return None
 
-    def novelty(self, rows: Rows, own: Floats | None, threads: int) -> Floats | None:
+    def novelty(self, rows: Rows, own: Floats | None) -> Floats | None:
         """How unlike the training rows each row is, if its feature's tally alone cannot tell.
 
         It replaces `Feature.novelty`, and has the same scale. `own` is as in `LeftOut`.
@@ -184,23 +184,23 @@ class WeightedEvidence(Evidence):
     def __init__(self, inner: Evidence, weight: float) -> None:
         self._inner, self._weight = inner, weight
 
-    def score(self, rows: Rows, threads: int) -> tuple[Floats, Mask]:
-        log, known = self._inner.score(rows, threads)
+    def score(self, rows: Rows) -> tuple[Floats, Mask]:
+        log, known = self._inner.score(rows)
         return self._weighted(log), known
 
-    def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
-        log, known = self._inner.leave_one_out(left_out, threads)
+    def leave_one_out(self, left_out: LeftOut) -> tuple[Floats, Mask]:
+        log, known = self._inner.leave_one_out(left_out)
         return self._weighted(log), known
 
     def parts(self, row: Rows) -> list[Part]:
         return [self._weighted_part(part) for part in self._inner.parts(row)]
 
-    def by_column(self, rows: Rows, threads: int) -> Iterable[tuple[str, Floats]] | None:
-        parts = self._inner.by_column(rows, threads)
+    def by_column(self, rows: Rows) -> Iterable[tuple[str, Floats]] | None:
+        parts = self._inner.by_column(rows)
         return parts and ((column, self._weighted(log)) for column, log in parts)
 
-    def novelty(self, rows: Rows, own: Floats | None, threads: int) -> Floats | None:
-        return self._inner.novelty(rows, own, threads)
+    def novelty(self, rows: Rows, own: Floats | None) -> Floats | None:
+        return self._inner.novelty(rows, own)
 
     def shape(self) -> Table | None:
         shape = self._inner.shape()

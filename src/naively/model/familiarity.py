@@ -42,12 +42,7 @@ def signal_name(feature: Feature[Any] | None) -> str:
 
 
 def novelties(
-    model: Model,
-    rows: Rows,
-    posterior: Posterior,
-    unit: float,
-    threads: int,
-    own: Floats | None = None,
+    model: Model, rows: Rows, posterior: Posterior, unit: float, own: Floats | None = None
 ) -> Iterator[Novelty]:
     """Every novelty score of the rows. For training rows, `own` is as in `LeftOut`."""
     weights = np.zeros(rows.size) if own is None else own.sum(axis=1)
@@ -57,9 +52,9 @@ def novelties(
         # Score a text column by its words, or by its character n-grams if it counts no words.
         if firsts.setdefault((type(feature), feature.name), feature) is not feature:
             continue
-        scores = evidence[feature].novelty(rows, own, threads) if feature in evidence else None
+        scores = evidence[feature].novelty(rows, own) if feature in evidence else None
         if scores is None:
-            scores = feature.novelty(model.tally[feature], rows, weights, unit, threads)
+            scores = feature.novelty(model.tally[feature], rows, weights, unit)
         if scores is not None:
             yield feature, scores.clip(max=_MAX_NOVELTY)
     # An off-topic text can be all common words, so weak evidence counts as novelty too. In a table
@@ -90,14 +85,14 @@ def totals(found: Iterable[Novelty], reference: Reference, size: int) -> tuple[F
 
 
 def judge(
-    model: Model, reference: Reference, rows: Rows, posterior: Posterior, threads: int
+    model: Model, reference: Reference, rows: Rows, posterior: Posterior
 ) -> tuple[Floats, Mask]:
     """Each row's familiarity, and which rows are plainly unfamiliar."""
     if model.tuning.guesses:
         # The reference is of the labelled rows alone.
         model = model.without_guesses
-        posterior = model.posterior(rows, threads)
-    found = novelties(model, rows, posterior, reference.unit, threads)
+        posterior = model.posterior(rows)
+    found = novelties(model, rows, posterior, reference.unit)
     total, relevant = totals(found, reference, rows.size)
     is_strange = relevant > reference.cutoff
     for column in filter(reference.relies_on, reference.ends):

@@ -157,7 +157,7 @@ class Feature(Generic[Held]):
     __slots__ = ()
 
     tally_type: ClassVar[type[Addable]]
-    # Whether `count` uses the threads it is given. Other features are counted in parallel.
+    # Whether `count` uses several threads. Other features are counted in parallel.
     threaded: ClassVar[bool] = False
     # Whether its tally is a `TermTally` from which `max_terms` and compacting may drop terms.
     prunable: ClassVar[bool] = False
@@ -173,11 +173,11 @@ class Feature(Generic[Held]):
         """The kinds that those columns may have."""
 
     @abstractmethod
-    def count(self, tally: Held, data: Labelled, threads: int) -> None:
+    def count(self, tally: Held, data: Labelled) -> None:
         """Add the rows to the tally. `data.labels` are the tally's class numbers."""
 
     @classmethod
-    def count_together(cls, parts: "Parts", data: Labelled, threads: int) -> "Parts":
+    def count_together(cls, parts: "Parts", data: Labelled) -> "Parts":
         """Count all the features of this type at once, if that is quicker. Returns those left."""
         return parts
 
@@ -195,9 +195,7 @@ class Feature(Generic[Held]):
         """The values of its one column over all classes, if the tally can tell."""
         return None
 
-    def novelty(
-        self, tally: Held, rows: Rows, own: Floats, unit: float, threads: int
-    ) -> Floats | None:
+    def novelty(self, tally: Held, rows: Rows, own: Floats, unit: float) -> Floats | None:
         """How unlike the counted rows each row is, whatever its class. None if it cannot tell.
 
         It is near 0 for a common value, 1 or more for one never seen, and NaN for an empty cell.

@@ -111,7 +111,7 @@ class CellEvidence(Evidence):
         # Keyed by the bytes of the cells' keys, which repeat for bins, and often for single rows.
         self._cache: dict[bytes, tuple[Floats, Mask]] = {}
 
-    def score(self, rows: Rows, threads: int) -> tuple[Floats, Mask]:
+    def score(self, rows: Rows) -> tuple[Floats, Mask]:
         codes, keys = self._family.locate(self._tally, rows)
         if found := self._cache.get(name := keys.tobytes()):
             log, known = found
@@ -122,7 +122,7 @@ class CellEvidence(Evidence):
                 self._cache[name] = log, known
         return log.take(codes, axis=1).T, known.take(codes)
 
-    def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
+    def leave_one_out(self, left_out: LeftOut) -> tuple[Floats, Mask]:
         reading, numbers, _ = self._family.read_left_out(self._tally, left_out)
         return self._sum(reading).take(numbers, axis=1).T, reading.known[numbers]
 

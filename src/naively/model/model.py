@@ -249,17 +249,17 @@ class Model(Record, eq=False, dict=True, weakref=True):
                 warn(f"The model has no column {name!r}.", f"Did you mean {near!r}?")
         return rows
 
-    def posterior(self, rows: Rows, threads: int = 1) -> Posterior:
-        scores = ((feature, *block.score(rows, threads)) for feature, block in self.blocks)
+    def posterior(self, rows: Rows) -> Posterior:
+        scores = ((feature, *block.score(rows)) for feature, block in self.blocks)
         return self._combined(rows.size, self.log_prior, scores)
 
-    def posterior_leave_one_out(self, left_out: LeftOut, threads: int = 1) -> Posterior:
+    def posterior_leave_one_out(self, left_out: LeftOut) -> Posterior:
         """The posterior of training rows, each scored without its own counts."""
         log_prior = self.log_prior
         if self.options.prior == "empirical" and not self.tuning.fitted:
             with np.errstate(divide="ignore"):
                 log_prior = np.log((self.tally.weights - left_out.own).clip(0))
-        scores = ((f, *each.leave_one_out(left_out, threads)) for f, each in self.by_feature)
+        scores = ((f, *each.leave_one_out(left_out)) for f, each in self.by_feature)
         return self._combined(left_out.rows.size, log_prior, scores)
 
     def _combined(

@@ -135,12 +135,12 @@ class _NormalRatios(Evidence):
             Normals([self._column], [side]) for side in tally[feature].with_and_without()
         ]
 
-    def score(self, rows: Rows, threads: int) -> tuple[Floats, Mask]:
-        (own, known), (rest, _) = (side.score(rows, threads) for side in self._sides)
+    def score(self, rows: Rows) -> tuple[Floats, Mask]:
+        (own, known), (rest, _) = (side.score(rows) for side in self._sides)
         return own - rest, known
 
     def parts(self, row: Rows) -> list[Part]:
-        (log,), (known,) = self.score(row, 1)
+        (log,), (known,) = self.score(row)
         return [Part(self._column, row.cell(self._column, 0), log if known else None)]
 
 
@@ -190,20 +190,20 @@ class MultilabelCurvesEvidence(CurveEvidence):
         self._places = np.full(GROUPS, len(settings.slopes))
         self._places[sorted(settings.slopes)] = np.arange(len(settings.slopes))
 
-    def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
+    def leave_one_out(self, left_out: LeftOut) -> tuple[Floats, Mask]:
         """Exact for a row's own labels and the likeliest others. The rest are not left out."""
-        log, own = self.score(left_out.rows, threads)[0], left_out.own[:, :-1]
+        log, own = self.score(left_out.rows)[0], left_out.own[:, :-1]
         counted = np.flatnonzero(left_out.own[:, -1])
         ranked = np.lexsort((-log[counted, :-1], -own[counted]))[:, :_LABELS_LEFT_OUT]
         rows, labels = counted.repeat(ranked.shape[1]), ranked.ravel()
-        basis, roots = self.basis_without(left_out, rows, labels, threads, exact=True)
+        basis, roots = self.basis_without(left_out, rows, labels, exact=True)
         slopes = np.array([curves for _, curves in sorted(self._settings.slopes.items())])
         log[rows, labels] = np.einsum("pgk,gk,pg->p", basis, slopes, self._factors[labels, :-1])
         log[:, -1] = self._settings.cost * roots
         return log, roots > 0
 
     def basis_without(
-        self, left_out: LeftOut, rows: Offsets, labels: Offsets, threads: int, exact: bool = False
+        self, left_out: LeftOut, rows: Offsets, labels: Offsets, exact: bool = False
     ) -> tuple[Floats, Floats]:
         """For pairs of a row and a label, with the row left out: what each slope multiplies.
 
@@ -216,7 +216,7 @@ class MultilabelCurvesEvidence(CurveEvidence):
         from scipy.sparse import csc_array, csr_array
 
         tally, own, unit = self._vocabulary.counts, left_out.own, self._settings.unit
-        matrix = self._vocabulary.read(left_out.rows, threads)
+        matrix = self._vocabulary.read(left_out.rows)
         places, terms = renumbered(matrix.indices, matrix.width)
         table = tally.rows(terms)
         totals = remainder(_term_totals(table)[places], own[matrix.row_of_entries(), -1])

@@ -10,6 +10,7 @@ from typing import ClassVar, Self, TypeAlias
 import numpy as np
 
 from naively import _kernel
+from naively.base.options import threads
 from naively.base.types import Arrays, Floats, Ids, Mask, Offsets, Record
 from naively.model.counts import narrow, stored, stored_offsets, stored_whole
 from naively.model.evidence import Block, Evidence, Family, LeftOut, Part
@@ -53,7 +54,7 @@ class Moments(Addable):
 
     def count(self, values: Floats, labels: Ids, weights: Floats | None) -> None:
         """Add rows. A NaN is skipped; any other value must be finite."""
-        _count([self], (values[:, None], np.zeros(1, np.int32)), labels, weights, 1)
+        _count([self], (values[:, None], np.zeros(1, np.int32)), labels, weights)
 
     def totals(self) -> Floats:
         """Each class's weight."""
@@ -151,11 +152,9 @@ class Moments(Addable):
         ]
 
 
-def _count(
-    parts: list[Moments], block: NumberBlock, labels: Ids, weights: Floats | None, threads: int
-) -> None:
+def _count(parts: list[Moments], block: NumberBlock, labels: Ids, weights: Floats | None) -> None:
     """For each class, the kernel gives Σw, Σwx above and below 0, and Σwx², as `size` bytes."""
-    counted = _kernel.sum_moments(*block, labels, weights, len(parts[0]._sums), threads)
+    counted = _kernel.sum_moments(*block, labels, weights, len(parts[0]._sums), threads())
     for moments, (exponent, size, data) in zip(parts, counted, strict=True):
         numbers = (
             int.from_bytes(data[at : at + size], "little") for at in range(0, len(data), size)
@@ -198,17 +197,17 @@ class Numbers(ColumnFeature[Moments], tag="numbers"):
     tally_type: ClassVar = Moments
     kinds: ClassVar = ("number", "date")
 
-    def count(self, tally: Moments, data: Labelled, threads: int) -> None:
+    def count(self, tally: Moments, data: Labelled) -> None:
         tally.count(data.rows.numbers(self.column), data.labels, data.weights)
 
     @classmethod
-    def count_together(cls, parts: Parts, data: Labelled, threads: int) -> Parts:
+    def count_together(cls, parts: Parts, data: Labelled) -> Parts:
         # The columns of a table are quicker one by one, since threads then parse them too.
         if not isinstance(data.rows.batch.matrix, np.ndarray):
             return parts
         own = cls.among(tuple(parts))
         block = data.rows.number_block([feature.column for feature in own])
-        _count([parts[feature] for feature in own], block, data.labels, data.weights, threads)
+        _count([parts[feature] for feature in own], block, data.labels, data.weights)
         return {feature: part for feature, part in parts.items() if not isinstance(feature, cls)}
 
     def distribution(self, tally: Moments) -> Distribution:
@@ -220,7 +219,7 @@ class Numbers(ColumnFeature[Moments], tag="numbers"):
             points = (mean + deviation * z).clip(-sys.float_info.max, sys.float_info.max)
         return Distribution(points, total * heights / heights.sum(), moments=(mean, deviation))
 
-    def novelty(self, tally: Moments, rows: Rows, own: Floats, unit: float, threads: int) -> Floats:
+    def novelty(self, tally: Moments, rows: Rows, own: Floats, unit: float) -> Floats:
         """log₂(1 + (z / 4)²), for a number z standard deviations from the other rows' mean."""
         x, (total, mean, deviation) = rows.numbers(self.column), tally.pooled()
         if not deviation:
@@ -291,11 +290,11 @@ class Normals(Block):
         peaks = log_density(self.normals[0], *self.normals)
         self._distances = [each[self.varies] for each in (self.limits, *self.normals, -peaks)]
 
-    def score(self, rows: Rows, threads: int) -> tuple[Floats, Mask]:
+    def score(self, rows: Rows) -> tuple[Floats, Mask]:
         matrix, positions = rows.number_block(self._columns)
         limits, means, deviations, offsets = self._distances
         sums = _kernel.sum_distances(
-            matrix, positions[self.varies], limits, means, deviations, offsets, threads
+            matrix, positions[self.varies], limits, means, deviations, offsets, threads()
         ).reshape(means.shape[1] + 1, rows.size)
         return 0 - sums[:-1].T, sums[-1] > 0
 
@@ -320,10 +319,10 @@ class _GaussianEvidence(Evidence):
     def _own(self) -> Normals:
         return Normals([self._column], [self._moments.summaries()])
 
-    def score(self, rows: Rows, threads: int) -> tuple[Floats, Mask]:
-        return self._own.score(rows, threads)
+    def score(self, rows: Rows) -> tuple[Floats, Mask]:
+        return self._own.score(rows)
 
-    def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
+    def leave_one_out(self, left_out: LeftOut) -> tuple[Floats, Mask]:
         column = self._own
         middle, unit = column.centre.item(), column.deviation.item()
 
@@ -345,7 +344,7 @@ class _GaussianEvidence(Evidence):
         return np.where(known[:, None], log, 0), known
 
     def parts(self, row: Rows) -> list[Part]:
-        (log,), (known,) = self.score(row, 1)
+        (log,), (known,) = self.score(row)
         value = row.cell(self._column, 0)
         if not known:
             return [Part(self._column, value)]

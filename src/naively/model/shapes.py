@@ -237,8 +237,8 @@ class Lexicon(Record):
 
     vocabulary: Vocabulary
     log: Callable[[Ids], Floats]  # (terms, classes), for one occurrence, weighted
-    # Given rows and threads: their terms, with what each term's `log` is multiplied by.
-    matrix: Callable[[Rows, int], Sparse]
+    # Given rows: their terms, with what each term's `log` is multiplied by.
+    matrix: Callable[[Rows], Sparse]
 
 
 def log_density(x: Floats, means: Floats, deviations: Floats) -> Floats:

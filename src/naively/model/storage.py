@@ -97,16 +97,16 @@ class _Header(Record, kw_only=True, forbid_unknown_fields=True):
 
 
 def to_bytes(model: Model) -> bytes:
-    return b"".join(_encoded(model, 1))
+    return b"".join(_encoded(model))
 
 
 def from_bytes(content: bytes, name: str = "The model") -> Model:
     return _read(io.BytesIO(content), name)
 
 
-def save(model: Model, path: Path, threads: int = 1) -> None:
+def save(model: Model, path: Path) -> None:
     with replacing(path) as file:
-        file.writelines(_encoded(model, threads))
+        file.writelines(_encoded(model))
 
 
 def load(path: Path) -> Model:
@@ -139,13 +139,13 @@ def locked(path: Path, waiting: Callable[[], object] = lambda: None) -> Iterator
         yield
 
 
-def _encoded(model: Model, threads: int) -> list[bytes | memoryview]:
+def _encoded(model: Model) -> list[bytes | memoryview]:
     tally = model.tally
     groups: list[Arrays] = []
     indexes: list[Bytes] = []
     for part in (tally.rows, *tally.parts.values()):
         # A compact model is there to be small, and an index is not compressed.
-        index = part.index(threads) if isinstance(part, TermTally) and not model.compact else None
+        index = part.index() if isinstance(part, TermTally) and not model.compact else None
         groups.append(part.arrays() if index is None else {_CHECKSUMS: _kernel.checksums(index)})
         indexes += [] if index is None else [index]
     groups += [tally.held.arrays()] if tally.held else []

@@ -62,7 +62,7 @@ class Tally:
             and (self.held == other.held or not (self.held and other.held))
         )
 
-    def count(self, data: Labelled, threads: int) -> None:
+    def count(self, data: Labelled) -> None:
         """Count labelled rows, adding any new class."""
         if not data.rows.size:
             return
@@ -71,13 +71,13 @@ class Tally:
         self.rows.count(np.zeros(data.rows.size, np.int32), data.labels, data.weights)
         waiting = dict(self.parts)
         for kind in {type(feature) for feature in self.parts}:
-            waiting = kind.count_together(waiting, data, threads)
+            waiting = kind.count_together(waiting, data)
         # A threaded feature is counted by all threads, and any other by one of them.
         if data.rows.size >= _ROWS_FOR_THREADS:
             serial = [(f, waiting.pop(f)) for f in [*waiting] if not f.threaded]
-            in_parallel(lambda pair: pair[0].count(pair[1], data, 1), serial, threads)
+            in_parallel(lambda pair: pair[0].count(pair[1], data), serial)
         for feature, part in waiting.items():
-            feature.count(part, data, threads)
+            feature.count(part, data)
 
     def distribution(self, column: str) -> Distribution | None:
         """The values that a column had, if any feature keeps them. Numbers go before words."""

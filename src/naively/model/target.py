@@ -211,10 +211,10 @@ class Target:
         given, right = (np.bincount(rows, x, data.rows.size) for x in (None, has[rows, labels]))
         return np.array([np.diff(data.sets.offsets), given, right])
 
-    def measure(self, model: Model, rows: Rows, threads: int) -> tuple[Mask, Floats]:
+    def measure(self, model: Model, rows: Rows) -> tuple[Mask, Floats]:
         """For the usable rows: whether each gets exactly its own labels, and its weight."""
         data = self.read(rows)
-        marks = self.marks(model, data, model.posterior(data.rows, threads))
+        marks = self.marks(model, data, model.posterior(data.rows))
         return are_exact(marks), data.weights_or_ones
 
 

@@ -101,21 +101,19 @@ class TermCurvesEvidence(CurveEvidence):
         totals = np.reshape(settings.totals[: len(own)], own.shape) if settings.totals else own
         self._settings, self._balance = settings, _balance(totals)
 
-    def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
+    def leave_one_out(self, left_out: LeftOut) -> tuple[Floats, Mask]:
         if not left_out.own.any():
-            return self.score(left_out.rows, threads)
+            return self.score(left_out.rows)
         log = np.empty(left_out.own.shape)
-        return log, self.sum_steps(left_out, _ONE_SLOT, self._slopes, log.T[None], threads)
+        return log, self.sum_steps(left_out, _ONE_SLOT, self._slopes, log.T[None])
 
-    def sum_steps(
-        self, left_out: LeftOut, slots: Ids, scales: Floats, into: Reals, threads: int
-    ) -> Mask:
+    def sum_steps(self, left_out: LeftOut, slots: Ids, scales: Floats, into: Reals) -> Mask:
         """Write the leave-one-out basis as (slots, classes, rows), and say which rows have any.
 
         Each step of each group and band is multiplied by its scale, and added to its slot.
         """
         vocabulary, known = self._vocabulary, np.empty(left_out.rows.size, bool)
-        matrix = vocabulary.read(left_out.rows, threads)
+        matrix = vocabulary.read(left_out.rows)
         some = vocabulary.counts.rows(matrix.indices[:: len(matrix.indices) // _PROBES + 1])
         # A row costs its terms' non-zero counts and, even if it is empty, its own class totals.
         before = matrix.offsets * (len(some.values) // max(len(some), 1) + _CELLS_PER_TERM)
@@ -133,7 +131,7 @@ class TermCurvesEvidence(CurveEvidence):
             sum_overlaps(terms, blend, unseen, odds.parts, KNOTS, slots, scales, into[:, :, rows])
             known[rows] = lengths > 0
 
-        in_parallel(work, chunks(before, _CELLS_AT_ONCE), threads)
+        in_parallel(work, chunks(before, _CELLS_AT_ONCE))
         return known
 
     def _of_counts(self, terms: Ids, counts: Sparse) -> Floats:

@@ -51,11 +51,11 @@ class Vocabulary(ABC):
         """The terms as the tokenizer gives them, or the names of their columns."""
 
     @abstractmethod
-    def read(self, rows: Rows, threads: int) -> Sparse:
+    def read(self, rows: Rows) -> Sparse:
         """The rows' terms that have ids, with their repeats."""
 
     @abstractmethod
-    def sum(self, rows: Rows, table: Floats, threads: int) -> Floats:
+    def sum(self, rows: Rows, table: Floats) -> Floats:
         """Each row's sum of its terms' rows in a table, which has one for each of `patterns`."""
 
     @abstractmethod
@@ -104,26 +104,24 @@ class Vocabulary(ABC):
         ids = np.arange(self.span, dtype=np.int32)
         return ids[self.scores(self.counts.key_totals(ids))]
 
-    def matrix(self, rows: Rows, threads: int) -> Sparse:
+    def matrix(self, rows: Rows) -> Sparse:
         """The rows' terms that score, with their repeats."""
-        matrix = self.read(rows, threads)
+        matrix = self.read(rows)
         if self.feature.tokenizer and not self.min_count:
             return matrix  # A text is read as the terms that have counts.
         return matrix.where(self.scores(self.counts.key_totals(matrix.indices)))
 
     def split(self, row: Rows) -> tuple[Sparse, list[Part]]:
         """A single row's `matrix`, and parts for what is no evidence."""
-        matrix = self.matrix(row, 1)
+        matrix = self.matrix(row)
         unknown = self.unknown(row, matrix.indices)
         if not unknown and not len(matrix.indices):
             unknown = [""]
         return matrix, [Part(self.name, term) for term in unknown]
 
-    def leave_one_out(
-        self, left_out: LeftOut, threads: int
-    ) -> Iterator[tuple[slice, Sparse, Floats]]:
+    def leave_one_out(self, left_out: LeftOut) -> Iterator[tuple[slice, Sparse, Floats]]:
         """Chunks of rows, their terms that score, and those terms' leave-one-out counts."""
-        matrix = self.matrix(left_out.rows, threads)
+        matrix = self.matrix(left_out.rows)
         for rows in chunks(matrix.offsets, _WORKING_CELLS // self.classes):
             chunk = matrix[rows]
             own = left_out.own[rows][chunk.row_of_entries()] * chunk.values[:, None]
@@ -146,7 +144,7 @@ def sum_entries(matrix: Sparse, entries: Floats) -> Floats:
     """Sum, within each row, an array that has a line for every entry of the matrix."""
     lines = np.arange(len(entries), dtype=np.int32)
     ones = Sparse(matrix.offsets, lines, np.ones(len(entries)), len(entries))
-    return sum_rows(ones, entries, threads=1)
+    return sum_rows(ones, entries)
 
 
 class TermEvidence(Evidence):
@@ -170,16 +168,16 @@ class TermEvidence(Evidence):
         room = _CACHE_CELLS * (8 if vocabulary.classes <= _FEW_CLASSES else 1)
         self._until_cached = cells if cells <= room else np.inf
 
-    def score(self, rows: Rows, threads: int) -> tuple[Floats, Mask]:
+    def score(self, rows: Rows) -> tuple[Floats, Mask]:
         vocabulary = self._vocabulary
         if self._cache is None:
             self._until_cached -= _LOOKUP_CELLS + rows.batch.nbytes
             if self._until_cached <= 0:
-                self._cache = self._table(vocabulary.patterns(), threads)
+                self._cache = self._table(vocabulary.patterns())
         if self._cache is None:
-            sums = self._sum_uncached(vocabulary.matrix(rows, threads), threads)
+            sums = self._sum_uncached(vocabulary.matrix(rows))
         else:
-            sums = vocabulary.sum(rows, self._cache, threads)
+            sums = vocabulary.sum(rows, self._cache)
         log, lengths = sums[:, :-1], sums[:, -1]
         return log * damping(lengths)[:, None] if self._is_damped else log, lengths > 0
 
@@ -199,8 +197,8 @@ class TermEvidence(Evidence):
             keys, places = np.unique(vocabulary.counts.pattern_keys(terms), return_inverse=True)
             return self._table(keys)[:, :-1].take(places, axis=0)
 
-        def matrix(rows: Rows, threads: int) -> Sparse:
-            return self._damped(vocabulary.matrix(rows, threads))
+        def matrix(rows: Rows) -> Sparse:
+            return self._damped(vocabulary.matrix(rows))
 
         return Lexicon(vocabulary, log, matrix)
 
@@ -236,7 +234,7 @@ class TermEvidence(Evidence):
             part.values[:] = self._of_counts(terms[chunk], part) - of_zero
         return log if log.values.all() else log.where(log.values != 0)
 
-    def _table(self, terms: Ids, threads: int = 1) -> Floats:
+    def _table(self, terms: Ids) -> Floats:
         """Evidence as (terms, classes), and a last column that is 1 for a term that scores."""
         vocabulary = self._vocabulary
         table = np.empty((len(terms), vocabulary.classes + 1))
@@ -246,22 +244,22 @@ class TermEvidence(Evidence):
             rows[:, :-1], rows[:, -1] = self._log(keys), 1
             rows[~vocabulary.scores(vocabulary.counts.key_totals(keys))] = 0
 
-        in_parallel(fill, runs(len(terms), max(_CHUNK_CELLS // vocabulary.classes, 1)), threads)
+        in_parallel(fill, runs(len(terms), max(_CHUNK_CELLS // vocabulary.classes, 1)))
         return table
 
-    def _sum_uncached(self, matrix: Sparse, threads: int) -> Floats:
+    def _sum_uncached(self, matrix: Sparse) -> Floats:
         """`matrix @ _table`, estimating only the terms in the matrix, all of which must score."""
         places, terms = renumbered(matrix.indices, matrix.width)
         met = Sparse(matrix.offsets, places, matrix.values, len(terms))
         step = max(_WORKING_CELLS // self._vocabulary.classes, 1)
         if len(terms) <= step or (len(matrix) == 1 and not self._is_separable):
-            return sum_rows(met, self._table(terms), threads=threads)
+            return sum_rows(met, self._table(terms))
         if not self._is_separable:
             runs = chunks(matrix.offsets, step)
-            return np.vstack([self._sum_uncached(matrix[rows], threads) for rows in runs])
+            return np.vstack([self._sum_uncached(matrix[rows]) for rows in runs])
         of_term, of_class = self._of_zero(terms)
-        shared = sum_rows(met, np.column_stack([of_term, np.ones(len(terms))]), threads=threads)
-        sums = sum_rows(met, self._sparse(terms), threads=threads)
+        shared = sum_rows(met, np.column_stack([of_term, np.ones(len(terms))]))
+        sums = sum_rows(met, self._sparse(terms))
         # Most families' parts are 0, and then cost no pass over the sums.
         if of_class.any() or of_term.any():
             sums += shared[:, :1] + shared[:, 1:] * of_class

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from naively import _kernel
-from naively.base.options import Amount
+from naively.base.options import Amount, threads
 from naively.base.types import Bytes, Floats, Ids, Integers, Mask, Offsets, Record, runs, sums_by
 from naively.model.categories import Categories
 from naively.model.counts import Counts
@@ -91,7 +91,7 @@ class Slotting(
         cells = rows.categories(self.column)
         return np.array([*self._find(cells.values), EMPTY], np.uint16).take(cells.codes)
 
-    def count(self, tally: TermTally, data: Labelled, threads: int) -> None:
+    def count(self, tally: TermTally, data: Labelled) -> None:
         cells = data.rows.categories(self.column)
         codes = np.where(self.read(data.rows) == UNKNOWN, -1, cells.codes)
         tally.count_values(cells.values, codes, data.labels, data.weights)
@@ -216,17 +216,17 @@ class Forest(Feature[Counts], Record, dict=True, cache_hash=True, tag="forest"):
         """For each column, the lowest slot that is not unknown."""
         return np.array([EMPTY if each.gaps else FIRST for each in self.slottings], np.int32)
 
-    def descend(self, slots: Slots, threads: int) -> Ids:
+    def descend(self, slots: Slots) -> Ids:
         """The node at which each row ends, as (trees, rows)."""
-        return self._native.descend(slots, threads).reshape(self.trees, -1)
+        return self._native.descend(slots, threads()).reshape(self.trees, -1)
 
-    def ends(self, rows: Rows, threads: int) -> Ids:
+    def ends(self, rows: Rows) -> Ids:
         """The nodes in which the rows are counted."""
         slots = slots_of(self.slottings, rows)
-        return rows.cached(("ends", hash(self)), lambda: self.descend(slots, threads))
+        return rows.cached(("ends", hash(self)), lambda: self.descend(slots))
 
-    def count(self, tally: Counts, data: Labelled, threads: int) -> None:
-        for nodes in self.ends(data.rows, threads):
+    def count(self, tally: Counts, data: Labelled) -> None:
+        for nodes in self.ends(data.rows):
             tally.count(nodes, data.labels, data.weights)
 
 
@@ -274,7 +274,7 @@ class _ForestEvidence(Evidence):
         parents = self._forest.parents
         return self._votes - self._votes.take(parents, axis=1), self._forest.arrays[2][parents]
 
-    def _walk(self, rows: Rows, threads: int) -> tuple[Mask, list[tuple[slice, Ids]]]:
+    def _walk(self, rows: Rows) -> tuple[Mask, list[tuple[slice, Ids]]]:
         """Which cells are known, as (columns, rows); and the rows' leaves, in chunks.
 
         A listed value is unknown while no counted row has it.
@@ -287,23 +287,23 @@ class _ForestEvidence(Evidence):
             if (is_unseen := counted.find(cells.values) < 0).any():
                 slots[place, np.append(is_unseen, False).take(cells.codes)] = UNKNOWN
         is_same = np.array_equal(slots, listed)
-        ends = forest.ends(rows, threads) if is_same else forest.descend(slots, threads)
+        ends = forest.ends(rows) if is_same else forest.descend(slots)
         step = max(_VOTES_AT_ONCE // (forest.trees * len(self._totals)), 1)
         known = slots >= forest.least_known.astype(np.uint16)[:, None]
         return known, [(run, ends[:, run]) for run in runs(rows.size, step)]
 
-    def score(self, rows: Rows, threads: int) -> tuple[Floats, Mask]:
-        cells, chunks = self._walk(rows, threads)
+    def score(self, rows: Rows) -> tuple[Floats, Mask]:
+        cells, chunks = self._walk(rows)
         means, known = np.empty((len(self._totals), rows.size)), np.asarray(cells.any(axis=0))
         for chunk, ends in chunks:
             means[:, chunk] = self._votes.take(ends, axis=1).mean(axis=1)
         return _log_lift(means, shares(self._totals)).T * known[:, None], known
 
-    def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
+    def leave_one_out(self, left_out: LeftOut) -> tuple[Floats, Mask]:
         """Out-of-bag evidence: only the trees that were grown without a row vote on it."""
         forest, own = self._forest, np.ascontiguousarray(left_out.own.T)
         first_saw = bags_of(slots_of(forest.slottings, left_out.rows), forest.trees)[::2]
-        cells, chunks = self._walk(left_out.rows, threads)
+        cells, chunks = self._walk(left_out.rows)
         means, prior = np.empty(own.shape), shares(without(self._totals, own))
         for chunk, ends in chunks:
             unseen = np.where(first_saw[:, chunk], ends[1::2], ends[::2])
@@ -313,8 +313,8 @@ class _ForestEvidence(Evidence):
         return np.where(known, _log_lift(means, prior), 0).T, known
 
     def parts(self, row: Rows) -> list[Part]:
-        (log,), (known,) = self.score(row, 1)
-        read = tuple(compress(self._forest.columns, self._walk(row, 1)[0][:, 0]))
+        (log,), (known,) = self.score(row)
+        read = tuple(compress(self._forest.columns, self._walk(row)[0][:, 0]))
         return [Part(self._forest.name, "this row's leaves", log if known else None, read=read)]
 
     def shape(self) -> Votes:
@@ -322,11 +322,11 @@ class _ForestEvidence(Evidence):
         axes = tuple(each.axis(self._values.get(at)) for at, each in enumerate(forest.slottings))
         return Votes(forest, axes, self._counts.T, prior, self._smoothing)
 
-    def by_column(self, rows: Rows, threads: int) -> Iterator[tuple[str, Floats]]:
+    def by_column(self, rows: Rows) -> Iterator[tuple[str, Floats]]:
         """Each step of a path changes the vote, and the column that was split gets that change."""
         forest, prior = self._forest, shares(self._totals)
         (steps, columns), width = self._steps, len(forest.slottings)
-        known, chunks = self._walk(rows, threads)
+        known, chunks = self._walk(rows)
         changes = np.zeros((len(prior), rows.size, width))
         for chunk, ends in chunks:
             nodes: Integers = ends.ravel()

@@ -117,14 +117,14 @@ class VectorFeature(Feature[OuterProducts]):
     def width(self) -> int: ...
 
     @abstractmethod
-    def points(self, rows: Rows, threads: int) -> Points: ...
+    def points(self, rows: Rows) -> Points: ...
 
     def influence(self, values: Floats) -> Floats | None:
         """A factor for each point's weight, which is below 1 for an outlier. None if all are 1."""
         return None
 
-    def count(self, tally: OuterProducts, data: Labelled, threads: int) -> None:
-        values, filled = self.points(data.rows, threads)
+    def count(self, tally: OuterProducts, data: Labelled) -> None:
+        values, filled = self.points(data.rows)
         rows = slice(None) if filled.all() else filled > 0
         shares = self.influence(values)
         weights = data.weights if shares is None else data.weights_or_ones * shares
@@ -163,7 +163,7 @@ class NumberColumns(VectorFeature, Record, tag="number_columns"):
         cells = [rows.cell(name, row) or EMPTY_CELL for name in self.columns[:_NAMED]]
         return ", ".join(cells + ["…"] * (self.width > _NAMED))
 
-    def points(self, rows: Rows, threads: int) -> Points:
+    def points(self, rows: Rows) -> Points:
         return self.grid.points(side_by_side(rows, self.columns))
 
     def lengths(self, values: Floats) -> Floats:
@@ -188,7 +188,7 @@ class VectorColumn(ColumnFeature[OuterProducts], VectorFeature, tag="vector"):
     def width(self) -> int:
         return len(self.grid.centres)
 
-    def points(self, rows: Rows, threads: int) -> Points:
+    def points(self, rows: Rows) -> Points:
         return self.grid.points(rows.vectors(self.column))
 
 
@@ -214,20 +214,20 @@ class Embedding(ColumnFeature[OuterProducts], VectorFeature, dict=True, tag="emb
     def cell(self, rows: Rows, row: int) -> str:
         return "(meaning)"
 
-    def points(self, rows: Rows, threads: int) -> Points:
+    def points(self, rows: Rows) -> Points:
         key = "points", self.column, self.encoder.sha256, self.encoder.usage
-        return rows.cached(key, lambda: self._embedded(rows, threads))
+        return rows.cached(key, lambda: self._embedded(rows))
 
     @cached_property
     def _loaded(self) -> Encoder:
         return load(self.encoder, recorded(self.encoder))
 
-    def _embedded(self, rows: Rows, threads: int) -> Points:
+    def _embedded(self, rows: Rows) -> Points:
         values = np.zeros((rows.size, self.width))
         if len(filled := np.flatnonzero(rows.has_text(self.column))):
             cells = rows.texts(self.column)
             texts = cells if isinstance(cells, list) else cells.to_pylist()
-            vectors = self._loaded.embed([texts[r].strip() for r in filled], threads)
+            vectors = self._loaded.embed([texts[r].strip() for r in filled])
             if vectors.shape[1] != self.width:
                 cause = "The model is damaged: its vectors are not as long as its encoder's."
                 raise NaivelyError(cause, "Restore it from a copy, or train again.")
@@ -269,27 +269,27 @@ class MultivariateEvidence(Evidence):
         elif tally.width != self._feature.width:
             raise ValueError("the vectors that were counted have another width")
 
-    def score(self, rows: Rows, threads: int) -> tuple[Floats, Mask]:
-        return self._score(self._feature.points(rows, threads), None)
+    def score(self, rows: Rows) -> tuple[Floats, Mask]:
+        return self._score(self._feature.points(rows), None)
 
-    def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
-        points = self._feature.points(left_out.rows, threads)
+    def leave_one_out(self, left_out: LeftOut) -> tuple[Floats, Mask]:
+        points = self._feature.points(left_out.rows)
         shares = self._feature.influence(points.values)
         return self._score(points, left_out.own * (1 if shares is None else shares[:, None]))
 
     def parts(self, row: Rows) -> list[Part]:
-        (log,), (known,) = self.score(row, 1)
+        (log,), (known,) = self.score(row)
         return [Part(self._feature.name, self._feature.cell(row, 0), log if known else None)]
 
-    def by_column(self, rows: Rows, threads: int) -> Iterator[tuple[str, Floats]] | None:
+    def by_column(self, rows: Rows) -> Iterator[tuple[str, Floats]] | None:
         shape = self.shape()
         return None if shape is None else shape.by_column(side_by_side(rows, shape.columns))
 
-    def novelty(self, rows: Rows, own: Floats | None, threads: int) -> Floats | None:
+    def novelty(self, rows: Rows, own: Floats | None) -> Floats | None:
         if isinstance(self._feature, NumberColumns):
             # Number columns each say how new their own cells are.
             return None
-        points, found = self._feature.points(rows, threads), np.full(rows.size, np.nan)
+        points, found = self._feature.points(rows), np.full(rows.size, np.nan)
         for chunk, distances, _, left in self._distances(points, own):
             found[chunk] = np.where(left > 0, distances, np.inf).min(axis=0)
         # A typical row's distance is about the width.

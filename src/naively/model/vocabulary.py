@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from naively import _kernel
 from naively.base.errors import squeeze
+from naively.base.options import threads
 from naively.base.types import Arrays, Bytes, Floats, Ids, Offsets, Sparse, sums_by
 from naively.io.cells import Cells, from_numpy, numbered, to_mask, to_numpy
 from naively.model.counts import CountTable, narrow, stored, stored_offsets
@@ -28,7 +29,7 @@ class TermTally(CountTable["_kernel._TermTable"]):
     """A table whose keys are the ids of terms, numbered as they arrived.
 
     A term is *live* while it has any count. One that is not keeps its id, but reads as unknown.
-    With `presence`, a term counts once in a document. No result depends on `threads`.
+    With `presence`, a term counts once in a document.
 
     A large tally that was loaded stays in its file's index, where ids follow no useful order. A
     look-up reads a few pages of it, and anything over all the keys reads them all.
@@ -42,10 +43,10 @@ class TermTally(CountTable["_kernel._TermTable"]):
         return self._from_packed, (self._pack_terms(self._chosen(None)), self.classes)
 
     @classmethod
-    def of(cls, tokenizer: Tokenizer, texts: Cells, threads: int) -> Self:
+    def of(cls, tokenizer: Tokenizer, texts: Cells) -> Self:
         """A tally of one class, which says how many of the texts have each term."""
         tally, labels = cls(1), np.zeros(len(texts), np.int32)
-        tally.count_texts(tokenizer, texts, labels, None, presence=True, threads=threads)
+        tally.count_texts(tokenizer, texts, labels, None, presence=True)
         return tally
 
     def count_texts(
@@ -56,12 +57,11 @@ class TermTally(CountTable["_kernel._TermTable"]):
         weights: Floats | None,
         *,
         presence: bool,
-        threads: int,
     ) -> None:
         """Add each document's weight to each of its terms."""
         with self._writing():
             self._native.count_texts(
-                compiled(tokenizer), in_place(texts), labels, weights, presence, threads
+                compiled(tokenizer), in_place(texts), labels, weights, presence, threads()
             )
 
     def count_values(self, values: Cells, codes: Ids, labels: Ids, weights: Floats | None) -> None:
@@ -96,13 +96,15 @@ class TermTally(CountTable["_kernel._TermTable"]):
         return self._native.totals()[: groups * self.classes].reshape(groups, self.classes)
 
     def encode(
-        self, tokenizer: Tokenizer, texts: Cells, *, presence: bool, threads: int
+        self, tokenizer: Tokenizer, texts: Cells, *, presence: bool
     ) -> tuple[Sparse, Floats]:
         """Documents by ids, holding how often each known term occurs; and lengths in tokens.
 
         A row's ids are in the order of `Tokenizer.terms`, not ascending.
         """
-        rows, lengths = self._native.encode(compiled(tokenizer), in_place(texts), presence, threads)
+        rows, lengths = self._native.encode(
+            compiled(tokenizer), in_place(texts), presence, threads()
+        )
         return Sparse(*rows, len(self)), lengths
 
     def patterns(self) -> int:
@@ -117,14 +119,14 @@ class TermTally(CountTable["_kernel._TermTable"]):
         return self._native.pattern_keys() if ids is None else self._native.patterns_of(ids)
 
     def sum(
-        self, tokenizer: Tokenizer, texts: Cells, table: Floats, *, presence: bool, threads: int
+        self, tokenizer: Tokenizer, texts: Cells, table: Floats, *, presence: bool
     ) -> tuple[Floats, Floats, Floats]:
         """For each document: the sum of its known terms' rows, their number, and its tokens'.
 
         The table has a row for each of `pattern_keys`.
         """
         sums, known, lengths = self._native.sum(
-            compiled(tokenizer), in_place(texts), table, presence, threads
+            compiled(tokenizer), in_place(texts), table, presence, threads()
         )
         return sums.reshape(len(known), table.shape[1]), known, lengths
 
@@ -163,11 +165,11 @@ class TermTally(CountTable["_kernel._TermTable"]):
             raise ValueError("the terms are not the live ones in order")
         return tally
 
-    def index(self, threads: int) -> Bytes | None:
+    def index(self) -> Bytes | None:
         """The live terms as a hash table of whole pages, if they are many, and fit in one."""
         if self.sizes().sum() < _INDEX_FROM:
             return None
-        index = self._native.write_index(threads)
+        index = self._native.write_index(threads())
         return index if len(index) else None
 
     @classmethod
@@ -262,9 +264,9 @@ def to_words(
     the row's words that give it. An n-gram with the start or the end of a text goes to its phrase.
     """
     splitter = tokenizer.words_only()
-    found, rows = TermTally.of(splitter, texts, 1), matrix.row_of_entries()
-    words, in_texts = found.term_array(), found.encode(splitter, texts, presence=True, threads=1)[0]
-    derived, _ = tally.encode(tokenizer, words, presence=True, threads=1)
+    found, rows = TermTally.of(splitter, texts), matrix.row_of_entries()
+    words, in_texts = found.term_array(), found.encode(splitter, texts, presence=True)[0]
+    derived, _ = tally.encode(tokenizer, words, presence=True)
     if not tokenizer.characters:
         # Beside the word itself, the single words that it gives include its unaccented spelling.
         derived = derived.where(np.isin(tally.groups(derived.indices), (0, *DERIVED_GROUPS)))

@@ -46,26 +46,22 @@ class Words(ColumnFeature[TermTally], tag="words"):
         """The groups that its terms can be in, in ascending order."""
         return self.tokenizer.groups
 
-    def count(self, tally: TermTally, data: Labelled, threads: int) -> None:
+    def count(self, tally: TermTally, data: Labelled) -> None:
         texts, labels, weights = data.rows.texts(self.column), data.labels, data.weights
-        tally.count_texts(
-            self.tokenizer, texts, labels, weights, presence=self.presence, threads=threads
-        )
+        tally.count_texts(self.tokenizer, texts, labels, weights, presence=self.presence)
 
-    def novelty(
-        self, tally: TermTally, rows: Rows, own: Floats, unit: float, threads: int
-    ) -> Floats | None:
+    def novelty(self, tally: TermTally, rows: Rows, own: Floats, unit: float) -> Floats | None:
         """The mean rarity of a row's words and any bigrams, or else of its character n-grams."""
         tokenizer, texts = self.tokenizer, rows.texts(self.column)
         if tokenizer.characters:
             known, every = (
-                each.encode(tokenizer, texts, presence=False, threads=threads)[0]
-                for each in (tally, TermTally.of(tokenizer, texts, threads))
+                each.encode(tokenizer, texts, presence=False)[0]
+                for each in (tally, TermTally.of(tokenizer, texts))
             )
             lengths = sums_by(every.row_of_entries(), every.values, len(every))
         else:
             short = tokenizer.words_only().replace(ngrams=min(tokenizer.ngrams, 2))
-            known, words = tally.encode(short, texts, presence=False, threads=threads)
+            known, words = tally.encode(short, texts, presence=False)
             lengths = words + (short.ngrams - 1) * (words - 1).clip(0)
         taken = own[known.row_of_entries()] * (1 if self.presence else known.values)
         return mean_rarity(known, tally.key_totals(known.indices) - taken, lengths, unit)
@@ -104,11 +100,11 @@ class Bag(Feature[Counts], Record, tag="bag"):
     def columns(self) -> tuple[str, ...]:
         return self.terms or (MATRIX,)
 
-    def count(self, tally: Counts, data: Labelled, threads: int) -> None:
+    def count(self, tally: Counts, data: Labelled) -> None:
         bag = self.to_add(data.rows)
-        tally.count_matrix(bag, data.labels, data.weights, presence=self.presence, threads=threads)
+        tally.count_matrix(bag, data.labels, data.weights, presence=self.presence)
 
-    def novelty(self, tally: Counts, rows: Rows, own: Floats, unit: float, threads: int) -> Floats:
+    def novelty(self, tally: Counts, rows: Rows, own: Floats, unit: float) -> Floats:
         bag = Sparse.of(self.read(rows.bag()))
         row = bag.row_of_entries()
         counts = tally.key_totals(bag.indices) - own[row] * bag.values
@@ -153,15 +149,15 @@ class _WordVocabulary(Vocabulary):
     def spelled(self, terms: Ids) -> pa.Array:
         return self.counts.term_array(terms)
 
-    def read(self, rows: Rows, threads: int) -> Sparse:
+    def read(self, rows: Rows) -> Sparse:
         tokenizer, presence = self.feature.tokenizer, self.feature.presence
         texts = rows.texts(self.name)
-        return self.counts.encode(tokenizer, texts, presence=presence, threads=threads)[0]
+        return self.counts.encode(tokenizer, texts, presence=presence)[0]
 
-    def sum(self, rows: Rows, table: Floats, threads: int) -> Floats:
+    def sum(self, rows: Rows, table: Floats) -> Floats:
         tokenizer, presence = self.feature.tokenizer, self.feature.presence
         texts = rows.texts(self.name)
-        return self.counts.sum(tokenizer, texts, table, presence=presence, threads=threads)[0]
+        return self.counts.sum(tokenizer, texts, table, presence=presence)[0]
 
     def patterns(self) -> Ids:
         return self.counts.pattern_keys()
@@ -186,13 +182,13 @@ class _BagVocabulary(Vocabulary):
         named = self.feature.terms
         return from_strings([named[term] if named else f"x{term}" for term in terms.tolist()])
 
-    def read(self, rows: Rows, threads: int) -> Sparse:
+    def read(self, rows: Rows) -> Sparse:
         matrix = Sparse.of(self._within_span(rows.bag()))
         return matrix if matrix.values.all() else matrix.where(matrix.values != 0)
 
-    def sum(self, rows: Rows, table: Floats, threads: int) -> Floats:
+    def sum(self, rows: Rows, table: Floats) -> Floats:
         bag = self._within_span(self.feature.to_add(rows))
-        return sum_shared_rows(bag, self._alike[0], table, threads)
+        return sum_shared_rows(bag, self._alike[0], table)
 
     def patterns(self) -> Ids:
         return self._alike[1]
@@ -218,7 +214,7 @@ class Documents(ColumnFeature[Counts], tag="documents"):
     tally_type: ClassVar = Counts
     kinds: ClassVar = ("text",)
 
-    def count(self, tally: Counts, data: Labelled, threads: int) -> None:
+    def count(self, tally: Counts, data: Labelled) -> None:
         keys = data.rows.has_text(self.column).astype(np.int32) - 1
         tally.count(keys, data.labels, data.weights)
 
@@ -266,10 +262,10 @@ class MultinomialEvidence(FormulaEvidence):
         self.multinomial = not settings.complement
         self._totals = self._divisors(self._vocabulary.totals)
 
-    def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
+    def leave_one_out(self, left_out: LeftOut) -> tuple[Floats, Mask]:
         vocabulary = self._vocabulary
         sums = np.zeros((left_out.rows.size, vocabulary.classes + 1))
-        for chunk, matrix, counts in vocabulary.leave_one_out(left_out, threads):
+        for chunk, matrix, counts in vocabulary.leave_one_out(left_out):
             row, repeats = matrix.row_of_entries(), matrix.values[:, None]
             frequencies = counts.sum(axis=1, keepdims=True)
             stays = vocabulary.scores(frequencies)
@@ -341,19 +337,19 @@ class BernoulliEvidence(FormulaEvidence):
         self._documents = tally[Documents(self._column)].totals() if self._column else tally.weights
         self._required_terms = _RequiredTerms(self._vocabulary, self._documents)
 
-    def score(self, rows: Rows, threads: int) -> tuple[Floats, Mask]:
+    def score(self, rows: Rows) -> tuple[Floats, Mask]:
         all_absent, required = self._all_absent
-        log, known = super().score(rows, threads)
+        log, known = super().score(rows)
         if required.any():
-            log[self._required_terms.score(rows, threads)[0] < required] = -np.inf
+            log[self._required_terms.score(rows)[0] < required] = -np.inf
         return np.where(self._filled(rows)[:, None], log + all_absent, 0), known
 
-    def leave_one_out(self, left_out: LeftOut, threads: int) -> tuple[Floats, Mask]:
+    def leave_one_out(self, left_out: LeftOut) -> tuple[Floats, Mask]:
         vocabulary, filled = self._vocabulary, self._filled(left_out.rows)
         documents = (self._documents - left_out.own * filled[:, None]).clip(0)
         log, zeros = self._all_absent_among(documents)
         known = np.zeros(len(log), bool)
-        for chunk, matrix, counts in vocabulary.leave_one_out(left_out, threads):
+        for chunk, matrix, counts in vocabulary.leave_one_out(left_out):
             among = documents[chunk][matrix.row_of_entries()]
             stays = vocabulary.scores(counts.sum(axis=1, keepdims=True))
             absent, impossible = self._absence(vocabulary.counts.dense(matrix.indices), among)

@@ -87,43 +87,43 @@ def described(classes: Any) -> dict[Label, str]:
 
 def train_from_names(data: Data, schema: Schema, task: Task) -> Model:
     """The rows of `data` that have a label are counted as usual, and the others are guessed."""
-    names, options, threads = task.classes, task.options, task.threads
+    names, options = task.classes, task.options
     labelled, most = _LabelledRows(data, schema), self_training.pool_size(len(names))
     pool = data.fold(partial(draw_pool, schema, most=most), partial(joined, most=most))
     sampler = labelled.fold(partial(sampler_of, schema), Sampler.merge)
     classes = (some.classes if (some := sampler.sample()) else Classes()).including(names)
-    groups = some and Groups.among(sampler.sample(classes) or some, options, threads)
+    groups = some and Groups.among(sampler.sample(classes) or some, options)
     if groups and task.complete and outweighs_names(groups.sample):
-        plan = tuner.plan(groups.distinct, options, threads)
+        plan = tuner.plan(groups.distinct, options)
     else:
         plan = _plan(Rows(schema, pool.batch) if pool.total or not some else some.rows, task)
-    tally = Counting(schema, plan, options.max_terms, threads, hashed=True).of(labelled).tally
+    tally = Counting(schema, plan, options.max_terms, hashed=True).of(labelled).tally
     name_rows, by_names = _as_rows(names, classes, schema), Tally(plan)
     for each in tally, by_names:
         each.admit(classes)
-        each.count(name_rows, threads)
+        each.count(name_rows)
     model = Model(schema, options, tally, Tuning(estimators=()))
     families = _defaults(model)
     if task.unlabelled:
         pool = joined(pool, self_training.pool_of(model, task.unlabelled(model)), most)
     rows = Rows(schema, pool.batch)
-    alone = self_training.summed_evidence(families if pool.total else (), by_names, rows, threads)
+    alone = self_training.summed_evidence(families if pool.total else (), by_names, rows)
     prior = _prior_rows(*alone)[name_rows.labels]
     tally.rows.count(0 * name_rows.labels, name_rows.labels, prior - 1)
     model = model.replace(tuning=Tuning(estimators=families))
     if groups and task.complete:
         measure = tuner.tune if outweighs_names(groups.sample) else tuner.score_leave_one_out
-        model = groups.measured(measure, model, threads)
+        model = groups.measured(measure, model)
     weights = dict(zip(map(canonical, names), prior.tolist(), strict=True))
     model = model.with_tuning(names=weights)
     if not (pool.total and task.complete):
         return model
     if groups and model.tuning.fitted:
-        return self_training.self_trained(model, groups.sample, pool, threads)
-    first = alone if options.encoder else _name_similarity(by_names, rows, threads)
+        return self_training.self_trained(model, groups.sample, pool)
+    first = alone if options.encoder else _name_similarity(by_names, rows)
     # The untuned evidence of words is too strong for few classes, and too weak for many.
     scale = _VECTOR_SCALE if options.encoder else math.sqrt(math.log(len(classes) + 1) / 2)
-    return self_training.with_guesses(model, rows, 1, scale, threads, first)
+    return self_training.with_guesses(model, rows, 1, scale, first)
 
 
 def outweighs_names(sample: Sample) -> bool:
@@ -147,7 +147,7 @@ def _plan(rows: Rows, task: Task) -> Plan:
     sample = sampler.sample()
     assert sample is not None, "the data has rows"
     recipes = (recipe.plan for recipe in tuner.RECIPES if not recipe.searched)
-    return Planning(sample, task.options, task.threads).by(recipes)
+    return Planning(sample, task.options).by(recipes)
 
 
 def _defaults(model: Model) -> tuple[Family, ...]:
@@ -177,24 +177,24 @@ def _prior_rows(log: Floats, known: Mask) -> Floats:
     return fixed_point(1 + (_PRIOR_ROWS - 1) * shares / shares.mean())
 
 
-def _name_similarity(names: Tally, rows: Rows, threads: int) -> tuple[Floats, Mask]:
+def _name_similarity(names: Tally, rows: Rows) -> tuple[Floats, Mask]:
     """The rows' evidence from the terms of the names, and which rows have any."""
     # The names are too few to estimate IDF from, so it comes from the rows.
-    cosines = np.mean([_tf_idf(f, names, rows, threads) for f in Words.among(names.plan)], axis=0)
+    cosines = np.mean([_tf_idf(f, names, rows) for f in Words.among(names.plan)], axis=0)
     best = cosines.max(axis=1)
     strong = np.quantile(best[best > 0], 0.9) if best.any() else 0
     return _TF_IDF_WEIGHT * cosines, best > _MIN_COSINE_SHARE * strong
 
 
-def _tf_idf(feature: Words, names: Tally, rows: Rows, threads: int) -> Floats:
+def _tf_idf(feature: Words, names: Tally, rows: Rows) -> Floats:
     """The cosine of each row with each name, over the terms of the names."""
-    matrix = vocabulary_of(feature, names).read(rows, threads)
+    matrix = vocabulary_of(feature, names).read(rows)
     frequencies = np.bincount(matrix.indices, minlength=matrix.width)
     idf = np.log((rows.size + 1) / (frequencies + 0.5)) * (frequencies > 0)
     matrix = matrix.replace(values=matrix.values * idf[matrix.indices])
     lengths = np.sqrt(sums_by(matrix.row_of_entries(), matrix.values**2, rows.size))
     by_term = directions(names[feature].dense().T * idf).T.copy()
-    cosines: Floats = sum_rows(matrix, by_term, threads=threads) / lengths.clip(1e-300)[:, None]
+    cosines: Floats = sum_rows(matrix, by_term) / lengths.clip(1e-300)[:, None]
     return cosines
 
 

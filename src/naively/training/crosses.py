@@ -15,6 +15,7 @@ import msgspec
 import numpy as np
 
 from naively import _kernel
+from naively.base.options import threads
 from naively.base.types import Floats, Offsets, Reals, Record, renumbered, sums_by
 from naively.model.bins import Histogram, Values, rank_cuts
 from naively.model.categories import Categories
@@ -98,22 +99,21 @@ class Search:
             affordable = weights.affordable_rows(_LIFTS.size(model) + _ROOM, len(features), classes)
             sample = planning.sample.first(min(_MAX_ROWS, affordable))
             enough = classes > 1 and sample.scaled_weights.sum() >= _MIN_CLASS_ROWS * classes
-            search = cls(model, sample, planning.threads) if features and enough else None
+            search = cls(model, sample) if features and enough else None
             cls._by_planning[planning] = search
         return cls._by_planning[planning]
 
-    def __init__(self, model: Model, sample: Sample, threads: int) -> None:
-        self._threads = threads
+    def __init__(self, model: Model, sample: Sample) -> None:
         self._smoothing = model.options.smoothing_or(SMOOTHING * sample.unit)
         # Include the texts as unigrams, so that no feature is chosen for what they already predict.
         words = [Words(c, Tokenizer(), True) for c in sorted(model.schema.names("text"))]
-        self.sample, self.tally = sample, sample.counted((*model.tally.plan, *words), threads)
+        self.sample, self.tally = sample, sample.counted((*model.tally.plan, *words))
         self.targets = sample.targets(self.tally)
-        offer = _LIFTS.offer(model.replace(tally=self.tally), sample, threads)
+        offer = _LIFTS.offer(model.replace(tally=self.tally), sample)
         # The columns worth reading, from the strongest down.
         self.columns = sorted(offer.strengths, key=lambda name: -offer.strengths[name])
         texts = (Weighted(Multinomial(each, self._smoothing), _TEXT_WEIGHT) for each in words)
-        singles = [*offer.candidates, *(one_weight(t, self.tally, sample, threads) for t in texts)]
+        singles = [*offer.candidates, *(one_weight(t, self.tally, sample) for t in texts)]
         self._evidence = weights.stacked(singles, self.targets, _ROOM)
         self._default, self._ridge = (np.pad(p, (0, _ROOM)) for p in weights.penalties(singles))
         prior = np.broadcast_to(self.targets.log_prior[:, None], self._evidence.shape[1:])
@@ -121,9 +121,9 @@ class Search:
         self.fit = self._fitted(self.fit.weights)
         self.numbers: Plan = ()
         if numbers := vectors.number_columns(sample, offer.strengths):
-            tally = sample.counted((numbers,), threads)
+            tally = sample.counted((numbers,))
             gain = max(_MIN_GAIN, _MIN_GAIN_SHARE * self.targets.loss(self.fit.log))
-            if self.add(vectors.candidate(numbers, tally, sample, threads), gain):
+            if self.add(vectors.candidate(numbers, tally, sample), gain):
                 self.numbers = (numbers,)
 
     def add(self, candidate: Candidate, min_gain: float) -> bool:
@@ -152,7 +152,7 @@ class Search:
         for _ in range(_ROUNDS if search.discretizers else 0):
             p, before = np.exp(self.fit.log).astype(np.float32), self.fit
             starts: list[float] = []
-            for proposal in search.proposals(p, targets, self._threads):
+            for proposal in search.proposals(p, targets):
                 if len(starts) < _PER_ROUND and proposal.z_score(p, targets) >= search.threshold:
                     # Updating p at once keeps near-duplicates of this cross from passing too.
                     starts.append(proposal.first_weight(p, targets, ridge))
@@ -292,10 +292,10 @@ class _CrossSearch:
     def has_screened_all(self) -> bool:
         return all(parent.best_score < math.inf for parent in self._parents)
 
-    def proposals(self, p: Reals, targets: FitTargets, threads: int) -> list[_Proposal]:
+    def proposals(self, p: Reals, targets: FitTargets) -> list[_Proposal]:
         """The predictors that pass the threshold, by descending z-score."""
         shortlist: dict[frozenset[int], tuple[_Cross, int]] = {}
-        scores = self._screened(p, targets, threads)
+        scores = self._screened(p, targets)
         # A cross is reached from at most two parents, as a rule.
         best = np.argsort(-scores, axis=None, kind="stable")[: 3 * _SHORTLIST]
         for at in best[scores.take(best) > 0].tolist():
@@ -311,7 +311,7 @@ class _CrossSearch:
                 break
         return [proposal for _, proposal in sorted(passed, key=lambda entry: -entry[0])]
 
-    def _screened(self, p: Reals, targets: FitTargets, threads: int) -> Reals:
+    def _screened(self, p: Reals, targets: FitTargets) -> Reals:
         """A score for each discretizer as an extension of each of the most promising parents.
 
         It is Σ ((Σe)² - Σe²) / (Σe² + ridge) over the cells and classes, which is about 0 where
@@ -328,7 +328,7 @@ class _CrossSearch:
         for own, parent in zip(groups, parents, strict=True):
             pairs = parent.cells.take(rows) * len(p) + classes
             own[:] = renumbered(pairs, parent.size * len(p))[0]
-        sums = _kernel.sum_agreement(groups, slots, *values, width, _SCREEN_RIDGE, threads)
+        sums = _kernel.sum_agreement(groups, slots, *values, width, _SCREEN_RIDGE, threads())
         scores: Reals = np.add.reduceat(sums.reshape(-1, width), self._starts, axis=1)
         for own, parent in zip(scores, parents, strict=True):
             own *= self._allowed(parent)

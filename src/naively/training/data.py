@@ -43,7 +43,6 @@ class Task(Record):
     label: str | None
     weight: str | None
     options: Options
-    threads: int
     # A model whose plan and tuning to reuse.
     like: Model | None = None
     # False when more rows will follow, so that tuning waits and classes may be yet to come.
@@ -168,27 +167,26 @@ class Counting(Record):
     schema: Schema
     plan: Plan = ()
     max_terms: int | None = None
-    threads: int = 1
     hashed: bool = False
     sampled: bool = False
     # True for rows that the model has learned, whose codes it has therefore settled.
     are_learned: bool = False
 
     @staticmethod
-    def more(model: Model, data: Data, schema: Schema, threads: int) -> tuple[Schema, Counted]:
+    def more(model: Model, data: Data, schema: Schema) -> tuple[Schema, Counted]:
         """Count rows by a model's plan. Also gives `schema`, widened for their words and codes."""
         if any(column.layout for column in schema.columns) and (head := data.head()):
             schema = with_codes_as_written(schema, head)
         plan, terms, is_measured = model.tally.plan, model.options.max_terms, bool(model.held_out)
         hashed = is_measured or bool(model.tally.held)
         try:
-            return schema, Counting(schema, plan, terms, threads, hashed, is_measured).of(data)
+            return schema, Counting(schema, plan, terms, hashed, is_measured).of(data)
         except KindError as error:
             head = data.head() if data.repeatable else None
             wider = widened(schema, concatenate([head, error.batch])) if head else schema
             if wider == schema:
                 raise
-        return Counting.more(model, data, wider, threads)
+        return Counting.more(model, data, wider)
 
     def of(self, data: Data) -> Counted:
         counted = data.fold(self._count, self._add)
@@ -209,7 +207,7 @@ class Counting(Record):
         """Count the plan in a second pass. It reuses the hashes and parsed rows of the `first`."""
         tally = Tally(self.plan) if first.parsed else data.fold(self._count, self._add).tally
         while first.parsed:
-            tally.count(first.parsed.pop(0).to_count(), self.threads)
+            tally.count(first.parsed.pop(0).to_count())
             self._bound(tally)
         ours, theirs = tally.weights, first.tally.weights
         if tally.classes != first.tally.classes or not np.allclose(ours, theirs, 1e-12, 0):
@@ -229,7 +227,7 @@ class Counting(Record):
                 problem = f"has had codes of one width, but this cell is {shown(text)}"
                 fix = "Give every code the same leading zeros, or train from a file."
                 raise data.rows.kind_error(column_error(row, column.name, problem, fix))
-            counted.tally.count(data.to_count(), self.threads)
+            counted.tally.count(data.to_count())
             self._bound(counted.tally)
             if held:
                 held.count(data)

@@ -35,7 +35,7 @@ _REGROWN_SHARE = 0.5
 # Tune on every row if leaving groups out loses this much accuracy, and they are this large.
 _MAX_LOSS, _LARGE_GROUP = 0.3, 5
 
-Measure: TypeAlias = Callable[[Model, Sample, int], Model]
+Measure: TypeAlias = Callable[[Model, Sample], Model]
 
 
 class Groups(Record, dict=True):
@@ -50,7 +50,7 @@ class Groups(Record, dict=True):
     is_training: bool = False
 
     @classmethod
-    def among(cls, sample: Sample, options: Options, threads: int) -> "Groups":
+    def among(cls, sample: Sample, options: Options) -> "Groups":
         rows = sample.rows
         if (named := group_hashes(rows)) is not None:
             if (named != named[0]).any():
@@ -61,7 +61,7 @@ class Groups(Record, dict=True):
             warn(cause, "Add it, or the accuracy may be too high.")
         if options.independent:
             return cls(sample.replace(per_draw=1), np.arange(len(sample)), "repeats")
-        if found := near_copies(rows, sample.labels, sample.sizes, sample.fraction, threads):
+        if found := near_copies(rows, sample.labels, sample.sizes, sample.fraction):
             return cls(sample, *found)
         same = sample.contents
         if (texts := rows.schema.names("text")) and len(texts) < len(rows.schema.used):
@@ -83,21 +83,21 @@ class Groups(Record, dict=True):
         weights = sums_by(groups, sample.weights)[groups[leaders]]
         return sample.take(leaders).replace(weights=weights, per_draw=np.inf)
 
-    def measured(self, measure: Measure, model: Model, threads: int) -> Model:
+    def measured(self, measure: Measure, model: Model) -> Model:
         """The model after `measure` tunes or scores it, with each group left out together."""
         if self.kind == "named":
-            return self._on_other_groups(measure, model, threads)
+            return self._on_other_groups(measure, model)
         if self.kind == "copies":
-            measured = self._on_distinct(measure, model, self.distinct, threads)
+            measured = self._on_distinct(measure, model, self.distinct)
         else:
-            measured = measure(model, self.sample, threads)
-        if model.options.independent or not (scores := self._copy_scores(measured, threads)):
+            measured = measure(model, self.sample)
+        if model.options.independent or not (scores := self._copy_scores(measured)):
             return measured
         if self.kind == "copies" and self._groups_hold_signal(measured, scores):
             # Such groups may well recur, so tune on every row, and leave them out only to measure.
-            tuned = measure(model, self.sample, threads)
-            measured = self._on_distinct(tuner.score_leave_one_out, tuned, self.distinct, threads)
-            scores = self._copy_scores(measured, threads) or scores
+            tuned = measure(model, self.sample)
+            measured = self._on_distinct(tuner.score_leave_one_out, tuned, self.distinct)
+            scores = self._copy_scores(measured) or scores
         if self.kind == "copies" and scores.matters:
             warn(
                 "Many rows have a near copy, such as a reply or the same text with another id, so "
@@ -106,9 +106,9 @@ class Groups(Record, dict=True):
             )
         return measured.with_scores(near_copies=scores)
 
-    def _on_distinct(self, measure: Measure, model: Model, scored: Sample, threads: int) -> Model:
+    def _on_distinct(self, measure: Measure, model: Model, scored: Sample) -> Model:
         """Run `measure` on the counts of `distinct` alone, then restore the model's own counts."""
-        measured = measure(counting_only(model, self.distinct, threads), scored, threads)
+        measured = measure(counting_only(model, self.distinct), scored)
         return measured.replace(tally=model.tally)
 
     def _groups_hold_signal(self, model: Model, scores: NearCopyScores) -> bool:
@@ -124,7 +124,7 @@ class Groups(Record, dict=True):
         folds = assign_folds(self.numbers, self.sample.labels, _FOLDS)
         return folds, folds < min(_TUNING_FOLDS, folds.max())
 
-    def _on_other_groups(self, measure: Measure, model: Model, threads: int) -> Model:
+    def _on_other_groups(self, measure: Measure, model: Model) -> Model:
         """Unlike copies, a group's rows differ, so they are held out of the counts in folds."""
         sample, (folds, tunes), counted = self.sample, self._folds, self.distinct
         held, tally = sample.take(np.flatnonzero(tunes)), model.tally
@@ -136,12 +136,12 @@ class Groups(Record, dict=True):
         ours, theirs = (sums_by(s.labels, s.weights, len(s.classes)) for s in (held, counted))
         scale = (theirs / theirs.sum() * ours.sum())[held.labels] / ours[held.labels]
         held = held.replace(weights=held.weights * np.where(scale, scale, 1), is_counted=False)
-        measured = self._on_distinct(measure, model, held, threads).replace(tally=tally)
+        measured = self._on_distinct(measure, model, held).replace(tally=tally)
         # Measure on rows that grew no tree or, without trees, on rows that fitted no weight.
         unseen = tunes if tuner.remembers(measured) else ~tunes
         unseen = unseen & (np.arange(len(sample)) < len(sample.affordable(model.classes)))
         at = np.where(unseen, folds, -1)
-        scored, posterior = _in_folds(counting_only, measured, sample, at, threads, in_place=False)
+        scored, posterior = _in_folds(counting_only, measured, sample, at, in_place=False)
         fitter = tuner.fitter_of(model.schema)
         scores = fitter.summarise(measured, posterior, scored, self.numbers[unseen])
         own = measured.held_out
@@ -149,7 +149,7 @@ class Groups(Record, dict=True):
         kept = {name: getattr(own, name) for name in ("reference", "quantiles", "neighbours")}
         return measured.replace(scores=scores.replace(**kept))
 
-    def _copy_scores(self, model: Model, threads: int) -> NearCopyScores | None:
+    def _copy_scores(self, model: Model) -> NearCopyScores | None:
         """The accuracy of rows that have a near copy, with it in the counts and without it."""
         sample, groups = self.sample, self.numbers
         sizes = np.bincount(groups, sample.sizes)
@@ -176,8 +176,8 @@ class Groups(Record, dict=True):
         rebuild = tuner.retrained if regrows else counting_only
         is_exact = sample.fraction == 1 and not (model.tally.pruned or (sample.weights % 1).any())
         in_place = self.is_training and is_exact and not regrows
-        scored, posterior = _in_folds(rebuild, model, sample, folds[groups], threads, in_place)
-        with_copy = scored.micro_f1(marks_of(model, scored.replace(per_draw=per_draw), threads))
+        scored, posterior = _in_folds(rebuild, model, sample, folds[groups], in_place)
+        with_copy = scored.micro_f1(marks_of(model, scored.replace(per_draw=per_draw)))
         without = scored.micro_f1(model.target.marks(model, scored.label_sets, posterior))
         scores = NearCopyScores(share, with_copy, without, recur=recur)
         # Brief rows, such as names and codes, are sure to recur. Long ones may be threads.
@@ -211,7 +211,7 @@ def assign_folds(groups: Offsets, labels: Ids, folds: int) -> Ids:
 
 
 def _in_folds(
-    rebuild: Measure, model: Model, sample: Sample, folds: Offsets, threads: int, in_place: bool
+    rebuild: Measure, model: Model, sample: Sample, folds: Offsets, in_place: bool
 ) -> tuple[Sample, Posterior]:
     """The rows whose fold is not -1, and their posterior by a model rebuilt without their fold.
 
@@ -220,14 +220,14 @@ def _in_folds(
     rows, parts, tally = np.flatnonzero(folds >= 0), [], model.tally
     for fold in np.unique(folds[rows]):
         held = sample.take(np.flatnonzero(folds == fold)).replace(is_counted=False)
-        gone = held.counted(tally.plan, threads, model.target) if in_place else None
+        gone = held.counted(tally.plan, model.target) if in_place else None
         if gone and not tally.shortfall(gone):
             tally.subtract(gone, tally.classes)
-            parts.append(leave_one_out(model.replace(), held, threads))
+            parts.append(leave_one_out(model.replace(), held))
             tally.add(gone)
         else:
-            rest = rebuild(model, sample.take(np.flatnonzero(folds != fold)), threads)
-            parts.append(leave_one_out(rest, held, threads))
+            rest = rebuild(model, sample.take(np.flatnonzero(folds != fold)))
+            parts.append(leave_one_out(rest, held))
     order = np.argsort(np.argsort(folds[rows], kind="stable"))
     joined = (np.concatenate(field)[order] for field in zip(*parts, strict=True))
     return sample.take(rows), Posterior(*joined)

@@ -46,15 +46,13 @@ _CUTS, _LATER_ROWS, _MIN_DROP = (0.6, 0.75), 1000, 0.03
 _PERIOD = re.compile(r"(1[89]\d\d|20\d\d)(?:[-/ ]?[WQM]?|\.(?=\d\d))(\d\d?)")
 
 
-def measure_reference(
-    model: Model, sample: Sample, posterior: Posterior, threads: int
-) -> Reference | None:
+def measure_reference(model: Model, sample: Sample, posterior: Posterior) -> Reference | None:
     """The reference, given the sample's leave-one-out posterior. None if every cell is empty."""
     part = sample.first(_ROWS)
     size, weights = len(part), part.weights / sample.unit
     head = posterior._replace(log=posterior.log[:size])
     own = sample.left_out.own[:size]
-    found = list(novelties(model, part.rows, head, sample.unit, threads, own))
+    found = list(novelties(model, part.rows, head, sample.unit, own))
     draws = part.effective_size()
     shares = sample.weights / sample.weights.sum()
     classes = len(model.classes)
@@ -66,7 +64,7 @@ def measure_reference(
         signals={signal_name(each[0]): _signal(model, each, weights, draws) for each in found},
         scale=((0, 1),),
         cutoff=0,
-        importance=_importance(model, sample.first(_IMPORTANCE_ROWS), threads),
+        importance=_importance(model, sample.first(_IMPORTANCE_ROWS)),
         bias=dict(zip(model.classes.texts, bias.tolist(), strict=True)),
         ends={c: float(np.nanmax(times)) for c, times, _ in runs if Numbers(c) in model.tally.plan},
     )
@@ -106,7 +104,7 @@ def _signal(model: Model, novelty: Novelty, weights: Floats, draws: float) -> Si
     return Signal(float(median), deviation, min(float(empty), 1), limit, min(float(unusual), 1))
 
 
-def _importance(model: Model, sample: Sample, threads: int) -> dict[str, float]:
+def _importance(model: Model, sample: Sample) -> dict[str, float]:
     """Each column's share of the leave-one-out evidence, by its standard deviation over rows."""
     sizes, shares = dict.fromkeys(model.schema.used, 0.0), sample.weights / sample.weights.sum()
 
@@ -116,9 +114,9 @@ def _importance(model: Model, sample: Sample, threads: int) -> dict[str, float]:
         return float(np.sqrt(shares @ np.square(log - shares @ log) @ model.prior))
 
     for feature, evidence in model.by_feature:
-        size = spread(evidence.leave_one_out(sample.left_out, threads)[0])
+        size = spread(evidence.leave_one_out(sample.left_out)[0])
         # Evidence from several columns is split as it is in an explanation.
-        split = evidence.by_column(sample.rows, threads) if len(feature.columns) > 1 else None
+        split = evidence.by_column(sample.rows) if len(feature.columns) > 1 else None
         parts = [(c, spread(log)) for c, log in split or ()] or [(c, 1) for c in feature.columns]
         whole = sum(part for _, part in parts) or 1
         for column, part in parts:
@@ -127,21 +125,21 @@ def _importance(model: Model, sample: Sample, threads: int) -> dict[str, float]:
     return {column: size / total for column, size in sizes.items()}
 
 
-def counting_only(model: Model, sample: Sample, threads: int) -> Model:
+def counting_only(model: Model, sample: Sample) -> Model:
     """The model with the counts of these rows alone, and with all its classes."""
-    tally = sample.counted(model.tally.plan, threads, model.target)
+    tally = sample.counted(model.tally.plan, model.target)
     tally.admit(model.classes)
     tally.prune(model.options.max_terms)
     return model.replace(tally=tally, scores=None)
 
 
-def leave_one_out(model: Model, sample: Sample, threads: int) -> Posterior:
-    return model.posterior_leave_one_out(sample.left_out_of(model.classes), threads)
+def leave_one_out(model: Model, sample: Sample) -> Posterior:
+    return model.posterior_leave_one_out(sample.left_out_of(model.classes))
 
 
-def marks_of(model: Model, sample: Sample, threads: int) -> Floats:
+def marks_of(model: Model, sample: Sample) -> Floats:
     """The `Target.marks` of the sample's rows, each left out."""
-    return model.target.marks(model, sample.label_sets, leave_one_out(model, sample, threads))
+    return model.target.marks(model, sample.label_sets, leave_one_out(model, sample))
 
 
 def summarise(
@@ -217,7 +215,7 @@ def _independence(sample: Sample, design_effect: float, rows: Mask | slice = sli
 
 
 def neighbour_scores(
-    model: Model, sample: Sample, marks: Floats, retrained: Callable[[Sample], Model], threads: int
+    model: Model, sample: Sample, marks: Floats, retrained: Callable[[Sample], Model]
 ) -> NeighbourScores | None:
     """The accuracy on later rows, with a warning, if it is clearly below that by leave-one-out.
 
@@ -227,7 +225,7 @@ def neighbour_scores(
         return None
     name, times, kappa = max(found, key=lambda each: each[2])
     masks = [times > cut for cut in np.nanquantile(times, _CUTS)]
-    figures = [_forward_validation(retrained, sample, m, marks, threads) for m in masks if m.any()]
+    figures = [_forward_validation(retrained, sample, m, marks) for m in masks if m.any()]
     if not figures:
         return None
     later, usual = float(np.clip(np.mean(figures), 0, 1)), sample.micro_f1(marks)
@@ -245,13 +243,13 @@ def neighbour_scores(
 
 
 def _forward_validation(
-    retrained: Callable[[Sample], Model], sample: Sample, later: Mask, marks: Floats, threads: int
+    retrained: Callable[[Sample], Model], sample: Sample, later: Mask, marks: Floats
 ) -> float:
     """The `later` rows' accuracy by a model of the others, corrected for its fewer rows."""
     before, after = (sample.take(np.flatnonzero(rows)) for rows in (~later, later))
     earlier = retrained(before)
     before, after = before.first(_LATER_ROWS), after.first(_LATER_ROWS).replace(is_counted=False)
-    own, new = (rows.micro_f1(marks_of(earlier, rows, threads)) for rows in (before, after))
+    own, new = (rows.micro_f1(marks_of(earlier, rows)) for rows in (before, after))
     return new + max(before.micro_f1(marks[:, ~later][:, : len(before)]) - own, 0)
 
 

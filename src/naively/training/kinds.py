@@ -87,7 +87,7 @@ def _inferred(rows: Batch, task: Task, repeats: _ByColumn | None = None) -> Sche
     elif task.multilabel:
         schema = with_label_form(schema, rows, task.multilabel)
     else:
-        schema = _with_names_as_text(schema, rows, options, task.threads)
+        schema = _with_names_as_text(schema, rows, options)
     return schema.replace(streamed=not task.complete)
 
 
@@ -163,7 +163,7 @@ def _merge(
     return merge(one[0], other[0]), one[1]
 
 
-def _with_names_as_text(schema: Schema, head: Batch, options: Options, threads: int) -> Schema:
+def _with_names_as_text(schema: Schema, head: Batch, options: Options) -> Schema:
     """The schema with each column of mostly distinct strings as text, if a trial bears that out."""
     doubtful = [c for c in schema.columns if _may_be_names(c)]
     if options.plain or not doubtful:
@@ -177,7 +177,7 @@ def _with_names_as_text(schema: Schema, head: Batch, options: Options, threads: 
         sample = sampler_of(ignored.with_columns([text]), [rows]).sample()
         if sample and len(sample) >= ENOUGH_ROWS:
             with tuner.one_blas_thread():
-                if words.gain(sample, options, threads) >= _MIN_GAIN[column.kind]:
+                if words.gain(sample, options) >= _MIN_GAIN[column.kind]:
                     texts.append(text)
     return schema.with_columns(texts)
 
@@ -202,19 +202,19 @@ def late_columns(schema: Schema, head: Batch) -> list[Column]:
         raise rows.kind_error(error) from None
 
 
-def extended(model: Model, schema: Schema, head: Batch, threads: int) -> Model:
+def extended(model: Model, schema: Schema, head: Batch) -> Model:
     """The model with the columns that only `schema` uses, empty in every row learned so far.
 
     It shares its counts with `model`, which does not change. A fitted tuning gives the new
     columns no weight until it is fitted again.
     """
     names = set(schema.used) - set(model.schema.used)
-    families, plan = _offered(model, schema, head, threads)
+    families, plan = _offered(model, schema, head)
     plan = tuple(f for f in plan if len(f.columns) == 1 and f.columns[0] in names)
     empty, classes = Tally(plan), model.classes
     rows = Rows(schema, Batch({}, len(classes), ragged=True))
     labels = np.arange(len(classes), dtype=np.int32)
-    empty.count(Labelled(rows, labels, model.tally.weights, classes.labels), threads)
+    empty.count(Labelled(rows, labels, model.tally.weights, classes.labels))
     tally = copy.copy(model.tally)
     tally.parts = model.tally.parts | empty.parts
     tuning = model.tuning
@@ -228,7 +228,7 @@ def extended(model: Model, schema: Schema, head: Batch, threads: int) -> Model:
     return model.replace(schema=schema, tally=tally, tuning=tuning, scores=model.held_out)
 
 
-def _offered(model: Model, schema: Schema, head: Batch, threads: int) -> tuple[list[Family], Plan]:
+def _offered(model: Model, schema: Schema, head: Batch) -> tuple[list[Family], Plan]:
     """The untuned families and the plan that training would give these rows."""
     if model.options.plain:
         families = model.target.textbook(schema, model.options)
@@ -236,6 +236,6 @@ def _offered(model: Model, schema: Schema, head: Batch, threads: int) -> tuple[l
     classes = Classes().including(model.target.read(Rows(schema, head)).to_count().values)
     if (sample := sampler_of(schema, [head]).sample(classes)) is None:
         return [], ()
-    plan = tuner.plan(sample, model.options, threads)
-    counted = model.replace(schema=schema, tally=sample.counted(plan, threads, model.target))
+    plan = tuner.plan(sample, model.options)
+    counted = model.replace(schema=schema, tally=sample.counted(plan, model.target))
     return list(tuner.defaults(counted, sample)), plan

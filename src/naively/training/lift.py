@@ -64,7 +64,7 @@ class LiftRecipe(Recipe):
         sizes = [4] * len(Values.among(plan)) + [1] * len(Categories.among(plan))
         return sum(sizes[: _MAX_UNPOOLED + 2]) + 2 * len(FeatureCross.among(plan))
 
-    def offer(self, model: Model, sample: Sample, threads: int) -> Offer:
+    def offer(self, model: Model, sample: Sample) -> Offer:
         tally, targets = model.tally, sample.targets(model.tally)
         compute = partial(_offer_columns, self.defaults(model, sample.unit), model, sample)
         columns, ridge = reused(LiftRecipe, tally, sample, compute), ridge_of(sample, extra=True)

@@ -35,7 +35,7 @@ def batch_sample(counted: Counted) -> Sample | None:
     return sample and sample.first(MAX_SCORED)
 
 
-def scored(model: Model, sample: Sample, counts: Tally, threads: int) -> Scored:
+def scored(model: Model, sample: Sample, counts: Tally) -> Scored:
     """The model's scores on a sample of a batch's `counts`, without the rows it already holds."""
     rows, is_new = np.zeros(len(sample), SCORED), np.ones(len(sample), bool)
     rows["label"] = label_hashes(sample.classes)[sample.labels]
@@ -44,9 +44,9 @@ def scored(model: Model, sample: Sample, counts: Tally, threads: int) -> Scored:
     if (held := model.tally.held) and held.repeated(counts.held):
         is_new = held.is_new(rows["key"])
     if not (model.held_out and model.held_out.curve):
-        rows["right"] = model.target.measure(model, sample.rows, threads)[0]
+        rows["right"] = model.target.measure(model, sample.rows)[0]
         return rows[is_new]
-    posterior, each = model.posterior(sample.rows, threads), np.arange(len(rows))
+    posterior, each = model.posterior(sample.rows), np.arange(len(rows))
     truth = model.classes.find(sample.classes)[sample.labels]
     rows["right"] = posterior.winners == truth
     rows["answerable"] = posterior.known & ~posterior.impossible

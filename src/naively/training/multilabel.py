@@ -64,11 +64,11 @@ class MultilabelFitter(Fitter):
     def defaults(self, recipe: Recipe, model: Model, sample: Sample) -> list[Family]:
         return [candidate.untuned for candidate in recipe.multilabel_offer(model, sample.unit)]
 
-    def fit(self, model: Model, sample: Sample, threads: int) -> Fitted:
+    def fit(self, model: Model, sample: Sample) -> Fitted:
         candidates = [c for recipe in RECIPES for c in recipe.multilabel_offer(model, sample.unit)]
         model = model.replace(tuning=Tuning(estimators=tuple(c.untuned for c in candidates)))
-        sample = _affordable(sample, model, sum(len(c.default) for c in candidates) + 2, threads)
-        tuning, pairs, odds = _fit_pairs(model, candidates, sample, threads)
+        sample = _affordable(sample, model, sum(len(c.default) for c in candidates) + 2)
+        tuning, pairs, odds = _fit_pairs(model, candidates, sample)
         tuning = tuning.replace(abstains=all(recipe.may_abstain(model) for recipe in RECIPES))
 
         cuts = np.array([tuning.cut(text) for text in model.labels.texts])
@@ -98,10 +98,10 @@ def _scores(sample: Sample, marks: Floats, loss: Floats) -> LeaveOneOutScores:
 
 
 def _fit_pairs(
-    model: Model, candidates: list[PairCandidate], sample: Sample, threads: int
+    model: Model, candidates: list[PairCandidate], sample: Sample
 ) -> tuple[Tuning, _Pairs, Floats]:
     """The tuning, the pairs that it was fitted to, and their held-out log odds."""
-    pairs, columns, is_alone = _evidence(model, candidates, sample, threads)
+    pairs, columns, is_alone = _evidence(model, candidates, sample)
     texts, base = model.labels.texts, model.log_prior[pairs.labels]
     # The last two columns are an intercept, and a slope on the label's log prior odds.
     has_rows = model.tally.weights[:-1] > 0
@@ -151,7 +151,7 @@ def _fit_pairs(
 
 
 def _evidence(
-    model: Model, candidates: list[PairCandidate], sample: Sample, threads: int
+    model: Model, candidates: list[PairCandidate], sample: Sample
 ) -> tuple[_Pairs, Reals, Mask]:
     """The pairs, their design matrix, and which pairs' labels have no row but the one left out."""
     found, columns, alone, start = [], [], [], 0
@@ -160,8 +160,8 @@ def _evidence(
     while start < len(sample):
         # Copies have one hash, and `first` keeps them in one chunk.
         chunk = sample.take(np.arange(start, len(sample.first(start + step))))
-        left_out, pairs = chunk.left_out_of(model.classes), _pairs(model, chunk, random, threads)
-        read = [each.read(left_out, pairs.rows, pairs.labels, threads) for each in candidates]
+        left_out, pairs = chunk.left_out_of(model.classes), _pairs(model, chunk, random)
+        read = [each.read(left_out, pairs.rows, pairs.labels) for each in candidates]
         known = np.any([np.zeros(len(chunk)), *(had for _, had in read)], axis=0)
         ones = known[pairs.rows, None].repeat(2, axis=1)
         columns.append(np.hstack([*(each for each, _ in read), ones], dtype=np.float32))
@@ -174,12 +174,12 @@ def _evidence(
     return pairs, np.concatenate(columns), np.concatenate(alone)
 
 
-def _affordable(sample: Sample, model: Model, unknowns: int, threads: int) -> Sample:
+def _affordable(sample: Sample, model: Model, unknowns: int) -> Sample:
     """As much of the sample as can be fitted in a few seconds."""
     first, labels = sample.first(_TRIAL_ROWS), len(model.labels)
     pairs = _chances(labels).sum() + len(first.label_sets.sets.indices) / len(first)
     vocabularies = (lexicon.vocabulary for lexicon in model.lexicons())
-    terms = sum(len(each.read(first.rows, threads).indices) for each in vocabularies) / len(first)
+    terms = sum(len(each.read(first.rows).indices) for each in vocabularies) / len(first)
     loads = labels / _MAX_SCORES, pairs * terms / _MAX_LOOKUPS, pairs * unknowns / _MAX_EVIDENCE
     return sample.first(max(int(1 / max(loads)), _TRIAL_ROWS))
 
@@ -189,11 +189,11 @@ def _chances(labels: int) -> Floats:
     return np.asarray(np.minimum(_SURE_RANKS / np.arange(1, labels + 1), 1) ** _DECAY)
 
 
-def _pairs(model: Model, sample: Sample, random: np.random.Generator, threads: int) -> _Pairs:
+def _pairs(model: Model, sample: Sample, random: np.random.Generator) -> _Pairs:
     """Each row with its own labels, and with a sample of the others that favours the likeliest."""
     scores = np.tile(model.log_prior.astype(np.float32), (len(sample), 1))
     for evidence in model.evidence:
-        scores += evidence.score(sample.rows, threads)[0]
+        scores += evidence.score(sample.rows)[0]
     has = sample.label_sets.has(model.labels.find(sample.label_sets.values), len(model.labels))
     chances = _chances(has.shape[1])
     ranked = np.argsort(np.where(has, np.float32(np.inf), -scores[:, :-1]), axis=1)

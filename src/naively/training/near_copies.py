@@ -79,7 +79,7 @@ def too_common(sizes: Offsets) -> Mask:
     return np.asarray(common & (4 * sizes[common].sum() >= sizes[sizes > 1].sum()))
 
 
-def near_copies(rows: Rows, labels: Ids, sizes: Offsets, fraction: float, threads: int) -> _Found:
+def near_copies(rows: Rows, labels: Ids, sizes: Offsets, fraction: float) -> _Found:
     """The groups among distinct rows that occur `sizes` times each. None if they are few.
 
     The rows are this `fraction` of the input, and so lack some of their near copies.
@@ -87,9 +87,9 @@ def near_copies(rows: Rows, labels: Ids, sizes: Offsets, fraction: float, thread
     if rows.size >= 2 * _MIN_PILOT:
         pilot, kept = _pilot(rows, max(rows.size // _PILOT_PARTS, _MIN_PILOT))
         part = Rows(rows.schema, rows.batch.take(pilot))
-        if _search(part, labels[pilot], sizes[pilot], fraction * kept, threads) is None:
+        if _search(part, labels[pilot], sizes[pilot], fraction * kept) is None:
             return None
-    return _search(rows, labels, sizes, fraction, threads) if rows.size > 1 else None
+    return _search(rows, labels, sizes, fraction) if rows.size > 1 else None
 
 
 class _Links(Record):
@@ -106,11 +106,11 @@ class _Links(Record):
         return self.shared * (1 - self.distances)
 
 
-def _search(rows: Rows, labels: Ids, sizes: Offsets, fraction: float, threads: int) -> _Found:
+def _search(rows: Rows, labels: Ids, sizes: Offsets, fraction: float) -> _Found:
     _, firsts, contents = np.unique(row_hashes(rows), return_index=True, return_inverse=True)
     copies = near = same = firsts[contents]
     most = least = _MIN_COPIED * fraction * sizes.sum()
-    for links in _links(rows, threads):
+    for links in _links(rows):
         excess, groups = _most_copied(links, same, labels, sizes)
         if excess > most:
             most, copies = excess, groups
@@ -170,11 +170,11 @@ def _connected(groups: Offsets, pairs: _Pairs) -> Offsets:
     return groups
 
 
-def _links(rows: Rows, threads: int) -> Iterator[_Links]:
+def _links(rows: Rows) -> Iterator[_Links]:
     """Pairs that are alike in their text, their counts, their cells, their numbers or a vector."""
     schema = rows.schema
     if texts := sorted(schema.names("text")):
-        yield _word_links(*_words(rows, texts, threads), rows.size, of_words=True)
+        yield _word_links(*_words(rows, texts), rows.size, of_words=True)
     if schema.names("counts"):
         bag = Sparse.of(rows.bag())
         bag = bag.where(bag.values > 0)
@@ -200,13 +200,13 @@ def _table_columns(rows: Rows) -> list[str]:
     return [name for kind in kinds for name in sorted(rows.schema.names(kind))]
 
 
-def _words(rows: Rows, names: list[str], threads: int) -> tuple[Offsets, Offsets]:
+def _words(rows: Rows, names: list[str]) -> tuple[Offsets, Offsets]:
     """The row and the number of each word, in all these text columns together."""
     tally, tokenizer, keys = TermTally(1), Tokenizer(), []
     for texts in map(rows.texts, names):
         labels = np.zeros(rows.size, np.int32)
-        tally.count_texts(tokenizer, texts, labels, None, presence=True, threads=threads)
-        words = tally.encode(tokenizer, texts, presence=True, threads=threads)[0]
+        tally.count_texts(tokenizer, texts, labels, None, presence=True)
+        words = tally.encode(tokenizer, texts, presence=True)[0]
         keys.append(words.row_of_entries() << 32 | words.indices)
     return _halves(keys[0] if len(keys) == 1 else sorted_unique(np.concatenate(keys)))
 

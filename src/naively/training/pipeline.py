@@ -119,14 +119,14 @@ def _train_afresh(data: Data, task: Task) -> Model:
 def _train_plain(data: Data, schema: Schema, task: Task, head: Batch) -> Model:
     tuning = Tuning(estimators=tuple(target_of(schema).textbook(schema, task.options)))
     plan = tuple(feature for family in tuning.estimators for feature in family.plan)
-    counted = Counting(schema, plan, task.options.max_terms, task.threads).of(data)
+    counted = Counting(schema, plan, task.options.max_terms).of(data)
     model = Model(schema, task.options, counted.tally, tuning)
     # A plain fit is one pass, so only input that is small enough to hold gets leave-one-out scores.
     is_held = counted.rows == head.size and fits_head(head.size, head.nbytes)
     is_quick = head.nbytes * len(model.classes) <= _MAX_LEAVE_ONE_OUT_WORK
     if task.complete and is_held and is_quick and tuning.leaves_out:
         copy = head.take(np.arange(head.size))
-        return model.replace(scores=_TrainingRows(schema, copy, task.threads))
+        return model.replace(scores=_TrainingRows(schema, copy))
     return model
 
 
@@ -135,49 +135,48 @@ class _TrainingRows(Unscored):
 
     schema: Schema
     rows: Batch
-    threads: int
 
     def score(self, model: Model) -> LeaveOneOutScores:
-        model, threads = model.replace(schema=self.schema), self.threads
+        model = model.replace(schema=self.schema)
         sample = sampler_of(self.schema, [self.rows]).sample(model.classes)
         assert sample is not None, "these rows gave the model its classes"
-        groups = Groups.among(sample, model.options, threads)
-        model = groups.measured(tuner.score_leave_one_out, model, threads)
+        groups = Groups.among(sample, model.options)
+        model = groups.measured(tuner.score_leave_one_out, model)
         assert model.held_out is not None, "it was just measured"
         return model.held_out
 
 
 def _train_tuned(data: Data, schema: Schema, task: Task) -> Model:
-    options, threads = task.options, task.threads
+    options = task.options
     first, sample = Counting(schema, hashed=True).with_sample(data)
     # Otherwise BLAS leaves threads spinning on the cores that the search needs next.
     with tuner.one_blas_thread():
-        groups = Groups.among(sample, options, threads).replace(is_training=True)
-    plan = tuner.plan(groups.distinct, options, threads)
+        groups = Groups.among(sample, options).replace(is_training=True)
+    plan = tuner.plan(groups.distinct, options)
     # If the sample is all of the input, count the trees on it, since its rows' leaves are cached.
-    searched = sample.counted(tuner.remembering(plan) if sample.fraction == 1 else (), threads)
+    searched = sample.counted(tuner.remembering(plan) if sample.fraction == 1 else ())
     rest = tuple(feature for feature in plan if feature not in searched.parts)
-    tally = Counting(schema, rest, options.max_terms, threads).again(data, first)
+    tally = Counting(schema, rest, options.max_terms).again(data, first)
     tally.parts = dict.fromkeys(plan) | tally.parts | searched.parts
     model = Model(schema, options, tally, Tuning(estimators=()))
     _check_classes(model, task)
     model = model.replace(tuning=Tuning(estimators=tuner.defaults(model, sample)))
     if not task.complete:
         return model
-    model = groups.measured(tuner.tune, model, threads)
+    model = groups.measured(tuner.tune, model)
     if task.unlabelled is None:
         return model
     pool = self_training.pool_of(model, task.unlabelled(model))
-    return self_training.self_trained(model, sample, pool, threads)
+    return self_training.self_trained(model, sample, pool)
 
 
 def _train_like(data: Data, task: Task, like: Model) -> Model:
-    schema, counted = Counting.more(like, data, schema_like(like, task), task.threads)
+    schema, counted = Counting.more(like, data, schema_like(like, task))
     tally, history = counted.tally, History()
     if sample := batch_sample(counted):
         # A merge then knows how the model did on these rows.
         share = tally.total / (tally.total + like.tally.total)
-        history = observed(like, history, scored(like, sample, tally, task.threads), share)
+        history = observed(like, history, scored(like, sample, tally), share)
     # It keeps the rows' hashes only if the other model does.
     tally.held = like.tally.held and tally.held
     tuning = like.tuning.replace(learned=tally.total, forgotten=0, names={})

@@ -38,7 +38,6 @@ class Planning(msgspec.Struct, eq=False, weakref=True):
 
     sample: Sample
     options: Options
-    threads: int
     # What the earlier recipes have chosen.
     features: Plan = ()
 
@@ -74,7 +73,7 @@ class PairCandidate(Record):
     blocks: int
     block_size: int
     # For the pairs' rows and labels: the predictors as (pairs, weights), and which rows have any.
-    read: Callable[[LeftOut, Offsets, Offsets, int], tuple[Floats, Mask]]
+    read: Callable[[LeftOut, Offsets, Offsets], tuple[Floats, Mask]]
     # The family for the weights, and for the factors of some labels, by canonical text.
     build: Callable[[Floats, dict[str, Floats]], Family]
 
@@ -103,14 +102,14 @@ class Recipe(ABC):
         """At most how many predictors `offer` gives, which bounds the rows that fit in memory."""
         return len(self.defaults(model))
 
-    def most_rows(self, model: Model, sample: Sample, threads: int) -> int:
+    def most_rows(self, model: Model, sample: Sample) -> int:
         """How many of the sample's rows `offer` has the time to score."""
         return len(sample)
 
-    def offer(self, model: Model, sample: Sample, threads: int) -> Offer:
+    def offer(self, model: Model, sample: Sample) -> Offer:
         """The candidates for the fit. Unless overridden, one weight for each of the `defaults`."""
         untuned = (Weighted(family, 1) for family in self.defaults(model))
-        return Offer([one_weight(each, model.tally, sample, threads) for each in untuned])
+        return Offer([one_weight(each, model.tally, sample) for each in untuned])
 
     def multilabel_plan(self, planning: Planning) -> Plan:
         """The `plan` of a multilabel model. Its sample has one class, so nothing is searched."""
@@ -141,17 +140,17 @@ def ridge_for(predictors: int, sample: Sample) -> Floats:
     return np.full(predictors, _RIDGE / np.sqrt(sample.scaled_weights.sum()))
 
 
-def one_predictor(family: Family, tally: Tally, sample: Sample, threads: int) -> tuple[Stack, Mask]:
+def one_predictor(family: Family, tally: Tally, sample: Sample) -> tuple[Stack, Mask]:
     """A family's leave-one-out evidence, and which rows have any."""
-    log, known = family.estimate(tally).leave_one_out(sample.left_out, threads)
+    log, known = family.estimate(tally).leave_one_out(sample.left_out)
     log = log.clip(-1e300)
     gaps = (log - log.max(axis=1, keepdims=True)).clip(-_WIDEST_GAP)
     return np.ascontiguousarray(gaps.T[None], np.float32), known
 
 
-def one_weight(untuned: Weighted, tally: Tally, sample: Sample, threads: int) -> Candidate:
+def one_weight(untuned: Weighted, tally: Tally, sample: Sample) -> Candidate:
     """The candidate of the inner family, with `untuned.weight` as its default."""
-    evidence, known = one_predictor(untuned.inner, tally, sample, threads)
+    evidence, known = one_predictor(untuned.inner, tally, sample)
     build = partial(weighted, untuned.inner, 1)
     return Candidate(evidence, known, np.array([untuned.weight]), ridge_for(1, sample), build)
 
@@ -165,8 +164,8 @@ def by_label(untuned: ByLabel, tally: Tally) -> PairCandidate:
     """The multilabel candidate of one shared weight, and one factor for each label."""
     evidence = untuned.estimate(tally)
 
-    def read(left: LeftOut, rows: Offsets, labels: Offsets, threads: int) -> tuple[Floats, Mask]:
-        log, known = evidence.leave_one_out(left, threads)
+    def read(left: LeftOut, rows: Offsets, labels: Offsets) -> tuple[Floats, Mask]:
+        log, known = evidence.leave_one_out(left)
         return log[rows, labels, None], known
 
     def build(weights: Floats, factors: dict[str, Floats]) -> ByLabel:

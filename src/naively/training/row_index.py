@@ -39,7 +39,7 @@ class RowIndex(Record, dict=True):
     most_weight: float = np.inf
 
     @classmethod
-    def of(cls, schema: Schema, source: Source, options: Options, threads: int) -> "RowIndex":
+    def of(cls, schema: Schema, source: Source, options: Options) -> "RowIndex":
         values, parts, unlabelled, sampler = list[Label](), [], 0, Sampler(schema)
         for batch in source.batches():
             data = checked_rows(schema, batch).by_set()
@@ -58,10 +58,10 @@ class RowIndex(Record, dict=True):
         warn_of_unlabelled(source.name, unlabelled)
         codes, weights, hashes, named = map(np.concatenate, zip(*parts, strict=True))
         labels = np.append(sample.classes.find(values), np.int32(-1))[codes]
-        found = Groups.among(sample, options, threads)
+        found = Groups.among(sample, options)
         if found.kind == "copies" and hashes.max() > sample.hashes[-1]:
             larger = sampler_of(schema, source.batches(), _SCALE).sample() or sample
-            found = Groups.among(larger, options, threads)
+            found = Groups.among(larger, options)
 
         _, contents, sizes = np.unique(hashes, return_inverse=True, return_counts=True)
         is_copied = (sizes[contents] > 1) & (labels >= 0)

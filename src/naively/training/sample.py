@@ -171,12 +171,12 @@ class Sample(Record, dict=True):
         own = self.left_out.own[np.arange(len(self)), self.labels]
         return np.asarray(own >= class_weights[self.labels] * (1 - 1e-9))
 
-    def counted(self, plan: Plan, threads: int, target: Target | None = None) -> Tally:
+    def counted(self, plan: Plan, target: Target | None = None) -> Tally:
         """The tally of these rows alone, with every class of the sample, even an empty one."""
         tally = Tally(plan)
         tally.admit(self.classes)
         data = target.read(self.rows).replace(weights=self.weights) if target else self.labelled
-        tally.count(data.to_count(), threads)
+        tally.count(data.to_count())
         return tally
 
 

@@ -161,17 +161,17 @@ def pool_of(model: Model, unlabelled: Source) -> Pool:
     return pool
 
 
-def self_trained(model: Model, sample: Sample, pool: Pool, threads: int) -> Model:
+def self_trained(model: Model, sample: Sample, pool: Pool) -> Model:
     """The model self-trained on the pool, or unchanged if that raises the held-out log loss."""
     if not _texts(model):
         warn("The rows without labels were left out, since the model gives text no weight.")
         return model
     rows = Rows(model.schema, pool.batch)
-    scale = _checked_scale(model, sample, rows, threads)
-    return model if scale is None else with_guesses(model, rows, sample.unit, scale, threads)
+    scale = _checked_scale(model, sample, rows)
+    return model if scale is None else with_guesses(model, rows, sample.unit, scale)
 
 
-def retuned(model: Model, guesses: Guesses, sample: Sample, threads: int) -> Model:
+def retuned(model: Model, guesses: Guesses, sample: Sample) -> Model:
     """Restore the guessed counts to a model that was just tuned on the sample without them.
 
     Those from class names were never checked, and are dropped once labels show that they do harm.
@@ -179,7 +179,7 @@ def retuned(model: Model, guesses: Guesses, sample: Sample, threads: int) -> Mod
     if not (model.tuning.names and model.tuning.fitted):
         return _reading_guesses(model, guesses.rows, guesses.scale)
     sample, guessing = sample.first(_FOLDS * _CHECKED_ROWS), _reading_guesses(model)
-    scale = _scale(_scores(guessing, sample.left_out, threads), sample)
+    scale = _scale(_scores(guessing, sample.left_out), sample)
     if scale is None:
         return guessing.without_guesses
     return _reading_guesses(model, guesses.rows, scale)
@@ -224,7 +224,7 @@ def _kept_share(model: Model) -> float:
 
 @one_blas_thread()
 def with_guesses(
-    model: Model, rows: Rows, unit: float, scale: float, threads: int, named: Scores | None = None
+    model: Model, rows: Rows, unit: float, scale: float, named: Scores | None = None
 ) -> Model:
     """The model with copies of its counts that also hold guesses for the rows, read at `scale`.
 
@@ -244,15 +244,15 @@ def with_guesses(
         guesses, taken = Tally(copies), Rows(model.schema, rows.batch.take(chosen))
         guesses.admit(model.classes)
         weights = fixed_point(np.full(len(chosen), min(_WEIGHT * unit, most)))
-        guesses.count(Labelled(taken, labels[chosen], weights, model.classes.labels), threads)
+        guesses.count(Labelled(taken, labels[chosen], weights, model.classes.labels))
         for feature, part in guesses.parts.items():
             tally[feature].add(part)
         return guesses
 
-    rest, former = _without_text(model, rows, threads), Tally(())
-    texts, known = named or summed_evidence(families, tally, rows, threads)
+    rest, former = _without_text(model, rows), Tally(())
+    texts, known = named or summed_evidence(families, tally, rows)
     first = log = log_softmax((rest + texts).T)
-    rest += summed_evidence(kept, tally, rows, threads)[0]
+    rest += summed_evidence(kept, tally, rows)[0]
     if named and not kept:
         rest += _NAMES_WEIGHT * _kept_share(model) * texts
     for share in _SHARES_FROM_NAMES if named else _SHARES:
@@ -265,9 +265,9 @@ def with_guesses(
         guesses = add(tuple(family.feature for family in curves), labels, chosen)
         for feature, part in former.parts.items():
             tally[feature].subtract(part)
-        former, (texts, had_terms) = guesses, summed_evidence(curves, tally, rows, threads)
+        former, (texts, had_terms) = guesses, summed_evidence(curves, tally, rows)
         for feature in embeddings:
-            points = feature.points(rows, threads).values
+            points = feature.points(rows).values
             sums = np.exp(log[:, chosen]) @ points[chosen]
             texts += _by_centroids(points, sums, tally[feature]) * (1 - _kept_share(model))
         if named:
@@ -302,7 +302,7 @@ def directions(vectors: Floats) -> Floats:
     return scaled
 
 
-def _checked_scale(model: Model, sample: Sample, rows: Rows, threads: int) -> float | None:
+def _checked_scale(model: Model, sample: Sample, rows: Rows) -> float | None:
     """The scale of evidence that calibrates the guesses on held-out labels. None if they harm."""
     # Each class is spread over the folds, and a class of one row is never held out.
     sizes = np.bincount(sample.labels)[sample.labels]
@@ -314,20 +314,20 @@ def _checked_scale(model: Model, sample: Sample, rows: Rows, threads: int) -> fl
         if len(out) and len(held) < _CHECKED_ROWS:
             some, held = sample.take(out), np.append(held, out)
             # Neither the counts nor the guesses may have seen the rows that are scored.
-            with subtracted(model, some.counted(model.tally.plan, threads)) as fewer:
-                guessing = with_guesses(fewer, rows, some.unit, 1, threads)
-                scores.append(_scores(guessing, some.rows, threads))
+            with subtracted(model, some.counted(model.tally.plan)) as fewer:
+                guessing = with_guesses(fewer, rows, some.unit, 1)
+                scores.append(_scores(guessing, some.rows))
     if not scores:
         warn("No class has a second label, so nothing shows whether the guessed labels help.")
         return 1
     return _scale(np.hstack(scores), sample.take(held))
 
 
-def _scores(model: Model, rows: Rows | LeftOut, threads: int) -> Floats:
+def _scores(model: Model, rows: Rows | LeftOut) -> Floats:
     """Three stacked scores: all but the texts, the texts without guesses, and with them."""
     versions = model.without_guesses, model
-    texts = (summed_evidence(_texts(each), each.tally, rows, threads)[0] for each in versions)
-    return np.stack([_without_text(model, rows, threads), *texts])
+    texts = (summed_evidence(_texts(each), each.tally, rows)[0] for each in versions)
+    return np.stack([_without_text(model, rows), *texts])
 
 
 def _scale(scores: Floats, held: Sample) -> float | None:
@@ -352,22 +352,20 @@ def _calibrated(rest: Floats, texts: Floats, sample: Sample) -> tuple[float, flo
     return float(_SCALES[best]), float(losses[best] / weights.sum())
 
 
-def summed_evidence(
-    families: Iterable[Family], tally: Tally, rows: Rows | LeftOut, threads: int
-) -> Scores:
+def summed_evidence(families: Iterable[Family], tally: Tally, rows: Rows | LeftOut) -> Scores:
     """The sum of these families' evidence, and which rows have any."""
     size = rows.size if isinstance(rows, Rows) else rows.rows.size
     log, known = np.zeros((size, len(tally.classes))), np.zeros(size, bool)
     for evidence in (family.estimate(tally) for family in families):
         if isinstance(rows, Rows):
-            more, had = evidence.score(rows, threads)
+            more, had = evidence.score(rows)
         else:
-            more, had = evidence.leave_one_out(rows, threads)
+            more, had = evidence.leave_one_out(rows)
         log, known = log + more, known | had
     return log, known
 
 
-def _without_text(model: Model, rows: Rows | LeftOut, threads: int) -> Floats:
+def _without_text(model: Model, rows: Rows | LeftOut) -> Floats:
     """The log prior and offsets, and the evidence that guesses do not change."""
     others = (family for family in model.tuning.estimators if not _reads_text(family))
-    return model.log_prior + model.offsets + summed_evidence(others, model.tally, rows, threads)[0]
+    return model.log_prior + model.offsets + summed_evidence(others, model.tally, rows)[0]

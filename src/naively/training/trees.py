@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import RandomState
 
 from naively import _kernel
-from naively.base.options import Options
+from naively.base.options import Options, threads
 from naively.base.types import Bytes, Ids, Mask, Offsets, sums_by
 from naively.model import trees
 from naively.model.bins import Values, rank_cuts
@@ -52,13 +52,13 @@ class TreeRecipe(Recipe):
     def plan(self, planning: Planning) -> Plan:
         if (search := Search.of(planning)) is None or len(search.sample) < _MIN_ROWS:
             return ()
-        sample, threads = search.sample, planning.threads
+        sample = search.sample
         slottings = tuple(_slottings(search))[: trees.MAX_COLUMNS]
         if len(slottings) < 2:
             return ()
-        forest = _grown(slottings, search, threads)
-        tally = sample.counted((forest,), threads)
-        candidate = _candidate(forest, tally, sample, planning.options, threads)
+        forest = _grown(slottings, search)
+        tally = sample.counted((forest,))
+        candidate = _candidate(forest, tally, sample, planning.options)
         gain = max(_MIN_GAIN, _MIN_GAIN_PER_ROW * sample.scaled_weights.sum())
         place = len(search.fit.weights)
         texts = (each for each in slottings if each.column in sample.rows.schema.names("text"))
@@ -67,16 +67,14 @@ class TreeRecipe(Recipe):
     def size(self, model: Model) -> int:
         return len(Forest.among(model.tally.plan))
 
-    def offer(self, model: Model, sample: Sample, threads: int) -> Offer:
+    def offer(self, model: Model, sample: Sample) -> Offer:
         forests = Forest.among(model.tally.plan)
-        return Offer([_candidate(f, model.tally, sample, model.options, threads) for f in forests])
+        return Offer([_candidate(f, model.tally, sample, model.options) for f in forests])
 
 
-def _candidate(
-    forest: Forest, tally: Tally, sample: Sample, options: Options, threads: int
-) -> Candidate:
+def _candidate(forest: Forest, tally: Tally, sample: Sample, options: Options) -> Candidate:
     family = ForestLift(forest, options.smoothing_or(SMOOTHING * sample.unit))
-    read = partial(one_predictor, family, tally, sample, threads)
+    read = partial(one_predictor, family, tally, sample)
     evidence, known = reused(family, tally, sample, read)
     ridge = np.array([lift.ridge_of(sample, extra=False)])
     build = partial(weighted, family, 1)
@@ -110,7 +108,7 @@ def _repeated(cells: Coded) -> tuple[str, ...]:
     return tuple(trees.digest(text) for _, text in listed) if is_enough else ()
 
 
-def _grown(slottings: tuple[Slotting, ...], search: Search, threads: int) -> Forest:
+def _grown(slottings: tuple[Slotting, ...], search: Search) -> Forest:
     sample, random = search.sample, RandomState(0)
     slots = trees.slots_of(slottings, sample.rows)
     is_huge = sample.sizes.sum() > _MANY_COUNTED * sample.fraction
@@ -128,7 +126,7 @@ def _grown(slottings: tuple[Slotting, ...], search: Search, threads: int) -> For
 
     tries = min(max(round(_TRIED * len(slottings)), 1), _MAX_TRIES)
     table = slots, trees.starts_of(slottings), ranks, bags.view(np.uint8)
-    nodes = _kernel.grow(*table, sample.labels, sums, tries, _MIN_SPLIT, _MAX_DEPTH, threads)
+    nodes = _kernel.grow(*table, sample.labels, sums, tries, _MIN_SPLIT, _MAX_DEPTH, threads())
     return Forest(slottings, len(bags), ranks.tobytes(), *nodes)
 
 

@@ -51,9 +51,9 @@ def one_blas_thread() -> Iterator[None]:
 
 
 @one_blas_thread()
-def plan(sample: Sample, options: Options, threads: int) -> Plan:
+def plan(sample: Sample, options: Options) -> Plan:
     """What to count, chosen on the sample."""
-    return Planning(sample, options, threads).by(map(fitter_of(sample.rows.schema).plan, RECIPES))
+    return Planning(sample, options).by(map(fitter_of(sample.rows.schema).plan, RECIPES))
 
 
 def defaults(model: Model, sample: Sample) -> tuple[Family, ...]:
@@ -63,28 +63,28 @@ def defaults(model: Model, sample: Sample) -> tuple[Family, ...]:
 
 
 @one_blas_thread()
-def tune(model: Model, sample: Sample, threads: int) -> Model:
+def tune(model: Model, sample: Sample) -> Model:
     """The same counts under the tuning that best predicts a sample of the rows behind them."""
-    tuned, fitted = _fit(model, sample, threads)
-    return _with_later_rows(fitted.measure(tuned), fitted.sample, fitted.marks, threads)
+    tuned, fitted = _fit(model, sample)
+    return _with_later_rows(fitted.measure(tuned), fitted.sample, fitted.marks)
 
 
-def score_leave_one_out(model: Model, sample: Sample, threads: int) -> Model:
+def score_leave_one_out(model: Model, sample: Sample) -> Model:
     """The model as it is, with its scores on a sample of its rows."""
     sample = sample.affordable(model.classes)
-    posterior = held_out.leave_one_out(model, sample, threads)
+    posterior = held_out.leave_one_out(model, sample)
     scores = fitter_of(model.schema).summarise(model, posterior, sample)
     if not model.tuning.fitted:
-        reference = held_out.measure_reference(model, sample, posterior, threads)
+        reference = held_out.measure_reference(model, sample, posterior)
         quantiles = dict(held_out.quantiles(model, sample))
         scores = scores.replace(reference=reference, quantiles=quantiles)
     marks = model.target.marks(model, sample.label_sets, posterior)
-    return _with_later_rows(model.replace(scores=scores), sample, marks, threads)
+    return _with_later_rows(model.replace(scores=scores), sample, marks)
 
 
-def _with_later_rows(model: Model, sample: Sample, marks: Floats, threads: int) -> Model:
-    again = partial(retrained, model, threads=threads)
-    neighbours = held_out.neighbour_scores(model, sample, marks, again, threads)
+def _with_later_rows(model: Model, sample: Sample, marks: Floats) -> Model:
+    again = partial(retrained, model)
+    neighbours = held_out.neighbour_scores(model, sample, marks, again)
     return model.with_scores(neighbours=neighbours)
 
 
@@ -98,11 +98,11 @@ def remembers(model: Model) -> bool:
     return bool(remembering(tuple(family.feature for family in model.tuning.estimators)))
 
 
-def retrained(model: Model, sample: Sample, threads: int) -> Model:
+def retrained(model: Model, sample: Sample) -> Model:
     """A model of these rows alone. If it has trees, they and the crosses are chosen afresh."""
     if remembers(model):
-        return _searched_again(model.tally.plan, model, sample, threads)
-    return held_out.counting_only(model, sample, threads)
+        return _searched_again(model.tally.plan, model, sample)
+    return held_out.counting_only(model, sample)
 
 
 class Fitted(NamedTuple):
@@ -124,11 +124,11 @@ class Fitter:
     def defaults(self, recipe: Recipe, model: Model, sample: Sample) -> Sequence[Family]:
         return recipe.defaults(model)
 
-    def fit(self, model: Model, sample: Sample, threads: int) -> Fitted:
+    def fit(self, model: Model, sample: Sample) -> Fitted:
         tally, predictors = model.tally, sum(recipe.size(model) for recipe in RECIPES)
         in_memory = affordable_rows(predictors, len(tally.plan), len(tally.classes))
-        rows = sample.first(min(in_memory, *(r.most_rows(model, sample, threads) for r in RECIPES)))
-        offers = [recipe.offer(model, rows, threads) for recipe in RECIPES]
+        rows = sample.first(min(in_memory, *(r.most_rows(model, sample) for r in RECIPES)))
+        offers = [recipe.offer(model, rows) for recipe in RECIPES]
         candidates = [candidate for offer in offers for candidate in offer.candidates]
         targets = rows.targets(tally)
         fit, weights = fit_candidates(candidates, targets)
@@ -149,10 +149,10 @@ class Fitter:
 
         def measure(tuned: Model) -> Model:
             _warn_of_leakage(accuracies, rows)
-            reference = held_out.measure_reference(tuned, rows, posterior, threads)
+            reference = held_out.measure_reference(tuned, rows, posterior)
             tuned = tuned.with_tuning(reference=reference)
             if _needs_nested_folds(tuned, sample):
-                folds = NestedFolds(tuned.tally.plan, rows, posterior, tally.weights, threads)
+                folds = NestedFolds(tuned.tally.plan, rows, posterior, tally.weights)
                 return tuned.replace(scores=folds)
             return tuned.replace(scores=held_out.summarise(posterior, rows, tally.weights))
 
@@ -176,25 +176,25 @@ def fitter_of(schema: Schema) -> Fitter:
     return MultilabelFitter()
 
 
-def _fit(model: Model, sample: Sample, threads: int) -> tuple[Model, Fitted]:
+def _fit(model: Model, sample: Sample) -> tuple[Model, Fitted]:
     """The tuned model, without scores, and its fit."""
     copied = _copied_texts(sample)
     tally = model.tally.without([f for f in model.tally.plan if copied.keys() & f.columns])
-    fitted = fitter_of(model.schema).fit(model.replace(tally=tally), sample, threads)
+    fitted = fitter_of(model.schema).fit(model.replace(tally=tally), sample)
     dropped = _dropped(model, fitted.tuning.estimators, fitted.tuning.dropped | copied)
     tuning = fitted.tuning.replace(dropped=dropped, fitted=True)
     return model.replace(tuning=tuning, scores=None), fitted
 
 
 @one_blas_thread()
-def _searched_again(former: Plan, model: Model, rows: Sample, threads: int) -> Model:
+def _searched_again(former: Plan, model: Model, rows: Sample) -> Model:
     """A model of these rows alone, whose searched features and weights are chosen afresh."""
     # A search that found nothing has fitted no noise.
     searching = [r for r in RECIPES if any(isinstance(each, r.searched) for each in former)]
     types = tuple(each for recipe in searching for each in recipe.searched)
     fixed = tuple(feature for feature in former if not isinstance(feature, types))
-    features = Planning(rows, model.options, threads, fixed).by(r.plan for r in searching)
-    return _fit(model.replace(tally=rows.counted(features, threads)), rows, threads)[0]
+    features = Planning(rows, model.options, fixed).by(r.plan for r in searching)
+    return _fit(model.replace(tally=rows.counted(features)), rows)[0]
 
 
 def _needs_nested_folds(model: Model, sample: Sample) -> bool:
@@ -217,27 +217,26 @@ class NestedFolds(Unscored):
     sample: Sample
     posterior: Posterior
     class_weights: Floats
-    threads: int
     neighbours: NeighbourScores | None = None
     near_copies: NearCopyScores | None = None
 
     @one_blas_thread()
     def score(self, model: Model) -> LeaveOneOutScores:
         """Each fold is scored by leave-one-out, under the tuning that the other folds give."""
-        sample, threads, posterior = self.sample, self.threads, deepcopy(self.posterior)
+        sample, posterior = self.sample, deepcopy(self.posterior)
         # A row that recurs stands for several, and so stays in every search and keeps its score.
         folds = np.where(sample.recurs, -1, sample.contents % _FOLDS)
         for fold in np.unique(folds[folds >= 0]):
             rows, others = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
             if not len(others):
                 break
-            searched = _searched_again(self.plan, model, sample.take(others), threads)
-            whole = searched.replace(tally=sample.counted(searched.tally.plan, threads))
+            searched = _searched_again(self.plan, model, sample.take(others))
+            whole = searched.replace(tally=sample.counted(searched.tally.plan))
             if model.options.prior == "empirical":
                 # In a small table, the fold's own rows could decide which class is the largest.
                 weights = searched.tally.weights.clip(sample.weights.min() / 2).tolist()
                 whole = whole.with_prior(tuple(zip(whole.classes, weights, strict=True)))
-            scored = whole.posterior_leave_one_out(sample.left_out.take(rows), threads)
+            scored = whole.posterior_leave_one_out(sample.left_out.take(rows))
             for field, part in zip(posterior, scored, strict=True):
                 field[rows] = part
         scores = held_out.summarise(posterior, sample, self.class_weights)

@@ -45,9 +45,7 @@ Names: TypeAlias = Sequence[str]
 Update: TypeAlias = Callable[[], Model]
 
 
-def to_learn(
-    model: Model, data: Data, schema: Schema, threads: int, files: Names, again: bool | None
-) -> Update:
+def to_learn(model: Model, data: Data, schema: Schema, files: Names, again: bool | None) -> Update:
     """Count and score rows whose label and weight `schema` names.
 
     The model gains any column that has its first values in these rows. If a tuned one holds them
@@ -58,8 +56,8 @@ def to_learn(
     may_grow = schema.streamed or any(column.is_awaited for column in schema.columns)
     if may_grow and head and head.size and (late := late_columns(schema, head)):
         schema = schema.with_columns(late)
-        model = extended(model, schema, head, threads)
-    wider, counted = Counting.more(model, data, schema, threads)
+        model = extended(model, schema, head)
+    wider, counted = Counting.more(model, data, schema)
     more = counted.tally
     if wider != schema:
         # A number or a date keeps its own format, whatever these rows were read as.
@@ -81,7 +79,7 @@ def to_learn(
         fix = Message("If that is meant, pass {again}.", again=True)
         warn(f"{cause}, and now counts it twice.", fix)
     sample = monitoring.batch_sample(counted) if repeated < 1 else None
-    rows = monitoring.scored(model, sample, more, threads) if sample else np.empty(0, SCORED)
+    rows = monitoring.scored(model, sample, more) if sample else np.empty(0, SCORED)
     share = more.total / (more.total + model.tally.total)
     history = monitoring.observed(model, model.history, rows, share * (1 - repeated))
     history = monitoring.unmeasured(history, share * repeated)
@@ -102,7 +100,7 @@ def _repeated(model: Model, more: Tally, first: Rows | None = None) -> float:
     return 0 if share and first and is_brief(first) else share
 
 
-def to_forget(model: Model, data: Data, schema: Schema, threads: int, files: Names) -> Update:
+def to_forget(model: Model, data: Data, schema: Schema, files: Names) -> Update:
     """Count rows to forget, whose label and weight `schema` names."""
     model.require_whole("forget")
     if model.tally.pruned:
@@ -111,7 +109,7 @@ def to_forget(model: Model, data: Data, schema: Schema, threads: int, files: Nam
             "Train it again without those rows.",
         )
     plan, hashed = model.tally.plan, bool(model.tally.held or model.held_out)
-    gone = Counting(schema, plan, None, threads, hashed, are_learned=True).of(data).tally
+    gone = Counting(schema, plan, None, hashed, are_learned=True).of(data).tally
     if not gone.classes:
         return lambda: model
     keys, share = (gone.held or HeldRows()).keys, gone.total / model.tally.total
@@ -214,13 +212,13 @@ def _hashing(model: Model) -> set[tuple[str, bool, bool]]:
     return {(fold(column.name), column.late, bool(column.words)) for column in read}
 
 
-def retune(model: Model, data: Data, schema: Schema, threads: int, files: Names) -> Model:
+def retune(model: Model, data: Data, schema: Schema, files: Names) -> Model:
     """Fit the tuning again, to rows that the model has learned. A plain model only scores them."""
     model.require_whole("be tuned")
     tally, guesses, model = model.tally, model.tuning.guesses, model.without_guesses
     # Where terms were pruned, only the classes can be checked.
     plan = () if model.tally.pruned else model.tally.plan
-    counting = Counting(schema, plan, None, threads, bool(tally.held), are_learned=True)
+    counting = Counting(schema, plan, None, bool(tally.held), are_learned=True)
     counted, sample = counting.with_sample(data, model.classes)
     given, names = counted.tally, model.tuning.names
     if reason := model.tally.shortfall(given):
@@ -243,10 +241,10 @@ def retune(model: Model, data: Data, schema: Schema, threads: int, files: Names)
     model = model.replace(scores=None)
     if model.tally.held and given.held:
         sample = _as_counted(sample, given.held, model.tally.held)
-    model = Groups.among(sample, model.options, threads).measured(measure, model, threads)
+    model = Groups.among(sample, model.options).measured(measure, model)
     history = model.history.without_scores().after("tune", given.total, files)
     model = model.with_tuning(names=names).replace(history=history)
-    return retuned(model.replace(tally=tally), guesses, sample, threads) if guesses else model
+    return retuned(model.replace(tally=tally), guesses, sample) if guesses else model
 
 
 def _as_counted(sample: Sample, given: HeldRows, held: HeldRows) -> Sample:

@@ -93,11 +93,11 @@ class VectorRecipe(Recipe):
     def size(self, model: Model) -> int:
         return len(_vectors(model))
 
-    def most_rows(self, model: Model, sample: Sample, threads: int) -> int:
+    def most_rows(self, model: Model, sample: Sample) -> int:
         return min([len(sample), *(_most_rows(f, model.tally, sample) for f in _vectors(model))])
 
-    def offer(self, model: Model, sample: Sample, threads: int) -> Offer:
-        return Offer([candidate(f, model.tally, sample, threads) for f in _vectors(model)])
+    def offer(self, model: Model, sample: Sample) -> Offer:
+        return Offer([candidate(f, model.tally, sample) for f in _vectors(model)])
 
     def multilabel_offer(self, model: Model, unit: float) -> list[PairCandidate]:
         return [_discriminant(f, model.tally, unit) for f in _vectors(model)]
@@ -134,12 +134,12 @@ def number_columns(sample: Sample, strengths: Mapping[str, float]) -> NumberColu
     return feature.replace(radius=_ROOM * float(feature.lengths(points).max()))
 
 
-def candidate(feature: VectorFeature, tally: Tally, sample: Sample, threads: int) -> Candidate:
+def candidate(feature: VectorFeature, tally: Tally, sample: Sample) -> Candidate:
     """The leave-one-out evidence of a vector, under the shrinkage that predicts best alone."""
 
     def compute() -> Candidate:
-        evidence, scale = _shrunk(feature, tally, sample, threads), _scale(feature)
-        log, known = _held_out(evidence, tally, sample, threads)
+        evidence, scale = _shrunk(feature, tally, sample), _scale(feature)
+        log, known = _held_out(evidence, tally, sample)
         stack = (scale * log[None]).astype(np.float32)
         build = partial(recipe.weighted, evidence.settings, scale)
         # Number columns are also read one by one, so their joint evidence has a default of 0.
@@ -166,9 +166,7 @@ def _axes(feature: VectorFeature, tally: Tally, sample: Sample) -> int:
     return 0 if tally[feature].is_pooled else int(ranks.sum()) * feature.width
 
 
-def _shrunk(
-    feature: VectorFeature, tally: Tally, sample: Sample, threads: int
-) -> MultivariateEvidence:
+def _shrunk(feature: VectorFeature, tally: Tally, sample: Sample) -> MultivariateEvidence:
     """Chooses the ridge at a middling pooling, and then the pooling."""
     sums, unit, width = tally[feature], sample.unit, feature.width
     if not (freedom := float((sums.weights - unit).clip(0).sum())):
@@ -186,7 +184,7 @@ def _shrunk(
         family = MultivariateNormal(feature, variance, ridge, pooling, unit)
         whitened = whitened or Whitened(sums, ridge * variance, spectrum)
         evidence = MultivariateEvidence(family, sums, whitened)
-        return _loss(_held_out(evidence, tally, rows, threads)[0], tally, rows), evidence
+        return _loss(_held_out(evidence, tally, rows)[0], tally, rows), evidence
 
     too_large = is_table and _axes(feature, tally, sample) > _MAX_AXES
     first, *others = (None,) if sums.is_pooled or too_large else _POOLED_ROWS
@@ -195,14 +193,12 @@ def _shrunk(
     return min(chain([(loss, best)], more), key=itemgetter(0))[1]
 
 
-def _held_out(
-    evidence: MultivariateEvidence, tally: Tally, sample: Sample, threads: int
-) -> tuple[Floats, Mask]:
+def _held_out(evidence: MultivariateEvidence, tally: Tally, sample: Sample) -> tuple[Floats, Mask]:
     """Leave-one-out evidence as (classes, rows), and which rows have any.
 
     The only row of a class has none: its class would stand out as the one that has no vectors.
     """
-    log, known = evidence.leave_one_out(sample.left_out, threads)
+    log, known = evidence.leave_one_out(sample.left_out)
     known &= ~sample.is_whole_class(tally[evidence.settings.feature].weights)
     return log.T * known, known
 

@@ -73,9 +73,9 @@ _MULTILABEL_SLOPE, _ROW_COST, _MULTILABEL_RIDGE = 1.8, 5.0, 0.5
 
 class WordRecipe(Recipe):
     def plan(self, planning: Planning) -> Plan:
-        sample, options, threads = planning.sample, planning.options, planning.threads
-        terms = _plan_words(options, sample, threads)
-        return terms + _plan_characters(terms, options, sample, threads)
+        sample, options = planning.sample, planning.options
+        terms = _plan_words(options, sample)
+        return terms + _plan_characters(terms, options, sample)
 
     def defaults(self, model: Model) -> list[Family]:
         return _defaults(model.options, model.tally.plan)
@@ -86,23 +86,23 @@ class WordRecipe(Recipe):
             return len(features)
         return sum(map(_slope_count, features)) // _tie(features, model.options)
 
-    def most_rows(self, model: Model, sample: Sample, threads: int) -> int:
-        return _most_rows(model.tally, sample, threads)
+    def most_rows(self, model: Model, sample: Sample) -> int:
+        return _most_rows(model.tally, sample)
 
-    def offer(self, model: Model, sample: Sample, threads: int) -> Offer:
+    def offer(self, model: Model, sample: Sample) -> Offer:
         """A candidate for each text, and one for all the counts."""
         features = term_features(model.tally.plan)
         if model.options.text_model in TEXTBOOK_MODELS:
-            return Offer([_weight(feature, model, sample, threads) for feature in features])
+            return Offer([_weight(feature, model, sample) for feature in features])
         read = dict.fromkeys(feature.columns for feature in features)
-        return Offer([_slopes(columns, model, sample, threads) for columns in read])
+        return Offer([_slopes(columns, model, sample) for columns in read])
 
     def multilabel_plan(self, planning: Planning) -> Plan:
-        sample, options, threads = planning.sample, planning.options, planning.threads
+        sample, options = planning.sample, planning.options
         # Binarized, since a term's count is compared with the label's number of rows.
-        terms = _plan_words(options.replace(text_model="binarized"), sample, threads)
+        terms = _plan_words(options.replace(text_model="binarized"), sample)
         if options.char_ngrams or len(sample) <= _MULTILABEL_CHARACTER_ROWS:
-            terms += _plan_characters(terms, options, sample, threads)
+            terms += _plan_characters(terms, options, sample)
         return terms
 
     def multilabel_offer(self, model: Model, unit: float) -> list[PairCandidate]:
@@ -117,14 +117,14 @@ class WordRecipe(Recipe):
         return all(f.column in worded for f in terms if f.tokenizer.characters)
 
 
-def _plan_words(options: Options, sample: Sample, threads: int) -> Plan:
+def _plan_words(options: Options, sample: Sample) -> Plan:
     """What to count for the text and counts columns, apart from character n-grams."""
     schema = sample.rows.schema
     texts, model = schema.names("text"), options.text_model
     presence = model not in ("multinomial", "complement")
     tokenizer = _word_tokenizer(options)
     if texts and tokenizer.ngrams > 1 and not (options.ngrams or options.max_terms):
-        tokenizer = tokenizer.replace(ngrams=_affordable_ngrams(tokenizer, sample, threads))
+        tokenizer = tokenizer.replace(ngrams=_affordable_ngrams(tokenizer, sample))
     unstemmed = tokenizer.replace(stem=0)
     features: Plan = tuple(
         Words(name, unstemmed if _is_numbered(name, sample) else tokenizer, presence)
@@ -132,7 +132,7 @@ def _plan_words(options: Options, sample: Sample, threads: int) -> Plan:
     )
     if schema.names("counts"):
         if model is None:
-            presence = _presence_is_better(options, sample, threads)
+            presence = _presence_is_better(options, sample)
         features += (bag_of(schema, presence=presence),)
     return tuple(feature for family in _defaults(options, features) for feature in family.plan)
 
@@ -197,7 +197,7 @@ def _slope_count(feature: Words | Bag) -> int:
     return len(feature.groups) * BANDS * STEPS
 
 
-def _slopes(columns: tuple[str, ...], model: Model, sample: Sample, threads: int) -> Candidate:
+def _slopes(columns: tuple[str, ...], model: Model, sample: Sample) -> Candidate:
     """One predictor for every `_tie` steps of the curves that read these columns."""
     options, features = model.options, term_features(model.tally.plan)
     own, tie = [each for each in features if each.columns == columns], _tie(features, options)
@@ -211,7 +211,7 @@ def _slopes(columns: tuple[str, ...], model: Model, sample: Sample, threads: int
         slots = np.zeros((GROUPS, BANDS * STEPS), np.int32)
         slots[list(each.slopes)] = np.arange(len(part)).repeat(tie).reshape(-1, BANDS * STEPS)
         steps = slots.ravel(), np.full(slots.size, scale)
-        known |= each.estimate(model.tally).sum_steps(sample.left_out, *steps, part, threads)
+        known |= each.estimate(model.tally).sum_steps(sample.left_out, *steps, part)
         default = np.ravel(list(each.slopes.values()))[::tie]
         shrinkage = _shrinkage(default, part, model.tally, sample)
         defaults.append(shrinkage * default)
@@ -238,8 +238,8 @@ def _multilabel_slopes(
     untuned = MultilabelCurves(feature, dict.fromkeys(groups, linear), cost, unit)
     evidence = untuned.estimate(tally)
 
-    def read(left: LeftOut, rows: Offsets, labels: Offsets, threads: int) -> tuple[Floats, Mask]:
-        basis, roots = evidence.basis_without(left, rows, labels, threads)
+    def read(left: LeftOut, rows: Offsets, labels: Offsets) -> tuple[Floats, Mask]:
+        basis, roots = evidence.basis_without(left, rows, labels)
         return np.column_stack([basis.reshape(len(basis), -1), -roots[rows]]), roots > 0
 
     def build(weights: Floats, factors: dict[str, Floats]) -> Family:
@@ -262,33 +262,33 @@ def _shrinkage(default: Floats, predictors: Stack, tally: Tally, sample: Sample)
     return float(np.clip(fit.weights[0] / _FULL_WEIGHT, _MIN_SHRINKAGE, 1))
 
 
-def _weight(feature: Words | Bag, model: Model, sample: Sample, threads: int) -> Candidate:
+def _weight(feature: Words | Bag, model: Model, sample: Sample) -> Candidate:
     """A single predictor: the textbook evidence, at the smoothing that predicts best."""
     options, tally, unit = model.options, model.tally, _unit(feature, sample)
     smoothings = dict.fromkeys(options.smoothing_or(unit * each) for each in _TEXTBOOK_SMOOTHINGS)
     families = (_textbook(feature, options, smoothing) for smoothing in smoothings)
-    choices = (recipe.one_weight(family, tally, sample, threads) for family in families)
+    choices = (recipe.one_weight(family, tally, sample) for family in families)
     return min(choices, key=lambda choice: _loss(choice.evidence, tally, sample))
 
 
-def _presence_is_better(options: Options, sample: Sample, threads: int) -> bool:
+def _presence_is_better(options: Options, sample: Sample) -> bool:
     """Binarizing usually helps word counts and harms other amounts, so both are tried."""
     bags = tuple(bag_of(sample.rows.schema, presence=each) for each in (False, True))
-    tally = sample.counted(bags, threads)
-    first = sample.first(min(_PRESENCE_ROWS, _most_rows(tally, sample, threads)))
+    tally = sample.counted(bags)
+    first = sample.first(min(_PRESENCE_ROWS, _most_rows(tally, sample)))
     counted, binarized = (
-        _loss(_untuned_evidence(bag, options, tally, first, threads), tally, first) for bag in bags
+        _loss(_untuned_evidence(bag, options, tally, first), tally, first) for bag in bags
     )
     return binarized < counted - _PRESENCE_GAIN
 
 
 def _untuned_evidence(
-    feature: Words | Bag, options: Options, tally: Tally, sample: Sample, threads: int
+    feature: Words | Bag, options: Options, tally: Tally, sample: Sample
 ) -> Stack:
     """The sample's leave-one-out evidence under the default curves, as one predictor."""
     curves = _linear(feature, options, 1, _unit(feature, sample))
     scale = _usual_value(feature, sample) ** -0.5
-    return recipe.one_predictor(curves.times(scale), tally, sample, threads)[0]
+    return recipe.one_predictor(curves.times(scale), tally, sample)[0]
 
 
 def _loss(predictors: Stack, tally: Tally, sample: Sample) -> float:
@@ -299,12 +299,12 @@ def _loss(predictors: Stack, tally: Tally, sample: Sample) -> float:
     return -float(sample.scaled_weights @ log[sample.labels, np.arange(len(sample))])
 
 
-def _most_rows(tally: Tally, sample: Sample, threads: int) -> int:
+def _most_rows(tally: Tally, sample: Sample) -> int:
     """How many of the sample's rows can be scored in a few seconds, going by the first of them."""
     first, terms, counts = sample.first(_TRIAL_ROWS), 0, 0
     for feature in term_features(tally.plan):
         vocabulary = vocabulary_of(feature, tally)
-        met = vocabulary.read(first.rows, threads).indices
+        met = vocabulary.read(first.rows).indices
         distinct, repeats = np.unique(met, return_counts=True)
         terms += len(met)
         counts += int(np.diff(vocabulary.counts.rows(distinct).offsets) @ repeats)
@@ -312,7 +312,7 @@ def _most_rows(tally: Tally, sample: Sample, threads: int) -> int:
     return max(int(len(first) / load), len(first)) if load else len(sample)
 
 
-def _plan_characters(terms: Plan, options: Options, sample: Sample, threads: int) -> Plan:
+def _plan_characters(terms: Plan, options: Options, sample: Sample) -> Plan:
     """A feature of character n-grams for each feature of words in `terms` that should have one."""
     asked, chosen = options.char_ngrams, []
     for words in Words.among(terms) if _are_allowed(options) else ():
@@ -323,13 +323,13 @@ def _plan_characters(terms: Plan, options: Options, sample: Sample, threads: int
             chosen.append(characters)
             continue
         trial = sample.first(int(_TRIAL_CHARACTERS / size))
-        before, after = _losses([words, characters], options, trial, threads)
+        before, after = _losses([words, characters], options, trial)
         if before - after >= _MIN_GAIN * before:
-            chosen += _affordable(characters, trial, threads)
+            chosen += _affordable(characters, trial)
     return tuple(chosen)
 
 
-def gain(sample: Sample, options: Options, threads: int) -> float:
+def gain(sample: Sample, options: Options) -> float:
     """The share of the prior's log loss that the characters of the one text column remove.
 
     It is 0 if chance could explain it, or if the options rule characters out.
@@ -340,7 +340,7 @@ def gain(sample: Sample, options: Options, threads: int) -> float:
     words = Words(name, _word_tokenizer(options), presence=True)
     characters, _, size = _characters_of(words, options, sample)
     trial = sample.first(int(_TRIAL_CHARACTERS / max(size, 1)))
-    before, after = _losses([characters], options, trial, threads)
+    before, after = _losses([characters], options, trial)
     return 1 - after / before if before - after >= _SIGNIFICANT else 0
 
 
@@ -368,21 +368,19 @@ def _characters_of(words: Words, options: Options, sample: Sample) -> tuple[Word
     return words.replace(tokenizer=tokenizer), tokens / rows.size, size / rows.size
 
 
-def _losses(
-    features: list[Words], options: Options, sample: Sample, threads: int
-) -> tuple[float, float]:
+def _losses(features: list[Words], options: Options, sample: Sample) -> tuple[float, float]:
     """The leave-one-out log loss of some of the rows, without the last feature and with it."""
-    tally = sample.counted(tuple(features), threads)
+    tally = sample.counted(tuple(features))
     rows = np.clip(_TRIAL_SCORES // len(sample.classes), *_CHARACTER_TRIAL_ROWS)
     scored = sample.first(int(rows))
-    every = np.vstack([_untuned_evidence(f, options, tally, scored, threads) for f in features])
+    every = np.vstack([_untuned_evidence(f, options, tally, scored) for f in features])
     return _loss(every[:-1], tally, scored), _loss(every, tally, scored)
 
 
-def _affordable(characters: Words, sample: Sample, threads: int) -> list[Words]:
+def _affordable(characters: Words, sample: Sample) -> list[Words]:
     """The feature without the pairs, and then the lengths, that would give it too many terms."""
     tokenizer = characters.tokenizer
-    terms = _expected_terms(tokenizer, sample, threads, characters.columns)
+    terms = _expected_terms(tokenizer, sample, characters.columns)
     if terms.sum() <= MAX_TERMS:
         return [characters]
     longest = int(np.count_nonzero(terms[: tokenizer.characters].cumsum() <= MAX_TERMS))
@@ -390,13 +388,13 @@ def _affordable(characters: Words, sample: Sample, threads: int) -> list[Words]:
     return [shortened] if longest >= tokenizer.min_characters else []
 
 
-def _affordable_ngrams(tokenizer: Tokenizer, sample: Sample, threads: int) -> int:
+def _affordable_ngrams(tokenizer: Tokenizer, sample: Sample) -> int:
     """The tokenizer's `ngrams`, or fewer with a warning if the input would have too many terms."""
     # A small pilot sample overestimates, so it can clear most inputs at little cost.
     pilot, columns = sample.first(len(sample) // _PILOT), sample.rows.schema.names("text")
-    if _expected_terms(tokenizer, pilot, threads, columns).sum() <= MAX_TERMS:
+    if _expected_terms(tokenizer, pilot, columns).sum() <= MAX_TERMS:
         return tokenizer.ngrams
-    terms, longest = _expected_terms(tokenizer, sample, threads, columns), tokenizer.ngrams
+    terms, longest = _expected_terms(tokenizer, sample, columns), tokenizer.ngrams
     while longest > 1 and terms.sum() - terms[longest : tokenizer.ngrams].sum() > MAX_TERMS:
         longest -= 1
     if longest < tokenizer.ngrams:
@@ -413,9 +411,7 @@ def _affordable_ngrams(tokenizer: Tokenizer, sample: Sample, threads: int) -> in
     return longest
 
 
-def _expected_terms(
-    tokenizer: Tokenizer, sample: Sample, threads: int, columns: Sequence[str]
-) -> Floats:
+def _expected_terms(tokenizer: Tokenizer, sample: Sample, columns: Sequence[str]) -> Floats:
     """How many terms of each group these columns of the whole input have, by Heaps' law.
 
     Terms grow as rows ** β, where β is the share of them that only one row has.
@@ -424,7 +420,7 @@ def _expected_terms(
     growth = max((1 - 1 / len(sample)) * 2.0**64 / (float(sample.hashes[-1]) + 1), 1)
     expected = np.zeros(GROUPS)
     for name in columns:
-        tally = TermTally.of(tokenizer, sample.rows.texts(name), threads)
+        tally = TermTally.of(tokenizer, sample.rows.texts(name))
         groups = tally.groups()
         terms = np.bincount(groups, minlength=GROUPS)
         lone = sums_by(groups, (tally.key_totals() == 1).astype(float), GROUPS)

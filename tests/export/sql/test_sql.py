@@ -204,7 +204,7 @@ def test_as_many_columns_as_can_be_crossed(database):
     counted = model._model
     feature = FeatureCross(tuple(Discretizer(name, "edges", (0.5,)) for name in names))
     tally = Tally((feature,))
-    tally.count(labelled(Rows(counted.schema, parity_batch(names, rows))), 1)
+    tally.count(labelled(Rows(counted.schema, parity_batch(names, rows))))
     tuning = Tuning(estimators=(CrossLift(feature, 1),), offsets={"0": 0.5})
     model._fitted = Model(counted.schema, counted.options, tally, tuning)
     agree(database, model, dict.fromkeys(names, "INTEGER"), [*rows[:20].tolist(), [None] * 6])

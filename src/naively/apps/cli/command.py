@@ -16,7 +16,6 @@ from naively.apps.cli import flags
 from naively.base.atomic import check_writable
 from naively.base.errors import NaivelyError
 from naively.base.keywords import Keywords
-from naively.base.options import thread_count
 from naively.classifier import NaiveBayes
 from naively.inputs import Input
 from naively.io.batch import TEXT, Source
@@ -63,10 +62,10 @@ def to_label(given: Namespace, progress: Progress | None) -> Source:
     wanted = {"label": given.label, "text_column": TEXT, "to_label": True}
     # Mail is read in the columns that its labels were saved with, if there are any.
     with suppress(NaivelyError, StopIteration):
-        saved = next(Input([given.output]).open(1).batches()).columns
+        saved = next(Input([given.output]).open().batches()).columns
         if are_mail_columns(names := tuple(name for name in saved if name != given.label)):
             wanted |= {"mail": names, "expect": names}
-    return data(given, progress).open(thread_count(given.n_jobs), **wanted)
+    return data(given, progress).open(**wanted)
 
 
 def inputs(given: Namespace) -> list[str | Path]:

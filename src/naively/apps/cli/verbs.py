@@ -20,6 +20,7 @@ from naively.apps.cli.flags import flag, takes
 from naively.base.atomic import check_writable, replacing
 from naively.base.errors import NaivelyError, NaivelyWarning, fold, missing_extra, suggestion
 from naively.base.keywords import DecideKeywords, ModelKeywords, RowKeywords, TableKeywords
+from naively.base.options import using_threads
 from naively.classifier import NaiveBayes, model_of, rewriting, task_of
 from naively.inputs import Input
 from naively.io.writers import write_table
@@ -357,7 +358,7 @@ def _label(given: Namespace) -> None:
 
     # Two commands would overwrite each other's answers.
     with storage.locked(labels, waiting=refuse):
-        with progress_bar("Reading") as progress:
+        with progress_bar("Reading") as progress, using_threads(given.n_jobs):
             session = Session(command.to_label(given, progress), task, labels)
         # The first few labels would raise every warning about too few rows and classes.
         warnings.simplefilter("ignore", NaivelyWarning)

@@ -29,7 +29,6 @@ def write_report(
     model: Model,
     path: str | os.PathLike[str],
     tested: tuple[Model, Source] | None,
-    threads: int = 1,
     positive: object = None,
 ) -> None:
     """Write the page. `tested` has labelled rows, if any, and the model as it reads them."""
@@ -38,7 +37,7 @@ def write_report(
     about = Overview(model)
     title = "Model report" if model.schema.label is None else f"Predicting {clipped(about.label)}"
     with spooled(tested[1]) if tested else nullcontext() as source:
-        metrics = metrics_of(tested[0], source, threads, positive) if tested and source else None
+        metrics = metrics_of(tested[0], source, positive) if tested and source else None
         others = (each.label for each in metrics.classes) if isinstance(metrics, Metrics) else ()
         names, label = class_names(model, others), None
         if isinstance(metrics, MultilabelMetrics) or (metrics is None and about.multilabel):
@@ -55,7 +54,7 @@ def write_report(
             sections["Most informative words"] = words_section(model, view, names)
             sections["What the columns say"] = columns_section(model, view, names)
             rows = tested[0].read(source.batches()) if tested and source else ()
-            sections["What if"] = what_if_section(model, view, names, rows, threads)
+            sections["What if"] = what_if_section(model, view, names, rows)
         if isinstance(metrics, Metrics):
             sections["Worst mistakes"] = mistakes_section(model, metrics, names)
         page = _document(title, _body(title, about, sections))

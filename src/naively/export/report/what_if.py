@@ -41,7 +41,7 @@ _Control: TypeAlias = tuple[str, Html, str | None, dict[str, Any]]
 
 
 def what_if_section(
-    model: Model, view: Highlights, names: Names, tested: Iterable[Rows], threads: int
+    model: Model, view: Highlights, names: Names, tested: Iterable[Rows]
 ) -> Iterator[Content]:
     """A form for the text columns and the strongest others, or nothing if it could hold none."""
     chosen, tables = _chosen(model, view)
@@ -54,7 +54,7 @@ def what_if_section(
     titles, accounted = column_names(model.schema), {*columns, *model.tuning.dropped}
     rest = [titles[column] for column in model.schema.used if column not in accounted]
     yield markup.listing("Not on the form, and so left out of the row", rest)
-    if vocabularies and (cost := cost_of_cut(model, smaller, tested, threads)):
+    if vocabularies and (cost := cost_of_cut(model, smaller, tested)):
         yield note(f"To keep this page small, the form leaves out the weakest words. {cost}")
 
 
@@ -192,5 +192,5 @@ def _absent_counts(model: Model) -> Iterator[TermTable]:
     no_rows, no_log = np.empty(0, np.int32), Sparse.of(np.empty((0, classes)))
     for feature, evidence in model.by_feature:
         if isinstance(feature, Bag):
-            baseline = evidence.score(nothing, 1)[0][0]
+            baseline = evidence.score(nothing)[0][0]
             yield TermTable(feature, [], no_rows, no_log, np.zeros(classes), baseline)
