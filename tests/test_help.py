@@ -8,13 +8,13 @@ import pytest
 
 import naively
 from naively import NaiveBayes
-from naively.io.opened import ReadOptions
+from naively.base.keywords import ReadKeywords
 
 FUNCTIONS = [naively.train, naively.evaluate, naively.audit]
 METHODS = [m for name, m in vars(NaiveBayes).items() if callable(m) and not name.startswith("_")]
 WITH_EXAMPLES = [naively, NaiveBayes, *FUNCTIONS, naively.load, naively.merge, naively.bayes]
 WITH_EXAMPLES += [method for method in METHODS if ">>>" in (method.__doc__ or "")]
-OPTIONS = inspect.signature(NaiveBayes).parameters | inspect.signature(ReadOptions).parameters
+OPTIONS = inspect.signature(NaiveBayes).parameters | ReadKeywords.__annotations__
 
 
 def name_of(documented):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 from naively import inputs
 from naively.base.errors import Message, NaivelyError, Option, missing_extra
 from naively.base.keywords import Keywords, ModelKeywords, ReadKeywords, check_names, takes
-from naively.base.options import using_threads
+from naively.base.options import FilePath, using_threads
 from naively.classifier import DEFAULTS, NaiveBayes, classifier_of, model_of, task_of, unchanging
 from naively.inputs import Input, grouped, is_path
 from naively.io.batch import TEXT, Source
@@ -26,7 +25,7 @@ if TYPE_CHECKING:
     from naively.assess.comparison import Comparison
     from naively.assess.metrics import Metrics, MultilabelMetrics
 
-ModelOrPath: TypeAlias = NaiveBayes | str | os.PathLike[str]
+ModelOrPath: TypeAlias = NaiveBayes | FilePath
 
 
 @takes(ModelKeywords, ReadKeywords)

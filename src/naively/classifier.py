@@ -24,7 +24,7 @@ from naively.base import keywords
 from naively.base.atomic import ReadWriteLock, uninterrupted
 from naively.base.errors import NaivelyError, not_fitted, warn
 from naively.base.keywords import DecideKeywords, ModelKeywords, RowKeywords, TableKeywords, takes
-from naively.base.options import Label, Options, using_threads
+from naively.base.options import FilePath, Label, Options, using_threads
 from naively.base.types import Floats
 from naively.model import storage
 from naively.model.familiarity import judge, reference_for, watched
@@ -99,7 +99,7 @@ class NaiveBayes:
     array(['shipping'], dtype=object)
     """
 
-    like: NaiveBayes | str | os.PathLike[str] | None
+    like: NaiveBayes | FilePath | None
     n_jobs: int | None
     _fitted: Model | None = None
     # Classes that keep their column in `predict_proba`, even while they have no rows.
@@ -467,9 +467,7 @@ class NaiveBayes:
         return Summary(self._model, full=full)
 
     @reads
-    def report(
-        self, path: str | os.PathLike[str], X: Any = None, y: Any = None, *, positive: Any = None
-    ) -> None:
+    def report(self, path: FilePath, X: Any = None, y: Any = None, *, positive: Any = None) -> None:
         """Write a self-contained HTML report on the model to `path`.
 
         Parameters
@@ -508,12 +506,12 @@ class NaiveBayes:
         return to_js(self._model, rows)
 
     @reads
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: FilePath) -> None:
         """Write the model to `path` for `naively.load`. If that fails, an old file is unchanged."""
         storage.save(self._model, Path(path))
 
     @reads
-    def save_compact(self, path: str | os.PathLike[str], X: Any = None) -> None:
+    def save_compact(self, path: FilePath, X: Any = None) -> None:
         """Write a small model file to `path`, which `naively.load` opens only to predict.
 
         Parameters
@@ -667,7 +665,7 @@ class NaiveBayes:
 NaiveBayes.__doc__ = keywords.with_options(NaiveBayes.__doc__, ModelKeywords)
 
 
-def load(path: str | os.PathLike[str]) -> NaiveBayes:
+def load(path: FilePath) -> NaiveBayes:
     """Open the model file at `path`. It holds only data, so loading it runs no code.
 
     Examples
@@ -728,7 +726,7 @@ def unchanging(*given: object) -> Iterator[None]:
         yield
 
 
-def model_of(given: NaiveBayes | str | os.PathLike[str]) -> Model:
+def model_of(given: NaiveBayes | FilePath) -> Model:
     """The model inside a fitted classifier, or in a file."""
     if isinstance(given, NaiveBayes):
         return given._model

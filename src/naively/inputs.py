@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from naively.base.errors import Either, Message, NaivelyError, Option, invalid
-from naively.base.options import Label
+from naively.base.options import FilePath, Label
 from naively.io.batch import Batch, Source, mapped
 from naively.io.cells import is_lists
 from naively.io.label_paths import LabelPath
@@ -40,7 +40,7 @@ _ENGINES = (
 class Input(NamedTuple):
     """Files or other `data`, and how to read them. The command line passes one for each DATA."""
 
-    paths: Sequence[str | os.PathLike[str]] = ()
+    paths: Sequence[FilePath] = ()
     data: Any = None
     reading: Mapping[str, Any] = {}
     progress: Progress | None = None
@@ -75,9 +75,9 @@ class Input(NamedTuple):
         keep, separator = self.reading.get("multilabel"), self.reading.get("label_separator")
         if keep is None and separator is None:
             return None
-        from naively.io.opened import ReadOptions
+        from naively.io.opened import read_options
 
-        separator = ReadOptions(multilabel=keep, label_separator=separator).label_separator
+        separator = read_options(multilabel=keep, label_separator=separator)["label_separator"]
         return LabelForm(separator) if keep in (None, "all") else None
 
     def open(self, model: Model | None = None, **wanted: Any) -> Source:
@@ -87,11 +87,11 @@ class Input(NamedTuple):
             refuse_reading(self.reading)
             return from_memory(as_mail_rows(self.data, reads_mail(model)))
         from naively.io.files import open_files
-        from naively.io.opened import ReadOptions
+        from naively.io.opened import read_options
 
         reading: dict[str, Any] = {"multilabel": model and model.target.keep, **self.reading}
         wanted = {"mail": reads_mail(model), "trained": bool(model)} | wanted
-        return open_files(self.paths, ReadOptions(**reading), progress=self.progress, **wanted)
+        return open_files(self.paths, read_options(**reading), progress=self.progress, **wanted)
 
     def labelled(self, model: Model | None) -> tuple[Source, str]:
         """Rows that hold their labels, and that column: as named, the format's, or the model's."""

@@ -11,8 +11,7 @@ import naively
 from naively import NaivelyError, NaivelyWarning
 from naively.assess import cross_validation
 from naively.model.feature import Classes
-from naively.training.grouping import assign_folds
-from naively.training.row_index import RowIndex
+from naively.training.grouping import RowIndex, assign_folds
 from tests.tickets import KINDS, tickets
 
 ROWS = tickets(120, clarity=0.4)

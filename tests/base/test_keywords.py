@@ -3,7 +3,6 @@
 import ast
 import inspect
 from importlib.metadata import version
-from typing import get_type_hints
 
 import pytest
 
@@ -14,7 +13,6 @@ from naively.apps.cli import parsers
 from naively.base.errors import Option
 from naively.base.keywords import DecideKeywords, ModelKeywords, ReadKeywords, RowKeywords
 from naively.base.options import Options
-from naively.io.opened import ReadOptions
 
 MODEL, DECIDE, READ = (g.__annotations__ for g in (ModelKeywords, DecideKeywords, ReadKeywords))
 
@@ -22,7 +20,6 @@ MODEL, DECIDE, READ = (g.__annotations__ for g in (ModelKeywords, DecideKeywords
 def test_every_option_reaches_the_code_that_uses_it():
     assert MODEL.keys() == {*Options.__struct_fields__, "like", "n_jobs"}
     assert DECIDE.keys() <= {*inspect.signature(Decider).parameters, *RowKeywords.__annotations__}
-    assert get_type_hints(ReadOptions) == READ
     given = {name: object() for name in MODEL}
     assert NaiveBayes(**given).get_params() == given
 

@@ -7,14 +7,14 @@ import pytest
 
 from naively.io.cells import as_array
 from naively.io.files import FORMATS, open_files
-from naively.io.opened import ReadOptions
+from naively.io.opened import read_options
 
 
 def batches(*paths, expect=(), text_column=None, **reading):
     # As in training, a lone name is that of the label.
     label = expect[0] if len(expect) == 1 and not text_column else None
     wanted = {"expect": expect, "label": label, "text_column": text_column}
-    source = open_files(paths, ReadOptions(**reading), **wanted)
+    source = open_files(paths, read_options(**reading), **wanted)
     return list(source.batches())
 
 

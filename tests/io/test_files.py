@@ -1,4 +1,4 @@
-"""Compression, pipes, several files, and the options of `ReadOptions`."""
+"""Compression, pipes, several files, and the options for reading."""
 
 import bz2
 import gzip
@@ -17,7 +17,7 @@ import pytest
 
 from naively.base.errors import NaivelyError, NaivelyWarning
 from naively.io.files import open_files
-from naively.io.opened import ReadOptions
+from naively.io.opened import read_options
 from tests.io.reader import batches, table
 from tests.io.test_binary_formats import stored
 from tests.threads import on_threads
@@ -87,7 +87,7 @@ def test_a_tar_of_several_files_is_refused(saved):
 def test_a_tar_of_many_files_is_refused_without_being_unpacked(saved):
     path, seen = saved(tarred(CSV, CSV, os.urandom(2**21)), "data.tgz"), []
     with pytest.raises(NaivelyError, match="several files"):
-        next(open_files([path], ReadOptions(), progress=lambda *at: seen.append(at)).batches())
+        next(open_files([path], read_options(), progress=lambda *at: seen.append(at)).batches())
     assert 0 < seen[-1][0] < 2**20
 
 
@@ -113,7 +113,7 @@ def test_damage_to_a_later_stream_never_loses_rows_in_silence(saved, suffix):
 @pytest.mark.parametrize("kind", CONTENTS)
 def test_standard_input_is_recognised_and_read_once(monkeypatch, kind, compress, live):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(compress(CONTENTS[kind]))))
-    source = open_files(["-"], ReadOptions(), live=live)
+    source = open_files(["-"], read_options(), live=live)
     assert not source.repeatable
     assert source.label == ("label" if kind == "arff" else None)
     [batch] = source.batches()
@@ -145,7 +145,7 @@ def pipe(monkeypatch):
     [("", "%s\n"), ("", "%s\r"), ("id;text\r\n", '1;"%s"\r\n'), ("", '{"text": "%s"}\n')],
 )
 def test_a_live_pipe_gives_each_row_as_it_comes_and_a_burst_as_one_batch(pipe, header, line):
-    rows = open_files([], ReadOptions(), text_column="text", live=True).batches()
+    rows = open_files([], read_options(), text_column="text", live=True).batches()
     pipe.write(header.encode())
     for burst in [["a"], ["b"], ["c", "d", "e"]]:
         pipe.write("".join(line % word for word in burst).encode())
@@ -158,7 +158,7 @@ def test_a_live_pipe_gives_each_row_as_it_comes_and_a_burst_as_one_batch(pipe, h
 def test_a_key_that_a_live_row_lacks_is_empty_with_a_warning(pipe):
     pipe.write(b'{"a": 1}\n')
     with pytest.warns(NaivelyWarning, match="key 'b'"):
-        batch = next(open_files([], ReadOptions(), expect=["a", "b"], live=True).batches())
+        batch = next(open_files([], read_options(), expect=["a", "b"], live=True).batches())
     assert batch.columns["b"].to_pylist() == [None]
 
 
@@ -176,7 +176,7 @@ def test_a_difference_in_columns_is_named(saved):
 def test_parts_can_be_pickled_and_progress_reaches_the_total(saved):
     paths = [saved(CSV, "a.csv"), saved(CONTENTS["parquet"], "b"), saved(gzip.compress(CSV), "c")]
     seen = []
-    source = open_files(paths, ReadOptions(), progress=lambda *state: seen.append(state))
+    source = open_files(paths, read_options(), progress=lambda *state: seen.append(state))
     assert source.repeatable
     assert len(list(source.batches())) == 3
     assert seen[-1] == (sum(path.stat().st_size for path in paths),) * 2
@@ -229,15 +229,15 @@ def test_a_message_names_keywords_or_flags(saved, contents, options, keywords, f
 
 def test_a_missing_file_is_refused_before_any_is_read(saved):
     with pytest.raises(NaivelyError, match=r"no file 'nowhere\.csv'"):
-        open_files([saved(CSV), "nowhere.csv"], ReadOptions())
+        open_files([saved(CSV), "nowhere.csv"], read_options())
 
 
 def test_reading_and_writing_do_not_import_pandas(saved):
     script = """if True:
         import sys, pyarrow as pa
-        from naively.io.files import ReadOptions, open_files
+        from naively.io.files import read_options, open_files
         from naively.io.writers import write_table
-        read = open_files(sys.argv[1:], ReadOptions()).batches()
+        read = open_files(sys.argv[1:], read_options()).batches()
         write_table(None, (pa.record_batch([*b.columns.values()], ["x", "y"]) for b in read))
         assert "pandas" not in sys.modules
     """
@@ -278,7 +278,7 @@ def test_prefetching_gives_the_same_batches_and_then_the_same_error(tmp_path):
     for number, path in enumerate(paths):
         path.write_text(f"n\n{number}\n")
     paths[-1].write_bytes(b"n\n\xff\n")
-    ahead = open_files(paths, ReadOptions()).batches()
+    ahead = open_files(paths, read_options()).batches()
     assert [next(ahead).columns["n"].to_pylist() for _ in range(3)] == [["0"], ["1"], ["2"]]
     with pytest.raises(NaivelyError, match="not UTF-8"):
         next(ahead)

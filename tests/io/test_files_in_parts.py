@@ -11,7 +11,7 @@ import naively
 from naively.apps.cli.command import check_path
 from naively.base.errors import NaivelyError
 from naively.io.files import open_files
-from naively.io.opened import ReadOptions
+from naively.io.opened import read_options
 from tests.io.reader import table
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -38,7 +38,7 @@ def test_a_partitioned_folder_is_one_table_however_it_is_named(out, pattern):
 
 
 def test_each_file_is_a_shard_with_its_partition(out):
-    parts = open_files([out], ReadOptions()).parts()
+    parts = open_files([out], read_options()).parts()
     assert [next(p.batches()).columns["label"][0].as_py() for p in parts] == CELLS["label"]
 
 

@@ -11,7 +11,7 @@ import pytest
 import naively
 from naively.base.errors import NaivelyError, NaivelyWarning
 from naively.io.files import open_files
-from naively.io.opened import ReadOptions
+from naively.io.opened import read_options
 from tests.io.messages import BODIES, ENVELOPE, mbox, message, save_corpus
 from tests.io.reader import table
 
@@ -203,7 +203,7 @@ def test_a_maildir_with_folders_has_an_inbox(tmp_path):
 def test_a_message_that_is_marked_as_read_meanwhile_is_still_found(saved, tmp_path, monkeypatch):
     monkeypatch.setattr("naively.io.mailboxes.BLOCK_BYTES", 1)
     *_, last = [saved(A, f"{'cur' if n < 9 else 'new'}/{n}") for n in range(10)]
-    batches = open_files([tmp_path], ReadOptions()).batches()
+    batches = open_files([tmp_path], read_options()).batches()
     next(batches)
     last.rename(tmp_path / "cur" / "9:2,S")
     assert len(list(batches)) == 9

@@ -5,7 +5,7 @@ import pytest
 
 from naively.base.errors import NaivelyError, NaivelyWarning
 from naively.io.files import open_files
-from naively.io.opened import ReadOptions
+from naively.io.opened import read_options
 from tests.io.reader import batches, in_blocks_of, table
 
 ARFF = """% made up
@@ -54,7 +54,7 @@ def test_an_arff_comment_needs_no_space_before_it(saved):
 
 
 def test_arff_declares_its_label_and_its_categories(saved):
-    source = open_files([saved(ARFF, "no-ending")], ReadOptions())
+    source = open_files([saved(ARFF, "no-ending")], read_options())
     assert source.label == "class"
     assert pa.types.is_dictionary(next(source.batches()).columns["class"].type)
 
@@ -80,7 +80,7 @@ def test_bad_arff_is_explained(saved, contents, message):
 
 def test_fasttext_labels_may_be_anywhere_or_absent(saved):
     path = saved("__label__a\xa0red wine\n\nblue __label__b\nno__label__here\n", "train.txt")
-    assert open_files([path], ReadOptions()).label == "label"
+    assert open_files([path], read_options()).label == "label"
     assert table(path) == {
         "label": ["a", "b", None],
         "text": ["red wine", "blue ", "no__label__here"],

@@ -15,7 +15,7 @@ from naively.apps.cli import main
 from naively.base.errors import NaivelyError, NaivelyWarning
 from naively.io.batch import concatenate
 from naively.io.files import open_files
-from naively.io.opened import ReadOptions
+from naively.io.opened import read_options
 from naively.schema import KindError, Rows, infer_schema
 from tests.schema.reading import kinds, labelled, rows_of, schema_of, whole
 
@@ -32,7 +32,7 @@ def saved(path, cells):
     else:
         with xlsxwriter.Workbook(path) as book:
             book.add_worksheet().write_column(0, 0, ["kg", *cells])
-    (batch,) = open_files([path], ReadOptions(), expect=["kg"]).batches()
+    (batch,) = open_files([path], read_options(), expect=["kg"]).batches()
     return batch
 
 

@@ -6,16 +6,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from naively.base.errors import (
-    Message,
-    NaivelyError,
-    collected_warnings,
-    invalid,
-    listed,
-    match,
-    shown,
-)
-from naively.base.options import Costs
+from naively.base import errors
+from naively.base.errors import Message, NaivelyError, invalid, listed, match, shown
+from naively.base.options import Costs, FilePath
 from naively.base.types import Floats
 from naively.io.batch import Batch, concatenate
 from naively.io.cells import as_array, spell
@@ -76,8 +69,8 @@ def _of_dict(costs: object) -> Iterator[_Entry]:
             raise invalid("costs", costs, fix)
 
 
-def _of_file(path: str | os.PathLike[str], classes: Classes) -> Iterator[_Entry]:
-    with collected_warnings(quiet=True):
+def _of_file(path: FilePath, classes: Classes) -> Iterator[_Entry]:
+    with errors.collected_warnings(quiet=True):
         # A matrix's top left cell is often empty, and the reader would warn of an unnamed column.
         table = _read(path)
     if len(found := match(_PAIR_COLUMNS, table.columns)) == len(_PAIR_COLUMNS):
@@ -103,12 +96,12 @@ def _of_file(path: str | os.PathLike[str], classes: Classes) -> Iterator[_Entry]
             yield table.place(row), actual, predicted, cost
 
 
-def _read(path: str | os.PathLike[str], **reading: Any) -> Batch:
+def _read(path: FilePath, **reading: Any) -> Batch:
     from naively.io.files import open_files
-    from naively.io.opened import ReadOptions
+    from naively.io.opened import read_options
 
     try:
-        return concatenate(list(open_files([path], ReadOptions(**reading)).batches()))
+        return concatenate(list(open_files([path], read_options(**reading)).batches()))
     except NaivelyError as error:
         if not error.fix.options:
             raise

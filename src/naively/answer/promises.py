@@ -14,8 +14,7 @@ from naively.base.options import Label
 from naively.base.statistics import ROUNDING, Curve, Points, exceeds, lower_bound
 from naively.base.types import Floats, Mask
 from naively.model.held_out import MAX_RANKED_CLASSES, RUN_TUNE, LeaveOneOutScores
-from naively.model.held_rows import label_hashes
-from naively.model.history import Scored, accuracy_of, margins_of
+from naively.model.history import Scored, accuracy_of, label_hashes, margins_of
 from naively.model.model import Model
 from naively.schema import canonical
 

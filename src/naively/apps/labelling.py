@@ -19,7 +19,7 @@ from naively.apps.learner import Learner, guesses
 from naively.apps.server import Endpoint
 from naively.apps.worksheet import Ledger, Worksheet
 from naively.base.errors import NaivelyError, shown
-from naively.export.report.mistakes import word_evidence, word_tokenizers
+from naively.export.report.columns import word_evidence, word_tokenizers
 from naively.io.batch import Source
 from naively.io.writers import write_table
 from naively.model import storage

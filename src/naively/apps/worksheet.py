@@ -23,7 +23,7 @@ from naively.base.types import Offsets, Record
 from naively.io.batch import Batch, Source, concatenate
 from naively.io.cells import as_array, is_nested, to_mask
 from naively.io.files import open_files
-from naively.io.opened import ReadOptions
+from naively.io.opened import read_options
 from naively.io.writers import as_text, write_table
 from naively.schema import Rows, Schema, canonical
 from naively.schema.columns import LabelForm
@@ -75,7 +75,7 @@ class Worksheet:
         saved: _Saved = defaultdict(list)
         if not path.exists() or not path.stat().st_size:
             return saved
-        options = ReadOptions(multilabel="all" if self.form else None)
+        options = read_options(multilabel="all" if self.form else None)
         source = open_files([path], options, expect=[self.label], label=self.label)
         rows, labels = self._split(_whole(source))
         names = list(self.rows.columns)

@@ -24,9 +24,8 @@ from naively.model.target import TIE, runners_up
 from naively.schema import Rows
 from naively.schema.multilabel import EVERY_ROW
 from naively.training.data import Local, Task, spooled
-from naively.training.grouping import subtracted
+from naively.training.grouping import RowIndex, subtracted
 from naively.training.pipeline import train
-from naively.training.row_index import RowIndex
 
 _FOLDS = 5
 _DISPUTED = 0.5

@@ -18,7 +18,7 @@ from naively.base.types import Mask, sums_by
 from naively.io.batch import Source
 from naively.io.cells import from_numpy
 from naively.model.feature import Classes
-from naively.model.held_rows import MANY_REPEATS, HeldRows
+from naively.model.history import MANY_REPEATS, HeldRows
 from naively.model.model import Model
 from naively.schema import Rows
 from naively.schema.inference import rows_to_score

@@ -19,11 +19,11 @@ from naively.schema import Rows, Schema, infer_schema
 from naively.schema.coding import coded
 from naively.schema.columns import find_column
 from naively.schema.inference import check_roles
-from naively.training.data import Local, Task, first_look, spooled
+from naively.training.data import Local, Task, spooled
+from naively.training.grouping import RowIndex
 from naively.training.held_out import periods_of
 from naively.training.kinds import with_settled_kinds
 from naively.training.pipeline import check_named_classes, train
-from naively.training.row_index import RowIndex
 
 _FOLDS = 5
 
@@ -109,12 +109,8 @@ def _without_kinds(task: Task, names: list[str]) -> tuple[Task, dict[str | None,
 
 def _indexed(source: Source, task: Task) -> tuple[Schema, Batch, RowIndex]:
     """The schema, enough rows to infer it, and the index of all rows."""
-    data, options = Local(source), (task.like or task).options
-
-    def work(_: object, schema: Schema, seen: Batch) -> tuple[Schema, Batch, RowIndex]:
-        return schema, seen, RowIndex.of(schema, source, options)
-
-    return with_settled_kinds(data, first_look(data), task, work)
+    index = partial(RowIndex.of, source=source, options=(task.like or task).options)
+    return with_settled_kinds(Local(source), task, lambda _, s, head: (s, head, index(s)))
 
 
 def _for_classes(task: Task, classes: Classes) -> Task:

@@ -22,8 +22,8 @@ from naively.model.target import Posterior, are_exact, choose, target_of
 from naively.schema import Rows, Schema, canonical
 from naively.schema.labels import Labelled
 from naively.training.data import warn_of_unlabelled
+from naively.training.grouping import RowIndex
 from naively.training.held_out import log_losses
-from naively.training.row_index import RowIndex
 
 _MAX_SCORES = 2**22
 

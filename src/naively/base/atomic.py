@@ -15,12 +15,13 @@ from typing import BinaryIO
 from weakref import WeakValueDictionary
 
 from naively.base.errors import NaivelyError
+from naively.base.options import FilePath
 
 _RETRIES, _PAUSE = (200 if os.name == "nt" else 0), 0.05
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+def replacing(path: FilePath) -> Iterator[BinaryIO]:
     """Give a file that takes the place of `path` once the block ends without an error.
 
     Until then the old file is untouched, and a failure leaves nothing else behind. The old

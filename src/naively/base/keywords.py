@@ -5,13 +5,12 @@ from these declarations. An option's default is None, or False for a `bool` and 
 """
 
 import inspect
-import os
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
 from naively.base.errors import NaivelyError
-from naively.base.options import Costs, PriorRule, TextModel
+from naively.base.options import Costs, FilePath, PriorRule, TextModel
 
 if TYPE_CHECKING:
     from naively import NaiveBayes
@@ -75,19 +74,19 @@ class ModelKeywords(TypedDict, total=False):
     prior: PriorRule | Mapping[Any, float]
     ngrams: int | None
     char_ngrams: int | None
-    stop_words: Collection[str] | str | os.PathLike[str] | None
+    stop_words: Collection[str] | FilePath | None
     min_count: int | None
     tie: Any
     missing: Collection[str] | str | None
     max_terms: int | None
-    encoder: str | os.PathLike[str] | None
+    encoder: FilePath | None
     independent: bool
-    like: "NaiveBayes | str | os.PathLike[str] | None"
+    like: "NaiveBayes | FilePath | None"
     n_jobs: int | None
 
 
 class ReadKeywords(TypedDict, total=False):
-    """The options for reading files. `ReadOptions` holds them once they are checked.
+    """The options for reading files.
 
     format : str, optional
         The files' format, such as "csv" or "parquet". Detected by default.

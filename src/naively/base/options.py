@@ -24,7 +24,8 @@ Kind: TypeAlias = Literal[
 TextModel: TypeAlias = Literal["multinomial", "binarized", "bernoulli", "complement"]
 PriorRule: TypeAlias = Literal["empirical", "uniform"]
 Label: TypeAlias = str | bool | int | float
-Costs: TypeAlias = Mapping[Any, Any] | str | os.PathLike[str]
+FilePath: TypeAlias = str | os.PathLike[str]
+Costs: TypeAlias = Mapping[Any, Any] | FilePath
 
 MAX_NGRAMS = 8
 _MAX_COUNT = 2**31 - 1

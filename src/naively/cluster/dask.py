@@ -1,7 +1,6 @@
 """Dask: a DataFrame to train on or to predict, and files that a cluster's workers read."""
 
 import asyncio
-import os
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +16,7 @@ from dask.delayed import delayed
 
 from naively.answer.decisions import Decider
 from naively.base.errors import Message, NaivelyError, collected_warnings, invalid, warn
+from naively.base.options import FilePath
 from naively.cluster.frames import PROBE_ROWS, MapReduce, batches_of, fetch_head, predictions
 from naively.io.batch import Batch, Source
 from naively.io.cells import is_nested
@@ -172,7 +172,7 @@ def _side_by_side(rows: pd.DataFrame, kept: dict[str, str], table: pa.Table) -> 
     return pd.concat([left.reset_index(drop=True), added], axis=1).set_axis(rows.index)
 
 
-def anchored(paths: Sequence[str | os.PathLike[str]]) -> list[str | os.PathLike[str]]:
+def anchored(paths: Sequence[FilePath]) -> list[FilePath]:
     """The paths made absolute, since a worker has another working directory."""
     return [path if path == STANDARD_INPUT else Path(path).absolute() for path in paths]
 

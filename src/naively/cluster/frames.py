@@ -10,15 +10,8 @@ import msgspec
 import pyarrow as pa
 
 from naively.answer.decisions import Decider
-from naively.base.errors import (
-    Message,
-    NaivelyError,
-    Notice,
-    collected_warnings,
-    match,
-    shown,
-    warn,
-)
+from naively.base import errors
+from naively.base.errors import Message, NaivelyError, Notice, match, shown, warn
 from naively.base.options import threads, using_threads
 from naively.base.types import Record
 from naively.io.batch import Batch, concatenate
@@ -93,7 +86,7 @@ class MapReduce(Record, Generic[Folded]):
     n_jobs: int = msgspec.field(default_factory=threads)
 
     def map(self, batches: Iterable[Batch]) -> bytes:
-        with collected_warnings(quiet=True) as warned, using_threads(self.n_jobs):
+        with errors.collected_warnings(quiet=True) as warned, using_threads(self.n_jobs):
             result = self.job(batches)
         return self._packed(result, [*warned.values()])
 

@@ -38,10 +38,10 @@ def read_csv(file: OpenFile, delimiters: str = _DELIMITERS) -> Iterator[Batch]:
     if stated := _SEP_LINE.match(text.peek()):
         delimiters = stated[1].decode()
         text.skip(1)
-    dialect, top = _choose(file, file.options.delimiter or delimiters)
+    dialect, top = _choose(file, file.options["delimiter"] or delimiters)
     names = header.header_names(file, top, "line")
-    if file.options.names is None:
-        if not file.options.ragged:
+    if file.options["names"] is None:
+        if not file.options["ragged"]:
             _check_no_row_names(file, top, names)
         line, rows = header.last_header_rows(file, top, "line")
         text.skip(line - text.line)
@@ -73,7 +73,7 @@ def _skip_rows(text: DecodedText, dialect: "_Dialect", count: int) -> None:
 
 def _choose(file: OpenFile, delimiters: str) -> "tuple[_Dialect, header.TopRows]":
     """The best dialect, and the top rows in it."""
-    dialects = [_Dialect(mark, file.options.quotes is not False) for mark in delimiters]
+    dialects = [_Dialect(mark, file.options["quotes"] is not False) for mark in delimiters]
 
     def has_first_row(start: bytes) -> bool:
         """It may follow blank lines, or have a line break in a name."""
@@ -109,8 +109,8 @@ def _score(file: OpenFile, top: header.TopRows) -> tuple[float, ...]:
     if not top:
         return ()
     widths = [len(cells) for _, cells in top]
-    if file.options.names is not None:
-        return (widths.count(len(file.options.names)), min(widths))
+    if file.options["names"] is not None:
+        return (widths.count(len(file.options["names"])), min(widths))
     found = [header.count_expected(cells, file.request.expect) for _, cells in top]
     width = widths[0]
     return found[0], width > 1 and found[0] > 0, max(found), width > 1, widths.count(width), width
@@ -274,7 +274,7 @@ class _RowParser:
             del block
             yield columns
         if self._ragged_rows:
-            done = "left out" if self._file.options.ragged == "skip" else "made to fit"
+            done = "left out" if self._file.options["ragged"] == "skip" else "made to fit"
             warn(
                 f"{self._file.name}: rows without {self._width} cells were {done}: "
                 f"{self._ragged_rows:,}, the first on line {self._first_ragged}."
@@ -373,7 +373,7 @@ class _RowParser:
 
     def _cells_inside(self, row: _SpanningRow) -> list[tuple[int, bytes]]:
         """What the quoted cell would give other columns, if each line is as wide as the table."""
-        if self._file.options.quotes or self._width == 1:
+        if self._file.options["quotes"] or self._width == 1:
             return []
         *lines, rest = row.text.split(b"\n", _SAMPLE_LINES)
         sample = []
@@ -396,7 +396,7 @@ class _RowParser:
             if not b"".join(cells).strip():
                 return b""
             self._note_ragged(cells, line, stray)
-            if self._file.options.ragged == "skip":
+            if self._file.options["ragged"] == "skip":
                 return b""
             if len(cells) > width:
                 cells = [*cells[: width - 1], self._dialect.delimiter.join(cells[width - 1 :])]
@@ -407,7 +407,7 @@ class _RowParser:
         return self._dialect.delimiter.join(quoted + [b""] * (width - len(cells))) + b"\n"
 
     def _note_ragged(self, cells: list[bytes], line: int, stray: bool) -> None:
-        if self._file.options.ragged is None:
+        if self._file.options["ragged"] is None:
             note = " It has a stray quote; a quote inside a quoted cell is written twice."
             count = len(cells) if len(cells) <= MAX_COLUMNS else f"over {MAX_COLUMNS:,}"
             raise NaivelyError(
@@ -429,7 +429,7 @@ class _RowParser:
         names = [str(at) for at in range(self._width)]
         table = csv.read_csv(
             pa.BufferReader(data),
-            csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
+            csv.read_options(use_threads=False, block_size=len(data) + 1, column_names=names),
             csv.ParseOptions(
                 delimiter=self._dialect.delimiter.decode(),
                 quote_char='"' if quoted else False,

@@ -195,12 +195,12 @@ _DATE = r"\d{4}-\d\d-\d\d"
 
 def read_excel(file: OpenFile) -> Iterator[Batch]:
     cells, typed = _cells(file)
-    top = _top(cells, file.options.skip)
+    top = _top(cells, file.options["skip"])
     names = header.header_names(file, top, "row")
     if len(names) != cells.num_columns:
         raise header.name_count_error(file, len(names), cells.num_columns)
-    above = file.options.skip
-    if not file.options.names:
+    above = file.options["skip"]
+    if not file.options["names"]:
         row, count = header.last_header_rows(file, top, "row")
         above = row + count - 1
     rows, typed = cells[above:], [each[above:] for each in typed]
@@ -222,7 +222,7 @@ def _cells(file: OpenFile) -> tuple[pa.RecordBatch, list[pa.Array]]:
         import fastexcel
 
         book = fastexcel.read_excel(workbook)
-        choose = _likeliest_sheet if file.options.sheet is None else _named_sheet
+        choose = _likeliest_sheet if file.options["sheet"] is None else _named_sheet
         sheet = choose(file, book)
         name, texts = sheet.name, sheet.to_arrow()
         numbers = _load(book, name, "float").to_arrow()
@@ -302,7 +302,7 @@ def _as_saved(texts: pa.Array, numbers: pa.Array) -> pa.Array:
 
 def _named_sheet(file: OpenFile, book: ExcelReader) -> ExcelSheet:
     """A sheet by its name, in any letter case, or by its position from 1."""
-    sheets, wanted = book.sheet_names, str(file.options.sheet)
+    sheets, wanted = book.sheet_names, str(file.options["sheet"])
     known = {str(number): sheet for number, sheet in enumerate(sheets, 1)}
     known |= {sheet.strip().casefold(): sheet for sheet in sheets}
     if (sheet := known.get(wanted.strip().casefold())) is None:
@@ -319,7 +319,7 @@ def _likeliest_sheet(file: OpenFile, book: ExcelReader) -> ExcelSheet:
     best, best_found, tied = None, -1, []
     for sheet in book.sheet_names:
         cells = _load(book, sheet, "string")
-        top = _top(cells.to_arrow(), file.options.skip) if cells.visible == "visible" else []
+        top = _top(cells.to_arrow(), file.options["skip"]) if cells.visible == "visible" else []
         found = max((header.count_expected(row, file.request.expect) for _, row in top), default=-1)
         if found > best_found:
             best, best_found, tied = cells, found, [sheet]

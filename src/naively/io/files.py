@@ -16,11 +16,12 @@ from typing import Any
 from urllib.parse import unquote
 
 from naively.base.errors import Message, NaivelyError, Option, fold, invalid, listed, match, warn
-from naively.base.options import threads
+from naively.base.keywords import ReadKeywords
+from naively.base.options import FilePath, threads
 from naively.base.types import Record
 from naively.io import opened
 from naively.io.batch import Batch, Source
-from naively.io.opened import LABEL, STANDARD_INPUT, OpenFile, ReadOptions, Request
+from naively.io.opened import LABEL, STANDARD_INPUT, OpenFile, Request
 from naively.io.stream import BLOCK_BYTES, plain_name
 
 
@@ -31,7 +32,7 @@ def _call(function: str, file: OpenFile) -> Any:
 
 
 class Format(Record):
-    """A reader, the extensions that select it, and the fields of `ReadOptions` that it accepts."""
+    """A reader, the extensions that select it, and the options for reading that it accepts."""
 
     reader: str
     suffixes: tuple[str, ...] = ()
@@ -52,7 +53,7 @@ FORMATS = {
     "json": Format("json_rows.read_json", (".json",), _TEXT),
     "jsonl": Format("json_rows.read_json", (".jsonl", ".ndjson"), _TEXT),
     "excel": Format("excel.read_excel", (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), _SHEET),
-    "arff": Format("arff.read_arff", (".arff",), _TEXT, partial(_call, "arff.arff_label")),
+    "arff": Format("lines.read_arff", (".arff",), _TEXT, partial(_call, "lines.arff_label")),
     "fasttext": Format("lines.read_fasttext", (".ft",), _TEXT, LABEL),
     "svmlight": Format("lines.read_svmlight", (".svm", ".svmlight", ".libsvm"), _TEXT, LABEL),
     "folder": Format("lines.read_folder", (), ("encoding",), LABEL),
@@ -80,17 +81,13 @@ _FIRST_LINES = {
 
 def _format_of(file: OpenFile) -> Format:
     """The format that the user named, or else the one detected from the file's bytes or name."""
-    name = file.options.format or _by_signature(file) or BY_SUFFIX.get(file.suffix)
+    name = file.options["format"] or _by_signature(file) or BY_SUFFIX.get(file.suffix)
     name = name or _by_content(file)
     if name not in FORMATS:
         raise invalid("format", name, f"Give one of: {', '.join(FORMATS)}.")
-    for option in file.options.given():
-        if option not in FORMATS[name].options:
-            given = Option(option, False if getattr(file.options, option) is False else None)
-            raise NaivelyError(
-                Message("{} does not apply to {}, which is read as {}.", given, file.name, name),
-                Message("Leave it out, or pass another {format}."),
-            )
+    for option in _unsuited(name, file):
+        cause = Message("{} does not apply to {}, which is read as {}.", option, file.name, name)
+        raise NaivelyError(cause, Message("Leave it out, or pass another {format}."))
     return FORMATS[name]
 
 
@@ -103,14 +100,14 @@ def _by_signature(file: OpenFile) -> str | None:
 
 
 def _by_content(file: OpenFile) -> str:
-    if _accepts_options("mail", file) and _is_mail(file):
+    if not _unsuited("mail", file) and _is_mail(file):
         return "mail"
     start = file.text.peek()
     for name, opening in _FIRST_LINES.items():
-        if opening.match(start) and _accepts_options(name, file):
+        if opening.match(start) and not _unsuited(name, file):
             return name
     request, column = file.request, file.request.text_column
-    if not column or not _accepts_options("lines", file) or _names(start, [column]):
+    if not column or _unsuited("lines", file) or _names(start, [column]):
         return "csv"
     is_table = request.to_label and (request.is_pipe or _call("delimited.holds_table", file))
     return "csv" if is_table else "lines"
@@ -132,8 +129,11 @@ def _names(start: bytes, columns: Sequence[str]) -> bool:
     return bool(match(columns, re.split(r'[,;\t|"]', line)))
 
 
-def _accepts_options(name: str, file: OpenFile) -> bool:
-    return set(file.options.given()) <= set(FORMATS[name].options)
+def _unsuited(format: str, file: OpenFile) -> list[Option]:
+    """The options that are set, and do not apply to the format."""
+    suited = ("format", "multilabel", "label_separator", *FORMATS[format].options)
+    given = ((n, v) for n, v in file.options.items() if n not in suited and (v or v is False))
+    return [Option(name, False if value is False else None) for name, value in given]
 
 
 Progress = Callable[[int, int | None], None]
@@ -142,8 +142,8 @@ _First = tuple[str, list[str]]
 
 
 def open_files(
-    paths: Sequence[str | os.PathLike[str]],
-    options: ReadOptions,
+    paths: Sequence[FilePath],
+    options: ReadKeywords,
     *,
     progress: Progress | None = None,
     **wanted: Any,
@@ -158,7 +158,7 @@ def open_files(
         raise NaivelyError("Standard input can be read only once.", "Give '-' once.")
     # A pattern such as `out/*` also matches markers and empty parts.
     with_rows = [name for name in names if not _is_filler(Path(name))] or names
-    files = [(name, path) for name in with_rows for path in _parts(name, options.format)]
+    files = [(name, path) for name in with_rows for path in _parts(name, options["format"])]
     first, requests = Request(names[0], options, is_only=len(names) == 1, **wanted), []
     for (_, path), partition in zip(files, _partitions(files, first.expect), strict=True):
         is_part = len(files) > 1 and Path(path).name.startswith("part-")

@@ -125,7 +125,7 @@ def _given_names(file: OpenFile, given: Sequence[str], top: TopRows) -> list[str
             raise NaivelyError(cause, "Rename one.")
     widths = {len(cells) for _, cells in top}
     misfits = (len(cells) < len(names) or any(cells[len(names) :]) for _, cells in top)
-    if len(widths) == 1 and any(misfits) and not file.options.ragged:
+    if len(widths) == 1 and any(misfits) and not file.options["ragged"]:
         raise name_count_error(file, len(names), widths.pop())
     return names
 
@@ -139,8 +139,8 @@ def name_count_error(file: OpenFile, names: int, width: int) -> NaivelyError:
 
 def header_names(file: OpenFile, top: TopRows, unit: str) -> list[str]:
     """The names that the user gave, or else those in the first row, if it is a header."""
-    if file.options.names is not None:
-        return _given_names(file, file.options.names, top)
+    if file.options["names"] is not None:
+        return _given_names(file, file.options["names"], top)
     if not top:
         raise NaivelyError(f"{file.name} is empty.")
     line, cells = top[0]
@@ -172,8 +172,8 @@ def last_header_rows(file: OpenFile, top: TopRows, unit: str) -> tuple[int, int]
     Warns if rows below the names are taken for a part of it.
     """
     below = [[cell.strip() for cell in cells] for _, cells in top[1:]]
-    if file.options.header_rows or not below:
-        return top[0][0], file.options.header_rows or 1
+    if file.options["header_rows"] or not below:
+        return top[0][0], file.options["header_rows"] or 1
     known = (
         _qualtrics(below) or _orange(below, file.suffix == ".tab") or _known_second_row(below[0])
     )
@@ -234,7 +234,7 @@ def table_batch(
         keep = pc.invert(drop)
         columns, typed = ([each.filter(keep) for each in some] for some in (columns, typed))
     for at, (name, column) in enumerate(zip(names, columns, strict=True)):
-        if not name and _is_blank(column).false_count and not file.options.names:
+        if not name and _is_blank(column).false_count and not file.options["names"]:
             file.warn_once(
                 "unnamed",
                 f"{file.name}: column {at + 1} has values but no name, so it is left out.",

@@ -167,7 +167,7 @@ def read_mail(file: OpenFile) -> Iterator[Batch]:
         for group in in_groups(found, lambda message: len(message.raw) + 1, BLOCK_BYTES):
             if kept := [message for message in group if not message.is_deleted]:
                 waiting.append(kept)
-                yield [message.raw for message in kept if names], names, file.options.encoding
+                yield [message.raw for message in kept if names], names, file.options["encoding"]
             deleted += len(group) - len(kept)
 
     for rows in parsed(jobs()):
@@ -180,7 +180,7 @@ def read_mail(file: OpenFile) -> Iterator[Batch]:
 def _batch(
     file: OpenFile, found: list[_Message], names: tuple[str, ...], rows: list[dict[str, str]]
 ) -> Batch:
-    request, charset = file.request, file.options.encoding
+    request, charset = file.request, file.options["encoding"]
     texts = {name: [row[name] for row in rows] for name in names}
     if not names:
         texts = {request.text_name: [whole_text(message.raw, charset) for message in found]}
@@ -250,7 +250,7 @@ def _in_folder(folder: OpenFile) -> Iterator[_Message]:
         is_trashed = bool(_TRASHED.fullmatch(found.path.name))
         with folder.member(_current(found)) as file:
             one = found.in_maildir or file.suffix in MESSAGE_SUFFIXES
-            is_known = one or file.suffix in MAIL_SUFFIXES or folder.options.format
+            is_known = one or file.suffix in MAIL_SUFFIXES or folder.options["format"]
             in_mbox = not one and _is_mailbox(file)
             if (label or not request.wants_label) and (is_known or is_mail(file.stream.peek(1))):
                 file.refuse_outlook()

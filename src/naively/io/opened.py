@@ -12,7 +12,6 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
@@ -20,6 +19,7 @@ from typing import Any, cast
 import pyarrow as pa
 
 from naively.base.errors import Message, NaivelyError, invalid, match, warn
+from naively.base.keywords import ReadKeywords, defaults
 from naively.base.types import Record, Sparse
 from naively.io.batch import TEXT, Batch
 from naively.io.cells import scalar
@@ -29,44 +29,27 @@ from naively.io.stream import DecodedText, ProgressReader, decompressed, plain_n
 FIX_OR_SET_FORMAT = Message("Fix the file, or pass another {format}.")
 
 
-@dataclass(frozen=True, slots=True)
-class ReadOptions:
-    """How to read files, as `ReadKeywords` describes. What is unset is inferred from each file."""
-
-    format: str | None = None
-    encoding: str | None = None
-    names: Sequence[str] | None = None
-    skip: int = 0
-    sheet: str | None = None
-    delimiter: str | None = None
-    quotes: bool | None = None
-    ragged: str | None = None
-    multilabel: str | None = None
-    header_rows: int | None = None
-    label_separator: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.names is not None:
-            names = self.names.split(",") if isinstance(self.names, str) else self.names
-            object.__setattr__(self, "names", tuple(str(name) for name in names))
-        for name in ("delimiter", "label_separator"):
-            if isinstance(mark := getattr(self, name), str):
-                object.__setattr__(self, name, _ESCAPES.get(mark, mark))
-        for name, (is_valid, fix) in _CHECKS.items():
-            if (value := getattr(self, name)) is not None and not is_valid(value):
-                raise invalid(name, value, fix)
-        if self.label_separator is not None and self.multilabel not in (None, "all"):
-            cause = "{label_separator} keeps all of a row's labels, and {multilabel} does not."
-            raise NaivelyError(Message(cause, multilabel=self.multilabel), "Leave one of them out.")
-        if self.header_rows is not None and self.names is not None:
-            cause = "{names} is for a table with no header, so {header_rows} cannot apply."
-            fix = Message("Pass {skip} to leave out the rows above the data.")
-            raise NaivelyError(Message(cause), fix)
-
-    def given(self) -> list[str]:
-        """The names of the fields that are set, apart from those that suit every format."""
-        names = [field.name for field in fields(self) if getattr(self, field.name) != field.default]
-        return [name for name in names if name not in ("format", "multilabel", "label_separator")]
+def read_options(**given: Any) -> ReadKeywords:
+    """Every option for reading, checked. One that is None is inferred from each file."""
+    options = defaults(ReadKeywords) | given
+    if (names := options["names"]) is not None:
+        options["names"] = tuple(map(str, names.split(",") if isinstance(names, str) else names))
+    for name in ("delimiter", "label_separator"):
+        if isinstance(mark := options[name], str):
+            options[name] = _ESCAPES.get(mark, mark)
+    for name, (is_valid, fix) in _CHECKS.items():
+        if options[name] is not None and not is_valid(options[name]):
+            raise invalid(name, options[name], fix)
+    if options["label_separator"] is not None and options["multilabel"] not in (None, "all"):
+        cause = "{label_separator} keeps all of a row's labels, and {multilabel} does not."
+        raise NaivelyError(
+            Message(cause, multilabel=options["multilabel"]), "Leave one of them out."
+        )
+    if options["header_rows"] is not None and names is not None:
+        cause = "{names} is for a table with no header, so {header_rows} cannot apply."
+        fix = Message("Pass {skip} to leave out the rows above the data.")
+        raise NaivelyError(Message(cause), fix)
+    return cast("ReadKeywords", options)
 
 
 def _is_encoding(name: str) -> bool:
@@ -114,7 +97,7 @@ class Request(Record):
     """A file, and what the caller wants from it."""
 
     path: str
-    options: ReadOptions
+    options: ReadKeywords
     # The names that the caller will look for, which help to find the header.
     expect: Sequence[str] = ()
     # The path to the labels, as `LabelPath` reads it.
@@ -172,7 +155,7 @@ class OpenFile(ExitStack):
         # Called with the number of bytes read so far, before decompression.
         self.report: Callable[[int], None] = lambda done: None
         self.rows = 0
-        how = self.options.multilabel, self.options.label_separator
+        how = self.options["multilabel"], self.options["label_separator"]
         self.labels = LabelPath(self.name, request.label or LABEL, *how)
         self._warned: set[str] = set()
         self.enter_context(self.naming_errors())
@@ -203,9 +186,9 @@ class OpenFile(ExitStack):
     @cached_property
     def text(self) -> DecodedText:
         """The text, from the first line that the user has not asked to skip."""
-        text = DecodedText(self.name, self.stream, self.options.encoding, self.live)
-        if self.options.skip:
-            text.skip(self.options.skip)
+        text = DecodedText(self.name, self.stream, self.options["encoding"], self.live)
+        if self.options["skip"]:
+            text.skip(self.options["skip"])
         return text
 
     def on_disk(self, stream: io.BufferedReader) -> Path:

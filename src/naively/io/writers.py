@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 
 from naively.base.atomic import replacing
 from naively.base.errors import NaivelyError, missing_extra
+from naively.base.options import FilePath
 from naively.io.batch import in_groups
 from naively.io.cells import from_numpy, from_utf8, guarded, is_duration, scalar, spell, to_seconds
 
@@ -25,7 +26,7 @@ from naively.io.cells import from_numpy, from_utf8, guarded, is_duration, scalar
 Tables: TypeAlias = Iterable[pa.RecordBatch]
 
 
-def write_table(path: str | os.PathLike[str] | None, tables: Tables) -> None:
+def write_table(path: FilePath | None, tables: Tables) -> None:
     """Write a file, which appears only when it is complete, or CSV to standard output."""
     if path is None or os.fspath(path) == "-":
         sys.stdout.flush()
@@ -36,7 +37,7 @@ def write_table(path: str | os.PathLike[str] | None, tables: Tables) -> None:
         _WRITERS[Path(path).suffix.lower()](file, tables)
 
 
-def check_format(path: str | os.PathLike[str]) -> None:
+def check_format(path: FilePath) -> None:
     if Path(path).suffix.lower() not in _WRITERS:
         raise NaivelyError(
             f"Cannot tell which format to write from the name {os.fspath(path)!r}.",

@@ -8,18 +8,9 @@ from typing import Any, Generic, Self, TypeVar, cast
 import numpy as np
 
 from naively import _kernel
+from naively.base import types
 from naively.base.options import threads
-from naively.base.types import (
-    Array,
-    Arrays,
-    Floats,
-    Ids,
-    Offsets,
-    Sparse,
-    offsets_of,
-    runs,
-    sums_by,
-)
+from naively.base.types import Array, Arrays, Floats, Ids, Sparse, offsets_of, runs, sums_by
 from naively.model.feature import Addable
 
 Native = TypeVar("Native", bound="_kernel._Table")
@@ -39,10 +30,10 @@ def narrow(numbers: Array) -> Array:
     return narrowed if np.array_equal(narrowed, numbers) else numbers
 
 
-def stored(arrays: Arrays, name: str, *types: type) -> Array:
+def stored(arrays: Arrays, name: str, *dtypes: type) -> Array:
     """The named array, which must be flat and of one of the types."""
     array = arrays.get(name)
-    if array is None or array.ndim != 1 or array.dtype not in types:
+    if array is None or array.ndim != 1 or array.dtype not in dtypes:
         raise ValueError(f"the array '{name}' is missing or of the wrong type")
     return array
 
@@ -52,7 +43,7 @@ def stored_whole(arrays: Arrays, name: str) -> Array:
     return stored(arrays, name, np.uint8, np.uint16, np.uint32)
 
 
-def stored_offsets(arrays: Arrays, name: str, total: int) -> Offsets:
+def stored_offsets(arrays: Arrays, name: str, total: int) -> types.Offsets:
     """Where each run starts, from the named array of lengths, which must sum to `total`."""
     offsets = offsets_of(stored_whole(arrays, name))
     if offsets[-1] != total:
@@ -124,7 +115,7 @@ class CountTable(Addable, Generic[Native]):
         """Each class's count over all keys."""
         return self._native.totals()
 
-    def sizes(self) -> Offsets:
+    def sizes(self) -> types.Offsets:
         """How many live keys each group has, from group 0 to the last that has any."""
         sizes = self._native.sizes()
         return sizes[: sizes.nonzero()[0].max(initial=0) + 1]

@@ -1,6 +1,9 @@
-"""What was done to a model, and how it did on each batch before learning it."""
+"""What a model remembers of its rows: which it holds, how it did on them, and its changes."""
 
-from collections.abc import Sequence
+import hashlib
+import math
+import zlib
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal, TypeAlias
@@ -8,8 +11,142 @@ from typing import Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from naively.base.options import Amount
-from naively.base.types import Floats, Record
+from naively.base.options import Amount, Label
+from naively.base.types import Arrays, Floats, Hashes, Integers, Mask, Record, sums_by
+from naively.model.counts import narrow, stored
+from naively.schema import canonical
+from naively.schema.labels import Labelled
+from naively.schema.rows import row_hashes
+
+# A row takes at most 16 bytes of the model file.
+MAX_ROWS = 120_000
+_ALL = np.iinfo(np.uint64).max
+# A difference in weight below this share is rounding error.
+_ROUNDING = 2.0**-48
+# The significance level for the test that a batch repeats rows which were learned before.
+_BY_CHANCE = 0.005
+# From this share of repeats, a user is told of them.
+MANY_REPEATS = 0.1
+_VARIED = 10
+
+
+def label_hashes(labels: Iterable[Label]) -> Integers:
+    texts = (canonical(label).encode(errors="surrogatepass") for label in labels)
+    return np.array([zlib.crc32(text) for text in texts], np.uint32)
+
+
+def row_keys(data: Labelled) -> Hashes:
+    """A hash of each row with its label's. Model files hold these, so they can never change.
+
+    The label changes only the low bits, so the smallest keys are those of the tuning sample,
+    unless numbers have more digits than a float32.
+    """
+    data = data.by_set()
+    labels = label_hashes(data.values)[data.labels]
+    return row_hashes(data.rows, rounded=True) ^ (labels >> 8).astype(np.uint64)
+
+
+class HeldRows:
+    """The weights of the rows whose key is at most `ceiling`, in ascending order of key.
+
+    The ceiling falls to keep MAX_ROWS of them, and never rises. So they are a bottom-k sample,
+    which does not depend on the order of the rows, and which adds and subtracts.
+    """
+
+    def __init__(self) -> None:
+        self.keys: Hashes = np.empty(0, np.uint64)
+        self.weights: Floats = np.empty(0)
+        self.ceiling = _ALL
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, HeldRows) and self.digest() == other.digest()
+
+    def count(self, data: Labelled) -> None:
+        self._put(row_keys(data), data.weights_or_ones)
+
+    def add(self, other: "HeldRows") -> None:
+        self.ceiling = min(self.ceiling, other.ceiling)
+        self._put(other.keys, other.weights)
+
+    def subtract(self, other: "HeldRows") -> None:
+        """Take away rows, none of which it `lacks`."""
+        self.ceiling = min(self.ceiling, other.ceiling)
+        left = self.weights - other.weights_of(self.keys)
+        kept = (left > _ROUNDING * self.weights) & (self.keys <= self.ceiling)
+        self.keys, self.weights = self.keys[kept], left[kept]
+
+    def weights_of(self, keys: Hashes) -> Floats:
+        """The weight held for each key. It is 0 above the ceiling too."""
+        if not len(self.keys):
+            return np.zeros(len(keys))
+        at = np.searchsorted(self.keys[:-1], keys)
+        weights: Floats = self.weights[at] * (self.keys[at] == keys)
+        return weights
+
+    def lacks(self, other: "HeldRows") -> Mask:
+        """Which rows of `other` are known to be held with less weight than they have there."""
+        is_short = self.weights_of(other.keys) < other.weights * (1 - _ROUNDING)
+        return is_short & (other.keys <= self.ceiling)
+
+    def is_new(self, keys: Hashes) -> Mask:
+        """Which keys are known not to be held."""
+        return np.asarray((self.weights_of(keys) == 0) & (keys <= self.ceiling))
+
+    def repeated(self, batch: "HeldRows | None") -> float:
+        """The share of a batch's rare rows that it holds, or 0 if so many recur by chance.
+
+        A row is rare if it is new, or is held with just its weight in the batch. By Good-Turing,
+        with N₁ rows held once and N₂ twice, fresh rows are new or so held in the ratio N₁ : 2N₂.
+        The rows of a batch that was learned before are never new.
+        """
+        same = np.count_nonzero(self.weights_of(batch.keys) == batch.weights) if batch else 0
+        if not batch or not same:
+            return 0
+        new = np.count_nonzero(self.lacks(batch))
+        once, twice = (np.count_nonzero(self.weights == times) for times in (1, 2))
+        chance = (2 * twice + 1) / (once + 2 * twice + 2)
+        # The Chernoff bound on the binomial tail.
+        share = same / (same + new)
+        surprise = same * math.log(share / chance)
+        surprise += new * math.log((1 - share) / (1 - chance)) if new else 0
+        return float(share) if share > chance and surprise > -math.log(_BY_CHANCE) else 0
+
+    def digest(self) -> str:
+        return hashlib.sha256(self.keys.tobytes() + self.weights.tobytes()).hexdigest()[:16]
+
+    def arrays(self) -> Arrays:
+        keys = np.append(self.keys, np.uint64(self.ceiling))
+        return {"keys": keys, "weights": narrow(self.weights)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> "HeldRows":
+        held, keys = cls(), stored(arrays, "keys", np.uint64)
+        held.keys, held.ceiling = keys[:-1], int(keys[-1])
+        held.weights = arrays["weights"].astype(float)
+        if len(held.weights) != len(held.keys) or (keys[1:] < keys[:-1]).any():
+            raise ValueError("the rows' hashes are not in order, each with a weight")
+        return held
+
+    def _put(self, keys: Hashes, weights: Floats) -> None:
+        """Arrays are replaced, and never written to, so that a copy may share them."""
+        low = keys <= self.ceiling
+        keys, places = np.unique(keys[low], return_inverse=True)
+        weights = sums_by(places, weights[low], len(keys))
+        at, is_new = np.searchsorted(self.keys, keys), self.weights_of(keys) == 0
+        sums = self.weights.copy()
+        sums[at[~is_new]] += weights[~is_new]
+        self.keys = np.insert(self.keys, at[is_new], keys[is_new])
+        if len(self.keys) > MAX_ROWS:
+            self.ceiling = min(self.ceiling, int(self.keys[MAX_ROWS - 1]))
+        size = np.searchsorted(self.keys, np.uint64(self.ceiling), "right")
+        self.keys = self.keys[:size]
+        self.weights = np.insert(sums, at[is_new], weights[is_new])[:size]
+
+
+def digests_of(batch: HeldRows | None) -> list[str]:
+    """The batch's digest, unless it has so few distinct rows that it could recur by chance."""
+    return [batch.digest()] if batch and len(batch.keys) >= _VARIED else []
+
 
 Action: TypeAlias = Literal["train", "learn", "forget", "merge", "tune"]
 

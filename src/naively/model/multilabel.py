@@ -13,16 +13,9 @@ import numpy as np
 
 from naively.base.options import Amount
 from naively.base.types import Floats, Ids, Mask, Offsets, Record, Sparse, renumbered, sums_by
+from naively.model import evidence
 from naively.model.categories import Categorical, Categories
-from naively.model.evidence import (
-    Evidence,
-    Family,
-    LeftOut,
-    Part,
-    Ratio,
-    Weighted,
-    WeightedEvidence,
-)
+from naively.model.evidence import Evidence, Family, LeftOut, Part, Ratio, Weighted
 from naively.model.numbers import Normals, Numbers
 from naively.model.shapes import Lookup
 from naively.model.tally import Tally
@@ -53,7 +46,7 @@ class ByLabel(Weighted, tag="by_label"):
         return ByLabelEvidence(self.inner.estimate(tally), self.weight, factors)
 
 
-class ByLabelEvidence(WeightedEvidence):
+class ByLabelEvidence(evidence.WeightedEvidence):
     def __init__(self, inner: Evidence, weight: float, factors: Floats) -> None:
         super().__init__(inner, weight)
         self._weights = weight * factors

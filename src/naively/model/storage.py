@@ -30,8 +30,7 @@ from naively.model.crosses import CrossLift, FeatureCross
 from naively.model.evidence import Weighted
 from naively.model.feature import Classes, Plan
 from naively.model.held_out import LeaveOneOutScores
-from naively.model.held_rows import HeldRows
-from naively.model.history import History
+from naively.model.history import HeldRows, History
 from naively.model.model import Model, Tuning
 from naively.model.multilabel import ByLabel, MultilabelCurves, OneVsRest
 from naively.model.numbers import Gaussian, Numbers

@@ -12,7 +12,7 @@ from naively.base.options import Label, in_parallel
 from naively.base.types import Floats, Mask
 from naively.model.counts import Counts, CountTable
 from naively.model.feature import Classes, Distribution, Feature, Held, Parts, Plan
-from naively.model.held_rows import HeldRows
+from naively.model.history import HeldRows
 from naively.model.vocabulary import TermTally
 from naively.schema.labels import Labelled
 

@@ -11,22 +11,9 @@ import pyarrow.compute as pc
 
 from naively.base.errors import Message, Option, shortened, shown
 from naively.base.types import Floats
+from naively.io import cells as io_cells
 from naively.io.batch import Batch
-from naively.io.cells import (
-    Cells,
-    Numeral,
-    as_array,
-    distinct,
-    from_strings,
-    has_numerals,
-    is_duration,
-    is_nested,
-    is_strings,
-    spell,
-    to_floats,
-    to_seconds,
-    without_numerals,
-)
+from naively.io.cells import Cells, as_array, distinct, is_strings, to_seconds, without_numerals
 from naively.schema import numbers
 from naively.schema.coding import canonical, layout_of, probe, row_of
 from naively.schema.columns import CellError, Column, ValueFormat
@@ -52,9 +39,9 @@ def parse(cells: Cells, column: Column, missing: Collection[str]) -> Floats:
     values = quick_floats(cells, column, missing)
     if values is not None:
         return checked(values, column)
-    if column.kind not in ("number", "counts") or not has_numerals(cells):
+    if column.kind not in ("number", "counts") or not io_cells.has_numerals(cells):
         return _read_distinct(cells, column, missing)
-    typed = np.array([float(cell) if type(cell) is Numeral else np.nan for cell in cells])
+    typed = np.array([float(cell) if type(cell) is io_cells.Numeral else np.nan for cell in cells])
     written = _read_distinct(without_numerals(cells), column, missing)
     return checked(np.fmax(without_missing(typed, missing), written), column)
 
@@ -148,12 +135,12 @@ def quick_floats(cells: Cells, column: Column, missing: Collection[str]) -> Floa
         cells = cells.dictionary_decode()
     if column.kind == "date":
         return to_seconds(cells) if isinstance(cells, DATE_ARRAYS) else None
-    if is_duration(cells):
+    if io_cells.is_duration(cells):
         return to_seconds(cells)
     if pa.types.is_decimal(cells.type):
         cells = cells.cast(pa.string()).cast(pa.float64())  # The direct cast does not round right.
     is_numeric = isinstance(cells, pa.IntegerArray | pa.FloatingPointArray | pa.BooleanArray)
-    return without_missing(to_floats(cells), missing) if is_numeric else None
+    return without_missing(io_cells.to_floats(cells), missing) if is_numeric else None
 
 
 def _cast(texts: pa.Array, column: Column, missing: Collection[str]) -> pa.Array | None:
@@ -162,7 +149,7 @@ def _cast(texts: pa.Array, column: Column, missing: Collection[str]) -> pa.Array
     for has_gaps in (True,) if missing else (False, True):
         if has_gaps:
             texts = pc.utf8_trim_whitespace(texts)
-            gaps = from_strings([*GAPS, *map(str.upper, GAPS), *missing]).cast(texts.type)
+            gaps = io_cells.from_strings([*GAPS, *map(str.upper, GAPS), *missing]).cast(texts.type)
             texts = pc.if_else(pc.is_in(texts, value_set=gaps), pa.nulls(1, texts.type)[0], texts)
         for target in _TIMESTAMPS if column.kind == "date" else (pa.float64(),):
             with suppress(pa.ArrowInvalid):
@@ -200,7 +187,7 @@ def is_word(text: str, column: Column) -> bool:
 
 def _read_distinct(cells: Cells, column: Column, missing: Collection[str]) -> Floats:
     codes, values = distinct(cells)
-    texts = [spell(value).strip() for value in values]
+    texts = [io_cells.spell(value).strip() for value in values]
     known = {
         code: _readings_of(text, column)
         for code, text in enumerate(texts)
@@ -260,7 +247,11 @@ def with_formats(columns: list[Column], sample: Batch, missing: Collection[str])
             column = column.replace(spelling=form)
         if column.kind == "date":
             column = column.replace(zoned=_is_zoned(cells))
-        if column.kind == "category" and not is_nested(cells) and layout_of(probe(cells), missing):
+        if (
+            column.kind == "category"
+            and not io_cells.is_nested(cells)
+            and layout_of(probe(cells), missing)
+        ):
             column = column.replace(layout=layout_of(cells, missing))
         settled.append(column)
     return settled

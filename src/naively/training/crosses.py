@@ -8,8 +8,7 @@ their real leave-one-out evidence, and are kept if its z-score passes a threshol
 import math
 from functools import cached_property
 from itertools import chain, compress
-from typing import ClassVar, get_args
-from weakref import WeakKeyDictionary
+from typing import cast, get_args
 
 import msgspec
 import numpy as np
@@ -87,12 +86,10 @@ class Search:
     It starts from the single columns, and every recipe that searches adds to the same one.
     """
 
-    _by_planning: "ClassVar[WeakKeyDictionary[Planning, Search | None]]" = WeakKeyDictionary()
-
     @classmethod
     def of(cls, planning: Planning) -> "Search | None":
         """None if there is no table, or too few rows to search on."""
-        if planning not in cls._by_planning:
+        if cls not in planning.shared:
             schema, classes = planning.sample.rows.schema, len(planning.sample.classes)
             features = _LIFTS.plan(planning)
             model = Model(schema, planning.options, Tally(features), Tuning(estimators=()))
@@ -100,8 +97,8 @@ class Search:
             sample = planning.sample.first(min(_MAX_ROWS, affordable))
             enough = classes > 1 and sample.scaled_weights.sum() >= _MIN_CLASS_ROWS * classes
             search = cls(model, sample) if features and enough else None
-            cls._by_planning[planning] = search
-        return cls._by_planning[planning]
+            planning.shared[cls] = search
+        return cast("Search | None", planning.shared[cls])
 
     def __init__(self, model: Model, sample: Sample) -> None:
         self._smoothing = model.options.smoothing_or(SMOOTHING * sample.unit)

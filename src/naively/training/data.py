@@ -16,7 +16,7 @@ from naively.base.options import Label, Options
 from naively.base.types import Record
 from naively.io.batch import Batch, Source, concatenate
 from naively.model.feature import Classes, Plan
-from naively.model.held_rows import HeldRows
+from naively.model.history import MAX_SCORED, HeldRows
 from naively.model.model import Model
 from naively.model.tally import Tally
 from naively.schema import KindError, Schema
@@ -113,12 +113,6 @@ def fits_head(rows: int, size: int) -> bool:
     return rows <= HEAD_ROWS and size <= HEAD_BYTES
 
 
-def first_look(data: Data) -> Batch:
-    if (head := data.head()) is None or not head.size:
-        raise nothing_to_learn(data.name)
-    return head
-
-
 @contextmanager
 def spooled(source: Source) -> Iterator[Source]:
     """The source, which is copied to a temporary file as it is read if it cannot be reread."""
@@ -159,6 +153,10 @@ class Counted:
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"parsed": []}
+
+    def to_score(self) -> Sample | None:
+        """The rows to score before they are learned. None if they were not sampled."""
+        return (sample := self.sampler.sample()) and sample.first(MAX_SCORED)
 
 
 class Counting(Record):

@@ -27,6 +27,7 @@ from naively.schema.kinds import infer_kind
 from naively.schema.labels import Labelled
 from naively.schema.multilabel import with_label_form
 from naively.schema.parsing import kind_option, with_formats
+from naively.training import data as training_data
 from naively.training import tuner, words
 from naively.training.data import Data, Folded, Job, Merge, Task, fits_head, sampler_of
 
@@ -40,13 +41,15 @@ _MIN_GAIN = {"ignore": 0.04, "category": 0.2}
 
 
 def with_settled_kinds(
-    data: Data, head: Batch, task: Task, work: Callable[[Data, Schema, Batch], Folded]
+    data: Data, task: Task, work: Callable[[Data, Schema, Batch], Folded]
 ) -> Folded:
     """Do `work` with a schema that every row fits, and with the rows that it was inferred from.
 
     Later rows can show that a column is of a wider kind than its first rows were, or that it is
     or is not an identifier. The work then starts again, if the data can be reread.
     """
+    if (head := data.head()) is None or not head.size:
+        raise training_data.nothing_to_learn(data.name)
     watched = _Watched(data, head, task)
     if not (task.like or task.classes):
         target_of(watched.schema).check_labels(Rows(watched.schema, head))

@@ -9,11 +9,10 @@ import numpy as np
 
 from naively.base.statistics import Curve, log_odds
 from naively.base.types import Hashes
-from naively.model.held_rows import label_hashes, row_keys
-from naively.model.history import MAX_SCORED, SCORED, History, Scored, margins_of
+from naively.model import history as model_history
+from naively.model.history import SCORED, History, Scored, label_hashes, margins_of, row_keys
 from naively.model.model import Model
 from naively.model.tally import Tally
-from naively.training.data import Counted
 from naively.training.sample import Sample
 
 # A run with no mistake is taken for the model's own answers, fed back, if this many mistakes were
@@ -27,12 +26,6 @@ _MISTAKES, _UNSURE, _DRIFT = 5, 1 / 3, 30
 _MAX_UNCHECKED, _UNPICKED = 0.25, 0.4
 # A new class gets an offset from this many rows, by the old classes that are nearest in size.
 _MIN_NEW_ROWS, _PEERS = 10, 3
-
-
-def batch_sample(counted: Counted) -> Sample | None:
-    """The rows to score, of those that were just counted. None if they were not sampled."""
-    sample = counted.sampler.sample()
-    return sample and sample.first(MAX_SCORED)
 
 
 def scored(model: Model, sample: Sample, counts: Tally) -> Scored:
@@ -70,7 +63,7 @@ def observed(model: Model, history: History, batch: Scored, share: float) -> His
     run, unit = np.frombuffer(history.pending, SCORED), share / float(batch["weight"].sum())
     is_uniform = batch["right"].all() or not batch["right"].any()
     if is_uniform and len(run) and run["right"][0] == batch["right"][0]:
-        batch, run = np.concatenate([run, batch])[-MAX_SCORED:], run[:0]
+        batch, run = np.concatenate([run, batch])[-model_history.MAX_SCORED :], run[:0]
     curve, history = Curve.from_points(model.held_out.curve), history.replace(pending=b"")
     if _are_own_answers(batch, curve, model.tuning.fitted) or _are_corrections(batch, curve):
         return _unchecked(history, unit * float(batch["weight"].sum()))

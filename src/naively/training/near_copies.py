@@ -10,18 +10,9 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from naively.base import types
 from naively.base.options import Kind
-from naively.base.types import (
-    Floats,
-    Ids,
-    Mask,
-    Offsets,
-    Record,
-    Sparse,
-    places_in_runs,
-    sorted_unique,
-    sums_by,
-)
+from naively.base.types import Floats, Ids, Mask, Offsets, places_in_runs, sorted_unique, sums_by
 from naively.model.tokenizer import Tokenizer
 from naively.model.vocabulary import TermTally
 from naively.schema import Rows, row_hashes
@@ -92,7 +83,7 @@ def near_copies(rows: Rows, labels: Ids, sizes: Offsets, fraction: float) -> _Fo
     return _search(rows, labels, sizes, fraction) if rows.size > 1 else None
 
 
-class _Links(Record):
+class _Links(types.Record):
     """Pairs of rows, how far apart they are from 0 to 1, and the nats that they share."""
 
     pairs: _Pairs
@@ -176,7 +167,7 @@ def _links(rows: Rows) -> Iterator[_Links]:
     if texts := sorted(schema.names("text")):
         yield _word_links(*_words(rows, texts), rows.size, of_words=True)
     if schema.names("counts"):
-        bag = Sparse.of(rows.bag())
+        bag = types.Sparse.of(rows.bag())
         bag = bag.where(bag.values > 0)
         words = np.unique(bag.indices, return_inverse=True)[1]
         yield _word_links(bag.row_of_entries(), words, rows.size, of_words=True)

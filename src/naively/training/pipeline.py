@@ -10,27 +10,17 @@ from naively.base.options import Kind, Label, Options
 from naively.io.batch import Batch, Source
 from naively.model.feature import Classes
 from naively.model.held_out import TUNE, LeaveOneOutScores
-from naively.model.held_rows import digests_of
-from naively.model.history import History
+from naively.model.history import History, digests_of
 from naively.model.model import Model, Tuning, Unscored, check_named, prior_weights
 from naively.model.target import target_of
 from naively.schema import Schema
 from naively.schema.inference import check_some_column, warn_of_doubts
 from naively.schema.labels import near_twins, total_among
 from naively.training import class_names, self_training, tuner
-from naively.training.data import (
-    Counting,
-    Data,
-    Local,
-    Task,
-    first_look,
-    fits_head,
-    sampler_of,
-    spooled,
-)
+from naively.training.data import Counting, Data, Local, Task, fits_head, sampler_of, spooled
 from naively.training.grouping import Groups
 from naively.training.kinds import formats_of, schema_like, with_settled_kinds
-from naively.training.monitoring import batch_sample, observed, scored
+from naively.training.monitoring import observed, scored
 
 _MAX_LEAVE_ONE_OUT_WORK = 2**26  # bytes of input × classes
 _NAMED = 5
@@ -48,7 +38,13 @@ def train(data: Data, task: Task) -> Model:
     if task.like and task.guessing:
         cause = Message("{} would change the tuning that {like} is to keep.", task.guessing)
         raise NaivelyError(cause, "Leave one of them out.")
-    model = _train_like(data, task, task.like) if task.like else _train_afresh(data, task)
+    if task.like:
+        model = _train_like(data, task, task.like)
+    else:
+        model = with_settled_kinds(data, task, partial(_train_afresh, task))
+        if task.complete:
+            check_some_column(model.schema, data.name)
+        warn_of_doubts(model.schema)
     _check_classes(model, task)
     _warn_of_odd_classes(model)
     if len(model.classes) == 1 and task.complete and not task.like:
@@ -94,26 +90,17 @@ def check_like(like: Model, options: Options, given: Collection[str]) -> None:
             raise NaivelyError(Message(cause, Option(name)), "Leave one of them out.")
 
 
-def _train_afresh(data: Data, task: Task) -> Model:
-    head = first_look(data)
-
-    def fit(data: Data, schema: Schema, _: Batch) -> Model:
-        _check_options(schema, task.options)
-        if task.guessing:
-            kinds: list[Kind] = ["text"] if task.classes else ["text", "counts"]
-            self_training.check_self_training(task.guessing, schema, task.options, *kinds)
-        target_of(schema).check_options(task.options)
-        if task.classes:
-            return class_names.train_from_names(data, schema, task)
-        if task.options.plain:
-            return _train_plain(data, schema, task, head)
-        return _train_tuned(data, schema, task)
-
-    model = with_settled_kinds(data, head, task, fit)
-    if task.complete:
-        check_some_column(model.schema, data.name)
-    warn_of_doubts(model.schema)
-    return model
+def _train_afresh(task: Task, data: Data, schema: Schema, head: Batch) -> Model:
+    _check_options(schema, task.options)
+    if task.guessing:
+        kinds: list[Kind] = ["text"] if task.classes else ["text", "counts"]
+        self_training.check_self_training(task.guessing, schema, task.options, *kinds)
+    target_of(schema).check_options(task.options)
+    if task.classes:
+        return class_names.train_from_names(data, schema, task)
+    if task.options.plain:
+        return _train_plain(data, schema, task, head)
+    return _train_tuned(data, schema, task)
 
 
 def _train_plain(data: Data, schema: Schema, task: Task, head: Batch) -> Model:
@@ -173,7 +160,7 @@ def _train_tuned(data: Data, schema: Schema, task: Task) -> Model:
 def _train_like(data: Data, task: Task, like: Model) -> Model:
     schema, counted = Counting.more(like, data, schema_like(like, task))
     tally, history = counted.tally, History()
-    if sample := batch_sample(counted):
+    if sample := counted.to_score():
         # A merge then knows how the model did on these rows.
         share = tally.total / (tally.total + like.tally.total)
         history = observed(like, history, scored(like, sample, tally), share)

@@ -33,13 +33,14 @@ _Result = TypeVar("_Result")
 _KEPT: WeakKeyDictionary[LeftOut, dict[Hashable, Any]] = WeakKeyDictionary()
 
 
-class Planning(msgspec.Struct, eq=False, weakref=True):
+class Planning(msgspec.Struct):
     """What the recipes plan from. They all get the same one, in turn."""
 
     sample: Sample
     options: Options
-    # What the earlier recipes have chosen.
+    # What the earlier recipes have chosen, and any work that they leave for the later ones.
     features: Plan = ()
+    shared: dict[type, object] = {}
 
     def by(self, planners: "Iterable[Callable[[Planning], Plan]]") -> Plan:
         """The features, once each of these has added its own."""

@@ -10,18 +10,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from naively.base import types
 from naively.base.errors import Message, NaivelyError, Option, warn
 from naively.base.options import Kind, Options
-from naively.base.types import (
-    Floats,
-    Hashes,
-    Ids,
-    Mask,
-    Offsets,
-    Record,
-    fixed_point,
-    places_in_runs,
-)
+from naively.base.types import Floats, Ids, Mask, Offsets, Record, fixed_point, places_in_runs
 from naively.io.batch import Batch, Source, concatenate
 from naively.io.cells import is_lists
 from naively.model.covariances import OuterProducts
@@ -80,7 +72,7 @@ class Pool(Record):
     # Counted from 0 in the whole input.
     positions: Offsets
     copies: Offsets
-    keys: Hashes
+    keys: types.Hashes
     # How many rows it was drawn from.
     total: int
 

@@ -17,8 +17,7 @@ from naively.io.memory import are_mail_columns
 from naively.model.categories import Categories
 from naively.model.familiarity import check_update
 from naively.model.feature import Classes
-from naively.model.held_rows import MANY_REPEATS, HeldRows, digests_of, row_keys
-from naively.model.history import SCORED, accuracy_of
+from naively.model.history import MANY_REPEATS, SCORED, HeldRows, accuracy_of, digests_of, row_keys
 from naively.model.model import Model, prior_weights
 from naively.model.tally import Tally
 from naively.schema import Rows, Schema
@@ -78,7 +77,7 @@ def to_learn(model: Model, data: Data, schema: Schema, files: Names, again: bool
             raise NaivelyError(f"{cause}. Nothing was changed.", fix)
         fix = Message("If that is meant, pass {again}.", again=True)
         warn(f"{cause}, and now counts it twice.", fix)
-    sample = monitoring.batch_sample(counted) if repeated < 1 else None
+    sample = counted.to_score() if repeated < 1 else None
     rows = monitoring.scored(model, sample, more) if sample else np.empty(0, SCORED)
     share = more.total / (more.total + model.tally.total)
     history = monitoring.observed(model, model.history, rows, share * (1 - repeated))

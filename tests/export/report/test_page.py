@@ -15,8 +15,8 @@ from naively.answer.display import distinct, factor
 from naively.apps.cli import main
 from naively.assess.highlights import Highlights
 from naively.export.report import markup, what_if
+from naively.export.report.columns import word_evidence
 from naively.export.report.markup import chance, percent, tag
-from naively.export.report.mistakes import word_evidence
 from naively.model.tokenizer import Tokenizer
 from tests.answer.test_promises_for_a_class import claims
 

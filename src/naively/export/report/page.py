@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 
@@ -13,11 +12,11 @@ from naively.assess.metrics import Metrics, MultilabelMetrics
 from naively.assess.summary import Overview, history_table
 from naively.base.atomic import replacing
 from naively.base.errors import Option
+from naively.base.options import FilePath
 from naively.base.statistics import rare_class
 from naively.export.javascript import bundle, shipped
-from naively.export.report.columns import columns_section, words_section
+from naively.export.report.columns import columns_section, mistakes_section, words_section
 from naively.export.report.markup import Content, Html, class_names, joined, note, table, tag
-from naively.export.report.mistakes import mistakes_section
 from naively.export.report.quality import multilabel_sections, quality_sections
 from naively.export.report.what_if import what_if_section
 from naively.io.batch import Source
@@ -26,10 +25,7 @@ from naively.training.data import spooled
 
 
 def write_report(
-    model: Model,
-    path: str | os.PathLike[str],
-    tested: tuple[Model, Source] | None,
-    positive: object = None,
+    model: Model, path: FilePath, tested: tuple[Model, Source] | None, positive: object = None
 ) -> None:
     """Write the page. `tested` has labelled rows, if any, and the model as it reads them."""
     if positive is not None:

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import naively
 from naively import NaiveBayes, NaivelyError, NaivelyWarning
-from naively.model import held_rows
-from naively.model.held_rows import HeldRows
+from naively.model import history
+from naively.model.history import HeldRows
 from tests.tickets import KINDS, tickets
 
 BATCHES = st.lists(st.tuples(st.integers(0, 40), st.sampled_from([0.25, 1.0, 3.0])), max_size=30)
@@ -28,7 +28,7 @@ def held(*batches):
 
 @given(BATCHES, BATCHES, st.sampled_from([4, 100]))
 def test_the_sample_does_not_depend_on_order_or_shards(first, second, most):
-    with mock.patch.object(held_rows, "MAX_ROWS", most):
+    with mock.patch.object(history, "MAX_ROWS", most):
         merged = held(second)
         merged.add(held(first))
         assert merged == held(first, second) == held(second + first)
@@ -38,7 +38,7 @@ def test_the_sample_does_not_depend_on_order_or_shards(first, second, most):
 
 @given(BATCHES, BATCHES, st.sampled_from([4, 100]))
 def test_forgetting_equals_never_seeing_below_the_ceiling(kept, dropped, most):
-    with mock.patch.object(held_rows, "MAX_ROWS", most):
+    with mock.patch.object(history, "MAX_ROWS", most):
         rows, gone = held(kept, dropped), held(dropped)
     assert not rows.lacks(gone).any()
     rows.subtract(gone)
@@ -63,7 +63,7 @@ def grid():
 
 @pytest.mark.parametrize("most", [1000, 100], ids=["exact", "sampled"])
 def test_rows_that_were_never_learned_cannot_be_forgotten(monkeypatch, tmp_path, most):
-    monkeypatch.setattr(held_rows, "MAX_ROWS", most)
+    monkeypatch.setattr(history, "MAX_ROWS", most)
     rows = grid()
     naively.train(rows[:500], "y").save(tmp_path / "m")
     model = naively.load(tmp_path / "m")
