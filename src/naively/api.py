@@ -15,7 +15,7 @@ from naively.base.options import FilePath, using_threads
 from naively.classifier import DEFAULTS, NaiveBayes, classifier_of, model_of, task_of, unchanging
 from naively.inputs import Input, grouped, is_path
 from naively.io.batch import TEXT, Source
-from naively.model.model import Model
+from naively.model import Model
 from naively.training import updates
 from naively.training.data import Task
 from naively.training.pipeline import train_locally

@@ -26,10 +26,10 @@ from naively.base.errors import NaivelyError, not_fitted, warn
 from naively.base.keywords import DecideKeywords, ModelKeywords, RowKeywords, TableKeywords, takes
 from naively.base.options import FilePath, Label, Options, using_threads
 from naively.base.types import Floats
-from naively.model import storage
+from naively.model import Model, Posterior, storage
 from naively.model.familiarity import judge, reference_for, watched
-from naively.model.model import Model, Row
-from naively.model.target import Posterior, class_array
+from naively.model.model import Row
+from naively.model.target import class_array
 from naively.schema.inference import read_as
 from naively.schema.labels import classes_in
 

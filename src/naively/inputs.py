@@ -20,9 +20,9 @@ from naively.io.label_paths import LabelPath
 from naively.io.labels import new_labels, with_groups, with_label, with_target, with_weights
 from naively.io.memory import are_mail_columns, as_mail_rows, from_memory
 from naively.io.values import is_a
-from naively.model.model import Model, Row
-from naively.schema import Rows, Schema
-from naively.schema.columns import LabelForm, find_column
+from naively.model import Model
+from naively.model.model import Row
+from naively.schema import LabelForm, Rows, Schema, find_column
 from naively.schema.inference import read_as
 
 if TYPE_CHECKING:

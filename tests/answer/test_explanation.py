@@ -6,12 +6,10 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from naively import NaiveBayes, NaivelyError
-from naively.answer import reasons as effects
-from naively.answer import reasons as fast
+from naively.answer import reasons as effects, reasons as fast
 from naively.io.labels import with_target
 from naively.io.memory import from_memory
 from naively.model.crosses import CrossLift, Discretizer, FeatureCross

@@ -3,8 +3,7 @@ import shlex
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import naively
 from naively.base.errors import Either, Message, NaivelyError, Option, collected_warnings, warn

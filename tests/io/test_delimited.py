@@ -4,8 +4,7 @@ import tracemalloc
 import warnings
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from naively.base.errors import NaivelyError, NaivelyWarning
 from naively.base.limits import MAX_COLUMNS

@@ -2,8 +2,7 @@ import json
 
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from naively.base.errors import NaivelyError, NaivelyWarning
 from naively.schema import Column, Rows, Schema

@@ -12,8 +12,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.sparse
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from naively.base.errors import NaivelyError
 from naively.io.batch import Batch, concatenate, tidied

@@ -3,8 +3,7 @@ from email.mime.multipart import MIMEMultipart
 from email.mime.text import MIMEText
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from naively.base.limits import MAX_MESSAGE_PARTS, MAX_NESTING
 from naively.io.memory import COLUMNS

@@ -1,8 +1,7 @@
 from functools import reduce
 from unittest.mock import patch
 
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from naively.io.memory import from_memory
 from naively.schema import infer_schema

@@ -12,7 +12,7 @@ from naively.base.options import Costs, FilePath
 from naively.base.types import Floats
 from naively.io.batch import Batch, concatenate
 from naively.io.cells import as_array, spell
-from naively.model.feature import Classes
+from naively.model import Classes
 from naively.model.model import check_named
 from naively.schema.numbers import is_ambiguous, number_readings
 

@@ -22,11 +22,11 @@ from naively.base.types import Floats, Mask, Offsets
 from naively.io.batch import Batch
 from naively.io.cells import as_array, from_numpy
 from naively.io.values import joined
+from naively.model import Model, Posterior
 from naively.model.familiarity import check_spelling, judge, reference_for, watched
-from naively.model.model import Model, Row, positive_class
-from naively.model.target import IMPOSSIBLE, NO_EVIDENCE, Posterior, reaches, runners_up
-from naively.schema import Rows
-from naively.schema.columns import find_column
+from naively.model.model import Row, positive_class
+from naively.model.target import IMPOSSIBLE, NO_EVIDENCE, reaches, runners_up
+from naively.schema import Rows, find_column
 
 _THRESHOLDS = "min_probability", "precision", "recall"
 # Values that are equal as fractions can have this relative error as floats.

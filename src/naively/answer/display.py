@@ -28,7 +28,7 @@ from naively.base.options import Kind, Label
 from naively.base.types import Floats, Record
 from naively.io.cells import from_numpy, from_strings
 from naively.io.writers import as_json
-from naively.model.tokenizer import Tokenizer
+from naively.model import Tokenizer
 from naively.schema import Column, Schema
 
 # Users' names and values are truncated to this many characters.

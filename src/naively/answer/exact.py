@@ -7,8 +7,9 @@ from fractions import Fraction
 from naively.answer.display import Table, rounded, short, written
 from naively.base.bayes_rule import Number
 from naively.base.errors import Message, NaivelyError, shown
+from naively.model import Model
 from naively.model.evidence import Part
-from naively.model.model import Model, prior_weights
+from naively.model.model import prior_weights
 
 # A limit on the total digits of all classes' products: adding fractions takes quadratic time.
 _MAX_DIGITS = 100_000

@@ -18,11 +18,11 @@ from naively.base.errors import Option, inert, some
 from naively.base.options import Label
 from naively.base.types import Floats
 from naively.io.cells import from_numpy, numbered
+from naively.model import Lexicon, Model
 from naively.model.crosses import FeatureCross
 from naively.model.evidence import Part
 from naively.model.feature import CROSS, EMPTY_CELL
-from naively.model.model import Model, positive_class
-from naively.model.shapes import Lexicon
+from naively.model.model import positive_class
 from naively.schema import Column, Rows
 
 _REASONS = 15

@@ -13,9 +13,9 @@ from naively.base.errors import Either, Message, NaivelyError, Option, listed
 from naively.base.options import Label
 from naively.base.statistics import ROUNDING, Curve, Points, exceeds, lower_bound
 from naively.base.types import Floats, Mask
+from naively.model import Model
 from naively.model.held_out import MAX_RANKED_CLASSES, RUN_TUNE, LeaveOneOutScores
 from naively.model.history import Scored, accuracy_of, label_hashes, margins_of
-from naively.model.model import Model
 from naively.schema import canonical
 
 # The confidence level at which the true precision must reach the target. It is high because

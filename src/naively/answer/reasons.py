@@ -20,13 +20,11 @@ from naively.base.errors import inert
 from naively.base.options import threads
 from naively.base.types import Floats, Ids, Mask, Offsets, places_in_runs, renumbered, runs, sums_by
 from naively.io.cells import distinct, from_numpy, from_strings, numbered, take, to_numpy
+from naively.model import Categories, Evidence, Family, Feature, Lexicon, Model
 from naively.model.bins import BinnedLift, Values
-from naively.model.categories import Categories, CategoryLift
-from naively.model.evidence import Evidence, Family
-from naively.model.feature import EMPTY_CELL, Feature
+from naively.model.categories import CategoryLift
+from naively.model.feature import EMPTY_CELL
 from naively.model.lift import SMOOTHING
-from naively.model.model import Model
-from naively.model.shapes import Lexicon
 from naively.schema import Rows, Schema
 
 _CELLS_AT_ONCE = 2**19

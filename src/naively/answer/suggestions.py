@@ -17,9 +17,8 @@ from naively.base.options import checked_count
 from naively.base.types import Floats, Ids, Offsets, Sparse
 from naively.io.batch import Batch
 from naively.io.cells import as_array, from_numpy
-from naively.model.model import Model
-from naively.model.tokenizer import TOKENIZER_VERSION, Tokenizer
-from naively.model.vocabulary import TermTally
+from naively.model import Model, TermTally, Tokenizer
+from naively.model.tokenizer import TOKENIZER_VERSION
 from naively.model.words import Words
 from naively.schema import Rows
 from naively.schema.inference import with_strays

@@ -22,8 +22,7 @@ from naively.base.errors import NaivelyError, shown
 from naively.export.report.columns import word_evidence, word_tokenizers
 from naively.io.batch import Source
 from naively.io.writers import write_table
-from naively.model import storage
-from naively.model.tokenizer import Tokenizer
+from naively.model import Tokenizer, storage
 from naively.schema import Rows, Schema, infer_schema
 from naively.schema.inference import check_some_column, warn_of_doubts
 from naively.training.data import Task

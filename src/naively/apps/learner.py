@@ -16,7 +16,7 @@ from naively.base.options import Label
 from naively.base.statistics import interval
 from naively.base.types import Floats
 from naively.io.batch import Batch
-from naively.model.model import Model
+from naively.model import Model
 from naively.training.data import Local, Task
 from naively.training.pipeline import train_locally
 from naively.training.updates import to_forget, to_learn

@@ -27,8 +27,7 @@ from naively.export.report.markup import class_names, joined
 from naively.export.report.what_if import row_form
 from naively.inputs import reads_mail, rows_for
 from naively.io.cells import spell
-from naively.model import storage
-from naively.model.model import Model
+from naively.model import Model, storage
 from naively.schema import Rows
 
 Row: TypeAlias = dict[str, Any] | str

@@ -25,8 +25,7 @@ from naively.io.cells import as_array, is_nested, to_mask
 from naively.io.files import open_files
 from naively.io.opened import read_options
 from naively.io.writers import as_text, write_table
-from naively.schema import Rows, Schema, canonical
-from naively.schema.columns import LabelForm
+from naively.schema import LabelForm, Rows, Schema, canonical
 from naively.schema.labels import joined_labels
 from naively.schema.multilabel import multilabelled
 

@@ -17,12 +17,9 @@ from naively.base.options import Label, checked_count
 from naively.base.types import Floats, Ids, Mask, Offsets, Record, sums_by
 from naively.io.batch import Batch, Source, concatenate
 from naively.io.cells import from_numpy
-from naively.model.evidence import LeftOut
-from naively.model.model import Model
-from naively.model.tally import Tally
+from naively.model import LeftOut, Model, Tally
 from naively.model.target import TIE, runners_up
-from naively.schema import Rows
-from naively.schema.multilabel import EVERY_ROW
+from naively.schema import EVERY_ROW, Rows
 from naively.training.data import Local, Task, spooled
 from naively.training.grouping import RowIndex, subtracted
 from naively.training.pipeline import train

@@ -17,9 +17,8 @@ from naively.base.options import Label
 from naively.base.types import Mask, sums_by
 from naively.io.batch import Source
 from naively.io.cells import from_numpy
-from naively.model.feature import Classes
+from naively.model import Classes, Model
 from naively.model.history import MANY_REPEATS, HeldRows
-from naively.model.model import Model
 from naively.schema import Rows
 from naively.schema.inference import rows_to_score
 

@@ -13,11 +13,9 @@ from naively.base.errors import Message, NaivelyError, collected_warnings, match
 from naively.base.options import checked_count
 from naively.base.types import Floats, Ids
 from naively.io.batch import Batch, Source, concatenate, mapped
-from naively.model.feature import Classes
-from naively.model.target import target_of
-from naively.schema import Rows, Schema, infer_schema
+from naively.model import Classes, target_of
+from naively.schema import Rows, Schema, find_column, infer_schema
 from naively.schema.coding import coded
-from naively.schema.columns import find_column
 from naively.schema.inference import check_roles
 from naively.training.data import Local, Task, spooled
 from naively.training.grouping import RowIndex

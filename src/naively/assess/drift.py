@@ -16,11 +16,10 @@ from naively.answer.display import Block, Printable, Table, counted, number_name
 from naively.base.errors import Either, NaivelyError, shown
 from naively.base.types import Floats, Ids, Offsets, sums_by
 from naively.io.batch import Batch
+from naively.model import Feature, Model, TermTally
 from naively.model.familiarity import examples, novelties, reference_for, signal_name, unseen_in
-from naively.model.feature import Distribution, Feature
+from naively.model.feature import Distribution
 from naively.model.held_out import Reference
-from naively.model.model import Model
-from naively.model.vocabulary import TermTally
 from naively.schema import Rows
 from naively.schema.labels import read_weights
 from naively.training.data import Data

@@ -15,12 +15,11 @@ from naively.base.options import Label
 from naively.base.statistics import Curve, interval, log_odds, rare_class
 from naively.base.types import Floats, Ids, Mask, combined, sums_by
 from naively.io.batch import Batch, Source
+from naively.model import Classes, Model, Posterior, target_of
 from naively.model.familiarity import watched
-from naively.model.feature import Classes
-from naively.model.model import Model, positive_class
-from naively.model.target import Posterior, are_exact, choose, target_of
-from naively.schema import Rows, Schema, canonical
-from naively.schema.labels import Labelled
+from naively.model.model import positive_class
+from naively.model.target import are_exact, choose
+from naively.schema import Labelled, Rows, Schema, canonical
 from naively.training.data import warn_of_unlabelled
 from naively.training.grouping import RowIndex
 from naively.training.held_out import log_losses

@@ -11,14 +11,13 @@ import numpy as np
 from naively.answer.display import as_cell, clipped, column_names, distinct, in_brackets, range_name
 from naively.answer.reasons import double_counting, marginals
 from naively.base.types import Floats, Offsets, Record, sums_by
+from naively.model import Categories, Model
 from naively.model.bins import rank_cuts
-from naively.model.categories import Categories
 from naively.model.familiarity import RULED_OUT
 from naively.model.feature import EMPTY_CELL, Distribution
-from naively.model.model import Model
 from naively.model.shapes import EMPTY_SLOT, Axis, Lookup, Multivariate, Normal, Shape, has_evidence
 from naively.model.trees import mean_effects
-from naively.schema.columns import Column
+from naively.schema import Column
 
 # A shape holds a number for each value and class: these bound one shape, and all together.
 _NUMBERS_AT_ONCE = 2**22

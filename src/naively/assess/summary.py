@@ -7,16 +7,14 @@ from dataclasses import dataclass
 from naively.answer import display
 from naively.answer.display import Block, Printable, Table, amount, counted, factor, short
 from naively.answer.promises import how_to_flag
-from naively.assess.count_tables import details, summaries
-from naively.assess.highlights import Highlights, TopTerms, commonest
+from naively.assess.highlights import Highlights, TopTerms, commonest, details, summaries
 from naively.assess.profiles import Profile
 from naively.base.errors import Either, Message, inert, some
 from naively.base.options import Kind, Label
 from naively.base.statistics import Curve, rare_class
+from naively.model import Model, Target
 from naively.model.held_out import LeaveOneOutScores
 from naively.model.history import Event
-from naively.model.model import Model
-from naively.model.target import Target
 
 _COLUMNS = 40
 _CLASSES = 10

@@ -23,8 +23,7 @@ from naively.io.cells import is_nested
 from naively.io.files import Files
 from naively.io.opened import STANDARD_INPUT
 from naively.io.values import to_cells
-from naively.model.model import Model
-from naively.model.target import target_of
+from naively.model import Model, target_of
 from naively.schema import Schema
 from naively.training.data import Folded, Job, Local, Merge, Task
 from naively.training.pipeline import train

@@ -16,9 +16,8 @@ from naively.base.options import threads, using_threads
 from naively.base.types import Record
 from naively.io.batch import Batch, concatenate
 from naively.io.memory import from_memory
-from naively.model.model import Model
-from naively.schema import Schema
-from naively.schema.columns import find_column
+from naively.model import Model
+from naively.schema import Schema, find_column
 from naively.training.data import HEAD_BYTES, HEAD_ROWS, Data, Folded, Job, Merge
 
 PROBE_ROWS = 100

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from naively.base.errors import Either, Message, NaivelyError, listed, shown
 from naively.base.options import Kind
-from naively.model.model import Model
+from naively.model import Model
 from naively.model.shapes import Table, has_evidence
 
 PREDICT = Either("model.predict", "'naively predict'")

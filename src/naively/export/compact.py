@@ -8,14 +8,9 @@ from typing import Any
 import numpy as np
 
 from naively.base.types import Floats, Ids, Offsets
-from naively.model.evidence import Family
-from naively.model.feature import Feature
+from naively.model import Family, Feature, Lexicon, Model, Tally, TermTally
 from naively.model.history import History
-from naively.model.model import Model
-from naively.model.shapes import Lexicon
-from naively.model.tally import Tally
 from naively.model.term_curves import TermCurves
-from naively.model.vocabulary import TermTally
 from naively.schema import Rows
 
 # The size budget is in non-zero counts, each a little over a byte of a file. A term's text costs

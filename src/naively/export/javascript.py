@@ -18,7 +18,7 @@ from naively.base.errors import Message, NaivelyError, Option, shown, warn
 from naively.base.types import Array, Sparse
 from naively.export import PREDICT, refuse_kinds, tables_for, too_large
 from naively.export.compact import ROOM, compact, cost_of_cut, term_count
-from naively.model.model import Model
+from naively.model import Model
 from naively.model.shapes import Multivariate, Table, TermTable, Votes
 from naively.schema import Rows
 from naively.schema.dates import COUNTED_LAYOUTS

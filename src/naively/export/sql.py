@@ -14,7 +14,7 @@ from naively.base.errors import Either, NaivelyError, fold
 from naively.base.types import Floats, Ids
 from naively.export import refuse_kinds, tables_for, too_large
 from naively.export.dialects import DIALECTS, Cell, Dialect, identifier, reading_steps
-from naively.model.model import Model
+from naively.model import Model
 from naively.model.shapes import Axis, Lookup, Multivariate, Normal, Shape, Votes
 from naively.model.target import TIE
 from naively.model.trees import EMPTY, FIRST, LEAF, SHARE_SMOOTHING, Forest

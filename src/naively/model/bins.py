@@ -15,8 +15,7 @@ from naively.model.feature import ColumnFeature, Distribution, rarity
 from naively.model.lift import CellFamily, Layout, Reading, counts_at, lift, shares, without
 from naively.model.shapes import Axis
 from naively.model.tally import Tally
-from naively.schema import Rows
-from naively.schema.labels import Labelled
+from naively.schema import Labelled, Rows
 
 Keys: TypeAlias = Offsets
 

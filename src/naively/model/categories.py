@@ -12,9 +12,8 @@ from naively.model.lift import CellFamily, Layout, Reading, counts_at, lift, sha
 from naively.model.shapes import Axis
 from naively.model.tally import Tally
 from naively.model.vocabulary import TermTally, unseen_terms
-from naively.schema import Rows
+from naively.schema import Labelled, Rows
 from naively.schema.coding import Coded
-from naively.schema.labels import Labelled
 
 _MAX_LISTED = 200
 # The key of an empty cell. It is past the end of any tally, and so has no counts.

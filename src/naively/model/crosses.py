@@ -18,8 +18,7 @@ from naively.model.lift import CellEvidence, CellFamily, Layout, Reading
 from naively.model.shapes import EMPTY_SLOT, Axis
 from naively.model.tally import Tally
 from naively.model.vocabulary import TermTally
-from naively.schema import Rows
-from naively.schema.labels import Labelled
+from naively.schema import Labelled, Rows
 
 # A category's text, or the number of a bin or of a day, hour or month. None is an empty cell.
 Slot: TypeAlias = str | int | None

@@ -11,9 +11,7 @@ from naively.base.errors import NaivelyError
 from naively.base.limits import MAX_CLASSES
 from naively.base.options import Label
 from naively.base.types import Arrays, Floats, Ids, Offsets, Record
-from naively.schema import Rows, canonical
-from naively.schema.labels import Labelled
-from naively.schema.multilabel import EVERY_ROW
+from naively.schema import EVERY_ROW, Labelled, Rows, canonical
 
 _NOT_FINITE = {"nan", "inf", "-inf"}
 

@@ -14,9 +14,7 @@ from numpy.typing import NDArray
 from naively.base.options import Amount, Label
 from naively.base.types import Arrays, Floats, Hashes, Integers, Mask, Record, sums_by
 from naively.model.counts import narrow, stored
-from naively.schema import canonical
-from naively.schema.labels import Labelled
-from naively.schema.rows import row_hashes
+from naively.schema import Labelled, canonical, row_hashes
 
 # A row takes at most 16 bytes of the model file.
 MAX_ROWS = 120_000

@@ -26,9 +26,8 @@ from naively.model.shapes import Lexicon
 from naively.model.tally import Tally
 from naively.model.target import Posterior, Target, target_of
 from naively.model.words import Words
-from naively.schema import Rows, Schema
+from naively.schema import EVERY_ROW, Rows, Schema
 from naively.schema.inference import rows_to_score
-from naively.schema.multilabel import EVERY_ROW
 
 _CELLS_AT_ONCE = 2**21
 

@@ -17,8 +17,7 @@ from naively.model.evidence import Block, Evidence, Family, LeftOut, Part
 from naively.model.feature import Addable, ColumnFeature, Distribution, Parts
 from naively.model.shapes import Normal, log_density
 from naively.model.tally import Tally
-from naively.schema import Rows
-from naively.schema.labels import Labelled
+from naively.schema import Labelled, Rows
 from naively.schema.rows import NumberBlock
 
 # Σw, Σwx and Σwx², as whole numbers: w in units of 2**-32, and x in units of 2**-places.

@@ -41,8 +41,7 @@ from naively.model.trees import Forest, ForestLift, Slotting
 from naively.model.vectors import Embedding, MultivariateNormal, NumberColumns, VectorColumn
 from naively.model.vocabulary import TermTally
 from naively.model.words import Bag, Bernoulli, Documents, Multinomial, Words
-from naively.schema import Schema
-from naively.schema.multilabel import EVERY_ROW
+from naively.schema import EVERY_ROW, Schema
 
 FORMAT_VERSION = 3
 

@@ -14,7 +14,7 @@ from naively.model.counts import Counts, CountTable
 from naively.model.feature import Classes, Distribution, Feature, Held, Parts, Plan
 from naively.model.history import HeldRows
 from naively.model.vocabulary import TermTally
-from naively.schema.labels import Labelled
+from naively.schema import Labelled
 
 # From this total on, its rounding error can be as large as the smallest possible count.
 _ROUNDING_FROM = 2**16

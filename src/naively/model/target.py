@@ -21,10 +21,9 @@ from naively.model.multilabel import OneVsRest
 from naively.model.numbers import Gaussian, Numbers
 from naively.model.tokenizer import Tokenizer
 from naively.model.words import Textbook, Words, bag_of
-from naively.schema import Rows, Schema
-from naively.schema.columns import LabelForm
-from naively.schema.labels import Labelled, check_labels, classes_in, labelled
-from naively.schema.multilabel import EVERY_ROW, check_multilabels, multilabelled
+from naively.schema import EVERY_ROW, LabelForm, Labelled, Rows, Schema
+from naively.schema.labels import check_labels, classes_in, labelled
+from naively.schema.multilabel import check_multilabels, multilabelled
 
 if TYPE_CHECKING:
     from naively.model.model import Model

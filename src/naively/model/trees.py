@@ -25,8 +25,7 @@ from naively.model.lift import MIN_SMOOTHING, shares, without
 from naively.model.shapes import EMPTY_SLOT, NO_SLOT, Axis, Lookup, Votes
 from naively.model.tally import Tally
 from naively.model.vocabulary import TermTally
-from naively.schema import Rows
-from naively.schema.labels import Labelled
+from naively.schema import Labelled, Rows
 
 # Each cell's slot, as (columns, rows).
 Slots: TypeAlias = NDArray[np.uint16]

@@ -21,8 +21,7 @@ from naively.model.evidence import Evidence, Family, LeftOut, Part
 from naively.model.feature import EMPTY_CELL, ColumnFeature, Feature
 from naively.model.shapes import Multivariate, log_kernel
 from naively.model.tally import Tally
-from naively.schema import Rows
-from naively.schema.labels import Labelled
+from naively.schema import Labelled, Rows
 
 # Steps of the grid to one unit of scale, which is about a standard deviation.
 STEPS = 2**10

@@ -19,9 +19,8 @@ from naively.model.tally import Tally
 from naively.model.term_sums import FormulaEvidence, TermEvidence, Vocabulary, sum_entries
 from naively.model.tokenizer import Tokenizer
 from naively.model.vocabulary import Attribution, TermTally, mean_rarity, to_words, unseen_terms
-from naively.schema import Rows, Schema
+from naively.schema import Labelled, Rows, Schema
 from naively.schema.columns import MATRIX
-from naively.schema.labels import Labelled
 
 # Unseen words are sought among this many of a text's first characters.
 _OPENING = 200

@@ -1,8 +1,14 @@
 """Inferring each column's kind, and parsing a batch's cells by those kinds."""
 
-from naively.schema.coding import canonical
-from naively.schema.columns import Column, KindError, Schema
-from naively.schema.inference import infer_schema
-from naively.schema.rows import Rows, row_hashes
-
-__all__ = ["Column", "KindError", "Rows", "Schema", "canonical", "infer_schema", "row_hashes"]
+from naively.schema.coding import canonical as canonical
+from naively.schema.columns import (
+    Column as Column,
+    KindError as KindError,
+    LabelForm as LabelForm,
+    Schema as Schema,
+    find_column as find_column,
+)
+from naively.schema.inference import infer_schema as infer_schema
+from naively.schema.labels import Labelled as Labelled
+from naively.schema.multilabel import EVERY_ROW as EVERY_ROW
+from naively.schema.rows import Rows as Rows, row_hashes as row_hashes

@@ -17,18 +17,14 @@ from naively.base.errors import Message, NaivelyError, shown
 from naively.base.options import Label
 from naively.base.types import Floats, Mask, fixed_point, sums_by
 from naively.io.batch import Batch
+from naively.model import Classes, Family, Model, Plan, Tally, Tuning, Weighted
 from naively.model.counts import sum_rows
-from naively.model.evidence import Family, Weighted
-from naively.model.feature import Classes, Plan
-from naively.model.model import Model, Tuning
-from naively.model.tally import Tally
 from naively.model.term_curves import TermCurves
 from naively.model.tokenizer import STEM_GROUP
 from naively.model.vectors import Embedding
 from naively.model.words import Words, vocabulary_of
-from naively.schema import Rows, Schema
+from naively.schema import Labelled, Rows, Schema
 from naively.schema.coding import canonical
-from naively.schema.labels import Labelled
 from naively.training import self_training, tuner
 from naively.training.data import Counting, Data, Folded, Job, Merge, Task, sampler_of
 from naively.training.grouping import Groups

@@ -16,16 +16,11 @@ import numpy as np
 from naively import _kernel
 from naively.base.options import threads
 from naively.base.types import Floats, Offsets, Reals, Record, renumbered, sums_by
+from naively.model import Categories, Model, Plan, Tally, Tokenizer, Tuning, Weighted
 from naively.model.bins import Histogram, Values, rank_cuts
-from naively.model.categories import Categories
 from naively.model.crosses import MAX_CROSSED, Discretizer, FeatureCross
-from naively.model.evidence import Weighted
-from naively.model.feature import Plan
 from naively.model.lift import SMOOTHING, cross_logs, shares, without
-from naively.model.model import Model, Tuning
 from naively.model.shapes import Calendar
-from naively.model.tally import Tally
-from naively.model.tokenizer import Tokenizer
 from naively.model.vectors import NumberColumns
 from naively.model.words import Multinomial, Words
 from naively.schema import Rows

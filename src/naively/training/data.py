@@ -15,15 +15,11 @@ from naively.base.errors import NaivelyError, Option, shown, warn
 from naively.base.options import Label, Options
 from naively.base.types import Record
 from naively.io.batch import Batch, Source, concatenate
-from naively.model.feature import Classes, Plan
+from naively.model import Classes, Model, Plan, Tally
 from naively.model.history import MAX_SCORED, HeldRows
-from naively.model.model import Model
-from naively.model.tally import Tally
-from naively.schema import KindError, Schema
+from naively.schema import KindError, LabelForm, Labelled, Schema
 from naively.schema.coding import row_of
-from naively.schema.columns import LabelForm
 from naively.schema.inference import widened, with_codes_as_written
-from naively.schema.labels import Labelled
 from naively.schema.parsing import column_error
 from naively.training.sample import Sample, Sampler, checked_rows
 

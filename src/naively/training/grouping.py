@@ -16,13 +16,8 @@ from naively.base.errors import Message, NaivelyError, shown, warn
 from naively.base.options import Label, Options
 from naively.base.types import Floats, Hashes, Ids, Mask, Offsets, Record, sums_by
 from naively.io.batch import Batch, Source
-from naively.model.evidence import LeftOut
-from naively.model.feature import Classes
+from naively.model import Classes, LeftOut, Model, Posterior, Tally, TermTally
 from naively.model.held_out import NearCopyScores
-from naively.model.model import Model
-from naively.model.tally import Tally
-from naively.model.target import Posterior
-from naively.model.vocabulary import TermTally
 from naively.schema import Rows, Schema
 from naively.schema.rows import column_hashes, group_hashes, grouped_row_hashes
 from naively.training import tuner

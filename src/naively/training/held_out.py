@@ -9,12 +9,10 @@ from naively import _kernel
 from naively.base.errors import Either, Message, shown, warn
 from naively.base.statistics import Curve, log_odds
 from naively.base.types import Floats, Ids, Mask, Offsets, Sparse, sums_by
-from naively.model import held_out
+from naively.model import Model, Posterior, held_out
 from naively.model.familiarity import RULED_OUT, Novelty, novelties, signal_name, totals
 from naively.model.held_out import LeaveOneOutScores, NeighbourScores, Reference, Signal
-from naively.model.model import Model
 from naively.model.numbers import Numbers
-from naively.model.target import Posterior
 from naively.schema.coding import Coded
 from naively.training.sample import Sample
 

@@ -14,21 +14,15 @@ import numpy as np
 from naively.base.errors import Message, shown, warn
 from naively.base.options import Options
 from naively.io.batch import Batch, concatenate
-from naively.model.evidence import Family
-from naively.model.feature import Classes, Plan
-from naively.model.model import Model
-from naively.model.tally import Tally
-from naively.model.target import target_of
-from naively.schema import Column, KindError, Rows, Schema, infer_schema
+from naively.model import Classes, Family, Model, Plan, Tally, target_of
+from naively.schema import Column, KindError, Labelled, Rows, Schema, infer_schema
 from naively.schema.columns import CellError
 from naively.schema.identifiers import ENOUGH_ROWS, Repeats, follows_file_order, is_id_name
 from naively.schema.inference import read_as, widened
 from naively.schema.kinds import infer_kind
-from naively.schema.labels import Labelled
 from naively.schema.multilabel import with_label_form
 from naively.schema.parsing import kind_option, with_formats
-from naively.training import data as training_data
-from naively.training import tuner, words
+from naively.training import data as training_data, tuner, words
 from naively.training.data import Data, Folded, Job, Merge, Task, fits_head, sampler_of
 
 _ByColumn: TypeAlias = dict[str, Repeats]

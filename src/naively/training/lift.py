@@ -9,14 +9,12 @@ from functools import partial
 import numpy as np
 
 from naively.base.types import Floats, combined, sums_by
+from naively.model import Categories, Model, Plan, Tally
 from naively.model.bins import BinnedLift, ExactValueLift, Values
-from naively.model.categories import Categories, CategoryLift
+from naively.model.categories import CategoryLift
 from naively.model.crosses import CrossLift, FeatureCross
-from naively.model.feature import Plan
 from naively.model.lift import SMOOTHING, CellFamily
-from naively.model.model import Model
 from naively.model.multilabel import ByLabel
-from naively.model.tally import Tally
 from naively.training.recipe import Offer, PairCandidate, Planning, Recipe, by_label, reused
 from naively.training.sample import Sample
 from naively.training.weights import Candidate, FitTargets, log_softmax, z_score

@@ -9,10 +9,8 @@ import numpy as np
 
 from naively.base.statistics import Curve, log_odds
 from naively.base.types import Hashes
-from naively.model import history as model_history
+from naively.model import Model, Tally, history as model_history
 from naively.model.history import SCORED, History, Scored, label_hashes, margins_of, row_keys
-from naively.model.model import Model
-from naively.model.tally import Tally
 from naively.training.sample import Sample
 
 # A run with no mistake is taken for the model's own answers, fed back, if this many mistakes were

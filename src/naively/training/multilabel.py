@@ -11,12 +11,9 @@ import numpy as np
 from scipy.special import expit
 
 from naively.base.types import Floats, Mask, Offsets, Reals, sums_by
-from naively.model.evidence import Family
-from naively.model.feature import Plan
+from naively.model import Family, Model, Plan, Posterior, Tuning
 from naively.model.held_out import LeaveOneOutScores
-from naively.model.model import Model, Tuning
-from naively.model.target import Posterior
-from naively.schema.multilabel import EVERY_ROW
+from naively.schema import EVERY_ROW
 from naively.training.held_out import UNMEASURED
 from naively.training.recipe import PairCandidate, Planning, Recipe
 from naively.training.sample import Sample

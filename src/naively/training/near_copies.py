@@ -13,8 +13,7 @@ import numpy as np
 from naively.base import types
 from naively.base.options import Kind
 from naively.base.types import Floats, Ids, Mask, Offsets, places_in_runs, sorted_unique, sums_by
-from naively.model.tokenizer import Tokenizer
-from naively.model.vocabulary import TermTally
+from naively.model import TermTally, Tokenizer
 from naively.schema import Rows, row_hashes
 from naively.schema.rows import column_hashes
 

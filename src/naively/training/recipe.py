@@ -15,11 +15,8 @@ import numpy as np
 
 from naively.base.options import Options
 from naively.base.types import Floats, Mask, Offsets, Record
-from naively.model.evidence import Family, LeftOut, Weighted
-from naively.model.feature import Feature, Plan
-from naively.model.model import Model
+from naively.model import Family, Feature, LeftOut, Model, Plan, Tally, Weighted
 from naively.model.multilabel import ByLabel
-from naively.model.tally import Tally
 from naively.training.sample import Sample
 from naively.training.weights import Candidate, Stack
 

@@ -15,12 +15,8 @@ from numpy.typing import NDArray
 from naively.base.options import Label
 from naively.base.types import Floats, Hashes, Ids, Mask, Offsets, Record, Sparse
 from naively.io.batch import Batch, concatenate
-from naively.model.evidence import LeftOut
-from naively.model.feature import Classes, Plan
-from naively.model.tally import Tally
-from naively.model.target import Target, target_of
-from naively.schema import Rows, Schema
-from naively.schema.labels import Labelled
+from naively.model import Classes, LeftOut, Plan, Tally, Target, target_of
+from naively.schema import Labelled, Rows, Schema
 from naively.schema.rows import column_hashes, grouped_row_hashes
 from naively.training.near_copies import too_common
 from naively.training.weights import FitTargets

@@ -16,18 +16,13 @@ from naively.base.options import Kind, Options
 from naively.base.types import Floats, Ids, Mask, Offsets, Record, fixed_point, places_in_runs
 from naively.io.batch import Batch, Source, concatenate
 from naively.io.cells import is_lists
+from naively.model import Embedding, Family, LeftOut, Model, Plan, Tally, Weighted, target_of
 from naively.model.covariances import OuterProducts
-from naively.model.evidence import Family, LeftOut, Weighted
-from naively.model.feature import Plan
-from naively.model.model import Guesses, Model
-from naively.model.tally import Tally
-from naively.model.target import target_of
+from naively.model.model import Guesses
 from naively.model.term_curves import TermCurves
-from naively.model.vectors import Embedding
-from naively.schema import Rows, Schema, row_hashes
+from naively.schema import Labelled, Rows, Schema, row_hashes
 from naively.schema.coding import coded
 from naively.schema.inference import rows_to_score
-from naively.schema.labels import Labelled
 from naively.schema.multilabel import multilabelled
 from naively.training.grouping import subtracted
 from naively.training.sample import Sample

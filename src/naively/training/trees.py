@@ -9,12 +9,9 @@ from numpy.random import RandomState
 from naively import _kernel
 from naively.base.options import Options, threads
 from naively.base.types import Bytes, Ids, Mask, Offsets, sums_by
-from naively.model import trees
+from naively.model import Model, Plan, Tally, trees
 from naively.model.bins import Values, rank_cuts
-from naively.model.feature import Plan
 from naively.model.lift import SMOOTHING
-from naively.model.model import Model
-from naively.model.tally import Tally
 from naively.model.trees import RANKS, Forest, ForestLift, Slots, Slotting
 from naively.schema.coding import Coded
 from naively.training import lift

@@ -14,11 +14,9 @@ from threadpoolctl import ThreadpoolController
 from naively.base.errors import Message, shown, warn
 from naively.base.options import Options
 from naively.base.types import Floats, Offsets, sums_by
-from naively.model.evidence import Family
-from naively.model.feature import Plan
+from naively.model import Family, Model, Plan, Posterior, Tuning
 from naively.model.held_out import LeaveOneOutScores, NearCopyScores, NeighbourScores
-from naively.model.model import Model, Tuning, Unscored
-from naively.model.target import Posterior
+from naively.model.model import Unscored
 from naively.schema import Schema
 from naively.training import held_out
 from naively.training.crosses import CrossRecipe

@@ -14,12 +14,10 @@ import numpy as np
 
 from naively.base.errors import Either, Message, NaivelyError, Option, fold, warn
 from naively.io.memory import are_mail_columns
-from naively.model.categories import Categories
+from naively.model import Categories, Classes, Model, Tally
 from naively.model.familiarity import check_update
-from naively.model.feature import Classes
 from naively.model.history import MANY_REPEATS, SCORED, HeldRows, accuracy_of, digests_of, row_keys
-from naively.model.model import Model, prior_weights
-from naively.model.tally import Tally
+from naively.model.model import prior_weights
 from naively.schema import Rows, Schema
 from naively.schema.coding import in_layout
 from naively.training import monitoring, tuner

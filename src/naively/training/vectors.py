@@ -12,14 +12,9 @@ from operator import itemgetter
 import numpy as np
 
 from naively.base.types import Floats, Mask
-from naively.model import encoder
-from naively.model import vectors as model_vectors
+from naively.model import Model, Plan, Tally, Weighted, encoder, vectors as model_vectors
 from naively.model.covariances import Whitened
-from naively.model.evidence import Weighted
-from naively.model.feature import Plan
-from naively.model.model import Model
 from naively.model.multilabel import ByLabel
-from naively.model.tally import Tally
 from naively.model.vectors import LARGEST_SCALE, STEPS, Grid, NumberColumns, VectorFeature
 from naively.training import recipe
 from naively.training.recipe import Offer, PairCandidate, Planning, Recipe

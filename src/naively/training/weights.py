@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from naively.base.types import Floats, Ids, Mask, Offsets, Reals, Record
-from naively.model.evidence import Family
+from naively.model import Family
 
 # Unweighted leave-one-out evidence as (predictors, classes, rows).
 Stack: TypeAlias = NDArray[np.float32]

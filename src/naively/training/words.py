@@ -12,14 +12,11 @@ import numpy as np
 from naively.base.errors import Message, warn
 from naively.base.options import Options
 from naively.base.types import Floats, Mask, Offsets, Sparse, sums_by
-from naively.model.evidence import Family, LeftOut, Weighted
-from naively.model.feature import Plan
-from naively.model.model import Model
+from naively.model import Family, LeftOut, Model, Plan, Tally, TermTally, Tokenizer, Weighted
 from naively.model.multilabel import MultilabelCurves
-from naively.model.tally import Tally
 from naively.model.term_curves import BANDS, STEPS, TermCurves
-from naively.model.tokenizer import GROUPS, TOKENIZER_VERSION, Tokenizer
-from naively.model.vocabulary import TermTally, rarely_repeats
+from naively.model.tokenizer import GROUPS, TOKENIZER_VERSION
+from naively.model.vocabulary import rarely_repeats
 from naively.model.words import Bag, Textbook, Words, bag_of, term_features, vocabulary_of
 from naively.schema.identifiers import are_serial
 from naively.training import recipe

@@ -19,10 +19,9 @@ from naively.assess.profiles import LINES, Profile, axis_name, lifts_and_strengt
 from naively.base.errors import inert
 from naively.export.report import markup
 from naively.export.report.markup import Content, Html, Names, card, isolated, name, note, tag
+from naively.model import Model, Tokenizer
 from naively.model.feature import EMPTY_CELL
-from naively.model.model import Model
 from naively.model.shapes import Lookup, Shape
-from naively.model.tokenizer import Tokenizer
 from naively.schema import Rows
 
 _CROSSES = 4

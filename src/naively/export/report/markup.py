@@ -12,7 +12,7 @@ from naively.answer.display import DECISIVE, clipped, counted, distinct, factor
 from naively.assess.metrics import ReliabilityBin
 from naively.base.errors import inert, some
 from naively.base.options import Label
-from naively.model.model import Model
+from naively.model import Model
 from naively.schema import canonical
 from naively.schema.numbers import ANSWERS, number_readings
 

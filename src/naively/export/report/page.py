@@ -20,7 +20,8 @@ from naively.export.report.markup import Content, Html, class_names, joined, not
 from naively.export.report.quality import multilabel_sections, quality_sections
 from naively.export.report.what_if import what_if_section
 from naively.io.batch import Source
-from naively.model.model import Model, positive_class
+from naively.model import Model
+from naively.model.model import positive_class
 from naively.training.data import spooled
 
 

@@ -19,7 +19,7 @@ from naively.base.statistics import Curve, interval
 from naively.base.types import Record
 from naively.export.report import markup
 from naively.export.report.markup import Content, Html, Names, card, note, percent, table, tag
-from naively.model.model import Model
+from naively.model import Model
 
 _RATES_KEY = "Found: how many of its rows it catches. Right: how often that answer is correct."
 _ASK_FOR_DATA = tag(

@@ -19,12 +19,11 @@ from naively.export.javascript import scorer_json
 from naively.export.report import markup
 from naively.export.report.markup import Content, Html, Names, note, tag
 from naively.io.batch import Batch
+from naively.model import Model
 from naively.model.feature import Distribution
-from naively.model.model import Model
 from naively.model.shapes import EMPTY_SLOT, Lookup, Multivariate, Shape, Table, TermTable, Votes
 from naively.model.words import Bag
-from naively.schema import Rows
-from naively.schema.columns import Column
+from naively.schema import Column, Rows
 
 # A column whose most common value is in a smaller share of rows has no typical one.
 _TYPICAL = 0.05
