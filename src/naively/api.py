@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
+from typing import Any, TypeAlias, Unpack
 
+import naively
 from naively import inputs
 from naively.base.errors import Message, NaivelyError, Option, missing_extra
 from naively.base.keywords import Keywords, ModelKeywords, ReadKeywords, check_names, takes
@@ -19,11 +20,6 @@ from naively.model import Model
 from naively.training import updates
 from naively.training.data import Task
 from naively.training.pipeline import train_locally
-
-if TYPE_CHECKING:
-    from naively.assess.audit import Audit
-    from naively.assess.comparison import Comparison
-    from naively.assess.metrics import Metrics, MultilabelMetrics
 
 ModelOrPath: TypeAlias = NaiveBayes | FilePath
 
@@ -122,7 +118,7 @@ def evaluate(
     positive: Any = None,
     weight: str | None = None,
     **options: Unpack[Keywords],
-) -> Metrics | MultilabelMetrics:
+) -> naively.Metrics | naively.MultilabelMetrics:
     """Cross-validate the model that `train` would make. Each fold is trained and tuned anew.
 
     Parameters
@@ -173,7 +169,7 @@ def audit(
     weight: str | None = None,
     group: str | None = None,
     **options: Unpack[Keywords],
-) -> Audit:
+) -> naively.Audit:
     """Rank the rows whose label is probably wrong, by their leave-one-out predictions.
 
     Parameters
@@ -237,7 +233,7 @@ def merge(models: Iterable[ModelOrPath]) -> NaiveBayes:
 
 def compare(
     old: ModelOrPath, new: ModelOrPath, X: Any, y: Any = None, sample_weight: Any = None
-) -> Comparison:
+) -> naively.Comparison:
     """Whether the model `new` is better than `old`, on labelled rows that neither has learned.
 
     Each is a fitted `NaiveBayes` or a path. `X`, `y` and `sample_weight` are as in `score`.

@@ -18,6 +18,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+import naively
 from naively import inputs
 from naively.answer.decisions import Decider, Decisions, Prediction, predict_one
 from naively.base import keywords
@@ -34,11 +35,6 @@ from naively.schema.inference import read_as
 from naively.schema.labels import classes_in
 
 if TYPE_CHECKING:
-    from naively.answer.explanation import Explanation
-    from naively.answer.suggestions import Suggestions
-    from naively.assess.drift import Drift
-    from naively.assess.metrics import Metrics, MultilabelMetrics
-    from naively.assess.summary import Summary
     from naively.training.data import Task
 
 # Whether a method wants `sample_weight`, or the name under which it does. None is an error.
@@ -299,7 +295,7 @@ class NaiveBayes:
     @reads
     def test(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, positive: Any = None
-    ) -> Metrics | MultilabelMetrics:
+    ) -> naively.Metrics | naively.MultilabelMetrics:
         """Accuracy, log loss, the confusion matrix and other metrics, on labelled rows.
 
         A model of several labels gives `MultilabelMetrics`.
@@ -398,7 +394,7 @@ class NaiveBayes:
         return np.concatenate([np.empty(0), *found])
 
     @reads
-    def drift(self, X: Any) -> Drift:
+    def drift(self, X: Any) -> naively.Drift:
         """How the rows of `X` differ from the training rows, column by column. No label is needed.
 
         Only a difference that is both significant and large counts as drift.
@@ -411,7 +407,9 @@ class NaiveBayes:
         return compare(self._model, data, distributed=bool(frame))
 
     @reads
-    def explain(self, row: Row, *, exact: bool = False, positive: Any = None) -> Explanation:
+    def explain(
+        self, row: Row, *, exact: bool = False, positive: Any = None
+    ) -> naively.Explanation:
         """How much each word and cell of one row adds to its prediction.
 
         Parameters
@@ -430,13 +428,11 @@ class NaiveBayes:
         >>> model.explain("red", exact=True).posterior
         {'a': Fraction(9, 13), 'b': Fraction(4, 13)}
         """
-        from naively.answer.explanation import Explanation
-
         rows = inputs.row_for(self._model, row)
-        return Explanation(self._model, rows, exact=exact, positive=positive)
+        return naively.Explanation(self._model, rows, exact=exact, positive=positive)
 
     @reads
-    def suggest(self, X: Any, top: int = 20) -> Suggestions:
+    def suggest(self, X: Any, top: int = 20) -> naively.Suggestions:
         """The `top` rows of `X` to label next: unsure, typical, and unlike each other.
 
         `X` is as in `predict`. Rows that have a label in the model's label column are skipped.
@@ -454,7 +450,7 @@ class NaiveBayes:
         return suggest(self._model, batches, top)
 
     @reads
-    def show(self, *, full: bool = False) -> Summary:
+    def show(self, *, full: bool = False) -> naively.Summary:
         """A summary of the model on one screen: its accuracy, and its strongest columns and words.
 
         Parameters
@@ -462,9 +458,7 @@ class NaiveBayes:
         full : bool, default False
             Print everything instead: every column, class and part of the evidence, with its counts.
         """
-        from naively.assess.summary import Summary
-
-        return Summary(self._model, full=full)
+        return naively.Summary(self._model, full=full)
 
     @reads
     def report(self, path: FilePath, X: Any = None, y: Any = None, *, positive: Any = None) -> None:

@@ -7,17 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from naively.answer.display import (
-    Block,
-    Table,
-    amount,
-    as_written,
-    counted,
-    in_brackets,
-    is_words,
-    number_name,
-    short,
-)
+from naively.answer import display
+from naively.answer.display import Block, Table, amount, as_written, counted, is_words, short
 from naively.assess.profiles import axis_name, laid_out, lifts, line_names, profiles
 from naively.base.options import Label
 from naively.base.types import Floats, Ids, Offsets, runs
@@ -277,7 +268,7 @@ def _summary(model: Model, shape: Shape, largest: list[int]) -> EvidenceSummary:
         is_cell[forest.parents[is_cell]] = False
         form, bits = "trees", _counted_bits(model, shape.counts[is_cell]) if is_cell.any() else 0.0
     elif isinstance(shape, Lookup):
-        title = CROSS.join(map(short, columns)) + in_brackets(shape.qualifier)
+        title = CROSS.join(map(short, columns)) + display.in_brackets(shape.qualifier)
         noun = "combination" if columns[1:] else "value" if shape.axes[0].edges is None else "bin"
         form, bits = counted(len(shape.slots), noun), _counted_bits(model, shape.counts)
     else:
@@ -321,7 +312,7 @@ def _normals(model: Model, shape: Normal, across: list[int]) -> list[list[str]]:
     means = shape.means[across].tolist()
     return [
         ["rows", *map(amount, shape.counts[across])],
-        ["mean", *(number_name(mean, "date" if is_date else "number") for mean in means)],
+        ["mean", *(display.number_name(mean, "date" if is_date else "number") for mean in means)],
         [f"standard deviation{unit}", *(f"{s / scale:.6g}" for s in shape.deviations[across])],
     ]
 

@@ -1,12 +1,8 @@
 """A model: its counts, the evidence that they give, the score, and the file."""
 
 from naively.model.categories import Categories as Categories
-from naively.model.evidence import (
-    Evidence as Evidence,
-    Family as Family,
-    LeftOut as LeftOut,
-    Weighted as Weighted,
-)
+from naively.model.evidence import Evidence as Evidence, Family as Family
+from naively.model.evidence import LeftOut as LeftOut, Weighted as Weighted
 from naively.model.feature import Classes as Classes, Feature as Feature, Plan as Plan
 from naively.model.model import Model as Model, Tuning as Tuning
 from naively.model.shapes import Lexicon as Lexicon
