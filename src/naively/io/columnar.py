@@ -76,7 +76,7 @@ def _no_rows(schema: pa.Schema) -> pa.RecordBatch:
 
 
 def _arrow_rows(file: OpenFile) -> Iterator[pa.RecordBatch]:
-    options = pa.ipc.Ipcread_options(use_threads=False)
+    options = pa.ipc.IpcReadOptions(use_threads=False)
     if file.stream.peek(6).startswith(b"ARROW1"):
         reader = pa.ipc.open_file(_native(file), options=options)
         for number in range(reader.num_record_batches):

@@ -429,7 +429,7 @@ class _RowParser:
         names = [str(at) for at in range(self._width)]
         table = csv.read_csv(
             pa.BufferReader(data),
-            csv.read_options(use_threads=False, block_size=len(data) + 1, column_names=names),
+            csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
             csv.ParseOptions(
                 delimiter=self._dialect.delimiter.decode(),
                 quote_char='"' if quoted else False,
