@@ -4,8 +4,8 @@ from hypothesis import given, strategies as st
 
 import naively
 from naively import NaiveBayes, NaivelyError
-from naively.answer.costs import cost_matrix
-from naively.model.feature import Classes
+from naively.answer.decisions import cost_matrix
+from naively.model.tally import Classes
 from tests.tickets import KINDS, TEAMS, tickets
 
 MAIL = Classes(["ham", "spam"])

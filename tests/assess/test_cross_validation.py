@@ -9,7 +9,7 @@ from hypothesis import assume, given, strategies as st
 import naively
 from naively import NaivelyError, NaivelyWarning
 from naively.assess import cross_validation
-from naively.model.feature import Classes
+from naively.model.tally import Classes
 from naively.training.grouping import RowIndex, assign_folds
 from tests.tickets import KINDS, tickets
 

@@ -235,7 +235,8 @@ def test_a_missing_file_is_refused_before_any_is_read(saved):
 def test_reading_and_writing_do_not_import_pandas(saved):
     script = """if True:
         import sys, pyarrow as pa
-        from naively.io.files import read_options, open_files
+        from naively.io.files import open_files
+        from naively.io.opened import read_options
         from naively.io.writers import write_table
         read = open_files(sys.argv[1:], read_options()).batches()
         write_table(None, (pa.record_batch([*b.columns.values()], ["x", "y"]) for b in read))

@@ -5,7 +5,7 @@ import numpy as np
 from naively.base.types import Record
 from naively.model.counts import Counts
 from naively.model.evidence import Evidence, Family, Part
-from naively.model.feature import ColumnFeature
+from naively.model.tally import ColumnFeature
 from naively.training.recipe import Recipe
 
 LONGEST = 20

@@ -1,36 +1,36 @@
-"""Deciding rows: which class to answer and whether to, as a table or for a single row."""
+"""Deciding rows: which class to answer, given the costs of mistakes, and whether to answer."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
-from typing import Any, Unpack
+from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 import pyarrow as pa
 
 from naively.answer import display
-from naively.answer.costs import cost_matrix
 from naively.answer.promises import Aim, ClassPromise, Metric, Promise
 from naively.answer.reasons import Ranker
-from naively.base.errors import Message, NaivelyError, Option, fold, invalid, match, warn
+from naively.base import errors
+from naively.base.errors import Message, NaivelyError, Option, fold, invalid, match, shown, warn
 from naively.base.keywords import RowKeywords
 from naively.base.limits import MAX_REASONS
-from naively.base.options import Label, checked_count, checked_prior, threads
+from naively.base.options import Costs, FilePath, Label, checked_count, checked_prior, threads
 from naively.base.statistics import ROUNDING, log_odds, rare_class
 from naively.base.types import Floats, Mask, Offsets
-from naively.io.batch import Batch
-from naively.io.cells import as_array, from_numpy
+from naively.io.batch import Batch, concatenate
+from naively.io.cells import as_array, from_numpy, spell
 from naively.io.values import joined
-from naively.model import Model, Posterior
+from naively.model import Classes, Model, Posterior
 from naively.model.familiarity import check_spelling, judge, reference_for, watched
-from naively.model.model import Row, positive_class
-from naively.model.target import IMPOSSIBLE, NO_EVIDENCE, reaches, runners_up
+from naively.model.model import Row, check_named, positive_class
+from naively.model.target import IMPOSSIBLE, NO_EVIDENCE, RELATIVE_ERROR, reaches, runners_up
 from naively.schema import Rows, find_column
+from naively.schema.numbers import is_ambiguous, number_readings
 
 _THRESHOLDS = "min_probability", "precision", "recall"
-# Values that are equal as fractions can have this relative error as floats.
-_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True, slots=True)
@@ -236,7 +236,7 @@ class Decider:
             expected = posterior.probabilities @ self._costs
             cost = expected.min(axis=1)
             # The most probable class wins a tie.
-            is_tied = expected[np.arange(len(log)), best] - cost <= _ROUNDING * np.abs(cost)
+            is_tied = expected[np.arange(len(log)), best] - cost <= RELATIVE_ERROR * np.abs(cost)
             best = np.where(is_tied, best, expected.argmin(axis=1))
         if positive is not None and (self.promise or self._least is not None):
             # One class is flagged from the threshold on, and below it the best other is answered.
@@ -351,3 +351,100 @@ def _renamed(kept: Sequence[str], added: Iterable[str]) -> Iterator[str]:
                 name = f"input_{name}"
             taken.add(fold(name))
         yield name
+
+
+# Where a cost was given, the actual class, the predicted class, and the cost.
+_Entry: TypeAlias = tuple[str, Any, Any, Any]
+
+_MAX_CLASSES = 5_000
+_PAIR_COLUMNS = ("actual", "predicted", "cost")
+_LAYOUTS = (
+    "Give the columns actual, predicted and cost; or a matrix with the actual classes in its "
+    "first column and the predicted classes in its header."
+)
+
+
+def cost_matrix(costs: Costs, classes: Classes) -> Floats:
+    """Costs as (actual, predicted). Unless given, a mistake costs 1 and a right answer 0."""
+    if len(classes) > _MAX_CLASSES:
+        cause = "{costs} applies to at most {:,} classes, and the model has {:,}."
+        raise NaivelyError(Message(cause, _MAX_CLASSES, len(classes)), "Leave it out.")
+    matrix = 1 - np.eye(len(classes))
+    given = np.zeros(matrix.shape, bool)
+    entries = _of_file(costs, classes) if isinstance(costs, str | os.PathLike) else _of_dict(costs)
+    for place, actual, predicted, cost in entries:
+        check_named(place, (actual, predicted), classes)
+        pair = tuple(classes.find((actual, predicted)))
+        what = f"{place}: the cost of predicting {predicted!r} for {actual!r}"
+        if given[pair]:
+            raise NaivelyError(f"{what} is given twice.", "Keep one.")
+        matrix[pair], given[pair] = _number(what, cost), True
+    if not given.any():
+        raise NaivelyError(Message("{costs} holds no cost."), "Give at least one, or leave it out.")
+    return matrix
+
+
+def _number(what: str, cost: Any) -> float:
+    text = spell(cost).strip()
+    readings = number_readings(text)
+    if not readings or ("," in text and is_ambiguous(readings)):
+        raise NaivelyError(
+            f"{what} is {shown(text) if text else 'empty'}.",
+            "Give a finite number without a thousands separator, such as 5 or 0.5.",
+        )
+    return readings["point" if "point" in readings else "comma"]
+
+
+def _of_dict(costs: object) -> Iterator[_Entry]:
+    for key, value in costs.items() if isinstance(costs, Mapping) else [(None, None)]:
+        if isinstance(value, Mapping):
+            yield from (("costs", key, predicted, cost) for predicted, cost in value.items())
+        elif isinstance(key, tuple) and len(key) == 2:
+            yield "costs", key[0], key[1], value
+        else:
+            fix = "Give {actual: {predicted: cost}}, {(actual, predicted): cost}, or a file's path."
+            raise invalid("costs", costs, fix)
+
+
+def _of_file(path: FilePath, classes: Classes) -> Iterator[_Entry]:
+    with errors.collected_warnings(quiet=True):
+        # A matrix's top left cell is often empty, and the reader would warn of an unnamed column.
+        table = _read(path)
+    if len(found := match(_PAIR_COLUMNS, table.columns)) == len(_PAIR_COLUMNS):
+        columns = (_values(table, found[name]) for name in _PAIR_COLUMNS)
+        yield from zip(map(table.place, range(table.size)), *columns, strict=True)
+        return
+    names = list(table.columns)
+    known = classes.find(names) >= 0
+    unclear = NaivelyError(f"{table.origin} has the columns {errors.listed(names)}.", _LAYOUTS)
+    if not known.any():
+        raise unclear
+    if known[0]:
+        # The reader dropped the unnamed first column, so read the file again with a name for it.
+        try:
+            table = _read(path, skip=1, names=["\\", *names])
+        except NaivelyError:
+            raise unclear from None
+    corner, *answers = table.columns
+    check_named(f"The header of {table.origin}", answers, classes)
+    for predicted in answers:
+        pairs = zip(_values(table, corner), _values(table, predicted), strict=True)
+        for row, (actual, cost) in enumerate(pairs):
+            yield table.place(row), actual, predicted, cost
+
+
+def _read(path: FilePath, **reading: Any) -> Batch:
+    from naively.io.files import open_files
+    from naively.io.opened import read_options
+
+    try:
+        return concatenate(list(open_files([path], read_options(**reading)).batches()))
+    except NaivelyError as error:
+        if not error.fix.options:
+            raise
+        # Options for reading apply to the data, and cannot be given for this file.
+        raise NaivelyError(error.cause, "Save the costs as a plain UTF-8 CSV file.") from error
+
+
+def _values(table: Batch, name: str) -> list[Any]:
+    return list(as_array(table.columns[name]).to_pylist())

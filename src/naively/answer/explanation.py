@@ -21,8 +21,8 @@ from naively.io.cells import from_numpy, numbered
 from naively.model import Lexicon, Model
 from naively.model.crosses import FeatureCross
 from naively.model.evidence import Part
-from naively.model.feature import CROSS, EMPTY_CELL
 from naively.model.model import positive_class
+from naively.model.tally import CROSS, EMPTY_CELL
 from naively.schema import Column, Rows
 
 _REASONS = 15

@@ -23,8 +23,8 @@ from naively.io.cells import distinct, from_numpy, from_strings, numbered, take,
 from naively.model import Categories, Evidence, Family, Feature, Lexicon, Model
 from naively.model.bins import BinnedLift, Values
 from naively.model.categories import CategoryLift
-from naively.model.feature import EMPTY_CELL
 from naively.model.lift import SMOOTHING
+from naively.model.tally import EMPTY_CELL
 from naively.schema import Rows, Schema
 
 _CELLS_AT_ONCE = 2**19

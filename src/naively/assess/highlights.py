@@ -14,8 +14,8 @@ from naively.base.options import Label
 from naively.base.types import Floats, Ids, Offsets, runs
 from naively.io.batch import Batch
 from naively.model import Embedding, Lexicon, Model
-from naively.model.feature import CROSS
 from naively.model.shapes import Lookup, Multivariate, Normal, Shape, Votes
+from naively.model.tally import CROSS
 from naively.model.tokenizer import DERIVED_GROUPS, MARKERS
 from naively.model.vectors import together
 from naively.schema import Rows

@@ -14,8 +14,8 @@ from naively.base.types import Floats, Offsets, Record, sums_by
 from naively.model import Categories, Model
 from naively.model.bins import rank_cuts
 from naively.model.familiarity import RULED_OUT
-from naively.model.feature import EMPTY_CELL, Distribution
 from naively.model.shapes import EMPTY_SLOT, Axis, Lookup, Multivariate, Normal, Shape, has_evidence
+from naively.model.tally import EMPTY_CELL, Distribution
 from naively.model.trees import mean_effects
 from naively.schema import Column
 

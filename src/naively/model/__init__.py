@@ -3,9 +3,9 @@
 from naively.model.categories import Categories as Categories
 from naively.model.evidence import Evidence as Evidence, Family as Family
 from naively.model.evidence import LeftOut as LeftOut, Weighted as Weighted
-from naively.model.feature import Classes as Classes, Feature as Feature, Plan as Plan
 from naively.model.model import Model as Model, Tuning as Tuning
 from naively.model.shapes import Lexicon as Lexicon
+from naively.model.tally import Classes as Classes, Feature as Feature, Plan as Plan
 from naively.model.tally import Tally as Tally
 from naively.model.target import Posterior as Posterior, Target as Target, target_of as target_of
 from naively.model.tokenizer import Tokenizer as Tokenizer

@@ -10,11 +10,10 @@ import numpy as np
 from naively import _kernel
 from naively.base.options import Amount
 from naively.base.types import Arrays, Floats, Ids, Offsets, renumbered, sorted_unique, sums_by
-from naively.model.counts import CountTable, stored
-from naively.model.feature import ColumnFeature, Distribution, rarity
+from naively.model.counts import CountTable, rarity, stored
 from naively.model.lift import CellFamily, Layout, Reading, counts_at, lift, shares, without
 from naively.model.shapes import Axis
-from naively.model.tally import Tally
+from naively.model.tally import ColumnFeature, Distribution, Tally
 from naively.schema import Labelled, Rows
 
 Keys: TypeAlias = Offsets
@@ -135,7 +134,6 @@ class Histogram(CountTable[_kernel.Counts]):
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, classes: int) -> Self:
-        """The tally that gave `arrays`. Raises ValueError if no tally could have."""
         level, runs = stored(arrays, "level", np.uint8), stored(arrays, "runs", np.int64)
         if len(level) != 1 or level[0] > _HIGHEST_LEVEL or len(runs) > MAX_VALUES:
             raise ValueError("the value counts have the wrong size or level")

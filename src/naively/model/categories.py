@@ -6,11 +6,11 @@ import numpy as np
 
 from naively.base.options import Amount
 from naively.base.types import Floats, Ids, Offsets
+from naively.model.counts import rarity
 from naively.model.evidence import Ratio
-from naively.model.feature import ColumnFeature, Distribution, rarity
 from naively.model.lift import CellFamily, Layout, Reading, counts_at, lift, shares, without
 from naively.model.shapes import Axis
-from naively.model.tally import Tally
+from naively.model.tally import ColumnFeature, Distribution, Tally
 from naively.model.vocabulary import TermTally, unseen_terms
 from naively.schema import Labelled, Rows
 from naively.schema.coding import Coded

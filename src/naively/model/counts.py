@@ -11,7 +11,7 @@ from naively import _kernel
 from naively.base import types
 from naively.base.options import threads
 from naively.base.types import Array, Arrays, Floats, Ids, Sparse, offsets_of, runs, sums_by
-from naively.model.feature import Addable
+from naively.model.tally import Addable
 
 Native = TypeVar("Native", bound="_kernel._Table")
 
@@ -170,7 +170,6 @@ class CountTable(Addable, Generic[Native]):
             self._native.subtract(mine, other.rows(theirs).parts)
 
     def move_classes(self, positions: Ids, classes: int) -> None:
-        """Class i becomes `positions[i]` of `classes`. A position of -1 drops an empty class."""
         with self._writing():
             self._native.move_classes(positions, classes)
 
@@ -307,3 +306,10 @@ def sum_shared_rows(matrix: Sparse | Floats, places: Ids, table: Floats) -> Floa
         return sum_rows(matrix, table[places])
     sums = _kernel.sum_shared_rows(matrix.parts, places, table, threads())
     return sums.reshape(len(matrix), table.shape[1])
+
+
+def rarity(counts: Floats, unit: float) -> Floats:
+    """1 for a value that was never seen, 1/2 for one that one row had, 1/3 for two, and so on."""
+    # Counts are in fixed point, so subtracting a fractional weight can leave a residue.
+    rarities: Floats = 1 / (1 + np.where(counts > 1e-6 * unit, counts / unit, 0))
+    return rarities

@@ -16,7 +16,7 @@ import numpy as np
 
 from naively.base.types import Array, Arrays, Floats, Ids, Mask, Offsets
 from naively.model.counts import stored
-from naively.model.feature import Addable
+from naively.model.tally import Addable
 
 # Past this many numbers (64 to 128 MB), all classes share one sum of outer products.
 MAX_PRODUCTS = 2**24
@@ -117,7 +117,6 @@ class OuterProducts(Addable):
         return ("", int(short.argmax())) if short.any() else None
 
     def subtract(self, other: "OuterProducts") -> None:
-        """Undo `add`. A shortfall raises ValueError and changes nothing."""
         if self.shortfall(other):
             raise ValueError("subtracting would leave sums that no vectors have")
         residue = _RESIDUE * self.weights
@@ -129,7 +128,6 @@ class OuterProducts(Addable):
             self.sums, self._products = self.sums[:, :0], {}
 
     def move_classes(self, positions: Ids, classes: int) -> None:
-        """Class i becomes `positions[i]` of `classes`. A position of -1 drops an empty class."""
         kept = positions >= 0
         if self.weights[~kept].any():
             raise ValueError("a class that has counts cannot be dropped")

@@ -13,10 +13,9 @@ from naively.base.errors import DamagedError
 from naively.base.options import Amount
 from naively.base.types import Floats, Ids, Integers, Offsets, Record, combined, renumbered
 from naively.model import lift
-from naively.model.feature import CROSS, Feature
 from naively.model.lift import CellEvidence, CellFamily, Layout, Reading
 from naively.model.shapes import EMPTY_SLOT, Axis
-from naively.model.tally import Tally
+from naively.model.tally import CROSS, Feature, Tally
 from naively.model.vocabulary import TermTally
 from naively.schema import Labelled, Rows
 

@@ -9,9 +9,8 @@ import msgspec
 import numpy as np
 
 from naively.base.types import Floats, Ids, Mask, Offsets, Record, combined
-from naively.model.feature import Feature, Plan
 from naively.model.shapes import Lexicon, Table, times
-from naively.model.tally import Tally
+from naively.model.tally import Feature, Plan, Tally
 from naively.schema import Rows
 
 

@@ -14,9 +14,8 @@ from naively.base.options import threads
 from naively.base.types import Arrays, Floats, Ids, Mask, Offsets, Record
 from naively.model.counts import narrow, stored, stored_offsets, stored_whole
 from naively.model.evidence import Block, Evidence, Family, LeftOut, Part
-from naively.model.feature import Addable, ColumnFeature, Distribution, Parts
 from naively.model.shapes import Normal, log_density
-from naively.model.tally import Tally
+from naively.model.tally import Addable, ColumnFeature, Distribution, Parts, Tally
 from naively.schema import Labelled, Rows
 from naively.schema.rows import NumberBlock
 
@@ -72,13 +71,11 @@ class Moments(Addable):
         return next((("", i) for i, sums in enumerate(left) if not _possible(sums, places)), None)
 
     def subtract(self, other: "Moments") -> None:
-        """Undo `add`. A shortfall raises ValueError and changes nothing."""
         if self.shortfall(other):
             raise ValueError("subtracting would leave moments that no numbers have")
         self._places, self._sums = self._combined(other._places, other._sums, -1)
 
     def move_classes(self, positions: Ids, classes: int) -> None:
-        """Class i becomes `positions[i]` of `classes`. A position of -1 drops an empty class."""
         moved = dict(zip(positions.tolist(), self._sums, strict=True))
         sums = [moved.get(position, _EMPTY) for position in range(classes)]
         if classes - sums.count(_EMPTY) < len(self._sums) - self._sums.count(_EMPTY):

@@ -28,13 +28,12 @@ from naively.model.categories import Categorical, Categories, CategoryLift
 from naively.model.counts import Counts
 from naively.model.crosses import CrossLift, FeatureCross
 from naively.model.evidence import Weighted
-from naively.model.feature import Classes, Plan
 from naively.model.held_out import LeaveOneOutScores
 from naively.model.history import HeldRows, History
 from naively.model.model import Model, Tuning
 from naively.model.multilabel import ByLabel, MultilabelCurves, OneVsRest
 from naively.model.numbers import Gaussian, Numbers
-from naively.model.tally import Tally
+from naively.model.tally import Classes, Plan, Tally
 from naively.model.term_curves import TermCurves
 from naively.model.tokenizer import TOKENIZER_VERSION
 from naively.model.trees import Forest, ForestLift, Slotting

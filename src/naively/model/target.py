@@ -16,9 +16,9 @@ from naively.io.cells import from_numpy
 from naively.io.labels import multilabel_cells
 from naively.model.categories import Categorical, Categories
 from naively.model.evidence import Family
-from naively.model.feature import Classes
 from naively.model.multilabel import OneVsRest
 from naively.model.numbers import Gaussian, Numbers
+from naively.model.tally import Classes
 from naively.model.tokenizer import Tokenizer
 from naively.model.words import Textbook, Words, bag_of
 from naively.schema import EVERY_ROW, LabelForm, Labelled, Rows, Schema
@@ -37,7 +37,7 @@ TIE = 1e-10
 
 _ONE_LABEL = "It needs a model of one label a row."
 # Values that are equal as fractions can have this relative error as floats.
-_ROUNDING = 1e-12
+RELATIVE_ERROR = 1e-12
 
 
 class Posterior(NamedTuple):
@@ -350,7 +350,7 @@ def are_exact(marks: Floats) -> Mask:
 
 def reaches(p: Floats, least: Floats | float) -> Mask:
     """Which probabilities are at least `least`, allowing for rounding."""
-    return p >= least * (1 - _ROUNDING)
+    return p >= least * (1 - RELATIVE_ERROR)
 
 
 def choose(p: Floats, cuts: Floats | float, top: int | None = None) -> tuple[Offsets, Offsets]:

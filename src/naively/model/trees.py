@@ -20,10 +20,9 @@ from naively.base.types import Bytes, Floats, Ids, Integers, Mask, Offsets, Reco
 from naively.model.categories import Categories
 from naively.model.counts import Counts
 from naively.model.evidence import Evidence, Family, LeftOut, Part
-from naively.model.feature import ColumnFeature, Distribution, Feature
 from naively.model.lift import MIN_SMOOTHING, shares, without
 from naively.model.shapes import EMPTY_SLOT, NO_SLOT, Axis, Lookup, Votes
-from naively.model.tally import Tally
+from naively.model.tally import ColumnFeature, Distribution, Feature, Tally
 from naively.model.vocabulary import TermTally
 from naively.schema import Labelled, Rows
 

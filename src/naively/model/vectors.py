@@ -18,9 +18,8 @@ from naively.base.types import Floats, Mask, Offsets, Record
 from naively.model.covariances import Covariances, OuterProducts, Whitened
 from naively.model.encoder import Encoder, EncoderId, load, recorded
 from naively.model.evidence import Evidence, Family, LeftOut, Part
-from naively.model.feature import EMPTY_CELL, ColumnFeature, Feature
 from naively.model.shapes import Multivariate, log_kernel
-from naively.model.tally import Tally
+from naively.model.tally import EMPTY_CELL, ColumnFeature, Feature, Tally
 from naively.schema import Labelled, Rows
 
 # Steps of the grid to one unit of scale, which is about a standard deviation.

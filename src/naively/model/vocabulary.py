@@ -12,8 +12,7 @@ from naively.base.errors import squeeze
 from naively.base.options import threads
 from naively.base.types import Arrays, Bytes, Floats, Ids, Offsets, Sparse, sums_by
 from naively.io.cells import Cells, from_numpy, numbered, to_mask, to_numpy
-from naively.model.counts import CountTable, narrow, stored, stored_offsets
-from naively.model.feature import rarity
+from naively.model.counts import CountTable, narrow, rarity, stored, stored_offsets
 from naively.model.tokenizer import DERIVED_GROUPS, MARKERS, Tokenizer, compiled, in_place
 
 # Fewer terms are rebuilt from compressed arrays in a few hundredths of a second.
@@ -158,7 +157,6 @@ class TermTally(CountTable["_kernel._TermTable"]):
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, classes: int) -> Self:
-        """The tally that gave `arrays`. Raises ValueError if no tally could have."""
         tally = cls._from_packed(arrays, classes)
         ids = tally._chosen(None)
         if not arrays["sizes"].all() or not np.array_equal(tally._native.sorted(ids), ids):

@@ -13,9 +13,8 @@ from naively.base.types import Floats, Ids, Mask, Offsets, Record, Sparse, sums_
 from naively.io.cells import from_strings
 from naively.model.counts import Counts, CountsOfCounts, sum_shared_rows
 from naively.model.evidence import Family, LeftOut, Part, Ratio
-from naively.model.feature import ColumnFeature, Feature, Plan
 from naively.model.shapes import TermTable
-from naively.model.tally import Tally
+from naively.model.tally import ColumnFeature, Feature, Plan, Tally
 from naively.model.term_sums import FormulaEvidence, TermEvidence, Vocabulary, sum_entries
 from naively.model.tokenizer import Tokenizer
 from naively.model.vocabulary import Attribution, TermTally, mean_rarity, to_words, unseen_terms

@@ -20,8 +20,8 @@ from naively.base.errors import inert
 from naively.export.report import markup
 from naively.export.report.markup import Content, Html, Names, card, isolated, name, note, tag
 from naively.model import Model, Tokenizer
-from naively.model.feature import EMPTY_CELL
 from naively.model.shapes import Lookup, Shape
+from naively.model.tally import EMPTY_CELL
 from naively.schema import Rows
 
 _CROSSES = 4

@@ -20,8 +20,8 @@ from naively.export.report import markup
 from naively.export.report.markup import Content, Html, Names, note, tag
 from naively.io.batch import Batch
 from naively.model import Model
-from naively.model.feature import Distribution
 from naively.model.shapes import EMPTY_SLOT, Lookup, Multivariate, Shape, Table, TermTable, Votes
+from naively.model.tally import Distribution
 from naively.model.words import Bag
 from naively.schema import Column, Rows
 
