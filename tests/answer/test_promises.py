@@ -9,7 +9,7 @@ import naively
 from naively import NaiveBayes, NaivelyError
 from naively.answer.promises import Aim, written_probability
 from naively.base.statistics import interval
-from naively.model.held_out import LeaveOneOutScores
+from naively.model.history import LeaveOneOutScores
 from tests.tickets import KINDS, tickets
 
 ROWS = tickets(600, clarity=0.5)

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import naively
-from naively.apps.cli.command import check_path
+from naively.apps.cli.flags import check_path
 from naively.base.errors import NaivelyError
 from naively.io.files import open_files
 from naively.io.opened import read_options

@@ -13,9 +13,8 @@ from naively.base.errors import Either, Message, NaivelyError, Option, listed
 from naively.base.options import Label
 from naively.base.statistics import ROUNDING, Curve, Points, exceeds, lower_bound
 from naively.base.types import Floats, Mask
-from naively.model import Model
-from naively.model.held_out import MAX_RANKED_CLASSES, RUN_TUNE, LeaveOneOutScores
-from naively.model.history import Scored, accuracy_of, label_hashes, margins_of
+from naively.model import Model, history
+from naively.model.history import RUN_TUNE, LeaveOneOutScores, Scored, label_hashes
 from naively.schema import canonical
 
 # The confidence level at which the true precision must reach the target. It is high because
@@ -136,7 +135,7 @@ class _Latest(NamedTuple):
         """A hit is a right answer or, given a `label`, a row of that class."""
         weights = rows["weight"].astype(float)
         if label is None:
-            return cls(margins_of(rows), rows["right"], weights)
+            return cls(history.margins_of(rows), rows["right"], weights)
         (key,) = label_hashes([label])
         # Where the class is neither a row's own nor its rival, this is an upper bound.
         others = np.where(rows["rival"] == key, rows["rival_odds"], rows["next_odds"])
@@ -191,7 +190,7 @@ class Aim:
         stored, (rows, moved) = self._stored(), _representative(self._model)
         latest = _Latest.of(rows, self._label)
         if (start := self._change_point(_Latest.of(rows))) is None:
-            promise = self._pooled(stored, latest, accuracy_of(rows[len(rows) // 2 :]) or 0)
+            promise = self._pooled(stored, latest, history.accuracy_of(rows[len(rows) // 2 :]) or 0)
             start = latest.failing_from(promise.margin, self._target, self._level)
         while start is not None:
             promise, latest = self._after_change(latest.take(slice(start, None)))
@@ -226,8 +225,8 @@ class Aim:
             return _HeldOut(curve, curve.rows, ranking.independence)
         cause = "{} needs held-out scores for {}, and the model has none: {}."
         why, fix = "it is from an earlier release", RUN_TUNE
-        if not 1 < len(self._model.classes) <= MAX_RANKED_CLASSES:
-            why = f"they are kept for 2 to {MAX_RANKED_CLASSES} classes"
+        if not 1 < len(self._model.classes) <= history.MAX_RANKED_CLASSES:
+            why = f"they are kept for 2 to {history.MAX_RANKED_CLASSES} classes"
             fix = Message("Set {min_probability} instead.")
         elif scores.by_class or scores.baseline == 1:
             why = "no row of that class was among those scored"

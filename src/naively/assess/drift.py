@@ -18,7 +18,7 @@ from naively.base.types import Floats, Ids, Offsets, sums_by
 from naively.io.batch import Batch
 from naively.model import Feature, Model, TermTally
 from naively.model.familiarity import examples, novelties, reference_for, signal_name, unseen_in
-from naively.model.held_out import Reference
+from naively.model.history import Reference
 from naively.model.tally import Distribution
 from naively.schema import Rows
 from naively.schema.labels import read_weights

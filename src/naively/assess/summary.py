@@ -13,8 +13,7 @@ from naively.base.errors import Either, Message, inert, some
 from naively.base.options import Kind, Label
 from naively.base.statistics import Curve, rare_class
 from naively.model import Model, Target
-from naively.model.held_out import LeaveOneOutScores
-from naively.model.history import Event
+from naively.model.history import Event, LeaveOneOutScores
 
 _COLUMNS = 40
 _CLASSES = 10

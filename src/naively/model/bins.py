@@ -38,11 +38,6 @@ def _mirrored(bits: Keys) -> Keys:
     return bits ^ ((bits >> 63) & np.iinfo(np.int64).max)
 
 
-def _keys_of(values: Floats) -> Keys:
-    # Adding 0 turns -0.0 into 0.0.
-    return _mirrored((values + 0.0).view(np.int64))
-
-
 def _values_of(keys: Keys) -> Floats:
     return _mirrored(keys.clip(~_LARGEST_KEY, _LARGEST_KEY)).view(np.float64)
 
@@ -74,7 +69,8 @@ class Histogram(CountTable[_kernel.Counts]):
 
     def count(self, values: Floats, labels: Ids, weights: Floats | None) -> None:
         """Add each row's weight to its value and class. A NaN is skipped."""
-        self._admit(_keys_of(values[~np.isnan(values)]), 0)
+        # Adding 0 turns -0.0 into 0.0.
+        self._admit(_mirrored((values[~np.isnan(values)] + 0.0).view(np.int64)), 0)
         with self._writing():
             self._native.count(self.find(values), labels, weights)
 

@@ -9,7 +9,7 @@ import numpy as np
 from naively.base.errors import Either, Message, NaivelyError, Option, listed, shown, warn
 from naively.base.types import Floats, Mask, Offsets
 from naively.model.categories import Categories
-from naively.model.held_out import RUN_TUNE, Reference
+from naively.model.history import RUN_TUNE, Reference
 from naively.model.model import Model
 from naively.model.tally import Feature, Plan, Tally
 from naively.model.target import Posterior

@@ -19,8 +19,7 @@ from naively.base.types import Floats, Mask, Record, runs
 from naively.io.batch import Batch
 from naively.io.memory import are_mail_columns, as_mail_rows, one_row
 from naively.model.evidence import Block, Evidence, Family, LeftOut
-from naively.model.held_out import Finite, LeaveOneOutScores, Reference, Share
-from naively.model.history import History
+from naively.model.history import Finite, History, LeaveOneOutScores, Reference, Share
 from naively.model.shapes import Lexicon
 from naively.model.tally import Classes, Feature, Tally
 from naively.model.target import Posterior, Target, target_of

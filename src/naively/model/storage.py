@@ -28,8 +28,7 @@ from naively.model.categories import Categorical, Categories, CategoryLift
 from naively.model.counts import Counts
 from naively.model.crosses import CrossLift, FeatureCross
 from naively.model.evidence import Weighted
-from naively.model.held_out import LeaveOneOutScores
-from naively.model.history import HeldRows, History
+from naively.model.history import HeldRows, History, LeaveOneOutScores
 from naively.model.model import Model, Tuning
 from naively.model.multilabel import ByLabel, MultilabelCurves, OneVsRest
 from naively.model.numbers import Gaussian, Numbers

@@ -17,7 +17,7 @@ from naively.base.options import Label, Options
 from naively.base.types import Floats, Hashes, Ids, Mask, Offsets, Record, sums_by
 from naively.io.batch import Batch, Source
 from naively.model import Classes, LeftOut, Model, Posterior, Tally, TermTally
-from naively.model.held_out import NearCopyScores
+from naively.model.history import NearCopyScores
 from naively.schema import Rows, Schema
 from naively.schema.rows import column_hashes, group_hashes, grouped_row_hashes
 from naively.training import tuner

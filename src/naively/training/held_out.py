@@ -9,9 +9,9 @@ from naively import _kernel
 from naively.base.errors import Either, Message, shown, warn
 from naively.base.statistics import Curve, log_odds
 from naively.base.types import Floats, Ids, Mask, Offsets, Sparse, sums_by
-from naively.model import Model, Posterior, held_out
+from naively.model import Model, Posterior, history
 from naively.model.familiarity import RULED_OUT, Novelty, novelties, signal_name, totals
-from naively.model.held_out import LeaveOneOutScores, NeighbourScores, Reference, Signal
+from naively.model.history import LeaveOneOutScores, NeighbourScores, Reference, Signal
 from naively.model.numbers import Numbers
 from naively.schema.coding import Coded
 from naively.training.sample import Sample
@@ -186,10 +186,10 @@ def quantiles(model: Model, sample: Sample) -> Iterator[tuple[str, tuple[float, 
 
 def _rankings(
     posterior: Posterior, sample: Sample, design_effect: float
-) -> Iterator[tuple[str, held_out.ClassRanking]]:
+) -> Iterator[tuple[str, history.ClassRanking]]:
     """The canonical text and the ranking of each class that has some of the rows, but not all."""
     classes = posterior.log.shape[1]
-    if classes > held_out.MAX_RANKED_CLASSES:
+    if classes > history.MAX_RANKED_CLASSES:
         return
     points = min(_CLASS_POINTS, _ALL_CLASS_POINTS // classes)
     overall = _independence(sample, design_effect)
@@ -197,7 +197,7 @@ def _rankings(
         positive = sample.labels == number
         curve = Curve.of(scores, positive, sample.scaled_weights)
         if (auc := curve.auc()) is not None:
-            ranking = held_out.ClassRanking(
+            ranking = history.ClassRanking(
                 curve=curve.thinned(points).points(),
                 auc=auc,
                 average_precision=curve.average_precision(),

@@ -12,7 +12,7 @@ from scipy.special import expit
 
 from naively.base.types import Floats, Mask, Offsets, Reals, sums_by
 from naively.model import Family, Model, Plan, Posterior, Tuning
-from naively.model.held_out import LeaveOneOutScores
+from naively.model.history import LeaveOneOutScores
 from naively.schema import EVERY_ROW
 from naively.training.held_out import UNMEASURED
 from naively.training.recipe import PairCandidate, Planning, Recipe

@@ -9,8 +9,7 @@ from naively.base.errors import Message, NaivelyError, Option, listed, warn
 from naively.base.options import Kind, Label, Options
 from naively.io.batch import Batch, Source
 from naively.model import Classes, Model, Tuning, target_of
-from naively.model.held_out import TUNE, LeaveOneOutScores
-from naively.model.history import History, digests_of
+from naively.model.history import TUNE, History, LeaveOneOutScores, digests_of
 from naively.model.model import Unscored, check_named, prior_weights
 from naively.schema import Schema
 from naively.schema.inference import check_some_column, warn_of_doubts

@@ -15,7 +15,7 @@ from naively.base.errors import Message, shown, warn
 from naively.base.options import Options
 from naively.base.types import Floats, Offsets, sums_by
 from naively.model import Family, Model, Plan, Posterior, Tuning
-from naively.model.held_out import LeaveOneOutScores, NearCopyScores, NeighbourScores
+from naively.model.history import LeaveOneOutScores, NearCopyScores, NeighbourScores
 from naively.model.model import Unscored
 from naively.schema import Schema
 from naively.training import held_out

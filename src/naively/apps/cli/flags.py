@@ -1,16 +1,28 @@
-"""The flags that several verbs share, and their conversion to Python options."""
+"""The flags that verbs share, and what they give: options, data, a model and a checked output."""
 
 import re
+import sys
 from argparse import Action, ArgumentParser, BooleanOptionalAction, Namespace
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from fractions import Fraction
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
+import naively
+from naively.base.atomic import check_writable
 from naively.base.errors import NaivelyError, Option
 from naively.base.keywords import DecideKeywords, Keywords, ModelKeywords, ReadKeywords, described
 from naively.base.types import Record
-from naively.io.files import FORMATS
+from naively.classifier import NaiveBayes
+from naively.inputs import Input
+from naively.io.batch import TEXT, Source
+from naively.io.files import BY_SUFFIX, FORMATS, Progress, reads_file
+from naively.io.memory import are_mail_columns
+from naively.io.stream import plain_name
+from naively.io.writers import check_format
+from naively.model import storage
 from naively.schema.inference import KINDS
 
 _Verb = TypeVar("_Verb", bound=Callable[[Namespace], int | None])
@@ -52,7 +64,7 @@ def output(what: str, *, required: bool = False) -> Flags:
     return flag("-o", "--output", type=Path, metavar="FILE", required=required, help=what)
 
 
-def data(what: str = "files; - or none is standard input") -> Flags:
+def files(what: str = "files; - or none is standard input") -> Flags:
     return takes(flag("data", nargs="*", metavar="DATA", help=what), READING, _JOBS)
 
 
@@ -150,7 +162,7 @@ CELLS = takes(
 )
 READING = takes(of(ReadKeywords), title="reading files")
 OPTIONS = takes(of(ModelKeywords), title="the model")
-DATA = data()
+DATA = files()
 
 
 def reading(given: Namespace) -> dict[str, Any]:
@@ -203,3 +215,88 @@ def _once_each(flag: str, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if values[name] != value:
             raise NaivelyError(f"{flag} gives {name!r} two values.", "Keep one.")
     return values
+
+
+def data(given: Namespace, progress: Progress | None = None) -> Input:
+    """DATA, with the flags that say how to read it."""
+    if not given.data and (sys.stdin is None or sys.stdin.isatty()):
+        raise NaivelyError("There is no data.", "Name a file, pipe one in, or give - to type rows.")
+    named = getattr(given, "label", None), getattr(given, "weight", None)
+    cells = columns(given.columns), given.missing or ()
+    return Input(given.data or ["-"], None, reading(given), progress, *named, *cells)
+
+
+def data_if_any(given: Namespace, progress: Progress | None = None) -> Input | None:
+    """For a verb that works without DATA too, and so does not wait for standard input."""
+    cells = any(map(vars(given).get, ("label", "weight", "missing", "columns")))
+    if not given.data and (cells or reading(given)):
+        raise NaivelyError("The flags for reading need DATA.", "Name a file, or - for stdin.")
+    return data(given, progress) if given.data else None
+
+
+def training(given: Namespace, progress: Progress | None) -> dict[str, Any]:
+    """The arguments that `train`, `evaluate` and `audit` share."""
+    shared = {"data": data(given, progress), "label": given.label, "weight": given.weight}
+    return shared | {"group": given.group} | keywords(given, Keywords)
+
+
+def load(given: Namespace, path: Path | None = None) -> NaiveBayes:
+    """The model in MODEL or at `path`, reading cells as --column and --missing say."""
+    model = naively.load(path or given.model).set_params(n_jobs=getattr(given, "n_jobs", 1))
+    return model.read_as(columns=columns(given.columns), missing=given.missing)
+
+
+def to_label(given: Namespace, progress: Progress | None) -> Source:
+    """Rows that may have a label column or not. A text file that is no table is plain lines."""
+    wanted = {"label": given.label, "text_column": TEXT, "to_label": True}
+    # Mail is read in the columns that its labels were saved with, if there are any.
+    with suppress(NaivelyError, StopIteration):
+        saved = next(Input([given.output]).open().batches()).columns
+        if are_mail_columns(names := tuple(name for name in saved if name != given.label)):
+            wanted |= {"mail": names, "expect": names}
+    return data(given, progress).open(**wanted)
+
+
+def inputs(given: Namespace) -> list[str | Path]:
+    """The files that a verb reads."""
+    single = map(vars(given).get, ("model", "old", "costs", "classes", "stop_words"))
+    lists = (getattr(given, name, None) or () for name in ("data", "unlabelled"))
+    return [*filter(None, single), *chain.from_iterable(lists)]
+
+
+def check_output(given: Namespace, writes: str = "table", *, piped: bool = False) -> None:
+    """Check -o, if it was given. With `piped`, `-` is standard output."""
+    if given.output is not None and not (piped and str(given.output) == "-"):
+        check_path(given.output, inputs(given), writes)
+
+
+def check_path(output: Path, inputs: Iterable[str | Path], writes: str = "table") -> None:
+    """Refuse, before any long work, an output that cannot be written or would destroy an input.
+
+    `writes` is what the file will hold, such as "model".
+    """
+    if str(output) == "-":
+        raise NaivelyError("-o is -, but this command writes a file.", "Give its name.")
+    if output.is_dir() or not output.parent.is_dir():
+        problem = "it is a folder" if output.is_dir() else "its folder does not exist"
+        raise NaivelyError(f"{output} cannot be written: {problem}.", "Choose another path.")
+    if output.exists() and any(reads_file(str(name), output) for name in inputs):
+        raise NaivelyError(f"-o is {output}, which is also an input.", "Choose another name.")
+    check_writable(output)
+    if (held := _held(output)) not in (None, writes):
+        raise NaivelyError(
+            f"-o is {output}, which holds a {held}, and this command writes a {writes}.",
+            "Choose another name, or delete that file first.",
+        )
+    if writes == "table":
+        check_format(output)
+
+
+def _held(path: Path) -> str | None:
+    """Whether a file holds a "model" or a "table", which a slip of the hand must not replace."""
+    if not path.is_file() or not path.stat().st_size:
+        return None
+    with suppress(OSError), path.open("rb") as file:
+        if file.read(len(storage.MAGIC)) == storage.MAGIC:
+            return "model"
+    return "table" if plain_name(path).suffix.lower() in BY_SUFFIX else None

@@ -77,7 +77,7 @@ def _report(error: BaseException) -> None:
 
 
 def _verdict(given: Namespace, message: bytes) -> str:
-    from naively.apps.cli import command, flags
+    from naively.apps.cli import flags
     from naively.base.keywords import RowKeywords
     from naively.classifier import model_of
     from naively.inputs import reads_mail
@@ -88,7 +88,7 @@ def _verdict(given: Namespace, message: bytes) -> str:
     for name, value in options.items():
         if value and name != "encoding" and (name, value) != ("format", "mail"):
             raise NaivelyError(Message("{} does not apply with {}.", Option(name), _FLAG))
-    classifier = command.load(given)
+    classifier = flags.load(given)
     model = model_of(classifier)
     model.target.require_one_label(_FLAG)
     raw = next(messages(io.BytesIO(message), one=True))

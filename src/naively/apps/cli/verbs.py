@@ -1,6 +1,8 @@
 """The verbs: the flags that each takes, and its call to the public API or to a web page."""
 
+import json
 import sys
+import threading
 import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Iterator
@@ -13,9 +15,8 @@ from typing import Any
 import pyarrow as pa
 
 import naively
-from naively.answer.display import Printable
-from naively.apps.cli import command, flags, say
-from naively.apps.cli.command import progress_bar, show
+from naively.answer.display import Printable, as_text
+from naively.apps.cli import flags, say
 from naively.apps.cli.flags import flag, takes
 from naively.base.atomic import check_writable, replacing
 from naively.base.errors import NaivelyError, NaivelyWarning, fold, missing_extra, suggestion
@@ -23,9 +24,11 @@ from naively.base.keywords import DecideKeywords, ModelKeywords, RowKeywords, Ta
 from naively.base.options import using_threads
 from naively.classifier import NaiveBayes, model_of, rewriting, task_of
 from naively.inputs import Input
+from naively.io.files import Progress
 from naively.io.writers import write_table
 from naively.model import storage
 
+_DELAY = 1.0  # seconds of work before a progress bar appears
 _UNLABELLED = "also learn from this file, whose rows have no labels; repeat it for several"
 _NEW_MODEL = flags.output("the model file to write", required=True)
 _ELSEWHERE = flags.output("write here, and leave MODEL as it is")
@@ -41,10 +44,10 @@ _TABLE = takes(flags.MODEL, _FILE, flags.CELLS, flags.DATA)
 @takes(flags.JSON, flags.OPTIONS, flags.DATA)
 def _train(given: Namespace) -> None:
     """Train a model, and print the kind inferred for each column."""
-    command.check_output(given, writes="model")
+    flags.check_output(given, writes="model")
     with progress_bar("Training") as progress:
         own = {"unlabelled": given.unlabelled, "scheduler": given.scheduler}
-        model = naively.train(**command.training(given, progress), classes=given.classes, **own)
+        model = naively.train(**flags.training(given, progress), classes=given.classes, **own)
         # No other command can be rewriting a file that does not exist.
         with storage.locked(given.output) if given.output.exists() else nullcontext():
             model.save(given.output)
@@ -75,9 +78,9 @@ def _tune(given: Namespace) -> None:
 
 @contextmanager
 def _updating(given: Namespace, doing: str) -> Iterator[tuple[NaiveBayes, Input]]:
-    command.check_path(given.output or given.model, given.data, "model")
+    flags.check_path(given.output or given.model, given.data, "model")
     with progress_bar(doing) as bar, rewriting(given.model, given.output, given.n_jobs) as model:
-        yield model, command.data(given, bar)
+        yield model, flags.data(given, bar)
     _describe(model, given)
 
 
@@ -85,7 +88,7 @@ def _updating(given: Namespace, doing: str) -> Iterator[tuple[NaiveBayes, Input]
 @takes(_NEW_MODEL, flags.JSON)
 def _merge(given: Namespace) -> None:
     """Sum models that count the same features. The first one's tuning is kept."""
-    command.check_output(given, writes="model")
+    flags.check_output(given, writes="model")
     with progress_bar("Merging"), storage.locked(given.output):
         model = naively.merge(given.models)
         model.save(given.output)
@@ -103,11 +106,11 @@ def _describe(model: NaiveBayes, given: Namespace) -> None:
 @takes(flags.of(RowKeywords), title="deciding")
 def _predict(given: Namespace) -> None:
     """Write a prediction for each row, in order."""
-    command.check_output(given, piped=True)
-    model, options = command.load(given), flags.keywords(given, DecideKeywords)
+    flags.check_output(given, piped=True)
+    model, options = flags.load(given), flags.keywords(given, DecideKeywords)
     redirected = given.output is not None or not sys.stdout.isatty()
     with progress_bar("Predicting", wanted=redirected and bool(given.data)) as progress:
-        batches = model.decide_batches(command.data(given, progress), **options)
+        batches = model.decide_batches(flags.data(given, progress), **options)
         if (first := next(batches)).promise:
             say(str(first.promise))
         _write(given.output, (each.table for each in chain([first], batches)))
@@ -117,7 +120,7 @@ def _predict(given: Namespace) -> None:
 def _familiarity(given: Namespace) -> None:
     """Write how like the training rows each row is, from 0 to 1, beside its prediction."""
     # A model that has no familiarity is refused by that name, and not by the option's.
-    command.load(given).familiarity([])
+    flags.load(given).familiarity([])
     _predict(Namespace(**vars(given), min_familiarity=0))
 
 
@@ -125,7 +128,7 @@ def _familiarity(given: Namespace) -> None:
 def _drift(given: Namespace) -> int:
     """Compare rows with the training rows, column by column, and exit with 1 if they differ."""
     with progress_bar("Comparing") as progress:
-        found = command.load(given).drift(command.data(given, progress))
+        found = flags.load(given).drift(flags.data(given, progress))
     show(found, given)
     return int(found.drifted)
 
@@ -139,13 +142,13 @@ def _drift(given: Namespace) -> int:
 @takes(flags.CELLS, flags.JSON, flags.READING)
 def _explain(given: Namespace) -> None:
     """Show how much each word and column adds to one row's prediction."""
-    model = command.load(given)
+    model = flags.load(given)
     from_file = given.data is not None
     if from_file == bool(given.cells) or from_file != (given.row is not None):
         raise NaivelyError("explain takes one row.", "Give COL=VALUE ..., or --data DATA --row N.")
     if not from_file and (unused := flags.reading(given)):
         raise NaivelyError(f"--{next(iter(unused))} applies to a file.", "Give one with --data.")
-    row: Any = command.data(given)._replace(row=given.row) if from_file else _row(given, model)
+    row: Any = flags.data(given)._replace(row=given.row) if from_file else _row(given, model)
     show(model.explain(row, exact=given.exact, positive=given.positive), given)
 
 
@@ -174,9 +177,9 @@ def _row(given: Namespace, model: NaiveBayes) -> str | dict[str, str]:
 @takes(flags.CELLS, flags.JSON, flags.DATA)
 def _suggest(given: Namespace) -> None:
     """List the rows whose labels would teach a model most."""
-    command.check_output(given, piped=not given.json)
+    flags.check_output(given, piped=not given.json)
     with progress_bar("Suggesting") as progress:
-        found = command.load(given).suggest(command.data(given, progress), given.top)
+        found = flags.load(given).suggest(flags.data(given, progress), given.top)
     _list(found, found.form, given)
 
 
@@ -210,7 +213,7 @@ def _evaluate(given: Namespace) -> None:
     """Cross-validate the model that train would make."""
     own = {"folds": given.folds, "time": given.time, "positive": given.positive}
     with progress_bar("Evaluating") as progress:
-        metrics = naively.evaluate(**command.training(given, progress), **own)
+        metrics = naively.evaluate(**flags.training(given, progress), **own)
     show(metrics, given)
 
 
@@ -218,7 +221,7 @@ def _evaluate(given: Namespace) -> None:
 def _test(given: Namespace) -> None:
     """Measure a model on labelled rows that it has not seen."""
     with progress_bar("Testing") as progress:
-        metrics = command.load(given).test(command.data(given, progress), positive=given.positive)
+        metrics = flags.load(given).test(flags.data(given, progress), positive=given.positive)
     show(metrics, given)
 
 
@@ -229,10 +232,10 @@ def _test(given: Namespace) -> None:
 @takes(flags.JSON, flags.DATA)
 def _compare(given: Namespace) -> int:
     """Measure two models on the same labelled rows, and exit with 1 if NEW is clearly worse."""
-    command.check_output(given)
-    old, new = command.load(given, given.old), command.load(given)
+    flags.check_output(given)
+    old, new = flags.load(given, given.old), flags.load(given)
     with progress_bar("Comparing") as progress:
-        found = naively.compare(old, new, command.data(given, progress))
+        found = naively.compare(old, new, flags.data(given, progress))
     if given.output:
         _write(given.output, [found.table])
     show(found, given)
@@ -246,22 +249,22 @@ def _compare(given: Namespace) -> int:
 @takes(flags.JSON, flags.OPTIONS, flags.DATA)
 def _audit(given: Namespace) -> None:
     """Rank the rows whose label is probably wrong."""
-    command.check_output(given, piped=not given.json)
+    flags.check_output(given, piped=not given.json)
     with progress_bar("Auditing") as progress:
-        arguments = command.training(given, progress)
+        arguments = flags.training(given, progress)
         found = naively.audit(**arguments, top=given.top, explain=given.explain)
     _list(found, found.table, given)
 
 
 @takes(flags.MODEL, flags.output("the HTML file to write", required=True))
 @takes(flags.LABELS, flags.POSITIVE, flags.CELLS)
-@flags.data("labelled rows to test on, if any; - is standard input")
+@flags.files("labelled rows to test on, if any; - is standard input")
 def _report(given: Namespace) -> None:
     """Write a page that shows a model's quality, evidence and mistakes."""
-    command.check_output(given, writes="page")
+    flags.check_output(given, writes="page")
     with progress_bar("Testing") as progress:
-        data = command.data_if_any(given, progress)
-        command.load(given).report(given.output, data, positive=given.positive)
+        data = flags.data_if_any(given, progress)
+        flags.load(given).report(given.output, data, positive=given.positive)
 
 
 def _add_forms(parser: ArgumentParser) -> None:
@@ -275,7 +278,7 @@ def _add_forms(parser: ArgumentParser) -> None:
 @flag("--table", metavar="NAME", help="the table that the query scores")
 @flags.output("the file to write; a query or a module goes to stdout without it")
 @takes(flags.CELLS)
-@flags.data("rows on which to count the answers that a cut vocabulary changes")
+@flags.files("rows on which to count the answers that a cut vocabulary changes")
 def _export(given: Namespace) -> None:
     """Write a model as a SQL query, a JavaScript module, or a small file that only predicts."""
     if (given.sql is None) != (given.table is None):
@@ -284,9 +287,9 @@ def _export(given: Namespace) -> None:
         raise NaivelyError("--compact writes a model file.", "Name it with -o.")
     if given.data and given.sql:
         raise NaivelyError("--sql cuts nothing, and so takes no DATA.", "Leave it out.")
-    data = command.data_if_any(given)
+    data = flags.data_if_any(given)
     writes = "model" if given.compact else "module" if given.js else "query"
-    command.check_output(given, writes, piped=not given.compact)
+    flags.check_output(given, writes, piped=not given.compact)
     model = naively.load(given.model).set_params(n_jobs=given.n_jobs)
     if given.compact:
         model.save_compact(given.output, data)
@@ -332,7 +335,7 @@ def _serve(given: Namespace) -> None:
 @flags.output("the table of labelled rows, to write or to resume", required=True)
 @takes(flags.CLASSES)
 @flag("--no-browser", action="store_true", help="only print the page's address")
-@takes(_address(0), flags.OPTIONS, flags.data("the rows to label"))
+@takes(_address(0), flags.OPTIONS, flags.files("the rows to label"))
 def _label(given: Namespace) -> None:
     """Label rows in the browser, with a model that learns from each answer."""
     _check_installed("label")
@@ -343,13 +346,13 @@ def _label(given: Namespace) -> None:
     labels: Path = given.output
     model, predictions = outputs_of(labels)
     for path, writes in (labels, "table"), (predictions, "table"), (model, "model"):
-        command.check_path(path, command.inputs(given), writes)
+        flags.check_path(path, flags.inputs(given), writes)
     if given.like:
         raise NaivelyError("--like does not apply to `naively label`.", "Leave it out.")
     task = task_of(flags.keywords(given, ModelKeywords)).replace(
         label=given.label,
         classes=described(given.classes) if given.classes else {},
-        multilabel=command.data(given).label_form,
+        multilabel=flags.data(given).label_form,
     )
 
     def refuse() -> None:
@@ -359,10 +362,52 @@ def _label(given: Namespace) -> None:
     # Two commands would overwrite each other's answers.
     with storage.locked(labels, waiting=refuse):
         with progress_bar("Reading") as progress, using_threads(given.n_jobs):
-            session = Session(command.to_label(given, progress), task, labels)
+            session = Session(flags.to_label(given, progress), task, labels)
         # The first few labels would raise every warning about too few rows and classes.
         warnings.simplefilter("ignore", NaivelyWarning)
         # An answer must not wait long for the thread that tunes.
         sys.setswitchinterval(1e-4)
         opens = sys.stderr.isatty() and not given.no_browser
         server.run(session.endpoints, "label.html", given.host, given.port, given.token, opens)
+
+
+def show(result: Printable, given: Namespace) -> None:
+    if given.json:
+        print(json.dumps(result.to_dict(), indent=2, allow_nan=False))
+    else:
+        print(as_text(result, flags=True))
+
+
+@contextmanager
+def progress_bar(doing: str, *, wanted: bool = True) -> Iterator[Progress]:
+    """Yield a callback that takes the work done and the total.
+
+    The bar appears only on a terminal, and only if the work outlasts a short delay.
+    """
+    state: dict[str, Any] = {"done": 0, "total": None}
+    finished = threading.Event()
+
+    def draw() -> None:
+        from rich import console, progress
+
+        columns = (*progress.Progress.get_default_columns()[:-1], progress.TimeElapsedColumn())
+        screen = console.Console(stderr=True)
+        bar = progress.Progress(*columns, console=screen, transient=True, redirect_stdout=False)
+        task = bar.add_task(doing, total=None)
+        with bar:
+            while not finished.wait(0.1):
+                done, total = state["done"], state["total"]
+                # The work after reading, such as tuning, has no known length.
+                bar.tasks[0].total = total if total and done < total else None
+                bar.update(task, completed=done)
+
+    painter = threading.Timer(_DELAY, draw)
+    if wanted and sys.stderr.isatty():
+        painter.start()
+    try:
+        yield lambda done, total: state.update(done=done, total=total)
+    finally:
+        painter.cancel()
+        finished.set()
+        if painter.is_alive():
+            painter.join()
