@@ -1,9 +1,9 @@
-"""Counts of keys by classes, in memory proportional to the non-zero counts."""
+"""How counts add and subtract, and a table of them whose memory follows its non-zero counts."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any, Generic, Self, TypeVar, cast
+from typing import Any, Generic, Protocol, Self, TypeVar, cast
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from naively import _kernel
 from naively.base import types
 from naively.base.options import threads
 from naively.base.types import Array, Arrays, Floats, Ids, Sparse, offsets_of, runs, sums_by
-from naively.model.tally import Addable
 
 Native = TypeVar("Native", bound="_kernel._Table")
 
@@ -81,6 +80,39 @@ class CountsOfCounts:
 
 
 Aggregate = TypeVar("Aggregate", Totals, CountsOfCounts)
+
+
+class Addable(Protocol):
+    """Counts by class that add and subtract in place, in time proportional to the operand."""
+
+    def __init__(self, classes: int) -> None: ...
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, type(self)) or other.totals().shape != self.totals().shape:
+            return False
+        theirs = other.arrays()
+        return all(np.array_equal(array, theirs[name]) for name, array in self.arrays().items())
+
+    def totals(self) -> Floats:
+        """The weight counted, with the classes along the last axis."""
+
+    def add(self, other: Self) -> None: ...
+
+    def shortfall(self, other: Self) -> tuple[str, int] | None:
+        """A value, and its class, whose count subtracting `other` would take below zero."""
+
+    def subtract(self, other: Self) -> None:
+        """Undo `add`. A shortfall raises ValueError and changes nothing."""
+
+    def move_classes(self, positions: Ids, classes: int) -> None:
+        """Renumber class i as `positions[i]`. -1 drops an empty class, or raises ValueError."""
+
+    def arrays(self) -> Arrays:
+        """The counts in the form that is saved, which is equal for equal counts."""
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, classes: int) -> Self:
+        """The inverse of `arrays`. Raises ValueError on arrays that it cannot have given."""
 
 
 class CountTable(Addable, Generic[Native]):

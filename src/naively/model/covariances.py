@@ -15,8 +15,7 @@ from typing import Self
 import numpy as np
 
 from naively.base.types import Array, Arrays, Floats, Ids, Mask, Offsets
-from naively.model.counts import stored
-from naively.model.tally import Addable
+from naively.model.counts import Addable, stored
 
 # Past this many numbers (64 to 128 MB), all classes share one sum of outer products.
 MAX_PRODUCTS = 2**24

@@ -12,10 +12,10 @@ import numpy as np
 from naively import _kernel
 from naively.base.options import threads
 from naively.base.types import Arrays, Floats, Ids, Mask, Offsets, Record
-from naively.model.counts import narrow, stored, stored_offsets, stored_whole
+from naively.model.counts import Addable, narrow, stored, stored_offsets, stored_whole
 from naively.model.evidence import Block, Evidence, Family, LeftOut, Part
 from naively.model.shapes import Normal, log_density
-from naively.model.tally import Addable, ColumnFeature, Distribution, Parts, Tally
+from naively.model.tally import ColumnFeature, Distribution, Parts, Tally
 from naively.schema import Labelled, Rows
 from naively.schema.rows import NumberBlock
 

@@ -5,15 +5,15 @@ from abc import abstractmethod
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from itertools import compress
-from typing import Any, ClassVar, Generic, Protocol, Self, TypeAlias, TypeVar, cast
+from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 
 from naively.base.errors import NaivelyError
 from naively.base.limits import MAX_CLASSES
 from naively.base.options import Label, in_parallel
-from naively.base.types import Arrays, Floats, Ids, Mask, Offsets, Record
-from naively.model.counts import Counts, CountTable
+from naively.base.types import Floats, Ids, Mask, Offsets, Record
+from naively.model.counts import Addable, Counts, CountTable
 from naively.model.history import HeldRows
 from naively.model.vocabulary import TermTally
 from naively.schema import EVERY_ROW, Labelled, Rows, canonical
@@ -110,39 +110,6 @@ class Distribution(Record):
     omitted: int = 0
     # The mean and standard deviation, if only those were kept. The values then trace a normal.
     moments: tuple[float, float] | None = None
-
-
-class Addable(Protocol):
-    """Counts by class that add and subtract in place, in time proportional to the operand."""
-
-    def __init__(self, classes: int) -> None: ...
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, type(self)) or other.totals().shape != self.totals().shape:
-            return False
-        theirs = other.arrays()
-        return all(np.array_equal(array, theirs[name]) for name, array in self.arrays().items())
-
-    def totals(self) -> Floats:
-        """The weight counted, with the classes along the last axis."""
-
-    def add(self, other: Self) -> None: ...
-
-    def shortfall(self, other: Self) -> tuple[str, int] | None:
-        """A value, and its class, whose count subtracting `other` would take below zero."""
-
-    def subtract(self, other: Self) -> None:
-        """Undo `add`. A shortfall raises ValueError and changes nothing."""
-
-    def move_classes(self, positions: Ids, classes: int) -> None:
-        """Renumber class i as `positions[i]`. -1 drops an empty class, or raises ValueError."""
-
-    def arrays(self) -> Arrays:
-        """The counts in the form that is saved, which is equal for equal counts."""
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays, classes: int) -> Self:
-        """The inverse of `arrays`. Raises ValueError on arrays that it cannot have given."""
 
 
 Held = TypeVar("Held", bound=Addable)
