@@ -8,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import naively
+from naively.base.options import thread_count
+from naively.io import files
 from tests.model.models import COLUMNS, ROWS
 
 
@@ -57,3 +59,24 @@ def test_updates_from_many_threads_all_count():
         list(pool.map(lambda text, label: model.partial_fit([text], [label]), texts, labels))
     whole = naively.NaiveBayes(plain=True, columns="text").fit(texts, labels)
     assert model._model.tally == whole._model.tally
+
+
+@pytest.mark.skipif(thread_count(2) < 2, reason="needs two cores")
+@pytest.mark.parametrize("method", ["predict", "decide", "decide_batches"])
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_a_file_is_read_ahead_only_with_several_threads(tmp_path, monkeypatch, method, n_jobs):
+    (path := tmp_path / "rows.csv").write_text("text\nwin cash\n")
+    model = naively.NaiveBayes(plain=True, n_jobs=n_jobs).fit(["win", "lunch"], ["spam", "ham"])
+    ahead = []
+    monkeypatch.setattr(files, "_prefetched", lambda batches: ahead.append(1) or batches)
+    answers = getattr(model, method)(path)
+    if method == "decide_batches":
+        list(answers)
+    assert bool(ahead) == (n_jobs == 2)
+
+
+def test_a_wrong_number_of_threads_is_refused_in_fit_and_not_before():
+    model = pickle.loads(pickle.dumps(naively.NaiveBayes(n_jobs=0)))
+    assert not hasattr(model, "classes_")
+    with pytest.raises(naively.NaivelyError, match="n_jobs is 0"):
+        model.fit(["win", "lunch"], ["spam", "ham"])

@@ -360,10 +360,10 @@ class NaiveBayes:
         **options
         """
         keywords.check_names(options, DecideKeywords, "decide_batches")
-        with self._lock.reading():
+        with self._lock.reading(), self._threads():
             model, decider = self._model, Decider(self._model, **options)
-        rows = inputs.rows_for(model, X, decider.keep, live=True)
-        tables = decider.tables(rows.batches())
+        with self._threads():
+            tables = decider.tables(inputs.rows_for(model, X, decider.keep, live=True).batches())
         while True:
             # The caller runs between batches, and must not hold the lock then.
             with self._lock.reading(), self._threads():
@@ -522,10 +522,10 @@ class NaiveBayes:
             warn("The compact model leaves out the weakest terms.", cost)
 
     @property
-    @reads
     def classes_(self) -> NDArray[Any]:
         """The labels, sorted, in the type that they were given in."""
-        return class_array(self._columns)
+        with self._lock.reading():
+            return class_array(self._columns)
 
     @property
     def n_features_in_(self) -> int:
@@ -603,13 +603,13 @@ class NaiveBayes:
     def __sklearn_is_fitted__(self) -> bool:
         return self._fitted is not None
 
-    @reads
     def __getstate__(self) -> dict[str, Any]:
-        state = vars(self).copy()
-        del state["_lock"]
-        # The model is pickled in its file format, so that later releases can load it.
-        model = state.get("_fitted")
-        return state if model is None else state | {"_fitted": storage.to_bytes(model)}
+        with self._lock.reading():
+            state = vars(self).copy()
+            del state["_lock"]
+            # The model is pickled in its file format, so that later releases can load it.
+            model = state.get("_fitted")
+            return state if model is None else state | {"_fitted": storage.to_bytes(model)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A pickle of an earlier release lacks the options that were added since.

@@ -300,3 +300,10 @@ def test_reading_csv_imports_no_other_reader(saved):
     readers = ["arff", "columnar", "excel", "json_rows", "lines", "mailboxes", "mbox", "message"]
     assert "naively.io.delimited" in imported
     assert imported.isdisjoint(f"naively.io.{name}" for name in readers)
+
+
+@pytest.mark.parametrize("sheet", ["", 0, "Sheet1"])
+def test_any_sheet_is_refused_for_a_file_that_has_none(tmp_path, sheet):
+    (path := tmp_path / "rows.csv").write_text("text,kind\nwin,spam\n")
+    with pytest.raises(NaivelyError, match="sheet does not apply"):
+        next(open_files([path], read_options(sheet=sheet)).batches())

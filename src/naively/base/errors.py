@@ -144,7 +144,7 @@ def missing_extra(extra: str, need: str) -> NaivelyError:
 def invalid(option: str | Message | Either, value: object, fix: str | Message) -> NaivelyError:
     """The error for a value that an option, or something else, cannot have."""
     subject = Option(option) if isinstance(option, str) else option
-    return NaivelyError(Message("{} is {:.60}.", subject, repr(value)), fix)
+    return NaivelyError(Message("{} is {}.", subject, shortened(repr(value))), fix)
 
 
 def not_fitted() -> NotFittedError:

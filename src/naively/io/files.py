@@ -16,7 +16,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from naively.base.errors import Message, NaivelyError, Option, fold, invalid, listed, match, warn
-from naively.base.keywords import ReadKeywords
+from naively.base.keywords import ReadKeywords, defaults
 from naively.base.options import FilePath, threads
 from naively.base.types import Record
 from naively.io import opened
@@ -132,7 +132,8 @@ def _names(start: bytes, columns: Sequence[str]) -> bool:
 def _unsuited(format: str, file: OpenFile) -> list[Option]:
     """The options that are set, and do not apply to the format."""
     suited = ("format", "multilabel", "label_separator", *FORMATS[format].options)
-    given = ((n, v) for n, v in file.options.items() if n not in suited and (v or v is False))
+    unset = defaults(ReadKeywords)
+    given = ((n, v) for n, v in file.options.items() if n not in suited and v != unset[n])
     return [Option(name, False if value is False else None) for name, value in given]
 
 
