@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from naively.base.atomic import replacing
-from naively.base.errors import Message, NaivelyError, Option, listed, match, shown, warn
+from naively.base.errors import Message, NaivelyError, Option, listed, shown, warn
 from naively.base.types import Offsets, Record
 from naively.io.batch import Batch, Source, concatenate
 from naively.io.cells import as_array, is_nested, to_mask
@@ -53,7 +53,7 @@ class Worksheet:
         whole = _whole(source)
         if whole.matrix is not None or not whole.size:
             raise NaivelyError(f"{source.name} has no rows that a person could read and label.")
-        self.label = match([label], whole.columns).get(label, label)
+        self.label = whole.name_of(label) or label
         self.rows, given = self._split(whole)
         self._given = {row: answer for row, answer in given.items() if answer}
         self._digests = _digests(self.rows)

@@ -115,10 +115,8 @@ class Target:
 
     def textbook(self, schema: Schema, options: Options) -> list[Family]:
         """The families of a plain model, in the order of the columns, with the counts last."""
-        smoothing, presence = (
-            options.smoothing_or(1.0),
-            options.text_model in ("binarized", "bernoulli"),
-        )
+        smoothing = options.smoothing_or(1.0)
+        presence = options.text_model in ("binarized", "bernoulli")
         words = Tokenizer(options.ngrams or 1, options.stop_words)
         tokenizers = [words] if options.ngrams or not options.char_ngrams else []
         if options.char_ngrams:

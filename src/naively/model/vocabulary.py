@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from naively import _kernel
 from naively.base.errors import squeeze
 from naively.base.options import threads
-from naively.base.types import Arrays, Bytes, Floats, Ids, Offsets, Sparse, sums_by
+from naively.base.types import Arrays, Bytes, Floats, Ids, Offsets, Sparse, offsets_of, sums_by
 from naively.io.cells import Cells, from_numpy, numbered, to_mask, to_numpy
 from naively.model.counts import CountTable, narrow, rarity, stored, stored_offsets
 from naively.model.tokenizer import DERIVED_GROUPS, MARKERS, Tokenizer, compiled, in_place
@@ -298,7 +298,7 @@ def _shared_out(
     keys = np.append(in_texts.row_of_entries()[giver], rows) * given.width
     keys += np.append(given.indices, pieces)
     of_given, of_wanted = np.split(numbered(from_numpy(keys))[0], [len(giver)])
-    offsets = np.append(0, np.bincount(of_given, minlength=len(keys)).cumsum())
+    offsets = offsets_of(np.bincount(of_given, minlength=len(keys)))
     words = in_texts.indices[giver[np.argsort(of_given, kind="stable")]]
     found = Sparse(offsets, words, np.ones(len(words)), len(by_word))[of_wanted.astype(np.int64)]
     positions = found.row_of_entries()

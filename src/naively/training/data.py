@@ -169,7 +169,7 @@ class Counting(Record):
     @staticmethod
     def more(model: Model, data: Data, schema: Schema) -> tuple[Schema, Counted]:
         """Count rows by a model's plan. Also gives `schema`, widened for their words and codes."""
-        if any(column.layout for column in schema.columns) and (head := data.head()):
+        if any((c.layout or "").isdigit() for c in schema.columns) and (head := data.head()):
             schema = with_codes_as_written(schema, head)
         plan, terms, is_measured = model.tally.plan, model.options.max_terms, bool(model.held_out)
         hashed = is_measured or bool(model.tally.held)

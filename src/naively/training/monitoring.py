@@ -137,4 +137,4 @@ def with_new_offsets(model: Model, sample: Sample) -> Model:
         new = sample.take(rows).replace(classes=model.classes, labels=labels)
         odds = log_odds(model.posterior_leave_one_out(new.left_out).log)[:, own]
         offsets[text] = float(np.clip(-np.quantile(odds, 1 - recall) / 2, 0, 1))
-    return model.replace(tuning=tuning.replace(new_offsets=offsets))
+    return model.with_tuning(new_offsets=offsets)

@@ -12,10 +12,22 @@ from operator import itemgetter
 import numpy as np
 
 from naively.base.types import Floats, Mask
-from naively.model import Model, Plan, Tally, Weighted, encoder, vectors as model_vectors
+from naively.model import Model, Plan, Tally, Weighted, encoder
 from naively.model.covariances import Whitened
 from naively.model.multilabel import ByLabel
-from naively.model.vectors import LARGEST_SCALE, STEPS, Grid, NumberColumns, VectorFeature
+from naively.model.vectors import (
+    LARGEST_SCALE,
+    SMALLEST_SCALE,
+    STEPS,
+    Embedding,
+    Grid,
+    MultivariateEvidence,
+    MultivariateNormal,
+    NumberColumns,
+    VectorColumn,
+    VectorFeature,
+    side_by_side,
+)
 from naively.training import recipe
 from naively.training.recipe import Offer, PairCandidate, Planning, Recipe
 from naively.training.sample import Sample
@@ -58,21 +70,18 @@ class VectorRecipe(Recipe):
     def plan(self, planning: Planning) -> Plan:
         rows, schema = planning.sample.first(_TRIAL_ROWS).rows, planning.sample.rows.schema
         features: Plan = tuple(
-            model_vectors.VectorColumn(name, _vector_grid(rows.vectors(name)))
-            for name in schema.names("vector")
+            VectorColumn(name, _vector_grid(rows.vectors(name))) for name in schema.names("vector")
         )
         if planning.options.encoder is not None:
             identity, files = encoder.named(planning.options.encoder)
             width = encoder.load(identity, files).width
-            features += tuple(
-                model_vectors.Embedding(n, identity, width) for n in schema.names("text")
-            )
+            features += tuple(Embedding(n, identity, width) for n in schema.names("text"))
         return features
 
     def defaults(self, model: Model) -> list[Weighted]:
         """A wide ridge, and one covariance for all classes."""
         return [
-            Weighted(model_vectors.MultivariateNormal(f, _DEFAULT_VARIANCE, f.width), _scale(f))
+            Weighted(MultivariateNormal(f, _DEFAULT_VARIANCE, f.width), _scale(f))
             for f in _vectors(model)
             if not isinstance(f, NumberColumns)
         ]
@@ -101,7 +110,7 @@ def _discriminant(feature: VectorFeature, tally: Tally, unit: float) -> PairCand
     variance = float(sums.pooled_scatter().diagonal().mean()) / freedom if sums.width else 0
     variance = max(variance, _MIN_VARIANCE * STEPS**2)
     ridge = _MULTILABEL_RIDGE * freedom + feature.width * unit
-    family = model_vectors.MultivariateNormal(feature, variance, ridge, None, unit)
+    family = MultivariateNormal(feature, variance, ridge, None, unit)
     return recipe.by_label(ByLabel(family, feature.width**-0.25), tally)
 
 
@@ -111,7 +120,7 @@ def number_columns(sample: Sample, strengths: Mapping[str, float]) -> NumberColu
     names = sorted(sorted(numbers, key=lambda name: (-strengths[name], name))[:_MAX_COLUMNS])
     if len(names) < 2:
         return None
-    vectors = model_vectors.side_by_side(sample.first(_TRIAL_ROWS).rows, names)
+    vectors = side_by_side(sample.first(_TRIAL_ROWS).rows, names)
     grid = _with_surrogates(_standard_grid(vectors), vectors)
     points = grid.points(vectors).values
     # The identity adds the variance of one step of the grid, to which points are rounded.
@@ -153,15 +162,11 @@ def _axes(feature: VectorFeature, tally: Tally, sample: Sample) -> int:
     return 0 if tally[feature].is_pooled else int(ranks.sum()) * feature.width
 
 
-def _shrunk(
-    feature: VectorFeature, tally: Tally, sample: Sample
-) -> model_vectors.MultivariateEvidence:
+def _shrunk(feature: VectorFeature, tally: Tally, sample: Sample) -> MultivariateEvidence:
     """Chooses the ridge at a middling pooling, and then the pooling."""
     sums, unit, width = tally[feature], sample.unit, feature.width
     if not (freedom := float((sums.weights - unit).clip(0).sum())):
-        untuned = model_vectors.MultivariateNormal(
-            feature, _DEFAULT_VARIANCE, width * unit, None, unit
-        )
+        untuned = MultivariateNormal(feature, _DEFAULT_VARIANCE, width * unit, None, unit)
         return untuned.estimate(tally)
     spectrum, is_table = np.linalg.eigh(sums.pooled_scatter()), isinstance(feature, NumberColumns)
     variance = max(float(spectrum.eigenvalues.mean()) / freedom, _MIN_VARIANCE * STEPS**2)
@@ -170,11 +175,11 @@ def _shrunk(
 
     def trial(
         ridge: float, pooled_rows: float | None, whitened: Whitened | None = None
-    ) -> tuple[float, model_vectors.MultivariateEvidence]:
+    ) -> tuple[float, MultivariateEvidence]:
         pooling = pooled_rows and pooled_rows * width * unit / (freedom + ridge)
-        family = model_vectors.MultivariateNormal(feature, variance, ridge, pooling, unit)
+        family = MultivariateNormal(feature, variance, ridge, pooling, unit)
         whitened = whitened or Whitened(sums, ridge * variance, spectrum)
-        evidence = model_vectors.MultivariateEvidence(family, sums, whitened)
+        evidence = MultivariateEvidence(family, sums, whitened)
         return _loss(_held_out(evidence, tally, rows)[0], tally, rows), evidence
 
     too_large = is_table and _axes(feature, tally, sample) > _MAX_AXES
@@ -184,9 +189,7 @@ def _shrunk(
     return min(chain([(loss, best)], more), key=itemgetter(0))[1]
 
 
-def _held_out(
-    evidence: model_vectors.MultivariateEvidence, tally: Tally, sample: Sample
-) -> tuple[Floats, Mask]:
+def _held_out(evidence: MultivariateEvidence, tally: Tally, sample: Sample) -> tuple[Floats, Mask]:
     """Leave-one-out evidence as (classes, rows), and which rows have any.
 
     The only row of a class has none: its class would stand out as the one that has no vectors.
@@ -230,11 +233,7 @@ def _vector_grid(vectors: Floats) -> Grid:
     lengths = np.sqrt(np.nansum(np.square(vectors), axis=1))
     length = float(np.median(lengths[lengths > 0])) if lengths.any() else 1.0
     scale = _COARSE ** round(math.log(length, _COARSE)) / math.sqrt(width)
-    shared = Grid(
-        (0.0,) * width,
-        (min(max(scale, model_vectors.SMALLEST_SCALE), LARGEST_SCALE),) * width,
-        _FAR,
-    )
+    shared = Grid((0.0,) * width, (min(max(scale, SMALLEST_SCALE), LARGEST_SCALE),) * width, _FAR)
     varies = np.fmax.reduce(vectors, initial=-np.inf) > np.fmin.reduce(vectors, initial=np.inf)
     if len(vectors) < _MIN_GRID_ROWS or not varies.any():
         return shared
@@ -274,6 +273,4 @@ def _centre_and_scale(values: Floats) -> tuple[float, float]:
     centre = float(values.mean())
     scale = float(values.std()) if values[0] < values[-1] else abs(centre) or 1.0
     # A step must be wider than the spacing of floats near the centre.
-    return centre, min(
-        max(scale, abs(centre) * 2**-40, model_vectors.SMALLEST_SCALE), LARGEST_SCALE
-    )
+    return centre, min(max(scale, abs(centre) * 2**-40, SMALLEST_SCALE), LARGEST_SCALE)
